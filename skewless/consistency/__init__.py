@@ -1,0 +1,1 @@
+"""Served values against recomputed ones, and the report."""

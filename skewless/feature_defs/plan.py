@@ -1,0 +1,48 @@
+"""The Plan: a project's definitions, checked and frozen. Everything downstream reads this, never YAML."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from skewless.errors import InputError, suggest
+from skewless.pipelines.expressions import Expr
+from skewless.pipelines.specs import Group, Scene, Source
+
+
+@dataclass(frozen=True)
+class Location:
+    """Where a source's rows are and how its files are written. No part of any fingerprint.
+
+    `paths` are absolute files, folders or globs, or URIs. A setting left as None is detected.
+    """
+
+    paths: tuple[str, ...] = ()
+    topic: str | None = None
+    decoder: str | None = None
+    format: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    max_bad_rows: float = 0.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What `skewless.load` returns. `locations` has an entry for every source that is not a union."""
+
+    fingerprint: str
+    sources: Mapping[str, Source]
+    locations: Mapping[str, Location]
+    groups: Mapping[str, Group]
+    features: Mapping[str, Expr]
+    scenes: Mapping[str, Scene]
+    warnings: tuple[str, ...] = field(default=(), compare=False)
+
+    def scene(self, name: str) -> Scene:
+        if name not in self.scenes:
+            raise InputError(f"unknown scene {name!r}{suggest(name, self.scenes)}")
+        return self.scenes[name]
+
+    def source(self, name: str) -> Source:
+        if name not in self.sources:
+            raise InputError(f"unknown source {name!r}{suggest(name, self.sources)}")
+        return self.sources[name]

@@ -1,0 +1,1 @@
+"""The store, ingest, the request path and the stage logs."""

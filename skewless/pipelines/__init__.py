@@ -1,0 +1,1 @@
+"""The one engine: columns in, columns out, with no store, network or clock."""

@@ -1,0 +1,56 @@
+"""The types that a column can have."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["bool", "int64", "float64", "timestamp", "string", "list", "map", "bytes", "struct"]
+
+
+@dataclass(frozen=True)
+class DataType:
+    """`bytes` and `struct` serve the engine's own state; definitions cannot name them."""
+
+    kind: Kind
+    children: tuple[DataType, ...] = ()
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether each value is one 64-bit word."""
+        return self.kind in ("int64", "float64", "bool", "timestamp")
+
+    @property
+    def is_text(self) -> bool:
+        return self.kind in ("string", "bytes")
+
+    @property
+    def element(self) -> DataType:
+        """The type of a list's elements, or of a map's values."""
+        return self.children[-1]
+
+    def __str__(self) -> str:
+        return f"{self.kind}<{', '.join(map(str, self.children))}>" if self.children else self.kind
+
+
+BOOL = DataType("bool")
+INT64 = DataType("int64")
+FLOAT64 = DataType("float64")
+TIMESTAMP = DataType("timestamp")
+STRING = DataType("string")
+BYTES = DataType("bytes")
+
+SCALAR_TYPES = (BOOL, INT64, FLOAT64, TIMESTAMP, STRING)
+KEY_TYPES = (BOOL, INT64, TIMESTAMP, STRING)
+
+
+def list_of(element: DataType) -> DataType:
+    return DataType("list", (element,))
+
+
+def map_of(key: DataType, value: DataType) -> DataType:
+    return DataType("map", (key, value))
+
+
+def struct_of(*fields: DataType) -> DataType:
+    return DataType("struct", fields)

@@ -1,0 +1,52 @@
+"""Typed expression trees. `operators.call` is the one place that builds a `Call`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from skewless.pipelines.datatypes import DataType
+
+REQUEST_TIME = "request_time"
+
+Scalar = bool | int | float | str | None
+
+
+@dataclass(frozen=True)
+class Ref:
+    """A column or another feature, by name."""
+
+    name: str
+    type: DataType
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A list is a tuple of scalars; a map is a tuple of (key, value) pairs in key order."""
+
+    value: Scalar | tuple[Scalar, ...] | tuple[tuple[Scalar, Scalar], ...]
+    type: DataType
+
+
+@dataclass(frozen=True)
+class Call:
+    operator: str
+    args: tuple[Expr, ...]
+    type: DataType
+
+
+Expr = Ref | Constant | Call
+
+
+def walk(expr: Expr) -> Iterator[Expr]:
+    """Every node of the tree, arguments first."""
+    if isinstance(expr, Call):
+        for arg in expr.args:
+            yield from walk(arg)
+    yield expr
+
+
+def names_in(*exprs: Expr | None) -> list[str]:
+    """The names that the expressions refer to, each once, in order of appearance."""
+    nodes = (node for expr in exprs if expr is not None for node in walk(expr))
+    return list(dict.fromkeys(node.name for node in nodes if isinstance(node, Ref)))

@@ -1,0 +1,74 @@
+"""LLVM code for the functions of `machine`. Only the compiler imports this."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, type_callable
+
+_I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+
+
+class _Emitter:
+    """Each public method emits the function of `machine` that has its name."""
+
+    def __init__(self, context: Any, builder: Any) -> None:
+        self._context = context
+        self._builder = builder
+
+    def load_word(self, data: Any, at: Any) -> Any:
+        return self._builder.load(self._address(data, at, _I64), align=1)
+
+    def store_word(self, data: Any, at: Any, word: Any) -> None:
+        self._builder.store(word, self._address(data, at, _I64), align=1)
+
+    def load_u32(self, data: Any, at: Any) -> Any:
+        return self._builder.zext(self._builder.load(self._address(data, at, _I32), align=1), _I64)
+
+    def store_u32(self, data: Any, at: Any, value: Any) -> None:
+        self._builder.store(self._builder.trunc(value, _I32), self._address(data, at, _I32), align=1)
+
+    def copy_bytes(self, target: Any, target_at: Any, source: Any, source_at: Any, size: Any) -> None:
+        to, start = self._address(target, target_at, _I8, size), self._address(source, source_at, _I8, size)
+        cgutils.raw_memcpy(self._builder, to, start, size, 1)
+
+    def bit_length(self, word: Any) -> Any:
+        return self._builder.sub(_I64(64), self._builder.ctlz(word, cgutils.false_bit))
+
+    def float_from_bits(self, word: Any) -> Any:
+        return self._builder.bitcast(word, ir.DoubleType())
+
+    def bits_from_float(self, value: Any) -> Any:
+        return self._builder.bitcast(value, _I64)
+
+    def _address(self, array: Any, at: Any, pointee: Any, size: Any = None) -> Any:
+        builder = self._builder
+        if self._context.enable_boundscheck:
+            end = builder.add(at, _I64(pointee.width // 8) if size is None else size)
+            outside = builder.icmp_signed(">", end, builder.mul(array.nitems, array.itemsize))
+            with cgutils.if_unlikely(builder, builder.or_(outside, builder.icmp_signed("<", at, _I64(0)))):
+                self._context.call_conv.return_user_exc(builder, IndexError, ("bytes out of bounds",))
+        start = builder.bitcast(array.data, _I8.as_pointer())
+        return builder.bitcast(builder.gep(start, [at]), pointee.as_pointer())
+
+
+def register_intrinsic(function: Callable[..., Any]) -> None:
+    scalars = {int: types.int64, float: types.float64, None: types.none}
+    *parameters, result = function.__annotations__.values()
+
+    def typer(*args: Any) -> Any:
+        return scalars[result](*(scalars.get(hint, arg) for hint, arg in zip(parameters, args, strict=True)))
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = [
+            context.make_array(kind)(context, builder, arg) if isinstance(kind, types.Array) else arg
+            for kind, arg in zip(signature.args, args, strict=True)
+        ]
+        emitted = getattr(_Emitter(context, builder), function.__name__)(*values)
+        return context.get_dummy_value() if emitted is None else emitted
+
+    typer.__wrapped__ = function  # type: ignore[attr-defined]  # Numba folds arguments by this signature.
+    type_callable(function)(lambda context: typer)
+    lower_builtin(function, types.VarArg(types.Any))(lower)
