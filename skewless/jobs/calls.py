@@ -1,0 +1,94 @@
+"""Rows of candidates, regrouped into the calls that a ranker would have made."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from skewless.errors import InputError
+from skewless.offline.history import History
+from skewless.offline.request_rows import RequestRows, request_rows
+from skewless.pipelines.arrow import to_arrow, to_table
+from skewless.pipelines.column import Column
+from skewless.pipelines.datatypes import BOOL, STRING, TIMESTAMP
+from skewless.pipelines.grouping import first_rows, group_codes, group_rows
+from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.ordering import stable_order
+from skewless.pipelines.packing import pack
+from skewless.pipelines.specs import Scene
+
+
+@dataclass(frozen=True)
+class Calls:
+    """Calls in order of time. Call `i` holds the given rows `rows[offsets[i] : offsets[i + 1]]`.
+
+    `request` has a row per call. `candidates`, `won` and `win_values` follow `rows`.
+    """
+
+    request_ids: list[str]
+    time_ms: Ints
+    request: Mapping[str, Column]
+    rows: Ints
+    offsets: Ints
+    candidates: Mapping[str, Column]
+    won: Bools
+    win_values: Mapping[str, Column]
+
+    def __len__(self) -> int:
+        return len(self.request_ids)
+
+
+def calls_in(scene: Scene, given: RequestRows) -> Calls:
+    """Rows that agree in `request_id`, time and request columns are one call. A row with no id is its own."""
+    length = len(given.time_ms)
+    ids = given.extra("request_id", STRING) or Column.nulls(STRING, length)
+    alone = ~ids.valid if scene.candidate else np.ones(length, np.bool_)
+    identity = [ids, Column.ints(np.arange(length), alone), Column.ints(given.time_ms)]
+    by_time = stable_order(given.time_ms)
+    codes, count = group_codes([pack([*identity, *(given.columns[name] for name in scene.request)], by_time)])
+    places, offsets = group_rows(codes, count)
+    rows = by_time[places]
+    heads = rows[offsets[:-1]]
+    won = given.extra("won", BOOL)
+    values = {name: given.extra(name, type) or Column.nulls(type, length) for name, type in scene.win.items()}
+    named = zip(to_arrow(ids.take(heads)).to_pylist(), heads.tolist(), strict=True)
+    return Calls(
+        request_ids=[f"row-{row + 1}" if id is None else id for id, row in named],
+        time_ms=given.time_ms[heads],
+        request={name: given.columns[name].take(heads) for name in scene.request},
+        rows=rows,
+        offsets=offsets,
+        candidates={name: given.columns[name].take(rows) for name in scene.candidate},
+        won=np.ones(length, np.bool_) if won is None else won.is_true[rows],
+        win_values={name: column.take(rows) for name, column in values.items()},
+    )
+
+
+def impressions_as_rows(scene: Scene, history: History) -> RequestRows:
+    """The requests that a scene's impressions imply, each candidate once and a winner.
+
+    A request's time is the source's `request_time` column, or else the time of its first impression.
+    """
+    if scene.impressions is None:
+        raise InputError(f"scene {scene.name!r} has no impressions to replay; give --rows")
+    source = scene.impressions.source
+    if missing := [name for name in ("request_id", *scene.columns) if name not in source.columns]:
+        raise InputError(
+            f"source {source.name!r} cannot stand in for the requests of scene {scene.name!r}: "
+            f"it has no column {', '.join(missing)}; give --rows"
+        )
+    shown = history.rows(source)
+    shown = shown.take(stable_order(shown.time_ms))
+    shown = shown.take(np.flatnonzero(shown.columns["request_id"].valid))
+    ids = shown.columns["request_id"]
+    requests, count = group_codes([ids])
+    time_ms = shown.time_ms[first_rows(requests, count)][requests]
+    if source.types.get("request_time") == TIMESTAMP:
+        logged = shown.columns["request_time"]
+        time_ms = np.where(logged.valid, logged.values, time_ms)
+    columns = {"request_id": ids, "request_time": Column.ints(time_ms, type=TIMESTAMP)}
+    firsts = first_rows(
+        *group_codes([pack([*columns.values(), *(shown.columns[name] for name in scene.key)])])
+    )
+    columns |= {name: shown.columns[name] for name in (*scene.columns, *scene.win) if name in source.columns}
+    return request_rows(scene, to_table({name: column.take(firsts) for name, column in columns.items()}))

@@ -1,0 +1,28 @@
+"""The `skewless` command. Each subcommand imports the engine only when it runs, so that help is instant."""
+
+import click
+
+from skewless.jobs.cli import backfill, check, definitions, init, samples, store
+from skewless.jobs.cli.exits import Commands
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="skewless", message="skewless %(version)s")
+def main() -> None:
+    """Features and training samples for ranking models, the same offline and online.
+
+    New here? Run `skewless demo`, then `skewless init my-project`.
+    """
+
+
+for command in (
+    init.init,
+    definitions.validate,
+    definitions.plan,
+    backfill.backfill,
+    store.materialize,
+    store.replay,
+    samples.samples,
+    check.check,
+):
+    main.add_command(command)

@@ -1,0 +1,54 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+FOLDER = click.Path(file_okay=False, path_type=Path)
+EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+ANY_PATH = click.Path(path_type=Path)
+
+project = click.argument("folder", metavar="DIR", type=EXISTING_FOLDER)
+scene = click.option("--scene", required=True, metavar="NAME", help="The scene, as named under `scenes`.")
+as_json = click.option(
+    "--json", "as_json", is_flag=True, help="Print only a JSON summary on standard output."
+)
+time_column = click.option(
+    "--time-column", default="request_time", show_default=True, metavar="NAME", help="The rows' time column."
+)
+out_format = click.option(
+    "--format",
+    "out_format",
+    type=click.Choice(["parquet", "csv", "jsonl"]),
+    help="The format of --out. By default Parquet, unless its name ends in .csv or .jsonl.",
+)
+
+
+def data_locations(command: Command) -> Command:
+    """`--data` and `--source`, which point a project at data that lies elsewhere."""
+    data = click.option("--data", type=EXISTING_FOLDER, help="Read the project's data/ folder from here.")
+    sources = click.option(
+        "--source",
+        "sources",
+        multiple=True,
+        metavar="NAME=PATH",
+        callback=_paths_by_source,
+        help="Read a source from this file, folder or glob. May be repeated.",
+    )
+    return data(sources(command))
+
+
+def _paths_by_source(
+    ctx: click.Context, param: click.Parameter, values: tuple[str, ...]
+) -> dict[str, list[str]]:
+    paths: dict[str, list[str]] = {}
+    for value in values:
+        name, _, path = value.partition("=")
+        if not name or not path:
+            raise click.BadParameter(f"{value!r} is not of the form NAME=PATH")
+        paths.setdefault(name, []).append(path)
+    return paths

@@ -1,0 +1,48 @@
+"""What commands print: results on standard output, warnings on standard error."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import click
+
+
+def print_result(summary: Mapping[str, Any], lines: Iterable[str], as_json: bool) -> None:
+    """The summary for a program, or the lines for a person. The summary's `warnings` are shown to both."""
+    for warning in summary.get("warnings", ()):
+        click.echo(f"warning: {warning}", err=True)
+    click.echo(json.dumps(summary, indent=2) if as_json else "\n".join(lines))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def share(part: float, whole: float = 1) -> str:
+    """A percentage that reads 0% or 100% only when it is exactly that."""
+    if part in (0, whole):
+        return "100%" if part else "0%"
+    return f"{min(max(part / whole, 0.001), 0.999):.1%}"
+
+
+def section(title: str, entries: Mapping[str, object]) -> list[str]:
+    """Names and values in two columns under a title, or nothing if there are none."""
+    width = max(map(len, entries), default=0)
+    values = {name: f"{value:,}" if isinstance(value, int) else value for name, value in entries.items()}
+    return (
+        [f"{title}:", *(f"  {name:<{width}}  {value}" for name, value in values.items())] if entries else []
+    )
+
+
+def data_health(summary: Mapping[str, Any]) -> list[str]:
+    """The parts of a summary that show a wrong join or a damaged file."""
+    hit_rates = {group: share(rate) for group, rate in summary.get("hit_rates", {}).items()}
+    return [
+        *section("Hit rates (rows that found data)", hit_rates),
+        *section("Null because a key passed its cap", _nonzero(summary.get("capped", {}))),
+        *section("Bad rows set aside", _nonzero(summary.get("bad_rows", {}))),
+    ]
+
+
+def _nonzero(counts: Mapping[str, int]) -> dict[str, int]:
+    return {name: count for name, count in counts.items() if count}

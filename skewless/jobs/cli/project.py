@@ -1,0 +1,92 @@
+"""A project as the data-reading commands open it."""
+
+import glob
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from skewless.errors import InputError
+from skewless.feature_defs.compile import load
+from skewless.feature_defs.plan import Plan
+from skewless.offline.history import History
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Path
+    plan: Plan
+    history: History
+
+    @staticmethod
+    def open(
+        folder: Path, data: Path | None, sources: Mapping[str, Sequence[str]], beside: Path
+    ) -> "Project":
+        """Bad rows go to a quarantine next to `beside`."""
+        plan = load(folder)
+        if data is not None:
+            plan = _with_data_folder(plan, folder / "data", data)
+        plan = _with_paths(plan, sources)
+        return Project(folder, plan, History(plan, quarantine=Path(f"{os.path.abspath(beside)}.quarantine")))
+
+    def protect_inputs(self, out: Path, *others: Path | None) -> None:
+        """Refuses an output that would replace an input, or be read as one by the next run."""
+        target = out.resolve()
+        if self.folder.resolve().is_relative_to(target) or target.suffix in (".yaml", ".yml"):
+            raise InputError(f"{out}: the output would overwrite the project's definitions; name another")
+        paths = [path for location in self.plan.locations.values() for path in location.paths]
+        for path in [*paths, *(str(other) for other in others if other is not None)]:
+            if _overlaps(target, Path(path).resolve()):
+                raise InputError(
+                    f"{out}: the output would overwrite or mix with the input {path}; name another"
+                )
+
+    def health(self, warnings: Iterable[str] = ()) -> dict[str, Any]:
+        """The end of a command's summary: bad rows by source, and every warning once."""
+        every = [*self.plan.warnings, *self.history.warnings, *warnings]
+        return {"bad_rows": dict(self.history.bad_rows), "warnings": list(dict.fromkeys(every))}
+
+
+def _overlaps(target: Path, pattern: Path) -> bool:
+    """Whether `target` is, holds or lies within something that the path or glob names."""
+    if pattern.is_relative_to(target) or target.is_relative_to(pattern):
+        return True
+    if "**" in pattern.parts:
+        return fnmatchcase(str(target), str(pattern).replace(f"**{os.sep}", "*"))
+    return glob.has_magic(str(pattern)) and any(
+        path.match(str(pattern)) for path in [target, *target.parents]
+    )
+
+
+def _with_data_folder(plan: Plan, old: Path, new: Path) -> Plan:
+    homes = (old.parent.resolve() / old.name, old.resolve(), Path(os.path.abspath(old)))
+    moved = {}
+    for name, location in plan.locations.items():
+        paths = [_moved(path, homes, new) for path in location.paths]
+        if paths != list(location.paths):
+            moved[name] = paths
+    if not moved and new.resolve() not in homes:
+        raise InputError(f"--data has no effect: no source has a path under {old}; use --source NAME=PATH")
+    return _with_paths(plan, moved)
+
+
+def _moved(path: str, homes: Sequence[Path], new: Path) -> str:
+    for home in homes:
+        if Path(path).is_relative_to(home):
+            return str(new.resolve() / Path(path).relative_to(home))
+    return path
+
+
+def _with_paths(plan: Plan, paths: Mapping[str, Sequence[str]]) -> Plan:
+    locations = dict(plan.locations)
+    for name, given in paths.items():
+        if members := plan.source(name).members:
+            names = ", ".join(member.name for member in members)
+            raise InputError(f"source {name!r} is a union; give a path to each of its members: {names}")
+        absolute = tuple(
+            path if "://" in path else os.path.abspath(os.path.expanduser(path)) for path in given
+        )
+        locations[name] = replace(locations[name], paths=absolute)
+    return replace(plan, locations=locations)

@@ -1,0 +1,82 @@
+"""`materialize` and `replay`: commands that fill a state folder from history."""
+
+from pathlib import Path
+
+import click
+
+from skewless.jobs.cli import options
+from skewless.jobs.cli.printing import counted, data_health, print_result, section
+
+
+@click.command()
+@options.project
+@click.option("--state", required=True, type=options.FOLDER, help="The state folder; made if it is missing.")
+@options.data_locations
+@options.as_json
+def materialize(
+    folder: Path, state: Path, data: Path | None, sources: dict[str, list[str]], as_json: bool
+) -> None:
+    """Load the sources' history into the online store.
+
+    It is safe to run again: only rows that the store lacks are applied.
+    """
+    from skewless.jobs import materialize as job
+    from skewless.jobs.cli.project import Project
+
+    project = Project.open(folder, data, sources, beside=state)
+    loaded = job.materialize(project.plan, state, project.history)
+    skipped = [name for name in job.leaves_of(project.plan.groups.values()) if name not in loaded]
+    warnings = [f"source {name!r} has no `path`, so none of its history was loaded" for name in skipped]
+    summary = {"state": str(state), "sources": loaded, **project.health(warnings)}
+    counts = {name: f"{rows['applied']:,} applied of {rows['read']:,} read" for name, rows in loaded.items()}
+    lines = [f"Loaded {counted(len(loaded), 'source')} into {state}.", *section("Rows", counts)]
+    print_result(summary, [*lines, *data_health(summary)], as_json)
+
+
+@click.command()
+@options.project
+@options.scene
+@click.option("--rows", type=options.ANY_PATH, help="The requests. By default, the scene's impressions.")
+@click.option("--state", required=True, type=options.FOLDER, help="A new or empty state folder.")
+@click.option("--out", type=options.ANY_PATH, help="Gets what was served, losers included.")
+@options.time_column
+@options.out_format
+@options.data_locations
+@options.as_json
+def replay(
+    folder: Path,
+    scene: str,
+    rows: Path | None,
+    state: Path,
+    out: Path | None,
+    time_column: str,
+    out_format: str | None,
+    data: Path | None,
+    sources: dict[str, list[str]],
+    as_json: bool,
+) -> None:
+    """Play history through the online path, on a simulated clock.
+
+    Rows with one request_id are one request. An optional boolean column, won, marks the winners.
+    """
+    from skewless.jobs import replay as job
+    from skewless.jobs.cli.project import Project
+    from skewless.offline.files import write_table
+    from skewless.offline.request_rows import request_rows
+
+    project = Project.open(folder, data, sources, beside=out or state)
+    if out is not None:
+        project.protect_inputs(out, rows, state)
+    given = None if rows is None else request_rows(project.plan.scene(scene), rows, time_column)
+    replayed = job.replay(project.plan, scene, given, state, project.history, keep_served=out is not None)
+    if out is not None:
+        write_table(replayed.table, out, out_format)
+    counts = replayed.summary
+    summary = {**counts, "state": str(state), "out": out and str(out), **project.health()}
+    lines = [
+        f"Replayed {counted(counts['requests'], 'request')} into {state}: "
+        f"{counted(counts['rows'], 'row')} served, {counts['winners']:,} won.",
+        *([f"Wrote what was served to {out}."] if out else []),
+        *section("Rows ingested", counts["ingested"]),
+    ]
+    print_result(summary, [*lines, *data_health(summary)], as_json)

@@ -1,0 +1,35 @@
+"""Writing the files of a new project."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from skewless.errors import InputError
+
+_STARTER = Path(__file__).with_name("starter")
+
+STARTER_STEPS = (
+    "skewless validate .",
+    "skewless backfill . --scene feed --rows data/requests.csv --out out/features.parquet",
+    "skewless replay . --scene feed --rows data/requests.csv --state state",
+    "skewless samples . --scene feed --state state --out out/samples.parquet",
+    "skewless check . --scene feed --state state --out out/report",
+)
+
+
+def starter_files() -> dict[str, bytes]:
+    """The starter project's contents, by relative path."""
+    paths = [*sorted(_STARTER.glob("*.yaml")), *sorted(_STARTER.glob("data/*.csv"))]
+    return {path.relative_to(_STARTER).as_posix(): path.read_bytes() for path in paths}
+
+
+def create(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Writes all of the files, or none if one of them exists."""
+    if taken := [name for name in files if (folder / name).exists() or (folder / name).is_symlink()]:
+        raise InputError(
+            f"{folder} already has {', '.join(taken)}; init overwrites nothing, so name a new folder"
+        )
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            file.write(content)
