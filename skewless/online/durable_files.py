@@ -1,0 +1,81 @@
+"""Writes that happen whole or not at all."""
+
+import contextlib
+import os
+from pathlib import Path
+
+PARTIAL_SUFFIX = ".partial"
+
+
+class AppendFile:
+    """A file that grows by whole appends. It is created if need be, and cut to `size` bytes."""
+
+    def __init__(self, path: Path, size: int = 0) -> None:
+        self.path, self.size = path, size
+        self._file = path.open("ab", buffering=0)
+        try:
+            self._cut_back()
+            sync_folder(path.parent)
+        except OSError:
+            self._file.close()
+            raise
+
+    def append(self, data: bytes, *, sync: bool) -> None:
+        """After a failure or an interrupt, the file is as it was."""
+        if self._has_debris:
+            self._cut_back()
+        try:
+            rest = memoryview(data)
+            while rest:
+                rest = rest[os.write(self._file.fileno(), rest) :]
+            if sync:
+                os.fsync(self._file.fileno())
+        except BaseException:
+            with contextlib.suppress(OSError):
+                self._cut_back()
+            raise
+        self.size += len(data)
+
+    def sync(self) -> None:
+        if self._has_debris:
+            self._cut_back()
+        os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _cut_back(self) -> None:
+        # If this fails too, it is tried again before anything else is written.
+        self._has_debris = True
+        os.ftruncate(self._file.fileno(), self.size)
+        os.fsync(self._file.fileno())
+        self._has_debris = False
+
+
+def replace_file(path: Path, text: str) -> None:
+    partial = path.with_name(path.name + PARTIAL_SUFFIX)
+    try:
+        with partial.open("wb") as file:
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    sync_folder(path.parent)
+
+
+def make_folder(path: Path) -> None:
+    """Create the folder and its parents, so that they outlast a power cut."""
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(exist_ok=True)
+        sync_folder(path.parent)
+
+
+def sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

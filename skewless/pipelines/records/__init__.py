@@ -1,0 +1,1 @@
+"""The formats of a state folder, as bytes and streams. `online` writes them and `offline` reads them."""

@@ -1,0 +1,140 @@
+"""Turns calls and wins into stage records, in two steps.
+
+The first runs on the request path and copies the values into a few byte strings, so that an entry's size is
+known and nothing that the caller does later can change it. The second turns thousands of entries into
+columns at once, with no Python loop over them, and so never holds the GIL for long.
+"""
+
+import struct
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from skewless.pipelines.column import Column, all_true, offsets_of
+from skewless.pipelines.datatypes import BYTES, STRING, DataType
+from skewless.pipelines.digest import row_digests
+from skewless.pipelines.hashing import uniform_share
+from skewless.pipelines.kernel import Ints
+from skewless.pipelines.packing import Packer
+from skewless.pipelines.records.frames import Kind
+from skewless.pipelines.records.stages import AuditRecords, Records, RequestRecords, WinRecords, logged_types
+from skewless.pipelines.specs import Scene
+
+Entry = tuple[bytes, ...]
+"""One call's rows of one kind. Entries of a kind have the same parts, which are joined part by part."""
+
+_FIRST_ROW = np.zeros(1, np.int64)
+_ONE_VALID = all_true(1)
+_REQUEST_HEAD = struct.Struct("=4q")  # Call, bytes of request id, time, pin.
+_WIN_HEAD = struct.Struct("=4q")  # Call, bytes of request id, rows, whether the digests are known.
+_AUDIT_HEAD = struct.Struct("=2q")  # Call, rows.
+
+
+class _Rows:
+    """Packs some rows of named columns into two parts of an entry: where each ends, and their bytes."""
+
+    def __init__(self, types: Mapping[str, DataType]) -> None:
+        self._types = types
+        self._packer = Packer(list(types.values()))
+
+    def pack(self, columns: Mapping[str, Column], rows: Ints) -> Entry:
+        if not self._types:
+            return b"", b""
+        packed = self._packer.pack([columns[name] for name in self._types], rows)
+        return packed.offsets.tobytes(), packed.values.tobytes()
+
+    def unpack(self, offsets: bytes, data: bytes) -> dict[str, Column]:
+        if not self._types:
+            return {}
+        # Each entry's offsets start again from 0, and no packed row is empty.
+        steps = np.diff(np.frombuffer(offsets, np.int64))
+        return dict(zip(self._types, self._packer.unpack(_text(BYTES, data, steps[steps > 0])), strict=True))
+
+
+class Collector:
+    """The stage records of one scene. Holds no entries itself, so threads may share it."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+        self._served = {**scene.logged_per_winner, **scene.features}
+        self._win_values = _Rows(scene.win)
+        self._rows = {Kind.WINS: _Rows(scene.logged_per_winner)} | {
+            kind: _Rows(logged_types(scene, kind)) for kind in (Kind.REQUESTS, Kind.AUDITS, Kind.CANDIDATES)
+        }
+
+    def request(
+        self, call: int, request_id: str, time_ms: int, pin: int, columns: Mapping[str, Column], length: int
+    ) -> dict[Kind, Entry]:
+        id = request_id.encode()
+        head = _REQUEST_HEAD.pack(call, len(id), time_ms, pin)
+        entries = {Kind.REQUESTS: (head, id, *self._rows[Kind.REQUESTS].pack(columns, _FIRST_ROW))}
+        if self._scene.across and length and self._is_audited(id):
+            entries[Kind.CANDIDATES] = self._audit(Kind.CANDIDATES, call, columns, np.arange(length))
+        return entries
+
+    def wins(
+        self,
+        call: int,
+        request_id: str,
+        columns: Mapping[str, Column],
+        winners: Ints,
+        values: Mapping[str, Column],
+    ) -> dict[Kind, Entry]:
+        """Served values that `columns` lacks are logged as null, with no digest. `values` go by winner."""
+        id = request_id.encode()
+        complete = columns.keys() >= self._served.keys()
+        if complete:
+            digests = row_digests(self._scene, columns, winners)
+        else:
+            digests, columns = np.zeros_like(winners), _or_null(columns, self._served)
+        entry = (
+            _WIN_HEAD.pack(call, len(id), len(winners), complete),
+            id,
+            winners.tobytes(),
+            digests.tobytes(),
+            *self._rows[Kind.WINS].pack(columns, winners),
+            *self._win_values.pack(_or_null(values, self._scene.win), np.arange(len(winners))),
+        )
+        if complete and self._is_audited(id):
+            return {Kind.WINS: entry, Kind.AUDITS: self._audit(Kind.AUDITS, call, columns, winners)}
+        return {Kind.WINS: entry}
+
+    def records(self, kind: Kind, entries: Sequence[Entry]) -> Records:
+        heads, *parts = map(b"".join, zip(*entries, strict=True))
+        call, *fields = np.frombuffer(heads, np.int64).reshape(len(entries), -1).T.copy()
+        rows = self._rows[kind]
+        if kind == Kind.REQUESTS:
+            id_sizes, time_ms, pin = fields
+            return RequestRecords(
+                call, _text(STRING, parts[0], id_sizes), time_ms, pin, rows.unpack(*parts[1:])
+            )
+        if kind == Kind.WINS:
+            id_sizes, counts, complete = fields
+            owners = np.arange(len(call)).repeat(counts)
+            return WinRecords(
+                call[owners],
+                _text(STRING, parts[0], id_sizes).take(owners),
+                np.frombuffer(parts[1], np.int64),
+                Column.ints(np.frombuffer(parts[2], np.int64), complete[owners] != 0),
+                rows.unpack(*parts[3:5]) | self._win_values.unpack(*parts[5:]),
+            )
+        return AuditRecords(
+            call.repeat(fields[0]), np.frombuffer(parts[0], np.int64), rows.unpack(*parts[1:])
+        )
+
+    def _audit(self, kind: Kind, call: int, columns: Mapping[str, Column], rows: Ints) -> Entry:
+        return _AUDIT_HEAD.pack(call, len(rows)), rows.tobytes(), *self._rows[kind].pack(columns, rows)
+
+    def _is_audited(self, request_id: bytes) -> bool:
+        if not self._scene.audit:
+            return False
+        id = Column(BYTES, _ONE_VALID, np.frombuffer(request_id, np.uint8), np.array((0, len(request_id))))
+        return bool(uniform_share(id)[0] < self._scene.audit)
+
+
+def _text(type: DataType, data: bytes, sizes: Ints) -> Column:
+    return Column(type, all_true(len(sizes)), np.frombuffer(data, np.uint8), offsets_of(sizes))
+
+
+def _or_null(columns: Mapping[str, Column], types: Mapping[str, DataType]) -> dict[str, Column]:
+    return {name: columns[name] if name in columns else Column.nulls(type, 1) for name, type in types.items()}

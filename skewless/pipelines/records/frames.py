@@ -1,0 +1,78 @@
+"""Frames: checksummed, versioned runs of bytes, laid end to end in a file or sent one to a message.
+
+A frame is a header, the header's CRC-32, the payload and the payload's CRC-32. The length has a checksum of
+its own so that a damaged length cannot pass for a write that was cut short.
+"""
+
+import struct
+import zlib
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import IO, NamedTuple
+
+from skewless.errors import StateError
+
+FRAME_VERSION = 1
+
+_MAGIC = b"SKWL"
+_HEADER = struct.Struct("<4sHHQ")  # Magic, version, kind, bytes of payload.
+_CRC_SIZE = 4
+_UNWRITTEN_CRC = bytes(_CRC_SIZE)
+
+
+class Kind(IntEnum):
+    COMMIT = 1
+    REQUESTS = 2
+    WINS = 3
+    AUDITS = 4
+    CANDIDATES = 5
+
+
+class Frame(NamedTuple):
+    """`end` is the offset in its stream just past the frame."""
+
+    kind: int
+    payload: memoryview
+    end: int
+
+
+def encode_frame(kind: Kind, payload: bytes) -> bytes:
+    header = _HEADER.pack(_MAGIC, FRAME_VERSION, kind, len(payload))
+    return b"".join((header, _crc(header), payload, _crc(payload)))
+
+
+def read_frames(stream: IO[bytes], name: str, *, may_be_torn: bool) -> Iterator[Frame]:
+    """Every intact frame. Damage raises StateError, with `name` and the offset.
+
+    Where the stream `may_be_torn`, a last frame that was never finished is left out. Such a frame stops
+    short, or has only zeros from a checksum on, as a file system can leave it after a power cut.
+    """
+    start = 0
+    while head := stream.read(_HEADER.size + _CRC_SIZE):
+        body, crc = head[: _HEADER.size], head[_HEADER.size :]
+        if crc == _crc(body):
+            magic, version, kind, size = _HEADER.unpack(body)
+            if magic != _MAGIC or version > FRAME_VERSION:
+                raise StateError(
+                    f"{name}: the frame at byte {start} has format version {version}, and this release "
+                    f"reads up to {FRAME_VERSION}; upgrade Skewless"
+                )
+            body = stream.read(size)
+            crc = stream.read(_CRC_SIZE) if len(body) == size else b""
+            if crc == _crc(body):
+                start += len(head) + size + _CRC_SIZE
+                yield Frame(kind, memoryview(body), start)
+                continue
+        unfinished = len(crc) < _CRC_SIZE or (crc == _UNWRITTEN_CRC and _only_zeros_remain(stream))
+        if unfinished and may_be_torn:
+            return
+        cause = "is cut short" if unfinished else "fails its checksum"
+        raise StateError(f"{name} is damaged: the frame at byte {start} {cause}")
+
+
+def _crc(data: bytes) -> bytes:
+    return zlib.crc32(data).to_bytes(_CRC_SIZE, "little")
+
+
+def _only_zeros_remain(stream: IO[bytes]) -> bool:
+    return not any(chunk.strip(b"\0") for chunk in iter(lambda: stream.read(1 << 20), b""))

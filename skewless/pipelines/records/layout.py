@@ -1,0 +1,56 @@
+"""The names inside a state folder, and the marker that says what it is."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+
+from skewless.errors import StateError
+
+STATE_VERSION = 1
+
+MARKER = "skewless-state.json"
+LEASE = "writer.lock"
+STORE = "store"
+ARCHIVE = "archive"
+PLANS = "plans"
+LOGS = "logs"
+LOG_SUFFIX = ".log"
+
+_SEGMENT = re.compile(r"([0-9]{16})\.commits")
+
+
+def marker_text() -> str:
+    return json.dumps({"version": STATE_VERSION}) + "\n"
+
+
+def check_marker(content: bytes, name: str) -> None:
+    try:
+        version = json.loads(content)["version"]
+        newer = version > STATE_VERSION
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise StateError(f"{name} is damaged: it should hold {marker_text().strip()}") from None
+    if newer:
+        raise StateError(
+            f"{name}: this state has format version {version}, and this release reads up to "
+            f"{STATE_VERSION}; upgrade Skewless"
+        )
+
+
+def plan_file(fingerprint: str) -> str:
+    return f"{PLANS}/{fingerprint}.json"
+
+
+def scene_folder(scene: str) -> str:
+    """Safe whatever the name. The hash keeps apart names that differ only in case or in odd characters."""
+    readable = re.sub(r"[^A-Za-z0-9_]", "_", scene)[:40]
+    return f"{LOGS}/{readable}-{hashlib.sha256(scene.encode()).hexdigest()[:8]}"
+
+
+def segment_name(first_commit: int) -> str:
+    return f"{first_commit:016d}.commits"
+
+
+def segment_starts(names: Iterable[str]) -> list[int]:
+    """The first commit of each archive segment among the file names, in order."""
+    return sorted(int(match[1]) for name in names if (match := _SEGMENT.fullmatch(name)))

@@ -1,0 +1,25 @@
+"""Column names and types as JSON values, so that every record describes itself."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from skewless.pipelines.datatypes import DataType
+
+
+def schema_to_json(types: Mapping[str, DataType]) -> dict[str, Any]:
+    """A scalar type is its name; any other is a list of its kind and its children."""
+    return {name: _type_to_json(type) for name, type in types.items()}
+
+
+def schema_from_json(schema: Mapping[str, Any]) -> dict[str, DataType]:
+    return {name: _type_from_json(type) for name, type in schema.items()}
+
+
+def _type_to_json(type: DataType) -> Any:
+    return [type.kind, *map(_type_to_json, type.children)] if type.children else type.kind
+
+
+def _type_from_json(type: Any) -> DataType:
+    if isinstance(type, list):
+        return DataType(type[0], tuple(map(_type_from_json, type[1:])))
+    return DataType(type)

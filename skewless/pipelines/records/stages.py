@@ -1,0 +1,157 @@
+"""Stage records: what serving writes down so that a winner's row can be rebuilt and checked later.
+
+Each kind has a few fixed fields and the scene's own `columns`. A `call` is the token of one request call,
+and an `index` is a candidate's place in that call.
+"""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from skewless.errors import StateError
+from skewless.pipelines.column import Column
+from skewless.pipelines.datatypes import INT64, STRING, DataType
+from skewless.pipelines.expressions import REQUEST_TIME, Ref, walk
+from skewless.pipelines.kernel import Ints
+from skewless.pipelines.records.columnar import decode_column, encode_column
+from skewless.pipelines.records.frames import Frame, Kind, encode_frame
+from skewless.pipelines.records.schema import schema_from_json, schema_to_json
+from skewless.pipelines.records.sections import encode_section, read_sections
+from skewless.pipelines.specs import Scene
+
+
+@dataclass(frozen=True)
+class RequestRecords:
+    """One row a call. `pin` is the last commit that it saw."""
+
+    call: Ints
+    request_id: Column
+    time_ms: Ints
+    pin: Ints
+    columns: Mapping[str, Column]
+
+
+@dataclass(frozen=True)
+class WinRecords:
+    """One row a winner. `digest` is null where the served values were gone by the time of the win."""
+
+    call: Ints
+    request_id: Column
+    index: Ints
+    digest: Column
+    columns: Mapping[str, Column]
+
+
+@dataclass(frozen=True)
+class AuditRecords:
+    """Rows of audited calls: the winners' features, or every candidate's inputs to `across` features."""
+
+    call: Ints
+    index: Ints
+    columns: Mapping[str, Column]
+
+
+Records = RequestRecords | WinRecords | AuditRecords
+SomeRecords = TypeVar("SomeRecords", RequestRecords, WinRecords, AuditRecords)
+
+
+class Batch(NamedTuple):
+    """What one frame holds. `plan` is the fingerprint of the plan that served."""
+
+    kind: Kind
+    scene: str
+    plan: str
+    records: Records
+
+
+_CLASSES: dict[int, type[Records]] = {
+    Kind.REQUESTS: RequestRecords,
+    Kind.WINS: WinRecords,
+    Kind.AUDITS: AuditRecords,
+    Kind.CANDIDATES: AuditRecords,
+}
+_NULLABLE_FIELDS = {"request_id": STRING, "digest": INT64}
+_RISING_FIELDS = ("call", "time_ms", "pin")  # Stored as differences, which are small.
+
+
+def logged_types(scene: Scene, kind: Kind) -> dict[str, DataType]:
+    """The `columns` of one kind of record."""
+    if kind == Kind.REQUESTS:
+        return scene.logged_per_request
+    if kind == Kind.WINS:
+        return {**scene.logged_per_winner, **scene.win}
+    if kind == Kind.AUDITS:
+        return dict(scene.features)
+    nodes = (node for name in scene.across for node in walk(scene.derived[name]))
+    inputs = {node.name: node.type for node in nodes if isinstance(node, Ref) and node.name != REQUEST_TIME}
+    return {**scene.candidate, **inputs}
+
+
+def encode_batch(batch: Batch) -> bytes:
+    records = batch.records
+    header = {
+        "scene": batch.scene,
+        "plan": batch.plan,
+        "rows": len(records.call),
+        "columns": schema_to_json({name: column.type for name, column in records.columns.items()}),
+    }
+    fixed = [_to_stored(name, getattr(records, name)) for name in _fixed_fields(type(records))]
+    columns = map(encode_column, [*fixed, *records.columns.values()])
+    sections = [json.dumps(header, separators=(",", ":")).encode(), *columns]
+    return encode_frame(batch.kind, b"".join(map(encode_section, sections)))
+
+
+def decode_batch(frame: Frame, name: str) -> Batch:
+    if frame.kind not in _CLASSES:
+        raise StateError(f"{name} is damaged: the frame that ends at byte {frame.end} is no stage record")
+    sections = read_sections(frame.payload)
+    header = json.loads(bytes(next(sections)))
+
+    def column(type: DataType) -> Column:
+        return decode_column(next(sections), type, header["rows"])
+
+    fixed = {
+        field: _from_stored(field, column(_NULLABLE_FIELDS.get(field, INT64)))
+        for field in _fixed_fields(_CLASSES[frame.kind])
+    }
+    columns = {name: column(type) for name, type in schema_from_json(header["columns"]).items()}
+    records = _CLASSES[frame.kind](**fixed, columns=columns)
+    return Batch(Kind(frame.kind), header["scene"], header["plan"], records)
+
+
+def joined(cls: type[SomeRecords], scene: Scene, kind: Kind, batches: Sequence[Batch]) -> SomeRecords:
+    """The records of one kind among `batches`, end to end."""
+    parts = [batch.records for batch in batches if batch.kind == kind]
+    fixed: dict[str, Any] = {}
+    for name in _fixed_fields(cls):
+        values = [getattr(part, name) for part in parts]
+        if name in _NULLABLE_FIELDS:
+            fixed[name] = _concat(_NULLABLE_FIELDS[name], values)
+        else:
+            fixed[name] = _concat(INT64, map(Column.ints, values)).values
+    types = logged_types(scene, kind)
+    columns = {name: _concat(type, (part.columns[name] for part in parts)) for name, type in types.items()}
+    return cls(**fixed, columns=columns)
+
+
+def _concat(type: DataType, parts: Iterable[Column]) -> Column:
+    return Column.concat([Column.nulls(type, 0), *parts])
+
+
+def _fixed_fields(cls: type[Records]) -> list[str]:
+    return [field.name for field in fields(cls) if field.name != "columns"]
+
+
+def _to_stored(name: str, values: Any) -> Column:
+    if name in _NULLABLE_FIELDS:
+        return values
+    return Column.ints(np.diff(values, prepend=0) if name in _RISING_FIELDS else values)
+
+
+def _from_stored(name: str, column: Column) -> Any:
+    if name in _NULLABLE_FIELDS:
+        return column
+    return column.values.cumsum() if name in _RISING_FIELDS else column.values
