@@ -1,0 +1,82 @@
+"""The impression source as the books need it: repeats still in it, and its bad rows counted."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from skewless.errors import InputError
+from skewless.offline.history import History
+from skewless.pipelines.arrow import from_arrow, to_arrow
+from skewless.pipelines.column import Column
+from skewless.pipelines.datatypes import INT64, STRING, DataType
+from skewless.pipelines.dedupe import deduplicated
+from skewless.pipelines.joins.labels import REQUEST_ID
+from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.specs import Impressions, Source
+
+
+@dataclass(frozen=True)
+class ImpressionLog:
+    """`is_repeat` marks the rows that repeat another's `id`."""
+
+    spec: Impressions
+    rows: SourceRows
+    is_repeat: Bools
+    bad_rows: int
+
+    @staticmethod
+    def read(spec: Impressions, history: History) -> ImpressionLog:
+        leaves = spec.source.leaves
+        parts = [history.read(leaf) for leaf in leaves]
+        rows = with_text_request_id(SourceRows.concat(spec.source, parts))
+        is_repeat = np.concatenate([_repeats(leaf, part) for leaf, part in zip(leaves, parts, strict=True)])
+        return ImpressionLog(
+            spec, rows, is_repeat, sum(history.bad_rows.get(leaf.name, 0) for leaf in leaves)
+        )
+
+    @property
+    def request_id(self) -> Column:
+        """All null where the log has none."""
+        return (
+            self.rows.columns[REQUEST_ID]
+            if self.has(REQUEST_ID, STRING)
+            else Column.nulls(STRING, len(self.rows))
+        )
+
+    @property
+    def content(self) -> list[Column]:
+        """What orders impressions of one time: arrival, `id`, then every column in name order."""
+        names = dict.fromkeys([*self.spec.source.id, *sorted(self.rows.columns)])
+        return [Column.ints(self.rows.arrival_ms), *(self.rows.columns[name] for name in names)]
+
+    def has(self, name: str, type: DataType) -> bool:
+        return name in self.rows.columns and self.rows.columns[name].type == type
+
+    def column(self, name: str, type: DataType, rows: Ints) -> Column:
+        """Null where the log has no such column."""
+        return self.rows.columns[name].take(rows) if self.has(name, type) else Column.nulls(type, len(rows))
+
+    def require(self, types: Mapping[str, DataType], reason: str) -> None:
+        if lacking := [f"{name}: {type}" for name, type in types.items() if not self.has(name, type)]:
+            source = self.spec.source.name
+            raise InputError(f"{reason}, so source {source!r} must declare {{{', '.join(lacking)}}}")
+
+
+def with_text_request_id(rows: SourceRows) -> SourceRows:
+    """Request ids are served as text, so a log that declares them as integers meets them in decimal."""
+    ids = rows.columns.get(REQUEST_ID)
+    if ids is None or ids.type != INT64:
+        return rows
+    text = from_arrow(to_arrow(ids).cast(pa.large_string()))
+    return replace(rows, columns={**rows.columns, REQUEST_ID: text})
+
+
+def _repeats(leaf: Source, rows: SourceRows) -> Bools:
+    is_repeat = np.ones(len(rows), np.bool_)
+    is_repeat[deduplicated(leaf, replace(rows, commit=np.arange(len(rows)))).commit] = False
+    return is_repeat

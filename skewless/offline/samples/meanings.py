@@ -1,0 +1,41 @@
+"""Which values that an older plan served still mean the same under the present one."""
+
+import functools
+from dataclasses import replace
+
+from skewless.pipelines.expressions import Call, Expr, Ref
+from skewless.pipelines.fingerprints import fingerprint
+from skewless.pipelines.specs import Scene
+from skewless.pipelines.stored import state_fingerprint
+
+
+def unchanged(scene: Scene, served: Scene) -> dict[str, str]:
+    """For each column or feature of `scene` that `served` had too, the name that it had there."""
+    old = _meanings(served)
+    by_meaning = {meaning: name for name, meaning in old.items()}
+    return {name: by_meaning[meaning] for name, meaning in _meanings(scene).items() if meaning in by_meaning}
+
+
+def _meanings(scene: Scene) -> dict[str, str]:
+    """A fingerprint of each value's whole definition, in which no feature's name or stage has a part."""
+    reads = {name: read for read in scene.reads for name in read.features}
+
+    @functools.cache
+    def of_name(name: str) -> str:
+        if name in scene.derived:
+            return of_expr(scene.derived[name])
+        if name not in reads:
+            return fingerprint(name, scene.columns.get(name))
+        group = reads[name].group
+        feature = group.features[name]
+        alone = replace(group, features={"": feature})
+        return fingerprint(state_fingerprint(alone), feature, group.ttl_ms, [*map(of_name, group.bindings)])
+
+    def of_expr(expr: Expr) -> str:
+        if isinstance(expr, Ref):
+            return of_name(expr.name)
+        if isinstance(expr, Call):
+            return fingerprint(expr.operator, expr.type, [*map(of_expr, expr.args)])
+        return fingerprint(expr)
+
+    return {name: of_name(name) for name in (*scene.columns, *reads, *scene.derived)}

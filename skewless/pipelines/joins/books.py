@@ -1,0 +1,27 @@
+"""The books: every impression read is a sample, or is counted under one reason."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from skewless.pipelines.kernel import Ints
+
+
+class Fate(IntEnum):
+    """What became of an impression. Of the reasons for leaving one out, the first that fits counts."""
+
+    SAMPLE = 0
+    BAD_ROW = 1
+    NO_WIN = 2
+    TOO_EARLY = 3
+    TOO_LATE = 4
+    DUPLICATE = 5
+    PENDING = 6
+    SAMPLED_OUT = 7
+
+
+def left_out(fates: Ints, bad_rows: int) -> dict[str, int]:
+    """How many impressions each reason took, for the reasons that occurred."""
+    counts = np.bincount(fates, minlength=len(Fate))
+    counts[Fate.BAD_ROW] += bad_rows
+    return {fate.name.lower(): int(counts[fate]) for fate in Fate if fate != Fate.SAMPLE and counts[fate]}

@@ -1,0 +1,32 @@
+"""Orders in which content, and never a row's place in a file, settles ties."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from skewless.pipelines.column import Column
+from skewless.pipelines.grouping import group_codes
+from skewless.pipelines.kernel import Ints
+from skewless.pipelines.ordering import sort_order
+from skewless.pipelines.packing import pack
+
+
+def order_by(keys: Sequence[Column], content: Sequence[Column]) -> Ints:
+    """As `sort_order` of `keys` and then `content`, but only tied rows pay for their content."""
+    order = sort_order(keys)
+    runs = run_codes(keys, order)
+    tied = np.flatnonzero(np.bincount(runs)[runs] > 1)
+    if len(tied):
+        rows = order[tied]
+        order[tied] = rows[sort_order([Column.ints(runs[tied]), *(column.take(rows) for column in content)])]
+    return order
+
+
+def run_codes(keys: Sequence[Column], order: Ints) -> Ints:
+    """For rows that `order` sorts by `keys`, the number of each one's run of equal keys. Nulls are equal."""
+    return group_codes([pack(keys, order)])[0]
+
+
+def places_in_runs(runs: Ints) -> Ints:
+    """For each row, how many of its run stand before it."""
+    return np.arange(len(runs)) - np.searchsorted(runs, runs)
