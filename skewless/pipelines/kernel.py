@@ -32,6 +32,7 @@ OutFloats = Annotated[NDArray[np.float64], ArrayOf("float64", writable=True)]
 OutBools = Annotated[NDArray[np.bool_], ArrayOf("boolean", writable=True)]
 OutBytes = Annotated[NDArray[np.uint8], ArrayOf("uint8", writable=True)]
 OutIntMatrix = Annotated[NDArray[np.int64], ArrayOf("int64", 2, writable=True)]
+OutFloat32Matrix = Annotated[NDArray[np.float32], ArrayOf("float32", 2, writable=True)]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -51,19 +51,23 @@ class SourceRows:
             index = int(np.searchsorted(starts, row, "right")) - 1
             return locators[index](row - int(starts[index]))
 
-        deleted = [np.zeros(len(part), np.bool_) if part.deleted is None else part.deleted for part in parts]
+        any_deleted = any(part.deleted is not None for part in parts)
         commits = [part.commit for part in parts if part.commit is not None]
         return SourceRows(
             {name: Column.concat([part.columns[name] for part in parts]) for name in source.columns},
             _joined([part.time_ms for part in parts]),
             _joined([part.arrival_ms for part in parts]),
-            np.concatenate(deleted) if any(part.deleted is not None for part in parts) else None,
+            np.concatenate([part.are_deleted for part in parts]) if any_deleted else None,
             _joined(commits) if commits else None,
             locate,
         )
 
     def __len__(self) -> int:
         return len(self.time_ms)
+
+    @property
+    def are_deleted(self) -> Bools:
+        return np.zeros(len(self), np.bool_) if self.deleted is None else self.deleted
 
     def take(self, rows: Ints) -> SourceRows:
         locate = self.locate

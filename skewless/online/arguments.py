@@ -1,0 +1,85 @@
+"""A ranker's arguments, checked and typed."""
+
+from collections.abc import Mapping, Sized
+from typing import Any
+
+import numpy as np
+
+from skewless.errors import InputError, suggest
+from skewless.pipelines.column import Column
+from skewless.pipelines.intake import MAX_CANDIDATES, typed_column, typed_value
+from skewless.pipelines.kernel import Ints
+from skewless.pipelines.specs import Scene
+
+
+def request_columns(scene: Scene, request: Mapping[str, object]) -> dict[str, Column]:
+    if not isinstance(request, Mapping):
+        raise InputError(f"the request must be a dict of values, not {type(request).__name__}")
+    return {
+        name: typed_value(_field(request, name, "request"), type_, name)
+        for name, type_ in scene.request.items()
+    }
+
+
+def candidate_columns(scene: Scene, candidates: object) -> tuple[dict[str, Column], int]:
+    """The columns, and how many candidates there are. A scene that has none gives one row."""
+    given = _by_column(candidates)
+    if not scene.candidate:
+        if given:
+            raise InputError(f"scene {scene.name!r} has no candidate columns")
+        return {}, 1
+    columns = {}
+    for name, type_ in scene.candidate.items():
+        values = _field(given, name, "candidates")
+        if isinstance(values, Sized) and len(values) > MAX_CANDIDATES:
+            raise InputError(
+                f"a request may have {MAX_CANDIDATES:,} candidates, and {name!r} has {len(values):,}"
+            )
+        columns[name] = typed_column(values, type_, name)
+    length, *others = set(map(len, columns.values()))
+    if others:
+        lengths = ", ".join(f"{name!r} has {len(column)}" for name, column in columns.items())
+        raise InputError(f"the candidate columns differ in length: {lengths}")
+    return columns, length
+
+
+def winner_rows(winners: object, candidates: int) -> Ints:
+    if winners is None:
+        return np.arange(candidates)
+    rows = np.asarray(winners)
+    if rows.ndim != 1 or (len(rows) and rows.dtype.kind not in "iu"):
+        raise InputError("`winners` must be a list of the candidates' places, as whole numbers")
+    rows = rows.astype(np.int64)
+    if (outside := rows.view(np.uint64) >= candidates).any():
+        raise InputError(f"winner {rows[outside][0]} is not a place among {candidates} candidates")
+    return rows
+
+
+def win_columns(scene: Scene, values: Mapping[str, object], winners: int) -> dict[str, Column]:
+    """A `win` column that is not given is null."""
+    columns = {}
+    for name, given in values.items():
+        if name not in scene.win:
+            raise InputError(f"scene {scene.name!r} has no `win` column {name!r}{suggest(name, scene.win)}")
+        columns[name] = typed_column(given, scene.win[name], name)
+        if len(columns[name]) != winners:
+            raise InputError(f"`win` column {name!r} has {len(columns[name])} values for {winners} winners")
+    return {name: columns.get(name) or Column.nulls(type_, winners) for name, type_ in scene.win.items()}
+
+
+def _field(given: Mapping[str, object], name: str, part: str) -> object:
+    if name not in given:
+        raise InputError(
+            f"{name!r} is missing from the {part}, which has {', '.join(map(repr, given)) or 'nothing'}"
+        )
+    return given[name]
+
+
+def _by_column(candidates: Any) -> Mapping[str, object]:
+    if candidates is None or isinstance(candidates, Mapping):
+        return candidates or {}
+    if (names := getattr(candidates, "column_names", getattr(candidates, "columns", None))) is None:
+        raise InputError(
+            f"the candidates must be a dict of lists or a table, not {type(candidates).__name__}"
+        )
+    return {name: candidates[name] for name in names}

@@ -1,0 +1,40 @@
+"""What an aggregate is given to finish."""
+
+from functools import cached_property
+
+from skewless.pipelines import exact
+from skewless.pipelines.aggregates.families import Family, Values
+from skewless.pipelines.column import Column
+from skewless.pipelines.grouping import group_codes
+from skewless.pipelines.kernel import Ints
+from skewless.pipelines.windows.spans import Spans
+
+
+class View:
+    """A family's rows as one window shows them to each query. Aggregates of one window share its sweeps."""
+
+    def __init__(
+        self, family: Family, state: Values, time_ms: Ints, spans: Spans, query_time_ms: Ints
+    ) -> None:
+        self.family = family
+        self.state = state
+        self.time_ms = time_ms
+        self.spans = spans
+        self.query_time_ms = query_time_ms
+        self._power_sums: dict[int, Column] = {}
+
+    @cached_property
+    def count(self) -> Ints:
+        """The count that `Sums` holds."""
+        return self.spans.totals(self.state[0].values)
+
+    def power_sum(self, power: int) -> Column:
+        """An exact sum that `Sums` holds."""
+        if power not in self._power_sums:
+            self._power_sums[power] = exact.running_totals(self.state[power], *self.spans.changes)
+        return self._power_sums[power]
+
+    @cached_property
+    def distinct(self) -> Ints:
+        """How many values the state's first column has."""
+        return self.spans.only_newest(*group_codes(self.state[:1])).counts

@@ -1,0 +1,231 @@
+"""Columns of exact numbers of any size, so that sums and moments are rounded once, at the end.
+
+A number is bytes: an int32 position p, then int32 digits d0, d1, ..., worth the sum of di * 2**(30 * (p + i)).
+Its digits share its sign. No bytes at all is zero. Thirty bits leave room in an int64 to add 2**33 digits, or
+to multiply two, before any carry.
+"""
+
+import numpy as np
+
+from skewless.pipelines.column import NO_INTS, Column
+from skewless.pipelines.datatypes import BYTES, FLOAT64, INT64
+from skewless.pipelines.kernel import Bytes, Floats, Ints, OutBools, OutBytes, OutInts, inline, kernel
+from skewless.pipelines.machine import bit_length, float_from_bits, load_u32, store_u32
+
+_BITS = 30
+_MASK = (1 << _BITS) - 1
+_CARRY_DIGITS = 2
+
+
+def from_column(numbers: Column) -> Column:
+    """Ints, bools or floats, none of them null."""
+    data = np.empty(16 * len(numbers), np.uint8)
+    _from_words(numbers.words, numbers.type == FLOAT64, data)
+    return Column(BYTES, numbers.valid, data, np.arange(0, len(data) + 1, 16))
+
+
+def product(a: Column, b: Column) -> Column:
+    return Column(BYTES, a.valid, *_product(a.values, a.offsets, b.values, b.offsets))
+
+
+def running_totals(numbers: Column, changes: Ints, ends: Ints) -> Column:
+    """The total at each of `ends`. A change of `row` adds that number, and one of `~row` takes it away."""
+    data, offsets = _running_totals(numbers.values, numbers.offsets, changes, ends)
+    return Column(BYTES, np.ones(len(ends), np.bool_), data, offsets)
+
+
+def weighted_sum(*terms: tuple[int, Column]) -> Column:
+    """Row by row, the sum of each column times its small weight."""
+    rows = len(terms[0][1])
+    weights = Column.ints(np.repeat([weight for weight, _ in terms], rows))
+    scaled = product(Column.concat([numbers for _, numbers in terms]), from_column(weights))
+    own = np.arange(len(scaled)).reshape(len(terms), rows).T
+    changes = np.concatenate([own, ~own], axis=1).ravel()
+    return running_totals(scaled, changes, (2 * np.arange(rows) + 1) * len(terms))
+
+
+def to_ints(totals: Column) -> Column:
+    """Whole numbers as int64; null where they do not fit."""
+    values, fits = np.empty(len(totals), np.int64), np.empty(len(totals), np.bool_)
+    _to_ints(totals.values, totals.offsets, values, fits)
+    return Column(INT64, fits, values)
+
+
+def to_floats(totals: Column, divisors: Ints = NO_INTS, power: int = 0, shifts: Ints = NO_INTS) -> Floats:
+    """The nearest float to `total / divisor**power * 2**shift`; infinite on overflow. Divisors are counts."""
+    return _to_floats(totals.values, totals.offsets, divisors, power, shifts)
+
+
+def magnitudes(totals: Column) -> Ints:
+    """For each number other than zero, its base-2 logarithm to within 30."""
+    positions = np.append(totals.values.view(np.int32), 0)[totals.offsets[:-1] // 4]
+    return _BITS * (positions + totals.lengths // 4 - 1)
+
+
+@inline
+def _int32(data: Bytes, at: int) -> int:
+    return int(np.int64(np.int32(load_u32(data, at))))
+
+
+@inline
+def _digit_count(offsets: Ints, row: int) -> int:
+    return max((offsets[row + 1] - offsets[row] >> 2) - 1, 0)
+
+
+@inline
+def _most_digits(offsets: Ints) -> int:
+    most = 0
+    for row in range(len(offsets) - 1):
+        most = max(most, _digit_count(offsets, row))
+    return most
+
+
+@inline
+def _carry(limbs: OutInts, width: int, sign: int, digits: OutInts) -> int:
+    carry = 0
+    for i in range(width):
+        carry += sign * limbs[i]
+        digits[i] = carry & _MASK
+        carry >>= _BITS
+    return carry
+
+
+@inline
+def _append(limbs: OutInts, width: int, position: int, digits: OutInts, data: OutBytes, at: int) -> int:
+    """Writes uncarried `limbs` as a number with no zero digit at either end, and returns where it ends."""
+    sign = 1
+    if _carry(limbs, width, sign, digits) < 0:
+        sign = -1
+        _carry(limbs, width, sign, digits)
+    low, high = 0, width
+    while high > 0 and digits[high - 1] == 0:
+        high -= 1
+    if high == 0:
+        return at
+    while digits[low] == 0:
+        low += 1
+    store_u32(data, at, position + low)
+    for i in range(low, high):
+        store_u32(data, at + 4 * (1 + i - low), sign * digits[i])
+    return at + 4 * (1 + high - low)
+
+
+@kernel
+def _from_words(words: Ints, are_floats: bool, data: OutBytes) -> None:
+    for row in range(len(words)):
+        word = words[row]
+        sign = -1 if word < 0 else 1
+        size, exponent = np.uint64(0) - np.uint64(word) if word < 0 else np.uint64(word), 0
+        if are_floats:
+            biased = (word >> 52) & 0x7FF
+            size = np.uint64(word & ((1 << 52) - 1) | (1 << 52 if biased else 0))
+            exponent = max(biased, 1) - 1075 if size else 0
+        position = exponent // _BITS
+        shift = exponent - position * _BITS
+        upper = np.int64(size >> np.uint64(_BITS - shift))
+        store_u32(data, 16 * row, position)
+        store_u32(data, 16 * row + 4, sign * (np.int64(size << np.uint64(shift)) & _MASK))
+        store_u32(data, 16 * row + 8, sign * (upper & _MASK))
+        store_u32(data, 16 * row + 12, sign * (upper >> _BITS))
+
+
+@kernel
+def _product(a: Bytes, a_offsets: Ints, b: Bytes, b_offsets: Ints) -> tuple[Bytes, Ints]:
+    limbs = np.empty(_most_digits(a_offsets) + _most_digits(b_offsets), np.int64)
+    digits = np.empty(len(limbs), np.int64)
+    data, offsets = np.empty(len(a) + len(b), np.uint8), np.zeros(len(a_offsets), np.int64)
+    for row in range(len(offsets) - 1):
+        a_count, b_count = _digit_count(a_offsets, row), _digit_count(b_offsets, row)
+        offsets[row + 1] = offsets[row]
+        if a_count and b_count:
+            for i in range(a_count + b_count):
+                limbs[i] = 0
+            for i in range(a_count):
+                for j in range(b_count):
+                    term = _int32(a, a_offsets[row] + 4 + 4 * i) * _int32(b, b_offsets[row] + 4 + 4 * j)
+                    limbs[i + j] += term & _MASK
+                    limbs[i + j + 1] += term >> _BITS
+            position = _int32(a, a_offsets[row]) + _int32(b, b_offsets[row])
+            offsets[row + 1] = _append(limbs, a_count + b_count, position, digits, data, offsets[row])
+    return data[: offsets[-1]], offsets
+
+
+@kernel
+def _running_totals(numbers: Bytes, starts: Ints, changes: Ints, ends: Ints) -> tuple[Bytes, Ints]:
+    lowest = highest = 0
+    for row in range(len(starts) - 1):
+        if starts[row + 1] > starts[row]:
+            lowest = min(lowest, _int32(numbers, starts[row]))
+            highest = max(highest, _int32(numbers, starts[row]) + _digit_count(starts, row))
+    width = highest - lowest + _CARRY_DIGITS
+    limbs, digits = np.zeros(width, np.int64), np.empty(width, np.int64)
+    data, offsets = np.empty(4 * (width + 1) * len(ends), np.uint8), np.zeros(len(ends) + 1, np.int64)
+    done = 0
+    for query in range(len(ends)):
+        for i in range(done, ends[query]):
+            flip = changes[i] >> 63
+            start, stop = starts[changes[i] ^ flip], starts[(changes[i] ^ flip) + 1]
+            limb = _int32(numbers, start) - lowest if stop > start else 0
+            for at in range(start + 4, stop, 4):
+                limbs[limb] += (_int32(numbers, at) ^ flip) - flip
+                limb += 1
+        done = ends[query]
+        offsets[query + 1] = _append(limbs, width, lowest, digits, data, offsets[query])
+    return data[: offsets[-1]], offsets
+
+
+@kernel
+def _to_ints(data: Bytes, offsets: Ints, values: OutInts, fits: OutBools) -> None:
+    for row in range(len(values)):
+        count = _digit_count(offsets, row)
+        position = _int32(data, offsets[row]) if count else 0
+        top = _int32(data, offsets[row + 1] - 4) if count else 0
+        bits = _BITS * (position + count - 1) + bit_length(abs(top))
+        fits[row] = bits < 64 or (bits == 64 and top == -8 and count == 1)
+        word = np.uint64(0)
+        for i in range(count if fits[row] else 0):
+            word += np.uint64(_int32(data, offsets[row] + 4 + 4 * i)) << np.uint64(_BITS * (position + i))
+        values[row] = np.int64(word)
+
+
+@inline
+def _nearest_float(digits: OutInts, top: int, exponent: int, inexact: bool) -> float:
+    """Rounds half to even. The digits up to `top` are positive, and at least three; `exponent` is the lowest's."""
+    spare = _BITS - bit_length(digits[top])
+    upper = digits[top] << _BITS | digits[top - 1]
+    leading = upper << spare | digits[top - 2] >> (_BITS - spare)  # Exactly 60 bits.
+    inexact |= digits[top - 2] & (_MASK >> spare) != 0
+    for i in range(top - 2):
+        inexact |= digits[i] != 0
+    exponent += _BITS * (top - 1) - spare
+    dropped = min(max(60 - 53, -1074 - exponent), 62)
+    kept, rest, half = leading >> dropped, leading & ((1 << dropped) - 1), 1 << (dropped - 1)
+    if rest > half or (rest == half and (inexact or kept & 1 == 1)):
+        kept += 1
+    biased = max(exponent + dropped + 1074, 0)
+    return float_from_bits((biased << 52) + kept) if biased < 2046 else np.inf
+
+
+@kernel
+def _to_floats(data: Bytes, offsets: Ints, divisors: Ints, power: int, shifts: Ints) -> Floats:
+    values = np.zeros(len(offsets) - 1, np.float64)
+    padding = 2 + 2 * power  # Low zero digits, so that a quotient still has three.
+    digits = np.empty(padding + _most_digits(offsets), np.int64)
+    for row in range(len(values)):
+        count = _digit_count(offsets, row)
+        if not count:
+            continue
+        top, inexact = padding + count - 1, False
+        for i in range(top + 1):
+            digits[i] = abs(_int32(data, offsets[row] + 4 * (1 + i - padding))) if i >= padding else 0
+        for _ in range(power):
+            remainder = 0
+            for i in range(top, -1, -1):
+                digits[i], remainder = divmod(remainder << _BITS | digits[i], divisors[row])
+            inexact |= remainder != 0
+            while digits[top] == 0:
+                top -= 1
+        exponent = _BITS * (_int32(data, offsets[row]) - padding) + (shifts[row] if len(shifts) else 0)
+        size = _nearest_float(digits, top, exponent, inexact)
+        values[row] = 0.0 - size if _int32(data, offsets[row + 1] - 4) < 0 else size
+    return values

@@ -1,0 +1,45 @@
+"""Why a join found nothing. A wrong join gives a table that looks healthy, so this has to be said aloud."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from skewless.pipelines.arrow import to_arrow
+from skewless.pipelines.column import Column
+from skewless.pipelines.grouping import match_codes
+from skewless.pipelines.kernel import Ints
+from skewless.pipelines.source_rows import ALWAYS
+
+
+def why_nothing_matched(
+    source: str, source_keys: Sequence[Column], source_ms: Ints, keys: Sequence[Column], time_ms: Ints
+) -> str:
+    """The likely cause that no row of the source met any of the rows that have `keys` and `time_ms`."""
+    if not len(source_ms):
+        return f"source {source!r} has no rows"
+    if not len(time_ms):
+        return "there is nothing to match it with"
+    shared = match_codes(keys, source_keys)[1] >= 0
+    if not shared.any():
+        return (
+            f"the keys never meet: source {source!r} has {_example(source_keys)}, "
+            f"the other side {_example(keys)}"
+        )
+    if source_ms[0] == ALWAYS:
+        return f"the keys meet, but the rows of source {source!r} are deleted or had not been loaded"
+    theirs, ours = source_ms[shared], time_ms
+    apart = theirs.min() >= ours.max() or theirs.max() < ours.min()
+    cause = "the times do not overlap" if apart else "no row is within its window and conditions"
+    return f"the keys meet, but {cause}: source {source!r} runs {_span(theirs)}, the other side {_span(ours)}"
+
+
+def _example(keys: Sequence[Column]) -> str:
+    complete = np.flatnonzero(np.logical_and.reduce([key.valid for key in keys]))[:1]
+    if not len(complete):
+        return "only null keys"
+    return "keys such as " + ", ".join(repr(to_arrow(key.take(complete))[0].as_py()) for key in keys)
+
+
+def _span(time_ms: Ints) -> str:
+    first, last = np.datetime_as_string(np.array([time_ms.min(), time_ms.max()], "datetime64[ms]"))
+    return f"from {first}Z to {last}Z"

@@ -1,0 +1,48 @@
+"""What the engine does for a group of stored features, whether its source holds events or a table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from skewless.pipelines.column import Column
+from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.windows.timeline import Queries, Timeline
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One row for each query. `hits` is where a row of the source counted; `capped` where a cap gave null."""
+
+    features: dict[str, Column]
+    hits: Bools
+    capped: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Arranged:
+    """A source's `rows`, of which those in `order` make up the timeline."""
+
+    rows: SourceRows
+    order: Ints
+    timeline: Timeline
+
+    def column(self, name: str) -> Column:
+        return self.rows.columns[name].take(self.order)
+
+
+class StoredGroup(Protocol):
+    """A state is one packed value for a key, and null where the key has none.
+
+    Reading a state at or after the time it was merged gives what reading all of its rows would.
+    """
+
+    def check(self, rows: SourceRows) -> None:
+        """Refuses rows that contradict each other."""
+
+    def read_rows(self, arranged: Arranged, queries: Queries, names: Sequence[str]) -> Reading: ...
+
+    def merge(self, states: Column, arranged: Arranged, now_ms: int) -> Column:
+        """The state of each key once it has taken in its new rows."""
+
+    def read_states(self, states: Column, time_ms: int | Ints, names: Sequence[str]) -> Reading: ...

@@ -1,0 +1,107 @@
+"""The rows of one summary: how events become them, and how they are stored."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skewless.pipelines.aggregates.families import Values
+from skewless.pipelines.column import Column, owner_rows
+from skewless.pipelines.datatypes import FLOAT64
+from skewless.pipelines.expressions import Expr
+from skewless.pipelines.kernel import Ints
+from skewless.pipelines.stored.summaries import Summary
+from skewless.pipelines.windows.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class Entries:
+    """`by` has one column or none.
+
+    For an ordered family they are whole events, lists included, with the `ids` that order ties. For any other
+    they are one row of state for each value.
+    """
+
+    timeline: Timeline
+    state: Values
+    by: Values = ()
+    ids: Values = ()
+
+    @staticmethod
+    def of_events(
+        summary: Summary, timeline: Timeline, values: Mapping[Expr, Column], ids: Values
+    ) -> Entries:
+        """`values` has each of the summary's expressions, in the timeline's order."""
+        state = tuple(_without_negative_zero(values[expr]) for expr in summary.of)
+        by = () if summary.by is None else (values[summary.by],)
+        entries = Entries(timeline, state, by, ids if summary.family.is_ordered else ())
+        conditions = [column.valid for column in (() if summary.is_sequence else state) + by]
+        conditions += [] if summary.where is None else [values[summary.where].is_true]
+        if not all(condition.all() for condition in conditions):
+            entries = entries.take(np.flatnonzero(np.logical_and.reduce(conditions)))
+        if summary.family.is_ordered:
+            return entries._with_ties_ordered()
+        entries, _ = entries.flattened(summary)
+        return replace(entries, state=summary.family.state(entries.state, entries.timeline.time_ms))
+
+    def take(self, rows: Ints, timeline: Timeline | None = None) -> Entries:
+        taken = (tuple(column.take(rows) for column in part) for part in (self.state, self.by, self.ids))
+        return Entries(self.timeline.take(rows) if timeline is None else timeline, *taken)
+
+    def followed_by(self, later: Entries, summary: Summary) -> Entries:
+        order, timeline = self.timeline.followed_by(later.timeline)
+        parts = zip((self.state, self.by, self.ids), (later.state, later.by, later.ids), strict=True)
+        joined = (tuple(map(Column.concat, zip(*part, strict=True))) for part in parts)
+        entries = Entries(timeline, *joined).take(order, timeline)
+        return entries._with_ties_ordered() if summary.family.is_ordered else entries
+
+    def flattened(self, summary: Summary) -> tuple[Entries, Ints | None]:
+        """A row for each element of a list, nulls aside, and the row that each came from if any was a list."""
+        entries, parents = self, None
+        if summary.lists != "whole" and self.state[0].type.kind == "list":
+            elements, parents, positions = _elements(self.state[0])
+            entries = replace(replace(self, state=()).take(parents), state=(elements,))
+            if summary.lists == "positions":
+                entries = replace(entries, by=(Column.ints(positions),))
+        if entries.by and entries.by[0].type.kind == "list":
+            elements, rows, _ = _elements(entries.by[0])
+            entries = replace(replace(entries, by=()).take(rows), by=(elements,))
+            parents = rows if parents is None else parents[rows]
+        return entries, parents
+
+    def to_lists(self) -> Column:
+        """One list of rows for each key."""
+        times = map(Column.ints, (self.timeline.time_ms, self.timeline.arrival_ms))
+        return Column.lists(
+            self.timeline.key_offsets, Column.struct([*times, *self.state, *self.by, *self.ids])
+        )
+
+    def from_lists(self, lists: Column) -> Entries:
+        """The inverse of `to_lists`, for entries that have the same columns as these."""
+        time, arrival, *columns = lists.children[0].children
+        by_at, ids_at = len(self.state), len(self.state) + len(self.by)
+        timeline = Timeline(lists.offsets, time.values, arrival.values)
+        return Entries(
+            timeline, tuple(columns[:by_at]), tuple(columns[by_at:ids_at]), tuple(columns[ids_at:])
+        )
+
+    def _with_ties_ordered(self) -> Entries:
+        order = self.timeline.tie_order(lambda rows: [column.take(rows) for column in self.ids + self.state])
+        return self if order is None else self.take(order)
+
+
+def _elements(lists: Column) -> tuple[Column, Ints, Ints]:
+    """The elements that are not null, the row of each, and its position there."""
+    present = np.flatnonzero(lists.children[0].valid)
+    rows = owner_rows(lists.offsets)[present]
+    return lists.children[0].take(present), rows, present - lists.offsets[rows]
+
+
+def _without_negative_zero(column: Column) -> Column:
+    """Else `min` and `count_distinct` would tell apart two values that are equal."""
+    if column.type == FLOAT64:
+        return Column(FLOAT64, column.valid, column.values + 0.0)
+    children = tuple(map(_without_negative_zero, column.children))
+    return Column(column.type, column.valid, column.values, column.offsets, children) if children else column

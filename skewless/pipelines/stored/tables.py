@@ -1,0 +1,125 @@
+"""Lookups of a table's latest row."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from skewless.errors import InputError
+from skewless.pipelines.arrow import to_arrow
+from skewless.pipelines.column import Column
+from skewless.pipelines.datatypes import BOOL, BYTES, INT64, list_of, struct_of
+from skewless.pipelines.grouping import first_rows, group_codes
+from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.packing import Packer
+from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.specs import Group, Lookup, Window
+from skewless.pipelines.stored.contract import Arranged, Reading
+from skewless.pipelines.stored.keys import key_columns
+from skewless.pipelines.windows.picks import newest_row
+from skewless.pipelines.windows.spans import Spans
+from skewless.pipelines.windows.timeline import Queries, Timeline
+
+_ROW_LAG_MS = 0
+_STATE = list_of(struct_of(INT64, INT64, BOOL, BYTES))
+
+
+class TableGroup:
+    """A key's state is a list of versions: the latest that is settled, and any that are not yet.
+
+    A version is its time, its arrival, whether it is deleted, and the packed row. The row has every declared
+    column, since any of them may have to break a tie.
+    """
+
+    def __init__(self, group: Group) -> None:
+        source = group.source
+        self._group = group
+        self._columns = sorted(source.columns)
+        self._tie_columns = [*source.id, *self._columns]
+        self._looked_up = {name: s.column for name, s in group.features.items() if isinstance(s, Lookup)}
+        self._rows = Packer([source.types[name] for name in self._columns])
+        self._states = Packer([_STATE])
+        self._extent = () if group.ttl_ms is None or source.is_timeless else (Window(group.ttl_ms),)
+
+    def check(self, rows: SourceRows) -> None:
+        if not self._group.source.is_timeless or rows.commit is not None or not len(rows):
+            return
+        keys = key_columns(self._group.key, rows.columns, len(rows))
+        codes, count = group_codes(keys)
+        if count == np.count_nonzero(codes >= 0):
+            return
+        versions, _ = group_codes([self._packed(rows), Column.bools(rows.are_deleted)])
+        firsts = np.append(first_rows(codes, count), 0)[codes]
+        for row in np.flatnonzero((codes >= 0) & (versions != versions[firsts]))[:1].tolist():
+            values = (to_arrow(column.slice(row, row + 1))[0].as_py() for column in keys)
+            key = ", ".join(f"{name}={value!r}" for name, value in zip(self._group.key, values, strict=False))
+            raise InputError(
+                f"{rows.locate(row)}: table {self._group.source.name!r} has two different rows for "
+                f"{key or 'its empty key'}, this and {rows.locate(int(firsts[row]))}; "
+                "drop one, or declare a `time` so that the latest counts"
+            )
+
+    def read_rows(self, arranged: Arranged, queries: Queries, names: Sequence[str]) -> Reading:
+        rows, order, timeline = arranged.rows, arranged.order, arranged.timeline
+        deleted = rows.are_deleted
+
+        def tie_columns(tied: Ints) -> list[Column]:
+            columns = [rows.columns[name].take(order[tied]) for name in self._tie_columns]
+            return [*columns, Column.bools(deleted[order[tied]])]
+
+        if (ties := self._tie_order(timeline, tie_columns)) is not None:
+            order, timeline = order[ties], timeline.take(ties)
+        latest = self._latest(timeline, deleted[order], queries)
+        latest = np.append(order, -1)[latest]
+        return Reading(
+            {name: rows.columns[self._looked_up[name]].take(latest) for name in names}, latest >= 0
+        )
+
+    def merge(self, states: Column, arranged: Arranged, now_ms: int) -> Column:
+        stored, stored_deleted, stored_rows = self._unpacked(states)
+        order, timeline = stored.followed_by(arranged.timeline)
+        deleted = np.concatenate([stored_deleted, arranged.rows.are_deleted[arranged.order]])
+        packed = Column.concat([stored_rows, self._packed(arranged.rows, arranged.order)])
+
+        def tie_columns(tied: Ints) -> list[Column]:
+            columns = dict(zip(self._columns, self._rows.unpack(packed.take(order[tied])), strict=True))
+            return [*(columns[name] for name in self._tie_columns), Column.bools(deleted[order[tied]])]
+
+        if (ties := self._tie_order(timeline, tie_columns)) is not None:
+            order, timeline = order[ties], timeline.take(ties)
+        keep = np.append(~timeline.settled(now_ms, _ROW_LAG_MS), False)
+        keep[newest_row(_spans(timeline, Queries.one_per_key(len(states), now_ms), ()))] = True
+        kept = np.flatnonzero(keep[:-1])
+        order, timeline = order[kept], timeline.take(kept)
+        times = map(Column.ints, (timeline.time_ms, timeline.arrival_ms))
+        versions = Column.struct([*times, Column.bools(deleted[order]), packed.take(order)])
+        return self._states.pack([Column.lists(timeline.key_offsets, versions)])
+
+    def read_states(self, states: Column, time_ms: int | Ints, names: Sequence[str]) -> Reading:
+        timeline, deleted, packed = self._unpacked(states)
+        latest = self._latest(timeline, deleted, Queries.one_per_key(len(states), time_ms))
+        columns = dict(zip(self._columns, self._rows.unpack(packed.take(latest)), strict=True))
+        return Reading({name: columns[self._looked_up[name]] for name in names}, latest >= 0)
+
+    def _packed(self, rows: SourceRows, order: Ints | None = None) -> Column:
+        return self._rows.pack([rows.columns[name] for name in self._columns], order)
+
+    def _unpacked(self, states: Column) -> tuple[Timeline, Bools, Column]:
+        (lists,) = self._states.unpack(states)
+        time, arrival, deleted, packed = lists.children[0].children
+        return Timeline(lists.offsets, time.values, arrival.values), deleted.values != 0, packed
+
+    def _tie_order(self, timeline: Timeline, columns_of: Callable[[Ints], list[Column]]) -> Ints | None:
+        if not self._group.source.is_timeless:
+            return timeline.tie_order(columns_of)
+        commit = timeline.commit
+        return None if commit is None else timeline.tie_order(lambda tied: [Column.ints(commit[tied])])
+
+    def _latest(self, timeline: Timeline, deleted: Bools, queries: Queries) -> Ints:
+        latest = newest_row(_spans(timeline, queries, self._extent))
+        return np.where(deleted[latest], -1, latest) if deleted.any() else latest
+
+
+def _spans(timeline: Timeline, queries: Queries, extent: tuple[Window, ...]) -> Spans:
+    return Spans(
+        timeline.seen_at(queries, _ROW_LAG_MS), timeline.gone_at(queries, extent), len(queries.time_ms)
+    )

@@ -1,0 +1,22 @@
+"""An aggregate of whole sets of events, with no window: what a label that carries a value needs."""
+
+import numpy as np
+
+from skewless.pipelines.aggregates import aggregation
+from skewless.pipelines.column import Column
+from skewless.pipelines.expressions import Ref
+from skewless.pipelines.kernel import Ints
+from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.specs import Group, Source, Window
+from skewless.pipelines.stored.events import EventGroup
+from skewless.pipelines.stored.keys import arrange
+from skewless.pipelines.windows.timeline import Queries
+
+
+def aggregate_by_code(function: str, values: Column | None, time_ms: Ints, codes: Ints, count: int) -> Column:
+    """One result for each code below `count`. Events of code -1 are left out."""
+    spec = aggregation(function, Window(None), of=None if values is None else Ref("value", values.type))
+    group = Group("", Source("", "events", {}), (), (), {"total": spec})
+    rows = SourceRows({} if values is None else {"value": values}, time_ms, time_ms)
+    queries = Queries.one_per_key(count, int(np.max(time_ms, initial=0)) + 1)
+    return EventGroup(group).read_rows(arrange(rows, codes, count), queries, ["total"]).features["total"]

@@ -1,0 +1,1 @@
+"""Which rows each request sees, and the sweeps over them. Knows no aggregate by name."""

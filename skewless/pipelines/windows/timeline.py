@@ -1,0 +1,166 @@
+"""Rows and requests, each sorted by key and then by time, and the time rules between them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from skewless.pipelines.column import Column, owner_rows
+from skewless.pipelines.grouping import group_rows
+from skewless.pipelines.kernel import Bools, Ints, OutInts, kernel
+from skewless.pipelines.ordering import is_sorted, sort_order, stable_order
+from skewless.pipelines.specs import Window
+
+Extent = tuple[Window, ...]
+"""The time that all of these windows cover. Each has an old end, so the empty extent is all of time."""
+
+
+def by_key_and_time(codes: Ints, count: int, time_ms: Ints) -> tuple[Ints, Ints]:
+    """The rows that have a key, sorted by it and then by time, and where each key's rows start."""
+    return group_rows(codes, count, None if is_sorted(time_ms) else stable_order(time_ms))
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Requests' times. Within a key neither they nor the `pins`, the last commits to be seen, ever fall."""
+
+    key_offsets: Ints
+    time_ms: Ints
+    pins: Ints | None = None
+
+    @staticmethod
+    def one_per_key(keys: int, time_ms: int | Ints) -> Queries:
+        return Queries(np.arange(keys + 1), np.full(keys, time_ms))
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """When a source's rows happened and arrived. Its keys are numbered as those of the queries are."""
+
+    key_offsets: Ints
+    time_ms: Ints
+    arrival_ms: Ints
+    commit: Ints | None = None
+
+    def __len__(self) -> int:
+        return len(self.time_ms)
+
+    @property
+    def keys(self) -> Ints:
+        return owner_rows(self.key_offsets)
+
+    def take(self, rows: Ints) -> Timeline:
+        """`rows` may repeat or skip, but must stay in order of key and time."""
+        commit = None if self.commit is None else self.commit[rows]
+        return Timeline(
+            rows.searchsorted(self.key_offsets), self.time_ms[rows], self.arrival_ms[rows], commit
+        )
+
+    def followed_by(self, later: Timeline) -> tuple[Ints, Timeline]:
+        """Both timelines as one, and the order of their rows, end to end, that gives it."""
+        time_ms = np.concatenate([self.time_ms, later.time_ms])
+        keys = np.concatenate([self.keys, later.keys])
+        order, key_offsets = by_key_and_time(keys, len(self.key_offsets) - 1, time_ms)
+        arrival_ms = np.concatenate([self.arrival_ms, later.arrival_ms])
+        return order, Timeline(key_offsets, time_ms[order], arrival_ms[order])
+
+    def tie_order(self, columns_of: Callable[[Ints], Sequence[Column]]) -> Ints | None:
+        """The order that sorts rows of one key and time by arrival, then by the given rows' columns.
+
+        None if there are no such rows.
+        """
+        continues = np.zeros(len(self) + 1, np.bool_)
+        continues[1:-1] = self.time_ms[1:] == self.time_ms[:-1]
+        continues[self.key_offsets] = False
+        tied = np.flatnonzero(continues[:-1] | continues[1:])
+        if not len(tied):
+            return None
+        runs = np.cumsum(~continues[tied])
+        order = np.arange(len(self))
+        order[tied] = tied[
+            sort_order([Column.ints(runs), Column.ints(self.arrival_ms[tied]), *columns_of(tied)])
+        ]
+        return order
+
+    def settled(self, now_ms: int, lag_ms: int) -> Bools:
+        """The rows that every request from `now_ms` on sees, until they expire."""
+        return (self.time_ms + lag_ms <= now_ms) & (self.arrival_ms <= now_ms)
+
+    def seen_at(self, queries: Queries, lag_ms: int) -> Ints:
+        """For each row, the first query of its key to see it. The lag is 1 for events and 0 for table rows."""
+        if self.arrival_ms is self.time_ms:
+            first = self._first_query(self.time_ms, queries, queries.time_ms, 1, lag_ms)
+        else:
+            visible_ms = np.maximum(self.time_ms + lag_ms, self.arrival_ms)
+            first = self._first_query(visible_ms, queries, queries.time_ms, 1, 0)
+        if queries.pins is None or self.commit is None:
+            return first
+        return np.maximum(first, self._first_query(self.commit, queries, queries.pins, 1, 0))
+
+    def gone_at(self, queries: Queries, extent: Extent) -> Ints:
+        """For each row, the first query of its key that it is too old for, or else the next key's first."""
+        ends = [
+            self._first_query(self.time_ms, queries, queries.time_ms, window.step_ms, _lifetime_ms(window))
+            for window in extent
+        ]
+        if not ends:
+            return queries.key_offsets[1:].repeat(self.key_offsets[1:] - self.key_offsets[:-1])
+        return ends[0] if len(ends) == 1 else np.minimum.reduce(ends)
+
+    def expiry_ms(self, extent: Extent) -> Ints:
+        """For each row, the first request time that it is too old for."""
+        expiry = np.full(len(self), np.iinfo(np.int64).max)
+        for window in extent:
+            np.minimum(
+                expiry, self.time_ms // window.step_ms * window.step_ms + _lifetime_ms(window), out=expiry
+            )
+        return expiry
+
+    def _first_query(self, marks: Ints, queries: Queries, query_marks: Ints, step: int, delay: int) -> Ints:
+        first = np.empty(len(marks), np.int64)
+        _first_reaching(self.key_offsets, marks, queries.key_offsets, query_marks, step, delay, first)
+        return first
+
+
+def _lifetime_ms(window: Window) -> int:
+    """How long after the start of its step a row leaves the window."""
+    assert window.length_ms is not None
+    return window.step_ms + window.length_ms
+
+
+@kernel
+def _first_reaching(
+    key_offsets: Ints,
+    marks: Ints,
+    query_offsets: Ints,
+    query_marks: Ints,
+    step: int,
+    delay: int,
+    first: OutInts,
+) -> None:
+    """For each row, the first query of its key whose mark is at least `marks // step * step + delay`."""
+    floor = 0
+    for key in range(len(key_offsets) - 1):
+        query, stop = query_offsets[key], query_offsets[key + 1]
+        for row in range(key_offsets[key], key_offsets[key + 1]):
+            if step == 1:
+                floor = marks[row]
+            elif not floor <= marks[row] < floor + step:
+                floor = marks[row] // step * step
+            needed = floor + delay
+            # It is nearly always the last row's query or one soon after; a late row's may be anywhere.
+            low, high = query_offsets[key], query
+            if query == low or query_marks[query - 1] < needed:
+                near = min(query + 8, stop)
+                while query < near and query_marks[query] < needed:
+                    query += 1
+                low, high = query, stop if query == near else query
+            while low < high:
+                middle = (low + high) >> 1
+                if query_marks[middle] < needed:
+                    low = middle + 1
+                else:
+                    high = middle
+            first[row] = query = low
