@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from skewless.errors import InputError, suggest
-from skewless.pipelines.expressions import Expr
 from skewless.pipelines.specs import Group, Scene, Source
 
 
@@ -26,15 +25,41 @@ class Location:
 
 
 @dataclass(frozen=True)
+class About:
+    """Where a definition stands, and what its authors say of it. No part of any fingerprint."""
+
+    file: str
+    line: int
+    owner: str | None = None
+    description: str | None = None
+    tags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A derived feature as written. It has a type only within a scene, whose columns it may use.
+
+    `needs` maps each name in `text` to what it stands for; they differ in a feature that `use` rebinds.
+    """
+
+    text: str
+    needs: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class Plan:
-    """What `skewless.load` returns. `locations` has an entry for every source that is not a union."""
+    """What `skewless.load` returns. `locations` has an entry for every source that is not a union.
+
+    `about` is keyed by "source", "group", "feature" (stored or derived) or "scene", and then by name.
+    """
 
     fingerprint: str
     sources: Mapping[str, Source]
     locations: Mapping[str, Location]
     groups: Mapping[str, Group]
-    features: Mapping[str, Expr]
+    features: Mapping[str, Derived]
     scenes: Mapping[str, Scene]
+    about: Mapping[str, Mapping[str, About]] = field(default_factory=dict, compare=False)
     warnings: tuple[str, ...] = field(default=(), compare=False)
 
     def scene(self, name: str) -> Scene:

@@ -152,10 +152,13 @@ class GroupRead:
 
 @dataclass(frozen=True)
 class Impressions:
+    """`request_time` is the source's column that holds the request's time, if it has one."""
+
     source: Source
     within_ms: int
     early_ms: int = 0
     keep: tuple[str, ...] = ()
+    request_time: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,57 @@
+"""A folder of YAML to a Plan. Each pass reads only the results of those before it, and notes its mistakes."""
+
+from pathlib import Path
+
+from skewless.feature_defs.catalog import Catalog, CheckedDerived, about_of
+from skewless.feature_defs.declarations import Declarations, read_declarations
+from skewless.feature_defs.groups import compile_catalog
+from skewless.feature_defs.leakage import leakage_warnings
+from skewless.feature_defs.locations import locate_sources
+from skewless.feature_defs.mistakes import Mistakes
+from skewless.feature_defs.plan import About, Plan
+from skewless.feature_defs.project_files import read_project
+from skewless.feature_defs.roles import add_roles
+from skewless.feature_defs.scenes import compile_scenes
+from skewless.feature_defs.sources import compile_sources
+from skewless.pipelines.fingerprints import fingerprint
+from skewless.pipelines.specs import Scene, Source
+
+
+def load(folder: str | Path) -> Plan:
+    """Compile every YAML file in and below `folder`. Raises DefinitionError with all the mistakes found."""
+    mistakes = Mistakes()
+    files = read_project(Path(folder), mistakes)
+    declarations = read_declarations(files, mistakes)
+    sources = compile_sources(declarations, mistakes)
+    catalog = compile_catalog(declarations, sources, mistakes)
+    add_roles(declarations, catalog, mistakes)
+    scenes = compile_scenes(declarations, sources, catalog, mistakes)
+    mistakes.raise_if_any()
+    return _plan(declarations, {name: sources[name].source for name in declarations.sources}, catalog, scenes)
+
+
+def _plan(
+    declarations: Declarations, sources: dict[str, Source], catalog: Catalog, scenes: dict[str, Scene]
+) -> Plan:
+    locations = locate_sources(declarations)
+    groups = {name: checked.group for name, checked in catalog.groups.sound().items()}
+    features = catalog.features.sound()
+    # The order of a scene's features is the model's input layout; no other mapping's order means anything.
+    layouts = {name: tuple(scene.features) for name, scene in scenes.items()}
+    leaks = (leak for scene in scenes.values() for leak in leakage_warnings(scene, locations))
+    return Plan(
+        fingerprint(sources, groups, scenes, layouts),
+        sources,
+        locations,
+        groups,
+        {name: feature.derived for name, feature in features.items() if isinstance(feature, CheckedDerived)},
+        scenes,
+        _about(declarations, catalog),
+        tuple(f"{catalog.places[feature]}: {warning}" for feature, warning in leaks),
+    )
+
+
+def _about(declarations: Declarations, catalog: Catalog) -> dict[str, dict[str, About]]:
+    sections = {"source": declarations.sources, "group": declarations.groups, "scene": declarations.scenes}
+    about = {kind: {name: about_of(section[name]) for name in section} for kind, section in sections.items()}
+    return {**about, "feature": catalog.about}

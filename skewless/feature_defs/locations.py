@@ -1,0 +1,35 @@
+"""Where each source's rows are: its files and its topic."""
+
+import glob
+import os
+import re
+
+from skewless.feature_defs.declarations import Declarations
+from skewless.feature_defs.plan import Location
+from skewless.feature_defs.schema import FILE_SETTINGS
+from skewless.feature_defs.shapes import Entry
+
+_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+
+
+def locate_sources(declarations: Declarations) -> dict[str, Location]:
+    entries = declarations.sources.values
+    return {name: _location(entry) for name, entry in entries.items() if "union" not in entry}
+
+
+def _location(entry: Entry) -> Location:
+    folder = os.path.dirname(os.path.abspath(entry.place.file))
+    return Location(
+        paths=tuple(_absolute(path, folder) for path in entry.part("path")),
+        topic=entry.part("topic").get("name"),
+        decoder=entry.part("topic").get("decoder"),
+        **{key: entry[key] for key in FILE_SETTINGS if key in entry},
+    )
+
+
+def _absolute(path: str, folder: str) -> str:
+    if _URI.match(path):
+        return path
+    # Only what the user wrote is a pattern; the folder's own name may hold brackets too.
+    base = glob.escape(folder) if glob.escape(path) != path else folder
+    return os.path.normpath(os.path.join(base, os.path.expanduser(path)))

@@ -1,0 +1,112 @@
+"""Collects every mistake in a project, and keeps one mistake from being reported as many.
+
+A check raises `InputError` or `SignatureError`, and the `Mistakes.at` around it adds the place. What could
+not be built is kept as None, and whatever needs it gives up in silence by raising `AlreadyReported`.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from skewless.errors import DefinitionError, InputError, Mistake, SignatureError, suggest
+
+MAX_MISTAKES = 200
+_MAX_MESSAGE_CHARS = 600
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Place:
+    """`keys` lead from the top of the file to the value, as in `groups.item_exposure.source`."""
+
+    file: str
+    line: int
+    keys: str = ""
+
+    def child(self, key: str, line: int) -> "Place":
+        return Place(self.file, line, f"{self.keys}.{key}" if self.keys else key)
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class AlreadyReported(Exception):
+    """A check cannot go on, because of a mistake that is reported elsewhere."""
+
+
+class Mistakes:
+    def __init__(self) -> None:
+        self._found: set[Mistake] = set()
+
+    def add(self, place: Place, message: str) -> None:
+        if len(self._found) == MAX_MISTAKES:
+            self.stop(place, f"stopped here, after {MAX_MISTAKES} mistakes")
+        self._found.add(_mistake(place, message))
+
+    def stop(self, place: Place, message: str) -> None:
+        """Report a mistake after which there is no point in reading on."""
+        raise DefinitionError([*self._found, _mistake(place, message)])
+
+    @contextmanager
+    def at(self, place: Place) -> Iterator[None]:
+        """Run one check. If it fails, the mistake is noted and the code after the block goes on."""
+        try:
+            yield
+        except AlreadyReported:
+            pass
+        except (InputError, SignatureError) as error:
+            self.add(place, str(error))
+
+    def raise_if_any(self) -> None:
+        if self._found:
+            raise DefinitionError(self._found)
+
+
+def _mistake(place: Place, message: str) -> Mistake:
+    text = f"{place.keys}: {message}" if place.keys else message
+    if len(text) > _MAX_MESSAGE_CHARS:
+        text = f"{text[: _MAX_MESSAGE_CHARS // 2]} ... {text[-_MAX_MESSAGE_CHARS // 2 :]}"
+    return Mistake(place.file, place.line, text)
+
+
+@dataclass
+class Namespace(Generic[T]):
+    """Names and what they stand for; None where the definition has a mistake.
+
+    A name that starts with one of `unread_prefixes` may be defined in something that could not be read.
+    `hints` say more about an unknown name than its nearest spelling would.
+    """
+
+    what: str
+    values: dict[str, T | None] = field(default_factory=dict)
+    unread_prefixes: tuple[str, ...] = ()
+    hints: dict[str, str] = field(default_factory=dict)
+    within: str | None = None
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.values
+
+    def __getitem__(self, name: str) -> T:
+        if (value := self.values.get(name)) is not None:
+            return value
+        if name in self.values or name.startswith(self.unread_prefixes):
+            raise AlreadyReported
+        advice = f"; {self.hints[name]}" if name in self.hints else suggest(name, self.values)
+        where = f" in {self.within}" if self.within else ""
+        raise InputError(f"unknown {self.what} {name!r}{where}{advice}")
+
+    def pick(self, places: Mapping[str, Place], mistakes: Mistakes) -> dict[str, T]:
+        """The values of all the names. Reports every unknown one before it gives up."""
+        picked = {}
+        for name, place in places.items():
+            with mistakes.at(place):
+                picked[name] = self[name]
+        if len(picked) < len(places):
+            raise AlreadyReported
+        return picked
+
+    def sound(self) -> dict[str, T]:
+        """The definitions that have no mistake."""
+        return {name: value for name, value in self.values.items() if value is not None}

@@ -1,0 +1,118 @@
+"""Compiles the columns of one source, and the expressions that run on its raw rows."""
+
+from skewless.errors import InputError
+from skewless.feature_defs.dependencies import in_dependency_order
+from skewless.feature_defs.expressions import Syntax, guess_types, parse, typed
+from skewless.feature_defs.mistakes import AlreadyReported, Mistakes, Namespace
+from skewless.feature_defs.rewriting import renamed
+from skewless.feature_defs.schema import TIME_SETTINGS
+from skewless.feature_defs.shapes import Entry
+from skewless.pipelines.datatypes import INT64, TIMESTAMP, DataType
+from skewless.pipelines.expressions import Expr, Ref
+from skewless.pipelines.specs import Field, SourceColumn, TimeColumn
+
+INDEX = "index"
+
+
+def whole_name(name: str, type: DataType, expected: DataType | None) -> Ref:
+    """A column such as `dwell time`, whose name can be an expression only by standing alone."""
+    if expected not in (None, type):
+        raise InputError(f"{name!r} is {type}, not {expected}")
+    return Ref(name, type)
+
+
+def time_column(name: str, settings: Entry) -> TimeColumn:
+    if "unit" in settings and "format" in settings:
+        raise InputError("give `unit` for a number or `format` for text, not both")
+    return TimeColumn(name, settings.get("unit"), settings.get("format"), settings.get("zone", "UTC"))
+
+
+class RowScope:
+    """The names that a source's own expressions can use: its columns, and any other field of the raw row."""
+
+    def __init__(self, name: str, entry: Entry, mistakes: Mistakes) -> None:
+        self._entry = entry
+        declared = entry.part("columns")
+        self.types: Namespace[DataType] = Namespace(
+            "column",
+            {column: declared.part(column).get("type") for column in declared},
+            unread_prefixes=("",) if entry.is_broken("columns") else (),
+            within=f"source {name!r}",
+        )
+        self.fields: dict[str, Field] = {}
+        self.columns = self._compile(declared, mistakes)
+        if entry.part("explode") and entry.get("kind") == "events":
+            self.declare_if_absent(INDEX, INT64)
+
+    def declare_if_absent(self, name: str, type: DataType) -> None:
+        if name not in self.types:
+            self.types.values[name] = type
+            self.columns[name] = SourceColumn(type, path=name)
+
+    def typed(self, text: str, expected: DataType) -> Expr:
+        if text in self.types and not text.isidentifier():
+            return whole_name(text, self.types[text], expected)
+        return self._typed(parse(text), expected)
+
+    def _compile(self, declared: Entry, mistakes: Mistakes) -> dict[str, SourceColumn]:
+        columns, computed = {}, {}
+        for name in declared:
+            column = declared.part(name)
+            with mistakes.at(column.place_of("expr")):
+                if "expr" in column:
+                    computed[name] = _computed_syntax(column)
+                else:
+                    columns[name] = self._read_column(name, column)
+
+        def needs(name: str) -> list[str]:
+            return [other for other in computed[name].names if other in computed and other != name]
+
+        # Name order, so that the order of the file never decides what a raw field is called.
+        for name in in_dependency_order(sorted(computed), needs, declared.place_of, mistakes):
+            with mistakes.at(declared[name].place_of("expr")):
+                type = self.types[name]
+                columns[name] = SourceColumn(type, expr=self._typed(computed[name], type, computing=name))
+        return columns
+
+    def _read_column(self, name: str, column: Entry) -> SourceColumn:
+        type, path = column["type"], column.get("from", name)
+        if path == INDEX and self._entry.part("explode") and type != INT64:
+            raise InputError(f"with `explode`, `{INDEX}` is the place in the list, an int64")
+        has_settings = any(key in column for key in TIME_SETTINGS)
+        if TIMESTAMP not in (type, *type.children):
+            if has_settings:
+                raise InputError(f"`unit`, `format` and `zone` are for timestamps, and this is {type}")
+            return SourceColumn(type, path)
+        times = (self._entry.part(key) for key in ("time", "arrival"))
+        inherited = next((time for time in times if time.get("column") in (name, path)), column)
+        return SourceColumn(type, path, time=time_column(path, column if has_settings else inherited))
+
+    def _typed(self, syntax: Syntax, expected: DataType, computing: str | None = None) -> Expr:
+        """Within the column that is being computed, its own name means the raw field."""
+        if self.types.unread_prefixes:
+            raise AlreadyReported
+        known = {name: self.types[name] for name in syntax.names if name in self.types and name != computing}
+        raw = {}
+        if INDEX in syntax.names and INDEX not in known and self._entry.part("explode"):
+            raw[INDEX] = INT64
+        raw.update(guess_types(syntax, {**known, **raw}, expected))
+        expr = typed(syntax, {**raw, **known}, expected=expected)
+        return renamed(
+            expr, {path: self._field(path, type) for path, type in raw.items() if path not in known}
+        )
+
+    def _field(self, path: str, type: DataType) -> str:
+        """The name of a raw field: its path, unless a column or a reading of another type has that."""
+        field = Field(path, type)
+        declared_later = (INDEX, *self._entry.part("id"))
+        is_taken = path in self.types or path in declared_later or self.fields.get(path, field) != field
+        name = f"{path}:{type}" if is_taken else path
+        self.fields[name] = field
+        return name
+
+
+def _computed_syntax(column: Entry) -> Syntax:
+    for key in ("from", *TIME_SETTINGS):
+        if key in column:
+            raise InputError(f"a column with `expr` is computed, so it takes no `{key}`")
+    return parse(column["expr"])
