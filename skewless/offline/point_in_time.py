@@ -17,7 +17,7 @@ from skewless.pipelines.stored.keys import key_columns
 
 @dataclass
 class Computed:
-    """`hit_rates` has each group's share of keys that saw a row; `capped`, each feature's nulls from its cap."""
+    """`hit_rates` has each group's share of keys that saw a row; `capped`, the nulls that caps gave."""
 
     columns: dict[str, Column] = field(default_factory=dict)
     hit_rates: dict[str, float] = field(default_factory=dict)

@@ -33,7 +33,7 @@ class Head(NamedTuple):
 
 
 class Manifest(NamedTuple):
-    """The states that are complete up to the head, and the definition that each source's rows were read by."""
+    """The states that are complete up to the head, and the definition each source was ingested by."""
 
     states: list[str]
     sources: dict[str, str]

@@ -65,7 +65,8 @@ class Writer:
         self.head, (built, sources) = Head.decode(head), Manifest.decode(manifest)
         if self.head.commit > self._archive.last_commit:
             raise StateError(
-                f"the store holds commit {self.head.commit}, but the archive ends at {self._archive.last_commit}"
+                f"the store holds commit {self.head.commit}, "
+                f"but the archive ends at {self._archive.last_commit}"
             )
         sources = sources | {
             name: self._definition(leaf, sources.get(name)) for name, leaf in self._leaves.items()

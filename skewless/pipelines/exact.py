@@ -1,6 +1,6 @@
 """Columns of exact numbers of any size, so that sums and moments are rounded once, at the end.
 
-A number is bytes: an int32 position p, then int32 digits d0, d1, ..., worth the sum of di * 2**(30 * (p + i)).
+A number is bytes: an int32 position p, then int32 digits d[i], worth the sum of d[i] * 2**(30 * (p + i)).
 Its digits share its sign. No bytes at all is zero. Thirty bits leave room in an int64 to add 2**33 digits, or
 to multiply two, before any carry.
 """
@@ -190,7 +190,7 @@ def _to_ints(data: Bytes, offsets: Ints, values: OutInts, fits: OutBools) -> Non
 
 @inline
 def _nearest_float(digits: OutInts, top: int, exponent: int, inexact: bool) -> float:
-    """Rounds half to even. The digits up to `top` are positive, and at least three; `exponent` is the lowest's."""
+    """Rounds half to even. There are at least three digits, none negative; `exponent` is the lowest's."""
     spare = _BITS - bit_length(digits[top])
     upper = digits[top] << _BITS | digits[top - 1]
     leading = upper << spare | digits[top - 2] >> (_BITS - spare)  # Exactly 60 bits.

@@ -23,7 +23,7 @@ _NO_FLAGS = np.empty(0, np.bool_)
 
 
 class _Shape(NamedTuple):
-    """Which columns are fixed, and the blocks of the others in the order written. A parent of -1 is the row."""
+    """Which columns are fixed, and the others' blocks in the order written. A parent of -1 is the row."""
 
     fixed: tuple[int, ...]
     others: tuple[int, ...]

@@ -58,7 +58,7 @@ class Entries:
         return entries._with_ties_ordered() if summary.family.is_ordered else entries
 
     def flattened(self, summary: Summary) -> tuple[Entries, Ints | None]:
-        """A row for each element of a list, nulls aside, and the row that each came from if any was a list."""
+        """A row for each element of a list, nulls aside, and, if there are lists, the row of each."""
         entries, parents = self, None
         if summary.lists != "whole" and self.state[0].type.kind == "list":
             elements, parents, positions = _elements(self.state[0])

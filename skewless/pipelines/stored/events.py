@@ -112,7 +112,7 @@ class _Sweep:
 
 
 class _Window:
-    """Finishes the features of one summary and one extent, by category if they have one, within their caps."""
+    """Finishes the features of one summary and extent, by category if they have one, within their caps."""
 
     def __init__(self, summary: Summary, entries: Entries, spans: Spans, queries: Queries) -> None:
         self._categories = Categories(spans, entries.by[0]) if entries.by else None

@@ -24,7 +24,7 @@ class Picks(NamedTuple):
 
 
 def top_rows(spans: Spans, k: int, order: Ints | None = None, skip: int = 0) -> Picks:
-    """The first `k` picks, less the first `skip`. `order` has all rows, worst first; by default oldest first."""
+    """The first `k` picks, less the first `skip`. `order` has the rows worst first: by default, oldest."""
     counts = np.minimum(spans.counts, k)
     offsets = offsets_of(np.maximum(counts - skip, 0) if skip else counts)
     ranks = NO_INTS

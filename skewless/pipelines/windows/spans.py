@@ -118,7 +118,7 @@ def _supersede(changes: Ints, ends: Ints, codes: Ints, newest: OutInts, gone_at:
 
 @kernel
 def _renumber(order: Ints, codes: Ints, seen_at: Ints, gone_at: Ints) -> tuple[Ints, Ints, Ints, Ints]:
-    """`order` has the rows by code and then by `seen_at`. Queries that none of a code's rows cover drop out."""
+    """`order` has the rows by code, then by `seen_at`. Queries that no row of a code covers drop out."""
     new_seen_at, new_gone_at = np.zeros(len(codes), np.int64), np.zeros(len(codes), np.int64)
     code = -1
     covered = shift = pairs = 0

@@ -7,7 +7,7 @@ from skewless.pipelines.windows.spans import Spans
 
 
 def most_frequent(spans: Spans, ranks: Ints, weights: Ints, offsets: Ints) -> Ints:
-    """For each query, as many ranks as `offsets` has room for: the heaviest first, and of equals the least."""
+    """For each query, as many ranks as `offsets` has room for: heaviest first, and of equals the least."""
     picked = np.empty(offsets[-1], np.int64)
     _most_frequent(*spans.changes, ranks, weights, _leaves(ranks), offsets, picked)
     return picked

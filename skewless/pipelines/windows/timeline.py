@@ -89,7 +89,7 @@ class Timeline:
         return (self.time_ms + lag_ms <= now_ms) & (self.arrival_ms <= now_ms)
 
     def seen_at(self, queries: Queries, lag_ms: int) -> Ints:
-        """For each row, the first query of its key to see it. The lag is 1 for events and 0 for table rows."""
+        """For each row, the first query of its key to see it, which is at least `lag_ms` after its time."""
         if self.arrival_ms is self.time_ms:
             first = self._first_query(self.time_ms, queries, queries.time_ms, 1, lag_ms)
         else:
