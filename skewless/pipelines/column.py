@@ -157,6 +157,11 @@ def all_true(length: int) -> Bools:
     return flags
 
 
+def end_to_end(arrays: Sequence[Any], dtype: type) -> NDArray[Any]:
+    """The arrays' bytes as one array. On many short ones this is twice as fast as `np.concatenate`."""
+    return np.frombuffer(b"".join(arrays), dtype)
+
+
 def offsets_of(lengths: Ints) -> Ints:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.add.accumulate(lengths, out=offsets[1:])

@@ -5,10 +5,20 @@ from collections.abc import Mapping
 from skewless.pipelines.column import Column
 from skewless.pipelines.hashing import hash_text
 from skewless.pipelines.kernel import Ints
-from skewless.pipelines.packing import pack
+from skewless.pipelines.packing import Packer
 from skewless.pipelines.specs import Scene
 
 
+class Digester:
+    """A row's digest is XXH64 of the scene's features, packed in the order of their names."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._names = sorted(scene.features)
+        self._packer = Packer([scene.features[name] for name in self._names])
+
+    def digests(self, columns: Mapping[str, Column], rows: Ints | None = None) -> Ints:
+        return hash_text(self._packer.pack([columns[name] for name in self._names], rows))
+
+
 def row_digests(scene: Scene, columns: Mapping[str, Column], rows: Ints | None = None) -> Ints:
-    """XXH64 of each packed row of the scene's features, taken in the order of their names."""
-    return hash_text(pack([columns[name] for name in sorted(scene.features)], rows))
+    return Digester(scene).digests(columns, rows)

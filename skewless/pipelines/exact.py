@@ -122,9 +122,12 @@ def _from_words(words: Ints, are_floats: bool, data: OutBytes) -> None:
             exponent = max(biased, 1) - 1075 if size else 0
         position = exponent // _BITS
         shift = exponent - position * _BITS
-        upper = np.int64(size >> np.uint64(_BITS - shift))
+        lower, upper = (
+            int(np.int64(size << np.uint64(shift))),
+            int(np.int64(size >> np.uint64(_BITS - shift))),
+        )
         store_u32(data, 16 * row, position)
-        store_u32(data, 16 * row + 4, sign * (np.int64(size << np.uint64(shift)) & _MASK))
+        store_u32(data, 16 * row + 4, sign * (lower & _MASK))
         store_u32(data, 16 * row + 8, sign * (upper & _MASK))
         store_u32(data, 16 * row + 12, sign * (upper >> _BITS))
 

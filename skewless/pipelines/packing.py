@@ -13,13 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from skewless.errors import StateError
-from skewless.pipelines.column import NO_BYTES, NO_INTS, Column, all_true, offsets_of
+from skewless.pipelines.column import NO_INTS, Column, all_true, end_to_end, offsets_of
 from skewless.pipelines.datatypes import BYTES, DataType
 from skewless.pipelines.kernel import BoolMatrix, Bools, Bytes, IntMatrix, Ints, OutInts, inline, kernel
 from skewless.pipelines.machine import copy_bytes, load_u32, load_word, store_u32, store_word
 
 _FIXED, _TEXT, _NESTED = range(3)
-_NO_FLAGS = np.empty(0, np.bool_)
 
 
 class _Shape(NamedTuple):
@@ -54,9 +53,9 @@ class Packer:
             shape.kinds,
             shape.parents,
             np.fromiter(map(len, flags), np.int64, len(flags)),
-            _end_to_end(flags, _NO_FLAGS),
-            _end_to_end(words, NO_INTS),
-            _end_to_end(texts, NO_BYTES),
+            end_to_end(flags, np.bool_),
+            end_to_end(words, np.int64),
+            end_to_end(texts, np.uint8),
             rows,
             self._prefix,
         )
@@ -135,11 +134,6 @@ def _blocks(column: Column) -> Iterator[Column]:
         yield column
     for child in column.children:
         yield from _blocks(child)
-
-
-def _end_to_end(arrays: list[np.ndarray], empty: np.ndarray) -> np.ndarray:
-    # Joining buffers is twice as fast as np.concatenate on many short arrays, and ignores their types.
-    return np.frombuffer(b"".join(arrays), empty.dtype) if arrays else empty
 
 
 class _Blocks:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skewless.pipelines.column import Column
+from skewless.pipelines.column import Column, end_to_end
 from skewless.pipelines.datatypes import BOOL, FLOAT64, INT64
 from skewless.pipelines.expressions import Ref
 from skewless.pipelines.kernel import Bools, Ints, OutFloat32Matrix, kernel
@@ -41,10 +41,10 @@ class TensorLayout:
 
     def dense(self, columns: Mapping[str, Column], length: int) -> NDArray[np.float32]:
         flags = [columns[name].valid for name in self.dense_names]
-        words = np.frombuffer(b"".join([columns[name].values for name in self.dense_names]), np.int64)
+        words = end_to_end([columns[name].values for name in self.dense_names], np.int64)
         sizes = np.fromiter(map(len, flags), np.int64, len(flags))
         matrix = np.empty((length, len(flags)), np.float32)
-        _fill_dense(words, np.frombuffer(b"".join(flags), np.bool_), sizes, self._are_floats, matrix)
+        _fill_dense(words, end_to_end(flags, np.bool_), sizes, self._are_floats, matrix)
         return matrix
 
     def sparse(self, columns: Mapping[str, Column], length: int) -> Ints:

@@ -12,7 +12,7 @@ import numpy as np
 
 from skewless.pipelines.column import Column, all_true, offsets_of
 from skewless.pipelines.datatypes import BYTES, STRING, DataType
-from skewless.pipelines.digest import row_digests
+from skewless.pipelines.digest import Digester
 from skewless.pipelines.hashing import uniform_share
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.packing import Packer
@@ -47,7 +47,7 @@ class _Rows:
         if not self._types:
             return {}
         # Each entry's offsets start again from 0, and no packed row is empty.
-        steps = np.diff(np.frombuffer(offsets, np.int64))
+        steps: Ints = np.diff(np.frombuffer(offsets, np.int64))
         return dict(zip(self._types, self._packer.unpack(_text(BYTES, data, steps[steps > 0])), strict=True))
 
 
@@ -57,6 +57,7 @@ class Collector:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         self._served = {**scene.logged_per_winner, **scene.features}
+        self._digester = Digester(scene)
         self._win_values = _Rows(scene.win)
         self._rows = {Kind.WINS: _Rows(scene.logged_per_winner)} | {
             kind: _Rows(logged_types(scene, kind)) for kind in (Kind.REQUESTS, Kind.AUDITS, Kind.CANDIDATES)
@@ -84,7 +85,7 @@ class Collector:
         id = request_id.encode()
         complete = columns.keys() >= self._served.keys()
         if complete:
-            digests = row_digests(self._scene, columns, winners)
+            digests = self._digester.digests(columns, winners)
         else:
             digests, columns = np.zeros_like(winners), _or_null(columns, self._served)
         entry = (

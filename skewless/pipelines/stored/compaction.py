@@ -43,7 +43,7 @@ def _merged(summary: Summary, entries: Entries, steps: list[Ints]) -> tuple[Ints
     starts_set = np.zeros(len(keys), np.bool_)
     for marks in (keys, *steps):
         starts_set[1:] |= marks[1:] != marks[:-1]
-    codes = np.cumsum(starts_set)
+    codes = np.cumsum(starts_set, dtype=np.int64)
     sets = Spans.of_sets(codes, int(codes[-1]) + 1 if len(codes) else 0)
     rows, state = summary.family.merge(entries.state, _per_category(sets, entries.by))
     if len(rows) <= summary.cap:

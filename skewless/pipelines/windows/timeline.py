@@ -77,7 +77,7 @@ class Timeline:
         tied = np.flatnonzero(continues[:-1] | continues[1:])
         if not len(tied):
             return None
-        runs = np.cumsum(~continues[tied])
+        runs = np.cumsum(~continues[tied], dtype=np.int64)
         order = np.arange(len(self))
         order[tied] = tied[
             sort_order([Column.ints(runs), Column.ints(self.arrival_ms[tied]), *columns_of(tied)])
