@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -10,6 +11,7 @@ import numpy as np
 from skewless.offline.point_in_time import Computed, features_at
 from skewless.offline.state_reader import SceneLogs, StateReader
 from skewless.pipelines.column import Column
+from skewless.pipelines.datatypes import DataType
 from skewless.pipelines.digest import row_digests
 from skewless.pipelines.joins.wins import distinct_wins, requests_of
 from skewless.pipelines.kernel import Bools, Ints
@@ -42,6 +44,11 @@ class LoggedWins:
 
     def take(self, rows: Ints) -> LoggedWins:
         return replace(self, win_rows=self.win_rows[rows], request_rows=self.request_rows[rows])
+
+    def has(self, name: str, type: DataType) -> bool:
+        """Whether the plan that served had this request, candidate or win column."""
+        scene = self.logs.scene
+        return {**scene.columns, **scene.win}.get(name) == type
 
     def column(self, name: str) -> Column:
         """A column that was logged with the request or with the win."""
@@ -99,7 +106,8 @@ def rebuild(reader: StateReader, wins: LoggedWins) -> Winners:
     scene = wins.logs.scene
     logged = {name: wins.column(name) for name in (*scene.logged_per_request, *scene.logged_per_winner)}
     time_ms, pin, digest = wins.time_ms, wins.pin, wins.digest
-    computed = features_at(scene, logged, time_ms, reader.archived, pins=pin)
+    archived = functools.partial(reader.archived, through=int(pin.max(initial=0)))
+    computed = features_at(scene, logged, time_ms, archived, pins=pin)
     columns = {**logged, **computed.columns, **{name: wins.column(name) for name in scene.win}}
     verified = digest.valid & (digest.values == row_digests(scene, columns, np.arange(len(wins))))
     index = wins.logs.wins.index[wins.win_rows]

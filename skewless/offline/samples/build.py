@@ -14,9 +14,8 @@ import pyarrow as pa
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.plan import Plan
 from skewless.offline.history import History
-from skewless.offline.samples.diagnosis import time_text
 from skewless.offline.samples.impression_log import ImpressionLog
-from skewless.offline.samples.labelling import Labelling
+from skewless.offline.samples.labelling import Labelling, time_text
 from skewless.offline.samples.logged import LoggedRequests
 from skewless.offline.samples.requests import Requests
 from skewless.offline.samples.unlogged import UnloggedRequests
@@ -91,7 +90,7 @@ def _selected(scene: Scene, labels: Sequence[str] | None) -> list[str]:
 
 
 class _Run:
-    """`shown` are the joined impressions in order of identity, and `kept` the places of samples among them."""
+    """Labels are settled among all joined impressions; only those that are kept get their features."""
 
     def __init__(
         self,
@@ -173,7 +172,7 @@ class _Run:
         if features.missing:
             yield f"null for samples whose logs do not hold them: {', '.join(features.missing)}"
         if features.plans and (unverified := np.count_nonzero(~features.verified)):
-            yield f"{unverified:,} of {len(self._rows):,} samples are not verified; run `skewless check` to see why"
+            yield f"{unverified:,} of {len(self._rows):,} samples do not verify against what was served"
 
     def _column(self, name: str, rows: Ints) -> Column:
         if name in self._scene.columns or name in self._scene.win:

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from skewless.offline.history import History
-from skewless.offline.samples.diagnosis import Side, time_text, why_nothing_meets
 from skewless.offline.samples.impression_log import ImpressionLog, with_text_request_id
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import TIMESTAMP
 from skewless.pipelines.expressions import names_in
 from skewless.pipelines.joins.labels import Outcome, column_label, event_label, match_columns
 from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.misses import why_nothing_matched
 from skewless.pipelines.specs import Label, Scene
 
 
@@ -53,8 +53,8 @@ class Labelling:
             if cut := np.count_nonzero(is_closed & start.valid & (start.values + label.within_ms > end_ms)):
                 yield (
                     f"label {name!r}: source {label.source.name!r} ends at {time_text(end_ms)}, before the "
-                    f"windows of {cut:,} impressions that count as closed by now; if the log is cut off there, "
-                    "pass that time as --until"
+                    f"windows of {cut:,} impressions that count as closed by now; if the log is cut off "
+                    "there, pass that time as --until"
                 )
 
     def _keys(self, label: Label) -> dict[str, Column]:
@@ -68,10 +68,15 @@ class Labelling:
         started = np.flatnonzero(outcome.start.valid)
         if not len(started):
             return f"it runs after {label.after!r}, which never happened"
-        keys = {name: column.take(started) for name, column in self._keys(label).items()}
-        return why_nothing_meets(
-            Side("the impressions", keys, outcome.start.values[started]),
-            Side(
-                f"source {label.source.name!r}", {name: events.columns[name] for name in keys}, events.time_ms
-            ),
+        keys = self._keys(label)
+        return why_nothing_matched(
+            label.source.name,
+            [events.columns[name] for name in keys],
+            events.time_ms,
+            [column.take(started) for column in keys.values()],
+            outcome.start.values[started],
         )
+
+
+def time_text(time_ms: int) -> str:
+    return f"{np.datetime64(time_ms, 'ms')}Z"

@@ -1,26 +1,24 @@
 """Impressions joined to the stage logs of every plan that served the scene."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from skewless.offline.history import History
-from skewless.offline.point_in_time import features_at
-from skewless.offline.samples.diagnosis import Side, holds_something, why_nothing_meets
 from skewless.offline.samples.impression_log import ImpressionLog
-from skewless.offline.samples.meanings import unchanged
 from skewless.offline.samples.requests import Features
+from skewless.offline.samples.served import served_features
 from skewless.offline.state_reader import StateReader
-from skewless.offline.winners import LoggedWins, rebuild
+from skewless.offline.winners import LoggedWins
 from skewless.pipelines.column import NO_INTS, Column, offsets_of
 from skewless.pipelines.datatypes import BOOL, STRING, DataType
-from skewless.pipelines.joins.books import Fate
 from skewless.pipelines.joins.impressions import join_wins
 from skewless.pipelines.joins.labels import REQUEST_ID
 from skewless.pipelines.kernel import Ints
-from skewless.pipelines.ordering import sort_order
-from skewless.pipelines.specs import GroupRead, Scene
+from skewless.pipelines.misses import why_nothing_matched
+from skewless.pipelines.ordering import stable_order
+from skewless.pipelines.specs import Scene
 
 
 class LoggedRequests:
@@ -34,24 +32,18 @@ class LoggedRequests:
         self._served = [LoggedWins.of(logs) for logs in by_plan]
         self._starts = offsets_of(np.array([len(wins) for wins in self._served], np.int64))
 
-        won = {REQUEST_ID: _end_to_end([wins.request_id for wins in self._served], STRING)}
-        for name, type in key.items():
-            won[name] = _end_to_end([_logged_or_null(wins, name, type) for wins in self._served], type)
-        request_ms = np.concatenate([NO_INTS, *(wins.time_ms for wins in self._served)])
-        pins = np.concatenate([NO_INTS, *(wins.pin for wins in self._served)])
-        # Of calls in one millisecond, the one that saw more commits is the later.
-        order = sort_order([Column.ints(pins)])
-        identity = {name: log.rows.columns[name] for name in won}
-        ordered = [column.take(order) for column in won.values()]
-        wins, self.fates = join_wins(
-            log.spec, [*identity.values()], log.rows.time_ms, ordered, request_ms[order]
-        )
+        won, request_ms, order = self._win_keys(key)
+        identity = [log.rows.columns[name] for name in (REQUEST_ID, *key)]
+        ordered = [column.take(order) for column in won]
+        wins, self.fates = join_wins(log.spec, identity, log.rows.time_ms, ordered, request_ms[order])
         self._wins = np.append(order, -1)[wins]
         self.request_ms = np.append(request_ms, 0)[self._wins]
-        self._warnings = self._join_warnings(
-            Side(f"source {log.spec.source.name!r}", identity, log.rows.time_ms),
-            Side(f"the log of wins in {reader.path}", won, request_ms),
-        )
+        self._warnings = self._loss_warnings()
+        if not len(request_ms):
+            self._warnings.append(f"{reader.path} holds no wins of scene {scene.name!r} to join")
+        elif len(wins) and (wins < 0).all():
+            cause = why_nothing_matched(log.spec.source.name, identity, log.rows.time_ms, won, request_ms)
+            self._warnings.append(f"no impression joined a win: {cause}")
 
     def column(self, name: str, rows: Ints) -> Column:
         type = {**self._scene.columns, **self._scene.win}[name]
@@ -61,7 +53,10 @@ class LoggedRequests:
     def features(self, rows: Ints, shown: Ints) -> Features:
         scene = self._scene
         by_plan, restore = self._by_plan(rows)
-        parts = [self._features(wins, part) for wins, part in by_plan]
+        parts = [
+            served_features(scene, wins, self._log, part, self._reader, self._history)
+            for wins, part in by_plan
+        ]
         sizes = [len(part) for _, part in by_plan]
         hit_rates = {
             group: float(np.average([part.hit_rates[group] for part in parts], weights=sizes))
@@ -83,6 +78,16 @@ class LoggedRequests:
             wins=self._win_counts(),
         )
 
+    def _win_keys(self, key: Mapping[str, DataType]) -> tuple[list[Column], Ints, Ints]:
+        """Each win's identity and request time, and the order of wins that share a millisecond."""
+        served = self._served
+        identity = [_end_to_end([wins.request_id for wins in served], STRING)]
+        for name, type in key.items():
+            identity.append(_end_to_end([_logged_or_null(wins, name, type) for wins in served], type))
+        request_ms = np.concatenate([NO_INTS, *(wins.time_ms for wins in served)])
+        pins = np.concatenate([NO_INTS, *(wins.pin for wins in served)])
+        return identity, request_ms, stable_order(pins)
+
     def _by_plan(self, rows: Ints) -> tuple[list[tuple[LoggedWins, Ints]], Ints]:
         """Each plan's share of `rows` with their wins, and the order that puts the shares back together."""
         numbers = self._wins[rows]
@@ -97,68 +102,15 @@ class LoggedRequests:
 
     def _column(self, wins: LoggedWins, name: str, type: DataType, rows: Ints) -> Column:
         """As served. For a column that the plan of the time lacked, the impression's own is the next best."""
-        return wins.column(name) if _was_logged(wins, name, type) else self._log.column(name, type, rows)
-
-    def _features(self, wins: LoggedWins, rows: Ints) -> Features:
-        """Verified under the plan that served them; whatever it lacked is then computed from history."""
-        scene = self._scene
-        winners = rebuild(self._reader, wins)
-        known = {name: winners.columns[old] for name, old in unchanged(scene, wins.logs.scene).items()}
-        missing = [
-            name
-            for name, type in {**scene.columns, **scene.win}.items()
-            if not _was_logged(wins, name, type) and not self._log.has(name, type)
-        ]
-        known |= {
-            name: self._log.column(name, type, rows)
-            for name, type in scene.columns.items()
-            if name not in known
-        }
-        # The losers are gone, so nothing new can be computed across a request's candidates.
-        across = [name for name in scene.across if name not in known]
-        known |= {name: Column.nulls(scene.derived[name].type, len(rows)) for name in across}
-        added = features_at(scene, known, winners.time_ms, self._history.rows)
-
-        columns = {**known, **added.columns}
-        hit_rates = {**winners.computed.hit_rates, **added.hit_rates}
-        warnings = [*winners.computed.warnings, *added.warnings]
-        for read in scene.reads:
-            if read.group.name not in hit_rates:
-                hits = np.logical_or.reduce([holds_something(columns[name]) for name in read.features])
-                hit_rates[read.group.name] = float(hits.mean())
-                if not hits.any():
-                    warnings.append(
-                        self._served_nothing(read, [columns[name] for name in read.group.bindings], wins)
-                    )
-        return Features(
-            columns,
-            winners.verified,
-            {read.group.name: hit_rates[read.group.name] for read in scene.reads},
-            Counter(winners.computed.capped) + Counter(added.capped),
-            warnings,
-            backfilled=[name for name in scene.features if name not in known],
-            missing=[*missing, *across],
-        )
-
-    def _served_nothing(self, read: GroupRead, keys: Sequence[Column], wins: LoggedWins) -> str:
-        group = read.group
-        rows = self._reader.archived(group.source)
-        stored = {name: rows.columns[name] for name in group.key}
-        cause = why_nothing_meets(
-            Side("the requests", dict(zip(group.bindings, keys, strict=True)), wins.time_ms),
-            Side(f"what was ingested of source {group.source.name!r}", stored, rows.time_ms),
-        )
-        return f"group {group.name!r} was served empty for every sample: {cause}"
+        return wins.column(name) if wins.has(name, type) else self._log.column(name, type, rows)
 
     def _win_counts(self) -> dict[str, int]:
         lost = sum(wins.lost for wins in self._served)
         gone = sum(int(np.count_nonzero(~wins.digest.valid)) for wins in self._served)
         return {"logged": int(self._starts[-1]) + lost, "request_lost": lost, "values_gone": gone}
 
-    def _join_warnings(self, impressions: Side, wins: Side) -> list[str]:
+    def _loss_warnings(self) -> list[str]:
         counts, warnings = self._win_counts(), []
-        if len(self.fates) and not (self.fates == Fate.SAMPLE).any():
-            warnings.append(f"no impression joined a win: {why_nothing_meets(impressions, wins)}")
         if counts["request_lost"]:
             warnings.append(
                 f"{counts['request_lost']:,} of {counts['logged']:,} wins have no request record, so their "
@@ -172,13 +124,8 @@ class LoggedRequests:
         return warnings
 
 
-def _was_logged(wins: LoggedWins, name: str, type: DataType) -> bool:
-    served = wins.logs.scene
-    return {**served.columns, **served.win}.get(name) == type
-
-
 def _logged_or_null(wins: LoggedWins, name: str, type: DataType) -> Column:
-    return wins.column(name) if _was_logged(wins, name, type) else Column.nulls(type, len(wins))
+    return wins.column(name) if wins.has(name, type) else Column.nulls(type, len(wins))
 
 
 def _end_to_end(parts: Sequence[Column], type: DataType) -> Column:

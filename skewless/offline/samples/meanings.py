@@ -1,12 +1,12 @@
 """Which values that an older plan served still mean the same under the present one."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 
-from skewless.pipelines.expressions import Call, Expr, Ref
+from skewless.pipelines.expressions import Call, Expr, Ref, names_in
 from skewless.pipelines.fingerprints import fingerprint
-from skewless.pipelines.specs import Scene
-from skewless.pipelines.stored import state_fingerprint
+from skewless.pipelines.specs import Aggregation, Lookup, Scene, Source
 
 
 def unchanged(scene: Scene, served: Scene) -> dict[str, str]:
@@ -28,8 +28,8 @@ def _meanings(scene: Scene) -> dict[str, str]:
             return fingerprint(name, scene.columns.get(name))
         group = reads[name].group
         feature = group.features[name]
-        alone = replace(group, features={"": feature})
-        return fingerprint(state_fingerprint(alone), feature, group.ttl_ms, [*map(of_name, group.bindings)])
+        source = _narrowed(group.source, [*group.key, *_columns_read(feature)])
+        return fingerprint(source, group.key, feature, group.ttl_ms, [*map(of_name, group.bindings)])
 
     def of_expr(expr: Expr) -> str:
         if isinstance(expr, Ref):
@@ -39,3 +39,24 @@ def _meanings(scene: Scene) -> dict[str, str]:
         return fingerprint(expr)
 
     return {name: of_name(name) for name in (*scene.columns, *reads, *scene.derived)}
+
+
+def _columns_read(feature: Aggregation | Lookup) -> list[str]:
+    if isinstance(feature, Lookup):
+        return [feature.column]
+    return names_in(feature.of, feature.where, feature.by, *feature.aligned)
+
+
+def _narrowed(source: Source, names: Sequence[str]) -> Source:
+    """Just what of the source decides those columns, so that declaring another changes no meaning."""
+    times = [time.column for time in (source.time, source.arrival) if time is not None]
+    used = {*names, *times, *source.id, *names_in(source.where, source.deleted)}
+    for name, column in reversed(list(source.columns.items())):
+        if name in used:
+            used.update(names_in(column.expr))
+    return replace(
+        source,
+        columns={name: column for name, column in source.columns.items() if name in used},
+        fields={name: field for name, field in source.fields.items() if name in used},
+        members=tuple(_narrowed(member, names) for member in source.members),
+    )

@@ -1,0 +1,78 @@
+"""The present plan's features for wins that one plan served, which may be an older one."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from skewless.offline.history import History
+from skewless.offline.point_in_time import features_at
+from skewless.offline.samples.impression_log import ImpressionLog
+from skewless.offline.samples.meanings import unchanged
+from skewless.offline.samples.requests import Features
+from skewless.offline.state_reader import StateReader
+from skewless.offline.winners import LoggedWins, rebuild
+from skewless.pipelines.column import Column, owner_rows
+from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.misses import why_nothing_matched
+from skewless.pipelines.specs import GroupRead, Scene
+from skewless.pipelines.stored.keys import key_columns
+
+
+def served_features(
+    scene: Scene, wins: LoggedWins, log: ImpressionLog, rows: Ints, reader: StateReader, history: History
+) -> Features:
+    """`rows` are the impressions of `wins`. What their plan lacked is computed from history."""
+    winners = rebuild(reader, wins)
+    known = {name: winners.columns[old] for name, old in unchanged(scene, wins.logs.scene).items()}
+    for name, type in scene.columns.items():
+        if name not in known:
+            known[name] = log.column(name, type, rows)
+    # The losers are gone, so nothing new can be computed across a request's candidates.
+    across = [name for name in scene.across if name not in known]
+    known |= {name: Column.nulls(scene.derived[name].type, len(rows)) for name in across}
+    added = features_at(scene, known, winners.time_ms, history.rows)
+
+    columns = {**known, **added.columns}
+    hit_rates = {**winners.computed.hit_rates, **added.hit_rates}
+    warnings = [*winners.computed.warnings, *added.warnings]
+    for read in scene.reads:
+        if read.group.name not in hit_rates:
+            hit_rates[read.group.name] = float(_logged_hits(read, columns).mean())
+            if not hit_rates[read.group.name]:
+                warnings.append(_served_empty(read, columns, winners.time_ms, reader))
+    wanted = {**scene.columns, **scene.win}.items()
+    unrecorded = [name for name, type in wanted if not wins.has(name, type) and not log.has(name, type)]
+    return Features(
+        columns,
+        winners.verified,
+        {read.group.name: hit_rates[read.group.name] for read in scene.reads},
+        {**winners.computed.capped, **added.capped},
+        warnings,
+        backfilled=[name for name in scene.features if name not in known],
+        missing=[*unrecorded, *across],
+    )
+
+
+def _logged_hits(read: GroupRead, columns: Mapping[str, Column]) -> Bools:
+    """The logs hold values and not hits, so a hit is any value that a key with no rows would not give."""
+    zero_is_empty = read.group.source.kind == "events"
+    return np.logical_or.reduce([_holds_something(columns[name], zero_is_empty) for name in read.features])
+
+
+def _holds_something(values: Column, zero_is_empty: bool) -> Bools:
+    if values.children:
+        filled = owner_rows(values.offsets)[_holds_something(values.children[-1], zero_is_empty)]
+        return np.bincount(filled, minlength=len(values)) > 0
+    return values.valid & (values.values != 0) if zero_is_empty and values.type.is_fixed else values.valid
+
+
+def _served_empty(read: GroupRead, columns: Mapping[str, Column], time_ms: Ints, reader: StateReader) -> str:
+    group, rows = read.group, reader.archived(read.group.source)
+    bound = key_columns(group.bindings, columns, len(time_ms))
+    if read.list_binding is not None:
+        owners = owner_rows(columns[read.list_binding].offsets)
+        bound = [key.children[0] if key.children else key.take(owners) for key in bound]
+    cause = why_nothing_matched(
+        group.source.name, key_columns(group.key, rows.columns, len(rows)), rows.time_ms, bound, time_ms
+    )
+    return f"group {group.name!r} has a hit rate of 0 as served; in what was ingested, {cause}"
