@@ -13,7 +13,7 @@ from skewless.offline.history import History
 from skewless.pipelines.arrow import from_arrow, to_arrow
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import INT64, STRING, DataType
-from skewless.pipelines.dedupe import deduplicated
+from skewless.pipelines.dedupe import counted_rows
 from skewless.pipelines.joins.labels import REQUEST_ID
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.source_rows import SourceRows
@@ -78,5 +78,5 @@ def with_text_request_id(rows: SourceRows) -> SourceRows:
 
 def _repeats(leaf: Source, rows: SourceRows) -> Bools:
     is_repeat = np.ones(len(rows), np.bool_)
-    is_repeat[deduplicated(leaf, replace(rows, commit=np.arange(len(rows)))).commit] = False
+    is_repeat[counted_rows(leaf, rows)] = False
     return is_repeat

@@ -114,7 +114,7 @@ class LoggedRequests:
         if counts["request_lost"]:
             warnings.append(
                 f"{counts['request_lost']:,} of {counts['logged']:,} wins have no request record, so their "
-                "impressions count as no_win; look for dropped or failed log writes in the server's statistics"
+                "impressions count as no_win; the server's statistics show dropped and failed log writes"
             )
         if counts["values_gone"]:
             warnings.append(

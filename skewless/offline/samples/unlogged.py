@@ -1,13 +1,16 @@
 """The first day: with no stage logs, the impression log itself says what was requested."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from skewless.offline.history import History
 from skewless.offline.point_in_time import features_at
 from skewless.offline.samples.impression_log import ImpressionLog
 from skewless.offline.samples.requests import Features
+from skewless.pipelines.calls import call_codes
 from skewless.pipelines.column import Column
-from skewless.pipelines.grouping import group_codes
+from skewless.pipelines.datatypes import TIMESTAMP
 from skewless.pipelines.joins.impressions import timing_fates
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.specs import Scene
@@ -19,10 +22,9 @@ class UnloggedRequests:
     def __init__(self, scene: Scene, log: ImpressionLog, history: History) -> None:
         log.require(scene.columns, "without a state, request and candidate columns come from the impressions")
         self._scene, self._log, self._history = scene, log, history
-        self.request_ms = log.rows.time_ms
-        if log.spec.request_time is not None:
-            stated = log.rows.columns[log.spec.request_time]
-            self.request_ms = np.where(stated.valid, stated.values, log.rows.time_ms)
+        name = log.spec.request_time
+        self._stated = Column.nulls(TIMESTAMP, len(log.rows)) if name is None else log.rows.columns[name]
+        self.request_ms = np.where(self._stated.valid, self._stated.values, log.rows.time_ms)
         self.fates = timing_fates(log.spec, log.rows.time_ms, self.request_ms)
 
     def column(self, name: str, rows: Ints) -> Column:
@@ -34,13 +36,9 @@ class UnloggedRequests:
         peers = (
             np.concatenate([rows, np.setdiff1d(shown, rows, assume_unique=True)]) if scene.across else rows
         )
-        computed = features_at(
-            scene,
-            {name: self.column(name, peers) for name in scene.columns},
-            self.request_ms[peers],
-            self._history.rows,
-            requests=self._request_codes(peers) if scene.across else None,
-        )
+        columns = {name: self.column(name, peers) for name in scene.columns}
+        calls = self._calls(peers, columns) if scene.across else None
+        computed = features_at(scene, columns, self.request_ms[peers], self._history.rows, requests=calls)
         return Features(
             {name: computed.columns[name].slice(0, len(rows)) for name in scene.features},
             np.zeros(len(rows), np.bool_),
@@ -51,7 +49,7 @@ class UnloggedRequests:
             missing=[name for name, type in scene.win.items() if not self._log.has(name, type)],
         )
 
-    def _request_codes(self, rows: Ints) -> Ints:
-        """A row with no request id is a request of its own."""
-        codes, count = group_codes([self._log.request_id.take(rows)])
-        return np.where(codes < 0, count + np.cumsum(codes < 0) - 1, codes)
+    def _calls(self, rows: Ints, columns: Mapping[str, Column]) -> Ints:
+        """Only a stated time tells calls apart: one request's candidates may be shown at different times."""
+        stated_ms = np.where(self._stated.valid, self._stated.values, 0)
+        return call_codes(self._scene, self._log.request_id.take(rows), stated_ms[rows], columns)[0]

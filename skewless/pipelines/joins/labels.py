@@ -75,13 +75,15 @@ def event_label(label: Label, keys: Mapping[str, Column], start: Column, events:
     np.minimum.at(first_ms, owners, time_ms)
     happened = first_ms != _NEVER
     if label.agg is None:
-        values = Column.bools(happened).retyped(label.type)
+        values = Column.bools(happened)
     else:
         columns = {name: events.columns[name].take(matched) for name in names_in(label.of)}
         amounts = None if label.of is None else evaluate(label.of, columns, len(matched))
         values = aggregate_by_code(label.agg, amounts, time_ms, owners, count)
     first = Column.ints(np.where(happened, first_ms, 0), happened, TIMESTAMP)
-    return Outcome(values.null_unless(start.valid), start, first, len(events), len(matched))
+    return Outcome(
+        values.retyped(label.type).null_unless(start.valid), start, first, len(events), len(matched)
+    )
 
 
 def column_label(label: Label, columns: Mapping[str, Column], start: Column) -> Outcome:
@@ -92,5 +94,4 @@ def column_label(label: Label, columns: Mapping[str, Column], start: Column) -> 
 
 
 def is_positive(values: Column) -> Bools:
-    """Where a label is true, above zero, or text or a list that is not empty."""
-    return values.valid & ((values.values if values.type.is_fixed else values.lengths) > 0)
+    return values.valid & (values.values > 0)
