@@ -5,12 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["bool", "int64", "float64", "timestamp", "string", "list", "map", "bytes", "struct"]
+Kind = Literal["bool", "int64", "float64", "timestamp", "string", "list", "map", "bytes", "struct", "null"]
 
 
 @dataclass(frozen=True)
 class DataType:
-    """`bytes` and `struct` serve the engine's own state; definitions cannot name them."""
+    """Definitions cannot name the last three kinds.
+
+    `bytes` and `struct` serve the engine's own state. `null` is the type of `None` until its use settles one.
+    """
 
     kind: Kind
     children: tuple[DataType, ...] = ()
@@ -29,6 +32,10 @@ class DataType:
         """The type of a list's elements, or of a map's values."""
         return self.children[-1]
 
+    @property
+    def is_settled(self) -> bool:
+        return self.kind != "null" and all(child.is_settled for child in self.children)
+
     def __str__(self) -> str:
         return f"{self.kind}<{', '.join(map(str, self.children))}>" if self.children else self.kind
 
@@ -39,9 +46,13 @@ FLOAT64 = DataType("float64")
 TIMESTAMP = DataType("timestamp")
 STRING = DataType("string")
 BYTES = DataType("bytes")
+NULL = DataType("null")
 
 SCALAR_TYPES = (BOOL, INT64, FLOAT64, TIMESTAMP, STRING)
 KEY_TYPES = (BOOL, INT64, TIMESTAMP, STRING)
+
+INT64_MIN = -(2**63)
+INT64_MAX = 2**63 - 1
 
 
 def list_of(element: DataType) -> DataType:

@@ -1,0 +1,17 @@
+"""The operators of expressions. Importing a theme registers its operators; `registry` says how to add one."""
+
+from skewless.pipelines.operators import (  # noqa: F401
+    arithmetic,
+    casts,
+    comparisons,
+    ids,
+    lists,
+    logic,
+    maps,
+    maths,
+    searches,
+)
+from skewless.pipelines.operators.calls import call, convert, id_count
+from skewless.pipelines.operators.registry import OPERATORS, looks_across, operator, scalar_operator
+
+__all__ = ["OPERATORS", "call", "convert", "id_count", "looks_across", "operator", "scalar_operator"]

@@ -1,0 +1,133 @@
+"""Chooses an operator's overload for given arguments, and builds the typed call."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from skewless.errors import SignatureError, suggest
+from skewless.pipelines.column import Column
+from skewless.pipelines.datatypes import FLOAT64, INT64, DataType, list_of
+from skewless.pipelines.expressions import Call, Constant, Expr, Ref
+from skewless.pipelines.operators.elementwise import over_elements
+from skewless.pipelines.operators.literals import widened
+from skewless.pipelines.operators.registry import OPERATORS, Overload
+from skewless.pipelines.operators.signatures import Parameter, widening_cost
+
+
+class _Match(NamedTuple):
+    overload: Overload
+    args: list[Expr]
+    types: list[DataType]
+    result: DataType
+    is_lifted: bool
+    cost: int
+
+
+def call(name: str, args: Sequence[Expr], keywords: Mapping[str, Expr] | None = None) -> Expr:
+    """The operator applied to `args`, with defaults and conversions written out. Raises `SignatureError`."""
+    match = _best_match(name, args, keywords or {})
+    converted = tuple(map(convert, match.args, match.types))
+    _prepared(match.overload, converted)
+    return Call(name, converted, match.result)
+
+
+def convert(expr: Expr, type: DataType) -> Expr:
+    """`expr` as a value of a type that it widens to. Raises `SignatureError` for any other."""
+    if expr.type == type:
+        return expr
+    if widening_cost(expr.type, type) is None:
+        raise SignatureError(f"the expression gives {expr.type}, where {type} is needed")
+    if isinstance(expr, Constant):
+        return widened(expr, type)
+    converted = call("float" if _innermost(type) == FLOAT64 else "int", [expr])
+    return convert(converted, type)
+
+
+def implementation(expr: Call) -> tuple[Callable[..., Column], list[Expr]]:
+    """The call as a function of columns, its `const` arguments prepared, and the arguments that it takes."""
+    match = _best_match(expr.operator, expr.args, {})
+    prepared = _prepared(match.overload, expr.args)
+    function = functools.partial(match.overload.run, **prepared) if prepared else match.overload.run
+    if match.is_lifted:
+        function = functools.partial(over_elements, function, match.overload.handles_null)
+    parameters = match.overload.signature.parameters_for(len(expr.args))
+    return function, [
+        arg for arg, parameter in zip(expr.args, parameters, strict=True) if not parameter.is_const
+    ]
+
+
+def id_count(expr: Expr, derived: Mapping[str, Expr]) -> int | None:
+    """How many ids the expression can give, if it is an id feature or another name for one."""
+    for _ in derived:  # Bounded, since a feature may pass on a column of its own name.
+        if not isinstance(expr, Ref) or expr.name not in derived:
+            break
+        expr = derived[expr.name]
+    if not isinstance(expr, Call):
+        return None
+    overload = _best_match(expr.operator, expr.args, {}).overload
+    if overload.id_count is None:
+        return None
+    return overload.id_count(*(constant.value for constant in _constants(overload, expr.args).values()))
+
+
+def _best_match(name: str, args: Sequence[Expr], keywords: Mapping[str, Expr]) -> _Match:
+    """The overload that needs the least conversion; failing all, the same element by element."""
+    if name not in OPERATORS:
+        raise SignatureError(f"unknown function {name!r}{suggest(name, OPERATORS)}")
+    for lift in (False, True):
+        matches = [found for overload in OPERATORS[name] if (found := _match(overload, args, keywords, lift))]
+        if matches:
+            return min(matches, key=lambda match: match.cost)
+    given = [*(str(arg.type) for arg in args), *(f"{key}={arg.type}" for key, arg in keywords.items())]
+    takes = " or ".join(overload.signature.text.split(" -> ")[0] for overload in OPERATORS[name])
+    raise SignatureError(f"{name} cannot take ({', '.join(given)}); it takes {takes}")
+
+
+def _match(
+    overload: Overload, positional: Sequence[Expr], keywords: Mapping[str, Expr], lift: bool
+) -> _Match | None:
+    args = overload.signature.arguments(positional, keywords)
+    if args is None or (lift and not overload.is_elementwise):
+        return None
+    parameters = overload.signature.parameters_for(len(args))
+    lifted = [
+        lift and not p.is_const and a.type.kind == "list" for p, a in zip(parameters, args, strict=True)
+    ]
+    given = [arg.type.element if each else arg.type for arg, each in zip(args, lifted, strict=True)]
+    wanted, result = overload.signature.solve(given)
+    types = [list_of(type) if each else type for type, each in zip(wanted, lifted, strict=True)]
+    costs = [cost for cost in map(_cost, parameters, args, types) if cost is not None]
+    if len(costs) < len(args) or (lift and result.children):
+        return None
+    return _Match(overload, args, types, list_of(result) if lift else result, lift, sum(costs))
+
+
+def _cost(parameter: Parameter, arg: Expr, wanted: DataType) -> int | None:
+    rounds_ints = (_innermost(arg.type), _innermost(wanted)) == (INT64, FLOAT64)
+    if rounds_ints and str(_innermost(parameter.type)) == "E" and not isinstance(arg, Constant):
+        return None
+    return widening_cost(arg.type, wanted)
+
+
+def _innermost(type: DataType) -> DataType:
+    return _innermost(type.element) if type.children else type
+
+
+def _constants(overload: Overload, args: Sequence[Expr]) -> dict[str, Constant]:
+    constants = {}
+    for parameter, arg in zip(overload.signature.parameters, args, strict=False):
+        if parameter.is_const:
+            if not isinstance(arg, Constant) or arg.value is None:
+                raise SignatureError(f"{overload.name}: {parameter.name} must be a literal {arg.type}")
+            constants[parameter.name] = arg
+    return constants
+
+
+def _prepared(overload: Overload, args: Sequence[Expr]) -> dict[str, object]:
+    prepared = {}
+    for name, constant in _constants(overload, args).items():
+        try:
+            prepared[name] = overload.prepare[name](constant) if name in overload.prepare else constant.value
+        except SignatureError as error:
+            raise SignatureError(f"{overload.name}: {name} {error}") from None
+    return prepared

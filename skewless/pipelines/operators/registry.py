@@ -1,0 +1,104 @@
+"""How to add an operator: one decorated function, from which come its type check, manual entry and tests.
+
+Functions registered under one name are that operator's overloads.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from skewless.pipelines.column import Column
+from skewless.pipelines.kernel import Function, inline
+from skewless.pipelines.operators.scalars import over_columns
+from skewless.pipelines.operators.signatures import Signature
+
+
+@dataclass(frozen=True)
+class Overload:
+    """One signature of an operator. `function` is as its author wrote it; `run` takes and gives columns."""
+
+    name: str
+    signature: Signature
+    function: Callable[..., Any]
+    run: Callable[..., Column]
+    examples: Mapping[str, object]
+    prepare: Mapping[str, Callable[[Any], object]]
+    id_count: Callable[..., int] | None = None
+    handles_null: bool = False
+    across: bool = False
+
+    @property
+    def doc(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+    @property
+    def is_elementwise(self) -> bool:
+        """Whether it takes and gives scalars, and so also applies to each element of a list."""
+        operands = [parameter.type for parameter in self.signature.parameters if not parameter.is_const]
+        return not self.across and not any(type.children for type in (*operands, self.signature.result))
+
+
+OPERATORS: dict[str, list[Overload]] = {}
+
+
+def operator(
+    *signatures: str,
+    examples: Mapping[str, object],
+    name: str | None = None,
+    prepare: Mapping[str, Callable[[Any], object]] | None = None,
+    id_count: Callable[..., int] | None = None,
+    handles_null: bool = False,
+    across: bool = False,
+) -> Callable[[Function], Function]:
+    """Register a function of columns. Each has one row or the batch's length, and so has the result.
+
+    - `examples` maps expressions to their values.
+    - A `const` parameter is passed by keyword. One named in `prepare` first goes through that
+      function, once. It gets the `Constant`, raises `SignatureError` for a bad one, and must call no kernel.
+    - `id_count` marks an id feature: it gets the `const` arguments' values and gives how many ids there are.
+    - `handles_null` says that a null input need not give null.
+    - With `across`, a first argument has each row's request, as a column of codes.
+    """
+
+    def register(function: Function) -> Function:
+        called = name or function.__name__.strip("_")
+        for signature in map(Signature.parse, signatures):
+            traits = (prepare or {}, id_count, handles_null, across)
+            _add(Overload(called, signature, function, function, examples, *traits))
+        return function
+
+    return register
+
+
+def scalar_operator(
+    *signatures: str, examples: Mapping[str, object], name: str | None = None
+) -> Callable[[Function], Function]:
+    """Register a function of one to four numbers, compiled into a loop over columns on its first use.
+
+    It may return None for null. It also runs on the meaningless words of null rows, so it must not raise.
+    """
+
+    def register(function: Function) -> Function:
+        called = name or function.__name__.strip("_")
+        for signature in map(Signature.parse, signatures):
+            types = [parameter.type for parameter in signature.parameters]
+            run = over_columns(inline(function), types, signature.result)
+            _add(Overload(called, signature, function, run, examples, {}))
+        return function
+
+    return register
+
+
+def looks_across(operator: str) -> bool:
+    """Whether the operator's result for one candidate depends on the request's other candidates."""
+    return any(overload.across for overload in OPERATORS.get(operator, ()))
+
+
+def _add(overload: Overload) -> None:
+    known = OPERATORS.get(overload.name, [])
+    if not overload.doc or not overload.examples:
+        raise ValueError(f"the operator {overload.name} needs a docstring and an example")
+    if any(other.signature.parameters == overload.signature.parameters for other in known):
+        raise ValueError(f"{overload.name}{overload.signature.text} is already registered")
+    OPERATORS[overload.name] = [*known, overload]
