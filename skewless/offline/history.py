@@ -1,0 +1,87 @@
+"""The past rows of a plan's sources, from their files or from tables given in their place."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike, fspath
+from pathlib import Path
+
+from skewless.errors import InputError
+from skewless.feature_defs.plan import Plan
+from skewless.offline.files import read_batches, write_text
+from skewless.pipelines.dedupe import deduplicated
+from skewless.pipelines.intake import BadRow
+from skewless.pipelines.intake.batch import Batch, batch_of
+from skewless.pipelines.intake.sources import paths_read, whole_source
+from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.specs import Source
+
+QUARANTINE_VERSION = 1
+
+
+class History:
+    """Reads each source once, when it is first needed.
+
+    Bad rows that a source allows are counted in `bad_rows`, and written to the `quarantine` folder.
+    """
+
+    def __init__(
+        self, plan: Plan, tables: Mapping[str, object] | None = None, quarantine: Path | None = None
+    ) -> None:
+        self._plan, self._tables, self._quarantine = plan, dict(tables or {}), quarantine
+        for name in self._tables:
+            if members := plan.source(name).members:
+                listed = ", ".join(member.name for member in members)
+                raise InputError(f"source {name!r} is a union; give the rows of its members: {listed}")
+        self._as_read: dict[str, SourceRows] = {}
+        self._counted: dict[str, SourceRows] = {}
+        self.bad_rows: dict[str, int] = {}
+        self.warnings: list[str] = []
+
+    def read(self, leaf: Source) -> SourceRows:
+        """The good rows in file order, repeats included."""
+        if leaf.name not in self._as_read:
+            intake = whole_source(leaf, self._batches(leaf), self._plan.locations[leaf.name].max_bad_rows)
+            self.warnings += intake.warnings
+            self._set_aside(leaf.name, intake.bad)
+            self._as_read[leaf.name] = intake.rows
+        return self._as_read[leaf.name]
+
+    def rows(self, source: Source) -> SourceRows:
+        """The rows that count: without repeated events, and of all members if it is a union."""
+        if source.name not in self._counted:
+            if source.members:
+                rows = SourceRows.concat(source, [self.rows(member) for member in source.members])
+            else:
+                rows = deduplicated(source, self.read(source))
+            self._counted[source.name] = rows
+        return self._counted[source.name]
+
+    def _batches(self, leaf: Source) -> Iterable[Batch]:
+        location = self._plan.locations[leaf.name]
+        if leaf.name in self._tables:
+            given = self._tables[leaf.name]
+            if not isinstance(given, str | PathLike):
+                batch = batch_of(given)
+                return [replace(batch, origin="the rows given for it", decimal=location.decimal)]
+            location = replace(location, paths=(fspath(given),))
+        if not location.paths:
+            raise InputError(f"source {leaf.name!r} has no `path`, and this job needs its history")
+        return read_batches(location, paths_read(leaf))
+
+    def _set_aside(self, source: str, bad: Sequence[BadRow]) -> None:
+        file = self._quarantine and self._quarantine / f"{source}.jsonl"
+        if not bad:
+            if file and file.is_file():  # An earlier run's, which would now mislead.
+                file.unlink()
+            return
+        self.bad_rows[source] = len(bad)
+        kept = f"; all are in {file}" if file else ""
+        self.warnings.append(f"source {source!r}: bad rows left out: {len(bad):,}, such as {bad[0]}{kept}")
+        if file:
+            write_text("".join(_quarantine_line(source, row) for row in bad), file)
+
+
+def _quarantine_line(source: str, bad: BadRow) -> str:
+    record = {"version": QUARANTINE_VERSION, "source": source, **vars(bad)}
+    return json.dumps(record, ensure_ascii=False, default=str) + "\n"

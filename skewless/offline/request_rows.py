@@ -1,0 +1,124 @@
+"""The rows that a job is asked about: a scene's columns and a time, beside whatever else the user keeps."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike, fspath
+
+import numpy as np
+import pyarrow as pa
+
+from skewless.errors import InputError, suggest
+from skewless.feature_defs.plan import Location
+from skewless.offline.files import read_batches
+from skewless.pipelines.arrow import to_arrow
+from skewless.pipelines.column import Column
+from skewless.pipelines.datatypes import TIMESTAMP, DataType
+from skewless.pipelines.expressions import REQUEST_TIME
+from skewless.pipelines.intake.arguments import REQUEST_TIMES, first_fault, without_settings
+from skewless.pipelines.intake.batch import Batch, batch_of, find_name
+from skewless.pipelines.intake.convert import Spelling, convert
+from skewless.pipelines.intake.faults import faults_at
+from skewless.pipelines.intake.passing import joined_table, refuse_unreadable
+from skewless.pipelines.intake.raw import Raw, plain
+from skewless.pipelines.kernel import Ints
+from skewless.pipelines.specs import Scene
+
+
+@dataclass(frozen=True)
+class RequestRows:
+    """`table` has every given column in its order, the scene's and the time as declared.
+
+    `columns` are the scene's. `locate` says where a row came from, for messages.
+    """
+
+    table: pa.Table
+    columns: Mapping[str, Column]
+    time_ms: Ints
+    locate: Callable[[int], str]
+
+    def __len__(self) -> int:
+        return len(self.time_ms)
+
+    def extra(self, name: str, type: DataType) -> Column | None:
+        """A column that the rows need not have, such as `request_id`."""
+        found = find_name(name, self.table.schema.names, "the rows")
+        return None if found is None else _typed(plain(self.table[found]), type, name, self.locate)
+
+
+def request_rows(scene: Scene, rows: object, time_column: str = REQUEST_TIME) -> RequestRows:
+    """From a file, folder or glob, or from a table in memory. No row is left out: a bad one is an error."""
+    types = {**scene.columns, time_column: TIMESTAMP}
+    if isinstance(rows, str | PathLike):
+        batches = list(read_batches(Location((fspath(rows),)), types, everything=True))
+    else:
+        batches = [batch_of(rows)]
+    refuse_unreadable(batches)
+    batches = [batch for batch in batches if batch.length or batch.names]
+    _refuse_missing(scene, batches, time_column)
+    typed = [_typed_columns(batch, types, time_column) for batch in batches]
+    columns = {
+        name: Column.concat([Column.nulls(type, 0), *(part[name] for part in typed)])
+        for name, type in types.items()
+    }
+    table = joined_table([_passing(batch, types) for batch in batches], batches)
+    arrays = dict(zip(table.schema.names, table.columns, strict=True))
+    arrays |= {name: to_arrow(column) for name, column in columns.items()}
+    table = pa.Table.from_arrays(list(arrays.values()), names=list(arrays))
+    own = {name: columns[name] for name in scene.columns}
+    return RequestRows(table, own, columns[time_column].values, _locator(batches))
+
+
+def _refuse_missing(scene: Scene, batches: Sequence[Batch], time_column: str) -> None:
+    """Whatever has a header must have every column; of rows that name their fields, some row must."""
+    records = [batch for batch in batches if not batch.has_header]
+    for group in [*([batch] for batch in batches if batch.has_header), *([records] if records else [])]:
+        names = {name for batch in group for name in batch.names}
+        lines = [
+            f"{group[0].origin}: no column {name!r}, which "
+            + ("is the time of each request" if name == time_column else f"scene {scene.name!r} needs")
+            + suggest(name, names)
+            for name in dict.fromkeys([*scene.columns, time_column])
+            if not any(batch.find(name) for batch in group)
+        ]
+        if lines:
+            raise InputError("\n".join(lines))
+
+
+def _typed_columns(batch: Batch, types: Mapping[str, DataType], time_column: str) -> dict[str, Column]:
+    columns = {}
+    for name, type in types.items():
+        values = batch.values(found) if (found := batch.find(name)) else pa.nulls(batch.length)
+        columns[name] = _typed(values, type, name, batch.locate, is_time=name == time_column)
+    return columns
+
+
+def _typed(
+    values: Raw, type: DataType, name: str, locate: Callable[[int], str], *, is_time: bool = False
+) -> Column:
+    column, faults = convert(values, type, REQUEST_TIMES if is_time else Spelling())
+    if is_time:
+        faults += faults_at(~column.valid, values, "is not a time, and every row needs one")
+    if faults:
+        row, cause = first_fault(faults)
+        raise InputError(f"{locate(row)}: column {name!r}: {without_settings(cause)}")
+    return column
+
+
+def _passing(batch: Batch, declared: Mapping[str, DataType]) -> dict[str, pa.Array | pa.ChunkedArray]:
+    """The batch's columns in order, with nulls holding the places of the declared ones."""
+    renamed = {batch.find(name): name for name in declared}
+    return {
+        renamed.get(name, name): pa.nulls(batch.length) if name in renamed else batch.as_given(name)
+        for name in batch.names
+    }
+
+
+def _locator(batches: Sequence[Batch]) -> Callable[[int], str]:
+    starts = np.cumsum([0, *(batch.length for batch in batches)])
+    locators = [batch.locate for batch in batches]
+
+    def locate(row: int) -> str:
+        index = int(np.searchsorted(starts, row, "right")) - 1
+        return locators[index](row - int(starts[index]))
+
+    return locate

@@ -1,0 +1,100 @@
+"""Values that a caller hands over directly, as in a request. The first bad one is an error.
+
+The usual forms take a short cut past Arrow, whose fixed cost a request would notice.
+"""
+
+from array import array
+from typing import Any
+
+import numpy as np
+
+from skewless.errors import InputError
+from skewless.pipelines.column import Column, all_true
+from skewless.pipelines.datatypes import TIMESTAMP, DataType
+from skewless.pipelines.intake.batch import raw_values
+from skewless.pipelines.intake.convert import Spelling, convert
+from skewless.pipelines.intake.faults import Fault, brief
+from skewless.pipelines.intake.raw import plain, text_column
+from skewless.pipelines.intake.times import YEAR_2200_MS
+
+REQUEST_TIMES = Spelling(end_ms=YEAR_2200_MS)
+_DEFAULT = Spelling()
+_ONE_VALID = all_true(1)
+
+
+def typed_column(values: object, type: DataType, name: str) -> Column:
+    """From a list, a NumPy or Arrow array, or a series. The caller is free to reuse its buffer afterwards."""
+    if (column := _short_cut(values, type)) is not None:
+        return column
+    column, faults = convert(plain(raw_values(values, name)), type, _DEFAULT)
+    if faults:
+        row, cause = first_fault(faults)
+        raise InputError(f"column {name!r}, at index {row}: {cause}")
+    return _detached(column)
+
+
+def typed_value(value: object, type: DataType, name: str) -> Column:
+    """A column of one row."""
+    if type.kind == "string" and isinstance(value, str) and value.isascii():
+        text = np.frombuffer(value.encode(), np.uint8)
+        return Column(type, _ONE_VALID, text, np.array((0, len(text)), np.int64))
+    if value is None:
+        return Column.nulls(type, 1)
+    if (column := _short_cut([value], type)) is not None:
+        return column
+    column, faults = convert([value], type, _DEFAULT)
+    if faults:
+        raise InputError(f"column {name!r}: {first_fault(faults)[1]}")
+    return column
+
+
+def parse_time(value: object) -> int:
+    """UTC milliseconds from a timestamp, milliseconds, or ISO 8601 text, which is UTC if it has no offset."""
+    column, faults = convert([value], TIMESTAMP, REQUEST_TIMES)
+    if not column.valid[0]:
+        cause = first_fault(faults)[1] if faults else f"{brief(value)} is not a time"
+        raise InputError(without_settings(cause))
+    return int(column.values[0])
+
+
+def first_fault(faults: list[Fault]) -> tuple[int, str]:
+    """The first bad row and what is wrong with it."""
+    fault = min(faults, key=lambda fault: fault.rows.min())
+    return int(fault.rows.min()), fault.explain(int(fault.rows.argmin()))
+
+
+def without_settings(cause: str) -> str:
+    """A cause for a time outside any source, where there is no `unit` or `format` to set."""
+    if "`unit" in cause:
+        return f"{cause.replace('`unit: ', '`')}, but a number here must be milliseconds"
+    if "`format`" in cause:
+        return f"{cause.rpartition(';')[0]}; give milliseconds, or ISO 8601 such as 2024-03-01T08:00:00Z"
+    return cause
+
+
+def _short_cut(values: Any, type: DataType) -> Column | None:
+    kind = type.kind
+    try:
+        if values.__class__ is list:
+            if kind == "int64":
+                return Column(type, all_true(len(values)), np.frombuffer(array("q", values), np.int64))
+            if kind == "float64":
+                return Column.floats(np.frombuffer(array("d", values), np.float64))
+            if kind == "string":
+                return text_column(values)
+            if kind == "bool" and all(value.__class__ is bool for value in values):
+                return Column.bools(np.array(values, np.bool_))
+        elif values.__class__ is np.ndarray and values.ndim == 1:
+            if kind == "int64" and values.dtype.kind == "i":
+                return Column.ints(values.astype(np.int64))
+            if kind == "float64" and values.dtype.kind == "f":
+                return Column.floats(values.astype(np.float64))
+    except (TypeError, ValueError, OverflowError):
+        pass  # A null or another kind of value: the general way reads it or says why not.
+    return None
+
+
+def _detached(column: Column) -> Column:
+    """Arrow and pandas may share memory with the caller, and a request is logged after it returns."""
+    children = tuple(map(_detached, column.children))
+    return Column(column.type, column.valid, column.values.copy(), column.offsets, children)

@@ -1,0 +1,185 @@
+"""Raw rows from anywhere, as the rest of intake sees them."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from skewless.errors import InputError
+from skewless.pipelines.arrow import to_arrow
+from skewless.pipelines.column import Column
+from skewless.pipelines.intake.faults import BadRow, brief
+from skewless.pipelines.intake.objects import array_of
+from skewless.pipelines.intake.raw import Raw, is_text, plain, take
+from skewless.pipelines.kernel import Ints
+
+Fetch = Callable[[Ints | None], Raw | pa.ChunkedArray]
+"""Gives a column's values at some rows, or at all. It spares the work for rows and columns not asked for."""
+
+
+def by_position(row: int) -> str:
+    return f"row {row + 1}"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`names` are all of its columns, and `columns` those that were read.
+
+    `unreadable` are lines that gave no row. `has_header` is false where each row names its own fields.
+    `locate` outlives the batch, so it must not hold on to the data.
+    """
+
+    length: int
+    names: Sequence[str]
+    columns: Mapping[str, Raw | pa.ChunkedArray | Fetch]
+    origin: str = "the rows"
+    locate: Callable[[int], str] = by_position
+    unreadable: Sequence[BadRow] = ()
+    has_header: bool = True
+    decimal: str | None = None
+
+    def find(self, wanted: str) -> str | None:
+        """The column that goes by this name."""
+        if not self.has_header:
+            return wanted if wanted in self.columns else None
+        return find_name(wanted, self.names, self.origin)
+
+    def values(self, name: str, rows: Ints | None = None) -> Raw:
+        column = self.columns[name]
+        if callable(column):
+            return plain(column(rows))
+        return plain(column) if rows is None else take(plain(column), rows)
+
+    def as_given(self, name: str) -> pa.Array | pa.ChunkedArray:
+        """A column that passes through."""
+        column = self.columns[name]
+        values = column(None) if callable(column) else column
+        return array_of(values) if isinstance(values, list) else values
+
+
+def loose_name(name: str) -> str:
+    """What is left of a name without its letter case and spacing."""
+    return re.sub(r"[\s_\-\ufeff]+", "", name).casefold()
+
+
+def find_name(wanted: str, names: Collection[str], origin: str) -> str | None:
+    """The name itself, or else the one that differs only in letter case and spacing."""
+    found = [name for name in names if name == wanted]
+    if not found:
+        loose = loose_name(wanted)
+        found = [name for name in names if loose_name(name) == loose]
+    if len(found) > 1:
+        raise InputError(f"{origin}: more than one column could be {wanted!r}: {', '.join(map(repr, found))}")
+    return found[0] if found else None
+
+
+def table_batch(table: pa.Table | pa.RecordBatch) -> Batch:
+    names = table.schema.names
+    return Batch(table.num_rows, names, dict(zip(names, table.columns, strict=True)))
+
+
+def batch_of(data: Any) -> Batch:
+    """From an Arrow, pandas or Polars table, a list of dicts or a dict of lists."""
+    library = type(data).__module__.partition(".")[0]
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return table_batch(data)
+    if library == "pandas" and hasattr(data, "columns"):
+        return _frame_batch(data)
+    if library == "polars" and type(data).__name__ == "DataFrame":
+        return table_batch(data.to_arrow())
+    if isinstance(data, Mapping):
+        return _columns_batch(data)
+    if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
+        return table_batch(pa.RecordBatchReader.from_stream(data).read_all())
+    if isinstance(data, Iterable) and not isinstance(data, str | bytes):
+        return records_batch(list(data))
+    raise InputError(f"rows must be a table, a list of dicts or a dict of lists, not {type(data).__name__}")
+
+
+def records_batch(records: list[Any], locate: Callable[[int], str] = by_position) -> Batch:
+    unreadable = []
+    if not set(map(type, records)) <= {dict}:
+        cause = "is not an object with named fields"
+        kept = [row for row, record in enumerate(records) if isinstance(record, Mapping)]
+        strays = sorted(set(range(len(records))) - set(kept))
+        unreadable = [BadRow(locate(row), None, f"{brief(records[row])} {cause}") for row in strays]
+        records, locate = [records[row] for row in kept], partial(_locate_among, locate, kept)
+    names = [name for name in dict.fromkeys(chain.from_iterable(records)) if isinstance(name, str)]
+    columns = {name: partial(_record_values, records, name) for name in names}
+    return Batch(len(records), names, columns, locate=locate, unreadable=unreadable, has_header=False)
+
+
+def raw_values(values: Any, name: str) -> Raw | pa.ChunkedArray:
+    """One column, from a list, a NumPy or Arrow array, or a pandas or Polars series."""
+    library = type(values).__module__.partition(".")[0]
+    if isinstance(values, list | pa.Array | pa.ChunkedArray):
+        return values
+    if isinstance(values, np.ndarray) and values.ndim:
+        return _numpy_values(values)
+    if library == "pandas" and hasattr(values, "dtype"):
+        return _series_values(values)
+    if library == "polars" and hasattr(values, "dtype"):
+        return values.to_arrow()
+    if isinstance(values, Sequence) and not isinstance(values, str | bytes):
+        return list(values)
+    if getattr(values, "ndim", 0) and hasattr(values, "__array__"):
+        return _numpy_values(np.asarray(values))
+    raise InputError(
+        f"column {name!r} must be a list or an array with a value for each row, not {brief(values)}"
+    )
+
+
+def _locate_among(locate: Callable[[int], str], rows: list[int], row: int) -> str:
+    return locate(rows[row])
+
+
+def _record_values(records: list[Any], name: str, rows: Ints | None) -> Raw:
+    return [record.get(name) for record in (records if rows is None else take(records, rows))]
+
+
+def _columns_batch(data: Mapping[Any, Any]) -> Batch:
+    columns = {str(name): raw_values(values, str(name)) for name, values in data.items()}
+    lengths = {len(values): name for name, values in columns.items()}
+    if len(lengths) > 1:
+        found = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
+        raise InputError(f"columns must be equally long, but {found}")
+    return Batch(next(iter(lengths), 0), list(columns), columns)
+
+
+def _frame_batch(frame: Any) -> Batch:
+    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(levels)
+
+    def fetch(place: int, rows: Ints | None) -> Raw | pa.ChunkedArray:
+        return _series_values(frame.iloc[slice(None) if rows is None else rows, place])
+
+    names = list(map(str, frame.columns))
+    return Batch(len(frame), names, {name: partial(fetch, place) for place, name in enumerate(names)})
+
+
+def _series_values(series: Any) -> Raw | pa.ChunkedArray:
+    try:
+        array = pa.array(series, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeEncodeError):
+        array = None
+    # From objects Arrow may round integers, and lend one row's fields or zone to the others.
+    if array is not None and (series.dtype != object or is_text(array)):
+        return array
+    return [None if missing else value for value, missing in zip(series, series.isna(), strict=True)]
+
+
+def _numpy_values(values: Any) -> Raw:
+    if type(values) is np.ndarray and values.ndim == 1:
+        if values.dtype.kind == "f":
+            return to_arrow(Column.floats(values.astype(np.float64)))
+        if values.dtype.kind == "i":
+            return to_arrow(Column.ints(values.astype(np.int64)))
+        if values.dtype.kind == "M":
+            time_ms = values.astype("datetime64[ms]").view(np.int64)
+            return to_arrow(Column.ints(time_ms, ~np.isnat(values))).cast(pa.timestamp("ms"))
+    return values.tolist()

@@ -1,0 +1,116 @@
+"""Raw values to a column of a declared type."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from skewless.pipelines.arrow import from_arrow, to_arrow
+from skewless.pipelines.column import NO_INTS, Column, owner_rows
+from skewless.pipelines.datatypes import BOOL, FLOAT64, INT64, STRING, DataType
+from skewless.pipelines.grouping import group_codes
+from skewless.pipelines.intake.faults import Converted, Fault, faults_at, faulty, moved
+from skewless.pipelines.intake.nesting import entries_in, lists_in
+from skewless.pipelines.intake.numbers import refused, to_bools, to_floats, to_ints, whole_numbers
+from skewless.pipelines.intake.objects import EXACT_IN_FLOAT, by_kind
+from skewless.pipelines.intake.raw import Raw, is_text, take
+from skewless.pipelines.intake.times import YEAR_10000_MS, to_times
+from skewless.pipelines.ordering import sort_order
+from skewless.pipelines.specs import TimeColumn
+
+MILLISECONDS = TimeColumn("", unit="ms")
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How numbers and times are written, and from when on a time is bad. `decimal` None is detected."""
+
+    decimal: str | None = None
+    time: TimeColumn = MILLISECONDS
+    end_ms: int = YEAR_10000_MS
+
+
+def convert(values: Raw, type: DataType, spelling: Spelling) -> Converted:
+    if not isinstance(values, list) and values.null_count == len(values):
+        return Column.nulls(type, len(values)), []
+    if type.kind == "list":
+        return _lists(values, type, spelling)
+    if type.kind == "map":
+        return _maps(values, type, spelling)
+    return _objects(values, type, spelling) if isinstance(values, list) else _scalars(values, type, spelling)
+
+
+def _scalars(array: pa.Array, type: DataType, spelling: Spelling) -> Converted:
+    if type == INT64:
+        return to_ints(array, spelling.decimal)
+    if type == FLOAT64:
+        return to_floats(array, spelling.decimal)
+    if type == BOOL:
+        return to_bools(array)
+    return _strings(array) if type == STRING else to_times(array, spelling.time, spelling.end_ms)
+
+
+def _strings(array: pa.Array) -> Converted:
+    if is_text(array):
+        return from_arrow(array), []
+    if array.type.num_fields:
+        return refused(array, STRING)
+    if not pa.types.is_floating(array.type):
+        return from_arrow(array.cast(pa.string())), []
+    # pandas turns ids into floats when one is missing: 7.0 must still be the key "7".
+    floats = to_floats(array, ".")[0]
+    rounded = floats.valid & (np.abs(floats.values) >= EXACT_IN_FLOAT)
+    whole = to_arrow(whole_numbers(floats, array)[0]).cast(pa.string())
+    text = pc.coalesce(whole, to_arrow(floats.null_unless(~rounded)).cast(pa.string()))
+    return from_arrow(text), faults_at(
+        rounded, array, "is a float that may have lost digits; write it as text"
+    )
+
+
+def _objects(values: list[Any], type: DataType, spelling: Spelling) -> Converted:
+    parts, faults = [Column.nulls(type, 0)], []
+    places, filled = np.full(len(values), -1), 0
+    for rows, part in by_kind(values):
+        if isinstance(part, list):
+            faults += [Fault(rows, part, f"cannot be read as {type}")] if part else []
+            continue
+        column, found = _scalars(part, type, spelling)
+        if len(rows) == len(values) and not faults and column.valid.all():
+            return column, []
+        parts.append(column)
+        faults += moved(found, rows)
+        places[rows] = np.arange(filled, filled + len(rows))
+        filled += len(rows)
+    return Column.concat(parts).take(places), faults
+
+
+def _lists(values: Raw, type: DataType, spelling: Spelling) -> Converted:
+    lists = lists_in(values)
+    elements, faults = convert(lists.elements, type.element, _inside(spelling))
+    faults = lists.faults + (moved(faults, owner_rows(lists.offsets)) if faults else [])
+    return Column.lists(lists.offsets, elements, lists.valid).null_unless(
+        ~faulty(faults, len(values))
+    ), faults
+
+
+def _maps(values: Raw, type: DataType, spelling: Spelling) -> Converted:
+    entries, raw_items = entries_in(values)
+    owners = owner_rows(entries.offsets)
+    keys, key_faults = convert(entries.elements, type.children[0], _inside(spelling))
+    items, item_faults = convert(raw_items, type.element, _inside(spelling))
+    order = sort_order([Column.ints(owners), keys])
+    codes = group_codes([Column.ints(owners), keys])[0][order]
+    repeats = order[1:][(codes[1:] == codes[:-1]) & (codes[1:] >= 0)]
+    key_faults += faults_at(~keys.valid, entries.elements, "cannot be a map's key")
+    if len(repeats):
+        key_faults.append(Fault(repeats, take(entries.elements, repeats), "is a key twice in one map"))
+    faults = entries.faults + moved(key_faults + item_faults, owners)
+    column = Column(type, entries.valid, NO_INTS, entries.offsets, (keys.take(order), items.take(order)))
+    return column.null_unless(~faulty(faults, len(values))), faults
+
+
+def _inside(spelling: Spelling) -> Spelling:
+    """Within a list or map the text is JSON's, whatever mark the cells around it use."""
+    return Spelling(None, spelling.time, spelling.end_ms)

@@ -1,0 +1,41 @@
+"""Columns that pass through with the types they came in, from several batches into one table."""
+
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+
+from skewless.errors import InputError
+from skewless.pipelines.intake.batch import Batch
+from skewless.pipelines.intake.objects import array_of
+
+
+def refuse_unreadable(batches: Sequence[Batch]) -> None:
+    """For rows of which none may be left out, and no column."""
+    for batch in batches:
+        if batch.unreadable:
+            raise InputError(str(batch.unreadable[0]))
+        if len(batch.columns) < len(batch.names):
+            twice = next(name for name in batch.names if batch.names.count(name) > 1)
+            raise InputError(f"{batch.origin}: two columns are called {twice!r}; rename one")
+
+
+def joined_table(
+    parts: Sequence[Mapping[str, pa.Array | pa.ChunkedArray]], batches: Sequence[Batch]
+) -> pa.Table:
+    """The columns of each batch, end to end. A column is null in the batches that lack it."""
+    names = list(dict.fromkeys(name for part in parts for name in part))
+    columns = [
+        _joined([part.get(name, pa.nulls(batch.length)) for part, batch in zip(parts, batches, strict=True)])
+        for name in names
+    ]
+    return pa.Table.from_arrays(columns, names=names)
+
+
+def _joined(pieces: list[pa.Array | pa.ChunkedArray]) -> pa.Array | pa.ChunkedArray:
+    if len(pieces) == 1:
+        return pieces[0]
+    try:
+        tables = [pa.Table.from_arrays([piece], names=["values"]) for piece in pieces]
+        return pa.concat_tables(tables, promote_options="permissive").column(0)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError):
+        return array_of([value for piece in pieces for value in piece.to_pylist()])

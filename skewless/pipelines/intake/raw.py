@@ -1,0 +1,107 @@
+"""Values that have no declared type yet: an Arrow array, or a list of Python objects of any kinds.
+
+Handing Arrow a Python or NumPy value makes it import pandas, so arrays and scalars are built from buffers.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from skewless.pipelines.arrow import from_arrow, to_arrow
+from skewless.pipelines.column import Column, all_true, offsets_of
+from skewless.pipelines.datatypes import STRING
+from skewless.pipelines.kernel import Bools, Ints
+
+Raw: TypeAlias = pa.Array | list[Any]
+
+
+def plain(values: Raw | pa.ChunkedArray) -> Raw:
+    """The values in one piece and without any special encoding. A map becomes a list of pairs."""
+    if isinstance(values, list):
+        return values
+    array = _in_one_piece(values) if isinstance(values, pa.ChunkedArray) else values
+    type = array.type
+    try:
+        if pa.types.is_dictionary(type):
+            return plain(plain(array.dictionary).take(array.indices))  # type: ignore[union-attr]
+        if pa.types.is_string_view(type):
+            return array.cast(pa.large_string())
+    except pa.ArrowNotImplementedError:  # Older Arrow has no kernels for views.
+        return array.to_pylist()
+    if pa.types.is_map(type):
+        pairs = pa.StructArray.from_arrays(array.values.flatten(), ["key", "value"])
+        buffers = array.buffers()[:2]
+        return pa.Array.from_buffers(pa.list_(pairs.type), len(array), buffers, -1, array.offset, [pairs])
+    is_rare_nesting = type.num_fields and not (is_list(array) or pa.types.is_struct(type))
+    if is_rare_nesting or isinstance(type, pa.BaseExtensionType) or "binary" in str(type).split("<")[0]:
+        return array.to_pylist()
+    return array
+
+
+def _in_one_piece(chunked: pa.ChunkedArray) -> pa.Array:
+    if chunked.num_chunks == 1:
+        return chunked.chunk(0)
+    if pa.types.is_string(chunked.type) and chunked.nbytes >= 2**31:
+        chunked = chunked.cast(pa.large_string())
+    return pa.concat_arrays(chunked.chunks) if chunked.num_chunks else pa.nulls(0)
+
+
+def is_text(array: pa.Array) -> bool:
+    return pa.types.is_string(array.type) or pa.types.is_large_string(array.type)
+
+
+def is_list(array: pa.Array) -> bool:
+    type = array.type
+    return pa.types.is_list(type) or pa.types.is_large_list(type) or pa.types.is_fixed_size_list(type)
+
+
+def take(values: Raw, rows: Ints) -> Raw:
+    """The given rows, in that order. A row of -1 gives null."""
+    if not isinstance(values, list):
+        try:
+            return values.take(to_arrow(Column.ints(rows, rows >= 0)))
+        except pa.ArrowNotImplementedError:  # Views inside a list or struct.
+            values = values.to_pylist()
+    return [values[row] if row >= 0 else None for row in rows.tolist()]
+
+
+def as_objects(values: Raw) -> list[Any]:
+    return values if isinstance(values, list) else values.to_pylist()
+
+
+def present(values: Raw) -> Bools:
+    """Where the values are not null."""
+    if isinstance(values, list):
+        return np.array([value is not None for value in values], np.bool_)
+    return flags(values.is_valid()) if values.null_count else all_true(len(values))
+
+
+def flags(array: pa.Array) -> Bools:
+    """Where an Arrow array of booleans is true."""
+    return from_arrow(array).is_true
+
+
+def matches(text: pa.Array, pattern: str) -> Bools:
+    """Where the whole text fits the regular expression."""
+    return flags(pc.match_substring_regex(text, f"^(?:{pattern})$"))
+
+
+def only(array: pa.Array, keep: Bools) -> pa.Array:
+    """The array with null wherever `keep` is false."""
+    return array if keep.all() else take(array, np.where(keep, np.arange(len(keep)), -1))
+
+
+def text_column(texts: Sequence[str]) -> Column:
+    """Raises TypeError for anything but text, and UnicodeEncodeError for half of a surrogate pair."""
+    joined = "".join(texts)
+    sizes = map(len, texts if joined.isascii() else map(str.encode, texts))
+    offsets = offsets_of(np.fromiter(sizes, np.int64, len(texts)))
+    return Column(STRING, all_true(len(texts)), np.frombuffer(joined.encode(), np.uint8), offsets)
+
+
+def text_array(texts: Sequence[str | None]) -> pa.Array:
+    column = text_column([text or "" for text in texts])
+    return to_arrow(Column(STRING, present(list(texts)), column.values, column.offsets))

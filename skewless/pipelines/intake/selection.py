@@ -1,0 +1,193 @@
+"""Some of a batch's rows, read as a source declares. Columns are typed when they are first asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from skewless.pipelines.arrow import to_arrow
+from skewless.pipelines.column import Column, offsets_of, owner_rows
+from skewless.pipelines.datatypes import TIMESTAMP, DataType
+from skewless.pipelines.expressions import Expr, names_in
+from skewless.pipelines.intake.batch import Batch
+from skewless.pipelines.intake.convert import MILLISECONDS, Spelling, convert
+from skewless.pipelines.intake.faults import Fault, faults_at, moved
+from skewless.pipelines.intake.nesting import field, field_names, lists_in
+from skewless.pipelines.intake.raw import Raw, present, take
+from skewless.pipelines.intake.times import YEAR_2200_MS
+from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.program import evaluate
+from skewless.pipelines.specs import Source, SourceColumn, TimeColumn
+
+INDEX = "index"
+
+
+def exploded_paths(leaf: Source) -> list[str]:
+    """`explode` names a list by its path, or by the column that is read from it."""
+    paths = [(leaf.columns[name].path if name in leaf.columns else None) or name for name in leaf.explode]
+    return [name if within(path, [name]) else path for name, path in zip(leaf.explode, paths, strict=True)]
+
+
+def within(path: str, parents: Collection[str]) -> str | None:
+    """The longest of `parents` that is the path or leads to it."""
+    leading = (parent for parent in parents if path == parent or path.startswith(f"{parent}."))
+    return max(leading, key=len, default=None)
+
+
+def paths_behind(leaf: Source, name: str) -> list[str]:
+    """The raw paths that a name's value comes from."""
+    column = leaf.columns.get(name)
+    if column is None:
+        return [leaf.fields[name].path if name in leaf.fields else name]
+    if column.expr is None:
+        return [column.path or name]
+    return [path for used in names_in(column.expr) for path in paths_behind(leaf, used)]
+
+
+class Selection:
+    """`rows` are positions in the batch, None for all. After `explode` they repeat, once for each element.
+
+    `faults` go by position in the selection. `absent` gathers the paths that no row has, with the names
+    found in their place, and `found` the others.
+    """
+
+    def __init__(
+        self, leaf: Source, batch: Batch, rows: Ints | None = None, elements: Mapping[str, Raw] | None = None
+    ) -> None:
+        self._leaf, self._batch, self._rows, self._elements = leaf, batch, rows, elements or {}
+        self._columns: dict[str, Column] = {}
+        self.length = batch.length if rows is None else len(rows)
+        self.faults: list[Fault] = []
+        self.absent: dict[str, set[str]] = {}
+        self.found: set[str] = set()
+
+    @property
+    def rows(self) -> Ints:
+        return np.arange(self.length) if self._rows is None else self._rows
+
+    @property
+    def is_whole_batch(self) -> bool:
+        return self._rows is None
+
+    def narrowed(self, keep: Bools) -> Selection:
+        if keep.all():
+            return Selection(self._leaf, self._batch, self._rows, self._elements)
+        kept = np.flatnonzero(keep)
+        elements = {path: take(values, kept) for path, values in self._elements.items()}
+        return Selection(self._leaf, self._batch, self.rows[kept], elements)
+
+    def exploded(self) -> Selection:
+        """A row for each place in the lists. Lists of unequal length are a fault of this selection."""
+        paths = exploded_paths(self._leaf)
+        lists = [lists_in(self._raw(path)) for path in paths]
+        lengths = np.diff(lists[0].offsets)
+        even = np.ones(self.length, np.bool_)
+        for path, found in zip(paths, lists, strict=True):
+            self._blame(path, found.faults)
+        for path, found in zip(paths[1:], lists[1:], strict=True):
+            if (uneven := np.diff(found.offsets) != lengths).any():
+                self._blame(path, faults_at(uneven, self._raw(path), f"is not as long as {paths[0]!r}"))
+                even &= ~uneven
+        offsets = offsets_of(lengths * even)
+        owners = owner_rows(offsets)
+        index = np.arange(len(owners)) - offsets[owners]
+        elements = {
+            path: found.elements if even.all() else take(found.elements, found.offsets[owners] + index)
+            for path, found in zip(paths, lists, strict=True)
+        }
+        elements[INDEX] = to_arrow(Column.ints(index))
+        return Selection(self._leaf, self._batch, self.rows[owners], elements)
+
+    def evaluate(self, expr: Expr) -> Column:
+        inputs = {name: self.column(name) for name in names_in(expr)}
+        return evaluate(expr, inputs, self.length)
+
+    def column(self, name: str) -> Column:
+        """A declared column, or a raw field that an expression uses."""
+        if name not in self._columns:
+            declared = self._leaf.columns.get(name)
+            self._columns[name] = self._field(name) if declared is None else self._declared(name, declared)
+        return self._columns[name]
+
+    def times(self, spec: TimeColumn) -> Ints:
+        """Event or arrival times, which every row must have."""
+        declared = self._leaf.columns.get(spec.column)
+        if declared is not None:
+            values = to_arrow(self.column(spec.column))
+        else:
+            values = self._raw(paths_behind(self._leaf, spec.column)[0])
+        column = self._convert(spec.column, values, TIMESTAMP, Spelling(time=spec, end_ms=YEAR_2200_MS))
+        self._blame(spec.column, faults_at(~column.valid, values, "is not a time, and every row needs one"))
+        return column.values
+
+    def _declared(self, name: str, declared: SourceColumn) -> Column:
+        spelling = self._spelling(name, declared.time)
+        if declared.expr is None:
+            path = declared.path or name
+            return self._convert(path, self._raw(path), declared.type, spelling)
+        column = self.evaluate(declared.expr)
+        if column.type == declared.type:
+            return column
+        return self._convert(name, to_arrow(column), declared.type, spelling)
+
+    def _field(self, name: str) -> Column:
+        raw = self._leaf.fields[name]
+        return self._convert(raw.path, self._raw(raw.path), raw.type, self._spelling(name, None))
+
+    def _spelling(self, name: str, own: TimeColumn | None) -> Spelling:
+        """A timestamp with no settings of its own is read as the source's time, if it is that, else as ms."""
+        times = [spec for spec in (self._leaf.time, self._leaf.arrival) if spec and spec.column == name]
+        stated = next(
+            (spec for spec in (own, *times) if spec and spec != TimeColumn(spec.column)), MILLISECONDS
+        )
+        if times:
+            return Spelling(self._batch.decimal, stated, YEAR_2200_MS)
+        return Spelling(self._batch.decimal, replace(stated, unit=stated.unit or "ms"))
+
+    def _convert(self, label: str, values: Raw, type: DataType, spelling: Spelling) -> Column:
+        column, faults = convert(values, type, spelling)
+        self._blame(label, faults)
+        return column
+
+    def _blame(self, label: str, faults: list[Fault]) -> None:
+        self.faults += [replace(fault, column=label) for fault in faults]
+
+    def _raw(self, path: str) -> Raw:
+        root, values = self._root(path)
+        if values is None:
+            self.absent[path] = set(self._batch.names)
+            return pa.nulls(self.length)
+        for name in path[len(root) :].split(".")[1:]:
+            parent = values
+            values, faults = field(parent, name)
+            self._blame(root, faults)
+            if not present(values).any() and name not in (names := field_names(parent)):
+                if self.length:
+                    self.absent[path] = {f"{root}.{known}" for known in names}
+                return values
+            root = f"{root}.{name}"
+        self.found.add(path)
+        return values
+
+    def _root(self, path: str) -> tuple[str, Raw | None]:
+        """The values at the longest start of the path that is an exploded list or a column's name."""
+        if (root := within(path, self._elements)) is not None:
+            return root, self._elements[root]
+        for root in roots_of(path):
+            if (name := self._batch.find(root)) is not None:
+                return root, self._batch.values(name, self._rows)
+        return path, None
+
+
+def roots_of(path: str) -> list[str]:
+    """The names that a path's column may have, longest first: a name can hold dots too."""
+    parts = path.split(".")
+    return [".".join(parts[:count]) for count in range(len(parts), 0, -1)]
+
+
+def batch_faults(selection: Selection) -> list[Fault]:
+    """The selection's faults, by position in the batch."""
+    return moved(selection.faults, selection.rows) if selection.faults else []
