@@ -64,9 +64,11 @@ def _toggle(bits: OutInts, levels: OutInts, rank: int) -> None:
 @inline
 def _next_below(bits: OutInts, levels: OutInts, rank: int) -> int:
     level = 0
-    while (lower := bits[levels[level] + (rank >> 6)] & ~(-1 << (rank & 63))) == 0:
+    lower = bits[rank >> 6] & ~(-1 << (rank & 63))
+    while lower == 0:
         rank >>= 6
         level += 1
+        lower = bits[levels[level] + (rank >> 6)] & ~(-1 << (rank & 63))
     rank = (rank & ~63) + bit_length(lower) - 1
     while level > 0:
         level -= 1
@@ -109,7 +111,8 @@ def _best_rows(changes: Ints, ends: Ints, gone_at: Ints, scores: Ints, best: Out
         while size and gone_at[heap[0]] <= query:
             size -= 1
             row, at = heap[size], 0
-            while (child := 2 * at + 1) < size:
+            while 2 * at + 1 < size:
+                child = 2 * at + 1
                 child += child + 1 < size and scores[heap[child + 1]] > scores[heap[child]]
                 if scores[heap[child]] <= scores[row]:
                     break
