@@ -5,7 +5,6 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
@@ -70,7 +69,7 @@ class StateReader:
         found: dict[str, list[Commit]] = {leaf.name: [] for leaf in source.leaves}
         with self._reading():
             starts = layout.segment_starts(os.listdir(folder)) if folder.exists() else []
-            commits = read_archive(str(folder), starts, partial(open, mode="rb"))
+            commits = read_archive(str(folder), starts, open)
             for commit in takewhile(lambda commit: through is None or commit.number <= through, commits):
                 if commit.source in found:
                     found[commit.source].append(commit)

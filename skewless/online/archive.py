@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 from skewless.errors import StateError
@@ -51,7 +50,7 @@ class Archive:
         """The commits past `after`, in order; with `source`, only those of the source of that name."""
         if after < self.last_commit:
             starts = layout.segment_starts(os.listdir(self._folder))
-            for commit in read_archive(str(self._folder), starts, partial(open, mode="rb"), after):
+            for commit in read_archive(str(self._folder), starts, open, after):
                 if source is None or commit.source == source:
                     yield commit
 

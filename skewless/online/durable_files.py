@@ -24,8 +24,8 @@ class AppendFile:
         """After a failure or an interrupt, the file is as it was."""
         if self._has_debris:
             self._cut_back()
+        rest, end = memoryview(data), self.size + len(data)
         try:
-            rest = memoryview(data)
             while rest:
                 rest = rest[os.write(self._file.fileno(), rest) :]
             if sync:
@@ -34,7 +34,7 @@ class AppendFile:
             with contextlib.suppress(OSError):
                 self._cut_back()
             raise
-        self.size += len(data)
+        self.size = end
 
     def sync(self) -> None:
         if self._has_debris:

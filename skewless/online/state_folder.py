@@ -21,6 +21,7 @@ class StateFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()
         self.store_path = self.path / layout.STORE
+        self._pid = os.getpid()
         try:
             self._lease = self._open()
         except OSError as error:
@@ -40,6 +41,9 @@ class StateFolder:
             raise StateError(f"cannot write {path}: {error.strerror}") from error
 
     def close(self) -> None:
+        # A forked child shares the lock, so closing the file alone would leave it held.
+        if not self._lease.closed and os.getpid() == self._pid:
+            fcntl.flock(self._lease, fcntl.LOCK_UN)
         self._lease.close()
 
     def _open(self) -> IO[bytes]:
@@ -70,4 +74,4 @@ class StateFolder:
                 f"{self.path} is in use by {holder}; a state folder has one writer at a time"
             ) from None
         lease.truncate(0)
-        lease.write(b"%d\n" % os.getpid())
+        lease.write(b"%d\n" % self._pid)

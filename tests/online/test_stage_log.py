@@ -55,7 +55,7 @@ def state(tmp_path):
 @pytest.fixture
 def define(tmp_path, state):
     def define(name="s", **changes):
-        features = {"double": "item * 2", "place": "rank(double)"}
+        features = {"double": "item * 2", "place": "request_rank(double)"}
         plan = write_project(tmp_path, {"features": features, "scenes": {name: SCENE | changes}})
         state.save_plan(plan)
         return plan
@@ -169,7 +169,7 @@ def test_a_failed_write_is_counted_and_logging_goes_on(state, define, caplog):
     log = StageLog(state, plan)
     serve(log, plan, 1)
     log.flush()
-    with files_limited_to(StateReader(state).log_bytes("s") + 50):
+    with files_limited_to(50):
         serve(log, plan, 2)
         log.flush()
     serve(log, plan, 3)

@@ -31,6 +31,21 @@ def test_the_lease_ends_when_its_holder_is_killed(tmp_path):
     StateFolder(tmp_path).close()
 
 
+def test_a_forked_child_does_not_keep_the_lease_once_its_parent_closes(tmp_path):
+    code = """
+import os, sys
+from skewless.online.state_folder import StateFolder
+state, (parent_is_done, parents_end) = StateFolder(sys.argv[1]), os.pipe()
+if os.fork():
+    state.close()
+    StateFolder(sys.argv[1])
+else:
+    os.close(parents_end)
+    os.read(parent_is_done, 1)
+"""
+    assert subprocess.run([sys.executable, "-c", code, tmp_path], check=False).returncode == 0
+
+
 def test_a_folder_of_other_files_is_refused_and_left_alone(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     for opener in (StateFolder, StateReader):

@@ -10,7 +10,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -85,7 +85,7 @@ def read_segment(stream: IO[bytes], name: str, first: int, *, is_last: bool) -> 
 
 
 def read_archive(
-    folder: str, starts: Sequence[int], open_file: Callable[[str], IO[bytes]], after: int = 0
+    folder: str, starts: Sequence[int], open_file: Callable[[str, Literal["rb"]], IO[bytes]], after: int = 0
 ) -> Iterator[Commit]:
     """The commits past `after`, in order, from the segments that begin at `starts`. A gap is an error."""
     expected = max((start for start in starts if start <= after + 1), default=1)
@@ -93,7 +93,7 @@ def read_archive(
         name = f"{folder}/{segment_name(start)}"
         if start != expected:
             raise StateError(f"{folder} is damaged: commit {expected} should come next, but {name} does")
-        with open_file(name) as stream:
+        with open_file(name, "rb") as stream:
             for commit, _ in read_segment(stream, name, start, is_last=start == starts[-1]):
                 expected += 1
                 if commit.number > after:
