@@ -1,0 +1,225 @@
+import copy
+import shutil
+import struct
+from contextlib import closing
+
+import numpy as np
+import pytest
+from rocksdict import Options, Rdict
+
+import skewless
+from skewless.consistency.check import check
+from skewless.offline.history import History
+from skewless.online.stage_log import StageLog
+from skewless.online.state_folder import StateFolder
+from skewless.pipelines.column import Column
+from tests.support.projects import write_project
+
+NOW_MS = 1_700_000_000_000
+DEFINITIONS = {
+    "sources": {
+        "clicks": {
+            "kind": "events",
+            "path": "clicks.jsonl",
+            "time": {"column": "ts", "unit": "ms"},
+            "columns": {"item": "int64", "dwell": "float64"},
+        },
+        "items": {"kind": "table", "path": "items.jsonl", "columns": {"item": "int64", "price": "float64"}},
+        "users": {"kind": "table", "path": "users.jsonl", "columns": {"user": "string", "city": "string"}},
+    },
+    "groups": {
+        "response": {
+            "source": "clicks",
+            "key": ["item"],
+            "features": {"dwell": {"agg": "max", "of": "dwell", "windows": ["1d"]}},
+        },
+        "item_profile": {"source": "items", "key": ["item"], "features": {"price": {"column": "price"}}},
+        "user_profile": {"source": "users", "key": ["user"], "features": {"city": {"column": "city"}}},
+    },
+    "features": {"minutes": "dwell_1d / 60", "doubled": "price * 2", "place": "request_rank(price)"},
+    "scenes": {
+        "s": {
+            "request": {"user": "string"},
+            "candidate": {"item": "int64"},
+            "features": ["minutes", "price", "doubled", "city"],
+            "audit": 0,
+        }
+    },
+}
+DATA = {
+    "clicks": [
+        {"ts": NOW_MS - 5000, "item": 1, "dwell": 90.25},
+        {"ts": NOW_MS - 10, "item": 2, "dwell": 30.0},
+    ],
+    "items": [{"item": 1, "price": 12.34}, {"item": 2, "price": 5.0}, {"item": 3, "price": 8.0}],
+    "users": [{"user": "ann", "city": "Oslo"}],
+}
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder, self.state = folder, folder / "state"
+        self.definitions, self.data = copy.deepcopy(DEFINITIONS), copy.deepcopy(DATA)
+        self.scene = self.definitions["scenes"]["s"]
+
+    def plan(self):
+        return write_project(self.folder, self.definitions, self.data)
+
+    def online(self):
+        return skewless.Online(self.plan(), self.state, clock=lambda: NOW_MS)
+
+    def ingest(self, data=DATA):
+        with self.online() as online:
+            for name, rows in data.items():
+                online.ingest(name, rows)
+
+    def serve(self, winners=(0, 1)):
+        with self.online() as online:
+            for request_id in ("r1", "r2"):
+                served = online.request("s", {"user": "ann"}, {"item": [1, 2, 3]}, request_id=request_id)
+                online.won(served, list(winners))
+
+    def tamper(self, old, new):
+        """Change one float in one RocksDB value, behind the archive's back."""
+        old, new = struct.pack("<d", old), struct.pack("<d", new)
+        with closing(Rdict(str(self.state / "store"), Options(raw_mode=True))) as store:
+            [(key, value)] = [(key, value) for key, value in store.items() if old in value]
+            store[key] = value.replace(old, new)
+
+    def check(self):
+        plan = self.plan()
+        return check(plan, "s", self.state, History(plan))
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+def counts(report, field="mismatched"):
+    found = report.features | report.inputs
+    return {name: getattr(found[name], field) for name in found if getattr(found[name], field)}
+
+
+@pytest.mark.parametrize(("audit", "evidence"), [(0, "log"), (1, "audit")])
+def test_an_honest_state_passes(project, audit, evidence):
+    project.scene["audit"] = audit
+    project.ingest()
+    project.serve()
+    report = project.check()
+    assert report.passed and (report.rows, report.evidence, report.warnings) == (4, {evidence: 4}, [])
+    assert counts(report, "compared") == dict.fromkeys(["minutes", "price", "doubled", "city", "dwell_1d"], 4)
+
+
+def test_a_check_that_compared_nothing_fails(project):
+    project.ingest()
+    assert not project.check().passed
+    project.serve(winners=())
+    report = project.check()
+    assert (report.passed, report.rows, report.verdict) == (False, 0, "Nothing was compared")
+
+
+def test_a_tampered_aggregate_is_named_with_the_features_derived_from_it(project):
+    project.ingest()
+    project.tamper(90.25, 600.0)
+    project.serve()
+    report = project.check()
+    assert (report.passed, report.mismatched_rows, report.unverified_rows) == (False, 2, 0)
+    assert counts(report) == {"dwell_1d": 2, "minutes": 2}
+    minutes = report.to_json()["features"]["minutes"]
+    assert minutes["causes"] == {"unexplained": 2}
+    assert minutes["examples"][0] == {
+        "request_id": "r1",
+        "request_time": "2023-11-14T22:13:20.000Z",
+        "key": {"item": 1},
+        "evidence": "log",
+        "served": 10.0,
+        "recomputed": 90.25 / 60,
+    }
+
+
+def test_a_tampered_table_value_is_traced_through_the_store_though_another_table_has_moved_on(project):
+    project.ingest()
+    project.tamper(12.34, 99.0)
+    project.serve()
+    project.ingest({"users": [{"user": "ann", "city": "Bergen"}]})
+    with project.online():
+        report = project.check()
+    assert (report.mismatched_rows, report.unverified_rows, report.evidence) == (2, 2, {"log": 2, "store": 2})
+    assert counts(report) == {"price": 2, "doubled": 2}
+    assert report.features["price"].examples[0]["served"] == 99.0
+
+
+@pytest.mark.parametrize(
+    "cover_up", [lambda p: p.tamper(99.0, 7.0), lambda p: shutil.rmtree(p.state / "store")]
+)
+@pytest.mark.parametrize("audit", [0, 1])
+def test_a_tampered_value_that_is_gone_is_named_by_audits_and_else_only_suspected(project, audit, cover_up):
+    project.scene["audit"] = audit
+    project.ingest()
+    project.tamper(12.34, 99.0)
+    project.serve()
+    cover_up(project)
+    report = project.check()
+    assert (report.passed, report.mismatched_rows) == (False, 2)
+    assert counts(report) == ({"price": 2, "doubled": 2} if audit else {})
+    assert counts(report, "suspected") == ({} if audit else {"price": 2, "doubled": 2, "city": 2})
+
+
+def test_the_sources_own_files_are_the_truth_down_to_the_last_bit(project):
+    project.ingest()
+    project.serve()
+    project.data["items"][1]["price"] = float(np.nextafter(5.0, 6))
+    project.data["users"][0]["city"] = None
+    report = project.check()
+    assert counts(report) == {"price": 2, "doubled": 2, "city": 4}
+    assert (report.mismatched_rows, report.unverified_rows) == (4, 0)
+
+
+def test_rows_are_compared_under_the_present_definitions_where_they_can_be(project):
+    project.ingest()
+    project.serve()
+    project.definitions["features"] |= {
+        "doubled": "price * 3",
+        "minutes": "dwell_1d + shift",
+        "new": "item + 1",
+    }
+    project.scene["request"]["shift"] = "float64"
+    project.scene["features"].append("new")
+    report = project.check()
+    assert counts(report) == {"doubled": 4}
+    assert report.features["new"].compared == report.features["minutes"].compared == 0
+    assert any("not compared" in warning and "minutes, new" in warning for warning in report.warnings)
+
+
+def test_rows_of_every_plan_that_served_are_added_up(project):
+    project.ingest()
+    project.serve()
+    project.scene["features"].remove("city")
+    project.serve(winners=[2])
+    report = project.check()
+    assert report.passed and (report.rows, list(report.plans.values())) == (6, [4, 2])
+
+
+@pytest.mark.parametrize(("audit", "compared"), [(0, 0), (1, 4)])
+def test_a_rank_is_recomputed_with_the_losers_of_audited_requests(project, audit, compared):
+    project.scene.update(audit=audit, features=["price", "place"])
+    project.ingest()
+    project.serve()
+    assert project.check().passed
+    project.data["items"][2]["price"] = 1000.0  # A loser.
+    report = project.check()
+    assert report.features["place"].compared == compared
+    assert counts(report) == ({"place": 2} if audit else {})
+
+
+def test_wins_that_cannot_be_compared_are_counted_and_do_not_pass_for_agreement(project):
+    plan, winners = project.plan(), np.array([0])
+    with closing(StateFolder(project.state)) as state, closing(StageLog(state, plan)) as log:
+        state.save_plan(plan)
+        scene = plan.scenes["s"]
+        log.request(scene, 1, "r1", NOW_MS, 0, {"user": Column.nulls(scene.request["user"], 1)}, 1)
+        log.wins(scene, 1, "r1", {}, winners, {})
+        log.wins(scene, 2, "r2", {}, winners, {})
+    report = project.check()
+    assert (report.passed, report.left_out) == (False, {"request_lost": 1, "values_gone": 1})
