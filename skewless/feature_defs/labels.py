@@ -9,11 +9,10 @@ from skewless.feature_defs.mistakes import AlreadyReported, Mistakes, Namespace,
 from skewless.feature_defs.shapes import Entry
 from skewless.feature_defs.sources import CheckedSource
 from skewless.pipelines.aggregates import AGGREGATES, aggregation
-from skewless.pipelines.datatypes import BOOL, FLOAT64, INT64, KEY_TYPES, STRING, TIMESTAMP, DataType
+from skewless.pipelines.datatypes import BOOL, INT64, KEY_TYPES, STRING, TIMESTAMP, DataType
 from skewless.pipelines.expressions import REQUEST_TIME, Expr
+from skewless.pipelines.joins.labels import REQUEST_ID
 from skewless.pipelines.specs import Impressions, Label, Negatives, Window
-
-REQUEST_ID = "request_id"
 
 _REQUEST_ID_TYPES = (STRING, INT64)
 
@@ -123,7 +122,7 @@ class SampleRules:
     def _column_label(self, entry: Entry) -> Label:
         if self._shown is None or (of := self._shown.typed(entry, "of", self.mistakes)) is None:
             raise AlreadyReported
-        return Label(_label_type(of.type), of=of)
+        return Label(INT64 if of.type == BOOL else of.type, of=of)
 
     def _event_label(self, entry: Entry, labels: Namespace[Label]) -> Label:
         with self.mistakes.at(entry.place_of("after")):
@@ -166,12 +165,6 @@ def _value_type(entry: Entry, of: Expr | None) -> DataType:
         return INT64
     if "of" in entry and of is None:
         raise AlreadyReported
-    if AGGREGATES[entry["agg"]].options:
-        raise InputError(f"{entry['agg']} takes options, so it cannot make a label")
-    return _label_type(aggregation(entry["agg"], Window(None), of=of).type)
-
-
-def _label_type(type: DataType) -> DataType:
-    if type not in (BOOL, INT64, FLOAT64):
-        raise InputError(f"a label is a number or a condition, and this is {type}")
-    return INT64 if type == BOOL else type
+    if any(option.default is None for option in AGGREGATES[entry["agg"]].options.values()):
+        raise InputError(f"{entry['agg']} needs options, which a label does not take")
+    return aggregation(entry["agg"], Window(None), of=of).type

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from skewless.feature_defs.lineage import columns_read, with_inputs
 from skewless.feature_defs.plan import Location
 from skewless.pipelines.expressions import names_in
 from skewless.pipelines.specs import Aggregation, Group, Scene, Source
@@ -38,12 +39,11 @@ def _leak(
     group: Group, feature: str, outcome: set[tuple[str, str]], locations: Mapping[str, Location]
 ) -> tuple[str, str] | None:
     """The source and the raw field through which the feature sees the outcome too soon."""
-    spec = group.features[feature]
-    if not isinstance(spec, Aggregation):
+    if not isinstance(group.features[feature], Aggregation):
         return None
     for leaf in group.source.leaves:
         if leaf.arrival is None and not leaf.delay_ms:
-            names = [*group.key, *names_in(spec.of, spec.where, spec.by, leaf.where)]
+            names = [*columns_read(group, feature), *names_in(leaf.where)]
             if shared := outcome & _origins(leaf, names, locations):
                 return leaf.name, min(shared)[1]
     return None
@@ -51,10 +51,7 @@ def _leak(
 
 def _origins(leaf: Source, names: list[str], locations: Mapping[str, Location]) -> set[tuple[str, str]]:
     """The raw fields behind `names`, each with where it is read: two sources may share a file or a topic."""
-    needed = set(names)
-    for name, column in reversed(list(leaf.columns.items())):
-        if name in needed:
-            needed.update(names_in(column.expr))
+    needed = with_inputs(leaf, names)
     paths = {leaf.fields[name].path if name in leaf.fields else leaf.columns[name].path for name in needed}
     location = locations[leaf.name]
     homes = [f"source {leaf.name}", *location.paths, *([f"topic {location.topic}"] if location.topic else [])]

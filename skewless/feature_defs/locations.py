@@ -21,6 +21,7 @@ def _location(entry: Entry) -> Location:
     folder = os.path.dirname(os.path.abspath(entry.place.file))
     return Location(
         paths=tuple(_absolute(path, folder) for path in entry.part("path")),
+        written_paths=tuple(entry.part("path")),
         topic=entry.part("topic").get("name"),
         decoder=entry.part("topic").get("decoder"),
         **{key: entry[key] for key in FILE_SETTINGS if key in entry},

@@ -11,7 +11,8 @@ from skewless.pipelines.specs import Group, Scene, Source
 class Location:
     """Where a source's rows are and how its files are written. No part of any fingerprint.
 
-    `paths` are absolute files, folders or globs, or URIs. A setting left as None is detected.
+    `paths` are absolute files, folders or globs, or URIs; `written_paths` are the same as the config has
+    them, so they stay equal in a copy of the project. A setting left as None is detected.
     """
 
     paths: tuple[str, ...] = ()
@@ -22,6 +23,7 @@ class Location:
     delimiter: str | None = None
     decimal: str | None = None
     max_bad_rows: float = 0.0
+    written_paths: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.catalog import Catalog, CheckedDerived, CheckedGroup
 from skewless.feature_defs.dependencies import in_dependency_order
-from skewless.feature_defs.expressions import typed
+from skewless.feature_defs.expressions import chained_depth, typed
 from skewless.feature_defs.mistakes import AlreadyReported, Mistakes, Namespace, Place
 from skewless.feature_defs.rewriting import is_across, renamed, with_across_hoisted
 from skewless.pipelines.datatypes import TIMESTAMP, DataType, list_of
@@ -33,6 +33,7 @@ class Resolver:
         self._per_candidate = set(candidate)
         self._reads: dict[str, GroupRead | None] = {}
         self._read_features: dict[str, list[str]] = {}
+        self._depths: dict[str, int] = {}
         self.types: dict[str, DataType | None] = {**columns.values, REQUEST_TIME: TIMESTAMP}
         self.derived: dict[str, Expr] = {}
 
@@ -92,6 +93,7 @@ class Resolver:
         expr = renamed(
             typed(feature.syntax, {written: self._type(needs[written]) for written in needs}), needs
         )
+        self._depths[name] = chained_depth(expr, self._depths)
         for part, hoisted in with_across_hoisted(name, expr).items():
             self.derived[part] = hoisted
             if is_across(hoisted) or self._per_candidate.intersection(names_in(hoisted)):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from skewless.errors import InputError
 from skewless.feature_defs.catalog import Catalog, CheckedGroup
 from skewless.feature_defs.declarations import Declarations
-from skewless.feature_defs.labels import REQUEST_ID, SampleRules
+from skewless.feature_defs.labels import SampleRules
 from skewless.feature_defs.mistakes import Mistakes, Namespace, Place
 from skewless.feature_defs.resolution import Resolver
 from skewless.feature_defs.rewriting import is_across
@@ -13,6 +13,7 @@ from skewless.feature_defs.shapes import Entry
 from skewless.feature_defs.sources import CheckedSource
 from skewless.pipelines.datatypes import KEY_TYPES, DataType
 from skewless.pipelines.expressions import REQUEST_TIME
+from skewless.pipelines.joins.labels import REQUEST_ID
 from skewless.pipelines.specs import Scene
 
 FIXED_COLUMNS = (REQUEST_ID, REQUEST_TIME, "impression_time", "weight", "verified")

@@ -1,0 +1,138 @@
+"""What differs between two plans, whom that touches and what must be rebuilt: `skewless plan --against`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from skewless.feature_defs.facts import KINDS, Fact, Facts, Subject
+from skewless.feature_defs.plan import Plan
+from skewless.pipelines.stored import state_fingerprint
+
+_VERBS = {
+    "added": "added",
+    "removed": "removed",
+    "changed": "changed in meaning",
+    "moved": "read differently",
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    """One definition that differs. A source has "moved" if only its path, topic or file settings did.
+
+    `what` is source, group, feature or scene. `owners` are its own and those of the `scenes` that use it.
+    """
+
+    kind: Literal["added", "removed", "changed", "moved"]
+    what: str
+    name: str
+    details: tuple[str, ...] = ()
+    scenes: tuple[str, ...] = ()
+    owners: tuple[str, ...] = ()
+    rebuild: tuple[str, ...] = ()
+
+
+def compare(old: Plan, new: Plan) -> list[Change]:
+    """Empty if the plans differ only in layout, comments, owners, descriptions or tags."""
+    return _Comparison(old, new).changes()
+
+
+def render_changes(changes: Sequence[Change]) -> str:
+    if not changes:
+        return "Nothing changed in meaning, and nothing must be rebuilt."
+    lines = []
+    for change in changes:
+        lines.append(f"{change.what} {change.name}: {_VERBS[change.kind]}")
+        lines += [f"  {detail}" for detail in change.details]
+    lines.append("")
+    for title, names in (
+        ("Scenes touched", [scene for change in changes for scene in change.scenes]),
+        ("Owners touched", [owner for change in changes for owner in change.owners]),
+    ):
+        lines.append(f"{title}: {', '.join(sorted(set(names))) or 'none'}")
+    rebuilds = [f"  {rebuild}" for change in changes for rebuild in change.rebuild]
+    return "\n".join([*lines, "Must be rebuilt:" if rebuilds else "Nothing must be rebuilt.", *rebuilds])
+
+
+class _Comparison:
+    def __init__(self, old: Plan, new: Plan) -> None:
+        self._old, self._new = Facts(old), Facts(new)
+        self._old_states = {state_fingerprint(group) for group in old.groups.values()}
+        self._details = {
+            subject: list(_differences(self._old.meanings[subject], facts))
+            for subject, facts in self._new.meanings.items()
+            if subject in self._old.meanings
+        }
+        self._stale_scenes = {
+            name
+            for name in old.scenes.keys() & new.scenes.keys()
+            if _sample_facts(self._old.meanings["scene", name])
+            != _sample_facts(self._new.meanings["scene", name])
+        }
+        self._spread()
+
+    def _spread(self) -> None:
+        """A feature or scene that reads a changed feature has changed too."""
+        changed = [
+            subject for subject, details in self._details.items() if details and subject[0] == "feature"
+        ]
+        for _, name in changed:  # The list grows as the change spreads.
+            for user in self._new.users.get(name, ()):
+                if user in self._details:
+                    if user[0] == "scene":
+                        self._stale_scenes.add(user[1])
+                    elif not self._details[user]:
+                        changed.append(user)
+                    self._details[user].append(f"uses {name}, which changed")
+
+    def changes(self) -> list[Change]:
+        subjects = sorted({*self._old.meanings, *self._new.meanings}, key=lambda s: (KINDS.index(s[0]), s[1]))
+        return [change for subject in subjects if (change := self._change(subject))]
+
+    def _change(self, subject: Subject) -> Change | None:
+        what, name = subject
+        if subject not in self._new.meanings:
+            return Change("removed", what, name, (), *self._touched(subject))
+        rebuild = self._rebuild(subject)
+        if subject not in self._old.meanings:
+            definition = self._new.meanings[subject].get("definition")
+            summary = (definition.text,) if definition else ()
+            return Change("added", what, name, summary, *self._touched(subject), rebuild)
+        moves = list(_differences(self._old.location(subject), self._new.location(subject)))
+        if details := self._details[subject]:
+            return Change("changed", what, name, (*details, *moves), *self._touched(subject), rebuild)
+        if rebuild:
+            return Change(
+                "changed", what, name, ("its stored state differs",), *self._touched(subject), rebuild
+            )
+        return Change("moved", what, name, tuple(moves), *self._touched(subject)) if moves else None
+
+    def _touched(self, subject: Subject) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        sides = (self._old, self._new)
+        scenes = sorted({scene for side in sides for scene in side.scenes.get(subject, ())})
+        subjects = [subject, *(("scene", scene) for scene in scenes)]
+        owners = {owner for side in sides for owner in map(side.owner, subjects) if owner}
+        return tuple(scenes), tuple(sorted(owners))
+
+    def _rebuild(self, subject: Subject) -> tuple[str, ...]:
+        what, name = subject
+        if what == "group" and state_fingerprint(self._new.plan.groups[name]) not in self._old_states:
+            return (f"the stored state of group {name}",)
+        if what == "scene" and name in self._stale_scenes:
+            return (f"the samples of scene {name}, and models trained on them",)
+        return ()
+
+
+def _sample_facts(facts: dict[str, Fact]) -> dict[str, str]:
+    return {key: fact.meaning for key, fact in facts.items() if not fact.is_logging}
+
+
+def _differences(old: dict[str, Fact], new: dict[str, Fact]) -> Iterator[str]:
+    for key in {**new, **old}:
+        if key not in old:
+            yield f"{key}: added, {new[key].text}"
+        elif key not in new:
+            yield f"{key}: removed, was {old[key].text}"
+        elif old[key].meaning != new[key].meaning:
+            was, now = old[key].text, new[key].text
+            yield f"{key}: was {was}, now {now}" if was != now else f"{key}: {now}, whose rows changed"
