@@ -130,4 +130,6 @@ def _prepared(overload: Overload, args: Sequence[Expr]) -> dict[str, object]:
             prepared[name] = overload.prepare[name](constant) if name in overload.prepare else constant.value
         except SignatureError as error:
             raise SignatureError(f"{overload.name}: {name} {error}") from None
+    if overload.check:
+        overload.check(**prepared)
     return prepared

@@ -97,7 +97,7 @@ def _ascending(boundaries: Any) -> tuple[Ints, Floats]:
     "(x: N, boundaries: const list<float64>) -> int64",
     prepare={"boundaries": _ascending},
     id_count=lambda boundaries: len(boundaries) + 1,
-    examples={"bucketize(50, [10, 50, 200])": 2},
+    examples={"bucketize(50, [10, 50, 200])": 2, "bucketize(0.7, [0.1, 0.5])": 2},
 )
 def bucketize(x: Column, *, boundaries: tuple[Ints, Floats]) -> Column:
     """The number of boundaries that are `<= x`."""

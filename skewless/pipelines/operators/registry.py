@@ -24,6 +24,7 @@ class Overload:
     run: Callable[..., Column]
     examples: Mapping[str, object]
     prepare: Mapping[str, Callable[[Any], object]]
+    check: Callable[..., None] | None = None
     id_count: Callable[..., int] | None = None
     handles_null: bool = False
     across: bool = False
@@ -47,6 +48,7 @@ def operator(
     examples: Mapping[str, object],
     name: str | None = None,
     prepare: Mapping[str, Callable[[Any], object]] | None = None,
+    check: Callable[..., None] | None = None,
     id_count: Callable[..., int] | None = None,
     handles_null: bool = False,
     across: bool = False,
@@ -56,15 +58,17 @@ def operator(
     - `examples` maps expressions to their values.
     - A `const` parameter is passed by keyword. One named in `prepare` first goes through that
       function, once. It gets the `Constant`, raises `SignatureError` for a bad one, and must call no kernel.
+    - `check` gets the prepared arguments together, and raises `SignatureError` if they do not agree.
     - `id_count` marks an id feature: it gets the `const` arguments' values and gives how many ids there are.
     - `handles_null` says that a null input need not give null.
-    - With `across`, a first argument has each row's request, as a column of codes.
+    - With `across`, a first argument has each row's request, as a column of codes, and an example's value
+      is a pair of lists: `x` for each candidate, and the results.
     """
 
     def register(function: Function) -> Function:
         called = name or function.__name__.strip("_")
         for signature in map(Signature.parse, signatures):
-            traits = (prepare or {}, id_count, handles_null, across)
+            traits = (prepare or {}, check, id_count, handles_null, across)
             _add(Overload(called, signature, function, function, examples, *traits))
         return function
 
