@@ -41,7 +41,7 @@ def check(plan: Plan, scene: str, state: Path, history: History) -> Report:
             recomputed = recomputed_rows(present, logs, winners, history)
             report.warnings += served.warnings + recomputed.warnings
             _Comparison(present, logs.scene, winners, served, recomputed).add_to(report)
-    report.warnings = list(dict.fromkeys(_gaps(report, present) + report.warnings))
+    report.warnings = list(dict.fromkeys(_gaps(report, present) + report.warnings + history.warnings))
     return report
 
 
@@ -61,7 +61,9 @@ class _Comparison:
         mismatched = unverified.copy()
         findings = report.features | report.inputs
         for name in findings.keys() & self.served.columns.keys() & self.recomputed.columns.keys():
-            mismatched |= self._compare(name, known, findings[name])
+            differs = self._compare(name, known, findings[name])
+            if name in report.features:
+                mismatched |= differs
         report.mismatched_rows += int(mismatched.sum())
         report.unverified_rows += int(unverified.sum())
         rows = self._earliest(unverified, MAX_EXAMPLES - len(report.unverified_examples))

@@ -45,13 +45,19 @@ class Report:
         return any(feature.compared for feature in self.features.values())
 
     @property
+    def an_input_differs(self) -> bool:
+        return any(feature.mismatched for feature in self.inputs.values())
+
+    @property
     def passed(self) -> bool:
-        return self.compared_anything and not self.mismatched_rows
+        return self.compared_anything and not self.mismatched_rows and not self.an_input_differs
 
     @property
     def verdict(self) -> str:
         if self.mismatched_rows:
             return f"Online and offline differ in {self.mismatched_rows:,} of {self.rows:,} rows"
+        if self.an_input_differs:
+            return "The served rows agree, but stored values behind them differ"
         if not self.compared_anything:
             return "Nothing was compared"
         return f"Online and offline agree in {self.rows:,} of {self.rows:,} rows"

@@ -176,6 +176,26 @@ def test_the_sources_own_files_are_the_truth_down_to_the_last_bit(project):
     assert (report.mismatched_rows, report.unverified_rows) == (4, 0)
 
 
+def test_an_input_that_differs_fails_the_check_though_no_served_value_shows_it(project):
+    project.definitions["features"]["cheap"] = "price < 100"
+    project.scene["features"] = ["cheap"]
+    project.ingest()
+    project.serve()
+    project.data["items"][0]["price"] = 13.0
+    report = project.check()
+    assert (report.passed, report.mismatched_rows, counts(report)) == (False, 0, {"price": 2})
+
+
+def test_a_scene_with_no_candidates_is_checked(project):
+    project.definitions["scenes"]["s"] = {"request": {"user": "string"}, "features": ["city"], "audit": 1}
+    project.ingest()
+    with project.online() as online:
+        online.won(online.request("s", {"user": "ann"}, request_id="r1"), [0])
+    assert project.check().passed
+    project.data["users"][0]["city"] = "Bergen"
+    assert counts(project.check()) == {"city": 1}
+
+
 def test_rows_are_compared_under_the_present_definitions_where_they_can_be(project):
     project.ingest()
     project.serve()
