@@ -47,7 +47,8 @@ class _Rows:
         if not self._types:
             return {}
         # Each entry's offsets start again from 0, and no packed row is empty.
-        steps: Ints = np.diff(np.frombuffer(offsets, np.int64))
+        ends = np.frombuffer(offsets, np.int64)
+        steps = ends[1:] - ends[:-1]
         return dict(zip(self._types, self._packer.unpack(_text(BYTES, data, steps[steps > 0])), strict=True))
 
 
