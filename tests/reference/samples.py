@@ -43,7 +43,8 @@ def _joined(scene, wins, impressions):
         elif None not in identity and any(_identity(scene, other) == identity for other in shown):
             left_out["duplicate"] += 1
         else:
-            shown.append({**impression, **win, "request_time": win["t"], "t": impression["t"]})
+            served = {name: win[name] for name in scene["request"]}
+            shown.append({**impression, **served, "request_time": win["t"]})
     return shown, left_out
 
 

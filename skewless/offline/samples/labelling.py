@@ -41,8 +41,11 @@ class Labelling:
 
     def unmatched_warnings(self) -> Iterator[str]:
         for name, label in self._labels.items():
-            if label.source is not None and not self.outcomes[name].matched:
-                yield f"label {name!r} matched no event: {self._why_unmatched(label, self.outcomes[name])}"
+            outcome = self.outcomes[name]
+            if label.source is None and not outcome.first.valid.any():
+                yield f"label {name!r} is positive for no impression"
+            elif label.source is not None and not outcome.matched:
+                yield f"label {name!r} matched no event: {self._why_unmatched(label, outcome)}"
 
     def early_end_warnings(self, is_closed: Bools) -> Iterator[str]:
         """For labels whose source ends inside the window of a closed sample."""

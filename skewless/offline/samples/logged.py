@@ -79,7 +79,7 @@ class LoggedRequests:
         )
 
     def _win_keys(self, key: Mapping[str, DataType]) -> tuple[list[Column], Ints, Ints]:
-        """Each win's identity and request time, and the order of wins that share a millisecond."""
+        """Each win's identity and request time, and the order of their pins, which settles ties in time."""
         served = self._served
         identity = [_end_to_end([wins.request_id for wins in served], STRING)]
         for name, type in key.items():

@@ -1,6 +1,6 @@
 """The first day: with no stage logs, the impression log itself says what was requested."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from skewless.offline.samples.requests import Features
 from skewless.pipelines.calls import call_codes
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import TIMESTAMP
+from skewless.pipelines.joins.books import Fate
 from skewless.pipelines.joins.impressions import timing_fates
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.specs import Scene
@@ -44,10 +45,15 @@ class UnloggedRequests:
             np.zeros(len(rows), np.bool_),
             computed.hit_rates,
             computed.capped,
-            computed.warnings,
+            [*self._timing_warnings(), *computed.warnings],
             backfilled=[name for name in scene.features if name not in scene.columns],
             missing=[name for name, type in scene.win.items() if not self._log.has(name, type)],
         )
+
+    def _timing_warnings(self) -> Iterator[str]:
+        if len(self.fates) and not (self.fates == Fate.SAMPLE).any():
+            column = self._log.spec.request_time
+            yield f"no impression is in the window of its {column!r}; check that column's unit and zone"
 
     def _calls(self, rows: Ints, columns: Mapping[str, Column]) -> Ints:
         """Only a stated time tells calls apart: one request's candidates may be shown at different times."""

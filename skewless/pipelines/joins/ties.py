@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skewless.pipelines.column import Column
+from skewless.pipelines.column import Column, offsets_of
 from skewless.pipelines.grouping import group_codes
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.ordering import sort_order
-from skewless.pipelines.packing import pack
 
 
 def order_by(keys: Sequence[Column], content: Sequence[Column]) -> Ints:
@@ -24,9 +23,14 @@ def order_by(keys: Sequence[Column], content: Sequence[Column]) -> Ints:
 
 def run_codes(keys: Sequence[Column], order: Ints) -> Ints:
     """For rows that `order` sorts by `keys`, the number of each one's run of equal keys. Nulls are equal."""
-    return group_codes([pack(keys, order)])[0]
+    starts_run = np.zeros(len(order), np.bool_)
+    for key in keys:
+        words = (key.words if key.type.is_fixed else group_codes([key])[0])[order]
+        valid = key.valid[order]
+        starts_run[1:] |= (valid[1:] != valid[:-1]) | (valid[1:] & (words[1:] != words[:-1]))
+    return np.cumsum(starts_run)
 
 
 def places_in_runs(runs: Ints) -> Ints:
     """For each row, how many of its run stand before it."""
-    return np.arange(len(runs)) - np.searchsorted(runs, runs)
+    return np.arange(len(runs)) - offsets_of(np.bincount(runs))[runs]

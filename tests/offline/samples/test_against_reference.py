@@ -35,6 +35,7 @@ def random_scene(rng: random.Random) -> dict:
         return {"source": "clicks", **window, **({"match": match} if match else {}), **more}
 
     return {
+        "request": {"user": "string"},
         "candidate": {"item": "int64"},
         "impressions": {"source": "shows", "within": rng.randint(1, 12), "early": rng.choice([0, 4])},
         "labels": {

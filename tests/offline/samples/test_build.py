@@ -126,6 +126,22 @@ def test_until_defaults_to_now_and_warns_of_a_label_source_that_ends_before(tmp_
     assert warnings(complete, **now) == []
 
 
+def test_a_column_label_that_is_never_positive_is_pointed_out(tmp_path):
+    samples = samples_of(tmp_path, feed(labels={"top": {"of": "position == 1"}}), DATA)
+
+    assert samples.warnings == ["label 'top' is positive for no impression"]
+
+
+def test_request_times_in_another_unit_are_pointed_out(tmp_path):
+    definitions = feed()
+    definitions["sources"]["shows"]["columns"]["request_time"] = "int64"
+
+    samples = samples_of(tmp_path, definitions, {"shows": [record("r", 1, 0, request_time=START_MS // 1000)]})
+
+    assert samples.summary["left_out"] == {"too_late": 1}
+    assert warning_with("window of its 'request_time'; check that column's unit", samples.warnings)
+
+
 def test_a_run_with_nothing_closed_says_when_to_come_back(tmp_path):
     samples = samples_of(tmp_path, feed(), DATA, until_ms=START_MS)
 
