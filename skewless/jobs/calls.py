@@ -9,6 +9,7 @@ from skewless.errors import InputError
 from skewless.offline.history import History
 from skewless.offline.request_rows import RequestRows, request_rows
 from skewless.pipelines.arrow import to_arrow, to_table
+from skewless.pipelines.calls import call_codes
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import BOOL, STRING, TIMESTAMP
 from skewless.pipelines.grouping import first_rows, group_codes, group_rows
@@ -39,14 +40,11 @@ class Calls:
 
 
 def calls_in(scene: Scene, given: RequestRows) -> Calls:
-    """Rows that agree in `request_id`, time and request columns are one call. A row with no id is its own."""
+    """A call with no request id is named after its row."""
     length = len(given.time_ms)
     ids = given.extra("request_id", STRING) or Column.nulls(STRING, length)
-    alone = ~ids.valid if scene.candidate else np.ones(length, np.bool_)
-    identity = [ids, Column.ints(np.arange(length), alone), Column.ints(given.time_ms)]
     by_time = stable_order(given.time_ms)
-    codes, count = group_codes([pack([*identity, *(given.columns[name] for name in scene.request)], by_time)])
-    places, offsets = group_rows(codes, count)
+    places, offsets = group_rows(*call_codes(scene, ids, given.time_ms, given.columns, by_time))
     rows = by_time[places]
     heads = rows[offsets[:-1]]
     won = given.extra("won", BOOL)
@@ -67,7 +65,7 @@ def calls_in(scene: Scene, given: RequestRows) -> Calls:
 def impressions_as_rows(scene: Scene, history: History) -> RequestRows:
     """The requests that a scene's impressions imply, each candidate once and a winner.
 
-    A request's time is the source's `request_time` column, or else the time of its first impression.
+    A request's time is the one that the source states, or else that of its first impression.
     """
     if scene.impressions is None:
         raise InputError(f"scene {scene.name!r} has no impressions to replay; give --rows")
@@ -83,8 +81,8 @@ def impressions_as_rows(scene: Scene, history: History) -> RequestRows:
     ids = shown.columns["request_id"]
     requests, count = group_codes([ids])
     time_ms = shown.time_ms[first_rows(requests, count)][requests]
-    if source.types.get("request_time") == TIMESTAMP:
-        logged = shown.columns["request_time"]
+    if scene.impressions.request_time is not None:
+        logged = shown.columns[scene.impressions.request_time]
         time_ms = np.where(logged.valid, logged.values, time_ms)
     columns = {"request_id": ids, "request_time": Column.ints(time_ms, type=TIMESTAMP)}
     firsts = first_rows(

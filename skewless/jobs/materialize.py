@@ -1,6 +1,5 @@
 """Loading the history of a plan's sources into the online store."""
 
-import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from skewless.feature_defs.plan import Plan
 from skewless.jobs.progress import with_progress
 from skewless.offline.history import History
 from skewless.online.runtime import Runtime
+from skewless.online.sdk import wall_clock_ms
 from skewless.pipelines.specs import Group, Source
 
 
@@ -30,7 +30,7 @@ def materialize(plan: Plan, state: Path, history: History) -> dict[str, dict[str
         raise InputError("there is nothing to load: no group reads a source that has a `path`")
     # Read everything first, so that a bad file leaves the store as it was.
     read = [(leaf, history.read(leaf)) for leaf in with_progress(list(leaves.values()), "Reading", "sources")]
-    with Runtime(plan, state, lambda: time.time_ns() // 1_000_000) as runtime:
+    with Runtime(plan, state, wall_clock_ms) as runtime:
         return {
             leaf.name: {"read": len(rows), "applied": runtime.materialize(leaf, rows)}
             for leaf, rows in with_progress(read, "Loading", "sources")

@@ -73,9 +73,11 @@ def replay(
                     served.append(features)
             player.ingest(runtime, batches[len(calls)])
         stats = runtime.stats()
+        if stats["records_failed"]:
+            raise StateError(f"{state}: the stage logs could not be written; is the disk full?")
         table = with_features(spec, rows, _in_given_order(spec, calls, served)) if keep_served else None
     counts = {"requests": len(calls), "rows": len(calls.rows), "winners": int(calls.won.sum())}
-    return Replayed(table, {**counts, "ingested": player.ingested, "online": stats})
+    return Replayed(table, {**counts, "ingested": player.ingested, "capped": stats["capped"]})
 
 
 @dataclass

@@ -7,14 +7,6 @@ from skewless.errors import InputError
 
 _STARTER = Path(__file__).with_name("starter")
 
-STARTER_STEPS = (
-    "skewless validate .",
-    "skewless backfill . --scene feed --rows data/requests.csv --out out/features.parquet",
-    "skewless replay . --scene feed --rows data/requests.csv --state state",
-    "skewless samples . --scene feed --state state --out out/samples.parquet",
-    "skewless check . --scene feed --state state --out out/report",
-)
-
 
 def starter_files() -> dict[str, bytes]:
     """The starter project's contents, by relative path."""
@@ -22,8 +14,8 @@ def starter_files() -> dict[str, bytes]:
     return {path.relative_to(_STARTER).as_posix(): path.read_bytes() for path in paths}
 
 
-def create(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Writes all of the files, or none if one of them exists."""
+def create(folder: Path, files: Mapping[str, bytes]) -> list[str]:
+    """Writes all of the files and returns their names, or none if one of them exists."""
     if taken := [name for name in files if (folder / name).exists() or (folder / name).is_symlink()]:
         raise InputError(
             f"{folder} already has {', '.join(taken)}; init overwrites nothing, so name a new folder"
@@ -33,3 +25,4 @@ def create(folder: Path, files: Mapping[str, bytes]) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:
             file.write(content)
+    return list(files)

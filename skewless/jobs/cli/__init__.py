@@ -2,7 +2,7 @@
 
 import click
 
-from skewless.jobs.cli import backfill, check, definitions, init, samples, store
+from skewless.jobs.cli import backfill, check, definitions, demo, init, samples, store
 from skewless.jobs.cli.exits import Commands
 
 
@@ -16,6 +16,7 @@ def main() -> None:
 
 
 for command in (
+    demo.demo,
     init.init,
     definitions.validate,
     definitions.plan,

@@ -8,7 +8,7 @@ import click
 
 from skewless.jobs.cli import options
 from skewless.jobs.cli.exits import DIFFERENCE_FOUND
-from skewless.jobs.cli.printing import counted, data_health, print_result, section
+from skewless.jobs.cli.printing import data_health, print_result, section
 
 
 @click.command()
@@ -42,8 +42,7 @@ def check(
         project.protect_inputs(out / name)
     report = job.check(project.plan, scene, state, project.history)
     write_report(report, out)
-    found = report.to_json()
-    summary = {**found, "passed": report.passed, "out": str(out), **project.health(found.get("warnings", ()))}
+    summary = {**report.to_json(), "out": str(out), **project.health(report.warnings)}
     print_result(
         summary, [*_findings(summary), *data_health(summary), f"Report: {out / 'report.html'}"], as_json
     )
@@ -52,16 +51,18 @@ def check(
 
 
 def _findings(summary: Mapping[str, Any]) -> list[str]:
-    if not summary["rows"]:
-        return ["Failed: there was nothing to compare. No winner of this scene is in the logs."]
+    features = {**summary["features"], **summary["inputs"]}
     differing = {
-        name: f"{counts['mismatched']:,} of {counts['compared']:,}"
-        for name, counts in summary["features"].items()
-        if counts["mismatched"]
+        name: f"{found['mismatched']:,} of {found['compared']:,}"
+        for name, found in features.items()
+        if found["mismatched"]
     }
-    verdict = "Passed" if summary["passed"] else "Failed"
+    suspected = {name: found["suspected"] for name, found in features.items() if found["suspected"]}
     return [
-        f"{verdict}: {summary['mismatched_rows']:,} of {counted(summary['rows'], 'row')} differ, "
-        f"over {counted(len(summary['features']), 'feature')}.",
+        f"{'Passed' if summary['passed'] else 'Failed'}. {summary['verdict']}.",
         *section("Values that differ", differing),
+        *section("Suspects in rows that do not verify", suspected),
+        *section(
+            "Winners left out", {reason: count for reason, count in summary["left_out"].items() if count}
+        ),
     ]

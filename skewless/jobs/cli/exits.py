@@ -1,11 +1,13 @@
 """Exit statuses, and how a failure becomes a message."""
 
 import traceback
+import warnings
 from typing import Any
 
 import click
 
 from skewless.errors import DefinitionError, SkewlessError
+from skewless.jobs.cli.printing import print_warning
 
 DIFFERENCE_FOUND = 1
 BAD_INPUT = 2
@@ -21,7 +23,9 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_: print_warning(str(message))
+                return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
         except DefinitionError as error:

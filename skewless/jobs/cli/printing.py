@@ -10,8 +10,12 @@ import click
 def print_result(summary: Mapping[str, Any], lines: Iterable[str], as_json: bool) -> None:
     """The summary for a program, or the lines for a person. The summary's `warnings` are shown to both."""
     for warning in summary.get("warnings", ()):
-        click.echo(f"warning: {warning}", err=True)
+        print_warning(warning)
     click.echo(json.dumps(summary, indent=2) if as_json else "\n".join(lines))
+
+
+def print_warning(message: str) -> None:
+    click.echo(f"warning: {message}", err=True)
 
 
 def counted(count: int, noun: str) -> str:

@@ -61,22 +61,22 @@ def _overlaps(target: Path, pattern: Path) -> bool:
 
 
 def _with_data_folder(plan: Plan, old: Path, new: Path) -> Plan:
-    homes = (old.parent.resolve() / old.name, old.resolve(), Path(os.path.abspath(old)))
-    moved = {}
-    for name, location in plan.locations.items():
-        paths = [_moved(path, homes, new) for path in location.paths]
-        if paths != list(location.paths):
-            moved[name] = paths
-    if not moved and new.resolve() not in homes:
+    old_path, new_path = os.path.abspath(old), os.path.abspath(new)
+    # In a path that is a glob, the folders' own names are escaped.
+    moves = {glob.escape(old_path): glob.escape(new_path), old_path: new_path}
+
+    def moved(path: str) -> str:
+        found = (
+            after + path[len(before) :]
+            for before, after in moves.items()
+            if Path(path).is_relative_to(before)
+        )
+        return next(found, path)
+
+    paths = {name: tuple(map(moved, location.paths)) for name, location in plan.locations.items()}
+    if old_path != new_path and all(paths[name] == plan.locations[name].paths for name in paths):
         raise InputError(f"--data has no effect: no source has a path under {old}; use --source NAME=PATH")
-    return _with_paths(plan, moved)
-
-
-def _moved(path: str, homes: Sequence[Path], new: Path) -> str:
-    for home in homes:
-        if Path(path).is_relative_to(home):
-            return str(new.resolve() / Path(path).relative_to(home))
-    return path
+    return _with_paths(plan, paths)
 
 
 def _with_paths(plan: Plan, paths: Mapping[str, Sequence[str]]) -> Plan:

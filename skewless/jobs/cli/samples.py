@@ -1,6 +1,5 @@
 """`samples`: logs, impressions and labels into a training set."""
 
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -41,7 +40,7 @@ def samples(
     from skewless.offline.files import write_table
     from skewless.offline.samples import build_samples
 
-    until_ms = _until_ms(until)
+    until_ms = None if until is None else _parse_until(until)
     project = Project.open(folder, data, sources, beside=out)
     project.protect_inputs(out, state)
     selected = [name.strip() for names in labels for name in names.split(",")] or None
@@ -53,12 +52,12 @@ def samples(
     print_result(summary, _lines(summary), as_json)
 
 
-def _until_ms(text: str | None) -> int:
+def _parse_until(text: str) -> int:
     from skewless.errors import InputError
     from skewless.pipelines.intake import parse_time
 
     try:
-        return time.time_ns() // 1_000_000 if text is None else parse_time(text)
+        return parse_time(text)
     except InputError as error:
         raise click.BadParameter(str(error), param_hint="--until") from None
 

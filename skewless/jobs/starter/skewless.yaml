@@ -7,7 +7,7 @@ sources:
     time: {column: ts, unit: ms}
     arrival: {column: received, unit: ms}
     id: event_id                      # an event that is delivered twice counts once
-    columns: {event_id: string, request_id: string, user_id: string, item_id: int64, position: int64}
+    columns: {event_id: string, request_id: string, user_id: string, device: string, item_id: int64, position: int64}
   clicks:
     kind: events
     path: data/clicks.csv

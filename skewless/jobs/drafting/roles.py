@@ -1,0 +1,77 @@
+"""Guesses what a log's columns stand for, mostly by their names."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from skewless.errors import InputError, suggest
+from skewless.jobs.drafting.columns import Guess
+from skewless.pipelines.datatypes import INT64, STRING, TIMESTAMP
+
+_TIME_WORDS = {"time", "timestamp", "datetime", "date", "ts", "at", "t", "when", "epoch"}
+_ARRIVAL_WORDS = {"arrival", "arrived", "received", "ingested"}
+_EVENT_ID = r"eventid"
+_REQUEST_ID = r"(request|req|ranking|query|search|auction|pv|r)id"
+_USER = r"(user|customer|member|visitor|account|card)(id)?|uid"
+_ITEM = r"(item|product|sku|ad|adgroup|movie|video|article|listing|doc|document|track|offer)(id)?"
+_LABEL = r"(is|has|was)?(click|clicked|clk|label|target|converted|conversion|purchased?|fraud|liked?|y)"
+
+
+@dataclass(frozen=True)
+class Roles:
+    time: Guess
+    arrival: Guess | None
+    event_id: Guess | None
+    request_id: Guess | None
+    user: Guess | None
+    item: Guess | None
+    label: Guess | None
+
+
+def guess_roles(columns: Sequence[Guess], time_column: str | None) -> Roles:
+    time = _event_time(columns) if time_column is None else _given(time_column, columns)
+    others = [column for column in columns if column is not time]
+    arrivals = (column for column in others if _holds_times(column) and _ARRIVAL_WORDS & {*column.words})
+    keys = [column for column in others if column.type in (INT64, STRING)]
+    return Roles(
+        time,
+        next(arrivals, None),
+        *(_named(pattern, keys) for pattern in (_EVENT_ID, _REQUEST_ID, _USER, _ITEM)),
+        _named(_LABEL, [column for column in others if column.is_binary]),
+    )
+
+
+def _event_time(columns: Sequence[Guess]) -> Guess:
+    """A column of times with a fitting name; else any times; else one that is only named like a time."""
+
+    def fitness(column: Guess) -> tuple[bool, bool, bool, bool]:
+        words = {*column.words}
+        is_named = bool(words & _TIME_WORDS)
+        # Numbers alone prove little: a ten-digit id would pass for seconds.
+        is_time = column.type == TIMESTAMP or (is_named and column.unit is not None)
+        return is_time, is_named, not words & _ARRIVAL_WORDS, "date" not in words
+
+    best = max(columns, key=fitness)
+    if not any(fitness(best)[:2]):
+        names = ", ".join(repr(column.path) for column in columns[:20])
+        raise InputError(f"no column looks like a time; give --time-column one of {names}")
+    return best
+
+
+def _holds_times(column: Guess) -> bool:
+    return column.type == TIMESTAMP or column.unit is not None
+
+
+def _given(path: str, columns: Sequence[Guess]) -> Guess:
+    by_path = {column.path: column for column in columns}
+    if path not in by_path:
+        raise InputError(f"there is no column {path!r}{suggest(path, by_path)}")
+    return by_path[path]
+
+
+def _named(pattern: str, columns: Sequence[Guess]) -> Guess | None:
+    """The first column so named, whatever its letter case and spacing, and wherever it is nested."""
+    for column in columns:
+        if any(re.fullmatch(pattern, "".join(column.words[start:])) for start in {0, column.path.count(".")}):
+            return column
+    return None
