@@ -60,14 +60,14 @@ class Entries:
     def flattened(self, summary: Summary) -> tuple[Entries, Ints | None]:
         """A row for each element of a list, nulls aside, and, if there are lists, the row of each."""
         entries, parents = self, None
+        if self.by and self.by[0].type.kind == "list":
+            elements, parents, _ = _elements(self.by[0])
+            entries = replace(replace(self, by=()).take(parents), by=(elements,))
         if summary.lists != "whole" and self.state[0].type.kind == "list":
-            elements, parents, positions = _elements(self.state[0])
-            entries = replace(replace(self, state=()).take(parents), state=(elements,))
-            if summary.lists == "positions":
-                entries = replace(entries, by=(Column.ints(positions),))
-        if entries.by and entries.by[0].type.kind == "list":
-            elements, rows, _ = _elements(entries.by[0])
-            entries = replace(replace(entries, by=()).take(rows), by=(elements,))
+            elements, rows, positions = _elements(entries.state[0])
+            by = (Column.ints(positions),) if summary.lists == "positions" else ()
+            entries = replace(entries, state=()).take(rows)
+            entries = replace(entries, state=(elements,), by=by or entries.by)
             parents = rows if parents is None else parents[rows]
         return entries, parents
 
