@@ -1,6 +1,5 @@
 """The past rows of a plan's sources, from their files or from tables given in their place."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike, fspath
@@ -13,10 +12,9 @@ from skewless.pipelines.dedupe import deduplicated
 from skewless.pipelines.intake import BadRow
 from skewless.pipelines.intake.batch import Batch, batch_of
 from skewless.pipelines.intake.sources import paths_read, whole_source
+from skewless.pipelines.records.quarantine import quarantine_lines
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source
-
-QUARANTINE_VERSION = 1
 
 
 class History:
@@ -79,9 +77,4 @@ class History:
         kept = f"; all are in {file}" if file else ""
         self.warnings.append(f"source {source!r}: bad rows left out: {len(bad):,}, such as {bad[0]}{kept}")
         if file:
-            write_text("".join(_quarantine_line(source, row) for row in bad), file)
-
-
-def _quarantine_line(source: str, bad: BadRow) -> str:
-    record = {"version": QUARANTINE_VERSION, "source": source, **vars(bad)}
-    return json.dumps(record, ensure_ascii=False, default=str) + "\n"
+            write_text(quarantine_lines(source, bad), file)

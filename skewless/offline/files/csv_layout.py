@@ -46,8 +46,7 @@ def _headers(
     lines: list[str], delimiter: str, wanted: set[str]
 ) -> Iterator[tuple[tuple[int, ...], str, list[str], int]]:
     """Each line that could be the header: how well it fits, the delimiter, its cells and where it ends."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
-    records = [(cells, reader.line_num) for cells in reader if "".join(cells).strip()]
+    records = [(cells, end) for cells, end in _records(lines, delimiter) if "".join(cells).strip()]
     if not records:
         return
     widths = Counter(len(cells) for cells, _ in records)
@@ -59,3 +58,16 @@ def _headers(
         if not place and len(cells) == usual == 2 and not cells[0]:
             is_full = True  # The unnamed index that pandas writes, beside one column.
         yield (known, is_full, is_full * widths[usual], -end, len(cells)), delimiter, cells, end
+
+
+def _records(lines: list[str], delimiter: str) -> Iterator[tuple[list[str], int]]:
+    """Cells, and the line on which they end. A stray quote in a title must not swallow the header."""
+    end = 0
+    while end < len(lines):
+        reader = csv.reader(lines[end:], delimiter=delimiter, skipinitialspace=delimiter != " ", strict=True)
+        try:
+            cells, length = next(reader), reader.line_num
+        except csv.Error:
+            cells, length = [cell.strip().strip('"') for cell in lines[end].split(delimiter)], 1
+        end += length
+        yield cells, end

@@ -41,7 +41,7 @@ def json_type(values: list[Any], paths: Collection[str] | None, depth: int = 0) 
 def _struct(objects: list[dict[str, Any]], paths: Collection[str] | None, depth: int) -> pa.DataType | None:
     seen = dict.fromkeys(chain.from_iterable(objects))
     names = list(seen if paths is None else dict.fromkeys(path.partition(".")[0] for path in paths))
-    if not names or not seen.keys() >= set(names):
+    if not names or "" in names or not seen.keys() >= set(names):
         return None  # A map, whose keys no sample can list, or a field too rare to have a known type.
     fields = []
     for name in names:

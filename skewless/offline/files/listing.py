@@ -65,8 +65,8 @@ def list_files(location: str) -> list[DataFile]:
         hits = [root / hit for hit in glob.glob(pattern, root_dir=root, recursive=True)]
         if not hits:
             raise InputError(f"no file matches {_label(path)}")
-        wants_underscores = any(part.startswith("_") for part in Path(pattern).parts)
-        hits = [hit for hit in hits if wants_underscores or not _is_bookkeeping(hit, root)]
+        if not any(part.startswith((".", "_")) for part in Path(pattern).parts):
+            hits = [hit for hit in hits if not _is_bookkeeping(hit, root)]
         found = [file for hit in hits for file in (_files_in(hit) if hit.is_dir() else [hit])]
     else:
         neighbours = os.listdir(root) if root == path.parent and root.is_dir() else []

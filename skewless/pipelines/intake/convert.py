@@ -1,6 +1,6 @@
 """Raw values to a column of a declared type."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from skewless.pipelines.intake.times import YEAR_10000_MS, to_times
 from skewless.pipelines.ordering import sort_order
 from skewless.pipelines.specs import TimeColumn
 
-MILLISECONDS = TimeColumn("", unit="ms")
+_MILLISECONDS = TimeColumn("", unit="ms")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Spelling:
     """How numbers and times are written, and from when on a time is bad. `decimal` None is detected."""
 
     decimal: str | None = None
-    time: TimeColumn = MILLISECONDS
+    time: TimeColumn = _MILLISECONDS
     end_ms: int = YEAR_10000_MS
 
 
@@ -113,4 +113,4 @@ def _maps(values: Raw, type: DataType, spelling: Spelling) -> Converted:
 
 def _inside(spelling: Spelling) -> Spelling:
     """Within a list or map the text is JSON's, whatever mark the cells around it use."""
-    return Spelling(None, spelling.time, spelling.end_ms)
+    return replace(spelling, decimal=None)

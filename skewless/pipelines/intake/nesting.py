@@ -133,21 +133,22 @@ def _look_up(array: pa.Array, key: str, name: str) -> tuple[Raw, list[Fault]]:
 
 
 def _field_of_each(array: pa.Array, name: str) -> tuple[Raw, list[Fault]]:
+    """An empty list gives null, since in JSON nothing tells it from a list of no pairs."""
+    if array.type.value_type.get_field_index(name) < 0:
+        return pa.nulls(len(array)), []
     lists = lists_in(array)
     members = field(lists.elements, name)[0]
     if isinstance(members, list):
         return field(array.to_pylist(), name)
     nested = pa.LargeListArray.from_arrays(to_arrow(Column.ints(lists.offsets)), members)
-    return only(nested, lists.valid), lists.faults
+    return only(nested, np.diff(lists.offsets) > 0), lists.faults
 
 
 def _in_list(items: list[Any] | None, name: str) -> Any:
-    if not items:
-        return items
-    pairs = [(item[key], item["value"]) for item in items if type(item) is dict and (key := pair_key(item))]
-    if pairs:
+    objects = [item if type(item) is dict else {} for item in items or ()]
+    if pairs := [(item[key], item["value"]) for item in objects if (key := pair_key(item))]:
         return next((value for key, value in reversed(pairs) if str(key) == name), None)
-    return [item.get(name) if type(item) is dict else None for item in items]
+    return [item.get(name) for item in objects] if any(name in item for item in objects) else None
 
 
 def _entry(pair: Any) -> tuple[Any, Any] | None:

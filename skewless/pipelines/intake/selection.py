@@ -13,7 +13,7 @@ from skewless.pipelines.column import Column, offsets_of, owner_rows
 from skewless.pipelines.datatypes import TIMESTAMP, DataType
 from skewless.pipelines.expressions import Expr, names_in
 from skewless.pipelines.intake.batch import Batch
-from skewless.pipelines.intake.convert import MILLISECONDS, Spelling, convert
+from skewless.pipelines.intake.convert import Spelling, convert
 from skewless.pipelines.intake.faults import Fault, faults_at, moved
 from skewless.pipelines.intake.nesting import field, field_names, lists_in
 from skewless.pipelines.intake.raw import Raw, present, take
@@ -138,14 +138,11 @@ class Selection:
         return self._convert(raw.path, self._raw(raw.path), raw.type, self._spelling(name, None))
 
     def _spelling(self, name: str, own: TimeColumn | None) -> Spelling:
-        """A timestamp with no settings of its own is read as the source's time, if it is that, else as ms."""
-        times = [spec for spec in (self._leaf.time, self._leaf.arrival) if spec and spec.column == name]
-        stated = next(
-            (spec for spec in (own, *times) if spec and spec != TimeColumn(spec.column)), MILLISECONDS
-        )
-        if times:
-            return Spelling(self._batch.decimal, stated, YEAR_2200_MS)
-        return Spelling(self._batch.decimal, replace(stated, unit=stated.unit or "ms"))
+        """Numbers in a timestamp column are milliseconds by default, unless they time the row."""
+        spec = own or TimeColumn(name)
+        if any(time and time.column == name for time in (self._leaf.time, self._leaf.arrival)):
+            return Spelling(self._batch.decimal, spec, YEAR_2200_MS)
+        return Spelling(self._batch.decimal, replace(spec, unit=spec.unit or "ms"))
 
     def _convert(self, label: str, values: Raw, type: DataType, spelling: Spelling) -> Column:
         column, faults = convert(values, type, spelling)
