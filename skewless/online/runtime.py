@@ -4,7 +4,7 @@ import itertools
 import secrets
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
@@ -13,12 +13,14 @@ from skewless.errors import StateError
 from skewless.feature_defs.plan import Plan
 from skewless.online.archive import Archive
 from skewless.online.lookup import Looked, SceneLookup, StoreMoved
+from skewless.online.quarantine import Quarantine
 from skewless.online.served import Call
 from skewless.online.stage_log import StageLog
 from skewless.online.state_folder import StateFolder
 from skewless.online.store import RocksStore
 from skewless.online.writer import Writer
 from skewless.pipelines.column import Column
+from skewless.pipelines.intake import BadRow
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Scene, Source
@@ -44,6 +46,7 @@ class Runtime:
             opened.callback(store.close)
             self._writer = Writer(plan, store, self._archive, clock)
             folder.save_plan(plan)
+            self._quarantine = Quarantine(folder)
             self._log = StageLog(folder, plan, wait_when_full=simulated)
             opened.callback(self._log.close)
             self._scenes = {name: (SceneLookup(s, store), TensorLayout(s)) for name, s in plan.scenes.items()}
@@ -60,8 +63,10 @@ class Runtime:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def ingest(self, leaf: Source, rows: SourceRows) -> int:
+    def ingest(self, leaf: Source, rows: SourceRows, bad: Sequence[BadRow] = ()) -> int:
         self._refuse_if_closed()
+        if bad:
+            self._quarantine.add(leaf.name, bad)
         return self._writer.ingest(leaf, rows)
 
     def materialize(self, leaf: Source, rows: SourceRows) -> int:
@@ -89,7 +94,8 @@ class Runtime:
 
     def stats(self) -> dict[str, Any]:
         with self._counting:
-            return {"commits": self._archive.last_commit, "capped": dict(self._capped), **self._log.stats()}
+            counts = {"capped": dict(self._capped), "bad_rows": dict(self._quarantine.counts)}
+        return {"commits": self._archive.last_commit, **counts, **self._log.stats()}
 
     def close(self) -> None:
         with self._writer.lock:

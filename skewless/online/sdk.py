@@ -49,7 +49,9 @@ class Online:
         if leaf.members:
             members = ", ".join(member.name for member in leaf.members)
             raise InputError(f"source {source!r} is a union; ingest into one of {members}")
-        return self._runtime.ingest(leaf, source_rows(leaf, rows).rows)
+        location = self._plan.locations[source]
+        intake = source_rows(leaf, rows, max_bad_rows=location.max_bad_rows, decimal=location.decimal)
+        return self._runtime.ingest(leaf, intake.rows, intake.bad)
 
     def request(
         self,
@@ -90,7 +92,7 @@ class Online:
         self._runtime.flush()
 
     def stats(self) -> dict[str, Any]:
-        """Counts of commits, of values past their cap, and of log records written, dropped and failed."""
+        """Counts of commits, bad rows, values past their cap, and log records written, dropped and failed."""
         return self._runtime.stats()
 
     def close(self) -> None:
@@ -102,4 +104,7 @@ def _request_id(given: object) -> str:
         return secrets.token_hex(16)
     if isinstance(given, bool) or not isinstance(given, str | int | np.integer):
         raise InputError(f"`request_id` must be text or a whole number, not {type(given).__name__}")
-    return str(given)
+    try:
+        return str(given).encode().decode()
+    except UnicodeEncodeError:
+        raise InputError("`request_id` is not valid Unicode") from None

@@ -14,6 +14,7 @@ LEASE = "writer.lock"
 STORE = "store"
 ARCHIVE = "archive"
 PLANS = "plans"
+QUARANTINE = "quarantine/ingest.jsonl"
 LOGS = "logs"
 LOG_SUFFIX = ".log"
 

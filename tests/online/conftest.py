@@ -1,0 +1,55 @@
+import pytest
+
+from tests.support.projects import write_project
+from tests.support.timeline import Clock
+
+
+@pytest.fixture
+def definitions():
+    time = {"column": "t", "unit": "ms"}
+    return {
+        "sources": {
+            "clicks": {"kind": "events", "time": time, "id": "e", "columns": {"e": "int64", "item": "int64"}},
+            "items": {"kind": "table", "columns": {"item": "int64", "price": "float64", "seller": "string"}},
+            "sellers": {"kind": "table", "columns": {"seller": "string", "stars": "int64"}},
+        },
+        "groups": {
+            "response": {
+                "source": "clicks",
+                "key": ["item"],
+                "features": {
+                    "clicks": {"agg": "count", "windows": ["1h"]},
+                    "recent": {"agg": "last_k", "of": "e", "k": 2, "windows": ["all"]},
+                },
+            },
+            "profile": {
+                "source": "items",
+                "key": ["item"],
+                "features": {"price": {"column": "price"}, "item_seller": {"column": "seller"}},
+            },
+            "seller": {
+                "source": "sellers",
+                "key": {"seller": "item_seller"},
+                "features": {"stars": {"column": "stars"}},
+            },
+        },
+        "features": {"band": "bucketize(price, [10, 50])", "on_ios": "device == 'ios'"},
+        "scenes": {
+            "feed": {
+                "request": {"device": "string"},
+                "candidate": {"item": "int64"},
+                "features": ["price", "band", "on_ios", "clicks_1h", "recent_all", "item_seller", "stars"],
+                "win": {"score": "float64"},
+            }
+        },
+    }
+
+
+@pytest.fixture
+def plan(tmp_path, definitions):
+    return write_project(tmp_path / "project", definitions)
+
+
+@pytest.fixture
+def clock():
+    return Clock(1000)
