@@ -1,6 +1,5 @@
 """Where each source's rows are: its files and its topic."""
 
-import glob
 import os
 import re
 
@@ -29,8 +28,4 @@ def _location(entry: Entry) -> Location:
 
 
 def _absolute(path: str, folder: str) -> str:
-    if _URI.match(path):
-        return path
-    # Only what the user wrote is a pattern; the folder's own name may hold brackets too.
-    base = glob.escape(folder) if glob.escape(path) != path else folder
-    return os.path.normpath(os.path.join(base, os.path.expanduser(path)))
+    return path if _URI.match(path) else os.path.normpath(os.path.join(folder, os.path.expanduser(path)))

@@ -1,5 +1,6 @@
 """Compiles `use`: a group's stored state under another key and prefix, such as a user as a seller."""
 
+from collections import ChainMap
 from dataclasses import dataclass, field, replace
 
 from skewless.errors import InputError
@@ -14,11 +15,15 @@ from skewless.feature_defs.shapes import Entry
 
 @dataclass
 class _Role:
-    """The groups that are used under one prefix. They are rebound together, so a ratio of two stays whole."""
+    """The groups that are used under one prefix. They are rebound together, so a ratio of two stays whole.
+
+    `features` and `keys` map a name to the one that stands for it in this role.
+    """
 
     prefix: str
     entries: list[Entry] = field(default_factory=list)
     features: dict[str, str] = field(default_factory=dict)
+    keys: dict[str, str] = field(default_factory=dict)
 
 
 def add_roles(declarations: Declarations, catalog: Catalog, mistakes: Mistakes) -> None:
@@ -29,7 +34,7 @@ def add_roles(declarations: Declarations, catalog: Catalog, mistakes: Mistakes) 
         return [base] if (base := uses[name].get("use")) in uses else []
 
     roles: dict[str, _Role] = {}
-    for name in in_dependency_order(uses, used, declared.place_of, mistakes):
+    for name in in_dependency_order(sorted(uses), used, declared.place_of, mistakes):
         entry = uses[name]
         with mistakes.at(entry.place):
             role = roles.setdefault(entry["prefix"], _Role(entry["prefix"]))
@@ -48,10 +53,11 @@ def _add_used_group(name: str, entry: Entry, role: _Role, catalog: Catalog, mist
     if "key" in entry:
         key_columns = Namespace("key column", dict(bindings), within=f"group {base.group.name!r}")
         key_columns.pick(entry["key"].places, mistakes)
-        bindings.update({column: entry["key"][column] for column in entry["key"]})
-    for prefix in catalog.features.unread_prefixes:
-        if not prefix.startswith(role.prefix):
-            catalog.excuse(role.prefix + prefix)
+        for column in entry["key"]:
+            role.keys[bindings[column]] = entry["key"][column]
+            bindings[column] = entry["key"][column]
+    if catalog.features.unread_prefixes:
+        catalog.excuse(role.prefix)
     names = tuple(
         role.prefix + feature for feature in base.names if _claim(feature, entry, role, catalog, mistakes)
     )
@@ -69,21 +75,17 @@ def _claim(feature: str, entry: Entry, role: _Role, catalog: Catalog, mistakes: 
 
 def _rebind_listed(entry: Entry, role: _Role, catalog: Catalog, mistakes: Mistakes) -> None:
     """Rebinds the listed derived features, and those through which they reach the role's groups or keys."""
-    base, group = catalog.groups[entry["use"]].group, entry.part("key")
-    keys = {
-        old: group[column] for column, old in zip(base.key, base.bindings, strict=True) if column in group
-    }
+    renames = ChainMap(role.keys, role.features)
 
     def needs(name: str) -> tuple[str, ...]:
         feature = catalog.features.values.get(name)
-        return feature.needs if isinstance(feature, CheckedDerived) and name not in keys else ()
+        return feature.needs if isinstance(feature, CheckedDerived) and name not in role.keys else ()
 
     listed = entry.part("features")
     for name in in_dependency_order(listed, needs, catalog.places.__getitem__, mistakes):
         feature = catalog.features.values.get(name)
         if name in role.features or not isinstance(feature, CheckedDerived):
             continue
-        renames = {**role.features, **keys}
         is_affected = name in listed or any(need in renames for need in needs(name))
         if is_affected and _claim(name, entry, role, catalog, mistakes):
             rebound = {written: renames.get(need, need) for written, need in feature.derived.needs.items()}

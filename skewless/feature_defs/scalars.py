@@ -9,6 +9,7 @@ from skewless.errors import InputError, suggest
 from skewless.feature_defs.durations import parse_duration
 from skewless.feature_defs.shapes import Value
 from skewless.pipelines.datatypes import KEY_TYPES, SCALAR_TYPES, DataType, list_of, map_of
+from skewless.pipelines.intake.time_text import format_pattern
 
 CONFIG_VERSION = 1
 MAX_NAME_CHARS = 128
@@ -112,6 +113,7 @@ def _zone(text: str) -> str:
 def _time_format(text: str) -> str:
     if "%" not in text:
         raise InputError(f'{text!r} has no % codes; write it like "%d/%m/%Y %H:%M". ISO 8601 needs no format')
+    format_pattern(text)
     return text
 
 

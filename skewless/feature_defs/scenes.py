@@ -37,7 +37,7 @@ def compile_scenes(
         _check_sample_columns(entry, scenes[name], mistakes)
         for resolved in resolver.types.keys() - columns[name].values.keys():
             unused.pop(resolved, None)
-    likely = _likely_columns(list(columns.values()), sources, catalog)
+    likely = _likely_columns(list(columns.values()), declarations.sources, catalog)
     if declarations.unread or len(entries) < len(declarations.scenes):
         likely.unread_prefixes = ("",)
     resolver = Resolver(likely, frozenset(), scene_columns, catalog, mistakes)
@@ -79,6 +79,9 @@ def _key(entry: Entry, columns: Namespace[DataType], mistakes: Mistakes) -> tupl
     types = {column: candidate.get(column) for column in candidate}
     known = Namespace("candidate column", types, columns.unread_prefixes)
     places = entry.part("key").places if "key" in entry else dict(sorted(candidate.places.items()))
+    if "key" not in entry and "impressions" not in entry:
+        # Nothing joins on this key, so a score or a list among the columns does no harm.
+        return tuple(column for column in places if types[column] in KEY_TYPES)
     if candidate and entry.get("key") is not None and not places:
         mistakes.add(entry.place_of("key"), "name at least one candidate column")
     key = []
@@ -137,7 +140,7 @@ def _sample_columns(entry: Entry) -> Iterator[tuple[str, Place, str]]:
 
 
 def _likely_columns(
-    scenes: list[Namespace[DataType]], sources: Namespace[CheckedSource], catalog: Catalog
+    scenes: list[Namespace[DataType]], sources: Entry, catalog: Catalog
 ) -> Namespace[DataType]:
     """The columns of a scene that is yet to be written, for checking the features that no scene lists.
 
@@ -151,10 +154,10 @@ def _likely_columns(
     for checked in catalog.groups.sound().values():
         for name, type in _supplied_keys(checked, catalog):
             types.setdefault(name, set()).add(type)
-    in_sources = (name for source in sources.sound().values() for name in source.columns.values)
+    in_sources = (name for source in sources for name in sources.part(source).part("columns"))
     likely = dict.fromkeys(name for name in in_sources if name not in catalog.features)
     likely.update({name: found.pop() if len(found) == 1 else None for name, found in types.items()})
-    is_unread = any(scene.unread_prefixes for scene in scenes) or None in sources.values.values()
+    is_unread = any(scene.unread_prefixes for scene in scenes)
     return Namespace("column", likely, ("",) if is_unread else ())
 
 

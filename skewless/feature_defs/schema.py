@@ -30,7 +30,7 @@ TIME_SETTINGS: dict[str, Shape] = {
     "zone": scalars.ZONE,
 }
 FILE_SETTINGS: dict[str, Shape] = {
-    "format": choice("format", ("csv", "tsv", "jsonl", "parquet")),
+    "format": choice("format", ("csv", "tsv", "jsonl", "parquet", "arrow")),
     "encoding": scalars.ENCODING,
     "delimiter": scalars.DELIMITER,
     "decimal": choice("decimal mark", (".", ",")),

@@ -9,9 +9,8 @@ from skewless.feature_defs.schema import TIME_SETTINGS
 from skewless.feature_defs.shapes import Entry
 from skewless.pipelines.datatypes import INT64, TIMESTAMP, DataType
 from skewless.pipelines.expressions import Expr, Ref
+from skewless.pipelines.intake.selection import INDEX
 from skewless.pipelines.specs import Field, SourceColumn, TimeColumn
-
-INDEX = "index"
 
 
 def whole_name(name: str, type: DataType, expected: DataType | None) -> Ref:

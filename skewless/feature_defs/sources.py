@@ -8,9 +8,10 @@ from skewless.feature_defs.dependencies import in_dependency_order
 from skewless.feature_defs.expressions import parse, typed
 from skewless.feature_defs.mistakes import Mistakes, Namespace
 from skewless.feature_defs.shapes import Entry
-from skewless.feature_defs.source_columns import INDEX, RowScope, time_column, whole_name
+from skewless.feature_defs.source_columns import RowScope, time_column, whole_name
 from skewless.pipelines.datatypes import BOOL, FLOAT64, INT64, KEY_TYPES, STRING, TIMESTAMP, DataType
 from skewless.pipelines.expressions import Expr
+from skewless.pipelines.intake.selection import INDEX
 from skewless.pipelines.specs import DAY_MS, Source, SourceColumn, TimeColumn
 
 

@@ -1,6 +1,7 @@
 """Compiles one entry under a group's `features`: a table lookup, or an aggregate for each of its windows."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from skewless.errors import InputError
@@ -18,7 +19,7 @@ _STEPS_PER_WINDOW = 12
 _AGE = "age"
 
 
-def window_of(length_ms: int | None, step_ms: int | None = None) -> Window:
+def _window(length_ms: int | None, step_ms: int | None = None) -> Window:
     if length_ms is None:
         return Window(None)
     fitting = (step for step in _DEFAULT_STEPS_MS if step * _STEPS_PER_WINDOW <= length_ms)
@@ -36,7 +37,7 @@ def feature_names(name: str, entry: Entry) -> Iterator[str]:
         or len(entry["windows"].values) < len(entry["windows"])
     ):
         raise AlreadyReported
-    for part in _sequence_parts(entry) or [None]:
+    for part in _suffixes(entry):
         for window in entry["windows"]:
             yield _full_name(name, part, window)
 
@@ -61,12 +62,12 @@ def _full_name(name: str, part: str | None, window: str) -> str:
     return f"{name}_{window}" if part is None else f"{name}_{part}_{window}"
 
 
-def _sequence_parts(entry: Entry) -> list[str]:
-    """The suffixes of a sequence's lists; none if the entry is a plain aggregate."""
+def _suffixes(entry: Entry) -> list[str | None]:
+    """One for each list of a sequence. A plain aggregate has only None."""
     of, age = entry.get("of"), [_AGE] if entry.get("age") else []
     if isinstance(of, Entry):
         return [*of, *age]
-    return [of, *age] if age and of else []
+    return [of, *age] if age and of else [None]
 
 
 def _aggregations(
@@ -77,13 +78,13 @@ def _aggregations(
     if "by" in entry and by is None:
         raise AlreadyReported
     aligned = () if None in parts else tuple(of for of in parts.values() if of is not None)
-    settings = {"where": where, "by": by, "aligned": aligned, "options": _options(entry)}
-    settings["cap"] = entry.get("cap", DEFAULT_CAP)
+    options, cap = _options(entry), entry.get("cap", DEFAULT_CAP)
+    over = partial(aggregation, entry["agg"], where=where, by=by, aligned=aligned, options=options, cap=cap)
     windows = {
-        text: window_of(length_ms, entry.get("step")) for text, length_ms in entry["windows"].values.items()
+        text: _window(length_ms, entry.get("step")) for text, length_ms in entry["windows"].values.items()
     }
     return {
-        _full_name(name, part, text): aggregation(entry["agg"], window, of=of, **settings)
+        _full_name(name, part, text): over(window, of=of)
         for part, of in parts.items()
         for text, window in windows.items()
     }
@@ -100,6 +101,8 @@ def _typed_parts(entry: Entry, source: CheckedSource, mistakes: Mistakes) -> dic
     if not parts or (entry.get("age") and not of):
         raise InputError("a sequence needs at least one column under `of`")
     if entry.get("age"):
+        if _AGE in parts:
+            raise AlreadyReported  # As a name that is defined twice.
         parts[_AGE] = None
     return parts
 

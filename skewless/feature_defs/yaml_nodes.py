@@ -16,7 +16,8 @@ from skewless.feature_defs.mistakes import AlreadyReported, Mistakes, Place
 MAX_DEPTH = 32
 MAX_VALUES = 500_000
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_CHARS_PER_VALUE = 16  # Long text counts as many values, or aliases could repeat it for free.
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _HARMLESS_TAGS = {
     None,
     *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "seq", "map")),
@@ -63,7 +64,7 @@ class YamlReader:
 
     def documents(self, file: str, text: str) -> list[Node]:
         """The file's documents. Raises AlreadyReported if it is not YAML or passes a limit."""
-        self._file, self._events, self._anchors = file, yaml.parse(text, _LOADER), {}
+        self._file, self._events, self._anchors = file, yaml.parse(text, LOADER), {}
         try:
             starts = (event for event in self._events if isinstance(event, yaml.DocumentStartEvent))
             return [self._node(next(self._events), depth=1) for _ in starts]
@@ -96,7 +97,7 @@ class YamlReader:
                 line, f"the YAML tag {tag!r} is not allowed; in an expression, write `not` for `!`"
             )
         values_before = self._values
-        self._count(1, line)
+        self._count(1 + len(getattr(event, "value", "")) // _CHARS_PER_VALUE, line)
         node: Node
         if isinstance(event, yaml.ScalarEvent):
             node = TextNode(line, event.value, is_null=event.implicit[0] and event.value in _NULLS)
