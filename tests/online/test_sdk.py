@@ -99,7 +99,7 @@ def test_a_closed_store_says_so(online):
 
 
 def test_chained_reads_are_of_one_commit_while_ingest_goes_on(online):
-    """Item 1 only ever points at a seller with 4 stars, though each seller has 0 while it is not pointed at."""
+    """Item 1 always points at a seller with 4 stars, and the other seller mostly has 0."""
 
     def move_between_sellers():
         for old, new in [("ann", "bob"), ("bob", "ann")] * 40:
