@@ -84,7 +84,7 @@ class Program:
         return self._known[key]
 
     def _new_register(self, constant: Constant | None = None) -> int:
-        self._registers.append(constant and constant_column(constant))
+        self._registers.append(constant_column(constant) if constant else None)
         return len(self._registers) - 1
 
 

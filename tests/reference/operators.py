@@ -51,6 +51,8 @@ def _lifted(expr) -> list[int]:
     match expr.operator, kinds:
         case ("if", ["bool", "list", "list"]) | ("slice", ["list", "int64", "int64"]):
             return []
+        case "contains" | "count" | "position" | "get", ["list", "list"]:
+            return [1]
         case "coalesce", _ if len(places) == len(kinds):
             return []
         case "bucketize" | "vocabulary", _:
@@ -261,7 +263,7 @@ REFERENCE = {
     "vocabulary": lambda x, known: 0 if x is None else 2 + known.index(x) if x in known else 1,
     "list": lambda *items: list(items),
     "len": len,
-    "length": len,
+    "text_len": len,
     "get": _get,
     "slice": lambda items, start, stop: items[start:stop],
     "pad": lambda items, size, fill: ((items or []) + [fill] * size)[:size],

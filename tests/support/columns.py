@@ -1,5 +1,6 @@
 """Columns to and from plain Python values: timestamps are int milliseconds, and maps are dicts."""
 
+import itertools
 import random
 from typing import Any
 
@@ -85,7 +86,7 @@ def _variable_rows(column: Column) -> list[Any]:
     parts = [values_of(child) for child in column.children] or [column.values.tobytes()]
     flat = list(zip(*parts, strict=True)) if kind == "map" else parts[0]
     assert offsets[0] == 0 and offsets[-1] == len(flat)
-    rows = [flat[start:stop] for start, stop in zip(offsets, offsets[1:], strict=False)]
+    rows = [flat[start:stop] for start, stop in itertools.pairwise(offsets)]
     if kind == "map":
         assert all([key for key, _ in row] == sorted(dict(row)) for row in rows)
         return [dict(row) for row in rows]

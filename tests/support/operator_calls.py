@@ -37,7 +37,7 @@ def calls_of(overload: Overload) -> Iterator[Call]:
 
 def _shapes(overload: Overload, args: list[Expr]) -> Iterator[Call]:
     yield call(overload.name, args)
-    if overload.is_elementwise and overload.name != "get":
+    if overload.is_elementwise:
         for lists in ({0}, {len(args) - 1}, range(len(args))):
             lifted = [
                 Ref(arg.name, list_of(arg.type)) if place in lists and isinstance(arg, Ref) else arg

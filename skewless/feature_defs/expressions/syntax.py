@@ -128,7 +128,7 @@ def _node(tree: ast.expr) -> Node:
             return _fold("and", list(map(_comparison, ops, sides, sides[1:])))
         case ast.IfExp(test, body, orelse):
             return _apply("if", _node(test), _node(body), _node(orelse))
-        case ast.List(items) | ast.Tuple(items):
+        case ast.List(items) | ast.Tuple(items) | ast.Set(items):
             return _list([_node(item) for item in items])
         case ast.Dict(keys, values) if None not in keys:
             return _map([_node(key) for key in keys if key], [_node(value) for value in values])

@@ -45,10 +45,11 @@ def request_zscore(requests: Column, x: Column) -> Column:
     rows, groups = _by_request(requests, x)
     with np.errstate(over="ignore"):
         deviations = groups.children[0].values - _means(groups)
-        squares = np.minimum(deviations * deviations, np.finfo(np.float64).max)
-    variances = _means(Column.lists(groups.offsets, Column.floats(squares)))
-    overflowed = np.isin(owners := owner_rows(groups.offsets), owners[squares == np.finfo(np.float64).max])
-    return _placed(_quotients(deviations, np.sqrt(variances)).null_unless(~overflowed), rows, len(requests))
+        squares = deviations * deviations
+    owners, overflows = owner_rows(groups.offsets), np.isinf(squares)
+    variances = _means(Column.lists(groups.offsets, Column.floats(np.where(overflows, 0.0, squares))))
+    variances[np.isin(owners, owners[overflows])] = np.inf
+    return _placed(_quotients(deviations, np.sqrt(variances)), rows, len(requests))
 
 
 def _by_request(requests: Column, x: Column) -> tuple[Ints, Column]:

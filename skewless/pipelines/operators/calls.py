@@ -80,7 +80,9 @@ def _best_match(name: str, args: Sequence[Expr], keywords: Mapping[str, Expr]) -
             return min(matches, key=lambda match: match.cost)
     given = [*(str(arg.type) for arg in args), *(f"{key}={arg.type}" for key, arg in keywords.items())]
     takes = " or ".join(overload.signature.text.split(" -> ")[0] for overload in OPERATORS[name])
-    raise SignatureError(f"{name} cannot take ({', '.join(given)}); it takes {takes}")
+    has_float_key = ": key" in takes and any(_innermost(arg.type) == FLOAT64 for arg in args)
+    hint = "; a float is no key, so round or bucketize it first" if has_float_key else ""
+    raise SignatureError(f"{name} cannot take ({', '.join(given)}); it takes {takes}{hint}")
 
 
 def _match(

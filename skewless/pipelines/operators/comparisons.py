@@ -1,17 +1,19 @@
 """Comparisons"""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import BOOL, FLOAT64, INT64
+from skewless.pipelines.datatypes import BOOL, DataType, Kind
 from skewless.pipelines.kernel import Bools, Bytes, Ints, OutBools, OutInts, inline, kernel
 from skewless.pipelines.operators.registry import operator
 from skewless.pipelines.operators.rows import row_count, row_in, span
 from skewless.pipelines.operators.scalars import over_columns
 
-# A comparison is the set of outcomes for which it holds, so all six share their kernels.
+# A comparison is the set of outcomes for which it holds, so all six share their code.
 BELOW, SAME, ABOVE = 1, 2, 4
-_OUTCOMES = [Column.ints(np.array([outcomes])) for outcomes in range(8)]
 _SIGNATURES = (
     "(a: int64, b: int64) -> bool",
     "(a: float64, b: float64) -> bool",
@@ -59,7 +61,7 @@ def greater_equal(a: Column, b: Column) -> Column:
 
 def _compare(a: Column, b: Column, outcomes: int) -> Column:
     if a.type.kind != "string":
-        return _OF_NUMBERS[a.type.kind, b.type.kind](a, b, _OUTCOMES[outcomes])
+        return _of_numbers(a.type.kind, b.type.kind, outcomes)(a, b)
     count = row_count(a, b)
     holds, valid = np.empty(count, np.int64), np.empty(count, np.bool_)
     _texts_hold(a.values, a.offsets, a.valid, b.values, b.offsets, b.valid, outcomes, holds, valid)
@@ -80,32 +82,29 @@ def order_of_texts(a: Bytes, a_start: int, a_stop: int, b: Bytes, b_start: int, 
 
 
 @inline
-def _holds(a: float, b: float, outcomes: int) -> bool:
-    return order_of_numbers(a, b) & outcomes != 0
-
-
-@inline
-def _int_float_holds(a: int, b: float, outcomes: int) -> bool:
+def _order_of_int_and_float(a: int, b: float) -> int:
     # Rounding keeps order, so only a tie needs a closer look, and then `b` is a whole number.
     if float(a) != b:
-        return _holds(float(a), b, outcomes)
-    return _holds(a, int(b), outcomes) if b < 2.0**63 else outcomes & BELOW != 0
+        return order_of_numbers(float(a), b)
+    return order_of_numbers(a, int(b)) if b < 2.0**63 else BELOW
 
 
 @inline
-def _float_int_holds(a: float, b: int, outcomes: int) -> bool:
-    return _int_float_holds(b, a, (outcomes & SAME) | (outcomes & BELOW) << 2 | (outcomes & ABOVE) >> 2)
+def _order_of_float_and_int(a: float, b: int) -> int:
+    order = _order_of_int_and_float(b, a)
+    return SAME if order == SAME else BELOW + ABOVE - order
 
 
-_OF_NUMBERS = {
-    (a.kind, b.kind): over_columns(holds, (a, b, INT64), BOOL)
-    for a, b, holds in (
-        (INT64, INT64, _holds),
-        (FLOAT64, FLOAT64, _holds),
-        (INT64, FLOAT64, _int_float_holds),
-        (FLOAT64, INT64, _float_int_holds),
-    )
-}
+@functools.cache
+def _of_numbers(left: Kind, right: Kind, outcomes: int) -> Callable[..., Column]:
+    mixed = _order_of_int_and_float if left == "int64" else _order_of_float_and_int
+    order: Callable[..., int] = order_of_numbers if left == right else mixed
+
+    def holds(a: float, b: float) -> bool:
+        return order(a, b) & outcomes != 0
+
+    holds.__name__ = holds.__qualname__ = f"{order.__name__}_in_{outcomes}"
+    return over_columns(inline(holds), (DataType(left), DataType(right)), BOOL)
 
 
 @kernel

@@ -8,7 +8,7 @@ from skewless.errors import SignatureError
 from skewless.pipelines.column import Column, element_rows, offsets_of, owner_rows
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.operators.registry import operator
-from skewless.pipelines.operators.rows import row_count, rows_of
+from skewless.pipelines.operators.rows import alongside, row_count, rows_of
 from skewless.pipelines.ordering import sort_order
 
 MAX_PADDED_SIZE = 10_000
@@ -32,10 +32,18 @@ def len_(items: Column) -> Column:
 @operator("(items: list<T>, index: int64) -> T", examples={"[7, 8, 9][-1]": 9, "[7][3]": None})
 def get(items: Column, index: Column) -> Column:
     """`items[index]`, counting from 0, or from the end if negative. Null past either end."""
-    lengths = items.lengths
-    place = index.values + lengths * (index.values < 0)
-    inside = index.valid & (place >= 0) & (place < lengths)
-    return items.children[0].take(np.where(inside, items.offsets[:-1] + place, -1))
+    return _elements_at(items.children[0], items.offsets[:-1], items.lengths, index)
+
+
+@operator(
+    "(items: list<S>, indices: list<int64>) -> list<S>", name="get", examples={"[7, 8, 9][[2, 0]]": [9, 7]}
+)
+def get_each(items: Column, indices: Column) -> Column:
+    """A list of indices gives the list of those elements."""
+    indices = alongside(indices, items)
+    rows = rows_of(items, len(indices))[owner_rows(indices.offsets)]
+    found = _elements_at(items.children[0], items.offsets[rows], items.lengths[rows], indices.children[0])
+    return Column.lists(indices.offsets, found, indices.valid)
 
 
 @operator(
@@ -49,9 +57,9 @@ def slice_(items: Column, start: Column, stop: Column) -> Column:
         np.minimum(np.maximum(x + lengths * (x < 0), 0), lengths) for x in (start.values, stop.values)
     )
     offsets = offsets_of(np.maximum(high - low, 0) * valid)
-    starts = items.offsets[:-1] + low
-    rows = np.arange(len(valid)) if len(starts) == len(valid) else np.zeros(len(valid), np.int64)
-    return Column.lists(offsets, items.children[0].take(element_rows(starts, rows, offsets)), valid)
+    starts = Column.ints(items.offsets[:-1] + low)
+    positions = element_rows(starts.values, rows_of(starts, len(valid)), offsets)
+    return Column.lists(offsets, items.children[0].take(positions), valid)
 
 
 def _padded_size(size: Any) -> int:
@@ -117,6 +125,11 @@ def filtered(items: Column, keep: Bools) -> Column:
         return items
     elements = items.children[0].take(np.flatnonzero(keep))
     return Column.lists(offsets_of(keep.astype(np.int64))[items.offsets], elements, items.valid)
+
+
+def _elements_at(elements: Column, starts: Ints, lengths: Ints, index: Column) -> Column:
+    place = index.values + lengths * (index.values < 0)
+    return elements.take(np.where(index.valid & (place >= 0) & (place < lengths), starts + place, -1))
 
 
 def _with_elements(items: Column, positions: Ints) -> Column:

@@ -53,10 +53,10 @@ def _column(values: Sequence[Any], type: DataType) -> Column:
     if type.is_fixed:
         dtype = np.float64 if type == FLOAT64 else np.int64
         return Column(type, valid, np.array([value or 0 for value in values], dtype))
-    rows = [(value or "").encode() if type.is_text else value or () for value in values]
+    rows: list[Any] = [(value or "").encode() if type.is_text else value or () for value in values]
     offsets = offsets_of(np.array([len(row) for row in rows], np.int64))
     if type.is_text:
         return Column(type, valid, np.frombuffer(b"".join(rows), np.uint8), offsets)
-    entries: list[Any] = [entry for row in rows for entry in row]
+    entries = [entry for row in rows for entry in row]
     parts = [entries] if type.kind == "list" else [[entry[side] for entry in entries] for side in (0, 1)]
     return Column(type, valid, NO_INTS, offsets, tuple(map(_column, parts, type.children)))

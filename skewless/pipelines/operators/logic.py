@@ -92,6 +92,6 @@ def _choose_words(
     for row in range(len(out)):
         i, j = row_in(a_ok, row), row_in(b_ok, row)
         holds = test_ok[row_in(test_ok, row)] & (test[row if len(test) > 1 else 0] != 0)
-        first, second = a[i], b[j]  # Both are loaded, so that the choice needs no branch.
-        out[row] = first if holds else second
-        ok[row] = (holds & a_ok[i]) | ((not holds) & b_ok[j])
+        mask = -np.int64(holds)  # A branch here would often be mispredicted.
+        out[row] = (a[i] & mask) | (b[j] & ~mask)
+        ok[row] = (holds & a_ok[i]) | ((holds ^ True) & b_ok[j])

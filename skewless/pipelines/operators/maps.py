@@ -8,7 +8,7 @@ from skewless.pipelines.kernel import Bools, Bytes, Ints, OutInts, kernel
 from skewless.pipelines.operators.comparisons import BELOW, SAME, order_of_numbers, order_of_texts
 from skewless.pipelines.operators.logic import coalesce
 from skewless.pipelines.operators.registry import operator
-from skewless.pipelines.operators.rows import row_count, row_in, span
+from skewless.pipelines.operators.rows import alongside, row_count, row_in, span
 from skewless.pipelines.ordering import order_words, sort_order
 
 
@@ -34,7 +34,7 @@ def get_or_default(map: Column, key: Column, default: Column) -> Column:
 )
 def get_each(map: Column, keys: Column) -> Column:
     """A list of keys gives the list of their values."""
-    keys = keys.broadcast(row_count(map, keys)).null_unless(np.broadcast_to(map.valid, row_count(map, keys)))
+    keys = alongside(keys, map)
     positions = entry_positions(map, keys.children[0], owner_rows(keys.offsets))
     return Column.lists(keys.offsets, map.children[1].take(positions), keys.valid)
 
@@ -62,7 +62,10 @@ def values(map: Column) -> Column:
     examples={"to_map(['b', 'a', 'b'], [1, 2, 3])": {"a": 2, "b": 1}},
 )
 def to_map(keys: Column, values: Column) -> Column:
-    """Pairs keys with values. A repeated key keeps its first, a null key is left out, and unequal lengths give null."""
+    """Pairs keys with values; null if the lengths differ.
+
+    A repeated key keeps its first value, and a null key is left out.
+    """
     valid = keys.valid & values.valid & (keys.lengths == values.lengths)
     keys, values = (side.broadcast(len(valid)).null_unless(valid) for side in (keys, values))
     names, owners = keys.children[0], owner_rows(keys.offsets)

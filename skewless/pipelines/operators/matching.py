@@ -116,8 +116,8 @@ def edit_distance(a: Column, b: Column) -> Column:
     """The fewest characters to insert, delete or change. Null if either has more than 1,000."""
     count = row_count(a, b)
     distances, valid = np.empty(count, np.int64), np.empty(count, np.bool_)
-    scratch = np.empty((3, MAX_EDITED_CHARACTERS + 1), np.int64)
-    _edit_rows(a.values, a.offsets, a.valid, b.values, b.offsets, b.valid, *scratch, distances, valid)
+    x, y, costs = np.empty((3, MAX_EDITED_CHARACTERS + 1), np.int64)
+    _edit_rows(a.values, a.offsets, a.valid, b.values, b.offsets, b.valid, x, y, costs, distances, valid)
     return Column(INT64, valid, distances)
 
 

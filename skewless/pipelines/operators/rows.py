@@ -17,7 +17,7 @@ def row_count(*columns: Column) -> int:
 @inline
 def row_in(valid: Bools, row: int) -> int:
     """Where the operand with these flags keeps `row`."""
-    return row if len(valid) > 1 else 0
+    return row * (len(valid) > 1)
 
 
 @inline
@@ -30,3 +30,9 @@ def span(valid: Bools, offsets: Ints, row: int) -> tuple[int, int]:
 def rows_of(column: Column, count: int) -> Ints:
     """`row_in` for each of `count` rows."""
     return np.arange(count) if len(column) == count else np.zeros(count, np.int64)
+
+
+def alongside(lists: Column, other: Column) -> Column:
+    """`lists` at the result's length, and null wherever `other` is."""
+    count = row_count(lists, other)
+    return lists.broadcast(count).null_unless(np.broadcast_to(other.valid, count))

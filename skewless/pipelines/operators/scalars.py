@@ -34,7 +34,8 @@ def over_columns(
     )
 
     def run(*columns: Column) -> Column:
-        count, arrays = 1, []
+        count = 1
+        arrays: list[NDArray[Any]] = []
         for column in columns:
             arrays += (column.values, column.valid)
             if count == 1:

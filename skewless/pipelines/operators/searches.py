@@ -2,34 +2,35 @@
 
 import numpy as np
 
-from skewless.pipelines.column import Column, owner_rows
+from skewless.pipelines.column import NO_INTS, Column, owner_rows
 from skewless.pipelines.datatypes import BOOL, FLOAT64, INT64, DataType
 from skewless.pipelines.grouping import first_rows, group_codes, match_codes
 from skewless.pipelines.kernel import Bools, Ints, OutBools, OutInts, kernel
 from skewless.pipelines.operators.lists import filtered
 from skewless.pipelines.operators.registry import operator
-from skewless.pipelines.operators.rows import row_count, row_in, span
+from skewless.pipelines.operators.rows import alongside, row_count, row_in, span
 
 _ANY, _COUNT, _FIRST = range(3)
+_NUMBER_FOR_EACH = ("(items: list<E>, value: E) -> int64", "(items: list<E>, value: list<E>) -> list<int64>")
 
 
 @operator(
-    "(items: list<E>, value: E) -> bool", examples={"contains([7, 8], 8)": True, "3 in [1, None]": False}
+    "(items: list<E>, value: E) -> bool",
+    "(items: list<E>, value: list<E>) -> list<bool>",
+    examples={"contains([7, 8], 8)": True, "[1, 3] in [1, None]": [True, False]},
 )
 def contains(items: Column, value: Column) -> Column:
     """`value in items`: whether an element equals `value`."""
     return _find(items, value, _ANY, BOOL)
 
 
-@operator("(items: list<E>, value: E) -> int64", examples={"count(['a', 'b', 'a'], 'a')": 2})
+@operator(*_NUMBER_FOR_EACH, examples={"count(['a', 'b', 'a'], 'a')": 2})
 def count(items: Column, value: Column) -> Column:
     """How many elements equal `value`."""
     return _find(items, value, _COUNT, INT64)
 
 
-@operator(
-    "(items: list<E>, value: E) -> int64", examples={"position([7, 8], 8)": 1, "position([7], 8)": None}
-)
+@operator(*_NUMBER_FOR_EACH, examples={"position([7, 8], 8)": 1, "position([7], 8)": None})
 def position(items: Column, value: Column) -> Column:
     """The index of the first element that equals `value`, from 0. Null if there is none."""
     return _find(items, value, _FIRST, INT64)
@@ -65,8 +66,8 @@ def distinct_counts(a: Column, b: Column) -> tuple[Ints, Ints, Ints]:
         return in_a, in_b, in_both
     codes, distinct = group_codes([_comparable(Column.concat([a.children[0], b.children[0]]))])
     in_a, in_b, in_both = np.zeros((3, row_count(a, b)), np.int64)
-    b_offsets, last_rows = b.offsets + len(a.children[0]), np.full((2, distinct), -1)
-    _count_distinct(codes, a.offsets, a.valid, b_offsets, b.valid, *last_rows, in_a, in_b, in_both)
+    b_offsets, (last_a, last_b) = b.offsets + len(a.children[0]), np.full((2, distinct), -1)
+    _count_distinct(codes, a.offsets, a.valid, b_offsets, b.valid, last_a, last_b, in_a, in_b, in_both)
     return in_a, in_b, in_both
 
 
@@ -76,28 +77,43 @@ def _comparable(values: Column) -> Column:
 
 
 def _find(items: Column, value: Column, answer: int, type: DataType) -> Column:
-    elements, count = items.children[0], row_count(items, value)
+    if not value.children:
+        return _find_in_rows(items, NO_INTS, value, row_count(items, value), answer, type)
+    values = alongside(value, items)
+    owners = owner_rows(values.offsets)
+    found = _find_in_rows(items, owners, values.children[0], len(owners), answer, type)
+    return Column.lists(values.offsets, found, values.valid)
+
+
+def _find_in_rows(
+    items: Column, owners: Ints, value: Column, count: int, answer: int, type: DataType
+) -> Column:
+    """`owners`, unless empty, gives for each value the row to search."""
+    elements = items.children[0]
     if value.type.is_fixed:
         own, sought = _comparable(elements).words, _comparable(value).words
     else:
         own, sought, _ = match_codes([elements], [value])
     found, valid = np.empty(count, np.int64), np.empty(count, np.bool_)
-    _find_rows(own, elements.valid, items.offsets, items.valid, sought, value.valid, answer, found, valid)
+    _find_rows(
+        own, elements.valid, items.offsets, items.valid, owners, sought, value.valid, answer, found, valid
+    )
     return Column(type, valid, found)
 
 
 @kernel
 def _find_rows(
-    elements: Ints, element_ok: Bools, offsets: Ints, items_ok: Bools,
+    elements: Ints, element_ok: Bools, offsets: Ints, items_ok: Bools, owners: Ints,
     values: Ints, value_ok: Bools, answer: int, found: OutInts, ok: OutBools,
 ) -> None:  # fmt: skip
     for row in range(len(found)):
-        start, stop = span(items_ok, offsets, row)
+        owner = owners[row] if len(owners) else row
+        start, stop = span(items_ok, offsets, owner)
         value, matches = values[row_in(value_ok, row)], 0
         # No early exit and unsigned positions, so that the scan vectorises.
         for at in range(np.uint64(start), np.uint64(stop)):
             matches += element_ok[at] & (elements[at] == value)
-        ok[row] = items_ok[row_in(items_ok, row)] & value_ok[row_in(value_ok, row)]
+        ok[row] = items_ok[row_in(items_ok, owner)] & value_ok[row_in(value_ok, row)]
         found[row] = min(matches, 1) if answer == _ANY else matches
         if answer == _FIRST:
             first = start

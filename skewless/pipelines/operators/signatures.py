@@ -1,7 +1,7 @@
 """Operators' signatures, such as `(items: list<S>, size: const int64, fill: S = None) -> list<S>`.
 
-A capital letter stands for one type throughout a signature; `key` is any type of key, each time anew. A `const`
-argument must be a literal. A last parameter marked `*` takes one or more arguments.
+A capital letter stands for one type throughout a signature; `key` is any type of key, each time anew.
+A `const` argument must be a literal. A last parameter marked `*` takes one or more arguments.
 """
 
 from __future__ import annotations
