@@ -8,7 +8,7 @@ from skewless.feature_defs.groups import compile_catalog
 from skewless.feature_defs.leakage import leakage_warnings
 from skewless.feature_defs.locations import locate_sources
 from skewless.feature_defs.mistakes import Mistakes
-from skewless.feature_defs.plan import About, Plan
+from skewless.feature_defs.plan import About, Location, Plan
 from skewless.feature_defs.project_files import read_project
 from skewless.feature_defs.roles import add_roles
 from skewless.feature_defs.scenes import compile_scenes
@@ -38,7 +38,6 @@ def _plan(
     features = catalog.features.sound()
     # The order of a scene's features is the model's input layout; no other mapping's order means anything.
     layouts = {name: tuple(scene.features) for name, scene in scenes.items()}
-    leaks = (leak for scene in scenes.values() for leak in leakage_warnings(scene, locations))
     return Plan(
         fingerprint(sources, groups, scenes, layouts),
         sources,
@@ -47,8 +46,15 @@ def _plan(
         {name: feature.derived for name, feature in features.items() if isinstance(feature, CheckedDerived)},
         scenes,
         _about(declarations, catalog),
-        tuple(f"{catalog.places[feature]}: {warning}" for feature, warning in leaks),
+        _warnings(scenes, locations, catalog),
     )
+
+
+def _warnings(scenes: dict[str, Scene], locations: dict[str, Location], catalog: Catalog) -> tuple[str, ...]:
+    if not (scenes or locations or catalog.places):
+        return ("the project's files define nothing",)
+    leaks = (leak for scene in scenes.values() for leak in leakage_warnings(scene, locations))
+    return tuple(f"{catalog.places[feature]}: {warning}" for feature, warning in leaks)
 
 
 def _about(declarations: Declarations, catalog: Catalog) -> dict[str, dict[str, About]]:

@@ -23,9 +23,6 @@ _HARMLESS_TAGS = {
     *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "seq", "map")),
 }
 _NULLS = ("", "~", "null", "Null", "NULL")
-_QUOTING_ADVICE = (
-    "quote a value that holds `: ` or starts with a quote or sign, and inside [] or {} one with a comma"
-)
 
 
 @dataclass
@@ -153,5 +150,18 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
     message = f"not valid YAML: {error.problem}"
     if error.context_mark and error.context_mark.line + 1 < line:
         message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
-    has_tab = lines[line - 1].lstrip(" ").startswith("\t")
-    return line, f"{message}; {'indent with spaces, not tabs' if has_tab else _QUOTING_ADVICE}"
+    return line, f"{message}; {_cure(lines[:line])}"
+
+
+def _cure(lines: list[str]) -> str:
+    """`lines` end at the error. The parser may notice a mistake one line late."""
+    if lines[-1].lstrip(" ").startswith("\t"):
+        return "indent with spaces, not tabs"
+    if lines[-1].startswith("```"):
+        return "remove the Markdown fence"
+    for number, line in list(enumerate(lines, 1))[-2:]:
+        if "\u00a0" in line:
+            return f"line {number} has a no-break space (U+00A0); use a plain one"
+    return (
+        "quote a value that holds `: ` or starts with a quote or sign, and inside [] or {} one with a comma"
+    )

@@ -62,6 +62,10 @@ def test_a_folder_that_is_missing_or_has_no_definitions(tmp_path):
         load(tmp_path)
 
 
+def test_files_that_define_nothing_are_warned_of(load_text):
+    assert load_text("").warnings == ("the project's files define nothing",)
+
+
 def test_paths_are_relative_to_the_file_that_names_them(tmp_path):
     write(tmp_path / "team/a.yaml", "sources: {a: {kind: table, path: ../data/*.csv}}")
 
