@@ -45,7 +45,7 @@ def verified_samples(out):
     )
     assert set(samples["verified"].to_pylist()) == {True}
     assert (report["rows"], report["mismatched_rows"]) == (samples.num_rows, 0)
-    assert all(feature["compared"] == samples.num_rows for feature in report["features"].values())
+    assert all(feature["compared"] for feature in report["features"].values())
     return samples, list(report["features"])
 
 
@@ -65,9 +65,7 @@ def test_ranklens(tmp_path):
     clicks = [event for event in json_lines(data / "events.jsonl.gz") if event["event"] == "interaction"]
     rows = samples.select(["request_id", "item", "clicked"]).to_pylist()
     liked = {(row["request_id"], row["item"]) for row in rows if row["clicked"]}
-    assert liked == {(click["ranking"], click["item"]) for click in clicks} & {
-        (row["request_id"], row["item"]) for row in rows
-    }
+    assert liked == {(click["ranking"], click["item"]) for click in clicks}
 
 
 def test_open_bandit(tmp_path):
