@@ -30,7 +30,7 @@ bench: $(INSTALLED)
 # A plain list of versions: uv.lock would tie the project to the index that it was resolved against.
 lock: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		pyproject.toml --group dev -o requirements.lock
+		pyproject.toml --all-extras --group dev -o requirements.lock
 
 $(INSTALLED): pyproject.toml requirements.lock | $(BIN)/uv
 	UV_COMPILE_BYTECODE=1 $(BIN)/uv pip install --quiet -p $(VENV) -r requirements.lock -e .
