@@ -53,6 +53,14 @@ decay_halves_with_each_half_life:
   rows: [[k, request_time], [a, 1000], [a, 2000], [a, 3000]]
   expect: {heat_all: [0.0, 0.5, 0.75], spend_all: [0.0, 4.0, 3.0]}
 
+decay_forgets_after_64_to_128_half_lives:
+  why: The memory is a window of 64 half-lives with a step as long, so a key's state stays bounded.
+  source: {columns: {k: string, c: string}}
+  group: {features: {heat: {agg: decayed_count, by: c, half_life: 1ms, windows: [all]}}}
+  data: [[k, t, c], [a, 63, p]]
+  rows: [[k, request_time], [a, 127], [a, 128]]
+  expect: {heat_all: [{p: 5.421010862427522e-20}, {}]}
+
 vector_mean_is_by_position:
   source: {columns: {k: string, v: list<float64>}}
   group: {features: {taste: {agg: vector_mean, of: v, windows: [all]}}}
@@ -182,3 +190,10 @@ caps_under_by:
   data: [[k, t, c, v], [a, 1, p, 1], [a, 2, p, 2], [a, 3, p, 3], [a, 4, q, 1], [a, 5, r, 1]]
   rows: [[k, request_time], [a, 3], [a, 5], [a, 6]]
   expect: {kinds_all: [{p: 2}, {p: null, q: 1}, null]}
+
+vector_positions_are_capped_like_categories:
+  source: {columns: {k: string, v: list<float64>}}
+  group: {features: {taste: {agg: vector_mean, of: v, windows: [100ms, all], step: exact, cap: 2}}}
+  data: [[k, t, v], [a, 1, [1.0, 2.0]], [a, 2, [3.0]], [a, 3, [null, null, 1.0]]]
+  rows: [[k, request_time], [a, 2], [a, 3], [a, 4]]
+  expect: {taste_100ms: [[1.0, 2.0], null, null], taste_all: [[1.0, 2.0], [2.0, 2.0], null]}
