@@ -143,6 +143,11 @@ def test_the_deepest_allowed_expression_compiles():
     assert compiled("n" + " + n" * 100).type == INT64
 
 
+def test_conversions_count_towards_depth():
+    with pytest.raises(SignatureError, match="deep"):
+        compiled("sign(" * 100 + "n" + ")" * 100)
+
+
 def test_depth_is_limited_through_chains_of_features():
     assert chained_depth(compiled("n + 1"), {"n": 998}) == 1000
     with pytest.raises(SignatureError, match="1,000 deep"):

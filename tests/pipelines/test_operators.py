@@ -32,6 +32,7 @@ def test_example(text):
     assert shown(values_of(result)) == shown(expected)
 
 
+@pytest.mark.slow  # Together these compile every kernel.
 @each_overload
 def test_agrees_with_the_reference_on_any_batch(overload):
     rng = random.Random(overload.name)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from skewless.errors import SignatureError, suggest
-from skewless.feature_defs.expressions.syntax import Apply, Name, Node, Syntax
+from skewless.feature_defs.expressions.syntax import MAX_DEPTH, TOO_DEEP, Apply, Name, Node, Syntax
 from skewless.pipelines.datatypes import FLOAT64, INT64, TIMESTAMP, DataType
 from skewless.pipelines.expressions import Call, Expr, Ref
 from skewless.pipelines.operators import call, convert
@@ -14,6 +14,8 @@ MAX_CHAINED_DEPTH = 1_000
 def typed(syntax: Syntax, types: Mapping[str, DataType], *, expected: DataType | None = None) -> Expr:
     """Raises `SignatureError` for an unknown name, or types that do not fit each other or `expected`."""
     expr = typed_node(syntax.root, types)
+    if chained_depth(expr, {}) > MAX_DEPTH:  # Conversions have added levels.
+        raise SignatureError(TOO_DEEP)
     if expected is None:
         if not expr.type.is_settled:
             raise SignatureError("None or an empty list or map has no type on its own")

@@ -45,7 +45,7 @@ _HINTS: dict[type[ast.AST], str] = {
     ast.Invert: "; write 'not'",
     ast.BitXor: "; write '**' for a power",
 }
-_TOO_DEEP = f"the expression nests more than {MAX_DEPTH} deep; give a part of it a name of its own"
+TOO_DEEP = f"the expression nests more than {MAX_DEPTH} deep; give a part of it a name of its own"
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def parse(text: str) -> Syntax:
     except (SyntaxError, ValueError) as error:
         raise SignatureError(f"cannot read {_excerpt(text)}: {getattr(error, 'msg', error)}") from None
     except (RecursionError, MemoryError):
-        raise SignatureError(_TOO_DEEP) from None
+        raise SignatureError(TOO_DEEP) from None
     if tree.lineno == 1:
         raise SignatureError(f"cannot read {_excerpt(text)}: it is not one expression")
     _check_depth(tree)
@@ -102,7 +102,7 @@ def _check_depth(tree: ast.expr) -> None:
     for _ in range(MAX_DEPTH + 2):  # A name has one more level beneath it.
         level = [child for node in level for child in ast.iter_child_nodes(node)]
     if level:
-        raise SignatureError(_TOO_DEEP)
+        raise SignatureError(TOO_DEEP)
 
 
 def _node(tree: ast.expr) -> Node:
@@ -149,7 +149,7 @@ def _apply(operator: str, *args: Node, keywords: tuple[str, ...] = ()) -> Apply:
     depth = 1 + max((arg.depth for arg in args if isinstance(arg, Apply)), default=0)
     terms = 1 + sum(arg.terms if isinstance(arg, Apply) else 1 for arg in args)
     if depth > MAX_DEPTH:
-        raise SignatureError(_TOO_DEEP)
+        raise SignatureError(TOO_DEEP)
     if terms > MAX_TERMS:
         raise SignatureError(f"the expression has more than {MAX_TERMS:,} terms")
     return Apply(operator, args, keywords, depth, terms)

@@ -55,7 +55,7 @@ def normalize(text: Column, *, form: Any) -> Column:
     """In a Unicode normal form: `'NFC'`, `'NFKC'`, `'NFD'` or `'NFKD'`. The K forms also fold width."""
     if text.values.max(initial=0) < 0x80:
         return text
-    # Arrow's own kernel does not compose in every version. All rows go through Python's in one string, with
+    # Arrow 16's own kernel does not compose. All rows go through Python's in one string, with
     # a mark after each that decodes to a lone surrogate, which combines with nothing.
     marked = np.insert(text.values, text.offsets[1:], _ROW_END).tobytes().decode(errors="surrogateescape")
     data = np.frombuffer(unicodedata.normalize(form, marked).encode(errors="surrogateescape"), np.uint8)

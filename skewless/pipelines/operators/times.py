@@ -30,7 +30,9 @@ def _zoned_type(zone: Any) -> pa.DataType:
             return type
     except pa.ArrowInvalid:
         pass
-    raise SignatureError(f"{zone.value!r} is not known; use an IANA name such as 'Asia/Shanghai'")
+    raise SignatureError(
+        f"{zone.value!r} is not in the machine's tzdata; use an IANA name such as 'Asia/Shanghai'"
+    )
 
 
 _ZONE = {"zone": _zoned_type}
