@@ -14,7 +14,7 @@ from skewless.pipelines.arrow import to_arrow
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import TIMESTAMP, DataType
 from skewless.pipelines.expressions import REQUEST_TIME
-from skewless.pipelines.intake.arguments import REQUEST_TIMES, first_fault, without_settings
+from skewless.pipelines.intake.arguments import REQUEST_TIMES, first_fault
 from skewless.pipelines.intake.batch import Batch, batch_of, find_name
 from skewless.pipelines.intake.convert import Spelling, convert
 from skewless.pipelines.intake.faults import faults_at
@@ -100,7 +100,7 @@ def _typed(
         faults += faults_at(~column.valid, values, "is not a time, and every row needs one")
     if faults:
         row, cause = first_fault(faults)
-        raise InputError(f"{locate(row)}: column {name!r}: {without_settings(cause)}")
+        raise InputError(f"{locate(row)}: column {name!r}: {cause}")
     return column
 
 

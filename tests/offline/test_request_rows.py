@@ -67,7 +67,8 @@ def test_no_rows_still_give_the_declared_columns(empty):
             "user_id,item_id,request_time\nu,1,1700000000000000\n",
             "2200.*`us` would fit.*must be milliseconds",
         ),
-        ("user_id,item_id,request_time\nu,1,1\nu\n", ":3: has 1 cells"),
+        ("user_id,item_id,request_time\nu,1,1\nu\n", ":3: the header has 3 cells"),
+        ('user_id,item_id,request_time\nu,"1,500",1\n', "ambiguous.*write it as a plain number"),
         ("user_id,item_id,request_time,x,x\nu,1,1,1,1\n", "two columns are called 'x'"),
     ],
 )

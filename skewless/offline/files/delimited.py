@@ -11,16 +11,16 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from skewless.errors import InputError
 from skewless.offline.files.csv_layout import Layout, find_layout
 from skewless.offline.files.encoding import ENCODING_ADVICE, utf8_blocks
 from skewless.offline.files.listing import DataFile
-from skewless.pipelines.arrow import from_arrow
 from skewless.pipelines.intake.batch import Batch, loose_name
 from skewless.pipelines.intake.faults import BadRow
-from skewless.pipelines.intake.raw import matches, plain, present, text_array
+from skewless.pipelines.intake.raw import flags, take, text_array
 from skewless.pipelines.kernel import Bytes, Ints
 
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|$)")
@@ -102,16 +102,16 @@ def _enclose_cells(text: Bytes, quotes: Ints, delimiter: str) -> bool:
 
 
 def _may_have_empty_rows(table: pa.Table) -> bool:
-    empty = np.ones(table.num_rows, np.bool_)
-    for chunked in table.columns:
-        column = plain(chunked)
-        blank = ~present(column)
-        if table.num_rows and from_arrow(column).values.min(initial=255) <= ord(" "):
-            blank |= matches(column, r"\s*")
-        empty &= blank
-        if not empty.any():
-            return False
-    return True
+    """Whether some row has nothing but spaces in all the columns that were read."""
+    for batch in table.to_batches():
+        suspects = np.arange(batch.num_rows)
+        for cells in batch.columns:
+            if len(suspects):
+                some = cells if len(suspects) == len(cells) else take(cells, suspects)
+                suspects = suspects[~flags(pc.invert(pc.utf8_is_space(some)))]
+        if len(suspects):
+            return True
+    return False
 
 
 def _read_irregular(body: memoryview, layout: Layout, places: list[int], label: str) -> Batch:
@@ -120,7 +120,7 @@ def _read_irregular(body: memoryview, layout: Layout, places: list[int], label: 
     lines, rows, unreadable = [], [], []
     for line, cells in _records(body, layout, label):
         if len(cells) < named or "".join(cells[width:]).strip():
-            cause = f"has {len(cells)} cells where the header has {width}"
+            cause = f"the header has {width} cells, but this row has {len(cells)}"
             if len(cells) > width:
                 cause += f"; a cell that holds {layout.delimiter!r} needs quotes"
             unreadable.append(BadRow(f"{label}:{line}", None, cause, layout.delimiter.join(cells)))

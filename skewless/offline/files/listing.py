@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -51,7 +51,17 @@ class DataFile:
         return self.filesystem.open_input_stream(self.path, compression=codec)
 
 
-def list_files(location: str) -> list[DataFile]:
+def distinct_files(locations: Iterable[str]) -> list[DataFile]:
+    """Each file once, however many globs or links lead to it."""
+    files: dict[str, DataFile] = {}
+    for file in (file for location in locations for file in _list_files(location)):
+        real = os.path.realpath(file.path)
+        if real not in files or len(file.partitions) > len(files[real].partitions):
+            files[real] = file
+    return list(files.values())
+
+
+def _list_files(location: str) -> list[DataFile]:
     """The files of a path, folder, glob or `file:` URI, in name order."""
     path = Path(os.path.abspath(_local_path(location)))
     root = next(parent for parent in (path, *path.parents) if os.path.exists(parent))
@@ -72,7 +82,7 @@ def list_files(location: str) -> list[DataFile]:
         neighbours = os.listdir(root) if root == path.parent and root.is_dir() else []
         raise InputError(f"no such file or folder: {_label(path)}{suggest(path.name, neighbours)}")
     local = fs.LocalFileSystem()
-    return [DataFile(local, str(file), _label(file), _partitions(file, root)) for file in sorted(set(found))]
+    return [DataFile(local, str(file), _label(file), _partitions(file, root)) for file in sorted(found)]
 
 
 def _local_path(location: str) -> str:

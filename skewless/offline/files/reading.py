@@ -13,7 +13,7 @@ from skewless.offline.files.columnar import read_arrow, read_parquet
 from skewless.offline.files.delimited import read_delimited
 from skewless.offline.files.encoding import detect_encoding
 from skewless.offline.files.json_lines import read_json_lines
-from skewless.offline.files.listing import DataFile, list_files
+from skewless.offline.files.listing import DataFile, distinct_files
 from skewless.pipelines.intake.batch import Batch
 from skewless.pipelines.intake.passing import joined_table, refuse_unreadable
 from skewless.pipelines.intake.raw import take, text_array
@@ -30,8 +30,7 @@ _UNSUPPORTED = {
 
 def read_batches(location: Location, paths: Collection[str], *, everything: bool = False) -> Iterator[Batch]:
     """The rows of every file, with the columns that `paths` lead into, or with `everything`."""
-    files = {file.path: file for path in location.paths for file in list_files(path)}
-    for file in files.values():
+    for file in distinct_files(location.paths):
         try:
             for batch in _read_file(file, location, paths, everything):
                 yield replace(_with_partitions(batch, file), decimal=location.decimal)

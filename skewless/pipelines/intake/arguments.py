@@ -52,19 +52,20 @@ def parse_time(value: object) -> int:
     """UTC milliseconds from a timestamp, milliseconds, or ISO 8601 text, which is UTC if it has no offset."""
     column, faults = convert([value], TIMESTAMP, REQUEST_TIMES)
     if not column.valid[0]:
-        cause = first_fault(faults)[1] if faults else f"{brief(value)} is not a time"
-        raise InputError(without_settings(cause))
+        raise InputError(first_fault(faults)[1] if faults else f"{brief(value)} is not a time")
     return int(column.values[0])
 
 
 def first_fault(faults: list[Fault]) -> tuple[int, str]:
     """The first bad row and what is wrong with it."""
     fault = min(faults, key=lambda fault: fault.rows.min())
-    return int(fault.rows.min()), fault.explain(int(fault.rows.argmin()))
+    return int(fault.rows.min()), _without_settings(fault.explain(int(fault.rows.argmin())))
 
 
-def without_settings(cause: str) -> str:
-    """A cause for a time outside any source, where there is no `unit` or `format` to set."""
+def _without_settings(cause: str) -> str:
+    """A cause for a value outside any source, where there is no `unit`, `format` or `decimal` to set."""
+    if "`decimal" in cause:
+        return f"{cause.rpartition(';')[0]}; write it as a plain number, such as 1500 or 1.5"
     if "`unit" in cause:
         return f"{cause.replace('`unit: ', '`')}, but a number here must be milliseconds"
     if "`format`" in cause:

@@ -1,6 +1,7 @@
 """Raw values to a column of a declared type."""
 
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from skewless.pipelines.intake.faults import Converted, Fault, faults_at, faulty
 from skewless.pipelines.intake.nesting import entries_in, lists_in
 from skewless.pipelines.intake.numbers import refused, to_bools, to_floats, to_ints, whole_numbers
 from skewless.pipelines.intake.objects import EXACT_IN_FLOAT, by_kind
-from skewless.pipelines.intake.raw import Raw, is_text, take
+from skewless.pipelines.intake.raw import Raw, is_text, take, text_array
 from skewless.pipelines.intake.times import YEAR_10000_MS, to_times
 from skewless.pipelines.ordering import sort_order
 from skewless.pipelines.specs import TimeColumn
@@ -73,10 +74,13 @@ def _objects(values: list[Any], type: DataType, spelling: Spelling) -> Converted
     parts, faults = [Column.nulls(type, 0)], []
     places, filled = np.full(len(values), -1), 0
     for rows, part in by_kind(values):
-        if isinstance(part, list):
-            faults += [Fault(rows, part, f"cannot be read as {type}")] if part else []
+        if not isinstance(part, list):
+            column, found = _scalars(part, type, spelling)
+        elif isinstance(part[0], Decimal):
+            column, found = _scalars(text_array(list(map(str, part))), type, replace(spelling, decimal="."))
+        else:
+            faults.append(Fault(rows, part, f"cannot be read as {type}"))
             continue
-        column, found = _scalars(part, type, spelling)
         if len(rows) == len(values) and not faults and column.valid.all():
             return column, []
         parts.append(column)

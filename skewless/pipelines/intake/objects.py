@@ -42,7 +42,7 @@ def native(value: Any) -> Any:
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
     if isinstance(value, Decimal):
-        return f"{value:f}" + "0" * (value.as_tuple().exponent == -3)  # 1.5000 cannot be thousands.
+        return value if value.is_finite() else None
     if isinstance(value, UUID | str):
         return str(value)
     if isinstance(value, Mapping):
@@ -78,7 +78,8 @@ def _of_one_kind(rows: Ints, values: list[Any]) -> Iterator[tuple[Ints, Raw]]:
             texts = list(map(_as_text, values))
             fits = present(texts)
             yield rows, text_array(texts)
-            yield rows[~fits], take(values, np.flatnonzero(~fits))
+            if not fits.all():
+                yield rows[~fits], take(values, np.flatnonzero(~fits))
 
 
 def _as_text(value: int | str) -> str | None:

@@ -17,6 +17,8 @@ from skewless.pipelines.kernel import Bools, Ints
 
 Raw: TypeAlias = pa.Array | list[Any]
 
+_ALMOST_TEXT = (pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
+
 
 def plain(values: Raw | pa.ChunkedArray) -> Raw:
     """The values in one piece and without any special encoding. A map becomes a list of pairs."""
@@ -26,17 +28,18 @@ def plain(values: Raw | pa.ChunkedArray) -> Raw:
     type = array.type
     try:
         if pa.types.is_dictionary(type):
-            return plain(plain(array.dictionary).take(array.indices))  # type: ignore[union-attr]
-        if pa.types.is_string_view(type):
+            codes = from_arrow(array.indices.cast(pa.int64()))
+            return take(plain(array.dictionary), np.where(codes.valid, codes.values, -1))
+        if type in _ALMOST_TEXT or pa.types.is_fixed_size_binary(type):
             return array.cast(pa.large_string())
-    except pa.ArrowNotImplementedError:  # Older Arrow has no kernels for views.
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # Views in older Arrow; bytes that are not text.
         return array.to_pylist()
     if pa.types.is_map(type):
         pairs = pa.StructArray.from_arrays(array.values.flatten(), ["key", "value"])
         buffers = array.buffers()[:2]
         return pa.Array.from_buffers(pa.list_(pairs.type), len(array), buffers, -1, array.offset, [pairs])
     is_rare_nesting = type.num_fields and not (is_list(array) or pa.types.is_struct(type))
-    if is_rare_nesting or isinstance(type, pa.BaseExtensionType) or "binary" in str(type).split("<")[0]:
+    if is_rare_nesting or isinstance(type, pa.BaseExtensionType):
         return array.to_pylist()
     return array
 

@@ -155,7 +155,8 @@ class Selection:
     def _raw(self, path: str) -> Raw:
         root, values = self._root(path)
         if values is None:
-            self.absent[path] = set(self._batch.names)
+            if self.length or (self._batch.has_header and self._batch.names):
+                self.absent[path] = set(self._batch.names)
             return pa.nulls(self.length)
         for name in path[len(root) :].split(".")[1:]:
             parent = values

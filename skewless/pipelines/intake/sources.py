@@ -78,7 +78,7 @@ def whole_source(leaf: Source, batches: Iterable[Batch], max_bad_rows: float) ->
                 absent.setdefault(path, set()).update(names)
             elif part.has_header and path not in warnings:
                 warnings[path] = f"{part.origin} has no column {path!r}, so it is null there"
-    if absent and (any(part.wanted > part.bad_count for part in parts) or any(absent.values())):
+    if absent:
         others = " or the other files" if len({part.origin for part in parts}) > 1 else ""
         _refuse_absent(leaf, absent, parts[0].origin + others)
     return _intake(leaf, parts, max_bad_rows, list(warnings.values()))
@@ -109,13 +109,12 @@ def _read(leaf: Source, batch: Batch) -> _Part:
     visited += [whole_rows, selection]
     absent = {path: names for seen in visited for path, names in seen.absent.items()}
     found = {path for seen in visited for path in seen.found}
-    is_judged = batch.length or (batch.has_header and batch.names)
     return _Part(
         rows,
         whole_rows.length + len(batch.unreadable),
         bad_count,
         _bad_rows(leaf, batch, faults) if bad_count else (),
-        {path: names for path, names in absent.items() if is_judged and path not in found},
+        {path: names for path, names in absent.items() if path not in found},
         found,
         batch.origin,
         batch.has_header,

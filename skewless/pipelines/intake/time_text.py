@@ -84,7 +84,7 @@ def parse_times(text: pa.Array, format: str | None) -> WallTimes:
         fits = present(parts)
         if fits.any():
             for whole, found in zip(times, _assemble(parts.drop_null()), strict=True):
-                whole[pending[fits]] = found  # type: ignore[index]
+                whole[pending[fits]] = found
         pending = pending[~fits]
     return times
 

@@ -35,6 +35,7 @@ MESSY = {
     "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty rows": CLEAN.replace("\n", "\n\n,,\n"),
     "rows of spaces": CLEAN.replace("\n", "\n  \n"),
+    "cells of spaces": CLEAN + " ,\u00a0,\n",
     "spaces after commas": 'user_id, price, note\n007, 1.5, "café"\n7, , \n',
     "order and extras": ",note,price,user_id\n0,café,1.5,007\n1,,,7\n",
     "trailing commas": "user_id,price,note\n007,1.5,café,\n7,,,\n",
@@ -81,8 +82,8 @@ def test_settings_settle_what_cannot_be_detected(tmp_path):
             "a.csv:7: column 'price': 'oops' is not",
         ),
         ("a.csv", 'user_id,price,note\n,,\na,1,"x\r\ny"\nb,oops,\n', "a.csv:5: column 'price'"),
-        ("a.csv", CLEAN + "a,1\n", "a.csv:4: has 2 cells where the header has 3"),
-        ("a.csv", CLEAN + "a,1,5,x\n", "a.csv:4: has 4 cells"),
+        ("a.csv", CLEAN + "a,1\n", "a.csv:4: the header has 3 cells, but this row has 2"),
+        ("a.csv", CLEAN + "a,1,5,x\n", "a.csv:4: .* this row has 4; .* needs quotes"),
         ("a.csv", CLEAN + 'a,1,"open\nb,2,x\n', "a.csv:4: a quoted cell"),
         ("a.csv", CLEAN + 'a,1,"open\nb,2,"x\n', "a.csv:4: a quoted cell"),
         ("a.csv", CLEAN.replace("price", "prize"), "no column 'price' in .*a.csv; did you mean 'prize'"),
@@ -144,6 +145,20 @@ def test_a_nested_field_that_no_row_has_is_an_error(tmp_path):
     columns = {"r": {"type": "string", "from": "ctx.reqest"}}
     with pytest.raises(InputError, match=r"no column 'ctx\.reqest'.*did you mean 'ctx\.request'"):
         read_file(tmp_path, "a.jsonl", '{"ctx":{"request":"r"}}', columns=columns)
+
+
+def test_a_kind_of_row_that_has_not_come_yet_is_an_empty_source(tmp_path):
+    source = {"columns": {"amount": "float64"}}
+    assert len(read_file(tmp_path, "a.jsonl", '{"type":"tap"}', **source, where='type == "order"')) == 0
+    with pytest.raises(InputError, match="no column 'typ'"):
+        read_file(tmp_path, "a.jsonl", '{"type":"tap"}', **source, where='typ == "order"')
+
+
+def test_a_file_that_is_linked_to_is_read_once(tmp_path):
+    write_table(pa.table({"n": [1]}), tmp_path / "logs/day=1/a.csv")
+    (tmp_path / "logs/current").symlink_to("day=1")
+    rows = read_source(tmp_path, path="logs", columns={"n": "int64", "day": "int64"})
+    assert columns_of(rows) == {"n": [1], "day": [1]}
 
 
 @pytest.mark.parametrize("charset", ["utf-8", "utf-16"])
