@@ -141,7 +141,7 @@ def _counted_values(feature: Aggregation, row: Row, now_ms: int) -> list:
 
 
 def _is_past_cap(feature: Aggregation, counted: dict[object, list[tuple]]) -> bool:
-    """The cap limits categories, and the values in an exact window. A vector's positions are its categories."""
+    """The cap limits categories, and the values in an exact window. A vector's positions are categories."""
     categories = [category for category, values in counted.items() for _ in values]
     if feature.function == "vector_mean":
         vectors = [vector for values in counted.values() for vector, _ in values]
