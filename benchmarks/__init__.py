@@ -1,0 +1,1 @@
+"""Skewless against its peers, in one run on one machine: `python -m benchmarks --help`."""

@@ -1,0 +1,77 @@
+"""Times Skewless against a peer.
+
+A benchmark is a function `(folder, scale)` that yields contests. Each is measured before the next is
+asked for, so a benchmark can hold a store open around its `yield`.
+"""
+
+import gc
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import yaml
+
+import skewless
+from skewless.feature_defs.plan import Plan
+
+
+@dataclass(frozen=True)
+class Contest:
+    """`peers` are the ways to write the peer's side. `check` raises if our answer and a peer's differ.
+
+    One run of either side does the task `tasks_per_run` times.
+    """
+
+    task: str
+    ours: Callable[[], Any]
+    peers: Mapping[str, Callable[[], Any]]
+    check: Callable[[Any, Any], None]
+    tasks_per_run: int = 1
+
+
+@dataclass(frozen=True)
+class Result:
+    """The seconds that the task took in each round."""
+
+    task: str
+    peer: str
+    ours_s: tuple[float, ...]
+    peer_s: tuple[float, ...]
+
+    @property
+    def ratios(self) -> list[float]:
+        return [ours / peer for ours, peer in zip(self.ours_s, self.peer_s, strict=True)]
+
+    @property
+    def ratio(self) -> float:
+        return median(self.ratios)
+
+
+def measure(contest: Contest, rounds: int) -> Result:
+    """Warm and check every side, then take turns with the fastest peer, so that both meet the same noise."""
+    answer = contest.ours()
+    for run in contest.peers.values():
+        contest.check(answer, run())
+    peer = min(contest.peers, key=lambda name: _seconds(contest.peers[name]))
+    sides = (contest.ours, contest.peers[peer])
+    timings = [[_seconds(run) / contest.tasks_per_run for run in sides] for _ in range(rounds)]
+    return Result(contest.task, peer, *zip(*timings, strict=True))
+
+
+def _seconds(run: Callable[[], Any]) -> float:
+    gc.collect()
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
+def scaled(size: int, scale: float) -> int:
+    return max(1, round(size * scale))
+
+
+def load_project(folder: Path, definitions: dict) -> Plan:
+    (folder / "skewless.yaml").write_text(yaml.safe_dump(definitions, sort_keys=False))
+    return skewless.load(folder)

@@ -1,0 +1,80 @@
+"""A warm request with logging on, against the least that any lookup must do: one batched read."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from rocksdict import Options, Rdict
+
+import skewless
+from benchmarks.harness import Contest, load_project, scaled
+
+CANDIDATES = 200
+FEATURES = [f"f{number}" for number in range(50)]
+
+DEFINITIONS = {
+    "sources": {
+        "items": {"kind": "table", "columns": {"item": "int64"} | dict.fromkeys(FEATURES, "float64")}
+    },
+    "groups": {
+        "g": {"source": "items", "key": ["item"], "features": {name: {"column": name} for name in FEATURES}}
+    },
+    "scenes": {"s": {"request": {"user": "string"}, "candidate": {"item": "int64"}, "features": FEATURES}},
+}
+
+
+def contests(folder: Path, scale: float) -> Iterator[Contest]:
+    rng, item_count = np.random.default_rng(0), max(CANDIDATES, scaled(5000, scale))
+    values = rng.normal(size=(item_count, len(FEATURES)))
+    slates = [rng.choice(item_count, CANDIDATES, replace=False).tolist() for _ in range(scaled(2000, scale))]
+    encoded_slates = [[_key(item) for item in slate] for slate in slates]
+    with (
+        skewless.Online(load_project(folder, DEFINITIONS), folder / "state") as online,
+        closing(_bare_store(folder / "fresh", values)) as fresh,
+        closing(_bare_store(folder / "compacted", values)) as compacted,
+    ):
+        online.ingest(
+            "items", pa.table({"item": np.arange(item_count), **dict(zip(FEATURES, values.T, strict=True))})
+        )
+        compacted.compact_range(None, None)
+        yield Contest(
+            f"One request: {CANDIDATES} of {item_count:,} candidates, {len(FEATURES)} table features",
+            partial(_request_each, online, slates),
+            {
+                "Bare RocksDB read, from the memtable": partial(_read_each, fresh, encoded_slates),
+                "Bare RocksDB read, from the block cache": partial(_read_each, compacted, encoded_slates),
+            },
+            _check,
+            tasks_per_run=len(slates),
+        )
+        assert online.stats()["records_dropped"] == 0, "some requests were spared the cost of their log"
+
+
+def _key(item: int) -> bytes:
+    return item.to_bytes(8, "big")
+
+
+def _bare_store(path: Path, values: np.ndarray) -> Rdict:
+    store = Rdict(str(path), Options(raw_mode=True))
+    for item, row in enumerate(values):
+        store[_key(item)] = row.tobytes()
+    return store
+
+
+def _request_each(online: skewless.Online, slates: list[list[int]]) -> np.ndarray:
+    for number, slate in enumerate(slates):
+        dense = online.request("s", {"user": "u1"}, {"item": slate}, request_id=f"r{number}").dense
+    return dense
+
+
+def _read_each(store: Rdict, slates: list[list[bytes]]) -> list[bytes]:
+    for keys in slates:
+        rows = store[keys]
+    return rows
+
+
+def _check(dense: np.ndarray, rows: list[bytes]) -> None:
+    np.testing.assert_array_equal(dense, np.array([np.frombuffer(row) for row in rows], np.float32))

@@ -1,0 +1,43 @@
+"""Results as Markdown, and their place in the manual."""
+
+import os
+import platform
+import re
+from importlib.metadata import version
+from pathlib import Path
+from statistics import median
+
+from benchmarks.harness import Result
+
+
+def table(results: list[Result]) -> str:
+    lines = ["| Task | Skewless | Peer | Peer's time | Ratio (range) |", "|---|--:|---|--:|--:|"]
+    for result in results:
+        ratio = f"**{result.ratio:.2f}** ({min(result.ratios):.2f} to {max(result.ratios):.2f})"
+        cells = [result.task, _duration(result.ours_s), result.peer, _duration(result.peer_s), ratio]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join([*lines, "", f"{len(results[0].ratios)} rounds on {_machine()}."])
+
+
+def with_table(page: str, benchmark: str, text: str) -> str:
+    """The page with `text` between `<!-- benchmark: NAME -->` and the next `<!-- end -->`."""
+    place = re.search(rf"<!-- benchmark: {benchmark} -->\n(.*?)<!-- end -->", page, re.DOTALL)
+    if place is None:
+        raise ValueError(f"the page has no `<!-- benchmark: {benchmark} -->` followed by `<!-- end -->`")
+    return f"{page[: place.start(1)]}{text}\n{page[place.end(1) :]}"
+
+
+def _duration(rounds_s: tuple[float, ...]) -> str:
+    seconds = median(rounds_s)
+    return f"{seconds:.2f} s" if seconds >= 0.1 else f"{seconds * 1000:.3g} ms"
+
+
+def _machine() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("Numba", "PyArrow", "rocksdict"))
+    processor = model[1] if model else platform.machine()
+    return (
+        f"{cores} cores of {processor}, {platform.system()}; Python {platform.python_version()}, {libraries}"
+    )
