@@ -13,6 +13,7 @@ from skewless.pipelines.calls import call_codes
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import BOOL, STRING, TIMESTAMP
 from skewless.pipelines.grouping import first_rows, group_codes, group_rows
+from skewless.pipelines.intake import MAX_CANDIDATES
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.ordering import stable_order
 from skewless.pipelines.packing import pack
@@ -47,6 +48,9 @@ def calls_in(scene: Scene, given: RequestRows) -> Calls:
     places, offsets = group_rows(*call_codes(scene, ids, given.time_ms, given.columns, by_time))
     rows = by_time[places]
     heads = rows[offsets[:-1]]
+    if (crowded := np.diff(offsets) > MAX_CANDIDATES).any():
+        place = given.locate(int(heads[crowded.argmax()]))
+        raise InputError(f"{place}: this request has more than the limit of {MAX_CANDIDATES:,} candidates")
     won = given.extra("won", BOOL)
     values = {name: given.extra(name, type) or Column.nulls(type, length) for name, type in scene.win.items()}
     named = zip(to_arrow(ids.take(heads)).to_pylist(), heads.tolist(), strict=True)

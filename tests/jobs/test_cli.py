@@ -233,6 +233,7 @@ def test_an_output_may_not_overwrite_or_become_an_input(starter, out):
         ((*BACKFILL, "--out", "o", "--source", "items"), "NAME=PATH"),
         ((*BACKFILL, "--out", "o", "--source", "item=x.csv"), "did you mean 'items'"),
         ((*BACKFILL, "--out", "skewless.yaml/o"), "skewless.yaml"),
+        ((*REPLAY, "--out", "skewless.yaml/o"), "not a folder"),
         ((*SAMPLES, "--until", "yesterday"), "--until"),
         ((*SAMPLES, "--labels", "click"), "did you mean 'clicked'"),
         ((*SAMPLES, "--state", "absent"), "absent"),

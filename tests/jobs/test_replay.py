@@ -151,6 +151,13 @@ def test_no_requests_at_all_still_loads_the_history(tmp_path):
     assert replayed.summary["ingested"] == {"shows": 0, "items": 2}
 
 
+def test_a_request_with_too_many_candidates_is_refused_with_its_place(tmp_path, monkeypatch):
+    monkeypatch.setattr("skewless.jobs.calls.MAX_CANDIDATES", 2)
+
+    with pytest.raises(InputError, match=r"row 3: .* limit of 2 candidates"):
+        play(tmp_path, [row("a", 10)] * 2 + [row("b", 10)] * 3)
+
+
 def test_two_different_rows_for_a_key_of_a_timeless_table_are_refused(tmp_path):
     with pytest.raises(InputError, match=r"items\.jsonl:3"):
         play(tmp_path, [row("a", 10)], items=[*ITEMS, {"item": 1, "price": 11.0}])

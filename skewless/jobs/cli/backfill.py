@@ -35,7 +35,7 @@ def backfill(
     from skewless.offline.request_rows import request_rows
 
     project = Project.open(folder, data, sources, beside=out)
-    project.protect_inputs(out, rows)
+    project.check_output(out, rows)
     spec = project.plan.scene(scene)
     table, computed = run_backfill(spec, request_rows(spec, rows, time_column), project.history)
     write_table(table, out, out_format)

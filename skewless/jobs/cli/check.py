@@ -39,7 +39,7 @@ def check(
 
     project = Project.open(folder, data, sources, beside=out)
     for name in ("report.html", "report.json"):
-        project.protect_inputs(out / name)
+        project.check_output(out / name)
     report = job.check(project.plan, scene, state, project.history)
     write_report(report, out)
     summary = {**report.to_json(), "out": str(out), **project.health(report.warnings)}

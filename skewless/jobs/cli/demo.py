@@ -45,7 +45,7 @@ def _lines(summary: Mapping[str, Any]) -> list[str]:
     results = {
         "samples": summary["samples"],
         "verified": f"{share(summary['verified'], summary['samples'])} have the digest of what was served",
-        "mismatches": f"{summary['mismatched_rows']:,} of {summary['checked_rows']:,} winners, online to offline",
+        "mismatches": f"{summary['mismatched_rows']:,} of {summary['checked_rows']:,} winners",
         "bytes logged": f"{logged:,}, against {everything:,} for every candidate's every feature "
         f"({logged / everything:.1%})",
         "naive join": f"at impression time, {naive['wrong_values']:,} of {naive['values']:,} values would be "

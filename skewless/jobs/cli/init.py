@@ -32,8 +32,9 @@ def init(folder: Path, log: Path | None, time_column: str | None, as_json: bool)
     """
     if log is None and time_column is not None:
         raise click.UsageError("--time-column goes with --from")
+    warnings: list[str] = []
     if log is None:
-        files, warnings = scaffold.create(folder, scaffold.starter_files()), []
+        files = scaffold.create(folder, scaffold.starter_files())
     else:
         files, warnings = _draft(folder, log, time_column)
     steps = _STARTER_STEPS if log is None else _DRAFT_STEPS

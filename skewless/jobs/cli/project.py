@@ -31,9 +31,12 @@ class Project:
         plan = _with_paths(plan, sources)
         return Project(folder, plan, History(plan, quarantine=Path(f"{os.path.abspath(beside)}.quarantine")))
 
-    def protect_inputs(self, out: Path, *others: Path | None) -> None:
-        """Refuses an output that would replace an input, or be read as one by the next run."""
+    def check_output(self, out: Path, *others: Path | None) -> None:
+        """Refuses, before any work, an output that has no place, or would replace an input or become one."""
         target = out.resolve()
+        home = next(parent for parent in (*target.parents, target) if parent.exists())
+        if not target.exists() and not (home.is_dir() and os.access(home, os.W_OK)):
+            raise InputError(f"cannot write {out}: {home} is not a folder that you may write in")
         if self.folder.resolve().is_relative_to(target) or target.suffix in (".yaml", ".yml"):
             raise InputError(f"{out}: the output would overwrite the project's definitions; name another")
         paths = [path for location in self.plan.locations.values() for path in location.paths]

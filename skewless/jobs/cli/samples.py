@@ -42,7 +42,7 @@ def samples(
 
     until_ms = None if until is None else _parse_until(until)
     project = Project.open(folder, data, sources, beside=out)
-    project.protect_inputs(out, state)
+    project.check_output(out, state)
     selected = [name.strip() for names in labels for name in names.split(",")] or None
     built = build_samples(
         project.plan, scene, project.history, state=state, until_ms=until_ms, labels=selected

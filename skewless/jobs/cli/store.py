@@ -66,7 +66,7 @@ def replay(
 
     project = Project.open(folder, data, sources, beside=out or state)
     if out is not None:
-        project.protect_inputs(out, rows, state)
+        project.check_output(out, rows, state)
     given = None if rows is None else request_rows(project.plan.scene(scene), rows, time_column)
     replayed = job.replay(project.plan, scene, given, state, project.history, keep_served=out is not None)
     if out is not None:

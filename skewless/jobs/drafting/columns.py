@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import BOOL, FLOAT64, INT64, STRING, TIMESTAMP, DataType, list_of
-from skewless.pipelines.intake.arguments import first_fault
 from skewless.pipelines.intake.convert import Spelling, convert
 from skewless.pipelines.intake.raw import is_list, is_text, matches, plain, present
 from skewless.pipelines.intake.times import YEAR_2200_MS
@@ -105,4 +104,4 @@ def _why_not_numbers(values: pa.Array) -> str | None:
     if matches(values, _NUMERIC).sum() < _NEARLY_ALL * present(values).sum():
         return None
     faults = convert(values, FLOAT64, Spelling())[1]
-    return first_fault(faults)[1] if faults else None
+    return faults[0].explain(0) if faults else None

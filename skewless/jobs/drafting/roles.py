@@ -34,10 +34,13 @@ def guess_roles(columns: Sequence[Guess], time_column: str | None) -> Roles:
     arrivals = (column for column in others if _holds_times(column) and _ARRIVAL_WORDS & {*column.words})
     keys = [column for column in others if column.type in (INT64, STRING)]
     return Roles(
-        time,
-        next(arrivals, None),
-        *(_named(pattern, keys) for pattern in (_EVENT_ID, _REQUEST_ID, _USER, _ITEM)),
-        _named(_LABEL, [column for column in others if column.is_binary]),
+        time=time,
+        arrival=next(arrivals, None),
+        event_id=_named(_EVENT_ID, keys),
+        request_id=_named(_REQUEST_ID, keys),
+        user=_named(_USER, keys),
+        item=_named(_ITEM, keys),
+        label=_named(_LABEL, [column for column in others if column.is_binary]),
     )
 
 
