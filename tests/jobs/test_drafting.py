@@ -78,6 +78,12 @@ def test_a_numeric_time_gets_its_unit_and_a_long_id_is_not_taken_for_one(per_sec
     assert samples["request_time"][0].isoformat() == "2024-03-01T08:00:00+00:00"
 
 
+def test_ids_that_were_written_as_floats_are_still_keys():
+    _, samples = drafted(write_csv({"ts": TIMES, "item_id": ["7.0", "7.0"]}))
+
+    assert samples["item_events_7d"] == [0, 1]
+
+
 def test_nested_json_with_ids_and_an_arrival_time():
     event = {"event_id": "e", "received_at": TIMES[1], "at": TIMES[0], "tags": ["x"], "ads": [{"id": 1}]}
     line = json.dumps({**event, "ctx": {"rid": 5, "user": "u"}, "clicked": True})

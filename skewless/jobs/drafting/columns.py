@@ -58,6 +58,9 @@ def _guesses(path: str, given: pa.Array | pa.ChunkedArray) -> Iterator[Guess]:
         element = _scalar_type(values.flatten())
         yield Guess(path, element and list_of(element))
     elif (type := _scalar_type(values)) in (INT64, FLOAT64):
+        if path.lower().endswith(("_id", " id")) or path.endswith(("Id", "ID")):
+            # pandas writes ids as 7.0 when one is missing, and a float cannot be a key.
+            type = type if _read_as(values, INT64) is None else INT64
         numbers = convert(values, type, Spelling())[0]
         is_binary = np.isin(numbers.values[numbers.valid], (0, 1)).all()
         yield Guess(path, type, _time_unit(values), bool(is_binary))
