@@ -7,10 +7,10 @@ to multiply two, before any carry.
 
 import numpy as np
 
-from skewless.pipelines.column import NO_INTS, Column
+from skewless.pipelines.column import NO_INTS, Column, all_true
 from skewless.pipelines.datatypes import BYTES, FLOAT64, INT64
 from skewless.pipelines.kernel import Bytes, Floats, Ints, OutBools, OutBytes, OutInts, inline, kernel
-from skewless.pipelines.machine import bit_length, float_from_bits, load_u32, store_u32
+from skewless.pipelines.machine import bit_length, float_from_bits, index, load_u32, store_u32
 
 _BITS = 30
 _MASK = (1 << _BITS) - 1
@@ -28,38 +28,37 @@ def product(a: Column, b: Column) -> Column:
     return Column(BYTES, a.valid, *_product(a.values, a.offsets, b.values, b.offsets))
 
 
-def running_totals(numbers: Column, changes: Ints, ends: Ints) -> Column:
-    """The total at each of `ends`. A change of `row` adds that number, and one of `~row` takes it away."""
-    data, offsets = _running_totals(numbers.values, numbers.offsets, changes, ends)
-    return Column(BYTES, np.ones(len(ends), np.bool_), data, offsets)
+def totals(numbers: Column, starts: Ints, stops: Ints, count: int) -> Column:
+    """`count` totals, of which each number goes into those from its start up to its stop."""
+    data, offsets = _totals(numbers.values, numbers.offsets, starts, stops, count)
+    return Column(BYTES, all_true(count), data, offsets)
 
 
 def weighted_sum(*terms: tuple[int, Column]) -> Column:
     """Row by row, the sum of each column times its small weight."""
-    rows = len(terms[0][1])
-    weights = Column.ints(np.repeat([weight for weight, _ in terms], rows))
+    count = len(terms[0][1])
+    weights = Column.ints(np.repeat([weight for weight, _ in terms], count))
     scaled = product(Column.concat([numbers for _, numbers in terms]), from_column(weights))
-    own = np.arange(len(scaled)).reshape(len(terms), rows).T
-    changes = np.concatenate([own, ~own], axis=1).ravel()
-    return running_totals(scaled, changes, (2 * np.arange(rows) + 1) * len(terms))
+    rows = np.tile(np.arange(count), len(terms))
+    return totals(scaled, rows, rows + 1, count)
 
 
-def to_ints(totals: Column) -> Column:
+def to_ints(numbers: Column) -> Column:
     """Whole numbers as int64; null where they do not fit."""
-    values, fits = np.empty(len(totals), np.int64), np.empty(len(totals), np.bool_)
-    _to_ints(totals.values, totals.offsets, values, fits)
+    values, fits = np.empty(len(numbers), np.int64), np.empty(len(numbers), np.bool_)
+    _to_ints(numbers.values, numbers.offsets, values, fits)
     return Column(INT64, fits, values)
 
 
-def to_floats(totals: Column, divisors: Ints = NO_INTS, power: int = 0, shifts: Ints = NO_INTS) -> Floats:
-    """The nearest float to `total / divisor**power * 2**shift`; infinite on overflow. Divisors are counts."""
-    return _to_floats(totals.values, totals.offsets, divisors, power, shifts)
+def to_floats(numbers: Column, divisors: Ints = NO_INTS, power: int = 0, shifts: Ints = NO_INTS) -> Floats:
+    """The nearest float to `number / divisor**power * 2**shift`, or infinity. Divisors are counts."""
+    return _to_floats(numbers.values, numbers.offsets, divisors, power, shifts)
 
 
-def magnitudes(totals: Column) -> Ints:
+def magnitudes(numbers: Column) -> Ints:
     """For each number other than zero, its base-2 logarithm to within 30."""
-    positions = np.append(totals.values.view(np.int32), 0)[totals.offsets[:-1] // 4]
-    return _BITS * (positions + totals.lengths // 4 - 1)
+    positions = np.append(numbers.values.view(np.int32), 0)[numbers.offsets[:-1] // 4]
+    return _BITS * (positions + numbers.lengths // 4 - 1)
 
 
 @inline
@@ -154,26 +153,29 @@ def _product(a: Bytes, a_offsets: Ints, b: Bytes, b_offsets: Ints) -> tuple[Byte
 
 
 @kernel
-def _running_totals(numbers: Bytes, starts: Ints, changes: Ints, ends: Ints) -> tuple[Bytes, Ints]:
+def _totals(numbers: Bytes, bounds: Ints, starts: Ints, stops: Ints, count: int) -> tuple[Bytes, Ints]:
+    """Notes how each total differs from the one before it, then adds those up."""
     lowest = highest = 0
-    for row in range(len(starts) - 1):
-        if starts[row + 1] > starts[row]:
-            lowest = min(lowest, _int32(numbers, starts[row]))
-            highest = max(highest, _int32(numbers, starts[row]) + _digit_count(starts, row))
+    for row in range(len(starts)):
+        if bounds[row + 1] > bounds[row]:
+            lowest = min(lowest, _int32(numbers, bounds[row]))
+            highest = max(highest, _int32(numbers, bounds[row]) + _digit_count(bounds, row))
     width = highest - lowest + _CARRY_DIGITS
+    differences = np.zeros((count + 1) * width, np.int64)
+    for row in range(len(starts)):
+        if bounds[row + 1] > bounds[row]:
+            limb = _int32(numbers, bounds[row]) - lowest
+            start, stop = starts[row] * width + limb, max(starts[row], stops[row]) * width + limb
+            for i in range(_digit_count(bounds, row)):
+                digit = _int32(numbers, bounds[row] + 4 + 4 * i)
+                differences[index(start + i)] += digit
+                differences[index(stop + i)] -= digit
     limbs, digits = np.zeros(width, np.int64), np.empty(width, np.int64)
-    data, offsets = np.empty(4 * (width + 1) * len(ends), np.uint8), np.zeros(len(ends) + 1, np.int64)
-    done = 0
-    for query in range(len(ends)):
-        for i in range(done, ends[query]):
-            flip = changes[i] >> 63
-            start, stop = starts[changes[i] ^ flip], starts[(changes[i] ^ flip) + 1]
-            limb = _int32(numbers, start) - lowest if stop > start else 0
-            for at in range(start + 4, stop, 4):
-                limbs[limb] += (_int32(numbers, at) ^ flip) - flip
-                limb += 1
-        done = ends[query]
-        offsets[query + 1] = _append(limbs, width, lowest, digits, data, offsets[query])
+    data, offsets = np.empty(4 * (width + 1) * count, np.uint8), np.zeros(count + 1, np.int64)
+    for total in range(count):
+        for i in range(width):
+            limbs[i] += differences[index(total * width + i)]
+        offsets[total + 1] = _append(limbs, width, lowest, digits, data, offsets[total])
     return data[: offsets[-1]], offsets
 
 

@@ -1,13 +1,16 @@
 """Equal keys get equal codes, and rows are gathered by code."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from skewless.pipelines.column import NO_BYTES, NO_INTS, Column
 from skewless.pipelines.hashing import avalanche, hash_text
-from skewless.pipelines.kernel import Bools, Bytes, Ints, OutInts, inline, kernel
+from skewless.pipelines.kernel import Bools, Bytes, IntMatrix, Ints, OutInts, inline, kernel
+from skewless.pipelines.machine import index
 from skewless.pipelines.packing import pack
+from skewless.pipelines.threads import PIECE_ROWS, each
 
 
 def group_codes(columns: Sequence[Column]) -> tuple[Ints, int]:
@@ -15,15 +18,21 @@ def group_codes(columns: Sequence[Column]) -> tuple[Ints, int]:
 
     A row with a null in any column gets -1.
     """
-    key = _as_one(columns)
-    return _codes(key, len(key))
+    codes, table = _Keys.of(columns).numbered()
+    return codes, table.size
 
 
 def match_codes(left: Sequence[Column], right: Sequence[Column]) -> tuple[Ints, Ints, int]:
     """`group_codes` of `left`, with those of `right` between them: -1 for a key that `left` lacks."""
-    known = _as_one(left)
-    codes, count = _codes(Column.concat([known, _as_one(right)]), len(known))
-    return codes[: len(known)], codes[len(known) :], count
+    known, sought = _Keys.of(left), _Keys.of(right)
+    codes, table = known.numbered()
+    found = np.empty(len(sought.words), np.int64)
+
+    def find(start: int) -> None:
+        _find(*sought, known.text, known.offsets, table.slots, table.firsts, start, start + PIECE_ROWS, found)
+
+    each(find, range(0, len(found), PIECE_ROWS), len(found))
+    return codes, found, table.size
 
 
 def group_rows(codes: Ints, count: int, order: Ints | None = None) -> tuple[Ints, Ints]:
@@ -44,66 +53,114 @@ def first_rows(codes: Ints, count: int) -> Ints:
     return rows[:count]
 
 
-def _as_one(columns: Sequence[Column]) -> Column:
-    if len(columns) == 1 and not columns[0].children:
-        return columns[0]
-    return pack(columns).null_unless(np.logical_and.reduce([column.valid for column in columns]))
+class _Table(NamedTuple):
+    """An open hash table, under half full. A slot is a word and its code + 1; `firsts`, each code's row."""
+
+    slots: IntMatrix
+    firsts: Ints
+    size: int
 
 
-def _codes(key: Column, assigning: int) -> tuple[Ints, int]:
-    codes = np.empty(len(key), np.int64)
-    words, text = (key.words, NO_BYTES) if key.type.is_fixed else (hash_text(key), key.values)
-    return codes, _assign(words, key.valid, text, key.offsets, assigning, codes)
+class _Keys(NamedTuple):
+    """A word for each key: the key itself, or the hash of its text."""
+
+    words: Ints
+    valid: Bools
+    text: Bytes
+    offsets: Ints
+
+    @staticmethod
+    def of(columns: Sequence[Column]) -> "_Keys":
+        key = columns[0]
+        if len(columns) > 1 or key.children:
+            key = pack(columns).null_unless(np.logical_and.reduce([column.valid for column in columns]))
+        if key.type.is_fixed:
+            return _Keys(key.words, key.valid, NO_BYTES, NO_INTS)
+        return _Keys(hash_text(key), key.valid, key.values, key.offsets)
+
+    def numbered(self) -> tuple[Ints, _Table]:
+        codes = np.empty(len(self.words), np.int64)
+        return codes, _Table(*_number(*self, codes))
 
 
 @inline
-def _same_text(text: Bytes, offsets: Ints, a: int, b: int) -> bool:
-    size = offsets[a + 1] - offsets[a]
-    if size != offsets[b + 1] - offsets[b]:
+def _same_text(
+    text: Bytes, offsets: Ints, row: int, other_text: Bytes, other_offsets: Ints, other: int
+) -> bool:
+    size = offsets[row + 1] - offsets[row]
+    if size != other_offsets[other + 1] - other_offsets[other]:
         return False
     difference = 0
     for i in range(size):
-        difference |= text[offsets[a] + i] ^ text[offsets[b] + i]
+        difference |= text[index(offsets[row] + i)] ^ other_text[index(other_offsets[other] + i)]
     return difference == 0
 
 
 @inline
-def _home(word: int, slots: int) -> int:
-    return int(np.int64(avalanche(np.uint64(word))) & (slots - 1))
+def _slot_of(
+    word: int,
+    text: Bytes,
+    offsets: Ints,
+    row: int,
+    known: Bytes,
+    known_offsets: Ints,
+    slots: IntMatrix,
+    firsts: Ints,
+) -> np.uint64:
+    """The slot that holds the row's key, or else the empty one where it belongs."""
+    mask = np.uint64(len(slots) - 1)
+    slot = avalanche(np.uint64(word)) & mask
+    while slots[slot, 1] and not (
+        slots[slot, 0] == word
+        and (
+            len(offsets) == 0
+            or _same_text(text, offsets, row, known, known_offsets, firsts[slots[slot, 1] - 1])
+        )
+    ):
+        slot = (slot + np.uint64(1)) & mask
+    return slot
 
 
 @kernel
-def _assign(words: Ints, valid: Bools, text: Bytes, offsets: Ints, assigning: int, codes: OutInts) -> int:
-    """An open hash table of (word, code + 1), kept under half full. Only the first rows may add to it."""
-    table = np.zeros((64, 2), np.int64)
-    firsts = np.empty(assigning, np.int64)
+def _number(
+    words: Ints, valid: Bools, text: Bytes, offsets: Ints, codes: OutInts
+) -> tuple[IntMatrix, Ints, int]:
+    slots, firsts = np.zeros((64, 2), np.int64), np.empty(len(words), np.int64)
     count = row = 0
     while True:
-        while row < len(words) and 2 * count < len(table):
-            code = -1
-            slot = _home(words[row], len(table))
-            while valid[row] and table[slot, 1]:
-                found = table[slot, 1] - 1
-                if table[slot, 0] == words[row] and (
-                    len(offsets) == 0 or _same_text(text, offsets, row, firsts[found])
-                ):
-                    code = found
-                    break
-                slot = (slot + 1) & (len(table) - 1)
-            if code < 0 and valid[row] and row < assigning:
-                code, firsts[count] = count, row
+        while row < len(words) and 2 * count < len(slots):
+            slot = _slot_of(words[row], text, offsets, row, text, offsets, slots, firsts)
+            if valid[row] and not slots[slot, 1]:
+                firsts[count] = row
                 count += 1
-                table[slot, 0], table[slot, 1] = words[row], count
-            codes[row] = code
+                slots[slot, 0], slots[slot, 1] = words[row], count
+            codes[row] = slots[slot, 1] - 1 if valid[row] else -1
             row += 1
         if row == len(words):
-            return count
-        table = np.zeros((4 * len(table), 2), np.int64)
+            return slots, firsts, count
+        slots = np.zeros((4 * len(slots), 2), np.int64)
         for code in range(count):
-            slot = _home(words[firsts[code]], len(table))
-            while table[slot, 1]:
-                slot = (slot + 1) & (len(table) - 1)
-            table[slot, 0], table[slot, 1] = words[firsts[code]], code + 1
+            slot = _slot_of(words[firsts[code]], text, offsets, firsts[code], text, offsets, slots, firsts)
+            slots[slot, 0], slots[slot, 1] = words[firsts[code]], code + 1
+
+
+@kernel
+def _find(
+    words: Ints,
+    valid: Bools,
+    text: Bytes,
+    offsets: Ints,
+    known: Bytes,
+    known_offsets: Ints,
+    slots: IntMatrix,
+    firsts: Ints,
+    start: int,
+    stop: int,
+    codes: OutInts,
+) -> None:
+    for row in range(start, min(stop, len(words))):
+        slot = _slot_of(words[row], text, offsets, row, known, known_offsets, slots, firsts)
+        codes[row] = slots[slot, 1] - 1 if valid[row] else -1
 
 
 @kernel

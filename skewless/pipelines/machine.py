@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skewless.pipelines.kernel import Bytes, OutBytes, intrinsic
+from skewless.pipelines.kernel import Bytes, OutBytes, inline, intrinsic
+
+
+@inline
+def index(position: int) -> np.uint64:
+    """A position that is not negative. Saying so spares the check for counting from the end."""
+    return np.uint64(position)
 
 
 @intrinsic

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import BYTES
+from skewless.pipelines.datatypes import BYTES, DataType
 from skewless.pipelines.grouping import first_rows, group_codes
-from skewless.pipelines.kernel import Bytes, Ints, inline, kernel
+from skewless.pipelines.kernel import Bools, Bytes, Ints, inline, kernel
 
 
 def sort_order(columns: Sequence[Column]) -> Ints:
@@ -44,10 +44,18 @@ def order_words(column: Column) -> Ints:
     """Integers that order as the values do. Nulls share one that says nothing of their place."""
     if not column.type.is_fixed:
         return ranked(column)[0]
-    words = column.words
-    if column.type.kind == "float64":
-        words = words ^ ((words >> 63) & np.iinfo(np.int64).max)
+    words = _flip_negatives(column.words) if column.type.kind == "float64" else column.words
     return words if column.valid.all() else np.where(column.valid, words, words[column.valid.argmax()])
+
+
+def from_order_words(words: Ints, valid: Bools, type: DataType) -> Column:
+    """The inverse of `order_words` for a fixed type."""
+    return Column(type, valid, _flip_negatives(words).view(np.float64) if type.kind == "float64" else words)
+
+
+def _flip_negatives(words: Ints) -> Ints:
+    """The bits of negative floats rise as the floats fall."""
+    return words ^ ((words >> 63) & (2**63 - 1))
 
 
 def ranked(column: Column) -> tuple[Ints, Column]:

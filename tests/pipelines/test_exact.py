@@ -29,9 +29,8 @@ def nearest(number):
 
 
 def sliding_totals(column, width):
-    changes = [change for row in range(len(column)) for change in (row, ~(row - width))[: 1 + (row >= width)]]
-    ends = [row + 1 + max(row + 1 - width, 0) for row in range(len(column))]
-    return exact.running_totals(exact.from_column(column), np.array(changes), np.array(ends))
+    rows = np.arange(len(column))
+    return exact.totals(exact.from_column(column), rows, np.minimum(rows + width, len(rows)), len(rows))
 
 
 @pytest.mark.parametrize("seed", range(30))

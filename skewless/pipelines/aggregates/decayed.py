@@ -89,11 +89,10 @@ def _decayed(view: View) -> Column:
     for parity in (0, 1):
         era = Spans(spans.seen_at, np.where(row_eras & 1 == parity, spans.gone_at, 0), spans.queries)
         shifts = np.where(eras & 1 == parity, _HALF_LIVES_IN_ERA, 0) - halvings
+        # Halved and doubled again, so that a sum which fits does not overflow before it is scaled.
+        halves = exact.to_floats(era.exact_totals(view.state[1]), shifts=shifts - 1)
         with np.errstate(all="ignore"):
-            # Halved and doubled again, so that a sum which fits does not overflow before it is scaled.
-            total += exact.to_floats(exact.running_totals(view.state[1], *era.changes), shifts=shifts - 1) * (
-                2 * fractions
-            )
+            total += halves * (2 * fractions)
     return Column.floats(total)
 
 

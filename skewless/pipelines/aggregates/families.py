@@ -63,7 +63,7 @@ class Sums(Family):
         return ones(len(time_ms)), *powers
 
     def merge(self, state: Values, sets: Spans) -> tuple[Ints, Values | None]:
-        sums = (exact.running_totals(power, *sets.changes) for power in state[1:])
+        sums = (sets.exact_totals(power) for power in state[1:])
         return first_rows(sets.seen_at, sets.queries), (Column.ints(sets.totals(state[0].values)), *sums)
 
 
@@ -128,17 +128,14 @@ class Oldest(Picking):
 
 @dataclass(frozen=True)
 class Greatest(Picking):
-    def scores(self, values: Column) -> Ints:
-        return order_words(values)
-
     def pick(self, state: Values, spans: Spans, k: int) -> Picks:
-        return top_rows(spans, k, stable_order(self.scores(state[0])))
+        return top_rows(spans, k, stable_order(order_words(state[0])))
 
 
 @dataclass(frozen=True)
-class Least(Greatest):
-    def scores(self, values: Column) -> Ints:
-        return ~order_words(values)
+class Least(Picking):
+    def pick(self, state: Values, spans: Spans, k: int) -> Picks:
+        return top_rows(spans, k, stable_order(~order_words(state[0])))
 
 
 def ones(length: int) -> Column:

@@ -28,7 +28,7 @@ def count(view: View, spec: Aggregation) -> Column:
 def sum_(view: View, spec: Aggregation) -> Column:
     """The exact sum, rounded once. Null if it overflows."""
     if _is_of_floats(spec):
-        return Column.floats(exact.to_floats(view.power_sum(1)))
+        return Column.floats(view.float_sum)
     return exact.to_ints(view.power_sum(1))
 
 
@@ -36,7 +36,7 @@ def sum_(view: View, spec: Aggregation) -> Column:
 def mean(view: View, spec: Aggregation) -> Column:
     """The sum over the count."""
     if _is_of_floats(spec):
-        return Column.floats(exact.to_floats(view.power_sum(1)) / np.maximum(view.count, 1), view.count > 0)
+        return Column.floats(view.float_sum / np.maximum(view.count, 1), view.count > 0)
     return Column.floats(exact.to_floats(view.power_sum(1), view.count, 1), view.count > 0)
 
 

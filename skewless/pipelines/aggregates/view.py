@@ -6,7 +6,7 @@ from skewless.pipelines import exact
 from skewless.pipelines.aggregates.families import Family, Values
 from skewless.pipelines.column import Column
 from skewless.pipelines.grouping import group_codes
-from skewless.pipelines.kernel import Ints
+from skewless.pipelines.kernel import Floats, Ints
 from skewless.pipelines.windows.spans import Spans
 
 
@@ -31,8 +31,12 @@ class View:
     def power_sum(self, power: int) -> Column:
         """An exact sum that `Sums` holds."""
         if power not in self._power_sums:
-            self._power_sums[power] = exact.running_totals(self.state[power], *self.spans.changes)
+            self._power_sums[power] = self.spans.exact_totals(self.state[power])
         return self._power_sums[power]
+
+    @cached_property
+    def float_sum(self) -> Floats:
+        return exact.to_floats(self.power_sum(1))
 
     @cached_property
     def distinct(self) -> Ints:

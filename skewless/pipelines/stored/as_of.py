@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +14,18 @@ from skewless.pipelines.ordering import is_sorted, sort_order, stable_order
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Group
 from skewless.pipelines.stored import Reading, stored_group
-from skewless.pipelines.stored.keys import arrange, key_columns
-from skewless.pipelines.windows.timeline import Queries
+from skewless.pipelines.stored.keys import in_order, key_columns
+from skewless.pipelines.threads import PIECE_ROWS, each
+from skewless.pipelines.windows.timeline import Queries, by_key_and_time
+
+
+class _Piece(NamedTuple):
+    """A range of keys and their requests, which can be read apart from all others."""
+
+    first_key: int
+    end_key: int
+    order: Ints
+    key_offsets: Ints
 
 
 def read_as_of(
@@ -30,17 +42,47 @@ def read_as_of(
     codes, row_codes, count = match_codes(keys, key_columns(group.key, rows.columns, len(rows)))
     # Null keys get one more code, which no row has.
     codes, count = np.where(codes < 0, count, codes), count + 1
-    arranged = arrange(rows, row_codes, count)
-    orders, readings = [], []
-    for chain in _chains(time_ms, pins):
-        order, key_offsets = group_rows(codes, count, chain)
-        queries = Queries(key_offsets, time_ms[order], None if pins is None else pins[order])
-        orders.append(order)
-        readings.append(engine.read_rows(arranged, queries, names))
+    row_order, row_offsets = by_key_and_time(row_codes, count, rows.time_ms)
+
+    def read(piece: _Piece) -> Reading:
+        arranged = in_order(rows, *_of_keys(row_order, row_offsets, piece.first_key, piece.end_key))
+        queries = Queries(
+            piece.key_offsets, time_ms[piece.order], None if pins is None else pins[piece.order]
+        )
+        return engine.read_rows(arranged, queries, names)
+
+    pieces = [
+        p for chain in _chains(time_ms, pins) for p in _pieces(*group_rows(codes, count, chain), row_offsets)
+    ]
+    readings = each(read, pieces, len(row_order) + len(time_ms))
     places = np.empty(len(time_ms), np.int64)
-    places[np.concatenate(orders)] = np.arange(len(time_ms))
+    places[np.concatenate([piece.order for piece in pieces])] = np.arange(len(time_ms))
+    return _joined(readings, names, places)
+
+
+def _pieces(order: Ints, key_offsets: Ints, row_offsets: Ints) -> Iterator[_Piece]:
+    sizes = key_offsets + row_offsets
+    cuts = np.unique([0, *sizes.searchsorted(np.arange(0, sizes[-1], PIECE_ROWS)), len(sizes) - 1])
+    for first_key, end_key in pairwise(cuts.tolist()):
+        yield _Piece(first_key, end_key, *_of_keys(order, key_offsets, first_key, end_key))
+
+
+def _of_keys(order: Ints, key_offsets: Ints, first_key: int, end_key: int) -> tuple[Ints, Ints]:
+    offsets = key_offsets[first_key : end_key + 1]
+    return order[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def _joined(readings: list[Reading], names: Sequence[str], places: Ints) -> Reading:
+    """The readings end to end, taken at `places`."""
+    picks = [part.rows for part in readings if part.rows is not None]
+    rows = np.concatenate(picks)[places] if picks else places
+
+    def column(name: str) -> Column:
+        parts = [part.features.pop(name) for part in readings]
+        return (parts[0] if picks else Column.concat(parts)).take(rows)
+
     return Reading(
-        {name: Column.concat([part.features.pop(name) for part in readings]).take(places) for name in names},
+        dict(zip(names, each(column, names, len(places)), strict=True)),
         np.concatenate([part.hits for part in readings])[places],
         dict(sum((Counter(part.capped) for part in readings), Counter())),
     )

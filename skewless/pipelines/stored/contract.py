@@ -12,11 +12,15 @@ from skewless.pipelines.windows.timeline import Queries, Timeline
 
 @dataclass(frozen=True)
 class Reading:
-    """One row for each query. `hits` is where a row of the source counted; `capped` where a cap gave null."""
+    """One row for each query. `hits` is where a row of the source counted; `capped` where a cap gave null.
+
+    With `rows`, the features are a table's whole columns, and each query's values are those of its row.
+    """
 
     features: dict[str, Column]
     hits: Bools
     capped: dict[str, int] = field(default_factory=dict)
+    rows: Ints | None = None
 
 
 @dataclass(frozen=True)

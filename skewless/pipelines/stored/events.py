@@ -1,7 +1,7 @@
 """Windowed aggregates of a source of events."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -30,13 +30,14 @@ class EventGroup:
         self._group = group
         self._specs = {name: spec for name, spec in group.features.items() if isinstance(spec, Aggregation)}
         self._extents = {name: extent_of(spec) for name, spec in self._specs.items()}
-        self._summaries = summaries_of(group, group.features)
+        self._summaries_for = cache(partial(summaries_of, group))
+        self._summaries = self._summaries_for(tuple(group.features))
 
     def check(self, rows: SourceRows) -> None:
         """Events cannot contradict each other."""
 
     def read_rows(self, arranged: Arranged, queries: Queries, names: Sequence[str]) -> Reading:
-        summaries = summaries_of(self._group, names)
+        summaries = self._summaries_for(tuple(names))
         return self._read(zip(summaries.items(), self._entries(arranged, summaries), strict=True), queries)
 
     def merge(self, states: Column, arranged: Arranged, now_ms: int) -> Column:

@@ -18,7 +18,10 @@ def key_columns(names: Sequence[str], columns: Mapping[str, Column], length: int
 
 def arrange(rows: SourceRows, codes: Ints, count: int) -> Arranged:
     """`codes` numbers each row's key. Rows of -1 are left out."""
-    order, key_offsets = by_key_and_time(codes, count, rows.time_ms)
+    return in_order(rows, *by_key_and_time(codes, count, rows.time_ms))
+
+
+def in_order(rows: SourceRows, order: Ints, key_offsets: Ints) -> Arranged:
     time_ms = rows.time_ms[order]
     arrival_ms = time_ms if rows.arrival_ms is rows.time_ms else rows.arrival_ms[order]
     commit = None if rows.commit is None else rows.commit[order]

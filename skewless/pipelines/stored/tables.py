@@ -71,7 +71,7 @@ class TableGroup:
         latest = self._latest(timeline, deleted[order], queries)
         latest = np.append(order, -1)[latest]
         return Reading(
-            {name: rows.columns[self._looked_up[name]].take(latest) for name in names}, latest >= 0
+            {name: rows.columns[self._looked_up[name]] for name in names}, latest >= 0, rows=latest
         )
 
     def merge(self, states: Column, arranged: Arranged, now_ms: int) -> Column:

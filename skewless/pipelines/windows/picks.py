@@ -6,8 +6,11 @@ import numpy as np
 
 from skewless.pipelines.column import NO_INTS, offsets_of
 from skewless.pipelines.kernel import Ints, OutInts, inline, kernel
-from skewless.pipelines.machine import bit_length
+from skewless.pipelines.machine import bit_length, index
 from skewless.pipelines.windows.spans import Spans
+
+_LEAST = -(2**63)
+_BLOCK = 4096
 
 
 class Picks(NamedTuple):
@@ -36,19 +39,23 @@ def top_rows(spans: Spans, k: int, order: Ints | None = None, skip: int = 0) -> 
     return Picks(offsets, picked if order is None else order[picked])
 
 
-def best_row(spans: Spans, scores: Ints) -> Ints:
-    """For each query, a row with the greatest score, or -1. Unlike `top_rows`, it needs no sort."""
-    best = np.empty(spans.queries, np.int64)
-    _best_rows(*spans.changes, spans.gone_at, scores, best)
-    return best
+def greatest(spans: Spans, scores: Ints, default: int = _LEAST) -> Ints:
+    """For each query, the greatest score of its rows and `default`. Unlike `top_rows`, it needs no sort."""
+    best, longest = _greatest(spans.seen_at, spans.gone_at, scores, spans.queries, default)
+    if longest < 2 * _BLOCK:
+        return best
+    # The kernel covered a block at each end of a long span. The whole blocks between are a smaller problem.
+    blocks = Spans(-(-spans.seen_at // _BLOCK), spans.gone_at // _BLOCK, spans.queries // _BLOCK + 1)
+    return np.maximum(best, greatest(blocks, scores, default).repeat(_BLOCK)[: spans.queries])
 
 
 def newest_row(spans: Spans) -> Ints:
-    return best_row(spans, np.arange(len(spans.seen_at)))
+    """For each query, a row or -1."""
+    return greatest(spans, np.arange(len(spans.seen_at)), -1)
 
 
 def oldest_row(spans: Spans) -> Ints:
-    return best_row(spans, ~np.arange(len(spans.seen_at)))
+    return np.where(spans.counts, ~greatest(spans, ~np.arange(len(spans.seen_at))), -1)
 
 
 @inline
@@ -101,34 +108,28 @@ def _top_ranks(
 
 
 @kernel
-def _best_rows(changes: Ints, ends: Ints, gone_at: Ints, scores: Ints, best: OutInts) -> None:
-    """A heap by score. A row that has stopped counting leaves it only on reaching the top."""
-    heap = np.empty(len(scores), np.int64)
-    size = done = last_gone = 0
-    for query in range(len(ends)):
-        if last_gone <= query:
-            size = 0
-        while size and gone_at[heap[0]] <= query:
-            size -= 1
-            row, at = heap[size], 0
-            while 2 * at + 1 < size:
-                child = 2 * at + 1
-                child += child + 1 < size and scores[heap[child + 1]] > scores[heap[child]]
-                if scores[heap[child]] <= scores[row]:
-                    break
-                heap[at], at = heap[child], child
-            heap[at] = row
-        for i in range(done, ends[query]):
-            row = changes[i]
-            if row < 0 or (size and scores[heap[0]] >= scores[row] and gone_at[heap[0]] >= gone_at[row]):
-                continue
-            if size and scores[row] >= scores[heap[0]] and gone_at[row] >= last_gone:
-                size = 0  # It outlasts and beats them all.
-            last_gone = max(last_gone, gone_at[row])
-            at = size
-            size += 1
-            while at and scores[heap[(at - 1) >> 1]] <= scores[row]:
-                heap[at], at = heap[(at - 1) >> 1], (at - 1) >> 1
-            heap[at] = row
-        done = ends[query]
-        best[query] = heap[0] if size else -1
+def _greatest(seen_at: Ints, gone_at: Ints, scores: Ints, queries: int, default: int) -> tuple[Ints, int]:
+    """Covers each span by two runs of 2**level queries, then hands each run's score down to its halves.
+
+    No branch depends on a score, which makes this several times faster than a heap.
+    """
+    longest = 1
+    for row in range(len(scores)):
+        longest = max(longest, gone_at[row] - seen_at[row])
+    levels, stride = bit_length(min(longest, _BLOCK)), queries + 1
+    runs = np.full(levels * stride, default)
+    for row in range(len(scores)):
+        length = gone_at[row] - seen_at[row]
+        score, length = scores[row] if length > 0 else default, max(length, 1)
+        level = bit_length(min(length, _BLOCK)) - 1
+        first = index(level * stride + seen_at[row])
+        last = index(level * stride + seen_at[row] + length - (1 << level))
+        runs[first] = max(runs[first], score)
+        runs[last] = max(runs[last], score)
+    for level in range(levels - 1, 0, -1):
+        whole = runs[level * stride : (level + 1) * stride]
+        for shift in (0, 1 << (level - 1)):
+            halves = runs[(level - 1) * stride + shift : level * stride]
+            for query in range(len(halves)):
+                halves[query] = max(halves[query], whole[query])
+    return runs[:queries].copy(), longest

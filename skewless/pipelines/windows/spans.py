@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skewless.pipelines.column import NO_INTS
+from skewless.pipelines import exact
+from skewless.pipelines.column import NO_INTS, Column
 from skewless.pipelines.grouping import group_rows
 from skewless.pipelines.kernel import Ints, OutInts, kernel
+from skewless.pipelines.machine import index
 
 
 class Changes(NamedTuple):
@@ -58,6 +60,9 @@ class Spans:
         _add_up(self.seen_at, self.gone_at, weights, totals)
         return totals[:-1]
 
+    def exact_totals(self, numbers: Column) -> Column:
+        return exact.totals(numbers, self.seen_at, self.gone_at, self.queries)
+
     @cached_property
     def changes(self) -> Changes:
         rows, ends = np.empty(2 * len(self.seen_at), np.int64), np.zeros(self.queries + 2, np.int64)
@@ -82,8 +87,8 @@ class Spans:
 def _add_up(seen_at: Ints, gone_at: Ints, weights: Ints, totals: OutInts) -> None:
     for row in range(len(seen_at)):
         weight = (weights[row] if len(weights) else 1) * (seen_at[row] < gone_at[row])
-        totals[seen_at[row]] += weight
-        totals[gone_at[row]] -= weight
+        totals[index(seen_at[row])] += weight
+        totals[index(gone_at[row])] -= weight
     for query in range(1, len(totals)):
         totals[query] += totals[query - 1]
 

@@ -10,8 +10,11 @@ import numpy as np
 from skewless.pipelines.column import Column, owner_rows
 from skewless.pipelines.grouping import group_rows
 from skewless.pipelines.kernel import Bools, Ints, OutInts, kernel
+from skewless.pipelines.machine import index
 from skewless.pipelines.ordering import is_sorted, sort_order, stable_order
 from skewless.pipelines.specs import Window
+
+_LOOK_AHEAD = 4
 
 Extent = tuple[Window, ...]
 """The time that all of these windows cover. Each has an old end, so the empty extent is all of time."""
@@ -143,20 +146,25 @@ def _first_reaching(
     """For each row, the first query of its key whose mark is at least `marks // step * step + delay`."""
     floor = 0
     for key in range(len(key_offsets) - 1):
-        query, stop = query_offsets[key], query_offsets[key + 1]
-        for row in range(key_offsets[key], key_offsets[key + 1]):
+        query = start = query_offsets[key]
+        stop = query_offsets[key + 1]
+        for row in range(index(key_offsets[key]), index(key_offsets[key + 1])):
+            if start == stop:
+                first[row] = stop
+                continue
             if step == 1:
                 floor = marks[row]
             elif not floor <= marks[row] < floor + step:
                 floor = marks[row] // step * step
             needed = floor + delay
-            # It is nearly always the last row's query or one soon after; a late row's may be anywhere.
-            low, high = query_offsets[key], query
-            if query == low or query_marks[query - 1] < needed:
-                near = min(query + 8, stop)
-                while query < near and query_marks[query] < needed:
-                    query += 1
-                low, high = query, stop if query == near else query
+            # It is nearly always the last row's query or one of the next few, which are counted with no
+            # branch to mispredict. A late row's may be anywhere.
+            low, high = start, query
+            if (query == start) | (query_marks[index(max(query - 1, 0))] < needed):
+                ahead = 0
+                for i in range(_LOOK_AHEAD):
+                    ahead += (query + i < stop) & (query_marks[index(min(query + i, stop - 1))] < needed)
+                low, high = query + ahead, stop if ahead == _LOOK_AHEAD else 0
             while low < high:
                 middle = (low + high) >> 1
                 if query_marks[middle] < needed:
