@@ -21,6 +21,7 @@ def test_every_aggregate_has_a_reference():
     assert sorted(reference.AGGREGATES) == sorted(AGGREGATES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", worlds.seeds(1))
 @pytest.mark.parametrize("extremes", [0.0, 0.3], ids=["plain", "extreme"])
 @pytest.mark.parametrize("function", AGGREGATES)
@@ -57,5 +58,6 @@ def test_features_that_differ_only_in_their_aggregate(tmp_path, seed):
 def test_a_hot_key_with_thousands_of_events(tmp_path, seed):
     rng = Random(seed)
     features = [rng.choice(feature_configs.variants(rng, function)) for function in AGGREGATES]
+    features.append({"agg": "approx_count_distinct", "of": "e", "windows": ["all"]})  # More values than `k`.
 
     assert_features_agree(tmp_path, rng, features, events=4000, requests=5, extremes=0.001)
