@@ -111,12 +111,8 @@ def lookup(map: Column, keys: Column, *, combiner: Any) -> Column:
 
 def exact_totals(numbers: Column) -> Column:
     """The sum of each list, as `exact` keeps numbers. No element may be null."""
-    offsets, owners = numbers.offsets, owner_rows(numbers.offsets)
-    # Each list is added to a running total, read, and taken away again.
-    elements, changes = np.arange(len(owners)), np.empty(2 * len(owners), np.int64)
-    changes[offsets[owners] + elements] = elements
-    changes[offsets[owners + 1] + elements] = ~elements
-    return exact.running_totals(exact.from_column(numbers.children[0]), changes, offsets[:-1] + offsets[1:])
+    owners = owner_rows(numbers.offsets)
+    return exact.totals(exact.from_column(numbers.children[0]), owners, owners + 1, len(numbers))
 
 
 def _count_per_row(items: Column, flags: Bools) -> Ints:
