@@ -3,13 +3,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+CORE := $(VENV)/.core
 MAKEFLAGS += --no-print-directory
 
 .PHONY: install demo test quick lint bench lock
 
 install: $(INSTALLED)
 
-demo: $(INSTALLED)
+demo: $(CORE)
 	$(BIN)/skewless demo --out out/demo
 
 test: $(INSTALLED)
@@ -34,6 +35,11 @@ lock: | $(BIN)/uv
 
 $(INSTALLED): pyproject.toml requirements.lock | $(BIN)/uv
 	UV_COMPILE_BYTECODE=1 $(BIN)/uv pip install --quiet -p $(VENV) -r requirements.lock -e .
+	@touch $@
+
+# The demo needs none of the extras and test tools, which are most of the download.
+$(CORE): pyproject.toml requirements.lock | $(BIN)/uv
+	UV_COMPILE_BYTECODE=1 $(BIN)/uv pip install --quiet -p $(VENV) -c requirements.lock -e .
 	@touch $@
 
 $(BIN)/uv:

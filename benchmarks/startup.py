@@ -1,5 +1,6 @@
 """Whole commands in fresh processes with the kernels cached, against importing Numba and PyArrow."""
 
+import compileall
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ def contests(folder: Path, scale: float) -> Iterator[Contest]:
     command = partial(_python, folder, "-m", "skewless")
     peers = {"`import numba, pyarrow`": partial(_python, folder, "-c", "import numba, pyarrow")}
     rows, out = folder / "data" / "requests.csv", folder / "features.parquet"
+    compileall.compile_dir(Path(skewless.__file__).parent, quiet=1)  # As installing a wheel does.
     command("init", ".")
 
     def check_backfill(_output: str, _nothing: str) -> None:
