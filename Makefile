@@ -4,6 +4,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 CORE := $(VENV)/.core
+# PyTorch is left out: which build is right depends on the machine, and the default one takes gigabytes.
+LOCKED_EXTRAS := spark quality onnx
 MAKEFLAGS += --no-print-directory
 
 .PHONY: install demo test quick lint bench lock
@@ -31,7 +33,7 @@ bench: $(INSTALLED)
 # A plain list of versions: uv.lock would tie the project to the index that it was resolved against.
 lock: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		pyproject.toml --all-extras --group dev -o requirements.lock
+		pyproject.toml $(LOCKED_EXTRAS:%=--extra %) --group dev -o requirements.lock
 
 $(INSTALLED): pyproject.toml requirements.lock | $(BIN)/uv
 	UV_COMPILE_BYTECODE=1 $(BIN)/uv pip install --quiet -p $(VENV) -r requirements.lock -e .
