@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 CORE := $(VENV)/.core
 # PyTorch is left out: which build is right depends on the machine, and the default one takes gigabytes.
-LOCKED_EXTRAS := spark quality onnx
+LOCKED_EXTRAS := spark quality onnx redis
 MAKEFLAGS += --no-print-directory
 
 .PHONY: install demo test quick lint bench lock
