@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from skewless.offline.backfill import backfill
     from skewless.online.sdk import Online
     from skewless.online.served import Served
+    from skewless.pipelines.operators.user_functions import operator
 
 __all__ = [
     "DefinitionError",
@@ -26,6 +27,7 @@ __all__ = [
     "StateError",
     "backfill",
     "load",
+    "operator",
 ]
 
 # Imported on first use, so that the command line starts without NumPy, Arrow or RocksDB.
@@ -35,6 +37,7 @@ _MODULES = {
     "Served": "online.served",
     "backfill": "offline.backfill",
     "load": "feature_defs.compile",
+    "operator": "pipelines.operators.user_functions",
 }
 
 if not TYPE_CHECKING:

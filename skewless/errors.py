@@ -44,6 +44,10 @@ class StateError(SkewlessError):
     """A state folder is missing, busy, damaged, of a newer format or of other definitions."""
 
 
+class OperatorError(SkewlessError):
+    """A user's own operator is badly declared, cannot be found, raised or returned the wrong thing."""
+
+
 class SkewlessWarning(UserWarning):
     """The work went through, but its result is probably not what was meant."""
 

@@ -1,9 +1,14 @@
 """A folder of YAML to a Plan. Each pass reads only the results of those before it, and notes its mistakes."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from skewless.feature_defs.catalog import Catalog, CheckedDerived, about_of
 from skewless.feature_defs.declarations import Declarations, read_declarations
+from skewless.feature_defs.fits import FitCompiler
+from skewless.feature_defs.fitted import FittedNames
+from skewless.feature_defs.fitted_files import Learned, read_fitted
 from skewless.feature_defs.groups import compile_catalog
 from skewless.feature_defs.leakage import leakage_warnings
 from skewless.feature_defs.locations import locate_sources
@@ -13,21 +18,51 @@ from skewless.feature_defs.project_files import read_project
 from skewless.feature_defs.roles import add_roles
 from skewless.feature_defs.scenes import compile_scenes
 from skewless.feature_defs.sources import compile_sources
+from skewless.feature_defs.user_operators import project_operators
 from skewless.pipelines.fingerprints import fingerprint
+from skewless.pipelines.fitting import Fit
 from skewless.pipelines.specs import Scene, Source
+
+
+class Compiled(NamedTuple):
+    """While any of the `fits` is `due`, the plan holds stand-ins and must not be served."""
+
+    plan: Plan
+    fits: Mapping[str, Fit]
+    due: list[Fit]
 
 
 def load(folder: str | Path) -> Plan:
     """Compile every YAML file in and below `folder`. Raises DefinitionError with all the mistakes found."""
+    return compile_project(Path(folder)).plan
+
+
+def compile_project(folder: Path, learned: Mapping[str, Learned] | None = None) -> Compiled:
+    """With `learned` in place of the fitted files, a transform that is not fitted is no mistake."""
     mistakes = Mistakes()
-    files = read_project(Path(folder), mistakes)
-    declarations = read_declarations(files, mistakes)
-    sources = compile_sources(declarations, mistakes)
-    catalog = compile_catalog(declarations, sources, mistakes)
-    add_roles(declarations, catalog, mistakes)
-    scenes = compile_scenes(declarations, sources, catalog, mistakes)
+    declarations = read_declarations(read_project(folder, mistakes), mistakes)
+    stored = learned if learned is not None else _stored(declarations, folder, mistakes)
+    fitted = FittedNames(declarations.fitted, stored or {})
+    with project_operators(declarations.operators, folder, mistakes):
+        sources = compile_sources(declarations, mistakes)
+        catalog = compile_catalog(declarations, sources, fitted, mistakes)
+        add_roles(declarations, catalog, mistakes)
+        scenes = compile_scenes(declarations, sources, catalog, mistakes)
+        fits = FitCompiler(declarations, sources, catalog, scenes, mistakes).fits()
+    if learned is None and stored is not None:
+        fitted.require(fits, folder, mistakes)
     mistakes.raise_if_any()
-    return _plan(declarations, {name: sources[name].source for name in declarations.sources}, catalog, scenes)
+    plan = _plan(declarations, {name: sources[name].source for name in declarations.sources}, catalog, scenes)
+    return Compiled(plan, fits, [fit for fit in fits.values() if not fitted.is_current(fit)])
+
+
+def _stored(declarations: Declarations, folder: Path, mistakes: Mistakes) -> Mapping[str, Learned] | None:
+    """None if the fitted files cannot be read."""
+    if not declarations.fitted:
+        return {}
+    with mistakes.at(next(iter(declarations.fitted.places.values()))):
+        return read_fitted(folder)
+    return None
 
 
 def _plan(

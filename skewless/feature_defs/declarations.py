@@ -19,6 +19,8 @@ class Declarations:
     groups: Entry
     features: Entry
     scenes: Entry
+    fitted: Entry
+    operators: Entry
     unread: frozenset[str]
 
     def namespace(self, section: str, what: str) -> Namespace[Any]:

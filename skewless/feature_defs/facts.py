@@ -123,7 +123,9 @@ def _stored_facts(group: Group, feature: str) -> dict[str, Fact]:
 def _derived_facts(derived: Derived) -> dict[str, Fact]:
     rebound = ", ".join(f"{written} <- {need}" for written, need in derived.needs.items() if written != need)
     text = " ".join(derived.text.split()) + (f", with {rebound}" if rebound else "")
-    return {"definition": Fact(text, fingerprint(parse(derived.text), derived.needs))}
+    uses = {f"fitted {name}": digest for name, digest in derived.fitted.items()}
+    uses |= {f"operator {name}": f"version {version}" for name, version in derived.versions.items()}
+    return {"definition": Fact(text, fingerprint(parse(derived.text), derived.needs)), **_facts(uses)}
 
 
 def _scene_facts(scene: Scene) -> dict[str, Fact]:

@@ -4,21 +4,23 @@ from skewless.errors import InputError
 from skewless.feature_defs.catalog import Catalog, CheckedDerived, CheckedGroup, about_of
 from skewless.feature_defs.declarations import Declarations
 from skewless.feature_defs.expressions import parse
+from skewless.feature_defs.fitted import FittedNames
 from skewless.feature_defs.mistakes import AlreadyReported, Mistakes, Namespace
 from skewless.feature_defs.plan import Derived
 from skewless.feature_defs.shapes import Entry
 from skewless.feature_defs.sources import CheckedSource
 from skewless.feature_defs.stored_features import feature_names, stored_features
+from skewless.feature_defs.user_operators import user_operator
 from skewless.pipelines.datatypes import KEY_TYPES
 from skewless.pipelines.specs import Aggregation, Group, Lookup
 
 
 def compile_catalog(
-    declarations: Declarations, sources: Namespace[CheckedSource], mistakes: Mistakes
+    declarations: Declarations, sources: Namespace[CheckedSource], fitted: FittedNames, mistakes: Mistakes
 ) -> Catalog:
     """Leaves out the groups with `use`, which need all the rest."""
     catalog = Catalog(Namespace("feature"), declarations.namespace("groups", "group"))
-    if declarations.unread & {"groups", "features"}:
+    if declarations.unread & {"groups", "features", "fitted"}:
         catalog.excuse("")
     for name in declarations.groups:
         entry = declarations.groups.part(name)
@@ -26,16 +28,18 @@ def compile_catalog(
             with mistakes.at(entry.place):
                 _add_group(name, entry, sources, catalog, mistakes)
     for name in declarations.features:
-        _add_derived(name, declarations.features.part(name), catalog, mistakes)
+        _add_derived(name, declarations.features.part(name), fitted, catalog, mistakes)
     return catalog
 
 
-def _add_derived(name: str, entry: Entry, catalog: Catalog, mistakes: Mistakes) -> None:
+def _add_derived(name: str, entry: Entry, fitted: FittedNames, catalog: Catalog, mistakes: Mistakes) -> None:
     is_claimed = catalog.claim(name, entry.place, about_of(entry), mistakes)
     with mistakes.at(entry.place_of("expr")):
-        syntax = parse(entry["expr"])
+        syntax, digests = fitted.filled(parse(entry["expr"]))
+        own = filter(None, map(user_operator, sorted(syntax.operators)))
+        versions = {overload.name: overload.origin.version for overload in own if overload.origin}
         if is_claimed:
-            derived = Derived(entry["expr"], {need: need for need in syntax.names})
+            derived = Derived(entry["expr"], {need: need for need in syntax.names}, digests, versions)
             catalog.features.values[name] = CheckedDerived(derived, syntax, entry.place_of("expr"))
 
 

@@ -42,10 +42,13 @@ class Derived:
     """A derived feature as written. It has a type only within a scene, whose columns it may use.
 
     `needs` maps each name in `text` to what it stands for; they differ in a feature that `use` rebinds.
+    `fitted` has the digest of each fitted transform in `text`, and `versions` that of each user's operator.
     """
 
     text: str
     needs: Mapping[str, str]
+    fitted: Mapping[str, str] = field(default_factory=dict)
+    versions: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from skewless.feature_defs.declarations import Declarations
 from skewless.feature_defs.dependencies import in_dependency_order
 from skewless.feature_defs.groups import add_group
 from skewless.feature_defs.mistakes import Mistakes, Namespace
-from skewless.feature_defs.plan import Derived
 from skewless.feature_defs.shapes import Entry
 
 
@@ -90,7 +89,7 @@ def _rebind_listed(entry: Entry, role: _Role, catalog: Catalog, mistakes: Mistak
         if is_affected and _claim(name, entry, role, catalog, mistakes):
             rebound = {written: renames.get(need, need) for written, need in feature.derived.needs.items()}
             catalog.features.values[role.prefix + name] = replace(
-                feature, derived=Derived(feature.derived.text, rebound)
+                feature, derived=replace(feature.derived, needs=rebound)
             )
     for name in listed:
         if name not in role.features:

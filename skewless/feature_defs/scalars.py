@@ -144,6 +144,12 @@ def _function(text: str) -> str:
     return text
 
 
+def _module(text: str) -> str:
+    if text.endswith(".py") or not all(part.isidentifier() for part in text.split(".")):
+        raise InputError(f"expected a module's name as `import` takes it, such as my_ops, found {text!r}")
+    return text
+
+
 TEXT = Value("text")
 NAME = Value("a name", _name)
 COLUMN = Value("a column's name")
@@ -163,4 +169,5 @@ TIME_FORMAT = Value("a time format", _time_format)
 ENCODING = Value("an encoding", _encoding)
 DELIMITER = Value("a delimiter", _delimiter)
 PATH = Value("a path", _path)
+MODULE = Value("a module's name", _module)
 FUNCTION = Value("a function's name", _function)

@@ -23,7 +23,7 @@ def compile_scenes(
     declarations: Declarations, sources: Namespace[CheckedSource], catalog: Catalog, mistakes: Mistakes
 ) -> dict[str, Scene]:
     entries = declarations.scenes.values
-    columns = {name: _columns(name, entry) for name, entry in entries.items()}
+    columns = {name: columns_of(name, entry) for name, entry in entries.items()}
     scene_columns = frozenset(column for own in columns.values() for column in own.values)
     scenes, unused = {}, dict(catalog.places)
     for name, entry in entries.items():
@@ -66,7 +66,7 @@ def _scene(name: str, rules: SampleRules, resolver: Resolver, features: dict[str
     )
 
 
-def _columns(name: str, entry: Entry) -> Namespace[DataType]:
+def columns_of(name: str, entry: Entry) -> Namespace[DataType]:
     parts = entry.part("request"), entry.part("candidate")
     is_unread = entry.is_broken("request") or entry.is_broken("candidate")
     types = {column: part.get(column) for part in parts for column in part}

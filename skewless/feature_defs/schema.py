@@ -151,11 +151,27 @@ _SCENE = Record(
     },
     required=("features",),
 )
+_FITTED = Record(
+    "a fitted transform",
+    {
+        "fit": choice("fit", ("vocabulary", "quantiles", "scale")),
+        "source": NAME,
+        "scene": NAME,
+        "of": EXPRESSION,
+        "where": EXPRESSION,
+        "min_count": scalars.COUNT,
+        "max_size": scalars.COUNT,
+        "buckets": scalars.COUNT,
+    },
+    required=("fit", "of"),
+)
 
 SECTIONS: dict[str, Shape] = {
     "sources": MapOf(NAME, OneOf((_UNION, _SOURCE))),
     "groups": MapOf(NAME, OneOf((_USE, _GROUP))),
     "features": MapOf(NAME, _DERIVED),
     "scenes": MapOf(NAME, _SCENE),
+    "fitted": MapOf(NAME, _FITTED),
+    "operators": ListOf(scalars.MODULE),
 }
 FILE = Record("a definitions file", {"version": scalars.VERSION, **SECTIONS})

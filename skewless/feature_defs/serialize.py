@@ -3,6 +3,7 @@
 A record is an object that names its class under "$"; a mapping's own keys sit under "entries".
 """
 
+import base64
 import dataclasses
 import json
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ from skewless.errors import StateError
 from skewless.feature_defs import plan as plan_records
 from skewless.feature_defs.plan import Plan
 from skewless.pipelines import datatypes, expressions, specs
+from skewless.pipelines.expressions import Constant, Origin, Vocabulary, walk
 from skewless.pipelines.fingerprints import set_fields
 
 PLAN_FORMAT = 1
@@ -25,11 +27,13 @@ _RECORDS = {
 
 
 def plan_to_json(plan: Plan) -> str:
-    """Sources and groups are written once, and named wherever else they are used."""
+    """Sources, groups and vocabularies are written once, and named wherever else they are used."""
     sources = sorted(plan.sources.values(), key=lambda source: bool(source.members))
     shared = [*sources, *plan.groups.values()]
     rest = {**set_fields(plan), "sources": list(plan.sources), "groups": list(plan.groups)}
     document = {"format": PLAN_FORMAT, "shared": [_record(spec) for spec in shared], "plan": _encoded(rest)}
+    if vocabularies := _vocabularies(plan):
+        document["vocabularies"] = vocabularies
     return json.dumps(document, separators=(",", ":"), allow_nan=False)
 
 
@@ -47,8 +51,17 @@ def plan_from_json(text: str) -> Plan:
         raise StateError(f"the saved plan is damaged: {error!r}") from error
 
 
+def _vocabularies(plan: Plan) -> list[dict[str, object]]:
+    nodes = (node for scene in plan.scenes.values() for expr in scene.derived.values() for node in walk(expr))
+    values = (node.value for node in nodes if isinstance(node, Constant))
+    used = {value.name: value for value in values if isinstance(value, Vocabulary)}
+    return [{**vars(one), "parquet": base64.b64encode(one.parquet).decode()} for one in used.values()]
+
+
 def _plan(document: dict[str, Any]) -> Plan:
-    shared: dict[str, dict[str, Any]] = {"Source": {}, "Group": {}}
+    shared: dict[str, dict[str, Any]] = {"Source": {}, "Group": {}, "Vocabulary": {}}
+    for one in document.get("vocabularies", ()):
+        shared["Vocabulary"][one["name"]] = Vocabulary(**{**one, "parquet": base64.b64decode(one["parquet"])})
     for record in document["shared"]:
         shared[record["$"]][record["name"]] = _decoded(record, shared)
     fields = _decoded(document["plan"], shared)
@@ -62,8 +75,11 @@ def _record(record: object) -> dict[str, object]:
 
 
 def _encoded(value: object) -> object:
-    if isinstance(value, specs.Source | specs.Group):
+    if isinstance(value, specs.Source | specs.Group | Vocabulary):
         return {"$": type(value).__name__, "shared": value.name}
+    if isinstance(value, Origin):
+        # Without its folder, so that a state folder can never point at a file to run.
+        return _record(dataclasses.replace(value, folder=None))
     if dataclasses.is_dataclass(value):
         return _record(value)
     if isinstance(value, Mapping):

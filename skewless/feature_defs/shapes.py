@@ -195,7 +195,20 @@ class OneOrMany:
         return (self.one if isinstance(node, TextNode) else self.many).read(node, place, mistakes)
 
 
-Shape = Value | ListOf | MapOf | Record | OneOf | Pairs | OneOrMany
+@dataclass(frozen=True)
+class Rows:
+    """A list of mappings, left as nodes for a reader that knows their columns."""
+
+    def read(self, node: Node, place: Place, mistakes: Mistakes) -> list[MapNode]:
+        if not isinstance(node, ListNode):
+            raise _unexpected("a list of rows", node)
+        for item in node.items:
+            if not isinstance(item, MapNode):
+                raise _unexpected(f"the row on line {item.line} as a mapping of `column: value`", item)
+        return [item for item in node.items if isinstance(item, MapNode)]
+
+
+Shape = Value | ListOf | MapOf | Record | OneOf | Pairs | OneOrMany | Rows
 
 
 def _is_null(node: Node) -> bool:

@@ -10,7 +10,11 @@ _STARTER = Path(__file__).with_name("starter")
 
 def starter_files() -> dict[str, bytes]:
     """The starter project's contents, by relative path."""
-    paths = [*sorted(_STARTER.glob("*.yaml")), *sorted(_STARTER.glob("data/*.csv"))]
+    paths = [
+        *sorted(_STARTER.glob("*.yaml")),
+        *sorted(_STARTER.glob("tests/*.yaml")),
+        *sorted(_STARTER.glob("data/*.csv")),
+    ]
     return {path.relative_to(_STARTER).as_posix(): path.read_bytes() for path in paths}
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from skewless.pipelines.datatypes import DataType
 
@@ -21,10 +21,33 @@ class Ref:
 
 
 @dataclass(frozen=True)
+class Vocabulary:
+    """A fitted list of values, too long to spell out. Its `digest` stands for the entries in `parquet`."""
+
+    name: str
+    digest: str
+    size: int
+    parquet: bytes = field(compare=False, repr=False)
+
+    def __len__(self) -> int:
+        return self.size
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Which code a user's operator is, and where to find it. Moving the code changes no meaning."""
+
+    version: int
+    signature: str
+    module: str = field(compare=False)
+    folder: str | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
 class Constant:
     """A list is a tuple of scalars; a map is a tuple of (key, value) pairs in key order."""
 
-    value: Scalar | tuple[Scalar, ...] | tuple[tuple[Scalar, Scalar], ...]
+    value: Scalar | tuple[Scalar, ...] | tuple[tuple[Scalar, Scalar], ...] | Vocabulary
     type: DataType
 
 
@@ -33,6 +56,7 @@ class Call:
     operator: str
     args: tuple[Expr, ...]
     type: DataType
+    origin: Origin | None = None
 
 
 Expr = Ref | Constant | Call

@@ -9,7 +9,8 @@ from collections.abc import Mapping
 def fingerprint(*parts: object) -> str:
     """16 hex digits over specs, mappings, sequences and scalars. A mapping's order does not count.
 
-    A field at its default is left out, so a later release can add one and keep old fingerprints.
+    A field at its default is left out, so a later release can add one and keep old fingerprints. So is
+    a field that equality ignores.
     """
     text = json.dumps(_plain(parts), sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
@@ -28,7 +29,9 @@ def set_fields(record: object) -> dict[str, object]:
 
 def _plain(value: object) -> object:
     if dataclasses.is_dataclass(value):
-        return [type(value).__name__, _plain(set_fields(value))]
+        compared = {field.name for field in dataclasses.fields(value) if field.compare}
+        fields = {name: item for name, item in set_fields(value).items() if name in compared}
+        return [type(value).__name__, _plain(fields)]
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, tuple | list):

@@ -4,12 +4,14 @@ from typing import Any
 
 from skewless.feature_defs.expressions.syntax import INFIX
 from skewless.pipelines.datatypes import INT64_MAX, DataType
-from skewless.pipelines.expressions import Call, Constant, Expr, Ref
+from skewless.pipelines.expressions import Call, Constant, Expr, Ref, Vocabulary
 
 
 def to_text(expr: Expr) -> str:
     match expr:
         case Ref(name):
+            return name
+        case Constant(Vocabulary(name)):
             return name
         case Constant(value, type):
             return _literal(value, type)

@@ -76,6 +76,10 @@ class Syntax:
         """The columns and features referred to, each once, in order of appearance."""
         return list(dict.fromkeys(_names(self.root)))
 
+    @property
+    def operators(self) -> set[str]:
+        return set(_operators(self.root))
+
 
 def parse(text: str) -> Syntax:
     """Raises `SignatureError` for anything but an expression of the allowed kinds, within the limits."""
@@ -224,6 +228,13 @@ def _names(node: Node) -> Iterator[str]:
     elif isinstance(node, Apply):
         for arg in node.args:
             yield from _names(arg)
+
+
+def _operators(node: Node) -> Iterator[str]:
+    if isinstance(node, Apply):
+        yield node.operator
+        for arg in node.args:
+            yield from _operators(arg)
 
 
 def _refusal(tree: ast.expr, hint: str) -> SignatureError:

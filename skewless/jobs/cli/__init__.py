@@ -2,7 +2,7 @@
 
 import click
 
-from skewless.jobs.cli import backfill, check, definitions, demo, init, samples, store
+from skewless.jobs.cli import backfill, cases, check, definitions, demo, fit, init, samples, store
 from skewless.jobs.cli.exits import Commands
 
 
@@ -20,6 +20,8 @@ for command in (
     init.init,
     definitions.validate,
     definitions.plan,
+    cases.run_cases,
+    fit.fit,
     backfill.backfill,
     store.materialize,
     store.replay,

@@ -28,6 +28,21 @@ out_format = click.option(
 )
 
 
+def until(help: str) -> Callable[[Command], Command]:
+    """`--until`, passed on as `until_ms`."""
+    return click.option("--until", "until_ms", metavar="TIME", callback=_time_ms, help=help)
+
+
+def _time_ms(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
+    from skewless.errors import InputError
+    from skewless.pipelines.intake import parse_time
+
+    try:
+        return None if text is None else parse_time(text)
+    except InputError as error:
+        raise click.BadParameter(str(error), param_hint="--until") from None
+
+
 def data_locations(command: Command) -> Command:
     """`--data` and `--source`, which point a project at data that lies elsewhere."""
     data = click.option("--data", type=EXISTING_FOLDER, help="Read the project's data/ folder from here.")

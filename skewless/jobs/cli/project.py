@@ -22,10 +22,14 @@ class Project:
 
     @staticmethod
     def open(
-        folder: Path, data: Path | None, sources: Mapping[str, Sequence[str]], beside: Path
+        folder: Path,
+        data: Path | None,
+        sources: Mapping[str, Sequence[str]],
+        beside: Path,
+        plan: Plan | None = None,
     ) -> "Project":
         """Bad rows go to a quarantine next to `beside`."""
-        plan = load(folder)
+        plan = plan or load(folder)
         if data is not None:
             plan = _with_data_folder(plan, folder / "data", data)
         plan = _with_paths(plan, sources)

@@ -15,7 +15,7 @@ from skewless.jobs.cli.printing import counted, data_health, print_result, secti
 @options.scene
 @click.option("--state", type=options.FOLDER, help="The logs to join. Without it, features are backfilled.")
 @click.option("--out", required=True, type=options.ANY_PATH, help="Gets the samples.")
-@click.option("--until", metavar="TIME", help="The logs are complete up to this time. By default, now.")
+@options.until("The logs are complete up to this time. By default, now.")
 @click.option("--labels", multiple=True, metavar="A,B", help="The labels to build. By default, all.")
 @options.out_format
 @options.data_locations
@@ -25,7 +25,7 @@ def samples(
     scene: str,
     state: Path | None,
     out: Path,
-    until: str | None,
+    until_ms: int | None,
     labels: tuple[str, ...],
     out_format: str | None,
     data: Path | None,
@@ -40,7 +40,6 @@ def samples(
     from skewless.offline.files import write_table
     from skewless.offline.samples import build_samples
 
-    until_ms = None if until is None else _parse_until(until)
     project = Project.open(folder, data, sources, beside=out)
     project.check_output(out, state)
     selected = [name.strip() for names in labels for name in names.split(",")] or None
@@ -50,16 +49,6 @@ def samples(
     write_table(built.table, out, out_format)
     summary = {**built.summary, "out": str(out), **project.health(built.warnings)}
     print_result(summary, _lines(summary), as_json)
-
-
-def _parse_until(text: str) -> int:
-    from skewless.errors import InputError
-    from skewless.pipelines.intake import parse_time
-
-    try:
-        return parse_time(text)
-    except InputError as error:
-        raise click.BadParameter(str(error), param_hint="--until") from None
 
 
 def _lines(summary: Mapping[str, Any]) -> list[str]:

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from skewless.feature_defs.meanings import unchanged
 from skewless.offline.history import History
 from skewless.offline.point_in_time import features_at
 from skewless.offline.samples.impression_log import ImpressionLog
-from skewless.offline.samples.meanings import unchanged
 from skewless.offline.samples.requests import Features
 from skewless.offline.state_reader import StateReader
 from skewless.offline.winners import LoggedWins, rebuild

@@ -12,6 +12,7 @@ from skewless.pipelines.operators.elementwise import over_elements
 from skewless.pipelines.operators.literals import widened
 from skewless.pipelines.operators.registry import OPERATORS, Overload
 from skewless.pipelines.operators.signatures import Parameter, widening_cost
+from skewless.pipelines.operators.user_modules import find_operator
 
 
 class _Match(NamedTuple):
@@ -23,12 +24,17 @@ class _Match(NamedTuple):
     cost: int
 
 
-def call(name: str, args: Sequence[Expr], keywords: Mapping[str, Expr] | None = None) -> Expr:
-    """The operator applied to `args`, with defaults and conversions written out. Raises `SignatureError`."""
-    match = _best_match(name, args, keywords or {})
+def call(
+    name: str, args: Sequence[Expr], keywords: Mapping[str, Expr] | None = None, own: Overload | None = None
+) -> Expr:
+    """The operator applied to `args`, with defaults and conversions written out. Raises `SignatureError`.
+
+    `own` is a user's operator of that name.
+    """
+    match = _best_match(name, args, keywords or {}, own)
     converted = tuple(map(convert, match.args, match.types))
     _prepared(match.overload, converted)
-    return Call(name, converted, match.result)
+    return Call(name, converted, match.result, match.overload.origin)
 
 
 def convert(expr: Expr, type: DataType) -> Expr:
@@ -45,7 +51,8 @@ def convert(expr: Expr, type: DataType) -> Expr:
 
 def implementation(expr: Call) -> tuple[Callable[..., Column], list[Expr]]:
     """The call as a function of columns, its `const` arguments prepared, and the arguments that it takes."""
-    match = _best_match(expr.operator, expr.args, {})
+    own = None if expr.origin is None else find_operator(expr.operator, expr.origin)
+    match = _best_match(expr.operator, expr.args, {}, own)
     prepared = _prepared(match.overload, expr.args)
     function = functools.partial(match.overload.run, **prepared) if prepared else match.overload.run
     if match.is_lifted:
@@ -62,7 +69,7 @@ def id_count(expr: Expr, derived: Mapping[str, Expr]) -> int | None:
         if not isinstance(expr, Ref) or expr.name not in derived:
             break
         expr = derived[expr.name]
-    if not isinstance(expr, Call):
+    if not isinstance(expr, Call) or expr.origin:
         return None
     overload = _best_match(expr.operator, expr.args, {}).overload
     if overload.id_count is None:
@@ -70,16 +77,18 @@ def id_count(expr: Expr, derived: Mapping[str, Expr]) -> int | None:
     return overload.id_count(*(constant.value for constant in _constants(overload, expr.args).values()))
 
 
-def _best_match(name: str, args: Sequence[Expr], keywords: Mapping[str, Expr]) -> _Match:
+def _best_match(
+    name: str, args: Sequence[Expr], keywords: Mapping[str, Expr], own: Overload | None = None
+) -> _Match:
     """The overload that needs the least conversion; failing all, the same element by element."""
-    if name not in OPERATORS:
+    if not (overloads := [own] if own else OPERATORS.get(name)):
         raise SignatureError(f"unknown function {name!r}{suggest(name, OPERATORS)}")
     for lift in (False, True):
-        matches = [found for overload in OPERATORS[name] if (found := _match(overload, args, keywords, lift))]
+        matches = [found for overload in overloads if (found := _match(overload, args, keywords, lift))]
         if matches:
             return min(matches, key=lambda match: match.cost)
     given = [*(str(arg.type) for arg in args), *(f"{key}={arg.type}" for key, arg in keywords.items())]
-    takes = " or ".join(overload.signature.text.split(" -> ")[0] for overload in OPERATORS[name])
+    takes = " or ".join(overload.signature.text.split(" -> ")[0] for overload in overloads)
     has_float_key = ": key" in takes and any(_innermost(arg.type) == FLOAT64 for arg in args)
     hint = "; a float is no key, so round or bucketize it first" if has_float_key else ""
     raise SignatureError(f"{name} cannot take ({', '.join(given)}); it takes {takes}{hint}")

@@ -9,7 +9,7 @@ import numpy as np
 from skewless.errors import SignatureError
 from skewless.pipelines.column import Column, all_true, offsets_of, owner_rows
 from skewless.pipelines.datatypes import INT64, INT64_MAX, INT64_MIN, STRING, map_of
-from skewless.pipelines.expressions import Constant
+from skewless.pipelines.expressions import Constant, Vocabulary
 from skewless.pipelines.hashing import xxh64
 from skewless.pipelines.kernel import Bools, Bytes, Floats, Ints, OutBools, OutBytes, OutInts, inline, kernel
 from skewless.pipelines.machine import copy_bytes
@@ -18,9 +18,9 @@ from skewless.pipelines.operators.literals import constant_column
 from skewless.pipelines.operators.maps import entry_positions
 from skewless.pipelines.operators.registry import operator
 from skewless.pipelines.operators.rows import row_count, row_in, rows_of, span
+from skewless.pipelines.operators.vocabularies import FIRST_KNOWN_ID, NULL_ID, UNKNOWN_ID, id_map
 
 MAX_PAIRS = 100_000
-_NULL_ID, _UNKNOWN_ID, _FIRST_KNOWN_ID = 0, 1, 2
 _COLON = ord(":")
 _FEW_BOUNDARIES = 16
 _EMPTY_TEXT = constant_column(Constant("", STRING))
@@ -111,23 +111,28 @@ def bucketize(x: Column, *, boundaries: tuple[Ints, Floats]) -> Column:
 
 def _numbered(known: Any) -> Column:
     """A map from each known value to its id."""
+    if isinstance(known.value, Vocabulary):
+        try:
+            return id_map(known.value)
+        except ValueError as error:
+            raise SignatureError(f"is the damaged vocabulary {known.value.name!r}: {error}") from None
     if None in known.value or len(set(known.value)) < len(known.value):
         raise SignatureError("must not repeat a value or hold None")
-    entries = tuple(sorted(zip(known.value, itertools.count(_FIRST_KNOWN_ID))))
+    entries = tuple(sorted(zip(known.value, itertools.count(FIRST_KNOWN_ID))))
     return constant_column(Constant(entries, map_of(known.type.element, INT64)))
 
 
 @operator(
     "(x: K, known: const list<K>) -> int64",
     prepare={"known": _numbered},
-    id_count=lambda known: _FIRST_KNOWN_ID + len(known),
+    id_count=lambda known: FIRST_KNOWN_ID + len(known),
     handles_null=True,
     examples={"vocabulary([None, 'tv', 'ios', 'web'], ['ios', 'web'])": [0, 1, 2, 3]},
 )
 def vocabulary(x: Column, *, known: Column) -> Column:
     """0 for null, 1 for a value that is not known, and 2, 3, ... for the known values in their order."""
     ids = known.children[1].take(entry_positions(known, x))
-    missing = np.where(x.valid, _UNKNOWN_ID, _NULL_ID)
+    missing = np.where(x.valid, UNKNOWN_ID, NULL_ID)
     return Column(INT64, all_true(len(x)), np.where(ids.valid, ids.values, missing))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from skewless.errors import SignatureError
 from skewless.pipelines.column import NO_INTS, Column, offsets_of
 from skewless.pipelines.datatypes import BOOL, FLOAT64, INT64, INT64_MAX, INT64_MIN, NULL, STRING, DataType
-from skewless.pipelines.expressions import Constant
+from skewless.pipelines.expressions import Constant, Vocabulary
 
 
 def literal(value: object) -> Constant:
@@ -39,8 +39,8 @@ def constant_column(constant: Constant) -> Column:
 
 
 def _widened(value: Any, type: DataType) -> Any:
-    if value is None:
-        return None
+    if value is None or isinstance(value, Vocabulary):
+        return value
     if type.kind == "list":
         return tuple(_widened(element, type.element) for element in value)
     if type.kind == "map":

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from skewless.pipelines.column import Column
+from skewless.pipelines.expressions import Origin
 from skewless.pipelines.kernel import Function, inline
 from skewless.pipelines.operators.scalars import over_columns
 from skewless.pipelines.operators.signatures import Signature
@@ -28,6 +29,7 @@ class Overload:
     id_count: Callable[..., int] | None = None
     handles_null: bool = False
     across: bool = False
+    origin: Origin | None = None
 
     @property
     def doc(self) -> str:

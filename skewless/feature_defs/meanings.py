@@ -1,4 +1,4 @@
-"""Which values that an older plan served still mean the same under the present one."""
+"""What each value of a scene means, and so which that an older plan served still mean the same."""
 
 import functools
 from collections.abc import Sequence
@@ -11,12 +11,12 @@ from skewless.pipelines.specs import Aggregation, Lookup, Scene, Source
 
 def unchanged(scene: Scene, served: Scene) -> dict[str, str]:
     """For each column or feature of `scene` that `served` had too, the name that it had there."""
-    old = _meanings(served)
+    old = meanings(served)
     by_meaning = {meaning: name for name, meaning in old.items()}
-    return {name: by_meaning[meaning] for name, meaning in _meanings(scene).items() if meaning in by_meaning}
+    return {name: by_meaning[meaning] for name, meaning in meanings(scene).items() if meaning in by_meaning}
 
 
-def _meanings(scene: Scene) -> dict[str, str]:
+def meanings(scene: Scene) -> dict[str, str]:
     """A fingerprint of each value's whole definition, in which no feature's name or stage has a part."""
     reads = {name: read for read in scene.reads for name in read.features}
 
@@ -28,14 +28,14 @@ def _meanings(scene: Scene) -> dict[str, str]:
             return fingerprint(name, scene.columns.get(name))
         group = reads[name].group
         feature = group.features[name]
-        source = _narrowed(group.source, [*group.key, *_columns_read(feature)])
+        source = narrowed(group.source, [*group.key, *_columns_read(feature)])
         return fingerprint(source, group.key, feature, group.ttl_ms, [*map(of_name, group.bindings)])
 
     def of_expr(expr: Expr) -> str:
         if isinstance(expr, Ref):
             return of_name(expr.name)
         if isinstance(expr, Call):
-            return fingerprint(expr.operator, expr.type, [*map(of_expr, expr.args)])
+            return fingerprint(expr.operator, expr.origin, expr.type, [*map(of_expr, expr.args)])
         return fingerprint(expr)
 
     return {name: of_name(name) for name in (*scene.columns, *reads, *scene.derived)}
@@ -47,7 +47,7 @@ def _columns_read(feature: Aggregation | Lookup) -> list[str]:
     return names_in(feature.of, feature.where, feature.by, *feature.aligned)
 
 
-def _narrowed(source: Source, names: Sequence[str]) -> Source:
+def narrowed(source: Source, names: Sequence[str]) -> Source:
     """Just what of the source decides those columns, so that declaring another changes no meaning."""
     times = [time.column for time in (source.time, source.arrival) if time is not None]
     used = {*names, *times, *source.id, *names_in(source.where, source.deleted)}
@@ -58,5 +58,5 @@ def _narrowed(source: Source, names: Sequence[str]) -> Source:
         source,
         columns={name: column for name, column in source.columns.items() if name in used},
         fields={name: field for name, field in source.fields.items() if name in used},
-        members=tuple(_narrowed(member, names) for member in source.members),
+        members=tuple(narrowed(member, names) for member in source.members),
     )

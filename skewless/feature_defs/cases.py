@@ -1,0 +1,115 @@
+"""Reads the cases that a project's authors keep in its tests/ folder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from skewless.errors import InputError
+from skewless.feature_defs.mistakes import AlreadyReported, Mistakes, Namespace, Place
+from skewless.feature_defs.plan import Plan
+from skewless.feature_defs.project_files import read_project
+from skewless.feature_defs.scalars import NAME, SHARE, TEXT
+from skewless.feature_defs.shapes import Entry, MapOf, Record, Rows
+from skewless.feature_defs.yaml_nodes import ListNode, MapNode, Node, TextNode, YamlReader
+from skewless.pipelines.column import Column
+from skewless.pipelines.intake import typed_value
+from skewless.pipelines.specs import Scene
+
+_EXPECT = "expect"
+_DEFAULT_TOLERANCE = 1e-9
+_CASE = Record(
+    "a case",
+    {"description": TEXT, "scene": NAME, "data": MapOf(NAME, Rows()), "rows": Rows(), "tolerance": SHARE},
+    required=("rows",),
+)
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """`value` is a column of one row."""
+
+    place: Place
+    row: int
+    feature: str
+    value: Column
+
+
+@dataclass(frozen=True)
+class Case:
+    """Scalars in `data` and `rows` are still text, to be read by their declared types as a CSV file is."""
+
+    name: str
+    place: Place
+    scene: Scene
+    data: Mapping[str, list[object]]
+    rows: list[object]
+    expectations: list[Expectation]
+    tolerance: float
+
+
+def read_cases(folder: Path, plan: Plan) -> list[Case]:
+    """Raises DefinitionError with every mistake in them, and InputError if there are none."""
+    mistakes, cases = Mistakes(), []
+    reader = YamlReader(mistakes)
+    is_there = any(path.suffix.lower() in (".yaml", ".yml") for path in (folder / "tests").rglob("*"))
+    for file in read_project(folder / "tests", mistakes) if is_there else ():
+        with mistakes.at(Place(file.name, 1)):
+            for node in reader.documents(file.name, file.text or ""):
+                if not (isinstance(node, TextNode) and node.is_null):
+                    entries = MapOf(TEXT, _CASE).read(node, Place(file.name, node.line), mistakes)
+                    for name, place in entries.places.items():
+                        with mistakes.at(place):
+                            cases.append(_case(name, entries[name], plan, mistakes))
+    mistakes.raise_if_any()
+    if not cases:
+        raise InputError(f"{folder / 'tests'} holds no cases; `skewless init` writes a project that has one")
+    return cases
+
+
+def _case(name: str, entry: Entry, plan: Plan, mistakes: Mistakes) -> Case:
+    scene = _scene(entry, plan, mistakes)
+    leaves = Namespace("source", dict(plan.locations))
+    leaves.hints = dict.fromkeys(plan.sources.keys() - plan.locations, "give rows to the union's members")
+    leaves.pick(entry.part("data").places, mistakes)
+    rows: list[MapNode] = entry["rows"]
+    expectations = []
+    for index, row in enumerate(rows):
+        if _EXPECT in row.pairs:
+            line, expected = row.pairs[_EXPECT]
+            with mistakes.at(place := entry.place.child(_EXPECT, line)):
+                expectations += _expectations(expected, place, index, scene, mistakes)
+    if not any(_EXPECT in row.pairs for row in rows):
+        raise InputError(f"the case checks nothing; give a row `{_EXPECT}: {{feature: value}}`")
+    data = {leaf: list(map(_plain, entry.part("data").get(leaf, ()))) for leaf in plan.locations}
+    given: list[object] = [{k: _plain(v) for k, (_, v) in row.pairs.items() if k != _EXPECT} for row in rows]
+    return Case(
+        name, entry.place, scene, data, given, expectations, entry.get("tolerance", _DEFAULT_TOLERANCE)
+    )
+
+
+def _scene(entry: Entry, plan: Plan, mistakes: Mistakes) -> Scene:
+    if "scene" not in entry and len(plan.scenes) != 1:
+        raise InputError(f"the case needs `scene`, as the project has {len(plan.scenes)} of them")
+    with mistakes.at(entry.place_of("scene")):
+        return plan.scene(entry["scene"] if "scene" in entry else next(iter(plan.scenes)))
+    raise AlreadyReported
+
+
+def _expectations(node: Node, at: Place, row: int, scene: Scene, mistakes: Mistakes) -> list[Expectation]:
+    if not isinstance(node, MapNode) or not node.pairs:
+        raise InputError("expected a mapping of `feature: value`")
+    types, found = Namespace("feature", dict(scene.features), within=f"scene {scene.name!r}"), []
+    for feature, (line, value) in node.pairs.items():
+        with mistakes.at(place := at.child(feature, line)):
+            found.append(
+                Expectation(place, row, feature, typed_value(_plain(value), types[feature], feature))
+            )
+    return found
+
+
+def _plain(node: Node) -> object:
+    if isinstance(node, TextNode):
+        return None if node.is_null else node.text
+    if isinstance(node, ListNode):
+        return list(map(_plain, node.items))
+    return {key: _plain(value) for key, (_, value) in node.pairs.items()}

@@ -1,0 +1,65 @@
+"""`fit`: vocabularies, boundaries and scales from history."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from skewless.jobs.cli import options
+from skewless.jobs.cli.printing import counted, data_health, print_result, section
+
+
+@click.command()
+@options.project
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@options.until("Learn only from what was known at this time. By default, from everything.")
+@click.option("--rows", type=options.ANY_PATH, help="Requests for a scene. By default, its impressions.")
+@options.time_column
+@options.data_locations
+@options.as_json
+def fit(
+    folder: Path,
+    names: tuple[str, ...],
+    until_ms: int | None,
+    rows: Path | None,
+    time_column: str,
+    data: Path | None,
+    sources: dict[str, list[str]],
+    as_json: bool,
+) -> None:
+    """Learn vocabularies, boundaries and scales from history.
+
+    Fits each NAME under `fitted`, or all of them, and writes DIR/fitted/.
+    """
+    from skewless.feature_defs.fitted_files import MANIFEST
+    from skewless.jobs.cli.project import Project
+    from skewless.jobs.fit import Fitting, LocalCounter
+
+    fitting, out = Fitting(folder, names), folder / MANIFEST.parent
+    project = Project.open(folder, data, sources, beside=out, plan=fitting.plan)
+    project.check_output(folder / MANIFEST, rows)
+    counter = LocalCounter(project.history, rows, time_column)
+    fitted = {name: learned.summary for name, learned in fitting.run(counter.count, until_ms).items()}
+    empty = [
+        f"{name!r} has no entries, so all values get one id"
+        for name in fitted
+        if fitted[name].get("size") == 0
+    ]
+    summary = {
+        "fitted": fitted,
+        "until_ms": until_ms,
+        "out": str(out),
+        "fingerprint": fitting.plan.fingerprint,
+        **project.health([*counter.warnings, *empty]),
+    }
+    lines = section(f"Fitted into {out}", {name: _text(learned) for name, learned in fitted.items()})
+    print_result(summary, [*lines, *data_health(summary)], as_json)
+
+
+def _text(learned: dict[str, Any]) -> str:
+    facts = [
+        f"{key} {value:,}" if key == "size" else f"{key} {value:.6g}"
+        for key, value in learned.items()
+        if key != "count"
+    ]
+    return f"{', '.join(facts)}, from {counted(learned['count'], 'value')}"
