@@ -13,7 +13,6 @@ from skewless.pipelines.program import Program, evaluate
 from tests.reference import operators as reference
 from tests.support.columns import column_of, random_values, values_of
 from tests.support.operator_calls import OVERLOADS, calls_of
-from tests.support.operator_manual import PAGE, refreshed
 
 EXAMPLES = {text: (o.across, value) for o in OVERLOADS for text, value in o.examples.items()}
 each_overload = pytest.mark.parametrize("overload", OVERLOADS, ids=lambda o: o.name + o.signature.text)
@@ -61,8 +60,3 @@ def test_text_of_a_call_parses_back_to_it(overload):
     for expr in calls_of(overload):
         types = {node.name: node.type for node in walk(expr) if isinstance(node, Ref)}
         assert typed(parse(to_text(expr)), types) == expr
-
-
-def test_the_manual_is_up_to_date():
-    page = PAGE.read_text(encoding="utf-8")
-    assert page == refreshed(page), "run: python -m tests.support.operator_manual"

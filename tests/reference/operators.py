@@ -210,6 +210,10 @@ _IN_MATH = (
     "log10",
     "sin",
     "cos",
+    "tan",
+    "asin",
+    "acos",
+    "atan",
     "tanh",
 )
 REFERENCE = {

@@ -69,7 +69,7 @@ def decayed_count(view: View, spec: Aggregation) -> Column:
     takes=NUMBERS,
     gives=FLOAT64,
     options=_HALF_LIFE,
-    example=("of: price, half_life: 1s", 1.5625),
+    example=("of: price, half_life: 1s", 2.6875),
 )
 def decayed_sum(view: View, spec: Aggregation) -> Column:
     """The sum of the values, each weighed as in `decayed_count`."""

@@ -146,6 +146,30 @@ def cos(x: float) -> float:
     return math.cos(x)
 
 
+@scalar_operator(_FLOAT, examples={"tan(0)": 0.0})
+def tan(x: float) -> float:
+    """The tangent of `x` radians."""
+    return math.tan(x)
+
+
+@scalar_operator(_FLOAT, examples={"asin(0)": 0.0, "asin(2)": None})
+def asin(x: float) -> float:
+    """The angle whose sine is `x`, in radians."""
+    return math.asin(x)
+
+
+@scalar_operator(_FLOAT, examples={"acos(1)": 0.0})
+def acos(x: float) -> float:
+    """The angle whose cosine is `x`, in radians."""
+    return math.acos(x)
+
+
+@scalar_operator(_FLOAT, examples={"atan(0)": 0.0})
+def atan(x: float) -> float:
+    """The angle whose tangent is `x`, in radians."""
+    return math.atan(x)
+
+
 @scalar_operator(_FLOAT, examples={"tanh(0)": 0.0})
 def tanh(x: float) -> float:
     """The hyperbolic tangent."""
