@@ -23,7 +23,7 @@ _LEFT_OUT = {
 }
 
 
-def check(plan: Plan, scene: str, state: Path, history: History) -> Report:
+def check(plan: Plan, scene: str, state: Path | str, history: History) -> Report:
     """Only reads `state`, so a writer may be live."""
     present = plan.scene(scene)
     features = {name: FeatureFindings() for name in present.features}
@@ -37,7 +37,7 @@ def check(plan: Plan, scene: str, state: Path, history: History) -> Report:
         if rows := int(winners.digest.valid.sum()):
             _count(report.plans, logs.plan.fingerprint, rows)
             report.rows += rows
-            served = served_rows(reader.path, logs, winners)
+            served = served_rows(reader.place, logs, winners)
             recomputed = recomputed_rows(present, logs, winners, history)
             report.warnings += served.warnings + recomputed.warnings
             _Comparison(present, logs.scene, winners, served, recomputed).add_to(report)

@@ -45,7 +45,7 @@ def recomputed_rows(scene: Scene, logs: SceneLogs, winners: Winners, history: Hi
         rows, across = _across_candidates(scene, logs, winners, history)
         given |= {name: patched(given[name], rows, column) for name, column in across.items()}
         has_all_candidates[rows] = True
-    computed = features_at(scene, given, winners.time_ms, history.rows)
+    computed = features_at(scene, given, winners.time_ms, history.stored)
     unknown = resting_on(scene, missing)
     columns = {name: column for name, column in computed.columns.items() if name not in unknown}
     return RecomputedRows(columns, has_all_candidates, computed.warnings)
@@ -61,6 +61,6 @@ def _across_candidates(
     logged |= candidates.columns
     calls, _ = group_codes([Column.ints(candidates.call)])
     given = {name: logged[name] for name in scene.columns}
-    computed = features_at(scene, given, requests.time_ms[request_rows], history.rows, requests=calls)
+    computed = features_at(scene, given, requests.time_ms[request_rows], history.stored, requests=calls)
     rows, records = audited_rows(winners, candidates)
     return rows, {name: computed.columns[name].take(records) for name in scene.across}

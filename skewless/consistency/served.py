@@ -10,6 +10,7 @@ import numpy as np
 from skewless.consistency.cells import patched
 from skewless.consistency.lineage import resting_on, stored_features
 from skewless.errors import StateError
+from skewless.offline.files.places import Place
 from skewless.offline.point_in_time import features_at
 from skewless.offline.state_reader import SceneLogs
 from skewless.offline.winners import Winners
@@ -46,13 +47,13 @@ class ServedRows:
             self.columns[name] = patched(self.columns[name], rows, columns[name])
 
 
-def served_rows(state: Path, logs: SceneLogs, winners: Winners) -> ServedRows:
+def served_rows(state: Place, logs: SceneLogs, winners: Winners) -> ServedRows:
     columns = {name: winners.columns[name] for name in (*logs.scene.features, *stored_features(logs.scene))}
     served = ServedRows(columns, np.where(winners.verified, Evidence.LOG, Evidence.NONE), [])
     unverified = np.flatnonzero(winners.digest.valid & ~winners.verified)
-    if len(unverified) and logs.scene.stored_at("impression"):
+    if len(unverified) and logs.scene.stored_at("impression") and not state.root:
         try:
-            _correct_from_store(served, state, logs, winners, unverified)
+            _correct_from_store(served, Path(state.path), logs, winners, unverified)
         except StateError as error:
             served.warnings.append(f"the store could not help to trace unverified rows: {error}")
     rows, records = audited_rows(winners, logs.audits)

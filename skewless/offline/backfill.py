@@ -46,7 +46,7 @@ def run_backfill(scene: Scene, rows: RequestRows, history: History) -> tuple[pa.
             request_ids = Column.nulls(STRING, len(rows.time_ms))
             remarks.append("the rows have no `request_id`, so each is a request with one candidate")
         requests, _ = call_codes(scene, request_ids, rows.time_ms, rows.columns)
-    computed = features_at(scene, rows.columns, rows.time_ms, history.rows, requests=requests)
+    computed = features_at(scene, rows.columns, rows.time_ms, history.stored, requests=requests)
     computed.warnings += remarks
     return with_features(scene, rows, computed.columns), computed
 

@@ -8,6 +8,8 @@ from pathlib import Path
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
 from skewless.offline.files import read_batches, write_text
+from skewless.offline.files.places import Place
+from skewless.offline.point_in_time import Stored
 from skewless.pipelines.dedupe import deduplicated
 from skewless.pipelines.intake import BadRow
 from skewless.pipelines.intake.batch import Batch, batch_of
@@ -17,16 +19,28 @@ from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source
 
 
+def bad_rows_warning(source: str, count: int, first: BadRow, quarantine: Place | None) -> str:
+    kept = f"; all are in {quarantine}" if quarantine else ""
+    return f"source {source!r}: bad rows left out: {count:,}, such as {first}{kept}"
+
+
 class History:
     """Reads each source once, when it is first needed.
 
     Bad rows that a source allows are counted in `bad_rows`, and written to the `quarantine` folder.
     """
 
+    is_whole = True
+    """False in one part of a partitioned job, where only `stored` reaches the sources."""
+
     def __init__(
-        self, plan: Plan, tables: Mapping[str, object] | None = None, quarantine: Path | None = None
+        self, plan: Plan, tables: Mapping[str, object] | None = None, quarantine: Place | Path | None = None
     ) -> None:
-        self._plan, self._tables, self._quarantine = plan, dict(tables or {}), quarantine
+        self._plan, self._tables, self._quarantine = (
+            plan,
+            dict(tables or {}),
+            quarantine and Place.of(quarantine),
+        )
         for name in self._tables:
             if members := plan.source(name).members:
                 listed = ", ".join(member.name for member in members)
@@ -35,6 +49,10 @@ class History:
         self._counted: dict[str, SourceRows] = {}
         self.bad_rows: dict[str, int] = {}
         self.warnings: list[str] = []
+
+    @property
+    def stored(self) -> Stored:
+        return self.rows
 
     def read(self, leaf: Source) -> SourceRows:
         """The good rows in file order, repeats included."""
@@ -70,11 +88,10 @@ class History:
     def _set_aside(self, source: str, bad: Sequence[BadRow]) -> None:
         file = self._quarantine and self._quarantine / f"{source}.jsonl"
         if not bad:
-            if file and file.is_file():  # An earlier run's, which would now mislead.
-                file.unlink()
+            if file:  # An earlier run's would now mislead.
+                file.remove()
             return
         self.bad_rows[source] = len(bad)
-        kept = f"; all are in {file}" if file else ""
-        self.warnings.append(f"source {source!r}: bad rows left out: {len(bad):,}, such as {bad[0]}{kept}")
+        self.warnings.append(bad_rows_warning(source, len(bad), bad[0], file))
         if file:
             write_text(quarantine_lines(source, bad), file)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import TIMESTAMP
@@ -10,7 +11,8 @@ from skewless.pipelines.kernel import Ints
 from skewless.pipelines.misses import why_nothing_matched
 from skewless.pipelines.scene_program import KeyedRead, SceneProgram
 from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Scene, Source
+from skewless.pipelines.specs import Group, Scene, Source
+from skewless.pipelines.stored import Reading
 from skewless.pipelines.stored.as_of import read_as_of
 from skewless.pipelines.stored.keys import key_columns
 
@@ -25,11 +27,45 @@ class Computed:
     warnings: list[str] = field(default_factory=list)
 
 
+class Question(NamedTuple):
+    """Some of a group's features, for keys that each have a time, and perhaps a pin."""
+
+    group: Group
+    names: tuple[str, ...]
+    keys: Sequence[Column]
+    time_ms: Ints
+    pins: Ints | None
+
+
+class RemoteRows(Protocol):
+    """Sources whose rows lie elsewhere. Whoever holds them warns of misses and caps."""
+
+    def answer(self, questions: Sequence[Question]) -> list[Reading]: ...
+
+
+Stored = Callable[[Source], SourceRows] | RemoteRows
+"""Where stored features come from."""
+
+
+def miss_cause(question: Question, rows: SourceRows) -> str:
+    group = question.group
+    source_keys = key_columns(group.key, rows.columns, len(rows))
+    return why_nothing_matched(group.source.name, source_keys, rows.time_ms, question.keys, question.time_ms)
+
+
+def miss_warning(group: str, cause: str) -> str:
+    return f"group {group!r} has a hit rate of 0: {cause}"
+
+
+def cap_warnings(capped: Mapping[str, int]) -> list[str]:
+    return [f"feature {name!r} is past its `cap`, and so null, in {n:,} rows" for name, n in capped.items()]
+
+
 def features_at(
     scene: Scene,
     columns: Mapping[str, Column],
     time_ms: Ints,
-    rows_of: Callable[[Source], SourceRows],
+    stored: Stored,
     *,
     pins: Ints | None = None,
     requests: Ints | None = None,
@@ -40,26 +76,29 @@ def features_at(
     """
     computed = Computed()
 
-    def read(keyed: KeyedRead) -> Mapping[str, Column]:
-        group, rows = keyed.read.group, rows_of(keyed.read.group.source)
+    def question_of(keyed: KeyedRead) -> Question:
         owners = slice(None) if keyed.rows is None else keyed.rows
-        times = time_ms[owners]
-        reading = read_as_of(
-            group, keyed.read.features, rows, keyed.keys, times, None if pins is None else pins[owners]
-        )
-        if len(times):
-            computed.hit_rates[group.name] = float(reading.hits.mean())
-        if len(times) and not reading.hits.any():
-            source_keys = key_columns(group.key, rows.columns, len(rows))
-            cause = why_nothing_matched(group.source.name, source_keys, rows.time_ms, keyed.keys, times)
-            computed.warnings.append(f"group {group.name!r} has a hit rate of 0: {cause}")
-        for name, count in reading.capped.items():
-            computed.capped[name] = count
-            computed.warnings.append(f"feature {name!r} is past its `cap`, and so null, in {count:,} rows")
-        return reading.features
+        own_pins = None if pins is None else pins[owners]
+        return Question(keyed.read.group, keyed.read.features, keyed.keys, time_ms[owners], own_pins)
+
+    def read(question: Question, rows: SourceRows) -> Reading:
+        reading = read_as_of(question.group, question.names, rows, *question[2:])
+        if len(reading.hits) and not reading.hits.any():
+            computed.warnings.append(miss_warning(question.group.name, miss_cause(question, rows)))
+        computed.warnings += cap_warnings(reading.capped)
+        return reading
 
     def read_all(reads: Sequence[KeyedRead]) -> list[Mapping[str, Column]]:
-        return [read(keyed) for keyed in reads]
+        questions = [question_of(keyed) for keyed in reads]
+        if callable(stored):
+            readings = [read(question, stored(question.group.source)) for question in questions]
+        else:
+            readings = stored.answer(questions)
+        for question, reading in zip(questions, readings, strict=True):
+            computed.capped |= reading.capped
+            if len(reading.hits):
+                computed.hit_rates[question.group.name] = float(reading.hits.mean())
+        return [reading.features for reading in readings]
 
     inputs = {**columns, REQUEST_TIME: Column.ints(time_ms, type=TIMESTAMP)}
     results = SceneProgram(scene, given=columns).run(inputs, len(time_ms), read_all, requests)

@@ -1,16 +1,18 @@
 """Reads a state folder's plans, archive and stage logs. It takes no lease, so a writer may be live."""
 
 import contextlib
+import functools
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import takewhile
-from pathlib import Path
+from itertools import chain, takewhile
 
-from skewless.errors import SkewlessError, StateError
+from skewless.errors import InputError, SkewlessError, StateError
 from skewless.feature_defs.plan import Plan
 from skewless.feature_defs.serialize import plan_from_json
+from skewless.offline.files.places import Place
+from skewless.offline.point_in_time import Stored
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.commits import Commit, read_archive, rows_of_commits
 from skewless.pipelines.records.frames import Kind, read_frames
@@ -45,17 +47,17 @@ class SceneLogs:
 class StateReader:
     """Each call reads the folder as it is then. Read logs before the archive, and it has all their pins."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
-        marker = self.path / layout.MARKER
+    def __init__(self, path: Place | str | os.PathLike[str]) -> None:
+        self.place = Place.of(path)
+        marker = self.place / layout.MARKER
         with self._reading():
-            if not marker.is_file():
-                cause = f"it has no {layout.MARKER}" if self.path.exists() else "it does not exist"
-                raise StateError(f"{self.path} is not a state folder: {cause}")
+            if not marker.info().is_file:
+                cause = f"it has no {layout.MARKER}" if self.place.exists() else "it does not exist"
+                raise StateError(f"{self.place} is not a state folder: {cause}")
             layout.check_marker(marker.read_bytes(), str(marker))
 
     def plan(self, fingerprint: str) -> Plan:
-        path = self.path / layout.plan_file(fingerprint)
+        path = self.place / layout.plan_file(fingerprint)
         with self._reading():
             content = path.read_bytes()
         try:
@@ -63,13 +65,28 @@ class StateReader:
         except (SkewlessError, UnicodeDecodeError) as error:
             raise StateError(f"{path}: {error}") from error
 
+    def stored(self, through: int) -> Stored:
+        """Stored features as the archive has them, for pins up to commit `through`."""
+        return functools.partial(self.archived, through=through)
+
     def archived(self, source: Source, through: int | None = None) -> SourceRows:
         """The rows that were committed for the source, or a union's members, up to commit `through`."""
-        folder = self.path / layout.ARCHIVE
+        return self.archived_in(list(self.archive_segments()), source, 0, through)
+
+    def archive_segments(self) -> dict[int, int]:
+        """The bytes of each segment, by its first commit."""
+        with self._reading():
+            entries = (self.place / layout.ARCHIVE).entries()
+        return {start: entries[layout.segment_name(start)].size for start in layout.segment_starts(entries)}
+
+    def archived_in(self, starts: list[int], source: Source, after: int, through: int | None) -> SourceRows:
+        """As `archived`, from the segments that begin at `starts`, and past commit `after`."""
+        folder = self.place / layout.ARCHIVE
         found: dict[str, list[Commit]] = {leaf.name: [] for leaf in source.leaves}
         with self._reading():
-            starts = layout.segment_starts(os.listdir(folder)) if folder.exists() else []
-            commits = read_archive(str(folder), starts, open)
+            commits = read_archive(
+                str(folder), starts, lambda name, _: (folder / name.rpartition("/")[2]).open(), after
+            )
             for commit in takewhile(lambda commit: through is None or commit.number <= through, commits):
                 if commit.source in found:
                     found[commit.source].append(commit)
@@ -78,29 +95,37 @@ class StateReader:
     def logs(self, scene_name: str) -> list[SceneLogs]:
         """One for each plan that served the scene, the oldest first."""
         by_plan: dict[str, list[Batch]] = defaultdict(list)
-        with self._reading():
-            for path in self._log_files(scene_name):
-                with path.open("rb") as stream:
-                    for frame in read_frames(stream, str(path), may_be_torn=True):
-                        batch = decode_batch(frame, str(path))
-                        by_plan[batch.plan].append(batch)
+        for batch in self._batches(scene_name):
+            by_plan[batch.plan].append(batch)
         return [_scene_logs(self.plan(plan), scene_name, batches) for plan, batches in by_plan.items()]
 
-    def log_bytes(self, scene_name: str) -> int:
+    def log_files(self, scene_name: str) -> dict[Place, int]:
+        """The bytes of each, the oldest first."""
+        folder = self.place / layout.scene_folder(scene_name)
         with self._reading():
-            return sum(path.stat().st_size for path in self._log_files(scene_name))
+            entries = folder.entries()
+        return {
+            folder / name: info.size for name, info in entries.items() if name.endswith(layout.LOG_SUFFIX)
+        }
 
-    def _log_files(self, scene_name: str) -> list[Path]:
-        folder = self.path / layout.scene_folder(scene_name)
-        paths = folder.iterdir() if folder.exists() else ()
-        return sorted(path for path in paths if path.suffix == layout.LOG_SUFFIX)
+    def log_batches(self, file: Place) -> Iterator[Batch]:
+        with self._reading(), file.open() as stream:
+            for frame in read_frames(stream, str(file), may_be_torn=True):
+                yield decode_batch(frame, str(file))
+
+    def log_bytes(self, scene_name: str) -> int:
+        return sum(self.log_files(scene_name).values())
+
+    def _batches(self, scene_name: str) -> Iterable[Batch]:
+        return chain.from_iterable(map(self.log_batches, self.log_files(scene_name)))
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
         try:
-            yield
-        except OSError as error:
-            raise StateError(f"cannot read {error.filename or self.path}: {error.strerror}") from error
+            with self.place.failing_to("read"):
+                yield
+        except InputError as error:
+            raise StateError(str(error)) from None
 
 
 def _scene_logs(plan: Plan, scene_name: str, batches: list[Batch]) -> SceneLogs:

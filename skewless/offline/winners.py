@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -106,8 +105,7 @@ def rebuild(reader: StateReader, wins: LoggedWins) -> Winners:
     scene = wins.logs.scene
     logged = {name: wins.column(name) for name in (*scene.logged_per_request, *scene.logged_per_winner)}
     time_ms, pin, digest = wins.time_ms, wins.pin, wins.digest
-    archived = functools.partial(reader.archived, through=int(pin.max(initial=0)))
-    computed = features_at(scene, logged, time_ms, archived, pins=pin)
+    computed = features_at(scene, logged, time_ms, reader.stored(int(pin.max(initial=0))), pins=pin)
     columns = {**logged, **computed.columns, **{name: wins.column(name) for name in scene.win}}
     verified = digest.valid & (digest.values == row_digests(scene, columns, np.arange(len(wins))))
     index = wins.logs.wins.index[wins.win_rows]

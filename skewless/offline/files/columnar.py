@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,13 +14,20 @@ from skewless.pipelines.intake.batch import Batch, loose_name, table_batch
 _BATCH_ROWS = 1 << 22
 
 
+class Run(NamedTuple):
+    """Neighbouring row groups of a Parquet file, to be read `batch_rows` at a time."""
+
+    groups: range
+    first_row: int
+    batch_rows: int
+
+
 def read_parquet(file: DataFile, wanted: Collection[str] | None) -> Iterator[Batch]:
     """Whole row groups, a few million rows at a time. `wanted` None asks for every column."""
     with _seekable(file) as source:
         parquet = pq.ParquetFile(source, coerce_int96_timestamp_unit="us")
         names = parquet.schema_arrow.names
-        loose = set(map(loose_name, wanted or ()))
-        columns = None if wanted is None else [name for name in names if loose_name(name) in loose]
+        columns = _columns(names, wanted)
         groups: list[int] = []
         start = end = 0
         for group in range(parquet.num_row_groups):
@@ -29,6 +37,31 @@ def read_parquet(file: DataFile, wanted: Collection[str] | None) -> Iterator[Bat
             groups.append(group)
             end += parquet.metadata.row_group(group).num_rows
         yield _batch(parquet.read_row_groups(groups, columns), names, file.label, start, end)
+
+
+def read_run(file: DataFile, wanted: Collection[str] | None, run: Run) -> Iterator[Batch]:
+    """At least one batch, so that a run of no groups still shows the file's columns."""
+    with _seekable(file) as source:
+        parquet = pq.ParquetFile(
+            source, coerce_int96_timestamp_unit="us", buffer_size=1 << 20, pre_buffer=False
+        )
+        names = parquet.schema_arrow.names
+        columns, start = _columns(names, wanted), run.first_row
+        for rows in parquet.iter_batches(run.batch_rows, list(run.groups), columns) if run.groups else ():
+            yield _batch(rows, names, file.label, start, start + rows.num_rows)
+            start += rows.num_rows
+        if start == run.first_row:
+            yield _batch(parquet.read_row_groups([], columns), names, file.label, start, start)
+
+
+def read_footer(file: DataFile) -> pq.FileMetaData:
+    with _seekable(file) as source:
+        return pq.read_metadata(source)
+
+
+def _columns(names: list[str], wanted: Collection[str] | None) -> list[str] | None:
+    loose = set(map(loose_name, wanted or ()))
+    return None if wanted is None else [name for name in names if loose_name(name) in loose]
 
 
 def read_arrow(file: DataFile) -> Batch:

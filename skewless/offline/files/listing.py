@@ -2,15 +2,21 @@
 
 import glob
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from itertools import takewhile
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 import pyarrow as pa
 from pyarrow import fs
 
 from skewless.errors import InputError, suggest
+from skewless.offline.files.manifests import MANIFEST, read_manifest
+from skewless.offline.files.places import Place, is_remote
+
+CATALOG = "catalog://"
 
 _FORMAT_OF_SUFFIX = {
     **dict.fromkeys((".csv", ".txt"), "csv"),
@@ -55,15 +61,20 @@ def distinct_files(locations: Iterable[str]) -> list[DataFile]:
     """Each file once, however many globs or links lead to it."""
     files: dict[str, DataFile] = {}
     for file in (file for location in locations for file in _list_files(location)):
-        real = os.path.realpath(file.path)
+        real = file.label if is_remote(file.label) else os.path.realpath(file.path)
         if real not in files or len(file.partitions) > len(files[real].partitions):
             files[real] = file
     return list(files.values())
 
 
 def _list_files(location: str) -> list[DataFile]:
-    """The files of a path, folder, glob or `file:` URI, in name order."""
-    path = Path(os.path.abspath(_local_path(location)))
+    """The files of a path, folder, glob or URI, in name order."""
+    if location.startswith(CATALOG):
+        raise InputError(f"{location} is a table of Spark's catalog; run with --engine spark")
+    place = Place.of(location)
+    if place.root:
+        return _list_objects(place)
+    path = Path(os.path.abspath(place.path))
     root = next(parent for parent in (path, *path.parents) if os.path.exists(parent))
     if path.is_file():
         return [DataFile(fs.LocalFileSystem(), str(path), _label(path), {})]
@@ -85,12 +96,40 @@ def _list_files(location: str) -> list[DataFile]:
     return [DataFile(local, str(file), _label(file), _partitions(file, root)) for file in sorted(found)]
 
 
-def _local_path(location: str) -> str:
-    if "://" not in location:
-        return location
-    if not location.startswith("file://"):
-        raise InputError(f"cannot read {location}: only local files are supported; copy the data here first")
-    return unquote(location.removeprefix(f"file://{urlsplit(location).netloc}"))
+def _list_objects(place: Place) -> list[DataFile]:
+    """An object store cannot swap folders, so where a folder has a manifest, only the files in it count."""
+    parts = place.path.split("/")
+    fixed = list(takewhile(lambda part: not glob.has_magic(part), parts))
+    root, pattern = replace(place, path="/".join(fixed)), parts[len(fixed) :]
+    if not pattern and root.info().is_file:
+        return [DataFile(*root.resolved(), str(root), {})]
+    names = [Path(name) for name, info in root.entries(recursive=True).items() if info.is_file]
+    committed = {
+        name.parent: read_manifest(root / str(name))["files"]
+        for name in names
+        if name.name == MANIFEST and not _is_bookkeeping(name.parent, Path())
+    }
+    names = [
+        name
+        for name in names
+        if _leads_to(pattern, name.parts)
+        and _is_data(name, Path())
+        and name.name in committed.get(name.parent, [name.name])
+    ]
+    if not names and (pattern or not root.exists()):
+        raise InputError(f"no file matches {place}" if pattern else f"no such file or folder: {place}")
+    base = Path(root.path or "/")
+    files = {root / str(name): _partitions(base / name, base) for name in names}
+    return [DataFile(*file.resolved(), str(file), partitions) for file, partitions in files.items()]
+
+
+def _leads_to(pattern: Sequence[str], parts: Sequence[str]) -> bool:
+    """Whether the glob names the path or a folder above it."""
+    if not pattern or not parts:
+        return not pattern
+    if pattern[0] == "**":
+        return _leads_to(pattern[1:], parts) or _leads_to(pattern, parts[1:])
+    return fnmatchcase(parts[0], pattern[0]) and _leads_to(pattern[1:], parts[1:])
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -100,8 +139,13 @@ def _files_in(folder: Path) -> list[Path]:
     files = []
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         folders[:] = [name for name in folders if not _is_bookkeeping(Path(parent, name), folder)]
-        files += [Path(parent, name) for name in names if not name.lower().endswith(_NOT_DATA)]
-    return [file for file in files if not _is_bookkeeping(file, folder) and file.stem.upper() != "README"]
+        files += [Path(parent, name) for name in names]
+    return [file for file in files if _is_data(file, folder)]
+
+
+def _is_data(file: Path, root: Path) -> bool:
+    is_note = file.name.lower().endswith(_NOT_DATA) or file.stem.upper() == "README"
+    return not is_note and not _is_bookkeeping(file, root)
 
 
 def _is_bookkeeping(path: Path, root: Path) -> bool:

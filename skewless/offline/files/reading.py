@@ -1,6 +1,7 @@
 """Picks the reader for each file of a location."""
 
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike, fspath
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Location
-from skewless.offline.files.columnar import read_arrow, read_parquet
+from skewless.offline.files.columnar import Run, read_arrow, read_parquet, read_run
 from skewless.offline.files.delimited import read_delimited
 from skewless.offline.files.encoding import detect_encoding
 from skewless.offline.files.json_lines import read_json_lines
@@ -31,11 +32,24 @@ _UNSUPPORTED = {
 def read_batches(location: Location, paths: Collection[str], *, everything: bool = False) -> Iterator[Batch]:
     """The rows of every file, with the columns that `paths` lead into, or with `everything`."""
     for file in distinct_files(location.paths):
-        try:
-            for batch in _read_file(file, location, paths, everything):
-                yield replace(_with_partitions(batch, file), decimal=location.decimal)
-        except (OSError, pa.ArrowException) as error:
-            raise InputError(f"cannot read {file.label}: {error}") from None
+        yield from read_file(file, location, paths, everything=everything)
+
+
+def read_file(
+    file: DataFile, location: Location, paths: Collection[str], *, everything: bool, run: Run | None = None
+) -> Iterator[Batch]:
+    """`run` picks a part of a Parquet file."""
+    with failing_to_read(file):
+        for batch in _read_file(file, location, paths, everything, run):
+            yield replace(_with_partitions(batch, file), decimal=location.decimal)
+
+
+@contextmanager
+def failing_to_read(file: DataFile) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"cannot read {file.label}: {error}") from None
 
 
 def read_raw(path: str | PathLike[str]) -> pa.Table:
@@ -48,11 +62,12 @@ def read_raw(path: str | PathLike[str]) -> pa.Table:
 
 
 def _read_file(
-    file: DataFile, location: Location, paths: Collection[str], everything: bool
+    file: DataFile, location: Location, paths: Collection[str], everything: bool, run: Run | None
 ) -> Iterator[Batch]:
     roots = {root for path in paths for root in roots_of(path)}
-    format = _format_of(file, location)
-    if format == "parquet":
+    if run is not None:
+        yield from read_run(file, None if everything else roots, run)
+    elif (format := format_of(file, location)) == "parquet":
         yield from read_parquet(file, None if everything else roots)
     elif format == "arrow":
         yield read_arrow(file)
@@ -63,7 +78,7 @@ def _read_file(
         yield read_delimited(file, location.encoding, delimiter, roots, only_wanted=not everything)
 
 
-def _format_of(file: DataFile, location: Location) -> str:
+def format_of(file: DataFile, location: Location) -> str:
     """What the source says, else what the first bytes prove, else the name, else what the text looks like."""
     if location.format:
         return location.format

@@ -2,17 +2,22 @@
 
 import os
 import secrets
+import shutil
+import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
+from pyarrow import fs
 
 from skewless.errors import InputError, SkewlessWarning, suggest
 from skewless.offline.files.json_text import cell_text, json_objects
+from skewless.offline.files.places import Place
 from skewless.pipelines.arrow import from_arrow
 from skewless.pipelines.intake.raw import is_text, matches, plain
 
@@ -21,32 +26,61 @@ _FILE_IN_FOLDER = "skewless.parquet"
 _FORMULA = r"(?s)=.+|[@+-].*[(|!].*"
 
 
-def write_table(table: pa.Table, path: Path, format: str | None = None) -> None:
+def output_format(path: Place | Path | str, format: str | None) -> str:
     """Parquet, unless `format` or the end of the name says csv or jsonl."""
-    suffix = Path(path).suffix.lower().removeprefix(".")
+    suffix = Path(Place.of(path).path).suffix.lower().removeprefix(".")
     format = format or (suffix if suffix in _WRITERS else "parquet")
     if format not in _WRITERS:
         raise InputError(f"unknown format {format!r}{suggest(format, _WRITERS)}")
-    if format == "parquet" and os.path.isdir(path) and set(os.listdir(path)) <= {_FILE_IN_FOLDER}:
-        path = Path(path, _FILE_IN_FOLDER)
-    _write(path, lambda file: _WRITERS[format](table, file))
+    return format
 
 
-def write_text(text: str, path: Path) -> None:
-    _write(path, lambda file: file.write(text.encode(errors="backslashreplace")))
+def write_table(table: pa.Table, path: Place | Path | str, format: str | None = None) -> None:
+    write_tables(table.schema, [table], path, format)
 
 
-def _write(path: Path, fill: Callable[[BinaryIO], object]) -> None:
-    if os.path.isdir(path):
-        raise InputError(f"cannot write {path}: it is a folder; name a file")
+def write_tables(
+    schema: pa.Schema, tables: Iterable[pa.Table], path: Place | Path | str, format: str | None = None
+) -> None:
+    """One file of the tables end to end, of which only one is in memory at a time."""
+    place, format = Place.of(path), output_format(path, format)
+    if format == "parquet" and _is_folder(place) and place.entries().keys() <= {_FILE_IN_FOLDER}:
+        place /= _FILE_IN_FOLDER
+    _write(place, lambda file: _WRITERS[format](schema, tables, file))
+
+
+def write_text(text: str, path: Place | Path | str) -> None:
+    _write(Place.of(path), lambda file: file.write(text.encode(errors="backslashreplace")))
+
+
+def _is_folder(place: Place) -> bool:
+    return place.info().type == fs.FileType.Directory if place.root else os.path.isdir(place.path)
+
+
+def _write(place: Place, fill: Callable[[BinaryIO], object]) -> None:
+    path = place.path
+    if _is_folder(place):
+        raise InputError(f"cannot write {place}: it is a folder; name a file")
     try:
-        if os.path.exists(path) and not os.path.isfile(path):  # Renaming would replace the pipe or device.
+        if place.root:
+            _upload(place, fill)
+        elif os.path.exists(path) and not os.path.isfile(path):  # Renaming would replace the pipe or device.
             with open(path, "wb") as file:
                 fill(file)
         else:
             _replace(Path(os.path.realpath(path)), fill)
     except (OSError, pa.ArrowException) as error:
-        raise InputError(f"cannot write {path}: {getattr(error, 'strerror', None) or error}") from None
+        raise InputError(f"cannot write {place}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _upload(place: Place, fill: Callable[[BinaryIO], object]) -> None:
+    """Arrow completes an upload even when it is abandoned, so it starts only once the file is whole."""
+    filesystem, path = place.resolved()
+    with tempfile.TemporaryFile() as draft:
+        fill(draft)
+        draft.seek(0)
+        with filesystem.open_output_stream(path, compression=None) as stream:
+            shutil.copyfileobj(draft, stream, 8 << 20)
 
 
 def _replace(path: Path, fill: Callable[[BinaryIO], object]) -> None:
@@ -66,36 +100,38 @@ def _replace(path: Path, fill: Callable[[BinaryIO], object]) -> None:
             draft.unlink()
 
 
-def _write_parquet(table: pa.Table, file: BinaryIO) -> None:
-    pq.write_table(table, file)
+def _write_parquet(schema: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO) -> None:
+    with pq.ParquetWriter(file, schema) as writer:
+        for table in tables:
+            writer.write_table(table)
 
 
-def _write_csv(table: pa.Table, file: BinaryIO) -> None:
-    names = table.schema.names
-    _warn_of_formulas(table)
+def _write_csv(schema: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO) -> None:
+    names = schema.names
     # Arrow quotes all text, so numbers are left to it: it writes the shortest digits that read back exactly.
-    unquoted = [
-        pa.types.is_integer(type) or type in (pa.float64(), pa.bool_()) for type in table.schema.types
-    ]
-    types = [
-        type if bare else pa.large_string() for type, bare in zip(table.schema.types, unquoted, strict=True)
-    ]
+    unquoted = [pa.types.is_integer(type) or type in (pa.float64(), pa.bool_()) for type in schema.types]
+    types = [type if bare else pa.large_string() for type, bare in zip(schema.types, unquoted, strict=True)]
     with arrow_csv.CSVWriter(file, pa.schema(zip(names, types, strict=True))) as writer:
-        for batch in table.to_batches(_BATCH_ROWS):
+        for batch in _batches(map(_warning_of_formulas, tables)):
             cells = [c if bare else cell_text(c) for c, bare in zip(batch.columns, unquoted, strict=True)]
             writer.write_batch(pa.RecordBatch.from_arrays(cells, names=names))
 
 
-def _warn_of_formulas(table: pa.Table) -> None:
+def _batches(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
+    return chain.from_iterable(table.to_batches(_BATCH_ROWS) for table in tables)
+
+
+def _warning_of_formulas(table: pa.Table) -> pa.Table:
     """Escaping a formula would change a value that a model trains on, so it is written as it is."""
     for name, column in zip(table.schema.names, table.columns, strict=True):
         if is_text(column) and len(column) and matches(plain(column), _FORMULA).any():
             message = f"column {name!r} holds text that a spreadsheet may run as a formula; import it as text"
             warnings.warn(message, SkewlessWarning, stacklevel=2)
+    return table
 
 
-def _write_json_lines(table: pa.Table, file: BinaryIO) -> None:
-    for batch in table.to_batches(_BATCH_ROWS):
+def _write_json_lines(schema: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO) -> None:
+    for batch in _batches(tables):
         lines = json_objects(batch.schema.names, batch.columns, batch.num_rows, end="\n")
         file.write(from_arrow(lines).values.data)
 

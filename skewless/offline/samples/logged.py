@@ -40,7 +40,7 @@ class LoggedRequests:
         self.request_ms = np.append(request_ms, 0)[self._wins]
         self._warnings = self._loss_warnings()
         if not len(request_ms):
-            self._warnings.append(f"{reader.path} holds no wins of scene {scene.name!r} to join")
+            self._warnings.append(f"{reader.place} holds no wins of scene {scene.name!r} to join")
         elif len(wins) and (wins < 0).all():
             cause = why_nothing_matched(log.spec.source.name, identity, log.rows.time_ms, won, request_ms)
             self._warnings.append(f"no impression joined a win: {cause}")

@@ -39,7 +39,7 @@ class UnloggedRequests:
         )
         columns = {name: self.column(name, peers) for name in scene.columns}
         calls = self._calls(peers, columns) if scene.across else None
-        computed = features_at(scene, columns, self.request_ms[peers], self._history.rows, requests=calls)
+        computed = features_at(scene, columns, self.request_ms[peers], self._history.stored, requests=calls)
         return Features(
             {name: computed.columns[name].slice(0, len(rows)) for name in scene.features},
             np.zeros(len(rows), np.bool_),

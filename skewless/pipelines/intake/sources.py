@@ -26,7 +26,7 @@ from skewless.pipelines.kernel import Ints
 from skewless.pipelines.source_rows import ALWAYS, SourceRows
 from skewless.pipelines.specs import Source, TimeColumn
 
-_BAD_ROWS_SHOWN = 5
+BAD_ROWS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Intake:
 
 
 @dataclass(frozen=True)
-class _Part:
+class Part:
     """What one batch gave. `wanted` counts its rows that `where` did not turn away, bad ones included."""
 
     rows: SourceRows
@@ -57,7 +57,7 @@ def source_rows(
 ) -> Intake:
     """A live batch. It may be too small to hold every field, so only a table's missing column is an error."""
     batch = replace(batch_of(data), decimal=decimal)
-    part = _read(leaf, batch)
+    part = read_part(leaf, batch)
     if batch.has_header:
         lacking = {
             path: names for path, names in part.absent.items() if not any(map(batch.find, roots_of(path)))
@@ -67,8 +67,11 @@ def source_rows(
 
 
 def whole_source(leaf: Source, batches: Iterable[Batch], max_bad_rows: float) -> Intake:
+    return joined_parts(leaf, [read_part(leaf, batch) for batch in batches], max_bad_rows)
+
+
+def joined_parts(leaf: Source, parts: list[Part], max_bad_rows: float) -> Intake:
     """All of a source's history. What some batches lack is null there; what all lack is an error."""
-    parts = [_read(leaf, batch) for batch in batches]
     found = {path for part in parts for path in part.found}
     absent: dict[str, set[str]] = {}
     warnings = {}
@@ -93,7 +96,7 @@ def paths_read(leaf: Source) -> list[str]:
     return [path for path in dict.fromkeys(paths + lists) if not (leaf.explode and path == INDEX)]
 
 
-def _read(leaf: Source, batch: Batch) -> _Part:
+def read_part(leaf: Source, batch: Batch) -> Part:
     conditions = _conditions(leaf.where)
     per_element = [condition for condition in conditions if _looks_at_elements(leaf, condition)]
     visited: list[Selection] = []
@@ -109,7 +112,7 @@ def _read(leaf: Source, batch: Batch) -> _Part:
     visited += [whole_rows, selection]
     absent = {path: names for seen in visited for path, names in seen.absent.items()}
     found = {path for seen in visited for path in seen.found}
-    return _Part(
+    return Part(
         rows,
         whole_rows.length + len(batch.unreadable),
         bad_count,
@@ -173,7 +176,7 @@ def _bad_rows(leaf: Source, batch: Batch, faults: list[Fault]) -> Iterator[BadRo
     rows, firsts = np.unique(np.concatenate([fault.rows for fault in faults]), return_index=True)
     starts = np.cumsum([0, *(len(fault.rows) for fault in faults)])
     names = {name for path in paths_read(leaf) for root in roots_of(path) if (name := batch.find(root))}
-    for chunk in np.split(np.arange(len(rows)), range(_BAD_ROWS_SHOWN, len(rows), 65_536)):
+    for chunk in np.split(np.arange(len(rows)), range(BAD_ROWS_SHOWN, len(rows), 65_536)):
         cells = {name: _shown(batch, name, rows[chunk]) for name in batch.names if name in names}
         for place, (row, first) in enumerate(zip(rows[chunk].tolist(), firsts[chunk].tolist(), strict=True)):
             index = int(np.searchsorted(starts, first, "right")) - 1
@@ -199,7 +202,7 @@ def _refuse_absent(leaf: Source, absent: dict[str, set[str]], origin: str) -> No
         raise InputError("\n".join(lines))
 
 
-def _intake(leaf: Source, parts: list[_Part], max_bad_rows: float, warnings: list[str]) -> Intake:
+def _intake(leaf: Source, parts: list[Part], max_bad_rows: float, warnings: list[str]) -> Intake:
     bad_count, wanted = sum(part.bad_count for part in parts), sum(part.wanted for part in parts)
     bad = (row for part in parts for row in part.bad)
     if bad_count and bad_count / wanted > max_bad_rows:
@@ -207,7 +210,7 @@ def _intake(leaf: Source, parts: list[_Part], max_bad_rows: float, warnings: lis
         if not max_bad_rows:
             remedy = "mend the data or its definition, or set `max_bad_rows` to leave a share of rows out"
         summary = f"source {leaf.name!r} has {bad_count:,} bad of {wanted:,} rows: {remedy}"
-        raise InputError("\n".join([*map(str, islice(bad, _BAD_ROWS_SHOWN)), summary]))
+        raise InputError("\n".join([*map(str, islice(bad, BAD_ROWS_SHOWN)), summary]))
     rows = SourceRows.concat(leaf, [part.rows for part in parts])
     warnings = [f"source {leaf.name!r}: {warning}" for warning in (*warnings, *_unit_warnings(leaf, rows))]
     return Intake(rows, tuple(bad), tuple(warnings))

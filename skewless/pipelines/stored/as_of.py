@@ -14,7 +14,7 @@ from skewless.pipelines.ordering import is_sorted, sort_order, stable_order
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Group
 from skewless.pipelines.stored import Reading, stored_group
-from skewless.pipelines.stored.keys import in_order, key_columns
+from skewless.pipelines.stored.keys import arrange, in_order, key_columns
 from skewless.pipelines.threads import PIECE_ROWS, each
 from skewless.pipelines.windows.timeline import Queries, by_key_and_time
 
@@ -58,6 +58,15 @@ def read_as_of(
     places = np.empty(len(time_ms), np.int64)
     places[np.concatenate([piece.order for piece in pieces])] = np.arange(len(time_ms))
     return _joined(readings, names, places)
+
+
+def read_carried(group: Group, rows: SourceRows, time_ms: Ints, earlier: Column) -> Reading:
+    """For requests and `rows` that all have one key, whose other rows are merged in the state `earlier`."""
+    engine, names, order = stored_group(group), list(group.features), stable_order(time_ms)
+    engine.check(rows)
+    queries = Queries(np.array([0, len(order)]), time_ms[order], None)
+    reading = engine.read_rows(arrange(rows, np.zeros(len(rows), np.int64), 1), queries, names, earlier)
+    return _joined([reading], names, stable_order(order))
 
 
 def _pieces(order: Ints, key_offsets: Ints, row_offsets: Ints) -> Iterator[_Piece]:

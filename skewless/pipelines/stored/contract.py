@@ -15,12 +15,14 @@ class Reading:
     """One row for each query. `hits` is where a row of the source counted; `capped` where a cap gave null.
 
     With `rows`, the features are a table's whole columns, and each query's values are those of its row.
+    A reading of states has `until_ms`: the first time at which each state might read otherwise.
     """
 
     features: dict[str, Column]
     hits: Bools
     capped: dict[str, int] = field(default_factory=dict)
     rows: Ints | None = None
+    until_ms: Ints | None = None
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,13 @@ class StoredGroup(Protocol):
     def check(self, rows: SourceRows) -> None:
         """Refuses rows that contradict each other."""
 
-    def read_rows(self, arranged: Arranged, queries: Queries, names: Sequence[str]) -> Reading: ...
+    def read_rows(
+        self, arranged: Arranged, queries: Queries, names: Sequence[str], earlier: Column | None = None
+    ) -> Reading:
+        """`earlier` has the state of each key's other rows, merged no later than its first query."""
+
+    def combine(self, states: Column, now_ms: int) -> Column:
+        """One state, from states that were merged from different rows of one key."""
 
     def merge(self, states: Column, arranged: Arranged, now_ms: int) -> Column:
         """The state of each key once it has taken in its new rows."""

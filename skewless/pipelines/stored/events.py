@@ -1,6 +1,7 @@
 """Windowed aggregates of a source of events."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, cached_property, partial
 
 import numpy as np
@@ -20,7 +21,7 @@ from skewless.pipelines.stored.entries import Entries
 from skewless.pipelines.stored.summaries import Summary, extent_of, summaries_of
 from skewless.pipelines.windows.categories import Categories
 from skewless.pipelines.windows.spans import Spans
-from skewless.pipelines.windows.timeline import Extent, Queries, Timeline
+from skewless.pipelines.windows.timeline import NEVER, Extent, Queries, Timeline, lifetimes_of
 
 
 class EventGroup:
@@ -32,28 +33,54 @@ class EventGroup:
         self._extents = {name: extent_of(spec) for name, spec in self._specs.items()}
         self._summaries_for = cache(partial(summaries_of, group))
         self._summaries = self._summaries_for(tuple(group.features))
+        self._lifetimes = [lifetimes_of(summary.extents) for summary in self._summaries]
+        self._needs = cache(self._find_needs)
 
     def check(self, rows: SourceRows) -> None:
         """Events cannot contradict each other."""
 
-    def read_rows(self, arranged: Arranged, queries: Queries, names: Sequence[str]) -> Reading:
+    def read_rows(
+        self, arranged: Arranged, queries: Queries, names: Sequence[str], earlier: Column | None = None
+    ) -> Reading:
+        if earlier is not None:
+            wanted, _ = self._needs(tuple(names))
+            return self._read(zip(wanted, self._joined(earlier, arranged), strict=True), queries)
         summaries = self._summaries_for(tuple(names))
         return self._read(zip(summaries.items(), self._entries(arranged, summaries), strict=True), queries)
 
     def merge(self, states: Column, arranged: Arranged, now_ms: int) -> Column:
+        return self._packed(self._joined(states, arranged), now_ms)
+
+    def combine(self, states: Column, now_ms: int) -> Column:
+        nothing = self._unpacked(Column.nulls(states.type, 1))
+        parts = zip(self._summaries, self._unpacked(states), nothing, strict=True)
+        return self._packed((_as_one_key(all).followed_by(none, s) for s, all, none in parts), now_ms)
+
+    def _joined(self, states: Column, arranged: Arranged) -> Iterator[Entries]:
         new = self._entries(arranged, self._summaries)
-        lists = [
-            compacted(summary, stored.followed_by(fresh, summary), now_ms).to_lists()
-            for summary, stored, fresh in zip(self._summaries, self._unpacked(states), new, strict=True)
-        ]
+        return map(Entries.followed_by, self._unpacked(states), new, self._summaries)
+
+    def _packed(self, entries: Iterable[Entries], now_ms: int) -> Column:
+        lists = [compacted(*pair, now_ms).to_lists() for pair in zip(self._summaries, entries, strict=True)]
         return self._packer.pack(lists).null_unless(
             np.logical_or.reduce([rows.lengths > 0 for rows in lists])
         )
 
     def read_states(self, states: Column, time_ms: int | Ints, names: Sequence[str]) -> Reading:
+        queries, (wanted, ages) = Queries.one_per_key(len(states), time_ms), self._needs(tuple(names))
+        entries = list(self._unpacked(states))
+        reading = self._read(zip(wanted, entries, strict=True), queries)
+        until_ms = np.where(reading.hits & ages, queries.time_ms + 1, NEVER)
+        for (_, served), part, lifetimes in zip(wanted, entries, self._lifetimes, strict=True):
+            if served:
+                part.timeline.lower_to_next_change(queries, EVENT_LAG_MS, lifetimes, until_ms)
+        return Reading(reading.features, reading.hits, reading.capped, until_ms=until_ms)
+
+    def _find_needs(self, names: Sequence[str]) -> tuple[list[tuple[Summary, list[str]]], bool]:
+        """Which of the features each stored summary serves, and whether any of them ages."""
         wanted = [(summary, [n for n in served if n in names]) for summary, served in self._summaries.items()]
-        queries = Queries.one_per_key(len(states), time_ms)
-        return self._read(zip(wanted, self._unpacked(states), strict=True), queries)
+        specs = [self._specs[name] for name in names]
+        return wanted, any(AGGREGATES[s.function].ages or bool(s.aligned and s.of is None) for s in specs)
 
     @cached_property
     def _blanks(self) -> list[Entries]:
@@ -87,13 +114,21 @@ class EventGroup:
             windows: dict[Extent, _Window] = {}
             for name in names:
                 assert sweep is not None
-                if (extent := self._extents[name]) not in windows:
-                    windows[extent] = _Window(summary, entries, sweep.spans(extent), queries)
-                    np.logical_or(reading.hits, sweep.spans(extent).counts, out=reading.hits)
-                reading.features[name], capped = windows[extent].finish(self._specs[name])
+                if (window := windows.get(extent := self._extents[name])) is None:
+                    spans = sweep.spans(extent)
+                    window = windows[extent] = _Window(summary, entries, spans, queries)
+                    np.logical_or(reading.hits, spans.counts, out=reading.hits)
+                reading.features[name], capped = window.finish(self._specs[name])
                 if capped:
                     reading.capped[name] = capped
         return reading
+
+
+def _as_one_key(entries: Entries) -> Entries:
+    """Not yet in order of time."""
+    return replace(
+        entries, timeline=replace(entries.timeline, key_offsets=entries.timeline.key_offsets[[0, -1]])
+    )
 
 
 class _Sweep:

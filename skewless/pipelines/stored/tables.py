@@ -14,10 +14,10 @@ from skewless.pipelines.packing import Packer
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Group, Lookup, Window
 from skewless.pipelines.stored.contract import Arranged, Reading
-from skewless.pipelines.stored.keys import key_columns
+from skewless.pipelines.stored.keys import arrange, key_columns
 from skewless.pipelines.windows.picks import newest_row
 from skewless.pipelines.windows.spans import Spans
-from skewless.pipelines.windows.timeline import Queries, Timeline
+from skewless.pipelines.windows.timeline import NEVER, Queries, Timeline, lifetimes_of
 
 _ROW_LAG_MS = 0
 _STATE = list_of(struct_of(INT64, INT64, BOOL, BYTES))
@@ -39,6 +39,7 @@ class TableGroup:
         self._rows = Packer([source.types[name] for name in self._columns])
         self._states = Packer([_STATE])
         self._extent = () if group.ttl_ms is None or source.is_timeless else (Window(group.ttl_ms),)
+        self._lifetimes = lifetimes_of([self._extent])
 
     def check(self, rows: SourceRows) -> None:
         if not self._group.source.is_timeless or rows.commit is not None or not len(rows):
@@ -58,7 +59,13 @@ class TableGroup:
                 "drop one, or declare a `time` so that the latest counts"
             )
 
-    def read_rows(self, arranged: Arranged, queries: Queries, names: Sequence[str]) -> Reading:
+    def read_rows(
+        self, arranged: Arranged, queries: Queries, names: Sequence[str], earlier: Column | None = None
+    ) -> Reading:
+        if earlier is not None:
+            versions, keys = self._versions(earlier)
+            both = SourceRows.concat(self._group.source, [versions, arranged.rows.take(arranged.order)])
+            arranged = arrange(both, np.concatenate([keys, arranged.timeline.keys]), len(earlier))
         rows, order, timeline = arranged.rows, arranged.order, arranged.timeline
         deleted = rows.are_deleted
 
@@ -94,11 +101,19 @@ class TableGroup:
         versions = Column.struct([*times, Column.bools(deleted[order]), packed.take(order)])
         return self._states.pack([Column.lists(timeline.key_offsets, versions)])
 
+    def combine(self, states: Column, now_ms: int) -> Column:
+        versions, keys = self._versions(states)
+        return self.merge(Column.nulls(BYTES, 1), arrange(versions, np.zeros_like(keys), 1), now_ms)
+
     def read_states(self, states: Column, time_ms: int | Ints, names: Sequence[str]) -> Reading:
         timeline, deleted, packed = self._unpacked(states)
-        latest = self._latest(timeline, deleted, Queries.one_per_key(len(states), time_ms))
+        queries, until_ms = Queries.one_per_key(len(states), time_ms), np.full(len(states), NEVER)
+        latest = self._latest(timeline, deleted, queries)
+        timeline.lower_to_next_change(queries, _ROW_LAG_MS, self._lifetimes, until_ms)
         columns = dict(zip(self._columns, self._rows.unpack(packed.take(latest)), strict=True))
-        return Reading({name: columns[self._looked_up[name]] for name in names}, latest >= 0)
+        return Reading(
+            {name: columns[self._looked_up[name]] for name in names}, latest >= 0, until_ms=until_ms
+        )
 
     def _packed(self, rows: SourceRows, order: Ints | None = None) -> Column:
         return self._rows.pack([rows.columns[name] for name in self._columns], order)
@@ -107,6 +122,12 @@ class TableGroup:
         (lists,) = self._states.unpack(states)
         time, arrival, deleted, packed = lists.children[0].children
         return Timeline(lists.offsets, time.values, arrival.values), deleted.values != 0, packed
+
+    def _versions(self, states: Column) -> tuple[SourceRows, Ints]:
+        """The rows that the states hold, and the key of each."""
+        timeline, deleted, packed = self._unpacked(states)
+        columns = dict(zip(self._columns, self._rows.unpack(packed), strict=True))
+        return SourceRows(columns, timeline.time_ms, timeline.arrival_ms, deleted), timeline.keys
 
     def _tie_order(self, timeline: Timeline, columns_of: Callable[[Ints], list[Column]]) -> Ints | None:
         if not self._group.source.is_timeless:

@@ -185,7 +185,7 @@ def test_partitioned_folders_of_mixed_files(tmp_path, path):
     [
         ("a.cvs", "no such file.*did you mean 'a.csv'"),
         ("*.tsv", "no file matches"),
-        ("ftp://a/b", "only local"),
+        ("ftp://a/b", "a URI starts with one of s3://"),
     ],
 )
 def test_a_path_that_leads_nowhere_is_an_error(tmp_path, path, message):

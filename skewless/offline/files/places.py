@@ -1,0 +1,137 @@
+"""A file or folder, on this machine or in an object store."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import IO
+from urllib.parse import unquote, urlsplit
+
+import pyarrow as pa
+from pyarrow import fs
+
+from skewless.errors import InputError
+
+_SCHEMES = {
+    "s3": "s3",
+    "s3a": "s3",
+    "gs": "gs",
+    "gcs": "gs",
+    "hdfs": "hdfs",
+    "abfs": "abfs",
+    "abfss": "abfss",
+}
+# A `?` in a glob is told from the one before settings by the `name=` that follows.
+_URI = re.compile(r"(?P<scheme>[^:/]+)://(?P<host>[^/?]*)(?P<path>.*?)(?P<settings>\?\w+=[^/]*(?://.*)?)?")
+
+
+def is_remote(location: object) -> bool:
+    return isinstance(location, str) and "://" in location and not location.startswith("file://")
+
+
+@dataclass(frozen=True)
+class Place:
+    """`path` lies under `root`, which is empty for this machine and else a URI with no path.
+
+    A place holds no connection, so an executor opens it with its own credentials.
+    """
+
+    path: str
+    root: str = ""
+    settings: str = ""
+
+    @staticmethod
+    def of(location: Place | str | os.PathLike[str]) -> Place:
+        if isinstance(location, Place):
+            return location
+        text = os.fspath(location)
+        if text.startswith("file://"):
+            return Place(unquote(text.removeprefix(f"file://{urlsplit(text).netloc}")))
+        if not is_remote(location):
+            return Place(text)
+        uri = _URI.fullmatch(text)
+        if uri is None or uri["scheme"] not in _SCHEMES:
+            known = ", ".join(f"{scheme}://" for scheme in _SCHEMES)
+            raise InputError(f"cannot use {text.partition('://')[0]}://: a URI starts with one of {known}")
+        root = f"{_SCHEMES[uri['scheme']]}://{uri['host']}"
+        return Place(uri["path"].rstrip("/"), root, uri["settings"] or "")
+
+    def __str__(self) -> str:
+        """Without a password or settings, which may hold secrets."""
+        return re.sub(r"//[^/]*:[^/]*@", "//", self.root) + self.path
+
+    def __truediv__(self, name: str) -> Place:
+        return replace(self, path=f"{self.path}/{name}")
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def absolute(self) -> Place:
+        return self if self.root else Place(os.path.realpath(self.path))
+
+    def beside(self, suffix: str) -> Place:
+        return replace(self, path=self.path + suffix)
+
+    def resolved(self) -> tuple[fs.FileSystem, str]:
+        """The file system, and the path that it takes."""
+        if not self.root:
+            return fs.LocalFileSystem(), os.path.abspath(self.path)
+        endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+        with self.failing_to("open"):
+            filesystem, base = _connect(self.root, self.settings, endpoint)
+        return filesystem, base.rstrip("/") + self.path
+
+    def info(self) -> fs.FileInfo:
+        filesystem, path = self.resolved()
+        with self.failing_to("read"):
+            return filesystem.get_file_info(path)
+
+    def exists(self) -> bool:
+        return self.info().type != fs.FileType.NotFound
+
+    def entries(self, *, recursive: bool = False) -> dict[str, fs.FileInfo]:
+        """What a folder holds, by its path from here, in order. Nothing if there is no such folder."""
+        filesystem, path = self.resolved()
+        with self.failing_to("read"):
+            found = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=recursive))
+        return {info.path[len(path) :].lstrip("/"): info for info in sorted(found, key=lambda i: i.path)}
+
+    def open(self) -> IO[bytes]:
+        filesystem, path = self.resolved()
+        with self.failing_to("read"):
+            return filesystem.open_input_stream(path, compression=None, buffer_size=1 << 20)
+
+    def read_bytes(self) -> bytes:
+        with self.failing_to("read"), self.open() as stream:
+            return stream.read()
+
+    def remove(self) -> None:
+        """A file, or a folder with all that it holds, if it is there."""
+        filesystem, path = self.resolved()
+        kind = self.info().type
+        with self.failing_to("remove"):
+            if kind != fs.FileType.NotFound:
+                (filesystem.delete_dir if kind == fs.FileType.Directory else filesystem.delete_file)(path)
+
+    @contextlib.contextmanager
+    def failing_to(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException, ImportError) as error:
+            cause = os.strerror(code) if (code := getattr(error, "errno", None)) else error
+            raise InputError(f"cannot {verb} {self}: {cause}") from None
+
+
+@functools.cache
+def _connect(root: str, settings: str, endpoint: str | None) -> tuple[fs.FileSystem, str]:
+    if root.startswith("s3://") and endpoint and not settings and "@" not in root:
+        # Given only a URI, Arrow may first ask AWS for the bucket's region.
+        region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
+        return fs.S3FileSystem(endpoint_override=endpoint, region=region), root.removeprefix("s3://")
+    return fs.FileSystem.from_uri(f"{root}/{settings}")
