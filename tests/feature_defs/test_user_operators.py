@@ -177,3 +177,13 @@ def test_check_recomputes_what_an_operator_served(tmp_path):
     assert summary_of("check", tmp_path, "--scene", "s", "--state", job.state, "--out", tmp_path / "r")[
         "passed"
     ]
+
+
+@pytest.mark.slow
+def test_a_saved_plan_finds_the_old_version_that_the_module_keeps(tmp_path):
+    (tmp_path / "saved").write_text(plan_to_json(project(tmp_path, function())))
+    newer = function("x * 3", options="version=2, name='twice', arrays='numpy'", name="newer")
+    code = "skewless.load(sys.argv[1])\nplan = plan_from_json(open(sys.argv[2]).read())"
+
+    assert results(project(tmp_path, newer + function())) == [9, None, 15]
+    assert "[6, None, 10]" in in_another_process(code, tmp_path, tmp_path / "saved")

@@ -204,3 +204,31 @@ def test_a_comparison_of_plans_shows_a_refit():
 
     assert [change["name"] for change in changes] == ["item_id", "s"]
     assert "vocabulary(item, items)" in run("plan", ".").stdout
+
+
+@pytest.mark.parametrize(
+    ("keys", "value", "ids"),
+    [
+        ("of: price > 3", "item == 'a'", [2, 3, 3, 0]),
+        ("of: int(price)", "n_all - 1", [2, 3, 1, 1]),
+        ("of: item, min_count: 9", "item", [1, 1, 1, 0]),
+    ],
+)
+def test_vocabularies_of_other_types_and_of_nothing(keys, value, ids):
+    edit("of: item}", keys + "}")
+    edit("vocabulary(item, items)", f"vocabulary({value}, known=items)")
+    write_sales([*SALES, ("d", 9, 30, 30)])
+
+    assert ("no entries" in run("fit", ".").stderr) == ("min_count" in keys)
+    assert features(skewless.load("."))["item_id"] == ids
+
+
+def test_a_table_counts_each_version_up_to_the_time_but_no_deletion():
+    Path("skewless.yaml").write_text(
+        "sources: {t: {kind: table, path: sales.csv, time: {column: t, unit: s}, deleted: price == 0,\n"
+        "  columns: {price: float64}}}\nfitted: {p: {fit: scale, source: t, of: price}}"
+    )
+
+    learned = summary_of("fit", ".", "--until", (DAY_S + 5) * 1000)["fitted"]["p"]
+
+    assert (learned["count"], learned["min"], learned["max"]) == (3, 2, 50)
