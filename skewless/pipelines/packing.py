@@ -15,7 +15,17 @@ import numpy as np
 from skewless.errors import StateError
 from skewless.pipelines.column import NO_INTS, Column, all_true, end_to_end, offsets_of
 from skewless.pipelines.datatypes import BYTES, DataType
-from skewless.pipelines.kernel import BoolMatrix, Bools, Bytes, IntMatrix, Ints, OutInts, inline, kernel
+from skewless.pipelines.kernel import (
+    BoolMatrix,
+    Bools,
+    Bytes,
+    IntMatrix,
+    Ints,
+    OutIntMatrix,
+    OutInts,
+    inline,
+    kernel,
+)
 from skewless.pipelines.machine import copy_bytes, load_u32, load_word, store_u32, store_word
 
 _FIXED, _TEXT, _NESTED = range(3)
@@ -79,6 +89,12 @@ class Packer:
         for i in shape.others:
             columns[i] = blocks.take(self._types[i])
         return [columns[i] for i in range(len(columns))]
+
+    def peek(self, packed: Column, count: int) -> IntMatrix:
+        """The words of the first `count` fixed columns, unchecked. A null row has zeros."""
+        words = np.empty((count, len(packed)), np.int64)
+        _peek(packed.values, packed.offsets, len(self._prefix) + len(self._fixed), words)
+        return words
 
 
 def pack(columns: Sequence[Column], rows: Ints | None = None) -> Column:
@@ -213,6 +229,14 @@ def _pack(
         if not writing:
             data = np.empty(at, np.uint8)
     return data, offsets
+
+
+@kernel
+def _peek(data: Bytes, offsets: Ints, skip: int, words: OutIntMatrix) -> None:
+    for row in range(len(offsets) - 1):
+        for i in range(len(words)):
+            present = offsets[row + 1] > offsets[row]
+            words[i, row] = load_word(data, offsets[row] + skip + 8 * i) if present else 0
 
 
 @inline

@@ -56,6 +56,7 @@ class DecayedSums(Sums):
     gives=FLOAT64,
     needs_of=False,
     options=_HALF_LIFE,
+    ages=True,
     example=("half_life: 1s", 0.96875),
 )
 def decayed_count(view: View, spec: Aggregation) -> Column:
@@ -69,6 +70,7 @@ def decayed_count(view: View, spec: Aggregation) -> Column:
     takes=NUMBERS,
     gives=FLOAT64,
     options=_HALF_LIFE,
+    ages=True,
     example=("of: price, half_life: 1s", 2.6875),
 )
 def decayed_sum(view: View, spec: Aggregation) -> Column:

@@ -41,7 +41,8 @@ class Aggregate:
     """`gives` is the result's type, or makes it from that of the values.
 
     `lists` says what becomes of a list-valued `of`: each element counts, the list is one value, or each
-    position is aggregated apart. `example` has the keys of a feature and its result over the manual's events.
+    position is aggregated apart. One that `ages` changes with the request's time even when its
+    events do not. `example` has the keys of a feature and its result over the manual's events.
     """
 
     name: str
@@ -55,6 +56,7 @@ class Aggregate:
     lists: Literal["elements", "whole", "positions"] = "elements"
     makes_sequences: bool = False
     caps_distinct: bool = False
+    ages: bool = False
 
 
 AGGREGATES: dict[str, Aggregate] = {}

@@ -37,13 +37,13 @@ def last(view: View, spec: Aggregation) -> Column:
     return view.state[0].take(newest_row(view.spans))
 
 
-@aggregate(keeps=lambda spec: Oldest(1), gives=INT64, needs_of=False, example=("", 5000))
+@aggregate(keeps=lambda spec: Oldest(1), gives=INT64, needs_of=False, ages=True, example=("", 5000))
 def time_since_first(view: View, spec: Aggregation) -> Column:
     """Milliseconds from the oldest event, or with `of` the oldest value, to the request."""
     return _ages(view, oldest_row(view.spans), view.query_time_ms)
 
 
-@aggregate(keeps=lambda spec: Newest(1), gives=INT64, needs_of=False, example=("of: price", 2000))
+@aggregate(keeps=lambda spec: Newest(1), gives=INT64, needs_of=False, ages=True, example=("of: price", 2000))
 def time_since_last(view: View, spec: Aggregation) -> Column:
     """Milliseconds from the newest event, or with `of` the newest value, to the request."""
     return _ages(view, newest_row(view.spans), view.query_time_ms)

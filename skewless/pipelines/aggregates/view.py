@@ -1,12 +1,11 @@
 """What an aggregate is given to finish."""
 
-from functools import cached_property
-
 from skewless.pipelines import exact
 from skewless.pipelines.aggregates.families import Family, Values
 from skewless.pipelines.column import Column
 from skewless.pipelines.grouping import group_codes
 from skewless.pipelines.kernel import Floats, Ints
+from skewless.pipelines.lazy import lazy
 from skewless.pipelines.windows.spans import Spans
 
 
@@ -23,7 +22,7 @@ class View:
         self.query_time_ms = query_time_ms
         self._power_sums: dict[int, Column] = {}
 
-    @cached_property
+    @lazy
     def count(self) -> Ints:
         """The count that `Sums` holds."""
         return self.spans.totals(self.state[0].values)
@@ -34,11 +33,11 @@ class View:
             self._power_sums[power] = self.spans.exact_totals(self.state[power])
         return self._power_sums[power]
 
-    @cached_property
+    @lazy
     def float_sum(self) -> Floats:
         return exact.to_floats(self.power_sum(1))
 
-    @cached_property
+    @lazy
     def distinct(self) -> Ints:
         """How many values the state's first column has."""
         return self.spans.only_newest(*group_codes(self.state[:1])).counts

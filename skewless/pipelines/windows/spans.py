@@ -6,7 +6,6 @@ sweep, with one query for each set of rows to be merged.
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from skewless.pipelines import exact
 from skewless.pipelines.column import NO_INTS, Column
 from skewless.pipelines.grouping import group_rows
 from skewless.pipelines.kernel import Ints, OutInts, kernel
+from skewless.pipelines.lazy import lazy
 from skewless.pipelines.machine import index
 
 
@@ -50,7 +50,7 @@ class Spans:
         """One query for each code, which its rows alone count for."""
         return Spans(codes, codes + 1, count)
 
-    @cached_property
+    @lazy
     def counts(self) -> Ints:
         """How many rows count for each query."""
         return self.totals(NO_INTS)
@@ -63,7 +63,7 @@ class Spans:
     def exact_totals(self, numbers: Column) -> Column:
         return exact.totals(numbers, self.seen_at, self.gone_at, self.queries)
 
-    @cached_property
+    @lazy
     def changes(self) -> Changes:
         rows, ends = np.empty(2 * len(self.seen_at), np.int64), np.zeros(self.queries + 2, np.int64)
         _list_changes(self.seen_at, self.gone_at, rows, ends)

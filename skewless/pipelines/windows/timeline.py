@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from skewless.pipelines.column import Column, owner_rows
 from skewless.pipelines.grouping import group_rows
-from skewless.pipelines.kernel import Bools, Ints, OutInts, kernel
+from skewless.pipelines.kernel import Bools, IntMatrix, Ints, OutInts, kernel
 from skewless.pipelines.machine import index
 from skewless.pipelines.ordering import is_sorted, sort_order, stable_order
 from skewless.pipelines.specs import Window
 
+NEVER = 2**63 - 1
 _LOOK_AHEAD = 4
 
 Extent = tuple[Window, ...]
@@ -114,12 +115,20 @@ class Timeline:
 
     def expiry_ms(self, extent: Extent) -> Ints:
         """For each row, the first request time that it is too old for."""
-        expiry = np.full(len(self), np.iinfo(np.int64).max)
+        expiry = np.full(len(self), NEVER)
         for window in extent:
             np.minimum(
                 expiry, self.time_ms // window.step_ms * window.step_ms + _lifetime_ms(window), out=expiry
             )
         return expiry
+
+    def lower_to_next_change(
+        self, queries: Queries, lag_ms: int, lifetimes: IntMatrix, until_ms: OutInts
+    ) -> None:
+        """With one query a key, brings `until_ms` down to when a row next comes into sight or expires."""
+        _next_change(
+            self.key_offsets, self.time_ms, self.arrival_ms, lag_ms, lifetimes, queries.time_ms, until_ms
+        )
 
     def _first_query(self, marks: Ints, queries: Queries, query_marks: Ints, step: int, delay: int) -> Ints:
         first = np.empty(len(marks), np.int64)
@@ -131,6 +140,36 @@ def _lifetime_ms(window: Window) -> int:
     """How long after the start of its step a row leaves the window."""
     assert window.length_ms is not None
     return window.step_ms + window.length_ms
+
+
+def lifetimes_of(extents: Iterable[Extent]) -> IntMatrix:
+    """The step and the lifetime of each window."""
+    pairs = {(window.step_ms, _lifetime_ms(window)) for extent in extents for window in extent}
+    return np.array(sorted(pairs), np.int64).reshape(-1, 2)
+
+
+@kernel
+def _next_change(
+    key_offsets: Ints,
+    time_ms: Ints,
+    arrival_ms: Ints,
+    lag_ms: int,
+    lifetimes: IntMatrix,
+    now_ms: Ints,
+    until_ms: OutInts,
+) -> None:
+    for key in range(len(until_ms)):
+        for row in range(key_offsets[key], key_offsets[key + 1]):
+            visible_ms = max(time_ms[row] + lag_ms, arrival_ms[row])
+            if visible_ms > now_ms[key]:
+                until_ms[key] = min(until_ms[key], visible_ms)
+        for window in range(len(lifetimes)):
+            step_ms, lifetime_ms = lifetimes[window, 0], lifetimes[window, 1]
+            oldest_ms = ((now_ms[key] - lifetime_ms) // step_ms + 1) * step_ms
+            for row in range(key_offsets[key], key_offsets[key + 1]):
+                if time_ms[row] >= oldest_ms:
+                    until_ms[key] = min(until_ms[key], time_ms[row] // step_ms * step_ms + lifetime_ms)
+                    break
 
 
 @kernel
