@@ -6,7 +6,14 @@ The names in `__all__` are the whole Python interface. Modules below this one ma
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from skewless.errors import DefinitionError, InputError, SkewlessError, SkewlessWarning, StateError
+from skewless.errors import (
+    DefinitionError,
+    InputError,
+    SkewlessError,
+    SkewlessWarning,
+    StateError,
+    StoreUnavailable,
+)
 
 if TYPE_CHECKING:
     from skewless.feature_defs.compile import load
@@ -25,6 +32,7 @@ __all__ = [
     "SkewlessError",
     "SkewlessWarning",
     "StateError",
+    "StoreUnavailable",
     "backfill",
     "load",
     "operator",

@@ -48,6 +48,14 @@ class OperatorError(SkewlessError):
     """A user's own operator is badly declared, cannot be found, raised or returned the wrong thing."""
 
 
+class StoreUnavailable(StateError):
+    """The store is slow, down or catching up. Nothing was committed, so it is safe to try again."""
+
+
+class Fenced(StateError):
+    """Another writer has moved a stream's offsets. Nothing was committed."""
+
+
 class SkewlessWarning(UserWarning):
     """The work went through, but its result is probably not what was meant."""
 

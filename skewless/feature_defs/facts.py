@@ -147,6 +147,7 @@ def _scene_facts(scene: Scene) -> dict[str, Fact]:
             text, fingerprint(text, label.source and _rows_fact(label.source, columns))
         )
     logging = {f"stage of {read.group.name}": read.stage for read in scene.reads} | {
-        "audit": str(scene.audit)
+        "audit": str(scene.audit),
+        "when_unavailable": "empty" if scene.degrades else "fail",
     }
     return facts | {key: Fact(text, text, is_logging=True) for key, text in logging.items()}

@@ -16,7 +16,7 @@ from skewless.pipelines.expressions import REQUEST_TIME
 from skewless.pipelines.joins.labels import REQUEST_ID
 from skewless.pipelines.specs import Scene
 
-FIXED_COLUMNS = (REQUEST_ID, REQUEST_TIME, "impression_time", "weight", "verified")
+FIXED_COLUMNS = (REQUEST_ID, REQUEST_TIME, "impression_time", "weight", "verified", "degraded")
 
 
 def compile_scenes(
@@ -63,6 +63,7 @@ def _scene(name: str, rules: SampleRules, resolver: Resolver, features: dict[str
         labels=labels.sound(),
         negatives=rules.negatives(labels),
         audit=entry.get("audit", Scene.audit),
+        degrades=entry.get("when_unavailable") == "empty",
     )
 
 

@@ -147,6 +147,7 @@ _SCENE = Record(
         "labels": MapOf(NAME, OneOf((_EVENT_LABEL, _COLUMN_LABEL))),
         "negatives": _NEGATIVES,
         "audit": SHARE,
+        "when_unavailable": scalars.choice("answer", ("fail", "empty")),
         **_ABOUT,
     },
     required=("features",),

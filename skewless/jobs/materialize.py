@@ -23,15 +23,15 @@ def leaves_with_history(plan: Plan) -> dict[str, Source]:
     }
 
 
-def materialize(plan: Plan, state: Path, history: History) -> dict[str, dict[str, int]]:
+def materialize(
+    plan: Plan, state: Path, history: History, store: str | None = None
+) -> dict[str, dict[str, int]]:
     """Returns the rows read and applied, by source. Rows that the store already has are not applied again."""
     leaves = leaves_with_history(plan)
     if not leaves:
         raise InputError("there is nothing to load: no group reads a source that has a `path`")
     # Read everything first, so that a bad file leaves the store as it was.
     read = [(leaf, history.read(leaf)) for leaf in with_progress(list(leaves.values()), "Reading", "sources")]
-    with Runtime(plan, state, wall_clock_ms) as runtime:
-        return {
-            leaf.name: {"read": len(rows), "applied": runtime.materialize(leaf, rows)}
-            for leaf, rows in with_progress(read, "Loading", "sources")
-        }
+    with Runtime(plan, state, wall_clock_ms, store=store) as runtime:
+        applied = runtime.materialize(read)
+    return {leaf.name: {"read": len(rows), "applied": applied[leaf.name]} for leaf, rows in read}

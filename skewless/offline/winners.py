@@ -14,6 +14,7 @@ from skewless.pipelines.datatypes import DataType
 from skewless.pipelines.digest import row_digests
 from skewless.pipelines.joins.wins import distinct_wins, requests_of
 from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.records.stages import DEGRADED_PIN
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,11 @@ class Winners:
     @property
     def values_gone(self) -> Bools:
         return ~self.digest.valid
+
+    @property
+    def degraded(self) -> Bools:
+        """Served with every stored feature empty, because the store did not answer."""
+        return self.pin == DEGRADED_PIN
 
 
 def rebuild_winners(reader: StateReader, logs: SceneLogs) -> Winners:

@@ -1,21 +1,34 @@
-"""The archive: every write to the store, numbered and made durable before it is applied."""
+"""The archive: every write to the store, numbered and made durable before it is applied.
+
+It is what all processes of a state share. Whichever holds its lock may append, so commits have one order.
+"""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from skewless.errors import StateError
+from skewless.errors import StateError, StoreUnavailable
 from skewless.online.durable_files import AppendFile, make_folder
+from skewless.online.file_lock import FileLock
 from skewless.pipelines.records import layout
-from skewless.pipelines.records.commits import Commit, encode_commit, read_archive, read_segment
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Source
+from skewless.pipelines.records.commits import Commit, Part, encode_commits, read_archive, read_segment
 
 SEGMENT_BYTES = 16 << 20
+LOCK_WAIT_S = 60.0
+
+
+class _Place(NamedTuple):
+    """Where in a segment the commits past `after` start."""
+
+    path: Path
+    offset: int
+    after: int
 
 
 class Archive:
-    """The caller holds the state folder's lease, and appends from one thread at a time.
+    """`last_commit` is as of the last time that this process held the lock.
 
     Without `sync`, a commit survives the process but not a power cut, until the archive is closed.
     """
@@ -25,60 +38,116 @@ class Archive:
     ) -> None:
         self._folder = Path(folder) / layout.ARCHIVE
         self._sync, self._segment_bytes = sync, segment_bytes
-        self._closed = False
-        try:
-            make_folder(self._folder)
-            self.last_commit, self._segment = self._open_last_segment()
-        except OSError as error:
-            raise StateError(f"cannot open the archive {self._folder}: {error.strerror}") from error
+        self._segment: AppendFile | None = None
+        self._news: _Place | None = None  # Where the commits that others made last begin.
+        self.last_commit = 0
+        self.lock = FileLock(Path(folder) / layout.COMMIT_LOCK)
 
-    def append(self, leaf: Source, rows: SourceRows, time_ms: int, note: object = None) -> int:
-        """The number of the new commit. If this raises, nothing was committed."""
-        number = self.last_commit + 1
-        frame = encode_commit(number, time_ms, leaf, rows, note)
+    @contextmanager
+    def locked(self, wait_s: float = LOCK_WAIT_S) -> Iterator[None]:
+        """Keeps other writers out, learns of their commits, and cuts off whatever one left unfinished."""
+        with self.lock.held(wait_s):
+            try:
+                if not self._is_at_end():
+                    self._find_end()
+            except OSError as error:
+                raise StateError(f"cannot open the archive {self._folder}: {error.strerror}") from error
+            yield
+
+    def announced(self) -> int:
+        """The last commit of any process, without the lock. It is a hint, and may lag."""
         try:
-            self._roll_if_full()
-            self._segment.append(frame, sync=self._sync)
+            with open(self.lock.path, "rb", buffering=0) as file:
+                return int.from_bytes(file.read(8), "little")
+        except OSError:
+            return self.last_commit
+
+    def append(self, parts: Sequence[Part], time_ms: int) -> int:
+        """Under the lock. Commits each part, or none if this raises. Gives the last commit's number."""
+        frames = encode_commits(self.last_commit + 1, time_ms, parts)
+        try:
+            self._roll_if_full().append(frames, sync=self._sync)
         except OSError as error:
             raise StateError(
-                f"cannot write to {self._segment.path}: {error.strerror}; the batch was not applied"
+                f"cannot write to the archive {self._folder}: {error.strerror}; the batch was not applied"
             ) from error
-        self.last_commit = number
-        return number
+        self._announce(self.last_commit + len(parts))
+        return self.last_commit
 
-    def commits(self, after: int = 0, source: str | None = None) -> Iterator[Commit]:
-        """The commits past `after`, in order; with `source`, only those of the source of that name."""
-        if after < self.last_commit:
-            starts = layout.segment_starts(os.listdir(self._folder))
-            for commit in read_archive(str(self._folder), starts, open, after):
-                if source is None or commit.source == source:
-                    yield commit
+    def commits(self, after: int = 0, through: int | None = None) -> Iterator[Commit]:
+        """In order, by default up to `last_commit`. Needs no lock, since these never change."""
+        last = self.last_commit if through is None else through
+        if after >= last:
+            return
+        try:
+            for commit in self._read(after):
+                yield commit
+                if commit.number == last:
+                    return
+        except OSError as error:
+            raise StateError(f"cannot read the archive {self._folder}: {error.strerror}") from error
+        raise StateError(f"{self._folder} is damaged: it ends before commit {last}")
 
     def close(self) -> None:
-        if self._closed:
-            return
-        self._closed = True
         try:
-            self._segment.sync()
-            self._roll_if_full()  # So that the next start need not read through a bulk load.
+            if self._segment is not None and not self.lock.file.closed:
+                with suppress(StoreUnavailable), self.locked(0 if self._sync else LOCK_WAIT_S):
+                    self._roll_if_full().sync()  # So that the next start need not read through a bulk load.
         except OSError as error:
-            raise StateError(f"cannot write to {self._segment.path}: {error.strerror}") from error
+            raise StateError(f"cannot write to the archive {self._folder}: {error.strerror}") from error
         finally:
-            self._segment.close()
+            self.lock.close()
+            if self._segment is not None:
+                self._segment.close()
 
-    def _open_last_segment(self) -> tuple[int, AppendFile]:
+    def _read(self, after: int) -> Iterator[Commit]:
+        if (news := self._news) is not None and news.after == after:
+            for commit, _ in _commits_from(news):
+                yield commit
+                after = commit.number
+        starts = layout.segment_starts(os.listdir(self._folder))
+        yield from read_archive(str(self._folder), starts, open, after)
+
+    def _is_at_end(self) -> bool:
+        if self._segment is None or self._segment.size >= self._segment_bytes:
+            return False
+        # Opening it, unlike `stat`, makes a network file system look again.
+        with open(self._segment.path, "rb", buffering=0) as file:
+            return file.seek(0, os.SEEK_END) == self._segment.size
+
+    def _find_end(self) -> None:
+        make_folder(self._folder)
         first = max(layout.segment_starts(os.listdir(self._folder)), default=1)
-        path = self._folder / layout.segment_name(first)
-        last_commit, intact_bytes = first - 1, 0
-        if path.exists():
-            with path.open("rb") as stream:
-                for commit, end in read_segment(stream, str(path), first, is_last=True):
-                    last_commit, intact_bytes = commit.number, end
-        return last_commit, AppendFile(path, intact_bytes)
+        known, path = self._segment, self._folder / layout.segment_name(first)
+        is_same = known is not None and known.path == path
+        start = (
+            _Place(path, known.size, self.last_commit) if known and is_same else _Place(path, 0, first - 1)
+        )
+        end = start
+        for commit, offset in _commits_from(start) if path.exists() else ():
+            if not commit.note.more:
+                end = _Place(path, offset, commit.number)
+        self._segment, self._news = AppendFile(path, end.offset), start
+        if known is not None:
+            known.close()
+        self._announce(end.after)
 
-    def _roll_if_full(self) -> None:
+    def _announce(self, last_commit: int) -> None:
+        self.last_commit = last_commit
+        with suppress(OSError):  # The next writer to take the lock finds the commit without it.
+            os.pwrite(self.lock.file.fileno(), last_commit.to_bytes(8, "little"), 0)
+
+    def _roll_if_full(self) -> AppendFile:
+        assert self._segment is not None, "taking the lock opens it"
         if self._segment.size >= self._segment_bytes:
             full = self._segment
             full.sync()  # Only the last segment may ever be torn.
             self._segment = AppendFile(self._folder / layout.segment_name(self.last_commit + 1))
             full.close()
+        return self._segment
+
+
+def _commits_from(place: _Place) -> Iterator[tuple[Commit, int]]:
+    with place.path.open("rb") as stream:
+        stream.seek(place.offset)
+        yield from read_segment(stream, str(place.path), place.after + 1, is_last=True, start=place.offset)

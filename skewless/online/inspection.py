@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from skewless.online.states import GroupState
-from skewless.online.store import RocksStore
+from skewless.online.stores.rocks import RocksStore
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import TIMESTAMP
 from skewless.pipelines.expressions import REQUEST_TIME
@@ -22,7 +22,7 @@ def stored_now(scene: Scene, state: Path, columns: Mapping[str, Column], time_ms
     That is what was served only for keys that have not changed since, which the digest can tell.
     """
     logged = {name: columns[name] for name in {**scene.logged_per_request, **scene.logged_per_winner}}
-    with closing(RocksStore(state / layout.STORE, read_only=True)) as store:
+    with closing(RocksStore(state / layout.STORE, "read")) as store:
 
         def read(reads: Sequence[KeyedRead]) -> list[Mapping[str, Column]]:
             return [read_one(keyed, GroupState(keyed.read.group)) for keyed in reads]

@@ -1,61 +1,134 @@
 """What the store's keys are. Each state has a prefix of its own, so one is never decoded as another."""
 
+import functools
 import json
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from skewless.errors import StateError
+from skewless.online.stores import Entry, Reader
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import INT64, DataType
 from skewless.pipelines.packing import Packer, split_bytes
+from skewless.pipelines.records.commits import Note, Partition
 from skewless.pipelines.source_rows import ALWAYS
 
 FORMAT_VERSION = 1
 HEAD_KEY = b"\x00head"
 MANIFEST_KEY = b"\x00manifest"
+LEDGER_KEY = b"\x00ledger"
+BUILD_KEY = b"\x00build"
+STATES_PREFIX = b"\x01"
+UNDO_PREFIX = b"\x02"
 
-_HEAD = struct.Struct("<qq")
+_HEAD = struct.Struct("<4q")
 
 
 class Head(NamedTuple):
-    """The last commit that the store holds. It is written with that commit, and read with any values."""
+    """The last commit that the store holds. It is written with that commit, and read with any values.
+
+    `epoch` changes with the manifest. `loading` counts the slices written of the next commits, if they are
+    too large for one write.
+    """
 
     commit: int = 0
     time_ms: int = ALWAYS
+    epoch: int = 0
+    loading: int = 0
 
     @staticmethod
     def decode(value: bytes | None) -> "Head":
-        return Head() if value is None else Head(*_HEAD.unpack(value))
+        return Head() if value is None else Head(*_HEAD.unpack_from(value))
 
-    def entry(self) -> tuple[bytes, bytes]:
+    def entry(self) -> Entry:
         return HEAD_KEY, _HEAD.pack(*self)
+
+    def expected(self) -> dict[bytes, bytes | None]:
+        """For a write that must fail if the store is no longer at this head."""
+        return {HEAD_KEY: None if self == Head() else _HEAD.pack(*self)}
 
 
 class Manifest(NamedTuple):
-    """The states that are complete up to the head, and the definition each source was ingested by."""
+    """The states that are whole up to the head, each with a plan that defines it.
 
-    states: list[str]
-    sources: dict[str, str]
+    Keys of the `partial` states may be lying about, half built or half removed.
+    """
+
+    states: Mapping[str, str]
+    partial: Sequence[str] = ()
 
     @staticmethod
+    @functools.lru_cache(maxsize=8)
     def decode(value: bytes | None) -> "Manifest":
         if value is None:
-            return Manifest([], {})
+            return Manifest({})
         fields = json.loads(value)
         if fields["version"] > FORMAT_VERSION:
             raise StateError(
                 f"the store has format {fields['version']}, and this release reads up to {FORMAT_VERSION}; "
                 "upgrade Skewless"
             )
-        return Manifest(fields["states"], fields["sources"])
+        return Manifest(fields["states"], fields["partial"])
 
-    def entry(self) -> tuple[bytes, bytes]:
+    def entry(self) -> Entry:
         return MANIFEST_KEY, json.dumps({"version": FORMAT_VERSION, **self._asdict()}).encode()
 
 
+class Ingested(NamedTuple):
+    """A source's definition when its rows were read, its last commit's time, and its latest event time."""
+
+    definition: str
+    committed_ms: int
+    newest_ms: int
+
+
+class Ledger(NamedTuple):
+    """What the notes of all commits up to the head come to."""
+
+    sources: Mapping[str, Ingested]
+    offsets: Mapping[Partition, int]
+
+    @staticmethod
+    @functools.lru_cache(maxsize=2)
+    def decode(value: bytes | None) -> "Ledger":
+        sources, offsets = json.loads(value) if value else ({}, [])
+        return Ledger(
+            {name: Ingested(*fields) for name, fields in sources.items()},
+            {(topic, partition): offset for topic, partition, offset in offsets},
+        )
+
+    def after(self, commits: Iterable[tuple[str, int, Note]]) -> "Ledger":
+        """Each commit is given as its source, time and note."""
+        sources, offsets = dict(self.sources), dict(self.offsets)
+        for source, time_ms, note in commits:
+            if note.definition:
+                newest_ms = max(note.newest_ms, sources[source].newest_ms if source in sources else ALWAYS)
+                sources[source] = Ingested(note.definition, time_ms, newest_ms)
+            offsets.update(((topic, partition), offset) for topic, partition, offset in note.offsets)
+        return Ledger(sources, offsets)
+
+    def entry(self) -> Entry:
+        offsets = [[*partition, offset] for partition, offset in self.offsets.items()]
+        return LEDGER_KEY, json.dumps([self.sources, offsets], separators=(",", ":")).encode()
+
+
+class Standing(NamedTuple):
+    """Where a store stood at one moment."""
+
+    head: Head
+    manifest: Manifest
+    ledger: Ledger
+
+    @staticmethod
+    def of(store: Reader) -> "Standing":
+        head, manifest, ledger = store.get([HEAD_KEY, MANIFEST_KEY, LEDGER_KEY])
+        checked = Manifest.decode(manifest)  # First, since it holds the format version.
+        return Standing(Head.decode(head), checked, Ledger.decode(ledger))
+
+
 def prefix_of(state: str) -> bytes:
-    return b"\x01" + bytes.fromhex(state)
+    return STATES_PREFIX + bytes.fromhex(state)
 
 
 class Keyspace:

@@ -8,10 +8,11 @@ import numpy as np
 
 from skewless.online.keyspace import HEAD_KEY, Head
 from skewless.online.states import GroupState
-from skewless.online.store import Store
+from skewless.online.stores import Reader
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import TIMESTAMP
 from skewless.pipelines.expressions import REQUEST_TIME
+from skewless.pipelines.kernel import Bools
 from skewless.pipelines.packing import join_bytes
 from skewless.pipelines.scene_program import KeyedRead, SceneProgram
 from skewless.pipelines.specs import Scene
@@ -24,6 +25,7 @@ class Looked(NamedTuple):
     time_ms: int
     pin: int
     capped: Counter[str]
+    hits: dict[str, Bools]
 
 
 class StoreMoved(Exception):
@@ -31,7 +33,7 @@ class StoreMoved(Exception):
 
 
 class SceneLookup:
-    def __init__(self, scene: Scene, store: Store) -> None:
+    def __init__(self, scene: Scene, store: Reader) -> None:
         self._store = store
         self._program = SceneProgram(scene)
         self._groups = {read.group.name: GroupState(read.group) for read in scene.reads}
@@ -40,6 +42,7 @@ class SceneLookup:
         """Raises `StoreMoved` if a commit is later than `time_ms`, or lands between two levels of reads."""
         heads: list[Head] = []
         capped: Counter[str] = Counter()
+        hits: dict[str, Bools] = {}
 
         def read(reads: Sequence[KeyedRead]) -> list[Mapping[str, Column]]:
             states = [self._groups[keyed.read.group.name] for keyed in reads]
@@ -58,10 +61,11 @@ class SceneLookup:
                     join_bytes(values[start:stop]), time_ms, keyed.read.features
                 )
                 features.append(reading.features)
+                hits[keyed.read.group.name] = reading.hits
                 if reading.capped:
                     capped.update(reading.capped)
             return features
 
         inputs = {**columns, REQUEST_TIME: Column.ints(np.array([time_ms]), type=TIMESTAMP)}
         results = self._program.run(inputs, length, read)
-        return Looked(results, time_ms, heads[0].commit if heads else 0, capped)
+        return Looked(results, time_ms, heads[0].commit if heads else 0, capped, hits)

@@ -22,16 +22,23 @@ def wall_clock_ms() -> int:
 
 
 class Online:
-    """Serves a plan from a state folder, which it creates if need be and holds until it is closed.
+    """Serves a plan from a state folder, which it creates if need be.
 
-    Threads may share it. `clock` gives the time in UTC milliseconds.
+    Threads may share it, and other processes may open the same folder. `clock` gives the time in UTC
+    milliseconds. `store` is a Redis URL; by default the store is in the folder.
     """
 
     def __init__(
-        self, plan: Plan, state: str | os.PathLike[str], *, clock: Callable[[], int] | None = None
+        self,
+        plan: Plan,
+        state: str | os.PathLike[str],
+        *,
+        clock: Callable[[], int] | None = None,
+        store: str | None = None,
     ) -> None:
         self._plan = plan
-        self._runtime = Runtime(plan, Path(state), wall_clock_ms if clock is None else lambda: int(clock()))
+        now_ms = wall_clock_ms if clock is None else lambda: int(clock())
+        self._runtime = Runtime(plan, Path(state), now_ms, store=store)
 
     def __enter__(self) -> Self:
         return self
@@ -60,16 +67,21 @@ class Online:
         candidates: object = None,
         *,
         request_id: str | int | None = None,
+        deadline_ms: float | None = None,
     ) -> Served:
         """The scene's features for each candidate, as of now.
 
         `candidates` is a dict of lists or arrays, or a table. Impressions and labels join on `request_id`;
         without one, a random id is made, which the result carries.
+
+        If the store is down, or has not answered in `deadline_ms`, this raises `StoreUnavailable`, unless the
+        scene says `when_unavailable: empty`.
         """
+        deadline = None if deadline_ms is None else time.monotonic() + _positive(deadline_ms) / 1000
         spec = self._plan.scene(scene)
         columns, length = candidate_columns(spec, candidates)
         columns.update(request_columns(spec, request))
-        return Served(self._runtime.request(spec, columns, length, _request_id(request_id)))
+        return Served(self._runtime.request(spec, columns, length, _request_id(request_id), deadline))
 
     def won(
         self,
@@ -87,16 +99,26 @@ class Online:
         rows = winner_rows(winners, call.length)
         self._runtime.won(call, rows, win_columns(call.scene, values or {}, len(rows)))
 
+    def warm_up(self) -> None:
+        """Compiles the plan's kernels now, so that the first request and ingest do not. Writes nothing."""
+        self._runtime.warm_up()
+
     def flush(self) -> None:
         """Waits until the stage logs so far are on disk. That happens by itself within about a second."""
         self._runtime.flush()
 
     def stats(self) -> dict[str, Any]:
-        """Counts of commits, bad rows, values past their cap, and log records written, dropped and failed."""
+        """The store's staleness, each source's freshness, and counts of hits, failures and log records."""
         return self._runtime.stats()
 
     def close(self) -> None:
         self._runtime.close()
+
+
+def _positive(deadline_ms: object) -> float:
+    if isinstance(deadline_ms, bool) or not isinstance(deadline_ms, int | float) or not 0 < deadline_ms < 1e9:
+        raise InputError(f"`deadline_ms` must be a positive number of milliseconds, not {deadline_ms!r}")
+    return deadline_ms
 
 
 def _request_id(given: object) -> str:

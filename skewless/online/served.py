@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from skewless.pipelines.arrow import to_table
 from skewless.pipelines.column import Column
+from skewless.pipelines.records.stages import DEGRADED_PIN
 from skewless.pipelines.specs import Scene
 from skewless.pipelines.tensors import Ragged, TensorLayout
 
@@ -24,6 +25,11 @@ class Call(NamedTuple):
     time_ms: int
     columns: Mapping[str, Column]
     length: int
+    pin: int
+
+    @property
+    def degraded(self) -> bool:
+        return self.pin == DEGRADED_PIN
 
 
 class Served:
@@ -45,6 +51,11 @@ class Served:
     @property
     def request_time_ms(self) -> int:
         return self._call.time_ms
+
+    @property
+    def degraded(self) -> bool:
+        """Whether the stored features are empty because the store did not answer."""
+        return self._call.degraded
 
     @cached_property
     def dense(self) -> NDArray[np.float32]:

@@ -6,13 +6,15 @@ import os
 import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Protocol
 
 from skewless.errors import SkewlessWarning, StateError
 from skewless.feature_defs.plan import Plan
 from skewless.online.log_files import LogFiles
+from skewless.online.wins.tokens import Ticket
 from skewless.pipelines.column import Column
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.records.collector import Collector, Entry
@@ -27,8 +29,19 @@ _WRITE_AT_BYTES = 2 << 20
 _ENTRIES_PER_FRAME = 4096  # Joining this many holds the GIL for about a millisecond.
 _PART_OVERHEAD_BYTES = 48  # What Python spends on a bytes object and its place in a tuple.
 
-_Waiting = dict[str, dict[Kind, list[Entry]]]
+_Served = tuple[str, str]  # A plan's fingerprint, and the name of a scene of it.
+_Waiting = dict[_Served, dict[Kind, list[Entry]]]
 _logger = logging.getLogger("skewless")
+
+
+class LogSink(Protocol):
+    """Another place for the frames to go, beside the files. It is called by one thread at a time."""
+
+    def write(self, batch: Batch, frame: bytes) -> None:
+        """`frame` is `batch`, encoded."""
+
+    def flush(self) -> None:
+        """Called after each run of writes."""
 
 
 @dataclass
@@ -39,6 +52,7 @@ class _Counts:
     records_dropped: int = 0
     records_failed: int = 0
     failed_writes: int = 0
+    sink_failures: int = 0
     bytes_written: int = 0
     bytes_buffered: int = 0
 
@@ -53,9 +67,11 @@ class StageLog:
         *,
         wait_when_full: bool = False,
         buffer_bytes: int = BUFFER_BYTES,
+        sinks: Sequence[LogSink] = (),
     ) -> None:
         self._plan = plan.fingerprint
-        self._collectors = {name: Collector(scene) for name, scene in plan.scenes.items()}
+        self._collectors = {(self._plan, name): Collector(scene) for name, scene in plan.scenes.items()}
+        self._sinks = sinks
         self._files = LogFiles(Path(folder).absolute())
         self._wait_when_full, self._buffer_bytes = wait_when_full, buffer_bytes
         self._write_at_bytes = min(_WRITE_AT_BYTES, buffer_bytes // 2)
@@ -83,9 +99,8 @@ class StageLog:
         length: int,
     ) -> None:
         """`columns` are the inputs, stored and derived values of a call with `length` candidates."""
-        self._add(
-            scene, self._collectors[scene.name].request(call, request_id, time_ms, pin, columns, length)
-        )
+        served = self._plan, scene.name
+        self._add(served, self._collectors[served].request(call, request_id, time_ms, pin, columns, length))
 
     def wins(
         self,
@@ -98,7 +113,24 @@ class StageLog:
     ) -> None:
         """`winners` must be rows of `columns`. `values` have one row for each winner."""
         if len(winners):
-            self._add(scene, self._collectors[scene.name].wins(call, request_id, columns, winners, values))
+            served = self._plan, scene.name
+            self._add(served, self._collectors[served].wins(call, request_id, columns, winners, values))
+
+    def bare_wins(
+        self, ticket: Ticket, winners: Ints, values: Mapping[str, Column], *, stand_in: bool
+    ) -> None:
+        """Wins with only what their token holds, under the plan that served them.
+
+        With `stand_in`, so is their request, in case its own record was lost.
+        """
+        served, columns = (ticket.plan, ticket.scene.name), ticket.columns()
+        if served not in self._collectors:
+            self._collectors[served] = Collector(ticket.scene)
+        collector = self._collectors[served]
+        entries = collector.wins(ticket.call, ticket.request_id, columns, winners, values)
+        if stand_in:
+            entries |= collector.stand_in(ticket.call, ticket.request_id, ticket.time_ms, ticket.pin, columns)
+        self._add(served, entries)
 
     def flush(self) -> None:
         """Return once every record so far is on the disk or counted as lost."""
@@ -107,8 +139,8 @@ class StageLog:
                 waiting, size = self._waiting, self._waiting_bytes
                 self._waiting, self._waiting_bytes = {}, 0
             try:
-                for scene, entries in waiting.items():
-                    self._write(scene, entries)
+                for served, entries in waiting.items():
+                    self._write(served, entries)
             finally:
                 with self._lock:
                     self._counts.bytes_buffered -= size
@@ -137,7 +169,7 @@ class StageLog:
         with self._lock:
             return asdict(self._counts)
 
-    def _add(self, scene: Scene, entries: dict[Kind, Entry]) -> None:
+    def _add(self, served: _Served, entries: dict[Kind, Entry]) -> None:
         if self._wait_when_full and self._counts.bytes_buffered >= self._buffer_bytes:
             self.flush()
         size = 0
@@ -149,10 +181,10 @@ class StageLog:
             if self._counts.bytes_buffered >= self._buffer_bytes and not self._wait_when_full:
                 self._counts.records_dropped += len(entries)
                 return
-            if scene.name not in self._waiting:
-                self._waiting[scene.name] = defaultdict(list)
+            if served not in self._waiting:
+                self._waiting[served] = defaultdict(list)
             for kind, entry in entries.items():
-                self._waiting[scene.name][kind].append(entry)
+                self._waiting[served][kind].append(entry)
             self._counts.bytes_buffered += size
             self._waiting_bytes += size
             if self._waiting_bytes >= self._write_at_bytes:
@@ -164,10 +196,12 @@ class StageLog:
             self._wake.clear()
             self.flush()
 
-    def _write(self, scene: str, waiting: dict[Kind, list[Entry]]) -> None:
-        count = sum(map(len, waiting.values()))
+    def _write(self, served: _Served, waiting: dict[Kind, list[Entry]]) -> None:
+        scene, count = served[1], sum(map(len, waiting.values()))
+        encoded: list[tuple[Batch, bytes]] = []
         try:
-            frames = b"".join(self._frames(scene, waiting))
+            encoded = [(batch, encode_batch(batch)) for batch in self._batches(served, waiting)]
+            frames = b"".join(frame for _, frame in encoded)
             self._files.write(scene, frames)
         except Exception as error:  # Whatever went wrong, the thread must live to write the next batch.
             self._last_error = str(error)
@@ -179,10 +213,23 @@ class StageLog:
             with self._lock:
                 self._counts.records_written += count
                 self._counts.bytes_written += len(frames)
+        for sink in self._sinks:
+            self._send(sink, encoded)
 
-    def _frames(self, scene: str, waiting: dict[Kind, list[Entry]]) -> Iterator[bytes]:
+    def _send(self, sink: LogSink, encoded: list[tuple[Batch, bytes]]) -> None:
+        try:
+            for batch, frame in encoded:
+                sink.write(batch, frame)
+            sink.flush()
+        except Exception as error:  # The files have these records, and must go on getting the next.
+            _logger.error("stage log records did not reach %s: %s", type(sink).__name__, error)
+            with self._lock:
+                self._counts.sink_failures += 1
+
+    def _batches(self, served: _Served, waiting: dict[Kind, list[Entry]]) -> Iterator[Batch]:
+        plan, scene = served
         # Requests go first, so that a torn file never holds a win without its request.
-        for kind, entries in sorted(waiting.items()):
+        for kind, entries in sorted(waiting.items(), key=lambda item: (item[0] != Kind.STAND_INS, item[0])):
             for start in range(0, len(entries), _ENTRIES_PER_FRAME):
-                records = self._collectors[scene].records(kind, entries[start : start + _ENTRIES_PER_FRAME])
-                yield encode_batch(Batch(kind, scene, self._plan, records))
+                records = self._collectors[served].records(kind, entries[start : start + _ENTRIES_PER_FRAME])
+                yield Batch(kind, scene, plan, records)

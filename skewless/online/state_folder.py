@@ -1,29 +1,34 @@
-"""A state folder, opened by its one writer."""
+"""A state folder, opened for writing. Any number of processes may have it open at once."""
 
-import fcntl
+import math
 import os
+import secrets
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import IO
 
-from skewless.errors import StateError
+from skewless.errors import SkewlessError, StateError
 from skewless.feature_defs.plan import Plan
-from skewless.feature_defs.serialize import plan_to_json
+from skewless.feature_defs.serialize import plan_from_json, plan_to_json
 from skewless.online.durable_files import PARTIAL_SUFFIX, make_folder, replace_file
+from skewless.online.file_lock import FileLock, is_locked
 from skewless.pipelines.records import layout
 
 # What a crash while creating the folder, or a freshly mounted volume, can leave in it.
-_LEFTOVERS = {layout.LEASE, layout.MARKER + PARTIAL_SUFFIX, "lost+found"}
+_LEFTOVERS = {layout.FOLDER_LOCK, layout.MARKER + PARTIAL_SUFFIX, "lost+found"}
 
 
 class StateFolder:
-    """Creates or opens the folder and holds its lease, which ends with `close` or with the process."""
+    """Creates or opens the folder. `process` names this opening of it, and `secret` signs its tokens."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()
-        self.store_path = self.path / layout.STORE
+        self.process = secrets.token_hex(8)
+        self._plans: dict[str, Plan] = {}
+        self._presence: FileLock | None = None
         self._pid = os.getpid()
         try:
-            self._lease = self._open()
+            self.secret = self._open()
         except OSError as error:
             raise StateError(f"cannot open {path} as a state folder: {error.strerror}") from error
 
@@ -33,45 +38,72 @@ class StateFolder:
     def save_plan(self, plan: Plan) -> None:
         """Keep the plan, so that what it serves can be rebuilt after the definitions have changed."""
         path = self.path / layout.plan_file(plan.fingerprint)
-        try:
+        with self._changing():
             if not path.exists():
                 make_folder(path.parent)
                 replace_file(path, plan_to_json(plan))
-        except OSError as error:
-            raise StateError(f"cannot write {path}: {error.strerror}") from error
+        self._plans[plan.fingerprint] = plan
+
+    def plan(self, fingerprint: str) -> Plan:
+        if fingerprint not in self._plans:
+            path = self.path / layout.plan_file(fingerprint)
+            try:
+                self._plans[fingerprint] = plan_from_json(path.read_text("utf-8"))
+            except (OSError, SkewlessError, UnicodeDecodeError) as error:
+                raise StateError(f"cannot read {path}: {error}") from error
+        return self._plans[fingerprint]
+
+    def use(self, plan: Plan) -> None:
+        """Let other processes see, until `close`, that this one is alive and needs the plan's states."""
+        self.save_plan(plan)
+        with self._changing():
+            make_folder(self.path / layout.SERVING)
+            self._presence = FileLock(self.presence_path(self.process, plan.fingerprint))
+            self._presence.acquire(math.inf)
+
+    def presence_path(self, process: str, plan: str) -> Path:
+        """The file that a process keeps locked while it lives."""
+        return self.path / layout.SERVING / f"{process}-{plan}.lock"
+
+    def plans_in_use(self) -> set[str]:
+        """The fingerprints of the plans whose states the store must keep."""
+        return {path.stem.partition("-")[2] for path in self._serving("*.lock") if is_locked(path)}
+
+    def forget_dead_processes(self) -> None:
+        with self._changing():
+            for path in self._serving("*"):
+                if not is_locked(path.with_suffix(".lock")):
+                    path.unlink(missing_ok=True)
 
     def close(self) -> None:
-        # A forked child shares the lock, so closing the file alone would leave it held.
-        if not self._lease.closed and os.getpid() == self._pid:
-            fcntl.flock(self._lease, fcntl.LOCK_UN)
-        self._lease.close()
+        presence, self._presence = self._presence, None
+        if presence is not None and os.getpid() == self._pid:
+            presence.path.unlink(missing_ok=True)
+            presence.release()
+            presence.close()
 
-    def _open(self) -> IO[bytes]:
+    def _serving(self, pattern: str) -> list[Path]:
+        return list((self.path / layout.SERVING).glob(pattern))
+
+    def _open(self) -> bytes:
         make_folder(self.path)
-        marker = self.path / layout.MARKER
-        names = set(os.listdir(self.path))
-        if layout.MARKER in names:
-            layout.check_marker(marker.read_bytes(), str(marker))
-        elif names - _LEFTOVERS:
+        marker, secret = self.path / layout.MARKER, self.path / layout.SECRET
+        # The marker is looked for last, since another process may be creating the folder right now.
+        if set(os.listdir(self.path)) - _LEFTOVERS and not marker.exists():
             raise StateError(f"{self.path} is not a state folder, and it is not empty; name a new folder")
-        lease = (self.path / layout.LEASE).open("a+b", buffering=0)
-        try:
-            self._acquire(lease)
+        if marker.exists():
+            layout.check_marker(marker.read_bytes(), str(marker))
+        with self._changing():
             if not marker.exists():
                 replace_file(marker, layout.marker_text())
-        except BaseException:
-            lease.close()
-            raise
-        return lease
+            if not secret.exists():
+                replace_file(secret, secrets.token_hex(32), mode=0o660)
+        return secret.read_bytes()
 
-    def _acquire(self, lease: IO[bytes]) -> None:
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
         try:
-            fcntl.flock(lease, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            pid = os.pread(lease.fileno(), 20, 0).strip()
-            holder = f"process {int(pid)}" if pid.isdigit() else "another process"
-            raise StateError(
-                f"{self.path} is in use by {holder}; a state folder has one writer at a time"
-            ) from None
-        lease.truncate(0)
-        lease.write(b"%d\n" % self._pid)
+            with closing(FileLock(self.path / layout.FOLDER_LOCK)) as lock, lock.held(math.inf):
+                yield
+        except OSError as error:
+            raise StateError(f"cannot write to {error.filename or self.path}: {error.strerror}") from error

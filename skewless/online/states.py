@@ -1,23 +1,56 @@
-"""The states that the store keeps, and how new rows change them."""
+"""The states that the store keeps: how new rows change them, and when a key of theirs is dead."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
 
 from skewless.online.keyspace import Keyspace
-from skewless.online.store import Store
+from skewless.online.stores import Entry, Reader
+from skewless.online.stores.contract import SLICE_KEYS
 from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import INT64, list_of
-from skewless.pipelines.dedupe import repeats_of
-from skewless.pipelines.fingerprints import fingerprint
 from skewless.pipelines.grouping import first_rows, group_codes, group_rows
-from skewless.pipelines.packing import Packer, join_bytes, split_bytes
+from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.packing import join_bytes, split_bytes
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Group, Source
 from skewless.pipelines.stored import state_fingerprint, stored_group
 from skewless.pipelines.stored.keys import arrange, key_columns
 
-Entries = Iterable[tuple[bytes, bytes]]
+_KEYS_PER_MERGE = 10 * SLICE_KEYS
+
+
+class State(Protocol):
+    source: Source
+    keyspace: Keyspace
+
+    def key_columns(self, rows: SourceRows) -> Sequence[Column]: ...
+
+    def merged(self, values: Column, rows: SourceRows, codes: Ints, now_ms: int) -> Column:
+        """Each key's value once it has taken in the rows that have its code. Null removes the key."""
+
+    def dead(self, values: Column, now_ms: int) -> Bools:
+        """Which keys no request from `now_ms` on can tell from keys that were never there."""
+
+
+def changes(state: State, store: Reader, rows: SourceRows, now_ms: int) -> Iterator[Entry]:
+    """The new value of each key that the rows touch. Many keys are read and merged a slice at a time."""
+    columns = state.key_columns(rows)
+    codes, count = group_codes(columns)
+    firsts = first_rows(codes, count)
+
+    def merged(start: int, rows: SourceRows, codes: Ints) -> Iterator[Entry]:
+        keys = state.keyspace.keys([key.take(firsts[start : start + _KEYS_PER_MERGE]) for key in columns])
+        values = state.merged(join_bytes(store.get(keys)), rows, codes, now_ms)
+        return zip(keys, split_bytes(values), strict=True)
+
+    if count <= _KEYS_PER_MERGE:
+        yield from merged(0, rows, codes) if count else ()
+        return
+    order, offsets = group_rows(codes, count)
+    for start in range(0, count, _KEYS_PER_MERGE):
+        taken = order[offsets[start] : offsets[min(start + _KEYS_PER_MERGE, count)]]
+        yield from merged(start, rows.take(taken), codes[taken] - start)
 
 
 class GroupState:
@@ -29,45 +62,11 @@ class GroupState:
         self.keyspace = Keyspace(state_fingerprint(group), [group.source.types[name] for name in group.key])
         self._key = group.key
 
-    def changes(self, store: Store, rows: SourceRows, now_ms: int) -> Entries:
-        self.engine.check(rows)
-        columns = key_columns(self._key, rows.columns, len(rows))
-        codes, count = group_codes(columns)
-        firsts = first_rows(codes, count)
-        keys = self.keyspace.keys([column.take(firsts) for column in columns])
-        merged = self.engine.merge(join_bytes(store.get(keys)), arrange(rows, codes, count), now_ms)
-        return zip(keys, split_bytes(merged), strict=True)
+    def key_columns(self, rows: SourceRows) -> Sequence[Column]:
+        return key_columns(self._key, rows.columns, len(rows))
 
+    def merged(self, values: Column, rows: SourceRows, codes: Ints, now_ms: int) -> Column:
+        return self.engine.merge(values, arrange(rows, codes, len(values)), now_ms)
 
-class CountedIds:
-    """For each id of a source's events, the arrivals of those that were counted."""
-
-    def __init__(self, leaf: Source) -> None:
-        self.source = leaf
-        self.keyspace = Keyspace(fingerprint("ids", leaf), [leaf.types[name] for name in leaf.id])
-        self._arrivals = Packer([list_of(INT64)])
-
-    def without_repeats(self, store: Store, rows: SourceRows) -> SourceRows:
-        keys = self.keyspace.keys([rows.columns[name] for name in self.source.id])
-        repeats = repeats_of(self.source, rows.arrival_ms, self._counted(store, keys))
-        return rows.take(np.flatnonzero(~repeats)) if repeats.any() else rows
-
-    def changes(self, store: Store, rows: SourceRows, now_ms: int) -> Entries:
-        ids = [rows.columns[name] for name in self.source.id]
-        codes, count = group_codes(ids)
-        firsts = first_rows(codes, count)
-        keys = self.keyspace.keys([column.take(firsts) for column in ids])
-        counted = self._counted(store, keys)
-        order, offsets = group_rows(np.concatenate([np.arange(count).repeat(counted.lengths), codes]), count)
-        arrivals = np.concatenate([counted.children[0].values, rows.arrival_ms])[order]
-        return zip(
-            keys,
-            split_bytes(self._arrivals.pack([Column.lists(offsets, Column.ints(arrivals))])),
-            strict=True,
-        )
-
-    def _counted(self, store: Store, keys: list[bytes]) -> Column:
-        return self._arrivals.unpack(join_bytes(store.get(keys)))[0]
-
-
-State = GroupState | CountedIds
+    def dead(self, values: Column, now_ms: int) -> Bools:
+        return ~self.merged(values, SourceRows.empty(self.source), np.empty(0, np.int64), now_ms).valid

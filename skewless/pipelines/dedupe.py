@@ -48,14 +48,20 @@ def without(rows: SourceRows, known: SourceRows) -> SourceRows:
     """`rows` less one equal row for each of `known`."""
     if not len(known):
         return rows
-    codes, known_codes, count = match_codes([_content(rows)], [_content(known)])
+    return rows.take(surplus_rows(row_contents(rows), row_contents(known)))
+
+
+def surplus_rows(values: Column, known: Column) -> Ints:
+    """The rows of `values` that are left, in order, once each of `known` has taken away one equal to it."""
+    codes, known_codes, count = match_codes([values], [known])
     order, offsets = group_rows(codes, count)
     occurrence = np.arange(len(order)) - offsets[codes[order]]
     copies = np.bincount(known_codes[known_codes >= 0], minlength=count)
-    return rows.take(np.sort(order[occurrence >= copies[codes[order]]]))
+    return np.sort(order[occurrence >= copies[codes[order]]])
 
 
-def _content(rows: SourceRows) -> Column:
+def row_contents(rows: SourceRows) -> Column:
+    """Bytes that are equal just where the rows are."""
     times = map(Column.ints, (rows.time_ms, rows.arrival_ms))
     return pack(
         [*times, Column.bools(rows.are_deleted), *(rows.columns[name] for name in sorted(rows.columns))]

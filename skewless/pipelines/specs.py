@@ -191,7 +191,8 @@ class Scene:
 
     `features` are what it serves, in order. `reads` and `derived` are all that those need and no more;
     `derived` and `labels` are in dependency order. `across` names the derived features whose outermost
-    operator looks across a request's candidates; no such operator stands anywhere else.
+    operator looks across a request's candidates; no such operator stands anywhere else. One that
+    `degrades` serves empty values when the store does not answer.
     """
 
     name: str
@@ -207,6 +208,7 @@ class Scene:
     labels: Mapping[str, Label] = field(default_factory=dict)
     negatives: Negatives | None = None
     audit: float = 0.01
+    degrades: bool = False
 
     @property
     def columns(self) -> dict[str, DataType]:

@@ -76,7 +76,11 @@ def test_changes_that_rebuild_nothing(plan, edited, old, new, detail):
     assert (change.details, change.scenes, change.rebuild) == ((detail,), ("feed",), ())
 
 
-def test_a_ttl_changes_samples_and_no_stored_state(plan, edited):
+def test_a_ttl_changes_samples_and_which_rows_the_store_keeps(plan, edited):
     changes = compare(plan, edited(("ttl: 90d", "ttl: 30d")))
 
-    assert rebuilds(changes) == ["the samples of scene feed, and models trained on them"]
+    assert sorted(rebuilds(changes)) == [
+        "the samples of scene feed, and models trained on them",
+        "the stored state of group item_profile",
+        "the stored state of group recent_profile",
+    ]

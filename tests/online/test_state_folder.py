@@ -10,40 +10,45 @@ from skewless.online.state_folder import StateFolder
 from tests.support.projects import write_project
 
 
-def test_a_second_writer_is_told_who_holds_the_folder_until_it_is_closed(tmp_path):
-    first = StateFolder(tmp_path / "new" / "state")
-    with pytest.raises(StateError, match=f"in use by process {os.getpid()};"):
-        StateFolder(first.path)
-    first.close()
-    StateFolder(first.path).close()
+def test_a_plan_is_in_use_until_its_process_closes_or_is_killed(tmp_path):
+    plan = write_project(tmp_path, {"scenes": {"s": {"request": {"x": "int64"}, "features": ["x"]}}})
+    folder = StateFolder(tmp_path / "state")
+    folder.use(plan)
+    assert folder.plans_in_use() == {plan.fingerprint}
+    folder.close()
+    assert folder.plans_in_use() == set()
+
+    code = """
+import sys
+from skewless.online.state_folder import StateFolder
+folder = StateFolder(sys.argv[1])
+folder.use(folder.plan(sys.argv[2]))
+input("!")
+"""
+    command = [sys.executable, "-c", code, folder.path, plan.fingerprint]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as user:
+        assert user.stdout.read(1) == b"!"
+        assert folder.plans_in_use() == {plan.fingerprint}
+        user.kill()
+    folder.forget_dead_processes()
+    assert (folder.plans_in_use(), os.listdir(folder.path / "serving")) == (set(), [])
 
 
-def test_the_lease_ends_when_its_holder_is_killed(tmp_path):
-    code = (
-        "import sys; from skewless.online.state_folder import *; held = StateFolder(sys.argv[1]); input('!')"
-    )
-    command = [sys.executable, "-c", code, tmp_path]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        assert holder.stdout.read(1) == b"!"
-        with pytest.raises(StateError, match=f"process {holder.pid};"):
-            StateFolder(tmp_path)
-        holder.kill()
-    StateFolder(tmp_path).close()
-
-
-def test_a_forked_child_does_not_keep_the_lease_once_its_parent_closes(tmp_path):
+def test_a_forked_child_does_not_keep_a_lock_once_its_parent_lets_go(tmp_path):
     code = """
 import os, sys
-from skewless.online.state_folder import StateFolder
-state, (parent_is_done, parents_end) = StateFolder(sys.argv[1]), os.pipe()
+from skewless.online.file_lock import FileLock
+lock, (parent_is_done, parents_end) = FileLock(sys.argv[1]), os.pipe()
+lock.acquire()
 if os.fork():
-    state.close()
-    StateFolder(sys.argv[1])
+    lock.release()
+    lock.close()
+    assert FileLock(sys.argv[1]).acquire()
 else:
     os.close(parents_end)
     os.read(parent_is_done, 1)
 """
-    assert subprocess.run([sys.executable, "-c", code, tmp_path], check=False).returncode == 0
+    assert subprocess.run([sys.executable, "-c", code, tmp_path / "lock"], check=False).returncode == 0
 
 
 def test_a_folder_of_other_files_is_refused_and_left_alone(tmp_path):

@@ -6,7 +6,7 @@ import rocksdict
 
 import skewless
 from skewless.online.runtime import Runtime
-from skewless.online.store import RocksStore
+from skewless.online.stores.rocks import RocksStore
 from skewless.pipelines.intake import source_rows
 from tests.support.projects import write_project
 
@@ -55,13 +55,14 @@ def test_a_lost_store_is_rebuilt_from_the_archive_with_the_ids_it_had_seen(plan,
 
 def test_a_batch_that_the_store_failed_to_take_is_applied_before_the_next(plan, state, clock, monkeypatch):
     def fail(self, entries):
-        raise skewless.StateError("no space")
+        raise skewless.StoreUnavailable("no space")
 
     with skewless.Online(plan, state, clock=clock) as online:
         with monkeypatch.context() as patch:
             patch.setattr(RocksStore, "write", fail)
-            with pytest.raises(skewless.StateError, match="do not resend"):
-                online.ingest("clicks", clicks(1))
+            assert online.ingest("clicks", clicks(1)) == 1
+            with pytest.raises(skewless.StoreUnavailable, match="no space"):
+                online.ingest("clicks", clicks(3))
 
         assert (online.ingest("clicks", clicks(1, 2)), served(online)) == (1, 2)
 
@@ -97,7 +98,9 @@ def test_materializing_again_adds_only_what_is_new(definitions, tmp_path, state,
 
     with Runtime(plan, state, clock) as runtime:
         histories = [clicks(1, 1), clicks(1, 1), clicks(2, 1, 1, 1)]
-        assert [runtime.materialize(leaf, source_rows(leaf, rows).rows) for rows in histories] == [2, 0, 2]
+        assert [
+            runtime.materialize([(leaf, source_rows(leaf, rows).rows)])["clicks"] for rows in histories
+        ] == [2, 0, 2]
 
 
 def test_a_keys_state_grows_with_its_steps_and_not_with_its_events(plan, state, clock):

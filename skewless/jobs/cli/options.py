@@ -67,3 +67,12 @@ def _paths_by_source(
             raise click.BadParameter(f"{value!r} is not of the form NAME=PATH")
         paths.setdefault(name, []).append(path)
     return paths
+
+
+store = click.option(
+    "--store",
+    metavar="URL",
+    envvar="SKEWLESS_STORE",
+    show_envvar=True,
+    help="A Redis store, as redis://HOST:PORT. By default the store is in the state folder.",
+)

@@ -11,10 +11,16 @@ from skewless.jobs.cli.printing import counted, data_health, print_result, secti
 @click.command()
 @options.project
 @click.option("--state", required=True, type=options.FOLDER, help="The state folder; made if it is missing.")
+@options.store
 @options.data_locations
 @options.as_json
 def materialize(
-    folder: Path, state: Path, data: Path | None, sources: dict[str, list[str]], as_json: bool
+    folder: Path,
+    state: Path,
+    store: str | None,
+    data: Path | None,
+    sources: dict[str, list[str]],
+    as_json: bool,
 ) -> None:
     """Load the sources' history into the online store.
 
@@ -24,7 +30,7 @@ def materialize(
     from skewless.jobs.cli.project import Project
 
     project = Project.open(folder, data, sources, beside=state)
-    loaded = job.materialize(project.plan, state, project.history)
+    loaded = job.materialize(project.plan, state, project.history, store)
     skipped = [name for name in job.leaves_of(project.plan.groups.values()) if name not in loaded]
     warnings = [f"source {name!r} has no `path`, so none of its history was loaded" for name in skipped]
     summary = {"state": str(state), "sources": loaded, **project.health(warnings)}

@@ -60,9 +60,9 @@ class Collector:
         self._served = {**scene.logged_per_winner, **scene.features}
         self._digester = Digester(scene)
         self._win_values = _Rows(scene.win)
-        self._rows = {Kind.WINS: _Rows(scene.logged_per_winner)} | {
-            kind: _Rows(logged_types(scene, kind)) for kind in (Kind.REQUESTS, Kind.AUDITS, Kind.CANDIDATES)
-        }
+        kinds = (Kind.REQUESTS, Kind.STAND_INS, Kind.AUDITS, Kind.CANDIDATES)
+        self._rows = {kind: _Rows(logged_types(scene, kind)) for kind in kinds}
+        self._rows[Kind.WINS] = _Rows(scene.logged_per_winner)
 
     def request(
         self, call: int, request_id: str, time_ms: int, pin: int, columns: Mapping[str, Column], length: int
@@ -73,6 +73,13 @@ class Collector:
         if self._scene.across and length and self._is_audited(id):
             entries[Kind.CANDIDATES] = self._audit(Kind.CANDIDATES, call, columns, np.arange(length))
         return entries
+
+    def stand_in(
+        self, call: int, request_id: str, time_ms: int, pin: int, columns: Mapping[str, Column]
+    ) -> dict[Kind, Entry]:
+        """For a request whose own record may be lost. What `columns` lack is null."""
+        known = _or_null(columns, self._scene.logged_per_request)
+        return {Kind.STAND_INS: self.request(call, request_id, time_ms, pin, known, 0)[Kind.REQUESTS]}
 
     def wins(
         self,
@@ -105,7 +112,7 @@ class Collector:
         heads, *parts = map(b"".join, zip(*entries, strict=True))
         call, *fields = np.frombuffer(heads, np.int64).reshape(len(entries), -1).T.copy()
         rows = self._rows[kind]
-        if kind == Kind.REQUESTS:
+        if kind in (Kind.REQUESTS, Kind.STAND_INS):
             id_sizes, time_ms, pin = fields
             return RequestRecords(
                 call, _text(STRING, parts[0], id_sizes), time_ms, pin, rows.unpack(*parts[1:])

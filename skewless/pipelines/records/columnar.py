@@ -5,6 +5,7 @@ of text, lists and maps, follow as byte planes: the lowest byte of every value, 
 bytes as the largest needs. Then comes the text, or each child column.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,12 @@ def encode_column(column: Column) -> bytes:
 
 def decode_column(data: memoryview, type: DataType, length: int) -> Column:
     return _Decoder(data).column(type, length)
+
+
+def decode_columns(data: memoryview, shapes: Iterable[tuple[DataType, int]]) -> list[Column]:
+    """Columns that lie end to end, given the type and length of each."""
+    decoder = _Decoder(data)
+    return [decoder.column(type, length) for type, length in shapes]
 
 
 def _planes(values: Ints) -> bytes:

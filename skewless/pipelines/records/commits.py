@@ -10,7 +10,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
-from typing import IO, Any, Literal, NamedTuple
+from typing import IO, Literal, NamedTuple
 
 import numpy as np
 
@@ -22,13 +22,38 @@ from skewless.pipelines.records.frames import Frame, Kind, encode_frame, read_fr
 from skewless.pipelines.records.layout import segment_name
 from skewless.pipelines.records.schema import schema_from_json, schema_to_json
 from skewless.pipelines.records.sections import encode_section, read_sections
-from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.source_rows import ALWAYS, SourceRows
 from skewless.pipelines.specs import Source
 
 _HEAD = struct.Struct("<qqQII")  # Number, time, rows, and the bytes of the schema and of the note.
 _ROW_SIZE = np.dtype("<u4")
 _BUILT_IN = (INT64, INT64, BOOL)  # Event time, declared arrival, deleted.
 _COMPRESS_FROM_BYTES = 1024
+
+
+Partition = tuple[str, int]
+"""A stream's topic, and the number of a partition of it."""
+
+
+class Note(NamedTuple):
+    """What a commit says of itself. With `more`, it counts only together with the next commit.
+
+    `definition` is the fingerprint of its source, and `newest_ms` its latest event time. `offsets` are the
+    topic, partition and offset to which it moves a stream.
+    """
+
+    definition: str = ""
+    newest_ms: int = ALWAYS
+    offsets: Sequence[tuple[str, int, int]] = ()
+    more: bool = False
+
+
+class Part(NamedTuple):
+    """A commit that has no number yet."""
+
+    leaf: Source
+    rows: SourceRows
+    note: Note = Note()
 
 
 class _Schema:
@@ -46,7 +71,7 @@ class Commit(NamedTuple):
     number: int
     time_ms: int
     row_count: int
-    note: Any
+    note: Note
     schema: _Schema
     section: memoryview
 
@@ -58,8 +83,16 @@ class Commit(NamedTuple):
         return rows_of_commits(leaf, [self])
 
 
-def encode_commit(number: int, time_ms: int, leaf: Source, rows: SourceRows, note: object = None) -> bytes:
-    """The commit's frame. `note` is any small value that JSON can hold."""
+def encode_commits(first: int, time_ms: int, parts: Sequence[Part]) -> bytes:
+    """The frames of commits that stand or fall together, numbered from `first`."""
+    last = first + len(parts) - 1
+    return b"".join(
+        _encode(number, time_ms, leaf, rows, note._replace(more=number < last))
+        for number, (leaf, rows, note) in enumerate(parts, first)
+    )
+
+
+def _encode(number: int, time_ms: int, leaf: Source, rows: SourceRows, note: Note) -> bytes:
     schema = _schema_of(leaf.name, tuple(leaf.types.items()))
     valid = all_true(len(rows))
     deleted = Column.nulls(BOOL, 1) if rows.deleted is None else Column.bools(rows.deleted, valid)
@@ -68,16 +101,17 @@ def encode_commit(number: int, time_ms: int, leaf: Source, rows: SourceRows, not
         [*columns, *(rows.columns[name] for name in schema.types)], np.arange(len(rows))
     )
     body = b"".join((packed.lengths.astype(_ROW_SIZE).data, packed.values.data))
-    note_text = b"" if note is None else json.dumps(note).encode()
+    note_text = json.dumps(note, separators=(",", ":")).encode()
     head = _HEAD.pack(number, time_ms, len(rows), len(schema.text), len(note_text))
     section = encode_section(body, compress=len(body) >= _COMPRESS_FROM_BYTES)
     return encode_frame(Kind.COMMIT, b"".join((head, schema.text, note_text, section)))
 
 
-def read_segment(stream: IO[bytes], name: str, first: int, *, is_last: bool) -> Iterator[tuple[Commit, int]]:
-    """The commits of the segment that starts at commit `first`, each with the offset just past it."""
-    start = 0
-    for number, frame in enumerate(read_frames(stream, name, may_be_torn=is_last), first):
+def read_segment(
+    stream: IO[bytes], name: str, first: int, *, is_last: bool, start: int = 0
+) -> Iterator[tuple[Commit, int]]:
+    """A segment's commits from commit `first`, which is at offset `start`, each with the offset past it."""
+    for number, frame in enumerate(read_frames(stream, name, may_be_torn=is_last, start=start), first):
         if frame.kind != Kind.COMMIT or (commit := _decode(frame)).number != number:
             raise StateError(f"{name} is damaged: the frame at byte {start} should be commit {number}")
         start = frame.end
@@ -137,7 +171,7 @@ def _decode(frame: Frame) -> Commit:
     number, time_ms, row_count, schema_size, note_size = _HEAD.unpack_from(frame.payload)
     note_at = _HEAD.size + schema_size
     schema = _schema_in(bytes(frame.payload[_HEAD.size : note_at]))
-    note = json.loads(bytes(frame.payload[note_at : note_at + note_size])) if note_size else None
+    note = Note(*json.loads(bytes(frame.payload[note_at : note_at + note_size])) if note_size else ())
     return Commit(number, time_ms, row_count, note, schema, frame.payload[note_at + note_size :])
 
 

@@ -26,6 +26,8 @@ class Kind(IntEnum):
     WINS = 3
     AUDITS = 4
     CANDIDATES = 5
+    STAND_INS = 6
+    FORWARDED_WIN = 7
 
 
 class Frame(NamedTuple):
@@ -41,13 +43,12 @@ def encode_frame(kind: Kind, payload: bytes) -> bytes:
     return b"".join((header, _crc(header), payload, _crc(payload)))
 
 
-def read_frames(stream: IO[bytes], name: str, *, may_be_torn: bool) -> Iterator[Frame]:
-    """Every intact frame. Damage raises StateError, with `name` and the offset.
+def read_frames(stream: IO[bytes], name: str, *, may_be_torn: bool, start: int = 0) -> Iterator[Frame]:
+    """Every intact frame. Damage raises StateError, with `name` and the offset, counted from `start`.
 
     Where the stream `may_be_torn`, a last frame that was never finished is left out. Such a frame stops
     short, or has only zeros from a checksum on, as a file system can leave it after a power cut.
     """
-    start = 0
     while head := stream.read(_HEADER.size + _CRC_SIZE):
         body, crc = head[: _HEADER.size], head[_HEADER.size :]
         if crc == _crc(body):

@@ -11,6 +11,11 @@ STATE_VERSION = 1
 
 MARKER = "skewless-state.json"
 LEASE = "writer.lock"
+COMMIT_LOCK = "commit.lock"
+UPKEEP_LOCK = "upkeep.lock"
+FOLDER_LOCK = "folder.lock"
+SECRET = "secret"
+SERVING = "serving"
 STORE = "store"
 ARCHIVE = "archive"
 PLANS = "plans"

@@ -22,6 +22,9 @@ from skewless.pipelines.records.schema import schema_from_json, schema_to_json
 from skewless.pipelines.records.sections import encode_section, read_sections
 from skewless.pipelines.specs import Scene
 
+DEGRADED_PIN = -1
+"""The pin of a call that was served empty values, as the store did not answer. It sees no commit."""
+
 
 @dataclass(frozen=True)
 class RequestRecords:
@@ -69,6 +72,7 @@ class Batch(NamedTuple):
 
 _CLASSES: dict[int, type[Records]] = {
     Kind.REQUESTS: RequestRecords,
+    Kind.STAND_INS: RequestRecords,
     Kind.WINS: WinRecords,
     Kind.AUDITS: AuditRecords,
     Kind.CANDIDATES: AuditRecords,
@@ -79,7 +83,7 @@ _RISING_FIELDS = ("call", "time_ms", "pin")  # Stored as differences, which are 
 
 def logged_types(scene: Scene, kind: Kind) -> dict[str, DataType]:
     """The `columns` of one kind of record."""
-    if kind == Kind.REQUESTS:
+    if kind in (Kind.REQUESTS, Kind.STAND_INS):
         return scene.logged_per_request
     if kind == Kind.WINS:
         return {**scene.logged_per_winner, **scene.win}
@@ -123,8 +127,12 @@ def decode_batch(frame: Frame, name: str) -> Batch:
 
 
 def joined(cls: type[SomeRecords], scene: Scene, kind: Kind, batches: Sequence[Batch]) -> SomeRecords:
-    """The records of one kind among `batches`, end to end."""
-    parts = [batch.records for batch in batches if batch.kind == kind]
+    """The records of one kind among `batches`, end to end.
+
+    Stand-ins come after the requests' own records, so the first record of a call is the best that it has.
+    """
+    kinds = (kind, Kind.STAND_INS) if kind == Kind.REQUESTS else (kind,)
+    parts = [batch.records for wanted in kinds for batch in batches if batch.kind == wanted]
     fixed: dict[str, Any] = {}
     for name in _fixed_fields(cls):
         values = [getattr(part, name) for part in parts]

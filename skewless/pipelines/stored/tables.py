@@ -24,7 +24,8 @@ _STATE = list_of(struct_of(INT64, INT64, BOOL, BYTES))
 
 
 class TableGroup:
-    """A key's state is a list of versions: the latest that is settled, and any that are not yet.
+    """A key's state is a list of versions: the latest that is settled, while its `ttl` lasts, and
+    any that are not yet.
 
     A version is its time, its arrival, whether it is deleted, and the packed row. The row has every declared
     column, since any of them may have to break a tie.
@@ -94,12 +95,13 @@ class TableGroup:
         if (ties := self._tie_order(timeline, tie_columns)) is not None:
             order, timeline = order[ties], timeline.take(ties)
         keep = np.append(~timeline.settled(now_ms, _ROW_LAG_MS), False)
-        keep[newest_row(_spans(timeline, Queries.one_per_key(len(states), now_ms), ()))] = True
+        keep[newest_row(_spans(timeline, Queries.one_per_key(len(states), now_ms), self._extent))] = True
         kept = np.flatnonzero(keep[:-1])
         order, timeline = order[kept], timeline.take(kept)
         times = map(Column.ints, (timeline.time_ms, timeline.arrival_ms))
         versions = Column.struct([*times, Column.bools(deleted[order]), packed.take(order)])
-        return self._states.pack([Column.lists(timeline.key_offsets, versions)])
+        lists = Column.lists(timeline.key_offsets, versions)
+        return self._states.pack([lists]).null_unless(lists.lengths > 0)
 
     def combine(self, states: Column, now_ms: int) -> Column:
         versions, keys = self._versions(states)

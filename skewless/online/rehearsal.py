@@ -1,0 +1,96 @@
+"""A warm-up: made-up rows go through ingest, requests and wins, so that their kernels get compiled.
+
+It runs on a store of its own in memory, and writes and logs nothing.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+import numpy as np
+
+from skewless.errors import SkewlessError
+from skewless.feature_defs.plan import Plan
+from skewless.online.arguments import candidate_columns, request_columns
+from skewless.online.lookup import SceneLookup
+from skewless.online.states import changes
+from skewless.online.writing.catalog import states_of
+from skewless.online.writing.repeats import CountedIds, LoadedRows
+from skewless.pipelines.column import Column
+from skewless.pipelines.datatypes import DataType
+from skewless.pipelines.dedupe import deduplicated
+from skewless.pipelines.intake import typed_column
+from skewless.pipelines.records.collector import Collector
+from skewless.pipelines.records.stages import Batch, encode_batch
+from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.specs import Scene, Source
+from skewless.pipelines.tensors import TensorLayout
+
+_NOW_MS = 1_750_000_000_000
+# Repeats, ties, disorder, nulls, and rows both settled and not, since some kernels run only for those.
+_NUMBERS = (1, 2, 1, 3, None, 1, 2, 3, 1, 2, 1, 1)
+_AGES_MS = (5, 900, 5, 70_000, 3, 1, 900, 4_000_000, -50, 2, 0, 5)
+
+
+class _Memory(dict[bytes, bytes]):
+    def get(self, keys: list[bytes]) -> list[bytes | None]:  # type: ignore[override]
+        return [self[key] or None if key in self else None for key in keys]
+
+
+def rehearse(plan: Plan) -> None:
+    store = _Memory()
+    for state in states_of(plan):
+        if isinstance(state, LoadedRows):
+            rows = state.marks_of_load(_rows(state.leaf))
+            state.without_loaded(store, _rows(state.leaf))
+        else:
+            rows = _rows(state.source)
+        if isinstance(state, CountedIds):
+            state.without_repeats(store, deduplicated(state.source, rows))
+        # Users' operators may refuse made-up values.
+        with suppress(SkewlessError):
+            for _ in range(2):
+                store.update(changes(state, store, rows, _NOW_MS))
+    for scene in plan.scenes.values():
+        with suppress(SkewlessError):
+            _serve(scene, store)
+
+
+def _serve(scene: Scene, store: _Memory) -> None:
+    columns, length = candidate_columns(scene, {name: _values(t) for name, t in scene.candidate.items()})
+    columns |= request_columns(scene, {name: _value(type, 1) for name, type in scene.request.items()})
+    served = SceneLookup(scene, store).at(_NOW_MS, columns, length).columns
+    layout, collector, winners = TensorLayout(scene), Collector(scene), np.arange(length)
+    for tensors in (layout.dense, layout.sparse, layout.lists):
+        tensors(served, length)
+    entries = collector.request(0, "", _NOW_MS, 0, served, length) | collector.wins(
+        0, "", served, winners, {}
+    )
+    for kind, entry in entries.items():
+        encode_batch(Batch(kind, scene.name, "", collector.records(kind, [entry])))
+
+
+def _rows(source: Source) -> SourceRows:
+    time_ms = _NOW_MS - np.array(_AGES_MS)
+    return SourceRows(_columns(source.types), time_ms, time_ms.copy())
+
+
+def _columns(types: Mapping[str, DataType]) -> dict[str, Column]:
+    return {name: typed_column(_values(type), type, name) for name, type in types.items()}
+
+
+def _values(type: DataType) -> list[object]:
+    return [None if number is None else _value(type, number) for number in _NUMBERS]
+
+
+def _value(type: DataType, number: int) -> object:
+    if type.kind == "list":
+        return [_value(type.children[0], element) for element in (number, 3, number)]
+    if type.kind == "map":
+        return {_value(type.children[0], number): _value(type.children[1], number)}
+    values = {
+        "bool": number == 1,
+        "float64": number / 10,
+        "string": str(number),
+        "timestamp": _NOW_MS - number,
+    }
+    return values.get(type.kind, number)

@@ -1,0 +1,70 @@
+"""One process's hold on a state that others may share: its folder, archive and store, kept level."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from skewless.feature_defs.plan import Plan
+from skewless.online.archive import Archive
+from skewless.online.background import Background
+from skewless.online.state_folder import StateFolder
+from skewless.online.stores import RedisAddress, open_store
+from skewless.online.view import StoreView
+from skewless.online.writing.applier import Applier
+from skewless.online.writing.catalog import Catalog
+from skewless.online.writing.upkeep import Upkeep
+from skewless.online.writing.writer import Writer
+from skewless.pipelines.stored import state_fingerprint
+
+EXPIRE_EVERY_S = 3600.0
+
+_FOLLOW_EVERY_S = 0.02
+_TEND_EVERY_S = 0.2
+_SERVING_S = 1.0
+_MAX_PAUSE_S = 0.05
+
+
+class SharedState:
+    """Opening it brings the store level with the archive, and builds any state that the plan adds."""
+
+    def __init__(
+        self, plan: Plan, state: Path, clock: Callable[[], int], store: str | None, *, sync: bool
+    ) -> None:
+        address = None if store is None else RedisAddress(store)
+        self._paused = threading.local()
+        with ExitStack() as opened:
+            self.folder = opened.enter_context(closing(StateFolder(state)))
+            self.store = opened.enter_context(closing(open_store(self.folder, address)))
+            self.archive = opened.enter_context(closing(Archive(self.folder, sync=sync)))
+            self.view = StoreView(self.store, [state_fingerprint(group) for group in plan.groups.values()])
+            self.applier = Applier(self.store, self.archive, Catalog(self.folder), self.view, self._pause)
+            self.upkeep = opened.enter_context(closing(Upkeep(self.folder, self.applier)))
+            self.background = opened.enter_context(closing(Background()))
+            self.folder.save_plan(plan)
+            self.writer = Writer(plan, self.applier, clock)
+            with self.applier.level(math.inf) as standing:
+                self.writer.check_definitions(standing.ledger)
+            self.folder.use(plan)
+            self.folder.forget_dead_processes()
+            self.background.repeat("following the archive", self.applier.follow, _FOLLOW_EVERY_S)
+            self.upkeep.prepare(plan.fingerprint)
+            self.background.repeat("building states", self.upkeep.tend, _TEND_EVERY_S)
+            self.background.repeat("expiring keys", self.expire, EXPIRE_EVERY_S)
+            self._opened = opened.pop_all()
+
+    def expire(self) -> int:
+        self.upkeep.tend(drop=True)
+        return self.upkeep.expire()
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _pause(self) -> None:
+        """While this process serves requests, long work rests as long as it works, to leave them the GIL."""
+        now = time.monotonic()
+        worked_s = now - getattr(self._paused, "until", now)
+        self.background.sleep(min(worked_s, _MAX_PAUSE_S) if now - self.view.read_at < _SERVING_S else 0)
+        self._paused.until = time.monotonic()

@@ -1,0 +1,39 @@
+"""What a store must do. Every failure is a `StoreUnavailable`."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal, Protocol
+
+Entry = tuple[bytes, bytes]
+Role = Literal["holder", "follower", "shared"]
+
+SLICE_KEYS = 1000
+"""Long work goes in slices of this many keys, so that requests get their turn between them."""
+
+
+class Reader(Protocol):
+    def get(self, keys: list[bytes]) -> list[bytes | None]:
+        """The values as they all stood at one moment."""
+
+
+class Store(Reader, Protocol):
+    """Threads may share one. A follower can only `get` and `refresh`."""
+
+    kind: str
+    role: Role
+
+    def refresh(self) -> None:
+        """A follower learns of the holder's writes, or becomes the holder if that is gone."""
+
+    def write(self, entries: Iterable[Entry], expected: Mapping[bytes, bytes | None]) -> None:
+        """All of the entries, if some keys still have the `expected` values, else none.
+
+        An empty value removes its key.
+        """
+
+    def scan(self, prefix: bytes) -> Iterator[list[bytes]]:
+        """In slices, at least the keys that have the prefix for the whole of the scan."""
+
+    def remove_prefix(self, prefix: bytes) -> None:
+        """Not atomic. In no key does the byte 0xff follow the prefix."""
+
+    def close(self) -> None: ...

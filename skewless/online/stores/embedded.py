@@ -1,0 +1,134 @@
+"""The store in the state folder. The process with the lease holds it, and the others follow."""
+
+import os
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from skewless.errors import StateError, StoreUnavailable
+from skewless.online.deadlines import seconds_left
+from skewless.online.file_lock import FileLock
+from skewless.online.stores.contract import Entry, Role
+from skewless.online.stores.rocks import RocksStore
+from skewless.pipelines.records import layout
+
+MAX_STALENESS_S = 1.0
+"""A follower that has not caught up for this long does so before it reads."""
+
+_OPEN_WAIT_S = 60.0
+_RETRY_S = 0.01
+
+
+class EmbeddedStore:
+    """Writes are not synced: the archive is, and the store catches up from it after a crash."""
+
+    kind = "rocksdb"
+
+    def __init__(self, state: Path) -> None:
+        self.role: Role = "follower"
+        self._path = state / layout.STORE
+        self._lease = FileLock(state / layout.LEASE)
+        self._lock = threading.Lock()  # Keeps a follower's reads from its catching up, and writes in order.
+        self._handle: RocksStore | None = None
+        self._opened_on: list[str] | None = None
+        self._refreshed_at = 0.0
+        try:
+            self._refresh()
+        except BaseException:
+            self.close()
+            raise
+
+    def get(self, keys: list[bytes]) -> list[bytes | None]:
+        if self.role == "holder":
+            return self._db.get(keys)
+        if not self._lock.acquire(timeout=seconds_left(_OPEN_WAIT_S)):
+            raise StoreUnavailable(f"the store {self._path} is catching up, and did not answer in time")
+        try:
+            if time.monotonic() - self._refreshed_at > MAX_STALENESS_S:
+                self._refresh()
+            return self._db.get(keys)
+        finally:
+            self._lock.release()
+
+    def refresh(self) -> None:
+        if self.role == "follower":
+            with self._lock:
+                self._refresh()
+
+    def write(self, entries: Iterable[Entry], expected: Mapping[bytes, bytes | None]) -> None:
+        with self._lock:
+            if self._db.get(list(expected)) != list(expected.values()):
+                raise StoreUnavailable(f"the store {self._path} has changed since it was read")
+            self._db.write(entries)
+
+    def scan(self, prefix: bytes) -> Iterator[list[bytes]]:
+        return self._db.scan(prefix)
+
+    def remove_prefix(self, prefix: bytes) -> None:
+        self._db.remove_prefix(prefix)
+
+    def close(self) -> None:
+        with self._lock:
+            try:
+                self._replace(None)
+            finally:
+                if self.role == "holder" and not self._lease.file.closed:
+                    self._lease.release()
+                self._lease.close()
+
+    @property
+    def _db(self) -> RocksStore:
+        if self._handle is None:
+            raise StateError("the online store is closed")
+        return self._handle
+
+    def _refresh(self) -> None:
+        deadline = time.monotonic() + seconds_left(_OPEN_WAIT_S)
+        while self.role == "follower" and not self._take_over():
+            started = time.monotonic()
+            try:
+                if self._follow():
+                    self._refreshed_at = started
+                    return
+            except StoreUnavailable:  # The holder may be creating the store, or have just removed a file.
+                self._opened_on, self._refreshed_at = None, 0.0
+                if started > deadline:
+                    raise
+                time.sleep(_RETRY_S)
+
+    def _take_over(self) -> bool:
+        if not self._lease.acquire():
+            return False
+        try:
+            self._replace(RocksStore(self._path))
+        except BaseException:
+            self._lease.release()
+            raise
+        self.role = "holder"
+        return True
+
+    def _follow(self) -> bool:
+        """Whether this now has the holder's writes with no gap.
+
+        RocksDB would silently miss the end of a log that the holder has flushed and removed. So when that
+        happens, or another holder opens the store, the follower starts afresh.
+        """
+        if self._opened_on != (files := self._first_files()):
+            self._replace(RocksStore(self._path, "follow"))
+            self._opened_on = files
+        self._db.catch_up()
+        return self._opened_on == self._first_files()
+
+    def _first_files(self) -> list[str]:
+        try:
+            names = os.listdir(self._path)
+        except OSError as error:
+            raise StoreUnavailable(f"cannot read the store {self._path}: {error.strerror}") from error
+        oldest_log = min((name for name in names if name.endswith(".log")), default="")
+        return [oldest_log, *sorted(name for name in names if name.startswith("MANIFEST"))]
+
+    def _replace(self, handle: RocksStore | None) -> None:
+        old, self._handle = self._handle, handle
+        if old is not None:
+            old.close()

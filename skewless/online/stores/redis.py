@@ -1,0 +1,127 @@
+"""A store on Redis, which every process reads and writes.
+
+All of a state's keys are fields of one hash. So a read is one command, and Redis cannot evict some values
+while it keeps the head that vouches for them.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+from urllib.parse import urlsplit
+
+from skewless.errors import InputError, StoreUnavailable
+from skewless.online.deadlines import seconds_left
+from skewless.online.stores.contract import SLICE_KEYS, Entry, Role
+
+_TIMEOUT_S = 5.0
+
+# ARGV: how many expectations, then each as field and value, then the entries likewise. "" is no value.
+_WRITE = """
+local first = 2 + 2 * ARGV[1]
+for i = 2, first - 1, 2 do
+  if (redis.call('HGET', KEYS[1], ARGV[i]) or '') ~= ARGV[i + 1] then return 0 end
+end
+for i = first, #ARGV, 2 do
+  if ARGV[i + 1] == '' then redis.call('HDEL', KEYS[1], ARGV[i])
+  else redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 1]) end
+end
+return 1
+"""
+
+
+class RedisAddress:
+    """A checked URL. It may hold a password, so no message quotes it, and `name` stands for it."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            import redis
+        except ImportError:
+            raise InputError("a Redis store needs the `redis` extra: pip install 'skewless[redis]'") from None
+        self.errors = (redis.RedisError, OSError)
+        self.disconnections = redis.ConnectionError
+        try:
+            parts = urlsplit(url)
+            self._pool = redis.ConnectionPool.from_url(url, protocol=2)
+            self.connection()
+            is_whole = bool(parts.hostname) and re.fullmatch(r"/?[0-9]*", parts.path) and not parts.fragment
+        except (ValueError, TypeError, AttributeError):
+            is_whole = False
+        if not is_whole or "@" in parts.query:
+            raise InputError(
+                "the store must be redis://[[USER]:PASSWORD@]HOST[:PORT][/DB], or rediss://... for TLS; "
+                "percent-encode any punctuation in the password"
+            )
+        self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+    def connection(self) -> Any:
+        """It connects when it is first used."""
+        return self._pool.connection_class(**self._pool.connection_kwargs)
+
+    def failure(self, cause: object) -> StoreUnavailable:
+        password = self._pool.connection_kwargs.get("password")
+        text = str(cause).replace(password, "***") if password else cause
+        return StoreUnavailable(f"the store {self.name} failed: {text}")
+
+
+class RedisStore:
+    kind = "redis"
+    role: Role = "shared"
+
+    def __init__(self, address: RedisAddress, namespace: str) -> None:
+        self._address = address
+        self._hash = f"skewless:{namespace}".encode()
+        self._idle: list[Any] = []
+
+    def get(self, keys: list[bytes]) -> list[bytes | None]:
+        return self._call(b"HMGET", self._hash, *keys) if keys else []
+
+    def refresh(self) -> None:
+        """Every read is up to date."""
+
+    def write(self, entries: Iterable[Entry], expected: Mapping[bytes, bytes | None]) -> None:
+        pairs = chain(((key, value or b"") for key, value in expected.items()), entries)
+        if not self._call(b"EVAL", _WRITE, 1, self._hash, len(expected), *chain.from_iterable(pairs)):
+            raise StoreUnavailable(f"the store {self._address.name} has changed since it was read")
+
+    def scan(self, prefix: bytes) -> Iterator[list[bytes]]:
+        pattern, cursor = re.sub(rb"[\\*?[\]]", rb"\\\g<0>", prefix) + b"*", None
+        while cursor != b"0":
+            cursor, pairs = self._call(
+                b"HSCAN", self._hash, cursor or 0, b"MATCH", pattern, b"COUNT", SLICE_KEYS
+            )
+            if pairs:
+                yield pairs[::2]
+
+    def remove_prefix(self, prefix: bytes) -> None:
+        for keys in self.scan(prefix):
+            self._call(b"HDEL", self._hash, *keys)
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().disconnect()
+
+    def _call(self, *command: object) -> Any:
+        try:
+            # An idle connection may date from before a restart. Every command here is safe to repeat.
+            with suppress(IndexError, self._address.disconnections):
+                return self._send(self._idle.pop(), command)
+            return self._send(self._address.connection(), command)
+        except self._address.errors as error:
+            raise self._address.failure(error) from None
+
+    def _send(self, connection: Any, command: tuple[object, ...]) -> Any:
+        try:
+            wait_s = seconds_left(_TIMEOUT_S)
+            connection.socket_timeout = connection.socket_connect_timeout = wait_s
+            connection.connect()
+            # redis-py has no public way to change the timeout of a socket that is already open.
+            connection._sock.settimeout(wait_s)
+            connection.send_command(*command)
+            reply = connection.read_response()
+        except BaseException:
+            connection.disconnect()  # Or its reply might yet come, and be taken for the next command's.
+            raise
+        self._idle.append(connection)
+        return reply

@@ -1,0 +1,102 @@
+"""One handle on a RocksDB database. Every failure is a `StoreUnavailable`."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice, takewhile
+from pathlib import Path
+from typing import Literal
+
+import rocksdict
+
+from skewless.errors import StoreUnavailable
+from skewless.online.stores.contract import SLICE_KEYS, Entry
+
+Access = Literal["write", "read", "follow"]
+"""One process may write. A reader sees the database as it was opened; a follower can catch up."""
+
+_CACHE_BYTES = 256 << 20
+_WRITE_BUFFER_BYTES = 16 << 20  # A follower that opens the store replays up to twice this, holding the GIL.
+
+
+class RocksStore:
+    """Writes survive the process, but not a power cut."""
+
+    def __init__(self, path: Path, access: Access = "write") -> None:
+        self._path, self._access = path, access
+        access_type = {
+            "write": rocksdict.AccessType.read_write(),
+            "read": rocksdict.AccessType.read_only(),
+            "follow": rocksdict.AccessType.secondary(str(path / "followers")),
+        }[access]
+        with self._named_errors():
+            self._db = rocksdict.Rdict(str(path), _options(), access_type=access_type)
+
+    def get(self, keys: list[bytes]) -> list[bytes | None]:
+        try:
+            return self._db.get(keys)  # type: ignore[arg-type,return-value]
+        except Exception as error:  # Spelled out, since a context manager costs the request path 1 µs.
+            raise self._failure(error) from error
+
+    def write(self, entries: Iterable[Entry]) -> None:
+        """All of the entries or none. An empty value removes its key."""
+        batch = rocksdict.WriteBatch(raw_mode=True)
+        for key, value in entries:  # rocksdict takes no batch of entries in one call.
+            if value:
+                batch.put(key, value)
+            else:
+                batch.delete(key)
+        with self._named_errors():
+            self._db.write(batch)
+
+    def scan(self, prefix: bytes) -> Iterator[list[bytes]]:
+        start = prefix
+        while keys := self._keys_from(start, prefix):
+            yield keys
+            start = keys[-1] + b"\0"
+
+    def remove_prefix(self, prefix: bytes) -> None:
+        # A range removal slows every read until it is compacted, so only issue one that has work.
+        if self._keys_from(prefix, prefix):
+            with self._named_errors():
+                self._db.delete_range(prefix, prefix + b"\xff")
+
+    def catch_up(self) -> None:
+        with self._named_errors():
+            self._db.try_catch_up_with_primary()
+
+    def close(self) -> None:
+        try:
+            self._db.close()
+        except Exception as error:
+            # Closing flushes, which only the writer may do. The others are closed all the same.
+            if self._access == "write":
+                raise self._failure(error) from error
+
+    def _keys_from(self, start: bytes, prefix: bytes) -> list[bytes]:
+        with self._named_errors():
+            keys: Iterator[bytes] = islice(self._db.keys(from_key=start), SLICE_KEYS)  # type: ignore[arg-type]
+            return list(takewhile(lambda key: key.startswith(prefix), keys))
+
+    @contextmanager
+    def _named_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # rocksdict raises plain Exceptions.
+            raise self._failure(error) from error
+
+    def _failure(self, error: Exception) -> StoreUnavailable:
+        return StoreUnavailable(f"the store {self._path} failed: {error}")
+
+
+def _options() -> rocksdict.Options:
+    table = rocksdict.BlockBasedOptions()
+    table.set_block_cache(rocksdict.Cache(_CACHE_BYTES))
+    table.set_bloom_filter(10, False)
+    options = rocksdict.Options(raw_mode=True)
+    options.create_if_missing(True)
+    options.set_block_based_table_factory(table)
+    options.set_compression_type(rocksdict.DBCompressionType.lz4())
+    options.set_write_buffer_size(_WRITE_BUFFER_BYTES)
+    options.set_max_open_files(-1)  # A follower must keep reading files that the writer has removed.
+    options.set_keep_log_file_num(2)
+    return options

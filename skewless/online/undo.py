@@ -1,0 +1,30 @@
+"""How commits too large for one write stay unseen until they are whole.
+
+They are written in slices, each with the values that it replaces kept under undo keys. While the head says
+that a load is under way, a reader fetches those too, in the same read, and prefers them.
+"""
+
+from skewless.online.keyspace import UNDO_PREFIX, Head
+from skewless.online.stores import Entry, Reader
+
+
+def undo_keys(head: Head, keys: list[bytes]) -> list[bytes]:
+    """They name the commit that they go back to, so that those left by an earlier load are never read."""
+    return list(map((UNDO_PREFIX + head.commit.to_bytes(8, "big")).__add__, keys))
+
+
+def undo_entries(head: Head, keys: list[bytes], values: list[bytes | None]) -> list[Entry]:
+    # A byte in front, since an empty value cannot be stored.
+    return list(zip(undo_keys(head, keys), (b"\0" + (value or b"") for value in values), strict=True))
+
+
+class Undone:
+    """Reads the store as it was at `head`, for as long as that is its last commit."""
+
+    def __init__(self, store: Reader, head: Head) -> None:
+        self._store, self._head = store, head
+
+    def get(self, keys: list[bytes]) -> list[bytes | None]:
+        values = self._store.get(keys + undo_keys(self._head, keys))
+        pairs = zip(values[: len(keys)], values[len(keys) :], strict=True)
+        return [value if undo is None else undo[1:] or None for value, undo in pairs]

@@ -1,0 +1,58 @@
+"""The store as requests may see it: never empty, gone back in time, half loaded or short of a state."""
+
+import time
+from collections.abc import Collection
+
+from skewless.errors import StoreUnavailable
+from skewless.online.deadlines import seconds_left
+from skewless.online.keyspace import Head, Standing
+from skewless.online.stores import Reader
+from skewless.online.undo import Undone
+
+
+class StoreView:
+    """`head` is the latest that this process has seen. `states` are those that its requests read."""
+
+    def __init__(self, store: Reader, states: Collection[str]) -> None:
+        self._store, self._states = store, set(states)
+        self._sound_epoch: int | None = None
+        self._loading: Head | None = None
+        self.head = Head()
+        self.read_at = 0.0
+
+    def get(self, keys: list[bytes]) -> list[bytes | None]:
+        """The first key is the head's. Raises `StoreUnavailable` unless all values are true of that head."""
+        self.read_at = time.monotonic()
+        floor = self.head.commit
+        head, values = self._read(keys)
+        while head.epoch != self._sound_epoch and self._check_manifest():
+            head, values = self._read(keys)
+        if head.commit < floor or head.epoch != self._sound_epoch:
+            raise StoreUnavailable("the store has lost data, and is catching up from the archive")
+        self.saw(head)
+        return values
+
+    def saw(self, head: Head) -> None:
+        if head.commit >= self.head.commit:
+            self.head = head._replace(loading=0) if head.loading else head
+
+    def _read(self, keys: list[bytes]) -> tuple[Head, list[bytes | None]]:
+        while True:
+            loading = self._loading
+            seconds_left(0)
+            values = (self._store if loading is None else Undone(self._store, loading)).get(keys)
+            seconds_left(0)
+            head = Head.decode(values[0])
+            self._loading = head if head.loading else None
+            if loading is None and not head.loading:
+                return head, values
+            if loading is not None and loading.commit == head.commit:
+                head = head._replace(loading=0)
+                values[0] = head.entry()[1]
+                return head, values
+
+    def _check_manifest(self) -> bool:
+        head, manifest, _ = Standing.of(self._store)
+        if is_sound := bool(head.epoch) and self._states <= manifest.states.keys():
+            self._sound_epoch = head.epoch
+        return is_sound

@@ -1,0 +1,1 @@
+"""Wins that come by token, perhaps to another process than their request did."""

@@ -1,0 +1,120 @@
+"""Keeps the store level with the archive. Commits become visible whole, and in order."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+
+from skewless.errors import StateError, StoreUnavailable
+from skewless.online.archive import LOCK_WAIT_S, Archive
+from skewless.online.keyspace import UNDO_PREFIX, Head, Standing
+from skewless.online.stores import Entry, Reader, Store
+from skewless.online.stores.contract import SLICE_KEYS
+from skewless.online.undo import Undone, undo_entries
+from skewless.online.view import StoreView
+from skewless.online.writing.catalog import Catalog, changes_of_commits, in_chunks
+from skewless.pipelines.records.commits import Commit
+
+_KEYS_PER_WRITE = 20 * SLICE_KEYS
+_POLL_S = 0.001
+
+
+class Applier:
+    """`standing` is the store's, as last seen. `pause` is called between the slices of long work."""
+
+    def __init__(
+        self, store: Store, archive: Archive, catalog: Catalog, view: StoreView, pause: Callable[[], None]
+    ) -> None:
+        self.store, self.archive, self.catalog, self.pause = store, archive, catalog, pause
+        self._view = view
+        self._level_at = time.monotonic()
+        self.standing = Standing.of(store)
+
+    @property
+    def staleness_ms(self) -> int:
+        """How long ago the store, as this process reads it, was last known to hold every commit."""
+        return int((time.monotonic() - self._level_at) * 1000)
+
+    @contextmanager
+    def level(self, wait_s: float = LOCK_WAIT_S) -> Iterator[Standing]:
+        """Holds the archive's lock, with the store holding every commit. A follower waits for the holder."""
+        deadline = time.monotonic() + wait_s
+        while True:
+            with self.archive.locked(wait_s):
+                if (standing := self.catch_up()).head.commit == self.archive.last_commit:
+                    yield standing
+                    return
+            self.wait_for(self.archive.last_commit, deadline - time.monotonic())
+
+    def wait_for(self, commit: int, wait_s: float) -> None:
+        """Without the lock. Returns once a follower has the commit, or has become the holder."""
+        deadline = time.monotonic() + wait_s
+        while self.look().head.commit < commit and self.store.role == "follower":
+            if time.monotonic() > deadline:
+                raise StoreUnavailable(f"the process that holds the store has not applied commit {commit}")
+            time.sleep(_POLL_S)
+
+    def follow(self) -> bool:
+        """One round of keeping up with other processes. Whether there was anything new."""
+        started, announced, before = time.monotonic(), self.archive.announced(), self.standing.head
+        head = self.look().head
+        if head.commit >= announced:
+            self._level_at = started
+        elif self.store.role != "follower":
+            with self.archive.locked(wait_s=10 * _POLL_S):
+                self.catch_up()
+        return self.standing.head != before
+
+    def look(self) -> Standing:
+        self.store.refresh()
+        return self._saw(Standing.of(self.store))
+
+    def catch_up(self) -> Standing:
+        """Under the lock. A follower can only look."""
+        standing = self.look()
+        if standing.head.commit > self.archive.last_commit:
+            raise StateError(
+                f"the store holds commit {standing.head.commit}, "
+                f"but the archive ends at {self.archive.last_commit}"
+            )
+        if self.store.role != "follower":
+            for commits in in_chunks(self.archive.commits(after=standing.head.commit)):
+                standing = self._replay(standing, commits)
+        return standing
+
+    def apply(self, before: Head, entries: Iterable[Entry], after: Standing) -> Standing:
+        """Under the lock. Fails, with nothing made visible, unless the store is still at `before`."""
+        rest, closing = iter(entries), [after.ledger.entry(), after.head.entry()]
+        first = list(islice(rest, _KEYS_PER_WRITE))
+        if len(first) < _KEYS_PER_WRITE and not before.loading:
+            self.store.write(first + closing, before.expected())
+            return self._saw(after)
+        self.store.write(closing, self._load(before, chain(first, rest)).expected())
+        self._saw(after)
+        self.store.remove_prefix(UNDO_PREFIX)
+        return after
+
+    def _replay(self, standing: Standing, commits: list[Commit]) -> Standing:
+        head, manifest, ledger = standing
+        entries = changes_of_commits(self.catalog.of_manifest(manifest), self._as_of(head), commits)
+        new_head = Head(commits[-1].number, commits[-1].time_ms, head.epoch)
+        notes = ((commit.source, commit.time_ms, commit.note) for commit in commits)
+        return self.apply(head, entries, Standing(new_head, manifest, ledger.after(notes)))
+
+    def _load(self, head: Head, entries: Iterator[Entry]) -> Head:
+        before = self._as_of(head)
+        while written := list(islice(entries, SLICE_KEYS)):
+            keys = [key for key, _ in written]
+            expected, head = head.expected(), head._replace(loading=head.loading + 1)
+            self.store.write([*written, *undo_entries(head, keys, before.get(keys)), head.entry()], expected)
+            self.pause()
+        return head
+
+    def _as_of(self, head: Head) -> Reader:
+        """A load that was cut short starts again, from the values that it had replaced."""
+        return Undone(self.store, head) if head.loading else self.store
+
+    def _saw(self, standing: Standing) -> Standing:
+        self.standing = standing
+        self._view.saw(standing.head)
+        return standing

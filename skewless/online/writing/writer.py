@@ -1,0 +1,240 @@
+"""Ingest, from any process. A batch is archived first, and then applied in one atomic write with the head.
+
+The costly part, reading and merging, is drafted without the lock. Under the lock the draft is checked against
+what was committed meanwhile, and made again only if that touched its keys.
+"""
+
+import logging
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from skewless.errors import Fenced, StateError, StoreUnavailable
+from skewless.feature_defs.plan import Plan
+from skewless.online.archive import LOCK_WAIT_S
+from skewless.online.keyspace import Head, Ledger, Standing
+from skewless.online.states import GroupState
+from skewless.online.stores import Entry, Reader
+from skewless.online.writing.applier import Applier
+from skewless.online.writing.catalog import changes_of_parts, definition_of
+from skewless.online.writing.repeats import CountedIds, LoadedRows
+from skewless.pipelines.column import NO_INTS
+from skewless.pipelines.dedupe import deduplicated, without
+from skewless.pipelines.records.commits import Note, Part, Partition, rows_of_commits
+from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.specs import Source
+
+Batches = Sequence[tuple[Source, SourceRows]]
+Advances = Mapping[Partition, tuple[int | None, int]]
+"""For each partition, the offset that must be stored now, or None if there must be none, and the new one."""
+
+_MAX_DRAFTED_ROWS = 200_000  # More are merged a slice at a time, once they are archived.
+_NO_ROWS = Part(Source("", "events", {}), SourceRows({}, NO_INTS, NO_INTS), Note())
+_logger = logging.getLogger("skewless")
+
+
+class _Reads:
+    """A reader that remembers what it read."""
+
+    def __init__(self, store: Reader) -> None:
+        self._store = store
+        self._keys: list[bytes] = []
+        self._values: list[bytes | None] = []
+
+    def get(self, keys: list[bytes]) -> list[bytes | None]:
+        values = self._store.get(keys)
+        self._keys += keys
+        self._values += values
+        return values
+
+    def still_hold(self) -> bool:
+        return self._store.get(self._keys) == self._values
+
+
+class _Draft(NamedTuple):
+    """`entries` are None where the merging is left to whoever applies the commits."""
+
+    basis: Standing
+    reads: _Reads
+    parts: list[Part]
+    now_ms: int
+    entries: list[Entry] | None
+
+
+class Writer:
+    """Threads and processes may write at once. Counts are of the rows applied; the others were repeats."""
+
+    def __init__(self, plan: Plan, applier: Applier, clock: Callable[[], int]) -> None:
+        self._applier, self._clock = applier, clock
+        self._store, self._archive, self._catalog = applier.store, applier.archive, applier.catalog
+        self._own = self._catalog.of_plan(plan.fingerprint)
+        leaves = [leaf for leaf in plan.sources.values() if not leaf.members]
+        self._definitions = {leaf.name: definition_of(leaf) for leaf in leaves}
+        states = [fed.state for fed in self._own.values()]
+        self._loaded = {state.leaf.name: state for state in states if isinstance(state, LoadedRows)}
+        self._definitions |= {s.source.name: definition_of(s.source) for s in self._loaded.values()}
+
+    def check_definitions(self, ledger: Ledger) -> None:
+        for name, ingested in ledger.sources.items():
+            if self._definitions.get(name, ingested.definition) != ingested.definition:
+                raise StateError(
+                    f"source {name!r} was defined otherwise when its rows were ingested; "
+                    "restore that definition, or materialize into a new state folder"
+                )
+
+    def ingest(self, batches: Batches, offsets: Advances) -> dict[str, int]:
+        batches = self._checked(batches)
+        draft = self._draft(self._whole(self._applier.look()), batches)
+        with self._applier.level() as standing:
+            _check_offsets(self._whole(standing).ledger, offsets)
+            if not self._holds(draft, standing):
+                draft = self._draft(standing, batches)
+            last = self._commit(standing, _with_offsets(draft.parts, offsets), draft.now_ms, draft.entries)
+        self._await(last, LOCK_WAIT_S)
+        return _counts(batches, draft.parts)
+
+    def materialize(self, batches: Batches) -> dict[str, int]:
+        """Commits, all at once, the rows that the archive lacks. If they then come live, they are repeats."""
+        batches = self._checked(batches)
+        with self._applier.level(math.inf) as standing:
+            compared = standing.head.commit
+        batches = self._less_archived(batches, 0, compared)
+        with self._applier.level(math.inf) as standing:
+            parts = []
+            for leaf, rows in self._less_archived(batches, compared, self._whole(standing).head.commit):
+                rows = self._without_counted(standing, self._store, leaf, rows)
+                parts += self._part(leaf, rows)
+                if loaded := self._loaded.get(leaf.name):
+                    parts += self._part(loaded.source, loaded.marks_of_load(rows))
+            last = self._commit(standing, parts, standing.head.time_ms, None)
+        self._await(last, math.inf)
+        return _counts(batches, parts)
+
+    def _checked(self, batches: Batches) -> Batches:
+        """One batch for each source. Whatever could refuse its rows does so before they are archived."""
+        leaves = {leaf.name: leaf for leaf, _ in batches}
+        joined = [
+            (leaf, SourceRows.concat(leaf, [rows for other, rows in batches if other.name == name]))
+            for name, leaf in leaves.items()
+        ]
+        for leaf, rows in joined:
+            for fed in self._own.values():
+                if isinstance(fed.state, GroupState) and self._definitions[leaf.name] in fed.leaves:
+                    fed.state.engine.check(rows)
+        return joined
+
+    def _whole(self, standing: Standing) -> Standing:
+        if not standing.head.epoch or not self._own.keys() <= standing.manifest.states.keys():
+            raise StoreUnavailable("the store has lost data, and is catching up from the archive")
+        self.check_definitions(standing.ledger)
+        return standing
+
+    def _draft(self, basis: Standing, batches: Batches) -> _Draft:
+        reads, parts = _Reads(self._store), []
+        for leaf, rows in batches:
+            rows = self._without_counted(basis, reads, leaf, rows)
+            if len(rows) and rows.time_ms.min() <= self._loaded_through_ms(basis).get(leaf.name, -math.inf):
+                rows, marks = self._loaded[leaf.name].without_loaded(reads, rows)
+                parts += self._part(self._loaded[leaf.name].source, marks)
+            parts += self._part(leaf, rows)
+        now_ms, entries = max(self._clock(), basis.head.time_ms), None
+        if self._store.role != "follower" and sum(len(part.rows) for part in parts) <= _MAX_DRAFTED_ROWS:
+            entries = changes_of_parts(self._catalog.of_manifest(basis.manifest), reads, parts, now_ms)
+        return _Draft(basis, reads, parts, now_ms, entries)
+
+    def _holds(self, draft: _Draft, standing: Standing) -> bool:
+        # Redis may have gone back to a snapshot and caught up again meanwhile, so there the head cannot tell.
+        if draft.basis.head == standing.head and self._store.role != "shared":
+            return True
+        return (
+            draft.basis.head.epoch == standing.head.epoch
+            and self._loaded_through_ms(draft.basis) == self._loaded_through_ms(standing)
+            and draft.reads.still_hold()
+        )
+
+    def _loaded_through_ms(self, standing: Standing) -> dict[str, int]:
+        sources = standing.ledger.sources
+        marked = {name: state.source.name for name, state in self._loaded.items()}
+        return {name: sources[marks].newest_ms for name, marks in marked.items() if marks in sources}
+
+    def _without_counted(self, basis: Standing, store: Reader, leaf: Source, rows: SourceRows) -> SourceRows:
+        known = [
+            fed.state
+            for fed in self._catalog.of_manifest(basis.manifest)
+            if self._definitions[leaf.name] in fed.leaves and isinstance(fed.state, CountedIds)
+        ]
+        if not known or not len(rows):
+            return rows
+        longest = max(known, key=lambda ids: math.inf if ids.reach_ms is None else ids.reach_ms)
+        return deduplicated(leaf, longest.without_repeats(store, rows))
+
+    def _less_archived(self, batches: Batches, after: int, through: int) -> Batches:
+        timed = {leaf.name for leaf, _ in batches if not leaf.is_timeless}
+        commits = [commit for commit in self._archive.commits(after, through) if commit.source in timed]
+        return [
+            (leaf, without(rows, rows_of_commits(leaf, [c for c in commits if c.source == leaf.name])))
+            for leaf, rows in batches
+        ]
+
+    def _part(self, leaf: Source, rows: SourceRows) -> list[Part]:
+        if not len(rows):
+            return []
+        return [Part(leaf, rows, Note(self._definitions[leaf.name], int(rows.time_ms.max())))]
+
+    def _commit(self, standing: Standing, parts: list[Part], now_ms: int, entries: list[Entry] | None) -> int:
+        head, manifest, ledger = standing
+        if not parts:
+            return head.commit
+        time_ms = max(self._clock(), now_ms, head.time_ms)
+        last = self._archive.append(parts, time_ms)
+        try:
+            if entries is None:
+                self._applier.catch_up()
+            else:
+                ledger = ledger.after((part.leaf.name, time_ms, part.note) for part in parts)
+                self._applier.apply(
+                    head, entries, Standing(Head(last, time_ms, head.epoch), manifest, ledger)
+                )
+        except StoreUnavailable as error:
+            _report_delay(last, error)
+        return last
+
+    def _await(self, commit: int, wait_s: float) -> None:
+        """So that the next request of this process sees what it ingested."""
+        try:
+            if self._store.role == "follower":
+                self._applier.wait_for(commit, wait_s)
+            if self._store.role == "holder" and self._applier.standing.head.commit < commit:
+                with self._archive.locked(wait_s):
+                    self._applier.catch_up()
+        except StoreUnavailable as error:
+            _report_delay(commit, error)
+
+
+def _report_delay(commit: int, error: StoreUnavailable) -> None:
+    # Raising would invite the caller to send the batch again.
+    _logger.warning("commit %d is archived, and will be applied once the store is back: %s", commit, error)
+
+
+def _check_offsets(ledger: Ledger, offsets: Advances) -> None:
+    for (topic, partition), (expected, _) in offsets.items():
+        if (stored := ledger.offsets.get((topic, partition))) != expected:
+            raise Fenced(
+                f"partition {partition} of topic {topic!r} is stored at offset {stored}, not {expected}; "
+                "another writer has moved it"
+            )
+
+
+def _with_offsets(parts: list[Part], offsets: Advances) -> list[Part]:
+    moved = tuple(
+        (topic, int(number), int(new)) for (topic, number), (old, new) in offsets.items() if new != old
+    )
+    if not moved:
+        return parts
+    *others, last = parts or [_NO_ROWS]
+    return [*others, last._replace(note=last.note._replace(offsets=moved))]
+
+
+def _counts(batches: Batches, parts: list[Part]) -> dict[str, int]:
+    applied = {part.leaf.name: len(part.rows) for part in parts}
+    return {leaf.name: applied.get(leaf.name, 0) for leaf, _ in batches}
