@@ -1,15 +1,37 @@
 """A ranker's arguments, checked and typed."""
 
+import secrets
 from collections.abc import Mapping, Sized
 from typing import Any
 
 import numpy as np
 
 from skewless.errors import InputError, suggest
+from skewless.feature_defs.plan import Plan
 from skewless.pipelines.column import Column
-from skewless.pipelines.intake import MAX_CANDIDATES, typed_column, typed_value
+from skewless.pipelines.intake import MAX_CANDIDATES, Intake, source_rows, typed_column, typed_value
 from skewless.pipelines.kernel import Ints
-from skewless.pipelines.specs import Scene
+from skewless.pipelines.specs import Scene, Source
+
+
+def source_intake(plan: Plan, source: str, rows: object) -> tuple[Source, Intake]:
+    leaf = plan.source(source)
+    if leaf.members:
+        members = ", ".join(member.name for member in leaf.members)
+        raise InputError(f"source {source!r} is a union; ingest into one of {members}")
+    location = plan.locations[source]
+    return leaf, source_rows(leaf, rows, max_bad_rows=location.max_bad_rows, decimal=location.decimal)
+
+
+def request_id_of(given: object) -> str:
+    if given is None:
+        return secrets.token_hex(16)
+    if isinstance(given, bool) or not isinstance(given, str | int | np.integer):
+        raise InputError(f"`request_id` must be text or a whole number, not {type(given).__name__}")
+    try:
+        return str(given).encode().decode()
+    except UnicodeEncodeError:
+        raise InputError("`request_id` is not valid Unicode") from None
 
 
 def request_columns(scene: Scene, request: Mapping[str, object]) -> dict[str, Column]:

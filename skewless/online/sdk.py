@@ -1,7 +1,6 @@
 """`skewless.Online`: the request path for a Python ranker."""
 
 import os
-import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -11,10 +10,16 @@ import numpy as np
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
-from skewless.online.arguments import candidate_columns, request_columns, win_columns, winner_rows
+from skewless.online.arguments import (
+    candidate_columns,
+    request_columns,
+    request_id_of,
+    source_intake,
+    win_columns,
+    winner_rows,
+)
 from skewless.online.runtime import Runtime
 from skewless.online.served import Served, call_of
-from skewless.pipelines.intake import source_rows
 
 
 def wall_clock_ms() -> int:
@@ -52,12 +57,7 @@ class Online:
         The batch is applied whole or not at all, and survives a crash once this returns. Returns how many
         rows were applied; repeats of an `id`, and rows that the source's `where` leaves out, are not.
         """
-        leaf = self._plan.source(source)
-        if leaf.members:
-            members = ", ".join(member.name for member in leaf.members)
-            raise InputError(f"source {source!r} is a union; ingest into one of {members}")
-        location = self._plan.locations[source]
-        intake = source_rows(leaf, rows, max_bad_rows=location.max_bad_rows, decimal=location.decimal)
+        leaf, intake = source_intake(self._plan, source, rows)
         return self._runtime.ingest(leaf, intake.rows, intake.bad)
 
     def request(
@@ -81,7 +81,7 @@ class Online:
         spec = self._plan.scene(scene)
         columns, length = candidate_columns(spec, candidates)
         columns.update(request_columns(spec, request))
-        return Served(self._runtime.request(spec, columns, length, _request_id(request_id), deadline))
+        return Served(self._runtime.request(spec, columns, length, request_id_of(request_id), deadline))
 
     def won(
         self,
@@ -119,14 +119,3 @@ def _positive(deadline_ms: object) -> float:
     if isinstance(deadline_ms, bool) or not isinstance(deadline_ms, int | float) or not 0 < deadline_ms < 1e9:
         raise InputError(f"`deadline_ms` must be a positive number of milliseconds, not {deadline_ms!r}")
     return deadline_ms
-
-
-def _request_id(given: object) -> str:
-    if given is None:
-        return secrets.token_hex(16)
-    if isinstance(given, bool) or not isinstance(given, str | int | np.integer):
-        raise InputError(f"`request_id` must be text or a whole number, not {type(given).__name__}")
-    try:
-        return str(given).encode().decode()
-    except UnicodeEncodeError:
-        raise InputError("`request_id` is not valid Unicode") from None
