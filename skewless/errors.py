@@ -56,6 +56,19 @@ class Fenced(StateError):
     """Another writer has moved a stream's offsets. Nothing was committed."""
 
 
+class ServiceError(SkewlessError):
+    """The HTTP service refused. `field` is the one at fault, if any; `status` is 0 if no answer came."""
+
+    def __init__(self, status: int, message: str, field: str | None = None) -> None:
+        super().__init__(status, message, field)
+        self.status = status
+        self.message = message
+        self.field = field
+
+    def __str__(self) -> str:
+        return self.message
+
+
 class SkewlessWarning(UserWarning):
     """The work went through, but its result is probably not what was meant."""
 
