@@ -19,6 +19,7 @@ HEAD_KEY = b"\x00head"
 MANIFEST_KEY = b"\x00manifest"
 LEDGER_KEY = b"\x00ledger"
 BUILD_KEY = b"\x00build"
+JOURNAL_PREFIX = b"\x00journal"
 STATES_PREFIX = b"\x01"
 UNDO_PREFIX = b"\x02"
 

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from skewless.errors import StoreUnavailable
 from skewless.online.deadlines import seconds_left
+from skewless.online.journal import changed_keys
 from skewless.online.keyspace import Head, Standing
 from skewless.online.stores import Reader
 from skewless.online.undo import Undone
@@ -31,6 +32,10 @@ class StoreView:
             raise StoreUnavailable("the store has lost data, and is catching up from the archive")
         self.saw(head)
         return values
+
+    def changed_keys(self, old: Head, new: Head) -> list[bytes] | None:
+        """At least the keys whose answers differ between two heads, or None if any may."""
+        return changed_keys(self._store, old, new)
 
     def saw(self, head: Head) -> None:
         if head.commit >= self.head.commit:

@@ -7,6 +7,7 @@ from itertools import chain, islice
 
 from skewless.errors import StateError, StoreUnavailable
 from skewless.online.archive import LOCK_WAIT_S, Archive
+from skewless.online.journal import journal_entries
 from skewless.online.keyspace import UNDO_PREFIX, Head, Standing
 from skewless.online.stores import Entry, Reader, Store
 from skewless.online.stores.contract import SLICE_KEYS
@@ -87,7 +88,7 @@ class Applier:
         rest, closing = iter(entries), [after.ledger.entry(), after.head.entry()]
         first = list(islice(rest, _KEYS_PER_WRITE))
         if len(first) < _KEYS_PER_WRITE and not before.loading:
-            self.store.write(first + closing, before.expected())
+            self.store.write(first + journal_entries(before, after.head, first) + closing, before.expected())
             return self._saw(after)
         self.store.write(closing, self._load(before, chain(first, rest)).expected())
         self._saw(after)
