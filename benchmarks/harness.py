@@ -1,7 +1,8 @@
 """Times Skewless against a peer.
 
 A benchmark is a function `(folder, scale)` that yields contests. Each is measured before the next is
-asked for, so a benchmark can hold a store open around its `yield`.
+asked for, so a benchmark can hold a store open around its `yield`. One that measures something else than
+the time of a call, such as a percentile or a size, yields its own results.
 """
 
 import gc
@@ -22,7 +23,7 @@ from skewless.feature_defs.plan import Plan
 class Contest:
     """`peers` are the ways to write the peer's side. `check` raises if our answer and a peer's differ.
 
-    One run of either side does the task `tasks_per_run` times.
+    One run of either side does the task `tasks_per_run` times. `target` is the greatest ratio aimed at.
     """
 
     task: str
@@ -30,16 +31,19 @@ class Contest:
     peers: Mapping[str, Callable[[], Any]]
     check: Callable[[Any, Any], None]
     tasks_per_run: int = 1
+    target: float | None = None
 
 
 @dataclass(frozen=True)
 class Result:
-    """The seconds that the task took in each round."""
+    """The seconds that the task took in each round, or with `in_bytes`, the bytes."""
 
     task: str
     peer: str
     ours_s: tuple[float, ...]
     peer_s: tuple[float, ...]
+    target: float | None = None
+    in_bytes: bool = False
 
     @property
     def ratios(self) -> list[float]:
@@ -50,15 +54,17 @@ class Result:
         return median(self.ratios)
 
 
-def measure(contest: Contest, rounds: int) -> Result:
+def measure(contest: Contest | Result, rounds: int) -> Result:
     """Warm and check every side, then take turns with the fastest peer, so that both meet the same noise."""
+    if isinstance(contest, Result):
+        return contest
     answer = contest.ours()
     for run in contest.peers.values():
         contest.check(answer, run())
     peer = min(contest.peers, key=lambda name: _seconds(contest.peers[name]))
     sides = (contest.ours, contest.peers[peer])
     timings = [[_seconds(run) / contest.tasks_per_run for run in sides] for _ in range(rounds)]
-    return Result(contest.task, peer, *zip(*timings, strict=True))
+    return Result(contest.task, peer, *zip(*timings, strict=True), contest.target)
 
 
 def _seconds(run: Callable[[], Any]) -> float:

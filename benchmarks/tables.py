@@ -11,10 +11,21 @@ from benchmarks.harness import Result
 
 
 def table(results: list[Result]) -> str:
-    lines = ["| Task | Skewless | Peer | Peer's time | Ratio (range) |", "|---|--:|---|--:|--:|"]
+    lines = [
+        "| Task | Skewless | Peer | Peer's figure | Ratio (range) | Target |",
+        "|---|--:|---|--:|--:|---|",
+    ]
     for result in results:
-        ratio = f"**{result.ratio:.2f}** ({min(result.ratios):.2f} to {max(result.ratios):.2f})"
-        cells = [result.task, _duration(result.ours_s), result.peer, _duration(result.peer_s), ratio]
+        shown = _size if result.in_bytes else _duration
+        ratio = f"**{result.ratio:.3g}** ({min(result.ratios):.3g} to {max(result.ratios):.3g})"
+        cells = [
+            result.task,
+            shown(result.ours_s),
+            result.peer,
+            shown(result.peer_s),
+            ratio,
+            _verdict(result),
+        ]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join([*lines, "", f"{len(results[0].ratios)} rounds on {_machine()}."])
 
@@ -25,6 +36,17 @@ def with_table(page: str, benchmark: str, text: str) -> str:
     if place is None:
         raise ValueError(f"the page has no `<!-- benchmark: {benchmark} -->` followed by `<!-- end -->`")
     return f"{page[: place.start(1)]}{text}\n{page[place.end(1) :]}"
+
+
+def _verdict(result: Result) -> str:
+    if result.target is None:
+        return ""
+    return f"{result.target:.3g}: {'met' if result.ratio <= result.target else '**missed**'}"
+
+
+def _size(rounds_bytes: tuple[float, ...]) -> str:
+    size = median(rounds_bytes)
+    return f"{size / 2**20:,.0f} MiB" if size >= 2**24 else f"{size:,.0f} B"
 
 
 def _duration(rounds_s: tuple[float, ...]) -> str:
