@@ -60,3 +60,11 @@ def test_text_of_a_call_parses_back_to_it(overload):
     for expr in calls_of(overload):
         types = {node.name: node.type for node in walk(expr) if isinstance(node, Ref)}
         assert typed(parse(to_text(expr)), types) == expr
+
+
+def test_whole_numbers_of_every_length_are_written_in_decimal():
+    sizes = [base + step for power in range(19) for base in (10**power, 7 * 10**power) for step in (-1, 0, 1)]
+    values = [*range(20_000), *sizes, *(-size for size in sizes), *range(10**8 - 1, 10**7, -99_991)]
+    written = evaluate(typed(parse("str(x)"), {"x": INT64}), {"x": column_of(values, INT64)}, len(values))
+
+    assert values_of(written) == list(map(str, values))

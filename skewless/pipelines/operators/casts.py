@@ -9,8 +9,12 @@ from skewless.pipelines.column import NO_INTS, Column
 from skewless.pipelines.datatypes import INT64, INT64_MAX, STRING, TIMESTAMP, list_of, map_of
 from skewless.pipelines.expressions import Constant
 from skewless.pipelines.kernel import Bools, Bytes, Ints, OutBools, OutBytes, OutInts, inline, kernel
+from skewless.pipelines.machine import bit_length, store_word
 from skewless.pipelines.operators.literals import constant_column
 from skewless.pipelines.operators.registry import operator, scalar_operator
+
+SPARE_BYTES = 16
+"""Text is written a word or two at a time, so its buffer has this much more room than it needs."""
 
 _MAX_DECIMAL_BYTES = len("-9223372036854775808")
 _BOOL_TEXTS = constant_column(Constant(("false", "true"), list_of(STRING))).children[0]
@@ -79,7 +83,10 @@ def text_of(x: Column) -> Column:
         return x
     if x.type.kind == "bool":
         return _BOOL_TEXTS.take(np.where(x.valid, x.values, -1))
-    text, offsets = np.empty(_MAX_DECIMAL_BYTES * len(x), np.uint8), np.empty(len(x) + 1, np.int64)
+    text, offsets = (
+        np.empty(_MAX_DECIMAL_BYTES * len(x) + SPARE_BYTES, np.uint8),
+        np.empty(len(x) + 1, np.int64),
+    )
     return Column(STRING, x.valid, text[: _write_decimals(x.values, x.valid, text, offsets)], offsets)
 
 
@@ -88,18 +95,31 @@ def _matching(text: Column, pattern: str) -> Bools:
 
 
 @inline
+def _write_eight_digits(value: int, padded: bool, text: OutBytes, at: int) -> int:
+    """Splits a value below 10**8 into halves, quarters and digits, side by side in one word."""
+    word = value // 10_000 | value % 10_000 << 32
+    hundreds = word * 10_486 >> 20 & 0x7F_0000_007F
+    word = hundreds | word - 100 * hundreds << 16
+    tens = word * 103 >> 10 & 0x000F_000F_000F_000F
+    word = tens | word - 10 * tens << 8
+    marked = word | 1 << 56  # The last digit is written even if it is 0.
+    zeros = 0 if padded else bit_length(marked & -marked) - 1 >> 3
+    store_word(text, at, (word | 0x3030_3030_3030_3030) >> 8 * zeros)
+    return at + 8 - zeros
+
+
+@inline
 def write_decimal(value: int, text: OutBytes, at: int) -> int:
-    """Writes `value` from `at` on, and returns where it ends."""
-    rest = np.uint64(0) - np.uint64(value) if value < 0 else np.uint64(value)
+    """Writes `value` from `at` on, and returns where it ends. Needs `SPARE_BYTES` of room past that."""
+    size = np.uint64(0) - np.uint64(value) if value < 0 else np.uint64(value)
     text[at] = _MINUS
-    start = at + (value < 0)
-    stop, bound = start + 1, _TEN
-    while rest >= bound:  # The bound stops at 10**19, which still fits.
-        stop, bound = stop + 1, bound * _TEN
-    for place in range(stop - 1, start - 1, -1):
-        text[place] = np.uint64(_ZERO) + rest % _TEN
-        rest //= _TEN
-    return stop
+    at += value < 0
+    upper = int(np.int64(size // np.uint64(10**8)))
+    if upper >= 10**8:
+        at = _write_eight_digits(upper // 10**8, False, text, at)
+    if upper:
+        at = _write_eight_digits(upper % 10**8, upper >= 10**8, text, at)
+    return _write_eight_digits(int(np.int64(size % np.uint64(10**8))), upper > 0, text, at)
 
 
 @kernel

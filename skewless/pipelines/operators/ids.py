@@ -12,8 +12,8 @@ from skewless.pipelines.datatypes import INT64, INT64_MAX, INT64_MIN, STRING, ma
 from skewless.pipelines.expressions import Constant, Vocabulary
 from skewless.pipelines.hashing import xxh64
 from skewless.pipelines.kernel import Bools, Bytes, Floats, Ints, OutBools, OutBytes, OutInts, inline, kernel
-from skewless.pipelines.machine import copy_bytes
-from skewless.pipelines.operators.casts import text_of, write_decimal
+from skewless.pipelines.machine import copy_bytes, index
+from skewless.pipelines.operators.casts import SPARE_BYTES, text_of, write_decimal
 from skewless.pipelines.operators.literals import constant_column
 from skewless.pipelines.operators.maps import entry_positions
 from skewless.pipelines.operators.registry import operator
@@ -146,7 +146,7 @@ def _joined(a: Column, b: Column, frame_a: bool, frame_b: bool) -> Column:
 
 @inline
 def _written_size(size: int, framed: bool) -> int:
-    total, bound = size + 2, 10
+    total, bound = size + 2 + (size >= 10), 100
     while size >= bound:
         total, bound = total + 1, bound * 10
     return total if framed else size
@@ -156,8 +156,11 @@ def _written_size(size: int, framed: bool) -> int:
 def _write_part(part: Bytes, start: int, stop: int, framed: bool, text: OutBytes, at: int) -> int:
     if framed:
         at = write_decimal(stop - start, text, at) + 1
-        text[at - 1] = _COLON
-    copy_bytes(text, at, part, start, stop - start)
+        text[index(at - 1)] = _COLON
+    if stop - start <= SPARE_BYTES <= len(part) - start:
+        copy_bytes(text, at, part, start, SPARE_BYTES)  # A fixed size compiles to one move, not a call.
+    else:
+        copy_bytes(text, at, part, start, stop - start)
     return at + stop - start
 
 
@@ -174,13 +177,13 @@ def _join_rows(
         if ok[row]:
             end += _written_size(a_stop - a_start, frame_a) + _written_size(b_stop - b_start, frame_b)
         offsets[row + 1] = end
-    text = np.empty(end, np.uint8)
+    text = np.empty(end + SPARE_BYTES, np.uint8)
     for row in range(len(ok)):
         if ok[row]:
             (a_start, a_stop), (b_start, b_stop) = span(a_ok, a_offsets, row), span(b_ok, b_offsets, row)
             middle = _write_part(a, a_start, a_stop, frame_a, text, offsets[row])
             _write_part(b, b_start, b_stop, frame_b, text, middle)
-    return text
+    return text[:end]
 
 
 @kernel

@@ -4,6 +4,7 @@ import numpy as np
 
 from skewless.pipelines.column import Column
 from skewless.pipelines.kernel import Bools, Ints, inline
+from skewless.pipelines.machine import index
 
 
 def row_count(*columns: Column) -> int:
@@ -24,7 +25,7 @@ def row_in(valid: Bools, row: int) -> int:
 def span(valid: Bools, offsets: Ints, row: int) -> tuple[int, int]:
     """Where the bytes or elements of `row` start and stop."""
     at = row_in(valid, row)
-    return offsets[at], offsets[at + 1]
+    return offsets[index(at)], offsets[index(at + 1)]
 
 
 def rows_of(column: Column, count: int) -> Ints:
