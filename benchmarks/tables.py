@@ -27,7 +27,7 @@ def table(results: list[Result]) -> str:
             _verdict(result),
         ]
         lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join([*lines, "", f"{len(results[0].ratios)} rounds on {_machine()}."])
+    return "\n".join([*lines, "", f"{len(results[0].ratios)} rounds on {machine()}."])
 
 
 def with_table(page: str, benchmark: str, text: str) -> str:
@@ -54,7 +54,7 @@ def _duration(rounds_s: tuple[float, ...]) -> str:
     return f"{seconds:.2f} s" if seconds >= 0.1 else f"{seconds * 1000:.3g} ms"
 
 
-def _machine() -> str:
+def machine() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
