@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from skewless.errors import (
     DefinitionError,
     InputError,
+    ModelError,
     SkewlessError,
     SkewlessWarning,
     StateError,
@@ -19,15 +20,25 @@ if TYPE_CHECKING:
     from skewless.feature_defs.compile import load
     from skewless.feature_defs.plan import Plan
     from skewless.offline.backfill import backfill
+    from skewless.offline.feed.batch import Batch
+    from skewless.offline.feed.feed import Feed
+    from skewless.online.ranking.ranker import Ranked
+    from skewless.online.ranking.saving import save_model
     from skewless.online.sdk import Online
     from skewless.online.served import Served
+    from skewless.pipelines.model_spec import ModelSpec
     from skewless.pipelines.operators.user_functions import operator
 
 __all__ = [
+    "Batch",
     "DefinitionError",
+    "Feed",
     "InputError",
+    "ModelError",
+    "ModelSpec",
     "Online",
     "Plan",
+    "Ranked",
     "Served",
     "SkewlessError",
     "SkewlessWarning",
@@ -36,16 +47,22 @@ __all__ = [
     "backfill",
     "load",
     "operator",
+    "save_model",
 ]
 
 # Imported on first use, so that the command line starts without NumPy, Arrow or RocksDB.
 _MODULES = {
+    "Batch": "offline.feed.batch",
+    "Feed": "offline.feed.feed",
+    "ModelSpec": "pipelines.model_spec",
     "Online": "online.sdk",
     "Plan": "feature_defs.plan",
+    "Ranked": "online.ranking.ranker",
     "Served": "online.served",
     "backfill": "offline.backfill",
     "load": "feature_defs.compile",
     "operator": "pipelines.operators.user_functions",
+    "save_model": "online.ranking.saving",
 }
 
 if not TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 import click
 
-from skewless.jobs.cli import backfill, cases, check, definitions, demo, fit, init, samples, store
+from skewless.jobs.cli import backfill, cases, check, definitions, demo, fit, init, samples, serve, store
 from skewless.jobs.cli.exits import Commands
 
 
@@ -27,5 +27,6 @@ for command in (
     store.replay,
     samples.samples,
     check.check,
+    serve.serve,
 ):
     main.add_command(command)

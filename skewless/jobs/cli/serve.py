@@ -1,0 +1,47 @@
+"""`serve`: the HTTP service."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from skewless.jobs.cli import options
+from skewless.online.service.settings import READ_TOKEN_VARIABLE, WRITE_TOKEN_VARIABLE, Settings
+
+
+def _count(name: str, default: int, help: str) -> Any:
+    return click.option(
+        name, type=click.IntRange(min=1), metavar="N", default=default, show_default=True, help=help
+    )
+
+
+@click.command()
+@options.project
+@click.option("--state", required=True, type=options.FOLDER, help="The state folder; made if it is missing.")
+@options.store
+@click.option("--host", default=Settings.host, show_default=True, help="The address to listen on.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=Settings.port,
+    show_default=True,
+    help="0 picks a free one.",
+)
+@_count("--workers", Settings.workers, "Processes that serve. Give one for each core.")
+@_count("--deadline-ms", Settings.deadline_ms, "How long a lookup may wait for its turn and for the store.")
+@_count("--max-pending", Settings.max_pending, "Requests that a worker holds before it answers 429.")
+@_count("--max-body-bytes", Settings.max_body_bytes, "A larger body gets 413.")
+@click.option("--access-log", is_flag=True, help="Log a line for every request.")
+@click.option("--no-auth", is_flag=True, help="Need no token, even on an address other than loopback.")
+def serve(folder: Path, **given: Any) -> None:
+    """Serve features over HTTP, until SIGTERM or Ctrl-C.
+
+    On any address but loopback, callers need the bearer tokens in SKEWLESS_READ_TOKEN (features, wins and
+    metrics) and SKEWLESS_WRITE_TOKEN (events).
+    """
+    from skewless.feature_defs.compile import load
+    from skewless.online.service import server
+
+    read_token, write_token = map(os.environ.get, (READ_TOKEN_VARIABLE, WRITE_TOKEN_VARIABLE))
+    server.serve(load(folder), Settings(**given, read_token=read_token, write_token=write_token))

@@ -1,0 +1,82 @@
+"""Arrow IPC bodies. Nothing is let in that would take far more memory than its bytes on the wire."""
+
+import struct
+from collections import Counter
+
+import pyarrow as pa
+
+from skewless.errors import ServiceError
+from skewless.pipelines.intake.limits import MAX_NESTING
+
+MAX_VALUES = 20_000_000
+"""Values in one body. A null or a bool takes next to no bytes, so the limit on size does not bound them."""
+
+_MAX_BATCHES = 1000
+_PLAIN_TYPES = (
+    pa.types.is_primitive,
+    pa.types.is_decimal,
+    pa.types.is_string,
+    pa.types.is_large_string,
+    pa.types.is_binary,
+    pa.types.is_large_binary,
+    pa.types.is_list,
+    pa.types.is_large_list,
+    pa.types.is_fixed_size_list,
+    pa.types.is_map,
+    pa.types.is_struct,
+)
+
+
+def parse_arrow(body: bytes, field: str) -> pa.Table:
+    """`field` is what the table stands for."""
+    try:
+        reader = pa.ipc.open_stream(body)
+        for name, count in Counter(reader.schema.names).items():
+            if count > 1:
+                raise ServiceError(422, f"{field}.{name} is given {count} times", f"{field}.{name}")
+        for column in reader.schema:
+            _check_type(column.type, f"{field}.{column.name}", 1)
+        _check_batches(body, field)
+        table = reader.read_all()
+        table.validate(full=True)
+    except (pa.ArrowException, OSError, UnicodeDecodeError, struct.error) as error:
+        raise ServiceError(400, f"body is not a valid Arrow IPC stream: {error}", "body") from None
+    return table
+
+
+def _check_type(type_: pa.DataType, field: str, depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise ServiceError(422, f"{field} is nested more than {MAX_NESTING} levels deep", field)
+    if not any(is_plain(type_) for is_plain in _PLAIN_TYPES):
+        raise ServiceError(422, f"{field}: cast {type_} to a plain type, such as string or int64", field)
+    for place in range(type_.num_fields):
+        _check_type(type_.field(place).type, field, depth + 1)
+
+
+def _check_batches(body: bytes, field: str) -> None:
+    """Reads the headers, which are flatbuffers, since PyArrow shows neither compression nor nested sizes."""
+    values = 0
+    for number, message in enumerate(pa.ipc.MessageReader.open_stream(body)):
+        if number > _MAX_BATCHES:
+            raise ServiceError(413, f"body has more than {_MAX_BATCHES:,} record batches", "body")
+        if message.type != "record batch":
+            continue
+        header = message.metadata.to_pybytes()
+        batch = _child(header, struct.unpack_from("<I", header)[0], slot=2)
+        if _child(header, batch, slot=3):
+            raise ServiceError(415, "body is a compressed Arrow stream; send it uncompressed", "body")
+        if nodes := _child(header, batch, slot=1):
+            (count,) = struct.unpack_from("<I", header, nodes)
+            values += sum(struct.unpack_from(f"<{2 * count}Q", header, nodes + 4)[::2])
+        if values > MAX_VALUES:
+            raise ServiceError(413, f"{field} has more than {MAX_VALUES:,} values", field)
+
+
+def _child(buffer: bytes, table: int, slot: int) -> int:
+    """Where a flatbuffer table's field points, or 0 if it is absent."""
+    slots = table - struct.unpack_from("<i", buffer, table)[0]
+    entry = 4 + 2 * slot
+    if entry >= struct.unpack_from("<H", buffer, slots)[0]:
+        return 0
+    offset = struct.unpack_from("<H", buffer, slots + entry)[0]
+    return offset and table + offset + struct.unpack_from("<I", buffer, table + offset)[0]

@@ -1,0 +1,101 @@
+"""JSON bodies: parsed within the limit on nesting, and held to the kinds of value that the schema names."""
+
+import re
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import orjson
+
+from skewless.errors import ServiceError
+from skewless.pipelines.datatypes import DataType
+from skewless.pipelines.intake.faults import brief
+from skewless.pipelines.intake.limits import MAX_NESTING
+
+WHOLE_NUMBER = re.compile(r"-?[0-9]{1,19}")
+
+_NULL = type(None)
+_KINDS: dict[str, tuple[set[type], str]] = {
+    "bool": ({bool, _NULL}, "true or false"),
+    "int64": ({int, float, str, _NULL}, "a whole number, or its digits as text"),
+    "float64": ({int, float, _NULL}, "a number"),
+    "timestamp": ({int, str, _NULL}, "milliseconds or ISO 8601 text"),
+    "string": ({str, _NULL}, "text"),
+    "list": ({list, _NULL}, "a list"),
+    "map": ({dict, _NULL}, "an object"),
+}
+_STEPS = np.zeros(256, np.int8)
+_STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
+_PIECE_BYTES = 1 << 20
+
+
+def parse_json(text: bytes, field: str = "body") -> Any:
+    if text.count(b"[") + text.count(b"{") > MAX_NESTING:
+        _refuse_deep_nesting(text, field)
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        raise ServiceError(400, f"{field} is not valid JSON: {error}", field) from None
+
+
+def check_values(given: Mapping[str, Any], types: Mapping[str, DataType], field: str) -> None:
+    """Intake reads files too, so it would take `true` for the id 1. A ranker that sends that has a bug."""
+    for name, type_ in types.items():
+        _check_kinds([given.get(name)], type_, f"{field}.{name}")
+
+
+def check_columns(given: Mapping[str, Any], types: Mapping[str, DataType], field: str) -> None:
+    for name, type_ in types.items():
+        if not isinstance(values := given.get(name, []), list):
+            raise mistyped(f"{field}.{name}", values, "a list with a value for each row")
+        _check_kinds(values, type_, f"{field}.{name}")
+
+
+def mistyped(field: str, value: object, wanted: str) -> ServiceError:
+    return ServiceError(422, f"{field}: expected {wanted}, not {brief(value)}", field)
+
+
+def _check_kinds(values: list[Any], type_: DataType, field: str) -> None:
+    allowed, wanted = _KINDS[type_.kind]
+    kinds = set(map(type, values))
+    if not kinds <= allowed:
+        raise mistyped(field, next(value for value in values if type(value) not in allowed), wanted)
+    if type_.kind == "int64" and str in kinds:
+        texts = list(filter(str.__instancecheck__, values))
+        if not all(map(WHOLE_NUMBER.fullmatch, texts)):
+            raise mistyped(field, next(text for text in texts if not WHOLE_NUMBER.fullmatch(text)), wanted)
+    elif type_.children:
+        filled = filter(None, values)
+        elements = chain.from_iterable(map(dict.values, filled) if type_.kind == "map" else filled)
+        _check_kinds(list(elements), type_.element, field)
+
+
+def _refuse_deep_nesting(text: bytes, field: str) -> None:
+    """Before parsing, and a piece at a time, so that a hostile body costs little time and no memory."""
+    plain = text.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+    depth, quoted = 0, False
+    last_colons: dict[int, int] = {}
+    for start in range(0, len(plain), _PIECE_BYTES):
+        piece = np.frombuffer(plain[start : start + _PIECE_BYTES], np.uint8)
+        in_text = np.logical_xor.accumulate(piece == ord('"')) ^ quoted
+        depths = np.where(in_text, 0, _STEPS[piece]).cumsum(dtype=np.int32) + depth
+        too_deep = depths > MAX_NESTING
+        colons = np.flatnonzero((piece == ord(":")) & ~in_text & ~np.logical_or.accumulate(too_deep))
+        for level in (1, 2):
+            if len(found := colons[depths[colons] == level]):
+                last_colons[level] = start + int(found[-1])
+        if too_deep.any():
+            path = _path(plain, last_colons, field)
+            raise ServiceError(422, f"{path} is nested more than {MAX_NESTING} levels deep", path)
+        depth, quoted = int(depths[-1]), bool(in_text[-1])
+
+
+def _path(text: bytes, last_colons: Mapping[int, int], field: str) -> str:
+    """The outermost two keys above a place, from the last colon before it at each of their levels."""
+    keys = []
+    for _, colon in sorted(last_colons.items()):
+        if colon >= last_colons.get(1, len(text)):
+            end = text.rfind(b'"', 0, colon)
+            keys.append(text[text.rfind(b'"', 0, end) + 1 : end].decode(errors="replace"))
+    return ".".join(keys) if field == "body" and keys else field

@@ -1,0 +1,80 @@
+"""Where a route's work runs, and how much of it may wait."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from skewless.errors import ServiceError, StoreUnavailable
+from skewless.online.service.messages import Request, Response
+
+_SMALL_BODY_BYTES = 64 << 10
+_SLOW_S = 0.1
+_MEMORY_S = 2.0
+
+
+class Lane:
+    """Runs work on its own threads, so that it holds up neither health checks nor another lane."""
+
+    def __init__(self, name: str, threads: int, max_pending: int) -> None:
+        self._threads = ThreadPoolExecutor(threads, f"skewless-{name}")
+        self._max_pending = max_pending
+        self.pending = 0
+
+    @contextmanager
+    def admitted(self) -> Iterator[None]:
+        if self.pending >= self._max_pending:
+            raise ServiceError(429, f"overloaded: {self.pending} requests are waiting already")
+        self.pending += 1
+        try:
+            yield
+        finally:
+            self.pending -= 1
+
+    async def run(self, handle: Callable[[Request], Response], request: Request) -> Response:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, handle, request)
+
+    def close(self) -> None:
+        self._threads.shutdown()
+
+
+class LookupLane(Lane):
+    """Sheds what has waited past the deadline, and spares small lookups in an embedded store the thread hop.
+
+    Those run on the event loop only while they prove quick: one slow call sends the next to the threads.
+    """
+
+    def __init__(self, threads: int, max_pending: int, is_embedded: bool) -> None:
+        super().__init__("lookup", threads, max_pending)
+        self._is_embedded = is_embedded
+        self._slow_until_s = self._store_failing_until_s = 0.0
+
+    async def run(self, handle: Callable[[Request], Response], request: Request) -> Response:
+        if self._is_embedded and len(request.body) <= _SMALL_BODY_BYTES:
+            # Lets in the others that arrived with it, so that their wait is counted and timed.
+            await asyncio.sleep(0)
+            if time.monotonic() >= self._slow_until_s:
+                return self._timed(handle, request)
+        return await super().run(lambda request: self._timed(handle, request), request)
+
+    def _timed(self, handle: Callable[[Request], Response], request: Request) -> Response:
+        start_s = time.monotonic()
+        waited_ms = (start_s - request.received_s) * 1000
+        # Behind a failing store the wait is the store's fault, and the answer should say that.
+        if waited_ms > request.deadline_ms and start_s >= self._store_failing_until_s:
+            raise ServiceError(429, f"overloaded: the request waited {waited_ms:.0f} ms for its turn")
+        store_failed = False
+        try:
+            response = handle(request)
+            store_failed = response.degraded
+            return response
+        except StoreUnavailable:
+            store_failed = True
+            raise
+        finally:
+            end_s = time.monotonic()
+            if store_failed:
+                self._store_failing_until_s = end_s + _MEMORY_S
+            if end_s - start_s > _SLOW_S and len(request.body) <= _SMALL_BODY_BYTES:
+                self._slow_until_s = end_s + _MEMORY_S

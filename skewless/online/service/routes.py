@@ -1,0 +1,133 @@
+"""The routes under /v1: from a body to the runtime and back. They may run on any thread."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
+
+from skewless.errors import ServiceError
+from skewless.online.arguments import (
+    candidate_columns,
+    request_columns,
+    request_id_of,
+    source_intake,
+    win_columns,
+    winner_rows,
+)
+from skewless.online.served import Call
+from skewless.online.service.access import Right
+from skewless.online.service.answers import accepted_format, features_answer, tensors_answer
+from skewless.online.service.bodies import Form, columns_in, read_fields
+from skewless.online.service.json_input import check_values, mistyped
+from skewless.online.service.messages import Request, Response, blaming, json_response
+from skewless.online.service.plans import OpenPlan, Plans, refuse_unknown
+from skewless.pipelines.intake import MAX_CANDIDATES
+
+LAYOUTS = ("features", "tensors")
+MAX_REQUEST_ID_CHARACTERS = 1024
+
+LOOKUP_FIELDS: Mapping[str, tuple[type, ...]] = {
+    "request_id": (str, int),
+    "request": (dict,),
+    "candidates": (dict,),
+    "plan": (str,),
+    "deadline_ms": (int,),
+}
+_FEATURES = Form({**LOOKUP_FIELDS, "layout": (str,)}, table="candidates")
+_WINS = Form(
+    {"request_id": (str, int), "token": (str,), "winners": (list,), "values": (dict,)},
+    table="values",
+    required=("token", "winners"),
+)
+_EVENTS = Form({"rows": (list,)}, table="rows", required=("rows",))
+
+
+class Route(NamedTuple):
+    """`POST /v1/{collection}/{name}/{action}`."""
+
+    collection: Literal["scenes", "sources"]
+    action: str
+    right: Right
+    handle: Callable[[Plans, Request], Response]
+
+
+def features(plans: Plans, request: Request) -> Response:
+    media_type = accepted_format(request.headers)
+    fields = read_fields(request, _FEATURES)
+    if (layout := fields.get("layout", "features")) not in LAYOUTS:
+        raise mistyped("layout", layout, " or ".join(map(repr, LAYOUTS)))
+    served_by = plans.get(fields.get("plan"))
+    call = look_up(served_by, request, fields)
+    about = about_call(served_by, call)
+    if layout == "tensors":
+        response = tensors_answer(call, served_by.tensors[request.name], about, media_type)
+    else:
+        response = features_answer(call, about, media_type)
+    return response._replace(degraded=True) if call.degraded else response
+
+
+def wins(plans: Plans, request: Request) -> Response:
+    """The token says under which plan its request was served, and the values are typed by that one."""
+    fields = read_fields(request, _WINS)
+    served_by = plans.get()
+    try:
+        with blaming("token"):
+            ticket = served_by.runtime.ticket(fields["token"])
+            if ticket.scene.name != request.name:
+                raise ServiceError(422, f"token is of scene {ticket.scene.name!r}", "token")
+    except ServiceError:
+        refuse_unknown("scene", request.name, served_by.plan.scenes)
+        raise
+    if str(fields.get("request_id", ticket.request_id)) != ticket.request_id:
+        raise mistyped("request_id", fields["request_id"], f"that of the token, {ticket.request_id!r}")
+    if len(places := fields["winners"]) > MAX_CANDIDATES or not set(map(type, places)) <= {int}:
+        raise mistyped("winners", places, f"at most {MAX_CANDIDATES:,} places, as whole numbers")
+    with blaming("winners"):
+        winners = winner_rows(places, ticket.length)
+    with blaming("values"):
+        values = win_columns(ticket.scene, columns_in(fields, "values", ticket.scene.win), len(winners))
+    served_by.runtime.won_by_ticket(ticket, winners, values)
+    return json_response({"request_id": ticket.request_id, "winners": len(winners)})
+
+
+def events(plans: Plans, request: Request) -> Response:
+    served_by = plans.get()
+    refuse_unknown("source", request.name, served_by.plan.sources)
+    rows = read_fields(request, _EVENTS)["rows"]
+    with blaming("rows"):
+        leaf, intake = source_intake(served_by.plan, request.name, rows)
+        applied = served_by.runtime.ingest(leaf, intake.rows, intake.bad)
+    return json_response({"applied": applied, "bad_rows": len(intake.bad), "warnings": intake.warnings})
+
+
+def look_up(served_by: OpenPlan, request: Request, fields: Mapping[str, Any]) -> Call:
+    """Serves a body that has `LOOKUP_FIELDS`."""
+    refuse_unknown("scene", request.name, served_by.plan.scenes)
+    scene = served_by.plan.scenes[request.name]
+    if len(request_id := request_id_of(fields.get("request_id"))) > MAX_REQUEST_ID_CHARACTERS:
+        raise mistyped("request_id", request_id, f"at most {MAX_REQUEST_ID_CHARACTERS} characters")
+    if (deadline_ms := min(fields.get("deadline_ms", request.deadline_ms), request.deadline_ms)) < 1:
+        raise mistyped("deadline_ms", deadline_ms, "1 or more")
+    with blaming("candidates"):
+        columns, length = candidate_columns(scene, columns_in(fields, "candidates", scene.candidate))
+    with blaming("request"):
+        check_values(given := fields.get("request", {}), scene.request, "request")
+        columns.update(request_columns(scene, given))
+    deadline_s = request.received_s + deadline_ms / 1000
+    return served_by.runtime.request(scene, columns, length, request_id, deadline_s)
+
+
+def about_call(served_by: OpenPlan, call: Call) -> dict[str, object]:
+    """The fields that every answer to a lookup has."""
+    return {
+        "request_id": call.request_id,
+        "token": served_by.runtime.token(call),
+        "plan": served_by.plan.fingerprint,
+        "request_time": call.time_ms,
+        "degraded": call.degraded,
+    }
+
+
+ROUTES = (
+    Route("scenes", "features", "read", features),
+    Route("scenes", "wins", "read", wins),
+    Route("sources", "events", "write", events),
+)

@@ -1,0 +1,25 @@
+"""What `skewless serve` is told. The command line imports this for its defaults, so it stays light."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+READ_TOKEN_VARIABLE = "SKEWLESS_READ_TOKEN"
+WRITE_TOKEN_VARIABLE = "SKEWLESS_WRITE_TOKEN"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`max_pending` is for each worker. `no_auth` lets an address other than loopback go without tokens."""
+
+    state: Path
+    store: str | None = field(default=None, repr=False)
+    host: str = "127.0.0.1"
+    port: int = 8000
+    workers: int = 1
+    deadline_ms: int = 1000
+    max_pending: int = 256
+    max_body_bytes: int = 16 << 20
+    access_log: bool = False
+    no_auth: bool = False
+    read_token: str | None = field(default=None, repr=False)
+    write_token: str | None = field(default=None, repr=False)
