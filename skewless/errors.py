@@ -48,6 +48,10 @@ class OperatorError(SkewlessError):
     """A user's own operator is badly declared, cannot be found, raised or returned the wrong thing."""
 
 
+class ModelError(SkewlessError):
+    """A scene's model is missing, cannot be loaded, does not match the plan or failed to score."""
+
+
 class StoreUnavailable(StateError):
     """The store is slow, down or catching up. Nothing was committed, so it is safe to try again."""
 
@@ -71,6 +75,10 @@ class ServiceError(SkewlessError):
 
 class SkewlessWarning(UserWarning):
     """The work went through, but its result is probably not what was meant."""
+
+
+def missing_extra(extra: str, error: ImportError) -> InputError:
+    return InputError(f"this needs {error.name}; in Skewless's folder, run: pip install '.[{extra}]'")
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

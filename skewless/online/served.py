@@ -12,7 +12,7 @@ from skewless.pipelines.arrow import to_table
 from skewless.pipelines.column import Column
 from skewless.pipelines.records.stages import DEGRADED_PIN
 from skewless.pipelines.specs import Scene
-from skewless.pipelines.tensors import Ragged, TensorLayout
+from skewless.pipelines.tensors import Ragged, TensorLayout, side_by_side
 
 
 class Call(NamedTuple):
@@ -66,6 +66,11 @@ class Served:
     def sparse(self) -> NDArray[np.int64]:
         """The ids from `hash`, `bucketize` and vocabularies, with -1 for null."""
         return self._call.layout.sparse(self._call.columns, len(self))
+
+    @cached_property
+    def matrix(self) -> NDArray[np.float32]:
+        """`dense` and then `sparse`, as one matrix of floats with NaN for null."""
+        return side_by_side(self.dense, self.sparse)
 
     @cached_property
     def lists(self) -> dict[str, Ragged]:

@@ -1,20 +1,21 @@
 """Features as a model takes them. Serving and training both come here, so the two cannot differ."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skewless.pipelines.column import Column, end_to_end
-from skewless.pipelines.datatypes import BOOL, FLOAT64, INT64
-from skewless.pipelines.expressions import Ref
+from skewless.pipelines.datatypes import FLOAT64, DataType
+from skewless.pipelines.expressions import Ref, names_in
 from skewless.pipelines.kernel import Bools, Ints, OutFloat32Matrix, kernel
-from skewless.pipelines.machine import float_from_bits
+from skewless.pipelines.machine import float_from_bits, index
+from skewless.pipelines.model_spec import INPUT_TYPES, Input, ModelSpec, names_of
 from skewless.pipelines.operators import id_count
 from skewless.pipelines.specs import Scene
 
-_NUMBERS = (BOOL, INT64, FLOAT64)
+_BLOCK_ROWS = 256  # A block of the matrix stays in the cache while its columns are filled.
 
 
 class Ragged(NamedTuple):
@@ -24,28 +25,50 @@ class Ragged(NamedTuple):
     offsets: Ints
 
 
-class TensorLayout:
-    """Which of a scene's features go where, in the scene's order. Text, times and maps go nowhere."""
+def inputs_of(scene: Scene) -> tuple[Input, ...]:
+    """The features that a model can take, in the scene's order: not text, times or maps."""
+    return tuple(
+        Input(name, type, id_count(Ref(name, type), scene.derived))
+        for name, type in scene.features.items()
+        if type in INPUT_TYPES.values()
+    )
 
-    def __init__(self, scene: Scene) -> None:
-        types = scene.features
-        numbers = [name for name, type in types.items() if type in _NUMBERS]
-        self.sparse_names = tuple(
-            name for name in numbers if id_count(Ref(name, types[name]), scene.derived) is not None
-        )
-        self.dense_names = tuple(name for name in numbers if name not in self.sparse_names)
-        self.list_names = tuple(
-            name for name, type in types.items() if type.kind == "list" and type.element in _NUMBERS
-        )
-        self._are_floats = np.array([types[name] == FLOAT64 for name in self.dense_names], np.bool_)
 
-    def dense(self, columns: Mapping[str, Column], length: int) -> NDArray[np.float32]:
-        flags = [columns[name].valid for name in self.dense_names]
-        words = end_to_end([columns[name].values for name in self.dense_names], np.int64)
+def varying_by_candidate(scene: Scene) -> set[str]:
+    """The columns and features that may differ within a request."""
+    needs: dict[str, Sequence[str]] = {name: names_in(expr) for name, expr in scene.derived.items()}
+    needs |= {name: read.group.bindings for read in scene.reads for name in read.features}
+    varying = {*scene.candidate, *scene.across}
+    while more := {name for name in needs.keys() - varying if varying.intersection(needs[name])}:
+        varying |= more
+    return varying
+
+
+class FloatMatrix:
+    """Makes columns of numbers into float32, with NaN for null. A column of one row is repeated."""
+
+    def __init__(self, types: Mapping[str, DataType]) -> None:
+        self._names = tuple(types)
+        self._are_floats = np.array([type == FLOAT64 for type in types.values()], np.bool_)
+
+    def __call__(self, columns: Mapping[str, Column], length: int) -> NDArray[np.float32]:
+        flags = [columns[name].valid for name in self._names]
+        words = end_to_end([columns[name].values for name in self._names], np.int64)
         sizes = np.fromiter(map(len, flags), np.int64, len(flags))
         matrix = np.empty((length, len(flags)), np.float32)
         _fill_dense(words, end_to_end(flags, np.bool_), sizes, self._are_floats, matrix)
         return matrix
+
+
+class TensorLayout:
+    """Which features go where, for a scene as it is served or as a model was trained on it."""
+
+    def __init__(self, scene: Scene | ModelSpec) -> None:
+        inputs = inputs_of(scene) if isinstance(scene, Scene) else scene.inputs
+        self.dense_names = names_of(inputs, "dense")
+        self.sparse_names = names_of(inputs, "sparse")
+        self.list_names = names_of(inputs, "lists")
+        self.dense = FloatMatrix({one.name: one.type for one in inputs if one.part == "dense"})
 
     def sparse(self, columns: Mapping[str, Column], length: int) -> Ints:
         matrix = np.full((length, len(self.sparse_names)), -1, np.int64)
@@ -54,21 +77,33 @@ class TensorLayout:
         return matrix
 
     def lists(self, columns: Mapping[str, Column], length: int) -> dict[str, Ragged]:
-        return {name: _ragged(columns[name].broadcast(length)) for name in self.list_names}
+        return {name: ragged(columns[name].broadcast(length)) for name in self.list_names}
 
 
-def _ragged(lists: Column) -> Ragged:
-    (elements,) = lists.children
-    values = np.where(elements.valid, elements.values, np.nan if elements.type == FLOAT64 else -1)
-    return Ragged(values, lists.offsets.copy())
+def side_by_side(dense: NDArray[np.float32], sparse: Ints) -> NDArray[np.float32]:
+    """Both matrices as one, for models that take only floats. A null id becomes NaN."""
+    ids = sparse.astype(np.float32)
+    ids[sparse < 0] = np.nan
+    return np.hstack([dense, ids])
+
+
+def filled(numbers: Column) -> NDArray[Any]:
+    """The values, with NaN or -1 for null."""
+    return np.where(numbers.valid, numbers.values, np.nan if numbers.type == FLOAT64 else -1)
+
+
+def ragged(lists: Column) -> Ragged:
+    return Ragged(filled(lists.children[0]), lists.offsets.copy())
 
 
 @kernel
 def _fill_dense(words: Ints, valid: Bools, sizes: Ints, are_floats: Bools, matrix: OutFloat32Matrix) -> None:
-    start = 0
-    for place in range(len(sizes)):
-        for row in range(len(matrix)):
-            at = start + (row if sizes[place] > 1 else 0)
-            value = np.float32(float_from_bits(words[at])) if are_floats[place] else np.float32(words[at])
-            matrix[row, place] = value if valid[at] else np.float32(np.nan)
-        start += sizes[place]
+    for first in range(0, len(matrix), _BLOCK_ROWS):
+        start = 0
+        for place in range(len(sizes)):
+            step, is_float = int(sizes[place] > 1), are_floats[place]
+            for row in range(first, min(first + _BLOCK_ROWS, len(matrix))):
+                at = index(start + row * step)
+                value = np.float32(float_from_bits(words[at])) if is_float else np.float32(words[at])
+                matrix[index(row), index(place)] = value if valid[at] else np.float32(np.nan)
+            start += sizes[place]

@@ -1,5 +1,6 @@
 """Writes results. A file appears whole or not at all, and an earlier one stays until then."""
 
+import json
 import os
 import secrets
 import shutil
@@ -18,16 +19,23 @@ from pyarrow import fs
 from skewless.errors import InputError, SkewlessWarning, suggest
 from skewless.offline.files.json_text import cell_text, json_objects
 from skewless.offline.files.places import Place
+from skewless.offline.files.request_layout import by_request
+from skewless.offline.files.sample_metadata import is_of_samples
+from skewless.offline.files.tfrecord import parsing_spec, records
 from skewless.pipelines.arrow import from_arrow
 from skewless.pipelines.intake.raw import is_text, matches, plain
 
 _BATCH_ROWS = 65_536
-_FILE_IN_FOLDER = "skewless.parquet"
+_RECORDS_AT_ONCE = 4096
+_SAMPLES_PER_ROW_GROUP = 16_384  # Row groups are what the training feed shuffles and shards.
+_SAMPLES_NESTED_AT_ONCE = 1 << 20
+BY_REQUEST = "by-request.parquet"
+FILE_IN_FOLDER = "skewless.parquet"
 _FORMULA = r"(?s)=.+|[@+-].*[(|!].*"
 
 
 def output_format(path: Place | Path | str, format: str | None) -> str:
-    """Parquet, unless `format` or the end of the name says csv or jsonl."""
+    """Parquet, unless `format` or the end of the name says csv, jsonl or tfrecord."""
     suffix = Path(Place.of(path).path).suffix.lower().removeprefix(".")
     format = format or (suffix if suffix in _WRITERS else "parquet")
     if format not in _WRITERS:
@@ -40,13 +48,24 @@ def write_table(table: pa.Table, path: Place | Path | str, format: str | None = 
 
 
 def write_tables(
-    schema: pa.Schema, tables: Iterable[pa.Table], path: Place | Path | str, format: str | None = None
+    schema: pa.Schema,
+    tables: Iterable[pa.Table],
+    path: Place | Path | str,
+    format: str | None = None,
+    *,
+    with_spec: bool = True,
 ) -> None:
-    """One file of the tables end to end, of which only one is in memory at a time."""
+    """One file of the tables end to end, of which only one is in memory at a time.
+
+    TFRecord has no schema, so its parsing spec goes beside it.
+    """
     place, format = Place.of(path), output_format(path, format)
-    if format == "parquet" and _is_folder(place) and place.entries().keys() <= {_FILE_IN_FOLDER}:
-        place /= _FILE_IN_FOLDER
+    if format == "parquet" and _is_folder(place) and place.entries().keys() <= {FILE_IN_FOLDER}:
+        place /= FILE_IN_FOLDER
+    spec = parsing_spec(schema) if format == "tfrecord" else None
     _write(place, lambda file: _WRITERS[format](schema, tables, file))
+    if spec is not None and with_spec and place.info().is_file:
+        write_text(json.dumps(spec, indent=2) + "\n", place.beside(".spec.json"))
 
 
 def write_text(text: str, path: Place | Path | str) -> None:
@@ -103,7 +122,21 @@ def _replace(path: Path, fill: Callable[[BinaryIO], object]) -> None:
 def _write_parquet(schema: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO) -> None:
     with pq.ParquetWriter(file, schema) as writer:
         for table in tables:
-            writer.write_table(table)
+            writer.write_table(table, _SAMPLES_PER_ROW_GROUP if is_of_samples(schema) else None)
+
+
+def _write_by_request(schema: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO) -> None:
+    with pq.ParquetWriter(file, by_request(schema.empty_table()).schema) as writer:
+        for table in tables:
+            for start in range(0, len(table), _SAMPLES_NESTED_AT_ONCE):
+                samples = table.slice(start, _SAMPLES_NESTED_AT_ONCE).replace_schema_metadata(schema.metadata)
+                requests = by_request(samples)
+                writer.write_table(requests, max(_SAMPLES_PER_ROW_GROUP * len(requests) // len(samples), 1))
+
+
+def _write_tfrecord(schema: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO) -> None:
+    for batch in _batches(tables, _RECORDS_AT_ONCE):
+        file.write(records(batch).data)
 
 
 def _write_csv(schema: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO) -> None:
@@ -117,8 +150,8 @@ def _write_csv(schema: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO) ->
             writer.write_batch(pa.RecordBatch.from_arrays(cells, names=names))
 
 
-def _batches(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
-    return chain.from_iterable(table.to_batches(_BATCH_ROWS) for table in tables)
+def _batches(tables: Iterable[pa.Table], rows: int = _BATCH_ROWS) -> Iterator[pa.RecordBatch]:
+    return chain.from_iterable(table.to_batches(rows) for table in tables)
 
 
 def _warning_of_formulas(table: pa.Table) -> pa.Table:
@@ -136,4 +169,10 @@ def _write_json_lines(schema: pa.Schema, tables: Iterable[pa.Table], file: Binar
         file.write(from_arrow(lines).values.data)
 
 
-_WRITERS = {"parquet": _write_parquet, "csv": _write_csv, "jsonl": _write_json_lines}
+_WRITERS = {
+    "parquet": _write_parquet,
+    "csv": _write_csv,
+    "jsonl": _write_json_lines,
+    "tfrecord": _write_tfrecord,
+    BY_REQUEST: _write_by_request,
+}

@@ -19,6 +19,7 @@ SERVING = "serving"
 STORE = "store"
 ARCHIVE = "archive"
 PLANS = "plans"
+MODELS = "models"
 QUARANTINE = "quarantine/ingest.jsonl"
 LOGS = "logs"
 LOG_SUFFIX = ".log"
@@ -45,6 +46,10 @@ def check_marker(content: bytes, name: str) -> None:
 
 def plan_file(fingerprint: str) -> str:
     return f"{PLANS}/{fingerprint}.json"
+
+
+def model_file(model_id: str) -> str:
+    return f"{MODELS}/{model_id}.onnx"
 
 
 def scene_folder(scene: str) -> str:

@@ -1,0 +1,30 @@
+"""What samples say of their scene, so that a trainer needs no project folder."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from skewless.feature_defs.meanings import meanings
+from skewless.pipelines.expressions import REQUEST_TIME
+from skewless.pipelines.joins.labels import REQUEST_ID, needed_labels
+from skewless.pipelines.model_spec import NUMBERS, ModelSpec, spec_document
+from skewless.pipelines.specs import Scene
+from skewless.pipelines.tensors import inputs_of, varying_by_candidate
+
+
+def training_metadata(scene: Scene, labels: Sequence[str]) -> dict[str, Any]:
+    """The entries that the feed reads from the metadata of samples that have these labels."""
+    return {"spec": spec_document(model_spec(scene, labels)), "per_request": _per_request(scene)}
+
+
+def model_spec(scene: Scene, labels: Sequence[str] = ()) -> ModelSpec:
+    fingerprints, negatives = meanings(scene), scene.negatives
+    inputs = tuple(one._replace(fingerprint=fingerprints[one.name]) for one in inputs_of(scene))
+    rate = negatives.rate if negatives and negatives.label in needed_labels(scene, labels) else 1.0
+    return ModelSpec(scene.name, inputs, tuple(n for n in labels if scene.labels[n].type in NUMBERS), rate)
+
+
+def _per_request(scene: Scene) -> list[str]:
+    """The columns of a sample that no candidate has a part in."""
+    varying = varying_by_candidate(scene)
+    names = dict.fromkeys((REQUEST_ID, REQUEST_TIME, *scene.request, *scene.features))
+    return [name for name in names if name not in varying]

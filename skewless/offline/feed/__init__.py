@@ -1,0 +1,1 @@
+"""The training feed: samples in the layout that a request is served in."""

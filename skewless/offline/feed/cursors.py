@@ -1,0 +1,76 @@
+"""Where a trainer stands in a sample set, as text to keep with its checkpoint."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from skewless.errors import InputError
+
+CURSOR_FORMAT = 1
+
+
+class Place(NamedTuple):
+    """A point within a run over `files`: `step` batches of `epoch` are done on every rank.
+
+    `samples` is a fingerprint of which samples the run reads, and `settings` are those that order them.
+    """
+
+    files: list[str]
+    samples: str
+    settings: dict[str, int]
+    epoch: int
+    step: int
+    workers: int
+
+
+class Cursor(NamedTuple):
+    """`read_until_ms` has, by the stamp of each file that earlier runs read, the time that they read up to."""
+
+    read_until_ms: Mapping[str, int] = {}
+    place: Place | None = None
+
+
+def cursor_text(kind: str, content: Mapping[str, object]) -> str:
+    return json.dumps({"format": CURSOR_FORMAT, "kind": kind, **content}, separators=(",", ":"))
+
+
+def cursor_content(kind: str, text: str) -> dict[str, Any]:
+    try:
+        content = json.loads(text)
+        version, found = int(content["format"]), content["kind"]
+    except (LookupError, TypeError, ValueError, OverflowError, RecursionError):
+        raise damaged_cursor() from None
+    if version > CURSOR_FORMAT:
+        raise InputError(
+            f"the cursor has format {version}, and this release reads up to {CURSOR_FORMAT}; upgrade Skewless"
+        )
+    if found != kind:
+        raise InputError(f"the cursor is one for {found}, and this feed reads {kind}")
+    return content
+
+
+def damaged_cursor() -> InputError:
+    return InputError("the cursor is damaged; pass the very text that `cursor()` returned")
+
+
+def file_cursor_text(cursor: Cursor) -> str:
+    place = cursor.place and cursor.place._asdict()
+    return cursor_text("files", {"read_until_ms": cursor.read_until_ms, "place": place})
+
+
+def parse_file_cursor(text: str) -> Cursor:
+    content = cursor_content("files", text)
+    try:
+        read_until_ms = {stamp: int(time_ms) for stamp, time_ms in content["read_until_ms"].items()}
+        return Cursor(read_until_ms, content["place"] and _place(**content["place"]))
+    except (LookupError, TypeError, ValueError, OverflowError, AttributeError):
+        raise damaged_cursor() from None
+
+
+def _place(files: Any, samples: Any, settings: Any, epoch: Any, step: Any, workers: Any) -> Place:
+    counts = int(epoch), int(step), int(workers)
+    if min(counts) < 0:
+        raise ValueError(counts)
+    return Place(list(map(str, files)), str(samples), dict(settings), *counts)

@@ -1,0 +1,30 @@
+"""A trainer's arguments, checked."""
+
+from collections.abc import Sequence
+from numbers import Integral
+
+from skewless.errors import InputError
+from skewless.pipelines.model_spec import ModelSpec, unmet
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"`{name}` must be a whole number from {least} up, not {value!r}")
+    return int(value)
+
+
+def check_rank(rank: object, world_size: object) -> None:
+    if whole_number("rank", rank, 0) >= whole_number("world_size", world_size, 1):
+        raise InputError(f"`rank` must be below `world_size`, and {rank} is not below {world_size}")
+
+
+def names(columns: str | Sequence[str]) -> list[str]:
+    return [columns] if isinstance(columns, str) else list(columns)
+
+
+def check_features(wanted: ModelSpec, offered: ModelSpec) -> None:
+    if faults := list(unmet(wanted.inputs, offered)):
+        raise InputError(
+            f"their features do not match the feed's spec: {', '.join(faults)}; "
+            "build them again, leave them out, or pass a `spec` that all of the samples meet"
+        )

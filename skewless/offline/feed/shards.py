@@ -1,0 +1,80 @@
+"""Who reads which samples in an epoch. Every process works this out alone, from the counts of samples.
+
+The pieces are laid end to end in a seeded order. Each rank gets an equal stretch of that line, cut into
+the same number of batches, and each of its workers gets a run of those batches.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from skewless.pipelines.column import offsets_of
+from skewless.pipelines.kernel import Ints
+
+
+class Settings(NamedTuple):
+    """All that decides an epoch's batches, apart from the samples and the number of workers."""
+
+    batch_size: int
+    shuffle: bool
+    seed: int
+    buffer_rows: int
+    drop_last: bool
+    world_size: int
+
+    def steps(self, samples: int) -> int:
+        per_step = self.batch_size * self.world_size
+        return samples // per_step if self.drop_last else -(-samples // per_step)
+
+    def order(self, count: int, *stream: int) -> Ints:
+        """A permutation, of which each `stream` has its own."""
+        if not self.shuffle:
+            return np.arange(count)
+        return np.random.default_rng([self.seed, len(stream), *stream]).permutation(count)
+
+
+class Part(NamedTuple):
+    """Samples `start` to `stop` of a piece."""
+
+    piece: int
+    start: int
+    stop: int
+
+
+class Window(NamedTuple):
+    """Parts that are shuffled together. They lie from `start` to `stop` on the epoch's line."""
+
+    start: int
+    stop: int
+    parts: list[Part]
+
+
+def batch_bounds(samples: int, settings: Settings, rank: int, worker: int, workers: int) -> Ints:
+    """Where on the line each of the worker's batches starts, and where the last one ends.
+
+    Worker w has steps w, w + workers and so on, which is the order that a loader collects them in.
+    """
+    steps, ranks = settings.steps(samples), settings.world_size
+    if settings.drop_last:
+        samples = steps * settings.batch_size * ranks
+    start, stop = samples * rank // ranks, samples * (rank + 1) // ranks
+    numbers = np.arange(steps + 1)
+    # Where a rank is one sample short of needing its last step, the step before gives one up.
+    bounds = np.minimum(start + numbers * settings.batch_size, stop - (steps - numbers)).clip(start)
+    first = sum(len(range(earlier, steps, workers)) for earlier in range(worker))
+    return bounds[first : first + len(range(worker, steps, workers)) + 1]
+
+
+def windows(sizes: Sequence[int], settings: Settings, epoch: int, start: int, stop: int) -> Iterator[Window]:
+    """The line from `start` to `stop`, in runs of pieces that just reach `buffer_rows`."""
+    order = settings.order(len(sizes), epoch)
+    offsets = offsets_of(np.array(sizes, np.int64)[order]).tolist()
+    parts, window_start = [], start
+    for piece, low, high in zip(order.tolist(), offsets, offsets[1:], strict=False):
+        begin, end = max(low, start), min(high, stop)
+        if begin < end:
+            parts.append(Part(piece, begin - low, end - low))
+            if end - window_start >= settings.buffer_rows or end == stop:
+                yield Window(window_start, end, parts)
+                parts, window_start = [], end

@@ -1,0 +1,47 @@
+"""What a model file says of itself, in its ONNX metadata. One file so holds all that a swap must change."""
+
+import json
+from collections.abc import Mapping
+from typing import Literal, NamedTuple, get_args
+
+from skewless.errors import InputError, ModelError
+from skewless.pipelines.model_spec import ModelSpec, spec_document, spec_from_document
+
+CARD_KEY = "skewless"
+CARD_FORMAT = 1
+
+Scale = Literal["probability", "logit", "raw"]
+
+
+class Card(NamedTuple):
+    """`output` holds the scores, on that `scale`. They overstate the odds by 1 / `negative_rate`."""
+
+    spec: ModelSpec
+    output: str
+    scale: Scale
+    negative_rate: float
+
+
+def card_text(card: Card) -> str:
+    return json.dumps({"format": CARD_FORMAT, **card._asdict(), "spec": spec_document(card.spec)})
+
+
+def read_card(metadata: Mapping[str, str]) -> Card:
+    if CARD_KEY not in metadata:
+        raise ModelError("it has no spec; write it with `skewless.save_model`")
+    try:
+        document = json.loads(metadata[CARD_KEY])
+        if document["format"] > CARD_FORMAT:
+            raise ModelError(
+                f"it has format {document['format']}, and this release reads up to {CARD_FORMAT}; "
+                "upgrade Skewless"
+            )
+        spec = spec_from_document(document["spec"])
+        card = Card(spec, str(document["output"]), document["scale"], float(document["negative_rate"]))
+        if card.scale in get_args(Scale) and 0 < card.negative_rate <= 1:
+            return card
+    except InputError as error:
+        raise ModelError(str(error)) from None
+    except (LookupError, TypeError, ValueError, OverflowError, RecursionError):
+        pass
+    raise ModelError("its spec is damaged; write it again with `skewless.save_model`")

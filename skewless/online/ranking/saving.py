@@ -1,0 +1,90 @@
+"""`skewless.save_model`: an exported ONNX model, made ready to serve."""
+
+import os
+from pathlib import Path
+from typing import Any, get_args
+
+from skewless.errors import InputError, ModelError, missing_extra, suggest
+from skewless.online.durable_files import make_folder, replace_file
+from skewless.online.ranking.card import CARD_KEY, Card, Scale, card_text
+from skewless.online.ranking.model import Model
+from skewless.pipelines.model_spec import ModelSpec
+
+
+def save_model(
+    model: Any,
+    path: str | os.PathLike[str],
+    spec: ModelSpec,
+    *,
+    output: str | None = None,
+    scale: Scale = "probability",
+    weighted: bool | None = None,
+) -> str:
+    """Writes the model with its spec, whole or not at all, and returns the id that its scores will carry.
+
+    `model` is an `onnx.ModelProto`, its bytes or its path. `output` names the scores if it has several
+    outputs of floats. If negatives were sampled, `weighted` says whether training used the samples' `weight`;
+    if it did not, scores are corrected for the sampling. A `raw` score, as of a ranking loss, never is.
+    """
+    if not isinstance(spec, ModelSpec):
+        raise InputError(f"`spec` must be a feed's `spec`, not {type(spec).__name__}")
+    if scale not in get_args(Scale):
+        raise InputError(f"unknown scale {scale!r}{suggest(str(scale), get_args(Scale))}")
+    rate = 1.0 if scale == "raw" else _rate_to_correct(spec, weighted)
+    try:
+        proto = _copy_of(model)
+        card = Card(spec, _output(proto, output), scale, rate)
+        entries = {entry.key: entry for entry in proto.metadata_props}
+        (entries.get(CARD_KEY) or proto.metadata_props.add(key=CARD_KEY)).value = card_text(card)
+        content = proto.SerializeToString()
+        model_id = Model(content).id
+    except ModelError as error:
+        raise ModelError(f"cannot save the model: {error}") from None
+    try:
+        make_folder(Path(path).absolute().parent)
+        replace_file(Path(path), content)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    return model_id
+
+
+def _rate_to_correct(spec: ModelSpec, weighted: bool | None) -> float:
+    if weighted or spec.negative_rate == 1:
+        return 1.0
+    if spec.negative_rate is None:
+        raise InputError(
+            "the samples kept negatives at several rates; train with `weight` and say `weighted`"
+        )
+    if weighted is None:
+        raise InputError(
+            "negatives were sampled, so say whether the model was trained with the samples' `weight`: "
+            "pass weighted=True or weighted=False"
+        )
+    return spec.negative_rate
+
+
+def _copy_of(model: Any) -> Any:
+    try:
+        import onnx
+    except ModuleNotFoundError as error:
+        raise missing_extra("onnx", error) from None
+    if not isinstance(model, onnx.ModelProto | bytes | str | os.PathLike):
+        raise ModelError(f"it is a {type(model).__name__}; export it to ONNX first")
+    try:
+        if isinstance(model, str | os.PathLike):
+            return onnx.load(os.fspath(model), format="protobuf")
+        return onnx.load_from_string(model if isinstance(model, bytes) else model.SerializeToString())
+    except Exception as error:  # From the file system, protobuf or ONNX.
+        raise ModelError(f"it cannot be read as ONNX: {error}") from None
+
+
+def _output(proto: Any, chosen: str | None) -> str:
+    from onnx import TensorProto
+
+    kinds = TensorProto.FLOAT, TensorProto.DOUBLE
+    names = [one.name for one in proto.graph.output if one.type.tensor_type.elem_type in kinds]
+    if not names:
+        raise ModelError("no output is a tensor of floats; export a classifier with `zipmap` off")
+    if chosen in names or (chosen is None and len(names) == 1):
+        return chosen or names[0]
+    raise ModelError(f"`output` must name its scores, one of {', '.join(map(repr, names))}")
