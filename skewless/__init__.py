@@ -10,6 +10,7 @@ from skewless.errors import (
     DefinitionError,
     InputError,
     ModelError,
+    ServiceError,
     SkewlessError,
     SkewlessWarning,
     StateError,
@@ -22,15 +23,18 @@ if TYPE_CHECKING:
     from skewless.offline.backfill import backfill
     from skewless.offline.feed.batch import Batch
     from skewless.offline.feed.feed import Feed
+    from skewless.offline.scale.dataframes import Spark
     from skewless.online.ranking.ranker import Ranked
     from skewless.online.ranking.saving import save_model
     from skewless.online.sdk import Online
     from skewless.online.served import Served
+    from skewless.online.service.client import Client
     from skewless.pipelines.model_spec import ModelSpec
     from skewless.pipelines.operators.user_functions import operator
 
 __all__ = [
     "Batch",
+    "Client",
     "DefinitionError",
     "Feed",
     "InputError",
@@ -40,8 +44,10 @@ __all__ = [
     "Plan",
     "Ranked",
     "Served",
+    "ServiceError",
     "SkewlessError",
     "SkewlessWarning",
+    "Spark",
     "StateError",
     "StoreUnavailable",
     "backfill",
@@ -53,12 +59,14 @@ __all__ = [
 # Imported on first use, so that the command line starts without NumPy, Arrow or RocksDB.
 _MODULES = {
     "Batch": "offline.feed.batch",
+    "Client": "online.service.client",
     "Feed": "offline.feed.feed",
     "ModelSpec": "pipelines.model_spec",
     "Online": "online.sdk",
     "Plan": "feature_defs.plan",
     "Ranked": "online.ranking.ranker",
     "Served": "online.served",
+    "Spark": "offline.scale.dataframes",
     "backfill": "offline.backfill",
     "load": "feature_defs.compile",
     "operator": "pipelines.operators.user_functions",
