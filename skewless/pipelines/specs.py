@@ -21,10 +21,14 @@ TimeUnit = Literal["s", "ms", "us", "ns"]
 
 @dataclass(frozen=True)
 class Field:
-    """A value read from a raw row. `path` is a column's name, or names joined by dots for a nested one."""
+    """A value read from a raw row. `path` is a column's name, or names joined by dots for a nested one.
+
+    `presence_only` takes a value of any kind, even an object, and reads it as true unless it is null.
+    """
 
     path: str
     type: DataType
+    presence_only: bool = False
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,16 @@ def guess_types(
     return {name: types.get(name, STRING) for name in syntax.names if name not in known}
 
 
+def names_with_value_used(node: Node) -> set[str]:
+    """The names that appear anywhere but alone in `is_null`."""
+    if isinstance(node, Name):
+        return {node.text}
+    if not isinstance(node, Apply):
+        return set()
+    args = (arg for arg in node.args if not (node.operator == "is_null" and isinstance(arg, Name)))
+    return {name for arg in args for name in names_with_value_used(arg)}
+
+
 def _guess(node: Node, wanted: DataType | None, types: dict[str, DataType]) -> None:
     if isinstance(node, Name) and wanted:
         types.setdefault(node.text, wanted)

@@ -26,6 +26,7 @@ class Fault:
     values: Raw
     cause: str | Callable[[Any], str]
     column: str = ""
+    advice: str = ""
 
     def explain(self, position: int) -> str:
         """A sentence about one of the values."""
@@ -36,7 +37,7 @@ class Fault:
             except (OverflowError, ValueError):  # A timestamp beyond Python's calendar.
                 value = value.value
         cause = self.cause if isinstance(self.cause, str) else self.cause(value)
-        return f"{'an empty value' if value is None else brief(value)} {cause}"
+        return f"{'an empty value' if value is None else brief(value)} {cause}{self.advice}"
 
 
 Converted: TypeAlias = tuple[Column, list[Fault]]

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from skewless.pipelines.arrow import to_arrow
 from skewless.pipelines.column import Column, offsets_of, owner_rows
-from skewless.pipelines.datatypes import TIMESTAMP, DataType
+from skewless.pipelines.datatypes import STRING, TIMESTAMP, DataType
 from skewless.pipelines.expressions import Expr, names_in
 from skewless.pipelines.intake.batch import Batch
 from skewless.pipelines.intake.convert import Spelling, convert
-from skewless.pipelines.intake.faults import Fault, faults_at, moved
+from skewless.pipelines.intake.faults import Fault, faults_at, faulty, moved
 from skewless.pipelines.intake.nesting import field, field_names, lists_in
 from skewless.pipelines.intake.raw import Raw, present, take
 from skewless.pipelines.intake.times import YEAR_2200_MS
@@ -23,6 +23,13 @@ from skewless.pipelines.program import evaluate
 from skewless.pipelines.specs import Source, SourceColumn, TimeColumn
 
 INDEX = "index"
+_GUESSED = "; this field's type was guessed from its use, so declare it under `columns` if it is another"
+
+
+def _is_computed_list(leaf: Source, name: str) -> bool:
+    """Whether the column's expression makes a list for `explode`, and does not work on its elements."""
+    column = leaf.columns.get(name)
+    return name in leaf.explode and bool(column and column.expr and column.expr.type.kind == "list")
 
 
 def exploded_paths(leaf: Source) -> list[str]:
@@ -44,7 +51,8 @@ def paths_behind(leaf: Source, name: str) -> list[str]:
         return [leaf.fields[name].path if name in leaf.fields else name]
     if column.expr is None:
         return [column.path or name]
-    return [path for used in names_in(column.expr) for path in paths_behind(leaf, used)]
+    paths = [path for used in names_in(column.expr) for path in paths_behind(leaf, used)]
+    return [name, *paths] if _is_computed_list(leaf, name) else paths
 
 
 class Selection:
@@ -82,14 +90,15 @@ class Selection:
     def exploded(self) -> Selection:
         """A row for each place in the lists. Lists of unequal length are a fault of this selection."""
         paths = exploded_paths(self._leaf)
-        lists = [lists_in(self._raw(path)) for path in paths]
+        raws = [self._list(path) for path in paths]
+        lists = list(map(lists_in, raws))
         lengths = np.diff(lists[0].offsets)
         even = np.ones(self.length, np.bool_)
         for path, found in zip(paths, lists, strict=True):
             self._blame(path, found.faults)
-        for path, found in zip(paths[1:], lists[1:], strict=True):
+        for path, raw, found in zip(paths[1:], raws[1:], lists[1:], strict=True):
             if (uneven := np.diff(found.offsets) != lengths).any():
-                self._blame(path, faults_at(uneven, self._raw(path), f"is not as long as {paths[0]!r}"))
+                self._blame(path, faults_at(uneven, raw, f"is not as long as {paths[0]!r}"))
                 even &= ~uneven
         offsets = offsets_of(lengths * even)
         owners = owner_rows(offsets)
@@ -123,9 +132,13 @@ class Selection:
         self._blame(spec.column, faults_at(~column.valid, values, "is not a time, and every row needs one"))
         return column.values
 
+    def _list(self, path: str) -> Raw:
+        expr = self._leaf.columns[path].expr if _is_computed_list(self._leaf, path) else None
+        return self._raw(path) if expr is None else to_arrow(self.evaluate(expr))
+
     def _declared(self, name: str, declared: SourceColumn) -> Column:
         spelling = self._spelling(name, declared.time)
-        if declared.expr is None:
+        if declared.expr is None or _is_computed_list(self._leaf, name):
             path = declared.path or name
             return self._convert(path, self._raw(path), declared.type, spelling)
         column = self.evaluate(declared.expr)
@@ -135,7 +148,13 @@ class Selection:
 
     def _field(self, name: str) -> Column:
         raw = self._leaf.fields[name]
-        return self._convert(raw.path, self._raw(raw.path), raw.type, self._spelling(name, None))
+        type = STRING if raw.presence_only else raw.type
+        column, faults = convert(self._raw(raw.path), type, self._spelling(name, None))
+        if raw.presence_only:
+            is_present = column.valid | faulty(faults, self.length)
+            return Column.bools(is_present, is_present)
+        self._blame(raw.path, [replace(fault, advice=_GUESSED) for fault in faults])
+        return column
 
     def _spelling(self, name: str, own: TimeColumn | None) -> Spelling:
         """Numbers in a timestamp column are milliseconds by default, unless they time the row."""

@@ -159,3 +159,51 @@ def test_typed_arrow_columns_are_not_copied(tmp_path):
     rows = live(tmp_path, pa.table({"t": values, "n": values}), **EVENTS, columns={"n": "int64"}).rows
     assert np.shares_memory(rows.columns["n"].values, values) and np.shares_memory(rows.time_ms, values)
     assert rows.arrival_ms is rows.time_ms
+
+
+@pytest.mark.parametrize("type", ["int64", "list<int64>"])
+def test_an_exploded_list_may_be_declared_by_its_own_type_or_its_elements(read, type):
+    rows = read([{"t": 1, "items": [7, 9]}], **EVENTS, explode=["items"], columns={"items": type})
+    assert columns_of(rows) == {"items": [7, 9], "index": [0, 1]}
+
+
+def test_an_exploded_column_may_compute_its_list_or_its_element(read):
+    columns = {
+        "ids": {"type": "int64", "expr": 'split(ids, "|")'},
+        "prices": {"type": "int64", "expr": "prices * 2"},
+    }
+    records = [{"t": 1, "ids": "7|8|9", "prices": [1, 2, 3]}]
+    rows = read(records, **EVENTS, explode=["ids", "prices"], where="ids != 8", columns=columns)
+    assert columns_of(rows) == {"ids": [7, 9], "prices": [2, 6], "index": [0, 2]}
+
+
+@pytest.mark.parametrize(
+    ("expr", "settings"),
+    [
+        ("seconds + 0.5", {"unit": "s"}),
+        ("millis + 500", {}),
+        ("coalesce(local, day)", {"zone": "Asia/Shanghai"}),
+        ('concat(day, " ", clock)', {"format": "%d/%m/%Y %H:%M:%S.%f"}),
+    ],
+)
+@pytest.mark.parametrize("on_column", [False, True])
+def test_a_computed_timestamp_is_read_with_its_unit_format_and_zone(tmp_path, expr, settings, on_column):
+    record = {"seconds": 1_700_000_000, "millis": 1_700_000_000_000, "local": "2023-11-15 06:13:20.5"}
+    record |= {"day": "14/11/2023", "clock": "22:13:20.500"}
+    column = {"type": "timestamp", "expr": expr, **(settings if on_column else {})}
+    time = {"column": "t", **({} if on_column else settings)}
+    rows = live(tmp_path, [record], kind="events", time=time, columns={"t": column}).rows
+    assert rows.time_ms.tolist() == [1_700_000_000_500]
+
+
+def test_whether_an_undeclared_field_is_null_can_be_asked_of_objects_and_lists(read):
+    records = [{"t": 1, "ctx": {"a": 1}, "tags": ["x"]}, {"t": 2, "ctx": None, "tags": ["y"]}]
+    records.append({"t": 3, "ctx": {"a": 2}, "tags": None})
+    columns = {"untagged": {"type": "bool", "expr": "is_null(tags)"}}
+    rows = read(records, **EVENTS, where="ctx is not None", columns=columns)
+    assert (rows.time_ms.tolist(), columns_of(rows)) == ([1, 3], {"untagged": [False, True]})
+
+
+def test_a_value_that_does_not_fit_a_guessed_type_is_told_to_be_declared(tmp_path):
+    with pytest.raises(InputError, match=r"'price': 2.5 is not a whole number.*declare it"):
+        live(tmp_path, [{"price": 2.5}], columns={"cents": {"type": "int64", "expr": "price * 100"}})
