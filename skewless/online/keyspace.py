@@ -140,4 +140,7 @@ class Keyspace:
         self._packer = Packer(types or [INT64], prefix_of(state))
 
     def keys(self, columns: Sequence[Column]) -> list[bytes]:
-        return split_bytes(self._packer.pack(columns))
+        return split_bytes(self.packed(columns))
+
+    def packed(self, columns: Sequence[Column]) -> Column:
+        return self._packer.pack(columns)

@@ -6,14 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skewless.online.keyspace import HEAD_KEY, Head
-from skewless.online.states import GroupState
-from skewless.online.stores import Reader
+from skewless.online.keyspace import Head
+from skewless.online.reads import DirectReads, StoreMoved
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import TIMESTAMP
 from skewless.pipelines.expressions import REQUEST_TIME
 from skewless.pipelines.kernel import Bools
-from skewless.pipelines.packing import join_bytes
 from skewless.pipelines.scene_program import KeyedRead, SceneProgram
 from skewless.pipelines.specs import Scene
 
@@ -28,15 +26,10 @@ class Looked(NamedTuple):
     hits: dict[str, Bools]
 
 
-class StoreMoved(Exception):
-    """A commit landed that makes the reads so far unfit to serve together."""
-
-
 class SceneLookup:
-    def __init__(self, scene: Scene, store: Reader) -> None:
-        self._store = store
+    def __init__(self, scene: Scene, reads: DirectReads) -> None:
+        self._reads = reads
         self._program = SceneProgram(scene)
-        self._groups = {read.group.name: GroupState(read.group) for read in scene.reads}
 
     def at(self, time_ms: int, columns: Mapping[str, Column], length: int) -> Looked:
         """Raises `StoreMoved` if a commit is later than `time_ms`, or lands between two levels of reads."""
@@ -44,27 +37,18 @@ class SceneLookup:
         capped: Counter[str] = Counter()
         hits: dict[str, Bools] = {}
 
-        def read(reads: Sequence[KeyedRead]) -> list[Mapping[str, Column]]:
-            states = [self._groups[keyed.read.group.name] for keyed in reads]
-            keys = [HEAD_KEY]
-            for state, keyed in zip(states, reads, strict=True):
-                keys += state.keyspace.keys(keyed.keys)
-            values = self._store.get(keys)
-            heads.append(head := Head.decode(values[0]))
+        def accept(head: Head) -> None:
+            heads.append(head)
             if head.time_ms > time_ms or head != heads[0]:
                 raise StoreMoved
-            features: list[Mapping[str, Column]] = []
-            stop = 1
-            for state, keyed in zip(states, reads, strict=True):
-                start, stop = stop, stop + len(keyed.keys[0])
-                reading = state.engine.read_states(
-                    join_bytes(values[start:stop]), time_ms, keyed.read.features
-                )
-                features.append(reading.features)
+
+        def read(reads: Sequence[KeyedRead]) -> list[Mapping[str, Column]]:
+            readings = self._reads.read(reads, time_ms, accept)
+            for keyed, reading in zip(reads, readings, strict=True):
                 hits[keyed.read.group.name] = reading.hits
                 if reading.capped:
                     capped.update(reading.capped)
-            return features
+            return [reading.features for reading in readings]
 
         inputs = {**columns, REQUEST_TIME: Column.ints(np.array([time_ms]), type=TIMESTAMP)}
         results = self._program.run(inputs, length, read)

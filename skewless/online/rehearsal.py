@@ -12,6 +12,8 @@ from skewless.errors import SkewlessError
 from skewless.feature_defs.plan import Plan
 from skewless.online.arguments import candidate_columns, request_columns
 from skewless.online.lookup import SceneLookup
+from skewless.online.reads import DirectReads
+from skewless.online.row_cache import RowCache
 from skewless.online.states import changes
 from skewless.online.writing.catalog import states_of
 from skewless.online.writing.repeats import CountedIds, LoadedRows
@@ -19,6 +21,7 @@ from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import DataType
 from skewless.pipelines.dedupe import deduplicated
 from skewless.pipelines.intake import typed_column
+from skewless.pipelines.packing import join_bytes
 from skewless.pipelines.records.collector import Collector
 from skewless.pipelines.records.stages import Batch, encode_batch
 from skewless.pipelines.source_rows import SourceRows
@@ -37,6 +40,7 @@ class _Memory(dict[bytes, bytes]):
 
 
 def rehearse(plan: Plan) -> None:
+    _cache_a_row()
     store = _Memory()
     for state in states_of(plan):
         if isinstance(state, LoadedRows):
@@ -55,10 +59,17 @@ def rehearse(plan: Plan) -> None:
             _serve(scene, store)
 
 
+def _cache_a_row() -> None:
+    cache, row = RowCache(1024), join_bytes([b"row"])
+    cache.keep(row, row, 0, np.ones(1, np.int64))
+    cache.probe(row, 0)
+    cache.forget(row)
+
+
 def _serve(scene: Scene, store: _Memory) -> None:
     columns, length = candidate_columns(scene, {name: _values(t) for name, t in scene.candidate.items()})
     columns |= request_columns(scene, {name: _value(type, 1) for name, type in scene.request.items()})
-    served = SceneLookup(scene, store).at(_NOW_MS, columns, length).columns
+    served = SceneLookup(scene, DirectReads(scene, store)).at(_NOW_MS, columns, length).columns
     layout, collector, winners = TensorLayout(scene), Collector(scene), np.arange(length)
     for tensors in (layout.dense, layout.sparse, layout.lists):
         tensors(served, length)

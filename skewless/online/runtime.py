@@ -11,8 +11,9 @@ from skewless.errors import StateError, StoreUnavailable
 from skewless.feature_defs.plan import Plan
 from skewless.online.deadlines import DEADLINE, seconds_left
 from skewless.online.keyspace import HEAD_KEY
-from skewless.online.lookup import Looked, SceneLookup, StoreMoved
+from skewless.online.lookup import Looked, SceneLookup
 from skewless.online.quarantine import Quarantine
+from skewless.online.reads import CachedReads, DirectReads, StoreMoved
 from skewless.online.rehearsal import rehearse
 from skewless.online.served import Call
 from skewless.online.shared_state import SharedState
@@ -31,6 +32,7 @@ from skewless.pipelines.source_rows import ALWAYS, SourceRows
 from skewless.pipelines.specs import Scene, Source
 from skewless.pipelines.tensors import TensorLayout
 
+_ROW_CACHE_BYTES = 256 << 20
 _TRIES_WITHOUT_LOCK = 3
 _LOCK_WAIT_S = 0.02  # No longer, since a bulk load may have it.
 _COLLECT_WINS_EVERY_S = 0.05
@@ -72,8 +74,13 @@ class Runtime:
             self._wins = opened.enter_context(closing(WinDesk(folder, plan, self._log, pending_bytes)))
             opened.callback(self._state.background.close)
             self._state.background.repeat("collecting wins", self._wins.collect, _COLLECT_WINS_EVERY_S)
-            self._scenes = {name: (SceneLookup(s, view), TensorLayout(s)) for name, s in plan.scenes.items()}
-            self._empty = {name: SceneLookup(s, _NoStore()) for name, s in plan.scenes.items() if s.degrades}
+            self._scenes, self._empty = {}, {}
+            for name, scene in plan.scenes.items():
+                budget = _ROW_CACHE_BYTES // len(plan.scenes)
+                reads = DirectReads(scene, view) if store else CachedReads(scene, view, budget)
+                self._scenes[name] = SceneLookup(scene, reads), TensorLayout(scene)
+                if scene.degrades:
+                    self._empty[name] = SceneLookup(scene, DirectReads(scene, _NoStore()))
             self._opened = opened.pop_all()
         self._closed = False
         # From a random start, so that no two processes are likely ever to number a call alike.
@@ -116,7 +123,7 @@ class Runtime:
     def expire(self) -> int:
         """Removes dead keys now, and says how many. That also happens by itself every hour."""
         self._refuse_if_closed()
-        return self._state.expire()
+        return self._state.upkeep.expire()
 
     def request(
         self,

@@ -7,7 +7,9 @@ words if their type is fixed. If not, it is n 32-bit lengths, then the text, or 
 """
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
+from operator import getitem
 from typing import NamedTuple
 
 import numpy as np
@@ -21,12 +23,11 @@ from skewless.pipelines.kernel import (
     Bytes,
     IntMatrix,
     Ints,
-    OutIntMatrix,
     OutInts,
     inline,
     kernel,
 )
-from skewless.pipelines.machine import copy_bytes, load_u32, load_word, store_u32, store_word
+from skewless.pipelines.machine import copy_bytes, index, load_u32, load_word, store_u32, store_word
 
 _FIXED, _TEXT, _NESTED = range(3)
 
@@ -47,7 +48,8 @@ class Packer:
         self._types = tuple(types)
         self._prefix = np.frombuffer(prefix, np.uint8)
         self._shape = _shape_of(self._types)
-        self._fixed = [(i, self._types[i], self._types[i].kind == "float64") for i in self._shape.fixed]
+        self._fixed_types = [self._types[i] for i in self._shape.fixed]
+        self._are_floats = [type.kind == "float64" for type in self._fixed_types]
 
     def pack(self, columns: Sequence[Column], rows: Ints | None = None) -> Column:
         """The given rows, by default all. A column of one row stands for every row."""
@@ -79,22 +81,13 @@ class Packer:
         )
         if not intact:
             raise StateError("a stored row is damaged: its bytes do not match its types")
-        columns = {
-            i: Column(type, flags, floats if is_float else ints)
-            for (i, type, is_float), flags, ints, floats in zip(
-                self._fixed, fixed_valid, fixed_words, fixed_words.view(np.float64), strict=True
-            )
-        }
-        blocks = _Blocks(counts.tolist(), valid, words, text)
-        for i in shape.others:
-            columns[i] = blocks.take(self._types[i])
-        return [columns[i] for i in range(len(columns))]
-
-    def peek(self, packed: Column, count: int) -> IntMatrix:
-        """The words of the first `count` fixed columns, unchecked. A null row has zeros."""
-        words = np.empty((count, len(packed)), np.int64)
-        _peek(packed.values, packed.offsets, len(self._prefix) + len(self._fixed), words)
-        return words
+        views = map((fixed_words, fixed_words.view(np.float64)).__getitem__, self._are_floats)
+        columns = list(map(Column, self._fixed_types, fixed_valid, map(getitem, views, itertools.count())))
+        if shape.others:
+            blocks = _Blocks(counts.tolist(), valid, words, text)
+            for i in shape.others:
+                columns.insert(i, blocks.take(self._types[i]))
+        return columns
 
 
 def pack(columns: Sequence[Column], rows: Ints | None = None) -> Column:
@@ -231,14 +224,6 @@ def _pack(
     return data, offsets
 
 
-@kernel
-def _peek(data: Bytes, offsets: Ints, skip: int, words: OutIntMatrix) -> None:
-    for row in range(len(offsets) - 1):
-        for i in range(len(words)):
-            present = offsets[row + 1] > offsets[row]
-            words[i, row] = load_word(data, offsets[row] + skip + 8 * i) if present else 0
-
-
 @inline
 def _measure(
     kinds: Ints, parents: Ints, head: int, data: Bytes, offsets: Ints, counts: OutInts, under: OutInts
@@ -289,9 +274,9 @@ def _unpack(
         words[cursors[block, 0]] = 0
     for row in range(rows if text_size >= 0 else 0):
         at, present = offsets[row] + skip, offsets[row + 1] > offsets[row]
-        for i in range(fixed):
-            fixed_valid[i, row] = present and data[at + i] != 0
-            fixed_words[i, row] = load_word(data, at + fixed + 8 * i) if present else 0
+        for i in range(index(fixed)):
+            fixed_valid[i, index(row)] = present and data[index(at) + i] != 0
+            fixed_words[i, index(row)] = load_word(data, at + fixed + 8 * int(np.int64(i))) if present else 0
         at += 9 * fixed
         for block in range(blocks):
             to = cursors[block, 0]

@@ -1,0 +1,44 @@
+"""That the cache changes no answer is shown by the property tests, which serve through it."""
+
+import pytest
+
+import skewless
+from skewless.online import runtime
+from skewless.online.stores.rocks import RocksStore
+
+
+@pytest.fixture
+def keys_read(monkeypatch):
+    keys, get = [], RocksStore.get
+    monkeypatch.setattr(RocksStore, "get", lambda store, asked: keys.extend(asked) or get(store, asked))
+    return keys
+
+
+def request(online, keys_read):
+    """Each item's clicks, and how many keys of state were read for them."""
+    keys_read.clear()
+    served = online.request("feed", {"device": "ios"}, {"item": [1, 2, 3]})
+    return served.to_arrow()["clicks_1h"].to_pylist(), sum(key.startswith(b"\x01") for key in keys_read)
+
+
+def test_a_key_is_read_again_only_when_written_or_when_its_window_moves(plan, tmp_path, clock, keys_read):
+    with skewless.Online(plan, tmp_path / "state", clock=clock) as online:
+        online.ingest("clicks", [{"item": 1, "t": 10}, {"item": 2, "t": 400_000}])
+        assert request(online, keys_read) == ([1, 0, 0], 9)
+        assert request(online, keys_read) == ([1, 0, 0], 0)
+        online.ingest("clicks", [{"item": 3, "t": 20}])
+        assert request(online, keys_read) == ([1, 0, 1], 1)
+        for clock.now_ms, expected in [
+            (400_000, ([1, 0, 1], 0)),
+            (400_001, ([1, 1, 1], 1)),
+            (3_899_999, ([1, 1, 1], 0)),
+            (3_900_000, ([0, 1, 0], 2)),
+            (3_899_999, ([1, 1, 1], 2)),
+        ]:
+            assert request(online, keys_read) == expected
+
+
+def test_rows_past_the_budget_are_not_kept(plan, tmp_path, clock, keys_read, monkeypatch):
+    monkeypatch.setattr(runtime, "_ROW_CACHE_BYTES", 100)
+    with skewless.Online(plan, tmp_path / "state", clock=clock) as online:
+        assert request(online, keys_read) == request(online, keys_read) == ([0, 0, 0], 9)
