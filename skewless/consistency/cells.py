@@ -1,13 +1,18 @@
 """Single values in columns: comparing them, replacing them and showing them."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from skewless.pipelines.column import Column
+from skewless.pipelines.column import Column, owner_rows
+from skewless.pipelines.datatypes import FLOAT64, INT64
 from skewless.pipelines.grouping import match_codes
-from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.kernel import Bools, Floats, Ints
 from skewless.pipelines.packing import pack
+
+_LAST_BITS = 2.0**-44  # The last 8 of a float's 52.
+_LAST_BITS_OF_FLOAT32 = 2.0**-22
 
 
 def differing(left: Column, right: Column) -> Bools:
@@ -20,6 +25,56 @@ def differing(left: Column, right: Column) -> Bools:
     return left_codes != right_codes
 
 
+def within(left: Column, right: Column, *, absolute: float = 0.0, relative: float = 0.0) -> Bools:
+    """Where every number is within either tolerance of its counterpart, and all else is the same."""
+
+    def near(one: Column, other: Column) -> Bools:
+        if one.type not in (INT64, FLOAT64):
+            return ~differing(one, other)
+        size = np.maximum(np.abs(numbers(one)), np.abs(numbers(other)))
+        return distance(one, other) <= np.maximum(absolute, relative * size)
+
+    return _alike(left, right, near)
+
+
+def rounded(left: Column, right: Column, *, as_float32: bool = False) -> Bools:
+    """Where the values differ, if at all, only in the last bits of floats."""
+
+    def near(one: Column, other: Column) -> Bools:
+        if one.type != FLOAT64:
+            return ~differing(one, other)
+        return within(one, other, relative=_LAST_BITS_OF_FLOAT32 if as_float32 else _LAST_BITS)
+
+    return _alike(left, right, near)
+
+
+def _alike(left: Column, right: Column, near: Callable[[Column, Column], Bools]) -> Bools:
+    both_null = ~left.valid & ~right.valid
+    if left.type != right.type:
+        return both_null
+    if not left.children:
+        return both_null | (left.valid & right.valid & near(left, right))
+    alike = left.valid & right.valid & (left.lengths == right.lengths)
+    left, right = left.null_unless(alike), right.null_unless(alike)
+    for elements in zip(left.children, right.children, strict=True):
+        alike[owner_rows(left.offsets)[~_alike(*elements, near)]] = False
+    return both_null | alike
+
+
+def numbers(column: Column) -> Floats:
+    """A fixed type's values as floats, with 0 for a null."""
+    return np.where(column.valid, column.values, 0).astype(np.float64)
+
+
+def distance(left: Column, right: Column) -> Floats:
+    """How far apart two numbers are. Ints are subtracted as ints, as floats cannot hold large ones."""
+    if left.type == FLOAT64:
+        with np.errstate(over="ignore"):
+            return np.minimum(np.abs(numbers(left) - numbers(right)), np.finfo(np.float64).max)
+    low, high = np.minimum(left.values, right.values), np.maximum(left.values, right.values)
+    return (high.view(np.uint64) - low.view(np.uint64)).astype(np.float64)
+
+
 def patched(column: Column, rows: Ints, values: Column) -> Column:
     """`column`, with `values` in place of the given rows."""
     if not len(rows):
@@ -27,6 +82,10 @@ def patched(column: Column, rows: Ints, values: Column) -> Column:
     picks = np.arange(len(column))
     picks[rows] = len(column) + np.arange(len(rows))
     return Column.concat([column, values]).take(picks)
+
+
+def taken(columns: Mapping[str, Column], rows: Ints) -> dict[str, Column]:
+    return {name: column.take(rows) for name, column in columns.items()}
 
 
 def json_value(column: Column, row: int) -> Any:
@@ -45,4 +104,4 @@ def json_value(column: Column, row: int) -> Any:
 
 
 def iso_time(time_ms: int) -> str:
-    return f"{np.datetime64(time_ms, 'ms')}Z"
+    return f"{np.datetime64(int(time_ms), 'ms')}Z"

@@ -1,107 +1,140 @@
 """Offline against online: every winner's served row, compared bit for bit with what a backfill gives."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from skewless.consistency.cells import differing, iso_time, json_value
-from skewless.consistency.findings import MAX_EXAMPLES, Example, FeatureFindings, Report
+from skewless.consistency.causes.lag import lags
+from skewless.consistency.comparison import Comparison, Sides
+from skewless.consistency.diagnosis import Diagnosis
+from skewless.consistency.findings import MAX_EXAMPLES, FeatureFindings, Finding, Report
 from skewless.consistency.lineage import stored_features
-from skewless.consistency.recomputed import RecomputedRows, recomputed_rows
-from skewless.consistency.served import Evidence, ServedRows, served_rows, suspects
+from skewless.consistency.scores import rescored
+from skewless.consistency.served import Evidence, suspects
+from skewless.consistency.verdict import Rates, judge
+from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
 from skewless.offline.history import History
+from skewless.offline.samples import build_samples
 from skewless.offline.state_reader import StateReader
-from skewless.offline.winners import Winners, rebuild_winners
-from skewless.pipelines.kernel import Bools, Ints
+from skewless.offline.winners import rebuild_winners
+from skewless.pipelines.joins.books import joined_impressions
 from skewless.pipelines.specs import Scene
 
+_MAX_EVENTS = 4
 _LEFT_OUT = {
     "request_lost": "their request's record is missing from the logs",
     "values_gone": "their served values were gone when they won",
 }
 
 
-def check(plan: Plan, scene: str, state: Path | str, history: History) -> Report:
-    """Only reads `state`, so a writer may be live."""
-    present = plan.scene(scene)
-    features = {name: FeatureFindings() for name in present.features}
-    inputs = {name: FeatureFindings() for name in stored_features(present) if name not in features}
-    report = Report(scene, plan.fingerprint, features, inputs)
-    reader = StateReader(state)
+def check(plan: Plan, scene: str, state: Path | str, history: History, allow: Rates | None = None) -> Report:
+    """Only reads `state`, so a writer may be live. `allow` has allowed shares of rows, by cause."""
+    has_samples = plan.scene(scene).impressions is not None
+    report = compared(plan, scene, StateReader(state), history)
+    if report.rows and has_samples:
+        _follow_to_samples(report, plan, state, history)
+    return concluded(report, plan, history, allow)
+
+
+def compared(plan: Plan, scene: str, reader: StateReader, history: History) -> Report:
+    """Counts, measures and causes for the calls that `reader` has. Such reports can be merged."""
+    report = _blank(plan, scene)
     for logs in reader.logs(scene):
-        winners = rebuild_winners(reader, logs)
-        _count(report.left_out, "request_lost", winners.lost)
-        _count(report.left_out, "values_gone", int(winners.values_gone.sum()))
-        if rows := int(winners.digest.valid.sum()):
-            _count(report.plans, logs.plan.fingerprint, rows)
-            report.rows += rows
-            served = served_rows(reader.place, logs, winners)
-            recomputed = recomputed_rows(present, logs, winners, history)
-            report.warnings += served.warnings + recomputed.warnings
-            _Comparison(present, logs.scene, winners, served, recomputed).add_to(report)
-    report.warnings = list(dict.fromkeys(_gaps(report, present) + report.warnings + history.warnings))
+        winners, part = rebuild_winners(reader, logs), _blank(plan, scene)
+        part.funnel = {"requests": len(logs.requests.call), "winners": len(winners.call) + winners.lost}
+        part.left_out = _nonzero(
+            {"request_lost": winners.lost, "values_gone": int(winners.values_gone.sum())}
+        )
+        if winners.digest.valid.any():
+            diagnosis = Diagnosis(plan, logs, winners, reader, history)
+            _fill(part, plan, diagnosis, history.is_whole)
+            part.scores, warnings = rescored(reader.place, logs.scene, winners, diagnosis.describe)
+            part.warnings += warnings
+        report = report.merged(part)
     return report
 
 
-@dataclass(frozen=True)
-class _Comparison:
-    """The two sides, for the winners that one plan served."""
+def concluded(report: Report, plan: Plan, history: History, allow: Rates | None = None) -> Report:
+    judge(report, plan, allow or {})
+    gaps = _gaps(report, plan.scene(report.scene))
+    report.warnings = list(dict.fromkeys(gaps + report.warnings + history.warnings))
+    return report
 
-    present: Scene
-    as_served: Scene
-    winners: Winners
-    served: ServedRows
-    recomputed: RecomputedRows
 
-    def add_to(self, report: Report) -> None:
-        known = self.winners.digest.valid
-        unverified = known & ~self.winners.verified
-        mismatched = unverified.copy()
-        findings = report.features | report.inputs
-        for name in findings.keys() & self.served.columns.keys() & self.recomputed.columns.keys():
-            differs = self._compare(name, known, findings[name])
-            if name in report.features:
-                mismatched |= differs
-        report.mismatched_rows += int(mismatched.sum())
-        report.unverified_rows += int(unverified.sum())
-        rows = self._earliest(unverified, MAX_EXAMPLES - len(report.unverified_examples))
-        report.unverified_examples += map(self._example, rows)
-        counts = np.bincount(self.served.evidence[known], minlength=len(Evidence)).tolist()
-        for evidence in Evidence:
-            _count(report.evidence, evidence.name.lower(), counts[evidence])
-        for name in findings.keys() & suspects(self.as_served):
-            findings[name].suspected += counts[Evidence.NONE]
+def _blank(plan: Plan, scene: str) -> Report:
+    present = plan.scene(scene)
+    features = {name: FeatureFindings() for name in present.features}
+    inputs = {name: FeatureFindings() for name in stored_features(present) if name not in features}
+    return Report(scene, plan.fingerprint, features, inputs)
 
-    def _compare(self, name: str, known: Bools, found: FeatureFindings) -> Bools:
-        served, recomputed = self.served.columns[name], self.recomputed.columns[name]
-        compared = known & self.recomputed.has_all_candidates if name in self.present.across else known
-        mismatched = compared & differing(served, recomputed)
-        found.compared += int(compared.sum())
-        found.mismatched += int(mismatched.sum())
-        _count(found.causes, "unexplained", int(mismatched.sum()))
-        found.examples += [
-            {
-                **self._example(row),
-                "served": json_value(served, row),
-                "recomputed": json_value(recomputed, row),
-            }
-            for row in self._earliest(mismatched, MAX_EXAMPLES - len(found.examples))
-        ]
-        return mismatched
 
-    def _earliest(self, among: Bools, count: int) -> list[int]:
-        rows: Ints = np.flatnonzero(among)
-        return rows[np.argsort(self.winners.time_ms[rows], kind="stable")[:count]].tolist()
+def _fill(report: Report, plan: Plan, diagnosis: Diagnosis, has_rows: bool) -> None:
+    winners, recomputed, known = diagnosis.winners, diagnosis.recomputed, diagnosis.winners.digest.valid
+    audited = dict.fromkeys(plan.scene(report.scene).across, recomputed.has_all_candidates)
+    sides = Sides(
+        diagnosis.served.columns, recomputed.columns, winners.time_ms, known, audited, diagnosis.describe
+    )
+    comparison = Comparison(plan, report, sides)
+    if comparison.mismatching:
+        blame = diagnosis.blame(comparison.cases)
+        for name in comparison.mismatching:
+            comparison.add_feature(name, blame[name], diagnosis.subject_of)
+        _add_proof(report, comparison, diagnosis)
+    _add_unverified(report, comparison, diagnosis)
+    comparison.finish(known & ~winners.verified)
+    report.plans = {diagnosis.logs.plan.fingerprint: report.rows}
+    report.warnings = diagnosis.warnings
+    if comparison.mismatching and not has_rows:
+        report.warnings.append(
+            "a partitioned check does not hold the events that most causes are proved from"
+        )
 
-    def _example(self, row: int) -> Example:
-        return {
-            "request_id": json_value(self.winners.request_id, row),
-            "request_time": iso_time(int(self.winners.time_ms[row])),
-            "key": {name: json_value(self.winners.columns[name], row) for name in self.as_served.key},
-            "evidence": Evidence(self.served.evidence[row]).name.lower(),
-        }
+
+def _add_proof(report: Report, comparison: Comparison, diagnosis: Diagnosis) -> None:
+    scene = diagnosis.logs.scene
+    stored = stored_features(scene)
+    for title, (row, _, root) in comparison.witnesses.items():
+        finding = report.findings[title]
+        if finding.cause == "definition_changed":
+            finding.changes = diagnosis.changes_of(finding.subject)
+        elif finding.subject.startswith("source ") and (events := diagnosis.events(root.feature, row)):
+            finding.examples[0]["events"] = events.behind(finding.cause, _MAX_EVENTS)
+        if finding.cause == "late_data":
+            found = lags(scene, stored[root.feature].group.source, diagnosis.winners, diagnosis.records)
+            finding.lags = {lag.source: lag for lag in found}
+
+
+def _add_unverified(report: Report, comparison: Comparison, diagnosis: Diagnosis) -> None:
+    """A row that does not verify is a finding of its own, unless a feature of it shows why."""
+    winners, evidence, scene = diagnosis.winners, diagnosis.served.evidence, diagnosis.logs.scene
+    known = winners.digest.valid
+    counts = np.bincount(evidence[known], minlength=len(Evidence)).tolist()
+    report.evidence = _nonzero({kind.name.lower(): counts[kind] for kind in Evidence})
+    features = report.all_features
+    for name in features.keys() & suspects(scene):
+        features[name].suspected = counts[Evidence.NONE]
+    unverified = known & ~winners.verified
+    untraced = np.flatnonzero(unverified & ((evidence == Evidence.NONE) | ~comparison.differs))
+    report.unverified_rows, report.untraced_rows = int(unverified.sum()), len(untraced)
+    if len(untraced):
+        finding = Finding(
+            "store_fault" if scene.stored_at("impression") else "unexplained", f"scene {scene.name}"
+        )
+        earliest = untraced[np.argsort(winners.time_ms[untraced], kind="stable")[:MAX_EXAMPLES]]
+        comparison.add_finding(finding, untraced).examples = [diagnosis.describe(row) for row in earliest]
+
+
+def _follow_to_samples(report: Report, plan: Plan, state: Path | str, history: History) -> None:
+    try:
+        books = build_samples(plan, report.scene, history, state=state, until_ms=None).summary
+    except InputError as error:
+        report.warnings.append(f"the funnel ends at the winners, as samples cannot be built: {error}")
+        return
+    joined = joined_impressions(books["impressions"], books["left_out"])
+    report.funnel |= {"impressions": books["impressions"], "joined": joined}
+    report.funnel |= {"samples": books["samples"], "verified": books["verified"]}
 
 
 def _gaps(report: Report, scene: Scene) -> list[str]:
@@ -119,11 +152,8 @@ def _gaps(report: Report, scene: Scene) -> list[str]:
         gaps.append(f"compared in audited requests only, as they need every candidate: {', '.join(across)}")
     if added := [name for name in partial if name not in scene.across]:
         gaps.append(f"not compared in rows served without them or their inputs: {', '.join(added)}")
-    if report.plans.keys() - {report.plan}:
-        gaps.append("some rows were served under other definitions; a feature that has changed since differs")
     return gaps
 
 
-def _count(counts: dict[str, int], name: str, more: int) -> None:
-    if more:
-        counts[name] = counts.get(name, 0) + more
+def _nonzero(counts: Mapping[str, int]) -> dict[str, int]:
+    return {name: count for name, count in counts.items() if count}

@@ -1,20 +1,46 @@
 """Which of a scene's values rest on which."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from graphlib import TopologicalSorter
 
 from skewless.pipelines.expressions import names_in
-from skewless.pipelines.specs import Scene
+from skewless.pipelines.specs import GroupRead, Scene
 
 
-def stored_features(scene: Scene) -> list[str]:
-    return [name for read in scene.reads for name in read.features]
+def stored_features(scene: Scene) -> dict[str, GroupRead]:
+    return {name: read for read in scene.reads for name in read.features}
+
+
+def inputs_of(scene: Scene) -> dict[str, list[str]]:
+    """What each feature is looked up by, or computed from."""
+    inputs = {name: list(read.group.bindings) for name, read in stored_features(scene).items()}
+    return inputs | {name: names_in(expr) for name, expr in scene.derived.items()}
+
+
+def in_order(scene: Scene) -> list[GroupRead | str]:
+    """The scene's groups and derived features, each after all that it rests on."""
+    stored, inputs = stored_features(scene), inputs_of(scene)
+    steps: dict[tuple[bool, str], GroupRead | str] = {}
+    for name in TopologicalSorter(inputs).static_order():
+        if name in stored:
+            steps.setdefault((True, stored[name].group.name), stored[name])
+        elif name in inputs:
+            steps[False, name] = name
+    return list(steps.values())
+
+
+def behind(inputs: Mapping[str, list[str]], name: str) -> set[str]:
+    """All that `name` rests on, given `inputs_of` its scene."""
+    found: set[str] = set()
+    more = {name}
+    while more := {input for one in more for input in inputs.get(one, ())} - found:
+        found |= more
+    return found
 
 
 def resting_on(scene: Scene, names: Iterable[str], *, given: Iterable[str] = ()) -> set[str]:
     """`names`, and all that is computed from them or looked up by them. What is `given` rests on nothing."""
-    needs = {name: set(read.group.bindings) for read in scene.reads for name in read.features}
-    needs |= {name: set(names_in(expr)) for name, expr in scene.derived.items()}
-    found, known = set(names), set(given)
-    while more := {name for name, inputs in needs.items() if inputs & found} - found - known:
+    needs, found, known = inputs_of(scene), set(names), set(given)
+    while more := {name for name, inputs in needs.items() if not found.isdisjoint(inputs)} - found - known:
         found |= more
     return found

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from skewless.consistency.cells import patched
+from skewless.consistency.cells import patched, taken
 from skewless.consistency.lineage import resting_on
 from skewless.consistency.served import audited_rows
 from skewless.offline.history import History
@@ -24,11 +25,30 @@ class RecomputedRows:
     """`columns` lack whatever rests on a column that was not logged.
 
     Features across candidates are recomputed where `has_all_candidates`, and are as logged elsewhere.
+    `candidates` has the values that they were recomputed from, for the logs' candidate records.
     """
 
     columns: Mapping[str, Column]
     has_all_candidates: Bools
+    candidates: Mapping[str, Column] | None
     warnings: list[str]
+
+
+class Rivals(NamedTuple):
+    """Every candidate of the audited calls, with all that was logged of it and a code for its call."""
+
+    columns: dict[str, Column]
+    time_ms: Ints
+    pins: Ints
+    calls: Ints
+
+
+def rivals_of(logs: SceneLogs) -> Rivals:
+    candidates, requests = logs.candidates, logs.requests
+    rows = requests_of(candidates.call, requests.call)  # A call's two records are written together.
+    calls, _ = group_codes([Column.ints(candidates.call)])
+    columns = {**taken(requests.columns, rows), **candidates.columns}
+    return Rivals(columns, requests.time_ms[rows], requests.pin[rows], calls)
 
 
 def recomputed_rows(scene: Scene, logs: SceneLogs, winners: Winners, history: History) -> RecomputedRows:
@@ -41,26 +61,15 @@ def recomputed_rows(scene: Scene, logs: SceneLogs, winners: Winners, history: Hi
         for name, type in needed.items()
     }
     has_all_candidates = np.zeros(count, np.bool_)
+    candidates = None
     if scene.across and len(logs.candidates.call) and scene.columns.items() <= logs.scene.columns.items():
-        rows, across = _across_candidates(scene, logs, winners, history)
-        given |= {name: patched(given[name], rows, column) for name, column in across.items()}
+        rivals = rivals_of(logs)
+        own = {name: rivals.columns[name] for name in scene.columns}
+        candidates = features_at(scene, own, rivals.time_ms, history.stored, requests=rivals.calls).columns
+        rows, records = audited_rows(winners, logs.candidates)
+        given |= {name: patched(given[name], rows, candidates[name].take(records)) for name in scene.across}
         has_all_candidates[rows] = True
     computed = features_at(scene, given, winners.time_ms, history.stored)
     unknown = resting_on(scene, missing)
     columns = {name: column for name, column in computed.columns.items() if name not in unknown}
-    return RecomputedRows(columns, has_all_candidates, computed.warnings)
-
-
-def _across_candidates(
-    scene: Scene, logs: SceneLogs, winners: Winners, history: History
-) -> tuple[Ints, dict[str, Column]]:
-    """The winners of audited calls, and their `across` features, recomputed with all of their rivals."""
-    candidates, requests = logs.candidates, logs.requests
-    request_rows = requests_of(candidates.call, requests.call)  # A call's two records are written together.
-    logged = {name: column.take(request_rows) for name, column in requests.columns.items()}
-    logged |= candidates.columns
-    calls, _ = group_codes([Column.ints(candidates.call)])
-    given = {name: logged[name] for name in scene.columns}
-    computed = features_at(scene, given, requests.time_ms[request_rows], history.stored, requests=calls)
-    rows, records = audited_rows(winners, candidates)
-    return rows, {name: computed.columns[name].take(records) for name in scene.across}
+    return RecomputedRows(columns, has_all_candidates, candidates, computed.warnings)

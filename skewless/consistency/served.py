@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from skewless.consistency.cells import patched
+from skewless.consistency.cells import patched, taken
 from skewless.consistency.lineage import resting_on, stored_features
 from skewless.errors import StateError
-from skewless.offline.files.places import Place
 from skewless.offline.point_in_time import features_at
-from skewless.offline.state_reader import SceneLogs
+from skewless.offline.state_reader import SceneLogs, StateReader
 from skewless.offline.winners import Winners
 from skewless.online.inspection import stored_now
 from skewless.pipelines.column import Column
@@ -35,7 +34,7 @@ class Evidence(IntEnum):
 
 @dataclass
 class ServedRows:
-    """The scene's features and the stored values behind them, with an `Evidence` for each row."""
+    """The scene's features and all values behind them, with an `Evidence` for each row."""
 
     columns: dict[str, Column]
     evidence: Ints
@@ -47,17 +46,19 @@ class ServedRows:
             self.columns[name] = patched(self.columns[name], rows, columns[name])
 
 
-def served_rows(state: Place, logs: SceneLogs, winners: Winners) -> ServedRows:
-    columns = {name: winners.columns[name] for name in (*logs.scene.features, *stored_features(logs.scene))}
-    served = ServedRows(columns, np.where(winners.verified, Evidence.LOG, Evidence.NONE), [])
+def served_rows(reader: StateReader, logs: SceneLogs, winners: Winners) -> ServedRows:
+    served = ServedRows(dict(winners.columns), np.where(winners.verified, Evidence.LOG, Evidence.NONE), [])
     unverified = np.flatnonzero(winners.digest.valid & ~winners.verified)
-    if len(unverified) and logs.scene.stored_at("impression") and not state.root:
+    if len(unverified) and logs.scene.stored_at("impression") and not reader.place.root:
         try:
-            _correct_from_store(served, Path(state.path), logs, winners, unverified)
+            _correct_from_store(served, Path(reader.place.path), logs, winners, unverified)
         except StateError as error:
             served.warnings.append(f"the store could not help to trace unverified rows: {error}")
     rows, records = audited_rows(winners, logs.audits)
-    served.correct(rows, _take(logs.audits.columns, records), Evidence.AUDIT)
+    unknown = served.evidence[rows] == Evidence.NONE
+    if unknown.any():
+        _correct_from_audits(served, reader, logs, winners, rows[unknown], records[unknown])
+    served.evidence[rows] = Evidence.AUDIT
     return served
 
 
@@ -78,6 +79,17 @@ def suspects(scene: Scene) -> list[str]:
     return [name for name in names if name in pinned] or list(scene.features)
 
 
+def _correct_from_audits(
+    served: ServedRows, reader: StateReader, logs: SceneLogs, winners: Winners, rows: Ints, records: Ints
+) -> None:
+    """An audit has the listed features only, so the values between them are computed anew."""
+    given = {name: winners.columns[name].take(rows) for name in _logged(logs.scene)}
+    given |= taken(logs.audits.columns, records)
+    stored, pins = reader.stored(int(winners.pin.max())), winners.pin[rows]
+    computed = features_at(logs.scene, given, winners.time_ms[rows], stored, pins=pins)
+    served.correct(rows, computed.columns, Evidence.AUDIT)
+
+
 def _correct_from_store(
     served: ServedRows, state: Path, logs: SceneLogs, winners: Winners, rows: Ints
 ) -> None:
@@ -91,7 +103,7 @@ def _correct_from_store(
         columns = features_at(scene, given, time_ms, SourceRows.empty).columns
         proved: Bools = row_digests(scene, columns, np.arange(len(rows))) == winners.digest.values[rows]
         found = np.flatnonzero(proved & (served.evidence[rows] == Evidence.NONE))
-        served.correct(rows[found], _take(columns, found), Evidence.STORE)
+        served.correct(rows[found], taken(columns, found), Evidence.STORE)
 
 
 def _guesses(scene: Scene) -> Iterator[tuple[str, ...]]:
@@ -104,7 +116,3 @@ def _guesses(scene: Scene) -> Iterator[tuple[str, ...]]:
 
 def _logged(scene: Scene) -> list[str]:
     return [*scene.logged_per_request, *scene.logged_per_winner]
-
-
-def _take(columns: Mapping[str, Column], rows: Ints) -> dict[str, Column]:
-    return {name: column.take(rows) for name, column in columns.items()}

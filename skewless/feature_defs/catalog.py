@@ -6,6 +6,7 @@ from skewless.feature_defs.expressions import Syntax
 from skewless.feature_defs.mistakes import Mistakes, Namespace, Place
 from skewless.feature_defs.plan import About, Derived
 from skewless.feature_defs.shapes import Entry
+from skewless.feature_defs.standards import Standards, standards_of
 from skewless.pipelines.expressions import REQUEST_TIME
 from skewless.pipelines.specs import Group, Stage
 
@@ -66,11 +67,12 @@ class Catalog:
 
 
 def about_of(entry: Entry, parent: About | None = None) -> About:
-    """An owner and tags carry over from `parent`, unless the entry has its own."""
+    """An owner, tags and standards carry over from `parent`, unless the entry has its own."""
     return About(
         entry.place.file,
         entry.place.line,
         entry.get("owner", parent.owner if parent else None),
         entry.get("description"),
         tuple(entry.get("tags", parent.tags if parent else ())),
+        standards_of(entry, parent.standards if parent else Standards()),
     )

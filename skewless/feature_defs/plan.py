@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from skewless.errors import InputError, suggest
+from skewless.feature_defs.standards import Standards
 from skewless.pipelines.specs import Group, Scene, Source
 
 
@@ -35,6 +36,7 @@ class About:
     owner: str | None = None
     description: str | None = None
     tags: tuple[str, ...] = ()
+    standards: Standards = field(default_factory=Standards)
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Plan:
     """What `skewless.load` returns. `locations` has an entry for every source that is not a union.
 
     `about` is keyed by "source", "group", "feature" (stored or derived) or "scene", and then by name.
+    `models` has the absolute path of each scene's model, which is no part of any fingerprint.
     """
 
     fingerprint: str
@@ -66,11 +69,16 @@ class Plan:
     scenes: Mapping[str, Scene]
     about: Mapping[str, Mapping[str, About]] = field(default_factory=dict, compare=False)
     warnings: tuple[str, ...] = field(default=(), compare=False)
+    models: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     def scene(self, name: str) -> Scene:
         if name not in self.scenes:
             raise InputError(f"unknown scene {name!r}{suggest(name, self.scenes)}")
         return self.scenes[name]
+
+    def standards(self, kind: str, name: str) -> Standards:
+        about = self.about.get(kind, {}).get(name)
+        return about.standards if about else Standards()
 
     def source(self, name: str) -> Source:
         if name not in self.sources:

@@ -43,23 +43,23 @@ def _name(text: str) -> str:
     return text
 
 
-def _number(text: str) -> Decimal:
+def number(text: str) -> Decimal:
     if not _NUMBER.fullmatch(text):
         raise InputError(f"expected a number, such as 20 or 0.5, found {text!r}")
     return Decimal(text)
 
 
 def _count(text: str) -> int:
-    number = _number(text)
-    if not 1 <= number <= MAX_COUNT or number != int(number):
+    count = number(text)
+    if not 1 <= count <= MAX_COUNT or count != int(count):
         raise InputError(f"expected a whole number from 1 to {MAX_COUNT:,}, found {text}")
-    return int(number)
+    return int(count)
 
 
 def _share(text: str) -> float:
-    if not 0 <= (number := _number(text)) <= 1:
+    if not 0 <= (share := number(text)) <= 1:
         raise InputError(f"expected a share from 0 to 1, found {text}")
-    return abs(float(number))
+    return abs(float(share))
 
 
 def _rate(text: str) -> float:

@@ -15,6 +15,7 @@ from skewless.feature_defs.scalars import (
     choice,
 )
 from skewless.feature_defs.shapes import ListOf, MapOf, OneOf, OneOrMany, Pairs, Record, Shape
+from skewless.feature_defs.standards import FEATURE_STANDARDS, SCENE_STANDARDS, SOURCE_STANDARDS
 from skewless.pipelines.aggregates import AGGREGATES
 from skewless.pipelines.specs import Stage, TimeUnit
 
@@ -71,6 +72,7 @@ _SOURCE = Record(
         "path": ListOf(scalars.PATH),
         "topic": _TOPIC,
         **FILE_SETTINGS,
+        **SOURCE_STANDARDS,
         **_ABOUT,
     },
     required=("kind",),
@@ -89,11 +91,12 @@ _AGGREGATE = Record(
         "age": scalars.FLAG,
         "cap": scalars.COUNT,
         **AGGREGATE_OPTIONS,
+        **FEATURE_STANDARDS,
         **_ABOUT,
     },
     required=("agg", "windows"),
 )
-_LOOKUP = Record("a table lookup", {"column": COLUMN, **_ABOUT}, required=("column",))
+_LOOKUP = Record("a table lookup", {"column": COLUMN, **FEATURE_STANDARDS, **_ABOUT}, required=("column",))
 _GROUP = Record(
     "a group",
     {
@@ -102,17 +105,28 @@ _GROUP = Record(
         "features": MapOf(NAME, OneOf((_LOOKUP, _AGGREGATE))),
         "ttl": LENGTH,
         "stage": _STAGE,
+        **FEATURE_STANDARDS,
         **_ABOUT,
     },
     required=("source", "key", "features"),
 )
 _USE = Record(
     "a group with `use`",
-    {"use": NAME, "prefix": NAME, "key": _KEY, "features": ListOf(NAME), "stage": _STAGE, **_ABOUT},
+    {
+        "use": NAME,
+        "prefix": NAME,
+        "key": _KEY,
+        "features": ListOf(NAME),
+        "stage": _STAGE,
+        **FEATURE_STANDARDS,
+        **_ABOUT,
+    },
     required=("use", "prefix"),
 )
 
-_DERIVED = Record("a derived feature", {"expr": EXPRESSION, **_ABOUT}, required=("expr",), short="expr")
+_DERIVED = Record(
+    "a derived feature", {"expr": EXPRESSION, **FEATURE_STANDARDS, **_ABOUT}, required=("expr",), short="expr"
+)
 
 _IMPRESSIONS = Record(
     "`impressions`",
@@ -147,7 +161,9 @@ _SCENE = Record(
         "labels": MapOf(NAME, OneOf((_EVENT_LABEL, _COLUMN_LABEL))),
         "negatives": _NEGATIVES,
         "audit": SHARE,
+        "model": scalars.PATH,
         "when_unavailable": scalars.choice("answer", ("fail", "empty")),
+        **SCENE_STANDARDS,
         **_ABOUT,
     },
     required=("features",),

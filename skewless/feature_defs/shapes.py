@@ -208,7 +208,25 @@ class Rows:
         return [item for item in node.items if isinstance(item, MapNode)]
 
 
-Shape = Value | ListOf | MapOf | Record | OneOf | Pairs | OneOrMany | Rows
+@dataclass(frozen=True)
+class Nested:
+    """Lists and mappings of any form. `parse` gets scalars as text or None, and raises InputError."""
+
+    parse: Callable[[Any], object]
+
+    def read(self, node: Node, place: Place, mistakes: Mistakes) -> object:
+        return self.parse(_as_written(node))
+
+
+Shape = Value | ListOf | MapOf | Record | OneOf | Pairs | OneOrMany | Rows | Nested
+
+
+def _as_written(node: Node) -> Any:
+    if isinstance(node, TextNode):
+        return None if node.is_null else node.text
+    if isinstance(node, ListNode):
+        return [_as_written(item) for item in node.items]
+    return {key: _as_written(value) for key, (_, value) in node.pairs.items()}
 
 
 def _is_null(node: Node) -> bool:

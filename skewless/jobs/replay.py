@@ -51,8 +51,12 @@ def replay(
     history: History,
     *,
     keep_served: bool = True,
+    lags_ms: Mapping[str, int] | None = None,
 ) -> Replayed:
-    """With no `rows`, the scene's impressions stand in. A failure leaves `state` as it was."""
+    """With no `rows`, the scene's impressions stand in. A failure leaves `state` as it was.
+
+    `lags_ms` holds a source's rows back past their declared arrival, as a slow feed would.
+    """
     spec = plan.scene(scene)
     if state.exists() and (not state.is_dir() or any(state.iterdir())):
         raise StateError(
@@ -61,7 +65,7 @@ def replay(
     rows = impressions_as_rows(spec, history) if rows is None else rows
     calls = calls_in(spec, rows)
     leaves = leaves_with_history(plan) | leaves_of(read.group for read in spec.reads)
-    batches = _schedule(list(leaves.values()), history, calls.time_ms)
+    batches = _schedule(list(leaves.values()), history, calls.time_ms, lags_ms or {})
     served: list[Mapping[str, Column]] = []
     with staged(state) as folder:
         player = _Player(spec, calls, dict.fromkeys(leaves, 0))
@@ -111,7 +115,9 @@ class _Player:
         return {name: served.columns[name] for name in self.scene.features}
 
 
-def _schedule(leaves: Sequence[Source], history: History, call_ms: Ints) -> Mapping[int, list[_Batch]]:
+def _schedule(
+    leaves: Sequence[Source], history: History, call_ms: Ints, lags_ms: Mapping[str, int]
+) -> Mapping[int, list[_Batch]]:
     """The batches to ingest before each call, and after the last, in order of time."""
     read = [(leaf, history.read(leaf)) for leaf in with_progress(leaves, "Reading", "sources")]
     timed = [rows.arrival_ms for leaf, rows in read if not leaf.is_timeless]
@@ -121,8 +127,9 @@ def _schedule(leaves: Sequence[Source], history: History, call_ms: Ints) -> Mapp
         if leaf.is_timeless:
             schedule[0].append(_Batch(start_ms, leaf, rows, np.arange(len(rows))))
             continue
-        for call, arrived in _between_calls(rows.arrival_ms, call_ms):
-            schedule[call].append(_Batch(int(rows.arrival_ms[arrived[-1]]), leaf, rows, arrived))
+        arrival_ms = rows.arrival_ms + lags_ms.get(leaf.name, 0)
+        for call, arrived in _between_calls(arrival_ms, call_ms):
+            schedule[call].append(_Batch(int(arrival_ms[arrived[-1]]), leaf, rows, arrived))
     for batches in schedule.values():
         batches.sort(key=lambda batch: batch.time_ms)
     return schedule

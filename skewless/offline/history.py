@@ -54,6 +54,11 @@ class History:
     def stored(self) -> Stored:
         return self.rows
 
+    def under(self, plan: Plan) -> "History":
+        """The same files and tables, read as another plan declares them."""
+        tables = {name: table for name, table in self._tables.items() if name in plan.locations}
+        return History(replace(plan, locations={**plan.locations, **self._plan.locations}), tables)
+
     def read(self, leaf: Source) -> SourceRows:
         """The good rows in file order, repeats included."""
         if leaf.name not in self._as_read:

@@ -81,16 +81,18 @@ class StateReader:
 
     def archived_in(self, starts: list[int], source: Source, after: int, through: int | None) -> SourceRows:
         """As `archived`, from the segments that begin at `starts`, and past commit `after`."""
-        folder = self.place / layout.ARCHIVE
         found: dict[str, list[Commit]] = {leaf.name: [] for leaf in source.leaves}
         with self._reading():
-            commits = read_archive(
-                str(folder), starts, lambda name, _: (folder / name.rpartition("/")[2]).open(), after
-            )
+            commits = self._commits(starts, after)
             for commit in takewhile(lambda commit: through is None or commit.number <= through, commits):
                 if commit.source in found:
                     found[commit.source].append(commit)
         return SourceRows.concat(source, [rows_of_commits(leaf, found[leaf.name]) for leaf in source.leaves])
+
+    def commit_times(self) -> dict[int, int]:
+        """When each commit was made, in ms, by its number."""
+        with self._reading():
+            return {commit.number: commit.time_ms for commit in self._commits(list(self.archive_segments()))}
 
     def logs(self, scene_name: str) -> list[SceneLogs]:
         """One for each plan that served the scene, the oldest first."""
@@ -115,6 +117,12 @@ class StateReader:
 
     def log_bytes(self, scene_name: str) -> int:
         return sum(self.log_files(scene_name).values())
+
+    def _commits(self, starts: list[int], after: int = 0) -> Iterator[Commit]:
+        folder = self.place / layout.ARCHIVE
+        return read_archive(
+            str(folder), starts, lambda name, _: (folder / name.rpartition("/")[2]).open(), after
+        )
 
     def _batches(self, scene_name: str) -> Iterable[Batch]:
         return chain.from_iterable(map(self.log_batches, self.log_files(scene_name)))

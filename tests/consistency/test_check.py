@@ -1,11 +1,9 @@
 import copy
 import shutil
-import struct
 from contextlib import closing
 
 import numpy as np
 import pytest
-from rocksdict import Options, Rdict
 
 import skewless
 from skewless.consistency.check import check
@@ -14,6 +12,7 @@ from skewless.online.stage_log import StageLog
 from skewless.online.state_folder import StateFolder
 from skewless.pipelines.column import Column
 from tests.support.projects import write_project
+from tests.support.tampering import tamper
 
 NOW_MS = 1_700_000_000_000
 DEFINITIONS = {
@@ -80,11 +79,7 @@ class Project:
                 online.won(served, list(winners))
 
     def tamper(self, old, new):
-        """Change one float in one RocksDB value, behind the archive's back."""
-        old, new = struct.pack("<d", old), struct.pack("<d", new)
-        with closing(Rdict(str(self.state / "store"), Options(raw_mode=True))) as store:
-            [(key, value)] = [(key, value) for key, value in store.items() if old in value]
-            store[key] = value.replace(old, new)
+        tamper(self.state, old, new)
 
     def check(self):
         plan = self.plan()
@@ -127,7 +122,7 @@ def test_a_tampered_aggregate_is_named_with_the_features_derived_from_it(project
     assert (report.passed, report.mismatched_rows, report.unverified_rows) == (False, 2, 0)
     assert counts(report) == {"dwell_1d": 2, "minutes": 2}
     minutes = report.to_json()["features"]["minutes"]
-    assert minutes["causes"] == {"unexplained": 2}
+    assert minutes["causes"] == {"store_fault": 2} and minutes["roots"] == {"dwell_1d": 2}
     assert minutes["examples"][0] == {
         "request_id": "r1",
         "request_time": "2023-11-14T22:13:20.000Z",
@@ -135,6 +130,7 @@ def test_a_tampered_aggregate_is_named_with_the_features_derived_from_it(project
         "evidence": "log",
         "served": 10.0,
         "recomputed": 90.25 / 60,
+        "causes": ["store_fault"],
     }
 
 

@@ -2,7 +2,19 @@
 
 import click
 
-from skewless.jobs.cli import backfill, cases, check, definitions, demo, fit, init, samples, serve, store
+from skewless.jobs.cli import (
+    backfill,
+    cases,
+    check,
+    definitions,
+    demo,
+    explain,
+    fit,
+    init,
+    samples,
+    serve,
+    store,
+)
 from skewless.jobs.cli.exits import Commands
 
 
@@ -27,6 +39,7 @@ for command in (
     store.replay,
     samples.samples,
     check.check,
+    explain.explain,
     serve.serve,
 ):
     main.add_command(command)

@@ -1,68 +1,162 @@
-"""`check`: what was served against what a backfill computes."""
+"""`check`: what was served against what a backfill computes, or our values against another system's."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from skewless.jobs.cli import options
 from skewless.jobs.cli.exits import DIFFERENCE_FOUND
-from skewless.jobs.cli.printing import data_health, print_result, section
+from skewless.jobs.cli.printing import counted, data_health, print_result, section, share
+
+if TYPE_CHECKING:
+    from skewless.consistency.against import Theirs
+    from skewless.consistency.findings import Report
+    from skewless.jobs.cli.project import Project
+
+_MAX_LISTED = 20
+
+
+def _rates(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, float]:
+    from skewless.errors import InputError, suggest
+    from skewless.feature_defs.scalars import number
+    from skewless.feature_defs.standards import ANY_CAUSE, CAUSES
+
+    rates = {}
+    for cause, text in options.pairs(ctx, param, values).items():
+        if cause not in (*CAUSES, ANY_CAUSE):
+            raise click.BadParameter(f"unknown cause {cause!r}{suggest(cause, (*CAUSES, ANY_CAUSE))}")
+        try:
+            rates[cause] = float(number(text))
+        except InputError as error:
+            raise click.BadParameter(str(error)) from None
+        if not 0 <= rates[cause] <= 1:
+            raise click.BadParameter(f"expected a share from 0 to 1, found {text}")
+    return rates
 
 
 @click.command()
 @options.project
 @options.scene
-@click.option(
-    "--state", required=True, type=options.FOLDER, help="The state folder that served the requests."
-)
+@click.option("--state", type=options.FOLDER, help="The state folder that served the requests.")
 @click.option("--out", required=True, type=options.FOLDER, help="Gets report.html and report.json.")
+@click.option(
+    "--allow",
+    multiple=True,
+    metavar="CAUSE=SHARE",
+    callback=_rates,
+    help="Rows that may mismatch. May be repeated.",
+)
+@click.option("--against", metavar="FILE", help="Compare with another system's values instead.")
+@click.option("--on", metavar="A,B", help="With --against: the columns to join on.")
+@click.option(
+    "--column",
+    "names",
+    multiple=True,
+    metavar="OURS=THEIRS",
+    callback=options.pairs,
+    help="With --against: their name for a column.",
+)
+@click.option("--rows", metavar="FILE", help="With --against: backfill these rows for our side.")
+@options.time_column
 @options.data_locations
 @options.as_json
 def check(
     folder: Path,
     scene: str,
-    state: Path,
+    state: Path | None,
     out: Path,
+    allow: dict[str, float],
+    against: str | None,
+    on: str | None,
+    names: dict[str, str],
+    rows: str | None,
+    time_column: str,
     data: Path | None,
     sources: dict[str, list[str]],
     as_json: bool,
 ) -> None:
-    """Compare served features with an offline recomputation.
+    """Compare served features with an offline recomputation, and name the causes.
 
-    The exit status is 1 if they differ, or if there was nothing to compare.
+    With --against, our side is what --state served, or a backfill of --rows, or else of FILE's own rows.
+
+    The exit status is 1 if more differs than is allowed, or if there was nothing to compare.
     """
     from skewless.consistency import check as job
-    from skewless.consistency.report import write_report
+    from skewless.consistency.against import Theirs
+    from skewless.consistency.report import FILE_NAMES, write_report
     from skewless.jobs.cli.project import Project
 
+    if against is None and (on or names or rows):
+        raise click.UsageError("--on, --column and --rows go with --against")
+    if state and rows:
+        raise click.UsageError("give --state or --rows, not both")
     project = Project.open(folder, data, sources, beside=out)
-    for name in ("report.html", "report.json"):
-        project.check_output(out / name)
-    report = job.check(project.plan, scene, state, project.history)
+    for name in FILE_NAMES:
+        project.check_output(out / name, *(Path(path) for path in (against, rows) if path))
+    if against is not None:
+        theirs = Theirs(against, [key.strip() for key in on.split(",")] if on else (), names)
+        report = _against(project, scene, theirs, state, rows, time_column, allow)
+    elif state is not None:
+        report = job.check(project.plan, scene, state, project.history, allow)
+    else:
+        raise click.UsageError("Missing option '--state'.")
     write_report(report, out)
     summary = {**report.to_json(), "out": str(out), **project.health(report.warnings)}
-    print_result(
-        summary, [*_findings(summary), *data_health(summary), f"Report: {out / 'report.html'}"], as_json
-    )
+    print_result(summary, [*_lines(report), *data_health(summary), f"Report: {out / 'report.html'}"], as_json)
     if not report.passed:
         click.get_current_context().exit(DIFFERENCE_FOUND)
 
 
-def _findings(summary: Mapping[str, Any]) -> list[str]:
-    features = {**summary["features"], **summary["inputs"]}
-    differing = {
-        name: f"{found['mismatched']:,} of {found['compared']:,}"
-        for name, found in features.items()
-        if found["mismatched"]
-    }
-    suspected = {name: found["suspected"] for name, found in features.items() if found["suspected"]}
+def _against(
+    project: Project,
+    scene: str,
+    theirs: Theirs,
+    state: Path | None,
+    rows: str | None,
+    time_column: str,
+    allow: dict[str, float],
+) -> Report:
+    from dataclasses import replace
+
+    from skewless.consistency.against import backfilled, check_against, served
+    from skewless.offline.request_rows import request_rows
+
+    spec = project.plan.scene(scene)
+    if (state or rows) and not theirs.keys:
+        theirs = replace(theirs, keys=("request_id", *spec.key))
+    if state is not None:
+        ours = served(spec, state)
+    else:
+        asked = request_rows(spec, rows or theirs.path, time_column)
+        ours = backfilled(spec, asked, project.history, theirs.keys)
+    return check_against(project.plan, scene, ours, theirs, allow)
+
+
+def _root_causes(report: Report) -> list[str]:
+    lines = ["Root causes:"] if report.findings else []
+    for found in list(report.findings.values())[:_MAX_LISTED]:
+        size = f"{counted(found.rows, 'row')} ({share(found.rows, report.rows)})"
+        lines.append(f"  {found.title}: {size}{', allowed' if found.allowed else ''}")
+        lines += [f"    {line}" for line in (*found.changes, found.advice)]
+    return lines
+
+
+def _lines(report: Report) -> list[str]:
+    features = sorted(report.all_features.items(), key=lambda item: -item[1].mismatched)
+    differing = [
+        (name, f"{found.mismatched:,} of {found.compared:,}: {', '.join(found.causes)}")
+        for name, found in features
+        if found.mismatched
+    ]
+    suspected = [(name, found.suspected) for name, found in features if found.suspected]
     return [
-        f"{'Passed' if summary['passed'] else 'Failed'}. {summary['verdict']}.",
-        *section("Values that differ", differing),
-        *section("Suspects in rows that do not verify", suspected),
-        *section(
-            "Winners left out", {reason: count for reason, count in summary["left_out"].items() if count}
-        ),
+        f"{'Passed' if report.passed else 'Failed'}. {report.verdict}.",
+        *_root_causes(report),
+        *section("Values that differ", dict(differing[:_MAX_LISTED])),
+        *([f"  and {len(differing) - _MAX_LISTED:,} more"] if len(differing) > _MAX_LISTED else []),
+        *section("Suspects in rows that do not verify", dict(suspected[:_MAX_LISTED])),
+        *section("Rows left out", report.left_out),
     ]

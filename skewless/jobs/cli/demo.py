@@ -20,8 +20,9 @@ from skewless.jobs.cli.printing import print_result, section, share
     "--requests", type=click.IntRange(1, 50_000), default=2_000, show_default=True, help="To simulate."
 )
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the simulation.")
+@click.option("--faults", is_flag=True, help="Plant five faults, for the check to find and explain.")
 @options.as_json
-def demo(out: Path | None, requests: int, seed: int, as_json: bool) -> None:
+def demo(out: Path | None, requests: int, seed: int, faults: bool, as_json: bool) -> None:
     """Run the whole loop on simulated traffic.
 
     It needs no server and no JVM. The first run compiles the engine's kernels, and later runs reuse them.
@@ -30,9 +31,10 @@ def demo(out: Path | None, requests: int, seed: int, as_json: bool) -> None:
 
     if not as_json:
         click.echo("Simulating a feed, serving it, joining its samples and checking them...", err=True)
-    summary = run_demo(out or Path(tempfile.mkdtemp(prefix="skewless-demo-")), requests, seed)
+    folder = out or Path(tempfile.mkdtemp(prefix="skewless-demo-"))
+    summary = run_demo(folder, requests, seed, with_faults=faults)
     print_result(summary, _lines(summary), as_json)
-    if not summary["passed"] or summary["verified"] != summary["samples"]:
+    if not (summary["passed"] or faults) or summary["verified"] != summary["samples"]:
         click.get_current_context().exit(DIFFERENCE_FOUND)
 
 
@@ -55,5 +57,7 @@ def _lines(summary: Mapping[str, Any]) -> list[str]:
     return [
         *section("Traffic", traffic),
         *section("Results", results),
+        *section("Faults planted", summary["planted"]),
+        *section("Root causes found (rows)", summary["findings"]),
         *section("Files", {what: out / name for what, name in files.items()}),
     ]

@@ -12,6 +12,17 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 ANY_PATH = click.Path(path_type=Path)
 
+
+class _PathOrUri(click.Path):
+    """A URI stays text, as a `Path` would fold its slashes."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value if isinstance(value, str) and "://" in value else super().convert(value, param, ctx)
+
+
+PATH_OR_URI = _PathOrUri(path_type=Path)
+FOLDER_OR_URI = _PathOrUri(file_okay=False, path_type=Path)
+
 project = click.argument("folder", metavar="DIR", type=EXISTING_FOLDER)
 scene = click.option("--scene", required=True, metavar="NAME", help="The scene, as named under `scenes`.")
 as_json = click.option(
@@ -23,8 +34,8 @@ time_column = click.option(
 out_format = click.option(
     "--format",
     "out_format",
-    type=click.Choice(["parquet", "csv", "jsonl"]),
-    help="The format of --out. By default Parquet, unless its name ends in .csv or .jsonl.",
+    type=click.Choice(["parquet", "csv", "jsonl", "tfrecord"]),
+    help="The format of --out. By default Parquet, unless its name ends in .csv, .jsonl or .tfrecord.",
 )
 
 
@@ -55,6 +66,14 @@ def data_locations(command: Command) -> Command:
         help="Read a source from this file, folder or glob. May be repeated.",
     )
     return data(sources(command))
+
+
+def pairs(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    """Reads a repeated option of the form NAME=VALUE."""
+    for value in values:
+        if "=" not in value[1:]:
+            raise click.BadParameter(f"{value!r} is not of the form {param.metavar}")
+    return {name: text for name, _, text in (value.partition("=") for value in values)}
 
 
 def _paths_by_source(

@@ -1,6 +1,7 @@
 """Runs the demo: simulate, serve, join, check, and measure what the three stages saved."""
 
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from skewless.consistency.check import check
 from skewless.consistency.report import write_report
 from skewless.errors import InputError
 from skewless.feature_defs.compile import load
+from skewless.jobs.demo import faults
 from skewless.jobs.demo.traffic import simulate
 from skewless.jobs.replay import replay
 from skewless.offline.files import write_table, write_text
@@ -33,17 +35,24 @@ _ROWS_FILE = "data/requests.parquet"
 _FILES = {"items": "data/items.csv", "shows": "data/shows.csv", "clicks": "data/clicks.csv"}
 
 
-def run_demo(folder: Path, requests: int, seed: int) -> dict[str, Any]:
+def run_demo(folder: Path, requests: int, seed: int, *, with_faults: bool = False) -> dict[str, Any]:
     """Leaves the project, its data, state, samples and report in `folder`, and returns what it measured."""
-    _write_project(folder, requests, seed)
+    tables = simulate(requests, seed)
+    _write_project(folder, faults.as_exported(tables) if with_faults else tables)
     plan, state = load(folder), folder / "state"
     scene, history = plan.scene(_SCENE), History(plan)
-    replayed = replay(plan, _SCENE, request_rows(scene, folder / _ROWS_FILE), state, history)
+    rows = request_rows(scene, folder / _ROWS_FILE)
+    fed, lags_ms = (
+        (History(plan, faults.as_ingested(tables)), faults.LAGS_MS) if with_faults else (history, {})
+    )
+    replayed = replay(plan, _SCENE, rows, state, fed, lags_ms=lags_ms)
     last_show_ms = int(history.rows(plan.source("shows")).time_ms.max())
     until_ms = last_show_ms + scene.labels["clicked"].within_ms
     samples = build_samples(plan, _SCENE, history, state=state, until_ms=until_ms)
     write_table(samples.table, folder / "samples.parquet")
-    report = check(plan, _SCENE, state, history)
+    if with_faults:
+        write_text(faults.as_edited(_DEFINITIONS.read_text("utf-8")), folder / _DEFINITIONS.name)
+    report = check(load(folder), _SCENE, state, history)
     write_report(report, folder / "report")
     return {
         "out": str(folder),
@@ -55,20 +64,22 @@ def run_demo(folder: Path, requests: int, seed: int) -> dict[str, Any]:
         "checked_rows": report.rows,
         "mismatched_rows": report.mismatched_rows,
         "passed": report.passed,
+        "planted": faults.PLANTED if with_faults else {},
+        "findings": {title: finding.rows for title, finding in report.findings.items()},
         "bytes_logged": StateReader(state).log_bytes(_SCENE),
         "bytes_logging_everything": _bytes_logging_everything(replayed.table),
         "naive_join": _naive_join_errors(scene, samples.table, history),
     }
 
 
-def _write_project(folder: Path, requests: int, seed: int) -> None:
+def _write_project(folder: Path, tables: Mapping[str, pa.Table]) -> None:
     if folder.exists() and any(folder.iterdir()) and not (folder / _MARKER).exists():
         raise InputError(f"{folder} is not empty and holds no earlier demo; give --out a new folder")
     write_text("`skewless demo` replaces the files that it wrote in this folder.\n", folder / _MARKER)
     if (folder / "state").exists():
         shutil.rmtree(folder / "state")
     write_text(_DEFINITIONS.read_text("utf-8"), folder / _DEFINITIONS.name)
-    for name, table in simulate(requests, seed).items():
+    for name, table in tables.items():
         write_table(table, folder / _FILES.get(name, _ROWS_FILE))
 
 

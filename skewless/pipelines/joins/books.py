@@ -1,5 +1,6 @@
 """The books: every impression read is a sample, or is counted under one reason."""
 
+from collections.abc import Mapping
 from enum import IntEnum
 
 import numpy as np
@@ -25,3 +26,9 @@ def left_out(fates: Ints, bad_rows: int) -> dict[str, int]:
     counts = np.bincount(fates, minlength=len(Fate))
     counts[Fate.BAD_ROW] += bad_rows
     return {fate.name.lower(): int(counts[fate]) for fate in Fate if fate != Fate.SAMPLE and counts[fate]}
+
+
+def joined_impressions(impressions: int, reasons: Mapping[str, int]) -> int:
+    """How many impressions found their win, given those `left_out`."""
+    unjoined = (Fate.BAD_ROW, Fate.NO_WIN, Fate.TOO_EARLY, Fate.TOO_LATE)
+    return impressions - sum(reasons.get(fate.name.lower(), 0) for fate in unjoined)

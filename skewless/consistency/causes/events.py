@@ -1,0 +1,91 @@
+"""The rows of a source that stand behind one value, on each side."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from skewless.consistency.causes.ledger import STATUS_OF, Ledger, Status
+from skewless.consistency.causes.records import Records
+from skewless.consistency.cells import iso_time, json_value
+from skewless.feature_defs.standards import CAUSES
+from skewless.pipelines.column import Column
+from skewless.pipelines.grouping import match_codes
+from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.program import evaluate
+from skewless.pipelines.records.stages import DEGRADED_PIN
+from skewless.pipelines.specs import Aggregation, Group, GroupRead, Window
+from skewless.pipelines.stored.compaction import EVENT_LAG_MS
+from skewless.pipelines.stored.keys import arrange, key_columns
+from skewless.pipelines.stored.summaries import extent_of
+from skewless.pipelines.windows.timeline import Queries
+
+Event = dict[str, Any]
+
+_CAUSE_OF = {status: cause for cause, status in STATUS_OF.items()}
+
+
+class Events:
+    """What a stored feature's key and window held at one request, newest first. `keys` have one row."""
+
+    def __init__(
+        self, records: Records, read: GroupRead, name: str, keys: Mapping[str, Column], time_ms: int, pin: int
+    ) -> None:
+        ledger = records.ledger(read.group)
+        ledger = ledger.take(_of_key(ledger, read, keys))
+        self._ledger = ledger = ledger.take(_in_window(ledger, read.group, name, time_ms)[::-1].copy())
+        self._records, self._is_degraded = records, pin == DEGRADED_PIN
+        self.offline: Bools = ledger.present_under(())
+        self.online: Bools = ledger.present_under(CAUSES) & (ledger.commit <= pin)
+
+    def all(self, limit: int) -> list[Event]:
+        """Past the limit, those that only one side counted are the last to go."""
+        entries = np.flatnonzero(self.offline | self.online)
+        kept = np.argsort(self.offline[entries] == self.online[entries], kind="stable")[:limit]
+        return [self._event(entry) for entry in entries[np.sort(kept)].tolist()]
+
+    def behind(self, cause: str, limit: int) -> list[Event]:
+        status = next((status for status, its in _CAUSE_OF.items() if its == cause), Status.SAME)
+        entries = np.flatnonzero((self.offline != self.online) & (self._ledger.status == status))
+        return [self._event(entry) for entry in entries[:limit].tolist()]
+
+    def _event(self, entry: int) -> Event:
+        ledger, rows = self._ledger, self._ledger.rows
+        online, offline, commit = bool(self.online[entry]), bool(self.offline[entry]), ledger.commit[entry]
+        unseen = "degraded" if self._is_degraded else "late_data"
+        return {
+            "source": ledger.source.leaves[ledger.member[entry]].name,
+            "time": None if ledger.source.is_timeless else iso_time(rows.time_ms[entry]),
+            "committed": iso_time(self._records.commit_ms[commit]) if commit else None,
+            "online": online,
+            "offline": offline,
+            "cause": None if online == offline else _CAUSE_OF.get(Status(ledger.status[entry]), unseen),
+            "deleted": bool(rows.are_deleted[entry]),
+            "values": {name: json_value(column, entry) for name, column in rows.columns.items()},
+        }
+
+
+def _of_key(ledger: Ledger, read: GroupRead, keys: Mapping[str, Column]) -> Ints:
+    sought = {name: keys[name] for name in read.group.bindings}
+    length = 1
+    if read.list_binding is not None:
+        sought[read.list_binding] = sought[read.list_binding].children[0]
+        length = len(sought[read.list_binding])
+    held = key_columns(read.group.key, ledger.rows.columns, len(ledger.rows))
+    return np.flatnonzero(match_codes(key_columns(read.group.bindings, sought, length), held)[1] >= 0)
+
+
+def _in_window(ledger: Ledger, group: Group, name: str, time_ms: int) -> Ints:
+    """Oldest first, by the engine's own rules of time."""
+    spec, rows = group.features[name], replace(ledger.rows, commit=None)
+    counted = np.zeros(len(rows), np.int64)
+    if isinstance(spec, Aggregation):
+        extent, lag_ms = extent_of(spec), EVENT_LAG_MS
+        if spec.where is not None:
+            counted[~evaluate(spec.where, rows.columns, len(rows)).is_true] = -1
+    else:
+        extent, lag_ms = () if group.ttl_ms is None else (Window(group.ttl_ms),), 0
+    arranged, request = arrange(rows, counted, 1), Queries.one_per_key(1, time_ms)
+    timeline = arranged.timeline
+    return arranged.order[timeline.seen_at(request, lag_ms) < timeline.gone_at(request, extent)]

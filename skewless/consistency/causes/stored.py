@@ -1,0 +1,81 @@
+"""One group's features under each suspected explanation."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from skewless.consistency.causes.ledger import Ledger
+from skewless.consistency.cells import differing, rounded
+from skewless.feature_defs.standards import Cause
+from skewless.offline.point_in_time import features_at
+from skewless.pipelines.column import Column
+from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.specs import GroupRead, Scene
+
+
+def read_group(
+    read: GroupRead, keys: Mapping[str, Column], time_ms: Ints, rows: SourceRows, pins: Ints | None = None
+) -> dict[str, Column]:
+    """`keys` has what the scene supplies for the group's key."""
+    alone = Scene(read.group.name, {}, {}, (), {}, (read,))
+    given = {name: keys[name] for name in read.group.bindings}
+    return features_at(alone, given, time_ms, lambda _: rows, pins=pins).columns
+
+
+class GroupTrial:
+    """Recomputes the group for some requests. A set of causes costs one sweep for all rows and features."""
+
+    def __init__(
+        self, read: GroupRead, ledger: Ledger, keys: Mapping[str, Column], time_ms: Ints, pins: Ints
+    ) -> None:
+        self._read, self._ledger, self._keys, self._time_ms, self._pins = read, ledger, keys, time_ms, pins
+        self._suspects = ledger.suspects()
+        self._outcomes: dict[int, dict[str, Column]] = {}
+
+    def offline(self, name: str) -> Column:
+        return self._outcome(0)[name]
+
+    def causes(self, name: str, served: Column, degraded: Bools) -> dict[Cause, Bools]:
+        """The rows in which each cause takes the value from what the files give to what was served."""
+        offline, replayed = self.offline(name), self._outcome(self._all)[name]
+        differs = differing(offline, served)
+        last_bits = differs & rounded(offline, served)
+        differs &= ~last_bits
+        needed = self._needed(name, differs & ~degraded & differing(offline, replayed))
+        found = {cause: (needed >> bit) & 1 == 1 for bit, cause in enumerate(self._suspects)}
+        unfounded, nearly = differs & differing(replayed, served), rounded(replayed, served)
+        return found | {
+            "degraded": differs & degraded & differing(offline, replayed),
+            "store_fault": unfounded & ~nearly,
+            "rounding": last_bits | (unfounded & nearly) | found.get("rounding", False),
+        }
+
+    @property
+    def _all(self) -> int:
+        return (1 << len(self._suspects)) - 1
+
+    def _needed(self, name: str, rows: Bools) -> Ints:
+        """For each row, suspects as bits: together they give the archive's value, and none can be spared."""
+        needed, target = np.where(rows, self._all, 0), self._outcome(self._all)[name]
+        before = np.zeros_like(needed)
+        while (before != needed).any():
+            before = needed.copy()
+            for bit in (1 << place for place in range(len(self._suspects))):
+                for causes in np.unique(needed[needed & bit != 0]).tolist():
+                    spared = ~differing(self._outcome(causes & ~bit)[name], target)
+                    needed[spared & (needed == causes)] &= ~bit
+        return needed
+
+    def _outcome(self, causes: int) -> dict[str, Column]:
+        if causes not in self._outcomes:
+            chosen = [cause for bit, cause in enumerate(self._suspects) if causes >> bit & 1]
+            pins = self._pins if "late_data" in chosen else np.maximum(self._pins, 0)
+            rows = self._ledger.under(chosen)
+            self._outcomes[causes] = read_group(self._read, self._keys, self._time_ms, rows, pins)
+        return self._outcomes[causes]
+
+
+def only(read: GroupRead, names: list[str]) -> GroupRead:
+    return replace(read, features=tuple(names))

@@ -1,0 +1,128 @@
+"""The winners that one plan served: both sides of each, and the causes of their differences."""
+
+from functools import cached_property
+
+import numpy as np
+
+from skewless.consistency.causes.events import Events
+from skewless.consistency.causes.records import Records
+from skewless.consistency.causes.tracing import Blame, Cases, Root, Tracer
+from skewless.consistency.cells import differing, iso_time, json_value, rounded, taken
+from skewless.consistency.findings import Example
+from skewless.consistency.lineage import stored_features
+from skewless.consistency.recomputed import recomputed_rows, rivals_of
+from skewless.consistency.served import Evidence, audited_rows, served_rows
+from skewless.feature_defs.changes import Change, compare
+from skewless.feature_defs.plan import Plan
+from skewless.offline.history import History
+from skewless.offline.point_in_time import features_at
+from skewless.offline.state_reader import SceneLogs, StateReader
+from skewless.offline.winners import Winners
+from skewless.pipelines.kernel import Ints
+from skewless.pipelines.records.stages import DEGRADED_PIN
+
+
+class Diagnosis:
+    def __init__(
+        self, plan: Plan, logs: SceneLogs, winners: Winners, reader: StateReader, history: History
+    ) -> None:
+        self._plan, self._present, self._history = plan, plan.scene(logs.scene.name), history
+        self._stored = stored_features(logs.scene)
+        self.logs, self.winners = logs, winners
+        self.records = Records(plan, logs.plan, history, reader)
+        self.served = served_rows(reader, logs, winners)
+        self.recomputed = recomputed_rows(self._present, logs, winners, history)
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.served.warnings + self.recomputed.warnings + self.records.warnings
+
+    def blame(self, rows: Ints) -> dict[str, Blame]:
+        """For every value that both sides have, the roots of its differences in the given rows."""
+        served, offline = taken(self.served.columns, rows), taken(self.recomputed.columns, rows)
+        cases = Cases(served, offline, self.winners.time_ms[rows], self.winners.pin[rows])
+        names = [name for name in offline if name in served]
+        if not self._history.is_whole:
+            return {name: _plain_blame(name, cases) for name in names}
+        tracer = Tracer(self._present, self.logs.scene, cases, self.records)
+        traced = tracer.trace(self._blame_across(rows))
+        for name in set(names) - traced.keys():  # It was a column of the request then.
+            traced[name] = {Root("definition_changed", name): differing(served[name], offline[name])}
+        return traced
+
+    def subject_of(self, root: Root) -> str:
+        """What a root is a problem of. Roots of one cause and subject are one finding."""
+        read = self._stored.get(root.feature)
+        if root.cause == "degraded":
+            return f"scene {self._present.name}"
+        if read is None:
+            return f"feature {root.feature}"
+        if root.cause == "definition_changed":
+            source = f"source {read.group.source.name}"
+            own = self.changes_of(f"feature {root.feature}")
+            is_the_sources = all(line.startswith("source: ") for line in own) and self.changes_of(source)
+            return source if is_the_sources else f"feature {root.feature}"
+        if root.cause in ("store_fault", "rounding", "unexplained"):
+            return f"group {read.group.name}"
+        return f"source {read.group.source.name}"
+
+    def changes_of(self, subject: str) -> tuple[str, ...]:
+        """How the present definition differs from the one that served."""
+        change = self._changes.get(subject)
+        return () if change is None or change.kind == "moved" else change.details or (change.kind,)
+
+    def events(self, name: str, row: int) -> Events | None:
+        """None for a feature that is not stored, and where the sources' rows are not at hand."""
+        if name not in self._stored or not self._history.is_whole:
+            return None
+        read, winners = self._stored[name], self.winners
+        keys = {name: self.served.columns[name].slice(row, row + 1) for name in read.group.bindings}
+        return Events(self.records, read, name, keys, int(winners.time_ms[row]), int(winners.pin[row]))
+
+    def describe(self, row: int) -> Example:
+        return {
+            "request_id": json_value(self.winners.request_id, row),
+            "request_time": iso_time(self.winners.time_ms[row]),
+            "key": {name: json_value(self.winners.columns[name], row) for name in self.logs.scene.key},
+            "evidence": Evidence(self.served.evidence[row]).name.lower(),
+        }
+
+    @cached_property
+    def _changes(self) -> dict[str, Change]:
+        return {f"{change.what} {change.name}": change for change in compare(self.logs.plan, self._plan)}
+
+    def _blame_across(self, rows: Ints) -> dict[str, Blame]:
+        """A rank differs because of any candidate, so the losers of audited calls are traced as well."""
+        scene, offline = self.logs.scene, self.recomputed.candidates
+        if not scene.across or offline is None:
+            return {}
+        rivals = rivals_of(self.logs)
+        served = features_at(
+            scene,
+            rivals.columns,
+            rivals.time_ms,
+            self.records.archived,
+            pins=rivals.pins,
+            requests=rivals.calls,
+        )
+        cases = Cases(served.columns, offline, rivals.time_ms, rivals.pins, rivals.calls)
+        blame = Tracer(self._present, scene, cases, self.records).trace({})
+        records = np.full(len(self.winners.call), -1)
+        audited, places = audited_rows(self.winners, self.logs.candidates)
+        records[audited] = places
+        return {
+            name: {root: np.append(found, False)[records[rows]] for root, found in blame[name].items()}
+            for name in scene.across
+        }
+
+
+def _plain_blame(name: str, cases: Cases) -> Blame:
+    """What can be told without the sources' rows."""
+    served, offline = cases.served[name], cases.offline[name]
+    differs, nearly = differing(served, offline), rounded(served, offline)
+    degraded = cases.pins == DEGRADED_PIN
+    return {
+        Root("degraded", name): differs & degraded,
+        Root("rounding", name): differs & ~degraded & nearly,
+        Root("unexplained", name): differs & ~degraded & ~nearly,
+    }

@@ -1,0 +1,34 @@
+"""Reads named columns of a file that no source declares: another system's values, or samples."""
+
+from collections.abc import Mapping
+
+from skewless.errors import InputError
+from skewless.feature_defs.plan import Location
+from skewless.offline.files import read_batches
+from skewless.pipelines.column import Column
+from skewless.pipelines.datatypes import DataType
+from skewless.pipelines.intake.arguments import first_fault
+from skewless.pipelines.intake.batch import Batch
+from skewless.pipelines.intake.convert import Spelling, convert
+from skewless.pipelines.intake.passing import refuse_unreadable
+
+
+def read_typed(path: str, types: Mapping[str, DataType]) -> dict[str, Column]:
+    """Those of the columns that the file, folder or glob has. A value of another type is an error."""
+    batches = list(read_batches(Location((path,)), types))
+    refuse_unreadable(batches)
+    return {
+        name: Column.concat([_typed(batch, name, type) for batch in batches])
+        for name, type in types.items()
+        if any(batch.find(name) for batch in batches)
+    }
+
+
+def _typed(batch: Batch, name: str, type: DataType) -> Column:
+    if (found := batch.find(name)) is None:
+        return Column.nulls(type, batch.length)
+    column, faults = convert(batch.values(found), type, Spelling())
+    if faults:
+        row, cause = first_fault(faults)
+        raise InputError(f"{batch.locate(row)}: column {name!r}: {cause}")
+    return column
