@@ -1,6 +1,10 @@
+from contextlib import ExitStack
+
 import pytest
 
+from tests.support.driver import Driver
 from tests.support.projects import write_project
+from tests.support.redis_server import RedisServer
 from tests.support.timeline import Clock
 
 
@@ -53,3 +57,37 @@ def plan(tmp_path, definitions):
 @pytest.fixture
 def clock():
     return Clock(1000)
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "state"
+
+
+@pytest.fixture(scope="session")
+def shared_redis(tmp_path_factory):
+    server = RedisServer(tmp_path_factory.mktemp("redis"))
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def own_redis(tmp_path):
+    server = RedisServer(tmp_path)
+    yield server
+    server.kill()
+
+
+@pytest.fixture(params=["rocksdb", "redis"])
+def store(request):
+    """What to pass as `store=`. A test that takes this runs on each store."""
+    return None if request.param == "rocksdb" else request.getfixturevalue("shared_redis").url
+
+
+@pytest.fixture
+def start(plan, state, clock, store):
+    """Opens one more runtime on the state, which acts as another process would."""
+    with ExitStack() as opened:
+        yield lambda plan=plan, **options: opened.enter_context(
+            Driver(plan, state, clock, **{"store": store, **options})
+        )

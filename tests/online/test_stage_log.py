@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -207,3 +208,15 @@ def test_any_scene_name_stays_inside_the_logs_folder(state, define, name):
         serve(log, plan, 1, scene=name)
     assert len(list(state.path.glob("logs/*/*.log"))) == 1
     assert (logged_calls(state, name), logged_calls(state)) == ([1], [])
+
+
+def test_frames_also_reach_a_sink_and_one_that_fails_costs_the_files_nothing(state, define):
+    plan, frames = define(audit=0), []
+    working = SimpleNamespace(write=lambda batch, frame: frames.append(frame), flush=lambda: None)
+    broken = SimpleNamespace(write=lambda batch, frame: None, flush=lambda: 1 / 0)
+    with closing(StageLog(state, plan, sinks=[broken, working])) as log:
+        serve(log, plan, 1)
+
+    [file] = state.path.glob("logs/*/*.log")
+    assert (b"".join(frames), logged_calls(state)) == (file.read_bytes(), [1])
+    assert log.stats()["sink_failures"] >= 1

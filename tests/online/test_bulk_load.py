@@ -1,0 +1,83 @@
+import pytest
+
+from skewless.errors import StoreUnavailable
+from skewless.online.shared_state import SharedState
+from skewless.online.writing import applier
+from tests.support.driver import clicks, values
+from tests.support.projects import write_project
+from tests.support.waiting import eventually
+
+ITEMS = range(30)
+HISTORY = {
+    "clicks": [{"e": 100 + item, "item": item, "t": 10} for item in ITEMS],
+    "items": [{"item": item, "price": 5.0} for item in ITEMS],
+}
+
+
+@pytest.fixture
+def between_slices(monkeypatch):
+    """Makes a small load take many slices. Functions put in the list are called between them."""
+    hooks = []
+    monkeypatch.setattr(applier, "SLICE_KEYS", 7)
+    monkeypatch.setattr(applier, "_KEYS_PER_WRITE", 20)
+    monkeypatch.setattr("skewless.online.states._KEYS_PER_MERGE", 8)
+    monkeypatch.setattr(SharedState, "_pause", lambda self: [hook() for hook in hooks])
+    return hooks
+
+
+def everything(runtime):
+    columns = runtime.call(*ITEMS).columns
+    return values(columns["clicks_1h"]), values(columns["price"])
+
+
+BEFORE = [0, 1] + [0] * 28, [None] * 30
+AFTER = [1, 2] + [1] * 28, [5.0] * 30
+
+
+@pytest.mark.parametrize("loader", [0, 1])
+def test_requests_go_on_during_a_load_and_see_none_of_it_and_then_all(between_slices, start, loader):
+    runtimes, seen = [start(), start()], []
+    runtimes[1].send(clicks=clicks(1))
+    eventually(lambda: everything(runtimes[0]) == BEFORE)
+    between_slices.append(lambda: seen.extend(map(everything, runtimes)))
+
+    assert runtimes[loader].load(**HISTORY) == {"clicks": 30, "items": 30}
+    between_slices.clear()
+    assert seen[:20] == [BEFORE] * 20
+    assert all(state in (BEFORE, AFTER) for state in seen)
+    assert everything(runtimes[loader]) == AFTER
+
+
+def test_a_load_that_is_cut_short_is_finished_with_nothing_counted_twice(between_slices, start):
+    runtime, slices = start(), []
+
+    def fail_twice():
+        slices.append(everything(runtime))
+        if len(slices) in (3, 9):
+            raise StoreUnavailable("cut")
+
+    runtime.send(clicks=clicks(1))
+    between_slices.append(fail_twice)
+    runtime.load(**HISTORY)
+
+    eventually(lambda: everything(runtime) == AFTER)
+    between_slices.clear()
+    assert slices[:20] == [BEFORE] * 20
+    assert all(state in (BEFORE, AFTER) for state in slices)
+
+
+@pytest.mark.parametrize("has_id", [True, False])
+def test_history_that_overlaps_the_live_stream_on_either_side_counts_once(
+    start, definitions, tmp_path, has_id
+):
+    if not has_id:
+        del definitions["sources"]["clicks"]["id"]
+    runtime = start(write_project(tmp_path / "other", definitions))
+    runtime.send(clicks=clicks(1, 2))
+
+    assert runtime.load(clicks=clicks(1, 2, 3, 4, None, None)) == {"clicks": 4}
+    late_and_new = clicks(5, t=9) + clicks(6, t=11)
+    assert runtime.send(clicks=clicks(3, None) + late_and_new) == {"clicks": 2}
+    assert runtime.send(clicks=clicks(None, None, 4)) == {"clicks": 1}
+    assert runtime.load(clicks=clicks(1, 2, 3, 4, None, None, None) + late_and_new) == {"clicks": 0}
+    assert runtime.served() == 9

@@ -1,0 +1,53 @@
+"""A `Runtime` that takes and gives plain Python values, for the scene `feed` of the online tests."""
+
+from skewless.offline.state_reader import StateReader
+from skewless.offline.winners import rebuild_winners
+from skewless.online.arguments import candidate_columns, request_columns, win_columns, winner_rows
+from skewless.online.runtime import Runtime
+from skewless.pipelines.arrow import to_arrow
+from skewless.pipelines.intake import source_rows
+
+
+def clicks(*ids, item=1, t=10):
+    return [{"e": e, "item": item, "t": t} for e in ids]
+
+
+class Driver(Runtime):
+    def __init__(self, plan, *arguments, **options):
+        super().__init__(plan, *arguments, **options)
+        self.plan = plan
+
+    def send(self, offsets=None, **rows):
+        return self.ingest_all(self._typed(rows), offsets)
+
+    def load(self, **rows):
+        return self.materialize(self._typed(rows))
+
+    def call(self, *items, request_id="r", deadline=None):
+        scene = self.plan.scene("feed")
+        columns, length = candidate_columns(scene, {"item": list(items)})
+        return self.request(
+            scene, columns | request_columns(scene, {"device": "ios"}), length, request_id, deadline
+        )
+
+    def served(self, feature="clicks_1h", item=1):
+        return values(self.call(item).columns[feature])[0]
+
+    def win(self, token, places, **given):
+        ticket = self.ticket(token)
+        rows = winner_rows(places, ticket.length)
+        self.won_by_ticket(ticket, rows, win_columns(ticket.scene, given, len(rows)))
+
+    def _typed(self, rows):
+        leaves = {name: self.plan.source(name) for name in rows}
+        return [(leaf, source_rows(leaf, rows[name]).rows) for name, leaf in leaves.items()]
+
+
+def values(column):
+    return to_arrow(column).to_pylist()
+
+
+def winners_in(state):
+    """Of each plan that served, the oldest first."""
+    reader = StateReader(state)
+    return [rebuild_winners(reader, logs) for logs in reader.logs("feed")]
