@@ -50,7 +50,9 @@ Stored = Callable[[Source], SourceRows] | RemoteRows
 def miss_cause(question: Question, rows: SourceRows) -> str:
     group = question.group
     source_keys = key_columns(group.key, rows.columns, len(rows))
-    return why_nothing_matched(group.source.name, source_keys, rows.time_ms, question.keys, question.time_ms)
+    return why_nothing_matched(
+        group.source.name, source_keys, rows.time_ms, question.keys, question.time_ms, rows.arrival_ms
+    )
 
 
 def miss_warning(group: str, cause: str) -> str:

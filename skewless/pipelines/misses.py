@@ -12,7 +12,12 @@ from skewless.pipelines.source_rows import ALWAYS
 
 
 def why_nothing_matched(
-    source: str, source_keys: Sequence[Column], source_ms: Ints, keys: Sequence[Column], time_ms: Ints
+    source: str,
+    source_keys: Sequence[Column],
+    source_ms: Ints,
+    keys: Sequence[Column],
+    time_ms: Ints,
+    arrival_ms: Ints | None = None,
 ) -> str:
     """The likely cause that no row of the source met any of the rows that have `keys` and `time_ms`."""
     if not len(source_ms):
@@ -29,6 +34,11 @@ def why_nothing_matched(
         return f"the keys meet, but the rows of source {source!r} are deleted or had not been loaded"
     theirs, ours = source_ms[shared], time_ms
     apart = theirs.min() >= ours.max() or theirs.max() < ours.min()
+    if not apart and arrival_ms is not None and arrival_ms[shared].min() > ours.max():
+        return (
+            f"the keys meet, but the rows come too late: by its `arrival` or `delay`, source {source!r} "
+            f"arrives {_span(arrival_ms[shared])}, and the other side runs {_span(ours)}"
+        )
     cause = "the times do not overlap" if apart else "no row is within its window and conditions"
     return f"the keys meet, but {cause}: source {source!r} runs {_span(theirs)}, the other side {_span(ours)}"
 

@@ -150,3 +150,23 @@ def test_a_time_column_that_cannot_be_guessed_can_be_named():
     plan, _ = drafted(log, "--time-column", "b")
 
     assert plan.source("log").time.column == "b"
+
+
+def test_a_log_that_mixes_kinds_of_row_is_flagged_with_the_filter_to_add():
+    log = write_csv({"ts": [*TIMES, TIMES[1]], "Event Type": ["buy", "view", "view"]})
+
+    (warning,) = summary_of("init", "project", "--from", log)["warnings"]
+    draft = Path("project/skewless.yaml")
+    draft.write_text(draft.read_text().replace("# where:", "where:"))
+
+    assert "'Event Type' is 'view', 'buy'" in warning
+    assert summary_of("samples", "project", "--scene", "main", "--out", "s.parquet")["samples"] == 2
+
+
+def test_a_log_shorter_than_the_drafted_delay_is_told_why_nothing_hits():
+    times = ["2024-03-01 10:00:00", "2024-03-01 10:30:00"]
+    run("init", "project", "--from", write_csv({"ts": times, "user": ["a", "a"], "click": [1, 0]}))
+
+    (warning,) = summary_of("samples", "project", "--scene", "main", "--out", "s.parquet")["warnings"]
+
+    assert "by its `arrival` or `delay`, source 'log' arrives from 2024-03-01T11:00:00.000Z" in warning

@@ -7,6 +7,7 @@ from typing import get_args
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import BOOL, FLOAT64, INT64, STRING, TIMESTAMP, DataType, list_of
@@ -18,6 +19,7 @@ from skewless.pipelines.specs import TimeColumn, TimeUnit
 _YEAR_1990_MS = 631_152_000_000
 _QUICK_LOOK_ROWS = 1_000
 _NEARLY_ALL = 0.9
+_FEW_VALUES = 20
 _CODE = r"\s*(0\d+|[+-]?\d{20,})\s*"  # As a number, it would lose its zeros or its digits.
 _FRACTION = r".*\d[.,eE].*|\s*[+-]?[.,]\d.*"
 _NUMERIC = r"\s*[+-]?\d[\d.,]*\s*"
@@ -28,6 +30,7 @@ class Guess:
     """`path` is the column as the file spells it. With no `type`, no declared type can hold it.
 
     `unit` is set if its numbers could be times, and `doubt` if it is text that nearly passed for numbers.
+    `few_values` are those of a text column that has only a few, the most frequent first.
     """
 
     path: str
@@ -35,6 +38,7 @@ class Guess:
     unit: TimeUnit | None = None
     is_binary: bool = False
     doubt: str | None = None
+    few_values: tuple[str, ...] = ()
 
     @property
     def words(self) -> list[str]:
@@ -64,9 +68,16 @@ def _guesses(path: str, given: pa.Array | pa.ChunkedArray) -> Iterator[Guess]:
         numbers = convert(values, type, Spelling())[0]
         is_binary = np.isin(numbers.values[numbers.valid], (0, 1)).all()
         yield Guess(path, type, _time_unit(values), bool(is_binary))
+    elif type == STRING and is_text(values):
+        yield Guess(path, type, doubt=_why_not_numbers(values), few_values=_few_values(values))
     else:
-        doubt = _why_not_numbers(values) if type == STRING and is_text(values) else None
-        yield Guess(path, type, is_binary=type == BOOL, doubt=doubt)
+        yield Guess(path, type, is_binary=type == BOOL)
+
+
+def _few_values(values: pa.Array) -> tuple[str, ...]:
+    counts = pc.value_counts(values.drop_null())
+    found = counts.to_pylist() if len(counts) <= _FEW_VALUES else []
+    return tuple(entry["values"] for entry in sorted(found, key=lambda entry: -entry["counts"]))
 
 
 def _scalar_type(values: pa.Array) -> DataType | None:

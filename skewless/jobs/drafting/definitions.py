@@ -43,15 +43,21 @@ def draft(log: Path, folder: Path, time_column: str | None = None) -> Draft:
         raise InputError(f"{log}: {error}") from None
     declared = [column for column in columns if column.type and column not in (roles.time, roles.arrival)]
     names = _names(declared, roles)
+    roles_played = (roles.event_id, roles.request_id, roles.user, roles.item, roles.label)
     text = _template().render(
         path=_path_from(folder, log),
         roles=roles,
         names=names,
         keys={role: column for role, column in (("user", roles.user), ("item", roles.item)) if column},
-        kept=[name for column, name in names.items() if column not in vars(roles).values()],
+        kept=[name for column, name in names.items() if column not in roles_played],
         left_out=[column.path for column in columns if column.type is None],
     )
     doubts = [f"column {guess.path!r} is drafted as text: {guess.doubt}" for guess in declared if guess.doubt]
+    if roles.kind:
+        doubts.append(
+            "the log seems to mix kinds of row, and the draft counts them all as impressions: "
+            f"{roles.kind.path!r} is {', '.join(map(repr, roles.kind.few_values))}; choose one with `where`"
+        )
     return Draft(text, doubts)
 
 

@@ -10,6 +10,7 @@ from skewless.pipelines.datatypes import INT64, STRING, TIMESTAMP
 
 _TIME_WORDS = {"time", "timestamp", "datetime", "date", "ts", "at", "t", "when", "epoch"}
 _ARRIVAL_WORDS = {"arrival", "arrived", "received", "ingested"}
+_KIND = r"event(type|name)?|type|kind|action(type)?|behaviou?r(type)?"
 _EVENT_ID = r"eventid"
 _REQUEST_ID = r"(request|req|ranking|query|search|auction|pv|r)id"
 _USER = r"(user|customer|member|visitor|account|card)(id)?|uid"
@@ -19,6 +20,8 @@ _LABEL = r"(is|has|was)?(click|clicked|clk|label|target|converted|conversion|pur
 
 @dataclass(frozen=True)
 class Roles:
+    """`kind` tells apart the kinds of row in a mixed log."""
+
     time: Guess
     arrival: Guess | None
     event_id: Guess | None
@@ -26,6 +29,7 @@ class Roles:
     user: Guess | None
     item: Guess | None
     label: Guess | None
+    kind: Guess | None
 
 
 def guess_roles(columns: Sequence[Guess], time_column: str | None) -> Roles:
@@ -41,6 +45,7 @@ def guess_roles(columns: Sequence[Guess], time_column: str | None) -> Roles:
         user=_named(_USER, keys),
         item=_named(_ITEM, keys),
         label=_named(_LABEL, [column for column in others if column.is_binary]),
+        kind=_named(_KIND, [column for column in others if len(column.few_values) > 1]),
     )
 
 
