@@ -115,6 +115,14 @@ def test_replay_needs_rows_if_the_impressions_lack_a_column_of_the_scene(starter
     assert "no column device; give --rows" in refusal_of("replay", *FEED, "--state", "state")
 
 
+def test_replay_warns_of_a_win_column_that_the_rows_lack(starter):
+    edit("skewless.yaml", "    impressions:", "    win: {pctr: float64}\n    impressions:")
+
+    (warning,) = summary_of(*REPLAY)["warnings"]
+
+    assert "requests.csv has no column 'pctr'" in warning
+
+
 def test_format_overrides_the_name_of_the_output(starter):
     run(*BACKFILL, "--out", "features.txt", "--format", "jsonl")
 

@@ -78,7 +78,12 @@ def replay(
     if out is not None:
         write_table(replayed.table, out, out_format)
     counts = replayed.summary
-    summary = {**counts, "state": str(state), "out": out and str(out), **project.health()}
+    unknown = [
+        f"{rows} has no column {name!r}, so that `win` value is null"
+        for name, type in project.plan.scene(scene).win.items()
+        if given is not None and given.extra(name, type) is None
+    ]
+    summary = {**counts, "state": str(state), "out": out and str(out), **project.health(unknown)}
     lines = [
         f"Replayed {counted(counts['requests'], 'request')} into {state}: "
         f"{counted(counts['rows'], 'row')} served, {counts['winners']:,} won.",
