@@ -5,11 +5,21 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from benchmarks import backfill, request, startup
+from benchmarks import backfill, derived, hot_key, log_size, request, scaling, serving, startup, table_join
 from benchmarks.harness import measure
 from benchmarks.tables import table, with_table
 
-BENCHMARKS = {"backfill": backfill.contests, "request": request.contests, "startup": startup.contests}
+BENCHMARKS = {
+    "backfill": backfill.contests,
+    "table_join": table_join.contests,
+    "derived": derived.contests,
+    "request": request.contests,
+    "serving": serving.contests,
+    "hot_key": hot_key.contests,
+    "log_size": log_size.contests,
+    "scaling": scaling.contests,
+    "startup": startup.contests,
+}
 
 
 @click.command()

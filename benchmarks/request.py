@@ -49,6 +49,7 @@ def contests(folder: Path, scale: float) -> Iterator[Contest]:
             },
             _check,
             tasks_per_run=len(slates),
+            target=3,
         )
         assert online.stats()["records_dropped"] == 0, "some requests were spared the cost of their log"
 
