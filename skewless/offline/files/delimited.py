@@ -7,6 +7,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -20,9 +21,11 @@ from skewless.offline.files.encoding import ENCODING_ADVICE, utf8_blocks
 from skewless.offline.files.listing import DataFile
 from skewless.pipelines.intake.batch import Batch, loose_name
 from skewless.pipelines.intake.faults import BadRow
-from skewless.pipelines.intake.raw import flags, take, text_array
+from skewless.pipelines.intake.numbers import LIKELY_COMMA, shows_decimal_commas
+from skewless.pipelines.intake.raw import flags, plain, take, text_array
 from skewless.pipelines.kernel import Bytes, Ints
 
+_DECIMAL_SAMPLE_ROWS = 1_000
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|$)")
 
 
@@ -40,7 +43,7 @@ def read_delimited(
     body = _body(data, layout)
     table = _read_regular(body, layout, places or [0])
     if table is None:
-        return _read_irregular(body, layout, places, file.label)
+        return _with_decimal(_read_irregular(body, layout, places, file.label))
 
     @cache
     def lines() -> list[int]:
@@ -48,7 +51,14 @@ def read_delimited(
         return [line for line, _ in _records(again, layout, file.label)]
 
     columns = {layout.names[place]: table[str(place)] for place in places}
-    return Batch(table.num_rows, layout.names, columns, file.label, _locator(file.label, lines))
+    locate = _locator(file.label, lines)
+    return _with_decimal(Batch(table.num_rows, layout.names, columns, file.label, locate))
+
+
+def _with_decimal(batch: Batch) -> Batch:
+    """Decimal commas in one column tell how to read `1,500` and `1.500` in another."""
+    heads = (plain(batch.as_given(name)[:_DECIMAL_SAMPLE_ROWS]) for name in batch.columns)
+    return replace(batch, decimal=LIKELY_COMMA) if any(map(shows_decimal_commas, heads)) else batch
 
 
 def _checked_text(file: DataFile, encoding: str | None) -> bytes:

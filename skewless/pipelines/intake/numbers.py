@@ -15,6 +15,9 @@ NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 MISSING = r"(?i:|null|none|nan|na|n/a|#n/a|<na>|nat|\\N|[+-]?inf(?:inity)?)"
 """How exports spell a missing value. These are null in every type but text."""
 
+LIKELY_COMMA = "likely ,"
+"""A `decimal` that the file's other columns show. A column's own values overrule it."""
+
 _TRUE = r"(?i:true|t|yes|y|on|1(?:[.,]0+)?)"
 _FALSE = r"(?i:false|f|no|n|off|0(?:[.,]0+)?)"
 _SPACES = " '\u2019\u00a0\u202f"
@@ -50,7 +53,7 @@ def to_floats(array: pa.Array, decimal: str | None) -> Converted:
         return from_arrow(array.cast(pa.string()).cast(pa.float64())), []
     if not is_text(array):
         return refused(array, FLOAT64)
-    if decimal != "," and (clean := try_cast(array, pa.float64())) is not None:
+    if decimal in (None, ".") and (clean := try_cast(array, pa.float64())) is not None:
         return from_arrow(clean), []
     numbers, faults = _standard_numbers(array, decimal, whole=False)
     return from_arrow(numbers.cast(pa.float64())), faults
@@ -104,6 +107,15 @@ def plain_ints(text: pa.Array) -> Column | None:
     return None if clean is None else from_arrow(clean)
 
 
+def shows_decimal_commas(text: pa.Array) -> bool:
+    """Whether all of the text is numbers with a decimal comma, and some could not have a point."""
+    if not flags(pc.match_substring(text, ",")).any():
+        return False
+    text = pc.utf8_trim_whitespace(text)
+    are_numbers = matches(text, f"{_written_with(',')}|{MISSING}") | ~present(text)
+    return bool(are_numbers.all()) and _detect_decimal(text, whole=False)[0] == ","
+
+
 def _ints_from_text(text: pa.Array, decimal: str | None) -> Converted:
     if (clean := plain_ints(text)) is not None:
         return clean, []
@@ -128,8 +140,8 @@ def _standard_numbers(written: pa.Array, decimal: str | None, *, whole: bool) ->
     text = pc.replace_substring(pc.utf8_trim_whitespace(written), "\u2212", "-")
     given = present(text) & ~matches(text, MISSING)
     faults = []
-    if decimal is None:
-        decimal, unsure_marks = _detect_decimal(text, whole=whole)
+    if decimal is None or decimal == LIKELY_COMMA:
+        decimal, unsure_marks = _detect_decimal(text, whole=whole, comma_is_likely=decimal is not None)
         if unsure_marks:
             faults = faults_at(matches(text, _THOUSANDS_OR_FRACTION % unsure_marks), written, _AMBIGUOUS)
     unsure = faulty(faults, len(text))
@@ -139,12 +151,12 @@ def _standard_numbers(written: pa.Array, decimal: str | None, *, whole: bool) ->
     return pc.replace_substring(bare, ",", "."), faults
 
 
-def _detect_decimal(text: pa.Array, *, whole: bool) -> tuple[str, str]:
+def _detect_decimal(text: pa.Array, *, whole: bool, comma_is_likely: bool = False) -> tuple[str, str]:
     """The decimal mark that a column shows, and the marks that leave a value such as 1,500 in doubt."""
     point, comma = matches(text, _written_with(".")), matches(text, _written_with(","))
     telling = ~matches(text, _THOUSANDS_OR_FRACTION % ".,")
     shows_point, shows_comma = (point & ~comma & telling).any(), (comma & ~point & telling).any()
-    if shows_comma and not shows_point:
+    if (shows_comma or (comma_is_likely and not whole)) and not shows_point:
         return ",", "."
     if shows_point and not shows_comma:
         return ".", ""
