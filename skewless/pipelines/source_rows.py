@@ -15,8 +15,19 @@ ALWAYS = -(2**62)
 """The time and arrival of a row in a table that has no time."""
 
 
-def _by_position(row: int) -> str:
+def by_position(row: int) -> str:
     return f"row {row + 1}"
+
+
+def joined_locator(lengths: Sequence[int], locators: Sequence[Callable[[int], str]]) -> Callable[[int], str]:
+    """Says where a row came from, among parts of these lengths laid end to end."""
+    starts = np.cumsum([0, *lengths])
+
+    def locate(row: int) -> str:
+        index = int(np.searchsorted(starts, row, "right")) - 1
+        return locators[index](row - int(starts[index]))
+
+    return locate
 
 
 @dataclass(frozen=True)
@@ -31,7 +42,7 @@ class SourceRows:
     arrival_ms: Ints
     deleted: Bools | None = None
     commit: Ints | None = None
-    locate: Callable[[int], str] = _by_position
+    locate: Callable[[int], str] = by_position
 
     @staticmethod
     def empty(source: Source) -> SourceRows:
@@ -44,13 +55,6 @@ class SourceRows:
         parts = [part for part in parts if len(part)]
         if not parts:
             return SourceRows.empty(source)
-        starts = np.cumsum([0, *map(len, parts)])
-        locators = [part.locate for part in parts]
-
-        def locate(row: int) -> str:
-            index = int(np.searchsorted(starts, row, "right")) - 1
-            return locators[index](row - int(starts[index]))
-
         any_deleted = any(part.deleted is not None for part in parts)
         commits = [part.commit for part in parts if part.commit is not None]
         return SourceRows(
@@ -59,7 +63,7 @@ class SourceRows:
             _joined([part.arrival_ms for part in parts]),
             np.concatenate([part.are_deleted for part in parts]) if any_deleted else None,
             _joined(commits) if commits else None,
-            locate,
+            joined_locator([len(part) for part in parts], [part.locate for part in parts]),
         )
 
     def __len__(self) -> int:

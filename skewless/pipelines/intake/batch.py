@@ -17,13 +17,10 @@ from skewless.pipelines.intake.faults import BadRow, brief
 from skewless.pipelines.intake.objects import array_of
 from skewless.pipelines.intake.raw import Raw, is_text, plain, take
 from skewless.pipelines.kernel import Ints
+from skewless.pipelines.source_rows import by_position
 
 Fetch = Callable[[Ints | None], Raw | pa.ChunkedArray]
 """Gives a column's values at some rows, or at all. It spares the work for rows and columns not asked for."""
-
-
-def by_position(row: int) -> str:
-    return f"row {row + 1}"
 
 
 @dataclass(frozen=True)
