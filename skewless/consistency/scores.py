@@ -1,4 +1,4 @@
-"""Scores each winner's rebuilt row again, with the model that ranked it, and compares with what was served."""
+"""Scores each winner again, from its rebuilt row and with the model that ranked it."""
 
 import re
 from collections.abc import Callable

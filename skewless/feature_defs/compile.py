@@ -11,7 +11,7 @@ from skewless.feature_defs.fitted import FittedNames
 from skewless.feature_defs.fitted_files import Learned, read_fitted
 from skewless.feature_defs.groups import compile_catalog
 from skewless.feature_defs.leakage import leakage_warnings
-from skewless.feature_defs.locations import locate_sources
+from skewless.feature_defs.locations import locate_models, locate_sources
 from skewless.feature_defs.mistakes import Mistakes
 from skewless.feature_defs.plan import About, Location, Plan
 from skewless.feature_defs.project_files import read_project
@@ -82,6 +82,7 @@ def _plan(
         scenes,
         _about(declarations, catalog),
         _warnings(scenes, locations, catalog),
+        models=locate_models(declarations),
     )
 
 

@@ -1,4 +1,4 @@
-"""Where each source's rows are: its files and its topic."""
+"""Where each source's rows are, in files and on a topic, and where each scene's model is."""
 
 import os
 import re
@@ -16,10 +16,14 @@ def locate_sources(declarations: Declarations) -> dict[str, Location]:
     return {name: _location(entry) for name, entry in entries.items() if "union" not in entry}
 
 
+def locate_models(declarations: Declarations) -> dict[str, str]:
+    entries = declarations.scenes.values
+    return {name: _absolute(entry["model"], entry) for name, entry in entries.items() if "model" in entry}
+
+
 def _location(entry: Entry) -> Location:
-    folder = os.path.dirname(os.path.abspath(entry.place.file))
     return Location(
-        paths=tuple(_absolute(path, folder) for path in entry.part("path")),
+        paths=tuple(_absolute(path, entry) for path in entry.part("path")),
         written_paths=tuple(entry.part("path")),
         topic=entry.part("topic").get("name"),
         decoder=entry.part("topic").get("decoder"),
@@ -27,5 +31,6 @@ def _location(entry: Entry) -> Location:
     )
 
 
-def _absolute(path: str, folder: str) -> str:
+def _absolute(path: str, entry: Entry) -> str:
+    folder = os.path.dirname(os.path.abspath(entry.place.file))
     return path if _URI.match(path) else os.path.normpath(os.path.join(folder, os.path.expanduser(path)))

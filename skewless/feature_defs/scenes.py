@@ -14,6 +14,7 @@ from skewless.feature_defs.sources import CheckedSource
 from skewless.pipelines.datatypes import KEY_TYPES, DataType
 from skewless.pipelines.expressions import REQUEST_TIME
 from skewless.pipelines.joins.labels import REQUEST_ID
+from skewless.pipelines.model_spec import MODEL_COLUMNS
 from skewless.pipelines.specs import Scene
 
 FIXED_COLUMNS = (REQUEST_ID, REQUEST_TIME, "impression_time", "weight", "verified", "degraded")
@@ -58,7 +59,7 @@ def _scene(name: str, rules: SampleRules, resolver: Resolver, features: dict[str
         reads=resolver.reads,
         derived=resolver.derived,
         across=tuple(feature for feature, expr in resolver.derived.items() if is_across(expr)),
-        win=entry.part("win").values,
+        win={**entry.part("win").values, **(MODEL_COLUMNS if "model" in entry else {})},
         impressions=rules.impressions(),
         labels=labels.sound(),
         negatives=rules.negatives(labels),
@@ -112,6 +113,8 @@ def _features(
 def _check_sample_columns(entry: Entry, scene: Scene, mistakes: Mistakes) -> None:
     """No two columns of a sample, or of a winner's record, may share a name."""
     taken = dict.fromkeys(FIXED_COLUMNS, "a fixed column of every sample")
+    if "model" in entry:
+        taken |= dict.fromkeys(MODEL_COLUMNS, "a column that the scene's model fills")
     for name, place, what in _sample_columns(entry):
         if name in taken:
             mistakes.add(place, f"{name!r} is already {taken[name]}; choose another name")
@@ -119,7 +122,8 @@ def _check_sample_columns(entry: Entry, scene: Scene, mistakes: Mistakes) -> Non
     for name in (
         (scene.logged_per_winner.keys() & scene.win.keys()) - scene.columns.keys() - scene.features.keys()
     ):
-        mistakes.add(entry["win"].place_of(name), f"{name!r} is already a feature that the scene needs")
+        place = entry.part("win").places.get(name) or entry.place_of("model")
+        mistakes.add(place, f"{name!r} is already a feature that the scene needs")
 
 
 def _sample_columns(entry: Entry) -> Iterator[tuple[str, Place, str]]:

@@ -26,7 +26,7 @@ class Place(NamedTuple):
 
 
 class Cursor(NamedTuple):
-    """`read_until_ms` has, by the stamp of each file that earlier runs read, the time that they read up to."""
+    """`read_until_ms` has the time up to which earlier runs read each file, by its stamp."""
 
     read_until_ms: Mapping[str, int] = {}
     place: Place | None = None

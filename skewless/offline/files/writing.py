@@ -60,7 +60,7 @@ def write_tables(
     TFRecord has no schema, so its parsing spec goes beside it.
     """
     place, format = Place.of(path), output_format(path, format)
-    if format == "parquet" and _is_folder(place) and place.entries().keys() <= {FILE_IN_FOLDER}:
+    if format in ("parquet", BY_REQUEST) and _is_folder(place) and place.entries().keys() <= {FILE_IN_FOLDER}:
         place /= FILE_IN_FOLDER
     spec = parsing_spec(schema) if format == "tfrecord" else None
     _write(place, lambda file: _WRITERS[format](schema, tables, file))

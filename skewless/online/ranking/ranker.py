@@ -108,7 +108,7 @@ class ModelFile:
 
 
 class Rankers:
-    """Raises `ModelError` if a model is there and does not match. One that is not there yet may come later."""
+    """Raises `ModelError` if a model does not match. One that is not there yet may come later."""
 
     def __init__(self, plan: Plan, state: Path, runtime: Runtime) -> None:
         self._runtime = runtime
