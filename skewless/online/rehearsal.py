@@ -15,12 +15,14 @@ from skewless.online.lookup import SceneLookup
 from skewless.online.reads import DirectReads
 from skewless.online.row_cache import RowCache
 from skewless.online.states import changes
+from skewless.online.stores.contract import Memory
 from skewless.online.writing.catalog import states_of
 from skewless.online.writing.repeats import CountedIds, LoadedRows
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import DataType
 from skewless.pipelines.dedupe import deduplicated
 from skewless.pipelines.intake import typed_column
+from skewless.pipelines.kernel import compile_neighbours
 from skewless.pipelines.packing import join_bytes
 from skewless.pipelines.records.collector import Collector
 from skewless.pipelines.records.stages import Batch, encode_batch
@@ -34,14 +36,9 @@ _NUMBERS = (1, 2, 1, 3, None, 1, 2, 3, 1, 2, 1, 1)
 _AGES_MS = (5, 900, 5, 70_000, 3, 1, 900, 4_000_000, -50, 2, 0, 5)
 
 
-class _Memory(dict[bytes, bytes]):
-    def get(self, keys: list[bytes]) -> list[bytes | None]:  # type: ignore[override]
-        return [self[key] or None if key in self else None for key in keys]
-
-
 def rehearse(plan: Plan) -> None:
     _cache_a_row()
-    store = _Memory()
+    store = Memory()
     for state in states_of(plan):
         if isinstance(state, LoadedRows):
             rows = state.marks_of_load(_rows(state.leaf))
@@ -57,6 +54,7 @@ def rehearse(plan: Plan) -> None:
     for scene in plan.scenes.values():
         with suppress(SkewlessError):
             _serve(scene, store)
+    compile_neighbours()
 
 
 def _cache_a_row() -> None:
@@ -66,7 +64,7 @@ def _cache_a_row() -> None:
     cache.forget(row)
 
 
-def _serve(scene: Scene, store: _Memory) -> None:
+def _serve(scene: Scene, store: Memory) -> None:
     columns, length = candidate_columns(scene, {name: _values(t) for name, t in scene.candidate.items()})
     columns |= request_columns(scene, {name: _value(type, 1) for name, type in scene.request.items()})
     served = SceneLookup(scene, DirectReads(scene, store)).at(_NOW_MS, columns, length).columns

@@ -36,21 +36,36 @@ OutFloat32Matrix = Annotated[NDArray[np.float32], ArrayOf("float32", 2, writable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_PREPARERS: dict[str, list[Callable[[], object]]] = {}
+_MODULES_RUN: set[str] = set()
+
 
 def kernel(function: Function) -> Function:
     """Compile `function` for calls from Python. It may call `@inline` functions, but not other kernels."""
     compiled: Callable[..., Any] | None = None
 
-    @functools.wraps(function)
-    def launch(*args: Any) -> Any:
+    def prepare() -> Callable[..., Any]:
         nonlocal compiled
         if compiled is None:
             from skewless.pipelines.compiler import compile_kernel
 
             compiled = compile_kernel(function)
-        return compiled(*args)
+            _MODULES_RUN.add(function.__module__)
+        return compiled
 
+    @functools.wraps(function)
+    def launch(*args: Any) -> Any:
+        return (compiled or prepare())(*args)
+
+    _PREPARERS.setdefault(function.__module__, []).append(prepare)
     return cast(Function, launch)
+
+
+def compile_neighbours() -> None:
+    """Compile the kernels that share a module with one that has run. Some run only on rare data."""
+    for module in sorted(_MODULES_RUN):
+        for prepare in _PREPARERS[module]:
+            prepare()
 
 
 def inline(function: Function) -> Function:
