@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from skewless.feature_defs import phrases
 from skewless.feature_defs.durations import format_duration
 from skewless.feature_defs.expressions import parse
-from skewless.feature_defs.lineage import columns_read, with_inputs
 from skewless.feature_defs.plan import Derived, Plan
 from skewless.pipelines.expressions import names_in
 from skewless.pipelines.fingerprints import fingerprint, set_fields
@@ -95,14 +94,7 @@ def _source_facts(source: Source) -> dict[str, Fact]:
 
 def _rows_fact(source: Source, columns: Iterable[str]) -> Fact:
     """The source as far as it bears on `columns`: adding another column changes no one's meaning."""
-    trimmed = []
-    for leaf in source.leaves:
-        times = [time.column for time in (leaf.time, leaf.arrival) if time]
-        needed = with_inputs(leaf, [*columns, *times, *leaf.id, *names_in(leaf.where, leaf.deleted)])
-        kept = {name: column for name, column in leaf.columns.items() if name in needed}
-        fields = {name: field for name, field in leaf.fields.items() if name in needed}
-        trimmed.append(replace(leaf, columns=kept, fields=fields))
-    return Fact(source.name, fingerprint(trimmed))
+    return Fact(source.name, fingerprint(source.narrowed(columns).leaves))
 
 
 def _group_facts(group: Group) -> dict[str, Fact]:
@@ -116,7 +108,7 @@ def _stored_facts(group: Group, feature: str) -> dict[str, Fact]:
     text = phrases.stored_text(spec)
     if isinstance(spec, Aggregation):
         text += f", {phrases.window_text(spec.window)}"
-    source = _rows_fact(group.source, columns_read(group, feature))
+    source = _rows_fact(group.source, group.columns_read(feature))
     return {"definition": Fact(text, fingerprint(spec)), **_group_facts(group), "source": source}
 
 

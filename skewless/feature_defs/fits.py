@@ -7,7 +7,7 @@ from skewless.errors import InputError
 from skewless.feature_defs.catalog import Catalog, CheckedDerived
 from skewless.feature_defs.declarations import Declarations
 from skewless.feature_defs.dependencies import in_dependency_order
-from skewless.feature_defs.meanings import meanings, narrowed
+from skewless.feature_defs.meanings import meanings
 from skewless.feature_defs.mistakes import AlreadyReported, Mistakes, Namespace
 from skewless.feature_defs.resolution import Resolver
 from skewless.feature_defs.rewriting import is_across
@@ -84,7 +84,7 @@ class FitCompiler:
         )
         if of is None or (where is None and "where" in entry):
             raise AlreadyReported
-        definition = fingerprint(narrowed(checked.source, names_in(of, where)), of, where)
+        definition = fingerprint(checked.source.narrowed(names_in(of, where)), of, where)
         return Fit(name, entry["fit"], checked.source, of, definition, where=where)
 
     def _of_scene(self, name: str, entry: Entry) -> Fit:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 
-from skewless.feature_defs.lineage import columns_read, with_inputs
 from skewless.feature_defs.plan import Location
 from skewless.pipelines.expressions import names_in
 from skewless.pipelines.specs import Aggregation, Group, Scene, Source
@@ -43,7 +42,7 @@ def _leak(
         return None
     for leaf in group.source.leaves:
         if leaf.arrival is None and not leaf.delay_ms:
-            names = [*columns_read(group, feature), *names_in(leaf.where)]
+            names = [*group.columns_read(feature), *names_in(leaf.where)]
             if shared := outcome & _origins(leaf, names, locations):
                 return leaf.name, min(shared)[1]
     return None
@@ -51,7 +50,7 @@ def _leak(
 
 def _origins(leaf: Source, names: list[str], locations: Mapping[str, Location]) -> set[tuple[str, str]]:
     """The raw fields behind `names`, each with where it is read: two sources may share a file or a topic."""
-    needed = with_inputs(leaf, names)
+    needed = leaf.with_inputs(names)
     paths = {leaf.fields[name].path if name in leaf.fields else leaf.columns[name].path for name in needed}
     location = locations[leaf.name]
     homes = [f"source {leaf.name}", *location.paths, *([f"topic {location.topic}"] if location.topic else [])]

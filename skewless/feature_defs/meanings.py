@@ -1,12 +1,10 @@
 """What each value of a scene means, and so which that an older plan served still mean the same."""
 
 import functools
-from collections.abc import Sequence
-from dataclasses import replace
 
-from skewless.pipelines.expressions import Call, Expr, Ref, names_in
+from skewless.pipelines.expressions import Call, Expr, Ref
 from skewless.pipelines.fingerprints import fingerprint
-from skewless.pipelines.specs import Aggregation, Lookup, Scene, Source
+from skewless.pipelines.specs import Scene
 
 
 def unchanged(scene: Scene, served: Scene) -> dict[str, str]:
@@ -28,7 +26,7 @@ def meanings(scene: Scene) -> dict[str, str]:
             return fingerprint(name, scene.columns.get(name))
         group = reads[name].group
         feature = group.features[name]
-        source = narrowed(group.source, [*group.key, *_columns_read(feature)])
+        source = group.source.narrowed(group.columns_read(name))
         return fingerprint(source, group.key, feature, group.ttl_ms, [*map(of_name, group.bindings)])
 
     def of_expr(expr: Expr) -> str:
@@ -39,24 +37,3 @@ def meanings(scene: Scene) -> dict[str, str]:
         return fingerprint(expr)
 
     return {name: of_name(name) for name in (*scene.columns, *reads, *scene.derived)}
-
-
-def _columns_read(feature: Aggregation | Lookup) -> list[str]:
-    if isinstance(feature, Lookup):
-        return [feature.column]
-    return names_in(feature.of, feature.where, feature.by, *feature.aligned)
-
-
-def narrowed(source: Source, names: Sequence[str]) -> Source:
-    """Just what of the source decides those columns, so that declaring another changes no meaning."""
-    times = [time.column for time in (source.time, source.arrival) if time is not None]
-    used = {*names, *times, *source.id, *names_in(source.where, source.deleted)}
-    for name, column in reversed(list(source.columns.items())):
-        if name in used:
-            used.update(names_in(column.expr))
-    return replace(
-        source,
-        columns={name: column for name, column in source.columns.items() if name in used},
-        fields={name: field for name, field in source.fields.items() if name in used},
-        members=tuple(narrowed(member, names) for member in source.members),
-    )

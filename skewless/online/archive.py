@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from skewless.errors import StateError, StoreUnavailable
+from skewless.errors import StateError
 from skewless.online.durable_files import AppendFile, make_folder
-from skewless.online.file_lock import FileLock
+from skewless.online.file_lock import FileLock, LockBusy
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.commits import Commit, Part, encode_commits, read_archive, read_segment
 
@@ -75,23 +75,32 @@ class Archive:
         return self.last_commit
 
     def commits(self, after: int = 0, through: int | None = None) -> Iterator[Commit]:
-        """In order, by default up to `last_commit`. Needs no lock, since these never change."""
+        """In order, by default up to `last_commit`. Needs no lock: segments grow, or are replaced whole."""
         last = self.last_commit if through is None else through
         if after >= last:
             return
         try:
             for commit in self._read(after):
-                yield commit
-                if commit.number == last:
+                if commit.number <= last:  # A rewrite may have left that very commit out.
+                    yield commit
+                if commit.number >= last:
                     return
         except OSError as error:
             raise StateError(f"cannot read the archive {self._folder}: {error.strerror}") from error
         raise StateError(f"{self._folder} is damaged: it ends before commit {last}")
 
+    def seal(self) -> list[int]:
+        """Under the lock. Starts a new segment, and gives the first commits of those that no longer grow."""
+        try:
+            self._roll_if_full(full_bytes=1)
+            return layout.segment_starts(os.listdir(self._folder))[:-1]
+        except OSError as error:
+            raise StateError(f"cannot write to the archive {self._folder}: {error.strerror}") from error
+
     def close(self) -> None:
         try:
             if self._segment is not None and not self.lock.file.closed:
-                with suppress(StoreUnavailable), self.locked(0 if self._sync else LOCK_WAIT_S):
+                with suppress(LockBusy), self.locked(0 if self._sync else LOCK_WAIT_S):
                     self._roll_if_full().sync()  # So that the next start need not read through a bulk load.
         except OSError as error:
             raise StateError(f"cannot write to the archive {self._folder}: {error.strerror}") from error
@@ -101,7 +110,7 @@ class Archive:
                 self._segment.close()
 
     def _read(self, after: int) -> Iterator[Commit]:
-        if (news := self._news) is not None and news.after == after:
+        if (news := self._news) is not None and news.after == after and self._is_growing(news.path):
             for commit, _ in _commits_from(news):
                 yield commit
                 after = commit.number
@@ -113,7 +122,15 @@ class Archive:
             return False
         # Opening it, unlike `stat`, makes a network file system look again.
         with open(self._segment.path, "rb", buffering=0) as file:
-            return file.seek(0, os.SEEK_END) == self._segment.size
+            size = file.seek(0, os.SEEK_END)
+        return size == self._segment.size and self._is_growing(self._segment.path)
+
+    def _is_growing(self, path: Path) -> bool:
+        """Whether that is the segment that this process has open, neither sealed nor replaced since."""
+        if self._segment is None or self._segment.path != path or self._segment.is_replaced():
+            return False
+        following = self._folder / layout.segment_name(self.last_commit + 1)
+        return following == path or not following.exists()
 
     def _find_end(self) -> None:
         make_folder(self._folder)
@@ -137,9 +154,9 @@ class Archive:
         with suppress(OSError):  # The next writer to take the lock finds the commit without it.
             os.pwrite(self.lock.file.fileno(), last_commit.to_bytes(8, "little"), 0)
 
-    def _roll_if_full(self) -> AppendFile:
+    def _roll_if_full(self, full_bytes: int | None = None) -> AppendFile:
         assert self._segment is not None, "taking the lock opens it"
-        if self._segment.size >= self._segment_bytes:
+        if self._segment.size >= (full_bytes or self._segment_bytes):
             full = self._segment
             full.sync()  # Only the last segment may ever be torn.
             self._segment = AppendFile(self._folder / layout.segment_name(self.last_commit + 1))

@@ -1,6 +1,7 @@
 """Writes that happen whole or not at all."""
 
 import contextlib
+import fcntl
 import os
 from pathlib import Path
 
@@ -40,6 +41,26 @@ class AppendFile:
         if self._has_debris:
             self._cut_back()
         os.fsync(self._file.fileno())
+
+    def is_replaced(self) -> bool:
+        """Whether the file has been removed, or another put in its place."""
+        try:
+            return not os.path.samestat(os.fstat(self._file.fileno()), self.path.stat())
+        except FileNotFoundError:
+            return True
+
+    def append_unless_taken(self, data: bytes) -> bool:
+        """Durably. False if another process has locked the file to rewrite it, or has done so already."""
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        try:
+            if is_own := not self.is_replaced():
+                self.append(data, sync=True)
+            return is_own
+        finally:
+            fcntl.flock(self._file, fcntl.LOCK_UN)
 
     def close(self) -> None:
         self._file.close()

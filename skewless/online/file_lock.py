@@ -13,6 +13,10 @@ from skewless.errors import StateError, StoreUnavailable
 _RETRY_S = 0.001
 
 
+class LockBusy(StoreUnavailable):
+    """Another writer did not let go in time."""
+
+
 class FileLock:
     """Held by one thread of one process at a time. The file is created if need be."""
 
@@ -47,7 +51,7 @@ class FileLock:
     @contextmanager
     def held(self, wait_s: float) -> Iterator[None]:
         if not self.acquire(wait_s):
-            raise StoreUnavailable(f"another writer has held {self.path} for over {wait_s:g} s; try again")
+            raise LockBusy(f"another writer has held {self.path} for over {wait_s:g} s; try again")
         try:
             yield
         finally:

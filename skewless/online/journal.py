@@ -23,6 +23,10 @@ def journal_entries(before: Head, after: Head, written: Sequence[Entry]) -> list
     return [(_slot(before.commit), b"".join([numbers.tobytes(), *keys]))]
 
 
+def cleared_journal() -> list[Entry]:
+    return [(_slot(commit), b"") for commit in range(_SLOTS)]
+
+
 def changed_keys(store: Reader, old: Head, new: Head) -> list[bytes] | None:
     """None if any key may have changed. Keys that only expired are left out, as that changes no answer."""
     if old.epoch != new.epoch or not 0 <= new.commit - old.commit <= _SLOTS:

@@ -77,9 +77,9 @@ class Manifest(NamedTuple):
 
 
 class Ingested(NamedTuple):
-    """A source's definition when its rows were read, its last commit's time, and its latest event time."""
+    """The plan and the time of a source's last commit, and the source's latest event time."""
 
-    definition: str
+    plan: str
     committed_ms: int
     newest_ms: int
 
@@ -103,9 +103,9 @@ class Ledger(NamedTuple):
         """Each commit is given as its source, time and note."""
         sources, offsets = dict(self.sources), dict(self.offsets)
         for source, time_ms, note in commits:
-            if note.definition:
+            if note.plan:
                 newest_ms = max(note.newest_ms, sources[source].newest_ms if source in sources else ALWAYS)
-                sources[source] = Ingested(note.definition, time_ms, newest_ms)
+                sources[source] = Ingested(note.plan, time_ms, newest_ms)
             offsets.update(((topic, partition), offset) for topic, partition, offset in note.offsets)
         return Ledger(sources, offsets)
 

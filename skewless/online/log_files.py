@@ -10,6 +10,7 @@ from skewless.online.durable_files import AppendFile, make_folder
 from skewless.pipelines.records import layout
 
 SEGMENT_BYTES = 64 << 20
+_SEGMENT_S = 86_400  # `gc` frees whole files, so a quiet scene must start new ones too.
 
 
 class LogFiles:
@@ -18,13 +19,13 @@ class LogFiles:
     def __init__(self, state: Path) -> None:
         self._state = state
         self._open: dict[str, AppendFile] = {}
+        self._started_s: dict[str, float] = {}
 
     def write(self, scene: str, frames: bytes) -> None:
         """Durably, or not at all."""
         try:
-            if scene not in self._open:
-                self._open[scene] = self._new_segment(scene)
-            self._open[scene].append(frames, sync=True)
+            while not self._segment(scene).append_unless_taken(frames):
+                self._finish(scene)
         except OSError:
             # An empty file is kept for the next try, or a full disk would collect one for each failure.
             if scene in self._open and self._open[scene].size:
@@ -36,6 +37,13 @@ class LogFiles:
     def close(self) -> None:
         for scene in list(self._open):
             self._finish(scene)
+
+    def _segment(self, scene: str) -> AppendFile:
+        if scene in self._open and time.monotonic() - self._started_s[scene] > _SEGMENT_S:
+            self._finish(scene)
+        if scene not in self._open:
+            self._open[scene], self._started_s[scene] = self._new_segment(scene), time.monotonic()
+        return self._open[scene]
 
     def _new_segment(self, scene: str) -> AppendFile:
         folder = self._state / layout.scene_folder(scene)

@@ -10,6 +10,7 @@ from typing import Any, Self
 from skewless.errors import StateError, StoreUnavailable
 from skewless.feature_defs.plan import Plan
 from skewless.online.deadlines import DEADLINE, seconds_left
+from skewless.online.kafka.destination import KafkaLog
 from skewless.online.keyspace import HEAD_KEY
 from skewless.online.lookup import Looked, SceneLookup
 from skewless.online.quarantine import Quarantine
@@ -59,10 +60,15 @@ class Runtime:
         simulated: bool = False,
         store: str | None = None,
         log_sinks: Sequence[LogSink] = (),
+        log_to: KafkaLog | None = None,
         pending_bytes: int = PENDING_BYTES,
     ) -> None:
         self._plan, self._clock = plan, clock
         with ExitStack() as opened:
+            if log_to is not None:
+                from skewless.online.kafka.log_topic import LogTopic
+
+                log_sinks = [*log_sinks, opened.enter_context(closing(LogTopic(log_to)))]
             self._state = opened.enter_context(
                 closing(SharedState(plan, state, clock, store, sync=not simulated))
             )
@@ -118,7 +124,7 @@ class Runtime:
     def materialize(self, batches: Batches) -> dict[str, int]:
         """Loads history, which requests see all at once. Rows ingested before or after count only once."""
         self._refuse_if_closed()
-        return self._state.writer.materialize(batches)
+        return self._state.materialize(batches)
 
     def expire(self) -> int:
         """Removes dead keys now, and says how many. That also happens by itself every hour."""

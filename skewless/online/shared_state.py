@@ -8,30 +8,41 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from skewless.feature_defs.plan import Plan
+from skewless.online.admission import admit
 from skewless.online.archive import Archive
 from skewless.online.background import Background
+from skewless.online.forgotten import without_forgotten
 from skewless.online.state_folder import StateFolder
 from skewless.online.stores import RedisAddress, open_store
 from skewless.online.view import StoreView
 from skewless.online.writing.applier import Applier
 from skewless.online.writing.catalog import Catalog
 from skewless.online.writing.upkeep import Upkeep
-from skewless.online.writing.writer import Writer
+from skewless.online.writing.writer import Batches, Writer
 from skewless.pipelines.stored import state_fingerprint
-
-EXPIRE_EVERY_S = 3600.0
 
 _FOLLOW_EVERY_S = 0.02
 _TEND_EVERY_S = 0.2
+_CHECK_EXPIRY_EVERY_S = 60.0
 _SERVING_S = 1.0
 _MAX_PAUSE_S = 0.05
 
 
 class SharedState:
-    """Opening it brings the store level with the archive, and builds any state that the plan adds."""
+    """Opening it brings the store level with the archive, and builds any state that the plan adds.
+
+    What changes a state opens it `on_trial`: the plan may then redefine a source, and is not put in charge.
+    """
 
     def __init__(
-        self, plan: Plan, state: Path, clock: Callable[[], int], store: str | None, *, sync: bool
+        self,
+        plan: Plan,
+        state: Path,
+        clock: Callable[[], int],
+        store: str | None,
+        *,
+        sync: bool,
+        on_trial: bool = False,
     ) -> None:
         address = None if store is None else RedisAddress(store)
         self._paused = threading.local()
@@ -46,18 +57,20 @@ class SharedState:
             self.folder.save_plan(plan)
             self.writer = Writer(plan, self.applier, clock)
             with self.applier.level(math.inf) as standing:
-                self.writer.check_definitions(standing.ledger)
+                if not on_trial:
+                    admit(self.folder, plan, standing.ledger)
             self.folder.use(plan)
             self.folder.forget_dead_processes()
             self.background.repeat("following the archive", self.applier.follow, _FOLLOW_EVERY_S)
             self.upkeep.prepare(plan.fingerprint)
-            self.background.repeat("building states", self.upkeep.tend, _TEND_EVERY_S)
-            self.background.repeat("expiring keys", self.expire, EXPIRE_EVERY_S)
+            self.background.repeat("building states", self.upkeep.attend, _TEND_EVERY_S)
+            self.background.repeat("expiring keys", self.upkeep.expire_if_due, _CHECK_EXPIRY_EVERY_S)
             self._opened = opened.pop_all()
 
-    def expire(self) -> int:
-        self.upkeep.tend(drop=True)
-        return self.upkeep.expire()
+    def materialize(self, batches: Batches) -> dict[str, int]:
+        return self.writer.materialize(
+            [(leaf, without_forgotten(self.folder, rows)) for leaf, rows in batches]
+        )
 
     def close(self) -> None:
         self._opened.close()

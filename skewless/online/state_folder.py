@@ -1,11 +1,13 @@
 """A state folder, opened for writing. Any number of processes may have it open at once."""
 
+import json
 import math
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from skewless.errors import SkewlessError, StateError
 from skewless.feature_defs.plan import Plan
@@ -35,11 +37,14 @@ class StateFolder:
     def __fspath__(self) -> str:
         return str(self.path)
 
-    def save_plan(self, plan: Plan) -> None:
-        """Keep the plan, so that what it serves can be rebuilt after the definitions have changed."""
+    def save_plan(self, plan: Plan, *, afresh: bool = False) -> None:
+        """Keep the plan, so that what it serves can be rebuilt after the definitions have changed.
+
+        Saving it `afresh` brings up to date what its fingerprint does not cover, such as paths and owners.
+        """
         path = self.path / layout.plan_file(plan.fingerprint)
         with self._changing():
-            if not path.exists():
+            if afresh or not path.exists():
                 make_folder(path.parent)
                 replace_file(path, plan_to_json(plan))
         self._plans[plan.fingerprint] = plan
@@ -61,12 +66,31 @@ class StateFolder:
             self._presence = FileLock(self.presence_path(self.process, plan.fingerprint))
             self._presence.acquire(math.inf)
 
+    def note_opened(self, plan: Plan) -> None:
+        path = self.path / layout.LAST_OPENED
+        with self._changing():
+            if not path.exists() or path.read_bytes() != plan.fingerprint.encode():
+                replace_file(path, plan.fingerprint)
+
+    def read_notes(self, name: str) -> dict[str, Any]:
+        """What `write_notes` last put in the file, or nothing."""
+        try:
+            content = (self.path / name).read_bytes()
+        except FileNotFoundError:
+            return {}
+        layout.check_marker(content, str(self.path / name))
+        return json.loads(content)["notes"]
+
+    def write_notes(self, name: str, notes: Mapping[str, object]) -> None:
+        with self._changing():
+            replace_file(self.path / name, json.dumps({"version": layout.STATE_VERSION, "notes": notes}))
+
     def presence_path(self, process: str, plan: str) -> Path:
         """The file that a process keeps locked while it lives."""
         return self.path / layout.SERVING / f"{process}-{plan}.lock"
 
     def plans_in_use(self) -> set[str]:
-        """The fingerprints of the plans whose states the store must keep."""
+        """The fingerprints of the plans that processes have open."""
         return {path.stem.partition("-")[2] for path in self._serving("*.lock") if is_locked(path)}
 
     def forget_dead_processes(self) -> None:

@@ -12,8 +12,9 @@ from skewless.pipelines.column import Column
 from skewless.pipelines.grouping import first_rows, group_codes, group_rows
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.packing import join_bytes, split_bytes
+from skewless.pipelines.program import evaluate
 from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Group, Source
+from skewless.pipelines.specs import Aggregation, Group, Source
 from skewless.pipelines.stored import state_fingerprint, stored_group
 from skewless.pipelines.stored.keys import arrange, key_columns
 
@@ -57,10 +58,17 @@ class GroupState:
     """A group's merged rows, by key."""
 
     def __init__(self, group: Group) -> None:
-        self.source = group.source
+        self.source = group.stored_source
         self.engine = stored_group(group)
         self.keyspace = Keyspace(state_fingerprint(group), [group.source.types[name] for name in group.key])
         self._key = group.key
+        specs = [spec for spec in group.features.values() if isinstance(spec, Aggregation)]
+        self._exprs = {expr for spec in specs for expr in (spec.of, spec.where, spec.by) if expr is not None}
+
+    def evaluate(self, rows: SourceRows) -> None:
+        """Raises whatever a user's operator would raise if the rows were merged."""
+        for expr in self._exprs:
+            evaluate(expr, rows.columns, len(rows))
 
     def key_columns(self, rows: SourceRows) -> Sequence[Column]:
         return key_columns(self._key, rows.columns, len(rows))

@@ -1,5 +1,6 @@
 """The store as requests may see it: never empty, gone back in time, half loaded or short of a state."""
 
+import threading
 import time
 from collections.abc import Collection
 
@@ -18,6 +19,7 @@ class StoreView:
         self._store, self._states = store, set(states)
         self._sound_epoch: int | None = None
         self._loading: Head | None = None
+        self._seeing = threading.Lock()
         self.head = Head()
         self.read_at = 0.0
 
@@ -38,8 +40,10 @@ class StoreView:
         return changed_keys(self._store, old, new)
 
     def saw(self, head: Head) -> None:
-        if head.commit >= self.head.commit:
-            self.head = head._replace(loading=0) if head.loading else head
+        if head != self.head:
+            with self._seeing:
+                if head.commit >= self.head.commit:
+                    self.head = head._replace(loading=0)
 
     def _read(self, keys: list[bytes]) -> tuple[Head, list[bytes | None]]:
         while True:

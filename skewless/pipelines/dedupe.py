@@ -44,20 +44,21 @@ def repeats_of(leaf: Source, arrival_ms: Ints, counted_arrivals: Column) -> Bool
     return np.bincount(owners[near], minlength=len(arrival_ms)) > 0
 
 
-def without(rows: SourceRows, known: SourceRows) -> SourceRows:
-    """`rows` less one equal row for each of `known`."""
-    if not len(known):
-        return rows
-    return rows.take(surplus_rows(row_contents(rows), row_contents(known)))
-
-
 def surplus_rows(values: Column, known: Column) -> Ints:
     """The rows of `values` that are left, in order, once each of `known` has taken away one equal to it."""
-    codes, known_codes, count = match_codes([values], [known])
+    return np.flatnonzero(partner_rows(values, known) < 0)
+
+
+def partner_rows(values: Column, others: Column) -> Ints:
+    """For each of `values`, an equal row of `others` that no earlier one has taken, or -1."""
+    codes, other_codes, count = match_codes([values], [others])
     order, offsets = group_rows(codes, count)
-    occurrence = np.arange(len(order)) - offsets[codes[order]]
-    copies = np.bincount(known_codes[known_codes >= 0], minlength=count)
-    return np.sort(order[occurrence >= copies[codes[order]]])
+    other_order, other_offsets = group_rows(other_codes, count)
+    places = np.arange(len(order)) + (other_offsets - offsets)[codes[order]]
+    has_partner = places < other_offsets[codes[order] + 1]
+    partners = np.full(len(values), -1)
+    partners[order[has_partner]] = other_order[places[has_partner]]
+    return partners
 
 
 def row_contents(rows: SourceRows) -> Column:

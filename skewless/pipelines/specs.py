@@ -5,12 +5,14 @@ They hold meaning only: owners, descriptions, file paths and line numbers stay i
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 from skewless.pipelines.datatypes import DataType, list_of
-from skewless.pipelines.expressions import Expr, Scalar
+from skewless.pipelines.expressions import Expr, Scalar, names_in
+from skewless.pipelines.fingerprints import fingerprint
 
 DAY_MS = 86_400_000
 DEFAULT_CAP = 1_000_000
@@ -86,6 +88,38 @@ class Source:
     def is_timeless(self) -> bool:
         return self.kind == "table" and self.leaves[0].time is None
 
+    @cached_property
+    def row_meaning(self) -> str:
+        """A fingerprint of what decides which rows there are, and their times and ids."""
+        return fingerprint(self.narrowed(()))
+
+    @cached_property
+    def column_meanings(self) -> dict[str, str]:
+        """A fingerprint of each column's whole definition."""
+        parts = {name: self._with_only(self.with_inputs([name])) for name in self.columns}
+        return {name: fingerprint(part.columns, part.fields) for name, part in parts.items()}
+
+    def with_inputs(self, names: Iterable[str]) -> set[str]:
+        """The names, and every column and raw field that they are computed from."""
+        needed = set(names)
+        for name, column in reversed(list(self.columns.items())):
+            if name in needed:
+                needed.update(names_in(column.expr))
+        return needed
+
+    def narrowed(self, names: Iterable[str]) -> Source:
+        """Just what decides the rows and those columns, so that declaring another changes no meaning."""
+        times = [time.column for time in (self.time, self.arrival) if time is not None]
+        used = self.with_inputs([*names, *times, *self.id, *names_in(self.where, self.deleted)])
+        return replace(self._with_only(used), members=tuple(member.narrowed(used) for member in self.members))
+
+    def _with_only(self, names: set[str]) -> Source:
+        return replace(
+            self,
+            columns={name: column for name, column in self.columns.items() if name in names},
+            fields={name: field for name, field in self.fields.items() if name in names},
+        )
+
 
 @dataclass(frozen=True)
 class Window:
@@ -134,6 +168,22 @@ class Group:
     bindings: tuple[str, ...]
     features: Mapping[str, Aggregation | Lookup]
     ttl_ms: int | None = None
+
+    def columns_read(self, feature: str) -> list[str]:
+        """The source's columns that the feature names, and the key."""
+        spec = self.features[feature]
+        if isinstance(spec, Lookup):
+            return [*self.key, spec.column]
+        return [*self.key, *names_in(spec.of, spec.where, spec.by, *spec.aligned)]
+
+    @property
+    def stored_source(self) -> Source:
+        """As much of the source as the group's state depends on. Any column of a table may break a tie."""
+        if self.source.kind == "table":
+            return self.source
+        return self.source.narrowed(
+            [*self.key, *(n for name in self.features for n in self.columns_read(name))]
+        )
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ def archived_ids(state, source=ITEMS, **options):
     return StateReader(state).archived(source, **options).columns["id"].values.tolist()
 
 
-NOTE = Note("f00d", 7, [["topic", 4, 2]])
+NOTE = Note("f00d", 7, [["topic", 4, 2]], filled=[])
 
 
 def opened(state, **options):
@@ -159,17 +159,18 @@ def test_a_commit_that_could_not_be_synced_is_taken_back(state, monkeypatch):
         assert append(archive, ITEMS, items(2), 2) == 1
 
 
-@pytest.mark.parametrize(
-    ("columns", "message"),
-    [
-        ({"id": SourceColumn(STRING)}, "'id' as int64, not string"),
-        ({"new": COLUMNS["id"]}, "without column 'new'"),
-    ],
-)
-def test_rows_are_never_decoded_under_another_definition(state, columns, message):
+@pytest.mark.parametrize("columns", [{"id": SourceColumn(STRING)}, {"new": COLUMNS["id"]}])
+def test_a_column_that_is_new_or_defined_otherwise_reads_as_null(state, columns):
     fill(state, 1)
-    with pytest.raises(StateError, match=message):
-        archived_ids(state, replace(ITEMS, columns=columns))
+    with opened(state) as archive:
+        [commit] = archive.commits()
+    [column] = commit.rows(replace(ITEMS, columns=columns)).columns.values()
+    assert column.valid.tolist() == [False] * commit.row_count != []
+
+
+def test_rows_are_never_read_as_those_of_a_source_with_other_times(state):
+    fill(state, 1)
+    assert archived_ids(state, replace(ITEMS, delay_ms=1)) == []
 
 
 def test_commits_made_together_are_cut_off_together(state):

@@ -1,6 +1,7 @@
 """What a store must do. Every failure is a `StoreUnavailable`."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Literal, Protocol
 
 Entry = tuple[bytes, bytes]
@@ -13,6 +14,19 @@ SLICE_KEYS = 1000
 class Reader(Protocol):
     def get(self, keys: list[bytes]) -> list[bytes | None]:
         """The values as they all stood at one moment."""
+
+
+class Memory(dict[bytes, bytes]):
+    """A reader of entries that are in no store."""
+
+    def get(self, keys: list[bytes]) -> list[bytes | None]:  # type: ignore[override]
+        return [self[key] or None if key in self else None for key in keys]
+
+
+def get_in_slices(store: Reader, keys: list[bytes]) -> list[bytes | None]:
+    """For any number of keys. The values are not of one moment."""
+    size = 10 * SLICE_KEYS
+    return list(chain.from_iterable(store.get(keys[at : at + size]) for at in range(0, len(keys), size)))
 
 
 class Store(Reader, Protocol):
@@ -35,5 +49,8 @@ class Store(Reader, Protocol):
 
     def remove_prefix(self, prefix: bytes) -> None:
         """Not atomic. In no key does the byte 0xff follow the prefix."""
+
+    def purge(self) -> None:
+        """Takes removed and replaced values off the disk, as far as a client can."""
 
     def close(self) -> None: ...

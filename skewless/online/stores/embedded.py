@@ -68,6 +68,9 @@ class EmbeddedStore:
     def remove_prefix(self, prefix: bytes) -> None:
         self._db.remove_prefix(prefix)
 
+    def purge(self) -> None:
+        self._db.compact()
+
     def close(self) -> None:
         with self._lock:
             try:

@@ -98,6 +98,9 @@ class RedisStore:
         for keys in self.scan(prefix):
             self._call(b"HDEL", self._hash, *keys)
 
+    def purge(self) -> None:
+        """Its snapshots and append-only files are for its operator to rewrite."""
+
     def close(self) -> None:
         while self._idle:
             self._idle.pop().disconnect()

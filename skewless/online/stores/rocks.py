@@ -60,6 +60,18 @@ class RocksStore:
             with self._named_errors():
                 self._db.delete_range(prefix, prefix + b"\xff")
 
+    def sync(self) -> None:
+        """Makes the writes so far survive a power cut too."""
+        with self._named_errors():
+            self._db.flush_wal(True)
+
+    def compact(self) -> None:
+        options = rocksdict.CompactOptions()
+        options.set_bottommost_level_compaction(rocksdict.BottommostLevelCompaction.force())
+        with self._named_errors():
+            self._db.flush()
+            self._db.compact_range(None, None, options)
+
     def catch_up(self) -> None:
         with self._named_errors():
             self._db.try_catch_up_with_primary()
@@ -98,5 +110,6 @@ def _options() -> rocksdict.Options:
     options.set_compression_type(rocksdict.DBCompressionType.lz4())
     options.set_write_buffer_size(_WRITE_BUFFER_BYTES)
     options.set_max_open_files(-1)  # A follower must keep reading files that the writer has removed.
+    options.set_max_log_file_size(1 << 20)  # A follower logs every time that it catches up.
     options.set_keep_log_file_num(2)
     return options

@@ -1,14 +1,16 @@
 """Keeps the store level with the archive. Commits become visible whole, and in order."""
 
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 
 from skewless.errors import StateError, StoreUnavailable
 from skewless.online.archive import LOCK_WAIT_S, Archive
+from skewless.online.file_lock import LockBusy
 from skewless.online.journal import journal_entries
-from skewless.online.keyspace import UNDO_PREFIX, Head, Standing
+from skewless.online.keyspace import Head, Standing
 from skewless.online.stores import Entry, Reader, Store
 from skewless.online.stores.contract import SLICE_KEYS
 from skewless.online.undo import Undone, undo_entries
@@ -16,19 +18,21 @@ from skewless.online.view import StoreView
 from skewless.online.writing.catalog import Catalog, changes_of_commits, in_chunks
 from skewless.pipelines.records.commits import Commit
 
-_KEYS_PER_WRITE = 20 * SLICE_KEYS
+_KEYS_PER_WRITE = 50 * SLICE_KEYS
 _POLL_S = 0.001
+_IDLE_LOOK_S = 0.2  # With no commit to fetch, a look can still find the holder gone, or Redis restarted.
 
 
 class Applier:
-    """`standing` is the store's, as last seen. `pause` is called between the slices of long work."""
+    """`standing` is the store's latest that was seen. `pause` is called between the slices of long work."""
 
     def __init__(
         self, store: Store, archive: Archive, catalog: Catalog, view: StoreView, pause: Callable[[], None]
     ) -> None:
         self.store, self.archive, self.catalog, self.pause = store, archive, catalog, pause
         self._view = view
-        self._level_at = time.monotonic()
+        self._level_at = self._looked_at = time.monotonic()
+        self._seeing = threading.Lock()
         self.standing = Standing.of(store)
 
     @property
@@ -58,11 +62,13 @@ class Applier:
     def follow(self) -> bool:
         """One round of keeping up with other processes. Whether there was anything new."""
         started, announced, before = time.monotonic(), self.archive.announced(), self.standing.head
-        head = self.look().head
+        head = before
+        if announced > before.commit or started - self._looked_at > _IDLE_LOOK_S:
+            head, self._looked_at = self.look().head, started
         if head.commit >= announced:
             self._level_at = started
         elif self.store.role != "follower":
-            with self.archive.locked(wait_s=10 * _POLL_S):
+            with suppress(LockBusy), self.archive.locked(wait_s=10 * _POLL_S):
                 self.catch_up()
         return self.standing.head != before
 
@@ -90,9 +96,12 @@ class Applier:
         if len(first) < _KEYS_PER_WRITE and not before.loading:
             self.store.write(first + journal_entries(before, after.head, first) + closing, before.expected())
             return self._saw(after)
-        self.store.write(closing, self._load(before, chain(first, rest)).expected())
+        loaded, slices = self._load(before, chain(first, rest))
+        self.store.write(closing, loaded.expected())
         self._saw(after)
-        self.store.remove_prefix(UNDO_PREFIX)
+        for keys in slices:
+            self.store.write(((key, b"") for key in keys), {})
+            self.pause()
         return after
 
     def _replay(self, standing: Standing, commits: list[Commit]) -> Standing:
@@ -102,20 +111,24 @@ class Applier:
         notes = ((commit.source, commit.time_ms, commit.note) for commit in commits)
         return self.apply(head, entries, Standing(new_head, manifest, ledger.after(notes)))
 
-    def _load(self, head: Head, entries: Iterator[Entry]) -> Head:
-        before = self._as_of(head)
+    def _load(self, head: Head, entries: Iterator[Entry]) -> tuple[Head, list[list[bytes]]]:
+        """Writes the entries unseen. Gives the head that the store then has, and each slice's undo keys."""
+        before, slices = self._as_of(head), []
         while written := list(islice(entries, SLICE_KEYS)):
-            keys = [key for key, _ in written]
+            undo = undo_entries(before, head, [key for key, _ in written])
             expected, head = head.expected(), head._replace(loading=head.loading + 1)
-            self.store.write([*written, *undo_entries(head, keys, before.get(keys)), head.entry()], expected)
+            self.store.write([*written, *undo, head.entry()], expected)
+            slices += [[key for key, _ in undo]] if undo else []
             self.pause()
-        return head
+        return head, slices
 
     def _as_of(self, head: Head) -> Reader:
         """A load that was cut short starts again, from the values that it had replaced."""
         return Undone(self.store, head) if head.loading else self.store
 
     def _saw(self, standing: Standing) -> Standing:
-        self.standing = standing
+        with self._seeing:
+            if standing.head.commit >= self.standing.head.commit:
+                self.standing = standing
         self._view.saw(standing.head)
         return standing

@@ -5,19 +5,26 @@ processes of different plans share a store.
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from skewless.feature_defs.feeding import is_fed
 from skewless.feature_defs.plan import Plan
 from skewless.online.keyspace import Manifest
+from skewless.online.releases import Releases, live_lineup
 from skewless.online.state_folder import StateFolder
 from skewless.online.states import GroupState, State, changes
 from skewless.online.stores import Entry, Reader
 from skewless.online.writing.repeats import CountedIds, LoadedRows
 from skewless.pipelines.dedupe import has_repeats
-from skewless.pipelines.fingerprints import fingerprint
-from skewless.pipelines.ordering import stable_order
-from skewless.pipelines.records.commits import Commit, Part, rows_of_commits
+from skewless.pipelines.records.commits import (
+    Commit,
+    Part,
+    Run,
+    as_archived,
+    as_declared,
+    rows_of_runs,
+    runs_of,
+)
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import DAY_MS, Aggregation, Source
 from skewless.pipelines.stored.summaries import extent_of
@@ -25,38 +32,52 @@ from skewless.pipelines.stored.summaries import extent_of
 _CHUNK_ROWS = 1_000_000
 
 
-def definition_of(leaf: Source) -> str:
-    """Rows feed only the states whose source has the definition that they were read by."""
-    return fingerprint(leaf)
-
-
 class Fed:
-    """A state, and the definitions of the sources whose rows it takes."""
+    """A state, and the sources whose rows it takes, by what those rows mean."""
 
     def __init__(self, state: State) -> None:
         self.state = state
-        self.leaves = {definition_of(leaf): leaf for leaf in state.source.leaves}
+        self.leaves = {leaf.row_meaning: leaf for leaf in state.source.leaves}
 
 
 class Catalog:
     def __init__(self, folder: StateFolder) -> None:
         self._folder = folder
         self._by_plan: dict[str, dict[str, Fed]] = {}
+        self._by_name: dict[str, Fed] = {}
 
     def of_plan(self, plan: str) -> dict[str, Fed]:
         if plan not in self._by_plan:
             self._by_plan[plan] = {s.keyspace.state: Fed(s) for s in states_of(self._folder.plan(plan))}
+            self._by_name.update(self._by_plan[plan])
         return self._by_plan[plan]
 
     def of_manifest(self, manifest: Manifest) -> list[Fed]:
-        return [self.of_plan(plan)[name] for name, plan in manifest.states.items()]
+        return [self._by_name.get(name) or self.of_plan(plan)[name] for name, plan in manifest.states.items()]
+
+    def wanted(self, manifest: Manifest) -> dict[str, str]:
+        """The states that the store must have, each with a plan that defines it.
+
+        A plan that is kept for a rollback holds on to those that are whole, while ingest still feeds them.
+        """
+        releases, live = Releases.read(self._folder.path), live_lineup(self._folder.path)
+        served = {*self._folder.plans_in_use(), *releases.current}
+        wanted = {name: plan for plan in sorted(served) for name in self.of_plan(plan)}
+        for plan in sorted(releases.kept - served):
+            for name, fed in self.of_plan(plan).items():
+                source = (
+                    fed.state.leaf.narrowed(()) if isinstance(fed.state, LoadedRows) else fed.state.source
+                )
+                if name in manifest.states and is_fed(source, self._folder.plan(live[0])):
+                    wanted.setdefault(name, plan)
+        return wanted
 
 
 def states_of(plan: Plan) -> Iterator[State]:
     yield from map(GroupState, plan.groups.values())
     for leaf in plan.sources.values():
         if leaf.kind == "events" and not leaf.members:
-            reach_ms = _reach_ms(plan, leaf)
+            reach_ms = reach_of(plan, leaf)
             yield LoadedRows(leaf, reach_ms)
             if has_repeats(leaf):
                 yield CountedIds(leaf, reach_ms)
@@ -64,25 +85,24 @@ def states_of(plan: Plan) -> Iterator[State]:
 
 def changes_of_parts(states: Iterable[Fed], store: Reader, parts: Sequence[Part], now_ms: int) -> list[Entry]:
     entries: list[Entry] = []
+    archived = [(part.leaf.row_meaning, as_archived(part.leaf, part.rows)) for part in parts]
     for fed in states:
-        if rows := [part.rows for part in parts if part.note.definition in fed.leaves]:
-            entries += changes(fed.state, store, SourceRows.concat(fed.state.source, rows), now_ms)
+        if own := [as_declared(fed.leaves[of], [rows]) for of, rows in archived if of in fed.leaves]:
+            entries += changes(fed.state, store, SourceRows.concat(fed.state.source, own), now_ms)
     return entries
 
 
-def changes_of_commits(states: Iterable[Fed], store: Reader, commits: Sequence[Commit]) -> Iterator[Entry]:
-    by_definition = defaultdict(list)
-    for commit in commits:
-        by_definition[commit.note.definition].append(commit)
-    decoded: dict[str, SourceRows] = {}
+def changes_of_commits(states: Sequence[Fed], store: Reader, commits: Sequence[Commit]) -> Iterator[Entry]:
+    runs = runs_for(states, commits)
     for fed in states:
-        for definition in (fed.leaves.keys() & by_definition.keys()) - decoded.keys():
-            decoded[definition] = rows_of_commits(fed.leaves[definition], by_definition[definition])
-        if parts := [decoded[definition] for definition in fed.leaves if definition in decoded]:
-            rows = SourceRows.concat(fed.state.source, parts)
-            if len(parts) > 1 and rows.commit is not None:
-                rows = rows.take(stable_order(rows.commit))
+        if len(rows := rows_of_runs(fed.state.source, runs)):
             yield from changes(fed.state, store, rows, commits[-1].time_ms)
+
+
+def runs_for(states: Iterable[Fed], commits: Iterable[Commit]) -> list[Run]:
+    """Those of the commits that feed the states, decoded."""
+    fed_by = {row_meaning for fed in states for row_meaning in fed.leaves}
+    return runs_of(commit for commit in commits if commit.schema.row_meaning in fed_by)
 
 
 def in_chunks(commits: Iterable[Commit]) -> Iterator[list[Commit]]:
@@ -99,8 +119,8 @@ def in_chunks(commits: Iterable[Commit]) -> Iterator[list[Commit]]:
         yield chunk
 
 
-def _reach_ms(plan: Plan, leaf: Source) -> int | None:
-    """In whole days, so that most changes of window keep the states that it is part of."""
+def reach_of(plan: Plan, leaf: Source) -> int | None:
+    """How long an event counts, in ms. In whole days, so that most changes of window keep the same states."""
     lifetimes = [
         min((w.length_ms + w.step_ms for w in extent_of(spec) if w.length_ms is not None), default=math.inf)
         for group in plan.groups.values()

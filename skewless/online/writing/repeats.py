@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from skewless.online.keyspace import Keyspace
-from skewless.online.stores import Reader
+from skewless.online.stores.contract import Reader, get_in_slices
 from skewless.pipelines.column import Column, owner_rows
 from skewless.pipelines.datatypes import INT64, list_of
 from skewless.pipelines.dedupe import has_repeats, repeats_of, row_contents, surplus_rows
@@ -28,12 +28,15 @@ class CountedIds:
     """For each id of a source's events, the arrivals of those that were counted."""
 
     def __init__(self, leaf: Source, reach_ms: int | None) -> None:
-        self.source, self.reach_ms = leaf, reach_ms
-        self.keyspace = Keyspace(fingerprint("ids", leaf, reach_ms), [leaf.types[name] for name in leaf.id])
+        self.source, self.reach_ms = leaf.narrowed(()), reach_ms
+        self.keyspace = Keyspace(
+            fingerprint("ids", leaf.row_meaning, reach_ms), [leaf.types[name] for name in leaf.id]
+        )
         self._arrivals = Packer([list_of(INT64)])
 
     def without_repeats(self, store: Reader, rows: SourceRows) -> SourceRows:
-        (counted,) = self._arrivals.unpack(join_bytes(store.get(self.keyspace.keys(self.key_columns(rows)))))
+        keys = self.keyspace.keys(self.key_columns(rows))
+        (counted,) = self._arrivals.unpack(join_bytes(get_in_slices(store, keys)))
         repeats = repeats_of(self.source, rows.arrival_ms, counted)
         return rows.take(np.flatnonzero(~repeats)) if repeats.any() else rows
 
@@ -64,7 +67,7 @@ class LoadedRows:
         self.leaf, self.reach_ms = leaf, reach_ms
         columns = dict.fromkeys(("hash", "sign"), SourceColumn(INT64))
         self.source = Source(f"loaded {leaf.name}", "events", columns)
-        self.keyspace = Keyspace(fingerprint("loaded", leaf, reach_ms), [INT64])
+        self.keyspace = Keyspace(fingerprint("loaded", leaf.row_meaning, reach_ms), [INT64])
         self._packer = Packer([INT64, list_of(INT64)])
 
     def marks_of_load(self, rows: SourceRows) -> SourceRows:

@@ -4,22 +4,36 @@ This is long work. One process does it at a time, beside live ingest, which it h
 """
 
 import math
+import os
 import secrets
 import time
 from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
 from skewless.online.file_lock import FileLock
-from skewless.online.keyspace import BUILD_KEY, STATES_PREFIX, Manifest, Standing, prefix_of
+from skewless.online.journal import cleared_journal
+from skewless.online.keyspace import (
+    BUILD_KEY,
+    STATES_PREFIX,
+    UNDO_PREFIX,
+    Head,
+    Manifest,
+    Standing,
+    prefix_of,
+)
 from skewless.online.state_folder import StateFolder
 from skewless.online.stores import Entry
 from skewless.online.stores.contract import SLICE_KEYS
 from skewless.online.writing.applier import Applier
 from skewless.online.writing.catalog import Fed, changes_of_commits, in_chunks
+from skewless.online.writing.erasing import Erasure
 from skewless.pipelines.packing import join_bytes
 from skewless.pipelines.records import layout
+
+EXPIRE_EVERY_S = 3600.0
 
 _ROUNDS_WITHOUT_LOCK = 3
 _POLL_S = 0.01
@@ -39,31 +53,61 @@ class Upkeep:
             time.sleep(_POLL_S)
             self.tend()
 
+    def expire_if_due(self) -> None:
+        """The lock file's time is that of the last expiry, so processes and restarts share one schedule."""
+        if time.time() - self._lock.path.stat().st_mtime > EXPIRE_EVERY_S:
+            self.expire()
+
+    def attend(self) -> None:
+        """Tends, and expires if a process that cannot write to the store has asked for that."""
+        self.tend()
+        if (self._folder.path / layout.EXPIRE_REQUEST).exists():
+            self.expire()
+
+    def have_done(self, request: str) -> None:
+        """Returns once some process has done what the file of that name asks for, if there is one."""
+        while (self._folder.path / request).exists():
+            self._store.refresh()
+            self.attend()
+            time.sleep(_POLL_S)
+
     def tend(self, *, drop: bool = False) -> None:
         """Does nothing on a follower, or while another process is at it."""
         if self._store.role == "follower" or not self._lock.acquire():
             return
         try:
-            wanted = {
-                name: plan for plan in self._folder.plans_in_use() for name in self._catalog.of_plan(plan)
-            }
+            is_asked = (asking := self._folder.path / layout.DROP_REQUEST).exists()
             head, manifest, _ = Standing.of(self._store)
-            unused = manifest.states.keys() - wanted.keys() if drop else set()
+            wanted = self._catalog.wanted(manifest)
+            unused = manifest.states.keys() - wanted.keys() if drop or is_asked else set()
             missing = {name: plan for name, plan in wanted.items() if name not in manifest.states}
             if unused or missing or manifest.partial or not head.epoch:
-                self._build(missing, self._clear(unused, missing))
+                self._build(wanted, missing, self._clear(unused, missing))
+            if (erased := self._folder.path / layout.ERASING).exists():
+                self._erase(erased)
+            if is_asked:
+                asking.unlink()
         finally:
             self._lock.release()
 
     def expire(self) -> int:
-        """Removes dead keys, and says how many.
+        """Drops unused states and removes dead keys, and says how many of those.
 
         They are judged at the time of the last commit. No request is earlier, whatever the clocks say.
         """
+        self.tend(drop=True)
         if self._store.role == "follower" or not self._lock.acquire():
             return 0
         try:
-            return sum(map(self._expire, self._store.scan(STATES_PREFIX)))
+            for keys in self._store.scan(UNDO_PREFIX):  # Left by a process killed just after a load.
+                with self._applier.level() as standing:
+                    self._store.write(((key, b"") for key in keys), standing.head.expected())
+            removed = sum(map(self._expire, self._store.scan(STATES_PREFIX)))
+            os.utime(self._lock.path)
+            if (asking := self._folder.path / layout.EXPIRE_REQUEST).exists():
+                self._store.purge()
+                asking.unlink()
+            return removed
         finally:
             self._lock.release()
 
@@ -81,17 +125,26 @@ class Upkeep:
             self._store.remove_prefix(prefix_of(name))
         return build
 
-    def _build(self, missing: Mapping[str, str], build: "_Build") -> None:
+    def _build(self, wanted: Mapping[str, str], missing: Mapping[str, str], build: "_Build") -> None:
         states = [self._catalog.of_plan(plan)[name] for name, plan in missing.items()]
         for _ in range(_ROUNDS_WITHOUT_LOCK):
             build.extend(states, self._applier.look().head.commit)
         with self._applier.level(math.inf) as standing:
             build.extend(states, standing.head.commit)
-            self._publish(standing, Manifest({**standing.manifest.states, **missing}), build)
+            self._publish(standing, Manifest({**standing.manifest.states, **wanted}), build)
+
+    def _erase(self, erased: Path) -> None:
+        head, manifest, _ = self._applier.look()
+        erasure = Erasure(self._catalog.of_manifest(manifest), erased)
+        erasure.extend(self._applier.archive.commits(0, head.commit))
+        with self._applier.level(math.inf) as standing:
+            erasure.extend(self._applier.archive.commits(head.commit))
+            renewed = _with_new_epoch(standing.head).entry()
+            self._store.write([*erasure.entries(), *cleared_journal(), renewed], standing.head.expected())
+        erased.unlink()
 
     def _publish(self, standing: Standing, manifest: Manifest, build: "_Build") -> None:
-        head = standing.head._replace(epoch=1 + secrets.randbits(62))
-        build.write([manifest.entry(), head.entry()], standing.head.expected())
+        build.write([manifest.entry(), _with_new_epoch(standing.head).entry()], standing.head.expected())
 
     def _expire(self, keys: list[bytes]) -> int:
         with self._applier.level() as (head, manifest, _):
@@ -107,6 +160,10 @@ class Upkeep:
         time.sleep(_POLL_S)  # Lets waiting writers have the lock.
         self._applier.pause()
         return len(dead)
+
+
+def _with_new_epoch(head: Head) -> Head:
+    return head._replace(epoch=1 + secrets.randbits(62))
 
 
 class _Build:

@@ -14,13 +14,14 @@ from skewless.feature_defs.plan import Plan
 from skewless.online.archive import LOCK_WAIT_S
 from skewless.online.keyspace import Head, Ledger, Standing
 from skewless.online.states import GroupState
-from skewless.online.stores import Entry, Reader
+from skewless.online.stores.contract import Entry, Reader, get_in_slices
 from skewless.online.writing.applier import Applier
-from skewless.online.writing.catalog import changes_of_parts, definition_of
+from skewless.online.writing.catalog import changes_of_parts
 from skewless.online.writing.repeats import CountedIds, LoadedRows
 from skewless.pipelines.column import NO_INTS
-from skewless.pipelines.dedupe import deduplicated, without
-from skewless.pipelines.records.commits import Note, Part, Partition, rows_of_commits
+from skewless.pipelines.dedupe import deduplicated
+from skewless.pipelines.records.commits import Note, Part, Partition
+from skewless.pipelines.records.pairing import Pairing
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source
 
@@ -48,7 +49,7 @@ class _Reads:
         return values
 
     def still_hold(self) -> bool:
-        return self._store.get(self._keys) == self._values
+        return get_in_slices(self._store, self._keys) == self._values
 
 
 class _Draft(NamedTuple):
@@ -68,19 +69,9 @@ class Writer:
         self._applier, self._clock = applier, clock
         self._store, self._archive, self._catalog = applier.store, applier.archive, applier.catalog
         self._own = self._catalog.of_plan(plan.fingerprint)
-        leaves = [leaf for leaf in plan.sources.values() if not leaf.members]
-        self._definitions = {leaf.name: definition_of(leaf) for leaf in leaves}
+        self._plan = plan.fingerprint
         states = [fed.state for fed in self._own.values()]
         self._loaded = {state.leaf.name: state for state in states if isinstance(state, LoadedRows)}
-        self._definitions |= {s.source.name: definition_of(s.source) for s in self._loaded.values()}
-
-    def check_definitions(self, ledger: Ledger) -> None:
-        for name, ingested in ledger.sources.items():
-            if self._definitions.get(name, ingested.definition) != ingested.definition:
-                raise StateError(
-                    f"source {name!r} was defined otherwise when its rows were ingested; "
-                    "restore that definition, or materialize into a new state folder"
-                )
 
     def ingest(self, batches: Batches, offsets: Advances) -> dict[str, int]:
         batches = self._checked(batches)
@@ -106,6 +97,7 @@ class Writer:
                 parts += self._part(leaf, rows)
                 if loaded := self._loaded.get(leaf.name):
                     parts += self._part(loaded.source, loaded.marks_of_load(rows))
+            parts = [part._replace(note=part.note._replace(is_history=True)) for part in parts]
             last = self._commit(standing, parts, standing.head.time_ms, None)
         self._await(last, math.inf)
         return _counts(batches, parts)
@@ -118,15 +110,17 @@ class Writer:
             for name, leaf in leaves.items()
         ]
         for leaf, rows in joined:
-            for fed in self._own.values():
-                if isinstance(fed.state, GroupState) and self._definitions[leaf.name] in fed.leaves:
-                    fed.state.engine.check(rows)
+            for group in self._groups_of(leaf):
+                group.engine.check(rows)
         return joined
+
+    def _groups_of(self, leaf: Source) -> list[GroupState]:
+        states = (fed.state for fed in self._own.values() if leaf.row_meaning in fed.leaves)
+        return [state for state in states if isinstance(state, GroupState)]
 
     def _whole(self, standing: Standing) -> Standing:
         if not standing.head.epoch or not self._own.keys() <= standing.manifest.states.keys():
             raise StoreUnavailable("the store has lost data, and is catching up from the archive")
-        self.check_definitions(standing.ledger)
         return standing
 
     def _draft(self, basis: Standing, batches: Batches) -> _Draft:
@@ -161,7 +155,7 @@ class Writer:
         known = [
             fed.state
             for fed in self._catalog.of_manifest(basis.manifest)
-            if self._definitions[leaf.name] in fed.leaves and isinstance(fed.state, CountedIds)
+            if leaf.row_meaning in fed.leaves and isinstance(fed.state, CountedIds)
         ]
         if not known or not len(rows):
             return rows
@@ -172,19 +166,23 @@ class Writer:
         timed = {leaf.name for leaf, _ in batches if not leaf.is_timeless}
         commits = [commit for commit in self._archive.commits(after, through) if commit.source in timed]
         return [
-            (leaf, without(rows, rows_of_commits(leaf, [c for c in commits if c.source == leaf.name])))
+            (leaf, rows.take(Pairing(leaf, rows, commits).unpaired) if commits else rows)
             for leaf, rows in batches
         ]
 
     def _part(self, leaf: Source, rows: SourceRows) -> list[Part]:
         if not len(rows):
             return []
-        return [Part(leaf, rows, Note(self._definitions[leaf.name], int(rows.time_ms.max())))]
+        return [Part(leaf, rows, Note(self._plan, int(rows.time_ms.max())))]
 
     def _commit(self, standing: Standing, parts: list[Part], now_ms: int, entries: list[Entry] | None) -> int:
         head, manifest, ledger = standing
         if not parts:
             return head.commit
+        if entries is None:  # A commit that could not be merged would hold up every later one.
+            for part in parts:
+                for group in self._groups_of(part.leaf):
+                    group.evaluate(part.rows)
         time_ms = max(self._clock(), now_ms, head.time_ms)
         last = self._archive.append(parts, time_ms)
         try:
@@ -195,7 +193,7 @@ class Writer:
                 self._applier.apply(
                     head, entries, Standing(Head(last, time_ms, head.epoch), manifest, ledger)
                 )
-        except StoreUnavailable as error:
+        except StateError as error:
             _report_delay(last, error)
         return last
 
@@ -207,11 +205,11 @@ class Writer:
             if self._store.role == "holder" and self._applier.standing.head.commit < commit:
                 with self._archive.locked(wait_s):
                     self._applier.catch_up()
-        except StoreUnavailable as error:
+        except StateError as error:
             _report_delay(commit, error)
 
 
-def _report_delay(commit: int, error: StoreUnavailable) -> None:
+def _report_delay(commit: int, error: StateError) -> None:
     # Raising would invite the caller to send the batch again.
     _logger.warning("commit %d is archived, and will be applied once the store is back: %s", commit, error)
 

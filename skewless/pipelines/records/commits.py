@@ -2,14 +2,16 @@
 
 Rows are packed, not laid out by column. A commit of one row then costs microseconds to write, and any number
 of commits decode in one kernel call.
+
+The archive names a column by its meaning too, so one whose definition has changed is another column.
 """
 
 import functools
 import json
 import struct
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
-from operator import attrgetter
+from dataclasses import replace
 from typing import IO, Literal, NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ import numpy as np
 from skewless.errors import StateError
 from skewless.pipelines.column import Column, all_true, offsets_of
 from skewless.pipelines.datatypes import BOOL, BYTES, INT64, DataType
+from skewless.pipelines.ordering import stable_order
 from skewless.pipelines.packing import Packer
 from skewless.pipelines.records.frames import Frame, Kind, encode_frame, read_frames
 from skewless.pipelines.records.layout import segment_name
@@ -38,14 +41,18 @@ Partition = tuple[str, int]
 class Note(NamedTuple):
     """What a commit says of itself. With `more`, it counts only together with the next commit.
 
-    `definition` is the fingerprint of its source, and `newest_ms` its latest event time. `offsets` are the
-    topic, partition and offset to which it moves a stream.
+    `plan` is the fingerprint of the plan that read its rows, and `newest_ms` their latest event time.
+    `offsets` are the topic, partition and offset to which it moves a stream. `is_history` marks a bulk load.
+    A rewrite notes how many commits it `skipped` just before this one, and the columns that it `filled`.
     """
 
-    definition: str = ""
+    plan: str = ""
     newest_ms: int = ALWAYS
     offsets: Sequence[tuple[str, int, int]] = ()
     more: bool = False
+    is_history: bool = False
+    skipped: int = 0
+    filled: Sequence[str] = ()
 
 
 class Part(NamedTuple):
@@ -59,9 +66,9 @@ class Part(NamedTuple):
 class _Schema:
     """What the commits of one source under one definition share."""
 
-    def __init__(self, source: str, types: Mapping[str, DataType]) -> None:
-        self.source, self.types = source, types
-        self.text = json.dumps([source, schema_to_json(types)], separators=(",", ":")).encode()
+    def __init__(self, source: str, row_meaning: str, types: Mapping[str, DataType]) -> None:
+        self.source, self.row_meaning, self.types = source, row_meaning, types
+        self.text = json.dumps([source, row_meaning, schema_to_json(types)], separators=(",", ":")).encode()
         self.packer = Packer([*_BUILT_IN, *types.values()])
 
 
@@ -82,40 +89,93 @@ class Commit(NamedTuple):
     def rows(self, leaf: Source) -> SourceRows:
         return rows_of_commits(leaf, [self])
 
+    def is_of(self, leaf: Source) -> bool:
+        """Whether its rows are rows of `leaf`, whichever columns either has."""
+        return self.schema.row_meaning == leaf.row_meaning
+
+    def with_rows(self, rows: SourceRows) -> "Commit":
+        """`rows` have the archive's names for their columns."""
+        return _commit(self.number, self.time_ms, self.note, self.source, self.schema.row_meaning, rows)
+
+    def frame(self) -> bytes:
+        note = json.dumps(self.note, separators=(",", ":")).encode()
+        head = _HEAD.pack(self.number, self.time_ms, self.row_count, len(self.schema.text), len(note))
+        return encode_frame(Kind.COMMIT, b"".join((head, self.schema.text, note, self.section)))
+
+
+class Run(NamedTuple):
+    """Commits that have the same columns, and their rows end to end, under the archive's names."""
+
+    commits: list[Commit]
+    rows: SourceRows
+
+    @property
+    def filled(self) -> Sequence[str]:
+        return self.commits[0].note.filled
+
+
+def archived_names(leaf: Source) -> dict[str, str]:
+    return {name: f"{name}@{meaning[:8]}" for name, meaning in leaf.column_meanings.items()}
+
+
+def declared_name(archived: str) -> str:
+    return archived.rpartition("@")[0]
+
+
+def as_archived(leaf: Source, rows: SourceRows) -> SourceRows:
+    return replace(rows, columns={named: rows.columns[name] for name, named in archived_names(leaf).items()})
+
+
+def as_declared(leaf: Source, parts: Iterable[SourceRows]) -> SourceRows:
+    """Archived rows, end to end, with the columns of `leaf`. One that they were read without is null."""
+
+    def column(rows: SourceRows, name: str, named: str) -> Column:
+        return rows.columns[named] if named in rows.columns else Column.nulls(leaf.types[name], len(rows))
+
+    names = archived_names(leaf).items()
+    return SourceRows.concat(
+        leaf, [replace(rows, columns={name: column(rows, name, n) for name, n in names}) for rows in parts]
+    )
+
 
 def encode_commits(first: int, time_ms: int, parts: Sequence[Part]) -> bytes:
     """The frames of commits that stand or fall together, numbered from `first`."""
     last = first + len(parts) - 1
-    return b"".join(
-        _encode(number, time_ms, leaf, rows, note._replace(more=number < last))
-        for number, (leaf, rows, note) in enumerate(parts, first)
+    frames = []
+    for number, (leaf, rows, note) in enumerate(parts, first):
+        note, rows = note._replace(more=number < last), as_archived(leaf, rows)
+        frames.append(_commit(number, time_ms, note, leaf.name, leaf.row_meaning, rows).frame())
+    return b"".join(frames)
+
+
+def _commit(number: int, time_ms: int, note: Note, source: str, row_meaning: str, rows: SourceRows) -> Commit:
+    schema = _schema_of(
+        source, row_meaning, tuple((name, column.type) for name, column in rows.columns.items())
     )
-
-
-def _encode(number: int, time_ms: int, leaf: Source, rows: SourceRows, note: Note) -> bytes:
-    schema = _schema_of(leaf.name, tuple(leaf.types.items()))
     valid = all_true(len(rows))
     deleted = Column.nulls(BOOL, 1) if rows.deleted is None else Column.bools(rows.deleted, valid)
     columns = [Column.ints(rows.time_ms, valid), Column.ints(rows.arrival_ms, valid), deleted]
-    packed = schema.packer.pack(
-        [*columns, *(rows.columns[name] for name in schema.types)], np.arange(len(rows))
-    )
+    packed = schema.packer.pack([*columns, *rows.columns.values()], np.arange(len(rows)))
     body = b"".join((packed.lengths.astype(_ROW_SIZE).data, packed.values.data))
-    note_text = json.dumps(note, separators=(",", ":")).encode()
-    head = _HEAD.pack(number, time_ms, len(rows), len(schema.text), len(note_text))
     section = encode_section(body, compress=len(body) >= _COMPRESS_FROM_BYTES)
-    return encode_frame(Kind.COMMIT, b"".join((head, schema.text, note_text, section)))
+    return Commit(number, time_ms, len(rows), note, schema, memoryview(section))
 
 
 def read_segment(
     stream: IO[bytes], name: str, first: int, *, is_last: bool, start: int = 0
 ) -> Iterator[tuple[Commit, int]]:
     """A segment's commits from commit `first`, which is at offset `start`, each with the offset past it."""
-    for number, frame in enumerate(read_frames(stream, name, may_be_torn=is_last, start=start), first):
-        if frame.kind != Kind.COMMIT or (commit := _decode(frame)).number != number:
+    number = first
+    for frame in read_frames(stream, name, may_be_torn=is_last, start=start):
+        if frame.kind != Kind.COMMIT or (commit := _decode(frame)).number != number + commit.note.skipped:
             raise StateError(f"{name} is damaged: the frame at byte {start} should be commit {number}")
-        start = frame.end
+        number, start = commit.number + 1, frame.end
         yield commit, start
+
+
+def read_commits(stream: IO[bytes], name: str) -> Iterator[Commit]:
+    """Commits that need not follow each other."""
+    return map(_decode, read_frames(stream, name, may_be_torn=False))
 
 
 def read_archive(
@@ -129,25 +189,33 @@ def read_archive(
             raise StateError(f"{folder} is damaged: commit {expected} should come next, but {name} does")
         with open_file(name, "rb") as stream:
             for commit, _ in read_segment(stream, name, start, is_last=start == starts[-1]):
-                expected += 1
+                expected = commit.number + 1
                 if commit.number > after:
                     yield commit
 
 
 def rows_of_commits(leaf: Source, commits: Iterable[Commit]) -> SourceRows:
-    """The rows of the commits, end to end, with the columns that `leaf` declares."""
-    runs = groupby(commits, attrgetter("schema"))
-    return SourceRows.concat(leaf, [_rows_of_run(leaf, schema, list(run)) for schema, run in runs])
+    """The rows that the commits hold of `leaf`, in the order of the commits."""
+    return rows_of_runs(leaf, runs_of(commit for commit in commits if commit.is_of(leaf)))
 
 
-def _rows_of_run(leaf: Source, schema: _Schema, commits: list[Commit]) -> SourceRows:
-    for name, type in leaf.types.items():
-        if (found := schema.types.get(name)) != type:
-            raise StateError(
-                f"commit {commits[0].number} of source {leaf.name!r} was archived "
-                + (f"with column {name!r} as {found}, not {type}" if found else f"without column {name!r}")
-                + "; restore that definition, or start a new state folder"
-            )
+def rows_of_runs(source: Source, runs: Sequence[Run]) -> SourceRows:
+    """As `rows_of_commits`, for commits that are decoded already. `source` may be a union."""
+    owned = [[run.rows for run in runs if run.commits[0].is_of(leaf)] for leaf in source.leaves]
+    rows = SourceRows.concat(source, list(map(as_declared, source.leaves, owned)))
+    return (
+        rows.take(stable_order(rows.commit)) if sum(map(len, owned)) > 1 and rows.commit is not None else rows
+    )
+
+
+def runs_of(commits: Iterable[Commit]) -> list[Run]:
+    alike = defaultdict(list)
+    for commit in commits:
+        alike[commit.schema.text, *commit.note.filled].append(commit)
+    return [Run(run, _rows_of_run(run[0].schema, run)) for run in alike.values()]
+
+
+def _rows_of_run(schema: _Schema, commits: list[Commit]) -> SourceRows:
     sizes, data = [], []
     for commit in commits:
         body, split = next(read_sections(commit.section)), commit.row_count * _ROW_SIZE.itemsize
@@ -176,11 +244,11 @@ def _decode(frame: Frame) -> Commit:
 
 
 @functools.lru_cache(maxsize=1024)
-def _schema_of(source: str, types: tuple[tuple[str, DataType], ...]) -> _Schema:
-    return _Schema(source, dict(types))
+def _schema_of(source: str, row_meaning: str, types: tuple[tuple[str, DataType], ...]) -> _Schema:
+    return _Schema(source, row_meaning, dict(types))
 
 
 @functools.lru_cache(maxsize=1024)
 def _schema_in(text: bytes) -> _Schema:
-    source, schema = json.loads(text)
-    return _Schema(source, schema_from_json(schema))
+    source, row_meaning, schema = json.loads(text)
+    return _Schema(source, row_meaning, schema_from_json(schema))

@@ -94,7 +94,8 @@ def logged_types(scene: Scene, kind: Kind) -> dict[str, DataType]:
     return {**scene.candidate, **inputs}
 
 
-def encode_batch(batch: Batch) -> bytes:
+def encode_batch(batch: Batch, padded_to: int = 0) -> bytes:
+    """A payload of fewer than `padded_to` bytes is made that long with zeros, which no reader looks at."""
     records = batch.records
     header = {
         "scene": batch.scene,
@@ -105,7 +106,7 @@ def encode_batch(batch: Batch) -> bytes:
     fixed = [_to_stored(name, getattr(records, name)) for name in _fixed_fields(type(records))]
     columns = map(encode_column, [*fixed, *records.columns.values()])
     sections = [json.dumps(header, separators=(",", ":")).encode(), *columns]
-    return encode_frame(batch.kind, b"".join(map(encode_section, sections)))
+    return encode_frame(batch.kind, b"".join(map(encode_section, sections)).ljust(padded_to, b"\0"))
 
 
 def decode_batch(frame: Frame, name: str) -> Batch:

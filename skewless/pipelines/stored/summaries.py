@@ -53,7 +53,7 @@ def summaries_of(group: Group, names: Iterable[str]) -> dict[Summary, list[str]]
 def state_fingerprint(group: Group) -> str:
     """Names what the store holds for the group. Groups that differ only in how they read it share it."""
     summaries = [] if group.source.kind == "table" else list(summaries_of(group, group.features))
-    return fingerprint(group.source, group.key, summaries, group.ttl_ms)
+    return fingerprint(group.stored_source, group.key, summaries, group.ttl_ms)
 
 
 def _unsized_summary(spec: Aggregation) -> Summary:

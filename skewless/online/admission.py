@@ -1,0 +1,23 @@
+"""Which plans may open a state as it is, and which need `apply` first."""
+
+from skewless.errors import StateError
+from skewless.feature_defs.feeding import shortfalls
+from skewless.feature_defs.plan import Plan
+from skewless.online.keyspace import Ledger
+from skewless.online.releases import Releases
+from skewless.online.state_folder import StateFolder
+
+
+def admit(folder: StateFolder, plan: Plan, ledger: Ledger) -> None:
+    """Refuses a plan that would find its sources' rows gone, because it gives them another meaning."""
+    releases = Releases.read(folder.path)
+    if plan.fingerprint not in {*releases.kept, *releases.next}:
+        leaves = (leaf for group in plan.groups.values() for leaf in group.stored_source.leaves)
+        for leaf in (leaf for leaf in leaves if leaf.name in ledger.sources):
+            for what in shortfalls(leaf, folder.plan(ledger.sources[leaf.name].plan), of_new=False):
+                raise StateError(
+                    f"{what} was defined otherwise when its rows were ingested; "
+                    "run `skewless apply`, which rebuilds it from history, or restore that definition"
+                )
+    if plan.fingerprint not in releases.next:
+        folder.note_opened(plan)

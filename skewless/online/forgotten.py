@@ -1,0 +1,39 @@
+"""The keys that `forget` has erased, so that loading history again does not bring their rows back.
+
+Only a hash of each is kept, salted with the state's secret.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from skewless.online.state_folder import StateFolder
+from skewless.pipelines.column import Column
+from skewless.pipelines.hashing import hash_text
+from skewless.pipelines.kernel import Ints
+from skewless.pipelines.packing import join_bytes, pack
+from skewless.pipelines.records import layout
+from skewless.pipelines.source_rows import SourceRows
+
+
+def note_forgotten(folder: StateFolder, values: Iterable[tuple[str, Column]], through_ms: int) -> None:
+    """Each value is given with the name of a column that may hold it."""
+    noted = folder.read_notes(layout.FORGOTTEN)
+    for column, value in values:
+        noted.setdefault(column, {})[str(_hashes(folder, value)[0])] = through_ms
+    folder.write_notes(layout.FORGOTTEN, noted)
+
+
+def without_forgotten(folder: StateFolder, rows: SourceRows) -> SourceRows:
+    """Rows of a key from after it was forgotten stay."""
+    for column, forgotten in folder.read_notes(layout.FORGOTTEN).items():
+        if column in rows.columns and len(rows):
+            known, through_ms = np.array(sorted((int(hash), ms) for hash, ms in forgotten.items())).T
+            hashes = _hashes(folder, rows.columns[column])
+            places = np.searchsorted(known, hashes).clip(max=len(known) - 1)
+            rows = rows.take(np.flatnonzero((known[places] != hashes) | (rows.time_ms > through_ms[places])))
+    return rows
+
+
+def _hashes(folder: StateFolder, values: Column) -> Ints:
+    return hash_text(pack([join_bytes([folder.secret]), values], np.arange(len(values))))

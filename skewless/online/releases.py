@@ -1,0 +1,63 @@
+"""Which plans a state is to serve, as `apply` and `rollback` have left it."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+from skewless.errors import StateError
+from skewless.online.durable_files import replace_file
+from skewless.online.file_lock import is_locked
+from skewless.pipelines.records import layout
+
+FORMAT_VERSION = 1
+
+Lineup = tuple[str, ...]
+"""The fingerprints of plans that are served together. The first answers the requests that name none."""
+
+
+class Releases(NamedTuple):
+    """`current` is empty until the first switch. `earlier` are what rollbacks return to, the latest first.
+
+    `next` is what a change that is under way has asked servers to open, before it switches them over.
+    """
+
+    current: Lineup = ()
+    earlier: tuple[Lineup, ...] = ()
+    next: Lineup = ()
+
+    @staticmethod
+    def read(state: Path) -> "Releases":
+        path = state / layout.RELEASES
+        try:
+            fields = json.loads(path.read_bytes())
+            if fields["version"] > FORMAT_VERSION:
+                raise StateError(
+                    f"{path} has format {fields['version']}, and this release reads up to {FORMAT_VERSION}; "
+                    "upgrade Skewless"
+                )
+            # A change that was killed no longer holds its lock.
+            is_changing = fields["next"] and is_locked(state / layout.CHANGE_LOCK)
+            upcoming = tuple(fields["next"]) if is_changing else ()
+            return Releases(tuple(fields["current"]), tuple(map(tuple, fields["earlier"])), upcoming)
+        except FileNotFoundError:
+            return Releases()
+        except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
+            raise StateError(f"cannot read {path}: {error!r}") from error
+
+    def write(self, state: Path) -> None:
+        replace_file(
+            state / layout.RELEASES, json.dumps({"version": FORMAT_VERSION, **self._asdict()}) + "\n"
+        )
+
+    @property
+    def kept(self) -> set[str]:
+        """The plans that are served, or that a rollback can bring back."""
+        return {plan for lineup in (self.current, *self.earlier) for plan in lineup}
+
+
+def live_lineup(state: Path) -> Lineup:
+    """What the state serves. Until a plan has been applied, that is the one that was opened last."""
+    if current := Releases.read(state).current:
+        return current
+    last_opened = state / layout.LAST_OPENED
+    return (last_opened.read_text("ascii", "replace").strip(),) if last_opened.exists() else ()

@@ -1,0 +1,71 @@
+"""Reads, rewrites and removes stage log files. A live writer then goes on in a new one."""
+
+import fcntl
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from skewless.online.durable_files import replace_file
+from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.records import layout
+from skewless.pipelines.records.frames import read_frames
+from skewless.pipelines.records.stages import Batch, decode_batch, encode_batch
+
+
+def log_files(state: Path) -> list[Path]:
+    return sorted((state / layout.LOGS).glob(f"*/*{layout.LOG_SUFFIX}"))
+
+
+def batches_in(path: Path) -> Iterator[Batch]:
+    with path.open("rb") as stream:
+        for frame in read_frames(stream, str(path), may_be_torn=True):
+            yield decode_batch(frame, str(path))
+
+
+def remove_unless_grown(path: Path, size: int) -> bool:
+    with _held(path):
+        if is_same := path.stat().st_size == size:
+            path.unlink()
+    return is_same
+
+
+def drop_records(path: Path, chosen: Callable[[Batch], Bools], *, dry_run: bool) -> int:
+    """Gives how many rows went. Every frame keeps its place and size, as stream jobs remember offsets."""
+    frames, moved, count, start = [], [], 0, 0
+    with _held(path) as stream:
+        content = stream.read()
+        stream.seek(0)
+        for frame in read_frames(stream, str(path), may_be_torn=True):
+            encoded, batch = content[start : frame.end], decode_batch(frame, str(path))
+            if (dropped := chosen(batch)).any():
+                count += int(np.count_nonzero(dropped))
+                encoded = encode_batch(_taken(batch, np.flatnonzero(~dropped)), len(frame.payload))
+                if len(encoded) > frame.end - start:  # Fewer rows can compress worse.
+                    moved.append(encoded)
+                    encoded = encode_batch(_taken(batch, np.arange(0)), len(frame.payload))
+            frames.append(encoded)
+            start = frame.end
+        # A torn tail may hold anything.
+        if (count or start < len(content)) and not dry_run:
+            replace_file(path, b"".join([*frames, *moved]))
+    return count
+
+
+def _taken(batch: Batch, rows: Ints) -> Batch:
+    records = batch.records
+    fields: dict[str, Any] = {
+        name: part.take(rows) for name, part in vars(records).items() if name != "columns"
+    }
+    columns = {name: column.take(rows) for name, column in records.columns.items()}
+    return batch._replace(records=replace(records, **fields, columns=columns))
+
+
+@contextmanager
+def _held(path: Path) -> Iterator[IO[bytes]]:
+    with path.open("r+b") as stream:
+        fcntl.flock(stream, fcntl.LOCK_EX)
+        yield stream
