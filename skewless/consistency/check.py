@@ -1,7 +1,8 @@
 """Offline against online: every winner's served row, compared bit for bit with what a backfill gives."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,9 @@ def check(plan: Plan, scene: str, state: Path | str, history: History, allow: Ra
     has_samples = plan.scene(scene).impressions is not None
     report = compared(plan, scene, StateReader(state), history)
     if report.rows and has_samples:
-        _follow_to_samples(report, plan, state, history)
+        follow_to_samples(
+            report, lambda: build_samples(plan, scene, history, state=state, until_ms=None).summary
+        )
     return concluded(report, plan, history, allow)
 
 
@@ -126,9 +129,9 @@ def _add_unverified(report: Report, comparison: Comparison, diagnosis: Diagnosis
         comparison.add_finding(finding, untraced).examples = [diagnosis.describe(row) for row in earliest]
 
 
-def _follow_to_samples(report: Report, plan: Plan, state: Path | str, history: History) -> None:
+def follow_to_samples(report: Report, summary_of_samples: Callable[[], Mapping[str, Any]]) -> None:
     try:
-        books = build_samples(plan, report.scene, history, state=state, until_ms=None).summary
+        books = summary_of_samples()
     except InputError as error:
         report.warnings.append(f"the funnel ends at the winners, as samples cannot be built: {error}")
         return

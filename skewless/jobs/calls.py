@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from skewless.errors import InputError
 from skewless.offline.history import History
@@ -17,7 +18,8 @@ from skewless.pipelines.intake import MAX_CANDIDATES
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.ordering import stable_order
 from skewless.pipelines.packing import pack
-from skewless.pipelines.specs import Scene
+from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.specs import Scene, Source
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,11 @@ def impressions_as_rows(scene: Scene, history: History) -> RequestRows:
 
     A request's time is the one that the source states, or else that of its first impression.
     """
+    return request_rows(scene, implied_requests(scene, history.rows(shown_source(scene))))
+
+
+def shown_source(scene: Scene) -> Source:
+    """The source of the scene's impressions, if it can stand in for its requests."""
     if scene.impressions is None:
         raise InputError(f"scene {scene.name!r} has no impressions to replay; give --rows")
     source = scene.impressions.source
@@ -79,7 +86,12 @@ def impressions_as_rows(scene: Scene, history: History) -> RequestRows:
             f"source {source.name!r} cannot stand in for the requests of scene {scene.name!r}: "
             f"it has no column {', '.join(missing)}; give --rows"
         )
-    shown = history.rows(source)
+    return source
+
+
+def implied_requests(scene: Scene, shown: SourceRows) -> pa.Table:
+    assert scene.impressions is not None
+    source = scene.impressions.source
     shown = shown.take(stable_order(shown.time_ms))
     shown = shown.take(np.flatnonzero(shown.columns["request_id"].valid))
     ids = shown.columns["request_id"]
@@ -93,4 +105,4 @@ def impressions_as_rows(scene: Scene, history: History) -> RequestRows:
         *group_codes([pack([*columns.values(), *(shown.columns[name] for name in scene.key)])])
     )
     columns |= {name: shown.columns[name] for name in (*scene.columns, *scene.win) if name in source.columns}
-    return request_rows(scene, to_table({name: column.take(firsts) for name, column in columns.items()}))
+    return to_table({name: column.take(firsts) for name, column in columns.items()})

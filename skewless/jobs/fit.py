@@ -73,7 +73,7 @@ class LocalCounter:
     """Counts in this process. `rows` stand in for the impressions of every scene."""
 
     history: History
-    rows: Path | None
+    rows: Path | str | None
     time_column: str
     warnings: list[str] = field(default_factory=list)
 

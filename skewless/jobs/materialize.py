@@ -7,9 +7,17 @@ from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.progress import with_progress
 from skewless.offline.history import History
+from skewless.offline.scale.engine import Emitted, Shuffle
+from skewless.offline.scale.routing import rows_table, scatter, table_rows
+from skewless.offline.scale.sampling import time_cuts
+from skewless.offline.scale.sources import Held, Sources
+from skewless.offline.scale.spans import Span
 from skewless.online.runtime import Runtime
 from skewless.online.sdk import wall_clock_ms
+from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Group, Source
+
+_ROWS = "rows"
 
 
 def leaves_of(groups: Iterable[Group]) -> dict[str, Source]:
@@ -27,11 +35,40 @@ def materialize(
     plan: Plan, state: Path, history: History, store: str | None = None
 ) -> dict[str, dict[str, int]]:
     """Returns the rows read and applied, by source. Rows that the store already has are not applied again."""
-    leaves = leaves_with_history(plan)
-    if not leaves:
-        raise InputError("there is nothing to load: no group reads a source that has a `path`")
+    leaves = _leaves_to_load(plan)
     # Read everything first, so that a bad file leaves the store as it was.
-    read = [(leaf, history.read(leaf)) for leaf in with_progress(list(leaves.values()), "Reading", "sources")]
+    read = [(leaf, history.read(leaf)) for leaf in with_progress(leaves, "Reading", "sources")]
     with Runtime(plan, state, wall_clock_ms, store=store) as runtime:
         applied = runtime.materialize(read)
     return {leaf.name: {"read": len(rows), "applied": applied[leaf.name]} for leaf, rows in read}
+
+
+def materialize_in_parts(
+    sources: Sources, state: Path, store: str | None = None
+) -> dict[str, dict[str, int]]:
+    """Tasks read, type and deduplicate. The archive has one order, so this process then commits each part."""
+    held = [sources.hold(leaf, Span()) for leaf in _leaves_to_load(sources.plan)]
+    loaded = {leaf.leaf.name: {"read": leaf.rows, "applied": 0} for leaf in held}
+    with Runtime(sources.plan, state, wall_clock_ms, store=store) as runtime:
+        for rows in with_progress(held, "Loading", "sources"):
+            for part in sources.engine.stream([_by_time(sources, rows)]):
+                if (table := part.table(_ROWS)) is not None:
+                    name = rows.leaf.name
+                    loaded[name]["applied"] += runtime.materialize([(rows.leaf, table_rows(table))])[name]
+    return loaded
+
+
+def _by_time(sources: Sources, held: Held) -> Shuffle:
+    """Equal rows must be in one part, or the second would pass for one that is already loaded."""
+    cuts = time_cuts(held.samples, held.shuffle.parts)
+
+    def send(rows: SourceRows) -> Emitted:
+        return scatter(rows_table(rows), cuts.searchsorted(rows.time_ms, "right"), _ROWS)
+
+    return held.routed(sources.engine, send, len(cuts) + 1)
+
+
+def _leaves_to_load(plan: Plan) -> list[Source]:
+    if not (leaves := leaves_with_history(plan)):
+        raise InputError("there is nothing to load: no group reads a source that has a `path`")
+    return list(leaves.values())

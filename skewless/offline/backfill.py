@@ -17,6 +17,8 @@ from skewless.pipelines.datatypes import STRING
 from skewless.pipelines.expressions import REQUEST_TIME
 from skewless.pipelines.specs import Scene
 
+NO_REQUEST_IDS = "the rows have no `request_id`, so each is a request with one candidate"
+
 
 def backfill(
     plan: Plan,
@@ -44,7 +46,7 @@ def run_backfill(scene: Scene, rows: RequestRows, history: History) -> tuple[pa.
     if scene.across:
         if (request_ids := rows.extra("request_id", STRING)) is None:
             request_ids = Column.nulls(STRING, len(rows.time_ms))
-            remarks.append("the rows have no `request_id`, so each is a request with one candidate")
+            remarks.append(NO_REQUEST_IDS)
         requests, _ = call_codes(scene, request_ids, rows.time_ms, rows.columns)
     computed = features_at(scene, rows.columns, rows.time_ms, history.stored, requests=requests)
     computed.warnings += remarks

@@ -47,14 +47,21 @@ class RequestRows:
 
 def request_rows(scene: Scene, rows: object, time_column: str = REQUEST_TIME) -> RequestRows:
     """From a file, folder or glob, or from a table in memory. No row is left out: a bad one is an error."""
-    types = {**scene.columns, time_column: TIMESTAMP}
     if isinstance(rows, str | PathLike):
-        batches = list(read_batches(Location((fspath(rows),)), types, everything=True))
+        batches = list(
+            read_batches(Location((fspath(rows),)), [*scene.columns, time_column], everything=True)
+        )
     else:
         batches = [batch_of(rows)]
     refuse_unreadable(batches)
     batches = [batch for batch in batches if batch.length or batch.names]
-    _refuse_missing(scene, batches, time_column)
+    refuse_missing(scene, batches, time_column)
+    return typed_rows(scene, batches, time_column)
+
+
+def typed_rows(scene: Scene, batches: Sequence[Batch], time_column: str) -> RequestRows:
+    """A column that a batch lacks is null there."""
+    types = {**scene.columns, time_column: TIMESTAMP}
     typed = [_typed_columns(batch, types, time_column) for batch in batches]
     columns = {
         name: Column.concat([Column.nulls(type, 0), *(part[name] for part in typed)])
@@ -68,7 +75,7 @@ def request_rows(scene: Scene, rows: object, time_column: str = REQUEST_TIME) ->
     return RequestRows(table, own, columns[time_column].values, _locator(batches))
 
 
-def _refuse_missing(scene: Scene, batches: Sequence[Batch], time_column: str) -> None:
+def refuse_missing(scene: Scene, batches: Sequence[Batch], time_column: str) -> None:
     """Whatever has a header must have every column; of rows that name their fields, some row must."""
     records = [batch for batch in batches if not batch.has_header]
     for group in [*([batch] for batch in batches if batch.has_header), *([records] if records else [])]:

@@ -9,6 +9,7 @@ import yaml
 import skewless
 from skewless.offline.history import History
 from skewless.offline.samples import build_samples
+from tests.support.engines import assert_same_in_parts
 from tests.support.projects import write_project
 from tests.support.runtimes import RUNTIMES, SCENE, SERVING_RUNTIMES, Job, plain_columns, spelled_out
 
@@ -102,6 +103,8 @@ def test_samples(tmp_path, defs, case, runtime):
         job.plan, SCENE, History(job.plan), state=state, until_ms=case["until"], labels=case.get("labels")
     )
 
+    if runtime == "online":
+        assert_same_in_parts(samples, tmp_path, job.plan, SCENE, state, case["until"], case.get("labels"))
     order = ["request_id", *job.scene.key, "request_time"]
     table = samples.table.sort_by([(name, "ascending") for name in order])
     assert spelled_out(plain_columns(table, case["expect"])) == spelled_out(case["expect"])

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from skewless.jobs.replay import replay
 from skewless.offline.history import History
 from skewless.offline.request_rows import request_rows
 from skewless.pipelines.specs import Scene
+from tests.support.engines import ENGINES, backfill_on
 from tests.support.timeline import Clock, batches_at_arrival, in_row_order, play, timeline, to_ms
 
 SCENE = "s"
@@ -57,10 +59,16 @@ def by_replay(job: Job) -> pa.Table:
     return replay(job.plan, SCENE, rows, job.state, History(job.plan)).table
 
 
+def in_parts(engine: str, job: Job) -> pa.Table:
+    return backfill_on(engine, job.folder, job.plan, SCENE, job.write_rows()).table
+
+
+PARTITIONED_RUNTIMES = {engine: partial(in_parts, engine) for engine in ENGINES}
+
 SERVING_RUNTIMES = {"online": by_online, "replay": by_replay}
 """These leave stage logs in `job.state`."""
 
-RUNTIMES = {"backfill": by_backfill, **SERVING_RUNTIMES}
+RUNTIMES = {"backfill": by_backfill, **PARTITIONED_RUNTIMES, **SERVING_RUNTIMES}
 
 
 def plain_columns(table: pa.Table, names) -> dict[str, list]:

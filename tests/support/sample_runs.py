@@ -7,6 +7,7 @@ from pathlib import Path
 import skewless
 from skewless.offline.history import History
 from skewless.offline.samples import Samples, build_samples
+from tests.support.engines import assert_same_in_parts
 from tests.support.projects import write_project
 from tests.support.timeline import Clock, batches_at_arrival, play, timeline
 
@@ -75,10 +76,13 @@ def serve(
 
 
 def samples_of(folder: Path, definitions: dict, data: dict[str, list[dict]], **options) -> Samples:
-    """From the state in `folder` if there is one."""
+    """From the state in `folder` if there is one. Every engine must give what one process does."""
     plan, state = _plan(folder, definitions, data), folder / "state"
     options = {"state": state if state.exists() else None, "until_ms": LONG_AFTER_MS} | options
-    return build_samples(plan, "s", History(plan), **options)
+    samples = build_samples(plan, "s", History(plan), **options)
+    if "clock" not in options:
+        assert_same_in_parts(samples, folder, plan, "s", **options)
+    return samples
 
 
 def warning_with(text: str, warnings: Sequence[str]) -> str:

@@ -7,6 +7,7 @@ from skewless.consistency.findings import Report
 from skewless.consistency.report.page import page
 from skewless.consistency.report.sheets import examples_sheet, features_sheet
 from skewless.offline.files import write_text
+from skewless.offline.files.places import Place
 
 _FILES = {
     "report.json": lambda report: json.dumps(report.to_json(), indent=2, allow_nan=False) + "\n",
@@ -17,7 +18,7 @@ _FILES = {
 FILE_NAMES = tuple(_FILES)
 
 
-def write_report(report: Report, folder: Path) -> None:
+def write_report(report: Report, folder: Place | Path) -> None:
     texts = {name: render(report) for name, render in _FILES.items()}
     for name, text in texts.items():
         write_text(text, folder / name)

@@ -5,49 +5,45 @@ from pathlib import Path
 import click
 
 from skewless.jobs.cli import options
-from skewless.jobs.cli.printing import counted, data_health, print_result
+from skewless.jobs.cli.engines import Compute, engine_options
+from skewless.jobs.cli.printing import counted, data_health, days_written, print_result
 
 
 @click.command()
 @options.project
 @options.scene
-@click.option("--rows", required=True, type=options.ANY_PATH, help="The scene's columns and a time per row.")
-@click.option("--out", required=True, type=options.ANY_PATH, help="Gets the rows with their features.")
+@click.option(
+    "--rows", required=True, type=options.PATH_OR_URI, help="The scene's columns and a time per row."
+)
+@click.option("--out", required=True, type=options.PATH_OR_URI, help="Gets the rows with their features.")
 @options.time_column
 @options.out_format
 @options.data_locations
+@engine_options(daily=True)
 @options.as_json
 def backfill(
     folder: Path,
     scene: str,
-    rows: Path,
-    out: Path,
+    rows: Path | str,
+    out: Path | str,
     time_column: str,
     out_format: str | None,
     data: Path | None,
     sources: dict[str, list[str]],
+    compute: Compute,
     as_json: bool,
 ) -> None:
     """Add features to rows, each as it stood at the row's own time."""
     from skewless.jobs.cli.project import Project
-    from skewless.offline.backfill import run_backfill
-    from skewless.offline.files import write_table
-    from skewless.offline.request_rows import request_rows
+    from skewless.jobs.cli.tables import write_backfill
+    from skewless.offline.files.places import Place
 
-    project = Project.open(folder, data, sources, beside=out)
+    project, place = Project.open(folder, data, sources, beside=out), Place.of(out)
     project.check_output(out, rows)
     spec = project.plan.scene(scene)
-    table, computed = run_backfill(spec, request_rows(spec, rows, time_column), project.history)
-    write_table(table, out, out_format)
-    summary = {
-        "rows": table.num_rows,
-        "features": list(spec.features),
-        "out": str(out),
-        "hit_rates": computed.hit_rates,
-        "capped": computed.capped,
-        **project.health(computed.warnings),
-    }
+    counts, warnings = write_backfill(project, compute, spec, rows, time_column, place, out_format)
+    summary = {**counts, "features": list(spec.features), "out": str(place), **project.health(warnings)}
     headline = (
-        f"Wrote {counted(table.num_rows, 'row')} with {counted(len(spec.features), 'feature')} to {out}."
+        f"Wrote {counted(counts['rows'], 'row')} with {counted(len(spec.features), 'feature')} to {place}."
     )
-    print_result(summary, [headline, *data_health(summary)], as_json)
+    print_result(summary, [headline, *days_written(summary), *data_health(summary)], as_json)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from skewless.jobs.cli import options
+from skewless.jobs.cli.engines import Compute, engine_options
 from skewless.jobs.cli.exits import DIFFERENCE_FOUND
 from skewless.jobs.cli.printing import counted, data_health, print_result, section, share
 
@@ -40,8 +41,8 @@ def _rates(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) 
 @click.command()
 @options.project
 @options.scene
-@click.option("--state", type=options.FOLDER, help="The state folder that served the requests.")
-@click.option("--out", required=True, type=options.FOLDER, help="Gets report.html and report.json.")
+@click.option("--state", type=options.FOLDER_OR_URI, help="The state folder that served the requests.")
+@click.option("--out", required=True, type=options.FOLDER_OR_URI, help="Gets report.html and report.json.")
 @click.option(
     "--allow",
     multiple=True,
@@ -62,12 +63,13 @@ def _rates(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) 
 @click.option("--rows", metavar="FILE", help="With --against: backfill these rows for our side.")
 @options.time_column
 @options.data_locations
+@engine_options()
 @options.as_json
 def check(
     folder: Path,
     scene: str,
-    state: Path | None,
-    out: Path,
+    state: Path | str | None,
+    out: Path | str,
     allow: dict[str, float],
     against: str | None,
     on: str | None,
@@ -76,6 +78,7 @@ def check(
     time_column: str,
     data: Path | None,
     sources: dict[str, list[str]],
+    compute: Compute,
     as_json: bool,
 ) -> None:
     """Compare served features with an offline recomputation, and name the causes.
@@ -84,37 +87,60 @@ def check(
 
     The exit status is 1 if more differs than is allowed, or if there was nothing to compare.
     """
-    from skewless.consistency import check as job
     from skewless.consistency.against import Theirs
     from skewless.consistency.report import FILE_NAMES, write_report
     from skewless.jobs.cli.project import Project
+    from skewless.offline.files.places import Place
 
     if against is None and (on or names or rows):
         raise click.UsageError("--on, --column and --rows go with --against")
     if state and rows:
         raise click.UsageError("give --state or --rows, not both")
-    project = Project.open(folder, data, sources, beside=out)
+    if against is not None and compute.engine == "spark":
+        raise click.UsageError("--against runs only with --engine local")
+    project, place = Project.open(folder, data, sources, beside=out), Place.of(out)
     for name in FILE_NAMES:
-        project.check_output(out / name, *(Path(path) for path in (against, rows) if path))
+        project.check_output(place / name, against, rows)
     if against is not None:
         theirs = Theirs(against, [key.strip() for key in on.split(",")] if on else (), names)
         report = _against(project, scene, theirs, state, rows, time_column, allow)
     elif state is not None:
-        report = job.check(project.plan, scene, state, project.history, allow)
+        report = _served(project, compute, scene, state, allow)
     else:
         raise click.UsageError("Missing option '--state'.")
-    write_report(report, out)
-    summary = {**report.to_json(), "out": str(out), **project.health(report.warnings)}
-    print_result(summary, [*_lines(report), *data_health(summary), f"Report: {out / 'report.html'}"], as_json)
+    write_report(report, place)
+    summary = {**report.to_json(), "out": str(place), **project.health(report.warnings)}
+    print_result(
+        summary, [*_lines(report), *data_health(summary), f"Report: {place / 'report.html'}"], as_json
+    )
     if not report.passed:
         click.get_current_context().exit(DIFFERENCE_FOUND)
+
+
+def _served(
+    project: Project, compute: Compute, scene: str, state: Path | str, allow: dict[str, float]
+) -> Report:
+    from skewless.consistency import check as job
+    from skewless.consistency.check_in_parts import check_in_parts
+    from skewless.offline.files.places import Place
+    from skewless.offline.scale.needs import needed_bytes, sources_read
+    from skewless.offline.state_reader import StateReader
+
+    plan, spec = project.plan, project.plan.scene(scene)
+    if compute.fits_in_memory(
+        lambda: needed_bytes(plan, sources_read(spec, with_labels=True), spec, state=state)
+    ):
+        return job.check(plan, scene, state, project.history, allow)
+    reader = StateReader(Place.of(state).absolute)
+    with compute.sources(project) as sources:
+        return check_in_parts(sources, spec, reader, allow)
 
 
 def _against(
     project: Project,
     scene: str,
     theirs: Theirs,
-    state: Path | None,
+    state: Path | str | None,
     rows: str | None,
     time_column: str,
     allow: dict[str, float],
@@ -152,8 +178,10 @@ def _lines(report: Report) -> list[str]:
         if found.mismatched
     ]
     suspected = [(name, found.suspected) for name, found in features if found.suspected]
+    scores = report.scores
     return [
         f"{'Passed' if report.passed else 'Failed'}. {report.verdict}.",
+        *([f"Scores that differ: {scores.mismatched:,} of {scores.compared:,}"] if scores else []),
         *_root_causes(report),
         *section("Values that differ", dict(differing[:_MAX_LISTED])),
         *([f"  and {len(differing) - _MAX_LISTED:,} more"] if len(differing) > _MAX_LISTED else []),

@@ -1,11 +1,13 @@
 """`fit`: vocabularies, boundaries and scales from history."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import click
 
 from skewless.jobs.cli import options
+from skewless.jobs.cli.engines import Compute, engine_options
 from skewless.jobs.cli.printing import counted, data_health, print_result, section
 
 
@@ -13,18 +15,20 @@ from skewless.jobs.cli.printing import counted, data_health, print_result, secti
 @options.project
 @click.argument("names", metavar="[NAME]...", nargs=-1)
 @options.until("Learn only from what was known at this time. By default, from everything.")
-@click.option("--rows", type=options.ANY_PATH, help="Requests for a scene. By default, its impressions.")
+@click.option("--rows", type=options.PATH_OR_URI, help="Requests for a scene. By default, its impressions.")
 @options.time_column
 @options.data_locations
+@engine_options()
 @options.as_json
 def fit(
     folder: Path,
     names: tuple[str, ...],
     until_ms: int | None,
-    rows: Path | None,
+    rows: Path | str | None,
     time_column: str,
     data: Path | None,
     sources: dict[str, list[str]],
+    compute: Compute,
     as_json: bool,
 ) -> None:
     """Learn vocabularies, boundaries and scales from history.
@@ -34,12 +38,17 @@ def fit(
     from skewless.feature_defs.fitted_files import MANIFEST
     from skewless.jobs.cli.project import Project
     from skewless.jobs.fit import Fitting, LocalCounter
+    from skewless.jobs.fit_in_parts import PartsCounter
+    from skewless.offline.scale.needs import needed_bytes
 
     fitting, out = Fitting(folder, names), folder / MANIFEST.parent
     project = Project.open(folder, data, sources, beside=out, plan=fitting.plan)
     project.check_output(folder / MANIFEST, rows)
-    counter = LocalCounter(project.history, rows, time_column)
-    fitted = {name: learned.summary for name, learned in fitting.run(counter.count, until_ms).items()}
+    with ExitStack() as stack:
+        counter: LocalCounter | PartsCounter = LocalCounter(project.history, rows, time_column)
+        if not compute.fits_in_memory(lambda: needed_bytes(project.plan, project.plan.sources.values())):
+            counter = PartsCounter(stack.enter_context(compute.sources(project)), rows, time_column)
+        fitted = {name: learned.summary for name, learned in fitting.run(counter.count, until_ms).items()}
     empty = [
         f"{name!r} has no entries, so all values get one id"
         for name in fitted

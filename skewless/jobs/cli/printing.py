@@ -38,6 +38,13 @@ def section(title: str, entries: Mapping[str, object]) -> list[str]:
     )
 
 
+def days_written(summary: Mapping[str, Any]) -> list[str]:
+    days = {day: counts.get("rows", counts.get("samples")) for day, counts in summary.get("days", {}).items()}
+    resumed = summary.get("resumed_days")
+    note = [f"Kept {counted(resumed, 'day')} from an interrupted run."] if resumed else []
+    return [*section("Rows by day", days), *note]
+
+
 def data_health(summary: Mapping[str, Any]) -> list[str]:
     """The parts of a summary that show a wrong join or a damaged file."""
     hit_rates = {group: share(rate) for group, rate in summary.get("hit_rates", {}).items()}

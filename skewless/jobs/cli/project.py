@@ -1,5 +1,6 @@
 """A project as the data-reading commands open it."""
 
+import contextlib
 import glob
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 from skewless.errors import InputError
 from skewless.feature_defs.compile import load
 from skewless.feature_defs.plan import Plan
+from skewless.offline.files.places import Place
 from skewless.offline.history import History
 
 
@@ -19,13 +21,14 @@ class Project:
     folder: Path
     plan: Plan
     history: History
+    quarantine: Place
 
     @staticmethod
     def open(
         folder: Path,
         data: Path | None,
         sources: Mapping[str, Sequence[str]],
-        beside: Path,
+        beside: Path | str,
         plan: Plan | None = None,
     ) -> "Project":
         """Bad rows go to a quarantine next to `beside`."""
@@ -33,22 +36,29 @@ class Project:
         if data is not None:
             plan = _with_data_folder(plan, folder / "data", data)
         plan = _with_paths(plan, sources)
-        return Project(folder, plan, History(plan, quarantine=Path(f"{os.path.abspath(beside)}.quarantine")))
+        place = Place.of(beside)
+        quarantine = (place if place.root else Place(os.path.abspath(place.path))).beside(".quarantine")
+        return Project(folder, plan, History(plan, quarantine=quarantine), quarantine)
 
-    def check_output(self, out: Path, *others: Path | None) -> None:
+    def check_output(self, out: Place | Path | str, *others: Path | str | None) -> None:
         """Refuses, before any work, an output that has no place, or would replace an input or become one."""
-        target = out.resolve()
-        home = next(parent for parent in (*target.parents, target) if parent.exists())
-        if not target.exists() and not (home.is_dir() and os.access(home, os.W_OK)):
-            raise InputError(f"cannot write {out}: {home} is not a folder that you may write in")
-        if self.folder.resolve().is_relative_to(target) or target.suffix in (".yaml", ".yml"):
-            raise InputError(f"{out}: the output would overwrite the project's definitions; name another")
+        out = Place.of(out)
+        target = Path(out.absolute.path or "/")
+        if not out.root:
+            home = next(parent for parent in (*target.parents, target) if parent.exists())
+            if not target.exists() and not (home.is_dir() and os.access(home, os.W_OK)):
+                raise InputError(f"cannot write {out}: {home} is not a folder that you may write in")
+            if self.folder.resolve().is_relative_to(target) or target.suffix in (".yaml", ".yml"):
+                raise InputError(f"{out}: the output would overwrite the project's definitions; name another")
         paths = [path for location in self.plan.locations.values() for path in location.paths]
         for path in [*paths, *(str(other) for other in others if other is not None)]:
-            if _overlaps(target, Path(path).resolve()):
-                raise InputError(
-                    f"{out}: the output would overwrite or mix with the input {path}; name another"
-                )
+            with contextlib.suppress(InputError):  # A path that is no place is refused by whoever reads it.
+                place = Place.of(path)
+                if place.root == out.root and _overlaps(target, Path(place.absolute.path or "/")):
+                    break
+        else:
+            return
+        raise InputError(f"{out}: the output would overwrite or mix with the input {place}; name another")
 
     def health(self, warnings: Iterable[str] = ()) -> dict[str, Any]:
         """The end of a command's summary: bad rows by source, and every warning once."""

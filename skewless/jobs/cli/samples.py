@@ -7,29 +7,41 @@ from typing import Any
 import click
 
 from skewless.jobs.cli import options
-from skewless.jobs.cli.printing import counted, data_health, print_result, section, share
+from skewless.jobs.cli.engines import Compute, engine_options
+from skewless.jobs.cli.printing import counted, data_health, days_written, print_result, section, share
 
 
 @click.command()
 @options.project
 @options.scene
-@click.option("--state", type=options.FOLDER, help="The logs to join. Without it, features are backfilled.")
-@click.option("--out", required=True, type=options.ANY_PATH, help="Gets the samples.")
+@click.option(
+    "--state", type=options.FOLDER_OR_URI, help="The logs to join. Without it, features are backfilled."
+)
+@click.option("--out", required=True, type=options.PATH_OR_URI, help="Gets the samples.")
 @options.until("The logs are complete up to this time. By default, now.")
 @click.option("--labels", multiple=True, metavar="A,B", help="The labels to build. By default, all.")
 @options.out_format
+@click.option(
+    "--layout",
+    type=click.Choice(["sample", "request"]),
+    default="sample",
+    help="What a Parquet row holds: one sample, or all of a request's, with the request's values once.",
+)
 @options.data_locations
+@engine_options(daily=True)
 @options.as_json
 def samples(
     folder: Path,
     scene: str,
-    state: Path | None,
-    out: Path,
+    state: Path | str | None,
+    out: Path | str,
     until_ms: int | None,
     labels: tuple[str, ...],
     out_format: str | None,
+    layout: str,
     data: Path | None,
     sources: dict[str, list[str]],
+    compute: Compute,
     as_json: bool,
 ) -> None:
     """Join stage logs, impressions and labels into samples.
@@ -37,31 +49,39 @@ def samples(
     TIME is ISO 8601 text, in UTC unless it has an offset, or an integer of milliseconds.
     """
     from skewless.jobs.cli.project import Project
-    from skewless.offline.files import write_table
-    from skewless.offline.samples import build_samples
+    from skewless.jobs.cli.tables import write_samples
+    from skewless.offline.files.places import Place
+    from skewless.offline.files.writing import BY_REQUEST, output_format
 
-    project = Project.open(folder, data, sources, beside=out)
+    project, place = Project.open(folder, data, sources, beside=out), Place.of(out)
     project.check_output(out, state)
+    if layout == "request":
+        if output_format(place, out_format) != "parquet":
+            raise click.UsageError("--layout request is only for Parquet")
+        out_format = BY_REQUEST
     selected = [name.strip() for names in labels for name in names.split(",")] or None
-    built = build_samples(
-        project.plan, scene, project.history, state=state, until_ms=until_ms, labels=selected
-    )
-    write_table(built.table, out, out_format)
-    summary = {**built.summary, "out": str(out), **project.health(built.warnings)}
+    spec = project.plan.scene(scene)
+    counts, warnings = write_samples(project, compute, spec, state, until_ms, selected, place, out_format)
+    summary = {**counts, "out": str(place), **project.health(warnings)}
     print_result(summary, _lines(summary), as_json)
 
 
-def _lines(summary: Mapping[str, Any]) -> list[str]:
+def label_lines(summary: Mapping[str, Any]) -> list[str]:
     labels = {
         name: ", ".join(f"{count:,} {what}" for what, count in counts.items())
         for name, counts in summary["labels"].items()
     }
+    return section("Labels", labels)
+
+
+def _lines(summary: Mapping[str, Any]) -> list[str]:
     return [
         f"Wrote {counted(summary['samples'], 'sample')} to {summary['out']}, "
         f"from {counted(summary['impressions'], 'impression')}.",
         f"Verified against what was served: {summary['verified']:,} "
         f"({share(summary['verified'], summary['samples'])})",
         *section("Impressions left out", summary["left_out"]),
-        *section("Labels", labels),
+        *label_lines(summary),
+        *days_written(summary),
         *data_health(summary),
     ]

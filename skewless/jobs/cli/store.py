@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from skewless.jobs.cli import options
+from skewless.jobs.cli.engines import Compute, engine_options
 from skewless.jobs.cli.printing import counted, data_health, print_result, section
 
 
@@ -13,6 +14,7 @@ from skewless.jobs.cli.printing import counted, data_health, print_result, secti
 @click.option("--state", required=True, type=options.FOLDER, help="The state folder; made if it is missing.")
 @options.store
 @options.data_locations
+@engine_options()
 @options.as_json
 def materialize(
     folder: Path,
@@ -20,6 +22,7 @@ def materialize(
     store: str | None,
     data: Path | None,
     sources: dict[str, list[str]],
+    compute: Compute,
     as_json: bool,
 ) -> None:
     """Load the sources' history into the online store.
@@ -28,9 +31,16 @@ def materialize(
     """
     from skewless.jobs import materialize as job
     from skewless.jobs.cli.project import Project
+    from skewless.offline.scale.needs import needed_bytes
 
     project = Project.open(folder, data, sources, beside=state)
-    loaded = job.materialize(project.plan, state, project.history, store)
+    if compute.fits_in_memory(
+        lambda: needed_bytes(project.plan, job.leaves_with_history(project.plan).values())
+    ):
+        loaded = job.materialize(project.plan, state, project.history, store)
+    else:
+        with compute.sources(project) as in_parts:
+            loaded = job.materialize_in_parts(in_parts, state, store)
     skipped = [name for name in job.leaves_of(project.plan.groups.values()) if name not in loaded]
     warnings = [f"source {name!r} has no `path`, so none of its history was loaded" for name in skipped]
     summary = {"state": str(state), "sources": loaded, **project.health(warnings)}

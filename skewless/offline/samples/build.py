@@ -1,9 +1,8 @@
 """One run of the sample join, from impressions to the training table."""
 
 import functools
-import json
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,27 +10,24 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from skewless.errors import InputError, suggest
 from skewless.feature_defs.plan import Plan
 from skewless.offline.history import History
 from skewless.offline.samples.impression_log import ImpressionLog
 from skewless.offline.samples.labelling import Labelling, time_text
 from skewless.offline.samples.logged import LoggedRequests
 from skewless.offline.samples.requests import Requests
+from skewless.offline.samples.table import described, sample_columns, selected_labels
 from skewless.offline.samples.unlogged import UnloggedRequests
 from skewless.offline.state_reader import StateReader
 from skewless.pipelines.arrow import to_table
 from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import TIMESTAMP
 from skewless.pipelines.joins.books import Fate, left_out
 from skewless.pipelines.joins.impressions import first_impressions
 from skewless.pipelines.joins.labels import REQUEST_ID, closing_delay_ms, is_positive, needed_labels
-from skewless.pipelines.joins.sampling import sample_weights
-from skewless.pipelines.kernel import Floats, Ints
+from skewless.pipelines.joins.sampling import scene_weights
+from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.ordering import stable_order
 from skewless.pipelines.specs import Scene
-
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -43,7 +39,7 @@ class Samples:
     warnings: list[str]
 
 
-def _wall_clock_ms() -> int:
+def wall_clock_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
@@ -52,10 +48,10 @@ def build_samples(
     scene: str,
     history: History,
     *,
-    state: Path | None,
+    state: Path | str | None,
     until_ms: int | None,
     labels: Sequence[str] | None = None,
-    clock: Callable[[], int] = _wall_clock_ms,
+    clock: Callable[[], int] = wall_clock_ms,
 ) -> Samples:
     """The scene's closed samples, in order of impression time, request id and key.
 
@@ -63,34 +59,40 @@ def build_samples(
     up to `until_ms`, by default now. `labels` selects labels, by default all.
     """
     spec = plan.scene(scene)
-    if spec.impressions is None:
-        raise InputError(f"scene {scene!r} has no `impressions`, so it has no samples")
-    selected = _selected(spec, labels)
+    selected = selected_labels(spec, labels)
+    assert spec.impressions is not None
     reader = None if state is None else StateReader(state)
     log = ImpressionLog.read(spec.impressions, history)
     requests: Requests = (
         UnloggedRequests(spec, log, history) if reader is None else LoggedRequests(spec, log, reader, history)
     )
-    run = _Run(spec, selected, log, requests, history, clock() if until_ms is None else until_ms)
+    run = SampleRun(spec, selected, log, requests, history, clock() if until_ms is None else until_ms)
     summary = {"scene": scene, "plan": plan.fingerprint, **run.summary()}
-    warnings = [*run.features.warnings, *run.warnings()]
+    warnings = [*run.features.warnings, *run.warnings(), *count_warnings(summary)]
     if until_ms is None:
         warnings += run.labelling.early_end_warnings(run.is_closed)
-    described = {key: summary[key] for key in ("scene", "plan", "plans", "backfilled")}
-    metadata = {"skewless": json.dumps({"format": FORMAT_VERSION, **described, "labels": selected})}
-    table = to_table(run.columns()).replace_schema_metadata(metadata)
+    table = summarized(to_table(run.columns()), plan, summary)
     return Samples(table, summary, list(dict.fromkeys(warnings)))
 
 
-def _selected(scene: Scene, labels: Sequence[str] | None) -> list[str]:
-    for name in labels or ():
-        if name not in scene.labels:
-            raise InputError(f"scene {scene.name!r} has no label {name!r}{suggest(name, scene.labels)}")
-    return [name for name in scene.labels if labels is None or name in labels]
+def summarized(table: pa.Table, plan: Plan, summary: Mapping[str, Any]) -> pa.Table:
+    """The samples, with what they are in the schema's metadata."""
+    description = {key: summary[key] for key in ("scene", "plan", "plans", "backfilled")}
+    return described(table, plan.scene(summary["scene"]), list(summary["labels"]), description)
 
 
-class _Run:
-    """Labels are settled among all joined impressions; only those that are kept get their features."""
+def count_warnings(summary: Mapping[str, Any]) -> Iterator[str]:
+    if summary["missing"]:
+        yield f"null for samples whose logs do not hold them: {', '.join(summary['missing'])}"
+    if summary["plans"] and (unverified := summary["samples"] - summary["verified"]):
+        yield f"{unverified:,} of {summary['samples']:,} samples do not verify against what was served"
+
+
+class SampleRun:
+    """Labels are settled among all joined impressions; only those that are kept get their features.
+
+    Impressions that are not `wanted` take part in the joins, but give no samples.
+    """
 
     def __init__(
         self,
@@ -100,6 +102,8 @@ class _Run:
         requests: Requests,
         history: History,
         until_ms: int,
+        wanted: Bools | None = None,
+        labelling: Callable[..., Labelling] = Labelling,
     ) -> None:
         self._scene, self._selected, self._log, self._requests = scene, selected, log, requests
         self._until_ms = until_ms
@@ -111,42 +115,46 @@ class _Run:
         time_ms = log.rows.time_ms[shown]
 
         labels = needed_labels(scene, selected)
-        self.labelling = Labelling(
+        self.labelling = labelling(
             scene, labels, log, shown, functools.partial(self._column, rows=shown), history
         )
         self._closes_ms = time_ms + closing_delay_ms(labels)
         self.is_closed = self._closes_ms <= until_ms
-        self._weights = self._sampled([column.take(shown) for column in identity], time_ms)
+        self._weights = scene_weights(
+            scene, selected, self.labelling.outcomes, [column.take(shown) for column in identity], time_ms
+        )
 
-        self._fates = np.where(joined, Fate.DUPLICATE, requests.fates)
+        self.fates = np.where(joined, Fate.DUPLICATE, requests.fates)
         reasons = [~self.is_closed, self._weights == 0]
-        self._fates[shown] = np.select(reasons, [Fate.PENDING, Fate.SAMPLED_OUT], Fate.SAMPLE)
-        kept = np.flatnonzero(self._fates[shown] == Fate.SAMPLE)
+        self.fates[shown] = np.select(reasons, [Fate.PENDING, Fate.SAMPLED_OUT], Fate.SAMPLE)
+        is_wanted = True if wanted is None else wanted[shown]
+        self.is_closed_and_wanted = self.is_closed & is_wanted
+        kept = np.flatnonzero((self.fates[shown] == Fate.SAMPLE) & is_wanted)
         self._kept = kept[stable_order(time_ms[kept])]
         self._rows = shown[self._kept]
         self.features = requests.features(self._rows, shown)
 
     def columns(self) -> dict[str, Column]:
-        scene, log, rows = self._scene, self._log, self._rows
-        return {
-            REQUEST_ID: log.request_id.take(rows),
-            "request_time": Column.ints(self._requests.request_ms[rows], type=TIMESTAMP),
-            "impression_time": Column.ints(log.rows.time_ms[rows], type=TIMESTAMP),
-            **{name: self._column(name, rows) for name in (*scene.columns, *log.spec.keep, *scene.win)},
-            **{name: self.features.columns[name] for name in scene.features},
-            **{name: self._label(name) for name in self._selected},
-            "weight": Column.floats(self._weights[self._kept]),
-            "verified": Column.bools(self.features.verified),
-        }
+        return sample_columns(
+            self._scene,
+            functools.partial(self._column, rows=self._rows),
+            request_ms=self._requests.request_ms[self._rows],
+            impression_ms=self._log.rows.time_ms[self._rows],
+            features=self.features.columns,
+            labels={name: self._label(name) for name in self._selected},
+            weights=self._weights[self._kept],
+            verified=self.features.verified,
+            degraded=self.features.degraded,
+        )
 
     def summary(self) -> dict[str, Any]:
         features = self.features
         return {
             "until_ms": self._until_ms,
-            "impressions": len(self._fates) + self._log.bad_rows,
+            "impressions": len(self.fates) + self._log.bad_rows,
             "samples": len(self._rows),
             "verified": int(np.count_nonzero(features.verified)),
-            "left_out": left_out(self._fates, self._log.bad_rows),
+            "left_out": left_out(self.fates, self._log.bad_rows),
             "labels": {name: self._label_counts(name) for name in self._selected},
             "hit_rates": dict(features.hit_rates),
             "capped": dict(features.capped),
@@ -157,8 +165,8 @@ class _Run:
         }
 
     def warnings(self) -> Iterator[str]:
-        features, negatives = self.features, self._scene.negatives
-        if not len(self._fates):
+        negatives = self._scene.negatives
+        if not len(self.fates):
             yield f"source {self._log.spec.source.name!r} has no impressions"
         if len(self.is_closed):
             yield from self.labelling.unmatched_warnings()
@@ -169,22 +177,11 @@ class _Run:
             )
         if negatives is not None and negatives.label not in self.labelling.outcomes:
             yield f"no negatives were sampled out, because label {negatives.label!r} is not selected"
-        if features.missing:
-            yield f"null for samples whose logs do not hold them: {', '.join(features.missing)}"
-        if features.plans and (unverified := np.count_nonzero(~features.verified)):
-            yield f"{unverified:,} of {len(self._rows):,} samples do not verify against what was served"
 
     def _column(self, name: str, rows: Ints) -> Column:
         if name in self._scene.columns or name in self._scene.win:
             return self._requests.column(name, rows)
         return (self._log.request_id if name == REQUEST_ID else self._log.rows.columns[name]).take(rows)
-
-    def _sampled(self, identity: Sequence[Column], time_ms: Ints) -> Floats:
-        negatives, outcomes = self._scene.negatives, self.labelling.outcomes
-        if negatives is None or negatives.label not in outcomes:
-            return np.ones(len(time_ms))
-        positives = [is_positive(outcomes[name].values) for name in {negatives.label, *self._selected}]
-        return sample_weights(identity, time_ms, np.logical_or.reduce(positives), negatives.rate)
 
     def _label(self, name: str) -> Column:
         return self.labelling.outcomes[name].values.take(self._kept)

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from skewless.errors import InputError
 from skewless.offline.history import History
-from skewless.pipelines.arrow import from_arrow, to_arrow
 from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import INT64, STRING, DataType
+from skewless.pipelines.datatypes import STRING, DataType
 from skewless.pipelines.dedupe import counted_rows
-from skewless.pipelines.joins.labels import REQUEST_ID
+from skewless.pipelines.joins.impressions import impression_content
+from skewless.pipelines.joins.labels import REQUEST_ID, with_text_request_id
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Impressions, Source
@@ -50,9 +49,7 @@ class ImpressionLog:
 
     @property
     def content(self) -> list[Column]:
-        """What orders impressions of one time: arrival, `id`, then every column in name order."""
-        names = dict.fromkeys([*self.spec.source.id, *sorted(self.rows.columns)])
-        return [Column.ints(self.rows.arrival_ms), *(self.rows.columns[name] for name in names)]
+        return impression_content(self.spec.source, self.rows.columns, self.rows.arrival_ms)
 
     def has(self, name: str, type: DataType) -> bool:
         return name in self.rows.columns and self.rows.columns[name].type == type
@@ -65,15 +62,6 @@ class ImpressionLog:
         if lacking := [f"{name}: {type}" for name, type in types.items() if not self.has(name, type)]:
             source = self.spec.source.name
             raise InputError(f"{reason}, so source {source!r} must declare {{{', '.join(lacking)}}}")
-
-
-def with_text_request_id(rows: SourceRows) -> SourceRows:
-    """Request ids are served as text, so a log that declares them as integers meets them in decimal."""
-    ids = rows.columns.get(REQUEST_ID)
-    if ids is None or ids.type != INT64:
-        return rows
-    text = from_arrow(to_arrow(ids).cast(pa.large_string()))
-    return replace(rows, columns={**rows.columns, REQUEST_ID: text})
 
 
 def _repeats(leaf: Source, rows: SourceRows) -> Bools:

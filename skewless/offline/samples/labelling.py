@@ -5,13 +5,20 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from skewless.offline.history import History
-from skewless.offline.samples.impression_log import ImpressionLog, with_text_request_id
+from skewless.offline.samples.impression_log import ImpressionLog
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import TIMESTAMP
 from skewless.pipelines.expressions import names_in
-from skewless.pipelines.joins.labels import Outcome, column_label, event_label, match_columns
+from skewless.pipelines.joins.labels import (
+    Outcome,
+    column_label,
+    event_label,
+    match_columns,
+    with_text_request_id,
+)
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.misses import why_nothing_matched
+from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Label, Scene
 
 
@@ -36,8 +43,7 @@ class Labelling:
                 own = {used: log.rows.columns[used].take(shown) for used in names_in(label.of)}
                 self.outcomes[name] = column_label(label, own, start)
             else:
-                events = with_text_request_id(history.rows(label.source))
-                self.outcomes[name] = event_label(label, self._keys(label), start, events)
+                self.outcomes[name] = self._event_outcome(name, start)
 
     def unmatched_warnings(self) -> Iterator[str]:
         for name, label in self._labels.items():
@@ -45,39 +51,59 @@ class Labelling:
             if label.source is None and not outcome.first.valid.any():
                 yield f"label {name!r} is positive for no impression"
             elif label.source is not None and not outcome.matched:
-                yield f"label {name!r} matched no event: {self._why_unmatched(label, outcome)}"
+                yield unmatched_warning(name, label, self._keys(label), self._events(label), outcome)
 
     def early_end_warnings(self, is_closed: Bools) -> Iterator[str]:
         """For labels whose source ends inside the window of a closed sample."""
         for name, label in self._labels.items():
-            if label.source is None or not len(time_ms := self._history.rows(label.source).time_ms):
-                continue
-            start, end_ms = self.outcomes[name].start, int(time_ms.max())
-            if cut := np.count_nonzero(is_closed & start.valid & (start.values + label.within_ms > end_ms)):
-                yield (
-                    f"label {name!r}: source {label.source.name!r} ends at {time_text(end_ms)}, before the "
-                    f"windows of {cut:,} impressions that count as closed by now; if the log is cut off "
-                    "there, pass that time as --until"
-                )
+            if label.source is not None and len(time_ms := self._history.rows(label.source).time_ms):
+                end_ms = int(time_ms.max())
+                yield from early_end_warning(name, label, end_ms, self.cut_short(name, is_closed, end_ms))
+
+    def cut_short(self, name: str, is_closed: Bools, end_ms: int) -> int:
+        """How many closed samples have a window of this label that is still open at `end_ms`."""
+        start = self.outcomes[name].start
+        is_open = start.values + self._labels[name].within_ms > end_ms
+        return int(np.count_nonzero(is_closed & start.valid & is_open))
+
+    def _event_outcome(self, name: str, start: Column) -> Outcome:
+        label = self._labels[name]
+        return event_label(label, self._keys(label), start, self._events(label))
+
+    def _events(self, label: Label) -> SourceRows:
+        assert label.source is not None
+        return with_text_request_id(self._history.rows(label.source))
 
     def _keys(self, label: Label) -> dict[str, Column]:
         return {name: self._column(name) for name in match_columns(self._scene, label)}
 
-    def _why_unmatched(self, label: Label, outcome: Outcome) -> str:
-        assert label.source is not None
-        events = with_text_request_id(self._history.rows(label.source))
-        if len(events) and not outcome.events:
-            return f"its `where` holds for no row of source {label.source.name!r}"
-        started = np.flatnonzero(outcome.start.valid)
-        if not len(started):
-            return f"it runs after {label.after!r}, which never happened"
-        keys = self._keys(label)
-        return why_nothing_matched(
+
+def unmatched_warning(
+    name: str, label: Label, keys: Mapping[str, Column], events: SourceRows, outcome: Outcome
+) -> str:
+    assert label.source is not None
+    started = np.flatnonzero(outcome.start.valid)
+    if len(events) and not outcome.events:
+        cause = f"its `where` holds for no row of source {label.source.name!r}"
+    elif not len(started):
+        cause = f"it runs after {label.after!r}, which never happened"
+    else:
+        cause = why_nothing_matched(
             label.source.name,
             [events.columns[name] for name in keys],
             events.time_ms,
             [column.take(started) for column in keys.values()],
             outcome.start.values[started],
+        )
+    return f"label {name!r} matched no event: {cause}"
+
+
+def early_end_warning(name: str, label: Label, end_ms: int, cut_short: int) -> Iterator[str]:
+    if cut_short and label.source is not None:
+        yield (
+            f"label {name!r}: source {label.source.name!r} ends at {time_text(end_ms)}, before the windows "
+            f"of {cut_short:,} impressions that count as closed by now; if the log is cut off there, pass "
+            "that time as --until"
         )
 
 

@@ -18,6 +18,7 @@ from skewless.pipelines.joins.labels import REQUEST_ID
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.misses import why_nothing_matched
 from skewless.pipelines.ordering import stable_order
+from skewless.pipelines.records.stages import DEGRADED_PIN
 from skewless.pipelines.specs import Scene
 
 
@@ -38,7 +39,7 @@ class LoggedRequests:
         wins, self.fates = join_wins(log.spec, identity, log.rows.time_ms, ordered, request_ms[order])
         self._wins = np.append(order, -1)[wins]
         self.request_ms = np.append(request_ms, 0)[self._wins]
-        self._warnings = self._loss_warnings()
+        self._warnings = loss_warnings(self._win_counts())
         if not len(request_ms):
             self._warnings.append(f"{reader.place} holds no wins of scene {scene.name!r} to join")
         elif len(wins) and (wins < 0).all():
@@ -76,6 +77,7 @@ class LoggedRequests:
             missing=sorted({name for part in parts for name in part.missing}),
             plans={wins.logs.plan.fingerprint: len(wins) for wins, _ in by_plan},
             wins=self._win_counts(),
+            degraded=np.concatenate([NO_INTS, *(wins.pin for wins, _ in by_plan)])[restore] == DEGRADED_PIN,
         )
 
     def _win_keys(self, key: Mapping[str, DataType]) -> tuple[list[Column], Ints, Ints]:
@@ -109,19 +111,20 @@ class LoggedRequests:
         gone = sum(int(np.count_nonzero(~wins.digest.valid)) for wins in self._served)
         return {"logged": int(self._starts[-1]) + lost, "request_lost": lost, "values_gone": gone}
 
-    def _loss_warnings(self) -> list[str]:
-        counts, warnings = self._win_counts(), []
-        if counts["request_lost"]:
-            warnings.append(
-                f"{counts['request_lost']:,} of {counts['logged']:,} wins have no request record, so their "
-                "impressions count as no_win; the server's statistics show dropped and failed log writes"
-            )
-        if counts["values_gone"]:
-            warnings.append(
-                f"{counts['values_gone']:,} of {counts['logged']:,} wins came after their served values were "
-                "gone, so their samples are unverified"
-            )
-        return warnings
+
+def loss_warnings(counts: Mapping[str, int]) -> list[str]:
+    warnings = []
+    if counts["request_lost"]:
+        warnings.append(
+            f"{counts['request_lost']:,} of {counts['logged']:,} wins have no request record, so their "
+            "impressions count as no_win; the server's statistics show dropped and failed log writes"
+        )
+    if counts["values_gone"]:
+        warnings.append(
+            f"{counts['values_gone']:,} of {counts['logged']:,} wins came after their served values were "
+            "gone, so their samples are unverified"
+        )
+    return warnings
 
 
 def _logged_or_null(wins: LoggedWins, name: str, type: DataType) -> Column:

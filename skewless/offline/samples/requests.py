@@ -25,6 +25,7 @@ class Features:
     missing: Sequence[str] = ()
     plans: Mapping[str, int] = field(default_factory=dict)
     wins: Mapping[str, int] = field(default_factory=dict)
+    degraded: Bools | None = None
 
 
 class Requests(Protocol):

@@ -6,11 +6,11 @@ import numpy as np
 
 from skewless.feature_defs.meanings import unchanged
 from skewless.offline.history import History
-from skewless.offline.point_in_time import features_at
+from skewless.offline.point_in_time import Computed, Stored, features_at
 from skewless.offline.samples.impression_log import ImpressionLog
 from skewless.offline.samples.requests import Features
 from skewless.offline.state_reader import StateReader
-from skewless.offline.winners import LoggedWins, rebuild
+from skewless.offline.winners import LoggedWins, Winners, rebuild
 from skewless.pipelines.column import Column, owner_rows
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.misses import why_nothing_matched
@@ -23,14 +23,7 @@ def served_features(
 ) -> Features:
     """`rows` are the impressions of `wins`. What their plan lacked is computed from history."""
     winners = rebuild(reader, wins)
-    known = {name: winners.columns[old] for name, old in unchanged(scene, wins.logs.scene).items()}
-    for name, type in scene.columns.items():
-        if name not in known:
-            known[name] = log.column(name, type, rows)
-    # The losers are gone, so nothing new can be computed across a request's candidates.
-    across = [name for name in scene.across if name not in known]
-    known |= {name: Column.nulls(scene.derived[name].type, len(rows)) for name in across}
-    added = features_at(scene, known, winners.time_ms, history.rows)
+    known, added = under_present_plan(scene, wins.logs.scene, winners, log, rows, history.stored)
 
     columns = {**known, **added.columns}
     hit_rates = {**winners.computed.hit_rates, **added.hit_rates}
@@ -40,7 +33,10 @@ def served_features(
             hit_rates[read.group.name] = float(_logged_hits(read, columns).mean())
             if not hit_rates[read.group.name]:
                 warnings.append(_served_empty(read, columns, winners.time_ms, reader))
+    if winners.degraded.any() and not scene.degrades:
+        warnings.append("some samples were served degraded; `when_unavailable: empty` would mark them")
     wanted = {**scene.columns, **scene.win}.items()
+    across = [name for name in scene.across if name not in unchanged(scene, wins.logs.scene)]
     unrecorded = [name for name, type in wanted if not wins.has(name, type) and not log.has(name, type)]
     return Features(
         columns,
@@ -51,6 +47,20 @@ def served_features(
         backfilled=[name for name in scene.features if name not in known],
         missing=[*unrecorded, *across],
     )
+
+
+def under_present_plan(
+    scene: Scene, served: Scene, winners: Winners, log: ImpressionLog, rows: Ints, stored: Stored
+) -> tuple[dict[str, Column], Computed]:
+    """The values of `scene` that the winners were served, and then those that have to be computed."""
+    known = {name: winners.columns[old] for name, old in unchanged(scene, served).items()}
+    for name, type in scene.columns.items():
+        if name not in known:
+            known[name] = log.column(name, type, rows)
+    # The losers are gone, so nothing new can be computed across a request's candidates.
+    across = [name for name in scene.across if name not in known]
+    known |= {name: Column.nulls(scene.derived[name].type, len(rows)) for name in across}
+    return known, features_at(scene, known, winners.time_ms, stored)
 
 
 def _logged_hits(read: GroupRead, columns: Mapping[str, Column]) -> Bools:

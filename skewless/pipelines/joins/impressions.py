@@ -3,7 +3,7 @@
 An identity is `request_id` and the candidate's key. One with a null in it equals no other.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from skewless.pipelines.joins.books import Fate
 from skewless.pipelines.joins.ties import order_by, places_in_runs, run_codes
 from skewless.pipelines.joins.timeline import Timeline, within
 from skewless.pipelines.kernel import Ints
-from skewless.pipelines.specs import Impressions
+from skewless.pipelines.specs import Impressions, Source
 
 
 def join_wins(
@@ -40,6 +40,12 @@ def timing_fates(spec: Impressions, time_ms: Ints, request_ms: Ints) -> Ints:
     elapsed_ms = time_ms - request_ms
     reasons = [elapsed_ms < -spec.early_ms, elapsed_ms >= spec.within_ms]
     return np.select(reasons, [Fate.TOO_EARLY, Fate.TOO_LATE], Fate.SAMPLE)
+
+
+def impression_content(source: Source, columns: Mapping[str, Column], arrival_ms: Ints) -> list[Column]:
+    """What orders impressions of one time: arrival, `id`, then every column in name order."""
+    names = dict.fromkeys([*source.id, *sorted(columns)])
+    return [Column.ints(arrival_ms), *(columns[name] for name in names)]
 
 
 def first_impressions(

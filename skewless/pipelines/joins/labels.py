@@ -1,16 +1,18 @@
 """Impressions to labels: each event credits at most one impression."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
+from skewless.pipelines.arrow import from_arrow, to_arrow
 from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import TIMESTAMP
+from skewless.pipelines.datatypes import INT64, TIMESTAMP
 from skewless.pipelines.expressions import names_in
 from skewless.pipelines.grouping import match_codes
 from skewless.pipelines.joins.timeline import Timeline, within
-from skewless.pipelines.kernel import Bools
+from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.program import evaluate
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Label, Scene
@@ -56,34 +58,73 @@ def match_columns(scene: Scene, label: Label) -> tuple[str, ...]:
     return label.match or (REQUEST_ID, *scene.key)
 
 
+def with_text_request_id(rows: SourceRows) -> SourceRows:
+    """Request ids are served as text, so a log that declares them as integers meets them in decimal."""
+    ids = rows.columns.get(REQUEST_ID)
+    if ids is None or ids.type != INT64:
+        return rows
+    text = from_arrow(to_arrow(ids).cast(pa.large_string()))
+    return replace(rows, columns={**rows.columns, REQUEST_ID: text})
+
+
 def event_label(label: Label, keys: Mapping[str, Column], start: Column, events: SourceRows) -> Outcome:
     """The label of impressions with the given `keys`, whose windows open at `start`; null where that is null.
 
     An event credits the latest impression whose window holds it, and of those tied, the later row.
     """
-    count = len(start)
-    if label.where is not None:
-        events = events.take(np.flatnonzero(evaluate(label.where, events.columns, len(events)).is_true))
-    codes, event_codes, distinct = match_codes(list(keys.values()), [events.columns[name] for name in keys])
-    timeline = Timeline(np.where(start.valid, codes, -1), distinct, start.values)
-    latest = timeline.latest(event_codes, events.time_ms + label.early_ms)
-    credited = within(latest, start.values, events.time_ms, label.early_ms, label.within_ms)
-
+    events = events_of(label, events)
+    event_keys = [events.columns[name] for name in keys]
+    credited = credited_rows(label, list(keys.values()), start, event_keys, events.time_ms)
     matched = np.flatnonzero(credited >= 0)
-    owners, time_ms = credited[matched], events.time_ms[matched]
+    amounts = amounts_of(label, events, matched)
+    outcome = credited_label(label, start, credited[matched], events.time_ms[matched], amounts)
+    return replace(outcome, events=len(events), matched=len(matched))
+
+
+def events_of(label: Label, rows: SourceRows) -> SourceRows:
+    """The rows that pass the label's `where`."""
+    if label.where is None:
+        return rows
+    return rows.take(np.flatnonzero(evaluate(label.where, rows.columns, len(rows)).is_true))
+
+
+def amounts_of(label: Label, events: SourceRows, rows: Ints) -> Column | None:
+    """What the label aggregates, if anything, for these rows of its events."""
+    if label.of is None:
+        return None
+    return evaluate(
+        label.of, {name: events.columns[name].take(rows) for name in names_in(label.of)}, len(rows)
+    )
+
+
+def credited_rows(
+    label: Label, keys: Sequence[Column], start: Column, event_keys: Sequence[Column], time_ms: Ints
+) -> Ints:
+    """For each event, the impression that it credits, or -1."""
+    codes, event_codes, distinct = match_codes(keys, event_keys)
+    timeline = Timeline(np.where(start.valid, codes, -1), distinct, start.values)
+    latest = timeline.latest(event_codes, time_ms + label.early_ms)
+    return within(latest, start.values, time_ms, label.early_ms, label.within_ms)
+
+
+def first_times(owners: Ints, time_ms: Ints, count: int) -> Column:
+    """For each of `count` impressions, the time of the first event that credits it, or null."""
     first_ms = np.full(count, _NEVER)
     np.minimum.at(first_ms, owners, time_ms)
     happened = first_ms != _NEVER
+    return Column.ints(np.where(happened, first_ms, 0), happened, TIMESTAMP)
+
+
+def credited_label(
+    label: Label, start: Column, owners: Ints, time_ms: Ints, amounts: Column | None
+) -> Outcome:
+    """The label of impressions, from the events that credit them: each has an owner, a time and an amount."""
+    first = first_times(owners, time_ms, len(start))
     if label.agg is None:
-        values = Column.bools(happened)
+        values = Column.bools(first.valid)
     else:
-        columns = {name: events.columns[name].take(matched) for name in names_in(label.of)}
-        amounts = None if label.of is None else evaluate(label.of, columns, len(matched))
-        values = aggregate_by_code(label.agg, amounts, time_ms, owners, count)
-    first = Column.ints(np.where(happened, first_ms, 0), happened, TIMESTAMP)
-    return Outcome(
-        values.retyped(label.type).null_unless(start.valid), start, first, len(events), len(matched)
-    )
+        values = aggregate_by_code(label.agg, amounts, time_ms, owners, len(start))
+    return Outcome(values.retyped(label.type).null_unless(start.valid), start, first)
 
 
 def column_label(label: Label, columns: Mapping[str, Column], start: Column) -> Outcome:

@@ -1,0 +1,61 @@
+"""The check on Spark or on spill files. All records of a call share a part, which compares them as ever."""
+
+import functools
+
+from skewless.consistency.check import compared, concluded, follow_to_samples
+from skewless.consistency.findings import Report
+from skewless.consistency.verdict import Rates
+from skewless.offline.history import History
+from skewless.offline.scale.logs import deal_logs, log_work_bytes
+from skewless.offline.scale.needs import needed_bytes, reads_only_files, sources_read
+from skewless.offline.scale.part_views import PartHistory, PartReader
+from skewless.offline.scale.questions import Asker, Served, tallied
+from skewless.offline.scale.rounds import Desk, run_in_rounds
+from skewless.offline.scale.routing import hashed_parts
+from skewless.offline.scale.samples import SamplesJob
+from skewless.offline.scale.sources import Sources
+from skewless.offline.scale.spans import Span
+from skewless.offline.scale.stored_reads import StoredReads
+from skewless.offline.state_reader import StateReader
+from skewless.pipelines.column import Column
+from skewless.pipelines.specs import Scene
+
+
+def check_in_parts(sources: Sources, scene: Scene, reader: StateReader, allow: Rates | None = None) -> Report:
+    report = _compared_in_parts(sources, scene, reader)
+    if report.findings and _fits_one_task(sources, scene, reader):
+        # Most causes are proved from the events behind a row, which only a task that holds them all can do.
+        plan = sources.plan
+        whole = sources.engine.each([plan], lambda *_: [compared(plan, scene.name, reader, History(plan))], 1)
+        (report,) = whole.notes(Report)
+    if report.rows and scene.impressions is not None:
+        samples = SamplesJob(sources, scene, reader, until_ms=None)
+        follow_to_samples(report, lambda: samples(lambda result: (), Span()).summary)
+    report.warnings += sources.warnings
+    return concluded(report, sources.plan, History(sources.plan), allow)
+
+
+def _compared_in_parts(sources: Sources, scene: Scene, reader: StateReader) -> Report:
+    engine, plan = sources.engine, sources.plan
+    parts = engine.parts_for(2 * log_work_bytes(reader, scene))  # Each row is held as served and recomputed.
+    logs, plans = deal_logs(
+        engine, reader, scene.name, parts, lambda records: hashed_parts([Column.ints(records.call)], parts)
+    )
+    stored = StoredReads(sources, scene, reader)
+    tables = stored.tables
+
+    def work(desk: Desk) -> list[object]:
+        asker = Asker(desk, tables)
+        report = compared(plan, scene.name, PartReader(reader, plans, asker), PartHistory(plan, asker))
+        return [report, *asker.served]
+
+    finished = run_in_rounds(engine, [logs], work, stored.serve)
+    report = functools.reduce(Report.merged, finished.notes(Report))
+    report.warnings += tallied(note for note in finished.notes(Served) if not note.is_pinned).warnings
+    return report
+
+
+def _fits_one_task(sources: Sources, scene: Scene, reader: StateReader) -> bool:
+    read = sources_read(scene, with_labels=False)
+    needed = needed_bytes(sources.plan, read, scene, state=reader.place)
+    return reads_only_files(sources.plan, read) and needed <= sources.engine.task_bytes

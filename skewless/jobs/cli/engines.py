@@ -1,0 +1,167 @@
+"""Where an offline command runs, in memory, on spill files or on Spark, and how it writes in parts."""
+
+from __future__ import annotations
+
+import functools
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from skewless.errors import InputError
+from skewless.jobs.cli.options import pairs
+
+if TYPE_CHECKING:
+    from skewless.jobs.cli.project import Project
+    from skewless.offline.scale.outputs import Job, Output
+    from skewless.offline.scale.sources import Sources
+
+_SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?) *(?:([kmgt])(i?)b?|b)", re.IGNORECASE)
+_DATE = click.DateTime(["%Y-%m-%d"])
+_EPOCH = datetime(1970, 1, 1)
+
+
+@dataclass(frozen=True)
+class Compute:
+    """`days` count from 1970."""
+
+    engine: str
+    master: str | None
+    conf: Mapping[str, str]
+    memory_bytes: int | None
+    days: range | None
+    repeats_within_ms: int | None
+
+    def fits_in_memory(self, needed_bytes: Callable[[], float]) -> bool:
+        from skewless.offline.scale.needs import default_memory_bytes, usable_bytes
+
+        if self.engine == "spark" or self.days:
+            return False
+        return needed_bytes() <= usable_bytes(self.memory_bytes or default_memory_bytes())
+
+    @contextmanager
+    def sources(self, project: Project) -> Iterator[Sources]:
+        """What reading them finds goes into the project's health."""
+        from skewless.offline.scale.needs import default_memory_bytes, task_bytes_within
+        from skewless.offline.scale.sources import Sources
+        from skewless.offline.scale.spark import SparkEngine
+        from skewless.offline.scale.spark_session import spark_session
+        from skewless.offline.scale.spill import SpillEngine
+
+        task_bytes = task_bytes_within(self.memory_bytes or default_memory_bytes())
+        on_spark = self.engine == "spark"
+        with spark_session(self.master, self.conf) if on_spark else _spill_folder() as home:
+            engine = SparkEngine(home, task_bytes) if on_spark else SpillEngine(home, task_bytes)
+            sources = Sources(engine, project.plan, None, project.quarantine, self.repeats_within_ms)
+            yield sources
+        project.history.bad_rows |= sources.bad_rows
+        project.history.warnings += sources.warnings
+
+    def write(
+        self, sources: Sources, job: Job, output: Output, inputs: Callable[[], str]
+    ) -> tuple[dict[str, Any], list[str]]:
+        """Runs the job, and gives its summary and warnings. `inputs` gives a fingerprint of what it reads."""
+        if self.days:
+            return output.by_day(job, self.days, f"{inputs()} {self.repeats_within_ms}")
+        is_folder = self.engine == "spark" and output.format == "parquet"
+        done = output.as_folder(job) if is_folder else output.as_file(sources.engine, job)
+        return done.summary, done.warnings
+
+
+@contextmanager
+def _spill_folder() -> Iterator[Any]:
+    with tempfile.TemporaryDirectory(prefix="skewless-spill-") as folder:
+        yield Path(folder)
+
+
+def engine_options(
+    *, daily: bool = False, spills: bool = True
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Adds the options, and passes them on as one `Compute`, called `compute`."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def with_compute(
+            engine: str,
+            master: str | None,
+            conf: dict[str, str],
+            memory: int | None = None,
+            first: datetime | None = None,
+            last: datetime | None = None,
+            repeats_within: int | None = None,
+            **others: Any,
+        ) -> None:
+            if engine != "spark" and (master or conf):
+                raise click.UsageError("--master and --conf go with --engine spark")
+            if first is None and (last or repeats_within is not None):
+                raise click.UsageError("--to and --repeats-within go with --from")
+            if first and last and last < first:
+                raise click.UsageError("--to is before --from")
+            days = range((first - _EPOCH).days, ((last or first) - _EPOCH).days + 1) if first else None
+            command(compute=Compute(engine, master, conf, memory, days, repeats_within), **others)
+
+        options = [
+            *_ENGINE_OPTIONS,
+            *([_MEMORY_OPTION] if spills else []),
+            *(_DAILY_OPTIONS if daily else []),
+        ]
+        return functools.reduce(lambda inner, option: option(inner), reversed(options), with_compute)
+
+    return decorate
+
+
+def _bytes(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    size = _SIZE.fullmatch(text.strip())
+    if size is None or not float(size[1]):
+        raise click.BadParameter(f"{text!r} is not a size such as 2GiB, 2g or 500MB")
+    is_decimal = not size[3] and text.strip().lower().endswith("b")
+    power = "kmgt".index(size[2].lower()) + 1 if size[2] else 0
+    return max(int(float(size[1]) * (1000 if is_decimal else 1024) ** power), 1)
+
+
+def _duration_ms(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
+    from skewless.feature_defs.durations import parse_duration
+
+    try:
+        return None if text is None else parse_duration(text)
+    except InputError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+_ENGINE_OPTIONS = [
+    click.option(
+        "--engine",
+        type=click.Choice(["local", "spark"]),
+        default="local",
+        show_default=True,
+        help="Run in this process, or on Spark.",
+    ),
+    click.option("--master", metavar="URL", help="Spark's master. By default spark-submit's, or local[*]."),
+    click.option("--conf", multiple=True, metavar="KEY=VALUE", callback=pairs, help="A Spark setting."),
+]
+_MEMORY_OPTION = click.option(
+    "--memory",
+    metavar="SIZE",
+    callback=_bytes,
+    help="Spill to disk to stay within this; on Spark, per task. By default half of the machine's.",
+)
+_DAILY_OPTIONS = [
+    click.option(
+        "--from", "first", type=_DATE, metavar="DATE", help="Write a folder per UTC day from this one."
+    ),
+    click.option("--to", "last", type=_DATE, metavar="DATE", help="The last day. By default the first."),
+    click.option(
+        "--repeats-within",
+        metavar="DURATION",
+        callback=_duration_ms,
+        help="Look only this far for repeats of an event or impression. By default, through all history.",
+    ),
+]

@@ -1,0 +1,88 @@
+"""Writing a backfill or samples, in one piece if that fits in memory and else in parts."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from skewless.jobs.cli.engines import Compute
+from skewless.jobs.cli.project import Project
+from skewless.offline.backfill import run_backfill
+from skewless.offline.files.places import Place
+from skewless.offline.files.writing import output_format, write_table
+from skewless.offline.request_rows import request_rows
+from skewless.offline.samples import build_samples
+from skewless.offline.scale.backfill import backfill_in_parts, request_input
+from skewless.offline.scale.needs import inputs_fingerprint, needed_bytes, sources_read
+from skewless.offline.scale.outputs import Output
+from skewless.offline.scale.results import Done, Sink
+from skewless.offline.scale.samples import SamplesJob
+from skewless.offline.scale.spans import Span
+from skewless.offline.state_reader import StateReader
+from skewless.pipelines.fingerprints import fingerprint
+from skewless.pipelines.specs import Scene
+
+Outcome = tuple[dict[str, Any], list[str]]
+"""A summary, and warnings."""
+
+
+def write_backfill(
+    project: Project,
+    compute: Compute,
+    scene: Scene,
+    rows: Path | str,
+    time_column: str,
+    out: Place,
+    format: str | None,
+) -> Outcome:
+    plan = project.plan
+    if compute.fits_in_memory(
+        lambda: needed_bytes(plan, sources_read(scene, with_labels=False), scene, rows)
+    ):
+        table, computed = run_backfill(scene, request_rows(scene, rows, time_column), project.history)
+        write_table(table, out, format)
+        return {
+            "rows": len(table),
+            "hit_rates": computed.hit_rates,
+            "capped": computed.capped,
+        }, computed.warnings
+    output = _output(project, scene, out, format, job="backfill", time_column=time_column)
+    with compute.sources(project) as sources:
+
+        def job(sink: Sink, span: Span) -> Done:
+            given = request_input(sources.engine, scene, rows, time_column, span)
+            return backfill_in_parts(sources, scene, given, time_column, sink, span)
+
+        return compute.write(sources, job, output, lambda: inputs_fingerprint(plan, scene, rows=rows))
+
+
+def write_samples(
+    project: Project,
+    compute: Compute,
+    scene: Scene,
+    state: Path | str | None,
+    until_ms: int | None,
+    labels: Sequence[str] | None,
+    out: Place,
+    format: str | None,
+) -> Outcome:
+    plan = project.plan
+    if compute.fits_in_memory(
+        lambda: needed_bytes(plan, sources_read(scene, with_labels=True), scene, state=state)
+    ):
+        built = build_samples(
+            plan, scene.name, project.history, state=state, until_ms=until_ms, labels=labels
+        )
+        write_table(built.table, out, format)
+        return built.summary, built.warnings
+    reader = None if state is None else StateReader(Place.of(state).absolute)
+    output = _output(project, scene, out, format, job="samples", until_ms=until_ms, labels=labels)
+    with compute.sources(project) as sources:
+        job = SamplesJob(sources, scene, reader, until_ms, labels)
+        return compute.write(sources, job, output, lambda: inputs_fingerprint(plan, scene, state=state))
+
+
+def _output(project: Project, scene: Scene, out: Place, format: str | None, **arguments: object) -> Output:
+    fingerprints = {"plan": project.plan.fingerprint, "scene": fingerprint(scene)}
+    return Output(
+        out, output_format(out, format), {**arguments, "scene": scene.name, "fingerprints": fingerprints}
+    )

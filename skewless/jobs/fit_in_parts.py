@@ -1,0 +1,113 @@
+"""Counting for `fit` on Spark or on spill files. Only distinct values and their counts reach the driver."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from skewless.errors import InputError
+from skewless.jobs.calls import implied_requests, shown_source
+from skewless.jobs.fit import source_values
+from skewless.offline.scale.backfill import backfill_in_parts, request_input
+from skewless.offline.scale.engine import Emitted, Engine, Input, Part, Shuffle
+from skewless.offline.scale.logs import row_bytes
+from skewless.offline.scale.results import Result
+from skewless.offline.scale.routing import (
+    carrier,
+    hashed_parts,
+    ints_of,
+    key_parts,
+    rows_table,
+    scatter,
+    table_rows,
+)
+from skewless.offline.scale.sources import Sources
+from skewless.offline.scale.spans import FOREVER_MS, Span
+from skewless.pipelines.arrow import from_arrow
+from skewless.pipelines.column import Column
+from skewless.pipelines.expressions import REQUEST_TIME, names_in
+from skewless.pipelines.fitting import Counts, Fit, count_values, merge_counts
+from skewless.pipelines.intake.batch import Batch, table_batch
+from skewless.pipelines.program import evaluate
+from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.specs import Scene, Source
+
+_COUNTS, _SHOWN = "counts", "impressions"
+
+
+@dataclass
+class PartsCounter:
+    """As `LocalCounter`."""
+
+    sources: Sources
+    rows: Path | str | None
+    time_column: str
+    warnings: list[str] = field(default_factory=list)
+
+    def count(self, fit: Fit, until_ms: int) -> Counts:
+        engine, last_ms = self.sources.engine, min(until_ms, FOREVER_MS)
+        if isinstance(fit.rows, Source):
+            held = [self.sources.hold(leaf, Span(last_ms=last_ms)) for leaf in fit.rows.leaves]
+            parts = max(leaf.shuffle.parts for leaf in held)
+            counted = [
+                leaf.routed(engine, lambda rows: _sent(source_values(fit, rows, until_ms), parts), parts)
+                for leaf in held
+            ]
+        else:
+            counted = self._in_scene(fit, fit.rows, Span(last_ms=last_ms - 1))
+        nothing = count_values(Column.nulls(fit.of.type, 0))
+        return merge_counts([nothing, *engine.step(counted, _merged, 1).notes(Counts)])
+
+    def _in_scene(self, fit: Fit, scene: Scene, span: Span) -> list[Shuffle]:
+        time_column = REQUEST_TIME if self.rows is None else self.time_column
+        if self.rows is not None:
+            given = request_input(self.sources.engine, scene, self.rows, time_column, span)
+        elif scene.impressions is not None:
+            given = _ImpliedRequests(self.sources, scene)
+        else:
+            raise InputError(f"cannot fit {fit.name!r}: scene {scene.name!r} has no impressions; give --rows")
+
+        def sink(result: Result) -> Emitted:
+            named = {name: time_column if name == REQUEST_TIME else name for name in names_in(fit.of)}
+            columns = {name: from_arrow(result.table[column]) for name, column in named.items()}
+            return _sent(evaluate(fit.of, columns, len(result.table)), len(result.cuts) + 1)
+
+        done = backfill_in_parts(self.sources, scene, given, time_column, sink, span)
+        self.warnings += done.warnings
+        return done.finished.results
+
+
+class _ImpliedRequests(Input):
+    """A scene's impressions as rows of requests, each request's in one split."""
+
+    def __init__(self, sources: Sources, scene: Scene) -> None:
+        source = shown_source(scene)
+        self._engine: Engine = sources.engine
+        self._scene, held = scene, [sources.hold(leaf, Span()) for leaf in source.leaves]
+        self.rows = sum(leaf.rows for leaf in held)
+        parts = self._engine.parts_for(self.rows * row_bytes(scene))
+        self._shown = [leaf.routed(self._engine, partial(_by_request, source, parts), parts) for leaf in held]
+
+    def scan(self, task: Callable[[int, Iterator[Batch]], Emitted], parts: int) -> Shuffle:
+        scene = self._scene
+
+        def run(part: Part) -> Emitted:
+            if (shown := part.table(_SHOWN)) is not None:
+                yield from task(part.number, iter([table_batch(implied_requests(scene, table_rows(shown)))]))
+
+        return self._engine.step(self._shown, run, parts)
+
+
+def _by_request(source: Source, parts: int, rows: SourceRows) -> Emitted:
+    return scatter(rows_table(rows, source.columns), key_parts([rows.columns["request_id"]], parts), _SHOWN)
+
+
+def _sent(values: Column, parts: int) -> Emitted:
+    counted = count_values(values)
+    table = carrier({}, values=counted.values, counts=counted.counts)
+    return scatter(table, hashed_parts([counted.values], parts), _COUNTS)
+
+
+def _merged(part: Part) -> Emitted:
+    if (table := part.table(_COUNTS)) is not None:
+        yield merge_counts([Counts(from_arrow(table["values"]), ints_of(table, "counts"))])

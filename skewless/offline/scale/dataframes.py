@@ -1,0 +1,93 @@
+"""Skewless in a Spark program: DataFrames in, a DataFrame out."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+import pyarrow as pa
+
+from skewless.errors import InputError, SkewlessWarning
+from skewless.feature_defs.plan import Plan
+from skewless.offline.files.places import Place
+from skewless.offline.scale.backfill import backfill_in_parts, request_input
+from skewless.offline.scale.engine import decode
+from skewless.offline.scale.needs import DEFAULT_TASK_BYTES
+from skewless.offline.scale.results import RESULT, Done, keep
+from skewless.offline.scale.samples import SamplesJob
+from skewless.offline.scale.sources import Sources
+from skewless.offline.scale.spans import Span
+from skewless.offline.scale.spark import SparkEngine, blobs_of
+from skewless.offline.scale.spark_frames import BLOBS
+from skewless.offline.state_reader import StateReader
+from skewless.pipelines.expressions import REQUEST_TIME
+from skewless.pipelines.intake import parse_time
+
+_BATCH_ROWS = 65_536
+
+
+class Spark:
+    """Runs jobs on your own SparkSession. `task_bytes` is the working memory of one Python task.
+
+    A job runs when it is called, so that bad input raises at once. Its DataFrame reads the result from
+    Spark's shuffle files, in no set order. `rows` and the values of `sources` are DataFrames, paths or
+    `catalog://` names.
+    """
+
+    def __init__(self, session: Any, *, task_bytes: int = DEFAULT_TASK_BYTES) -> None:
+        self._engine = SparkEngine(session, task_bytes)
+
+    def backfill(
+        self,
+        plan: Plan,
+        scene: str,
+        rows: object,
+        *,
+        sources: Mapping[str, object] | None = None,
+        time_column: str = REQUEST_TIME,
+    ) -> Any:
+        """The rows, with the scene's features as of each row's time."""
+        spec, given = plan.scene(scene), Sources(self._engine, plan, sources)
+        requests = request_input(self._engine, spec, rows, time_column, Span())
+        return self._frame(backfill_in_parts(given, spec, requests, time_column, keep, Span()), given)
+
+    def samples(
+        self,
+        plan: Plan,
+        scene: str,
+        *,
+        state: str | PathLike[str] | None = None,
+        until: object = None,
+        labels: Sequence[str] | None = None,
+        sources: Mapping[str, object] | None = None,
+    ) -> Any:
+        """What `skewless samples` writes."""
+        given, reader = (
+            Sources(self._engine, plan, sources),
+            None if state is None else StateReader(Place.of(state).absolute),
+        )
+        job = SamplesJob(
+            given, plan.scene(scene), reader, None if until is None else parse_time(until), labels
+        )
+        return self._frame(job(keep, Span()), given)
+
+    def _frame(self, done: Done, sources: Sources) -> Any:
+        from pyspark.errors import PySparkException
+        from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+
+        for message in dict.fromkeys([*sources.warnings, *done.warnings]):
+            warnings.warn(message, SkewlessWarning, stacklevel=3)
+        try:
+            schema = from_arrow_schema(done.schema, prefer_timestamp_ntz=True)
+        except PySparkException as error:
+            raise InputError(f"the rows have a column that Spark cannot hold: {error}") from None
+        in_arrow = to_arrow_schema(schema, timezone="UTC")
+
+        def decoded(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for blob in (blob for batch in batches for blob in batch.column(0)):
+                yield from decode(blob.as_buffer()).cast(in_arrow).to_batches(_BATCH_ROWS)
+
+        blobs = blobs_of(done.finished.results, RESULT)
+        return self._engine.session.createDataFrame(blobs, BLOBS, verifySchema=False).mapInArrow(
+            decoded, schema
+        )

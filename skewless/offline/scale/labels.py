@@ -1,0 +1,151 @@
+"""Labels that do not match on `request_id`: their impressions and events meet in a shuffle of their own."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skewless.offline.samples.impression_log import ImpressionLog
+from skewless.offline.samples.labelling import Labelling, unmatched_warning
+from skewless.offline.scale.engine import Emitted, Engine, Part, Shuffle
+from skewless.offline.scale.rounds import Ask, Desk, Round
+from skewless.offline.scale.routing import (
+    carried,
+    ints_of,
+    key_parts,
+    rows_table,
+    scatter,
+    table_rows,
+    work_bytes,
+)
+from skewless.offline.scale.sources import Held
+from skewless.pipelines.column import Column
+from skewless.pipelines.joins.labels import (
+    REQUEST_ID,
+    Outcome,
+    event_label,
+    match_columns,
+    with_text_request_id,
+)
+from skewless.pipelines.kernel import Ints
+from skewless.pipelines.ordering import sort_order
+from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.specs import Label, Scene
+
+_EVENTS = "events"
+
+
+class LabelAsked(NamedTuple):
+    name: str
+    rows: int
+
+
+class Matched(NamedTuple):
+    """How a label's events fared in one part. `warning` says why, if none matched."""
+
+    name: str
+    events: int
+    matched: int
+    impressions: int
+    warning: str
+
+
+def meets_at_home(scene: Scene, label: Label) -> bool:
+    return REQUEST_ID in match_columns(scene, label)
+
+
+class PartLabelling(Labelling):
+    """Of impressions tied in time an event credits the last in order of identity, so identities go along."""
+
+    def __init__(
+        self,
+        desk: Desk,
+        scene: Scene,
+        labels: Mapping[str, Label],
+        log: ImpressionLog,
+        shown: Ints,
+        *others: Any,
+    ) -> None:
+        self._desk, self._log, self._shown = desk, log, shown
+        super().__init__(scene, labels, log, shown, *others)
+
+    def _event_outcome(self, name: str, start: Column) -> Outcome:
+        label, rows = self._labels[name], self._log.rows
+        if meets_at_home(self._scene, label):
+            return super()._event_outcome(name, start)
+        ties = [
+            self._log.request_id,
+            *(rows.columns[key] for key in self._scene.key),
+            Column.ints(rows.time_ms),
+        ]
+        columns = {
+            "start": start,
+            **{f"match.{key}": column for key, column in self._keys(label).items()},
+            **{f"tie.{place}": column.take(self._shown) for place, column in enumerate(ties)},
+        }
+        (answer,) = self._desk.ask([Ask(_topic(name), LabelAsked(name, len(start)), columns)])
+        if answer is None:
+            return Outcome(Column.nulls(label.type, 0), start, start)
+        return Outcome(answer["values"], start, answer["first"])
+
+
+def serve_labels(engine: Engine, scene: Scene, held: Mapping[str, list[Held]], round: Round) -> list[Shuffle]:
+    """`held` has the rows of each label's source, by the source's name."""
+    notes, answers = round.asks.notes(LabelAsked), []
+    for name in dict.fromkeys(note.name for note in notes):
+        source = scene.labels[name].source
+        assert source is not None
+        rows = sum(leaf.rows for leaf in held[source.name]) + sum(n.rows for n in notes if n.name == name)
+        parts = engine.parts_for(rows * work_bytes([*source.types.values(), *scene.columns.values()]))
+        join = _Join(scene, name, parts, round.replier())
+        sent = [leaf.routed(engine, join.send_events, parts) for leaf in held[source.name]]
+        asks = engine.step([round.asks], join.send_asks, parts)
+        answers.append(engine.step([*sent, asks], join.answer, round.asks.parts))
+    return answers
+
+
+@dataclass(frozen=True)
+class _Join:
+    scene: Scene
+    name: str
+    parts: int
+    reply: Callable[[str, Ints, Mapping[str, Column]], Emitted]
+
+    def send_events(self, rows: SourceRows) -> Emitted:
+        label = self.scene.labels[self.name]
+        assert label.source is not None
+        keys = [rows.columns[key] for key in match_columns(self.scene, label)]
+        return scatter(rows_table(rows, label.source.columns), key_parts(keys, self.parts), _EVENTS)
+
+    def send_asks(self, part: Part) -> Emitted:
+        if (asks := part.table(_topic(self.name))) is not None:
+            keys = list(_named(carried(asks), "match.").values())
+            yield from scatter(asks, key_parts(keys, self.parts), _topic(self.name))
+
+    def answer(self, part: Part) -> Emitted:
+        label, asks, table = self.scene.labels[self.name], part.table(_topic(self.name)), part.table(_EVENTS)
+        assert label.source is not None
+        events = with_text_request_id(SourceRows.empty(label.source) if table is None else table_rows(table))
+        if asks is None:
+            none = np.empty(0, np.int64)
+            keys = {key: events.columns[key].take(none) for key in match_columns(self.scene, label)}
+            yield Matched(self.name, event_label(label, keys, Column.ints(none), events).events, 0, 0, "")
+            return
+        columns, tickets = carried(asks), ints_of(asks, "ticket")
+        order = sort_order([*_named(columns, "tie.").values(), Column.ints(tickets)])
+        keys = {key: column.take(order) for key, column in _named(columns, "match.").items()}
+        outcome = event_label(label, keys, columns["start"].take(order), events)
+        warning = "" if outcome.matched else unmatched_warning(self.name, label, keys, events, outcome)
+        yield Matched(self.name, outcome.events, outcome.matched, len(order), warning)
+        yield from self.reply(
+            _topic(self.name), tickets[order], {"values": outcome.values, "first": outcome.first}
+        )
+
+
+def _topic(name: str) -> str:
+    return f"label/{name}"
+
+
+def _named(columns: Mapping[str, Column], prefix: str) -> dict[str, Column]:
+    return {name.removeprefix(prefix): column for name, column in columns.items() if name.startswith(prefix)}

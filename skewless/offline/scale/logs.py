@@ -1,0 +1,103 @@
+"""A scene's stage logs, dealt out among the parts of a job."""
+
+import io
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skewless.feature_defs.plan import Plan
+from skewless.offline.files.places import Place
+from skewless.offline.scale.engine import Emitted, Engine, Part, Piece, Shuffle
+from skewless.offline.scale.routing import carrier, work_bytes
+from skewless.offline.scale.sources import ENCODED_BYTES_PER_ROW
+from skewless.offline.state_reader import StateReader
+from skewless.pipelines.column import Column
+from skewless.pipelines.grouping import group_rows
+from skewless.pipelines.kernel import Ints
+from skewless.pipelines.packing import join_bytes
+from skewless.pipelines.records.frames import read_frames
+from skewless.pipelines.records.stages import Batch, Records, decode_batch, encode_batch, joined
+from skewless.pipelines.specs import Scene
+
+_TAG = "logs"
+_ROWS_AT_ONCE = 1 << 18
+
+
+class _PlanServed(NamedTuple):
+    fingerprint: str
+
+
+class DealtLogs(NamedTuple):
+    """`plans` are those that served, by fingerprint."""
+
+    shuffle: Shuffle
+    plans: dict[str, Plan]
+
+
+def row_bytes(scene: Scene) -> int:
+    """The working memory for one of the scene's rows, with every value behind it."""
+    stored = (type for read in scene.reads for type in read.types.values())
+    return work_bytes([*scene.columns.values(), *stored, *(expr.type for expr in scene.derived.values())])
+
+
+def log_work_bytes(reader: StateReader, scene: Scene) -> float:
+    return reader.log_bytes(scene.name) / ENCODED_BYTES_PER_ROW / 2 * row_bytes(scene)
+
+
+def deal_logs(
+    engine: Engine, reader: StateReader, scene: str, parts: int, parts_of: Callable[[Records], Ints | None]
+) -> DealtLogs:
+    """`parts_of` gives each record's part, or None for a kind that is not needed."""
+
+    def task(number: int, file: Place) -> Emitted:
+        for batch in _in_bulk(reader, file):
+            yield _PlanServed(batch.plan)
+            if (destinations := parts_of(batch.records)) is not None:
+                order, offsets = group_rows(destinations, parts)
+                for part in np.flatnonzero(np.diff(offsets)).tolist():
+                    some = _taken(batch.records, order[offsets[part] : offsets[part + 1]])
+                    frame = encode_batch(batch._replace(records=some))
+                    yield Piece(part, _TAG, carrier({}, frame=join_bytes([frame])))
+
+    shuffle = engine.each(list(reader.log_files(scene)), task, parts)
+    served = dict.fromkeys(note.fingerprint for note in shuffle.notes(_PlanServed))
+    return DealtLogs(shuffle, {fingerprint: reader.plan(fingerprint) for fingerprint in served})
+
+
+def batches_in(part: Part) -> Iterator[Batch]:
+    for table in part.tables(_TAG):
+        for frame in read_frames(io.BytesIO(table["frame"][0].as_py()), "a shuffle", may_be_torn=False):
+            yield decode_batch(frame, "a shuffle")
+
+
+def _in_bulk(reader: StateReader, file: Place) -> Iterator[Batch]:
+    """The file's batches, joined by plan and kind, as each of its own has only a second's records."""
+    waiting: dict[object, list[Batch]] = defaultdict(list)
+    rows = 0
+    for batch in reader.log_batches(file):
+        waiting[batch.plan, batch.kind].append(batch)
+        rows += len(batch.records.call)
+        if rows >= _ROWS_AT_ONCE:
+            yield from (_joined(reader, batches) for batches in waiting.values())
+            waiting, rows = defaultdict(list), 0
+    yield from (_joined(reader, batches) for batches in waiting.values())
+
+
+def _joined(reader: StateReader, batches: list[Batch]) -> Batch:
+    first = batches[0]
+    kind: Any = type(first.records)
+    return first._replace(
+        records=joined(kind, reader.plan(first.plan).scene(first.scene), first.kind, batches)
+    )
+
+
+def _taken(records: Records, rows: Ints) -> Records:
+    def take(values: Any) -> Any:
+        if isinstance(values, dict):
+            return {name: column.take(rows) for name, column in values.items()}
+        return values.take(rows) if isinstance(values, Column) else values[rows]
+
+    return replace(records, **{field.name: take(getattr(records, field.name)) for field in fields(records)})

@@ -1,0 +1,129 @@
+"""Runs a job into one file, one folder, or a folder for each day."""
+
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from skewless.offline.files.folders import commit_folder, refuse_foreign, remove_unlisted
+from skewless.offline.files.manifests import MANIFEST, manifest_text, read_manifest
+from skewless.offline.files.places import Place
+from skewless.offline.files.tfrecord import parsing_spec
+from skewless.offline.files.writing import write_tables, write_text
+from skewless.offline.scale.engine import Engine
+from skewless.offline.scale.results import (
+    Done,
+    Filer,
+    Sink,
+    Written,
+    day_folder,
+    send_in_order,
+    tables_in_order,
+)
+from skewless.offline.scale.spans import Span
+from skewless.offline.scale.tallies import added
+from skewless.pipelines.fingerprints import fingerprint
+from skewless.pipelines.specs import DAY_MS
+
+Job = Callable[[Sink, Span], Done]
+"""Gives the sink its rows whose time is in the span."""
+
+_DAYS_PER_PASS = 7
+
+
+@dataclass(frozen=True)
+class Output:
+    """`about` says what the rows are, and goes into each manifest."""
+
+    place: Place
+    format: str
+    about: Mapping[str, Any]
+
+    def as_file(self, engine: Engine, job: Job) -> Done:
+        done = job(send_in_order, Span())
+        write_tables(done.schema, tables_in_order(engine, done), self.place, self.format)
+        return done
+
+    def as_folder(self, job: Job) -> Done:
+        folder, run = self.place.absolute, secrets.token_hex(6)
+        refuse_foreign(folder)
+        staging = replace(folder, path=f"{folder.path.removesuffix(folder.name)}.skewless-{run}.tmp")
+        filer = Filer(staging, run, self.format, is_daily=False)
+        try:
+            done = job(filer, Span())
+            self._commit(filer, done, None, folder)
+        finally:
+            staging.remove()
+        return done
+
+    def by_day(self, job: Job, days: range, inputs: str) -> tuple[dict[str, Any], list[str]]:
+        """Returns the summary and the warnings. `inputs` is a fingerprint of all that the job reads.
+
+        A run leaves a record until it ends. A run that finds its own record skips the finished days.
+        """
+        root = self.place.absolute
+        for day in days:
+            refuse_foreign(root / day_folder(day))
+        own = root / f"_unfinished-{fingerprint(days.start, days.stop)}"
+        run = _resumed_run(own, fingerprint(self.about, self.format, inputs))
+        counts = {day: found for day in days if (found := _counts_if_written(root, day, run)) is not None}
+        resumed, passes = len(counts), []
+        for batch in _passes([day for day in days if day not in counts]):
+            filer = Filer(own / "staging", f"{run}-{secrets.token_hex(2)}", self.format, is_daily=True)
+            filer.staging.remove()
+            done = job(filer, Span(batch.start * DAY_MS, batch.stop * DAY_MS - 1))
+            counts |= {day: self._commit(filer, done, day, root / day_folder(day)) for day in batch}
+            passes.append((done.summary, done.warnings))
+        own.remove()
+        summary = {
+            "capped": added(summary["capped"] for summary, _ in passes),
+            **added(counts.values()),
+            "hit_rates": passes[-1][0]["hit_rates"] if passes else {},
+            "days": {day_folder(day).partition("=")[2]: counts[day] for day in days},
+            "resumed_days": resumed,
+        }
+        return summary, [warning for _, warnings in passes for warning in warnings]
+
+    def _commit(self, filer: Filer, done: Done, day: int | None, folder: Place) -> dict[str, Any]:
+        files = [file for file in done.finished.notes(Written) if file.day == day]
+        files = files or [filer.write(day, 0, done.schema.empty_table())]
+        counts = done.summary if day is None else done.days.get(day, done.blank_day)
+        manifest = {
+            **self.about,
+            "run": filer.run,
+            "schema": {field.name: str(field.type) for field in done.schema},
+            "rows": sum(file.rows for file in files),
+            "counts": counts,
+            "files": {file.name: file.rows for file in sorted(files, key=lambda file: file.name)},
+        }
+        if self.format == "tfrecord":
+            manifest["parsing_spec"] = parsing_spec(done.schema)
+        commit_folder(filer.folder(day), folder, manifest)
+        return dict(counts)
+
+
+def _resumed_run(own: Place, signature: str) -> str:
+    record = own / MANIFEST
+    if record.exists() and (earlier := read_manifest(record)).get("signature") == signature:
+        return earlier["run"]
+    run = secrets.token_hex(6)
+    write_text(manifest_text({"run": run, "signature": signature, "files": {}, "counts": {}}), record)
+    return run
+
+
+def _counts_if_written(root: Place, day: int, run: str) -> dict[str, Any] | None:
+    folder = root / day_folder(day)
+    manifest = read_manifest(folder / MANIFEST) if (folder / MANIFEST).exists() else {}
+    if not str(manifest.get("run")).startswith(run):
+        return None
+    remove_unlisted(folder, manifest)
+    return manifest["counts"]
+
+
+def _passes(days: Sequence[int]) -> Iterator[range]:
+    """Neighbouring days share a pass, as they read much the same history."""
+    left = list(days)
+    while left:
+        length = sum(day == left[0] + place for place, day in enumerate(left[:_DAYS_PER_PASS]))
+        yield range(left[0], left[0] + length)
+        del left[:length]

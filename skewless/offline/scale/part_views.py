@@ -1,0 +1,53 @@
+"""History and a state folder as one part of a job sees them."""
+
+from collections.abc import Iterable, Mapping
+
+from skewless.feature_defs.plan import Plan
+from skewless.offline.history import History
+from skewless.offline.point_in_time import Stored
+from skewless.offline.scale.logs import batches_in
+from skewless.offline.scale.questions import Asker
+from skewless.offline.state_reader import StateReader
+from skewless.pipelines.records.stages import Batch
+from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.specs import Source
+
+
+class PartHistory(History):
+    """`own` has the rows that were sent to this part, by source."""
+
+    is_whole = False
+
+    def __init__(self, plan: Plan, asker: Asker, own: Mapping[str, SourceRows] | None = None) -> None:
+        super().__init__(plan)
+        self._asker, self._own = asker, own or {}
+
+    @property
+    def stored(self) -> Stored:
+        return self._asker
+
+    def read(self, leaf: Source) -> SourceRows:
+        return self.rows(leaf)
+
+    def rows(self, source: Source) -> SourceRows:
+        return self._own.get(source.name) or SourceRows.empty(source)
+
+
+class PartReader(StateReader):
+    """Its logs are the records that were sent to this part."""
+
+    def __init__(self, whole: StateReader, plans: Mapping[str, Plan], asker: Asker) -> None:
+        vars(self).update(vars(whole))
+        self._plans, self._asker = plans, asker
+
+    def plan(self, fingerprint: str) -> Plan:
+        return self._plans[fingerprint]
+
+    def stored(self, through: int) -> Stored:
+        return self._asker
+
+    def archived(self, source: Source, through: int | None = None) -> SourceRows:
+        return SourceRows.empty(source)
+
+    def _batches(self, scene_name: str) -> Iterable[Batch]:
+        return batches_in(self._asker.desk.part)

@@ -1,0 +1,149 @@
+"""Stored features, as one part of a job asks for them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from skewless.offline.point_in_time import Computed, Question, cap_warnings, miss_cause, miss_warning
+from skewless.offline.scale.engine import decode
+from skewless.offline.scale.rounds import Ask, Desk
+from skewless.offline.scale.routing import table_rows
+from skewless.offline.scale.sampling import Sample, sample_rows
+from skewless.pipelines.column import Column
+from skewless.pipelines.fingerprints import fingerprint
+from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.specs import Group
+from skewless.pipelines.stored import Reading
+from skewless.pipelines.stored.as_of import read_as_of
+
+HITS = ""
+"""The column of an answer that holds its hits. No feature has this name."""
+
+
+@dataclass(frozen=True)
+class Topic:
+    """`group` has only the features asked for. A pinned question is answered from the archive."""
+
+    group: Group
+    is_pinned: bool
+
+    @cached_property
+    def name(self) -> str:
+        return fingerprint(self.group, self.is_pinned)
+
+    def question(self, columns: Mapping[str, Column]) -> Question:
+        """From the columns of an ask."""
+        keys = [column for name, column in columns.items() if name.isdigit()]
+        pins = columns["pin"].values if self.is_pinned else None
+        return Question(self.group, tuple(self.group.features), keys, columns["time"].values, pins)
+
+
+class Asked(NamedTuple):
+    """One part's questions on a topic. The sample's columns are the keys, named by their places."""
+
+    topic: Topic
+    sample: Sample
+    last_pin: int
+
+
+class TableWanted(NamedTuple):
+    group: Group
+
+
+class Served(NamedTuple):
+    """How some questions about a group fared. `cause` is given if none hit, though `rows` were there."""
+
+    group: str
+    is_pinned: bool
+    asked: int
+    hits: int
+    capped: Mapping[str, int]
+    rows: int
+    cause: str
+
+    @staticmethod
+    def of(question: Question, rows: SourceRows, reading: Reading) -> Served:
+        hits = int(np.count_nonzero(reading.hits))
+        cause = "" if hits else miss_cause(question, rows)
+        return Served(
+            question.group.name,
+            question.pins is not None,
+            len(reading.hits),
+            hits,
+            reading.capped,
+            len(rows),
+            cause,
+        )
+
+
+@dataclass
+class Tables:
+    """The small tables, which every part reads for itself once the driver has shared them."""
+
+    small: frozenset[str]
+    shared: dict[str, Callable[[], bytes]] = field(default_factory=dict)
+
+
+class Asker:
+    """The `RemoteRows` of one part. `served` has notes on what it answered from the small tables."""
+
+    def __init__(self, desk: Desk, tables: Tables) -> None:
+        self.desk, self._tables = desk, tables
+        self.served: list[Served] = []
+
+    def answer(self, questions: Sequence[Question]) -> list[Reading]:
+        answers = self.desk.ask([self._ask(question) for question in questions])
+        return [self._reading(question, answer) for question, answer in zip(questions, answers, strict=True)]
+
+    def _is_small(self, question: Question) -> bool:
+        return question.pins is None and question.group.source.name in self._tables.small
+
+    def _ask(self, question: Question) -> Ask:
+        group, names, keys, time_ms, pins = question
+        topic = Topic(
+            replace(group, features={name: group.features[name] for name in names}), pins is not None
+        )
+        if self._is_small(question):
+            return Ask(topic.name, TableWanted(group))
+        named = {str(place): key for place, key in enumerate(keys)}
+        last_pin = 0 if pins is None else int(pins.max(initial=0))
+        asked = Asked(topic, sample_rows(named, time_ms, self.desk.part.number), last_pin)
+        pinned = {} if pins is None else {"pin": Column.ints(pins)}
+        return Ask(topic.name, asked, {**named, "time": Column.ints(time_ms), **pinned})
+
+    def _reading(self, question: Question, answer: dict[str, Column] | None) -> Reading:
+        if answer is not None:
+            hits = answer.pop(HITS).is_true
+            return Reading(answer, hits)
+        source = question.group.source
+        is_shared = self._is_small(question)
+        rows = (
+            table_rows(decode(self._tables.shared[source.name]())) if is_shared else SourceRows.empty(source)
+        )
+        reading = read_as_of(question.group, question.names, rows, *question[2:])
+        self.served.append(Served.of(question, rows, reading))
+        return reading
+
+
+def tallied(notes: Iterable[Served]) -> Computed:
+    """Hit rates, caps and warnings, as one process would have given them."""
+    by_group: dict[str, list[Served]] = {}
+    capped: Counter[str] = Counter()
+    for served in notes:
+        capped.update(served.capped)
+        if served.asked:
+            by_group.setdefault(served.group, []).append(served)
+    computed = Computed(capped=dict(capped), warnings=cap_warnings(capped))
+    for group, parts in by_group.items():
+        computed.hit_rates[group] = sum(part.hits for part in parts) / sum(part.asked for part in parts)
+        if not computed.hit_rates[group]:
+            fullest = max(parts, key=lambda part: min(part.asked, part.rows))
+            cause = fullest.cause if fullest.rows else "its source has no rows for these keys at these times"
+            computed.warnings.append(miss_warning(group, cause))
+    return computed

@@ -1,0 +1,118 @@
+"""What the parts of a job do with their finished rows."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from skewless.errors import InputError
+from skewless.offline.files.places import Place
+from skewless.offline.files.writing import write_tables
+from skewless.offline.scale.engine import Emitted, Engine, Piece
+from skewless.offline.scale.rounds import Finished
+from skewless.offline.scale.routing import scatter, split, taken
+from skewless.pipelines.arrow import from_arrow, to_arrow
+from skewless.pipelines.column import Column
+from skewless.pipelines.kernel import Ints
+from skewless.pipelines.ordering import sort_order
+from skewless.pipelines.specs import DAY_MS
+
+RESULT = "result"
+DATE_COLUMN = "date"
+
+
+class Result(NamedTuple):
+    """One part's rows. The whole output is sorted by `order`, which `cuts` divide evenly among the parts."""
+
+    part: int
+    table: pa.Table
+    time_ms: Ints
+    order: Ints
+    cuts: Ints
+
+
+Sink = Callable[[Result], Emitted]
+
+
+class Written(NamedTuple):
+    """`day` counts from 1970, and is None in output that is not daily."""
+
+    day: int | None
+    name: str
+    rows: int
+
+
+@dataclass(frozen=True)
+class Done:
+    """A finished job. `ties` name the columns that sort rows of one `order`.
+
+    `days` has the counts of each day that has any rows, and `blank_day` those of one that has none.
+    """
+
+    finished: Finished
+    schema: pa.Schema
+    summary: dict[str, Any]
+    warnings: list[str]
+    ties: Sequence[str] = ()
+    days: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
+    blank_day: Mapping[str, Any] = field(default_factory=dict)
+
+    @staticmethod
+    def schema_in(finished: Finished) -> pa.Schema:
+        """Each part notes that of its rows."""
+        return finished.notes(pa.Schema)[0]
+
+
+def keep(result: Result) -> Emitted:
+    return [Piece(result.part, RESULT, result.table)]
+
+
+def send_in_order(result: Result) -> Emitted:
+    table = result.table.append_column("", to_arrow(Column.ints(result.order)))
+    return scatter(table, result.cuts.searchsorted(result.order, "right"), RESULT)
+
+
+def tables_in_order(engine: Engine, done: Done) -> Iterator[pa.Table]:
+    """What `send_in_order` sent."""
+    for part in engine.stream(done.finished.results):
+        if tables := part.tables(RESULT):
+            table, last = pa.concat_tables(tables), len(done.schema)
+            order = sort_order([from_arrow(table.column(column)) for column in (last, *done.ties)])
+            yield taken(table.remove_column(last), order)
+
+
+def day_folder(day: int) -> str:
+    return f"{DATE_COLUMN}={np.datetime64(day, 'D')}"
+
+
+@dataclass(frozen=True)
+class Filer:
+    """Writes a part's rows under `staging`, where a retried task replaces its own file."""
+
+    staging: Place
+    run: str
+    format: str
+    is_daily: bool
+
+    def __call__(self, result: Result) -> Emitted:
+        if self.is_daily and DATE_COLUMN in result.table.schema.names:
+            raise InputError(
+                f"a column {DATE_COLUMN!r} would clash with the folders of daily output; rename it"
+            )
+        if not len(result.table):
+            return []
+        if not self.is_daily:
+            return [self.write(None, result.part, result.table)]
+        days = result.time_ms // DAY_MS
+        first = int(days.min())
+        return [self.write(first + day, result.part, rows) for day, rows in split(result.table, days - first)]
+
+    def folder(self, day: int | None) -> Place:
+        return self.staging / ("all" if day is None else day_folder(day))
+
+    def write(self, day: int | None, part: int, table: pa.Table) -> Written:
+        name = f"part-{part:05d}-{self.run}.{self.format}"
+        write_tables(table.schema, [table], self.folder(day) / name, self.format, with_spec=False)
+        return Written(day, name, len(table))

@@ -1,0 +1,155 @@
+"""The tasks that bring one source's rows and the questions about them together by key, and answer those.
+
+A hot key's slice sees the rows of the slices before it as their merged state. Each task that routes rows
+merges its share of a slice; one task a key then combines those states in order of time, and hands each slice
+the state at its start. Pins decide row by row, so for pinned questions the earlier rows themselves are sent.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from skewless.offline.scale.engine import Emitted, Part, Piece
+from skewless.offline.scale.hot_keys import HotKeys
+from skewless.offline.scale.questions import HITS, Served, Topic
+from skewless.offline.scale.routing import (
+    carried,
+    carrier,
+    ints_of,
+    is_whole,
+    key_parts,
+    rows_table,
+    split,
+    table_rows,
+)
+from skewless.pipelines.arrow import from_arrow
+from skewless.pipelines.column import Column
+from skewless.pipelines.datatypes import BYTES
+from skewless.pipelines.expressions import names_in
+from skewless.pipelines.kernel import Ints
+from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.specs import Group
+from skewless.pipelines.stored import stored_group
+from skewless.pipelines.stored.as_of import read_as_of, read_carried
+from skewless.pipelines.stored.keys import arrange, key_columns
+from skewless.pipelines.stored.summaries import summaries_of
+
+Reply = Callable[[str, Ints, Mapping[str, Column]], Emitted]
+
+_COLD = -1
+
+
+def columns_read(group: Group) -> list[str]:
+    source = group.source
+    if source.kind == "table":  # Any column may have to break a tie.
+        return list(source.columns)
+    summaries = summaries_of(group, group.features)
+    exprs = (expr for summary in summaries for expr in (*summary.of, summary.where, summary.by))
+    ids = source.id if any(summary.family.is_ordered for summary in summaries) else ()
+    return [*group.key, *names_in(*exprs), *ids]
+
+
+@dataclass(frozen=True)
+class Route:
+    """The topics of one source and key, whose rows are sent once. Slices go from `first_part` on."""
+
+    topics: Sequence[Topic]
+    hot: HotKeys
+    parts: int
+    first_part: int
+
+    @property
+    def carries_state(self) -> bool:
+        return not self.topics[0].is_pinned and any(map(len, self.hot.cuts))
+
+    def send_rows(self, rows: SourceRows) -> Emitted:
+        first = self.topics[0]
+        keys = key_columns(first.group.key, rows.columns, len(rows))
+        names = dict.fromkeys(name for topic in self.topics for name in columns_read(topic.group))
+        for part, slice, table in self._split(rows_table(rows, names), keys, rows.time_ms, keeps_nulls=False):
+            yield Piece(part, _tag("rows", first, slice), table)
+            later = range(slice + 1, self.hot.siblings(slice).stop) if slice != _COLD else ()
+            if first.is_pinned:
+                yield from (Piece(self._part_of(other), _tag("rows", first, other), table) for other in later)
+            elif later:
+                yield from self._merged(slice, table_rows(table))
+
+    def send_asks(self, part: Part) -> Emitted:
+        for topic in self.topics:
+            if (asks := part.table(topic.name)) is not None:
+                question = topic.question(carried(asks))
+                for to, slice, table in self._split(asks, question.keys, question.time_ms, keeps_nulls=True):
+                    yield Piece(to, _tag("asks", topic, slice), table)
+
+    def carry(self, part: Part) -> Emitted:
+        for topic in self.topics:
+            for first in _slices_in(part, "merged", topic):
+                shares = pa.concat_tables(part.tables(_tag("merged", topic, first)))
+                slices, states = ints_of(shares, "slice"), from_arrow(shares["state"])
+                engine, state = stored_group(topic.group), Column.nulls(BYTES, 1)
+                for slice in self.hot.siblings(first)[:-1]:
+                    own = states.take(np.flatnonzero(slices == slice))
+                    state = engine.combine(Column.concat([state, own]), self.hot.end_ms(slice))
+                    tag = _tag("earlier", topic, slice + 1)
+                    yield Piece(self._part_of(slice + 1), tag, carrier({}, state=state))
+
+    def answer(self, part: Part, reply: Reply) -> Emitted:
+        first = self.topics[0]
+        asked = (slice for topic in self.topics for slice in _slices_in(part, "asks", topic))
+        for slice in sorted({*asked, *_slices_in(part, "rows", first)}):
+            table = part.table(_tag("rows", first, slice))
+            rows = SourceRows.empty(first.group.source) if table is None else table_rows(table)
+            del table
+            for topic in self.topics:
+                yield from _answered(part, topic, slice, rows, reply)
+
+    def _part_of(self, slice: int) -> int:
+        return (self.first_part + slice) % self.parts
+
+    def _split(
+        self, table: pa.Table, keys: Sequence[Column], time_ms: Ints, *, keeps_nulls: bool
+    ) -> Iterator[tuple[int, int, pa.Table]]:
+        """The rows by part and slice."""
+        slices = self.hot.slices(keys, time_ms)
+        codes = np.where(slices == _COLD, key_parts(keys, self.parts), self.parts + slices)
+        if not keeps_nulls:
+            codes[~is_whole(keys)] = -1
+        for code, rows in split(table, codes):
+            slice = max(code - self.parts, _COLD)
+            yield (code if slice == _COLD else self._part_of(slice)), slice, rows
+
+    def _merged(self, slice: int, rows: SourceRows) -> Emitted:
+        first, arranged = self.hot.siblings(slice).start, arrange(rows, np.zeros(len(rows), np.int64), 1)
+        for topic in self.topics:
+            state = stored_group(topic.group).merge(Column.nulls(BYTES, 1), arranged, self.hot.end_ms(slice))
+            share = carrier({}, slice=np.array([slice]), state=state)
+            yield Piece(self._part_of(first), _tag("merged", topic, first), share)
+
+
+def _answered(part: Part, topic: Topic, slice: int, rows: SourceRows, reply: Reply) -> Emitted:
+    asks, earlier = (part.table(_tag(kind, topic, slice)) for kind in ("asks", "earlier"))
+    if asks is None:
+        stored_group(topic.group).check(rows)
+        return
+    question = topic.question(carried(asks))
+    if earlier is None:
+        reading = read_as_of(question.group, question.names, rows, *question[2:])
+    else:
+        reading = read_carried(question.group, rows, question.time_ms, from_arrow(earlier["state"]))
+    yield Served.of(question, rows, reading)
+    yield from reply(
+        topic.name, ints_of(asks, "ticket"), {**reading.features, HITS: Column.bools(reading.hits)}
+    )
+
+
+def _tag(kind: str, topic: Topic, slice: int | str) -> str:
+    return f"{kind}/{topic.name}/{slice}"
+
+
+def _slices_in(part: Part, kind: str, topic: Topic) -> list[int]:
+    prefix = _tag(kind, topic, "")
+    return [int(tag.removeprefix(prefix)) for tag in part.tags if tag.startswith(prefix)]

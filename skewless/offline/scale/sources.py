@@ -1,0 +1,207 @@
+"""A job's sources, typed by tasks and held in shuffles. Only tallies and samples reach the driver."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from skewless.errors import InputError
+from skewless.feature_defs.plan import Plan
+from skewless.offline.files import write_text
+from skewless.offline.files.places import Place
+from skewless.offline.history import History, bad_rows_warning
+from skewless.offline.scale.engine import Emitted, Engine, Input, Part, Piece, Shuffle
+from skewless.offline.scale.inputs import Wanted, open_input
+from skewless.offline.scale.routing import key_parts, rows_table, scatter, table_rows, work_bytes
+from skewless.offline.scale.sampling import Sample, sample_rows
+from skewless.offline.scale.spans import Span
+from skewless.offline.state_reader import StateReader
+from skewless.pipelines.dedupe import deduplicated, has_repeats
+from skewless.pipelines.intake import sources as intake
+from skewless.pipelines.intake.batch import Batch
+from skewless.pipelines.records.quarantine import quarantine_lines
+from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.specs import Source
+
+_TAG = "rows"
+ENCODED_BYTES_PER_ROW = 8
+"""A low guess for the archive and the logs, which errs toward more parts."""
+
+
+class _Read(NamedTuple):
+    """What one batch gave, with only its first bad rows and the good rows at either end of its time."""
+
+    account: intake.Part
+    table: pa.Table
+
+
+@dataclass(frozen=True)
+class Held:
+    """The rows of one source that a job needs. Where they may repeat, rows with one id share a part."""
+
+    leaf: Source
+    span: Span
+    shuffle: Shuffle
+    may_repeat: bool
+
+    @property
+    def samples(self) -> list[Sample]:
+        return self.shuffle.notes(Sample)
+
+    @property
+    def rows(self) -> int:
+        return sum(sample.rows for sample in self.samples)
+
+    def routed(
+        self, engine: Engine, route: Callable[[SourceRows], Emitted], parts: int, *, repeats: bool = False
+    ) -> Shuffle:
+        """Runs `route` on the rows that count, or, with `repeats`, on all that were read."""
+        leaf, span, dedupes = self.leaf, self.span, self.may_repeat and not repeats
+
+        def task(part: Part) -> Emitted:
+            if (table := part.table(_TAG)) is not None:
+                rows = table_rows(table)
+                del table
+                yield from route(_within(deduplicated(leaf, rows), span) if dedupes else rows)
+
+        return engine.step([self.shuffle], task, parts)
+
+
+class Sources:
+    """`tables` stand in for the sources' paths, as in `History`.
+
+    Which event of an id is the first can hang on any earlier one, so a source with an `id` is read from its
+    start, unless `repeats_within_ms` says how far an id's events lie apart at most.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        plan: Plan,
+        tables: Mapping[str, object] | None = None,
+        quarantine: Place | None = None,
+        repeats_within_ms: int | None = None,
+    ) -> None:
+        History(plan, tables)  # Refuses a name that is not a leaf's.
+        self.engine, self.plan, self.repeats_within_ms = engine, plan, repeats_within_ms
+        self._tables, self._quarantine = dict(tables or {}), quarantine and quarantine.absolute
+        self.bad_rows: dict[str, int] = {}
+        self.warnings: list[str] = []
+
+    def hold(self, leaf: Source, span: Span, sampled: Collection[str] = ()) -> Held:
+        """`sampled` names the columns that the samples have."""
+        may_repeat, read_span = has_repeats(leaf), span
+        if may_repeat:
+            read_span = span.widened(self.repeats_within_ms, self.repeats_within_ms if leaf.arrival else 0)
+        source, row_bytes = self._input(leaf, read_span), work_bytes(leaf.types.values())
+        parts = self.engine.parts_for(source.rows * row_bytes)
+        allowed = self.plan.locations[leaf.name].max_bad_rows
+        quarantine = self._quarantine / leaf.name if self._quarantine else None
+        if quarantine:
+            quarantine.remove()
+        deal = _Dealer(leaf, span, read_span, may_repeat, tuple(sampled), parts)
+        shuffle = source.scan(partial(_typed, deal, quarantine if allowed else None), parts)
+        self._account_for(leaf, shuffle.notes(_Read), allowed, quarantine)
+        return Held(leaf, span, shuffle, may_repeat)
+
+    def hold_archived(
+        self, reader: StateReader, leaf: Source, through: int, sampled: Collection[str]
+    ) -> Held:
+        segments = {start: size for start, size in reader.archive_segments().items() if start <= through}
+        rows = sum(segments.values()) / ENCODED_BYTES_PER_ROW
+        parts, starts = self.engine.parts_for(rows * work_bytes(leaf.types.values())), list(segments)
+        deal = _Dealer(leaf, Span(), Span(), False, tuple(sampled), parts)
+
+        def task(number: int, start: int) -> Emitted:
+            # With the next segment in view, a gap after this one is noticed.
+            ahead = starts[number : number + 2]
+            last = ahead[1] - 1 if len(ahead) > 1 else through
+            return deal(number, reader.archived_in(ahead, leaf, start - 1 if number else 0, last))
+
+        return Held(leaf, Span(), self.engine.each(starts, task, parts), False)
+
+    def is_small_table(self, source: Source) -> bool:
+        try:
+            inputs = (self._input(leaf, Span()) for leaf in source.leaves)
+            return source.kind == "table" and sum(i.rows for i in inputs) < self.engine.broadcast_rows
+        except InputError:  # It is raised again if the job turns out to need this source.
+            return False
+
+    def whole(self, source: Source) -> SourceRows:
+        """The rows that count, in this process."""
+        tables = dict(self._tables)
+        for leaf in source.leaves:
+            given = tables.get(leaf.name, self.plan.locations[leaf.name].paths)
+            if frame := self.engine.frame(given, _wanted(leaf, Span())):
+                tables[leaf.name] = frame.collected()
+        history = History(self.plan, tables, self._quarantine)
+        rows = history.rows(source)
+        self.bad_rows |= history.bad_rows
+        self.warnings += history.warnings
+        return rows
+
+    def _input(self, leaf: Source, span: Span) -> Input:
+        location = self.plan.locations[leaf.name]
+        if leaf.name not in self._tables and not location.paths:
+            raise InputError(f"source {leaf.name!r} has no `path`, and this job needs its history")
+        return open_input(self.engine, self._tables.get(leaf.name), location, _wanted(leaf, span))
+
+    def _account_for(
+        self, leaf: Source, reads: list[_Read], allowed: float, quarantine: Place | None
+    ) -> None:
+        accounts = [replace(read.account, rows=table_rows(read.table)) for read in reads]
+        judged = intake.joined_parts(leaf, accounts, allowed)
+        self.warnings += judged.warnings
+        if judged.bad:
+            self.bad_rows[leaf.name] = count = sum(account.bad_count for account in accounts)
+            self.warnings.append(bad_rows_warning(leaf.name, count, judged.bad[0], quarantine))
+
+
+class _Dealer(NamedTuple):
+    leaf: Source
+    span: Span
+    read_span: Span
+    by_id: bool
+    sampled: tuple[str, ...]
+    parts: int
+
+    def __call__(self, number: int, rows: SourceRows) -> Emitted:
+        rows = _within(rows, self.read_span)
+        needed = _within(rows, self.span)
+        yield sample_rows({name: needed.columns[name] for name in self.sampled}, needed.time_ms, number)
+        if self.by_id:
+            ids = [rows.columns[name] for name in self.leaf.id]
+            yield from scatter(rows_table(rows), key_parts(ids, self.parts), _TAG)
+        elif len(rows):
+            yield Piece(number % self.parts, _TAG, rows_table(rows))
+
+
+def _wanted(leaf: Source, span: Span) -> Wanted:
+    return Wanted(intake.paths_read(leaf), work_bytes(leaf.types.values()), leaf=leaf, span=span)
+
+
+def _within(rows: SourceRows, span: Span) -> SourceRows:
+    inside = span.holds(rows.time_ms)
+    return rows if inside.all() else rows.take(np.flatnonzero(inside))
+
+
+def _typed(deal: _Dealer, quarantine: Place | None, split: int, batches: Iterator[Batch]) -> Emitted:
+    leaf = deal.leaf
+    for number, batch in enumerate(batches):
+        part = intake.read_part(leaf, batch)
+        bad = list(part.bad if quarantine else islice(part.bad, intake.BAD_ROWS_SHOWN))
+        if bad and quarantine:
+            write_text(quarantine_lines(leaf.name, bad), quarantine / f"{split:05d}-{number:05d}.jsonl")
+        time_ms = part.rows.time_ms
+        ends = part.rows.take(
+            np.array([time_ms.argmin(), time_ms.argmax()] if len(time_ms) else [], np.int64)
+        )
+        account = replace(part, rows=SourceRows.empty(leaf), bad=bad[: intake.BAD_ROWS_SHOWN])
+        yield _Read(account, rows_table(ends))
+        yield from deal(split + number, part.rows)

@@ -1,0 +1,116 @@
+"""Spark's DataFrames and catalog tables as inputs."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from skewless.errors import InputError
+from skewless.offline.files.listing import CATALOG
+from skewless.offline.scale.engine import Emitted, Engine, Shuffle, decode, encode
+from skewless.offline.scale.inputs import Wanted
+from skewless.offline.scale.spans import FOREVER_MS
+from skewless.pipelines.arrow import to_table
+from skewless.pipelines.intake.batch import Batch, loose_name, table_batch
+from skewless.pipelines.intake.selection import roots_of
+from skewless.pipelines.packing import join_bytes
+
+BLOBS = "blob binary"
+"""The schema of a DataFrame whose rows are encoded tables."""
+
+_UNITS_PER_S = {"s": 1, "ms": 1000, "us": 10**6, "ns": 10**9}
+_YEAR_9999_S = 253_370_764_800
+
+
+def data_frame(session: Any, given: object) -> Any:
+    """`given` if it is a DataFrame, the tables if it holds catalog paths, and else None."""
+    from pyspark.errors import PySparkException
+    from pyspark.sql import DataFrame
+
+    if isinstance(given, DataFrame):
+        return given
+    paths = [given] if isinstance(given, str) else given if isinstance(given, tuple) else ()
+    names = [path.removeprefix(CATALOG) for path in paths if str(path).startswith(CATALOG)]
+    if not names:
+        return None
+    if len(paths) > 1:
+        raise InputError(f"{CATALOG}{names[0]} must be its source's only path; unite tables in a view")
+    try:
+        frame = session.table(names[0])
+        frame.schema  # noqa: B018  # Resolves the name.
+    except PySparkException as error:
+        raise InputError(f"cannot read {CATALOG}{names[0]}: {str(error).splitlines()[0]}") from None
+    return frame
+
+
+class SparkFrame:
+    """`scanned` runs a task on each partition of an RDD."""
+
+    def __init__(self, frame: Any, wanted: Wanted, engine: Engine, scanned: Callable[..., Shuffle]) -> None:
+        self._names, self._engine, self._scanned = frame.columns, engine, scanned
+        self._frame, self._batch_rows = _narrowed(frame, wanted), wanted.batch_rows(engine)
+        self.rows: int = self._frame.count()
+
+    def collected(self) -> pa.Table:
+        return self._frame.toArrow()
+
+    def scan(self, task: Callable[[int, Iterator[Batch]], Emitted], parts: int) -> Shuffle:
+        batch_rows, names = self._batch_rows, self._names
+
+        def batch(table: pa.Table) -> Batch:
+            return replace(table_batch(table), names=names)
+
+        if not self.rows:  # Spark would run no task, and so show no columns.
+            return self._engine.each(
+                [self.collected()], lambda n, table: task(n, iter([batch(table)])), parts
+            )
+        blobs = self._frame.mapInArrow(lambda batches: _as_blobs(batches, batch_rows), BLOBS).rdd
+        return self._scanned(blobs, lambda n, rows: task(n, (batch(decode(r[0])) for r in rows)), parts)
+
+
+def _narrowed(frame: Any, wanted: Wanted) -> Any:
+    """Only the columns and times wanted, as conditions that Spark can push down to the table."""
+    from pyspark.sql import functions
+
+    def column(name: str) -> Any:
+        return functions.col("`" + name.replace("`", "``") + "`")
+
+    name, leaf = wanted.time_column, wanted.leaf
+    if leaf is not None and leaf.time is not None and name in frame.columns:
+        kind, declared = dict(frame.dtypes)[name], leaf.columns.get(leaf.time.column)
+        first_ms, last_ms = wanted.span
+        ends_s = (first_ms // 1000, last_ms // 1000 + 1)
+        limits = []
+        if kind == "timestamp":
+            limits = [
+                functions.timestamp_seconds(functions.lit(max(min(s, _YEAR_9999_S), 0))) for s in ends_s
+            ]
+        elif kind == "bigint" and leaf.time.unit and (declared is None or declared.time is None):
+            limits = [max(min(s * _UNITS_PER_S[leaf.time.unit], 2**63 - 1), -(2**63)) for s in ends_s]
+        if limits and first_ms > 0:
+            frame = frame.where(column(name).isNull() | (column(name) >= limits[0]))
+        if limits and last_ms < FOREVER_MS:
+            frame = frame.where(column(name).isNull() | (column(name) <= limits[1]))
+    roots = {loose_name(root) for path in wanted.paths for root in roots_of(path)}
+    needed = [column(name) for name in frame.columns if loose_name(name) in roots]
+    return frame if wanted.everything or not needed else frame.select(needed)
+
+
+def _as_blobs(batches: Iterable[pa.RecordBatch], batch_rows: int) -> Iterator[pa.RecordBatch]:
+    """Spark's batches may be tiny, so they are joined."""
+    waiting: list[pa.RecordBatch] = []
+    rows = 0
+    for batch in batches:
+        waiting.append(batch)
+        rows += batch.num_rows
+        if rows >= batch_rows:
+            yield from _as_blob(waiting)
+            waiting, rows = [], 0
+    if rows:
+        yield from _as_blob(waiting)
+
+
+def _as_blob(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
+    blob = encode(pa.Table.from_batches(batches).combine_chunks())
+    return to_table({"blob": join_bytes([blob])}).to_batches()

@@ -1,0 +1,48 @@
+"""Starting Spark for a command."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from skewless.errors import InputError
+
+
+@contextmanager
+def spark_session(master: str | None = None, conf: Mapping[str, str] | None = None) -> Iterator[Any]:
+    """A session that is already running is used as it is, and left running."""
+    try:
+        import pyspark
+        from pyspark.sql import SparkSession
+    except ImportError:
+        raise InputError("this needs PySpark; in Skewless's folder, run: pip install '.[spark]'") from None
+    if running := SparkSession.getActiveSession():
+        yield running
+        return
+    if not shutil.which(
+        os.path.join(home, "bin", "java") if (home := os.environ.get("JAVA_HOME")) else "java"
+    ):
+        raise InputError("Spark needs Java 17 or later; on Debian, run: apt-get install default-jre-headless")
+    settings = {
+        "spark.app.name": "skewless",
+        "spark.ui.showConsoleProgress": str(sys.stderr.isatty()).lower(),
+    }
+    is_submitted = "PYSPARK_GATEWAY_PORT" in os.environ
+    master = master or (conf or {}).get("spark.master") or (None if is_submitted else "local[*]")
+    if master and master.startswith("local"):
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        os.environ.setdefault("SPARK_HOME", os.path.dirname(pyspark.__file__))
+        # Without these, Spark would listen on every interface and print a stack trace for each bad file.
+        settings |= {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false", "spark.log.level": "OFF"}
+    builder = SparkSession.builder.config(map={**settings, **(conf or {})})
+    try:
+        session = (builder.master(master) if master else builder).getOrCreate()
+    except Exception as error:
+        cause = next((line for line in str(error).splitlines() if line.startswith(": ")), str(error))
+        raise InputError(f"Spark did not start: {cause.removeprefix(': ')}") from None
+    try:
+        yield session
+    finally:
+        session.stop()

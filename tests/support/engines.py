@@ -1,0 +1,90 @@
+"""Runs jobs in parts. So few rows in three parts make most keys hot, and no table is broadcast.
+
+A job takes seconds on Spark, so the cases and properties run on it only with SKEWLESS_TEST_SPARK=1.
+"""
+
+import atexit
+import functools
+import os
+import shutil
+import tempfile
+from contextlib import ExitStack
+from importlib.util import find_spec
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+from skewless.offline.samples import Samples
+from skewless.offline.scale.backfill import backfill_in_parts, request_input
+from skewless.offline.scale.engine import Engine
+from skewless.offline.scale.results import Done, send_in_order, tables_in_order
+from skewless.offline.scale.samples import SamplesJob
+from skewless.offline.scale.sources import Sources
+from skewless.offline.scale.spans import Span
+from skewless.offline.scale.spark import SparkEngine
+from skewless.offline.scale.spark_session import spark_session
+from skewless.offline.scale.spill import SpillEngine
+from skewless.offline.state_reader import StateReader
+
+ENGINES = ["spill", *(["spark"] if os.environ.get("SKEWLESS_TEST_SPARK") else [])]
+TASK_BYTES = 1 << 26
+AWKWARD_SPARK = {
+    "spark.sql.session.timeZone": "Pacific/Chatham",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "3",
+    "spark.sql.shuffle.partitions": "2",
+    "spark.driver.extraJavaOptions": "-Duser.timezone=Pacific/Chatham -XX:TieredStopAtLevel=1",
+}
+
+
+def need_spark() -> None:
+    if not find_spec("pyspark") or not shutil.which("java"):
+        pytest.skip("needs the spark extra and Java")
+
+
+@functools.cache
+def shared_spark():
+    """One session for the whole test process."""
+    need_spark()
+    stack = ExitStack()
+    atexit.register(stack.close)
+    warehouse = {"spark.sql.warehouse.dir": stack.enter_context(tempfile.TemporaryDirectory())}
+    return stack.enter_context(spark_session("local[2]", AWKWARD_SPARK | warehouse))
+
+
+def engine_of(name: str, folder: Path, **limits: int) -> Engine:
+    limits = {"task_bytes": TASK_BYTES, "least_parts": 3, "broadcast_rows": 0} | limits
+    return SparkEngine(shared_spark(), **limits) if name == "spark" else SpillEngine(folder, **limits)
+
+
+def backfill_on(name: str, folder: Path, plan, scene: str, rows, **limits: int) -> Samples:
+    sources, spec = Sources(engine_of(name, folder, **limits), plan), plan.scene(scene)
+    given = request_input(sources.engine, spec, rows, "request_time", Span())
+    return _gathered(sources, backfill_in_parts(sources, spec, given, "request_time", send_in_order, Span()))
+
+
+def samples_on(name: str, folder: Path, plan, scene: str, state, until_ms, labels=None) -> Samples:
+    sources = Sources(engine_of(name, folder), plan)
+    job = SamplesJob(sources, plan.scene(scene), state and StateReader(state), until_ms, labels)
+    return _gathered(sources, job(send_in_order, Span()))
+
+
+def assert_same_in_parts(
+    whole: Samples, folder: Path, plan, scene: str, state, until_ms, labels=None, engines=ENGINES
+) -> None:
+    for name in engines:
+        found = samples_on(name, folder, plan, scene, state, until_ms, labels)
+        assert found.table.equals(whole.table, check_metadata=True)
+        rates = pytest.approx(whole.summary["hit_rates"])
+        assert found.summary == whole.summary | {"hit_rates": rates, "until_ms": found.summary["until_ms"]}
+        assert subjects(found.warnings) == subjects(whole.warnings)
+
+
+def subjects(warnings: list[str]) -> set[str]:
+    """Without the causes, which a job in parts takes from one part's rows."""
+    return {warning.replace(";", ":").partition(":")[0] for warning in warnings}
+
+
+def _gathered(sources: Sources, done: Done) -> Samples:
+    table = pa.concat_tables([done.schema.empty_table(), *tables_in_order(sources.engine, done)])
+    return Samples(table, done.summary, done.warnings)
