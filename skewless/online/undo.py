@@ -1,10 +1,11 @@
 """How commits too large for one write stay unseen until they are whole.
 
 They are written in slices, each with the values that it replaces kept under undo keys. While the head says
-that a load is under way, a reader fetches those too, in the same read, and prefers them.
+that a load is under way, a reader fetches those too, in the same read, and prefers them. Before the first
+commit there were no values, so the first load keeps none.
 """
 
-from skewless.online.keyspace import UNDO_PREFIX, Head
+from skewless.online.keyspace import STATES_PREFIX, UNDO_PREFIX, Head
 from skewless.online.stores import Entry, Reader
 
 
@@ -13,9 +14,13 @@ def undo_keys(head: Head, keys: list[bytes]) -> list[bytes]:
     return list(map((UNDO_PREFIX + head.commit.to_bytes(8, "big")).__add__, keys))
 
 
-def undo_entries(head: Head, keys: list[bytes], values: list[bytes | None]) -> list[Entry]:
+def undo_entries(before: Reader, head: Head, keys: list[bytes]) -> list[Entry]:
+    if not head.commit:
+        return []
     # A byte in front, since an empty value cannot be stored.
-    return list(zip(undo_keys(head, keys), (b"\0" + (value or b"") for value in values), strict=True))
+    return list(
+        zip(undo_keys(head, keys), (b"\0" + (value or b"") for value in before.get(keys)), strict=True)
+    )
 
 
 class Undone:
@@ -25,6 +30,9 @@ class Undone:
         self._store, self._head = store, head
 
     def get(self, keys: list[bytes]) -> list[bytes | None]:
+        if not self._head.commit:
+            found = zip(keys, self._store.get(keys), strict=True)
+            return [None if key.startswith(STATES_PREFIX) else value for key, value in found]
         values = self._store.get(keys + undo_keys(self._head, keys))
         pairs = zip(values[: len(keys)], values[len(keys) :], strict=True)
         return [value if undo is None else undo[1:] or None for value, undo in pairs]

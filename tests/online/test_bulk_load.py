@@ -48,6 +48,22 @@ def test_requests_go_on_during_a_load_and_see_none_of_it_and_then_all(between_sl
     assert everything(runtimes[loader]) == AFTER
 
 
+def test_the_first_load_of_a_state_is_unseen_too_and_can_be_cut_short(between_slices, start):
+    runtime, seen = start(), []
+
+    def fail_once():
+        seen.append(everything(runtime))
+        if len(seen) == 5:
+            raise StoreUnavailable("cut")
+
+    between_slices.append(fail_once)
+    runtime.load(**HISTORY)
+
+    eventually(lambda: everything(runtime) == ([1] * 30, [5.0] * 30))
+    assert seen == [([0] * 30, [None] * 30)] * len(seen)
+    assert len(seen) > 15
+
+
 def test_a_load_that_is_cut_short_is_finished_with_nothing_counted_twice(between_slices, start):
     runtime, slices = start(), []
 

@@ -112,3 +112,9 @@ def test_a_scene_that_opts_in_gets_empty_values_and_its_samples_say_so(
         "verified": [True, True],
         "degraded": [False, True],
     }
+
+
+@pytest.mark.parametrize("deadline_ms", [0, -1, float("nan"), "20", True])
+def test_a_deadline_must_be_a_positive_number(plan, state, deadline_ms):
+    with skewless.Online(plan, state) as online, pytest.raises(skewless.InputError, match="`deadline_ms`"):
+        online.request("feed", {"device": "ios"}, {"item": [1]}, deadline_ms=deadline_ms)

@@ -3,22 +3,34 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from threading import get_ident
 
 import numpy as np
 import pytest
 
-from skewless.errors import Fenced, InputError
+from skewless.errors import Fenced, InputError, OperatorError
 from skewless.offline.state_reader import StateReader
+from skewless.online.stores.redis import RedisStore
+from tests.support.cli import summary_of
 from tests.support.driver import Driver, clicks, values, winners_in
 from tests.support.projects import write_project
 from tests.support.waiting import eventually
 
 INGESTER = """
 import itertools, sys, skewless
-with skewless.Online(skewless.load(sys.argv[1]), sys.argv[2], clock=lambda: 1000, store=sys.argv[3] or None) as online:
+project, state, store = sys.argv[1:]
+with skewless.Online(skewless.load(project), state, clock=lambda: 1000, store=store or None) as online:
     for n in itertools.count():
         online.ingest("clicks", [{"e": None, "item": item, "t": 10} for item in (1, 2)])
         print(flush=True)
+"""
+PICKY = """
+import skewless
+
+@skewless.operator("(e: int64) -> bool", version=1, arrays="numpy")
+def unless_13(e):
+    assert 13 not in e, "unlucky"
+    return e > 0
 """
 
 
@@ -36,6 +48,20 @@ def test_a_batch_that_the_holder_would_refuse_is_refused_anywhere(start):
         second.send(clicks=clicks(1), items=[{"item": 1, "price": 1.0}, {"item": 1, "price": 2.0}])
 
     assert (second.stats()["commits"], second.served()) == (0, 0)
+
+
+def test_a_batch_on_which_a_users_operator_fails_is_never_archived(start, definitions, tmp_path):
+    (tmp_path / "picky").mkdir()
+    (tmp_path / "picky" / "picky_ops.py").write_text(PICKY)
+    definitions["operators"] = ["picky_ops"]
+    definitions["groups"]["response"]["features"]["clicks"]["where"] = "unless_13(e)"
+    plan = write_project(tmp_path / "picky", definitions)
+    holder, other = start(plan), start(plan)
+
+    for attempt in (holder.send, other.send, holder.load, other.load):
+        with pytest.raises(OperatorError, match="unlucky"):
+            attempt(clicks=clicks(1, 13))
+    assert (other.send(clicks=clicks(1)), other.served()) == ({"clicks": 1}, 1)
 
 
 def test_parallel_writers_count_each_event_once_and_every_pin_is_true(start, state):
@@ -133,3 +159,27 @@ def test_stats_tell_freshness_hits_and_nulls(start, clock):
     }
     assert stats["groups"]["profile"] == {"keys": 4, "hits": 1, "values": 8, "nulls": 7}
     assert stats["store"]["commit"] == stats["commits"] == 2
+
+
+def test_a_request_takes_one_round_trip_to_redis_for_each_level(
+    plan, state, clock, shared_redis, monkeypatch
+):
+    with Driver(plan, state, clock, store=shared_redis.url) as runtime:
+        runtime.send(items=[{"item": 1, "seller": "s"}], sellers=[{"seller": "s", "stars": 4}])
+        runtime.ping()
+        callers, get = [], RedisStore.get
+        monkeypatch.setattr(RedisStore, "get", lambda *given: callers.append(get_ident()) or get(*given))
+
+        assert values(runtime.call(*range(200)).columns["stars"])[1] == 4
+        assert callers.count(get_ident()) == 2
+
+
+def test_the_materialize_command_loads_the_store_of_a_live_runtime(
+    start, definitions, tmp_path, state, store
+):
+    folder = tmp_path / "history"
+    runtime = start(write_project(folder, definitions, {"items": [{"item": 1, "price": 2.0, "seller": "s"}]}))
+    loaded = summary_of("materialize", folder, "--state", state, *(["--store", store] if store else []))
+
+    assert (loaded["sources"]["items"]["applied"], runtime.served("price")) == (1, 2.0)
+    assert (state / "store").exists() == (store is None)

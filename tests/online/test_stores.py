@@ -1,5 +1,6 @@
 """The store contract, on each store."""
 
+import sys
 import threading
 from contextlib import closing
 from itertools import chain
@@ -105,3 +106,9 @@ def test_a_wrong_password_is_kept_out_of_the_message(state, shared_redis):
         ) as error:
             kv.get([b"a"])
         assert "guess-me" not in str(error.value)
+
+
+def test_a_missing_client_is_met_with_the_command_that_installs_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "redis", None)
+    with pytest.raises(InputError, match=r"pip install 'skewless\[redis\]'"):
+        RedisAddress("redis://127.0.0.1")

@@ -8,16 +8,8 @@ import skewless
 from skewless.online.runtime import Runtime
 from skewless.online.stores.rocks import RocksStore
 from skewless.pipelines.intake import source_rows
+from tests.support.driver import clicks
 from tests.support.projects import write_project
-
-
-@pytest.fixture
-def state(tmp_path):
-    return tmp_path / "state"
-
-
-def clicks(*ids):
-    return [{"e": e, "item": 1, "t": 10} for e in ids]
 
 
 def served(online, feature="clicks_1h"):
