@@ -64,7 +64,8 @@ class Applier:
         started, announced, before = time.monotonic(), self.archive.announced(), self.standing.head
         head = before
         if announced > before.commit or started - self._looked_at > _IDLE_LOOK_S:
-            head, self._looked_at = self.look().head, started
+            head = self.look().head
+            self._looked_at = started if head.commit >= announced else 0.0
         if head.commit >= announced:
             self._level_at = started
         elif self.store.role != "follower":
