@@ -44,9 +44,12 @@ class Diagnosis:
         names = [name for name in offline if name in served]
         if not self._history.is_whole:
             return {name: _plain_blame(name, cases) for name in names}
+        across = (name for name in self.logs.scene.across if name in offline)
+        across_differs = any(differing(served[name], offline[name]).any() for name in across)
         tracer = Tracer(self._present, self.logs.scene, cases, self.records)
-        traced = tracer.trace(self._blame_across(rows))
-        for name in set(names) - traced.keys():  # It was a column of the request then.
+        traced = tracer.trace(self._blame_across(rows) if across_differs else {})
+        for name in self.logs.scene.columns.keys() & offline.keys() - self._present.columns.keys():
+            # The ranker supplied it then, and now it is a feature.
             traced[name] = {Root("definition_changed", name): differing(served[name], offline[name])}
         return traced
 
@@ -94,7 +97,7 @@ class Diagnosis:
     def _blame_across(self, rows: Ints) -> dict[str, Blame]:
         """A rank differs because of any candidate, so the losers of audited calls are traced as well."""
         scene, offline = self.logs.scene, self.recomputed.candidates
-        if not scene.across or offline is None:
+        if offline is None:
             return {}
         rivals = rivals_of(self.logs)
         served = features_at(
@@ -111,7 +114,9 @@ class Diagnosis:
         audited, places = audited_rows(self.winners, self.logs.candidates)
         records[audited] = places
         return {
-            name: {root: np.append(found, False)[records[rows]] for root, found in blame[name].items()}
+            name: {
+                root: np.append(found, False)[records[rows]] for root, found in blame.get(name, {}).items()
+            }
             for name in scene.across
         }
 

@@ -14,13 +14,13 @@ from skewless.pipelines.intake.passing import refuse_unreadable
 
 
 def read_typed(path: str, types: Mapping[str, DataType]) -> dict[str, Column]:
-    """Those of the columns that the file, folder or glob has. A value of another type is an error."""
-    batches = list(read_batches(Location((path,)), types))
+    """Those of the columns that the file, folder or glob has, or all if it has no rows."""
+    batches = list(read_batches(Location((path,)), types, everything=True))
     refuse_unreadable(batches)
     return {
-        name: Column.concat([_typed(batch, name, type) for batch in batches])
+        name: Column.concat([Column.nulls(type, 0), *(_typed(batch, name, type) for batch in batches)])
         for name, type in types.items()
-        if any(batch.find(name) for batch in batches)
+        if any(batch.find(name) for batch in batches) or not any(batch.length for batch in batches)
     }
 
 

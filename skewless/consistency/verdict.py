@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from skewless.consistency.advice import advice_for
 from skewless.consistency.findings import FeatureFindings, Report
+from skewless.consistency.remedies import advice_for
 from skewless.feature_defs.plan import Plan
 from skewless.feature_defs.standards import ANY_CAUSE
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -65,8 +66,8 @@ class Ledger:
         return Ledger(source, joined, commit, status, is_online, is_shared, member)
 
     def take(self, entries: Ints) -> "Ledger":
-        marks = {name: mark[entries] for name, mark in vars(self).items() if isinstance(mark, np.ndarray)}
-        return replace(self, rows=self.rows.take(entries), **marks)
+        marks: list[Any] = [self.commit, self.status, self.is_online, self.is_shared, self.member]
+        return Ledger(self.source, self.rows.take(entries), *(mark[entries] for mark in marks))
 
     def suspects(self) -> list[Cause]:
         """The causes that these entries could give. Lateness is last, as it hides the others."""

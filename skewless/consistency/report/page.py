@@ -6,8 +6,8 @@ import json
 
 import jinja2
 
-from skewless.consistency.advice import MEANINGS
 from skewless.consistency.findings import Report
+from skewless.consistency.remedies import MEANINGS
 from skewless.consistency.report.charts import bin_pairs, time_chart
 from skewless.feature_defs.durations import format_duration
 

@@ -41,7 +41,13 @@ out_format = click.option(
 
 def until(help: str) -> Callable[[Command], Command]:
     """`--until`, passed on as `until_ms`."""
-    return click.option("--until", "until_ms", metavar="TIME", callback=_time_ms, help=help)
+    return time_option("--until", help)
+
+
+def time_option(flag: str, help: str) -> Callable[[Command], Command]:
+    """Passed on in milliseconds, under the flag's name with `_ms`."""
+    name = f"{flag.removeprefix('--').replace('-', '_')}_ms"
+    return click.option(flag, name, metavar="TIME", callback=_time_ms, help=help)
 
 
 def _time_ms(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
@@ -51,7 +57,25 @@ def _time_ms(ctx: click.Context, param: click.Parameter, text: str | None) -> in
     try:
         return None if text is None else parse_time(text)
     except InputError as error:
-        raise click.BadParameter(str(error), param_hint="--until") from None
+        raise click.BadParameter(str(error)) from None
+
+
+def duration(flag: str, help: str, default: str | None = None) -> Callable[[Command], Command]:
+    """Passed on in milliseconds, under the flag's name with `_ms`."""
+    name = f"{flag.removeprefix('--').replace('-', '_')}_ms"
+    return click.option(
+        flag, name, metavar="DURATION", default=default, show_default=True, callback=_duration_ms, help=help
+    )
+
+
+def _duration_ms(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
+    from skewless.errors import InputError
+    from skewless.feature_defs.durations import parse_duration
+
+    try:
+        return None if text is None else parse_duration(text)
+    except InputError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def data_locations(command: Command) -> Command:
@@ -94,4 +118,20 @@ store = click.option(
     envvar="SKEWLESS_STORE",
     show_envvar=True,
     help="A Redis store, as redis://HOST:PORT. By default the store is in the state folder.",
+)
+
+
+def _kafka_settings(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    try:
+        return pairs(ctx, param, values)
+    except click.BadParameter:  # Its message would show the value, which may be a password.
+        raise click.BadParameter("each must be of the form KEY=VALUE") from None
+
+
+kafka_settings = click.option(
+    "--kafka",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_kafka_settings,
+    help="A setting of the Kafka client. A VALUE of env:NAME is read from that variable. May be repeated.",
 )

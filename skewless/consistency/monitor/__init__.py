@@ -1,0 +1,1 @@
+"""The health of a scene's samples: declared expectations, drift, freshness, volume and rates."""

@@ -1,0 +1,161 @@
+"""Turns `expect` into Great Expectations' own expectations, and runs them."""
+
+import json
+import logging
+import math
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from skewless.consistency.monitor.results import Outcome
+from skewless.consistency.monitor.tables import SampleTable
+from skewless.errors import InputError, missing_extra, suggest
+from skewless.feature_defs.plan import Plan
+from skewless.pipelines.arrow import to_arrow
+from skewless.pipelines.datatypes import FLOAT64, INT64, STRING, DataType
+from skewless.pipelines.intake import typed_column
+
+_NOT_NULL = "expect_column_values_to_not_be_null"
+_EVALUATED = {"row_condition", "condition_parser"}  # pandas would run them as code.
+_OBSERVED = ("observed_value", "unexpected_count", "unexpected_percent", "partial_unexpected_list")
+
+
+class Expected(NamedTuple):
+    """`test` is the key under `expect`, and `place` its definition's file and line."""
+
+    subject: str
+    test: str
+    name: str
+    arguments: dict[str, Any]
+    place: str
+
+
+def declared(plan: Plan, scene: str) -> list[Expected]:
+    """The scene's and its features' own. A row count is among them, as most pass on an empty table."""
+    expect, place = plan.standards("scene", scene).expect, _place(plan, "scene", scene)
+    least, most = expect.get("samples", (1, None))
+    counts = {"min_value": max(math.ceil(least or 0), 1), "max_value": None if most is None else int(most)}
+    found = [Expected(f"scene {scene}", "samples", "expect_table_row_count_to_be_between", counts, place)]
+    for name, arguments in expect.get("great_expectations", {}).items():
+        found.append(Expected(f"scene {scene}", name, name, _arguments(arguments, None), place))
+    for feature, type in plan.scene(scene).features.items():
+        if expect := plan.standards("feature", feature).expect:
+            place = _place(plan, "feature", feature)
+            try:
+                tests = list(_of_feature(expect, type))
+            except InputError as error:
+                raise InputError(f"{place}: feature {feature!r}: {error}") from None
+            found += [
+                Expected(f"feature {feature}", test, name, {**arguments, "column": feature}, place)
+                for test, name, arguments in tests
+            ]
+    return found
+
+
+class Suite:
+    """Refuses a wrong name or argument when it is built, before any rows are read."""
+
+    def __init__(self, expected: Sequence[Expected]) -> None:
+        self._gx = _great_expectations()
+        self._expected = expected
+        self._expectations = [self._built(one, at) for at, one in enumerate(expected)]
+
+    def run(self, table: SampleTable) -> list[Outcome]:
+        base = self._gx.data_context.types.base
+        config = base.DataContextConfig(
+            store_backend_defaults=base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
+            progress_bars=base.ProgressBarsConfig(globally=False),
+            analytics_enabled=False,
+        )
+        batch = table.batch(self._gx.get_context(project_config=config, mode="ephemeral"))
+        suite = self._gx.ExpectationSuite("skewless", expectations=self._expectations)
+        results = batch.validate(suite, result_format="BASIC").results
+        by_place = {result.expectation_config.meta["at"]: result for result in results}
+        return [_outcome(one, by_place[at]) for at, one in enumerate(self._expected)]
+
+    def _built(self, expected: Expected, at: int) -> Any:
+        registry = self._gx.expectations.registry
+        if expected.name not in (known := registry.list_registered_expectation_implementations()):
+            raise InputError(
+                f"{expected.place}: unknown expectation {expected.name!r}{suggest(expected.name, known)}"
+            )
+        if refused := sorted(_EVALUATED & expected.arguments.keys()):
+            raise InputError(f"{expected.place}: `{refused[0]}` would run as code; use a derived feature")
+        try:
+            return registry.get_expectation_impl(expected.name)(**{**expected.arguments, "meta": {"at": at}})
+        except (ValueError, TypeError, self._gx.exceptions.GreatExpectationsError) as error:
+            raise InputError(f"{expected.place}: {expected.name}: {' '.join(str(error).split())}") from None
+
+
+def _great_expectations() -> Any:
+    os.environ["GX_ANALYTICS_ENABLED"] = "false"  # Some releases report usage from the moment of import.
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Those of PySpark, which it imports needlessly.
+            import great_expectations
+    except ImportError as error:
+        raise missing_extra("quality", error) from None
+    logging.getLogger("great_expectations").setLevel(logging.CRITICAL)  # Its failures are in the results.
+    return great_expectations
+
+
+def _place(plan: Plan, kind: str, name: str) -> str:
+    about = plan.about[kind][name]
+    return f"{about.file}:{about.line}"
+
+
+def _of_feature(expect: Mapping[str, Any], type: DataType) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    if expect.get("not_null"):
+        yield "not_null", _NOT_NULL, {}
+    if "coverage" in expect:
+        yield "coverage", _NOT_NULL, {"mostly": expect["coverage"]}
+    if "range" in expect:
+        if type not in (INT64, FLOAT64):
+            raise InputError(f"`range` is for numbers, and this is {type}")
+        bounds = dict(zip(("min_value", "max_value"), expect["range"], strict=True))
+        yield "range", "expect_column_values_to_be_between", bounds
+    if "set" in expect:
+        if type.children:
+            raise InputError(f"`set` is for single values, and this is {type}")
+        values = to_arrow(typed_column(list(expect["set"]), type, "`set`")).to_pylist()
+        yield "set", "expect_column_values_to_be_in_set", {"value_set": values}
+    for name, arguments in expect.get("great_expectations", {}).items():
+        yield name, name, _arguments(arguments, type)
+
+
+def _arguments(text: str, type: DataType | None) -> dict[str, Any]:
+    """Numbers and booleans are read as such, except in patterns, names and a text column's `value_set`."""
+
+    def is_text(key: str) -> bool:
+        return (key == "value_set" and type == STRING) or key.startswith(("regex", "like_pattern", "column"))
+
+    return {key: value if is_text(key) else _read(value) for key, value in json.loads(text).items()}
+
+
+def _read(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_read(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _read(item) for key, item in value.items()}
+    try:
+        read = json.loads(value.lower()) if value and value[0] in "-0123456789tTfF" else value
+    except ValueError:
+        return value
+    return value if isinstance(read, float) and not math.isfinite(read) else read
+
+
+def _outcome(expected: Expected, result: Any) -> Outcome:
+    document = result.to_json_dict()
+    observed = {key: document["result"][key] for key in _OBSERVED if document["result"].get(key) is not None}
+    problems = document["exception_info"] or {}
+    for problem in (problems, *problems.values()):
+        if isinstance(problem, dict) and problem.get("raised_exception"):
+            observed = {"error": str(problem["exception_message"]).strip().partition("\n")[0]}
+    settings = (
+        f"{key}={value}" for key, value in expected.arguments.items() if key != "column" and value is not None
+    )
+    # Through JSON, so that a NaN or an infinity becomes null.
+    plain = json.loads(json.dumps(observed, default=str), parse_constant=lambda _: None)
+    return Outcome(
+        expected.subject, expected.test, bool(result.success), " ".join([expected.name, *settings]), plain
+    )

@@ -1,0 +1,63 @@
+"""Sums over samples, which can be taken in parts and added up."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from skewless.consistency.cells import numbers
+from skewless.consistency.distributions import Bins
+from skewless.pipelines.column import Column
+from skewless.pipelines.expressions import REQUEST_TIME
+from skewless.pipelines.joins.labels import is_positive
+
+WEIGHT = "weight"
+
+
+@dataclass
+class Profile:
+    """`bins` end with the nulls. `labels` have the weight of their positives, and of all but nulls."""
+
+    rows: int = 0
+    newest_ms: int | None = None
+    bins: dict[str, list[float]] = field(default_factory=dict)
+    labels: dict[str, list[float]] = field(default_factory=dict)
+
+    @staticmethod
+    def total(parts: Iterable[Profile]) -> Profile:
+        total = Profile()
+        for part in parts:
+            total.rows += part.rows
+            times = [time_ms for time_ms in (total.newest_ms, part.newest_ms) if time_ms is not None]
+            total.newest_ms = max(times, default=None)
+            for sums, more in ((total.bins, part.bins), (total.labels, part.labels)):
+                sums |= {name: np.add(sums.get(name, 0), counts).tolist() for name, counts in more.items()}
+        return total
+
+
+@dataclass(frozen=True)
+class Profiler:
+    bins: Mapping[str, Bins]
+    labels: Sequence[str]
+
+    def __call__(self, columns: Mapping[str, Column]) -> Profile:
+        times = columns[REQUEST_TIME]
+        weights = numbers(columns[WEIGHT]) if WEIGHT in columns else np.ones(len(times))
+        return Profile(
+            len(times),
+            int(times.values[times.valid].max()) if times.valid.any() else None,
+            {
+                name: bins.counts(columns[name]).tolist()
+                for name, bins in self.bins.items()
+                if name in columns
+            },
+            {
+                name: [
+                    float(weights[rows].sum()) for rows in (is_positive(columns[name]), columns[name].valid)
+                ]
+                for name in self.labels
+                if name in columns
+            },
+        )
