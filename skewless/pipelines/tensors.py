@@ -92,8 +92,12 @@ def filled(numbers: Column) -> NDArray[Any]:
     return np.where(numbers.valid, numbers.values, np.nan if numbers.type == FLOAT64 else -1)
 
 
-def ragged(lists: Column) -> Ragged:
-    return Ragged(filled(lists.children[0]), lists.offsets.copy())
+def ragged(lists: Column, *, copy: bool = True) -> Ragged:
+    """Without `copy` it may share the column's arrays, and so must not reach a user."""
+    (elements,) = lists.children
+    if not copy and elements.valid.all():
+        return Ragged(elements.values, lists.offsets)
+    return Ragged(filled(elements), lists.offsets.copy())
 
 
 @kernel

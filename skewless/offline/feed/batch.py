@@ -1,25 +1,22 @@
 """Samples as a model takes them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from skewless.errors import InputError, suggest
+from skewless.offline.feed.blocks import Block, Lists
+from skewless.offline.files.request_layout import SampleColumns
 from skewless.pipelines.arrow import arrow_type, to_table
-from skewless.pipelines.column import Column, all_true
-from skewless.pipelines.datatypes import BYTES
+from skewless.pipelines.column import offsets_of
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.model_spec import NUMBERS, ModelSpec
-from skewless.pipelines.tensors import FloatMatrix, Ragged, TensorLayout, side_by_side
+from skewless.pipelines.tensors import FloatMatrix, Ragged, TensorLayout, ragged, side_by_side
 
 WEIGHT = "weight"
-_WORD_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -47,45 +44,6 @@ class Batch:
         return side_by_side(self.dense, self.sparse)
 
 
-class Block(NamedTuple):
-    """Samples already in the model's layout, so that a shuffle moves whole rows and not single values.
-
-    `targets` has the labels and then the weight. A row of `lists` is the bytes of its values.
-    """
-
-    dense: NDArray[np.float32]
-    sparse: Ints
-    targets: NDArray[np.float32]
-    lists: Sequence[Column]
-    others: Sequence[Column]
-
-    @property
-    def length(self) -> int:
-        return len(self.dense)
-
-    @staticmethod
-    def concat(blocks: Sequence[Block]) -> Block:
-        if len(blocks) == 1:
-            return blocks[0]
-        dense, sparse, targets, lists, others = zip(*blocks, strict=True)
-        return Block(
-            np.concatenate(dense),
-            np.concatenate(sparse),
-            np.concatenate(targets),
-            [Column.concat(parts) for parts in zip(*lists, strict=True)],
-            [Column.concat(parts) for parts in zip(*others, strict=True)],
-        )
-
-    def take(self, rows: Ints) -> Block:
-        return Block(
-            self.dense.take(rows, axis=0),
-            self.sparse.take(rows, axis=0),
-            self.targets.take(rows, axis=0),
-            [column.take(rows) for column in self.lists],
-            [column.take(rows) for column in self.others],
-        )
-
-
 class Batcher:
     """Makes blocks of the columns of samples, and batches of blocks. `others` are columns to carry along."""
 
@@ -93,11 +51,6 @@ class Batcher:
         self.spec, self.others = spec, tuple(dict.fromkeys(others))
         self._layout = TensorLayout(spec)
         self._targets = (*spec.labels, WEIGHT)
-        self._list_dtypes = {
-            one.name: np.float64 if one.type.element.kind == "float64" else np.int64
-            for one in spec.inputs
-            if one.part == "lists"
-        }
         self.names = tuple(dict.fromkeys((*spec.fingerprints, *self._targets, *self.others)))
 
     def check(self, types: Mapping[str, pa.DataType]) -> None:
@@ -110,31 +63,38 @@ class Batcher:
             if types[name] not in map(arrow_type, choices):
                 raise InputError(f"column {name!r} is {types[name]}, and not as `skewless samples` wrote it")
 
-    def block(self, columns: Mapping[str, Column]) -> Block:
+    def block(self, samples: SampleColumns) -> Block:
+        lists = self._layout.list_names
+        columns = {
+            name: samples.column(name) for name in self.names if name not in lists or name in self.others
+        }
         length = len(columns[WEIGHT])
+        targets = FloatMatrix({name: columns[name].type for name in self._targets})
         return Block(
-            self._layout.dense(columns, length),
-            self._layout.sparse(columns, length),
-            FloatMatrix({name: columns[name].type for name in self._targets})(columns, length),
-            [_as_bytes(lists) for lists in self._layout.lists(columns, length).values()],
+            [build(columns, length) for build in (self._layout.dense, self._layout.sparse, targets)],
+            [_lists(samples, name) for name in lists],
             [columns[name] for name in self.others],
         )
 
     def batch(self, block: Block, position: tuple[int, ...] = ()) -> Batch:
-        lists = {
-            name: _from_bytes(column, dtype)
-            for (name, dtype), column in zip(self._list_dtypes.items(), block.lists, strict=True)
-        }
-        *labels, weight = np.ascontiguousarray(block.targets.T)
+        """The block must come from `gather`, or be a slice of one that does."""
+        dense, sparse, targets = block.matrices
+        lists = dict(zip(self._layout.list_names, map(_ragged, block.lists), strict=True))
+        *labels, weight = np.ascontiguousarray(targets.T)
         others = to_table(dict(zip(self.others, block.others, strict=True)))
         named = dict(zip(self.spec.labels, labels, strict=True))
-        return Batch(block.dense, block.sparse, lists, named, weight, others, position)
+        return Batch(dense, sparse, lists, named, weight, others, position)
 
 
-def _as_bytes(lists: Ragged) -> Column:
-    valid = all_true(len(lists.offsets) - 1)
-    return Column(BYTES, valid, lists.values.view(np.uint8), lists.offsets * _WORD_BYTES)
+def _lists(samples: SampleColumns, name: str) -> Lists:
+    if name in samples.own:
+        values, offsets = ragged(samples.own[name], copy=False)
+        return Lists(values, offsets[:-1], offsets[1:])
+    values, offsets = ragged(samples.shared[name], copy=False)
+    return Lists(values, offsets[samples.requests], offsets[samples.requests + 1])
 
 
-def _from_bytes(column: Column, dtype: Any) -> Ragged:
-    return Ragged(column.values.view(dtype), column.offsets // _WORD_BYTES)
+def _ragged(lists: Lists) -> Ragged:
+    offsets = offsets_of(lists.stops - lists.starts)
+    start = lists.starts[0] if len(lists.starts) else 0
+    return Ragged(lists.values[start : start + offsets[-1]], offsets)

@@ -5,12 +5,12 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 
-from skewless.offline.feed.batch import Batcher, Block
+from skewless.offline.feed.batch import Batcher
+from skewless.offline.feed.blocks import Block, gather
 from skewless.offline.feed.sample_files import Piece
 from skewless.offline.feed.shards import Part, Settings, Window, windows
 from skewless.pipelines.kernel import Ints
@@ -18,6 +18,8 @@ from skewless.pipelines.threads import each
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_RUN_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -35,33 +37,43 @@ class Epoch:
         """A block for each batch but the first `done`. A window that only those need is not read."""
         if done >= len(bounds) - 1:
             return
-        sizes = [piece.samples for piece in self.pieces]
-        every = windows(sizes, self.settings, self.number, int(bounds[0]), int(bounds[-1]))
-        needed = (window for window in every if window.stop > bounds[done])
-        with contextlib.closing(_ahead(self._load, needed, self.prefetch)) as loaded:
-            window, block, order = Window(0, 0, []), self.empty, np.arange(0)
-            for start, stop in pairwise(bounds[done:].tolist()):
+        with contextlib.closing(self._runs(int(bounds[0]), int(bounds[done]), int(bounds[-1]))) as runs:
+            run, used = self.empty, 0
+            for missing in np.diff(bounds[done:]).tolist():
                 taken = []
-                while start < stop:
-                    if start >= window.stop:
-                        window, block, order = next(loaded)
-                    taken.append(block.take(order[start - window.start : stop - window.start]))
-                    start += taken[-1].length
-                yield Block.concat(taken or [self.empty])
+                while missing:
+                    if used == run.length:
+                        run, used = next(runs), 0
+                    taken.append(run.slice(used, min(used + missing, run.length)))
+                    used, missing = used + taken[-1].length, missing - taken[-1].length
+                yield taken[0] if len(taken) == 1 else gather([self.empty, *taken])
 
-    def _load(self, window: Window) -> tuple[Window, Block, Ints]:
+    def _runs(self, start: int, first: int, stop: int) -> Generator[Block, None, None]:
+        """The samples from `first` on, in their final order. A run is several batches, to spare calls."""
+        every = windows([piece.samples for piece in self.pieces], self.settings, self.number, start, stop)
+        needed = (window for window in every if window.stop > first)
+        run_rows = max(_RUN_ROWS // self.settings.batch_size, 1) * self.settings.batch_size
+        with contextlib.closing(_ahead(self._load, needed, self.prefetch)) as loaded:
+            for window, blocks, order in loaded:
+                begin = max(first, window.start)
+                cuts = range(run_rows - (begin - first) % run_rows, window.stop - begin, run_rows)
+                for rows in np.split(order[begin - window.start :], cuts):
+                    yield gather(blocks, rows)
+                blocks.clear()  # Before the next read starts, so that it can use the same memory.
+
+    def _load(self, window: Window) -> tuple[Window, list[Block], Ints]:
         samples = window.stop - window.start
-        block = Block.concat(each(self._read, window.parts, samples))
-        return window, block, self.settings.order(samples, self.number, window.start, window.stop)
+        order = self.settings.order(samples, self.number, window.start, window.stop)
+        return window, each(self._read, window.parts, samples), order
 
     def _read(self, part: Part) -> Block:
         piece = self.pieces[part.piece]
-        columns = piece.read(self.batcher.names)
-        if part.stop - part.start < piece.samples:
-            # Shards that share a piece deal it out at random, or each would get one stretch of time.
-            rows = self.settings.order(piece.samples, self.number, part.piece)[part.start : part.stop]
-            columns = {name: column.take(rows) for name, column in columns.items()}
-        return self.batcher.block(columns)
+        block = piece.block(self.batcher)
+        if part.stop - part.start == piece.samples:
+            return block
+        # Shards that share a piece deal it out at random, or each would get one stretch of time.
+        order = self.settings.order(piece.samples, self.number, part.piece)
+        return gather([block], order[part.start : part.stop])
 
 
 def _ahead(

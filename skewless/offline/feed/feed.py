@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from skewless.errors import InputError, missing_extra
-from skewless.offline.feed.batch import Batch, Batcher, Block
+from skewless.offline.feed.batch import Batch, Batcher
+from skewless.offline.feed.blocks import Block, gather
 from skewless.offline.feed.cursors import Cursor, Place, file_cursor_text, parse_file_cursor
 from skewless.offline.feed.epochs import Epoch
 from skewless.offline.feed.options import check_features, check_rank, names, whole_number
@@ -24,6 +25,7 @@ from skewless.pipelines.fingerprints import fingerprint
 from skewless.pipelines.grouping import group_codes, group_rows
 from skewless.pipelines.intake import parse_time
 from skewless.pipelines.joins.labels import REQUEST_ID
+from skewless.pipelines.kernel import Ints
 from skewless.pipelines.model_spec import ModelSpec
 from skewless.pipelines.threads import each
 
@@ -55,7 +57,7 @@ class Feed:
         columns: Sequence[str] = (),
         spec: ModelSpec | None = None,
         cursor: str | None = None,
-        buffer_rows: int = 262_144,
+        buffer_rows: int = 131_072,
         prefetch: int = 1,
     ) -> None:
         self._settings = Settings(
@@ -131,19 +133,16 @@ class Feed:
 
     def arrays(self) -> Batch:
         """Every sample in one batch, each request's together. `groups` has the sizes of the requests."""
-
-        def read(piece: Piece) -> Block:
-            columns = piece.read([*self._batcher.names, REQUEST_ID, REQUEST_TIME])
-            block = self._batcher.block(columns)
-            return block._replace(others=[*block.others, columns[REQUEST_ID], columns[REQUEST_TIME]])
-
-        if not self._pieces:
-            return replace(self._batcher.batch(self._empty()), groups=np.arange(0))
-        block = Block.concat(each(read, self._pieces, self.samples))
-        *others, request_id, request_time = block.others
+        batcher = Batcher(self.spec, [*self._batcher.others, REQUEST_ID, REQUEST_TIME])
+        blocks = each(lambda piece: piece.block(batcher), self._pieces, self.samples)
+        blocks.append(batcher.block(self._newest.nothing(batcher.names)))
+        request_id, request_time = (
+            Column.concat([block.others[batcher.others.index(name)] for block in blocks])
+            for name in (REQUEST_ID, REQUEST_TIME)
+        )
         rows, offsets = group_rows(*_requests(request_id, request_time))
-        batch = self._batcher.batch(block._replace(others=others).take(rows))
-        return replace(batch, groups=np.diff(offsets))
+        asked = [block._replace(others=block.others[: len(self._batcher.others)]) for block in blocks]
+        return replace(self._batcher.batch(gather(asked, rows)), groups=np.diff(offsets))
 
     def torch_dataset(self, *, rank: int | None = None, world_size: int | None = None) -> FeedDataset:
         """An `IterableDataset` of whole batches. By default the rank is that of `torch.distributed`."""
@@ -181,7 +180,7 @@ class Feed:
         return [piece for one in self._files for piece in one.pieces(self._period.within(self._unread(one)))]
 
     def _empty(self) -> Block:
-        return self._batcher.block(self._newest.nothing(self._batcher.names))
+        return gather([self._batcher.block(self._newest.nothing(self._batcher.names))])
 
     def _fingerprint(self) -> str:
         return fingerprint([(piece.file.stamp, piece.row_group, piece.samples) for piece in self._pieces])
@@ -222,7 +221,7 @@ def _batcher(files: Sequence[SampleFile], spec: ModelSpec, columns: Sequence[str
     return batcher
 
 
-def _requests(request_id: Column, request_time: Column) -> tuple[np.ndarray, int]:
+def _requests(request_id: Column, request_time: Column) -> tuple[Ints, int]:
     """A code for each sample's request, and how many there are. A sample with no id stands alone."""
     codes, count = group_codes([request_id, request_time])
     alone = np.flatnonzero(codes < 0)

@@ -10,15 +10,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from skewless.errors import InputError
-from skewless.offline.feed.batch import WEIGHT
+from skewless.offline.feed.batch import WEIGHT, Batcher
+from skewless.offline.feed.blocks import Block, gather
 from skewless.offline.files.listing import DataFile, distinct_files
-from skewless.offline.files.request_layout import by_sample
+from skewless.offline.files.request_layout import SampleColumns, by_sample
 from skewless.offline.files.sample_metadata import SampleMetadata, read_metadata
-from skewless.pipelines.arrow import arrow_type, declared_type, from_table
+from skewless.pipelines.arrow import arrow_type, declared_type
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import INT64_MAX, INT64_MIN, TIMESTAMP
 from skewless.pipelines.expressions import REQUEST_TIME
 from skewless.pipelines.fingerprints import fingerprint
+from skewless.pipelines.kernel import Ints
 
 
 class Period(NamedTuple):
@@ -57,17 +59,30 @@ class SampleFile:
         """The row groups that have samples of the period. Only one that crosses an end of it is read."""
         for number, group in enumerate(self.row_groups):
             if period.start_ms <= group.first_ms and group.last_ms < period.end_ms:
-                piece = Piece(self, number, group.samples, None)
+                samples, within = group.samples, None
             elif max(period.start_ms, group.first_ms) < min(period.end_ms, group.last_ms + 1):
-                piece = Piece(self, number, 0, period)
-                piece = piece._replace(samples=len(piece.read(())[WEIGHT]))
+                samples, within = len(self.rows_within(number, period)), period
             else:
                 continue
-            if piece.samples:
-                yield piece
+            if samples:
+                yield Piece(self, number, samples, within)
 
-    def nothing(self, names: Sequence[str]) -> dict[str, Column]:
-        return {name: Column.nulls(declared_type(self.types[name]), 0) for name in names}
+    def read(self, row_group: int, names: Sequence[str]) -> SampleColumns:
+        data, names = self.data, list(dict.fromkeys((*names, WEIGHT)))
+        with naming(data), data.filesystem.open_input_file(data.path) as source:
+            parquet = pq.ParquetFile(source, metadata=self.footer, pre_buffer=_is_remote(data))
+            table = parquet.read_row_group(row_group, names, use_threads=False)
+            samples = by_sample(table, self.metadata.nested)
+            if len(samples.own[WEIGHT]) != self.row_groups[row_group].samples:
+                raise InputError("it does not hold the samples that its footer counts")
+        return samples
+
+    def rows_within(self, row_group: int, period: Period) -> Ints:
+        times = self.read(row_group, [REQUEST_TIME]).column(REQUEST_TIME).values
+        return np.flatnonzero((period.start_ms <= times) & (times < period.end_ms))
+
+    def nothing(self, names: Sequence[str]) -> SampleColumns:
+        return SampleColumns({name: Column.nulls(declared_type(self.types[name]), 0) for name in names})
 
 
 class Piece(NamedTuple):
@@ -78,20 +93,11 @@ class Piece(NamedTuple):
     samples: int
     period: Period | None
 
-    def read(self, names: Sequence[str]) -> dict[str, Column]:
-        data, nested = self.file.data, self.file.metadata.nested
-        names = list(dict.fromkeys((*names, WEIGHT, *([REQUEST_TIME] if self.period else []))))
-        with naming(data), data.filesystem.open_input_file(data.path) as source:
-            parquet = pq.ParquetFile(source, metadata=self.file.footer, pre_buffer=_is_remote(data))
-            columns = from_table(parquet.read_row_group(self.row_group, names, use_threads=False))
-            columns = by_sample(columns, nested) if nested else columns
-            if len(columns[WEIGHT]) != self.file.row_groups[self.row_group].samples:
-                raise InputError("it does not hold the samples that its footer counts")
+    def block(self, batcher: Batcher) -> Block:
+        block = batcher.block(self.file.read(self.row_group, batcher.names))
         if self.period is None:
-            return columns
-        times = columns[REQUEST_TIME].values
-        rows = np.flatnonzero((self.period.start_ms <= times) & (times < self.period.end_ms))
-        return {name: column.take(rows) for name, column in columns.items()}
+            return block
+        return gather([block], self.file.rows_within(self.row_group, self.period))
 
 
 def sample_files(locations: Sequence[str]) -> list[SampleFile]:

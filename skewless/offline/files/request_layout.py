@@ -1,14 +1,16 @@
 """Samples with one row per request, which holds the request's own values once and a list of each other."""
 
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from skewless.errors import InputError
 from skewless.offline.files.sample_metadata import marked_nested, read_metadata
-from skewless.pipelines.arrow import from_table, to_table
-from skewless.pipelines.column import Column, owner_rows
+from skewless.pipelines.arrow import from_arrow, from_table, to_table
+from skewless.pipelines.column import NO_INTS, Column, owner_rows
 from skewless.pipelines.grouping import group_codes, group_rows
+from skewless.pipelines.kernel import Ints
 from skewless.pipelines.packing import pack
 
 
@@ -24,14 +26,27 @@ def by_request(samples: pa.Table) -> pa.Table:
     return marked_nested(to_table(nested), samples.schema, [name for name in columns if name not in shared])
 
 
-def by_sample(columns: Mapping[str, Column], nested: Collection[str]) -> dict[str, Column]:
-    """The inverse, for columns of which `weight` is one."""
-    offsets = columns["weight"].offsets
-    owners = owner_rows(offsets)
-    flat = {
-        name: column.children[0] if name in nested else column.take(owners)
-        for name, column in columns.items()
-    }
-    if uneven := [name for name, column in flat.items() if len(column) != len(owners)]:
-        raise InputError(f"column {uneven[0]!r} does not have one value for each sample")
-    return flat
+class SampleColumns(NamedTuple):
+    """`own` columns have a row for each sample, and `shared` ones for each of the samples' `requests`."""
+
+    own: Mapping[str, Column]
+    shared: Mapping[str, Column] = {}
+    requests: Ints = NO_INTS
+
+    def column(self, name: str) -> Column:
+        return self.own[name] if name in self.own else self.shared[name].take(self.requests)
+
+
+def by_sample(table: pa.Table, nested: Collection[str] = ()) -> SampleColumns:
+    """Of a table in either layout, which must have `weight`."""
+    if not nested:
+        return SampleColumns(from_table(table))
+    requests, own, shared = owner_rows(from_arrow(table["weight"]).offsets), {}, {}
+    for name, column in zip(table.schema.names, table.columns, strict=True):
+        if name not in nested:
+            shared[name] = from_arrow(column)
+            continue
+        own[name] = Column.concat([from_arrow(chunk.flatten()) for chunk in column.chunks])
+        if len(own[name]) != len(requests):
+            raise InputError(f"column {name!r} does not have one value for each sample")
+    return SampleColumns(own, shared, requests)
