@@ -8,7 +8,8 @@ import io
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from itertools import chain, islice, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -31,28 +32,23 @@ _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|$)")
 
 def read_delimited(
     file: DataFile, encoding: str | None, delimiter: str | None, wanted: Collection[str], *, only_wanted: bool
-) -> Batch:
+) -> Iterator[Batch]:
     # The default refuses a cell over 128 KiB, and there is no limit per reader.
     csv.field_size_limit(2**31 - 1)
-    data = _checked_text(file, encoding)
-    layout = find_layout(data, delimiter, wanted)
-    if layout is None:
-        return Batch(0, [], {}, file.label)
-    loose = set(map(loose_name, wanted))
-    places = [i for i, name in enumerate(layout.names) if not only_wanted or loose_name(name) in loose]
-    body = _body(data, layout)
-    table = _read_regular(body, layout, places or [0])
-    if table is None:
-        return _with_decimal(_read_irregular(body, layout, places, file.label))
-
-    @cache
-    def lines() -> list[int]:
-        again = _body(_checked_text(file, encoding), layout)
-        return [line for line, _ in _records(again, layout, file.label)]
-
-    columns = {layout.names[place]: table[str(place)] for place in places}
-    locate = _locator(file.label, lines)
-    return _with_decimal(Batch(table.num_rows, layout.names, columns, file.label, locate))
+    bodies = partial(_bodies, file, encoding, delimiter, wanted)
+    loose, first = set(map(loose_name, wanted)), None
+    for number, (body, layout) in enumerate(bodies()):
+        places = [i for i, name in enumerate(layout.names) if not only_wanted or loose_name(name) in loose]
+        if (table := _read_regular(body, layout, places or [0])) is None:
+            batch = _read_irregular(body, layout, places, file.label)
+        else:
+            columns = {layout.names[place]: table[str(place)] for place in places}
+            lines = cache(partial(_lines_of, bodies, number, file.label))
+            batch = Batch(table.num_rows, layout.names, columns, file.label, _locator(file.label, lines))
+        first = first or replace(_with_decimal(batch), columns={})
+        yield replace(batch, decimal=first.decimal)
+    if first is None:
+        yield Batch(0, [], {}, file.label)
 
 
 def _with_decimal(batch: Batch) -> Batch:
@@ -61,15 +57,48 @@ def _with_decimal(batch: Batch) -> Batch:
     return replace(batch, decimal=LIKELY_COMMA) if any(map(shows_decimal_commas, heads)) else batch
 
 
-def _checked_text(file: DataFile, encoding: str | None) -> bytes:
-    data = b"".join(utf8_blocks(file, encoding))
+def _lines_of(
+    bodies: Callable[[], Iterator[tuple[memoryview, Layout]]], number: int, label: str
+) -> list[int]:
+    body, layout = next(islice(bodies(), number, None))
+    return [line for line, _ in _records(body, layout, label)]
+
+
+def _bodies(
+    file: DataFile, encoding: str | None, delimiter: str | None, wanted: Collection[str]
+) -> Iterator[tuple[memoryview, Layout]]:
+    """The file's rows in large pieces, each with a layout that counts the lines above it."""
+    data, layout, lines_before = b"", None, 0
+    for block, following in pairwise(chain(utf8_blocks(file, encoding), [None])):
+        data += block or b""
+        layout = layout or find_layout(data, delimiter, wanted)
+        end = len(data) if following is None or layout is None else _end_of_rows(data, layout.delimiter)
+        piece, data = data[:end], data[end:]
+        _refuse_other_encodings(piece, file.label, lines_before)
+        if layout is not None and piece:
+            is_first = not lines_before
+            yield (_body(piece, layout), layout) if is_first else (memoryview(piece), layout)
+            if following is not None:
+                lines_before += piece.count(b"\n") + piece.count(b"\r") - piece.count(b"\r\n")
+                layout = replace(layout, lines_above=lines_before)
+
+
+def _end_of_rows(data: bytes, delimiter: str) -> int:
+    """Just past the last line break that is surely outside quotes. Stray quotes leave none that is."""
+    text = np.frombuffer(data, np.uint8)
+    quotes, breaks = np.flatnonzero(text == ord('"')), np.flatnonzero(text == ord("\n"))
+    outside = breaks[quotes.searchsorted(breaks) % 2 == 0]
+    end = int(outside[-1]) + 1 if len(outside) else 0
+    return end if _enclose_cells(text[:end], quotes[quotes < end], delimiter) else 0
+
+
+def _refuse_other_encodings(data: bytes, label: str, lines_before: int) -> None:
     try:
         if not data.isascii():
             data.decode()
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{file.label}:{line}: the text is not UTF-8; {ENCODING_ADVICE}") from None
-    return data
+        line = lines_before + data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{label}:{line}: the text is not UTF-8; {ENCODING_ADVICE}") from None
 
 
 def _body(data: bytes, layout: Layout) -> memoryview:

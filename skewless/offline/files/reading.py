@@ -75,7 +75,7 @@ def _read_file(
         yield from read_json_lines(file, location.encoding, None if everything else paths)
     else:
         delimiter = location.delimiter or ("\t" if location.format == "tsv" else None)
-        yield read_delimited(file, location.encoding, delimiter, roots, only_wanted=not everything)
+        yield from read_delimited(file, location.encoding, delimiter, roots, only_wanted=not everything)
 
 
 def format_of(file: DataFile, location: Location) -> str:

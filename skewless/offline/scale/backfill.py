@@ -26,9 +26,10 @@ from skewless.offline.scale.tallies import added
 from skewless.pipelines.arrow import from_arrow, to_arrow
 from skewless.pipelines.column import Column, offsets_of
 from skewless.pipelines.datatypes import STRING
-from skewless.pipelines.intake.batch import Batch, by_position
+from skewless.pipelines.intake.batch import Batch
 from skewless.pipelines.intake.passing import refuse_unreadable
 from skewless.pipelines.kernel import Ints
+from skewless.pipelines.source_rows import by_position
 from skewless.pipelines.specs import DAY_MS, Scene, Source, TimeColumn
 
 _TAG = "requests"

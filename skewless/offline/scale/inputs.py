@@ -70,7 +70,7 @@ class _Splits:
 def open_input(engine: Engine, given: object, location: Location, wanted: Wanted) -> Input:
     """`given` is a path or a table that stands in for the location's paths, or else None."""
     if isinstance(given, str | PathLike):
-        given, location = None, replace(location, paths=(fspath(given),))
+        return open_input(engine, None, replace(location, paths=(fspath(given),)), wanted)
     if frame := engine.frame(location.paths if given is None else given, wanted):
         return frame
     if given is not None:

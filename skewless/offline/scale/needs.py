@@ -44,7 +44,7 @@ def task_bytes_within(memory_bytes: int) -> int:
 
 def sources_read(scene: Scene, *, with_labels: bool) -> list[Source]:
     labelled = [label.source for label in scene.labels.values()]
-    shown = scene.impressions and scene.impressions.source
+    shown = scene.impressions.source if scene.impressions else None
     found = [*(read.group.source for read in scene.reads), *([shown, *labelled] if with_labels else [])]
     return [source for source in found if source]
 

@@ -78,7 +78,7 @@ class Output:
         summary = {
             "capped": added(summary["capped"] for summary, _ in passes),
             **added(counts.values()),
-            "hit_rates": passes[-1][0]["hit_rates"] if passes else {},
+            "hit_rates": _mean_rates([summary for summary, _ in passes]),
             "days": {day_folder(day).partition("=")[2]: counts[day] for day in days},
             "resumed_days": resumed,
         }
@@ -100,6 +100,15 @@ class Output:
             manifest["parsing_spec"] = parsing_spec(done.schema)
         commit_folder(filer.folder(day), folder, manifest)
         return dict(counts)
+
+
+def _mean_rates(summaries: Sequence[Mapping[str, Any]]) -> dict[str, float]:
+    rated = [
+        (summary["hit_rates"], summary.get("rows") or summary.get("samples", 0)) for summary in summaries
+    ]
+    hits = added({group: rate * rows for group, rate in rates.items()} for rates, rows in rated)
+    totals = added(dict.fromkeys(rates, rows) for rates, rows in rated)
+    return {group: hits[group] / total for group, total in totals.items() if total}
 
 
 def _resumed_run(own: Place, signature: str) -> str:

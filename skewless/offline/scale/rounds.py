@@ -5,6 +5,7 @@ rows are. The next round runs the code from its start, with one more answer at h
 each time, and what it does before its last question should be cheap.
 """
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -88,16 +89,16 @@ def run_in_rounds(
     serve: Callable[[Round], list[Shuffle]],
 ) -> Finished:
     """`work` returns what its part emits. `serve` gives the shuffles that answer a round."""
-    parts, finished, answers = homes[0].parts, Finished([], []), []
+    parts, finished = homes[0].parts, Finished([], [])
     waiting = frozenset(range(parts))
-    for number in range(2**31):
-        shuffle = engine.step([*homes, *answers], _task(work, number, waiting), parts)
+    for number in itertools.count():
+        shuffle = engine.step([*homes, *finished.answers], _task(work, number, waiting), parts)
         if done := {note.part for note in shuffle.notes(_Finished)}:
             finished.results.append(shuffle)
         if not (waiting := waiting - done):
             break
-        answers += serve(Round(number, shuffle))
-    return finished._replace(answers=answers)
+        finished.answers.extend(serve(Round(number, shuffle)))
+    return finished
 
 
 def _task(

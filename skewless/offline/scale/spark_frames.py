@@ -77,7 +77,7 @@ def _narrowed(frame: Any, wanted: Wanted) -> Any:
         return functions.col("`" + name.replace("`", "``") + "`")
 
     name, leaf = wanted.time_column, wanted.leaf
-    if leaf is not None and leaf.time is not None and name in frame.columns:
+    if leaf and leaf.time and name and name in frame.columns:
         kind, declared = dict(frame.dtypes)[name], leaf.columns.get(leaf.time.column)
         first_ms, last_ms = wanted.span
         ends_s = (first_ms // 1000, last_ms // 1000 + 1)

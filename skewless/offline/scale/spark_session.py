@@ -33,6 +33,7 @@ def spark_session(master: str | None = None, conf: Mapping[str, str] | None = No
     master = master or (conf or {}).get("spark.master") or (None if is_submitted else "local[*]")
     if master and master.startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         os.environ.setdefault("SPARK_HOME", os.path.dirname(pyspark.__file__))
         # Without these, Spark would listen on every interface and print a stack trace for each bad file.
         settings |= {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false", "spark.log.level": "OFF"}

@@ -1,0 +1,168 @@
+"""Each command gives in parts what it gives in one process."""
+
+import json
+import shutil
+import tempfile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import skewless
+from skewless.offline.scale import needs
+from tests.support.cli import refusal_of, run, summary_of
+from tests.support.projects import write_project
+from tests.support.shop import DEFINITIONS, backfill_command, rows_in, samples_command, write_shop
+
+
+def without(summary, *names):
+    return {name: value for name, value in summary.items() if name not in ("out", *names)}
+
+
+def test_backfill(shop, tmp_path, in_parts):
+    whole = summary_of(*backfill_command(shop, tmp_path / "whole"))
+
+    parts = summary_of(*backfill_command(shop, tmp_path / "parts", *in_parts))
+
+    assert rows_in(tmp_path / "parts") == rows_in(tmp_path / "whole")
+    assert pq.read_table(tmp_path / "parts").schema == pq.read_table(tmp_path / "whole").schema
+    assert without(parts) == without(whole)
+
+
+def test_spilled_output_is_the_very_same_file_and_leaves_nothing_behind(shop, tmp_path, monkeypatch):
+    run(*backfill_command(shop, tmp_path / "whole.csv"))
+    (tmp_path / "spill").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "spill"))
+    monkeypatch.setattr(needs, "task_bytes_within", lambda memory_bytes: 100_000)
+
+    run(*backfill_command(shop, tmp_path / "parts.csv", "--memory", "1k"))
+
+    assert (tmp_path / "parts.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
+    assert list((tmp_path / "spill").iterdir()) == []
+
+
+def test_samples(shop, tmp_path, in_parts):
+    whole = summary_of(*samples_command(shop, tmp_path / "whole", "--state", shop / "state"))
+
+    parts = summary_of(*samples_command(shop, tmp_path / "parts", "--state", shop / "state", *in_parts))
+
+    assert rows_in(tmp_path / "parts") == rows_in(tmp_path / "whole")
+    assert without(parts, "hit_rates") == without(whole, "hit_rates")
+    assert parts["hit_rates"] == pytest.approx(whole["hit_rates"])
+    assert parts["verified"] == parts["samples"] > 300
+
+
+def test_check(shop, tmp_path, in_parts):
+    command = ["check", shop, "--scene", "s", "--state", shop / "state", "--out", tmp_path / "report"]
+    whole = summary_of(*command)
+
+    parts = summary_of(*command, *in_parts)
+
+    assert (parts["rows"], parts["mismatched_rows"]) == (450, 0)
+    assert parts["funnel"] == whole["funnel"]
+    assert compared(parts) == compared(whole)
+
+
+def compared(report):
+    return {name: (found["compared"], found["mismatched"]) for name, found in report["features"].items()}
+
+
+@pytest.mark.parametrize("task_bytes", [150_000, 1 << 26], ids=["counted", "traced"])
+def test_check_finds_the_same_differences(shop, tmp_path, monkeypatch, task_bytes):
+    monkeypatch.setattr(needs, "task_bytes_within", lambda memory_bytes: task_bytes)
+    command = ["check", shop, "--scene", "s", "--state", shop / "state", "--out", tmp_path / "report"]
+    command += ["--source", f"clicks={shop}/data/clicks/0.parquet"]
+    whole = summary_of(*command, status=1)
+
+    parts = summary_of(*command, "--memory", "1k", status=1)
+
+    assert parts["mismatched_rows"] == whole["mismatched_rows"] > 0
+    assert compared(parts) == compared(whole)
+    causes = [report["features"]["dwell_all"]["causes"] for report in (parts, whole)]
+    assert (causes[0] == causes[1]) == (task_bytes > 150_000)
+
+
+def test_materialize(shop, tmp_path, in_parts):
+    whole = summary_of("materialize", shop, "--state", tmp_path / "whole")
+
+    parts = summary_of("materialize", shop, "--state", tmp_path / "parts", *in_parts)
+
+    assert parts["sources"] == whole["sources"]
+    served = []
+    for state in ("whole", "parts"):
+        with skewless.Online(
+            skewless.load(shop), tmp_path / state, clock=lambda: 1_741_132_800_000
+        ) as online:
+            served.append(online.request("s", {"user": "hot"}, {"item": list(range(12))}).to_arrow())
+    assert served[0].equals(served[1])
+    again = summary_of("materialize", shop, "--state", tmp_path / "parts", "--memory", "1k")
+    assert [rows["applied"] for rows in again["sources"].values()] == [0, 0, 0]
+
+
+def test_fit(tmp_path, in_parts):
+    fitted = {
+        "users": {"fit": "vocabulary", "source": "clicks", "of": "user"},
+        "shown": {"fit": "scale", "scene": "s", "of": "shown_12h"},
+    }
+    whole, parts = (write_shop(tmp_path / name, fitted=fitted) for name in ("whole", "parts"))
+    run("fit", whole, "--until", "2025-03-04T00:00:00Z")
+
+    run("fit", parts, "--until", "2025-03-04T00:00:00Z", *in_parts)
+
+    files = [
+        {file.name: file.read_bytes() for file in (shop / "fitted").iterdir()} for shop in (whole, parts)
+    ]
+    assert files[0] == files[1]
+    assert len(files[0]) == 2
+
+
+def test_a_bad_row_stops_the_job_with_its_place(shop, tmp_path, in_parts):
+    (tmp_path / "rows.csv").write_text("user,item,request_time\nu1,1,2025-03-02\nu1,x,2025-03-02\n")
+    command = ["backfill", shop, "--scene", "s", "--rows", tmp_path / "rows.csv", "--out", tmp_path / "out"]
+
+    assert refusal_of(*command, *in_parts) == refusal_of(*command)
+    assert [file.name for file in tmp_path.iterdir()] == ["rows.csv"]
+
+
+@pytest.mark.parametrize(("allowed", "status"), [(0.3, 0), (0.2, 2)])
+def test_bad_events_count_against_the_whole_source(shop, tmp_path, allowed, status):
+    project = shutil.copytree(shop / "data", tmp_path / "shop" / "data").parent
+    shows = DEFINITIONS["sources"]["shows"] | {"max_bad_rows": allowed}
+    write_project(project, DEFINITIONS | {"sources": DEFINITIONS["sources"] | {"shows": shows}})
+    bad = {"request_id": "r", "user": "u", "item": "x", "t": 1}
+    (project / "data/shows/bad.jsonl").write_text(f"{json.dumps(bad)}\n" * 200)
+
+    result = run(*backfill_command(project, tmp_path / "out", "--memory", "1k"), status=status)
+
+    assert "bad.jsonl:1: column 'item'" in result.stderr
+    set_aside = [line for file in tmp_path.glob("out.quarantine/shows/*") for line in file.open()]
+    assert len(set_aside) == 200
+
+
+def test_files_of_rows_may_differ_in_their_other_columns(shop, tmp_path):
+    (tmp_path / "rows").mkdir()
+    own = {"user": ["hot"], "item": [1], "request_time": [1_741_000_000_000]}
+    for number, others in enumerate([{"a": [1]}, {"b": ["x"], "a": [0.5]}, {}]):
+        pq.write_table(pa.table(own | others), tmp_path / "rows" / f"{number}.parquet")
+    command = ["backfill", shop, "--scene", "s", "--rows", tmp_path / "rows", "--out"]
+
+    run(*command, tmp_path / "whole")
+    run(*command, tmp_path / "parts", "--memory", "1k")
+
+    assert pq.read_table(tmp_path / "parts").equals(pq.read_table(tmp_path / "whole"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--memory", "lots"], "not a size such as 2GiB"),
+        (["--memory", "0GiB"], "not a size"),
+        (["--master", "local"], "go with --engine spark"),
+        (["--engine", "spark", "--conf", "x"], "KEY=VALUE"),
+        (["--to", "2025-03-01"], "go with --from"),
+        (["--from", "2025-03-02", "--to", "2025-03-01"], "--to is before --from"),
+        (["--source", "items=catalog://items"], "run with --engine spark"),
+    ],
+)
+def test_options_that_make_no_sense_are_refused(shop, tmp_path, options, message):
+    assert message in refusal_of(*backfill_command(shop, tmp_path / "out", *options))

@@ -1,0 +1,138 @@
+import json
+import os
+
+import pyarrow.parquet as pq
+import pytest
+
+import skewless
+from skewless.offline.scale import outputs, sources
+from tests.support.cli import refusal_of, run, summary_of
+from tests.support.shop import DAYS, backfill_command, rows_in, samples_command, write_shop
+
+ALL_DAYS = ["--from", DAYS[0], "--to", DAYS[-1]]
+
+
+def manifest_of(out, day):
+    return json.loads((out / f"date={day}" / "_skewless_manifest.json").read_text())
+
+
+def interrupt_at(monkeypatch, day):
+    commit = outputs.commit_folder
+
+    def failing(staged, folder, manifest):
+        if folder.name.endswith(day):
+            monkeypatch.setattr(outputs, "commit_folder", commit)
+            raise KeyboardInterrupt
+        commit(staged, folder, manifest)
+
+    monkeypatch.setattr(outputs, "commit_folder", failing)
+
+
+@pytest.mark.parametrize("logged", [True, False], ids=["logged", "first_day"])
+def test_samples_day_by_day_are_those_of_one_long_run(shop, tmp_path, logged):
+    state = ["--state", shop / "state"] if logged else []
+    whole = summary_of(*samples_command(shop, tmp_path / "whole", *state))
+
+    days = [*DAYS, "2025-03-05", "2025-03-06"]
+    parts = [summary_of(*samples_command(shop, tmp_path / "daily", *state, "--from", day)) for day in days]
+
+    assert rows_in(tmp_path / "daily") == rows_in(tmp_path / "whole")
+    assert sum(part["impressions"] for part in parts) == whole["impressions"]
+    for reason, count in whole["left_out"].items():
+        assert sum(part["left_out"].get(reason, 0) for part in parts) == count
+
+
+def test_backfill_day_by_day_is_that_of_one_long_run(shop, tmp_path):
+    run(*backfill_command(shop, tmp_path / "whole"))
+
+    for day in DAYS:
+        run(*backfill_command(shop, tmp_path / "daily", "--from", day))
+
+    assert rows_in(tmp_path / "daily") == rows_in(tmp_path / "whole")
+
+
+def test_each_day_has_its_rows_and_a_manifest(shop, tmp_path, in_parts):
+    out = tmp_path / "out"
+
+    summary = summary_of(*backfill_command(shop, out, "--from", DAYS[2], "--to", "2025-03-05", *in_parts))
+
+    assert sorted(os.listdir(out)) == ["date=2025-03-03", "date=2025-03-04", "date=2025-03-05"]
+    for day, counts in summary["days"].items():
+        table, manifest = pq.read_table(out / f"date={day}", partitioning=None), manifest_of(out, day)
+        assert {str(time.date()) for time in table["request_time"].to_pylist()} <= {day}
+        assert manifest["rows"] == counts["rows"] == len(table) == sum(manifest["files"].values())
+        assert list(manifest["schema"]) == table.schema.names
+        assert manifest["fingerprints"]["plan"] == skewless.load(shop).fingerprint
+    assert [counts["rows"] > 0 for counts in summary["days"].values()] == [True, True, False]
+
+
+def test_a_rerun_replaces_only_its_days(shop, tmp_path):
+    out = tmp_path / "out"
+    run(*backfill_command(shop, out, *ALL_DAYS))
+    before, rows = [manifest_of(out, day)["run"] for day in DAYS], rows_in(out)
+
+    run(*backfill_command(shop, out, "--from", DAYS[1]))
+
+    assert [manifest_of(out, d)["run"] == b for d, b in zip(DAYS, before, strict=True)] == [
+        True,
+        False,
+        True,
+        True,
+    ]
+    assert rows_in(out) == rows
+
+
+def test_an_interrupted_run_leaves_whole_days_and_resumes(shop, tmp_path, monkeypatch):
+    out = tmp_path / "out"
+    run(*backfill_command(shop, out, *ALL_DAYS))
+    rows = rows_in(out)
+    interrupt_at(monkeypatch, DAYS[2])
+    run(*backfill_command(shop, out, *ALL_DAYS), status=130)
+    assert rows_in(out) == rows
+    before = [manifest_of(out, day)["run"] for day in DAYS]
+
+    summary = summary_of(*backfill_command(shop, out, *ALL_DAYS))
+
+    assert [manifest_of(out, d)["run"] == b for d, b in zip(DAYS, before, strict=True)] == [
+        True,
+        True,
+        False,
+        False,
+    ]
+    assert (summary["resumed_days"], summary["rows"], len(os.listdir(out))) == (2, 450, 4)
+    assert rows_in(out) == rows
+
+
+def test_a_run_starts_afresh_if_its_input_changed(tmp_path, monkeypatch):
+    shop = write_shop(tmp_path / "shop")
+    interrupt_at(monkeypatch, DAYS[2])
+    run(*backfill_command(shop, tmp_path / "out", *ALL_DAYS), status=130)
+    (shop / "data/clicks/0.parquet").unlink()
+
+    assert summary_of(*backfill_command(shop, tmp_path / "out", *ALL_DAYS))["resumed_days"] == 0
+
+
+def test_a_folder_of_other_files_is_never_replaced(shop, tmp_path):
+    (theirs := tmp_path / "out" / f"date={DAYS[1]}").mkdir(parents=True)
+    (theirs / "mine.parquet").write_text("kept")
+
+    assert "did not write" in refusal_of(*backfill_command(shop, tmp_path / "out", *ALL_DAYS))
+    assert [path.name for path in (tmp_path / "out").rglob("*")] == [theirs.name, "mine.parquet"]
+
+
+def test_only_the_row_groups_that_a_day_can_see_are_read(shop, tmp_path, monkeypatch):
+    read, read_part = {"shows": 0, "clicks": 0}, sources.intake.read_part
+
+    def counting(leaf, batch):
+        if leaf.name in read and "user" in batch.names:
+            read[leaf.name] += batch.length
+        return read_part(leaf, batch)
+
+    monkeypatch.setattr(sources.intake, "read_part", counting)
+
+    run(*backfill_command(shop, tmp_path / "out", "--from", DAYS[1]))
+    assert read["clicks"] == 450  # Any of them may be the first of its id.
+    assert 0 < read["shows"] < 300
+    read["clicks"] = 0
+    run(*backfill_command(shop, tmp_path / "out", "--from", DAYS[0], "--repeats-within", "1d"))
+    assert 0 < read["clicks"] < 300
