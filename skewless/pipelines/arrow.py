@@ -40,6 +40,15 @@ def declared_type(type: pa.DataType) -> DataType:
     return next(DataType(kind) for kind, known in [*_SCALARS.items(), *_LARGE.items()] if known == type)  # type: ignore[arg-type]
 
 
+def is_declared(type: pa.DataType) -> bool:
+    """Whether `declared_type` and `from_arrow` take it."""
+    if pa.types.is_map(type):
+        return is_declared(type.key_type) and is_declared(type.item_type)
+    if pa.types.is_list(type) or pa.types.is_large_list(type):
+        return is_declared(type.value_type)
+    return type in (*_SCALARS.values(), *_LARGE.values())
+
+
 def to_arrow(column: Column) -> pa.Array:
     """Text and lists past 2 GiB come out as Arrow's large types."""
     type, length = column.type, len(column)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from skewless.errors import InputError, suggest
 from skewless.offline.feed.blocks import Block, Lists
 from skewless.offline.files.request_layout import SampleColumns
-from skewless.pipelines.arrow import arrow_type, to_table
+from skewless.pipelines.arrow import declared_type, is_declared, to_table
 from skewless.pipelines.column import offsets_of
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.model_spec import NUMBERS, ModelSpec
@@ -55,12 +55,12 @@ class Batcher:
 
     def check(self, types: Mapping[str, pa.DataType]) -> None:
         """Raises unless samples with these columns have all that a batch needs."""
+        allowed = {one.name: [one.type] for one in self.spec.inputs} | dict.fromkeys(self._targets, NUMBERS)
         for name in self.names:
             if name not in types:
                 raise InputError(f"the samples have no column {name!r}{suggest(name, types)}")
-        allowed = {one.name: [one.type] for one in self.spec.inputs} | dict.fromkeys(self._targets, NUMBERS)
-        for name, choices in allowed.items():
-            if types[name] not in map(arrow_type, choices):
+            known = declared_type(types[name]) if is_declared(types[name]) else None
+            if known is None or known not in allowed.get(name, [known]):
                 raise InputError(f"column {name!r} is {types[name]}, and not as `skewless samples` wrote it")
 
     def block(self, samples: SampleColumns) -> Block:

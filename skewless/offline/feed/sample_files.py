@@ -1,6 +1,7 @@
 """The Parquet files of a sample set, read one row group at a time."""
 
 import contextlib
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,8 +20,10 @@ from skewless.pipelines.arrow import arrow_type, declared_type
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import INT64_MAX, INT64_MIN, TIMESTAMP
 from skewless.pipelines.expressions import REQUEST_TIME
-from skewless.pipelines.fingerprints import fingerprint
+from skewless.pipelines.joins.labels import REQUEST_ID
 from skewless.pipelines.kernel import Ints
+
+_TRAILER_BYTES = 8
 
 
 class Period(NamedTuple):
@@ -35,14 +38,13 @@ class Period(NamedTuple):
 
 class _RowGroup(NamedTuple):
     samples: int
-    size: int
     first_ms: int
     last_ms: int
 
 
 @dataclass(frozen=True)
 class SampleFile:
-    """`stamp` tells the file by its contents, so that it is the same in a copy or under another name."""
+    """`stamp` is a hash of the footer, which has each column's sizes and extremes. A copy has the same."""
 
     data: DataFile
     footer: pq.FileMetaData
@@ -110,7 +112,7 @@ def sample_files(locations: Sequence[str]) -> list[SampleFile]:
 def naming(data: DataFile) -> Iterator[None]:
     try:
         yield
-    except (OSError, pa.ArrowException, InputError) as error:
+    except (OSError, pa.ArrowException, InputError, UnicodeDecodeError) as error:
         raise InputError(f"cannot read samples from {data.label}: {error}") from None
 
 
@@ -123,25 +125,31 @@ def _opened(data: DataFile) -> SampleFile:
         parquet = pq.ParquetFile(source)
         footer, schema = parquet.metadata, parquet.schema_arrow
         metadata = read_metadata(schema)
-        types = {
-            field.name: field.type.value_type
-            if field.name in metadata.nested and pa.types.is_list(field.type)
-            else field.type
-            for field in schema
-        }
+        types = {field.name: _sample_type(field, metadata) for field in schema}
         leaves = [footer.schema.column(number).path for number in range(footer.num_columns)]
         weight = f"{WEIGHT}.list.element" if metadata.nested else WEIGHT
-        if weight not in leaves or types.get(REQUEST_TIME) != arrow_type(TIMESTAMP):
-            raise InputError(f"its {WEIGHT!r} or {REQUEST_TIME!r} is not as `skewless samples` wrote it")
-    groups = tuple(
-        _row_group(footer.row_group(number), leaves.index(weight), leaves.index(REQUEST_TIME))
-        for number in range(footer.num_row_groups)
-    )
-    return SampleFile(data, footer, metadata, types, groups, fingerprint(groups))
+        has_request = [types.get(REQUEST_ID), types.get(REQUEST_TIME)] == [pa.string(), arrow_type(TIMESTAMP)]
+        if not (has_request and weight in leaves and REQUEST_TIME in leaves):
+            raise InputError("its request id, request time or weight is not as `skewless samples` wrote it")
+        groups = tuple(
+            _row_group(footer.row_group(number), leaves.index(weight), leaves.index(REQUEST_TIME))
+            for number in range(footer.num_row_groups)
+        )
+        tail_bytes = footer.serialized_size + _TRAILER_BYTES
+        stamp = hashlib.sha256(source.read_at(tail_bytes, source.size() - tail_bytes)).hexdigest()[:16]
+    return SampleFile(data, footer, metadata, types, groups, stamp)
+
+
+def _sample_type(field: pa.Field, metadata: SampleMetadata) -> pa.DataType:
+    if field.name not in metadata.nested:
+        return field.type
+    if not (pa.types.is_list(field.type) or pa.types.is_large_list(field.type)):
+        raise InputError(f"column {field.name!r} should have a list for each request")
+    return field.type.value_type
 
 
 def _row_group(group: pq.RowGroupMetaData, weight: int, time: int) -> _RowGroup:
     times = group.column(time).statistics
     known = times is not None and times.has_min_max
     first_ms, last_ms = (times.min_raw, times.max_raw) if known else (INT64_MIN, INT64_MAX - 1)
-    return _RowGroup(group.column(weight).num_values, group.total_byte_size, first_ms, last_ms)
+    return _RowGroup(group.column(weight).num_values, first_ms, last_ms)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from skewless.errors import InputError
-from skewless.pipelines.arrow import declared_type, from_table
+from skewless.pipelines.arrow import declared_type, from_table, is_declared
 from skewless.pipelines.column import Column, all_true, offsets_of, owner_rows
 from skewless.pipelines.datatypes import BYTES, FLOAT64, DataType
 from skewless.pipelines.kernel import Bools, Bytes, Ints, OutBytes, inline, kernel
@@ -64,10 +64,9 @@ def records(batch: pa.RecordBatch) -> Bytes:
 
 
 def _type(field: pa.Field) -> DataType:
-    try:
-        return declared_type(field.type)
-    except StopIteration:
-        raise InputError(f"column {field.name!r} is {field.type}, which TFRecord cannot hold") from None
+    if not is_declared(field.type):
+        raise InputError(f"column {field.name!r} is {field.type}, which TFRecord cannot hold")
+    return declared_type(field.type)
 
 
 def _dtype(values: Column) -> str:

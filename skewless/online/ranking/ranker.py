@@ -138,7 +138,7 @@ class Rankers:
         values[MODEL_SCORE] = Column.floats(scores[winners])
         values[MODEL_ID] = typed_value(model.id, STRING, MODEL_ID).broadcast(len(winners))
         self._runtime.won(call, winners, values)
-        return Ranked(winners, scores[winners], model.id, Served(call))
+        return Ranked(winners.copy(), scores[winners], model.id, Served(call))
 
     def stats(self) -> dict[str, Any]:
         return {name: file.stats() for name, file in self._files.items()}

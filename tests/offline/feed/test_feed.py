@@ -158,6 +158,12 @@ def test_a_finished_cursor_reads_what_is_new_and_what_was_held_out(plan, tmp_pat
     assert (third.samples, read(third), len(third.arrays()), third.spec) == (0, [], 0, first.spec)
 
 
+def test_files_of_one_size_and_period_are_told_apart(plan, tmp_path):
+    cursor = Feed(write_numbered(plan, tmp_path, range(30, 31))).cursor()
+
+    assert read(Feed(write_numbered(plan, tmp_path, range(31, 32)), cursor=cursor)) == [[31]]
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_split_by_time_keeps_requests_whole_and_validation_complete(plan, tmp_path, format):
     write_numbered(plan, tmp_path, range(50), range(50, 100), format=format)
@@ -235,7 +241,7 @@ def test_bad_files_are_named(plan, tmp_path):
         "spec is damaged": samples.replace_schema_metadata({"skewless": json.dumps(about | {"spec": []})}),
         "no column 'price'": samples.drop_columns(["price"]),
         "column 'price' is string": retyped,
-        "'weight' or 'request_time'": samples.drop_columns(["weight"]),
+        "request time or weight": samples.drop_columns(["weight"]),
     }
     for message, table in faults.items():
         pq.write_table(table, tmp_path / "bad.parquet")
