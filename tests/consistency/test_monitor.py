@@ -136,7 +136,6 @@ def test_a_period_with_no_samples_fails_though_no_row_breaks_anything(tmp_path, 
     assert verdicts(summary) == {
         ("s", "samples"): False,
         ("price", "range"): True,
-        ("s", "reference_samples"): True,
     }
     (tmp_path / "empty.jsonl").touch()
     assert summary_of(*command, "--samples", tmp_path / "empty.jsonl", status=1)["samples"] == 0

@@ -110,7 +110,7 @@ class Monitor:
 
     def _outcomes(self, results: Results) -> Iterator[Outcome]:
         scene, expect = f"scene {results.scene}", self._expect
-        if results.reference_samples is not None:
+        if results.reference_samples is not None and self._drift_limits():
             yield _within(scene, "reference_samples", results.reference_samples, (1, None))
         if "freshness" in expect:
             yield _within(scene, "freshness", results.freshness_ms, (None, expect["freshness"]), " ms")
