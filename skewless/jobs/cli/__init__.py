@@ -3,6 +3,7 @@
 import click
 
 from skewless.jobs.cli import (
+    advise,
     backfill,
     cases,
     check,
@@ -11,6 +12,7 @@ from skewless.jobs.cli import (
     explain,
     fit,
     init,
+    monitor,
     samples,
     serve,
     store,
@@ -40,6 +42,8 @@ for command in (
     samples.samples,
     check.check,
     explain.explain,
+    monitor.monitor,
+    advise.advise,
     serve.serve,
 ):
     main.add_command(command)
