@@ -30,13 +30,16 @@ def test_the_table_has_the_documented_columns_order_and_metadata(tmp_path):
         "request_id": ["r1", "r1", "r2"],
         "item": [1, 2, 1],
     }
-    assert json.loads(table.schema.metadata[b"skewless"]) == {
+    about = json.loads(table.schema.metadata[b"skewless"])
+    assert [one["name"] for one in about.pop("spec")["inputs"]] == ["clicks_1h", "double"]
+    assert about == {
         "format": 1,
         "scene": "s",
         "plan": plan,
         "plans": {plan: 3},
         "backfilled": [],
         "labels": ["clicked"],
+        "per_request": ["request_id", "request_time", "user"],
     }
 
 
