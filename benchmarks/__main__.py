@@ -5,7 +5,19 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from benchmarks import backfill, derived, hot_key, log_size, request, scaling, serving, startup, table_join
+from benchmarks import (
+    backfill,
+    derived,
+    feed,
+    hot_key,
+    log_size,
+    request,
+    scaling,
+    serving,
+    spark,
+    startup,
+    table_join,
+)
 from benchmarks.harness import measure
 from benchmarks.tables import table, with_table
 
@@ -18,6 +30,10 @@ BENCHMARKS = {
     "hot_key": hot_key.contests,
     "log_size": log_size.contests,
     "scaling": scaling.contests,
+    "feed": feed.contests,
+    "spark": spark.against_sql,
+    "spark_growth": spark.growth,
+    "spill": spark.within_memory,
     "startup": startup.contests,
 }
 

@@ -1,5 +1,8 @@
-"""Four days of a small shop, with all that makes a job hard to split: a hot key, a global group, a chained and a
-list key, late and repeated events, an operator across candidates, and labels that cross midnight."""
+"""Four days of a small shop, with all that makes a job hard to split.
+
+It has a hot key, a global group, a chained and a list key, late and repeated events, an operator across
+candidates, and labels that cross midnight.
+"""
 
 import random
 from pathlib import Path

@@ -48,13 +48,13 @@ class Compute:
     @contextmanager
     def sources(self, project: Project) -> Iterator[Sources]:
         """What reading them finds goes into the project's health."""
-        from skewless.offline.scale.needs import default_memory_bytes, task_bytes_within
+        from skewless.offline.scale.needs import task_bytes_within
         from skewless.offline.scale.sources import Sources
         from skewless.offline.scale.spark import SparkEngine
         from skewless.offline.scale.spark_session import spark_session
         from skewless.offline.scale.spill import SpillEngine
 
-        task_bytes = task_bytes_within(self.memory_bytes or default_memory_bytes())
+        task_bytes = task_bytes_within(self.memory_bytes)
         on_spark = self.engine == "spark"
         with spark_session(self.master, self.conf) if on_spark else _spill_folder() as home:
             engine = SparkEngine(home, task_bytes) if on_spark else SpillEngine(home, task_bytes)

@@ -12,7 +12,6 @@ from skewless.feature_defs.plan import Plan
 from skewless.offline.files.places import Place
 from skewless.offline.scale.engine import Emitted, Engine, Part, Piece, Shuffle
 from skewless.offline.scale.routing import carrier, work_bytes
-from skewless.offline.scale.sources import ENCODED_BYTES_PER_ROW
 from skewless.offline.state_reader import StateReader
 from skewless.pipelines.column import Column
 from skewless.pipelines.grouping import group_rows
@@ -24,6 +23,7 @@ from skewless.pipelines.specs import Scene
 
 _TAG = "logs"
 _ROWS_AT_ONCE = 1 << 18
+_LOGGED_BYTES_PER_WIN = 30  # A low guess, which errs toward more parts.
 
 
 class _PlanServed(NamedTuple):
@@ -44,7 +44,7 @@ def row_bytes(scene: Scene) -> int:
 
 
 def log_work_bytes(reader: StateReader, scene: Scene) -> float:
-    return reader.log_bytes(scene.name) / ENCODED_BYTES_PER_ROW / 2 * row_bytes(scene)
+    return reader.log_bytes(scene.name) / _LOGGED_BYTES_PER_WIN * row_bytes(scene)
 
 
 def deal_logs(

@@ -21,6 +21,8 @@ _OVERHEAD_BYTES = 512 * _MIB
 """Python, Arrow and the compiled kernels."""
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
+_LEAST_TASK_BYTES = 64 * _MIB
+"""The pieces of a shuffle go with the square of its parts, and smaller tasks would save next to nothing."""
 DEFAULT_TASK_BYTES = 384 * _MIB
 
 
@@ -37,9 +39,10 @@ def usable_bytes(memory_bytes: int) -> int:
     return max(memory_bytes - _OVERHEAD_BYTES, memory_bytes // 8)
 
 
-def task_bytes_within(memory_bytes: int) -> int:
+def task_bytes_within(memory_bytes: int | None) -> int:
     """A part may be half as large again as the average, and its size is only a guess."""
-    return min(max(usable_bytes(memory_bytes) // 3, _MIB), DEFAULT_TASK_BYTES)
+    allowed = max(usable_bytes(memory_bytes or default_memory_bytes()) // 4, _LEAST_TASK_BYTES)
+    return allowed if memory_bytes else min(allowed, DEFAULT_TASK_BYTES)
 
 
 def sources_read(scene: Scene, *, with_labels: bool) -> list[Source]:

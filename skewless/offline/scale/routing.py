@@ -16,8 +16,8 @@ from skewless.pipelines.packing import pack
 from skewless.pipelines.source_rows import SourceRows
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
-_TYPICAL_ELEMENTS = 20
-_TYPICAL_TEXT_BYTES = 24
+_TYPICAL_ELEMENTS = 10
+_TYPICAL_TEXT_BYTES = 16
 _COPIES = 4
 _INDEX_BYTES = 64
 

@@ -30,8 +30,7 @@ from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source
 
 _TAG = "rows"
-ENCODED_BYTES_PER_ROW = 8
-"""A low guess for the archive and the logs, which errs toward more parts."""
+_ARCHIVED_BYTES_PER_ROW = 12  # A low guess, which errs toward more parts.
 
 
 class _Read(NamedTuple):
@@ -114,7 +113,7 @@ class Sources:
         self, reader: StateReader, leaf: Source, through: int, sampled: Collection[str]
     ) -> Held:
         segments = {start: size for start, size in reader.archive_segments().items() if start <= through}
-        rows = sum(segments.values()) / ENCODED_BYTES_PER_ROW
+        rows = sum(segments.values()) / _ARCHIVED_BYTES_PER_ROW
         parts, starts = self.engine.parts_for(rows * work_bytes(leaf.types.values())), list(segments)
         deal = _Dealer(leaf, Span(), Span(), False, tuple(sampled), parts)
 
