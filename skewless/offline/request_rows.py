@@ -1,10 +1,9 @@
 """The rows that a job is asked about: a scene's columns and a time, beside whatever else the user keeps."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike, fspath
 
-import numpy as np
 import pyarrow as pa
 
 from skewless.errors import InputError, suggest
@@ -21,6 +20,7 @@ from skewless.pipelines.intake.faults import faults_at
 from skewless.pipelines.intake.passing import joined_table, refuse_unreadable
 from skewless.pipelines.intake.raw import Raw, plain
 from skewless.pipelines.kernel import Ints
+from skewless.pipelines.source_rows import joined_locator
 from skewless.pipelines.specs import Scene
 
 
@@ -72,7 +72,8 @@ def typed_rows(scene: Scene, batches: Sequence[Batch], time_column: str) -> Requ
     arrays |= {name: to_arrow(column) for name, column in columns.items()}
     table = pa.Table.from_arrays(list(arrays.values()), names=list(arrays))
     own = {name: columns[name] for name in scene.columns}
-    return RequestRows(table, own, columns[time_column].values, _locator(batches))
+    locate = joined_locator([batch.length for batch in batches], [batch.locate for batch in batches])
+    return RequestRows(table, own, columns[time_column].values, locate)
 
 
 def refuse_missing(scene: Scene, batches: Sequence[Batch], time_column: str) -> None:
@@ -95,14 +96,20 @@ def _typed_columns(batch: Batch, types: Mapping[str, DataType], time_column: str
     columns = {}
     for name, type in types.items():
         values = batch.values(found) if (found := batch.find(name)) else pa.nulls(batch.length)
-        columns[name] = _typed(values, type, name, batch.locate, is_time=name == time_column)
+        columns[name] = _typed(values, type, name, batch.locate, batch.decimal, is_time=name == time_column)
     return columns
 
 
 def _typed(
-    values: Raw, type: DataType, name: str, locate: Callable[[int], str], *, is_time: bool = False
+    values: Raw,
+    type: DataType,
+    name: str,
+    locate: Callable[[int], str],
+    decimal: str | None = None,
+    *,
+    is_time: bool = False,
 ) -> Column:
-    column, faults = convert(values, type, REQUEST_TIMES if is_time else Spelling())
+    column, faults = convert(values, type, replace(REQUEST_TIMES if is_time else Spelling(), decimal=decimal))
     if is_time:
         faults += faults_at(~column.valid, values, "is not a time, and every row needs one")
     if faults:
@@ -118,14 +125,3 @@ def _passing(batch: Batch, declared: Mapping[str, DataType]) -> dict[str, pa.Arr
         renamed.get(name, name): pa.nulls(batch.length) if name in renamed else batch.as_given(name)
         for name in batch.names
     }
-
-
-def _locator(batches: Sequence[Batch]) -> Callable[[int], str]:
-    starts = np.cumsum([0, *(batch.length for batch in batches)])
-    locators = [batch.locate for batch in batches]
-
-    def locate(row: int) -> str:
-        index = int(np.searchsorted(starts, row, "right")) - 1
-        return locators[index](row - int(starts[index]))
-
-    return locate

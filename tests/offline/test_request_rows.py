@@ -4,7 +4,7 @@ import pytest
 
 from skewless.errors import InputError
 from skewless.offline.request_rows import request_rows
-from skewless.pipelines.datatypes import BOOL, INT64, STRING
+from skewless.pipelines.datatypes import BOOL, FLOAT64, INT64, STRING
 from skewless.pipelines.specs import Scene
 from tests.support.columns import values_of
 
@@ -75,3 +75,9 @@ def test_no_rows_still_give_the_declared_columns(empty):
 def test_no_row_is_left_out(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         from_csv(tmp_path, text)
+
+
+def test_decimal_commas_in_one_column_speak_for_the_others(tmp_path):
+    (tmp_path / "rows.csv").write_text("bid;other;request_time\n1,500;2,5;1\n")
+    rows = request_rows(Scene("feed", {"bid": FLOAT64}, {}, (), {}), tmp_path / "rows.csv")
+    assert values_of(rows.columns["bid"]) == [1.5]
