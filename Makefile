@@ -6,17 +6,23 @@ INSTALLED := $(VENV)/.installed
 CORE := $(VENV)/.core
 # PyTorch is left out: which build is right depends on the machine, and the default one takes gigabytes.
 LOCKED_EXTRAS := spark quality onnx redis
+# Flink holds PyArrow at 16.1, so it has an environment of its own, where the core meets its oldest versions.
+FLINK_VENV := $(VENV)-flink
+ON_OLDEST := tests/cases tests/offline/files tests/offline/samples/test_build.py tests/pipelines/intake
 MAKEFLAGS += --no-print-directory
 
-.PHONY: install demo test quick lint bench lock
+.PHONY: install demo test test-flink quick lint bench bench-feast lock
 
 install: $(INSTALLED)
 
 demo: $(CORE)
 	$(BIN)/skewless demo --out out/demo
 
-test: $(INSTALLED)
+test: $(INSTALLED) $(if $(ARGS),,test-flink)
 	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
+
+test-flink: $(FLINK_VENV)/.installed
+	$(FLINK_VENV)/bin/python -m pytest -n 2 --dist worksteal $(or $(ARGS),tests/flink $(ON_OLDEST))
 
 quick: $(INSTALLED)
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not slow" $(ARGS)
@@ -30,13 +36,26 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# Feast pins versions of its own, so it gets its own environment.
+bench-feast: $(INSTALLED)
+	$(BIN)/uv venv --quiet --allow-existing -p $(BIN)/python $(VENV)-feast
+	UV_COMPILE_BYTECODE=1 $(BIN)/uv pip install --quiet -p $(VENV)-feast 'feast[redis]==0.68.0'
+	$(BIN)/python -m benchmarks.service feast --venv $(VENV)-feast $(ARGS)
+
 # A plain list of versions: uv.lock would tie the project to the index that it was resolved against.
 lock: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		pyproject.toml $(LOCKED_EXTRAS:%=--extra %) --group dev -o requirements.lock
+	$(BIN)/uv pip compile --quiet --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml --extra all --group test -o requirements-flink.lock
 
 $(INSTALLED): pyproject.toml requirements.lock | $(BIN)/uv
 	UV_COMPILE_BYTECODE=1 $(BIN)/uv pip install --quiet -p $(VENV) -r requirements.lock -e .
+	@touch $@
+
+$(FLINK_VENV)/.installed: pyproject.toml requirements-flink.lock | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing -p $(BIN)/python $(FLINK_VENV)
+	UV_COMPILE_BYTECODE=1 $(BIN)/uv pip install --quiet -p $(FLINK_VENV) -r requirements-flink.lock -e .
 	@touch $@
 
 # The demo needs none of the extras and test tools, which are most of the download.

@@ -15,15 +15,18 @@ from skewless.errors import (
     SkewlessWarning,
     StateError,
     StoreUnavailable,
+    StreamError,
 )
 
 if TYPE_CHECKING:
     from skewless.feature_defs.compile import load
     from skewless.feature_defs.plan import Plan
+    from skewless.jobs.stream.topic_feed import TopicFeed
     from skewless.offline.backfill import backfill
     from skewless.offline.feed.batch import Batch
     from skewless.offline.feed.feed import Feed
     from skewless.offline.scale.dataframes import Spark
+    from skewless.online.kafka.destination import KafkaLog
     from skewless.online.ranking.ranker import Ranked
     from skewless.online.ranking.saving import save_model
     from skewless.online.sdk import Online
@@ -38,6 +41,7 @@ __all__ = [
     "DefinitionError",
     "Feed",
     "InputError",
+    "KafkaLog",
     "ModelError",
     "ModelSpec",
     "Online",
@@ -50,6 +54,8 @@ __all__ = [
     "Spark",
     "StateError",
     "StoreUnavailable",
+    "StreamError",
+    "TopicFeed",
     "backfill",
     "load",
     "operator",
@@ -61,12 +67,14 @@ _MODULES = {
     "Batch": "offline.feed.batch",
     "Client": "online.service.client",
     "Feed": "offline.feed.feed",
+    "KafkaLog": "online.kafka.destination",
     "ModelSpec": "pipelines.model_spec",
     "Online": "online.sdk",
     "Plan": "feature_defs.plan",
     "Ranked": "online.ranking.ranker",
     "Served": "online.served",
     "Spark": "offline.scale.dataframes",
+    "TopicFeed": "jobs.stream.topic_feed",
     "backfill": "offline.backfill",
     "load": "feature_defs.compile",
     "operator": "pipelines.operators.user_functions",

@@ -73,6 +73,10 @@ class ServiceError(SkewlessError):
         return self.message
 
 
+class StreamError(SkewlessError):
+    """Kafka or Flink cannot be reached or refuses the work, or messages were lost before they were read."""
+
+
 class SkewlessWarning(UserWarning):
     """The work went through, but its result is probably not what was meant."""
 

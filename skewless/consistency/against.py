@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from skewless.consistency.causes.tracing import Root
 from skewless.consistency.cells import iso_time, json_value, rounded, taken
@@ -18,7 +19,7 @@ from skewless.errors import InputError, suggest
 from skewless.feature_defs.plan import Plan
 from skewless.offline.backfill import run_backfill
 from skewless.offline.history import History
-from skewless.offline.request_rows import RequestRows
+from skewless.offline.request_rows import RequestRows, request_rows
 from skewless.offline.state_reader import StateReader
 from skewless.offline.winners import rebuild_winners
 from skewless.pipelines.column import Column
@@ -36,6 +37,20 @@ class Theirs:
     path: str
     keys: Sequence[str] = ()
     names: Mapping[str, str] = field(default_factory=dict)
+
+
+def their_requests(scene: Scene, theirs: Theirs, time_column: str) -> RequestRows:
+    """The requests in their file, under our names."""
+    written = {name: theirs.names.get(name, name) for name in (*scene.columns, REQUEST_ID)}
+    request, candidate = (
+        {written[name]: type for name, type in types.items()} for types in (scene.request, scene.candidate)
+    )
+    as_theirs = replace(scene, request=request, candidate=candidate)
+    rows = request_rows(as_theirs, theirs.path, theirs.names.get(REQUEST_TIME, time_column))
+    held = {name: rows.table[its] for name, its in written.items() if its in rows.table.schema.names}
+    others = {name: rows.table[name] for name in rows.table.schema.names if name not in written.values()}
+    columns = {name: rows.columns[written[name]] for name in scene.columns}
+    return replace(rows, table=pa.table(others | held), columns=columns)
 
 
 def backfilled(scene: Scene, rows: RequestRows, history: History, keys: Sequence[str]) -> dict[str, Column]:

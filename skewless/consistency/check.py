@@ -119,7 +119,7 @@ def _add_unverified(report: Report, comparison: Comparison, diagnosis: Diagnosis
     for name in features.keys() & suspects(scene):
         features[name].suspected = counts[Evidence.NONE]
     unverified = known & ~winners.verified
-    untraced = np.flatnonzero(unverified & ((evidence == Evidence.NONE) | ~comparison.differs))
+    untraced = np.flatnonzero(unverified & ((evidence == Evidence.NONE) | ~comparison.listed_differs))
     report.unverified_rows, report.untraced_rows = int(unverified.sum()), len(untraced)
     if len(untraced):
         finding = Finding(

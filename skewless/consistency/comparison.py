@@ -46,16 +46,19 @@ class Witness(NamedTuple):
 
 
 class Comparison:
-    """`cases` are the rows in which any value differs. Blame is given for those rows, in that order."""
+    """`cases` are the rows in which any value differs. Blame is given for those rows, in that order.
+
+    `listed_differs` marks the rows in which that is one of the scene's own features.
+    """
 
     def __init__(self, plan: Plan, report: Report, sides: Sides) -> None:
         self._report, self._sides = report, sides
         self._mismatched: dict[str, Bools] = {}
-        self.differs = np.zeros(len(sides.known), np.bool_)
+        self._differs, self.listed_differs = np.zeros((2, len(sides.known)), np.bool_)
         for name, found in report.all_features.items():
             if name in sides.online and name in sides.offline:
                 self._compare(name, found, tolerance_of(plan, report.scene, name))
-        self.cases: Ints = np.flatnonzero(self.differs)
+        self.cases: Ints = np.flatnonzero(self._differs)
         self._rows_of: dict[str, Bools] = {}
         self.witnesses: dict[str, Witness] = {}
         known_ms = sides.time_ms[sides.known]
@@ -89,7 +92,7 @@ class Comparison:
 
     def add_finding(self, finding: Finding, rows: Ints) -> Finding:
         """The report's finding of this cause and subject, which now has these rows too."""
-        self._rows_of.setdefault(finding.title, np.zeros(len(self.differs), np.bool_))[rows] = True
+        self._rows_of.setdefault(finding.title, np.zeros(len(self._differs), np.bool_))[rows] = True
         return self._report.findings.setdefault(finding.title, finding)
 
     def finish(self, unverified: Bools) -> None:
@@ -119,7 +122,9 @@ class Comparison:
         online, offline = self._sides.online[name], self._sides.offline[name]
         compared = self._compared(name)
         differs = compared & differing(online, offline)
-        self.differs |= differs
+        self._differs |= differs
+        if name in self._report.features:
+            self.listed_differs |= differs
         mismatched = differs & ~within(online, offline, **tolerance) if tolerance else differs
         found.compared, found.tolerated = int(compared.sum()), int(differs.sum() - mismatched.sum())
         if mismatched.any():

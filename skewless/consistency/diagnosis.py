@@ -20,6 +20,7 @@ from skewless.offline.state_reader import SceneLogs, StateReader
 from skewless.offline.winners import Winners
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.records.stages import DEGRADED_PIN
+from skewless.pipelines.specs import Group
 
 
 class Diagnosis:
@@ -61,11 +62,8 @@ class Diagnosis:
         if read is None:
             return f"feature {root.feature}"
         if root.cause == "definition_changed":
-            source = f"source {read.group.source.name}"
-            own = self.changes_of(f"feature {root.feature}")
-            is_the_sources = all(line.startswith("source: ") for line in own) and self.changes_of(source)
-            return source if is_the_sources else f"feature {root.feature}"
-        if root.cause in ("store_fault", "rounding", "unexplained"):
+            return self._redefined(root.feature, read.group)
+        if root.cause in ("store_fault", "unexplained"):
             return f"group {read.group.name}"
         return f"source {read.group.source.name}"
 
@@ -89,6 +87,14 @@ class Diagnosis:
             "key": {name: json_value(self.winners.columns[name], row) for name in self.logs.scene.key},
             "evidence": Evidence(self.served.evidence[row]).name.lower(),
         }
+
+    def _redefined(self, name: str, group: Group) -> str:
+        """The widest definition whose change is the whole of a stored feature's."""
+        of_group, of_source = f"group {group.name}", f"source {group.source.name}"
+        own = {line for line in self.changes_of(f"feature {name}") if not line.endswith("whose rows changed")}
+        if own and own <= set(self.changes_of(of_group)):
+            return of_group
+        return of_source if not own and self.changes_of(of_source) else f"feature {name}"
 
     @cached_property
     def _changes(self) -> dict[str, Change]:

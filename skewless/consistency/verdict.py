@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from skewless.consistency.findings import FeatureFindings, Report
+from skewless.consistency.lineage import behind, inputs_of
 from skewless.consistency.remedies import advice_for
 from skewless.feature_defs.plan import Plan
 from skewless.feature_defs.standards import ANY_CAUSE
@@ -18,8 +19,8 @@ def judge(report: Report, plan: Plan, allow: Rates) -> None:
     """Marks what is allowed, and puts the worst finding first. `allow` goes over the scene's own rates."""
     shared = {**plan.standards("scene", report.scene).allow, **allow}
     features = report.all_features
-    for name, found in features.items():
-        found.exceeded = _exceeded(found, _rates(plan, name, found, shared))
+    for name in (*report.features, *_judged_inputs(report, plan)):
+        features[name].exceeded = _exceeded(features[name], _rates(plan, name, features[name], shared))
     untraced_rate = shared.get("store_fault", shared.get(ANY_CAUSE, 0.0))
     for finding in report.findings.values():
         names = [name for name in (*finding.features, *finding.affected) if name in features]
@@ -29,6 +30,17 @@ def judge(report: Report, plan: Plan, allow: Rates) -> None:
         finding.advice = advice_for(finding, report)
     order = sorted(report.findings.values(), key=lambda found: (found.allowed, -found.rows, found.title))
     report.findings = {finding.title: finding for finding in order}
+
+
+def _judged_inputs(report: Report, plan: Plan) -> list[str]:
+    """Most inputs matter only as far as they move a listed feature, which is held to its own standards.
+
+    That cannot be seen behind a feature across candidates, as only audited requests recompute it.
+    """
+    scene = plan.scene(report.scene)
+    inputs = inputs_of(scene)
+    hidden = {input for name in scene.across for input in behind(inputs, name)}
+    return [name for name in report.inputs if name in hidden or plan.standards("feature", name).allow]
 
 
 def _rates(plan: Plan, name: str, found: FeatureFindings, shared: Rates) -> Rates:

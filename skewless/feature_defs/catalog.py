@@ -67,7 +67,7 @@ class Catalog:
 
 
 def about_of(entry: Entry, parent: About | None = None) -> About:
-    """An owner, tags and standards carry over from `parent`, unless the entry has its own."""
+    """All but the description carries over from `parent`, unless the entry has its own."""
     return About(
         entry.place.file,
         entry.place.line,
@@ -75,4 +75,5 @@ def about_of(entry: Entry, parent: About | None = None) -> About:
         entry.get("description"),
         tuple(entry.get("tags", parent.tags if parent else ())),
         standards_of(entry, parent.standards if parent else Standards()),
+        entry.get("deprecated", parent.deprecated if parent else None),
     )

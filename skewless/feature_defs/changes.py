@@ -1,8 +1,8 @@
 """What differs between two plans, whom that touches and what must be rebuilt: `skewless plan --against`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 from skewless.feature_defs.facts import KINDS, Fact, Facts, Subject
 from skewless.feature_defs.plan import Plan
@@ -37,6 +37,19 @@ def compare(old: Plan, new: Plan) -> list[Change]:
     return _Comparison(old, new).changes()
 
 
+def summarize_changes(changes: Sequence[Change]) -> dict[str, Any]:
+    """Ready for JSON. It is `breaking` if a scene is gone, or its samples and models must be rebuilt."""
+    scenes = [change for change in changes if change.what == "scene"]
+    return {
+        "changed": any(change.kind != "moved" for change in changes),
+        "breaking": any(change.kind == "removed" or change.rebuild for change in scenes),
+        "scenes": sorted({scene for change in changes for scene in change.scenes}),
+        "owners": sorted({owner for change in changes for owner in change.owners}),
+        "rebuild": [rebuild for change in changes for rebuild in change.rebuild],
+        "changes": list(map(asdict, changes)),
+    }
+
+
 def render_changes(changes: Sequence[Change]) -> str:
     if not changes:
         return "Nothing changed in meaning, and nothing must be rebuilt."
@@ -44,13 +57,10 @@ def render_changes(changes: Sequence[Change]) -> str:
     for change in changes:
         lines.append(f"{change.what} {change.name}: {_VERBS[change.kind]}")
         lines += [f"  {detail}" for detail in change.details]
+    summary = summarize_changes(changes)
     lines.append("")
-    for title, names in (
-        ("Scenes touched", [scene for change in changes for scene in change.scenes]),
-        ("Owners touched", [owner for change in changes for owner in change.owners]),
-    ):
-        lines.append(f"{title}: {', '.join(sorted(set(names))) or 'none'}")
-    rebuilds = [f"  {rebuild}" for change in changes for rebuild in change.rebuild]
+    lines += [f"{key.title()} touched: {', '.join(summary[key]) or 'none'}" for key in ("scenes", "owners")]
+    rebuilds = [f"  {rebuild}" for rebuild in summary["rebuild"]]
     return "\n".join([*lines, "Must be rebuilt:" if rebuilds else "Nothing must be rebuilt.", *rebuilds])
 
 

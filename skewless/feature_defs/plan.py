@@ -37,6 +37,7 @@ class About:
     description: str | None = None
     tags: tuple[str, ...] = ()
     standards: Standards = field(default_factory=Standards)
+    deprecated: str | None = None
 
 
 @dataclass(frozen=True)

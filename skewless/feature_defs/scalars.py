@@ -33,7 +33,7 @@ def choice(what: str, choices: Collection[str]) -> Value:
             raise InputError(f"unknown {what} {text!r}{suggest(text, choices)}")
         return text
 
-    return Value(f"the name of the {what}", parse)
+    return Value(f"the name of the {what}", parse, {"enum": list(choices)})
 
 
 def _name(text: str) -> str:
@@ -72,6 +72,11 @@ def _flag(text: str) -> bool:
     if text.lower() not in _FLAGS:
         raise InputError(f"expected true or false, found {text!r}")
     return _FLAGS[text.lower()]
+
+
+def _notice(text: str) -> str | None:
+    """None for no, and empty for a bare yes."""
+    return {True: "", False: None, None: text}[_FLAGS.get(text.lower())]
 
 
 def _version(text: str) -> int:
@@ -150,20 +155,45 @@ def _module(text: str) -> str:
     return text
 
 
+def _duration_or(*words: str) -> dict[str, object]:
+    pattern = "|".join(["0", "[0-9]+(ms|s|m|h|d)", *words])
+    return {
+        "anyOf": [{"type": "string", "pattern": f"^({pattern})$"}, {"const": 0}],
+        "examples": ["1h", "7d", *words],
+    }
+
+
+def _numeric(type: str, **bounds: int) -> dict[str, object]:
+    """Some YAML readers take `1e-3` for text, and a number may be quoted."""
+    return {"anyOf": [{"type": type, **bounds}, {"type": "string", "pattern": f"^({_NUMBER.pattern})$"}]}
+
+
+_A_SCALAR = "|".join(_SCALARS)
+_TYPE_SCHEMA = {
+    "type": "string",
+    "pattern": f"^({_A_SCALAR}|list *< *({_A_SCALAR}) *>|map *<.+)$",
+    "examples": [*_SCALARS, *(f"list<{name}>" for name in _SCALARS)],
+}
+
 TEXT = Value("text")
 NAME = Value("a name", _name)
 COLUMN = Value("a column's name")
 EXPRESSION = Value("an expression", str.strip)
-COUNT = Value("a whole number", _count)
-SHARE = Value("a share from 0 to 1", _share)
-RATE = Value("a share above 0, up to 1", _rate)
-FLAG = Value("true or false", _flag)
-VERSION = Value("a version number", _version)
-DURATION = Value("a duration", parse_duration)
-LENGTH = Value("a duration", _length)
-WINDOW = Value("a duration or `all`", lambda text: None if text == "all" else _length(text))
-STEP = Value("a duration or `exact`", lambda text: 1 if text == "exact" else _length(text))
-TYPE = Value("a type", _type)
+COUNT = Value("a whole number", _count, _numeric("integer", minimum=1, maximum=MAX_COUNT))
+SHARE = Value("a share from 0 to 1", _share, _numeric("number", minimum=0, maximum=1))
+RATE = Value("a share above 0, up to 1", _rate, _numeric("number", exclusiveMinimum=0, maximum=1))
+FLAG = Value("true or false", _flag, {"enum": [True, False, *_FLAGS]})
+NOTICE = Value("true, false, or what to use instead", _notice)
+VERSION = Value("a version number", _version, _numeric("integer", minimum=1, maximum=CONFIG_VERSION))
+DURATION = Value("a duration", parse_duration, _duration_or())
+LENGTH = Value("a duration", _length, _duration_or())
+WINDOW = Value(
+    "a duration or `all`", lambda text: None if text == "all" else _length(text), _duration_or("all")
+)
+STEP = Value(
+    "a duration or `exact`", lambda text: 1 if text == "exact" else _length(text), _duration_or("exact")
+)
+TYPE = Value("a type", _type, _TYPE_SCHEMA)
 ZONE = Value("a time zone", _zone)
 TIME_FORMAT = Value("a time format", _time_format)
 ENCODING = Value("an encoding", _encoding)

@@ -19,7 +19,12 @@ from skewless.feature_defs.standards import FEATURE_STANDARDS, SCENE_STANDARDS, 
 from skewless.pipelines.aggregates import AGGREGATES
 from skewless.pipelines.specs import Stage, TimeUnit
 
-_ABOUT: dict[str, Shape] = {"owner": TEXT, "description": TEXT, "tags": ListOf(TEXT)}
+_ABOUT: dict[str, Shape] = {
+    "owner": TEXT,
+    "description": TEXT,
+    "tags": ListOf(TEXT),
+    "deprecated": scalars.NOTICE,
+}
 _KIND = choice("kind", ("events", "table"))
 _STAGE = choice("stage", get_args(Stage))
 _KEY = Pairs(COLUMN, COLUMN)

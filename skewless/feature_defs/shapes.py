@@ -62,10 +62,11 @@ class Entry:
 
 @dataclass(frozen=True)
 class Value:
-    """One scalar. `parse` raises InputError."""
+    """One scalar. `parse` raises InputError. `schema` is as much of that check as JSON Schema can say."""
 
     what: str
     parse: Callable[[str], object] = str
+    schema: Mapping[str, object] = field(default_factory=dict)
 
     def read(self, node: Node, place: Place, mistakes: Mistakes) -> object:
         if not isinstance(node, TextNode) or node.is_null or not node.text:

@@ -59,6 +59,9 @@ class History:
         tables = {name: table for name, table in self._tables.items() if name in plan.locations}
         return History(replace(plan, locations={**plan.locations, **self._plan.locations}), tables)
 
+    def has(self, leaf: Source) -> bool:
+        return leaf.name in self._tables or bool(self._plan.locations[leaf.name].paths)
+
     def read(self, leaf: Source) -> SourceRows:
         """The good rows in file order, repeats included."""
         if leaf.name not in self._as_read:

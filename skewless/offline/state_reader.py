@@ -89,6 +89,10 @@ class StateReader:
                     found[commit.source].append(commit)
         return SourceRows.concat(source, [rows_of_commits(leaf, found[leaf.name]) for leaf in source.leaves])
 
+    def commits_of(self, leaf: Source) -> list[Commit]:
+        with self._reading():
+            return [commit for commit in self._commits(list(self.archive_segments())) if commit.is_of(leaf)]
+
     def commit_times(self) -> dict[int, int]:
         """When each commit was made, in ms, by its number."""
         with self._reading():

@@ -4,12 +4,12 @@ import math
 import os
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
 from skewless.errors import StateError
-from skewless.online.durable_files import AppendFile, make_folder
+from skewless.online.durable_files import AppendFile, make_folder, replace_file
 from skewless.online.file_lock import FileLock
 from skewless.pipelines.intake import BadRow
 from skewless.pipelines.records import layout
@@ -19,6 +19,7 @@ from skewless.pipelines.records.quarantine import quarantine_lines
 class Quarantine:
     def __init__(self, folder: os.PathLike[str]) -> None:
         self._path = Path(folder) / layout.QUARANTINE
+        self._lock_path = Path(folder) / layout.QUARANTINE_LOCK
         self._lock = threading.Lock()
         self._counts: Counter[str] = Counter()
 
@@ -26,8 +27,9 @@ class Quarantine:
         """The rows are on disk when this returns."""
         try:
             make_folder(self._path.parent)
+            self._path.touch()
             with (
-                closing(FileLock(self._path)) as lock,
+                closing(FileLock(self._lock_path)) as lock,
                 lock.held(math.inf),
                 closing(AppendFile(self._path, self._path.stat().st_size)) as file,
             ):
@@ -36,6 +38,15 @@ class Quarantine:
             raise StateError(f"cannot write to {self._path}: {error.strerror}") from error
         with self._lock:
             self._counts[source] += len(rows)
+
+    def drop(self, is_chosen: Callable[[bytes], bool], *, dry_run: bool) -> int:
+        """Gives how many lines went."""
+        with closing(FileLock(self._lock_path)) as lock, lock.held(math.inf):
+            lines = self._path.read_bytes().splitlines(keepends=True) if self._path.exists() else []
+            kept = [line for line in lines if not is_chosen(line)]
+            if len(kept) < len(lines) and not dry_run:
+                replace_file(self._path, b"".join(kept))
+        return len(lines) - len(kept)
 
     def stats(self) -> dict[str, int]:
         with self._lock:

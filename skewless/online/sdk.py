@@ -18,6 +18,8 @@ from skewless.online.arguments import (
     win_columns,
     winner_rows,
 )
+from skewless.online.kafka.destination import KafkaLog
+from skewless.online.ranking.ranker import Ranked, Rankers, winner_count
 from skewless.online.runtime import Runtime
 from skewless.online.served import Served, call_of
 
@@ -30,7 +32,8 @@ class Online:
     """Serves a plan from a state folder, which it creates if need be.
 
     Threads may share it, and other processes may open the same folder. `clock` gives the time in UTC
-    milliseconds. `store` is a Redis URL; by default the store is in the folder.
+    milliseconds. `store` is a Redis URL; by default the store is in the folder. `log_to` also sends the
+    stage logs to a Kafka topic.
     """
 
     def __init__(
@@ -40,10 +43,16 @@ class Online:
         *,
         clock: Callable[[], int] | None = None,
         store: str | None = None,
+        log_to: KafkaLog | None = None,
     ) -> None:
         self._plan = plan
         now_ms = wall_clock_ms if clock is None else lambda: int(clock())
-        self._runtime = Runtime(plan, Path(state), now_ms, store=store)
+        self._runtime = Runtime(plan, Path(state), now_ms, store=store, log_to=log_to)
+        try:
+            self._rankers = Rankers(plan, Path(state), self._runtime)
+        except BaseException:
+            self._runtime.close()
+            raise
 
     def __enter__(self) -> Self:
         return self
@@ -99,6 +108,21 @@ class Online:
         rows = winner_rows(winners, call.length)
         self._runtime.won(call, rows, win_columns(call.scene, values or {}, len(rows)))
 
+    def rank(
+        self,
+        scene: str,
+        request: Mapping[str, object],
+        candidates: object = None,
+        *,
+        k: int | None = None,
+        request_id: str | int | None = None,
+        deadline_ms: float | None = None,
+    ) -> Ranked:
+        """Scores a `request` with the scene's model, and logs the best `k`, by default all, as its winners."""
+        count, model = winner_count(k), self._rankers.model(self._plan.scene(scene).name)
+        served = self.request(scene, request, candidates, request_id=request_id, deadline_ms=deadline_ms)
+        return self._rankers.rank(model, call_of(served), count)
+
     def warm_up(self) -> None:
         """Compiles the plan's kernels now, so that the first request and ingest do not. Writes nothing."""
         self._runtime.warm_up()
@@ -109,9 +133,10 @@ class Online:
 
     def stats(self) -> dict[str, Any]:
         """The store's staleness, each source's freshness, and counts of hits, failures and log records."""
-        return self._runtime.stats()
+        return {**self._runtime.stats(), "models": self._rankers.stats()}
 
     def close(self) -> None:
+        self._rankers.close()
         self._runtime.close()
 
 

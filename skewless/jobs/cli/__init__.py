@@ -6,6 +6,8 @@ from skewless.jobs.cli import (
     advise,
     backfill,
     cases,
+    catalog,
+    changes,
     check,
     definitions,
     demo,
@@ -16,6 +18,7 @@ from skewless.jobs.cli import (
     samples,
     serve,
     store,
+    stream,
 )
 from skewless.jobs.cli.exits import Commands
 
@@ -34,6 +37,8 @@ for command in (
     init.init,
     definitions.validate,
     definitions.plan,
+    definitions.schema,
+    catalog.catalog,
     cases.run_cases,
     fit.fit,
     backfill.backfill,
@@ -45,5 +50,10 @@ for command in (
     monitor.monitor,
     advise.advise,
     serve.serve,
+    stream.stream,
+    changes.apply,
+    changes.rollback,
+    changes.gc,
+    changes.forget,
 ):
     main.add_command(command)

@@ -70,7 +70,8 @@ def _table(advice: Advice) -> Iterator[str]:
 
 def _conclusion(advice: Advice) -> Iterator[str]:
     if more := sum(group.bytes_saved_by_replay for group in advice.groups.values()):
-        yield f"Aggregates that change stay logged. --replay-fast would save {more:,} bytes on them."
+        why = "Aggregates that change" if advice.impressions else "With no impressions to go by, aggregates"
+        yield f"{why} stay logged. --replay-fast would save {more:,} bytes on them."
     if not advice.config:
         yield "No group needs to move."
         return

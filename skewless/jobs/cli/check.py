@@ -147,7 +147,7 @@ def _against(
 ) -> Report:
     from dataclasses import replace
 
-    from skewless.consistency.against import backfilled, check_against, served
+    from skewless.consistency.against import backfilled, check_against, served, their_requests
     from skewless.offline.request_rows import request_rows
 
     spec = project.plan.scene(scene)
@@ -156,7 +156,7 @@ def _against(
     if state is not None:
         ours = served(spec, state)
     else:
-        asked = request_rows(spec, rows or theirs.path, time_column)
+        asked = request_rows(spec, rows, time_column) if rows else their_requests(spec, theirs, time_column)
         ours = backfilled(spec, asked, project.history, theirs.keys)
     return check_against(project.plan, scene, ours, theirs, allow)
 

@@ -1,13 +1,18 @@
-"""`validate` and `plan`: commands that read the definitions and no data."""
+"""`validate`, `plan` and `schema`: commands that read the definitions and no data."""
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from skewless.errors import DefinitionError
 from skewless.jobs.cli import options
+from skewless.jobs.cli.exits import DIFFERENCE_FOUND
 from skewless.jobs.cli.printing import counted, print_result
+
+if TYPE_CHECKING:
+    from skewless.feature_defs.plan import Plan
 
 
 @click.command()
@@ -36,22 +41,54 @@ def validate(folder: Path, as_json: bool) -> None:
 
 @click.command()
 @options.project
-@click.option("--against", metavar="OLD_DIR", type=options.EXISTING_FOLDER, help="Earlier definitions.")
+@click.option(
+    "--against",
+    "--state",
+    metavar="OLD_DIR|STATE",
+    type=options.EXISTING_FOLDER,
+    help="Earlier definitions, or a state folder for the plan that it serves.",
+)
+@click.option(
+    "--fail-on",
+    type=click.Choice(["any", "breaking", "never"]),
+    default="any",
+    show_default=True,
+    help="Which changes give exit status 1. `breaking` ones remove a scene, or change its samples.",
+)
 @options.as_json
-def plan(folder: Path, against: Path | None, as_json: bool) -> None:
+def plan(folder: Path, against: Path | None, fail_on: str, as_json: bool) -> None:
     """Show the compiled plan, or what a change means."""
-    from skewless.feature_defs.changes import compare, render_changes
+    from skewless.feature_defs.changes import compare, render_changes, summarize_changes
     from skewless.feature_defs.compile import load
     from skewless.feature_defs.describe import describe, render
 
     new = load(folder)
     if against is None:
-        summary = describe(new)
-        text = render(summary)
-    else:
-        old = load(against)
-        changes = compare(old, new)
-        summary = {"fingerprint": new.fingerprint, "against": old.fingerprint}
-        summary["changes"] = list(map(asdict, changes))
-        text = render_changes(changes)
-    print_result({**summary, "warnings": new.warnings}, [text], as_json)
+        description = describe(new)
+        print_result(description, [render(description)], as_json)
+        return
+    old = _plan_in(against)
+    changes = compare(old, new)
+    summary = {"fingerprint": new.fingerprint, "against": old.fingerprint, **summarize_changes(changes)}
+    print_result({**summary, "warnings": new.warnings}, [render_changes(changes)], as_json)
+    if {"any": summary["changed"], "breaking": summary["breaking"], "never": False}[fail_on]:
+        raise click.exceptions.Exit(DIFFERENCE_FOUND)
+
+
+@click.command()
+def schema() -> None:
+    """Print the config's JSON Schema, for editors."""
+    from skewless.feature_defs.json_schema import json_schema
+
+    print_result(json_schema(), [], as_json=True)
+
+
+def _plan_in(folder: Path) -> "Plan":
+    from skewless.feature_defs.compile import load
+    from skewless.pipelines.records.layout import MARKER
+
+    if not (folder / MARKER).exists():
+        return load(folder)
+    from skewless.jobs.changes.live_state import live_plan
+
+    return live_plan(folder)

@@ -1,16 +1,18 @@
 """`serve`: the HTTP service."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from skewless.jobs.cli import options
+from skewless.online.kafka.destination import KafkaLog
 from skewless.online.service.settings import READ_TOKEN_VARIABLE, WRITE_TOKEN_VARIABLE, Settings
 
 
-def _count(name: str, default: int, help: str) -> Any:
+def _count(name: str, default: int, help: str) -> Callable[[options.Command], options.Command]:
     return click.option(
         name, type=click.IntRange(min=1), metavar="N", default=default, show_default=True, help=help
     )
@@ -34,7 +36,12 @@ def _count(name: str, default: int, help: str) -> Any:
 @_count("--max-body-bytes", Settings.max_body_bytes, "A larger body gets 413.")
 @click.option("--access-log", is_flag=True, help="Log a line for every request.")
 @click.option("--no-auth", is_flag=True, help="Need no token, even on an address other than loopback.")
-def serve(folder: Path, **given: Any) -> None:
+@click.option("--log-topic", metavar="NAME", help="Send the stage logs to this Kafka topic too.")
+@click.option("--brokers", metavar="HOST:PORT", help="The Kafka brokers of --log-topic, with commas.")
+@options.kafka_settings
+def serve(
+    folder: Path, log_topic: str | None, brokers: str | None, kafka: dict[str, str], **given: Any
+) -> None:
     """Serve features over HTTP, until SIGTERM or Ctrl-C.
 
     On any address but loopback, callers need the bearer tokens in SKEWLESS_READ_TOKEN (features, wins and
@@ -43,5 +50,10 @@ def serve(folder: Path, **given: Any) -> None:
     from skewless.feature_defs.compile import load
     from skewless.online.service import server
 
+    if log_topic and brokers:
+        given["log_to"] = KafkaLog(brokers, log_topic, kafka)
+    elif log_topic or brokers or kafka:
+        raise click.UsageError("--log-topic and --brokers go together, and --kafka needs them")
+    given["project"] = folder.absolute()
     read_token, write_token = map(os.environ.get, (READ_TOKEN_VARIABLE, WRITE_TOKEN_VARIABLE))
     server.serve(load(folder), Settings(**given, read_token=read_token, write_token=write_token))

@@ -85,6 +85,14 @@ def read_json_lines(file: DataFile, encoding: str | None, paths: Collection[str]
             yield replace(batch, origin=file.label)
 
 
+def read_json_messages(lines: list[bytes], numbers: Ints, paths: Collection[str], label: str) -> Batch:
+    """Rows that are one line each, and go by `numbers` in messages."""
+    parsed = _Lines(b"\n".join(lines), 0)
+    parsed.numbers = numbers[parsed.numbers]
+    batch = _read_regular(parsed, paths, label) if len(parsed) else None
+    return replace(batch or _read_irregular(parsed, label), origin=label)
+
+
 def _read_array(data: bytes, label: str) -> Batch:
     try:
         records = json.loads(data)

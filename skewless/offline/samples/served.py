@@ -7,6 +7,7 @@ import numpy as np
 from skewless.feature_defs.meanings import unchanged
 from skewless.offline.history import History
 from skewless.offline.point_in_time import Computed, Stored, features_at
+from skewless.offline.samples.arrived import ArrivedRows
 from skewless.offline.samples.impression_log import ImpressionLog
 from skewless.offline.samples.requests import Features
 from skewless.offline.state_reader import StateReader
@@ -23,7 +24,11 @@ def served_features(
 ) -> Features:
     """`rows` are the impressions of `wins`. What their plan lacked is computed from history."""
     winners = rebuild(reader, wins)
-    known, added = under_present_plan(scene, wins.logs.scene, winners, log, rows, history.stored)
+    if history.is_whole:
+        arrived, pins = ArrivedRows(wins.logs.plan, reader, history), winners.pin.clip(0)
+        known, added = under_present_plan(scene, wins.logs.scene, winners, log, rows, arrived, pins)
+    else:
+        known, added = under_present_plan(scene, wins.logs.scene, winners, log, rows, history.stored)
 
     columns = {**known, **added.columns}
     hit_rates = {**winners.computed.hit_rates, **added.hit_rates}
@@ -50,7 +55,13 @@ def served_features(
 
 
 def under_present_plan(
-    scene: Scene, served: Scene, winners: Winners, log: ImpressionLog, rows: Ints, stored: Stored
+    scene: Scene,
+    served: Scene,
+    winners: Winners,
+    log: ImpressionLog,
+    rows: Ints,
+    stored: Stored,
+    pins: Ints | None = None,
 ) -> tuple[dict[str, Column], Computed]:
     """The values of `scene` that the winners were served, and then those that have to be computed."""
     known = {name: winners.columns[old] for name, old in unchanged(scene, served).items()}
@@ -60,7 +71,7 @@ def under_present_plan(
     # The losers are gone, so nothing new can be computed across a request's candidates.
     across = [name for name in scene.across if name not in known]
     known |= {name: Column.nulls(scene.derived[name].type, len(rows)) for name in across}
-    return known, features_at(scene, known, winners.time_ms, stored)
+    return known, features_at(scene, known, winners.time_ms, stored, pins=pins)
 
 
 def _logged_hits(read: GroupRead, columns: Mapping[str, Column]) -> Bools:

@@ -56,5 +56,7 @@ def sample_columns(
 def described(
     table: pa.Table, scene: Scene, labels: Sequence[str], description: Mapping[str, object]
 ) -> pa.Table:
+    if isinstance(backfilled := description.get("backfilled"), list):
+        description = {**description, "served": [name for name in scene.features if name not in backfilled]}
     about = {**description, "labels": list(labels), **training_metadata(scene, labels)}
     return with_metadata(table, about)

@@ -14,6 +14,7 @@ from skewless.pipelines.kernel import Bools
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.commits import Commit, Run, read_segment, runs_of
 from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.specs import Source
 
 Chooser = Callable[[Run], Bools]
 """Picks rows of a run."""
@@ -31,10 +32,10 @@ class Segments:
         for start in self._paths:
             yield from self._read(start)
 
-    def runs(self) -> Iterator[Run]:
+    def runs(self, of: Source | None = None) -> Iterator[Run]:
         """A segment at a time."""
         for start in self._paths:
-            yield from runs_of(self._read(start))
+            yield from runs_of(commit for commit in self._read(start) if of is None or commit.is_of(of))
 
     def drop_rows(self, chosen: Chooser) -> dict[str, int]:
         """Gives how many rows went, by source."""

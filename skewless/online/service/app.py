@@ -46,7 +46,7 @@ class App:
         self._readiness = readiness
         self._peers = peers
         self._counts = metrics.RequestCounts()
-        self._routes = {(route.collection, route.action): route for route in ROUTES}
+        self._routes = {f"{route.collection}/{route.action}": route for route in ROUTES}
         self._lanes = {
             "read": LookupLane(_LOOKUP_THREADS, settings.max_pending, is_embedded=settings.store is None),
             "write": Lane("ingest", 1, min(settings.max_pending, _MAX_PENDING_BATCHES)),
@@ -57,9 +57,8 @@ class App:
             "/metrics": self._metrics,
             "/openapi.json": self._openapi,
         }
-
-    async def start(self) -> None:
-        await self._peers.listen({"ready": self._readiness.verdict, "metrics": self._samples})
+        peers.reply_to("ready", readiness.verdict)
+        peers.reply_to("metrics", self._samples)
 
     def close(self) -> None:
         for lane in self._lanes.values():
@@ -68,7 +67,7 @@ class App:
     async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
         start_s, method, path = time.monotonic(), scope["method"], scope["path"]
         match = _PATH.fullmatch(path)
-        if match and (route := self._routes.get((match[1], match[3]))):
+        if match and (route := self._routes.get(f"{match[1]}/{match[3]}")):
             work = partial(self._post, route, match[2], receive)
             response = await _answer(work, scope, ("POST",))
             self._count(route, match[2], response.status, time.monotonic() - start_s)
@@ -126,6 +125,7 @@ class App:
         samples += [("pending_requests", {"lane": name}, lane.pending) for name, lane in self._lanes.items()]
         for fingerprint, opened in self._plans.opened.items():
             samples += metrics.runtime_samples(fingerprint, opened.runtime.stats())
+            samples += metrics.model_samples(fingerprint, opened.rankers.stats())
         return samples
 
 

@@ -13,6 +13,7 @@ MAX_VALUES = 20_000_000
 
 _MAX_BATCHES = 1000
 _PLAIN_TYPES = (
+    pa.types.is_null,
     pa.types.is_primitive,
     pa.types.is_decimal,
     pa.types.is_string,

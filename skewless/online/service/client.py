@@ -49,6 +49,17 @@ class Tensors(Answer):
     sparse_names: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Ranking:
+    """The winners' places in the request, best first, with their scores and the model that gave them."""
+
+    request_id: str
+    winners: NDArray[np.int64]
+    scores: NDArray[np.float64]
+    model_id: str
+    degraded: bool
+
+
 class Client:
     """Threads may share it. It keeps its connections open, and never sends a request twice.
 
@@ -98,7 +109,7 @@ class Client:
         rows = own["rows"].as_py()
         lists = {name: _ragged(value) for name, value in own["lists"].items()}
         for name, value in shared["lists"].items():
-            values = _ragged(value).values
+            values = _numbers(value["values"])
             lists[name] = Ragged(np.tile(values, rows), np.arange(rows + 1) * len(values))
         return Tensors(
             **about,
@@ -108,6 +119,23 @@ class Client:
             dense_names=tuple(table["dense_names"][0].as_py()),
             sparse_names=tuple(table["sparse_names"][0].as_py()),
         )
+
+    def rank(
+        self,
+        scene: str,
+        request: Mapping[str, object],
+        candidates: object = None,
+        *,
+        k: int | None = None,
+        request_id: str | int | None = None,
+    ) -> Ranking:
+        """The best `k` by the scene's model, which the service logs as the winners."""
+        fields = {"request_id": request_id, "request": request, "plan": self._plan, "k": k}
+        found = orjson.loads(
+            self._post(f"scenes/{quote(scene)}/rank", fields, "candidates", candidates, JSON)
+        )
+        winners, scores = np.array(found["winners"], np.int64), np.array(found["scores"], np.float64)
+        return Ranking(found["request_id"], winners, scores, found["model_id"], found["degraded"])
 
     def won(
         self, answer: Answer, winners: Sequence[int] | np.ndarray, values: Mapping[str, object] | None = None

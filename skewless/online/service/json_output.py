@@ -1,4 +1,4 @@
-"""Columns as JSON arrays, with no Python object for each value and no integer passed through a float.
+"""Columns as JSON arrays, with no Python loop over values and no integer passed through a float.
 
 Text, lists and maps are built from cells: a column of bytes in which each row is a JSON value and a comma.
 """
@@ -29,7 +29,9 @@ def _numbers(column: Column) -> bytes:
     if column.type.kind == "float64":
         return orjson.dumps(np.where(column.valid, values, np.nan), option=orjson.OPT_SERIALIZE_NUMPY)
     # The one kind that has to be boxed, as NumPy has no missing integer.
-    return orjson.dumps(np.where(column.valid, values, None).tolist())  # type: ignore[call-overload]
+    boxed = values.astype(object)
+    boxed[~column.valid] = None
+    return orjson.dumps(boxed.tolist())
 
 
 def _cells(column: Column) -> Column:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import orjson
+import pyarrow as pa
 
 from skewless.errors import InputError, ServiceError
 
@@ -63,6 +64,8 @@ def blaming(field: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise ServiceError(422, f"{field}: {error}", field) from None
+    except (OverflowError, pa.ArrowException) as error:  # Such as an interval, or a zone that does not exist.
+        raise ServiceError(422, f"{field}: a value cannot be read: {error}", field) from None
 
 
 def _as_list(array: Any) -> object:

@@ -26,8 +26,8 @@ FAMILIES = {
     "degraded_requests_total": "Requests that were answered with empty values",
     "group_keys_total": "Keys looked up, by group",
     "group_hits_total": "Keys that had state, by group",
-    "group_values_total": "Values read, by group",
-    "group_nulls_total": "Values read that were null, by group",
+    "group_values_total": "Values read in a sample of requests, by group",
+    "group_nulls_total": "Those of the sampled values that were null, by group",
     "capped_values_total": "Values that were null for being past their cap, by feature",
     "source_event_age_seconds": "Age of the newest event in the store, by source",
     "source_commit_age_seconds": "Time since the last commit, by source",
@@ -38,6 +38,8 @@ FAMILIES = {
     "pending_win_bytes": "Memory that holds served values until their wins come",
     "log_backlog_bytes": "Stage log records not yet written",
     "log_records_total": "Stage log records, by outcome: written, dropped or failed",
+    "model_info": "1 for the model that ranks, by scene and model id",
+    "model_refusals_total": "Model files that were refused, by scene",
     "resident_memory_bytes": "The worker's resident memory, on Linux",
 }
 
@@ -70,6 +72,14 @@ def runtime_samples(fingerprint: str, stats: Mapping[str, Any]) -> Iterator[Samp
     for name, labels, value in (*_store_samples(stats), *_serving_samples(stats), ("plan_info", {}, 1)):
         if value is not None:
             yield name, {"plan": fingerprint, **labels}, value
+
+
+def model_samples(fingerprint: str, models: Mapping[str, Mapping[str, Any]]) -> Iterator[Sample]:
+    for scene, stats in models.items():
+        labels = {"plan": fingerprint, "scene": scene}
+        yield "model_refusals_total", labels, stats["refusals"]
+        if stats["id"]:
+            yield "model_info", {**labels, "model": stats["id"]}, 1
 
 
 def memory_samples() -> Iterator[Sample]:

@@ -44,10 +44,11 @@ _REFUSALS = {
     415: "The body is compressed, or neither JSON nor Arrow",
     422: "A field is missing, unknown, mistyped, out of range or nested too deeply",
     429: "Overloaded. Nothing was done, so it is safe to try again",
-    503: "Starting, or the store is slow or down",
+    503: "Starting, the store is slow or down, or there is no model to rank with yet",
 }
 _OF_ANY_BODY = (400, 401, 403, 404, 408, 413, 415, 422, 429, 503)
-_REQUEST_ID = nullable({"anyOf": [{**TEXT, "maxLength": MAX_REQUEST_ID_CHARACTERS}, INT64]})
+_ANY_64_BITS = {"type": "integer", "minimum": -(2**63), "maximum": 2**64 - 1}
+_REQUEST_ID = nullable({"anyOf": [{**TEXT, "maxLength": MAX_REQUEST_ID_CHARACTERS}, _ANY_64_BITS]})
 _ERROR = record({"error": TEXT, "field": nullable(TEXT)})
 
 
@@ -57,13 +58,15 @@ def openapi_document(plan: Plan, needs_tokens: bool) -> Schema:
         path = f"/v1/scenes/{quote(name)}"
         operations.append(("post", f"{path}/features", "read", _features(scene, plan)))
         operations.append(("post", f"{path}/wins", "read", _wins(scene)))
+        if name in plan.models:
+            operations.append(("post", f"{path}/rank", "read", _rank(scene, plan)))
     for name, source in plan.sources.items():
         if not source.members:
             operations.append(("post", f"/v1/sources/{quote(name)}/events", "write", _events(source)))
     operations += _pages()
     paths = {}
     for method, path, right, operation in operations:
-        security = {"security": [{right: []}]} if right and needs_tokens else {}
+        security: Schema = {"security": [{right: []}]} if right and needs_tokens else {}
         paths[path] = {method: {**operation, **security}}
     return {
         "openapi": "3.1.0",
@@ -85,7 +88,6 @@ def lookup_body(scene: Scene, plan: Plan, more: Mapping[str, Schema]) -> Schema:
         "request": request if scene.request else nullable(request),
         "candidates": candidates if scene.candidate else nullable(candidates),
         "plan": nullable({**TEXT, "description": "This plan, or 409", "examples": [plan.fingerprint]}),
-        "deadline_ms": nullable({"type": "integer", "minimum": 1, "description": "Shortens the service's"}),
         **more,
     }
     example = {
@@ -112,11 +114,30 @@ def _features(scene: Scene, plan: Plan) -> Schema:
     answer = {"oneOf": [record({**ABOUT_CALL, name: schema}) for name, schema in layouts.items()]}
     layout = {"enum": [*LAYOUTS, None], "default": LAYOUTS[0]}
     content = {JSON: {"schema": answer}, ARROW: _stream("the features, or one row of tensors")}
+    answers = responses(content, *_OF_ANY_BODY, 406, 409)
+    win = {name: f"$response.body#/{name}" for name in ("request_id", "token")}
+    answers["200"]["links"] = {"wins": {"operationId": f"{scene.name}_wins", "requestBody": win}}
     return {
         "operationId": f"{scene.name}_features",
         "summary": f"The features of scene {scene.name}, for each candidate",
         "requestBody": lookup_body(scene, plan, {"layout": layout}),
-        "responses": responses(content, *_OF_ANY_BODY, 406, 409),
+        "responses": answers,
+    }
+
+
+def _rank(scene: Scene, plan: Plan) -> Schema:
+    count = nullable({**INT64, "minimum": 1, "description": "How many candidates win. By default, all"})
+    answer = {
+        **{name: schema for name, schema in ABOUT_CALL.items() if name != "token"},
+        "model_id": {**TEXT, "description": "A hash of the model's file"},
+        "winners": array(INT64, description="Places among the candidates, best first"),
+        "scores": array(nullable({"type": "number"})),
+    }
+    return {
+        "operationId": f"{scene.name}_rank",
+        "summary": f"Score the candidates with the model of scene {scene.name}, and log the best as winners",
+        "requestBody": lookup_body(scene, plan, {"k": count}),
+        "responses": responses({JSON: {"schema": record(answer)}}, *_OF_ANY_BODY, 409),
     }
 
 

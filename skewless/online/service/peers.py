@@ -19,8 +19,10 @@ class Peers:
         self._paths = [folder / str(each) for each in range(workers)]
         self._replies: dict[str, Callable[[], object]] = {}
 
-    async def listen(self, replies: dict[str, Callable[[], object]]) -> None:
-        self._replies = replies
+    def reply_to(self, question: str, reply: Callable[[], object]) -> None:
+        self._replies[question] = reply
+
+    async def listen(self) -> None:
         if len(self._paths) > 1:
             self._paths[self.number].unlink(missing_ok=True)
             self._server = await asyncio.start_unix_server(self._reply, self._paths[self.number])

@@ -1,9 +1,13 @@
 """The plans that a worker serves, each with its open runtime."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from skewless.errors import ServiceError, suggest
 from skewless.feature_defs.plan import Plan
+from skewless.online.background import Background
+from skewless.online.live_plans import LivePlans
+from skewless.online.ranking.ranker import Rankers
 from skewless.online.runtime import Runtime
 from skewless.online.sdk import wall_clock_ms
 from skewless.online.service.json_output import json_array
@@ -14,6 +18,8 @@ from skewless.pipelines.datatypes import STRING, map_of
 from skewless.pipelines.intake import typed_column
 from skewless.pipelines.intake.faults import brief
 
+_FOLLOW_EVERY_S = 0.1
+
 
 class OpenPlan:
     """Warm once it is built: no request under it waits for a kernel to compile."""
@@ -21,13 +27,20 @@ class OpenPlan:
     def __init__(self, plan: Plan, settings: Settings) -> None:
         self.plan = plan
         self.tensors = {name: SplitTensors(scene) for name, scene in plan.scenes.items()}
-        self.runtime = Runtime(plan, settings.state, wall_clock_ms, store=settings.store)
+        self.runtime = Runtime(
+            plan, settings.state, wall_clock_ms, store=settings.store, log_to=settings.log_to
+        )
         try:
             self.runtime.warm_up()
             self._warm_up_answers()
+            self.rankers = Rankers(plan, settings.state, self.runtime)
         except BaseException:
             self.runtime.close()
             raise
+
+    def close(self) -> None:
+        self.rankers.close()
+        self.runtime.close()
 
     def _warm_up_answers(self) -> None:
         json_array(typed_column([{"key": "value"}], map_of(STRING, STRING), "warm-up"), 1)
@@ -36,25 +49,37 @@ class OpenPlan:
 
 
 class Plans:
-    """`plan` is the one that answers requests that name none."""
+    """Follows what is applied to the state. `plan` is the one that answers requests that name none."""
 
     def __init__(self, plan: Plan, settings: Settings) -> None:
-        self.plan = plan
-        self._settings = settings
-        self.opened: Mapping[str, OpenPlan] = {}
+        self._started_with = plan
+        self._live = LivePlans(
+            plan, settings.state, partial(OpenPlan, settings=settings), project=settings.project
+        )
+        self._following: Background | None = None
+
+    @property
+    def plan(self) -> Plan:
+        return self._live.current.plan if self._live.is_open else self._started_with
+
+    @property
+    def opened(self) -> Mapping[str, OpenPlan]:
+        return self._live.opened if self._live.is_open else {}
 
     def open(self) -> None:
-        self.opened = {self.plan.fingerprint: OpenPlan(self.plan, self._settings)}
+        self._live.refresh()
+        self._following = Background()
+        self._following.repeat("following the plans", self._live.refresh, _FOLLOW_EVERY_S)
 
     def close(self) -> None:
-        opened, self.opened = self.opened, {}
-        for each in opened.values():
-            each.runtime.close()
+        if self._following is not None:
+            self._following.close()
+        self._live.close()
 
     def get(self, fingerprint: str | None = None) -> OpenPlan:
         if not (opened := self.opened):
             raise ServiceError(503, "the service is starting; /readyz says when it is ready")
-        if (found := opened.get(self.plan.fingerprint if fingerprint is None else fingerprint)) is None:
+        if (found := self._live.current if fingerprint is None else opened.get(fingerprint)) is None:
             message = f"plan {brief(fingerprint)} is not served here, only {', '.join(opened)}"
             raise ServiceError(409, message, "plan")
         return found

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
-from skewless.errors import ServiceError
+from skewless.errors import InputError, ModelError, ServiceError
 from skewless.online.arguments import (
     candidate_columns,
     request_columns,
@@ -12,6 +12,7 @@ from skewless.online.arguments import (
     win_columns,
     winner_rows,
 )
+from skewless.online.ranking.ranker import winner_count
 from skewless.online.served import Call
 from skewless.online.service.access import Right
 from skewless.online.service.answers import accepted_format, features_answer, tensors_answer
@@ -19,19 +20,22 @@ from skewless.online.service.bodies import Form, columns_in, read_fields
 from skewless.online.service.json_input import check_values, mistyped
 from skewless.online.service.messages import Request, Response, blaming, json_response
 from skewless.online.service.plans import OpenPlan, Plans, refuse_unknown
+from skewless.pipelines.column import Column
 from skewless.pipelines.intake import MAX_CANDIDATES
+from skewless.pipelines.packing import pack
 
 LAYOUTS = ("features", "tensors")
 MAX_REQUEST_ID_CHARACTERS = 1024
+_MAX_REPEATED_BYTES = 256 << 20
 
 LOOKUP_FIELDS: Mapping[str, tuple[type, ...]] = {
     "request_id": (str, int),
     "request": (dict,),
     "candidates": (dict,),
     "plan": (str,),
-    "deadline_ms": (int,),
 }
 _FEATURES = Form({**LOOKUP_FIELDS, "layout": (str,)}, table="candidates")
+_RANK = Form({**LOOKUP_FIELDS, "k": (int,)}, table="candidates")
 _WINS = Form(
     {"request_id": (str, int), "token": (str,), "winners": (list,), "values": (dict,)},
     table="values",
@@ -64,6 +68,23 @@ def features(plans: Plans, request: Request) -> Response:
     return response._replace(degraded=True) if call.degraded else response
 
 
+def rank(plans: Plans, request: Request) -> Response:
+    """The winners are logged here, so the answer has no token."""
+    fields = read_fields(request, _RANK)
+    served_by = plans.get(fields.get("plan"))
+    refuse_unknown("scene", request.name, served_by.plan.scenes)
+    with blaming("k"):
+        count = winner_count(fields.get("k"))
+    try:
+        model = served_by.rankers.model(request.name)
+    except (InputError, ModelError) as error:
+        raise ServiceError(503 if request.name in served_by.plan.models else 404, str(error)) from None
+    call = look_up(served_by, request, fields)
+    ranked = served_by.rankers.rank(model, call, count)
+    answer = {"model_id": ranked.model_id, "winners": ranked.winners, "scores": ranked.scores}
+    return json_response({**_about_request(served_by, call), **answer})._replace(degraded=call.degraded)
+
+
 def wins(plans: Plans, request: Request) -> Response:
     """The token says under which plan its request was served, and the values are typed by that one."""
     fields = read_fields(request, _WINS)
@@ -94,7 +115,7 @@ def events(plans: Plans, request: Request) -> Response:
     rows = read_fields(request, _EVENTS)["rows"]
     with blaming("rows"):
         leaf, intake = source_intake(served_by.plan, request.name, rows)
-        applied = served_by.runtime.ingest(leaf, intake.rows, intake.bad)
+    applied = served_by.runtime.ingest(leaf, intake.rows, intake.bad)
     return json_response({"applied": applied, "bad_rows": len(intake.bad), "warnings": intake.warnings})
 
 
@@ -104,30 +125,40 @@ def look_up(served_by: OpenPlan, request: Request, fields: Mapping[str, Any]) ->
     scene = served_by.plan.scenes[request.name]
     if len(request_id := request_id_of(fields.get("request_id"))) > MAX_REQUEST_ID_CHARACTERS:
         raise mistyped("request_id", request_id, f"at most {MAX_REQUEST_ID_CHARACTERS} characters")
-    if (deadline_ms := min(fields.get("deadline_ms", request.deadline_ms), request.deadline_ms)) < 1:
-        raise mistyped("deadline_ms", deadline_ms, "1 or more")
     with blaming("candidates"):
         columns, length = candidate_columns(scene, columns_in(fields, "candidates", scene.candidate))
     with blaming("request"):
         check_values(given := fields.get("request", {}), scene.request, "request")
-        columns.update(request_columns(scene, given))
-    deadline_s = request.received_s + deadline_ms / 1000
-    return served_by.runtime.request(scene, columns, length, request_id, deadline_s)
+        shared = request_columns(scene, given)
+    # The request's values may be repeated for each candidate, in a feature or in the answer.
+    if len(request.body) * length > _MAX_REPEATED_BYTES and _bytes_of(shared) * length > _MAX_REPEATED_BYTES:
+        limit = f"its size times their number may be {_MAX_REPEATED_BYTES >> 20} MiB"
+        raise ServiceError(413, f"request is too large for {length:,} candidates: {limit}", "request")
+    deadline_s = request.received_s + request.deadline_ms / 1000
+    return served_by.runtime.request(scene, columns | shared, length, request_id, deadline_s)
 
 
 def about_call(served_by: OpenPlan, call: Call) -> dict[str, object]:
     """The fields that every answer to a lookup has."""
+    return {**_about_request(served_by, call), "token": served_by.runtime.token(call)}
+
+
+def _about_request(served_by: OpenPlan, call: Call) -> dict[str, object]:
     return {
         "request_id": call.request_id,
-        "token": served_by.runtime.token(call),
         "plan": served_by.plan.fingerprint,
         "request_time": call.time_ms,
         "degraded": call.degraded,
     }
 
 
+def _bytes_of(columns: Mapping[str, Column]) -> int:
+    return len(pack(list(columns.values())).values) if columns else 0
+
+
 ROUTES = (
     Route("scenes", "features", "read", features),
+    Route("scenes", "rank", "read", rank),
     Route("scenes", "wins", "read", wins),
     Route("sources", "events", "write", events),
 )

@@ -81,8 +81,8 @@ class _Supervisor:
         self._stopping = False
 
     def run(self) -> None:
-        for number in STOP_SIGNALS:
-            signal.signal(number, self._stop)
+        for stop_signal in STOP_SIGNALS:
+            signal.signal(stop_signal, self._stop)
         try:
             while not self._stopping:
                 for number in range(len(self._listeners)):

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from skewless.online.kafka.destination import KafkaLog
+
 READ_TOKEN_VARIABLE = "SKEWLESS_READ_TOKEN"
 WRITE_TOKEN_VARIABLE = "SKEWLESS_WRITE_TOKEN"
 
@@ -12,7 +14,9 @@ class Settings:
     """`max_pending` is for each worker. `no_auth` lets an address other than loopback go without tokens."""
 
     state: Path
+    project: Path | None = None
     store: str | None = field(default=None, repr=False)
+    log_to: KafkaLog | None = None
     host: str = "127.0.0.1"
     port: int = 8000
     workers: int = 1

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from skewless.pipelines.column import Column
-from skewless.pipelines.expressions import names_in
 from skewless.pipelines.specs import Scene
-from skewless.pipelines.tensors import TensorLayout
+from skewless.pipelines.tensors import TensorLayout, varying_by_candidate
 
 
 class SplitTensors:
     """The scene's tensors in two parts, `request` of one row and `candidates`. The plan fixes the split."""
 
     def __init__(self, scene: Scene) -> None:
-        varying = _varying_by_candidate(scene)
+        varying = varying_by_candidate(scene)
         self.whole = TensorLayout(scene)
         self.parts = {
             "request": _layout(scene, set(scene.features) - varying),
@@ -53,12 +52,3 @@ def _layout(scene: Scene, names: set[str]) -> TensorLayout:
 
 def _places(names: tuple[str, ...], among: tuple[str, ...]) -> np.ndarray:
     return np.array([among.index(name) for name in names], np.int64)
-
-
-def _varying_by_candidate(scene: Scene) -> set[str]:
-    needs = {name: names_in(expr) for name, expr in scene.derived.items()}
-    needs.update({name: list(read.group.bindings) for read in scene.reads for name in read.features})
-    varying = {*scene.candidate, *scene.across}
-    while more := {name for name in needs.keys() - varying if varying.intersection(needs[name])}:
-        varying |= more
-    return varying

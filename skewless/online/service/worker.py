@@ -46,6 +46,9 @@ class Worker:
             timeout_graceful_shutdown=_DRAIN_S,
         )
         self._server = uvicorn.Server(config)
+        self._peers = peers
+        self._is_drained = False
+        peers.reply_to("draining", lambda: self._server.should_exit and not self._is_drained)
 
     def run(self, listener: socket.socket, lifeline: int | None = None) -> None:
         """Serves until a signal, or until the file `lifeline` ends, as it does when the supervisor dies."""
@@ -73,5 +76,9 @@ class Worker:
 
         if lifeline is not None:
             loop.add_reader(lifeline, orphaned, lifeline)
-        await self._app.start()
+        await self._peers.listen()
         await self._server.serve([listener])
+        self._is_drained = True
+        # A win that another worker is still reading may need values that this one holds.
+        while any((await self._peers.ask("draining")).values()):
+            await asyncio.sleep(0.05)

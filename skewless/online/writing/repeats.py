@@ -21,6 +21,8 @@ from skewless.pipelines.packing import Packer, join_bytes
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source, SourceColumn
 
+MARKS_PREFIX = "loaded "  # No declared source has a space in its name.
+
 _MINUTE_MS = 60_000
 
 
@@ -66,7 +68,7 @@ class LoadedRows:
     def __init__(self, leaf: Source, reach_ms: int | None) -> None:
         self.leaf, self.reach_ms = leaf, reach_ms
         columns = dict.fromkeys(("hash", "sign"), SourceColumn(INT64))
-        self.source = Source(f"loaded {leaf.name}", "events", columns)
+        self.source = Source(MARKS_PREFIX + leaf.name, "events", columns)
         self.keyspace = Keyspace(fingerprint("loaded", leaf.row_meaning, reach_ms), [INT64])
         self._packer = Packer([INT64, list_of(INT64)])
 

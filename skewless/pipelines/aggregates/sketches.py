@@ -73,6 +73,9 @@ def approx_quantiles(view: View, spec: Aggregation) -> Column:
     weights, shares = view.state[1].values, np.array(spec.options["quantiles"])
     counts = view.spans.totals(weights)
     offsets = offsets_of((counts > 0) * len(shares))
-    places = np.maximum(np.ceil(counts[counts > 0, None] * shares), 1).astype(np.int64).ravel()
+    totals = counts[counts > 0, None]
+    above = np.ceil(totals * shares)
+    # The product may round up past a whole number, as 0.55 * 100 does. The quotient 55 / 100 is 0.55.
+    places = np.maximum(above - ((above - 1) / totals >= shares), 1).astype(np.int64).ravel()
     ranks, bounds = ranked(view.state[0])
     return Column.lists(offsets, bounds.take(nth_least(view.spans, ranks, weights, offsets, places)))

@@ -55,8 +55,11 @@ class Part:
 def source_rows(
     leaf: Source, data: object, *, max_bad_rows: float = 0.0, decimal: str | None = None
 ) -> Intake:
-    """A live batch. It may be too small to hold every field, so only a table's missing column is an error."""
-    batch = replace(batch_of(data), decimal=decimal)
+    return live_intake(leaf, replace(batch_of(data), decimal=decimal), max_bad_rows)
+
+
+def live_intake(leaf: Source, batch: Batch, max_bad_rows: float) -> Intake:
+    """A live batch may be too small to hold every field, so only a table's missing column is an error."""
     part = read_part(leaf, batch)
     if batch.has_header:
         lacking = {

@@ -1,7 +1,7 @@
 """Chooses an operator's overload for given arguments, and builds the typed call."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from skewless.errors import SignatureError, suggest
@@ -13,6 +13,8 @@ from skewless.pipelines.operators.literals import widened
 from skewless.pipelines.operators.registry import OPERATORS, Overload
 from skewless.pipelines.operators.signatures import Parameter, widening_cost
 from skewless.pipelines.operators.user_modules import find_operator
+
+_NULL_ID = -1
 
 
 class _Match(NamedTuple):
@@ -64,17 +66,52 @@ def implementation(expr: Call) -> tuple[Callable[..., Column], list[Expr]]:
 
 
 def id_count(expr: Expr, derived: Mapping[str, Expr]) -> int | None:
-    """How many ids the expression can give, if it is an id feature or another name for one."""
-    for _ in derived:  # Bounded, since a feature may pass on a column of its own name.
-        if not isinstance(expr, Ref) or expr.name not in derived:
-            break
-        expr = derived[expr.name]
+    """How many ids the expression can give, if each of its values is an id or a literal that fills in."""
+    counts, fills = [], [_NULL_ID]
+    for origin in _origins(expr, derived):
+        if isinstance(origin, Constant):
+            values = origin.value if isinstance(origin.value, tuple) else (origin.value,)
+            fills += [value for value in values if isinstance(value, int)]
+            continue
+        overload = _built_in(origin)
+        if not isinstance(origin, Call) or overload is None or overload.id_count is None:
+            return None
+        counts.append(overload.id_count(*(c.value for c in _constants(overload, origin.args).values())))
+    return max(*counts, max(fills) + 1) if counts and min(fills) == _NULL_ID else None
+
+
+def _origins(expr: Expr, derived: Mapping[str, Expr]) -> Iterator[Expr]:
+    """Where the values come from, behind names and the operators that only pick or arrange them."""
+    waiting, followed = [(expr, "")], set()
+    while waiting:
+        expr, feature = waiting.pop()
+        # Within a feature, its own name means the scene's column.
+        if isinstance(expr, Ref) and expr.name in derived and expr.name != feature:
+            if expr.name not in followed:
+                followed.add(expr.name)
+                waiting.append((derived[expr.name], expr.name))
+        elif passed := _passed_on(expr):
+            waiting += [(arg, feature) for arg in passed]
+        else:
+            yield expr
+
+
+def _passed_on(expr: Expr) -> list[Expr]:
+    """An operator that takes and gives values of any type cannot compute them: they are its arguments'."""
+    overload = _built_in(expr)
+    if not isinstance(expr, Call) or overload is None:
+        return []
+    variable = _innermost(overload.signature.result)
+    if str(variable) not in ("S", "T") or any(node.type.kind == "map" for node in (expr, *expr.args)):
+        return []
+    parameters = overload.signature.parameters_for(len(expr.args))
+    return [arg for arg, p in zip(expr.args, parameters, strict=True) if _innermost(p.type) == variable]
+
+
+def _built_in(expr: Expr) -> Overload | None:
     if not isinstance(expr, Call) or expr.origin:
         return None
-    overload = _best_match(expr.operator, expr.args, {}).overload
-    if overload.id_count is None:
-        return None
-    return overload.id_count(*(constant.value for constant in _constants(overload, expr.args).values()))
+    return _best_match(expr.operator, expr.args, {}).overload
 
 
 def _best_match(

@@ -21,7 +21,7 @@ _IMPORTED: dict[tuple[str, Origin, str | None], Overload] = {}
 def import_operators(module: str, folder: str | None) -> list[Overload]:
     """Runs the module, from `folder` if it is there and else from Python's path. Gives every version."""
     with _LOCK:
-        marks = (getattr(value, "__dict__", {}).get(MARK) for value in vars(_run(module, folder)).values())
+        marks = (getattr(value, "__dict__", {}).get(MARK) for value in vars(run_module(module, folder)).values())
         declared = {id(mark): mark for mark in marks if isinstance(mark, UserFunction)}
         overloads = [_overload(function, module, folder) for function in declared.values()]
         for overload in overloads:
@@ -53,7 +53,7 @@ def _overload(declared: UserFunction, module: str, folder: str | None) -> Overlo
     return replace(overload, handles_null=declared.handles_null, origin=origin)
 
 
-def _run(module: str, folder: str | None) -> ModuleType:
+def run_module(module: str, folder: str | None) -> ModuleType:
     path = os.path.join(folder or "", *module.split("."))
     try:
         if folder and (os.path.isfile(f"{path}.py") or os.path.isfile(os.path.join(path, "__init__.py"))):

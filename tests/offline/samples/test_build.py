@@ -39,7 +39,7 @@ def test_the_table_has_the_documented_columns_order_and_metadata(tmp_path):
         "plans": {plan: 3},
         "backfilled": [],
         "labels": ["clicked"],
-        "per_request": ["request_id", "request_time", "user"],
+        "per_request": ["request_id", "request_time", "user", "clicks_1h"],
     }
 
 

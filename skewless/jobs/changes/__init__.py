@@ -1,0 +1,1 @@
+"""Jobs that change a live state: `apply`, `rollback`, `gc` and `forget`."""

@@ -1,0 +1,154 @@
+"""`forget`: erases a key from the archive, the store, the stage logs and the quarantine."""
+
+import json
+import re
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from skewless.feature_defs.plan import Plan
+from skewless.jobs.changes.key_search import KeySearch
+from skewless.jobs.changes.live_state import LiveState, ask, held_state
+from skewless.online.durable_files import PARTIAL_SUFFIX, replace_file
+from skewless.online.forgotten import note_forgotten
+from skewless.online.quarantine import Quarantine
+from skewless.online.rewriting.logs import batches_in, drop_records, log_files
+from skewless.online.rewriting.segments import sealed, split
+from skewless.online.sdk import wall_clock_ms
+from skewless.online.shared_state import SharedState
+from skewless.pipelines.column import NO_INTS, Column
+from skewless.pipelines.grouping import match_codes
+from skewless.pipelines.kernel import Bools
+from skewless.pipelines.records import layout
+from skewless.pipelines.records.commits import Run, declared_name
+from skewless.pipelines.records.stages import Batch, RequestRecords
+
+_FLUSH_S = 2.0  # By then a server has written the records that it held when this began.
+
+
+@dataclass
+class Forgotten:
+    """`archive_rows` goes by source. `not_reached` says where the key may still be."""
+
+    columns: list[str]
+    archive_rows: dict[str, int] = field(default_factory=dict)
+    log_records: int = 0
+    quarantine_rows: int = 0
+    not_reached: list[str] = field(default_factory=list)
+
+
+def forget(
+    state: Path, column: str, value: str, *, store: str | None = None, dry_run: bool = False
+) -> Forgotten:
+    """After a kill, running it again finishes the work."""
+    started = time.monotonic()
+    with held_state(state, store) as live:
+        plans = [live.folder.plan(path.stem) for path in sorted((live.path / layout.PLANS).glob("*.json"))]
+        search, is_live = KeySearch(plans, column, value), bool(live.folder.plans_in_use())
+        forgotten = Forgotten(sorted(search.names))
+        if not dry_run:
+            note_forgotten(live.folder, search.named_values(), wall_clock_ms())
+        with live.opened() as shared:
+            forgotten.archive_rows = _from_archive_and_store(shared, search, dry_run)
+        if is_live and not dry_run:
+            time.sleep(max(started + _FLUSH_S - time.monotonic(), 0))
+        forgotten.log_records = _from_logs(live.path, search, dry_run)
+        forgotten.quarantine_rows = Quarantine(live.folder).drop(_mention_of(value), dry_run=dry_run)
+        served = live.folder.plan(live.lineup[0])
+        forgotten.not_reached = [*search.sightings(), *_out_of_reach(live, served, search, is_live)]
+    return forgotten
+
+
+def _from_archive_and_store(shared: SharedState, search: KeySearch, dry_run: bool) -> dict[str, int]:
+    """The erased rows wait in a file until the store has been rid of them, so no kill can lose their keys."""
+
+    def holding(run: Run) -> Bools:
+        return search.rows(_by_name(run), len(run.rows))
+
+    shared.upkeep.have_done(layout.ERASING)
+    with sealed(shared, dry_run=dry_run) as segments:
+        frames = []
+        for run in segments.runs():
+            search.look_elsewhere(f"source {run.commits[0].source!r}", _by_name(run), found := holding(run))
+            if found.any():
+                parts = split(run.commits, run.rows.take(np.flatnonzero(found)))
+                frames += [commit.with_rows(rows).frame() for commit, rows in parts if len(rows)]
+        if frames and not dry_run:
+            replace_file(shared.folder.path / layout.ERASING, b"".join(frames))
+        counts = segments.drop_rows(holding) if frames else {}
+    if not dry_run:
+        shared.upkeep.have_done(layout.ERASING)
+        ask(shared, layout.EXPIRE_REQUEST)
+    return counts
+
+
+def _by_name(run: Run) -> list[tuple[str, Column]]:
+    return [(declared_name(name), column) for name, column in run.rows.columns.items()]
+
+
+def _from_logs(state: Path, search: KeySearch, dry_run: bool) -> int:
+    """Where the key made the request, its whole call goes. Where it was a candidate, that row does."""
+    calls, places, files = [NO_INTS], [np.empty((2, 0), np.int64)], log_files(state)
+    for batch in (batch for path in files for batch in batches_in(path)):
+        records = batch.records
+        found = search.rows(records.columns.items(), len(records.call))
+        if isinstance(records, RequestRecords):
+            calls.append(records.call[found])
+        else:
+            places.append(np.stack([records.call[found], records.index[found]]))
+    whole, single = np.concatenate(calls), [*map(Column.ints, np.hstack(places))]
+
+    def chosen(batch: Batch) -> Bools:
+        records = batch.records
+        found = np.isin(records.call, whole)
+        if not isinstance(records, RequestRecords):
+            found |= match_codes(single, [Column.ints(records.call), Column.ints(records.index)])[1] >= 0
+        return found
+
+    def reported(batch: Batch) -> Bools:
+        found = chosen(batch)
+        search.look_elsewhere(f"the logs of scene {batch.scene!r}", batch.records.columns.items(), found)
+        return found
+
+    def before_requests(batch: Batch) -> Bools:
+        return chosen(batch) & (not isinstance(batch.records, RequestRecords))
+
+    if dry_run:
+        return sum(drop_records(path, reported, dry_run=True) for path in files)
+    for leftover in (state / layout.LOGS).glob(f"*/*{PARTIAL_SUFFIX}"):
+        leftover.unlink()
+    # Requests go last, as only they can tell a second run which calls were the key's.
+    return sum(
+        drop_records(path, step, dry_run=False) for step in (before_requests, reported) for path in files
+    )
+
+
+def _mention_of(value: str) -> Callable[[bytes], bool]:
+    """A bad row has no types to go by, and may be one line of text. So the value counts anywhere in it."""
+    word = re.escape(json.dumps(value)[1:-1].encode())
+    pattern = re.compile(rb'"row": .*(?:(?<![\w-])|(?<=\\t))' + word + rb"(?![\w-])")
+    return lambda line: bool(pattern.search(line))
+
+
+def _out_of_reach(live: LiveState, plan: Plan, search: KeySearch, is_live: bool) -> Iterator[str]:
+    for name, location in plan.locations.items():
+        if not search.names & plan.sources[name].columns.keys():
+            continue
+        if location.paths:
+            yield f"the files of source {name!r}: {', '.join(location.paths)}"
+        if location.topic:
+            yield f"topic {location.topic!r}, of source {name!r}"
+    if unkeyed := [name for name in plan.locations if not search.names & plan.sources[name].columns.keys()]:
+        yield f"rows of sources that have no such column: {', '.join(unkeyed)}"
+    if jobs := sorted((live.path / layout.STREAMS).glob("samples-*")):
+        yield f"open joins and records set aside in the stream jobs' folders: {', '.join(map(str, jobs))}"
+    if fitted := sorted({name for derived in plan.features.values() for name in derived.fitted}):
+        yield f"fitted transforms, if they learned the value: {', '.join(fitted)}"
+    if live.store is not None:
+        yield "the snapshots, append-only file and replicas of Redis"
+    if is_live:
+        yield "the memory of running servers, which may yet log a win of an earlier request"
+    yield "samples, reports, log topics, models and backups that were made from this state"

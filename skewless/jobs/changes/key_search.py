@@ -1,0 +1,75 @@
+"""Finds one key's value in columns, under each name that the plans give that key."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from skewless.errors import InputError, suggest
+from skewless.feature_defs.plan import Plan
+from skewless.pipelines.column import Column, owner_rows
+from skewless.pipelines.datatypes import KEY_TYPES, STRING, DataType
+from skewless.pipelines.grouping import match_codes
+from skewless.pipelines.intake import typed_value
+from skewless.pipelines.kernel import Bools
+
+Named = Iterable[tuple[str, Column]]
+
+
+class KeySearch:
+    """`names` are `column` and those that a group's key binds it to, such as a user who is a seller too."""
+
+    def __init__(self, plans: Sequence[Plan], column: str, value: str) -> None:
+        parts = [source.types for plan in plans for source in plan.sources.values()]
+        parts += [{**scene.columns, **scene.win} for plan in plans for scene in plan.scenes.values()]
+        declared = {(name, type) for types in parts for name, type in types.items() if type in KEY_TYPES}
+        if not (types := {type for name, type in declared if name == column}):
+            hint = suggest(column, {name for name, _ in declared})
+            raise InputError(f"no source or scene of this state has a key column {column!r}{hint}")
+        groups = [group for plan in plans for group in plan.groups.values()]
+        bound = [{*pair} for group in groups for pair in zip(group.key, group.bindings, strict=True)]
+        self.names = {column}
+        while more := {name for pair in bound if pair & self.names for name in pair} - self.names:
+            self.names |= more
+        self._values = _typed(value, types | {type for name, type in declared if name in self.names}, column)
+        self._sightings: Counter[tuple[str, str]] = Counter()
+
+    def named_values(self) -> list[tuple[str, Column]]:
+        return [(name, value) for name in sorted(self.names) for value in self._values.values()]
+
+    def rows(self, columns: Named, length: int) -> Bools:
+        """Those that are the key's own."""
+        found = np.zeros(length, np.bool_)
+        for name, column in columns:
+            if name in self.names and not column.children:
+                found |= self._holds(column)
+        return found
+
+    def look_elsewhere(self, place: str, columns: Named, erased: Bools) -> None:
+        """Notes text in the other rows that equals the value. An equal number is too often a coincidence."""
+        for name, column in columns:
+            if count := int(np.count_nonzero(self._holds(column, only=STRING) & ~erased)):
+                self._sightings[place, name] += count
+
+    def sightings(self) -> Iterator[str]:
+        for (place, name), count in sorted(self._sightings.items()):
+            yield f"column {name!r} of {place}, which has the value in rows of other keys: {count:,}"
+
+    def _holds(self, column: Column, only: DataType | None = None) -> Bools:
+        if column.children:
+            inner = np.logical_or.reduce([self._holds(child, only) for child in column.children])
+            return np.bincount(owner_rows(column.offsets)[inner], minlength=len(column)) > 0
+        if column.type not in self._values or only not in (None, column.type):
+            return np.zeros(len(column), np.bool_)
+        return match_codes([self._values[column.type]], [column])[1] >= 0
+
+
+def _typed(value: str, types: Iterable[DataType], column: str) -> dict[DataType, Column]:
+    values = {}
+    for type in types:
+        with suppress(InputError):
+            values[type] = typed_value(value, type, column)
+    if not values:
+        raise InputError(f"{value!r} is no value of column {column!r}, which is {min(map(str, types))}")
+    return values

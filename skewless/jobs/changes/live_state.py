@@ -1,0 +1,104 @@
+"""A state folder, as a job that changes it holds it. There is one such job at a time."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from skewless.errors import StateError
+from skewless.feature_defs.plan import Plan
+from skewless.offline.state_reader import StateReader
+from skewless.online.file_lock import FileLock
+from skewless.online.live_plans import Follower, followers
+from skewless.online.releases import Lineup, Releases, live_lineup
+from skewless.online.sdk import wall_clock_ms
+from skewless.online.shared_state import SharedState
+from skewless.online.state_folder import StateFolder
+from skewless.pipelines.records import layout
+
+_POLL_S = 0.05
+
+
+@dataclass(frozen=True)
+class LiveState:
+    """`store` is a Redis URL, or None for the store in the folder."""
+
+    folder: StateFolder
+    store: str | None
+
+    @property
+    def path(self) -> Path:
+        return self.folder.path
+
+    @property
+    def releases(self) -> Releases:
+        return Releases.read(self.path)
+
+    @property
+    def lineup(self) -> Lineup:
+        return live_lineup(self.path)
+
+    def opened(self, plan: Plan | None = None) -> closing[SharedState]:
+        """By default under the plan that it serves."""
+        plan = plan or live_plan(self.path)
+        return closing(SharedState(plan, self.path, wall_clock_ms, self.store, sync=True, on_trial=True))
+
+    def switch(self, releases: Releases, wait_s: float) -> tuple[list[str], list[str]]:
+        """Moves no process over until all have the plans open. Gives those that moved, and those yet to."""
+        before, lineup = self.releases, releases.current
+        before._replace(next=lineup).write(self.path)
+        try:
+            if late := self._await(lambda one: {*lineup} <= {*one.opened, *one.failures}, wait_s):
+                raise StateError(
+                    f"{late[0]} has not opened the plan in {wait_s:g} s, so nothing was switched"
+                )
+            for one in followers(self.path):
+                for plan in one.failures.keys() & {*lineup}:
+                    cause = one.failures[plan]
+                    raise StateError(f"{one.name} cannot open the plan, so nothing was switched: {cause}")
+        except BaseException:
+            before.write(self.path)
+            raise
+        releases.write(self.path)
+        late = self._await(lambda one: one.current == lineup[0], wait_s)
+        return [one.name for one in followers(self.path) if one.current == lineup[0]], late
+
+    def _await(self, is_ready: Callable[[Follower], bool], wait_s: float) -> list[str]:
+        deadline = time.monotonic() + wait_s
+        while late := [one.name for one in followers(self.path) if not is_ready(one)]:
+            if time.monotonic() > deadline:
+                break
+            time.sleep(_POLL_S)
+        return late
+
+
+@contextmanager
+def held_state(state: Path, store: str | None, *, may_be_new: bool = False) -> Iterator[LiveState]:
+    if not may_be_new:
+        live_plan(state)
+    with closing(StateFolder(state)) as folder, closing(FileLock(folder.path / layout.CHANGE_LOCK)) as lock:
+        # Followers glance at the lock, and so hold it for a moment themselves.
+        if not lock.acquire(wait_s=1):
+            raise StateError(f"another apply, rollback, gc or forget is changing {state}; try again after it")
+        try:
+            live = LiveState(folder, store)
+            if live.releases.next:  # Left by a job that was killed.
+                live.releases._replace(next=()).write(live.path)
+            yield live
+        finally:
+            lock.release()
+
+
+def live_plan(state: Path) -> Plan:
+    """The plan that answers the requests that name none."""
+    reader = StateReader(state)
+    if not (lineup := live_lineup(state)):
+        raise StateError(f"no plan has served from {state} yet")
+    return reader.plan(lineup[0])
+
+
+def ask(shared: SharedState, request: str) -> None:
+    """Has whichever process can write to the store do that, and waits for it."""
+    (shared.folder.path / request).touch()
+    shared.upkeep.have_done(request)

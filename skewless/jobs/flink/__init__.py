@@ -1,0 +1,1 @@
+"""The streaming jobs on PyFlink: a shell that moves batches and holds state for `jobs.stream`'s pieces."""

@@ -1,0 +1,201 @@
+"""The Flink functions. Each works on a processing-time timer of its key, which is a bucket's number."""
+
+import json
+import tempfile
+import time
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from pyflink.common import Types
+from pyflink.datastream import KeyedProcessFunction
+from pyflink.datastream.state import ListStateDescriptor, MapStateDescriptor, ValueStateDescriptor
+
+from skewless.errors import SkewlessError
+from skewless.jobs.flink.parcels import Mark, Parcel, Report, by_bucket, unpack_into
+from skewless.jobs.stream.finishing import Finisher
+from skewless.jobs.stream.ingest import Ingest
+from skewless.jobs.stream.outlet import encode_outputs
+from skewless.jobs.stream.sample_input import SampleInput
+from skewless.jobs.stream.sample_job import channels_of, steps_of, watermark_of
+from skewless.jobs.stream.specs import IngestJob, SamplesJob, StreamJob
+from skewless.jobs.stream.topics import Share
+from skewless.online.durable_files import replace_file
+from skewless.pipelines.live.rows import Flow
+from skewless.pipelines.live.state import Draft
+
+Job = TypeVar("Job", bound=StreamJob)
+
+# An empty state of a primitive byte array cannot be read in thread mode.
+_BYTES = Types.PICKLED_BYTE_ARRAY()
+_TICK_MS = 20
+_GATHER_MS = 100
+_SPEAK_EVERY_S = 0.2
+
+
+@dataclass(frozen=True)
+class Run:
+    """One submission of a job. A failure that the user can mend is written to `failure_file`."""
+
+    id: str
+    buckets: int
+    failure_file: Path
+
+
+class _Timed(KeyedProcessFunction, Generic[Job]):  # type: ignore[misc]
+    def __init__(self, job: Job, run: Run) -> None:
+        self._job, self._run = job, run
+
+    def open(self, runtime_context: Any) -> None:
+        self._opened = ExitStack()
+        self._books = runtime_context.get_state(ValueStateDescriptor("books", Types.STRING()))
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def on_timer(self, timestamp: int, ctx: Any) -> Iterator[object]:
+        books = json.loads(self._books.value() or "{}")
+        try:
+            results = list(self._work(ctx.get_current_key(), books, ctx))
+        except SkewlessError as error:
+            replace_file(self._run.failure_file, str(error))
+            raise
+        self._books.update(json.dumps(books))
+        yield from results
+
+    @abstractmethod
+    def _work(self, bucket: int, books: dict[str, Any], ctx: Any) -> Iterable[object]:
+        """`books` is a small part of the bucket's state, to change in place."""
+
+    def _wake(self, ctx: Any, period_ms: int) -> None:
+        """At the next whole period, so that timers which are set meanwhile fall together."""
+        timers = ctx.timer_service()
+        timers.register_processing_time_timer((timers.current_processing_time() // period_ms + 1) * period_ms)
+
+    def _parcels(self, bucket: int, parcel: Parcel, flow: Flow) -> Iterator[tuple[int, bytes]]:
+        """Every bucket gets the mark. What is only passing through stays in this one."""
+        batches = by_bucket(flow, self._run.buckets, bucket)
+        for target in range(self._run.buckets):
+            own = parcel if target == bucket else Parcel(bucket, parcel.mark)
+            own.batches += batches.get(target, ())
+            yield target, own.encode()
+
+    def _report(self, parcel: Parcel, books: dict[str, Any], outputs: bytes = b"") -> str:
+        books["serial"] = books.get("serial", 0) + 1
+        return Report(
+            parcel.sender, books["serial"], parcel.mark, parcel.counts, parcel.lags, outputs
+        ).encode()
+
+
+class _Polling(_Timed[Job]):
+    """Ticks only start the timer, which then keeps itself going."""
+
+    def open(self, runtime_context: Any) -> None:
+        super().open(runtime_context)
+        self._readers: dict[int, Any] = {}
+        self._spoke_at: dict[int, float] = {}
+
+    def process_element(self, value: int, ctx: Any) -> Iterator[object]:
+        self._wake(ctx, _TICK_MS)
+        yield from ()
+
+    def _is_time_to_speak(self, bucket: int) -> bool:
+        if is_time := time.monotonic() - self._spoke_at.get(bucket, -_SPEAK_EVERY_S) >= _SPEAK_EVERY_S:
+            self._spoke_at[bucket] = time.monotonic()
+        return is_time
+
+
+class Ingesting(_Polling[IngestJob]):
+    def _work(self, bucket: int, books: dict[str, Any], ctx: Any) -> Iterator[str]:
+        self._wake(ctx, _TICK_MS)
+        if bucket not in self._readers:
+            ingest = Ingest(self._job, Share(bucket, self._run.buckets))
+            self._readers[bucket] = self._opened.enter_context(closing(ingest))
+        ingest = self._readers[bucket]
+        counts = ingest.step()
+        if counts or self._is_time_to_speak(bucket):
+            mark = Mark(done_in=self._run.id if ingest.is_done else None)
+            yield self._report(Parcel(bucket, mark, [], counts, {str(bucket): ingest.lag}), books)
+
+
+class Reading(_Polling[SamplesJob]):
+    """Its offsets are keyed state, so a checkpoint holds them together with all that they caused."""
+
+    def _work(self, bucket: int, books: dict[str, Any], ctx: Any) -> Iterator[tuple[int, bytes]]:
+        self._wake(ctx, _TICK_MS)
+        if bucket not in self._readers:
+            share, cursor = Share(bucket, self._run.buckets), books.get("cursor", "").encode()
+            source = SampleInput(self._job, channels_of(self._job), share, cursor)
+            self._readers[bucket] = self._opened.enter_context(closing(source))
+        source, flow = self._readers[bucket], Flow()
+        source.read(flow)
+        books["cursor"] = source.cursor.decode()
+        if flow.channels or flow.counts or self._is_time_to_speak(bucket):
+            mark = Mark(source.progress, done_in=self._run.id if source.is_done else None)
+            yield from self._parcels(
+                bucket, Parcel(bucket, mark, [], flow.counts, {str(bucket): source.lag}), flow
+            )
+
+
+class Stepping(_Timed[SamplesJob]):
+    """Step `number` of the join. Parcels gather for a moment, so that it runs once for all senders."""
+
+    def __init__(self, job: SamplesJob, run: Run, number: int) -> None:
+        super().__init__(job, run)
+        self._number = number
+
+    def open(self, runtime_context: Any) -> None:
+        super().open(runtime_context)
+        self._inbox = runtime_context.get_list_state(ListStateDescriptor("inbox", _BYTES))
+        self._state = runtime_context.get_map_state(MapStateDescriptor("join", _BYTES, _BYTES))
+        self._channels = channels_of(self._job)
+        steps = steps_of(self._job, self._channels)
+        self._step, self._is_last = steps[self._number], self._number == len(steps) - 1
+        self._finishers: dict[int, Finisher] = {}
+
+    def process_element(self, value: tuple[int, bytes], ctx: Any) -> Iterator[object]:
+        self._inbox.add(bytes(value[1]))
+        self._wake(ctx, _GATHER_MS)
+        yield from ()
+
+    def _work(self, bucket: int, books: dict[str, Any], ctx: Any) -> Iterator[object]:
+        flow, passing = Flow(), Parcel(bucket, Mark())
+        mark = self._open_inbox(books, flow, passing)
+        watermark_ms = (
+            mark.watermark_ms if self._number else watermark_of(self._job, self._channels, mark.progress)
+        )
+        draft = Draft(lambda keys: list(map(self._state.get, keys)))
+        watermark_ms = self._step.run(draft, flow, watermark_ms)
+        self._state.put_all([entry for entry in draft.changes.items() if entry[1]])
+        for key in [key for key, value in draft.changes.items() if not value]:
+            self._state.remove(key)
+        passing.mark, passing.counts = mark._replace(watermark_ms=watermark_ms), flow.counts
+        if self._is_last:
+            outputs = self._finisher(bucket).outputs(flow, watermark_ms)
+            yield self._report(passing, books, encode_outputs(outputs))
+        else:
+            yield from self._parcels(bucket, passing, flow)
+
+    def _open_inbox(self, books: dict[str, Any], flow: Flow, passing: Parcel) -> Mark:
+        marks = books.setdefault("marks", [Mark()] * self._run.buckets)
+        for parcel in map(Parcel.decode, self._inbox.get() or ()):
+            marks[parcel.sender] = parcel.mark
+            flow.counts.update(parcel.counts)
+            passing.lags |= parcel.lags
+            for batch in parcel.batches:
+                if self._is_last or batch[0] in self._step.inputs:
+                    unpack_into(flow, [batch])
+                else:
+                    passing.batches.append(batch)
+        self._inbox.clear()
+        return Mark.merged(list(map(Mark.of_json, marks)))
+
+    def _finisher(self, bucket: int) -> Finisher:
+        if bucket not in self._finishers:
+            scratch = Path(self._opened.enter_context(tempfile.TemporaryDirectory(prefix="skewless-")))
+            finisher = Finisher(self._job, self._channels, scratch / "pinned")
+            self._finishers[bucket] = self._opened.enter_context(closing(finisher))
+        return self._finishers[bucket]

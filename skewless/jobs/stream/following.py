@@ -1,0 +1,106 @@
+"""Moves a job to each plan that is applied to its state: it stops after a step, and goes on from there."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+from skewless.errors import InputError
+from skewless.feature_defs.plan import Plan
+from skewless.jobs.stream.ingest import streamed_leaves
+from skewless.jobs.stream.job_folder import join_meaning
+from skewless.jobs.stream.messages import Messages
+from skewless.jobs.stream.sample_job import checked_channels
+from skewless.jobs.stream.specs import IngestJob, SamplesJob
+from skewless.jobs.stream.status import Status
+from skewless.online.background import Background
+from skewless.online.claims import Claim, stake
+from skewless.online.live_plans import LivePlans
+from skewless.online.state_folder import StateFolder
+from skewless.pipelines.fingerprints import fingerprint
+from skewless.pipelines.live.watermarks import NEVER_MS
+
+Job = TypeVar("Job", IngestJob, SamplesJob)
+Result = TypeVar("Result")
+
+_LOOK_EVERY_S = 0.1
+_CLAIM_EVERY_S = 60.0
+_logger = logging.getLogger("skewless")
+
+
+@dataclass(frozen=True)
+class _Checked(Generic[Job]):
+    job: Job
+
+    def close(self) -> None:
+        """A job that is not running holds nothing."""
+
+
+def follow_ingest(
+    job: IngestJob, stop: threading.Event, run: Callable[[IngestJob, threading.Event], None]
+) -> None:
+    def under(plan: Plan) -> IngestJob:
+        moved = replace(job, plan=plan)
+        Messages(plan, job.project, streamed_leaves(moved).values())
+        return moved
+
+    _follow(under(job.plan), under, stop, run)
+
+
+def follow_samples(
+    job: SamplesJob,
+    status: Status,
+    stop: threading.Event,
+    run: Callable[[SamplesJob, threading.Event], Result],
+) -> Result:
+    """The open joins fit only their own labels and key, so a plan that changes those is not followed."""
+    channels = checked_channels(job)
+    folder, name = StateFolder(job.state), fingerprint(job.scene, str(job.out), job.out_topic)
+
+    def under(plan: Plan) -> SamplesJob:
+        try:
+            if join_meaning(checked_channels(moved := replace(job, plan=plan))) != join_meaning(channels):
+                raise InputError("it joins impressions and labels otherwise")
+        except InputError as error:
+            _logger.warning("these samples do not follow plan %s: %s", plan.fingerprint, error)
+            return job
+        return moved
+
+    def claim() -> None:
+        if status.watermark_ms != NEVER_MS:
+            span_ms = channels.closing_ms + channels.impressions.within_ms
+            stake(folder, name, Claim(job.scene, status.watermark_ms - span_ms))
+
+    with closing(Background()) as background:
+        background.repeat("claiming logs", claim, _CLAIM_EVERY_S)
+        result = _follow(job, under, stop, run)
+    claim()
+    return result
+
+
+def _follow(
+    job: Job,
+    under: Callable[[Plan], Job],
+    stop: threading.Event,
+    run: Callable[[Job, threading.Event], Result],
+) -> Result:
+    plans = LivePlans(job.plan, job.state, lambda plan: _Checked(under(plan)), project=job.project)
+    interrupt = threading.Event()
+
+    def look() -> None:
+        if not stop.is_set():
+            plans.refresh()
+        if stop.is_set() or plans.current.job.plan is not running.plan:
+            interrupt.set()
+
+    with closing(plans), closing(Background()) as background:
+        plans.refresh()
+        running = plans.current.job
+        background.repeat("following the plans", look, _LOOK_EVERY_S)
+        while True:
+            result = run(running, interrupt)
+            if stop.is_set() or not interrupt.is_set():
+                return result
+            running, interrupt = plans.current.job, threading.Event()

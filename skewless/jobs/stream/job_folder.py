@@ -1,0 +1,114 @@
+"""A job's own folder under the state folder, which one process holds at a time."""
+
+import json
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from skewless.errors import InputError, StateError
+from skewless.jobs.stream.specs import SamplesJob
+from skewless.online.durable_files import PARTIAL_SUFFIX, make_folder, replace_file
+from skewless.online.file_lock import FileLock
+from skewless.pipelines.fingerprints import fingerprint
+from skewless.pipelines.live.channels import Channels
+from skewless.pipelines.records import layout
+
+JOB_VERSION = 1
+
+_MANIFEST = "job.json"
+_OUT_MARKER = "_skewless-stream.json"
+_CHANGES = {
+    "engine": "another --engine",
+    "eager": "the other choice of --eager",
+    "log_topic": "another --log-topic",
+    "join": "other impressions, labels, key or negatives, or other definitions of their sources",
+}
+
+
+@dataclass(frozen=True)
+class JobFolder:
+    """`buckets` is how many parts its state has, which is settled when the job first runs."""
+
+    path: Path
+    buckets: int
+
+
+@contextmanager
+def held_folder(state: Path, name: str, meaning: Mapping[str, object], buckets: int) -> Iterator[JobFolder]:
+    """Refuses a folder whose state was built with another `meaning`."""
+    path = state / layout.STREAMS / name
+    make_folder(path)
+    with closing(FileLock(path / "job.lock")) as lock, ExitStack() as held:
+        if not lock.acquire():
+            raise StateError(f"this job is already running: another process holds {lock.path}")
+        held.callback(lock.release)
+        if not (path / _MANIFEST).exists():
+            _write(path / _MANIFEST, {**meaning, "buckets": buckets})
+        saved = _read(path / _MANIFEST, "buckets")
+        for key, value in meaning.items():
+            if saved.get(key) != value:
+                raise StateError(
+                    f"the job in {path} was started with {_CHANGES[key]}; "
+                    "restore that, or start a new job by naming another output"
+                )
+        yield JobFolder(path, saved["buckets"])
+
+
+@contextmanager
+def samples_folder(job: SamplesJob, channels: Channels, engine: str, buckets: int = 1) -> Iterator[JobFolder]:
+    """A job is known by its output. A folder of samples names its job, so it may be moved or removed."""
+    join = join_meaning(channels)
+    meaning = {"engine": engine, "eager": job.eager, "log_topic": job.log_topic, "join": join}
+    name = f"samples-{fingerprint(job.scene, job.out_topic)}" if job.out is None else _job_of(job, job.out)
+    with held_folder(job.state, name, meaning, buckets) as folder:
+        yield folder
+
+
+def join_meaning(channels: Channels) -> str:
+    """What a job's open joins depend on. Its features are no part of that."""
+    scene = channels.scene
+    return fingerprint(
+        scene.name,
+        channels.impressions,
+        channels.labels,
+        channels.selected,
+        channels.carried,
+        scene.negatives,
+    )
+
+
+def _job_of(job: SamplesJob, out: Path) -> str:
+    marker = out / _OUT_MARKER
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file; a stream writes a folder of Parquet files")
+    make_folder(out)
+    if not marker.exists():
+        if any(path.name != _OUT_MARKER + PARTIAL_SUFFIX for path in out.iterdir()):
+            raise InputError(f"{out} is not empty, and no stream has written it; name a new folder")
+        name = f"samples-{secrets.token_hex(8)}"
+        make_folder(job.state / layout.STREAMS / name)
+        _write(marker, {"job": name})
+    name = Path(str(_read(marker, "job")["job"])).name
+    if not (job.state / layout.STREAMS / name).is_dir():
+        raise StateError(f"{out} was written by a job that {job.state} does not hold; name a new folder")
+    return name
+
+
+def _write(path: Path, content: Mapping[str, object]) -> None:
+    replace_file(path, json.dumps({"version": JOB_VERSION, **content}) + "\n")
+
+
+def _read(path: Path, needed: str) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+        if content["version"] > JOB_VERSION:
+            raise StateError(
+                f"{path} has format version {content['version']}, and this release reads up to "
+                f"{JOB_VERSION}; upgrade Skewless"
+            )
+        return {**content, needed: content[needed]}
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise StateError(f"{path} is damaged") from None

@@ -1,0 +1,58 @@
+"""The light runner: one process and no JVM. Each loop is one atomic write."""
+
+import threading
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from skewless.jobs.stream.finishing import Finisher
+from skewless.jobs.stream.ingest import Ingest
+from skewless.jobs.stream.job_folder import samples_folder
+from skewless.jobs.stream.outlet import Outlet, encode_outputs
+from skewless.jobs.stream.sample_input import SampleInput
+from skewless.jobs.stream.sample_job import checked_channels, steps_of, watermark_of
+from skewless.jobs.stream.specs import IngestJob, SamplesJob
+from skewless.jobs.stream.status import Status
+from skewless.jobs.stream.topics import Share
+from skewless.pipelines.live.rows import Flow
+from skewless.pipelines.live.state import Draft
+
+_CURSOR = b"cursor"
+_LEAST_STEP_S = 0.2
+
+
+def run_ingest(job: IngestJob, status: Status, stop: threading.Event) -> None:
+    with closing(Ingest(job, Share())) as ingest:
+        while not (stop.is_set() or ingest.is_done):
+            status.counts.update(ingest.step())
+            status.lag = ingest.lag
+
+
+def run_samples(job: SamplesJob, status: Status, stop: threading.Event) -> Path:
+    """Gives the folder of the side output."""
+    channels = checked_channels(job)
+    steps = steps_of(job, channels)
+    with ExitStack() as opened:
+        folder = opened.enter_context(samples_folder(job, channels, "local")).path
+        outlet = opened.enter_context(closing(Outlet(job, folder)))
+        finisher = opened.enter_context(closing(Finisher(job, channels, folder / "pinned")))
+        cursor = outlet.store.get([_CURSOR])[0]
+        source = opened.enter_context(closing(SampleInput(job, channels, Share(), cursor)))
+        while True:
+            next_step_at = time.monotonic() + _LEAST_STEP_S
+            flow, draft = Flow(), Draft(outlet.store.get)
+            source.read(flow)
+            watermark_ms = watermark_of(job, channels, source.progress)
+            for step in steps:
+                watermark_ms = step.run(draft, flow, watermark_ms)
+            outputs = encode_outputs(finisher.outputs(flow, watermark_ms))
+            if draft.changes or source.cursor != cursor:
+                cursor = source.cursor
+                outlet.commit(outputs, flow.counts, [*draft.changes.items(), (_CURSOR, cursor)])
+            status.counts, status.lag, status.watermark_ms = outlet.counts, source.lag, watermark_ms
+            is_last = stop.is_set() or source.is_done
+            outlet.publish(is_last=is_last)
+            if is_last:
+                return outlet.aside
+            if not any(source.lag.values()):
+                stop.wait(next_step_at - time.monotonic())

@@ -1,0 +1,73 @@
+"""Serves a job's status to Prometheus."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from skewless.errors import InputError
+from skewless.jobs.stream.status import Status
+from skewless.online.service.metrics import CONTENT_TYPE
+from skewless.pipelines.live.watermarks import NEVER_MS
+
+_LABELS = {
+    "labels": ("label", "outcome"),
+    "left_out": ("reason",),
+    "late": ("kind",),
+    "request_lost": ("kind",),
+}
+
+
+def exposition(status: Status) -> str:
+    """Names here are those of sources, labels, topics and our own files, so none needs escaping."""
+    series: dict[str, list[tuple[str, float]]] = {}
+    for name, count in sorted(dict(status.counts).items()):
+        family, *values = name.split(".")
+        pairs = zip(_LABELS.get(family, ("source",)), values, strict=False)
+        series.setdefault(f"{family}_total", []).append((",".join(f'{k}="{v}"' for k, v in pairs), count))
+    for name, lag in sorted(dict(status.lag).items()):
+        family, label = ("lag_messages", "partition") if name.endswith("]") else ("lag_bytes", "file")
+        series.setdefault(family, []).append((f'{label}="{name}"', lag))
+    if status.watermark_ms != NEVER_MS:
+        series["watermark_seconds"] = [("", status.watermark_ms / 1000)]
+    lines = []
+    for family, samples in series.items():
+        name = f"skewless_stream_{family}"
+        lines.append(f"# TYPE {name} {'counter' if family.endswith('_total') else 'gauge'}")
+        lines += [f"{name}{{{labels}}} {value}" if labels else f"{name} {value}" for labels, value in samples]
+    return "".join(f"{line}\n" for line in lines)
+
+
+@contextmanager
+def serving_metrics(status: Status, address: tuple[str, int] | None) -> Iterator[None]:
+    if address is None:
+        yield
+        return
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 10
+
+        def do_GET(self) -> None:
+            if self.path.partition("?")[0] != "/metrics":
+                self.send_error(404)
+                return
+            body = exposition(status).encode()
+            self.send_response(200)
+            self.send_header("Content-Type", CONTENT_TYPE)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, format: str, *args: object) -> None:
+            """A scrape is not worth a line."""
+
+    try:
+        server = ThreadingHTTPServer(address, Handler)
+    except OSError as error:
+        raise InputError(f"cannot serve metrics at {address[0]}:{address[1]}: {error.strerror}") from None
+    threading.Thread(target=server.serve_forever, name="skewless-metrics", daemon=True).start()
+    try:
+        yield
+    finally:
+        server.shutdown()
+        server.server_close()

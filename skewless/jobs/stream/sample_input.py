@@ -1,0 +1,144 @@
+"""One reader's share of what `stream samples` reads: impressions, label events and the stage logs."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from skewless.jobs.stream.log_tail import LogTime, read_messages, tail_files
+from skewless.jobs.stream.messages import Decoded, Messages
+from skewless.jobs.stream.specs import SamplesJob
+from skewless.jobs.stream.topics import Share, TopicReader, partition_name
+from skewless.online.sdk import wall_clock_ms
+from skewless.pipelines.datatypes import STRING
+from skewless.pipelines.intake import BadRow, typed_column
+from skewless.pipelines.live.channels import ASIDE, Channels
+from skewless.pipelines.live.rows import Flow, Rows
+from skewless.pipelines.live.watermarks import NEVER_MS, PartitionClock, Progress
+from skewless.pipelines.records.commits import Partition
+from skewless.pipelines.records.stages import Batch
+from skewless.pipelines.source_rows import SourceRows
+
+_DRIFT_MS = 3_600_000
+_STAGE_LOGS = "stage_logs"
+
+
+class SampleInput:
+    """Goes on from `cursor`. The runner commits the new `cursor` together with what `read` gave."""
+
+    def __init__(self, job: SamplesJob, channels: Channels, share: Share, cursor: bytes | None) -> None:
+        self._job, self._channels, self._share = job, channels, share
+        self._messages = Messages(job.plan, job.project, channels.leaves.values())
+        self._idle_ms = job.idle_ms if job.until_idle_ms is None else min(job.idle_ms, job.until_idle_ms)
+        saved = json.loads(cursor) if cursor else {"topics": [], "files": {}, "times": {}}
+        self._offsets: dict[Partition, int] = {(topic, n): offset for topic, n, offset in saved["topics"]}
+        self._file_offsets: dict[str, int] = saved["files"]
+        self._saved_times: dict[str, int] = saved["times"]
+        self._clocks: dict[str, PartitionClock] = {}
+        self._log_times: dict[str, LogTime] = defaultdict(LogTime)
+        topics = [*self._messages.topics, *filter(None, [job.log_topic])]
+        self._reader = TopicReader(
+            job.cluster, topics, lambda: self._offsets, share=share, accept_loss=job.accept_loss
+        )
+        self.close = self._reader.close
+        self.lag: dict[str, int] = {}
+
+    @property
+    def cursor(self) -> bytes:
+        topics = [[*partition, offset] for partition, offset in self._offsets.items()]
+        times = {name: clock.newest_ms for name, clock in self._clocks.items()}
+        return json.dumps({"topics": topics, "files": self._file_offsets, "times": times}).encode()
+
+    @property
+    def progress(self) -> Progress:
+        return Progress.of(self._clocks.values(), self._idle_ms, self._job.lateness_ms)
+
+    @property
+    def is_done(self) -> bool:
+        limit_ms = self._job.until_idle_ms
+        if limit_ms is None or self._reader.quiet_ms < limit_ms:
+            return False
+        return all(clock.is_idle(limit_ms) for clock in self._clocks.values())
+
+    def read(self, flow: Flow) -> None:
+        held = self._far_ahead()
+        self._reader.hold([partition for partition in self._reader.lag if partition_name(partition) in held])
+        polled = self._reader.poll()
+        self._offsets |= {partition: offset for partition, (_, offset) in polled.advances.items()}
+        self.lag = {partition_name(partition): lag for partition, lag in self._reader.lag.items()}
+        for partition, caught_up_at_ms in self._reader.caught_up_at_ms.items():
+            name, records = partition_name(partition), polled.messages.get(partition, [])
+            delays = [leaf.delay_ms for leaf in self._messages.leaves_of(partition[0])]
+            clock = self._clock(name, max(delays, default=0))
+            clock.caught_up_at_ms = caught_up_at_ms
+            flow.count("messages", len(records))
+            if partition[0] == self._job.log_topic:
+                batches, bad = read_messages(name, self._job.scene, records)
+                self._send_logs(flow, name, batches)
+                _set_aside(flow, _STAGE_LOGS, bad)
+            elif records:
+                self._send_rows(flow, partition, records)
+        if self._job.log_topic is None:
+            self._read_files(flow, held)
+
+    def _read_files(self, flow: Flow, held: set[str]) -> None:
+        now_ms = wall_clock_ms()
+        tails = dict(tail_files(self._job.state, self._job.scene, self._file_offsets, self._share, held))
+        for name in self._file_offsets.keys() - tails.keys():
+            self._clocks.pop(name, None)
+        self._file_offsets = {name: tail.offset for name, tail in tails.items()}
+        for name, tail in tails.items():
+            clock = self._clock(name)
+            if tail.unread_bytes:
+                self.lag[name] = tail.unread_bytes
+            else:
+                clock.caught_up_at_ms = now_ms
+            self._send_logs(flow, name, tail.batches)
+
+    def _send_logs(self, flow: Flow, name: str, batches: Sequence[Batch]) -> None:
+        clock, time, now_ms = self._clocks[name], self._log_times[name], wall_clock_ms()
+        clock.newest_ms = max(clock.newest_ms, time.reached_ms(batches, is_at_end=not self.lag.get(name)))
+        if batches:
+            clock.heard_at_ms = now_ms
+        known_ms = max(time.latest_ms, clock.newest_ms)
+        for batch in batches:
+            self._channels.send_log(flow, batch, now_ms if known_ms == NEVER_MS else known_ms)
+
+    def _send_rows(self, flow: Flow, partition: Partition, records: Sequence[Any]) -> None:
+        channels, name, decoded = self._channels, partition_name(partition), Decoded()
+        self._messages.decode(partition[0], name, records, decoded)
+        for source, parts in decoded.rows.items():
+            leaf = channels.leaves[source]
+            if len(rows := SourceRows.concat(leaf, parts)):
+                channels.send_source(flow, leaf, rows)
+                self._clocks[name].hear(rows.time_ms, wall_clock_ms(), is_at_end=not self.lag.get(name))
+        for source, bad in decoded.bad.items():
+            _set_aside(flow, source, bad)
+            if channels.leaves[source] in channels.impressions.source.leaves:
+                flow.count("impressions", len(bad))
+                flow.count("left_out.bad_row", len(bad))
+
+    def _clock(self, name: str, delay_ms: int = 0) -> PartitionClock:
+        if name not in self._clocks:
+            newest_ms = self._saved_times.get(name, NEVER_MS)
+            self._clocks[name] = PartitionClock(newest_ms, wall_clock_ms(), delay_ms=delay_ms)
+        return self._clocks[name]
+
+    def _far_ahead(self) -> set[str]:
+        """Reading these on would only fill the state with records that wait for a backlog elsewhere."""
+        behind = {name: self._clocks[name].newest_ms for name, lag in self.lag.items() if lag}
+        slowest_ms = min((time_ms for time_ms in behind.values() if time_ms != NEVER_MS), default=NEVER_MS)
+        return {name for name, time_ms in behind.items() if time_ms > slowest_ms + _DRIFT_MS}
+
+
+def _set_aside(flow: Flow, source: str, bad: Sequence[BadRow]) -> None:
+    if bad:
+        flow.count(f"bad_rows.{source}", len(bad))
+        cells = {
+            "place": [row.place for row in bad],
+            "column": [row.column for row in bad],
+            "cause": [row.cause.encode(errors="backslashreplace").decode() for row in bad],
+            "row": [json.dumps(row.row, default=str) for row in bad],
+        }
+        columns = {name: typed_column(values, STRING, name) for name, values in cells.items()}
+        flow.send(f"{ASIDE}bad_rows/{source}", Rows(columns))

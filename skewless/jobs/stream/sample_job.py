@@ -1,0 +1,51 @@
+"""The join that a samples job runs, whichever its runner."""
+
+from skewless.errors import InputError
+from skewless.jobs.stream.finishing import added_columns
+from skewless.jobs.stream.messages import Messages
+from skewless.jobs.stream.specs import SamplesJob
+from skewless.offline.samples.table import selected_labels
+from skewless.offline.state_reader import StateReader
+from skewless.pipelines.joins.labels import REQUEST_ID
+from skewless.pipelines.live.arrivals import Arrivals
+from skewless.pipelines.live.channels import Channels
+from skewless.pipelines.live.closing import Closing, Correcting
+from skewless.pipelines.live.crediting import Crediting
+from skewless.pipelines.live.showing import Showing
+from skewless.pipelines.live.steps import Step
+from skewless.pipelines.live.watermarks import Progress
+
+
+def channels_of(job: SamplesJob) -> Channels:
+    scene = job.plan.scene(job.scene)
+    return Channels(scene, selected_labels(scene, job.labels))
+
+
+def checked_channels(job: SamplesJob) -> Channels:
+    """Refuses a job that cannot run, before anything is written."""
+    channels = channels_of(job)
+    scene, source = channels.scene, channels.impressions.source
+    if REQUEST_ID not in source.columns:
+        raise InputError(f"impressions meet wins by request id, so source {source.name!r} must declare one")
+    taken = {*scene.columns, *scene.win, *scene.features, *scene.labels, *channels.impressions.keep}
+    if clashes := taken.intersection(added_columns(job)):
+        raise InputError(f"this job adds the column {min(clashes)!r} to samples; rename the scene's own")
+    if job.out_topic is not None and job.out_topic in (
+        job.log_topic,
+        *(location.topic for location in job.plan.locations.values()),
+    ):
+        raise InputError(f"topic {job.out_topic!r} is one of the project's inputs; name another for samples")
+    Messages(job.plan, job.project, channels.leaves.values())
+    StateReader(job.state)
+    return channels
+
+
+def steps_of(job: SamplesJob, channels: Channels) -> list[Step]:
+    credits = [Crediting(channels, name) for name in channels.event_labels]
+    return [Arrivals(channels), Showing(channels), *credits, (Correcting if job.eager else Closing)(channels)]
+
+
+def watermark_of(job: SamplesJob, channels: Channels, progress: Progress) -> int:
+    """With `until_ms`, it ends just where the samples that a batch run would close are closed."""
+    final_ms = None if job.until_ms is None else job.until_ms + channels.slack_ms
+    return progress.watermark_ms(job.lateness_ms, final_ms)

@@ -1,0 +1,39 @@
+"""What a running job says of itself."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from skewless.pipelines.live.watermarks import NEVER_MS
+
+
+@dataclass
+class Status:
+    """`counts` go by dotted names. `lag` has the unread messages of a partition, or bytes of a log file."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    lag: dict[str, int] = field(default_factory=dict)
+    watermark_ms: int = NEVER_MS
+
+    def nested_counts(self) -> dict[str, Any]:
+        nested: dict[str, Any] = {}
+        for name, count in sorted(self.counts.items()):
+            *parents, last = name.split(".")
+            level = nested
+            for parent in parents:
+                level = level.setdefault(parent, {})
+            level[last] = count
+        return nested
+
+    def ingest_summary(self) -> dict[str, Any]:
+        return {"messages": 0, "rows": {}, "applied": {}, "bad_rows": {}, **self.nested_counts()}
+
+    def samples_summary(self) -> dict[str, Any]:
+        """The counts are those of the job's whole life. Every impression still held is pending."""
+        empty = {"impressions": 0, "samples": 0, "written": 0, "verified": 0}
+        summary = {**empty, "left_out": {}, "labels": {}, "late": {}, "bad_rows": {}, **self.nested_counts()}
+        if pending := summary["impressions"] - summary["samples"] - sum(summary["left_out"].values()):
+            summary["left_out"]["pending"] = pending
+        return {**summary, "watermark_ms": None if self.watermark_ms == NEVER_MS else self.watermark_ms}

@@ -1,0 +1,158 @@
+"""`skewless.TopicFeed`: the training feed's batches, from the samples topic as it grows."""
+
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from skewless.errors import InputError
+from skewless.jobs.stream.finishing import REVISION
+from skewless.jobs.stream.sample_topic import SAMPLE_ID, SampleMessage, read_samples
+from skewless.jobs.stream.topics import Share, partition_name
+from skewless.offline.feed.batch import Batch, Batcher
+from skewless.offline.feed.blocks import Block, gather
+from skewless.offline.feed.cursors import cursor_content, cursor_text, damaged_cursor
+from skewless.offline.feed.options import check_features, check_rank, names, whole_number
+from skewless.offline.files.request_layout import by_sample
+from skewless.offline.files.sample_metadata import read_metadata
+from skewless.online.kafka.cluster import Cluster, checked_topic
+from skewless.pipelines.arrow import from_table
+from skewless.pipelines.hashing import hash_text
+from skewless.pipelines.kernel import Ints
+from skewless.pipelines.model_spec import ModelSpec
+from skewless.pipelines.packing import pack
+
+_REMEMBERED_SAMPLES = 250_000
+
+
+class _Place(NamedTuple):
+    """In a partition, the next message to read, and how many of its rows are done."""
+
+    offset: int = 0
+    row: int = 0
+
+
+class _Repeats:
+    """The topic is written at least once, so a job that restarts sends its last samples again."""
+
+    def __init__(self) -> None:
+        self._recent: set[int] = set()
+        self._earlier: set[int] = set()
+
+    def new_rows(self, message: SampleMessage) -> Ints:
+        marks = [name for name in (SAMPLE_ID, REVISION) if name in message.table.column_names]
+        if SAMPLE_ID not in marks:
+            raise InputError(f"they have no column {SAMPLE_ID!r}")
+        hashes = hash_text(pack(list(from_table(message.table.select(marks)).values())))
+        new = set(hashes.tolist()).difference(self._recent).difference(self._earlier)
+        self._recent |= new
+        if len(self._recent) >= _REMEMBERED_SAMPLES:
+            self._recent, self._earlier = set(), self._recent
+        return np.flatnonzero(np.isin(hashes, list(new)))
+
+
+class TopicFeed:
+    """Yields the same batches as `Feed`, in the order that samples close, from `skewless stream samples`.
+
+    `kafka` has client settings. Iteration waits for more samples, unless the topic has been quiet for
+    `idle_s`. Ranks divide the topic's partitions, and each has a cursor of its own.
+    """
+
+    def __init__(
+        self,
+        brokers: str,
+        topic: str,
+        *,
+        kafka: Mapping[str, str] | None = None,
+        batch_size: int = 1024,
+        columns: Sequence[str] = (),
+        spec: ModelSpec | None = None,
+        cursor: str | None = None,
+        idle_s: float | None = None,
+        rank: int = 0,
+        world_size: int = 1,
+    ) -> None:
+        check_rank(rank, world_size)
+        if idle_s is not None and not (isinstance(idle_s, int | float) and idle_s >= 0):
+            raise InputError(f"`idle_s` must be a number of seconds, not {idle_s!r}")
+        self._cluster, self._topic = Cluster(brokers, kafka or {}), checked_topic(topic)
+        self._batch_size, self._columns = whole_number("batch_size", batch_size, 1), names(columns)
+        self._spec, self._idle_s, self._share = spec, idle_s, Share(rank, world_size)
+        self._start = {} if cursor is None else self._places_in(cursor)
+
+    @cached_property
+    def spec(self) -> ModelSpec:
+        """Unless one was given, that of the first message, which this waits for."""
+        if self._spec is not None:
+            return self._spec
+        with closing(self._messages()) as messages:
+            for message in messages:
+                with self._naming(message):
+                    return read_metadata(message.table.schema).spec
+        raise InputError(f"topic {self._topic!r} has no samples to take a spec from; pass `spec`")
+
+    def __iter__(self) -> Iterator[Batch]:
+        places, repeats, batcher = dict(self._start), _Repeats(), None
+        waiting: list[Block] = []
+        room = self._batch_size
+        with closing(self._messages()) as messages:
+            for message in messages:
+                batcher = batcher or Batcher(self.spec, self._columns)
+                with self._naming(message):
+                    block, rows = _block(message, batcher), repeats.new_rows(message)
+                offset, start = message.next_offset - 1, self._start.get(message.partition, _Place())
+                rows = rows[rows >= (start.row if offset == start.offset else 0)]
+                while len(rows) >= room:
+                    places[message.partition] = _Place(offset, int(rows[room - 1]) + 1)
+                    yield batcher.batch(gather([*waiting, gather([block], rows[:room])]), _position(places))
+                    waiting, rows, room = [], rows[room:], self._batch_size
+                waiting += [gather([block], rows)] if len(rows) else []
+                room -= len(rows)
+                places[message.partition] = _Place(message.next_offset)
+        if batcher and waiting:
+            yield batcher.batch(gather(waiting), _position(places))
+
+    def cursor(self, position: Sequence[int]) -> str:
+        """Text from which a later feed goes on right after the batch that has this `position`."""
+        return cursor_text("a topic", {**self._reader(), "position": list(map(int, position))})
+
+    def _reader(self) -> dict[str, object]:
+        return {"topic": self._topic, "rank": self._share.number, "world_size": self._share.readers}
+
+    def _places_in(self, cursor: str) -> dict[int, _Place]:
+        content = cursor_content("a topic", cursor)
+        if changed := [
+            f"{key}={content.get(key)!r}" for key, v in self._reader().items() if content.get(key) != v
+        ]:
+            raise InputError(f"the cursor is of a feed with {', '.join(changed)}")
+        try:
+            triples = np.array(content["position"], np.uint64).reshape(-1, 3).tolist()
+        except (LookupError, TypeError, ValueError, OverflowError):
+            raise damaged_cursor() from None
+        return {partition: _Place(offset, row) for partition, offset, row in triples}
+
+    def _messages(self) -> Generator[SampleMessage, None, None]:
+        offsets = {partition: place.offset for partition, place in self._start.items()}
+        yield from read_samples(self._cluster, self._topic, offsets, self._idle_s, self._share)
+
+    @contextmanager
+    def _naming(self, message: SampleMessage) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            place = f"{partition_name((self._topic, message.partition))}:{message.next_offset - 1}"
+            raise InputError(f"cannot read samples from {place}: {error}") from None
+
+
+def _block(message: SampleMessage, batcher: Batcher) -> Block:
+    schema = message.table.schema
+    check_features(batcher.spec, read_metadata(schema).spec)
+    batcher.check(dict(zip(schema.names, schema.types, strict=True)))
+    return batcher.block(by_sample(message.table.select(batcher.names)))
+
+
+def _position(places: Mapping[int, _Place]) -> tuple[int, ...]:
+    return tuple(chain.from_iterable((partition, *place) for partition, place in sorted(places.items())))

@@ -1,0 +1,49 @@
+"""A source's rows as they had arrived, for features that a request's own plan did not have."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from skewless.feature_defs.plan import Plan
+from skewless.offline.history import History
+from skewless.offline.state_reader import StateReader
+from skewless.pipelines.dedupe import deduplicated
+from skewless.pipelines.records.pairing import Pairing
+from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.specs import Source
+
+_BEFORE_ANY_PIN = -(2**40)
+
+
+class ArrivedRows:
+    """The archive's rows and those that only the files have, to be read by pin.
+
+    A row that was ingested live counts from its commit on. History that was loaded in bulk, or never, has
+    only its declared arrival to go by. So has a source that `served`, the plan of the time, did not ingest.
+    """
+
+    def __init__(self, served: Plan, reader: StateReader, history: History) -> None:
+        self._served, self._reader, self._history = served, reader, history
+        self._rows: dict[str, SourceRows] = {}
+
+    def __call__(self, source: Source) -> SourceRows:
+        if source.name not in self._rows:
+            members = [self(member) for member in source.members]
+            self._rows[source.name] = SourceRows.concat(source, members) if members else self._read(source)
+        return self._rows[source.name]
+
+    def _read(self, leaf: Source) -> SourceRows:
+        commits = self._reader.commits_of(leaf)
+        files = self._history.read(leaf) if self._history.has(leaf) or not commits else SourceRows.empty(leaf)
+        pairing = Pairing(leaf, files, commits)
+        unloaded = files.take(pairing.unpaired)
+        parts = [replace(unloaded, commit=np.full(len(unloaded), _BEFORE_ANY_PIN))]
+        if (archived := pairing.archived()).commit is not None:
+            was_ingested = (
+                then := self._served.sources.get(leaf.name)
+            ) and then.row_meaning == leaf.row_meaning
+            # In a table with no time, only its commit can date a row that replaced another.
+            loads = [c.number for c in commits[: 1 if leaf.is_timeless else None] if c.note.is_history]
+            is_unpinned = np.isin(archived.commit, loads) | (not was_ingested)
+            parts.append(replace(archived, commit=archived.commit + is_unpinned * _BEFORE_ANY_PIN))
+        return deduplicated(leaf, SourceRows.concat(leaf, parts))

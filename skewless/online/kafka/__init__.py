@@ -1,0 +1,1 @@
+"""Kafka clients from users' settings, and the stage logs' way into a topic."""

@@ -1,0 +1,77 @@
+"""Sends the stage logs to a topic: one frame a message, keyed by its scene."""
+
+import logging
+import secrets
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from skewless.errors import StreamError
+from skewless.online.kafka.cluster import MESSAGE_BYTES, Cluster, checked_topic
+from skewless.online.kafka.destination import KafkaLog
+from skewless.pipelines.column import Column
+from skewless.pipelines.records.stages import Batch, encode_batch
+
+_CLOSE_WAIT_S = 30
+_logger = logging.getLogger("skewless")
+
+
+class LogTopic:
+    """It does not wait for the brokers, so an outage cannot hold up the log files.
+
+    A process keeps to one partition, which keeps its requests ahead of their wins.
+    """
+
+    def __init__(self, destination: KafkaLog) -> None:
+        cluster, topic = Cluster(destination.brokers, destination.settings), checked_topic(destination.topic)
+        self._cluster, self._topic = cluster, topic
+        self._producer = cluster.producer(max_block_ms=5_000)
+        self._failures: list[BaseException] = []
+        try:
+            with cluster.failing_to(f"find topic {topic!r} in"):
+                self._partition = secrets.choice(sorted(self._producer.partitions_for(topic)))
+        except StreamError:
+            self._producer.close(timeout=0)
+            raise
+
+    def write(self, batch: Batch, frame: bytes) -> None:
+        with self._cluster.failing_to("write to"):
+            for message in _messages(batch, frame):
+                sent = self._producer.send(
+                    self._topic, message, batch.scene.encode(), partition=self._partition
+                )
+                sent.add_errback(self._failures.append)
+
+    def flush(self) -> None:
+        """Raises if messages have been given up on since the last call."""
+        if count := len(self._failures):
+            cause = self._cluster.cause(self._failures[0])
+            del self._failures[:count]
+            raise StreamError(f"{count:,} messages did not reach topic {self._topic!r}: {cause}")
+
+    def close(self) -> None:
+        try:
+            with self._cluster.failing_to("write to"):
+                self._producer.flush(_CLOSE_WAIT_S)
+            self.flush()
+        except StreamError as error:
+            _logger.error("stage log records are only in the files: %s", error)
+        finally:
+            self._producer.close(timeout=1)
+
+
+def _messages(batch: Batch, frame: bytes) -> Iterator[bytes]:
+    count = len(batch.records.call)
+    if len(frame) <= MESSAGE_BYTES or count == 1:
+        yield frame
+        return
+    for start, stop in ((0, count // 2), (count // 2, count)):
+        fields = {name: _sliced(value, start, stop) for name, value in vars(batch.records).items()}
+        half = batch._replace(records=replace(batch.records, **fields))
+        yield from _messages(half, encode_batch(half))
+
+
+def _sliced(value: Any, start: int, stop: int) -> Any:
+    if isinstance(value, dict):
+        return {name: column.slice(start, stop) for name, column in value.items()}
+    return value.slice(start, stop) if isinstance(value, Column) else value[start:stop]

@@ -1,0 +1,31 @@
+"""A step's view of its keyed state."""
+
+from collections.abc import Callable, Iterable
+
+Read = Callable[[list[bytes]], list[bytes | None]]
+
+
+class Draft:
+    """Collects `changes` for the runner to commit, and reads them back. An empty value removes its key."""
+
+    def __init__(self, read: Read) -> None:
+        self._read = read
+        self._seen: dict[bytes, bytes] = {}
+        self.changes: dict[bytes, bytes] = {}
+
+    def get(self, key: bytes) -> bytes:
+        if key in self.changes:
+            return self.changes[key]
+        if key not in self._seen:
+            self._seen[key] = self._read([key])[0] or b""
+        return self._seen[key]
+
+    def put(self, key: bytes, value: bytes) -> None:
+        self.changes[key] = value
+
+    def fetch(self, keys: list[bytes]) -> list[bytes | None]:
+        """Many values in one read, as they were before this draft."""
+        return self._read(keys)
+
+    def update(self, entries: Iterable[tuple[bytes, bytes]]) -> None:
+        self.changes.update(entries)
