@@ -153,7 +153,7 @@ class Report:
         if self.scores and self.scores.mismatched:
             return f"The served rows agree, but {self.scores.mismatched:,} of their scores differ"
         if self.findings:
-            return f"The served rows agree, but stored values behind them differ"
+            return "The served rows agree, but stored values behind them differ"
         if not self.compared_anything:
             return "Nothing was compared"
         return f"{sides} agree in {self.rows:,} of {self.rows:,} rows"

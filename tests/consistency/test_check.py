@@ -172,14 +172,40 @@ def test_the_sources_own_files_are_the_truth_down_to_the_last_bit(project):
     assert (report.mismatched_rows, report.unverified_rows) == (4, 0)
 
 
-def test_an_input_that_differs_fails_the_check_though_no_served_value_shows_it(project):
+@pytest.mark.parametrize(
+    ("listed", "own_rate", "passed"), [("cheap", None, True), ("cheap", 0, False), ("place", None, False)]
+)
+def test_an_input_that_moved_no_served_value_fails_only_by_its_own_rate_or_behind_a_rank(
+    project, listed, own_rate, passed
+):
     project.definitions["features"]["cheap"] = "price < 100"
-    project.scene["features"] = ["cheap"]
+    project.scene["features"] = [listed, "city"]
+    if own_rate is not None:
+        project.definitions["groups"]["item_profile"]["allow"] = {"any": own_rate}
     project.ingest()
     project.serve()
     project.data["items"][0]["price"] = 13.0
     report = project.check()
-    assert (report.passed, report.mismatched_rows, counts(report)) == (False, 0, {"price": 2})
+    assert (report.passed, report.mismatched_rows, counts(report)) == (passed, 0, {"price": 2})
+    assert list(report.findings) == ["changed_data in source items"]
+
+
+@pytest.mark.parametrize(
+    ("standard", "passed"),
+    [
+        ({"tolerance": {"relative": 0.1}}, True),
+        ({"tolerance": {"relative": 0.01}}, False),
+        ({"allow": {"changed_data": 0.5}}, True),
+        ({"allow": {"changed_data": 0.4}}, False),
+    ],
+)
+def test_a_derived_features_standards_are_not_undone_by_its_unlisted_input(project, standard, passed):
+    project.definitions["features"]["doubled"] = {"expr": "price * 2", **standard}
+    project.scene["features"] = ["doubled"]
+    project.ingest()
+    project.serve()
+    project.data["items"][0]["price"] = 13.0
+    assert project.check().passed == passed
 
 
 def test_a_scene_with_no_candidates_is_checked(project):
