@@ -7,6 +7,7 @@ from skewless.consistency.advise import advise
 from skewless.consistency.check import check
 from skewless.offline.history import History
 from skewless.online.served import call_of
+from tests.support.cli import run
 from tests.support.projects import write_project
 from tests.support.tampering import tamper
 
@@ -172,6 +173,35 @@ def test_a_value_that_its_inputs_do_not_give_is_unexplained(shop):
         call_of(served).columns["twice"].values[0] = 5
         online.won(served)
     assert causes(shop.check()) == {"twice": {"unexplained": 1}}
+
+
+def test_a_change_to_a_group_is_one_finding_for_all_its_features(shop):
+    shop.serve()
+    shop.definitions["features"]["next"] = "item + 1"
+    shop.definitions["groups"]["sales"]["key"] = {"item": "next"}
+    [finding] = shop.check().findings.values()
+    assert (finding.title, set(finding.features)) == (
+        "definition_changed in group sales",
+        {"top_1h", "recent_1h"},
+    )
+    assert finding.changes[0].startswith("key: was item")
+
+
+def test_floats_rounded_in_a_source_are_one_finding_with_their_events(shop):
+    total = {"agg": "sum", "of": "amount", "windows": ["1h"]}
+    shop.definitions["groups"]["overall"] = {"source": "orders", "key": [], "features": {"total": total}}
+    shop.scene["features"].append("total_1h")
+    shop.serve()
+    rounded = shop.files["orders"][0]["amount"] = 5.0 + 1e-14
+    [finding] = shop.check().findings.values()
+    assert finding.title == "rounding in source orders" and {"top_1h", "total_1h"} <= finding.features.keys()
+    assert {event["values"]["amount"] for event in finding.examples[0]["events"]} == {5.0, rounded}
+
+
+def test_advice_does_not_claim_that_aggregates_change_where_nothing_was_shown(shop):
+    shop.serve()
+    printed = run("advise", shop.folder, "--scene", "s", "--state", shop.state).stdout
+    assert "With no impressions to go by, aggregates stay logged" in printed
 
 
 def test_the_suggested_delay_makes_a_backfill_match(shop):
