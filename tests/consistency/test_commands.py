@@ -138,3 +138,18 @@ def test_a_file_that_has_the_requests_too_needs_no_keys(replayed, tmp_path):
         "check", *command, "--against", tmp_path / "theirs.csv", "--out", tmp_path / "report"
     )
     assert summary["verdict"] == "Their values and ours agree in 60 of 60 rows"
+
+
+def test_the_requests_in_their_file_may_go_by_their_names(replayed, tmp_path):
+    names = {"item_id": "sku", "request_id": "rid", "request_time": "at", "item_ctr": "ctr"}
+    served = pq.read_table(replayed / "served.parquet")
+    served = served.set_column(served.schema.names.index("item_ctr"), "item_ctr", [[-1.0] * len(served)])
+    theirs = served.rename_columns([names.get(name, name) for name in served.schema.names])
+    pq.write_table(theirs, tmp_path / "theirs.parquet")
+    command = "check", replayed, "--scene", "feed", "--against", tmp_path / "theirs.parquet"
+    renames = [f"--column={ours}={their}" for ours, their in names.items()]
+
+    features = summary_of(*command, *renames, "--out", tmp_path / "report", status=1)["features"]
+
+    assert {name: one["mismatched"] for name, one in features.items() if one["causes"]} == {"item_ctr": 60}
+    assert features["item_ctr"]["examples"][0]["request_id"] in served["request_id"].to_pylist()
