@@ -7,6 +7,7 @@ import click
 
 from benchmarks import (
     backfill,
+    change,
     derived,
     feed,
     hot_key,
@@ -34,6 +35,7 @@ BENCHMARKS = {
     "spark": spark.against_sql,
     "spark_growth": spark.growth,
     "spill": spark.within_memory,
+    "change": change.contests,
     "startup": startup.contests,
 }
 

@@ -19,7 +19,7 @@ class ArrivedRows:
     """The archive's rows and those that only the files have, to be read by pin.
 
     A row that was ingested live counts from its commit on. History that was loaded in bulk, or never, has
-    only its declared arrival to go by. So has a source that `served`, the plan of the time, did not ingest.
+    only its declared arrival. So has a source that `served`, the plan of the time, did not ingest.
     """
 
     def __init__(self, served: Plan, reader: StateReader, history: History) -> None:

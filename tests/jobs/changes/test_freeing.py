@@ -1,0 +1,180 @@
+"""`gc` and `forget`."""
+
+import shutil
+
+import pyarrow.parquet as pq
+import pytest
+
+from skewless.offline.state_reader import StateReader
+from skewless.online.claims import Claim, stake
+from skewless.online.rewriting.logs import log_files
+from skewless.online.rewriting.segments import Segments
+from skewless.online.runtime import Runtime
+from skewless.online.state_folder import StateFolder
+from skewless.pipelines.intake import source_rows
+from skewless.pipelines.specs import DAY_MS
+from tests.support.cli import refusal_of, run, summary_of
+from tests.support.columns import values_of
+
+SECRET = "user-7f3a9c1e"
+
+
+def gc(project, *options):
+    return summary_of("gc", "--state", project.state, "--now", project.now_ms, *options)
+
+
+def forget(project, *options):
+    return summary_of("forget", "--state", project.state, "--key", f"user={SECRET}", *options)
+
+
+def verified(project):
+    project.write()
+    out, until = project.state.with_name("samples.parquet"), project.now_ms + DAY_MS
+    run(
+        "samples", project.folder, "--scene", "feed", "--state", project.state, "--out", out, "--until", until
+    )
+    return pq.read_table(out)["verified"].to_pylist()
+
+
+def contents(project):
+    folders = (project.state / name for name in ("archive", "logs"))
+    return {path: path.read_bytes() for folder in folders for path in folder.rglob("*") if path.is_file()}
+
+
+def live_a_day(project, price):
+    with project.online() as online:
+        project.ingest(online, "items", {"t": project.now_ms - 5, "item": 1, "price": price})
+        project.ingest(online, "clicks", project.click(5))
+        return project.serve(online)
+
+
+def test_gc_frees_what_is_past_retention_and_the_rest_still_verifies_and_rebuilds(now):
+    for price in range(5):
+        now.now_ms += 10 * DAY_MS
+        served = live_a_day(now, float(price))
+    before = contents(now)
+
+    foreseen = gc(now, "--retain", "15d", "--dry-run")
+    assert contents(now) == before
+    freed = gc(now, "--retain", "15d")
+
+    assert {**foreseen, "dry_run": False} == freed
+    assert (freed["log_files"], freed["archive_rows"]) == (3, {"clicks": 3, "items": 2})
+    assert verified(now) == [True, True]
+    shutil.rmtree(now.state / "store")
+    with now.online() as online:
+        assert now.serve(online) == served
+
+
+def test_gc_keeps_the_logs_of_open_joins_and_of_stream_jobs_that_are_behind(now):
+    now.definitions["scenes"]["feed"]["labels"] = {
+        "clicked": {"source": "clicks", "within": "7d", "match": ["item"]}
+    }
+    live_a_day(now, 1.0)
+    stake(StateFolder(now.state), "job", Claim("feed", now.now_ms))
+    now.now_ms += 6 * DAY_MS
+    assert gc(now, "--retain", "0")["log_files"] == 0
+    now.now_ms += 2 * DAY_MS
+    assert "stream job" in gc(now, "--retain", "0")["warnings"][0]
+    stake(StateFolder(now.state), "job", Claim("feed", now.now_ms))
+    assert gc(now, "--retain", "0")["log_files"] == 1
+
+
+def test_gc_frees_a_plans_state_only_once_it_is_not_kept_and_apply_brings_back_freed_history(now):
+    old = now.write()
+    live_a_day(now, 1.0)
+    now.now_ms += 40 * DAY_MS
+    live_a_day(now, 1.0)
+    assert gc(now)["archive_rows"]["clicks"] == 1
+    now.definitions["groups"]["by_user"]["features"]["dwell"]["windows"] = ["1d", "90d"]
+    now.definitions["scenes"]["feed"]["features"].append("dwell_90d")
+    now.write()
+    run("apply", now.folder, "--state", now.state)
+
+    assert gc(now)["states"] == 0
+    assert gc(now, "--keep", "0")["plans"] == [old.fingerprint]
+    assert gc(now, "--keep", "0")["states"] == 0
+    with now.online() as online:
+        assert now.serve(online)["dwell_90d"] == 2.0
+
+
+def test_stream_offsets_outlive_the_commits_that_carried_them(now):
+    plan = now.write()
+    leaf = plan.source("clicks")
+    with Runtime(plan, now.state, lambda: now.now_ms) as runtime:
+        for partition in (0, 1):
+            rows = source_rows(leaf, [now.click(50 * DAY_MS)]).rows
+            runtime.ingest_all([(leaf, rows)], {("topic", partition): (None, 7)})
+        assert gc(now)["archive_rows"] == {"clicks": 2}
+        runtime.ingest(leaf, source_rows(leaf, [now.click(5)]).rows)
+    shutil.rmtree(now.state / "store")
+
+    assert [*StateReader(now.state).commit_times()] == [2, 3]
+    with Runtime(plan, now.state, lambda: now.now_ms) as runtime:
+        assert runtime.offsets() == {("topic", 0): 7, ("topic", 1): 7}
+
+
+def serve_both(project, online):
+    project.ingest(online, "clicks", project.click(5, user=SECRET), project.click(6, dwell=2.0))
+    project.serve(online, user=SECRET)
+    project.serve(online)
+    online.flush()
+
+
+def test_forget_erases_a_key_everywhere_beside_a_live_process(now):
+    now.definitions["sources"]["clicks"]["max_bad_rows"] = 1
+    recent = now.add("recent", "clicks", "item", agg="last_k", of="user", k=5, windows=["1d"])
+    with now.online() as online:
+        serve_both(now, online)
+        online.ingest("clicks", [now.click(5, user=user, item="bad") for user in (SECRET, f"{SECRET}0")])
+        before, sizes = contents(now), [path.stat().st_size for path in log_files(now.state)]
+        foreseen = forget(now, "--dry-run")
+        assert contents(now) == before
+
+        erased = forget(now)
+
+        assert {**foreseen, "dry_run": False} == erased
+        assert (erased["archive_rows"], erased["quarantine_rows"]) == ({"clicks": 1}, 1)
+        assert [path.stat().st_size for path in log_files(now.state)] == sizes
+        assert any(recent in place for place in erased["not_reached"])
+        assert any("clicks.jsonl" in place for place in erased["not_reached"])
+        assert now.serve(online).items() >= {"clicks_1d": 1, "dwell_1d": 2.0}.items()
+        assert now.serve(online)[recent] == ["u1"]
+    assert verified(now) == [True] * 3
+    assert values_of(StateReader(now.state).logs("feed")[0].requests.columns["user"]) == ["u1"] * 3
+    for path in [*(now.state / "store").glob("*.sst"), *(now.state / "archive").iterdir()]:
+        assert SECRET.encode() not in path.read_bytes()
+    assert summary_of("materialize", now.folder, "--state", now.state)["sources"]["clicks"]["applied"] == 0
+
+
+def test_a_forget_that_is_cut_short_after_the_archive_still_reaches_the_store(now, monkeypatch):
+    with now.online() as online:
+        serve_both(now, online)
+    drop_rows = Segments.drop_rows
+
+    def interrupted(*arguments):
+        drop_rows(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Segments, "drop_rows", interrupted)
+        run("forget", "--state", now.state, "--key", f"user={SECRET}", status=130)
+
+    with now.online() as online:
+        assert online.request("feed", {"user": SECRET}, {"item": [1]}).to_arrow()["dwell_1d"].to_pylist() == [
+            0
+        ]
+    assert forget(now)["log_records"] == 3
+
+
+@pytest.mark.parametrize(
+    ("key", "message"), [("usr=u1", "'user'"), ("item=x", "no value of column"), ("u1", "COLUMN=VALUE")]
+)
+def test_forget_refuses_a_key_that_cannot_be_there(now, key, message):
+    now.online().close()
+    assert message in refusal_of("forget", "--state", now.state, "--key", key)
+
+
+def test_a_folder_that_is_no_state_is_left_alone(tmp_path):
+    assert "not a state folder" in refusal_of("gc", "--state", tmp_path / "none")
+    assert not (tmp_path / "none").exists()
