@@ -119,7 +119,8 @@ def _approx_count_distinct(values, k):
 def _approx_quantiles(values, quantiles):
     if not values:
         return []
-    exact = [ascending(values)[max(1, math.ceil(share * len(values))) - 1] for share in quantiles]
+    ranks = [max(1, math.ceil(Fraction(str(share)) * len(values))) for share in quantiles]
+    exact = [ascending(values)[rank - 1] for rank in ranks]
     return [Near(value, abs(value) / 100) for value in exact]
 
 
