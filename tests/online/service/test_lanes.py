@@ -1,0 +1,44 @@
+import asyncio
+import threading
+import time
+
+import pytest
+
+from skewless.errors import ServiceError, StoreUnavailable
+from skewless.online.service.lanes import LookupLane
+from skewless.online.service.messages import Request, Response
+
+
+def request(waited_s=0.0, body=b""):
+    return Request("feed", {}, body, time.monotonic() - waited_s, deadline_ms=60_000)
+
+
+def thread_of(lane, given, lasting_s=0.0):
+    def handle(_):
+        time.sleep(lasting_s)
+        return Response(200, b"", note=threading.current_thread().name)
+
+    return asyncio.run(lane.run(handle, given)).note
+
+
+def test_only_small_and_quick_lookups_in_an_embedded_store_stay_on_the_event_loop():
+    here, lane = threading.current_thread().name, LookupLane(1, 10, is_embedded=True)
+
+    assert thread_of(LookupLane(1, 10, is_embedded=False), request()) != here
+    assert thread_of(lane, request(body=bytes(100_000))) != here
+    assert thread_of(lane, request(), lasting_s=0.15) == here
+    assert thread_of(lane, request()) != here
+
+
+def test_a_request_that_waited_past_the_deadline_is_shed_unless_the_store_is_to_blame():
+    def fail(_):
+        raise StoreUnavailable("down")
+
+    lane = LookupLane(1, 10, is_embedded=True)
+    with pytest.raises(ServiceError, match="overloaded") as shed:
+        asyncio.run(lane.run(fail, request(waited_s=61)))
+    assert shed.value.status == 429
+
+    for waited_s in (0, 61):
+        with pytest.raises(StoreUnavailable):
+            asyncio.run(lane.run(fail, request(waited_s)))

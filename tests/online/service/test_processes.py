@@ -1,0 +1,97 @@
+import json
+import os
+import signal
+from contextlib import closing
+
+import pytest
+
+import skewless
+from skewless.offline.state_reader import StateReader
+from tests.support.cli import refusal_of
+from tests.support.service import Service
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
+
+FEED = "scenes/feed/features"
+
+
+def half_sent(service, body):
+    """A connection whose request lacks its last byte."""
+    connection = service.connection()
+    connection.putrequest("POST", f"/v1/{FEED}")
+    connection.putheader("Content-Length", len(body))
+    connection.endheaders(body[:-1])
+    return closing(connection)
+
+
+def is_listening(service):
+    try:
+        return service.get("/healthz").status == 200
+    except ConnectionError:
+        return False
+
+
+def test_overload_is_shed_and_sigterm_drains_and_flushes(project, tmp_path, lookup):
+    body = json.dumps({**lookup, "request_id": "last"}).encode()
+    with Service(project, tmp_path, "--max-pending", 1) as service, half_sent(service, body) as waiting:
+        eventually(lambda: service.metric("pending_requests", lane="read") == [1])
+        shed = service.post(FEED, lookup)
+        assert (shed.status, shed.headers["retry-after"]) == (429, "1")
+
+        service.process.terminate()
+        eventually(lambda: not is_listening(service))
+        waiting.send(body[-1:])
+
+        assert waiting.getresponse().status == 200
+        assert service.stop() == 0
+        assert all(json.loads(line)["level"] == "info" for line in service.log_text().splitlines())
+    (logs,) = StateReader(tmp_path).logs("feed")
+    assert logs.requests.request_id.values.tobytes() == b"last"
+
+
+def test_workers_are_counted_together_replaced_and_never_orphaned(project, tmp_path, lookup):
+    def served():
+        return service.metric("requests_total", route="features", status="200")
+
+    with Service(project, tmp_path, "--workers", 2, "--deadline-ms", 60_000) as service:
+        for _ in range(40):
+            service.post(FEED, lookup)
+        assert (len(served()), sum(served())) == (2, 40)
+
+        os.kill(service.logged("ready")["pid"], signal.SIGKILL)
+        service.logged("a worker ended")
+        service.wait_until_ready()
+        assert {service.post(FEED, lookup).status for _ in range(20)} == {200}
+
+        service.process.kill()
+        eventually(lambda: service.log_text().count("logs flushed") == 2)
+        assert not is_listening(service)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_state_that_cannot_be_opened_stops_the_service(project, tmp_path, workers):
+    (tmp_path / "notes.txt").write_text("mine")
+    service = Service(project, tmp_path, "--workers", workers)
+    with pytest.raises(AssertionError, match="is not a state folder"), service:
+        pass
+
+    assert service.process.returncode == 2
+
+
+def test_a_port_in_use_is_refused(service, project, tmp_path):
+    said = refusal_of("serve", project, "--state", tmp_path, "--port", service.port, "--workers", 2)
+
+    assert f"port {service.port}: Address already in use" in said
+
+
+def test_the_client_says_when_nothing_answers_and_finds_a_restarted_service(project, tmp_path, lookup):
+    with Service(project, tmp_path) as first:
+        client, other = skewless.Client(first.url), skewless.Client(first.url)
+        answer = client.features("feed", *lookup.values())
+    with pytest.raises(skewless.ServiceError, match="no answer from"):
+        other.won(answer, [0])
+
+    with Service(project, tmp_path, "--port", first.port) as second, client:
+        client.won(answer, [0])
+        assert second.metric("wins_total", outcome="values_gone") == [1]
