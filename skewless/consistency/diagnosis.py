@@ -90,11 +90,14 @@ class Diagnosis:
 
     def _redefined(self, name: str, group: Group) -> str:
         """The widest definition whose change is the whole of a stored feature's."""
-        of_group, of_source = f"group {group.name}", f"source {group.source.name}"
-        own = {line for line in self.changes_of(f"feature {name}") if not line.endswith("whose rows changed")}
+        of_feature, of_group = f"feature {name}", f"group {group.name}"
+        own = set(self.changes_of(of_feature))
         if own and own <= set(self.changes_of(of_group)):
             return of_group
-        return of_source if not own and self.changes_of(of_source) else f"feature {name}"
+        if not all(line.startswith("source: ") for line in own):
+            return of_feature
+        sources = (f"source {source.name}" for source in (group.source, *group.source.leaves))
+        return next(filter(self.changes_of, sources), of_feature)
 
     @cached_property
     def _changes(self) -> dict[str, Change]:

@@ -69,8 +69,8 @@ class _Comparison:
         self._old, self._new = Facts(old), Facts(new)
         self._old_states = {state_fingerprint(group) for group in old.groups.values()}
         self._details = {
-            subject: list(_differences(self._old.meanings[subject], facts))
-            for subject, facts in self._new.meanings.items()
+            subject: self._own_details(subject)
+            for subject in self._new.meanings
             if subject in self._old.meanings
         }
         self._stale_scenes = {
@@ -80,6 +80,15 @@ class _Comparison:
             != _sample_facts(self._new.meanings["scene", name])
         }
         self._spread()
+
+    def _own_details(self, subject: Subject) -> list[str]:
+        old, new = self._old.meanings[subject], self._new.meanings[subject]
+        if "source" in old and "source" in new:
+            before, after = self._old.plan.sources, self._new.plan.sources
+            if before[old["source"].text] == after[new["source"].text]:
+                # A feature that reads other columns of it has changed, but the source has not.
+                new = {**new, "source": old["source"]}
+        return list(_differences(old, new))
 
     def _spread(self) -> None:
         """A feature or scene that reads a changed feature has changed too."""

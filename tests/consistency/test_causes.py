@@ -187,6 +187,26 @@ def test_a_change_to_a_group_is_one_finding_for_all_its_features(shop):
     assert finding.changes[0].startswith("key: was item")
 
 
+def test_a_feature_that_reads_another_column_does_not_blame_its_source(shop):
+    shop.scene["features"] = ["orders_1h"]
+    shop.serve()
+    shop.definitions["groups"]["sales"]["features"]["orders"]["where"] = "amount > 6"
+    [change] = shop.check().findings["definition_changed in feature orders_1h"].changes
+    assert "now count where amount > 6" in change
+
+
+def test_a_change_to_a_member_of_a_union_is_shown_at_that_member(shop):
+    sources = shop.definitions["sources"]
+    sources |= {"returns": dict(sources["orders"]), "both": {"union": ["orders", "returns"]}}
+    shop.definitions["groups"]["sales"]["source"] = "both"
+    shop.files["returns"], shop.state = [order(1, 9.0)], shop.folder / "fresh"
+    shop.ingest(**shop.files)
+    shop.serve()
+    sources["returns"]["where"] = "amount < 8"
+    [finding] = shop.check().findings.values()
+    assert (finding.subject, finding.changes) == ("source returns", ("where: added, amount < 8",))
+
+
 def test_floats_rounded_in_a_source_are_one_finding_with_their_events(shop):
     total = {"agg": "sum", "of": "amount", "windows": ["1h"]}
     shop.definitions["groups"]["overall"] = {"source": "orders", "key": [], "features": {"total": total}}
