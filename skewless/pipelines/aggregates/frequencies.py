@@ -30,7 +30,7 @@ def count_distinct(view: View, spec: Aggregation) -> Column:
 )
 def histogram(view: View, spec: Aggregation) -> Column:
     """A map from each value to its count."""
-    categories = Categories(view.spans, view.state[0])
+    categories = Categories(view.spans, view.state[0], spec.cap)
     return categories.as_map(Column.ints(categories.spans.totals(view.state[1].values)))
 
 

@@ -151,12 +151,12 @@ class _Window:
     """Finishes the features of one summary and extent, by category if they have one, within their caps."""
 
     def __init__(self, summary: Summary, entries: Entries, spans: Spans, queries: Queries) -> None:
-        self._categories = Categories(spans, entries.by[0]) if entries.by else None
-        self._sizes: Ints | None = spans.counts if summary.is_per_event else None
+        self._categories = Categories(spans, entries.by[0], summary.cap) if entries.by else None
+        self._crowded: Bools | None = spans.counts > summary.cap if summary.is_per_event else None
         query_time_ms = queries.time_ms
         if self._categories is not None:
             spans, query_time_ms = self._categories.spans, query_time_ms[self._categories.queries]
-            self._sizes = self._categories.counts if self._sizes is None else self._sizes
+            self._crowded = self._categories.crowded if self._crowded is None else self._crowded
         self._view = View(summary.family, entries.state, entries.timeline.time_ms, spans, query_time_ms)
 
     def finish(self, spec: Aggregation) -> tuple[Column, int]:
@@ -173,6 +173,6 @@ class _Window:
             )
             if capped is not None:
                 capped = np.bincount(categories.queries[capped], minlength=len(column)) > 0
-        if self._sizes is not None and (too_many := self._sizes > spec.cap).any():
+        if (too_many := self._crowded) is not None and too_many.any():
             column, capped = column.null_unless(~too_many), too_many if capped is None else capped | too_many
         return column, 0 if capped is None else int(np.count_nonzero(capped))
