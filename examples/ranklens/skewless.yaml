@@ -156,3 +156,4 @@ scenes:
     impressions: {source: shows, within: 1m, keep: [position]}
     labels:
       clicked: {source: clicks, within: 1m}
+    model: ../../out/ranklens/films.onnx      # train.py writes it

@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 from collections import Counter
@@ -26,15 +27,22 @@ def real_data(name):
     return REAL_DATA / name
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
 def follow_readme(name, folder, data=""):
     """Returns the example's output folder. `folder` stands in for the repository's root."""
     (folder / "examples").symlink_to(ROOT / "examples")
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "examples" / name / "README.md").read_text(), re.DOTALL)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = {**os.environ, "PATH": path, "DATA": str(data), "PYTHONPATH": str(ROOT)}
+    environment["PORT"] = str(free_port())
     command = ["sh", "-ec", "".join(blocks)]
     finished = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stdout + finished.stderr
+    (folder / "printed.txt").write_text(finished.stdout)
     return folder / "out" / name
 
 
@@ -66,6 +74,23 @@ def test_ranklens(tmp_path):
     rows = samples.select(["request_id", "item", "clicked"]).to_pylist()
     liked = {(row["request_id"], row["item"]) for row in rows if row["clicked"]}
     assert liked == {(click["ranking"], click["item"]) for click in clicks}
+    printed = re.findall(r"(\S+) +AUC (\S+) +NDCG@10 (\S+)", (tmp_path / "printed.txt").read_text())
+    metrics = {name: (float(auc), float(ndcg)) for name, auc, ndcg in printed}
+    assert all(ours > theirs for ours, theirs in zip(metrics["Model"], metrics["Popularity"], strict=True))
+    live = json.loads((tmp_path / "out/ranklens/live-report/report.json").read_text())
+    assert (live["passed"], live["rows"], live["scores"]["compared"]) == (True, 1_000, 1_000)
+
+
+def test_skew():
+    command = [sys.executable, ROOT / "examples/skew/measure.py", "--seeds", "1", "--visits", "100"]
+
+    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+    aucs = [float(row.split("|")[2].split()[0]) for row in printed.splitlines()[2:]]
+    staged, naive, difference, believed = aucs
+    assert difference == pytest.approx(staged - naive, abs=2e-4)
+    assert len({staged, naive, believed}) == 3
+    assert min(staged, naive, believed) > 0.5
 
 
 def test_open_bandit(tmp_path):
