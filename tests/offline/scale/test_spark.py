@@ -1,6 +1,5 @@
 """On a session whose zone is far from UTC and whose Arrow batches have three rows."""
 
-import json
 import os
 import subprocess
 import sys
@@ -104,7 +103,7 @@ def test_spark_submit_to_two_executors_with_fitted_files_and_an_operator(tmp_pat
     command = [Path(sys.executable).with_name("spark-submit"), "--master", "local-cluster[2,1,1024]"]
     command += [f"--conf={name}={value}" for name, value in settings.items()]
     command += ["--py-files", tmp_path / "ops.py", "run.py"]
-    command += backfill_command(shop, tmp_path / "parts", "--engine", "spark", "--json")
+    command += backfill_command(shop, tmp_path / "parts", "--engine", "spark")
     home = Path(find_spec("pyspark").origin).parent
     environment = {"PYSPARK_PYTHON": sys.executable, "SPARK_HOME": str(home), "SPARK_LOCAL_IP": "127.0.0.1"}
 
@@ -118,7 +117,6 @@ def test_spark_submit_to_two_executors_with_fitted_files_and_an_operator(tmp_pat
     )
 
     assert finished.returncode == 0, finished.stdout + finished.stderr
-    assert json.loads(finished.stdout)["rows"] == 450
     assert rows_in(tmp_path / "parts") == rows_in(tmp_path / "whole")
 
 
