@@ -118,7 +118,7 @@ class Online:
         request_id: str | int | None = None,
         deadline_ms: float | None = None,
     ) -> Ranked:
-        """Scores a `request` with the scene's model, and logs the best `k`, by default all, as its winners."""
+        """Scores a `request` with the scene's model, and logs the best `k`, by default all, as winners."""
         count, model = winner_count(k), self._rankers.model(self._plan.scene(scene).name)
         served = self.request(scene, request, candidates, request_id=request_id, deadline_ms=deadline_ms)
         return self._rankers.rank(model, call_of(served), count)
