@@ -148,3 +148,10 @@ def test_fraud(tmp_path):
     assert {row["request_id"] for row in samples if row["fraud"]} == {
         line.split(",")[0] for line in chargebacks
     }
+
+
+def test_streaming(tmp_path):
+    samples = pq.read_table(follow_readme("streaming", tmp_path) / "samples").to_pydict()
+
+    assert len(samples["verified"]) >= 600
+    assert (set(samples["verified"]), set(samples["clicked"])) == ({True}, {0, 1})

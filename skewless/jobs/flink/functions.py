@@ -169,7 +169,7 @@ class Stepping(_Timed[SamplesJob]):
         )
         draft = Draft(lambda keys: list(map(self._state.get, keys)))
         watermark_ms = self._step.run(draft, flow, watermark_ms)
-        self._state.put_all([entry for entry in draft.changes.items() if entry[1]])
+        self._state.put_all({key: value for key, value in draft.changes.items() if value})
         for key in [key for key, value in draft.changes.items() if not value]:
             self._state.remove(key)
         passing.mark, passing.counts = mark._replace(watermark_ms=watermark_ms), flow.counts

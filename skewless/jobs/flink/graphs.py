@@ -6,6 +6,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+import pyflink
 from pyflink.common import Configuration, Encoder, Types
 from pyflink.datastream import DataStream, StreamExecutionEnvironment
 from pyflink.datastream.connectors.file_system import BucketAssigner, FileSink, RollingPolicy
@@ -45,11 +46,17 @@ def environment(folder: Path, parallelism: int, settings: Mapping[str, str]) -> 
         "execution.checkpointing.dir": (folder / "checkpoints").as_uri(),
         "execution.checkpointing.externalized-checkpoint-retention": "RETAIN_ON_CANCELLATION",
     }
-    defaults |= {"execution.target": "remote"} if "rest.address" in settings else local
+    is_remote = "rest.address" in settings
+    [python_jar] = Path(pyflink.__file__).with_name("opt").glob("flink-python-*.jar")
+    defaults |= {"execution.target": "remote", "pipeline.jars": python_jar.as_uri()} if is_remote else local
     config = Configuration()
     for key, value in {**defaults, **settings, **ours}.items():
         config.set_string(key, value)
-    return StreamExecutionEnvironment.get_execution_environment(config)
+    if not is_remote:
+        return StreamExecutionEnvironment.get_execution_environment(config)
+    # Outside `flink run`, that function gives a mini-cluster whatever the target.
+    java = get_gateway().jvm.org.apache.flink.streaming.api.environment
+    return StreamExecutionEnvironment(java.StreamExecutionEnvironment(config._j_configuration))
 
 
 def submit(env: StreamExecutionEnvironment, job: IngestJob | SamplesJob, run: Run, reports: Path) -> Any:

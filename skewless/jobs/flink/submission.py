@@ -40,6 +40,8 @@ class Submission:
         self._folder, self.reports = folder.path, folder.path / REPORTS
         (self._folder / "log").mkdir(exist_ok=True)
         os.environ.setdefault("FLINK_LOG_DIR", str(self._folder / "log"))
+        # Otherwise PyFlink starts a Beam worker pool here, which thread mode never uses.
+        os.environ.setdefault("_python_worker_execution_mode", "process")
         from skewless.jobs.flink import graphs
         from skewless.jobs.flink.functions import Run
 

@@ -87,7 +87,7 @@ def _follow(
     run: Callable[[Job, threading.Event], Result],
 ) -> Result:
     plans = LivePlans(job.plan, job.state, lambda plan: _Checked(under(plan)), project=job.project)
-    interrupt = threading.Event()
+    running, interrupt = job, threading.Event()
 
     def look() -> None:
         if not stop.is_set():

@@ -42,7 +42,8 @@ def tail_files(
 
 
 def _tail(path: Path, start: int, size: int) -> Tail:
-    batches, offset = [], start
+    batches: list[Batch] = []
+    offset = start
     with path.open("rb") as stream:
         stream.seek(start)
         for frame in read_frames(stream, str(path), may_be_torn=True, start=start):

@@ -3,7 +3,9 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +19,7 @@ MESSAGE_BYTES = 900_000
 
 _BROKER = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(:[0-9]{1,5})?")
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
+_GRACE_S = 2
 _FROM_ENVIRONMENT = "env:"
 _SECRET = re.compile("password|secret|token|proxy")
 _DEFAULTS: dict[str, Any] = {**KafkaProducer.DEFAULT_CONFIG, **KafkaConsumer.DEFAULT_CONFIG}
@@ -51,19 +54,11 @@ class Cluster:
         """Connected, with no partition assigned. It never commits or resets an offset by itself."""
         ours = {"enable_auto_commit": False, "auto_offset_reset": "none", "isolation_level": "read_committed"}
         config = self._config(KafkaConsumer.DEFAULT_CONFIG, {**ours, "fetch_max_wait_ms": 100, **options})
-        with self.failing_to("connect to"):
-            consumer = KafkaConsumer(**config)
-            try:
-                consumer.bootstrap(consumer.config["bootstrap_timeout_ms"])
-            except BaseException:
-                consumer.close()
-                raise
-        return consumer
+        return self._connected(_bootstrapped, config)
 
     def producer(self, **options: object) -> KafkaProducer:
         config = self._config(KafkaProducer.DEFAULT_CONFIG, options)
-        with self.failing_to("connect to"):
-            return KafkaProducer(**config)
+        return self._connected(KafkaProducer, config)
 
     @contextlib.contextmanager
     def failing_to(self, action: str) -> Iterator[None]:
@@ -81,6 +76,22 @@ class Cluster:
                 text = text.replace(value, "***")
         return text
 
+    def _connected(self, connect: Callable[..., Any], config: Mapping[str, Any]) -> Any:
+        """The client's own time limit does not cover a TLS handshake that is never answered."""
+        client: Future[Any] = Future()
+
+        def run() -> None:
+            try:
+                client.set_result(connect(**config))
+            except Exception as error:
+                client.set_exception(error)
+
+        threading.Thread(target=run, name="skewless-connect", daemon=True).start()
+        with self.failing_to("connect to"):
+            if not wait([client], config["bootstrap_timeout_ms"] / 1000 + _GRACE_S).done:
+                raise TimeoutError("there was no answer; check `security_protocol` and `api_version`")
+            return client.result()
+
     def _config(self, known: Mapping[str, object], options: Mapping[str, object]) -> dict[str, object]:
         given = {name: _typed(name, value) for name, value in self._values().items() if name in known}
         servers = [broker.strip() for broker in self.brokers.split(",")]
@@ -89,6 +100,16 @@ class Cluster:
 
     def _values(self) -> dict[str, str]:
         return {_spelled(name): _resolved(name, str(value)) for name, value in self.settings.items()}
+
+
+def _bootstrapped(**config: Any) -> KafkaConsumer:
+    consumer = KafkaConsumer(**config)
+    try:
+        consumer.bootstrap(config["bootstrap_timeout_ms"])
+    except KafkaError:
+        consumer.close()
+        raise
+    return consumer
 
 
 def checked_topic(name: str) -> str:

@@ -1,0 +1,199 @@
+import json
+from contextlib import closing
+from dataclasses import replace
+
+import pyarrow as pa
+import pytest
+
+import skewless
+from skewless.jobs.stream.ingest import Ingest
+from skewless.jobs.stream.sample_topic import to_message
+from skewless.jobs.stream.specs import IngestJob
+from skewless.jobs.stream.topics import ALONE
+from skewless.offline.state_reader import StateReader
+from skewless.online.runtime import Runtime
+from skewless.online.sdk import wall_clock_ms
+from tests.support.cli import refusal_of, summary_of
+from tests.support.projects import write_project
+from tests.support.waiting import eventually
+
+NOW_MS = wall_clock_ms()
+
+
+def project(folder, topic):
+    source = {"kind": "events", "topic": topic, "time": {"column": "t", "unit": "ms"}}
+    group = {"source": "taps", "key": ["k"], "features": {"n": {"agg": "count", "windows": ["1d"]}}}
+    definitions = {
+        "sources": {"taps": source | {"columns": {"k": "int64"}}},
+        "groups": {"g": group},
+        "scenes": {"s": {"request": {"k": "int64"}, "features": ["n_1d"]}},
+    }
+    return write_project(folder, definitions)
+
+
+def tap(k=1, after_ms=-1000):
+    return {"k": k, "t": NOW_MS + after_ms}
+
+
+def command(folder, kafka, *more):
+    state = ["--state", folder / "state", "--until-idle", "100ms"]
+    return ["stream", "ingest", folder, *state, *kafka.arguments, *more]
+
+
+def worker(plan, folder, kafka, **options):
+    job = IngestJob(plan=plan, project=folder, state=folder / "state", cluster=kafka.cluster, **options)
+    return closing(Ingest(job, ALONE))
+
+
+def archived(plan, folder):
+    return sorted(StateReader(folder / "state").archived(plan.source("taps")).columns["k"].values.tolist())
+
+
+def quarantined(folder):
+    lines = (folder / "state/quarantine/ingest.jsonl").read_text().splitlines()
+    return {int(row["place"].rpartition(":")[2]): row["cause"] for row in map(json.loads, lines)}
+
+
+def test_every_form_of_message_counts_once_and_a_bad_one_blocks_nothing(tmp_path, kafka):
+    plan = project(tmp_path, topic := kafka.topic())
+    good = [
+        tap(1),
+        json.dumps(tap(2), indent=2).encode(),
+        [tap(3), tap(4)],
+        f"{json.dumps(tap(5))}\n{json.dumps(tap(6))}\n".encode(),
+        to_message(pa.Table.from_pylist([tap(7), tap(8)])),
+    ]
+    bad = {
+        b'{"k": ': "not valid JSON",
+        b"": "empty",
+        None: "no value",
+        b"\xff\xff\xff\xff\x08\0\0\0junk": "",
+        b"7": "not an object",
+        json.dumps(tap("seven")).encode(): "'seven'",
+        b'{"k": 1}': "empty value",
+        b"[" * 100_000: "Recursion",
+        to_message(pa.table({"k": [1]})): "no column 't'",
+    }
+    kafka.send(topic, [*bad, *good], partition=0)
+
+    first, again = summary_of(*command(tmp_path, kafka)), summary_of(*command(tmp_path, kafka))
+
+    assert archived(plan, tmp_path) == [1, 2, 3, 4, 5, 6, 7, 8]
+    assert (first["messages"], first["bad_rows"], again["messages"]) == (14, {"taps": len(bad)}, 0)
+    causes = quarantined(tmp_path)
+    assert [(cause, causes[n]) for n, cause in enumerate(bad.values()) if cause not in causes[n]] == []
+
+
+def test_a_users_decoder(tmp_path, kafka):
+    (tmp_path / "wire.py").write_text(
+        f"def decode(data):\n    return None if data == b'ping' else {{'k': int(data), 't': {NOW_MS}}}\n"
+    )
+    plan = project(tmp_path, {"name": (topic := kafka.topic()), "decoder": "wire.decode"})
+    kafka.send(topic, [b"5", b"ping", b"five", b"6"], partition=1)
+
+    summary_of(*command(tmp_path, kafka))
+
+    assert archived(plan, tmp_path) == [5, 6]
+    assert list(quarantined(tmp_path)) == [2]
+    project(tmp_path, {"name": topic, "decoder": "wire.encode"})
+    assert "no function 'encode'" in refusal_of(*command(tmp_path, kafka))
+
+
+def test_a_late_event_counts_and_an_early_one_waits(tmp_path, kafka):
+    plan = project(tmp_path, topic := kafka.topic())
+    for after_ms in (3_600_000, -1000, -7_200_000):
+        kafka.send(topic, [tap(1, after_ms)])
+        summary_of(*command(tmp_path, kafka))
+
+    for after_ms, count in ((1_800_000, 2), (3_600_001, 3)):
+        with skewless.Online(plan, tmp_path / "state", clock=lambda ms=after_ms: NOW_MS + ms) as online:
+            assert online.request("s", {"k": 1}).to_arrow()["n_1d"].to_pylist() == [count]
+
+
+def test_a_stale_writer_is_fenced_off_and_goes_on_from_the_other(tmp_path, kafka):
+    plan = project(tmp_path, topic := kafka.topic())
+    with worker(plan, tmp_path, kafka) as stale, worker(plan, tmp_path, kafka) as fresh:
+        stale.step()
+        kafka.send(topic, [tap(1)])
+        eventually(lambda: fresh.step()["messages"])
+
+        assert eventually(stale.step) == {"fenced": 1}
+        kafka.send(topic, [tap(2)])
+        eventually(lambda: stale.step()["messages"])
+
+    assert archived(plan, tmp_path) == [1, 2]
+
+
+@pytest.mark.slow
+def test_a_group_counts_once_across_a_rebalance(tmp_path, kafka):
+    plan = project(tmp_path, topic := kafka.topic())
+    kafka.send(topic, map(tap, range(40)))
+    quick = replace(
+        kafka.cluster,
+        settings={**kafka.settings, "heartbeat_interval_ms": "200", "session_timeout_ms": "6000"},
+    )
+    job = IngestJob(plan=plan, project=tmp_path, state=tmp_path / "state", cluster=quick, group=topic)
+    with closing(Ingest(job, ALONE)) as first:
+        eventually(lambda: first.step()["messages"])
+        with closing(Ingest(job, ALONE)) as second:
+            kafka.send(topic, map(tap, range(40, 80)))
+            eventually(lambda: [first.step(), second.step()] and len(first.lag) == len(second.lag) == 2)
+            kafka.send(topic, map(tap, range(80, 120)))
+            eventually(lambda: [first.step(), second.step()] and len(archived(plan, tmp_path)) >= 120)
+
+    assert archived(plan, tmp_path) == list(range(120))
+
+
+def test_partitions_that_appear_later_are_picked_up(tmp_path, kafka):
+    plan = project(tmp_path, topic := f"{kafka.topic()}-later")
+    with worker(plan, tmp_path, kafka) as ingest:
+        ingest.step()
+        kafka.send(topic, map(tap, range(8)))
+        eventually(lambda: ingest.step() is not None and len(archived(plan, tmp_path)) == 8)
+
+    assert archived(plan, tmp_path) == list(range(8))
+
+
+def test_lost_offsets_stop_the_job_until_the_loss_is_accepted(tmp_path, kafka):
+    plan = project(tmp_path, topic := kafka.topic())
+    kafka.send(topic, [tap(1)], partition=0)
+    with Runtime(plan, tmp_path / "state", wall_clock_ms) as runtime:
+        runtime.ingest_all([], {(topic, 0): (None, 500)})
+
+    message = refusal_of(*command(tmp_path, kafka))
+
+    assert f"topic '{topic}', partition 0" in message and "--accept-loss" in message
+    summary_of(*command(tmp_path, kafka, "--accept-loss"))
+    assert archived(plan, tmp_path) == [1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--kafka", "sasl_plain_pasword=hunter2"], "did you mean 'sasl_plain_password'"),
+        (["--kafka", "hunter2"], "KEY=VALUE"),
+        (["--kafka", "enable.auto.commit=true"], "Skewless's own"),
+        (["--kafka", "request_timeout_ms=hunter2"], "whole number"),
+        (["--kafka", "ssl_password=env:NO_SUCH_VARIABLE"], "which is not set"),
+        (["--parallelism", "2"], "need --engine flink"),
+        (["--metrics", "x"], "HOST:PORT"),
+    ],
+)
+def test_bad_settings_are_refused_without_showing_them(tmp_path, kafka, arguments, cause):
+    project(tmp_path, kafka.topic())
+
+    message = refusal_of(*command(tmp_path, kafka, *arguments))
+
+    assert cause in message and "hunter2" not in message
+
+
+def test_a_failed_login_shows_no_password(tmp_path, kafka):
+    project(tmp_path, kafka.topic())
+    settings = (
+        "security.protocol=SASL_SSL sasl_mechanism=PLAIN sasl_plain_username=u sasl_plain_password=hunter2"
+    )
+    arguments = [f"--kafka={setting}" for setting in (*settings.split(), "bootstrap_timeout_ms=500")]
+
+    message = refusal_of(*command(tmp_path, kafka, *arguments))
+
+    assert f"cannot connect to Kafka at {kafka.brokers}" in message and "hunter2" not in message
