@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from skewless.feature_defs.plan import Plan
 from skewless.jobs.changes.switching import apply
 from skewless.offline.history import History
 from skewless.online.sdk import wall_clock_ms
+from skewless.online.stores.rocks import RocksStore
+from skewless.pipelines.records import layout
 from skewless.pipelines.specs import DAY_MS
 
 SOURCES, GROUPS, ROUNDS = 4, 20, 3
@@ -23,11 +26,14 @@ KEYS = {"user": 10, "item": 20, "seller": 100, "query": 10, "city": 1000, "brand
 
 
 def contests(folder: Path, scale: float) -> Iterator[Result]:
-    events = scaled(200_000, scale)
+    events = scaled(500_000, scale)
     for source in range(SOURCES):
         pq.write_table(_events(np.random.default_rng(source), events), folder / f"s{source}.parquet")
     old, new = (load_project(folder, _definitions(groups)) for groups in (GROUPS, GROUPS + 1))
     _seconds_to_apply(old, folder / "old")
+    # Or opening it would first finish the compaction that its own load left, as a live store has long done.
+    with closing(RocksStore(folder / "old" / layout.STORE)) as store:
+        store.compact()
     timings = []
     for _ in range(ROUNDS):
         shutil.copytree(folder / "old", folder / "changed")

@@ -8,7 +8,7 @@ from skewless.online.releases import Releases
 from skewless.online.state_folder import StateFolder
 
 
-def admit(folder: StateFolder, plan: Plan, ledger: Ledger) -> None:
+def admit(folder: StateFolder, plan: Plan, ledger: Ledger, store_kind: str) -> None:
     """Refuses a plan that would find its sources' rows gone, because it gives them another meaning."""
     releases = Releases.read(folder.path)
     if plan.fingerprint not in {*releases.kept, *releases.next}:
@@ -20,4 +20,4 @@ def admit(folder: StateFolder, plan: Plan, ledger: Ledger) -> None:
                     "run `skewless apply`, which rebuilds it from history, or restore that definition"
                 )
     if plan.fingerprint not in releases.next:
-        folder.note_opened(plan)
+        folder.note_opened(plan, store_kind)

@@ -116,9 +116,7 @@ class LivePlans(Generic[Opened]):
         if lineup[0] in self.opened and lineup[0] != self._current:
             if self.is_open or lineup[0] != self._own.fingerprint:
                 was = self._current or self._own.fingerprint
-                _logger.warning(
-                    "now on plan %s, which was applied to the state, in place of %s", lineup[0], was
-                )
+                _logger.warning("plan %s has been applied to the state, in place of %s", lineup[0], was)
             self._wanted_at[self._current or lineup[0]] = time.monotonic()
             self._current = lineup[0]
         for plan in self.opened.keys() - {self._current, *lineup, *releases.next}:

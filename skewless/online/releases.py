@@ -57,7 +57,10 @@ class Releases(NamedTuple):
 
 def live_lineup(state: Path) -> Lineup:
     """What the state serves. Until a plan has been applied, that is the one that was opened last."""
-    if current := Releases.read(state).current:
-        return current
-    last_opened = state / layout.LAST_OPENED
-    return (last_opened.read_text("ascii", "replace").strip(),) if last_opened.exists() else ()
+    return Releases.read(state).current or tuple(last_opening(state)[:1])
+
+
+def last_opening(state: Path) -> list[str]:
+    """The plan and the kind of store that the state was last opened with, or nothing."""
+    path = state / layout.LAST_OPENED
+    return path.read_text("ascii", "replace").split() if path.exists() else []

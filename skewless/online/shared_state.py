@@ -3,8 +3,9 @@
 import math
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from skewless.feature_defs.plan import Plan
@@ -45,7 +46,7 @@ class SharedState:
         on_trial: bool = False,
     ) -> None:
         address = None if store is None else RedisAddress(store)
-        self._paused = threading.local()
+        self._clock, self._paused = clock, threading.local()
         with ExitStack() as opened:
             self.folder = opened.enter_context(closing(StateFolder(state)))
             self.store = opened.enter_context(closing(open_store(self.folder, address)))
@@ -58,7 +59,7 @@ class SharedState:
             self.writer = Writer(plan, self.applier, clock)
             with self.applier.level(math.inf) as standing:
                 if not on_trial:
-                    admit(self.folder, plan, standing.ledger)
+                    admit(self.folder, plan, standing.ledger, self.store.kind)
             self.folder.use(plan)
             self.folder.forget_dead_processes()
             self.background.repeat("following the archive", self.applier.follow, _FOLLOW_EVERY_S)
@@ -68,12 +69,21 @@ class SharedState:
             self._opened = opened.pop_all()
 
     def materialize(self, batches: Batches) -> dict[str, int]:
-        return self.writer.materialize(
-            [(leaf, without_forgotten(self.folder, rows)) for leaf, rows in batches]
-        )
+        return self._load(self.writer, batches)
+
+    @contextmanager
+    def also_under(self, plan: Plan) -> Iterator[Callable[[Batches], dict[str, int]]]:
+        """Within the block the store has that plan's states too. Gives what materializes under it."""
+        with closing(StateFolder(self.folder.path)) as presence:
+            presence.use(plan)
+            self.upkeep.prepare(plan.fingerprint)
+            yield partial(self._load, Writer(plan, self.applier, self._clock))
 
     def close(self) -> None:
         self._opened.close()
+
+    def _load(self, writer: Writer, batches: Batches) -> dict[str, int]:
+        return writer.materialize([(leaf, without_forgotten(self.folder, rows)) for leaf, rows in batches])
 
     def _pause(self) -> None:
         """While this process serves requests, long work rests as long as it works, to leave them the GIL."""

@@ -66,11 +66,11 @@ class StateFolder:
             self._presence = FileLock(self.presence_path(self.process, plan.fingerprint))
             self._presence.acquire(math.inf)
 
-    def note_opened(self, plan: Plan) -> None:
-        path = self.path / layout.LAST_OPENED
+    def note_opened(self, plan: Plan, store_kind: str) -> None:
+        path, text = self.path / layout.LAST_OPENED, f"{plan.fingerprint} {store_kind}\n".encode()
         with self._changing():
-            if not path.exists() or path.read_bytes() != plan.fingerprint.encode():
-                replace_file(path, plan.fingerprint)
+            if not path.exists() or path.read_bytes() != text:
+                replace_file(path, text)
 
     def read_notes(self, name: str) -> dict[str, Any]:
         """What `write_notes` last put in the file, or nothing."""

@@ -1,9 +1,11 @@
 """Fingerprints: short hashes of what a definition means."""
 
 import dataclasses
+import functools
 import hashlib
 import json
 from collections.abc import Mapping
+from typing import Any
 
 
 def fingerprint(*parts: object) -> str:
@@ -18,20 +20,28 @@ def fingerprint(*parts: object) -> str:
 
 def set_fields(record: object) -> dict[str, object]:
     """The fields of a dataclass instance that differ from their defaults."""
-    assert dataclasses.is_dataclass(record)
-    found = {}
-    for field in dataclasses.fields(record):
-        default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-        if (value := getattr(record, field.name)) != default:
-            found[field.name] = value
-    return found
+    defaults = _defaults(type(record))
+    return {name: value for name, default, _ in defaults if (value := getattr(record, name)) != default}
+
+
+@functools.cache
+def _defaults(record: Any) -> list[tuple[str, object, bool]]:
+    """Each field's name and default, and whether equality looks at it."""
+    return [
+        (f.name, f.default if f.default_factory is dataclasses.MISSING else f.default_factory(), f.compare)
+        for f in dataclasses.fields(record)
+    ]
 
 
 def _plain(value: object) -> object:
+    if value is None or isinstance(value, str | int | float):
+        return value
     if dataclasses.is_dataclass(value):
-        compared = {field.name for field in dataclasses.fields(value) if field.compare}
-        fields = {name: item for name, item in set_fields(value).items() if name in compared}
-        return [type(value).__name__, _plain(fields)]
+        compared = ((name, default) for name, default, is_compared in _defaults(type(value)) if is_compared)
+        fields = {
+            name: _plain(item) for name, default in compared if (item := getattr(value, name)) != default
+        }
+        return [type(value).__name__, fields]
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, tuple | list):

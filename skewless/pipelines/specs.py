@@ -176,7 +176,7 @@ class Group:
             return [*self.key, spec.column]
         return [*self.key, *names_in(spec.of, spec.where, spec.by, *spec.aligned)]
 
-    @property
+    @cached_property
     def stored_source(self) -> Source:
         """As much of the source as the group's state depends on. Any column of a table may break a tie."""
         if self.source.kind == "table":

@@ -1,20 +1,20 @@
 import copy
 import csv
 import json
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import skewless
 from skewless.consistency.check import check
 from skewless.consistency.findings import FeatureFindings, Report
 from skewless.consistency.report import write_report
 from skewless.offline.history import History
+from tests.support.browser import chromium
 from tests.support.projects import write_project
 
 MARKUP = "</code><script>document.title = 'ran'</script><img src=x>"
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
 DEFINITIONS = {
     "sources": {"users": {"kind": "table", "columns": {"user": "string", "city": "string", "age": "int64"}}},
     "groups": {
@@ -47,10 +47,8 @@ def failed(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture

@@ -56,9 +56,12 @@ def test_version():
     assert run("--version").stdout == f"skewless {version('skewless')}\n"
 
 
-@pytest.mark.parametrize("command", main.commands)
-def test_every_command_offers_json(command):
-    assert "--json" in run(command, "--help").stdout
+@pytest.mark.parametrize(
+    "command",
+    [*sorted(main.commands.keys() - {"schema", "serve", "stream"}), "stream ingest", "stream samples"],
+)
+def test_every_command_with_a_summary_offers_json(command):
+    assert "--json" in run(*command.split(), "--help").stdout
 
 
 def test_the_steps_that_init_prints_all_work_with_no_warning(tmp_path, monkeypatch):
@@ -96,7 +99,7 @@ def test_plan_against_names_what_changed(starter):
 
     edit("skewless.yaml", "k: 50", "k: 20")
 
-    assert "user_recent_items_30d" in run("plan", ".", "--against", "../old").stdout
+    assert "user_recent_items_30d" in run("plan", ".", "--against", "../old", status=1).stdout
     assert summary_of("plan", ".")["fingerprint"] != summary_of("plan", "../old")["fingerprint"]
 
 

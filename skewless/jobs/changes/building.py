@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from skewless.feature_defs.feeding import shortfalls, stored_columns
+from skewless.feature_defs.feeding import is_fed, shortfalls, stored_columns
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.changes.live_state import LiveState, ask
 from skewless.jobs.materialize import leaves_of
 from skewless.jobs.progress import with_progress
 from skewless.offline.history import History
+from skewless.online.live_plans import followers
 from skewless.online.rehearsal import rehearse
 from skewless.online.rewriting.filling import fill_columns
 from skewless.online.rewriting.segments import sealed
@@ -18,7 +19,7 @@ from skewless.online.shared_state import SharedState
 from skewless.online.writing.catalog import reach_of
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.commits import Commit, archived_names
-from skewless.pipelines.source_rows import ALWAYS, SourceRows
+from skewless.pipelines.source_rows import ALWAYS
 from skewless.pipelines.specs import Group, Source
 from skewless.pipelines.stored import state_fingerprint
 
@@ -35,62 +36,63 @@ class Built:
 
 
 @contextmanager
-def built_states(live: LiveState, plan: Plan, history: History) -> Iterator[Built]:
+def built_states(live: LiveState, shared: SharedState, plan: Plan, history: History) -> Iterator[Built]:
     """Within the block the states are whole, and take every new commit."""
-    groups = _lacking(live, plan)
+    groups = _lacking(live, shared, plan)
     built = Built([*groups], [name for name in plan.groups if name not in groups])
-    leaves = leaves_of(groups.values())
-    with_paths = [leaf for leaf in leaves.values() if plan.locations[leaf.name].paths]
+    leaves, columns = leaves_of(groups.values()), stored_columns(groups.values())
+    with_paths = [leaf for leaf in leaves.values() if history.has(leaf)]
     # Read everything first, so that a bad file leaves the state as it was.
-    read = {leaf.name: history.read(leaf) for leaf in with_progress(with_paths, "Reading", "sources")}
-    columns = stored_columns(groups.values())
-    built.filled = _fill(live, plan, {name: columns[name] for name in read}, read)
-    if live.folder.plans_in_use():
-        rehearse(plan)  # So that a server which does the building finds its kernels compiled.
-    with live.opened(plan) as shared:
-        commits = _headers(shared, leaves)
+    read = [(leaf, history.read(leaf)) for leaf in with_progress(with_paths, "Reading", "sources")]
+    commits = _headers(shared, leaves)
+    for leaf, rows in read:
+        if fillable := _absent(leaf, columns[leaf.name], commits[leaf.name]).keys() - _in_use(live, leaf):
+            with sealed(shared) as segments:
+                built.filled[leaf.name] = fill_columns(segments, leaf, fillable, rows)
+            commits |= _headers(shared, {leaf.name: leaf})
+    if followers(live.path):
+        rehearse(plan)  # So that a server finds its kernels compiled.
+    with shared.also_under(plan) as materialize:
         # Files of a table with no time would replace what has been ingested since they were written.
-        loads = [leaf for leaf in with_paths if not (leaf.is_timeless and commits[leaf.name])]
-        built.loaded = shared.materialize([(leaf, read[leaf.name]) for leaf in loads]) if loads else {}
+        if loads := [(leaf, rows) for leaf, rows in read if not (leaf.is_timeless and commits[leaf.name])]:
+            built.loaded = materialize(loads)
         for name, leaf in leaves.items():
             built.warnings += _gaps(live, plan, leaf, columns[name], commits[name])
         yield built
 
 
-def _lacking(live: LiveState, plan: Plan) -> dict[str, Group]:
-    """A state that only an unfinished `apply` has built may be short of its history, so it does not count."""
-    if not live.lineup:
-        return dict(plan.groups)
-    with live.opened() as shared:
-        ask(shared, layout.DROP_REQUEST)
-        stored = shared.applier.look().manifest.states
-    kept = map(live.folder.plan, {*live.releases.kept, *live.lineup})
-    whole = {state_fingerprint(group) for other in kept for group in other.groups.values()} & stored.keys()
-    return {name: group for name, group in plan.groups.items() if state_fingerprint(group) not in whole}
+def _lacking(live: LiveState, shared: SharedState, plan: Plan) -> dict[str, Group]:
+    """A state may be short of rows if only an unfinished `apply` built it, or ingest no longer feeds it."""
+    ask(shared, layout.DROP_REQUEST)
+    kept = map(shared.applier.catalog.of_plan, {*live.releases.kept, *live.lineup})
+    whole = {name for states in kept for name in states} & shared.applier.look().manifest.states.keys()
+    return {
+        name: group
+        for name, group in plan.groups.items()
+        if state_fingerprint(group) not in whole
+        or not is_fed(group.stored_source, live.folder.plan(live.lineup[0]))
+    }
 
 
-def _fill(
-    live: LiveState, plan: Plan, columns: Mapping[str, set[str]], read: Mapping[str, SourceRows]
-) -> dict[str, int]:
-    """A column that a plan is serving from stays as it is, or that plan's samples would no longer verify."""
-    served = [live.folder.plan(other) for other in {*live.lineup, *live.folder.plans_in_use()}]
-    in_use = {
-        (leaf.row_meaning, meaning)
-        for other in served
-        for group in other.groups.values()
-        for leaf in group.stored_source.leaves
-        for meaning in leaf.column_meanings.values()
+def _in_use(live: LiveState, leaf: Source) -> set[str]:
+    """The columns that an open plan stores. Were they filled in, its samples would no longer verify."""
+    groups = (
+        group for plan in live.folder.plans_in_use() for group in live.folder.plan(plan).groups.values()
+    )
+    stored = (
+        one for group in groups for one in group.stored_source.leaves if one.row_meaning == leaf.row_meaning
+    )
+    meanings = {meaning for one in stored for meaning in one.column_meanings.values()}
+    return {column for column, meaning in leaf.column_meanings.items() if meaning in meanings}
+
+
+def _absent(leaf: Source, columns: set[str], commits: list[Commit]) -> dict[str, int]:
+    """How many archived rows lack each column, if any do."""
+    named = archived_names(leaf)
+    counts = {
+        name: sum(c.row_count for c in commits if named[name] not in c.schema.types) for name in columns
     }
-    free = {
-        name: [c for c in names if (leaf.row_meaning, leaf.column_meanings[c]) not in in_use]
-        for name, names in columns.items()
-        for leaf in [plan.sources[name]]
-    }
-    if not (live.lineup and any(free.values())):
-        return {}
-    with live.opened() as shared, sealed(shared) as segments:
-        filled = {name: fill_columns(segments, plan.sources[name], free[name], read[name]) for name in free}
-    return {name: count for name, count in filled.items() if count}
+    return {name: count for name, count in sorted(counts.items()) if count}
 
 
 def _headers(shared: SharedState, leaves: Mapping[str, Source]) -> dict[str, list[Commit]]:
@@ -107,10 +109,8 @@ def _gaps(
 ) -> Iterator[str]:
     """What the new state is short of, as far as that can be told."""
     source, has_path = f"source {leaf.name!r}", bool(plan.locations[leaf.name].paths)
-    for column in sorted(columns):
-        named = archived_names(leaf)[column]
-        if count := sum(commit.row_count for commit in commits if named not in commit.schema.types):
-            yield f"{source}: column {column!r} is null in {count:,} rows that were ingested without it"
+    for column, count in _absent(leaf, columns, commits).items():
+        yield f"{source}: column {column!r} is null in the rows that were ingested without it: {count:,}"
     if live.lineup and any(shortfalls(leaf.narrowed(()), live.folder.plan(live.lineup[0]), of_new=False)):
         yield (
             f"{source} has changed in meaning, so rows that were ingested live count only if its files have "

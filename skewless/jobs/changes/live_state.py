@@ -11,10 +11,11 @@ from skewless.feature_defs.plan import Plan
 from skewless.offline.state_reader import StateReader
 from skewless.online.file_lock import FileLock
 from skewless.online.live_plans import Follower, followers
-from skewless.online.releases import Lineup, Releases, live_lineup
+from skewless.online.releases import Lineup, Releases, last_opening, live_lineup
 from skewless.online.sdk import wall_clock_ms
 from skewless.online.shared_state import SharedState
 from skewless.online.state_folder import StateFolder
+from skewless.online.stores.redis import RedisStore
 from skewless.pipelines.records import layout
 
 _POLL_S = 0.05
@@ -77,6 +78,10 @@ class LiveState:
 def held_state(state: Path, store: str | None, *, may_be_new: bool = False) -> Iterator[LiveState]:
     if not may_be_new:
         live_plan(state)
+    # Changing another store than the one that serves would look like success.
+    if (kind := last_opening(state)[1:]) and (kind == [RedisStore.kind]) != (store is not None):
+        advice = "give its URL as --store" if store is None else "leave out --store"
+        raise StateError(f"{state} was last opened with a {kind[0]} store; {advice}")
     with closing(StateFolder(state)) as folder, closing(FileLock(folder.path / layout.CHANGE_LOCK)) as lock:
         # Followers glance at the lock, and so hold it for a moment themselves.
         if not lock.acquire(wait_s=1):

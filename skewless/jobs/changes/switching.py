@@ -38,7 +38,8 @@ def apply(
 ) -> Switch:
     """Serves the plan in place of the present ones, or else `beside` them, to the requests that name it."""
     with held_state(state, store, may_be_new=True) as live:
-        before, after = live.lineup, (plan.fingerprint,)
+        before = live.lineup
+        after: Lineup = (plan.fingerprint,)
         if beside:
             _check_fits_beside(live, plan)
             after = tuple(dict.fromkeys([*before, *after]))
@@ -71,8 +72,10 @@ def _switch(
     wait_s: float,
 ) -> Switch:
     before = live.lineup
-    with ExitStack() as held:
-        built, *others = [held.enter_context(built_states(live, plan, history_of(plan))) for plan in plans]
+    with live.opened(None if before else plans[0]) as shared, ExitStack() as held:
+        built, *others = [
+            held.enter_context(built_states(live, shared, plan, history_of(plan))) for plan in plans
+        ]
         switched, late = live.switch(releases, wait_s)
     built.warnings += [warning for other in others for warning in other.warnings]
     built.warnings += [f"{name} has not switched yet, and will as soon as it can" for name in late]

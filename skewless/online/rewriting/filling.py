@@ -12,10 +12,7 @@ from skewless.pipelines.specs import Source
 def fill_columns(segments: Segments, leaf: Source, columns: Collection[str], history: SourceRows) -> int:
     """Gives how many rows gained a column. A commit none of whose rows is in the history stays as it is."""
     named = [archived_names(leaf)[column] for column in sorted(columns)]
-    commits = [commit for commit in segments.commits() if commit.is_of(leaf)]
-    if all(name in commit.schema.types for commit in commits for name in named):
-        return 0
-    pairing, revised, filled = Pairing(leaf, history, commits), {}, 0
+    pairing, revised, filled = Pairing(leaf, history, segments.commits()), {}, 0
     for number, (run, partners) in enumerate(zip(pairing.runs, pairing.partners, strict=True)):
         if lacking := [name for name in named if name not in run.rows.columns]:
             assert run.rows.commit is not None

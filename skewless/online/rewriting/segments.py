@@ -41,7 +41,8 @@ class Segments:
         """Gives how many rows went, by source."""
         counts: dict[str, int] = {}
         for start in self._paths:
-            commits, revised = self._read(start), {}
+            commits = self._read(start)
+            revised: dict[int, Commit] = {}
             for run in runs_of(commits):
                 if (dropped := chosen(run)).any():
                     source = run.commits[0].source

@@ -59,8 +59,8 @@ class Project:
         self.definitions["scenes"]["feed"]["features"].append(feature)
         return feature
 
-    def online(self, plan=None):
-        return skewless.Online(plan or self.write(), self.state, clock=lambda: self.now_ms)
+    def online(self, plan=None, store=None):
+        return skewless.Online(plan or self.write(), self.state, clock=lambda: self.now_ms, store=store)
 
     def ingest(self, online, source, *rows):
         """Live, and into the source's file."""

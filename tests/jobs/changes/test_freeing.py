@@ -15,6 +15,7 @@ from skewless.pipelines.intake import source_rows
 from skewless.pipelines.specs import DAY_MS
 from tests.support.cli import refusal_of, run, summary_of
 from tests.support.columns import values_of
+from tests.support.redis_server import RedisServer
 
 SECRET = "user-7f3a9c1e"
 
@@ -145,6 +146,37 @@ def test_forget_erases_a_key_everywhere_beside_a_live_process(now):
     for path in [*(now.state / "store").glob("*.sst"), *(now.state / "archive").iterdir()]:
         assert SECRET.encode() not in path.read_bytes()
     assert summary_of("materialize", now.folder, "--state", now.state)["sources"]["clicks"]["applied"] == 0
+
+
+@pytest.fixture
+def redis(tmp_path):
+    server = RedisServer(tmp_path)
+    yield server
+    server.kill()
+
+
+def test_forget_reaches_redis_but_only_if_it_is_told_of_it(now, redis):
+    with now.online(store=redis.url) as online:
+        serve_both(now, online)
+        assert "--store" in refusal_of("forget", "--state", now.state, "--key", f"user={SECRET}")
+        assert any("Redis" in place for place in forget(now, "--store", redis.url)["not_reached"])
+        assert now.serve(online, user=SECRET).items() >= {"clicks_1d": 1, "dwell_1d": 0}.items()
+
+
+def test_forgetting_a_candidate_leaves_the_rest_of_its_request(now):
+    now.definitions["scenes"]["feed"]["audit"] = 1
+    with now.online() as online:
+        online.ingest("clicks", [now.click(5, item=item) for item in (1, 2, 2)])
+        online.won(online.request("feed", {"user": "u1"}, {"item": [1, 2, 3]}))
+
+    assert summary_of("forget", "--state", now.state, "--key", "item=2")["archive_rows"] == {"clicks": 2}
+
+    [logs] = StateReader(now.state).logs("feed")
+    assert (len(logs.requests.call), logs.wins.index.tolist(), logs.audits.index.tolist()) == (
+        1,
+        [0, 2],
+        [0, 2],
+    )
 
 
 def test_a_forget_that_is_cut_short_after_the_archive_still_reaches_the_store(now, monkeypatch):

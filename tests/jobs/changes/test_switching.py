@@ -70,7 +70,7 @@ def test_a_column_that_only_the_files_have_is_filled_in_and_old_samples_still_ve
     summary = apply(now)
 
     assert summary["filled"] == {"clicks": 2, "items": 1}
-    assert "column 'page' is null in 1 rows" in summary["warnings"][0]
+    assert "column 'page' is null in the rows that were ingested without it: 1" in summary["warnings"][0]
     with now.online() as online:
         assert now.serve(online).items() >= {"brand": "acme", "clicks_1d": 3}.items()
     found = samples(now).to_pydict()
@@ -142,6 +142,42 @@ def test_old_samples_gain_a_feature_as_its_data_had_then_arrived(now):
     assert before[week].to_pylist() == samples(now)[week].to_pylist() == [2, 3]
     manifest = json.loads(before.schema.metadata[b"skewless"])
     assert (manifest["served"], manifest["backfilled"]) == (["clicks_1d", "dwell_1d", "price"], [week])
+
+
+def test_a_table_with_no_time_keeps_its_live_rows_and_old_samples_see_the_version_of_their_time(now):
+    del now.definitions["sources"]["items"]["time"]
+    now.definitions["sources"]["items"]["columns"]["brand"] = "string"
+    now.data["items"] = [{"item": 1, "price": 1.0, "brand": "first"}]
+    apply(now)
+    with now.online() as online:
+        now.serve(online)
+        online.ingest("items", [{"item": 1, "price": 2.0, "brand": "second"}])
+        now.serve(online)
+    now.definitions["groups"]["profile"]["features"]["brand"] = {"column": "brand"}
+    now.definitions["scenes"]["feed"]["features"].append("brand")
+    now.definitions["sources"]["items"]["columns"]["size"] = "int64"
+
+    assert apply(now)["built"] == ["profile"]
+    assert summary_of("gc", "--state", now.state, "--now", now.now_ms)["archive_rows"] == {}
+
+    with now.online() as online:
+        now.serve(online)
+    found = samples(now).to_pydict()
+    assert (found["brand"], found["verified"]) == (["first", "second", "second"], [True] * 3)
+
+
+def test_a_group_over_a_union_is_built_from_the_archive_and_the_files_of_each_member(now):
+    with now.online() as online:
+        online.ingest("clicks", [now.click(5)])
+    now.definitions["sources"]["taps"] = {**now.definitions["sources"]["clicks"], "id": "event"}
+    now.definitions["sources"]["both"] = {"union": ["clicks", "taps"]}
+    now.data["taps"] = [now.click(6, event="a"), now.click(6, event="a"), now.click(7, event="b")]
+    total = now.add("total", "both", "item", agg="count", windows=["1d"])
+
+    apply(now)
+
+    with now.online() as online:
+        assert now.serve(online)[total] == 3
 
 
 def test_roles_and_versions_of_a_scene_share_one_state(now):

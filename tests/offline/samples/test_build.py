@@ -33,6 +33,7 @@ def test_the_table_has_the_documented_columns_order_and_metadata(tmp_path):
     about = json.loads(table.schema.metadata[b"skewless"])
     assert [one["name"] for one in about.pop("spec")["inputs"]] == ["clicks_1h", "double"]
     assert about == {
+        "served": ["clicks_1h", "double"],
         "format": 1,
         "scene": "s",
         "plan": plan,
