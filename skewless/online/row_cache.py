@@ -16,6 +16,7 @@ from skewless.pipelines.machine import copy_bytes, index, load_word, store_word
 
 # An entry of the arena is these words, then its key, then its row.
 _SINCE, _UNTIL, _KEY_SIZE, _ROW_SIZE, _HEAD_SIZE = range(0, 40, 8)
+_SPARE_BYTES = 1 << 20
 _LEAST_ENTRY_BYTES = 256  # Counting smaller entries as this keeps the table a fraction of the budget.
 
 
@@ -35,8 +36,9 @@ class Probe(NamedTuple):
 class RowCache:
     """A hash table of packed rows by packed key, with no Python object for either. For one thread at a time.
 
-    Entries are appended to one arena. When that is full the cache starts again, and popular keys are back
-    within a few requests. Memory is only touched as it fills.
+    Entries lie in one arena, whose memory is only touched as it fills. A row replaces its key's last one in
+    place if they are of one size. When the arena is full, or half of it is rows that were replaced, the cache
+    starts again, and popular keys are back within a few requests.
     """
 
     def __init__(self, budget_bytes: int) -> None:
@@ -46,7 +48,7 @@ class RowCache:
 
     def clear(self) -> None:
         self._slots = np.zeros((2, 2), np.int64)  # A key's hash, and where its entry starts. 0 is no entry.
-        self._end, self._entries = 8, 0
+        self._end, self._entries, self._dead_bytes = 8, 0, 0
 
     def probe(self, keys: Column, time_ms: int) -> Probe:
         offsets, missing = np.empty((2, len(keys) + 1), np.int64)
@@ -55,14 +57,17 @@ class RowCache:
 
     def keep(self, keys: Column, rows: Column, since_ms: int, until_ms: Ints) -> None:
         size = _HEAD_SIZE * len(keys) + len(keys.values) + len(rows.values)
-        if not self._has_room(size, len(keys)):
+        if not self._has_room(size, len(keys)) or 2 * self._dead_bytes > self._end + _SPARE_BYTES:
             self.clear()
         if self._has_room(size, len(keys)):
             if 2 * (self._entries + len(keys)) > len(self._slots):
                 self._slots = _regrown(self._slots, 2 << (self._entries + len(keys)).bit_length())
             packed = keys.values, keys.offsets, rows.values, rows.offsets
-            self._entries += _keep(self._slots, self._arena, self._end, *packed, since_ms, until_ms)
-            self._end += size
+            self._end, added, dead_bytes = _keep(
+                self._slots, self._arena, self._end, *packed, since_ms, until_ms
+            )
+            self._entries += added
+            self._dead_bytes += dead_bytes
 
     def forget(self, keys: Column) -> None:
         _forget(self._slots, self._arena, keys.values, keys.offsets)
@@ -124,25 +129,28 @@ def _probe(
 
 @kernel
 def _keep(
-    slots: OutIntMatrix, arena: OutBytes, entry: int,
+    slots: OutIntMatrix, arena: OutBytes, end: int,
     keys: Bytes, bounds: Ints, rows: Bytes, offsets: Ints, since_ms: int, until_ms: Ints,
-) -> int:  # fmt: skip
-    """Returns how many of the keys are new."""
-    added = 0
+) -> tuple[int, int, int]:  # fmt: skip
+    """Returns the arena's new end, how many of the keys are new, and the bytes of entries left behind."""
+    added = dead_bytes = 0
     for row in range(len(until_ms)):
         key_size, row_size = bounds[row + 1] - bounds[row], offsets[row + 1] - offsets[row]
+        word = _hash(keys, bounds, row)
+        slot = _slot_of(slots, arena, word, keys, bounds[row], bounds[row + 1])
+        entry = slots[slot, 1]
+        if not entry or load_word(arena, entry + _ROW_SIZE) != row_size:
+            added += entry == 0
+            dead_bytes += _HEAD_SIZE + key_size + load_word(arena, entry + _ROW_SIZE) if entry else 0
+            entry, end = end, end + _HEAD_SIZE + key_size + row_size
+        slots[slot, 0], slots[slot, 1] = word, entry
         store_word(arena, entry + _SINCE, since_ms)
         store_word(arena, entry + _UNTIL, until_ms[row])
         store_word(arena, entry + _KEY_SIZE, key_size)
         store_word(arena, entry + _ROW_SIZE, row_size)
         copy_bytes(arena, entry + _HEAD_SIZE, keys, bounds[row], key_size)
         copy_bytes(arena, entry + _HEAD_SIZE + key_size, rows, offsets[row], row_size)
-        word = _hash(keys, bounds, row)
-        slot = _slot_of(slots, arena, word, keys, bounds[row], bounds[row + 1])
-        added += slots[slot, 1] == 0
-        slots[slot, 0], slots[slot, 1] = word, entry
-        entry += _HEAD_SIZE + key_size + row_size
-    return added
+    return end, added, dead_bytes
 
 
 @kernel

@@ -1,10 +1,15 @@
 """That the cache changes no answer is shown by the property tests, which serve through it."""
 
+import random
+
+import numpy as np
 import pytest
 
 import skewless
 from skewless.online import runtime
+from skewless.online.row_cache import RowCache
 from skewless.online.stores.rocks import RocksStore
+from skewless.pipelines.packing import join_bytes, split_bytes
 
 
 @pytest.fixture
@@ -42,3 +47,18 @@ def test_rows_past_the_budget_are_not_kept(plan, tmp_path, clock, keys_read, mon
     monkeypatch.setattr(runtime, "_ROW_CACHE_BYTES", 100)
     with skewless.Online(plan, tmp_path / "state", clock=clock) as online:
         assert request(online, keys_read) == request(online, keys_read) == ([0, 0, 0], 9)
+
+
+@pytest.mark.parametrize("budget_bytes", [20_000, 50_000_000])
+def test_a_key_gives_its_last_row_or_none_however_often_it_is_replaced(budget_bytes):
+    rng, cache, last, found = random.Random(0), RowCache(budget_bytes), {}, 0
+    for _ in range(2000):
+        keys = [b"k%d" % rng.randrange(60) for _ in range(3)]
+        rows = [rng.randbytes(rng.choice([8, 8, 900])) for _ in keys]
+        cache.keep(join_bytes(keys), join_bytes(rows), 0, np.ones(3, np.int64))
+        last |= zip(keys, rows, strict=True)
+        cached = split_bytes(cache.probe(join_bytes(list(last)), 0).rows)
+        assert all(row in (b"", kept) for row, kept in zip(cached, last.values(), strict=True))
+        found += sum(map(bool, cached))
+
+    assert found > 2000 * 20

@@ -14,7 +14,7 @@ from skewless.online.stores.contract import SLICE_KEYS, Entry
 Access = Literal["write", "read", "follow"]
 """One process may write. A reader sees the database as it was opened; a follower can catch up."""
 
-_CACHE_BYTES = 256 << 20
+_CACHE_BYTES = 64 << 20  # Small, since finished rows are cached above it and files by the system below.
 _WRITE_BUFFER_BYTES = 16 << 20  # A follower that opens the store replays up to twice this, holding the GIL.
 
 
