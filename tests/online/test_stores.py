@@ -99,13 +99,13 @@ def test_a_malformed_url_is_refused_without_being_quoted(url):
     assert PASSWORD not in str(refusal.value)
 
 
-def test_a_wrong_password_is_kept_out_of_the_message(state, shared_redis):
-    with opened(state, shared_redis.url.replace(PASSWORD, "guess-me")) as kv:
-        with pytest.raises(
-            StoreUnavailable, match=rf"redis://127.0.0.1:{shared_redis.port}/0 failed"
-        ) as error:
-            kv.get([b"a"])
-        assert "guess-me" not in str(error.value)
+@pytest.mark.parametrize(("right", "wrong"), [(PASSWORD, "guess-me"), (f":{PASSWORD}@", ""), ("/0", "/99")])
+def test_a_url_that_the_server_refuses_is_bad_input_and_no_outage(state, shared_redis, right, wrong):
+    with pytest.raises(InputError, match=rf"redis://127.0.0.1:{shared_redis.port}/\d+ failed") as error:
+        opened(state, shared_redis.url.replace(right, wrong))
+
+    assert "guess-me" not in str(error.value)
+    assert PASSWORD not in str(error.value)
 
 
 def test_a_missing_client_is_met_with_the_command_that_installs_it(monkeypatch):

@@ -41,6 +41,7 @@ class RedisAddress:
             raise InputError("a Redis store needs the `redis` extra: pip install 'skewless[redis]'") from None
         self.errors = (redis.RedisError, OSError)
         self.disconnections = redis.ConnectionError
+        self._denials = (redis.AuthenticationError, redis.exceptions.NoPermissionError)
         try:
             parts = urlsplit(url)
             self._pool = redis.ConnectionPool.from_url(url, protocol=2)
@@ -59,6 +60,10 @@ class RedisAddress:
         """It connects when it is first used."""
         return self._pool.connection_class(**self._pool.connection_kwargs)
 
+    def is_refused(self, cause: object) -> bool:
+        """Whether the server is up, and will not have this URL's user, password or database."""
+        return isinstance(cause, self._denials) or "DB index is out of range" in str(cause)
+
     def failure(self, cause: object) -> StoreUnavailable:
         password = self._pool.connection_kwargs.get("password")
         text = str(cause).replace(password, "***") if password else cause
@@ -73,6 +78,12 @@ class RedisStore:
         self._address = address
         self._hash = f"skewless:{namespace}".encode()
         self._idle: list[Any] = []
+        try:
+            self._send(address.connection(), (b"HMGET", self._hash, b""))
+        except address.errors as error:
+            # An outage is waited out, but no wait mends a wrong URL.
+            failure = address.failure(error)
+            raise (InputError(str(failure)) if address.is_refused(error) else failure) from None
 
     def get(self, keys: list[bytes]) -> list[bytes | None]:
         return self._call(b"HMGET", self._hash, *keys) if keys else []
