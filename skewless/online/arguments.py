@@ -68,12 +68,12 @@ def candidate_columns(scene: Scene, candidates: object) -> tuple[dict[str, Colum
 def winner_rows(winners: object, candidates: int) -> Ints:
     if winners is None:
         return np.arange(candidates)
-    rows = np.asarray(winners)
-    if rows.ndim != 1 or (len(rows) and rows.dtype.kind not in "iu"):
+    given = np.asarray(winners)
+    if given.ndim != 1 or (len(given) and given.dtype.kind not in "iu"):
         raise InputError("`winners` must be a list of the candidates' places, as whole numbers")
-    rows = rows.astype(np.int64)
+    rows = given.astype(np.int64)
     if (outside := rows.view(np.uint64) >= candidates).any():
-        raise InputError(f"winner {rows[outside][0]} is not a place among {candidates} candidates")
+        raise InputError(f"winner {given[outside][0]} is not a place among {candidates} candidates")
     return rows
 
 

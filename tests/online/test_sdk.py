@@ -74,6 +74,7 @@ def test_changing_the_callers_array_does_not_change_what_was_served(plan, online
         (lambda o, s: o.won(s, [-1]), "winner -1"),
         (lambda o, s: o.won(s, [True, False]), "whole numbers"),
         (lambda o, s: o.won(s, [0], {"scor": [1.0]}), "did you mean 'score'"),
+        (lambda o, s: o.won(s, [2**63]), f"winner {2**63} is not"),
         (lambda o, s: o.won(s, [0], {"score": [1.0, 2.0]}), "2 values for 1 winners"),
         (lambda o, s: o.ingest("click", []), "did you mean 'clicks'"),
     ],

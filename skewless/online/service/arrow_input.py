@@ -2,10 +2,14 @@
 
 import struct
 from collections import Counter
+from collections.abc import Mapping
+from datetime import datetime
 
 import pyarrow as pa
 
 from skewless.errors import ServiceError
+from skewless.online.service.json_input import KINDS
+from skewless.pipelines.datatypes import DataType
 from skewless.pipelines.intake.limits import MAX_NESTING
 
 MAX_VALUES = 20_000_000
@@ -26,6 +30,16 @@ _PLAIN_TYPES = (
     pa.types.is_map,
     pa.types.is_struct,
 )
+_JSON_KINDS = (
+    (pa.types.is_boolean, bool),
+    (pa.types.is_integer, int),
+    (pa.types.is_floating, float),
+    (pa.types.is_decimal, float),
+    (pa.types.is_map, dict),
+    (pa.types.is_struct, dict),
+    (pa.types.is_nested, list),
+    (pa.types.is_temporal, datetime),
+)
 
 
 def parse_arrow(body: bytes, field: str) -> pa.Table:
@@ -43,6 +57,25 @@ def parse_arrow(body: bytes, field: str) -> pa.Table:
     except (pa.ArrowException, OSError, UnicodeDecodeError, struct.error) as error:
         raise ServiceError(400, f"body is not a valid Arrow IPC stream: {error}", "body") from None
     return table
+
+
+def check_table(table: pa.Table, types: Mapping[str, DataType], field: str) -> None:
+    """Holds the columns to the kinds of value that JSON is held to. One of nulls may have any type."""
+    for name in table.column_names:
+        if name in types:
+            for chunk in table[name].chunks:
+                _check_kind(chunk, types[name], f"{field}.{name}")
+
+
+def _check_kind(values: pa.Array, type_: DataType, field: str) -> None:
+    if values.null_count == len(values):
+        return
+    allowed, wanted = KINDS[type_.kind]
+    kind = next((kind for is_kind, kind in _JSON_KINDS if is_kind(values.type)), str)
+    if not (type_.kind == "timestamp" if kind is datetime else kind in allowed):
+        raise ServiceError(422, f"{field}: expected {wanted}, not {values.type}", field)
+    if kind is list:
+        _check_kind(values.flatten(), type_.element, field)
 
 
 def _check_type(type_: pa.DataType, field: str, depth: int) -> None:

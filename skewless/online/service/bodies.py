@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from skewless.errors import ServiceError, suggest
-from skewless.online.service.arrow_input import parse_arrow
+from skewless.online.service.arrow_input import check_table, parse_arrow
 from skewless.online.service.json_input import check_columns, mistyped, parse_json
 from skewless.online.service.messages import ARROW, JSON, Request
 from skewless.pipelines.datatypes import DataType
@@ -50,6 +50,7 @@ def columns_in(fields: Mapping[str, Any], field: str, types: Mapping[str, DataTy
     """The columns that a field holds, by name."""
     given = fields.get(field, {})
     if not isinstance(given, dict):
+        check_table(given, types, field)
         return dict(zip(given.column_names, given.columns, strict=True))
     check_columns(given, types, field)
     return given

@@ -16,7 +16,7 @@ from skewless.pipelines.intake.limits import MAX_NESTING
 WHOLE_NUMBER = re.compile(r"-?[0-9]{1,19}")
 
 _NULL = type(None)
-_KINDS: dict[str, tuple[set[type], str]] = {
+KINDS: dict[str, tuple[set[type], str]] = {
     "bool": ({bool, _NULL}, "true or false"),
     "int64": ({int, float, str, _NULL}, "a whole number, or its digits as text"),
     "float64": ({int, float, _NULL}, "a number"),
@@ -25,6 +25,8 @@ _KINDS: dict[str, tuple[set[type], str]] = {
     "list": ({list, _NULL}, "a list"),
     "map": ({dict, _NULL}, "an object"),
 }
+"""For each kind of column, the kinds of JSON value that it takes, and their name in a refusal."""
+
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
 _PIECE_BYTES = 1 << 20
@@ -57,7 +59,7 @@ def mistyped(field: str, value: object, wanted: str) -> ServiceError:
 
 
 def _check_kinds(values: list[Any], type_: DataType, field: str) -> None:
-    allowed, wanted = _KINDS[type_.kind]
+    allowed, wanted = KINDS[type_.kind]
     kinds = set(map(type, values))
     if not kinds <= allowed:
         raise mistyped(field, next(value for value in values if type(value) not in allowed), wanted)

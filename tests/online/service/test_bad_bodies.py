@@ -68,6 +68,26 @@ def test_a_bad_win_names_its_field(service, lookup, change, field):
     assert refusal(service.post("scenes/feed/wins", win | change)) == (422, field)
 
 
+@pytest.mark.parametrize(
+    "ids",
+    [pa.array([True]), pa.array([7], pa.timestamp("ms")), pa.array([[7]])],
+    ids=lambda ids: str(ids.type),
+)
+def test_arrow_is_held_to_the_kinds_that_json_is(service, lookup, ids):
+    body = arrow_stream(pa.table({"item": ids}), {"request": lookup["request"]})
+    win = {"token": service.post(FEED, lookup).json["token"], "winners": [0]}
+    won = service.post("scenes/feed/wins", arrow_stream(pa.table({"score": ids}), win), IN_ARROW)
+
+    assert refusal(service.post(FEED, body, IN_ARROW)) == (422, "candidates.item")
+    assert refusal(won) == (422, "values.score")
+
+
+def test_an_arrow_column_of_nulls_may_have_any_type(service, lookup):
+    body = arrow_stream(pa.table({"item": pa.nulls(1, pa.bool_())}), {"request": lookup["request"]})
+
+    assert service.post(FEED, body, IN_ARROW).json["features"]["item"] == [None]
+
+
 def test_a_token_is_for_its_own_scene(service, lookup):
     win = {"token": service.post(FEED, lookup).json["token"], "winners": [0]}
 
