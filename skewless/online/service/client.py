@@ -72,7 +72,7 @@ class Client:
         self._url = urlsplit(url)
         if self._url.scheme not in _CONNECTIONS or not self._url.hostname:
             raise InputError(f"{url!r} is not a URL such as http://127.0.0.1:8000")
-        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
         self._plan = plan
         self._timeout_s = timeout_s
         self._idle: list[http.client.HTTPConnection] = []

@@ -54,7 +54,7 @@ def test_each_token_has_its_own_routes(project, tmp_path, lookup):
         assert statuses(None) == statuses("wrong\xe9") == [401, 401, 401, 401, 200]
         assert statuses(READ) == [200, 403, 200, 200, 200]
         assert statuses(WRITE) == [403, 200, 403, 403, 200]
-        with skewless.Client(service.url, token=READ) as client:
+        with skewless.Client(service.url, token=f"{READ}\n") as client:  # As read from a file.
             client.won(client.features("feed", *lookup.values()), [0])
         assert any(line.get("status") == 403 and "write token" in line["refusal"] for line in service.logs())
         assert READ not in service.log_text()
