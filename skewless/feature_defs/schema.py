@@ -57,7 +57,7 @@ _TIME = Record("a time", {"column": COLUMN, **TIME_SETTINGS}, required=("column"
 _TOPIC = Record("a topic", {"name": TEXT, "decoder": scalars.FUNCTION}, required=("name",), short="name")
 _COLUMN = Record(
     "a column",
-    {"type": TYPE, "from": COLUMN, "expr": EXPRESSION, **TIME_SETTINGS},
+    {"type": TYPE, "from": COLUMN, "expr": EXPRESSION, "optional": scalars.FLAG, **TIME_SETTINGS},
     required=("type",),
     short="type",
 )

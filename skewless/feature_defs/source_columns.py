@@ -76,7 +76,10 @@ class RowScope:
         for name in in_dependency_order(sorted(computed), needs, declared.place_of, mistakes):
             with mistakes.at(declared[name].place_of("expr")):
                 columns[name] = self._computed_column(name, declared[name], computed[name])
-        return columns
+        return {
+            name: replace(one, optional=declared[name].get("optional", False))
+            for name, one in columns.items()
+        }
 
     def _read_column(self, name: str, column: Entry) -> SourceColumn:
         type, path = self.types[name], column.get("from", name)

@@ -45,6 +45,7 @@ class History:
             if members := plan.source(name).members:
                 listed = ", ".join(member.name for member in members)
                 raise InputError(f"source {name!r} is a union; give the rows of its members: {listed}")
+        self._added: dict[str, set[str]] = {}
         self._as_read: dict[str, SourceRows] = {}
         self._counted: dict[str, SourceRows] = {}
         self.bad_rows: dict[str, int] = {}
@@ -59,12 +60,26 @@ class History:
         tables = {name: table for name, table in self._tables.items() if name in plan.locations}
         return History(replace(plan, locations={**plan.locations, **self._plan.locations}), tables)
 
+    def allow_for(self, older: Iterable[Plan]) -> None:
+        """A column that one of these plans had yet to declare becomes optional: the files may be as old."""
+        for then in (source for plan in older for source in plan.sources.values()):
+            if (now := self._plan.sources.get(then.name)) and now.row_meaning == then.row_meaning:
+                self._added.setdefault(now.name, set()).update(now.columns.keys() - then.columns.keys())
+
     def has(self, leaf: Source) -> bool:
         return leaf.name in self._tables or bool(self._plan.locations[leaf.name].paths)
 
     def read(self, leaf: Source) -> SourceRows:
         """The good rows in file order, repeats included."""
         if leaf.name not in self._as_read:
+            added = self._added.get(leaf.name, set()) & leaf.columns.keys()
+            leaf = replace(
+                leaf,
+                columns={
+                    **leaf.columns,
+                    **{name: replace(leaf.columns[name], optional=True) for name in added},
+                },
+            )
             intake = whole_source(leaf, self._batches(leaf), self._plan.locations[leaf.name].max_bad_rows)
             self.warnings += intake.warnings
             self._set_aside(leaf.name, intake.bad)

@@ -65,6 +65,12 @@ class StateReader:
         except (SkewlessError, UnicodeDecodeError) as error:
             raise StateError(f"{path}: {error}") from error
 
+    def plans(self) -> list[Plan]:
+        """Every plan that has opened the state."""
+        with self._reading():
+            names = (self.place / layout.PLANS).entries()
+        return [self.plan(name.removesuffix(".json")) for name in names if name.endswith(".json")]
+
     def stored(self, through: int) -> Stored:
         """Stored features as the archive has them, for pins up to commit `through`."""
         return functools.partial(self.archived, through=through)

@@ -45,12 +45,16 @@ class TimeColumn:
 
 @dataclass(frozen=True)
 class SourceColumn:
-    """A declared column: read from `path`, or computed by `expr`. A timestamp is read as `time` says."""
+    """A declared column: read from `path`, or computed by `expr`. A timestamp is read as `time` says.
+
+    One that is `optional` may be missing from all of the data. That is no part of its meaning.
+    """
 
     type: DataType
     path: str | None = None
     expr: Expr | None = None
     time: TimeColumn | None = None
+    optional: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)

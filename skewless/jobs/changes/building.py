@@ -10,6 +10,7 @@ from skewless.jobs.changes.live_state import LiveState, ask
 from skewless.jobs.materialize import leaves_of
 from skewless.jobs.progress import with_progress
 from skewless.offline.history import History
+from skewless.offline.state_reader import StateReader
 from skewless.online.live_plans import followers
 from skewless.online.rehearsal import rehearse
 from skewless.online.rewriting.filling import fill_columns
@@ -42,6 +43,7 @@ def built_states(live: LiveState, shared: SharedState, plan: Plan, history: Hist
     built = Built([*groups], [name for name in plan.groups if name not in groups])
     leaves, columns = leaves_of(groups.values()), stored_columns(groups.values())
     with_paths = [leaf for leaf in leaves.values() if history.has(leaf)]
+    history.allow_for(StateReader(live.path).plans())
     # Read everything first, so that a bad file leaves the state as it was.
     read = [(leaf, history.read(leaf)) for leaf in with_progress(with_paths, "Reading", "sources")]
     commits = _headers(shared, leaves)

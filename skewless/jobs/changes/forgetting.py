@@ -12,6 +12,7 @@ import numpy as np
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.changes.key_search import KeySearch
 from skewless.jobs.changes.live_state import LiveState, ask, held_state
+from skewless.offline.state_reader import StateReader
 from skewless.online.durable_files import PARTIAL_SUFFIX, replace_file
 from skewless.online.forgotten import note_forgotten
 from skewless.online.quarantine import Quarantine
@@ -46,7 +47,7 @@ def forget(
     """After a kill, running it again finishes the work."""
     started = time.monotonic()
     with held_state(state, store) as live:
-        plans = [live.folder.plan(path.stem) for path in sorted((live.path / layout.PLANS).glob("*.json"))]
+        plans = StateReader(live.path).plans()
         search, is_live = KeySearch(plans, column, value), bool(live.folder.plans_in_use())
         forgotten = Forgotten(sorted(search.names))
         if not dry_run:

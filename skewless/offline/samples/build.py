@@ -62,6 +62,8 @@ def build_samples(
     selected = selected_labels(spec, labels)
     assert spec.impressions is not None
     reader = None if state is None else StateReader(state)
+    if reader is not None:
+        history.allow_for(reader.plans())
     log = ImpressionLog.read(spec.impressions, history)
     requests: Requests = (
         UnloggedRequests(spec, log, history) if reader is None else LoggedRequests(spec, log, reader, history)

@@ -65,7 +65,11 @@ def live_intake(leaf: Source, batch: Batch, max_bad_rows: float) -> Intake:
         lacking = {
             path: names for path, names in part.absent.items() if not any(map(batch.find, roots_of(path)))
         }
-        _refuse_absent(leaf, lacking, batch.origin)
+        if lacking:
+            optional = _optional_paths(leaf)
+            _refuse_absent(
+                leaf, {path: lacking[path] for path in lacking if path not in optional}, batch.origin
+            )
     return _intake(leaf, [part], max_bad_rows, [])
 
 
@@ -75,14 +79,14 @@ def whole_source(leaf: Source, batches: Iterable[Batch], max_bad_rows: float) ->
 
 def joined_parts(leaf: Source, parts: list[Part], max_bad_rows: float) -> Intake:
     """All of a source's history. What some batches lack is null there; what all lack is an error."""
-    found = {path for part in parts for path in part.found}
+    found, optional = {path for part in parts for path in part.found}, _optional_paths(leaf)
     absent: dict[str, set[str]] = {}
     warnings = {}
     for part in parts:
         for path, names in part.absent.items():
-            if path not in found:
+            if path not in found and path not in optional:
                 absent.setdefault(path, set()).update(names)
-            elif part.has_header and path not in warnings:
+            elif (part.has_header or path not in found) and path not in warnings:
                 warnings[path] = f"{part.origin} has no column {path!r}, so it is null there"
     if absent:
         others = " or the other files" if len({part.origin for part in parts}) > 1 else ""
@@ -194,6 +198,12 @@ def _shown(batch: Batch, name: str, rows: Ints) -> list[object]:
         return as_objects(values)
     except (OverflowError, ValueError):  # A timestamp beyond Python's calendar.
         return list(map(repr, values))
+
+
+def _optional_paths(leaf: Source) -> set[str]:
+    return {
+        path for name, column in leaf.columns.items() if column.optional for path in paths_behind(leaf, name)
+    }
 
 
 def _refuse_absent(leaf: Source, absent: dict[str, set[str]], origin: str) -> None:

@@ -56,6 +56,24 @@ def test_a_new_column_invalidates_nothing_and_is_not_loaded_twice(now):
         assert now.serve(online)["clicks_1d"] == 1
 
 
+def test_a_new_column_that_no_file_has_is_null_there(now):
+    with now.online() as online:
+        now.ingest(online, "clicks", now.click(5))
+    now.definitions["sources"]["clicks"]["columns"]["page"] = "string"
+    pages = now.add("pages", "clicks", "user", agg="count", of="page", windows=["1d"])
+
+    assert any("has no column 'page'" in warning for warning in apply(now)["warnings"])
+    with now.online() as online:
+        online.ingest("clicks", [now.click(4, page="home")])
+        assert now.serve(online).items() >= {pages: 1, "clicks_1d": 2}.items()
+
+    assert "no column 'page'" in refusal_of("materialize", now.folder, "--state", now.state)
+    now.definitions["sources"]["clicks"]["columns"]["page"] = {"type": "string", "optional": True}
+    now.write()
+    run("plan", now.folder, "--against", now.state)
+    assert summary_of("materialize", now.folder, "--state", now.state)["sources"]["clicks"]["applied"] == 0
+
+
 def test_a_column_that_only_the_files_have_is_filled_in_and_old_samples_still_verify(now):
     with now.online() as online:
         now.ingest(online, "clicks", now.click(5, page="home"), now.click(6, page="cart"))
