@@ -17,6 +17,7 @@ from benchmarks import (
     serving,
     spark,
     startup,
+    stream,
     table_join,
 )
 from benchmarks.harness import measure
@@ -36,6 +37,7 @@ BENCHMARKS = {
     "spark_growth": spark.growth,
     "spill": spark.within_memory,
     "change": change.contests,
+    "stream": stream.contests,
     "startup": startup.contests,
 }
 
