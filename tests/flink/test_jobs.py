@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import urllib.request
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -119,6 +120,7 @@ def standalone_cluster(folder):
     }
     arguments = [f"-D{key}={value}" for key, value in settings.items()]
     environment = {**os.environ, "FLINK_LOG_DIR": str(folder), "FLINK_PID_DIR": str(folder)}
+    environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
     processes = [
         subprocess.Popen(
             ["bash", home / "bin" / script, "start-foreground", *arguments],

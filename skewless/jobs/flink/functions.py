@@ -157,7 +157,7 @@ class Stepping(_Timed[SamplesJob]):
         self._finishers: dict[int, Finisher] = {}
 
     def process_element(self, value: tuple[int, bytes], ctx: Any) -> Iterator[object]:
-        self._inbox.add(bytes(value[1]))
+        self._inbox.add(value[1])
         self._wake(ctx, _GATHER_MS)
         yield from ()
 

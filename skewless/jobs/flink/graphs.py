@@ -1,5 +1,6 @@
 """Builds and submits the jobs' graphs."""
 
+import os
 import sys
 from collections.abc import Mapping
 from operator import itemgetter
@@ -31,7 +32,9 @@ def environment(folder: Path, parallelism: int, settings: Mapping[str, str]) -> 
         "restart-strategy.failure-rate.failure-rate-interval": "5min",
         "python.execution-mode": "thread",
         "python.executable": sys.executable,
-        "python.pythonpath": str(Path(skewless.__file__).parent.parent),
+        "python.pythonpath": os.pathsep.join(
+            str(Path(each.__file__).parents[1]) for each in (skewless, pyflink)
+        ),
         "execution.buffer-timeout.interval": "10ms",
     }
     local = {
@@ -65,7 +68,7 @@ def submit(env: StreamExecutionEnvironment, job: IngestJob | SamplesJob, run: Ru
     if isinstance(job, IngestJob):
         stream = _named(ticks.process(Ingesting(job, run), Types.STRING()), "ingest")
     else:
-        parcels = Types.TUPLE([Types.INT(), Types.PRIMITIVE_ARRAY(Types.BYTE())])
+        parcels = Types.TUPLE([Types.INT(), Types.PICKLED_BYTE_ARRAY()])
         stream = _named(ticks.process(Reading(job, run), parcels), "read")
         steps = steps_of(job, channels_of(job))
         for number, step in enumerate(steps):

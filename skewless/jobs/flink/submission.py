@@ -6,6 +6,7 @@ import json
 import os
 import secrets
 import shutil
+import sys
 import time
 import urllib.error
 import urllib.request
@@ -40,6 +41,8 @@ class Submission:
         self._folder, self.reports = folder.path, folder.path / REPORTS
         (self._folder / "log").mkdir(exist_ok=True)
         os.environ.setdefault("FLINK_LOG_DIR", str(self._folder / "log"))
+        # The Python inside the JVM takes its packages from the first one on the path.
+        os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
         # Otherwise PyFlink starts a Beam worker pool here, which thread mode never uses.
         os.environ.setdefault("_python_worker_execution_mode", "process")
         from skewless.jobs.flink import graphs

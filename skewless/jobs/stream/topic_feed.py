@@ -15,7 +15,7 @@ from skewless.jobs.stream.topics import Share, partition_name
 from skewless.offline.feed.batch import Batch, Batcher
 from skewless.offline.feed.blocks import Block, gather
 from skewless.offline.feed.cursors import cursor_content, cursor_text, damaged_cursor
-from skewless.offline.feed.options import check_features, check_rank, names, whole_number
+from skewless.offline.feed.options import check_features, check_rank, checked_spec, names, whole_number
 from skewless.offline.files.request_layout import by_sample
 from skewless.offline.files.sample_metadata import read_metadata
 from skewless.online.kafka.cluster import Cluster, checked_topic
@@ -80,7 +80,7 @@ class TopicFeed:
             raise InputError(f"`idle_s` must be a number of seconds, not {idle_s!r}")
         self._cluster, self._topic = Cluster(brokers, kafka or {}), checked_topic(topic)
         self._batch_size, self._columns = whole_number("batch_size", batch_size, 1), names(columns)
-        self._spec, self._idle_s, self._share = spec, idle_s, Share(rank, world_size)
+        self._spec, self._idle_s, self._share = checked_spec(spec), idle_s, Share(rank, world_size)
         self._start = {} if cursor is None else self._places_in(cursor)
 
     @cached_property
