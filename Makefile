@@ -8,7 +8,8 @@ CORE := $(VENV)/.core
 LOCKED_EXTRAS := spark quality onnx redis
 # Flink holds PyArrow at 16.1, so it has an environment of its own, where the core meets its oldest versions.
 FLINK_VENV := $(VENV)-flink
-ON_OLDEST := tests/cases tests/offline/files tests/offline/samples/test_build.py tests/pipelines/intake
+ON_OLDEST := tests/cases tests/offline/files/test_reading.py tests/offline/files/test_writing.py \
+	tests/offline/samples/test_build.py tests/pipelines/intake
 MAKEFLAGS += --no-print-directory
 
 .PHONY: install demo test test-flink quick lint bench bench-feast lock
