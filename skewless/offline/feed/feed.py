@@ -16,7 +16,14 @@ from skewless.offline.feed.batch import Batch, Batcher
 from skewless.offline.feed.blocks import Block, gather
 from skewless.offline.feed.cursors import Cursor, Place, file_cursor_text, parse_file_cursor
 from skewless.offline.feed.epochs import Epoch
-from skewless.offline.feed.options import check_features, check_rank, names, whole_number
+from skewless.offline.feed.options import (
+    check_features,
+    check_rank,
+    checked_position,
+    checked_spec,
+    names,
+    whole_number,
+)
 from skewless.offline.feed.sample_files import Period, Piece, SampleFile, naming, sample_files
 from skewless.offline.feed.shards import Settings, batch_bounds
 from skewless.pipelines.column import Column
@@ -77,7 +84,8 @@ class Feed:
         self._pieces = self._pieces_to_read()
         used = list({id(piece.file): piece.file for piece in self._pieces}.values())
         self._newest = max(used or self._files, key=lambda file: file.last_ms)
-        self._batcher = _batcher(used or [self._newest], spec or self._newest.metadata.spec, names(columns))
+        spec = checked_spec(spec) or self._newest.metadata.spec
+        self._batcher = _batcher(used or [self._newest], spec, names(columns))
 
     def __repr__(self) -> str:
         return f"<Feed of {self.samples:,} samples of scene {self.spec.scene!r}>"
@@ -163,9 +171,7 @@ class Feed:
             for file in self._files:
                 read_until_ms[file.stamp] = max(self._period.end_ms, self._unread(file).start_ms)
             return file_cursor_text(Cursor(read_until_ms))
-        if not isinstance(position, Sequence) or len(position) != 4:
-            raise InputError("`position` must be the `position` of a batch from `batches`")
-        epoch, step, world_size, workers = map(int, position)
+        epoch, step, world_size, workers = checked_position(position)
         settings, stamps = self._for_ranks(world_size)._asdict(), [file.stamp for file in self._files]
         place = Place(stamps, self._fingerprint(), settings, epoch, step, workers)
         return file_cursor_text(Cursor(read_until_ms, place))

@@ -1,6 +1,6 @@
 """A trainer's arguments, checked."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 
 from skewless.errors import InputError
@@ -19,7 +19,22 @@ def check_rank(rank: object, world_size: object) -> None:
 
 
 def names(columns: str | Sequence[str]) -> list[str]:
+    if not isinstance(columns, Iterable):
+        raise InputError(f"`columns` must be a list of names, not {columns!r}")
     return [columns] if isinstance(columns, str) else list(columns)
+
+
+def checked_spec(spec: object) -> ModelSpec | None:
+    if spec is None or isinstance(spec, ModelSpec):
+        return spec
+    raise InputError(f"`spec` must be a feed's `spec` or from ModelSpec.from_json, not {type(spec).__name__}")
+
+
+def checked_position(position: object) -> list[int]:
+    """The epoch, the steps done, the ranks and the workers."""
+    if not isinstance(position, Sequence) or len(position) != 4:
+        raise InputError("`position` must be the `position` of a batch from `batches`")
+    return [whole_number("position", part, least) for part, least in zip(position, (0, 0, 1, 1), strict=True)]
 
 
 def check_features(wanted: ModelSpec, offered: ModelSpec) -> None:

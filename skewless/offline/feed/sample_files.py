@@ -2,7 +2,7 @@
 
 import contextlib
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -136,8 +136,15 @@ def _opened(data: DataFile) -> SampleFile:
             for number in range(footer.num_row_groups)
         )
         tail_bytes = footer.serialized_size + _TRAILER_BYTES
-        stamp = hashlib.sha256(source.read_at(tail_bytes, source.size() - tail_bytes)).hexdigest()[:16]
+        stamp = _stamp(source.read_at(tail_bytes, source.size() - tail_bytes), footer.metadata)
     return SampleFile(data, footer, metadata, types, groups, stamp)
+
+
+def _stamp(footer: bytes, metadata: Mapping[bytes, bytes]) -> str:
+    """Stops at the metadata, which follows the row groups and has counts of the whole run that wrote them."""
+    end = min(footer.rindex(key, 0, footer.rindex(value)) for key, value in metadata.items() if value)
+    # The byte before a key is its length, which differs with the order of the keys.
+    return hashlib.sha256(footer[: end - 1]).hexdigest()[:16]
 
 
 def _sample_type(field: pa.Field, metadata: SampleMetadata) -> pa.DataType:

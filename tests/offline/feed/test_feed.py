@@ -12,6 +12,7 @@ import pytest
 import skewless
 from skewless import Feed, InputError
 from skewless.offline.files.writing import BY_REQUEST, write_table
+from skewless.offline.samples.table import described
 from tests.support.cli import run
 from tests.support.training import (
     START_MS,
@@ -158,6 +159,27 @@ def test_a_finished_cursor_reads_what_is_new_and_what_was_held_out(plan, tmp_pat
     assert (third.samples, read(third), len(third.arrays()), third.spec) == (0, [], 0, first.spec)
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_day_that_a_longer_run_writes_again_with_the_same_samples_is_not_new(plan, tmp_path, format):
+    def write_day(samples_of_run):
+        about = {"plans": {plan.fingerprint: samples_of_run}}
+        day = described(numbered_samples(plan, range(30)), plan.scene("feed"), ["clicked"], about)
+        write_table(day, tmp_path / "first.parquet", format)
+
+    write_day(30)
+    cursor = Feed(tmp_path).cursor()
+    write_day(3000)
+    write_numbered(plan, tmp_path, range(30, 40), format=format)
+
+    assert sorted(flat(read(Feed(tmp_path, cursor=cursor)))) == list(range(30, 40))
+
+
+@pytest.mark.parametrize("position", [(), "abcd", (0, -1, 1, 1), (0, 1, 1, 0), (0, 1.5, 1, 1)])
+def test_no_cursor_is_made_that_could_not_be_resumed(plan, tmp_path, position):
+    with pytest.raises(InputError, match="`position`"):
+        Feed(write_numbered(plan, tmp_path, range(3))).cursor(position)
+
+
 def test_files_of_one_size_and_period_are_told_apart(plan, tmp_path):
     cursor = Feed(write_numbered(plan, tmp_path, range(30, 31))).cursor()
 
@@ -261,6 +283,8 @@ def test_bad_files_are_named(plan, tmp_path):
         ({"batch_size": 0}, {}, "`batch_size` must be a whole number from 1 up"),
         ({"seed": 1.5}, {}, "`seed` must be"),
         ({"columns": ["titel"]}, {}, "did you mean 'title'"),
+        ({"columns": None}, {}, "`columns` must be a list of names"),
+        ({"spec": "{}"}, {}, "ModelSpec.from_json"),
         ({"start": "last week"}, {}, "last week"),
         ({"cursor": "{}"}, {}, "the cursor is damaged"),
         ({"cursor": '{"format": 9, "kind": "files"}'}, {}, "upgrade Skewless"),
