@@ -62,8 +62,13 @@ class Model:
                 f"output {self._card.output!r} has {found} for {length} rows; it must have one score a row, "
                 "or the probabilities of two classes"
             )
-        scores = _calibrated(output.reshape(length, -1)[:, -1].astype(np.float64), self._card)
-        return np.where(np.isfinite(scores), scores, np.nan)
+        if output.shape == (length, 2) and self._card.scale == "logit":
+            raise ModelError(
+                f"output {self._card.output!r} has two logits a row, and neither gives a probability alone; "
+                "export their softmax, or the second less the first"
+            )
+        scores = output.reshape(length, -1)[:, -1].astype(np.float64)
+        return _calibrated(np.where(np.isfinite(scores), scores, np.nan), self._card)
 
 
 def _session(content: bytes) -> Any:

@@ -43,8 +43,10 @@ def test_the_best_win_and_ties_keep_their_order(plan, tmp_path):
     assert (whole.winners.tolist(), nothing.winners.tolist()) == ([2, 0, 3, 1, 4], [])
 
 
-def test_a_score_that_is_not_finite_comes_last(plan, tmp_path):
-    deploy(plan, linear([1, 0, 0], last="Reciprocal"))
+@pytest.mark.parametrize("scale", ["raw", "probability", "logit"])
+def test_a_score_that_is_not_finite_comes_last(tmp_path, scale):
+    plan = project(tmp_path / "project", model="m.onnx", negatives={"label": "clicked", "rate": 0.1})
+    deploy(plan, linear([1, 0, 0], last="Reciprocal"), scale=scale, weighted=False)
 
     with opened(plan, tmp_path) as online:
         ranked = online.rank("feed", USER, ITEMS)
@@ -151,6 +153,7 @@ def test_a_new_model_swaps_in_under_load_and_a_bad_one_does_not(plan, tmp_path):
         (linear([1, 0, 0], "Dense"), {}, "did you mean 'dense'"),
         (linear([1, 0], "sparse"), {}, r"'sparse' is tensor\(float\), not tensor\(int64\)"),
         (linear(np.eye(3)), {}, r"shape \(3, 3\)"),
+        (linear(np.ones((3, 2))), {"scale": "logit"}, "two logits"),
         (BY_PRICE, {"output": "ctr"}, "one of 'score'"),
         (b"\xff", {}, "cannot be read as ONNX"),
         (object(), {}, "export it to ONNX first"),
