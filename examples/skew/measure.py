@@ -29,7 +29,8 @@ def build_samples(folder: Path) -> list[skewless.Feed]:
     run("replay", "--rows", folder / "requests.parquet", "--state", folder / "state")
     run("samples", *until, "--state", folder / "state", "--out", folder / "staged.parquet")
     run("samples", *until, "--out", folder / "naive.parquet")
-    return [skewless.Feed(folder / f"{name}.parquet", columns=["request_id"]) for name in ("staged", "naive")]
+    columns = ["request_id", "verified"]
+    return [skewless.Feed(folder / f"{name}.parquet", columns=columns) for name in ("staged", "naive")]
 
 
 def trained(samples: skewless.Batch) -> lightgbm.Booster:
@@ -66,6 +67,8 @@ def experiment(seed: int, visits: int, scroll_ms: int) -> list[list[float]]:
         (staged_train, served), (naive_train, joined) = (
             [part.arrays() for part in feed.split(SPLIT_MS)] for feed in (staged, naive)
         )
+    if not all(served.columns["verified"].to_pylist()):
+        sys.exit("some of the samples to judge on do not hold the features that were served")
     ours, theirs = trained(staged_train), trained(naive_train)
     results = [judged(ours, served), judged(theirs, served), judged(theirs, joined)]
     print(f"Seed {seed}: {np.round(results, 5).tolist()}", file=sys.stderr)
