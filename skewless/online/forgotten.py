@@ -16,20 +16,26 @@ from skewless.pipelines.records import layout
 from skewless.pipelines.source_rows import SourceRows
 
 
+def names_of(source: str, column: str) -> tuple[str, str]:
+    """That of the column in every source and scene, and that of it in this source alone."""
+    return column, f"{source}.{column}"
+
+
 def note_forgotten(folder: StateFolder, values: Iterable[tuple[str, Column]], through_ms: int) -> None:
-    """Each value is given with the name of a column that may hold it."""
+    """Each value is given with one of the `names_of` a column that may hold it."""
     noted = folder.read_notes(layout.FORGOTTEN)
     for column, value in values:
         noted.setdefault(column, {})[str(_hashes(folder, value)[0])] = through_ms
     folder.write_notes(layout.FORGOTTEN, noted)
 
 
-def without_forgotten(folder: StateFolder, rows: SourceRows) -> SourceRows:
+def without_forgotten(folder: StateFolder, source: str, rows: SourceRows) -> SourceRows:
     """Rows of a key from after it was forgotten stay."""
-    for column, forgotten in folder.read_notes(layout.FORGOTTEN).items():
-        if column in rows.columns and len(rows):
+    columns = {name: column for column in rows.columns for name in names_of(source, column)}
+    for name, forgotten in folder.read_notes(layout.FORGOTTEN).items():
+        if name in columns and len(rows):
             known, through_ms = np.array(sorted((int(hash), ms) for hash, ms in forgotten.items())).T
-            hashes = _hashes(folder, rows.columns[column])
+            hashes = _hashes(folder, rows.columns[columns[name]])
             places = np.searchsorted(known, hashes).clip(max=len(known) - 1)
             rows = rows.take(np.flatnonzero((known[places] != hashes) | (rows.time_ms > through_ms[places])))
     return rows

@@ -83,7 +83,8 @@ class SharedState:
         self._opened.close()
 
     def _load(self, writer: Writer, batches: Batches) -> dict[str, int]:
-        return writer.materialize([(leaf, without_forgotten(self.folder, rows)) for leaf, rows in batches])
+        kept = [(leaf, without_forgotten(self.folder, leaf.name, rows)) for leaf, rows in batches]
+        return writer.materialize(kept)
 
     def _pause(self) -> None:
         """While this process serves requests, long work rests as long as it works, to leave them the GIL."""

@@ -67,7 +67,7 @@ def _from_archive_and_store(shared: SharedState, search: KeySearch, dry_run: boo
     """The erased rows wait in a file until the store has been rid of them, so no kill can lose their keys."""
 
     def holding(run: Run) -> Bools:
-        return search.rows(_by_name(run), len(run.rows))
+        return search.rows(_by_name(run), len(run.rows), run.commits[0].source)
 
     shared.upkeep.have_done(layout.ERASING)
     with sealed(shared, dry_run=dry_run) as segments:
@@ -135,14 +135,16 @@ def _mention_of(value: str) -> Callable[[bytes], bool]:
 
 
 def _out_of_reach(live: LiveState, plan: Plan, search: KeySearch, is_live: bool) -> Iterator[str]:
+    unkeyed = []
     for name, location in plan.locations.items():
-        if not search.names & plan.sources[name].columns.keys():
+        if not any(search.is_in(name, column) for column in plan.sources[name].columns):
+            unkeyed.append(name)
             continue
         if location.paths:
             yield f"the files of source {name!r}: {', '.join(location.paths)}"
         if location.topic:
             yield f"topic {location.topic!r}, of source {name!r}"
-    if unkeyed := [name for name in plan.locations if not search.names & plan.sources[name].columns.keys()]:
+    if unkeyed:
         yield f"rows of sources that have no such column: {', '.join(unkeyed)}"
     if jobs := sorted((live.path / layout.STREAMS).glob("samples-*")):
         yield f"open joins and records set aside in the stream jobs' folders: {', '.join(map(str, jobs))}"

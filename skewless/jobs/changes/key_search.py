@@ -8,6 +8,7 @@ import numpy as np
 
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.plan import Plan
+from skewless.online.forgotten import names_of
 from skewless.pipelines.column import Column, owner_rows
 from skewless.pipelines.datatypes import KEY_TYPES, STRING, DataType
 from skewless.pipelines.grouping import match_codes
@@ -18,7 +19,10 @@ Named = Iterable[tuple[str, Column]]
 
 
 class KeySearch:
-    """`names` are `column` and those that a group's key binds it to, such as a user who is a seller too."""
+    """`names` are `column` and those that a group's key binds it to, such as a user who is a seller too.
+
+    A source's side of a binding is named `source.column`, since another's `id` may stand for something else.
+    """
 
     def __init__(self, plans: Sequence[Plan], column: str, value: str) -> None:
         parts = [source.types for plan in plans for source in plan.sources.values()]
@@ -27,22 +31,22 @@ class KeySearch:
         if not (types := {type for name, type in declared if name == column}):
             hint = suggest(column, {name for name, _ in declared})
             raise InputError(f"no source or scene of this state has a key column {column!r}{hint}")
-        groups = [group for plan in plans for group in plan.groups.values()]
-        bound = [{*pair} for group in groups for pair in zip(group.key, group.bindings, strict=True)]
-        self.names = {column}
-        while more := {name for pair in bound if pair & self.names for name in pair} - self.names:
-            self.names |= more
-        self._values = _typed(value, types | {type for name, type in declared if name in self.names}, column)
+        self.names = _bound_names(plans, column)
+        bare = {name.rpartition(".")[2] for name in self.names}
+        self._values = _typed(value, types | {type for name, type in declared if name in bare}, column)
         self._sightings: Counter[tuple[str, str]] = Counter()
 
     def named_values(self) -> list[tuple[str, Column]]:
         return [(name, value) for name in sorted(self.names) for value in self._values.values()]
 
-    def rows(self, columns: Named, length: int) -> Bools:
-        """Those that are the key's own."""
+    def is_in(self, source: str, column: str) -> bool:
+        return not self.names.isdisjoint(names_of(source, column))
+
+    def rows(self, columns: Named, length: int, source: str = "") -> Bools:
+        """Those that are the key's own, of a source or else of a scene."""
         found = np.zeros(length, np.bool_)
         for name, column in columns:
-            if name in self.names and not column.children:
+            if self.is_in(source, name) and not column.children:
                 found |= self._holds(column)
         return found
 
@@ -63,6 +67,20 @@ class KeySearch:
         if column.type not in self._values or only not in (None, column.type):
             return np.zeros(len(column), np.bool_)
         return match_codes([self._values[column.type]], [column])[1] >= 0
+
+
+def _bound_names(plans: Sequence[Plan], column: str) -> set[str]:
+    bound = [
+        (*names_of(leaf.name, key), binding)
+        for plan in plans
+        for group in plan.groups.values()
+        for leaf in group.source.leaves
+        for key, binding in zip(group.key, group.bindings, strict=True)
+    ]
+    names = {column}
+    while more := {name for each in bound if names.intersection(each) for name in each[1:]} - names:
+        names |= more
+    return names - {in_source for bare, in_source, _ in bound if bare in names}
 
 
 def _typed(value: str, types: Iterable[DataType], column: str) -> dict[DataType, Column]:

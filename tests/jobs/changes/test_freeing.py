@@ -179,6 +179,26 @@ def test_forgetting_a_candidate_leaves_the_rest_of_its_request(now):
     )
 
 
+def test_forget_follows_bindings_but_not_into_another_sources_column_of_the_same_name(now):
+    for source, key in (("people", "user"), ("brands", "brand")):
+        now.definitions["sources"][source] = {"kind": "table", "columns": {"id": "string", "age": "int64"}}
+        now.add(f"{key}_age", source, "id", column="age")
+        now.definitions["groups"][f"of_{key}_age"]["key"] = {"id": key}
+        now.data[source] = [{"id": SECRET, "age": 30}]
+    now.definitions["groups"]["sellers"] = {"use": "of_user_age", "key": {"id": "seller"}, "prefix": "s_"}
+    now.definitions["scenes"]["feed"]["request"] |= {"brand": "string", "seller": "string"}
+    plan = now.write()
+    run("materialize", now.folder, "--state", now.state)
+
+    erased = forget(now)
+    run("materialize", now.folder, "--state", now.state)
+
+    assert (erased["columns"], erased["archive_rows"]) == (["people.id", "seller", "user"], {"people": 1})
+    with now.online(plan) as online:
+        served = online.request("feed", dict.fromkeys(("user", "brand", "seller"), SECRET), {"item": [1]})
+    assert served.to_arrow().to_pylist()[0].items() >= {"user_age": None, "brand_age": 30}.items()
+
+
 def test_a_forget_that_is_cut_short_after_the_archive_still_reaches_the_store(now, monkeypatch):
     with now.online() as online:
         serve_both(now, online)
