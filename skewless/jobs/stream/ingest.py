@@ -5,6 +5,8 @@ import time
 from collections import Counter
 from contextlib import ExitStack, closing
 
+import numpy as np
+
 from skewless.errors import Fenced, InputError, StoreUnavailable
 from skewless.jobs.materialize import leaves_of
 from skewless.jobs.stream.messages import Decoded, Messages
@@ -12,8 +14,10 @@ from skewless.jobs.stream.specs import IngestJob
 from skewless.jobs.stream.topics import Polled, Share, TopicReader, partition_name
 from skewless.online.runtime import Runtime
 from skewless.online.sdk import wall_clock_ms
+from skewless.pipelines.grouping import first_rows, group_codes
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source
+from skewless.pipelines.stored.keys import key_columns
 
 _RETRY_S = 0.5
 _logger = logging.getLogger("skewless")
@@ -85,9 +89,19 @@ class Ingest:
             self._runtime.set_aside(name, bad)
         leaves = [self._leaves[name] for name in decoded.rows]
         batches = [(leaf, SourceRows.concat(leaf, decoded.rows[leaf.name])) for leaf in leaves]
-        applied = self._runtime.ingest_all(batches, polled.advances)
+        latest = [(leaf, self._without_replaced(leaf, rows)) for leaf, rows in batches]
+        applied = self._runtime.ingest_all(latest, polled.advances)
         counts = Counter(messages=sum(map(len, polled.messages.values())))
         counts.update({f"rows.{leaf.name}": len(rows) for leaf, rows in batches})
         counts.update({f"applied.{name}": count for name, count in applied.items()})
         counts.update({f"bad_rows.{name}": len(bad) for name, bad in decoded.bad.items() if bad})
         return counts
+
+    def _without_replaced(self, leaf: Source, rows: SourceRows) -> SourceRows:
+        """A table with no time has only commits to tell its versions apart, so one holds a key's last row."""
+        keys = [group.key for group in self._job.plan.groups.values() if leaf in group.source.leaves]
+        if not (leaf.is_timeless and keys and len(rows)):
+            return rows
+        backwards = rows.take(np.arange(len(rows))[::-1].copy())
+        lasts = [first_rows(*group_codes(key_columns(key, backwards.columns, len(rows)))) for key in keys]
+        return rows.take(np.unique(len(rows) - 1 - np.concatenate(lasts)))

@@ -73,19 +73,21 @@ class Messages:
             batches = list(reading.batches())
             for leaf in leaves:
                 into.bad[leaf.name] += reading.bad
-                for batch in batches:
-                    self._take_in(leaf, batch, into)
+                parts = [self._taken_in(leaf, batch, into.bad[leaf.name]) for batch in batches]
+                if leaf.is_timeless and len(parts) > 1:
+                    parts = [_by_offset(SourceRows.concat(leaf, parts))]
+                into.rows[leaf.name] += parts
 
-    def _take_in(self, leaf: Source, batch: Batch, into: Decoded) -> None:
+    def _taken_in(self, leaf: Source, batch: Batch, bad: list[BadRow]) -> SourceRows:
         try:
             intake = live_intake(leaf, replace(batch, decimal=self._plan.locations[leaf.name].decimal), 1.0)
         except (InputError, pa.ArrowException) as error:
             # A table that lacks a column. Its rows stay in the topic, at the offsets named here.
             places = dict.fromkeys(map(batch.locate, range(batch.length)))
-            into.bad[leaf.name] += [BadRow(place, None, str(error)) for place in places]
-        else:
-            into.rows[leaf.name].append(intake.rows)
-            into.bad[leaf.name] += intake.bad
+            bad += [BadRow(place, None, str(error)) for place in places]
+            return SourceRows.empty(leaf)
+        bad += intake.bad
+        return intake.rows
 
 
 class _Reading:
@@ -172,6 +174,12 @@ def _imported(name: str, project: Path) -> Decoder:
 
 def _place(label: str, offsets: Sequence[int] | Ints, row: int) -> str:
     return f"{label}:{offsets[row]}"
+
+
+def _by_offset(rows: SourceRows) -> SourceRows:
+    """Messages of several forms are read form by form, but in a table with no time their order decides."""
+    offsets = [int(place.rpartition(":")[2]) for place in map(rows.locate, range(len(rows)))]
+    return rows.take(np.argsort(np.array(offsets, np.int64), kind="stable"))
 
 
 def _as_text(value: bytes) -> str:

@@ -74,7 +74,8 @@ class Writer:
         self._loaded = {state.leaf.name: state for state in states if isinstance(state, LoadedRows)}
 
     def ingest(self, batches: Batches, offsets: Advances) -> dict[str, int]:
-        batches = self._checked(batches)
+        """Rows that come with `offsets` are in a topic's order, so a later one may replace an earlier."""
+        batches = _by_source(batches) if offsets else self._checked(batches)
         draft = self._draft(self._whole(self._applier.look()), batches)
         with self._applier.level() as standing:
             _check_offsets(self._whole(standing).ledger, offsets)
@@ -104,11 +105,7 @@ class Writer:
 
     def _checked(self, batches: Batches) -> Batches:
         """One batch for each source. Whatever could refuse its rows does so before they are archived."""
-        leaves = {leaf.name: leaf for leaf, _ in batches}
-        joined = [
-            (leaf, SourceRows.concat(leaf, [rows for other, rows in batches if other.name == name]))
-            for name, leaf in leaves.items()
-        ]
+        joined = _by_source(batches)
         for leaf, rows in joined:
             for group in self._groups_of(leaf):
                 group.engine.check(rows)
@@ -231,6 +228,14 @@ def _with_offsets(parts: list[Part], offsets: Advances) -> list[Part]:
         return parts
     *others, last = parts or [_NO_ROWS]
     return [*others, last._replace(note=last.note._replace(offsets=moved))]
+
+
+def _by_source(batches: Batches) -> Batches:
+    leaves = {leaf.name: leaf for leaf, _ in batches}
+    return [
+        (leaf, SourceRows.concat(leaf, [rows for other, rows in batches if other.name == name]))
+        for name, leaf in leaves.items()
+    ]
 
 
 def _counts(batches: Batches, parts: list[Part]) -> dict[str, int]:

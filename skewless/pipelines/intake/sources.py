@@ -65,6 +65,10 @@ def live_intake(leaf: Source, batch: Batch, max_bad_rows: float) -> Intake:
         lacking = {
             path: names for path, names in part.absent.items() if not any(map(batch.find, roots_of(path)))
         }
+        if lacking and batch.length and not part.wanted:
+            # Rows of another kind need only the columns that turned them away.
+            asked = {path for name in names_in(leaf.where) for path in paths_behind(leaf, name)}
+            lacking = {path: lacking[path] for path in lacking if path in asked}
         if lacking:
             optional = _optional_paths(leaf)
             _refuse_absent(

@@ -1,4 +1,5 @@
 import json
+import os
 from contextlib import closing
 from dataclasses import replace
 
@@ -84,6 +85,50 @@ def test_every_form_of_message_counts_once_and_a_bad_one_blocks_nothing(tmp_path
     assert [(cause, causes[n]) for n, cause in enumerate(bad.values()) if cause not in causes[n]] == []
 
 
+def test_arrow_messages_of_another_kind_are_not_bad_rows(tmp_path, kafka):
+    shared = {"kind": "events", "topic": (topic := kafka.topic()), "time": {"column": "t", "unit": "ms"}}
+    sources = {
+        name: shared | {"where": f'type == "{name}"', "columns": {"type": "string", column: "int64"}}
+        for name, column in (("taps", "k"), ("views", "page"))
+    }
+    write_project(tmp_path, {"sources": sources})
+    rows = [
+        tap() | {"type": "taps"},
+        {"type": "views", "t": NOW_MS, "page": 1},
+        {"type": "taps", "t": NOW_MS},
+    ]
+    kafka.send(topic, [to_message(pa.Table.from_pylist([row])) for row in rows], partition=0)
+
+    summary = summary_of(*command(tmp_path, kafka))
+
+    assert (summary["applied"], summary["bad_rows"]) == ({"taps": 1, "views": 1}, {"taps": 1})
+
+
+def test_a_keys_last_message_counts_in_a_table_with_no_time(tmp_path, kafka):
+    columns = {"k": "int64", "shop": "int64", "price": "int64"}
+    groups = {
+        key: {"source": "items", "key": [key], "features": {f"{key}_price": {"column": "price"}}}
+        for key in ("k", "shop")
+    }
+    definitions = {
+        "sources": {"items": {"kind": "table", "topic": (topic := kafka.topic()), "columns": columns}},
+        "groups": groups,
+        "scenes": {
+            "s": {"candidate": {"k": "int64", "shop": "int64"}, "features": ["k_price", "shop_price"]}
+        },
+    }
+    definitions["scenes"]["s"]["request"] = {"user": "string"}
+    plan = write_project(tmp_path, definitions)
+    rows = [dict(zip(columns, row, strict=True)) for row in ((1, 1, 90), (1, 1, 70), (1, 2, 50), (2, 2, 30))]
+    kafka.send(topic, [to_message(pa.Table.from_pylist(rows[:1])), [rows[1]], *rows[2:]], partition=0)
+
+    summary_of(*command(tmp_path, kafka))
+
+    with skewless.Online(plan, tmp_path / "state") as online:
+        served = online.request("s", {"user": "u"}, {"k": [1, 2], "shop": [1, 2]})
+        assert served.to_arrow().to_pydict() == {"k_price": [50, 30], "shop_price": [70, 30]}
+
+
 def test_a_users_decoder(tmp_path, kafka):
     (tmp_path / "wire.py").write_text(
         f"def decode(data):\n    return None if data == b'ping' else {{'k': int(data), 't': {NOW_MS}}}\n"
@@ -165,6 +210,16 @@ def test_lost_offsets_stop_the_job_until_the_loss_is_accepted(tmp_path, kafka):
     assert f"topic '{topic}', partition 0" in message and "--accept-loss" in message
     summary_of(*command(tmp_path, kafka, "--accept-loss"))
     assert archived(plan, tmp_path) == [1]
+
+
+@pytest.mark.skipif("SKEWLESS_TEST_BROKERS" in os.environ, reason="relies on the mock's 5 MB of retention")
+def test_messages_that_retention_deleted_unread_stop_the_job(tmp_path, kafka):
+    project(tmp_path, topic := kafka.topic())
+    kafka.send(topic, [tap(1)], partition=0)
+    summary_of(*command(tmp_path, kafka))
+    kafka.send(topic, [tap(2) | {"padding": "x" * 500_000}] * 14, partition=0)
+
+    assert "from offset 1 were deleted before they were read" in refusal_of(*command(tmp_path, kafka))
 
 
 @pytest.mark.parametrize(
