@@ -131,6 +131,11 @@ def samples(
         **status.samples_summary(),
     }
     summary["warnings"] = [*job.plan.warnings, *_sample_warnings(summary)]
+    if job.until_idle_ms is not None and until_ms is None and (held := summary["left_out"].get("pending")):
+        summary["warnings"].append(
+            f"the topics' event time has not closed the windows of {counted(held, 'impression')}; "
+            "if no more records will come, run this again with --until TIME"
+        )
     print_result(summary, _sample_lines(summary), given["as_json"])
 
 

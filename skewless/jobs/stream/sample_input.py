@@ -20,6 +20,7 @@ from skewless.pipelines.records.stages import Batch
 from skewless.pipelines.source_rows import SourceRows
 
 _DRIFT_MS = 3_600_000
+_OUTAGE_MS = 5_000
 _STAGE_LOGS = "stage_logs"
 
 
@@ -71,6 +72,7 @@ class SampleInput:
             delays = [leaf.delay_ms for leaf in self._messages.leaves_of(partition[0])]
             clock = self._clock(name, max(delays, default=0))
             clock.caught_up_at_ms = caught_up_at_ms
+            clock.is_behind = bool(self.lag.get(name)) or wall_clock_ms() - caught_up_at_ms > _OUTAGE_MS
             flow.count("messages", len(records))
             if partition[0] == self._job.log_topic:
                 batches, bad = read_messages(name, self._job.scene, records)
@@ -89,7 +91,8 @@ class SampleInput:
         self._file_offsets = {name: tail.offset for name, tail in tails.items()}
         for name, tail in tails.items():
             clock = self._clock(name)
-            if tail.unread_bytes:
+            clock.is_behind = bool(tail.unread_bytes)
+            if clock.is_behind:
                 self.lag[name] = tail.unread_bytes
             else:
                 clock.caught_up_at_ms = now_ms

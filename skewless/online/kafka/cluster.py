@@ -89,7 +89,7 @@ class Cluster:
         threading.Thread(target=run, name="skewless-connect", daemon=True).start()
         with self.failing_to("connect to"):
             if not wait([client], config["bootstrap_timeout_ms"] / 1000 + _GRACE_S).done:
-                raise TimeoutError("there was no answer; check `security_protocol` and `api_version`")
+                raise TimeoutError("no answer; check the address, `security_protocol` and `api_version`")
             return client.result()
 
     def _config(self, known: Mapping[str, object], options: Mapping[str, object]) -> dict[str, object]:

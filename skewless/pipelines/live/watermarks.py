@@ -17,12 +17,14 @@ class PartitionClock:
     """`newest_ms` is the event time that a partition has reached. The two others are times of the clock.
 
     `caught_up_at_ms` is the last moment for which all that the partition then held is known to be read.
+    `is_behind` says that it has unread records now, or that its broker cannot be asked.
     """
 
     newest_ms: int = NEVER_MS
     heard_at_ms: int = NEVER_MS
     caught_up_at_ms: int = NEVER_MS
     delay_ms: int = 0
+    is_behind: bool = False
 
     def hear(self, time_ms: Ints, now_ms: int, *, is_at_end: bool) -> None:
         """A time in the future counts as now, and not at all before a backlog that it would cut off."""
@@ -31,8 +33,8 @@ class PartitionClock:
         self.newest_ms, self.heard_at_ms = max(self.newest_ms, newest_ms), now_ms
 
     def is_idle(self, idle_ms: int) -> bool:
-        """A backlog or an outage stops `caught_up_at_ms`, so neither is taken for silence."""
-        return self.caught_up_at_ms - self.heard_at_ms >= idle_ms
+        """Neither a backlog nor an outage is taken for silence, even if silence came before it."""
+        return not self.is_behind and self.caught_up_at_ms - self.heard_at_ms >= idle_ms
 
 
 class Progress(NamedTuple):

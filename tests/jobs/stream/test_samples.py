@@ -1,14 +1,23 @@
+from contextlib import closing
+
 import pyarrow.parquet as pq
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import skewless
 from skewless.jobs.stream.metrics import exposition
+from skewless.jobs.stream.sample_input import SampleInput
+from skewless.jobs.stream.sample_job import channels_of
 from skewless.jobs.stream.sample_topic import read_samples
+from skewless.jobs.stream.specs import SamplesJob
 from skewless.jobs.stream.status import Status
+from skewless.jobs.stream.survey import Surveyor
+from skewless.jobs.stream.topics import ALONE, TopicReader
+from skewless.pipelines.live.rows import Flow
 from tests.support.cli import refusal_of, summary_of
 from tests.support.projects import write_project
 from tests.support.sample_runs import START_MS, feed, record
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -38,12 +47,38 @@ def test_a_sample_waits_for_event_time_and_idle_partitions_do_not_stall_it(tmp_p
     after = summary_of(*command, "--out", out)
 
     assert (waiting["samples"], waiting["left_out"]) == (0, {"bad_row": 1, "pending": 2})
+    assert "2 impressions" in waiting["warnings"][0] and "--until TIME" in waiting["warnings"][0]
     assert (closed["samples"], closed["verified"]) == (2, 2)
     assert pq.read_table(out)["clicked"].to_pylist() == [1, 0]
     assert after["late"] == {"label_events": 1} and "later than --lateness" in after["warnings"][0]
     assert pq.read_table(f"{after['aside']}/late/label-clicked")["request_id"].to_pylist() == ["b"]
     assert pq.read_table(f"{after['aside']}/bad_rows/shows")["row"].to_pylist() == ['"junk"']
     assert "--eager" in refusal_of(*command, "--out", out, "--eager")
+
+
+@pytest.mark.parametrize("trouble", ["backlog", "outage"])
+def test_a_partition_that_was_idle_is_waited_for_again(tmp_path, kafka, live, monkeypatch, trouble):
+    plan, clicks = skewless.load(tmp_path / "project"), live[1]["clicks"]
+    job = SamplesJob(
+        plan=plan, project=tmp_path, state=tmp_path / "state", cluster=kafka.cluster, scene="s", idle_ms=100
+    )
+    with closing(SampleInput(job, channels_of(job), ALONE, None)) as source:
+
+        def waited_for_ms():
+            source.read(Flow())
+            return source.progress.slowest_ms
+
+        eventually(lambda: waited_for_ms() is None)
+        if trouble == "backlog":
+            hold = TopicReader.hold
+            monkeypatch.setattr(TopicReader, "hold", lambda reader, _: hold(reader, [(clicks, 0)]))
+            waited_for_ms()
+            kafka.send(clicks, [record("b", 1, 30)], partition=0)
+        else:
+            monkeypatch.setattr("skewless.jobs.stream.sample_input._OUTAGE_MS", 500)
+            monkeypatch.setattr(Surveyor, "_survey", lambda surveyor: surveyor.latest)
+
+        assert eventually(waited_for_ms) <= START_MS + 20
 
 
 def test_eager_samples_from_a_log_topic_to_a_topic(tmp_path, kafka, live):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -25,6 +27,7 @@ def backlogged(newest_ms):
         pytest.param([busy(500), silent(200)], 490, id="an idle one is not waited for"),
         pytest.param([busy(500), backlogged(200)], 190, id="a backlog is not idleness"),
         pytest.param([busy(500), backlogged(NEVER_MS)], NEVER_MS, id="nor is an unread partition"),
+        pytest.param([busy(500), replace(silent(200), is_behind=True)], 190, id="nor one after silence"),
         pytest.param([busy(500), silent(200, delay_ms=100)], 390, id="a declared delay is waited for"),
         pytest.param([silent(500), silent(200)], 490, id="a paused replay stands still"),
         pytest.param([silent(NOW_MS - IDLE_MS)], NOW_MS - 10, id="quiet live topics follow the clock"),
