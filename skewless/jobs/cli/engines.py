@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?) *(?:([kmgt])(i?)b?|b)", re.IGNORECASE)
 _DATE = click.DateTime(["%Y-%m-%d"])
 _EPOCH = datetime(1970, 1, 1)
+_END = datetime(2200, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,8 @@ def engine_options(
                 raise click.UsageError("--to and --repeats-within go with --from")
             if first and last and last < first:
                 raise click.UsageError("--to is before --from")
+            if first and (first < _EPOCH or (last or first) >= _END):
+                raise click.UsageError(f"--from and --to take days from {_EPOCH.year} to {_END.year - 1}")
             days = range((first - _EPOCH).days, ((last or first) - _EPOCH).days + 1) if first else None
             command(compute=Compute(engine, master, conf, memory, days, repeats_within), **others)
 
@@ -151,7 +154,7 @@ _MEMORY_OPTION = click.option(
     "--memory",
     metavar="SIZE",
     callback=_bytes,
-    help="Spill to disk to stay within this; on Spark, per task. By default half of the machine's.",
+    help="Spill to disk to stay within this; by default half of the machine's. On Spark, per task; 2GiB.",
 )
 _DAILY_OPTIONS = [
     click.option(

@@ -21,6 +21,12 @@ def refuse_foreign(folder: Place) -> None:
         raise InputError(f"cannot replace {folder}: it holds files that Skewless did not write; name another")
 
 
+def refuse_undivided(root: Place) -> None:
+    """Days beside the output of a run without days would have each row read twice."""
+    if root.info().is_file or root.entries().keys() & {MANIFEST, FILE_IN_FOLDER}:
+        raise InputError(f"cannot add days to {root}, which is not daily output; remove it or name another")
+
+
 def commit_folder(staged: Place, folder: Place, manifest: dict[str, Any]) -> None:
     """Puts the staged files that the manifest lists in the place of `folder`."""
     found = staged.entries()

@@ -1,13 +1,12 @@
 """Backfill in parts. Rows stay in a home part, and only their keys and times travel to the sources."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from skewless.errors import InputError
 from skewless.feature_defs.plan import Location
 from skewless.offline.backfill import NO_REQUEST_IDS, run_backfill
 from skewless.offline.request_rows import RequestRows, refuse_missing, typed_rows
@@ -15,6 +14,7 @@ from skewless.offline.scale.engine import Emitted, Engine, Input
 from skewless.offline.scale.inputs import Wanted, open_input
 from skewless.offline.scale.logs import row_bytes
 from skewless.offline.scale.part_views import PartHistory
+from skewless.offline.scale.passed_columns import Shape, conformed, shapes_of, shared_schema
 from skewless.offline.scale.questions import Asker, Served, tallied
 from skewless.offline.scale.results import Done, Result, Sink
 from skewless.offline.scale.rounds import Desk, run_in_rounds
@@ -44,7 +44,7 @@ class _Read(NamedTuple):
 
     split: int
     outline: Batch
-    schema: pa.Schema
+    shapes: dict[str, Shape]
     days: dict[int, int]
     has_request_ids: bool
 
@@ -66,7 +66,8 @@ def backfill_in_parts(
     days = added(read.days for read in reads)
     counts = np.zeros(max((read.split for read in reads), default=0) + 1, np.int64)
     np.add.at(counts, [read.split for read in reads], [sum(read.days.values()) for read in reads])
-    home = _Home(scene, time_column, _unified(scene, time_column, reads), offsets_of(counts))
+    shapes = [read.shapes for read in reads] or [shapes_of(typed_rows(scene, [], time_column).table)]
+    home = _Home(scene, time_column, shared_schema(shapes), offsets_of(counts))
     cuts, stored = counts.sum() * np.arange(1, parts) // parts, StoredReads(sources, scene)
     tables = stored.tables
 
@@ -117,7 +118,7 @@ class _Dealer:
             days, counts = np.unique(rows.time_ms[inside] // DAY_MS, return_counts=True)
             outline = replace(batch, columns=dict.fromkeys(batch.columns, []), locate=by_position)  # noqa: RUF024
             by_day = dict(zip(days.tolist(), counts.tolist(), strict=True))
-            yield _Read(split, outline, rows.table.schema, by_day, ids is not None)
+            yield _Read(split, outline, shapes_of(rows.table), by_day, ids is not None)
             dealt += int(counts.sum())
 
 
@@ -132,24 +133,10 @@ class _Home(NamedTuple):
     def rows(self, desk: Desk) -> tuple[RequestRows, Ints]:
         """A part's rows, and the number of each among all."""
         schema = self.schema.append(pa.field(_PLACE, pa.int64()))
-        tables = [schema.empty_table(), *(_conformed(table, schema) for table in desk.part.tables(_TAG))]
+        tables = [schema.empty_table(), *(conformed(table, schema) for table in desk.part.tables(_TAG))]
         table = pa.concat_tables(tables)
         places = from_arrow(table[_PLACE]).values
         columns = {name: from_arrow(table[name]) for name in self.scene.columns}
         time_ms = from_arrow(table[self.time_column]).values
         numbers = self.starts[places >> _SPLIT_SHIFT] + (places & ((1 << _SPLIT_SHIFT) - 1))
         return RequestRows(table.select(range(len(self.schema))), columns, time_ms, by_position), numbers
-
-
-def _unified(scene: Scene, time_column: str, reads: Sequence[_Read]) -> pa.Schema:
-    schemas = [read.schema for read in reads] or [typed_rows(scene, [], time_column).table.schema]
-    try:
-        return pa.unify_schemas(schemas, promote_options="permissive")
-    except pa.ArrowException as error:
-        raise InputError(f"the rows' files disagree on the type of a column: {error}") from None
-
-
-def _conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    if table.schema == schema:
-        return table
-    return pa.concat_tables([schema.empty_table(), table], promote_options="permissive")

@@ -1,17 +1,23 @@
 """Runs a job into one file, one folder, or a folder for each day."""
 
+import os
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from skewless.offline.files.folders import commit_folder, refuse_foreign, remove_unlisted
+import pyarrow as pa
+
+from skewless.errors import InputError
+from skewless.offline.files.folders import commit_folder, refuse_foreign, refuse_undivided, remove_unlisted
 from skewless.offline.files.manifests import MANIFEST, manifest_text, read_manifest
 from skewless.offline.files.places import Place
 from skewless.offline.files.tfrecord import parsing_spec
 from skewless.offline.files.writing import write_tables, write_text
 from skewless.offline.scale.engine import Engine
 from skewless.offline.scale.results import (
+    DATE_COLUMN,
     Done,
     Filer,
     Sink,
@@ -61,19 +67,26 @@ class Output:
 
         A run leaves a record until it ends. A run that finds its own record skips the finished days.
         """
-        root = self.place.absolute
+        root, existed = self.place.absolute, self.place.exists()
+        refuse_undivided(root)
         for day in days:
             refuse_foreign(root / day_folder(day))
         own = root / f"_unfinished-{fingerprint(days.start, days.stop)}"
         run = _resumed_run(own, fingerprint(self.about, self.format, inputs))
         counts = {day: found for day in days if (found := _counts_if_written(root, day, run)) is not None}
         resumed, passes = len(counts), []
-        for batch in _passes([day for day in days if day not in counts]):
-            filer = Filer(own / "staging", f"{run}-{secrets.token_hex(2)}", self.format, is_daily=True)
-            filer.staging.remove()
-            done = job(filer, Span(batch.start * DAY_MS, batch.stop * DAY_MS - 1))
-            counts |= {day: self._commit(filer, done, day, root / day_folder(day)) for day in batch}
-            passes.append((done.summary, done.warnings))
+        try:
+            for batch in _passes([day for day in days if day not in counts]):
+                filer = Filer(own / "staging", f"{run}-{secrets.token_hex(2)}", self.format, is_daily=True)
+                filer.staging.remove()
+                done = job(filer, Span(batch.start * DAY_MS, batch.stop * DAY_MS - 1))
+                for day in batch:
+                    counts[day] = self._commit(filer, done, day, root / day_folder(day))
+                passes.append((done.summary, done.warnings))
+        except BaseException:
+            if not counts:
+                _abandon(own, None if existed else root)
+            raise
         own.remove()
         summary = {
             "capped": added(summary["capped"] for summary, _ in passes),
@@ -87,17 +100,18 @@ class Output:
     def _commit(self, filer: Filer, done: Done, day: int | None, folder: Place) -> dict[str, Any]:
         files = [file for file in done.finished.notes(Written) if file.day == day]
         files = files or [filer.write(day, 0, done.schema.empty_table())]
+        schema = pa.schema(field for field in done.schema if day is None or field.name != DATE_COLUMN)
         counts = done.summary if day is None else done.days.get(day, done.blank_day)
         manifest = {
             **self.about,
             "run": filer.run,
-            "schema": {field.name: str(field.type) for field in done.schema},
+            "schema": {field.name: str(field.type) for field in schema},
             "rows": sum(file.rows for file in files),
             "counts": counts,
             "files": {file.name: file.rows for file in sorted(files, key=lambda file: file.name)},
         }
         if self.format == "tfrecord":
-            manifest["parsing_spec"] = parsing_spec(done.schema)
+            manifest["parsing_spec"] = parsing_spec(schema)
         commit_folder(filer.folder(day), folder, manifest)
         return dict(counts)
 
@@ -118,6 +132,14 @@ def _resumed_run(own: Place, signature: str) -> str:
     run = secrets.token_hex(6)
     write_text(manifest_text({"run": run, "signature": signature, "files": {}, "counts": {}}), record)
     return run
+
+
+def _abandon(own: Place, made: Place | None) -> None:
+    """With no day written there is nothing to resume. Another run may be using the folder that was `made`."""
+    with suppress(InputError, OSError):
+        own.remove()
+        if made and not made.root:
+            os.rmdir(made.path)
 
 
 def _counts_if_written(root: Place, day: int, run: str) -> dict[str, Any] | None:

@@ -87,6 +87,19 @@ def day_folder(day: int) -> str:
     return f"{DATE_COLUMN}={np.datetime64(day, 'D')}"
 
 
+def _without_date(table: pa.Table, day: int) -> pa.Table:
+    """Rows from daily folders have the day as a column, which the output's folder then stands for."""
+    if DATE_COLUMN not in table.schema.names:
+        return table
+    date = str(np.datetime64(day, "D"))
+    if table[DATE_COLUMN].type.num_fields or {*map(str, table[DATE_COLUMN].unique().to_pylist())} - {date}:
+        raise InputError(
+            f"column {DATE_COLUMN!r} would clash with the folder {day_folder(day)}, as it has other values "
+            "in the rows of that UTC day; rename it"
+        )
+    return table.drop_columns(DATE_COLUMN)
+
+
 @dataclass(frozen=True)
 class Filer:
     """Writes a part's rows under `staging`, where a retried task replaces its own file."""
@@ -97,10 +110,6 @@ class Filer:
     is_daily: bool
 
     def __call__(self, result: Result) -> Emitted:
-        if self.is_daily and DATE_COLUMN in result.table.schema.names:
-            raise InputError(
-                f"a column {DATE_COLUMN!r} would clash with the folders of daily output; rename it"
-            )
         if not len(result.table):
             return []
         if not self.is_daily:
@@ -114,5 +123,6 @@ class Filer:
 
     def write(self, day: int | None, part: int, table: pa.Table) -> Written:
         name = f"part-{part:05d}-{self.run}.{self.format}"
+        table = table if day is None else _without_date(table, day)
         write_tables(table.schema, [table], self.folder(day) / name, self.format, with_spec=False)
         return Written(day, name, len(table))

@@ -20,6 +20,7 @@ _TYPICAL_ELEMENTS = 10
 _TYPICAL_TEXT_BYTES = 16
 _COPIES = 4
 _INDEX_BYTES = 64
+_VIEWED = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
 
 def work_bytes(types: Iterable[DataType]) -> int:
@@ -55,7 +56,24 @@ def key_parts(keys: Sequence[Column], parts: int) -> Ints:
 
 
 def taken(table: pa.Table, rows: Ints) -> pa.Table:
-    return table.take(to_arrow(Column.ints(rows)))
+    indices, schema = to_arrow(Column.ints(rows)), table.schema
+    takeable = pa.schema(map(_without_views, schema))
+    if takeable == schema:
+        return table.take(indices)
+    return table.cast(takeable).take(indices).cast(schema)
+
+
+def _without_views(field: pa.Field) -> pa.Field:
+    """Polars writes text as views, from which Arrow cannot take rows."""
+    type = field.type
+    if type.id in _VIEWED:
+        return field.with_type(_VIEWED[type.id])
+    if pa.types.is_struct(type):
+        return field.with_type(pa.struct(map(_without_views, type)))
+    if pa.types.is_list(type) or pa.types.is_large_list(type):
+        list_of = pa.list_ if pa.types.is_list(type) else pa.large_list
+        return field.with_type(list_of(_without_views(type.value_field)))
+    return field
 
 
 def split(table: pa.Table, codes: Ints) -> Iterator[tuple[int, pa.Table]]:

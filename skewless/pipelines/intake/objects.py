@@ -121,7 +121,7 @@ def array_of(values: list[Any], depth: int = 0) -> pa.Array:
     try:
         array = _without_nulls(found, depth)
     except (OverflowError, ValueError, TypeError):
-        array = text_array([_mixed_text(value) for value in found])
+        array = mixed_texts(found)
     return array if valid.all() else take(array, np.where(valid, valid.cumsum() - 1, -1))
 
 
@@ -146,6 +146,11 @@ def _without_nulls(values: list[Any], depth: int) -> pa.Array:
     if kinds == {float}:
         return pa.Array.from_buffers(pa.float64(), len(values), [None, pa.py_buffer(np.array(values))])
     return _scalars(values)
+
+
+def mixed_texts(values: list[Any]) -> pa.Array:
+    """Text as it is, and other values as JSON."""
+    return text_array([_mixed_text(value) for value in values])
 
 
 def _mixed_text(value: Any) -> str | None:

@@ -31,11 +31,24 @@ def joined_table(
     return pa.Table.from_arrays(columns, names=names)
 
 
+def label_count(column: pa.ChunkedArray) -> int:
+    """The entries in the dictionaries of all chunks."""
+    return sum(len(chunk.dictionary) for chunk in column.chunks) if pa.types.is_dictionary(column.type) else 0
+
+
+def with_room_for(type: pa.DataType, labels: int) -> pa.DataType:
+    """pandas gives each file's categories the narrowest index, which those of several files may outgrow."""
+    if pa.types.is_dictionary(type) and labels >= 1 << (type.index_type.bit_width - 1):
+        return pa.dictionary(pa.int32(), type.value_type, type.ordered)
+    return type
+
+
 def _joined(pieces: list[pa.Array | pa.ChunkedArray]) -> pa.Array | pa.ChunkedArray:
     if len(pieces) == 1:
         return pieces[0]
     try:
         tables = [pa.Table.from_arrays([piece], names=["values"]) for piece in pieces]
-        return pa.concat_tables(tables, promote_options="permissive").column(0)
+        column = pa.concat_tables(tables, promote_options="permissive").column(0)
+        return column.cast(with_room_for(column.type, label_count(column)))
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError):
         return array_of([value for piece in pieces for value in piece.to_pylist()])

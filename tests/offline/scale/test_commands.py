@@ -139,17 +139,36 @@ def test_bad_events_count_against_the_whole_source(shop, tmp_path, allowed, stat
     assert len(set_aside) == 200
 
 
-def test_files_of_rows_may_differ_in_their_other_columns(shop, tmp_path):
+def categories(prefix):
+    return pa.array([f"{prefix}{n}" for n in range(100)]).cast(pa.dictionary(pa.int8(), pa.string()))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        [{"a": [1]}, {"b": ["x"], "a": [0.5]}, {}],
+        [{"a": [1, None]}, {"a": ["x"]}, {"a": [[True]]}, {}],
+        [{"a": [2**60 + 1]}, {"a": [0.5]}],
+        [{"a": categories("x")}, {"a": categories("y")}],
+        [{"a": pa.array(["x", None] * 300, pa.string_view())}],
+        [{"a": pa.array([["x"]] * 600, pa.large_list(pa.string_view()))}],
+    ],
+    ids=["missing", "mixed", "huge_ints", "categories", "views", "nested_views"],
+)
+def test_other_columns_pass_through_alike(shop, tmp_path, monkeypatch, files):
+    monkeypatch.setattr(needs, "task_bytes_within", lambda memory_bytes: 150_000)
     (tmp_path / "rows").mkdir()
-    own = {"user": ["hot"], "item": [1], "request_time": [1_741_000_000_000]}
-    for number, others in enumerate([{"a": [1]}, {"b": ["x"], "a": [0.5]}, {}]):
+    for number, others in enumerate(files):
+        rows = len(others.get("a", [None]))
+        own = {"user": ["hot"] * rows, "item": [1] * rows, "request_time": [1_741_000_000_000] * rows}
         pq.write_table(pa.table(own | others), tmp_path / "rows" / f"{number}.parquet")
     command = ["backfill", shop, "--scene", "s", "--rows", tmp_path / "rows", "--out"]
 
     run(*command, tmp_path / "whole")
     run(*command, tmp_path / "parts", "--memory", "1k")
 
-    assert pq.read_table(tmp_path / "parts").equals(pq.read_table(tmp_path / "whole"))
+    parts, whole = (pq.read_table(tmp_path / name) for name in ("parts", "whole"))
+    assert (parts.schema, parts.to_pylist()) == (whole.schema, whole.to_pylist())
 
 
 @pytest.mark.parametrize(
@@ -161,6 +180,7 @@ def test_files_of_rows_may_differ_in_their_other_columns(shop, tmp_path):
         (["--engine", "spark", "--conf", "x"], "KEY=VALUE"),
         (["--to", "2025-03-01"], "go with --from"),
         (["--from", "2025-03-02", "--to", "2025-03-01"], "--to is before --from"),
+        (["--from", "0025-03-01", "--to", "2025-03-01"], "days from 1970 to 2199"),
         (["--source", "items=catalog://items"], "run with --engine spark"),
     ],
 )

@@ -120,6 +120,32 @@ def test_a_folder_of_other_files_is_never_replaced(shop, tmp_path):
     assert [path.name for path in (tmp_path / "out").rglob("*")] == [theirs.name, "mine.parquet"]
 
 
+@pytest.mark.parametrize("is_folder", [False, True])
+def test_days_are_not_added_to_output_that_has_none(shop, tmp_path, is_folder):
+    if is_folder:
+        (tmp_path / "out").mkdir()
+    run(*backfill_command(shop, tmp_path / "out"))
+
+    assert "not daily output" in refusal_of(*backfill_command(shop, tmp_path / "out", *ALL_DAYS))
+    assert len(pq.read_table(tmp_path / "out")) == 450
+
+
+@pytest.mark.parametrize(("folder", "status"), [("2025-03-03", 0), ("2025-03-02", 2)])
+def test_rows_from_daily_folders_keep_their_date_or_nothing_is_written(shop, tmp_path, folder, status):
+    rows, out = tmp_path / "rows", tmp_path / "out"
+    (rows / f"date={folder}").mkdir(parents=True)
+    (rows / f"date={folder}/0.csv").write_text("user,item,request_time\nhot,1,2025-03-03T23:59:59Z\n")
+
+    result = run("backfill", shop, "--scene", "s", "--rows", rows, "--out", out, *ALL_DAYS, status=status)
+
+    if status:
+        assert ("would clash" in result.stderr, out.exists()) == (True, False)
+    else:
+        assert pq.read_table(out)["date"].to_pylist() == [folder]
+        files = [pq.read_schema(file).names for file in out.rglob("*.parquet")]
+        assert files == [list(manifest_of(out, folder)["schema"])] * len(DAYS)
+
+
 def test_only_the_row_groups_that_a_day_can_see_are_read(shop, tmp_path, monkeypatch):
     read, read_part = {"shows": 0, "clicks": 0}, sources.intake.read_part
 

@@ -1,0 +1,78 @@
+"""One schema for rows whose batches differ in the columns that pass through, as `joined_table` gives."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from skewless.errors import InputError
+from skewless.pipelines.intake.objects import EXACT_IN_FLOAT, mixed_texts
+from skewless.pipelines.intake.passing import label_count, with_room_for
+
+
+class Shape(NamedTuple):
+    """What one batch's column asks of the type that all batches share."""
+
+    type: pa.DataType
+    labels: int
+    has_huge_ints: bool
+
+
+def shapes_of(table: pa.Table) -> dict[str, Shape]:
+    return {
+        name: Shape(column.type, label_count(column), _has_huge_ints(column))
+        for name, column in zip(table.schema.names, table.columns, strict=True)
+    }
+
+
+def shared_schema(batches: Sequence[Mapping[str, Shape]]) -> pa.Schema:
+    names = dict.fromkeys(name for shapes in batches for name in shapes)
+    return pa.schema(
+        (name, _shared_type(name, [shapes[name] for shapes in batches if name in shapes])) for name in names
+    )
+
+
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    if table.schema == schema:
+        return table
+    found = dict(zip(table.schema.names, table.columns, strict=True))
+    columns = [_as_field(found.get(field.name, pa.nulls(len(table))), field) for field in schema]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def _has_huge_ints(column: pa.ChunkedArray) -> bool:
+    ends = pc.min_max(column).as_py().values() if pa.types.is_integer(column.type) else ()
+    return any(abs(end or 0) > EXACT_IN_FLOAT for end in ends)
+
+
+def _shared_type(name: str, shapes: Sequence[Shape]) -> pa.DataType:
+    """Plain values that share no type become text."""
+    with _naming(name):
+        try:
+            schemas = [pa.schema([(name, shape.type)]) for shape in shapes]
+            type = pa.unify_schemas(schemas, promote_options="permissive").types[0]
+        except pa.ArrowException:
+            if all(shape.type.num_fields or pa.types.is_null(shape.type) for shape in shapes):
+                raise
+            return pa.string()
+    if pa.types.is_floating(type) and any(shape.has_huge_ints for shape in shapes):
+        return pa.string()
+    return with_room_for(type, sum(shape.labels for shape in shapes))
+
+
+def _as_field(column: pa.Array | pa.ChunkedArray, field: pa.Field) -> pa.Array | pa.ChunkedArray:
+    if field.type == pa.string() and column.type not in (pa.string(), pa.null()):
+        return mixed_texts(column.to_pylist())
+    tables = [pa.schema([field]).empty_table(), pa.Table.from_arrays([column], names=[field.name])]
+    with _naming(field.name):
+        return pa.concat_tables(tables, promote_options="permissive").column(0)
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except pa.ArrowException as error:
+        raise InputError(f"the rows disagree on the type of column {name!r}: {error}") from None
