@@ -33,7 +33,9 @@ _LEFT_OUT = {
 def check(plan: Plan, scene: str, state: Path | str, history: History, allow: Rates | None = None) -> Report:
     """Only reads `state`, so a writer may be live. `allow` has allowed shares of rows, by cause."""
     has_samples = plan.scene(scene).impressions is not None
-    report = compared(plan, scene, StateReader(state), history)
+    reader = StateReader(state)
+    history.allow_for(reader.plans())
+    report = compared(plan, scene, reader, history)
     if report.rows and has_samples:
         follow_to_samples(
             report, lambda: build_samples(plan, scene, history, state=state, until_ms=None).summary

@@ -59,7 +59,7 @@ class SharedState:
             self.writer = Writer(plan, self.applier, clock)
             with self.applier.level(math.inf) as standing:
                 if not on_trial:
-                    admit(self.folder, plan, standing.ledger, self.store.kind)
+                    admit(self.folder, plan, standing, self.store.kind)
             self.folder.use(plan)
             self.folder.forget_dead_processes()
             self.background.repeat("following the archive", self.applier.follow, _FOLLOW_EVERY_S)

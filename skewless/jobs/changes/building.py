@@ -11,16 +11,15 @@ from skewless.jobs.materialize import leaves_of
 from skewless.jobs.progress import with_progress
 from skewless.offline.history import History
 from skewless.offline.state_reader import StateReader
+from skewless.online.admission import reaches_freed_events
 from skewless.online.live_plans import followers
 from skewless.online.rehearsal import rehearse
 from skewless.online.rewriting.filling import fill_columns
 from skewless.online.rewriting.segments import sealed
 from skewless.online.sdk import wall_clock_ms
 from skewless.online.shared_state import SharedState
-from skewless.online.writing.catalog import reach_of
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.commits import Commit, archived_names
-from skewless.pipelines.source_rows import ALWAYS
 from skewless.pipelines.specs import Group, Source
 from skewless.pipelines.stored import state_fingerprint
 
@@ -64,16 +63,26 @@ def built_states(live: LiveState, shared: SharedState, plan: Plan, history: Hist
 
 
 def _lacking(live: LiveState, shared: SharedState, plan: Plan) -> dict[str, Group]:
-    """A state may be short of rows if only an unfinished `apply` built it, or ingest no longer feeds it."""
+    """A state may be short of rows unless it has been served, or if ingest no longer feeds it."""
     ask(shared, layout.DROP_REQUEST)
-    kept = map(shared.applier.catalog.of_plan, {*live.releases.kept, *live.lineup})
-    whole = {name for states in kept for name in states} & shared.applier.look().manifest.states.keys()
+    whole = _served_states(live, shared) & shared.applier.look().manifest.states.keys()
     return {
         name: group
         for name, group in plan.groups.items()
         if state_fingerprint(group) not in whole
         or not is_fed(group.stored_source, live.folder.plan(live.lineup[0]))
     }
+
+
+def _served_states(live: LiveState, shared: SharedState) -> set[str]:
+    """Leaves out what an unfinished `apply` built, and what just opening an edited plan did."""
+    states_of = shared.applier.catalog.of_plan
+    if (releases := live.releases).current:
+        return {name for plan in releases.kept for name in states_of(plan)}
+    if not live.lineup:
+        return set()
+    opened = (states_of(plan.fingerprint) for plan in StateReader(live.path).plans())
+    return set(states_of(live.lineup[0])).intersection(*opened)
 
 
 def _in_use(live: LiveState, leaf: Source) -> set[str]:
@@ -120,7 +129,5 @@ def _gaps(
         )
     if not has_path and not commits:
         yield f"{source} has no `path` and nothing archived, so its new features start empty"
-    freed_ms = live.folder.read_notes(layout.TRIMMED).get(leaf.row_meaning, ALWAYS)
-    reach_ms = reach_of(plan, leaf)
-    if not has_path and freed_ms > (ALWAYS if reach_ms is None else wall_clock_ms() - reach_ms):
+    if not has_path and reaches_freed_events(live.folder, plan, leaf, wall_clock_ms()):
         yield f"{source} has no `path`, and `gc` has freed events that its windows may cover"

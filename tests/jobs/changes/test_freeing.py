@@ -99,6 +99,23 @@ def test_gc_frees_a_plans_state_only_once_it_is_not_kept_and_apply_brings_back_f
         assert now.serve(online)["dwell_90d"] == 2.0
 
 
+def test_a_longer_window_that_is_opened_after_gc_warns_and_apply_then_completes_it(now, caplog):
+    live_a_day(now, 1.0)
+    now.now_ms += 40 * DAY_MS
+    live_a_day(now, 1.0)
+    gc(now)
+    now.add("week", "clicks", "item", agg="count", windows=["7d"])
+    now.online().close()
+    assert not caplog.messages
+    quarter = now.add("quarter", "clicks", "item", agg="count", windows=["90d"])
+    now.online().close()
+    assert "'of_quarter' may lack events" in caplog.text
+
+    assert summary_of("apply", now.folder, "--state", now.state)["loaded"] == {"clicks": 1}
+    with now.online() as online:
+        assert now.serve(online)[quarter] == 2
+
+
 def test_stream_offsets_outlive_the_commits_that_carried_them(now):
     plan = now.write()
     leaf = plan.source("clicks")

@@ -64,6 +64,9 @@ def test_a_new_column_that_no_file_has_is_null_there(now):
 
     assert any("has no column 'page'" in warning for warning in apply(now)["warnings"])
     with now.online() as online:
+        now.serve(online)
+        online.flush()
+        run("check", now.folder, "--scene", "feed", "--state", now.state, "--out", now.state.parent / "out")
         online.ingest("clicks", [now.click(4, page="home")])
         assert now.serve(online).items() >= {pages: 1, "clicks_1d": 2}.items()
 
