@@ -14,6 +14,7 @@ from skewless.pipelines.datatypes import KEY_TYPES, STRING, DataType
 from skewless.pipelines.grouping import match_codes
 from skewless.pipelines.intake import typed_value
 from skewless.pipelines.kernel import Bools
+from skewless.pipelines.specs import Group
 
 Named = Iterable[tuple[str, Column]]
 
@@ -34,6 +35,14 @@ class KeySearch:
         self.names = _bound_names(plans, column)
         bare = {name.rpartition(".")[2] for name in self.names}
         self._values = _typed(value, types | {type for name, type in declared if name in bare}, column)
+        self._copies = {
+            feature
+            for plan in plans
+            for scene in plan.scenes.values()
+            for read in scene.reads
+            for feature in read.features
+            if self._is_made_from_key(read.group, feature)
+        }
         self._sightings: Counter[tuple[str, str]] = Counter()
 
     def named_values(self) -> list[tuple[str, Column]]:
@@ -51,14 +60,19 @@ class KeySearch:
         return found
 
     def look_elsewhere(self, place: str, columns: Named, erased: Bools) -> None:
-        """Notes text in the other rows that equals the value. An equal number is too often a coincidence."""
+        """Notes the value in the other rows. An equal number is a coincidence, unless the key gave it."""
         for name, column in columns:
-            if count := int(np.count_nonzero(self._holds(column, only=STRING) & ~erased)):
+            only = None if name in self._copies or name in self.names else STRING
+            if count := int(np.count_nonzero(self._holds(column, only) & ~erased)):
                 self._sightings[place, name] += count
 
     def sightings(self) -> Iterator[str]:
         for (place, name), count in sorted(self._sightings.items()):
             yield f"column {name!r} of {place}, which has the value in rows of other keys: {count:,}"
+
+    def _is_made_from_key(self, group: Group, feature: str) -> bool:
+        columns = {*group.columns_read(feature)} - {*group.key}
+        return any(self.is_in(leaf.name, column) for leaf in group.source.leaves for column in columns)
 
     def _holds(self, column: Column, only: DataType | None = None) -> Bools:
         if column.children:

@@ -196,6 +196,17 @@ def test_forgetting_a_candidate_leaves_the_rest_of_its_request(now):
     )
 
 
+def test_forget_reports_a_numeric_key_in_the_logged_features_of_others_but_no_equal_count(now):
+    recent = now.add("recent", "clicks", "user", agg="last_k", of="item", k=5, windows=["1d"])
+    with now.online() as online:
+        now.ingest(online, "clicks", now.click(5, item=1), now.click(5, item=2))
+        assert now.serve(online, item=2)["clicks_1d"] == 1
+
+    left = summary_of("forget", "--state", now.state, "--key", "item=1")["not_reached"]
+
+    assert [place.split("'")[1] for place in left if place.startswith("column")] == [recent]
+
+
 def test_forget_follows_bindings_but_not_into_another_sources_column_of_the_same_name(now):
     for source, key in (("people", "user"), ("brands", "brand")):
         now.definitions["sources"][source] = {"kind": "table", "columns": {"id": "string", "age": "int64"}}
