@@ -23,10 +23,12 @@ from skewless.pipelines.intake.sources import live_intake, paths_read
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.operators.user_modules import run_module
 from skewless.pipelines.packing import join_bytes
+from skewless.pipelines.records.quarantine import quarantine_lines
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source
 
 Decoder = Callable[[bytes], object]
+_Taken = tuple[str, list[SourceRows], list[BadRow]]
 
 _ARROW_STREAM, _ARROW_FILE = b"\xff\xff\xff\xff", b"ARROW1"
 
@@ -65,23 +67,52 @@ class Messages:
         values = list(map(attrgetter("value"), records))
         offsets = np.fromiter(map(attrgetter("offset"), records), np.int64, len(records))
         for decoder, leaves in self._readers[topic].items():
-            reading = _Reading(label, [path for leaf in leaves for path in paths_read(leaf)])
-            if decoder is None:
-                reading.read_built_in(values, offsets)
-            else:
-                reading.read_with(self._decoders[decoder], values, offsets)
-            batches = list(reading.batches())
-            for leaf in leaves:
-                into.bad[leaf.name] += reading.bad
-                parts = [self._taken_in(leaf, batch, into.bad[leaf.name]) for batch in batches]
-                if leaf.is_timeless and len(parts) > 1:
-                    parts = [_by_offset(SourceRows.concat(leaf, parts))]
-                into.rows[leaf.name] += parts
+            for name, parts, bad in self._isolating(decoder, leaves, label, values, offsets):
+                into.rows[name] += parts
+                into.bad[name] += bad
+
+    def _isolating(
+        self, decoder: str | None, leaves: list[Source], label: str, values: list[bytes | None], offsets: Ints
+    ) -> list[_Taken]:
+        """If reading fails as a whole, halves the messages until the one at fault is alone."""
+        try:
+            return list(self._read(decoder, leaves, label, values, offsets))
+        except MemoryError:
+            raise
+        except Exception as error:  # Arrow and users' decoders can give values that Python cannot show.
+            if not values:
+                raise
+            if len(values) == 1:
+                bad = _bad_message(label, int(offsets[0]), values[0], error)
+                return [(leaf.name, [], [bad]) for leaf in leaves]
+        halves = slice(len(values) // 2), slice(len(values) // 2, None)
+        return [
+            taken
+            for half in halves
+            for taken in self._isolating(decoder, leaves, label, values[half], offsets[half])
+        ]
+
+    def _read(
+        self, decoder: str | None, leaves: list[Source], label: str, values: list[bytes | None], offsets: Ints
+    ) -> Iterator[_Taken]:
+        reading = _Reading(label, [path for leaf in leaves for path in paths_read(leaf)])
+        if decoder is None:
+            reading.read_built_in(values, offsets)
+        else:
+            reading.read_with(self._decoders[decoder], values, offsets)
+        batches = list(reading.batches())
+        for leaf in leaves:
+            bad = list(reading.bad)
+            parts = [self._taken_in(leaf, batch, bad) for batch in batches]
+            if leaf.is_timeless and len(parts) > 1:
+                parts = [_by_offset(SourceRows.concat(leaf, parts))]
+            quarantine_lines(leaf.name, bad)  # Raises here, not at the commit, if a row cannot be written.
+            yield leaf.name, parts, bad
 
     def _taken_in(self, leaf: Source, batch: Batch, bad: list[BadRow]) -> SourceRows:
         try:
             intake = live_intake(leaf, replace(batch, decimal=self._plan.locations[leaf.name].decimal), 1.0)
-        except (InputError, pa.ArrowException) as error:
+        except InputError as error:
             # A table that lacks a column. Its rows stay in the topic, at the offsets named here.
             places = dict.fromkeys(map(batch.locate, range(batch.length)))
             bad += [BadRow(place, None, str(error)) for place in places]
@@ -120,8 +151,7 @@ class _Reading:
                     raise InputError("the message has no value")
                 self._add(decoder(value), offset)
             except Exception as error:  # A user's decoder may raise anything.
-                cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-                self.bad.append(BadRow(f"{self._label}:{offset}", None, cause, _as_text(value or b"")))
+                self.bad.append(_bad_message(self._label, offset, value, error))
 
     def batches(self) -> Iterator[Batch]:
         if self._lines:
@@ -174,6 +204,11 @@ def _imported(name: str, project: Path) -> Decoder:
 
 def _place(label: str, offsets: Sequence[int] | Ints, row: int) -> str:
     return f"{label}:{offsets[row]}"
+
+
+def _bad_message(label: str, offset: int, value: bytes | None, error: Exception) -> BadRow:
+    cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return BadRow(f"{label}:{offset}", None, cause, _as_text(value or b""))
 
 
 def _by_offset(rows: SourceRows) -> SourceRows:

@@ -74,13 +74,14 @@ def test_every_form_of_message_counts_once_and_a_bad_one_blocks_nothing(tmp_path
         b'{"k": 1}': "empty value",
         b"[" * 100_000: "Recursion",
         to_message(pa.table({"k": [1]})): "no column 't'",
+        to_message(pa.table({"k": [1], "t": pa.array([2**30], pa.date32())})): "",
     }
     kafka.send(topic, [*bad, *good], partition=0)
 
     first, again = summary_of(*command(tmp_path, kafka)), summary_of(*command(tmp_path, kafka))
 
     assert archived(plan, tmp_path) == [1, 2, 3, 4, 5, 6, 7, 8]
-    assert (first["messages"], first["bad_rows"], again["messages"]) == (14, {"taps": len(bad)}, 0)
+    assert (first["messages"], first["bad_rows"], again["messages"]) == (15, {"taps": len(bad)}, 0)
     causes = quarantined(tmp_path)
     assert [(cause, causes[n]) for n, cause in enumerate(bad.values()) if cause not in causes[n]] == []
 
@@ -127,6 +128,18 @@ def test_a_keys_last_message_counts_in_a_table_with_no_time(tmp_path, kafka):
     with skewless.Online(plan, tmp_path / "state") as online:
         served = online.request("s", {"user": "u"}, {"k": [1, 2], "shop": [1, 2]})
         assert served.to_arrow().to_pydict() == {"k_price": [50, 30], "shop_price": [70, 30]}
+
+
+def test_a_decoded_value_that_cannot_be_written_down_costs_only_its_message(tmp_path, kafka):
+    (tmp_path / "wire.py").write_text(
+        f"def decode(data):\n    return {{'k': int(data) or {{(1, 2): 3}}, 't': {NOW_MS}}}\n"
+    )
+    plan = project(tmp_path, {"name": (topic := kafka.topic()), "decoder": "wire.decode"})
+    kafka.send(topic, [b"1", b"2", b"0", b"3", b"4"], partition=0)
+
+    summary_of(*command(tmp_path, kafka))
+
+    assert (archived(plan, tmp_path), list(quarantined(tmp_path))) == ([1, 2, 3, 4], [2])
 
 
 def test_a_users_decoder(tmp_path, kafka):
