@@ -118,7 +118,7 @@ def standalone_cluster(folder):
         "io.tmp.dirs": folder,
         **dict.fromkeys(["rest.bind-address", "jobmanager.bind-host", "taskmanager.bind-host"], "127.0.0.1"),
     }
-    arguments = [f"-D{key}={value}" for key, value in settings.items()]
+    arguments = [word for key, value in settings.items() for word in ("-D", f"{key}={value}")]
     environment = {**os.environ, "FLINK_LOG_DIR": str(folder), "FLINK_PID_DIR": str(folder)}
     environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
     processes = [

@@ -90,9 +90,7 @@ class Traffic:
                 candidates = {name: raw[name][row : row + 8] for name in scene.candidate}
                 online.won(online.request(self.scene, request, candidates))
         command = ["check", self.project, "--scene", self.scene, "--state", state]
-        report = summary_of(
-            *command, "--out", state.with_name("report"), *(["--store", store] if store else [])
-        )
+        report = summary_of(*command, "--out", state.with_name("report"))
         assert report["rows"] > 100 and report["mismatched_rows"] == 0
 
 

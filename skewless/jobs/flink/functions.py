@@ -1,6 +1,7 @@
 """The Flink functions. Each works on a processing-time timer of its key, which is a bucket's number."""
 
 import json
+import logging
 import tempfile
 import time
 from abc import abstractmethod
@@ -50,6 +51,7 @@ class _Timed(KeyedProcessFunction, Generic[Job]):  # type: ignore[misc]
         self._job, self._run = job, run
 
     def open(self, runtime_context: Any) -> None:
+        logging.getLogger("kafka").setLevel(logging.WARNING)  # Flink would log its every metadata request.
         self._opened = ExitStack()
         self._books = runtime_context.get_state(ValueStateDescriptor("books", Types.STRING()))
 
@@ -117,7 +119,7 @@ class Ingesting(_Polling[IngestJob]):
         ingest = self._readers[bucket]
         counts = ingest.step()
         if counts or self._is_time_to_speak(bucket):
-            mark = Mark(done_in=self._run.id if ingest.is_done else None)
+            mark = Mark(run_id=self._run.id, is_done=ingest.is_done)
             yield self._report(Parcel(bucket, mark, [], counts, {str(bucket): ingest.lag}), books)
 
 
@@ -134,7 +136,7 @@ class Reading(_Polling[SamplesJob]):
         source.read(flow)
         books["cursor"] = source.cursor.decode()
         if flow.channels or flow.counts or self._is_time_to_speak(bucket):
-            mark = Mark(source.progress, done_in=self._run.id if source.is_done else None)
+            mark = Mark(source.progress, run_id=self._run.id, is_done=source.is_done)
             yield from self._parcels(
                 bucket, Parcel(bucket, mark, [], flow.counts, {str(bucket): source.lag}), flow
             )

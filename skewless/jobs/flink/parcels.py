@@ -22,13 +22,14 @@ from skewless.pipelines.records.sections import encode_section, read_sections
 class Mark(NamedTuple):
     """What a sender says of all that it has sent so far.
 
-    A reader gives its `progress`, and a step its `watermark_ms`. `done_in` names the run, if all of the
-    readers before it have found their topics idle in that run.
+    A reader gives its `progress`, and a step its `watermark_ms`. `run_id` names the run, once all of the
+    readers before it have been heard in that run. They are done when they have found their topics idle.
     """
 
     progress: Progress = Progress()
     watermark_ms: int = NEVER_MS
-    done_in: str | None = None
+    run_id: str | None = None
+    is_done: bool = False
 
     @staticmethod
     def of_json(fields: list) -> Mark:  # type: ignore[type-arg]
@@ -36,11 +37,12 @@ class Mark(NamedTuple):
 
     @staticmethod
     def merged(marks: Collection[Mark]) -> Mark:
-        runs = {mark.done_in for mark in marks}
+        runs = {mark.run_id for mark in marks}
         return Mark(
             Progress.merged(mark.progress for mark in marks),
             min(mark.watermark_ms for mark in marks),
             runs.pop() if len(runs) == 1 else None,
+            all(mark.is_done for mark in marks),
         )
 
 

@@ -101,8 +101,8 @@ def _attend(
         return mark
 
     with closing(submission):
-        # Flink takes no savepoint of a job that is not running yet, and a report shows that it is.
-        while collect().done_in != submission.run.id and not (stop.is_set() and latest):
+        # Flink takes no savepoint of a job before it is running, which a report of this run shows.
+        while (mark := collect()).run_id != submission.run.id or not (mark.is_done or stop.is_set()):
             publish()
             submission.check()
             time.sleep(_LOOK_EVERY_S)
