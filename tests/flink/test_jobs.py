@@ -120,6 +120,10 @@ def standalone_cluster(folder):
     }
     arguments = [word for key, value in settings.items() for word in ("-D", f"{key}={value}")]
     environment = {**os.environ, "FLINK_LOG_DIR": str(folder), "FLINK_PID_DIR": str(folder)}
+    environment["FLINK_LIB_DIR"] = str(folder / "lib")
+    (folder / "lib").mkdir()
+    for jar in [*home.glob("lib/*.jar"), *home.glob("opt/flink-python-*.jar")]:
+        (folder / "lib" / jar.name).symlink_to(jar)
     environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
     processes = [
         subprocess.Popen(

@@ -50,8 +50,7 @@ def environment(folder: Path, parallelism: int, settings: Mapping[str, str]) -> 
         "execution.checkpointing.externalized-checkpoint-retention": "RETAIN_ON_CANCELLATION",
     }
     is_remote = "rest.address" in settings
-    [python_jar] = Path(pyflink.__file__).with_name("opt").glob("flink-python-*.jar")
-    defaults |= {"execution.target": "remote", "pipeline.jars": python_jar.as_uri()} if is_remote else local
+    defaults |= {"execution.target": "remote"} if is_remote else local
     config = Configuration()
     for key, value in {**defaults, **settings, **ours}.items():
         config.set_string(key, value)
