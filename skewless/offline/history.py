@@ -36,11 +36,8 @@ class History:
     def __init__(
         self, plan: Plan, tables: Mapping[str, object] | None = None, quarantine: Place | Path | None = None
     ) -> None:
-        self._plan, self._tables, self._quarantine = (
-            plan,
-            dict(tables or {}),
-            quarantine and Place.of(quarantine),
-        )
+        self._plan, self._tables = plan, dict(tables or {})
+        self._quarantine = None if quarantine is None else Place.of(quarantine)
         for name in self._tables:
             if members := plan.source(name).members:
                 listed = ", ".join(member.name for member in members)
@@ -109,7 +106,7 @@ class History:
         return read_batches(location, paths_read(leaf))
 
     def _set_aside(self, source: str, bad: Sequence[BadRow]) -> None:
-        file = self._quarantine and self._quarantine / f"{source}.jsonl"
+        file = None if self._quarantine is None else self._quarantine / f"{source}.jsonl"
         if not bad:
             if file:  # An earlier run's would now mislead.
                 file.remove()

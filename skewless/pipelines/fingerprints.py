@@ -20,13 +20,17 @@ def fingerprint(*parts: object) -> str:
 
 def set_fields(record: object) -> dict[str, object]:
     """The fields of a dataclass instance that differ from their defaults."""
-    defaults = _defaults(type(record))
+    defaults = _defaults(record)
     return {name: value for name, default, _ in defaults if (value := getattr(record, name)) != default}
 
 
-@functools.cache
 def _defaults(record: Any) -> list[tuple[str, object, bool]]:
     """Each field's name and default, and whether equality looks at it."""
+    return _defaults_of_class(record.__class__)
+
+
+@functools.cache
+def _defaults_of_class(record: Any) -> list[tuple[str, object, bool]]:
     return [
         (f.name, f.default if f.default_factory is dataclasses.MISSING else f.default_factory(), f.compare)
         for f in dataclasses.fields(record)
@@ -37,7 +41,7 @@ def _plain(value: object) -> object:
     if value is None or isinstance(value, str | int | float):
         return value
     if dataclasses.is_dataclass(value):
-        compared = ((name, default) for name, default, is_compared in _defaults(type(value)) if is_compared)
+        compared = ((name, default) for name, default, is_compared in _defaults(value) if is_compared)
         fields = {
             name: _plain(item) for name, default in compared if (item := getattr(value, name)) != default
         }

@@ -7,9 +7,7 @@ words if their type is fixed. If not, it is n 32-bit lengths, then the text, or 
 """
 
 import functools
-import itertools
 from collections.abc import Iterator, Sequence
-from operator import getitem
 from typing import NamedTuple
 
 import numpy as np
@@ -81,8 +79,9 @@ class Packer:
         )
         if not intact:
             raise StateError("a stored row is damaged: its bytes do not match its types")
-        views = map((fixed_words, fixed_words.view(np.float64)).__getitem__, self._are_floats)
-        columns = list(map(Column, self._fixed_types, fixed_valid, map(getitem, views, itertools.count())))
+        views = fixed_words, fixed_words.view(np.float64)
+        values = [views[is_float][place] for place, is_float in enumerate(self._are_floats)]
+        columns = list(map(Column, self._fixed_types, fixed_valid, values))
         if shape.others:
             blocks = _Blocks(counts.tolist(), valid, words, text)
             for i in shape.others:

@@ -14,7 +14,8 @@ MAPPINGS = [[cell.strip() for cell in row] for row in ROWS if len(row) == 3 and 
 SPELLINGS = sorted({text.replace(r"\|", "|") for row in MAPPINGS for text in re.findall("`(.+?)`", row[1])})
 COLUMNS = {
     **dict.fromkeys(("x", "y"), "float64"),
-    "n": "int64", "t": "timestamp",
+    "n": "int64",
+    "t": "timestamp",
     **dict.fromkeys(("id", "category", "query", "title"), "string"),
     **dict.fromkeys(("tags", "recent"), "list<string>"),
     **dict.fromkeys(("xs", "ys"), "list<float64>"),

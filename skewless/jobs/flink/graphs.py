@@ -33,7 +33,7 @@ def environment(folder: Path, parallelism: int, settings: Mapping[str, str]) -> 
         "python.execution-mode": "thread",
         "python.executable": sys.executable,
         "python.pythonpath": os.pathsep.join(
-            str(Path(each.__file__).parents[1]) for each in (skewless, pyflink)
+            str(Path(str(each.__file__)).parents[1]) for each in (skewless, pyflink)
         ),
         "execution.buffer-timeout.interval": "10ms",
     }

@@ -23,7 +23,7 @@ SPEC_FORMAT = 1
 # Protobuf's tags for the length-delimited fields 1, 2 and 3.
 _FIRST, _SECOND, _THIRD = b"\x0a", b"\x12", b"\x1a"
 _KIND_TAGS = {"string": _FIRST, "float32": _SECOND, "int64": _THIRD}
-_FILLERS = {"string": "", "float32": "nan", "int64": -1}
+_FILLERS: dict[str, int | str] = {"string": "", "float32": "nan", "int64": -1}
 _CRC32C_POLYNOMIAL = 0x82F63B78
 _FRAME_BYTES = 16
 

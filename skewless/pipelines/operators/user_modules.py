@@ -21,7 +21,8 @@ _IMPORTED: dict[tuple[str, Origin, str | None], Overload] = {}
 def import_operators(module: str, folder: str | None) -> list[Overload]:
     """Runs the module, from `folder` if it is there and else from Python's path. Gives every version."""
     with _LOCK:
-        marks = (getattr(value, "__dict__", {}).get(MARK) for value in vars(run_module(module, folder)).values())
+        values = vars(run_module(module, folder)).values()
+        marks = (getattr(value, "__dict__", {}).get(MARK) for value in values)
         declared = {id(mark): mark for mark in marks if isinstance(mark, UserFunction)}
         overloads = [_overload(function, module, folder) for function in declared.values()]
         for overload in overloads:
