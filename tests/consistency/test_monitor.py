@@ -2,6 +2,7 @@ import json
 import math
 import random
 import socket
+import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,6 +17,12 @@ pytestmark = pytest.mark.slow
 DAY_MS = 86_400_000
 START_MS = 20_000 * DAY_MS
 EVENTS = {"kind": "events", "time": {"column": "ts", "unit": "ms"}, "columns": {"request_id": "string"}}
+
+
+@pytest.fixture(autouse=True)
+def main_is_a_file(monkeypatch):
+    """PySpark takes a main module with no file, as a test worker has, for its own doctests, and exits."""
+    monkeypatch.setattr(sys.modules["__main__"], "__file__", __file__, raising=False)
 
 
 def project(folder, price=None, code=None, scene=None, shows=None, data=None):

@@ -200,7 +200,7 @@ def test_a_comparison_of_plans_shows_a_refit():
     shutil.copytree(".", ".old")
     run("fit", ".", "items")
 
-    changes = summary_of("plan", ".", "--against", ".old")["changes"]
+    changes = summary_of("plan", ".", "--against", ".old", status=1)["changes"]
 
     assert [change["name"] for change in changes] == ["item_id", "s"]
     assert "vocabulary(item, items)" in run("plan", ".").stdout
