@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 import pytest
+import yaml
 
 import skewless
 from skewless.jobs.stream.ingest import Ingest
@@ -16,6 +17,7 @@ from skewless.online.runtime import Runtime
 from skewless.online.sdk import wall_clock_ms
 from tests.support.cli import refusal_of, summary_of
 from tests.support.projects import write_project
+from tests.support.streams import finished, started
 from tests.support.waiting import eventually
 
 NOW_MS = wall_clock_ms()
@@ -263,3 +265,24 @@ def test_a_failed_login_shows_no_password(tmp_path, kafka):
     message = refusal_of(*command(tmp_path, kafka, *arguments))
 
     assert f"cannot connect to Kafka at {kafka.brokers}" in message and "hunter2" not in message
+
+
+@pytest.mark.slow
+def test_a_running_job_follows_an_applied_plan_onto_a_new_topic(tmp_path, kafka):
+    plan, state = project(tmp_path, topic := kafka.topic()), tmp_path / "state"
+    kafka.send(topic, [tap(), tap()])
+    with started("stream", "ingest", tmp_path, "--state", state, *kafka.arguments) as job:
+        eventually(lambda: len(archived(plan, tmp_path)) == 2, despite=(skewless.StateError,))
+        definitions = yaml.safe_load((tmp_path / "skewless.yaml").read_text())
+        definitions["sources"]["buys"] = definitions["sources"]["taps"] | {"topic": (buys := kafka.topic())}
+        for name, source in (("weekly", "taps"), ("bought", "buys")):
+            features = {name: {"agg": "count", "windows": ["7d"]}}
+            definitions["groups"][name] = {"source": source, "key": ["k"], "features": features}
+            definitions["scenes"]["s"]["features"].append(f"{name}_7d")
+        wider = write_project(tmp_path, definitions)
+        summary_of("apply", tmp_path, "--state", state)
+        kafka.send(topic, [tap()])
+        kafka.send(buys, [tap()])
+        with skewless.Online(wider, state) as online:
+            eventually(lambda: online.request("s", {"k": 1}).dense.tolist() == [[3, 3, 1]])
+        assert finished(job, stop=True)["applied"] == {"taps": 3, "buys": 1}
