@@ -1,5 +1,6 @@
 """Columns to and from Arrow, sharing buffers where the layouts agree."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from skewless.pipelines.column import NO_BYTES, NO_INTS, Column, all_true, offsets_of, owner_rows
-from skewless.pipelines.datatypes import FLOAT64, DataType
+from skewless.pipelines.datatypes import DataType
 from skewless.pipelines.kernel import Bools, Ints
 
 _SCALARS = {
@@ -31,6 +32,7 @@ def arrow_type(type: DataType) -> pa.DataType:
     return _SCALARS[type.kind]
 
 
+@functools.lru_cache(maxsize=256)
 def declared_type(type: pa.DataType) -> DataType:
     """The inverse of `arrow_type`, for data that the engine wrote."""
     if pa.types.is_map(type):
@@ -84,6 +86,8 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
 
     Users' data of any other type goes through `intake` first.
     """
+    if isinstance(array, pa.ChunkedArray) and array.num_chunks == 1:
+        array = array.chunk(0)
     type = declared_type(array.type)
     if not len(array):
         return Column.nulls(type, 0)
@@ -93,7 +97,7 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
     valid = _flags(buffers[0], start, length) if array.null_count else all_true(length)
     if type.kind == "bool":
         return Column.bools(_flags(buffers[1], start, length), valid)
-    if type == FLOAT64:
+    if type.kind == "float64":
         return Column.floats(_view(buffers[1], np.float64, start, length), valid)
     if type.is_fixed:
         return Column(type, valid, _view(buffers[1], np.int64, start, length))
