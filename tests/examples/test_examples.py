@@ -5,7 +5,6 @@ import gzip
 import json
 import os
 import re
-import socket
 import subprocess
 import sys
 from collections import Counter
@@ -14,6 +13,8 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+
+from tests.support.ports import free_port
 
 ROOT = Path(__file__).parents[2]
 REAL_DATA = Path(os.environ.get("SKEWLESS_DATA", ROOT.parent / "shared" / "data"))
@@ -25,11 +26,6 @@ def real_data(name):
     if not (REAL_DATA / name).is_dir():
         pytest.skip(f"needs the folder {name} in $SKEWLESS_DATA; see examples/{name}/README.md")
     return REAL_DATA / name
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def follow_readme(name, folder, data=""):

@@ -3,17 +3,17 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import urllib.request
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyflink
 import pytest
 
 from tests.support.cli import refusal_of
+from tests.support.ports import free_port
 from tests.support.redis_server import PASSWORD, RedisServer
 from tests.support.streams import demo_traffic, finished, ranklens_traffic, started
 from tests.support.waiting import eventually
@@ -100,11 +100,6 @@ def get(port, path):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with opener.open(f"http://127.0.0.1:{port}/{path}", timeout=30) as answer:
         return answer.read()
-
-
-def free_port():
-    with closing(socket.create_server(("127.0.0.1", 0))) as probe:
-        return probe.getsockname()[1]
 
 
 @contextmanager

@@ -3,15 +3,16 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from pyarrow import fs
+
+from tests.support.ports import free_ports
 
 BUCKET = "bucket"
 _KEYS = {"accessKey": "tester", "secretKey": "not-a-secret"}
@@ -29,7 +30,7 @@ def s3_server(folder: Path) -> Iterator[dict[str, str]]:
     identity = {"name": "tester", "credentials": [_KEYS], "actions": ["Admin", "Read", "Write", "List"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     ports = dict(
-        zip([f"{n}.port{kind}" for n in _PORTS for kind in ("", ".grpc")], _free_ports(8), strict=True)
+        zip([f"{n}.port{kind}" for n in _PORTS for kind in ("", ".grpc")], free_ports(8), strict=True)
     )
     command = [weed, "server", "-s3", f"-s3.config={folder}/s3.json", f"-dir={folder}", "-ip=127.0.0.1"]
     command += ["-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3.port.iceberg=0", "-master.peers=none"]
@@ -53,12 +54,6 @@ def s3_server(folder: Path) -> Iterator[dict[str, str]]:
         finally:
             server.kill()
             server.wait()
-
-
-def _free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [one.getsockname()[1] for one in sockets]
 
 
 def _await_bucket(server: subprocess.Popen, endpoint: str, log: Path) -> None:
