@@ -8,7 +8,7 @@ import orjson
 
 from skewless.pipelines.column import Column, all_true, offsets_of
 from skewless.pipelines.datatypes import BYTES
-from skewless.pipelines.kernel import Bools, Bytes, Ints, kernel
+from skewless.pipelines.kernel import Bools, Bytes, Ints, OutBytes, inline, kernel
 
 _NULL_CELL = np.frombuffer(b"null,", np.uint8)
 _HEX_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
@@ -63,6 +63,13 @@ def _members(keys: Column, values: Column) -> Column:
     return both.take(np.arange(len(both)).reshape(2, -1).T.ravel())
 
 
+@inline
+def _write_null(text: OutBytes, at: int) -> int:
+    for i in range(len(_NULL_CELL)):
+        text[at + i] = _NULL_CELL[i]
+    return at + len(_NULL_CELL)
+
+
 @kernel
 def _quoted(data: Bytes, offsets: Ints, valid: Bools) -> tuple[Bytes, Ints]:
     size = 5 * len(valid) + len(data)
@@ -87,9 +94,7 @@ def _quoted(data: Bytes, offsets: Ints, valid: Bools) -> tuple[Bytes, Ints]:
             text[end], text[end + 1] = _QUOTE, _COMMA
             end += 2
         else:
-            for byte in _NULL_CELL:
-                text[end] = byte
-                end += 1
+            end = _write_null(text, end)
         ends[row + 1] = end
     return text[:end], ends
 
@@ -109,8 +114,6 @@ def _bracketed(cells: Bytes, offsets: Ints, valid: Bools, opening: int, closing:
             text[end], text[end + 1] = closing, _COMMA
             end += 2
         else:
-            for byte in _NULL_CELL:
-                text[end] = byte
-                end += 1
+            end = _write_null(text, end)
         ends[row + 1] = end
     return text[:end], ends
