@@ -12,7 +12,7 @@ ON_OLDEST := tests/cases tests/offline/files/test_reading.py tests/offline/files
 	tests/offline/samples/test_build.py tests/pipelines/intake
 MAKEFLAGS += --no-print-directory
 
-.PHONY: install demo test test-flink test-spark quick lint bench bench-feast lock
+.PHONY: install demo test test-flink test-spark quick lint fuzz bench bench-feast lock
 
 install: $(INSTALLED)
 
@@ -37,6 +37,11 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Atheris has wheels for Linux only, so it is no part of the lock file.
+fuzz: $(INSTALLED)
+	$(BIN)/uv pip install --quiet -p $(VENV) --group fuzz
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -57,7 +57,7 @@ def test_allowed_rates_set_the_exit_status(faulty, tmp_path):
 def test_explain_lists_the_events_of_each_side(faulty, tmp_path):
     report = summary_of("check", *faulty[0], "--out", tmp_path, status=1)
     example = report["inputs"]["user_clicks_1d"]["examples"][0]
-    which = "--request", example["request_id"], "--candidate", f"item_id={example['key']['item_id']}"
+    which = "--request-id", example["request_id"], "--candidate", f"item_id={example['key']['item_id']}"
     command = "explain", *faulty[0], *which, "--feature", "user_ctr", "--events", 1000
 
     [winner] = summary_of(*command)["winners"]
@@ -69,7 +69,7 @@ def test_explain_lists_the_events_of_each_side(faulty, tmp_path):
         assert counted == [value["served"], value["recomputed"]]
     printed = run(*command).stdout
     assert "(late_data in user_clicks_1d)" in printed and "offline only" in printed
-    assert "no winner of request 'nobody'" in refusal_of(*command, "--request", "nobody")
+    assert "no winner of request 'nobody'" in refusal_of(*command, "--request-id", "nobody")
     assert "did you mean 'user_ctr'" in refusal_of(*command, "--feature", "user_crt")
 
 

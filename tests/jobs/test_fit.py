@@ -75,7 +75,7 @@ def test_it_learns_only_what_was_known_and_features_as_they_stood():
     assert summary["fitted"]["prices"] == {"count": 2, "mean": 3.0, "stddev": 1.0, "min": 2.0, "max": 4.0}
     assert summary["fitted"]["counts"]["mean"] == (0 + 1 + 0 + 2 + 0) / 5
     plan = skewless.load(".")
-    assert summary["fingerprint"] == plan.fingerprint
+    assert summary["plan"] == plan.fingerprint
     assert features(plan) == {"item_id": [3, 2, 1, 0], "n_bucket": [1, 1, 0, 0], "dear": [6.0] * 4}
     (file,) = Path("fitted").glob("items-*.parquet")
     assert pq.read_table(file).to_pydict() == {"value": ["a", "b"], "id": [3, 2]}

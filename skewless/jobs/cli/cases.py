@@ -28,6 +28,7 @@ def run_cases(folder: Path, as_json: bool) -> None:
     differences = [asdict(difference) for found, _ in results for difference in found]
     failed = sum(bool(found) for found, _ in results)
     summary = {
+        "plan": plan.fingerprint,
         "passed": not failed,
         "cases": len(cases),
         "failed": failed,

@@ -16,7 +16,6 @@ _FLAGS = ["unused", "deprecated", "deprecated-in-use", "duplicate"]
 @click.command()
 @options.project
 @click.argument("words", nargs=-1)
-@click.option("--search", "more_words", multiple=True, metavar="WORDS", help="The same as WORDS.")
 @click.option("--flag", type=click.Choice(_FLAGS), help="Only the features that have this flag.")
 @click.option(
     "--samples", multiple=True, metavar="PATH", help="Adds coverage and distribution. May be repeated."
@@ -26,7 +25,6 @@ _FLAGS = ["unused", "deprecated", "deprecated-in-use", "duplicate"]
 def catalog(
     folder: Path,
     words: tuple[str, ...],
-    more_words: tuple[str, ...],
     flag: str | None,
     samples: tuple[str, ...],
     out: Path | None,
@@ -45,7 +43,7 @@ def catalog(
 
     plan = load(folder)
     every, profiles = entries_of(plan), profiles_of(plan, samples)
-    found = [entry for entry in search(every, [*words, *more_words]) if flag in (None, *entry.flags)]
+    found = [entry for entry in search(every, words) if flag in (None, *entry.flags)]
     features = [
         {
             **asdict(entry),
@@ -60,7 +58,8 @@ def catalog(
     else:
         write_text(page(folder.resolve().name, plan, found, every, profiles), out / "index.html")
         lines = [f"Wrote {counted(len(found), 'feature')} to {out / 'index.html'}."]
-    print_result({"plan": plan.fingerprint, "features": features, "warnings": plan.warnings}, lines, as_json)
+    summary = {"plan": plan.fingerprint, "features": features, "out": out and str(out)}
+    print_result({**summary, "warnings": plan.warnings}, lines, as_json)
 
 
 def _lines(feature: Mapping[str, Any]) -> Iterator[str]:

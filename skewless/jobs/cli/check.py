@@ -51,7 +51,7 @@ def _rates(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) 
     help="Rows that may mismatch. May be repeated.",
 )
 @click.option("--against", metavar="FILE", help="Compare with another system's values instead.")
-@click.option("--on", metavar="A,B", help="With --against: the columns to join on.")
+@options.names("--on", "With --against: the columns to join on.")
 @click.option(
     "--column",
     "names",
@@ -72,7 +72,7 @@ def check(
     out: Path | str,
     allow: dict[str, float],
     against: str | None,
-    on: str | None,
+    on: tuple[str, ...] | None,
     names: dict[str, str],
     rows: str | None,
     time_column: str,
@@ -102,7 +102,7 @@ def check(
     for name in FILE_NAMES:
         project.check_output(place / name, against, rows)
     if against is not None:
-        theirs = Theirs(against, [key.strip() for key in on.split(",")] if on else (), names)
+        theirs = Theirs(against, on or (), names)
         report = _against(project, scene, theirs, state, rows, time_column, allow)
     elif state is not None:
         report = _served(project, compute, scene, state, allow)

@@ -9,7 +9,7 @@ import click
 from skewless.errors import DefinitionError
 from skewless.jobs.cli import options
 from skewless.jobs.cli.exits import DIFFERENCE_FOUND
-from skewless.jobs.cli.printing import counted, print_result
+from skewless.jobs.cli.printing import counted, print_json, print_result
 
 if TYPE_CHECKING:
     from skewless.feature_defs.plan import Plan
@@ -34,7 +34,7 @@ def validate(folder: Path, as_json: bool) -> None:
         "feature": len(plan.features) + sum(len(group.features) for group in plan.groups.values()),
         "scene": len(plan.scenes),
     }
-    summary = {"valid": True, "mistakes": [], "fingerprint": plan.fingerprint, "warnings": plan.warnings}
+    summary = {"valid": True, "mistakes": [], "plan": plan.fingerprint, "warnings": plan.warnings}
     contents = ", ".join(counted(count, noun) for noun, count in counts.items())
     print_result(summary, [f"{folder} is valid: {contents}."], as_json)
 
@@ -69,7 +69,7 @@ def plan(folder: Path, against: Path | None, fail_on: str, as_json: bool) -> Non
         return
     old = _plan_in(against)
     changes = compare(old, new)
-    summary = {"fingerprint": new.fingerprint, "against": old.fingerprint, **summarize_changes(changes)}
+    summary = {"plan": new.fingerprint, "against": old.fingerprint, **summarize_changes(changes)}
     print_result({**summary, "warnings": new.warnings}, [render_changes(changes)], as_json)
     if {"any": summary["changed"], "breaking": summary["breaking"], "never": False}[fail_on]:
         raise click.exceptions.Exit(DIFFERENCE_FOUND)
@@ -80,7 +80,7 @@ def schema() -> None:
     """Print the config's JSON Schema, for editors."""
     from skewless.feature_defs.json_schema import json_schema
 
-    print_result(json_schema(), [], as_json=True)
+    print_json(json_schema())
 
 
 def _plan_in(folder: Path) -> "Plan":

@@ -15,7 +15,7 @@ from skewless.jobs.cli.printing import counted, print_result
 @options.project
 @options.scene
 @click.option("--state", required=True, type=options.FOLDER, help="The state folder that served the request.")
-@click.option("--request", "request_id", required=True, metavar="ID", help="The request's id.")
+@click.option("--request-id", required=True, metavar="ID", help="The request's id.")
 @click.option(
     "--feature", required=True, metavar="NAME", help="A feature of the scene, or one that it rests on."
 )

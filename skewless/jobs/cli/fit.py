@@ -58,8 +58,8 @@ def fit(
         "fitted": fitted,
         "until_ms": until_ms,
         "out": str(out),
-        "fingerprint": fitting.plan.fingerprint,
         **project.health([*counter.warnings, *empty]),
+        "plan": fitting.plan.fingerprint,
     }
     lines = section(f"Fitted into {out}", {name: _text(learned) for name, learned in fitted.items()})
     print_result(summary, [*lines, *data_health(summary)], as_json)

@@ -92,6 +92,18 @@ def data_locations(command: Command) -> Command:
     return data(sources(command))
 
 
+def names(flag: str, help: str) -> Callable[[Command], Command]:
+    """Names with commas between them, or the flag again. Passed on as a tuple, or as None if not given."""
+    return click.option(flag, multiple=True, metavar="A,B", callback=_names, help=help)
+
+
+def _names(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...] | None:
+    return tuple(name.strip() for value in values for name in value.split(",")) or None
+
+
+labels = names("--labels", "The labels to build. By default, all.")
+
+
 def pairs(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
     """Reads a repeated option of the form NAME=VALUE."""
     for value in values:

@@ -11,7 +11,14 @@ def print_result(summary: Mapping[str, Any], lines: Iterable[str], as_json: bool
     """The summary for a program, or the lines for a person. The summary's `warnings` are shown to both."""
     for warning in summary.get("warnings", ()):
         print_warning(warning)
-    click.echo(json.dumps(summary, indent=2) if as_json else "\n".join(lines))
+    if as_json:
+        print_json({**summary, "warnings": summary.get("warnings", ())})
+    else:
+        click.echo("\n".join(lines))
+
+
+def print_json(document: Mapping[str, Any]) -> None:
+    click.echo(json.dumps(document, indent=2))
 
 
 def print_warning(message: str) -> None:

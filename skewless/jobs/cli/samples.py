@@ -19,7 +19,7 @@ from skewless.jobs.cli.printing import counted, data_health, days_written, print
 )
 @click.option("--out", required=True, type=options.PATH_OR_URI, help="Gets the samples.")
 @options.until("The logs are complete up to this time. By default, now.")
-@click.option("--labels", multiple=True, metavar="A,B", help="The labels to build. By default, all.")
+@options.labels
 @options.out_format
 @click.option(
     "--layout",
@@ -36,7 +36,7 @@ def samples(
     state: Path | str | None,
     out: Path | str,
     until_ms: int | None,
-    labels: tuple[str, ...],
+    labels: tuple[str, ...] | None,
     out_format: str | None,
     layout: str,
     data: Path | None,
@@ -59,9 +59,8 @@ def samples(
         if output_format(place, out_format) != "parquet":
             raise click.UsageError("--layout request is only for Parquet")
         out_format = BY_REQUEST
-    selected = [name.strip() for names in labels for name in names.split(",")] or None
     spec = project.plan.scene(scene)
-    counts, warnings = write_samples(project, compute, spec, state, until_ms, selected, place, out_format)
+    counts, warnings = write_samples(project, compute, spec, state, until_ms, labels, place, out_format)
     summary = {**counts, "out": str(place), **project.health(warnings)}
     print_result(summary, _lines(summary), as_json)
 

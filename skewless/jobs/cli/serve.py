@@ -31,7 +31,8 @@ def _count(name: str, default: int, help: str) -> Callable[[options.Command], op
     help="0 picks a free one.",
 )
 @_count("--workers", Settings.workers, "Processes that serve. Give one for each core.")
-@_count("--deadline-ms", Settings.deadline_ms, "How long a lookup may wait for its turn and for the store.")
+@options.duration("--deadline", "How long a lookup may wait for its turn and for the store.", "1s")
+@click.option("--deadline-ms", "old_deadline_ms", type=click.IntRange(min=1), hidden=True)
 @_count("--max-pending", Settings.max_pending, "Requests that a worker holds before it answers 429.")
 @_count("--max-body-bytes", Settings.max_body_bytes, "A larger body gets 413.")
 @click.option("--access-log", is_flag=True, help="Log a line for every request.")
@@ -50,6 +51,7 @@ def serve(
     from skewless.feature_defs.compile import load
     from skewless.online.service import server
 
+    given["deadline_ms"] = given.pop("old_deadline_ms") or given["deadline_ms"]
     if log_topic and brokers:
         given["log_to"] = KafkaLog(brokers, log_topic, kafka)
     elif log_topic or brokers or kafka:
