@@ -16,6 +16,7 @@ from skewless.offline.point_in_time import Stored
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.commits import Commit, read_archive, rows_of_commits
 from skewless.pipelines.records.frames import Kind, read_frames
+from skewless.pipelines.records.sealed import unsealed
 from skewless.pipelines.records.stages import (
     AuditRecords,
     Batch,
@@ -61,9 +62,9 @@ class StateReader:
         with self._reading():
             content = path.read_bytes()
         try:
-            return plan_from_json(content.decode())
-        except (SkewlessError, UnicodeDecodeError) as error:
-            raise StateError(f"{path}: {error}") from error
+            return plan_from_json(unsealed(content, "it"))
+        except SkewlessError as error:
+            raise StateError(f"cannot read {path}: {error}") from error
 
     def plans(self) -> list[Plan]:
         """Every plan that has opened the state."""

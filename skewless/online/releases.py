@@ -1,15 +1,13 @@
 """Which plans a state is to serve, as `apply` and `rollback` have left it."""
 
-import json
 from pathlib import Path
 from typing import NamedTuple
 
-from skewless.errors import StateError
 from skewless.online.durable_files import replace_file
 from skewless.online.file_lock import is_locked
+from skewless.online.state_folder import notes_in
 from skewless.pipelines.records import layout
-
-FORMAT_VERSION = 1
+from skewless.pipelines.records.sealed import encode_notes
 
 Lineup = tuple[str, ...]
 """The fingerprints of plans that are served together. The first answers the requests that name none."""
@@ -27,27 +25,15 @@ class Releases(NamedTuple):
 
     @staticmethod
     def read(state: Path) -> "Releases":
-        path = state / layout.RELEASES
-        try:
-            fields = json.loads(path.read_bytes())
-            if fields["version"] > FORMAT_VERSION:
-                raise StateError(
-                    f"{path} has format {fields['version']}, and this release reads up to {FORMAT_VERSION}; "
-                    "upgrade Skewless"
-                )
-            # A change that was killed no longer holds its lock.
-            is_changing = fields["next"] and is_locked(state / layout.CHANGE_LOCK)
-            upcoming = tuple(fields["next"]) if is_changing else ()
-            return Releases(tuple(fields["current"]), tuple(map(tuple, fields["earlier"])), upcoming)
-        except FileNotFoundError:
+        if not (fields := notes_in(state / layout.RELEASES)):
             return Releases()
-        except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
-            raise StateError(f"cannot read {path}: {error!r}") from error
+        # A change that was killed no longer holds its lock.
+        is_changing = fields["next"] and is_locked(state / layout.CHANGE_LOCK)
+        upcoming = tuple(fields["next"]) if is_changing else ()
+        return Releases(tuple(fields["current"]), tuple(map(tuple, fields["earlier"])), upcoming)
 
     def write(self, state: Path) -> None:
-        replace_file(
-            state / layout.RELEASES, json.dumps({"version": FORMAT_VERSION, **self._asdict()}) + "\n"
-        )
+        replace_file(state / layout.RELEASES, encode_notes(self._asdict()))
 
     @property
     def kept(self) -> set[str]:
@@ -62,5 +48,5 @@ def live_lineup(state: Path) -> Lineup:
 
 def last_opening(state: Path) -> list[str]:
     """The plan and the kind of store that the state was last opened with, or nothing."""
-    path = state / layout.LAST_OPENED
-    return path.read_text("ascii", "replace").split() if path.exists() else []
+    notes = notes_in(state / layout.LAST_OPENED)
+    return [notes["plan"], notes["store"]] if notes else []

@@ -1,6 +1,5 @@
 """A state folder, opened for writing. Any number of processes may have it open at once."""
 
-import json
 import math
 import os
 import secrets
@@ -15,9 +14,20 @@ from skewless.feature_defs.serialize import plan_from_json, plan_to_json
 from skewless.online.durable_files import PARTIAL_SUFFIX, make_folder, replace_file
 from skewless.online.file_lock import FileLock, is_locked
 from skewless.pipelines.records import layout
+from skewless.pipelines.records.sealed import decode_notes, encode_notes, sealed, unsealed
 
 # What a crash while creating the folder, or a freshly mounted volume, can leave in it.
 _LEFTOVERS = {layout.FOLDER_LOCK, layout.MARKER + PARTIAL_SUFFIX, "lost+found"}
+
+
+def notes_in(path: Path) -> dict[str, Any]:
+    """Empty if there is no such file."""
+    try:
+        return decode_notes(path.read_bytes(), str(path))
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise StateError(f"cannot read {path}: {error.strerror}") from error
 
 
 class StateFolder:
@@ -46,15 +56,15 @@ class StateFolder:
         with self._changing():
             if afresh or not path.exists():
                 make_folder(path.parent)
-                replace_file(path, plan_to_json(plan))
+                replace_file(path, sealed(plan_to_json(plan)))
         self._plans[plan.fingerprint] = plan
 
     def plan(self, fingerprint: str) -> Plan:
         if fingerprint not in self._plans:
             path = self.path / layout.plan_file(fingerprint)
             try:
-                self._plans[fingerprint] = plan_from_json(path.read_text("utf-8"))
-            except (OSError, SkewlessError, UnicodeDecodeError) as error:
+                self._plans[fingerprint] = plan_from_json(unsealed(path.read_bytes(), "it"))
+            except (OSError, SkewlessError) as error:
                 raise StateError(f"cannot read {path}: {error}") from error
         return self._plans[fingerprint]
 
@@ -67,23 +77,19 @@ class StateFolder:
             self._presence.acquire(math.inf)
 
     def note_opened(self, plan: Plan, store_kind: str) -> None:
-        path, text = self.path / layout.LAST_OPENED, f"{plan.fingerprint} {store_kind}\n".encode()
+        path = self.path / layout.LAST_OPENED
+        text = encode_notes({"plan": plan.fingerprint, "store": store_kind})
         with self._changing():
             if not path.exists() or path.read_bytes() != text:
                 replace_file(path, text)
 
     def read_notes(self, name: str) -> dict[str, Any]:
         """What `write_notes` last put in the file, or nothing."""
-        try:
-            content = (self.path / name).read_bytes()
-        except FileNotFoundError:
-            return {}
-        layout.check_marker(content, str(self.path / name))
-        return json.loads(content)["notes"]
+        return notes_in(self.path / name)
 
     def write_notes(self, name: str, notes: Mapping[str, object]) -> None:
         with self._changing():
-            replace_file(self.path / name, json.dumps({"version": layout.STATE_VERSION, "notes": notes}))
+            replace_file(self.path / name, encode_notes(notes))
 
     def presence_path(self, process: str, plan: str) -> Path:
         """The file that a process keeps locked while it lives."""
@@ -121,8 +127,8 @@ class StateFolder:
             if not marker.exists():
                 replace_file(marker, layout.marker_text())
             if not secret.exists():
-                replace_file(secret, secrets.token_hex(32), mode=0o660)
-        return secret.read_bytes()
+                replace_file(secret, encode_notes({"secret": secrets.token_hex(32)}), mode=0o660)
+        return notes_in(secret)["secret"].encode()
 
     @contextmanager
     def _changing(self) -> Iterator[None]:

@@ -45,11 +45,13 @@ def marker_text() -> str:
 
 def check_marker(content: bytes, name: str) -> None:
     try:
-        version = json.loads(content)["version"]
-        newer = version > STATE_VERSION
+        refuse_newer(json.loads(content)["version"], name)
     except (ValueError, TypeError, KeyError, RecursionError):
         raise StateError(f"{name} is damaged: it should hold {marker_text().strip()}") from None
-    if newer:
+
+
+def refuse_newer(version: int, name: str) -> None:
+    if version > STATE_VERSION:
         raise StateError(
             f"{name}: this state has format version {version}, and this release reads up to "
             f"{STATE_VERSION}; upgrade Skewless"
