@@ -13,6 +13,8 @@ from skewless.pipelines.intake.batch import Batch, loose_name, table_batch
 
 _BATCH_ROWS = 1 << 22
 
+_parquet_file = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us", page_checksum_verification=True)
+
 
 class Run(NamedTuple):
     """Neighbouring row groups of a Parquet file, to be read `batch_rows` at a time."""
@@ -25,7 +27,7 @@ class Run(NamedTuple):
 def read_parquet(file: DataFile, wanted: Collection[str] | None) -> Iterator[Batch]:
     """Whole row groups, a few million rows at a time. `wanted` None asks for every column."""
     with _seekable(file) as source:
-        parquet = pq.ParquetFile(source, coerce_int96_timestamp_unit="us")
+        parquet = _parquet_file(source)
         names = parquet.schema_arrow.names
         columns = _columns(names, wanted)
         groups: list[int] = []
@@ -42,9 +44,7 @@ def read_parquet(file: DataFile, wanted: Collection[str] | None) -> Iterator[Bat
 def read_run(file: DataFile, wanted: Collection[str] | None, run: Run) -> Iterator[Batch]:
     """At least one batch, so that a run of no groups still shows the file's columns."""
     with _seekable(file) as source:
-        parquet = pq.ParquetFile(
-            source, coerce_int96_timestamp_unit="us", buffer_size=1 << 20, pre_buffer=False
-        )
+        parquet = _parquet_file(source, buffer_size=1 << 20, pre_buffer=False)
         names = parquet.schema_arrow.names
         columns, start = _columns(names, wanted), run.first_row
         for rows in parquet.iter_batches(run.batch_rows, list(run.groups), columns) if run.groups else ():

@@ -120,13 +120,13 @@ def _replace(path: Path, fill: Callable[[BinaryIO], object]) -> None:
 
 
 def _write_parquet(schema: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO) -> None:
-    with pq.ParquetWriter(file, schema) as writer:
+    with pq.ParquetWriter(file, schema, write_page_checksum=True) as writer:
         for table in tables:
             writer.write_table(table, _SAMPLES_PER_ROW_GROUP if is_of_samples(schema) else None)
 
 
 def _write_by_request(schema: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO) -> None:
-    with pq.ParquetWriter(file, by_request(schema.empty_table()).schema) as writer:
+    with pq.ParquetWriter(file, by_request(schema.empty_table()).schema, write_page_checksum=True) as writer:
         for table in tables:
             for start in range(0, len(table), _SAMPLES_NESTED_AT_ONCE):
                 samples = table.slice(start, _SAMPLES_NESTED_AT_ONCE).replace_schema_metadata(schema.metadata)
