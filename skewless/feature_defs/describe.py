@@ -25,7 +25,7 @@ Description = dict[str, Any]
 def describe(plan: Plan) -> Description:
     """Plain dicts, lists and scalars, ready for JSON."""
     return {
-        "fingerprint": plan.fingerprint,
+        "plan": plan.fingerprint,
         "sources": {name: _source(plan, source) for name, source in plan.sources.items()},
         "groups": {name: _group(plan, group) for name, group in plan.groups.items()},
         "features": {
@@ -104,7 +104,7 @@ def _read(read: GroupRead) -> Description:
 
 def render(description: Description) -> str:
     """A description as text for a terminal."""
-    blocks = [[f"plan {description['fingerprint']}"]]
+    blocks = [[f"plan {description['plan']}"]]
     blocks += [list(_source_lines(name, source)) for name, source in description["sources"].items()]
     blocks += [list(_group_lines(name, group)) for name, group in description["groups"].items()]
     blocks += [list(_scene_lines(name, description)) for name in description["scenes"]]

@@ -100,7 +100,7 @@ def test_plan_against_names_what_changed(starter):
     edit("skewless.yaml", "k: 50", "k: 20")
 
     assert "user_recent_items_30d" in run("plan", ".", "--against", "../old", status=1).stdout
-    assert summary_of("plan", ".")["fingerprint"] != summary_of("plan", "../old")["fingerprint"]
+    assert summary_of("plan", ".")["plan"] != summary_of("plan", "../old")["plan"]
 
 
 def test_replay_serves_what_backfill_computes(starter):

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from skewless.errors import InputError, ServiceError
 from skewless.online.service.answers import arrow_stream
 from skewless.online.service.messages import ARROW, JSON, to_json
-from skewless.pipelines.tensors import Ragged
+from skewless.pipelines.tensors import Ragged, side_by_side
 
 _CONNECTIONS = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}
 
@@ -35,7 +35,11 @@ class Answer:
 
 @dataclass(frozen=True)
 class Features(Answer):
-    table: pa.Table
+    _table: pa.Table
+
+    def to_arrow(self) -> pa.Table:
+        """Every feature, in its own type."""
+        return self._table
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,10 @@ class Tensors(Answer):
     lists: dict[str, Ragged]
     dense_names: tuple[str, ...]
     sparse_names: tuple[str, ...]
+
+    @property
+    def matrix(self) -> NDArray[np.float32]:
+        return side_by_side(self.dense, self.sparse)
 
 
 @dataclass(frozen=True)
@@ -93,7 +101,7 @@ class Client:
     ) -> Features:
         """Every feature in its own type. `candidates` is a dict of lists or arrays, or a table."""
         about, table = self._look_up(scene, "features", request, candidates, request_id)
-        return Features(**about, table=table.replace_schema_metadata())
+        return Features(**about, _table=table.replace_schema_metadata())
 
     def tensors(
         self,

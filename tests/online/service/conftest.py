@@ -25,7 +25,7 @@ def items():
 @pytest.fixture(scope="session")
 def service(project, items, tmp_path_factory):
     """One worker, for the tests that leave it as they found it."""
-    options = ["--max-body-bytes", 1_000_000, "--deadline-ms", 60_000]
+    options = ["--max-body-bytes", 1_000_000, "--deadline", "60s"]
     with Service(project, tmp_path_factory.mktemp("state"), *options) as running:
         assert running.post("sources/items/events", {"rows": items}).json["applied"] == 2
         clicks = [{"user": "u1", "item": item, "t": 1_740_000_000_000 + item % 9} for item in (5, 7, 7)]

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 def test_schemathesis_finds_no_failure_and_no_departure(project, tmp_path):
     """The check left out expects 200 for all that fits the schema, but none can say what a token is."""
     options = "--checks all --exclude-checks positive_data_acceptance --max-examples 10 --seed 1 --no-color"
-    with Service(project, tmp_path / "state", "--deadline-ms", 60_000) as service:
+    with Service(project, tmp_path / "state", "--deadline", "60s") as service:
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{service.url}/openapi.json"]
         run = subprocess.run([*command, *options.split()], cwd=tmp_path, capture_output=True, text=True)
 

@@ -54,7 +54,7 @@ def test_workers_are_counted_together_replaced_and_never_orphaned(project, tmp_p
     def served():
         return service.metric("requests_total", route="features", status="200")
 
-    with Service(project, tmp_path, "--workers", 2, "--deadline-ms", 60_000) as service:
+    with Service(project, tmp_path, "--workers", 2, "--deadline", "60s") as service:
         for _ in range(40):
             service.post(FEED, lookup)
         assert (len(served()), sum(served())) == (2, 40)

@@ -69,10 +69,11 @@ def test_the_client_gets_what_the_sdk_gets(client, project, items, lookup, tmp_p
         served = online.request(*arguments)
     tensors = client.tensors(*arguments)
 
-    assert client.features(*arguments).table.equals(served.to_arrow())
+    assert client.features(*arguments).to_arrow().equals(served.to_arrow())
     assert (tensors.dense_names, tensors.sparse_names) == (served.dense_names, served.sparse_names)
     np.testing.assert_array_equal(tensors.dense, served.dense, strict=True)
     np.testing.assert_array_equal(tensors.sparse, served.sparse, strict=True)
+    np.testing.assert_array_equal(tensors.matrix, served.matrix, strict=True)
     np.testing.assert_equal(tensors.lists, served.lists)
 
 
@@ -111,7 +112,7 @@ def test_an_arrow_body_is_read_as_json_is(service, lookup):
     ],
 )
 def test_the_client_takes_arrays_and_tables(client, candidates):
-    assert client.features("lenient", {}, candidates).table["price"].to_pylist() == [12.5, None]
+    assert client.features("lenient", {}, candidates).to_arrow()["price"].to_pylist() == [12.5, None]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +151,7 @@ def test_pushed_rows_are_served_and_a_bad_batch_changes_nothing(client):
     with pytest.raises(skewless.ServiceError, match="row 2: column 'price'"):
         client.ingest("items", [{**row, "price": 2.0}, {**row, "item": 51, "price": "dear"}])
 
-    assert client.features("lenient", {}, {"item": [50, 51]}).table["price"].to_pylist() == [1.0, None]
+    assert client.features("lenient", {}, {"item": [50, 51]}).to_arrow()["price"].to_pylist() == [1.0, None]
 
 
 def test_metrics_tell_of_latency_nulls_and_freshness(service, lookup):

@@ -87,7 +87,7 @@ def test_the_demos_traffic_yields_samples_that_are_all_verified(tmp_path, reques
     listed = traffic["items"].slice(0, len(traffic["items"]) // 2)
 
     with ExitStack() as running:
-        options += ["--workers", 2, "--deadline-ms", 60_000]
+        options += ["--workers", 2, "--deadline", "60s"]
         service = running.enter_context(Service(project, tmp_path / "state", *options))
         client = running.enter_context(skewless.Client(service.url))
         client.ingest("items", listed)
@@ -123,7 +123,7 @@ def test_the_service_outlives_a_redis_that_freezes_and_is_killed_under_load(proj
 
     whole = [("feed", 200, False, 12.5), ("lenient", 200, False, 12.5)]
     failing = [("feed", 503), ("lenient", 200, True, None)]
-    options = ["--workers", 2, "--store", redis.url, "--deadline-ms", 300]
+    options = ["--workers", 2, "--store", redis.url, "--deadline", "300ms"]
     with Service(project, tmp_path / "state", *options) as service:
         assert service.post("sources/items/events", {"rows": items}).status == 200
         with repeating(lambda: look_up("feed"), lambda: look_up("lenient")):
