@@ -21,6 +21,7 @@ from skewless.offline.feed.options import (
     check_rank,
     checked_position,
     checked_spec,
+    checked_time,
     names,
     whole_number,
 )
@@ -30,7 +31,6 @@ from skewless.pipelines.column import Column
 from skewless.pipelines.expressions import REQUEST_TIME
 from skewless.pipelines.fingerprints import fingerprint
 from skewless.pipelines.grouping import group_codes, group_rows
-from skewless.pipelines.intake import parse_time
 from skewless.pipelines.joins.labels import REQUEST_ID
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.model_spec import ModelSpec
@@ -46,8 +46,8 @@ Time = int | str | datetime
 class Feed:
     """Reads what `skewless samples` wrote, in the layout that `Online.request` serves.
 
-    `samples` is a file, folder, glob or URI, or a list of them; the files are listed once, now. `start` and
-    `end` bound the request time. `columns` names more columns to carry along. `spec` gives the features of
+    `samples` is a file, folder, glob or URI, or a list of them; the files are listed once, now. `since` and
+    `until` bound the request time. `columns` names more columns to carry along. `spec` gives the features of
     an earlier model in place of the newest file's. `cursor` continues from where `cursor()` was called.
     """
 
@@ -59,8 +59,8 @@ class Feed:
         shuffle: bool = True,
         seed: int = 0,
         drop_last: bool = False,
-        start: Time | None = None,
-        end: Time | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
         columns: Sequence[str] = (),
         spec: ModelSpec | None = None,
         cursor: str | None = None,
@@ -79,8 +79,10 @@ class Feed:
         self._cursor = Cursor() if cursor is None else parse_file_cursor(cursor)
         paths = [samples] if isinstance(samples, str | os.PathLike) else samples
         self._files = _files_of_run(sample_files([os.fspath(path) for path in paths]), self._cursor.place)
-        bounds = {"start_ms": start, "end_ms": end}
-        self._period = Period(**{side: parse_time(time) for side, time in bounds.items() if time is not None})
+        self._period = Period(
+            Period().start_ms if since is None else checked_time("since", since),
+            Period().end_ms if until is None else checked_time("until", until),
+        )
         self._pieces = self._pieces_to_read()
         used = list({id(piece.file): piece.file for piece in self._pieces}.values())
         self._newest = max(used or self._files, key=lambda file: file.last_ms)
@@ -108,7 +110,7 @@ class Feed:
 
     def split(self, time: Time) -> tuple[Feed, Feed]:
         """The requests before `time`, and the rest. The second feed neither shuffles nor drops a sample."""
-        time_ms = parse_time(time)
+        time_ms = checked_time("split", time)
         earlier, later = copy.copy(self), copy.copy(self)
         later._settings = self._settings._replace(shuffle=False, drop_last=False)
         later._cursor = self._cursor._replace(place=None)
@@ -164,7 +166,7 @@ class Feed:
         """Text to keep with a checkpoint, and to make a later feed from.
 
         With a batch's `position`, that feed resumes right after the batch. With none, it reads only samples
-        that this feed does not have: files that are new, and times from this feed's end on.
+        that this feed does not have: files that are new, and times from this feed's `until` on.
         """
         read_until_ms = dict(self._cursor.read_until_ms)
         if position is None:
@@ -196,7 +198,7 @@ class Feed:
         if place is None or epoch > place.epoch:
             return 0
         if place.samples != self._fingerprint():
-            raise InputError("the cursor was saved by a feed with another `start`, `end` or split")
+            raise InputError("the cursor was saved by a feed with another `since`, `until` or split")
         saved, now = {**place.settings, "workers": place.workers}, {**settings._asdict(), "workers": workers}
         changed = [f"{name}={saved.get(name)}" for name, value in now.items() if saved.get(name) != value]
         if epoch == place.epoch and changed:

@@ -1,9 +1,10 @@
 """A trainer's arguments, checked."""
 
 from collections.abc import Iterable, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 
 from skewless.errors import InputError
+from skewless.pipelines.intake import parse_time
 from skewless.pipelines.model_spec import ModelSpec, unmet
 
 
@@ -16,6 +17,13 @@ def whole_number(name: str, value: object, least: int) -> int:
 def check_rank(rank: object, world_size: object) -> None:
     if whole_number("rank", rank, 0) >= whole_number("world_size", world_size, 1):
         raise InputError(f"`rank` must be below `world_size`, and {rank} is not below {world_size}")
+
+
+def checked_time(name: str, time: object) -> int:
+    """As milliseconds, a share such as 0.8 would be a time in 1970."""
+    if isinstance(time, Real) and not isinstance(time, Integral) and float(time) <= 1:
+        raise InputError(f"`{name}` takes a time, not a share such as {time}")
+    return parse_time(time)
 
 
 def names(columns: str | Sequence[str]) -> list[str]:

@@ -140,8 +140,8 @@ def test_a_resumed_run_skips_finished_epochs_and_leaves_new_files_for_the_next(p
     assert sorted(flat(read(Feed(copy, cursor=resumed.cursor())))) == list(range(60, 70))
     with pytest.raises(InputError, match="as it was begun, with batch_size=8, workers=1"):
         Feed(copy, batch_size=9, cursor=cursor).batches(1, workers=2)
-    with pytest.raises(InputError, match="another `start`, `end` or split"):
-        Feed(copy, batch_size=8, end=request_ms(9), cursor=cursor).batches(1)
+    with pytest.raises(InputError, match="another `since`, `until` or split"):
+        Feed(copy, batch_size=8, until=request_ms(9), cursor=cursor).batches(1)
     write_numbered(plan, copy, range(30, 59))
     with pytest.raises(InputError, match="1 of the cursor's files are gone or were written again"):
         Feed(copy, batch_size=8, cursor=cursor)
@@ -190,7 +190,7 @@ def test_files_of_one_size_and_period_are_told_apart(plan, tmp_path):
 def test_a_split_by_time_keeps_requests_whole_and_validation_complete(plan, tmp_path, format):
     write_numbered(plan, tmp_path, range(50), range(50, 100), format=format)
 
-    train, valid = Feed(tmp_path, batch_size=7, drop_last=True, start=request_ms(6)).split(request_ms(61))
+    train, valid = Feed(tmp_path, batch_size=7, drop_last=True, since=request_ms(6)).split(request_ms(61))
 
     assert (train.samples, valid.samples) == (54, 40)
     assert set(flat(read(train))) < set(range(6, 60))
@@ -246,11 +246,11 @@ def test_files_of_other_definitions_are_refused_unless_they_meet_the_spec(plan, 
 
     with pytest.raises(InputError, match=r"0000000\.parquet.*'user_hash' has another definition"):
         Feed(samples)
-    newer = Feed(samples, start=request_ms(9)).spec
+    newer = Feed(samples, since=request_ms(9)).spec
     assert newer.vocabulary_sizes["user_hash"] == 98
     shared = replace(newer, inputs=tuple(one for one in newer.inputs if one.name != "user_hash"))
     assert Feed(samples, spec=shared).arrays().sparse.shape == (18, 1)
-    assert [Feed(rates, start=start).spec.negative_rate for start in (None, request_ms(9))] == [None, 0.5]
+    assert [Feed(rates, since=since).spec.negative_rate for since in (None, request_ms(9))] == [None, 0.5]
 
 
 def test_bad_files_are_named(plan, tmp_path):
@@ -277,6 +277,12 @@ def test_bad_files_are_named(plan, tmp_path):
             action()
 
 
+@pytest.mark.parametrize("share", [0.8, 1.0, np.float32(0.5)])
+def test_a_split_by_share_is_refused(plan, tmp_path, share):
+    with pytest.raises(InputError, match="`split` takes a time, not a share"):
+        Feed(write_numbered(plan, tmp_path, range(3))).split(share)
+
+
 @pytest.mark.parametrize(
     ("options", "shard", "message"),
     [
@@ -285,7 +291,8 @@ def test_bad_files_are_named(plan, tmp_path):
         ({"columns": ["titel"]}, {}, "did you mean 'title'"),
         ({"columns": None}, {}, "`columns` must be a list of names"),
         ({"spec": "{}"}, {}, "ModelSpec.from_json"),
-        ({"start": "last week"}, {}, "last week"),
+        ({"since": "last week"}, {}, "last week"),
+        ({"until": 0.8}, {}, "`until` takes a time, not a share"),
         ({"cursor": "{}"}, {}, "the cursor is damaged"),
         ({"cursor": '{"format": 9, "kind": "files"}'}, {}, "upgrade Skewless"),
         ({}, {"rank": 2, "world_size": 2}, "`rank` must be below `world_size`"),

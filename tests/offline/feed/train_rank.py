@@ -70,7 +70,7 @@ def main(rank, folder, split_ms):
     resumed.dataset.set_epoch(1)
     seen |= {"resumed": list(map(items, resumed)), "last": model.module.linear.bias.item(), "cursor": cursor}
     try:
-        skewless.Feed(folder / "samples", end=split_ms + rank * 1000).torch_dataset()
+        skewless.Feed(folder / "samples", until=split_ms + rank * 1000).torch_dataset()
     except skewless.InputError as error:
         seen["refusal"] = str(error)
     (folder / f"{rank}.json").write_text(json.dumps(seen))
