@@ -93,11 +93,12 @@ def _weight(rows: pa.Table | pa.RecordBatch) -> float:
 
 
 def _read_table(files: list[Path]) -> float:
-    return sum(_weight(pq.read_table(file)) for file in files)
+    return sum(_weight(pq.read_table(file, page_checksum_verification=True)) for file in files)
 
 
 def _iterate(files: list[Path]) -> float:
-    return sum(_weight(batch) for file in files for batch in pq.ParquetFile(file).iter_batches(16_384))
+    opened = (pq.ParquetFile(file, page_checksum_verification=True) for file in files)
+    return sum(_weight(batch) for file in opened for batch in file.iter_batches(16_384))
 
 
 def _check(ours: float, peer: float) -> None:

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from skewless.pipelines.arrow import allocated
 from skewless.pipelines.column import Column, end_to_end
 from skewless.pipelines.datatypes import FLOAT64, DataType
 from skewless.pipelines.expressions import Ref, names_in
-from skewless.pipelines.kernel import Bools, Ints, OutFloat32Matrix, kernel
+from skewless.pipelines.kernel import Bools, Ints, OutFloat32Matrix, OutIntMatrix, kernel
 from skewless.pipelines.machine import float_from_bits, index
 from skewless.pipelines.model_spec import INPUT_TYPES, Input, ModelSpec, names_of
 from skewless.pipelines.operators import id_count
@@ -52,11 +53,8 @@ class FloatMatrix:
         self._are_floats = np.array([type == FLOAT64 for type in types.values()], np.bool_)
 
     def __call__(self, columns: Mapping[str, Column], length: int) -> NDArray[np.float32]:
-        flags = [columns[name].valid for name in self._names]
-        words = end_to_end([columns[name].values for name in self._names], np.int64)
-        sizes = np.fromiter(map(len, flags), np.int64, len(flags))
-        matrix = np.empty((length, len(flags)), np.float32)
-        _fill_dense(words, end_to_end(flags, np.bool_), sizes, self._are_floats, matrix)
+        matrix = allocated(length, len(self._names), np.float32)
+        _fill_dense(*_joined(columns, self._names), self._are_floats, matrix)
         return matrix
 
 
@@ -71,9 +69,8 @@ class TensorLayout:
         self.dense = FloatMatrix({one.name: one.type for one in inputs if one.part == "dense"})
 
     def sparse(self, columns: Mapping[str, Column], length: int) -> Ints:
-        matrix = np.full((length, len(self.sparse_names)), -1, np.int64)
-        for place, name in enumerate(self.sparse_names):
-            np.copyto(matrix[:, place], columns[name].values, where=columns[name].valid)
+        matrix = allocated(length, len(self.sparse_names), np.int64)
+        _fill_sparse(*_joined(columns, self.sparse_names), matrix)
         return matrix
 
     def lists(self, columns: Mapping[str, Column], length: int) -> dict[str, Ragged]:
@@ -100,6 +97,13 @@ def ragged(lists: Column, *, copy: bool = True) -> Ragged:
     return Ragged(filled(elements), lists.offsets.copy())
 
 
+def _joined(columns: Mapping[str, Column], names: Sequence[str]) -> tuple[Ints, Bools, Ints]:
+    """The words of the columns end to end, whether each is valid, and how many each column has."""
+    flags = [columns[name].valid for name in names]
+    words = end_to_end([columns[name].values for name in names], np.int64)
+    return words, end_to_end(flags, np.bool_), np.fromiter(map(len, flags), np.int64, len(flags))
+
+
 @kernel
 def _fill_dense(words: Ints, valid: Bools, sizes: Ints, are_floats: Bools, matrix: OutFloat32Matrix) -> None:
     for first in range(0, len(matrix), _BLOCK_ROWS):
@@ -110,4 +114,16 @@ def _fill_dense(words: Ints, valid: Bools, sizes: Ints, are_floats: Bools, matri
                 at = index(start + row * step)
                 value = np.float32(float_from_bits(words[at])) if is_float else np.float32(words[at])
                 matrix[index(row), index(place)] = value if valid[at] else np.float32(np.nan)
+            start += sizes[place]
+
+
+@kernel
+def _fill_sparse(words: Ints, valid: Bools, sizes: Ints, matrix: OutIntMatrix) -> None:
+    for first in range(0, len(matrix), _BLOCK_ROWS):
+        start = 0
+        for place in range(len(sizes)):
+            step = int(sizes[place] > 1)
+            for row in range(first, min(first + _BLOCK_ROWS, len(matrix))):
+                at = index(start + row * step)
+                matrix[index(row), index(place)] = words[at] if valid[at] else -1
             start += sizes[place]

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
+from skewless.pipelines.arrow import allocated
 from skewless.pipelines.column import Column, offsets_of
 from skewless.pipelines.grouping import group_rows
-from skewless.pipelines.kernel import Bytes, Ints, OutBytes, kernel
+from skewless.pipelines.kernel import Bytes, Ints, OutBytes, OutInts, kernel
 from skewless.pipelines.machine import copy_bytes
 
 
@@ -72,19 +72,19 @@ def gather(blocks: Sequence[Block], rows: Ints | None = None) -> Block:
 
 def _matrix(draws: Sequence[_Draw], number: int, length: int) -> NDArray[Any]:
     like = draws[0].block.matrices[number]
-    row_bytes = like.shape[1] * like.itemsize
-    data = _allocated(length * row_bytes)
+    matrix = allocated(length, like.shape[1], like.dtype)
+    data, row_bytes = _bytes(matrix), like.shape[1] * like.itemsize
     for block, rows, places in draws:
         _copy_rows(data, places, _bytes(block.matrices[number]), rows, row_bytes)
-    return data.view(like.dtype).reshape(length, like.shape[1])
+    return matrix
 
 
 def _lists(draws: Sequence[_Draw], number: int, length: int) -> Lists:
-    starts, stops = np.empty(length, np.int64), np.empty(length, np.int64)
+    starts, sizes = np.empty(length, np.int64), np.empty(length, np.int64)
     for block, rows, places in draws:
-        starts[places], stops[places] = block.lists[number].starts[rows], block.lists[number].stops[rows]
-    offsets = offsets_of(stops - starts)
-    data = _allocated(8 * offsets[-1])
+        _locate_lists(starts, sizes, places, block.lists[number].starts, block.lists[number].stops, rows)
+    offsets = offsets_of(sizes)
+    data = _bytes(allocated(offsets[-1], 1, np.int64))
     for block, _, places in draws:
         _copy_lists(data, offsets, places, _bytes(block.lists[number].values), starts)
     return Lists(data.view(draws[0].block.lists[number].values.dtype), offsets[:-1], offsets[1:])
@@ -96,11 +96,6 @@ def _column(draws: Sequence[_Draw], number: int, places: Ints) -> Column:
     return Column.concat([block.others[number].take(rows) for block, rows, _ in draws]).take(order)
 
 
-def _allocated(size: int) -> Bytes:
-    """Arrow's pool reuses its pages, where the C library would hand them back and fault them in again."""
-    return np.frombuffer(pa.allocate_buffer(size), np.uint8)
-
-
 def _bytes(array: NDArray[Any]) -> Bytes:
     return array.reshape(-1).view(np.uint8)
 
@@ -109,6 +104,14 @@ def _bytes(array: NDArray[Any]) -> Bytes:
 def _copy_rows(target: OutBytes, places: Ints, source: Bytes, rows: Ints, size: int) -> None:
     for i in range(len(rows)):
         copy_bytes(target, places[i] * size, source, rows[i] * size, size)
+
+
+@kernel
+def _locate_lists(
+    new_starts: OutInts, sizes: OutInts, places: Ints, starts: Ints, stops: Ints, rows: Ints
+) -> None:
+    for i in range(len(rows)):
+        new_starts[places[i]], sizes[places[i]] = starts[rows[i]], stops[rows[i]] - starts[rows[i]]
 
 
 @kernel

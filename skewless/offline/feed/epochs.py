@@ -2,8 +2,8 @@
 
 import contextlib
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -14,12 +14,11 @@ from skewless.offline.feed.blocks import Block, gather
 from skewless.offline.feed.sample_files import Piece
 from skewless.offline.feed.shards import Part, Settings, Window, windows
 from skewless.pipelines.kernel import Ints
-from skewless.pipelines.threads import each
+from skewless.pipelines.threads import thread_count
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-_RUN_ROWS = 8192
+_RUN_ROWS = 16_384
 
 
 @dataclass(frozen=True)
@@ -53,18 +52,22 @@ class Epoch:
         every = windows([piece.samples for piece in self.pieces], self.settings, self.number, start, stop)
         needed = (window for window in every if window.stop > first)
         run_rows = max(_RUN_ROWS // self.settings.batch_size, 1) * self.settings.batch_size
-        with contextlib.closing(_ahead(self._load, needed, self.prefetch)) as loaded:
-            for window, blocks, order in loaded:
-                begin = max(first, window.start)
+        pool = ThreadPoolExecutor(thread_count(), "skewless-feed")
+        try:
+            for window, order, reads in _ahead((self._start(pool, one) for one in needed), self.prefetch):
+                begin, blocks = max(first, window.start), list(reads)
                 cuts = range(run_rows - (begin - first) % run_rows, window.stop - begin, run_rows)
-                for rows in np.split(order[begin - window.start :], cuts):
+                for rows in np.split(order.result()[begin - window.start :], cuts):
                     yield gather(blocks, rows)
                 blocks.clear()  # Before the next read starts, so that it can use the same memory.
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
-    def _load(self, window: Window) -> tuple[Window, list[Block], Ints]:
+    def _start(self, pool: Executor, window: Window) -> tuple[Window, Future[Ints], Iterator[Block]]:
+        """Has the pool draw the window's order and read its parts."""
         samples = window.stop - window.start
-        order = self.settings.order(samples, self.number, window.start, window.stop)
-        return window, each(self._read, window.parts, samples), order
+        order = pool.submit(self.settings.order, samples, self.number, window.start, window.stop)
+        return window, order, pool.map(self._read, window.parts)
 
     def _read(self, part: Part) -> Block:
         piece = self.pieces[part.piece]
@@ -76,18 +79,11 @@ class Epoch:
         return gather([block], order[part.start : part.stop])
 
 
-def _ahead(
-    work: Callable[[Item], Result], items: Iterable[Item], depth: int
-) -> Generator[Result, None, None]:
-    """The results in order, with up to `depth` more on their way."""
-    pool = ThreadPoolExecutor(1, "skewless-feed")
-    coming: deque[Future[Result]] = deque()
-    try:
-        for item in items:
-            coming.append(pool.submit(work, item))
-            if len(coming) > depth:
-                yield coming.popleft().result()
-        while coming:
-            yield coming.popleft().result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+def _ahead(items: Iterable[Item], depth: int) -> Iterator[Item]:
+    """The items in order, each once `depth` more have been drawn."""
+    drawn: deque[Item] = deque()
+    for item in items:
+        drawn.append(item)
+        if len(drawn) > depth:
+            yield drawn.popleft()
+    yield from drawn

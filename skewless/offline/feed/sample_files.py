@@ -72,7 +72,9 @@ class SampleFile:
     def read(self, row_group: int, names: Sequence[str]) -> SampleColumns:
         data, names = self.data, list(dict.fromkeys((*names, WEIGHT)))
         with naming(data), data.filesystem.open_input_file(data.path) as source:
-            parquet = pq.ParquetFile(source, metadata=self.footer, pre_buffer=_is_remote(data))
+            parquet = pq.ParquetFile(
+                source, metadata=self.footer, pre_buffer=_is_remote(data), page_checksum_verification=True
+            )
             table = parquet.read_row_group(row_group, names, use_threads=False)
             samples = by_sample(table, self.metadata.nested)
             if len(samples.own[WEIGHT]) != self.row_groups[row_group].samples:

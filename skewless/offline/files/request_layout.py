@@ -46,7 +46,7 @@ def by_sample(table: pa.Table, nested: Collection[str] = ()) -> SampleColumns:
         if name not in nested:
             shared[name] = from_arrow(column)
             continue
-        own[name] = Column.concat([from_arrow(chunk.flatten()) for chunk in column.chunks])
+        (own[name],) = from_arrow(column).children
         if len(own[name]) != len(requests):
             raise InputError(f"column {name!r} does not have one value for each sample")
     return SampleColumns(own, shared, requests)
