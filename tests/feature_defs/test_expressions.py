@@ -34,6 +34,10 @@ def compiled(text, expected=None):
         ("-9223372036854775808", "-9223372036854775808", "int64"),
         ("seen + 1", "int(seen) + 1", "int64"),
         ("request_time - n", "int(request_time) - n", "int64"),
+        ("request_time >= '1970-01-02'", "int(request_time) >= 86400000", "bool"),
+        ("'1970-01-01T01:00:00.5+01:00' != request_time", "500 != int(request_time)", "bool"),
+        ("request_time in ('1970-01-01 00:01', None)", "contains([60000, None], int(request_time))", "bool"),
+        ("city < '1970-01-02'", "city < '1970-01-02'", "bool"),
         ("age(n)", "age(n, int(request_time))", "int64"),
         ("0 < n <= 1.5", "(0 < n) and (n <= 1.5)", "bool"),
         ("city not in ('a', 'b')", "not contains(['a', 'b'], city)", "bool"),
@@ -137,6 +141,12 @@ def doubling(levels):
 def test_limits(text, message):
     with pytest.raises(SignatureError, match=message):
         parse(text)
+
+
+@pytest.mark.parametrize("text", ["'soon'", "''", "'2024'", "'01/02/2024'", "'2024-02-30'"])
+def test_text_compared_with_a_timestamp_must_be_a_time(text):
+    with pytest.raises(SignatureError, match=f"{text} is compared with a timestamp, but is not a time"):
+        compiled(f"request_time < {text}")
 
 
 def test_the_deepest_allowed_expression_compiles():

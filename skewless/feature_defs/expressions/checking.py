@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from skewless.errors import SignatureError, suggest
 from skewless.feature_defs.expressions.syntax import MAX_DEPTH, TOO_DEEP, Apply, Name, Node, Syntax
+from skewless.feature_defs.expressions.time_literals import with_times_read
 from skewless.feature_defs.user_operators import user_operator
 from skewless.pipelines.datatypes import FLOAT64, INT64, TIMESTAMP, DataType
 from skewless.pipelines.expressions import Call, Expr, Ref
@@ -40,6 +41,7 @@ def typed_node(node: Node, types: Mapping[str, DataType]) -> Expr:
 
 def applied(node: Apply, args: Sequence[Expr]) -> Expr:
     """The node's operator on typed arguments."""
+    args = with_times_read(node.operator, args)
     positional = len(args) - len(node.keywords)
     keywords = dict(zip(node.keywords, args[positional:], strict=True))
     return call(node.operator, args[:positional], keywords, user_operator(node.operator))
