@@ -2,13 +2,14 @@
 
 import os
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from skewless.errors import InputError
+from skewless.errors import InputError, SkewlessWarning
 from skewless.feature_defs.plan import Plan
 from skewless.online.arguments import (
     candidate_columns,
@@ -67,6 +68,8 @@ class Online:
         rows were applied; repeats of an `id`, and rows that the source's `where` leaves out, are not.
         """
         leaf, intake = source_intake(self._plan, source, rows)
+        for message in intake.warnings:
+            warnings.warn(message, SkewlessWarning, stacklevel=2)
         return self._runtime.ingest(leaf, intake.rows, intake.bad)
 
     def request(

@@ -34,6 +34,11 @@ def test_a_model_gets_matrices_in_the_scenes_order(online):
     assert served.to_arrow()["item_seller"].to_pylist() == ["ann", None]
 
 
+def test_ingest_warns_of_a_misspelt_field(online):
+    with pytest.warns(skewless.SkewlessWarning, match="no row has 'price', so it is null; is 'prcie' a"):
+        assert online.ingest("items", [{"item": 2, "prcie": 1.5}]) == 1
+
+
 def test_no_candidates_give_no_rows(online):
     served = online.request("feed", IOS, {"item": []})
     online.won(served, [])

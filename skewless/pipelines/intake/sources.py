@@ -11,6 +11,7 @@ from skewless.pipelines.datatypes import TIMESTAMP
 from skewless.pipelines.expressions import Call, Expr, names_in
 from skewless.pipelines.intake.batch import Batch, batch_of
 from skewless.pipelines.intake.faults import BadRow, Fault, faulty
+from skewless.pipelines.intake.misspelling import misspellings
 from skewless.pipelines.intake.raw import as_objects
 from skewless.pipelines.intake.selection import (
     INDEX,
@@ -74,7 +75,10 @@ def live_intake(leaf: Source, batch: Batch, max_bad_rows: float) -> Intake:
             _refuse_absent(
                 leaf, {path: lacking[path] for path in lacking if path not in optional}, batch.origin
             )
-    return _intake(leaf, [part], max_bad_rows, [])
+    is_sparse = part.absent and not batch.has_header
+    return _intake(
+        leaf, [part], max_bad_rows, misspellings(part.absent, paths_read(leaf)) if is_sparse else []
+    )
 
 
 def whole_source(leaf: Source, batches: Iterable[Batch], max_bad_rows: float) -> Intake:
