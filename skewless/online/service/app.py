@@ -90,8 +90,8 @@ class App:
     async def _post(self, route: Route, name: str, receive: Receive, headers: Headers) -> Response:
         self._access.check(route.right, headers)
         lane = self._lanes[route.right]
-        with lane.admitted():
-            body = await _read_body(receive, headers, self._settings.max_body_bytes)
+        with lane.admitted() as hold:
+            body = await _read_body(receive, headers, self._settings.max_body_bytes, hold)
             request = Request(name, headers, body, time.monotonic(), self._settings.deadline_ms)
             return await lane.run(partial(route.handle, self._plans), request)
 
@@ -148,7 +148,9 @@ async def _answer(
         return error_response(500, "the request failed; the service's log has the cause")
 
 
-async def _read_body(receive: Receive, headers: Headers, limit_bytes: int) -> bytes:
+async def _read_body(
+    receive: Receive, headers: Headers, limit_bytes: int, hold: Callable[[int], None]
+) -> bytes:
     """A declared size is refused before any of the body is read, and a chunked one once it is too large."""
     chunks: list[bytes] = []
     size, declared_size = 0, int(headers.get(b"content-length", 0))
@@ -158,6 +160,7 @@ async def _read_body(receive: Receive, headers: Headers, limit_bytes: int) -> by
                 message = await receive()
                 if message["type"] == "http.disconnect":
                     raise ServiceError(400, "the caller left before its body was whole", "body")
+                hold(len(message["body"]))
                 chunks.append(message["body"])
                 size += len(message["body"])
                 if not message["more_body"] and size <= limit_bytes:

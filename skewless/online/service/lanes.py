@@ -10,6 +10,7 @@ from skewless.errors import ServiceError, StoreUnavailable
 from skewless.online.service.messages import Request, Response
 
 _SMALL_BODY_BYTES = 64 << 10
+_MAX_HELD_BYTES = 128 << 20
 _SLOW_S = 0.1
 _MEMORY_S = 2.0
 
@@ -20,17 +21,30 @@ class Lane:
     def __init__(self, name: str, threads: int, max_pending: int) -> None:
         self._threads = ThreadPoolExecutor(threads, f"skewless-{name}")
         self._max_pending = max_pending
+        self._held_bytes = 0
         self.pending = 0
 
     @contextmanager
-    def admitted(self) -> Iterator[None]:
+    def admitted(self) -> Iterator[Callable[[int], None]]:
+        """Gives a function to call with the size of each piece of the request's body, as that arrives."""
         if self.pending >= self._max_pending:
             raise ServiceError(429, f"overloaded: {self.pending} requests are waiting already")
+        own_bytes = 0
+
+        def hold(size: int) -> None:
+            nonlocal own_bytes
+            own_bytes += size
+            self._held_bytes += size
+            # A small body always gets in, and so does a large one that is alone.
+            if self._held_bytes > _MAX_HELD_BYTES and _SMALL_BODY_BYTES < own_bytes < self._held_bytes:
+                raise ServiceError(429, f"overloaded: {self._held_bytes >> 20} MiB of bodies are waiting")
+
         self.pending += 1
         try:
-            yield
+            yield hold
         finally:
             self.pending -= 1
+            self._held_bytes -= own_bytes
 
     async def run(self, handle: Callable[[Request], Response], request: Request) -> Response:
         return await asyncio.get_running_loop().run_in_executor(self._threads, handle, request)

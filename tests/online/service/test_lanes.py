@@ -5,7 +5,7 @@ import time
 import pytest
 
 from skewless.errors import ServiceError, StoreUnavailable
-from skewless.online.service.lanes import LookupLane
+from skewless.online.service.lanes import Lane, LookupLane
 from skewless.online.service.messages import Request, Response
 
 
@@ -42,3 +42,20 @@ def test_a_request_that_waited_past_the_deadline_is_shed_unless_the_store_is_to_
     for waited_s in (0, 61):
         with pytest.raises(StoreUnavailable):
             asyncio.run(lane.run(fail, request(waited_s)))
+
+
+def test_large_bodies_are_bounded_by_their_bytes_and_never_keep_small_ones_out():
+    lane = Lane("test", 1, 10)
+    with lane.admitted() as first:
+        first(200 << 20)
+        with lane.admitted() as small:
+            small(1000)
+        with lane.admitted() as second:
+            second(60_000)
+            with pytest.raises(ServiceError, match="200 MiB of bodies are waiting") as refusal:
+                second(60_000)
+    assert refusal.value.status == 429
+
+    with lane.admitted() as first, lane.admitted() as second:
+        first(64 << 20)
+        second(64 << 20)
