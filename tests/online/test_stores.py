@@ -110,5 +110,5 @@ def test_a_url_that_the_server_refuses_is_bad_input_and_no_outage(state, shared_
 
 def test_a_missing_client_is_met_with_the_command_that_installs_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "redis", None)
-    with pytest.raises(InputError, match=r"pip install 'skewless\[redis\]'"):
+    with pytest.raises(InputError, match=r"pip install '\.\[redis\]'"):
         RedisAddress("redis://127.0.0.1")

@@ -8,23 +8,25 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 PASSWORD = "hunter2-secret"
 
 
 class RedisServer:
-    """It saves a snapshot only when told to, and restarts from the last one, or empty."""
+    """It saves a snapshot only when told to, and restarts from the last one, or empty.
 
-    def __init__(self, folder):
+    `options` are further settings of the server.
+    """
+
+    def __init__(self, folder, options=None):
         if shutil.which("redis-server") is None:
             pytest.skip("needs redis-server")
         self._redis = pytest.importorskip("redis")
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.url = f"redis://:{PASSWORD}@127.0.0.1:{self.port}/0"
-        self._folder = folder
+        self._folder, self._options = folder, options or {}
         self.start()
 
     def start(self):
@@ -34,6 +36,7 @@ class RedisServer:
             "dir": self._folder,
             "save": "",
             "requirepass": PASSWORD,
+            **self._options,
         }
         arguments = [text for name, value in options.items() for text in (f"--{name}", str(value))]
         self._process = subprocess.Popen(["redis-server", *arguments], stdout=subprocess.DEVNULL)

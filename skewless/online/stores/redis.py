@@ -4,6 +4,7 @@ All of a state's keys are fields of one hash. So a read is one command, and Redi
 while it keeps the head that vouches for them.
 """
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -11,14 +12,20 @@ from itertools import chain
 from typing import Any
 from urllib.parse import urlsplit
 
-from skewless.errors import InputError, StoreUnavailable
+from skewless.errors import InputError, StoreUnavailable, missing_extra
 from skewless.online.deadlines import seconds_left
 from skewless.online.stores.contract import SLICE_KEYS, Entry, Role
 
 _TIMEOUT_S = 5.0
+_REFUSALS = re.compile("DB index is out of range|CERTIFICATE_VERIFY_FAILED|in cluster mode")
 
 # ARGV: how many expectations, then each as field and value, then the entries likewise. "" is no value.
+# Redis keeps what a failed script has written, so the user's rights are checked before the first write.
 _WRITE = """
+local may = redis.acl_check_cmd
+if may and not (may('HSET', KEYS[1], '', '') and may('HDEL', KEYS[1], '')) then
+  return redis.error_reply('NOPERM this user needs both HSET and HDEL')
+end
 local first = 2 + 2 * ARGV[1]
 for i = 2, first - 1, 2 do
   if (redis.call('HGET', KEYS[1], ARGV[i]) or '') ~= ARGV[i + 1] then return 0 end
@@ -37,14 +44,18 @@ class RedisAddress:
     def __init__(self, url: str) -> None:
         try:
             import redis
-        except ImportError:
-            raise InputError("a Redis store needs the `redis` extra: pip install 'skewless[redis]'") from None
+        except ImportError as error:
+            raise missing_extra("redis", error) from None
         self.errors = (redis.RedisError, OSError)
         self.disconnections = redis.ConnectionError
         self._denials = (redis.AuthenticationError, redis.exceptions.NoPermissionError)
+        self._of_clusters = (redis.exceptions.AskError, redis.exceptions.ClusterDownError)
         try:
             parts = urlsplit(url)
-            self._pool = redis.ConnectionPool.from_url(url, protocol=2)
+            # Before version 6, redis-py took a certificate for any host.
+            defaults = {"ssl_check_hostname": True} if parts.scheme == "rediss" else {}
+            self._pool = redis.ConnectionPool.from_url(url, **defaults)
+            self._pool.connection_kwargs.update(protocol=2, decode_responses=False)  # Whatever the URL says.
             self.connection()
             is_whole = bool(parts.hostname) and re.fullmatch(r"/?[0-9]*", parts.path) and not parts.fragment
         except (ValueError, TypeError, AttributeError):
@@ -61,13 +72,14 @@ class RedisAddress:
         return self._pool.connection_class(**self._pool.connection_kwargs)
 
     def is_refused(self, cause: object) -> bool:
-        """Whether the server is up, and will not have this URL's user, password or database."""
-        return isinstance(cause, self._denials) or "DB index is out of range" in str(cause)
+        """Whether the server is up, and is a cluster, is not trusted, or refuses the user or database."""
+        return isinstance(cause, self._denials + self._of_clusters) or bool(_REFUSALS.search(str(cause)))
 
     def failure(self, cause: object) -> StoreUnavailable:
         password = self._pool.connection_kwargs.get("password")
         text = str(cause).replace(password, "***") if password else cause
-        return StoreUnavailable(f"the store {self.name} failed: {text}")
+        hint = "; Redis Cluster is not supported" if isinstance(cause, self._of_clusters) else ""
+        return StoreUnavailable(f"the store {self.name} failed: {text}{hint}")
 
 
 class RedisStore:
@@ -78,6 +90,7 @@ class RedisStore:
         self._address = address
         self._hash = f"skewless:{namespace}".encode()
         self._idle: list[Any] = []
+        self._pid = os.getpid()
         try:
             self._send(address.connection(), (b"HMGET", self._hash, b""))
         except address.errors as error:
@@ -117,6 +130,8 @@ class RedisStore:
             self._idle.pop().disconnect()
 
     def _call(self, *command: object) -> Any:
+        if self._pid != os.getpid():  # On a socket shared with its parent, a child would get others' replies.
+            self._idle, self._pid = [], os.getpid()
         try:
             # An idle connection may date from before a restart. Every command here is safe to repeat.
             with suppress(IndexError, self._address.disconnections):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice, takewhile
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +15,7 @@ Access = Literal["write", "read", "follow"]
 
 _CACHE_BYTES = 64 << 20  # Small, since finished rows are cached above it and files by the system below.
 _WRITE_BUFFER_BYTES = 16 << 20  # A follower that opens the store replays up to twice this, holding the GIL.
+_FAILURES = "rocksdb.background-errors"
 
 
 class RocksStore:
@@ -28,8 +28,10 @@ class RocksStore:
             "read": rocksdict.AccessType.read_only(),
             "follow": rocksdict.AccessType.secondary(str(path / "followers")),
         }[access]
+        options = _options()
         with self._named_errors():
-            self._db = rocksdict.Rdict(str(path), _options(), access_type=access_type)
+            # A column family that is not named gets its saved options, with a cache of rocksdict's own.
+            self._db = rocksdict.Rdict(str(path), options, {"default": options}, access_type)
 
     def get(self, keys: list[bytes]) -> list[bytes | None]:
         try:
@@ -70,7 +72,10 @@ class RocksStore:
         options.set_bottommost_level_compaction(rocksdict.BottommostLevelCompaction.force())
         with self._named_errors():
             self._db.flush()
-            self._db.compact_range(None, None, options)
+            failures = self._db.property_int_value(_FAILURES)
+            self._db.compact_range(None, None, options)  # It returns no status.
+            if self._db.property_int_value(_FAILURES) != failures:
+                raise OSError("a compaction did not finish; the LOG file there says why")
 
     def catch_up(self) -> None:
         with self._named_errors():
@@ -86,8 +91,14 @@ class RocksStore:
 
     def _keys_from(self, start: bytes, prefix: bytes) -> list[bytes]:
         with self._named_errors():
-            keys: Iterator[bytes] = islice(self._db.keys(from_key=start), SLICE_KEYS)  # type: ignore[arg-type]
-            return list(takewhile(lambda key: key.startswith(prefix), keys))
+            cursor = self._db.iter()
+            cursor.seek(start)
+            keys: list[bytes] = []
+            while len(keys) < SLICE_KEYS and (key := cursor.key()) is not None and key.startswith(prefix):
+                keys.append(key)
+                cursor.next()
+            cursor.status()  # `Rdict.keys` never asks, and so takes a damaged block for the end.
+            return keys
 
     @contextmanager
     def _named_errors(self) -> Iterator[None]:
