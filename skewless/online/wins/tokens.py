@@ -18,6 +18,7 @@ from skewless.online.served import Call
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import DataType
 from skewless.pipelines.records.columnar import decode_columns, encode_column
+from skewless.pipelines.records.malformed import decoding
 from skewless.pipelines.specs import Scene
 
 TOKEN_VERSION = 1
@@ -45,7 +46,8 @@ class Ticket(NamedTuple):
         shapes = [
             (type, self.length if name in self.scene.candidate else 1) for name, type in carried.items()
         ]
-        return dict(zip(carried, decode_columns(self.encoded_columns, shapes), strict=True))
+        with decoding("a token"):
+            return dict(zip(carried, decode_columns(self.encoded_columns, shapes), strict=True))
 
 
 class Tokens:
@@ -67,10 +69,11 @@ class Tokens:
 
     def read(self, token: str) -> Ticket:
         body = self._verified(token)
-        _, process, plan, call, time_ms, pin, length, scene_size, id_size = _HEAD.unpack_from(body)
-        id_at = _HEAD.size + scene_size
-        scene = self._plan_of(plan.hex()).scene(body[_HEAD.size : id_at].decode())
-        request_id, columns = body[id_at : id_at + id_size].decode(), memoryview(body)[id_at + id_size :]
+        with decoding("a token"):
+            _, process, plan, call, time_ms, pin, length, scene_size, id_size = _HEAD.unpack_from(body)
+            id_at = _HEAD.size + scene_size
+            name, request_id = body[_HEAD.size : id_at].decode(), body[id_at : id_at + id_size].decode()
+        scene, columns = self._plan_of(plan.hex()).scene(name), memoryview(body)[id_at + id_size :]
         return Ticket(plan.hex(), scene, process.hex(), call, request_id, time_ms, pin, length, columns)
 
     def _verified(self, token: str) -> bytes:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from skewless.pipelines.column import NO_INTS, Column, offsets_of
 from skewless.pipelines.datatypes import FLOAT64, DataType
 from skewless.pipelines.kernel import Ints
+from skewless.pipelines.records.malformed import require
 
 
 def encode_column(column: Column) -> bytes:
@@ -51,7 +52,11 @@ class _Decoder:
             return Column(type, valid, self._take(8 * length).copy().view(np.float64))
         if type.is_fixed:
             return Column(type, valid, self._ints(length))
-        offsets = offsets_of(self._ints(length))
+        lengths = self._ints(length)
+        # An element takes at least a bit. With that bound the offsets cannot wrap.
+        require(lengths.view(np.uint64).max(initial=0) <= 8 * len(self._rest), "a value is too long")
+        require(not lengths[~valid].any(), "a null has content")
+        offsets = offsets_of(lengths)
         size = int(offsets[-1])
         if type.is_text:
             return Column(type, valid, self._take(size), offsets)
@@ -66,5 +71,6 @@ class _Decoder:
         return words.view(np.int64).reshape(length)
 
     def _take(self, size: int) -> NDArray[Any]:
+        require(0 <= size <= len(self._rest), "a column is cut short")
         taken, self._rest = self._rest[:size], self._rest[size:]
         return taken

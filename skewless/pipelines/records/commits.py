@@ -23,6 +23,7 @@ from skewless.pipelines.ordering import stable_order
 from skewless.pipelines.packing import Packer
 from skewless.pipelines.records.frames import Frame, Kind, encode_frame, read_frames
 from skewless.pipelines.records.layout import segment_name
+from skewless.pipelines.records.malformed import decoding, require
 from skewless.pipelines.records.schema import schema_from_json, schema_to_json
 from skewless.pipelines.records.sections import encode_section, read_sections
 from skewless.pipelines.source_rows import ALWAYS, SourceRows
@@ -167,7 +168,8 @@ def read_segment(
     """A segment's commits from commit `first`, which is at offset `start`, each with the offset past it."""
     number = first
     for frame in read_frames(stream, name, may_be_torn=is_last, start=start):
-        if frame.kind != Kind.COMMIT or (commit := _decode(frame)).number != number + commit.note.skipped:
+        commit = _decode(frame, name) if frame.kind == Kind.COMMIT else None
+        if commit is None or commit.number != number + commit.note.skipped:
             raise StateError(f"{name} is damaged: the frame at byte {start} should be commit {number}")
         number, start = commit.number + 1, frame.end
         yield commit, start
@@ -175,7 +177,7 @@ def read_segment(
 
 def read_commits(stream: IO[bytes], name: str) -> Iterator[Commit]:
     """Commits that need not follow each other."""
-    return map(_decode, read_frames(stream, name, may_be_torn=False))
+    return (_decode(frame, name) for frame in read_frames(stream, name, may_be_torn=False))
 
 
 def read_archive(
@@ -216,13 +218,8 @@ def runs_of(commits: Iterable[Commit]) -> list[Run]:
 
 
 def _rows_of_run(schema: _Schema, commits: list[Commit]) -> SourceRows:
-    sizes, data = [], []
-    for commit in commits:
-        body, split = next(read_sections(commit.section)), commit.row_count * _ROW_SIZE.itemsize
-        sizes.append(body[:split])
-        data.append(body[split:])
-    offsets = offsets_of(np.frombuffer(b"".join(sizes), _ROW_SIZE).astype(np.int64))
-    packed = Column(BYTES, all_true(len(offsets) - 1), np.frombuffer(b"".join(data), np.uint8), offsets)
+    with decoding(f"one of the archive's commits {commits[0].number} to {commits[-1].number}"):
+        packed = _packed_rows(commits)
     time, arrival, deleted, *columns = schema.packer.unpack(packed)
     numbers = np.array([commit.number for commit in commits]).repeat([commit.row_count for commit in commits])
     return SourceRows(
@@ -235,12 +232,37 @@ def _rows_of_run(schema: _Schema, commits: list[Commit]) -> SourceRows:
     )
 
 
-def _decode(frame: Frame) -> Commit:
-    number, time_ms, row_count, schema_size, note_size = _HEAD.unpack_from(frame.payload)
-    note_at = _HEAD.size + schema_size
-    schema = _schema_in(bytes(frame.payload[_HEAD.size : note_at]))
-    note = Note(*json.loads(bytes(frame.payload[note_at : note_at + note_size])) if note_size else ())
+def _packed_rows(commits: list[Commit]) -> Column:
+    sizes, data = [], []
+    for commit in commits:
+        body, split = next(read_sections(commit.section)), commit.row_count * _ROW_SIZE.itemsize
+        require(split <= len(body), "it has too few rows")
+        sizes.append(body[:split])
+        data.append(body[split:])
+    offsets = offsets_of(np.frombuffer(b"".join(sizes), _ROW_SIZE).astype(np.int64))
+    values = np.frombuffer(b"".join(data), np.uint8)
+    require(offsets[-1] == len(values), "the sizes of its rows do not add up")
+    return Column(BYTES, all_true(len(offsets) - 1), values, offsets)
+
+
+def _decode(frame: Frame, name: str) -> Commit:
+    with decoding(f"{name}: the frame that ends at byte {frame.end}"):
+        number, time_ms, row_count, schema_size, note_size = _HEAD.unpack_from(frame.payload)
+        note_at = _HEAD.size + schema_size
+        schema = _schema_in(bytes(frame.payload[_HEAD.size : note_at]))
+        note = _note_in(bytes(frame.payload[note_at : note_at + note_size])) if note_size else Note()
     return Commit(number, time_ms, row_count, note, schema, frame.payload[note_at + note_size :])
+
+
+def _note_in(text: bytes) -> Note:
+    note = Note(*json.loads(text))
+    require(
+        (type(note.plan), type(note.newest_ms), type(note.skipped)) == (str, int, int)
+        and all(tuple(map(type, offset)) == (str, int, int) for offset in note.offsets)
+        and all(type(column) is str for column in note.filled),
+        "its note has a wrong value",
+    )
+    return note
 
 
 @functools.lru_cache(maxsize=1024)
@@ -251,4 +273,5 @@ def _schema_of(source: str, row_meaning: str, types: tuple[tuple[str, DataType],
 @functools.lru_cache(maxsize=1024)
 def _schema_in(text: bytes) -> _Schema:
     source, row_meaning, schema = json.loads(text)
+    require(type(source) is type(row_meaning) is str, "it names no source")
     return _Schema(source, row_meaning, schema_from_json(schema))

@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from skewless.pipelines.datatypes import DataType
+from skewless.pipelines.datatypes import BYTES, SCALAR_TYPES, DataType
+from skewless.pipelines.records.malformed import require
+
+_CHILDREN = {"list": 1, "map": 2} | {type.kind: 0 for type in (*SCALAR_TYPES, BYTES)}
 
 
 def schema_to_json(types: Mapping[str, DataType]) -> dict[str, Any]:
@@ -20,6 +23,6 @@ def _type_to_json(type: DataType) -> Any:
 
 
 def _type_from_json(type: Any) -> DataType:
-    if isinstance(type, list):
-        return DataType(type[0], tuple(map(_type_from_json, type[1:])))
-    return DataType(type)
+    kind, *children = type if isinstance(type, list) else [type]
+    require(_CHILDREN.get(kind) == len(children), "a column has an unknown type")
+    return DataType(kind, tuple(map(_type_from_json, children)))

@@ -18,6 +18,7 @@ from skewless.pipelines.expressions import REQUEST_TIME, Ref, walk
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.records.columnar import decode_column, encode_column
 from skewless.pipelines.records.frames import Frame, Kind, encode_frame
+from skewless.pipelines.records.malformed import decoding, require
 from skewless.pipelines.records.schema import schema_from_json, schema_to_json
 from skewless.pipelines.records.sections import encode_section, read_sections
 from skewless.pipelines.specs import Scene
@@ -112,8 +113,15 @@ def encode_batch(batch: Batch, padded_to: int = 0) -> bytes:
 def decode_batch(frame: Frame, name: str) -> Batch:
     if frame.kind not in _CLASSES:
         raise StateError(f"{name} is damaged: the frame that ends at byte {frame.end} is no stage record")
+    with decoding(f"{name}: the frame that ends at byte {frame.end}"):
+        return _decoded(frame)
+
+
+def _decoded(frame: Frame) -> Batch:
     sections = read_sections(frame.payload)
     header = json.loads(bytes(next(sections)))
+    kinds = [type(header[key]) for key in ("scene", "plan", "rows")]
+    require(kinds == [str, str, int] and header["rows"] >= 0, "its header has a wrong value")
 
     def column(type: DataType) -> Column:
         return decode_column(next(sections), type, header["rows"])
