@@ -33,12 +33,24 @@ def word(value, type):
     return struct.pack("<d" if type == FLOAT64 else "<q", 0 if value is None else value)
 
 
+def run(words):
+    if not words:
+        return b""
+    present = [word for word in words if word is not None] or [0]
+    least = min(present)
+    width = max(-(-(max(present) - least).bit_length() // 8), len(words) > 1)
+    code = min(-(-(least % 2**64).bit_length() // 8), 7)
+    flags = bytes(word is not None for word in words) if None in words else b""
+    head = bytes([width + 16 * code + 128 * bool(flags)]) + flags
+    head += (least % 2**64).to_bytes(code + (code == 7), "little")
+    return head + b"".join((0 if w is None else w - least).to_bytes(width, "little") for w in words)
+
+
 def block(values, type):
-    flags = bytes(value is not None for value in values)
     if type.is_fixed:
-        return flags + b"".join(word(value, type) for value in values)
+        return run([None if v is None else struct.unpack("<q", word(v, type))[0] for v in values])
     rows = [value.encode() if type == STRING and value else value or [] for value in values]
-    head = flags + b"".join(struct.pack("<I", len(row)) for row in rows)
+    head = run([None if value is None else len(row) for value, row in zip(values, rows, strict=True)])
     if type == STRING:
         return head + b"".join(map(bytes, rows))
     body = block([element for row in rows for element in row], type.children[0])
@@ -62,6 +74,15 @@ def test_rows_pack_as_documented_and_come_back(seed):
     assert [values_of(column) for column in unpack(packed, types)] == values
 
 
+@pytest.mark.parametrize("spread_bits", range(0, 65, 4))
+@pytest.mark.parametrize("least", [-(2**63), -1, 0, 255, 256, 2**47, 2**48, 2**56])
+def test_a_list_takes_the_bytes_that_its_spread_needs(least, spread_bits):
+    values = [[min(least + 2**spread_bits - 1, 2**63 - 1), None, least], [least, least]]
+    packed = pack([column_of(values, list_of(INT64))])
+    assert split_bytes(packed) == [documented_row([row], [list_of(INT64)]) for row in values]
+    assert values_of(unpack(packed, [list_of(INT64)])[0]) == values
+
+
 def test_one_row_stands_for_every_row_chosen():
     columns = [column_of([["a"]], list_of(STRING)), column_of([1, 2, 3], INT64), column_of([0.5], FLOAT64)]
     back = unpack(pack(columns, np.array([2, 0])), [column.type for column in columns])
@@ -83,8 +104,9 @@ def test_a_missing_value_is_a_row_of_nulls():
 def test_damaged_bytes_are_refused_and_never_read_past():
     types = [INT64, list_of(STRING)]
     (row,) = split_bytes(pack([column_of([7], INT64), column_of([["xy", "z"]], types[1])]))
-    huge_length = row[:10] + b"\xff\xff\xff\xff" + row[14:]
-    for damaged in [*(row[:size] for size in range(1, len(row))), row + b"\0", huge_length]:
+    lengths = [row[:9] + run([length]) + row[11:] for length in (2**32, -1)]
+    no_bytes_each = row[:11] + b"\0\0\0"
+    for damaged in [*(row[:size] for size in range(1, len(row))), row + b"\0", *lengths, no_bytes_each]:
         with pytest.raises(StateError, match="damaged"):
             unpack(join_bytes([row, damaged]), types)
 

@@ -72,17 +72,18 @@ class Entries:
         return entries, parents
 
     def to_lists(self) -> Column:
-        """One list of rows for each key."""
-        times = map(Column.ints, (self.timeline.time_ms, self.timeline.arrival_ms))
+        """One list of rows for each key. An arrival is kept as its delay, which packs smaller."""
+        time_ms = self.timeline.time_ms
+        times = map(Column.ints, (time_ms, self.timeline.arrival_ms - time_ms))
         return Column.lists(
             self.timeline.key_offsets, Column.struct([*times, *self.state, *self.by, *self.ids])
         )
 
     def from_lists(self, lists: Column) -> Entries:
         """The inverse of `to_lists`, for entries that have the same columns as these."""
-        time, arrival, *columns = lists.children[0].children
+        time, delay, *columns = lists.children[0].children
         by_at, ids_at = len(self.state), len(self.state) + len(self.by)
-        timeline = Timeline(lists.offsets, time.values, arrival.values)
+        timeline = Timeline(lists.offsets, time.values, time.values + delay.values)
         return Entries(
             timeline, tuple(columns[:by_at]), tuple(columns[by_at:ids_at]), tuple(columns[ids_at:])
         )
