@@ -16,6 +16,8 @@ from skewless.online.stores.contract import SLICE_KEYS
 from skewless.online.undo import Undone, undo_entries
 from skewless.online.view import StoreView
 from skewless.online.writing.catalog import Catalog, changes_of_commits, in_chunks
+from skewless.online.writing.handover import Handover
+from skewless.pipelines.records import layout
 from skewless.pipelines.records.commits import Commit
 
 _KEYS_PER_WRITE = 50 * SLICE_KEYS
@@ -30,7 +32,7 @@ class Applier:
         self, store: Store, archive: Archive, catalog: Catalog, view: StoreView, pause: Callable[[], None]
     ) -> None:
         self.store, self.archive, self.catalog, self.pause = store, archive, catalog, pause
-        self._view = view
+        self._view, self._handover = view, archive.lock.path.with_name(layout.HANDOVER)
         self._level_at = self._looked_at = time.monotonic()
         self._seeing = threading.Lock()
         self.standing = Standing.of(store)
@@ -86,12 +88,19 @@ class Applier:
                 f"but the archive ends at {self.archive.last_commit}"
             )
         if self.store.role != "follower":
+            handed = Handover.take(self._handover) if self.store.role == "holder" else None
             for commits in in_chunks(self.archive.commits(after=standing.head.commit)):
-                standing = self._replay(standing, commits)
+                standing = self._replay(standing, commits, handed)
         return standing
 
     def apply(self, before: Head, entries: Iterable[Entry], after: Standing) -> Standing:
-        """Under the lock. Fails, with nothing made visible, unless the store is still at `before`."""
+        """Under the lock. Fails, with nothing made visible, unless the store is still at `before`.
+
+        A follower hands the entries to the holder, and the store stands where it did.
+        """
+        if self.store.role == "follower":
+            Handover(before, after.head, list(entries)).write(self._handover)
+            return self.standing
         rest, closing = iter(entries), [after.ledger.entry(), after.head.entry()]
         first = list(islice(rest, _KEYS_PER_WRITE))
         if len(first) < _KEYS_PER_WRITE and not before.loading:
@@ -105,10 +114,14 @@ class Applier:
             self.pause()
         return after
 
-    def _replay(self, standing: Standing, commits: list[Commit]) -> Standing:
+    def _replay(self, standing: Standing, commits: list[Commit], handed: Handover | None) -> Standing:
         head, manifest, ledger = standing
-        entries = changes_of_commits(self.catalog.of_manifest(manifest), self._as_of(head), commits)
         new_head = Head(commits[-1].number, commits[-1].time_ms, head.epoch)
+        entries: Iterable[Entry]
+        if handed is not None and (handed.before, handed.after) == (head, new_head):
+            entries = handed.entries
+        else:
+            entries = changes_of_commits(self.catalog.of_manifest(manifest), self._as_of(head), commits)
         notes = ((commit.source, commit.time_ms, commit.note) for commit in commits)
         return self.apply(head, entries, Standing(new_head, manifest, ledger.after(notes)))
 

@@ -129,7 +129,7 @@ class Writer:
                 parts += self._part(self._loaded[leaf.name].source, marks)
             parts += self._part(leaf, rows)
         now_ms, entries = max(self._clock(), basis.head.time_ms), None
-        if self._store.role != "follower" and sum(len(part.rows) for part in parts) <= _MAX_DRAFTED_ROWS:
+        if sum(len(part.rows) for part in parts) <= _MAX_DRAFTED_ROWS:
             entries = changes_of_parts(self._catalog.of_manifest(basis.manifest), reads, parts, now_ms)
         return _Draft(basis, reads, parts, now_ms, entries)
 

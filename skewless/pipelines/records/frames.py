@@ -28,6 +28,7 @@ class Kind(IntEnum):
     CANDIDATES = 5
     STAND_INS = 6
     FORWARDED_WIN = 7
+    HANDOVER = 8
 
 
 class Frame(NamedTuple):
