@@ -1,4 +1,4 @@
-"""The kernels that write and read packed rows. Each block has a kind, and a parent, which is -1 for the row."""
+"""The kernels that write and read packed rows. A block has a kind and a parent, which is -1 for the row."""
 
 import numpy as np
 
