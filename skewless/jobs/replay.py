@@ -1,7 +1,7 @@
 """Playing history through the real online path on a simulated clock."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ import pyarrow as pa
 from skewless.errors import StateError
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.calls import Calls, calls_in, impressions_as_rows
-from skewless.jobs.folders import staged
+from skewless.jobs.folders import refuse_occupied, staged
 from skewless.jobs.materialize import leaves_of, leaves_with_history
 from skewless.jobs.progress import with_progress
 from skewless.offline.backfill import with_features
@@ -22,6 +22,7 @@ from skewless.online.runtime import Runtime
 from skewless.pipelines.column import Column, offsets_of, owner_rows
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.ordering import stable_order
+from skewless.pipelines.records import layout
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Scene, Source
 
@@ -51,23 +52,22 @@ def replay(
     history: History,
     *,
     keep_served: bool = True,
+    save_served: Callable[[pa.Table], None] | None = None,
     lags_ms: Mapping[str, int] | None = None,
 ) -> Replayed:
     """With no `rows`, the scene's impressions stand in. A failure leaves `state` as it was.
 
-    `lags_ms` holds a source's rows back past their declared arrival, as a slow feed would.
+    `lags_ms` holds a source's rows back past their declared arrival, as a slow feed would. `save_served` is
+    called before the state appears, since a second run would refuse that.
     """
     spec = plan.scene(scene)
-    if state.exists() and (not state.is_dir() or any(state.iterdir())):
-        raise StateError(
-            f"{state}: replay needs a new or empty state folder; remove this one or name another"
-        )
+    refuse_occupied(state, "replay")
     rows = impressions_as_rows(spec, history) if rows is None else rows
     calls = calls_in(spec, rows)
     leaves = leaves_with_history(plan) | leaves_of(read.group for read in spec.reads)
     batches = _schedule(list(leaves.values()), history, calls.time_ms, lags_ms or {})
     served: list[Mapping[str, Column]] = []
-    with staged(state) as folder:
+    with staged(state, last=layout.MARKER) as folder:
         player = _Player(spec, calls, dict.fromkeys(leaves, 0))
         with Runtime(plan, folder, player.clock, simulated=True) as runtime:
             for call in with_progress(range(len(calls)), "Replaying", "requests"):
@@ -80,6 +80,8 @@ def replay(
         if stats["records_failed"]:
             raise StateError(f"{state}: the stage logs could not be written; is the disk full?")
         table = with_features(spec, rows, _in_given_order(spec, calls, served)) if keep_served else None
+        if save_served is not None:
+            save_served(table)
     counts = {"requests": len(calls), "rows": len(calls.rows), "winners": int(calls.won.sum())}
     return Replayed(table, {**counts, "ingested": player.ingested, "capped": stats["capped"]})
 

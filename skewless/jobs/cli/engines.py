@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -77,8 +78,11 @@ class Compute:
 
 @contextmanager
 def _spill_folder() -> Iterator[Any]:
-    with tempfile.TemporaryDirectory(prefix="skewless-spill-") as folder:
-        yield Path(folder)
+    from skewless.offline.files.drafts import draft_folder
+
+    with draft_folder(Path(tempfile.gettempdir(), f"spill-{os.getuid()}")) as folder:
+        folder.chmod(0o700)
+        yield folder
 
 
 def engine_options(

@@ -1,5 +1,6 @@
 """`materialize` and `replay`: commands that fill a state folder from history."""
 
+from functools import partial
 from pathlib import Path
 
 import click
@@ -43,7 +44,12 @@ def materialize(
             loaded = job.materialize_in_parts(in_parts, state, store)
     skipped = [name for name in job.leaves_of(project.plan.groups.values()) if name not in loaded]
     warnings = [f"source {name!r} has no `path`, so none of its history was loaded" for name in skipped]
-    summary = {"state": str(state), "sources": loaded, **project.health(warnings)}
+    summary = {
+        "plan": project.plan.fingerprint,
+        "state": str(state),
+        "sources": loaded,
+        **project.health(warnings),
+    }
     counts = {name: f"{rows['applied']:,} applied of {rows['read']:,} read" for name, rows in loaded.items()}
     lines = [f"Loaded {counted(len(loaded), 'source')} into {state}.", *section("Rows", counts)]
     print_result(summary, [*lines, *data_health(summary)], as_json)
@@ -84,16 +90,18 @@ def replay(
     if out is not None:
         project.check_output(out, rows, state)
     given = None if rows is None else request_rows(project.plan.scene(scene), rows, time_column)
-    replayed = job.replay(project.plan, scene, given, state, project.history, keep_served=out is not None)
-    if out is not None:
-        write_table(replayed.table, out, out_format)
+    save = None if out is None else partial(write_table, path=out, format=out_format)
+    replayed = job.replay(
+        project.plan, scene, given, state, project.history, keep_served=out is not None, save_served=save
+    )
     counts = replayed.summary
     unknown = [
         f"{rows} has no column {name!r}, so that `win` value is null"
         for name, type in project.plan.scene(scene).win.items()
         if given is not None and given.extra(name, type) is None
     ]
-    summary = {**counts, "state": str(state), "out": out and str(out), **project.health(unknown)}
+    about = {"plan": project.plan.fingerprint, "scene": scene, "state": str(state), "out": out and str(out)}
+    summary = {**about, **counts, **project.health(unknown)}
     lines = [
         f"Replayed {counted(counts['requests'], 'request')} into {state}: "
         f"{counted(counts['rows'], 'row')} served, {counts['winners']:,} won.",

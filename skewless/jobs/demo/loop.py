@@ -75,7 +75,9 @@ def run_demo(folder: Path, requests: int, seed: int, *, with_faults: bool = Fals
 def _write_project(folder: Path, tables: Mapping[str, pa.Table]) -> None:
     if folder.exists() and any(folder.iterdir()) and not (folder / _MARKER).exists():
         raise InputError(f"{folder} is not empty and holds no earlier demo; give --out a new folder")
-    write_text("`skewless demo` replaces the files that it wrote in this folder.\n", folder / _MARKER)
+    folder.mkdir(parents=True, exist_ok=True)
+    # With no draft, which a kill could leave in a folder that is not yet marked.
+    (folder / _MARKER).write_text("`skewless demo` replaces the files that it wrote in this folder.\n")
     if (folder / "state").exists():
         shutil.rmtree(folder / "state")
     write_text(_DEFINITIONS.read_text("utf-8"), folder / _DEFINITIONS.name)

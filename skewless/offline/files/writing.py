@@ -2,14 +2,13 @@
 
 import json
 import os
-import secrets
 import shutil
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
@@ -17,6 +16,7 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from skewless.errors import InputError, SkewlessWarning, suggest
+from skewless.offline.files.drafts import draft_file
 from skewless.offline.files.json_text import cell_text, json_objects
 from skewless.offline.files.places import Place
 from skewless.offline.files.request_layout import by_request
@@ -32,6 +32,8 @@ _SAMPLES_NESTED_AT_ONCE = 1 << 20
 BY_REQUEST = "by-request.parquet"
 FILE_IN_FOLDER = "skewless.parquet"
 _FORMULA = r"(?s)=.+|[@+-].*[(|!].*"
+
+Filled = TypeVar("Filled")
 
 
 def output_format(path: Place | Path | str, format: str | None) -> str:
@@ -63,60 +65,56 @@ def write_tables(
     if format in ("parquet", BY_REQUEST) and _is_folder(place) and place.entries().keys() <= {FILE_IN_FOLDER}:
         place /= FILE_IN_FOLDER
     spec = parsing_spec(schema) if format == "tfrecord" else None
-    _write(place, lambda file: _WRITERS[format](schema, tables, file))
+    write_file(place, lambda file: _WRITERS[format](schema, tables, file))
     if spec is not None and with_spec and place.info().is_file:
         write_text(json.dumps(spec, indent=2) + "\n", place.beside(".spec.json"))
 
 
 def write_text(text: str, path: Place | Path | str) -> None:
-    _write(Place.of(path), lambda file: file.write(text.encode(errors="backslashreplace")))
+    write_file(Place.of(path), lambda file: file.write(text.encode(errors="backslashreplace")))
 
 
 def _is_folder(place: Place) -> bool:
     return place.info().type == fs.FileType.Directory if place.root else os.path.isdir(place.path)
 
 
-def _write(place: Place, fill: Callable[[BinaryIO], object]) -> None:
+def write_file(place: Place, fill: Callable[[BinaryIO], Filled]) -> Filled:
     path = place.path
     if _is_folder(place):
         raise InputError(f"cannot write {place}: it is a folder; name a file")
     try:
         if place.root:
-            _upload(place, fill)
-        elif os.path.exists(path) and not os.path.isfile(path):  # Renaming would replace the pipe or device.
+            return _upload(place, fill)
+        if os.path.exists(path) and not os.path.isfile(path):  # Renaming would replace the pipe or device.
             with open(path, "wb") as file:
-                fill(file)
-        else:
-            _replace(Path(os.path.realpath(path)), fill)
+                return fill(file)
+        return _replace(Path(os.path.realpath(path)), fill)
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"cannot write {place}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _upload(place: Place, fill: Callable[[BinaryIO], object]) -> None:
+def _upload(place: Place, fill: Callable[[BinaryIO], Filled]) -> Filled:
     """Arrow completes an upload even when it is abandoned, so it starts only once the file is whole."""
     filesystem, path = place.resolved()
     with tempfile.TemporaryFile() as draft:
-        fill(draft)
+        filled = fill(draft)
         draft.seek(0)
         with filesystem.open_output_stream(path, compression=None) as stream:
             shutil.copyfileobj(draft, stream, 8 << 20)
+    return filled
 
 
-def _replace(path: Path, fill: Callable[[BinaryIO], object]) -> None:
+def _replace(path: Path, fill: Callable[[BinaryIO], Filled]) -> Filled:
     if not path.parent.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".skewless-{secrets.token_hex(8)}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            if path.exists():
-                draft.chmod(path.stat().st_mode & 0o777)
-            fill(file)
-            file.flush()
-            os.fsync(file.fileno())
+    with draft_file(path) as (draft, file):
+        if path.exists():
+            draft.chmod(path.stat().st_mode & 0o777)
+        filled = fill(file)
+        file.flush()
+        os.fsync(file.fileno())
         draft.replace(path)
-    finally:
-        if draft.exists():
-            draft.unlink()
+    return filled
 
 
 def _write_parquet(schema: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO) -> None:

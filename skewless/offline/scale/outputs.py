@@ -3,13 +3,15 @@
 import os
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from skewless.errors import InputError
+from skewless.offline.files.drafts import draft_folder
 from skewless.offline.files.folders import commit_folder, refuse_foreign, refuse_undivided, remove_unlisted
 from skewless.offline.files.manifests import MANIFEST, manifest_text, read_manifest
 from skewless.offline.files.places import Place
@@ -53,13 +55,10 @@ class Output:
     def as_folder(self, job: Job) -> Done:
         folder, run = self.place.absolute, secrets.token_hex(6)
         refuse_foreign(folder)
-        staging = replace(folder, path=f"{folder.path.removesuffix(folder.name)}.skewless-{run}.tmp")
-        filer = Filer(staging, run, self.format, is_daily=False)
-        try:
+        with _staging_beside(folder, run) as staging:
+            filer = Filer(staging, run, self.format, is_daily=False)
             done = job(filer, Span())
             self._commit(filer, done, None, folder)
-        finally:
-            staging.remove()
         return done
 
     def by_day(self, job: Job, days: range, inputs: str) -> tuple[dict[str, Any], list[str]]:
@@ -114,6 +113,22 @@ class Output:
             manifest["parsing_spec"] = parsing_spec(schema)
         commit_folder(filer.folder(day), folder, manifest)
         return dict(counts)
+
+
+@contextmanager
+def _staging_beside(folder: Place, run: str) -> Iterator[Place]:
+    """An object store has no locks to tell a killed run's files by, so there they stay."""
+    if folder.root:
+        staging = replace(folder, path=f"{folder.path.removesuffix(folder.name)}.skewless-{run}.tmp")
+        try:
+            yield staging
+        finally:
+            staging.remove()
+    else:
+        with folder.failing_to("write"):
+            Path(folder.path).parent.mkdir(parents=True, exist_ok=True)
+        with draft_folder(Path(folder.path)) as draft:
+            yield Place.of(draft)
 
 
 def _mean_rates(summaries: Sequence[Mapping[str, Any]]) -> dict[str, float]:
