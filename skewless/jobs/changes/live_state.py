@@ -82,15 +82,23 @@ def held_state(state: Path, store: str | None, *, may_be_new: bool = False) -> I
     if (kind := last_opening(state)[1:]) and (kind == [RedisStore.kind]) != (store is not None):
         advice = "give its URL as --store" if store is None else "leave out --store"
         raise StateError(f"{state} was last opened with a {kind[0]} store; {advice}")
+    with held_folder(state) as folder:
+        yield LiveState(folder, store)
+
+
+@contextmanager
+def held_folder(state: Path) -> Iterator[StateFolder]:
     with closing(StateFolder(state)) as folder, closing(FileLock(folder.path / layout.CHANGE_LOCK)) as lock:
         # Followers glance at the lock, and so hold it for a moment themselves.
         if not lock.acquire(wait_s=1):
-            raise StateError(f"another apply, rollback, gc or forget is changing {state}; try again after it")
+            raise StateError(
+                f"another apply, rollback, gc, forget, backup or rebuild is at work on {state}; "
+                "try again after it"
+            )
         try:
-            live = LiveState(folder, store)
-            if live.releases.next:  # Left by a job that was killed.
-                live.releases._replace(next=()).write(live.path)
-            yield live
+            if (releases := Releases.read(folder.path)).next:  # Left by a job that was killed.
+                releases._replace(next=()).write(folder.path)
+            yield folder
         finally:
             lock.release()
 

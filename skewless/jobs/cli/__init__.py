@@ -5,6 +5,7 @@ import click
 from skewless.jobs.cli import (
     advise,
     backfill,
+    backups,
     cases,
     catalog,
     changes,
@@ -55,5 +56,8 @@ for command in (
     changes.rollback,
     changes.gc,
     changes.forget,
+    backups.backup,
+    backups.restore,
+    backups.rebuild,
 ):
     main.add_command(command)

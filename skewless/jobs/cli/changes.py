@@ -12,7 +12,7 @@ from skewless.jobs.cli.printing import counted, data_health, print_result, secti
 if TYPE_CHECKING:
     from skewless.jobs.changes.switching import Switch
 
-_state = click.option("--state", required=True, type=options.FOLDER, help="The state folder.")
+state_folder = click.option("--state", required=True, type=options.FOLDER, help="The state folder.")
 _dry_run = click.option("--dry-run", is_flag=True, help="Say what would go, and remove nothing.")
 _wait = options.duration("--wait", "How long running servers and jobs get to open the plan.", "5m")
 
@@ -25,7 +25,7 @@ def _load_operators(ctx: click.Context, param: click.Parameter, folder: Path | N
 
 
 # The state's plans name a project's own operators, but only the project can supply them.
-_optional_project = click.argument(
+optional_project = click.argument(
     "folder",
     metavar="[DIR]",
     required=False,
@@ -37,7 +37,7 @@ _optional_project = click.argument(
 
 @click.command()
 @options.project
-@_state
+@state_folder
 @click.option("--beside", is_flag=True, help="Serve it next to the present plan, to requests that name it.")
 @_wait
 @options.store
@@ -69,8 +69,8 @@ def apply(
 
 
 @click.command()
-@_optional_project
-@_state
+@optional_project
+@state_folder
 @_wait
 @options.store
 @options.as_json
@@ -87,8 +87,8 @@ def rollback(state: Path, wait_ms: int, store: str | None, as_json: bool) -> Non
 
 
 @click.command()
-@_optional_project
-@_state
+@optional_project
+@state_folder
 @options.duration("--retain", "Keep what the samples of this long ago need.", "30d")
 @click.option(
     "--keep",
@@ -124,8 +124,8 @@ def gc(state: Path, now_ms: int | None, dry_run: bool, as_json: bool, **given: A
 
 
 @click.command()
-@_optional_project
-@_state
+@optional_project
+@state_folder
 @click.option("--key", required=True, metavar="COLUMN=VALUE", help="What to erase, such as user_id=u1.")
 @_dry_run
 @options.store

@@ -122,6 +122,10 @@ class RedisStore:
         for keys in self.scan(prefix):
             self._call(b"HDEL", self._hash, *keys)
 
+    def clear(self) -> None:
+        """Removes every key, in one step."""
+        self._call(b"UNLINK", self._hash)
+
     def purge(self) -> None:
         """Its snapshots and append-only files are for its operator to rewrite."""
 

@@ -1,0 +1,55 @@
+"""The starter project with a state that has served, and what can be seen of such a state."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import skewless
+from skewless.jobs.changes.live_state import live_plan
+from skewless.offline.state_reader import StateReader
+from skewless.online.releases import live_lineup
+from tests.support.cli import run
+
+SCENE = ("--scene", "feed")
+ROWS = ("--rows", "data/requests.csv")
+
+# No window of these has an old end, so they tell at any time what a store holds.
+PROBE = """
+groups:
+  user_totals: {source: clicks, key: [user_id], features: {user_clicks: {agg: count, windows: [all]}}}
+scenes:
+  probe:
+    request: {user_id: string}
+    candidate: {item_id: int64}
+    features: [user_clicks_all, item_dwell_all, item_price]
+"""
+
+
+def serve_starter() -> None:
+    """Into the working directory, with the state in `state`."""
+    run("init", ".")
+    Path("probe.yaml").write_text(PROBE)
+    run("replay", ".", *SCENE, *ROWS, "--state", "state")
+
+
+def probed(online: skewless.Online) -> list[dict]:
+    requests = (online.request("probe", {"user_id": f"u{n}"}, {"item_id": [*range(1, 9)]}) for n in range(4))
+    return [served.to_arrow().to_pydict() for served in requests]
+
+
+def facts_of(state: Path) -> dict[str, object]:
+    """What its readers and its store say. A copy is opened, since opening a state mends it."""
+    if not (lineup := live_lineup(state)):
+        return {}
+    reader, plan = StateReader(state), live_plan(state)
+    facts = {f"rows of {name}": len(reader.archived(source)) for name, source in plan.sources.items()}
+    if any(facts.values()):
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            skewless.Online(plan, shutil.copytree(state, Path(folder, "copy"))) as online,
+        ):
+            facts["answers"] = probed(online) if "probe" in plan.scenes else "no probe"
+    logs = reader.logs("feed")
+    facts["requests"] = sum(len(log.requests.call) for log in logs)
+    facts["wins"] = sum(len(log.wins.call) for log in logs)
+    return {"plans": lineup, **{name: fact for name, fact in facts.items() if fact}}
