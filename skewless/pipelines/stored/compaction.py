@@ -7,7 +7,8 @@ import numpy as np
 from skewless.pipelines.aggregates.families import Values, within_cap
 from skewless.pipelines.column import Column
 from skewless.pipelines.grouping import group_codes
-from skewless.pipelines.kernel import Ints
+from skewless.pipelines.kernel import Bools, IntMatrix, Ints, OutInts, kernel
+from skewless.pipelines.machine import index
 from skewless.pipelines.ordering import stable_order
 from skewless.pipelines.stored.entries import Entries
 from skewless.pipelines.stored.summaries import Summary
@@ -17,34 +18,34 @@ from skewless.pipelines.windows.spans import Spans
 EVENT_LAG_MS = 1
 """A request does not see an event of its own millisecond, which may be its own outcome."""
 
+_EXPIRED, _UNCHANGED = -2, -1
+
 
 def compacted(summary: Summary, entries: Entries, now_ms: int) -> Entries:
     """Expired rows go and settled ones merge. A row that some request may not see yet stays as it is."""
-    expiries = [np.maximum(entries.timeline.expiry_ms(extent), now_ms) for extent in summary.extents]
-    alive = np.maximum.reduce(expiries) > now_ms
-    settled = entries.timeline.settled(now_ms, EVENT_LAG_MS)
-    merging, waiting = np.flatnonzero(alive & settled), np.flatnonzero(alive & ~settled)
+    timeline, sets = entries.timeline, np.empty(len(entries.timeline), np.int64)
+    expiries_ms = timeline.expiries_ms(summary.extents, now_ms)
+    settled, is_stepped = timeline.settled(now_ms, EVENT_LAG_MS), summary.family.is_stepped
+    count = _number_sets(timeline.key_offsets, expiries_ms, settled, now_ms, is_stepped, summary.cap, sets)
+    merging = np.flatnonzero(sets >= 0)
     flat, parents = entries.take(merging).flattened(summary)
     origins = merging if parents is None else merging[parents]
-    steps = [expiry[origins] for expiry in expiries] if summary.family.is_stepped else []
-    rows, state = _merged(summary, flat, steps)
-    kept = np.concatenate([origins[rows] if parents is None else np.unique(origins[rows]), waiting])
-    order = stable_order(kept)
+    rows, state = _merged(summary, flat, Spans.of_sets(sets[origins], count))
+    stays = sets == _UNCHANGED
+    stays[origins[rows]] = True
+    kept = np.flatnonzero(stays)
     if state is None:
-        return entries.take(kept[order])
-    both = (Column.concat([new, old.take(waiting)]) for new, old in zip(state, entries.state, strict=True))
-    return replace(replace(entries, state=()).take(kept[order]), state=tuple(c.take(order) for c in both))
+        return entries.take(kept)
+    places = kept.copy()
+    places[kept.searchsorted(origins[rows])] = np.arange(len(sets), len(sets) + len(rows))
+    both = (Column.concat(pair).take(places) for pair in zip(entries.state, state, strict=True))
+    return replace(replace(entries, state=()).take(kept), state=tuple(both))
 
 
-def _merged(summary: Summary, entries: Entries, steps: list[Ints]) -> tuple[Ints, Values | None]:
+def _merged(summary: Summary, entries: Entries, sets: Spans) -> tuple[Ints, Values | None]:
     keys, key_count = entries.timeline.keys, len(entries.timeline.key_offsets) - 1
     if summary.is_per_event:
         return top_rows(Spans.of_sets(keys, key_count), summary.cap + 1).rows, None
-    starts_set = np.zeros(len(keys), np.bool_)
-    for marks in (keys, *steps):
-        starts_set[1:] |= marks[1:] != marks[:-1]
-    codes = np.cumsum(starts_set, dtype=np.int64)
-    sets = Spans.of_sets(codes, int(codes[-1]) + 1 if len(codes) else 0)
     rows, state = summary.family.merge(entries.state, _per_category(sets, entries.by))
     if len(rows) <= summary.cap:
         return rows, state
@@ -66,3 +67,32 @@ def _within_caps(summary: Summary, entries: Entries, keys: Spans) -> Ints:
 
 def _per_category(sets: Spans, by: Values) -> Spans:
     return sets.split(*group_codes(by)).spans if by else sets
+
+
+@kernel
+def _number_sets(
+    key_offsets: Ints, expiries_ms: IntMatrix, settled: Bools, now_ms: int, is_stepped: bool, cap: int,
+    sets: OutInts,
+) -> int:  # fmt: skip
+    """Numbers the sets of a key's rows that merge, and gives their count.
+
+    Most rows have a step to themselves, and are left alone, unless their key has so many that a cap may bite.
+    """
+    count = 0
+    for key in range(len(key_offsets) - 1):
+        first, is_crowded = -1, key_offsets[key + 1] - key_offsets[key] > cap
+        for row in range(key_offsets[key], key_offsets[key + 1]):
+            is_alive, joins = False, first >= 0
+            for extent in range(len(expiries_ms)):
+                expiry_ms = expiries_ms[extent, index(row)]
+                is_alive |= expiry_ms > now_ms
+                joins &= not is_stepped or expiry_ms == expiries_ms[extent, index(max(first, 0))]
+            sets[index(row)] = _UNCHANGED if is_alive else _EXPIRED
+            if is_alive and settled[index(row)]:
+                first = first if joins else row
+                if joins or is_crowded:
+                    if sets[first] == _UNCHANGED:
+                        sets[first] = count
+                        count += 1
+                    sets[index(row)] = sets[first]
+    return count

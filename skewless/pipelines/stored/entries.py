@@ -12,6 +12,7 @@ from skewless.pipelines.column import Column, owner_rows
 from skewless.pipelines.datatypes import FLOAT64
 from skewless.pipelines.expressions import Expr
 from skewless.pipelines.kernel import Ints
+from skewless.pipelines.ordering import stable_order
 from skewless.pipelines.stored.summaries import Summary
 from skewless.pipelines.windows.timeline import Timeline
 
@@ -42,7 +43,7 @@ class Entries:
         if not all(condition.all() for condition in conditions):
             entries = entries.take(np.flatnonzero(np.logical_and.reduce(conditions)))
         if summary.family.is_ordered:
-            return entries._with_ties_ordered()
+            return entries._with_ties_ordered(summary)
         entries, _ = entries.flattened(summary)
         return replace(entries, state=summary.family.state(entries.state, entries.timeline.time_ms))
 
@@ -54,8 +55,13 @@ class Entries:
         order, timeline = self.timeline.followed_by(later.timeline)
         parts = zip((self.state, self.by, self.ids), (later.state, later.by, later.ids), strict=True)
         joined = (tuple(map(Column.concat, zip(*part, strict=True))) for part in parts)
-        entries = Entries(timeline, *joined).take(order, timeline)
-        return entries._with_ties_ordered() if summary.family.is_ordered else entries
+        return Entries(timeline, *joined).take(order, timeline)._with_ties_ordered(summary)
+
+    def as_one_key(self, summary: Summary) -> Entries:
+        time_ms, arrival_ms = self.timeline.time_ms, self.timeline.arrival_ms
+        order = stable_order(time_ms)
+        timeline = Timeline(np.array([0, len(order)]), time_ms[order], arrival_ms[order])
+        return self.take(order, timeline)._with_ties_ordered(summary)
 
     def flattened(self, summary: Summary) -> tuple[Entries, Ints | None]:
         """A row for each element of a list, nulls aside, and, if there are lists, the row of each."""
@@ -88,7 +94,9 @@ class Entries:
             timeline, tuple(columns[:by_at]), tuple(columns[by_at:ids_at]), tuple(columns[ids_at:])
         )
 
-    def _with_ties_ordered(self) -> Entries:
+    def _with_ties_ordered(self, summary: Summary) -> Entries:
+        if not summary.family.is_ordered:
+            return self
         order = self.timeline.tie_order(lambda rows: [column.take(rows) for column in self.ids + self.state])
         return self if order is None else self.take(order)
 

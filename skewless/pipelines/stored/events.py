@@ -1,7 +1,6 @@
 """Windowed aggregates of a source of events."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cache, cached_property, partial
 
 import numpy as np
@@ -52,9 +51,7 @@ class EventGroup:
         return self._packed(self._joined(states, arranged), now_ms)
 
     def combine(self, states: Column, now_ms: int) -> Column:
-        nothing = self._unpacked(Column.nulls(states.type, 1))
-        parts = zip(self._summaries, self._unpacked(states), nothing, strict=True)
-        return self._packed((_as_one_key(all).followed_by(none, s) for s, all, none in parts), now_ms)
+        return self._packed(map(Entries.as_one_key, self._unpacked(states), self._summaries), now_ms)
 
     def _joined(self, states: Column, arranged: Arranged) -> Iterator[Entries]:
         new = self._entries(arranged, self._summaries)
@@ -122,13 +119,6 @@ class EventGroup:
                 if capped:
                     reading.capped[name] = capped
         return reading
-
-
-def _as_one_key(entries: Entries) -> Entries:
-    """Not yet in order of time."""
-    return replace(
-        entries, timeline=replace(entries.timeline, key_offsets=entries.timeline.key_offsets[[0, -1]])
-    )
 
 
 class _Sweep:

@@ -15,7 +15,6 @@ from skewless.pipelines.ordering import is_sorted, sort_order, stable_order
 from skewless.pipelines.specs import Window
 
 NEVER = 2**63 - 1
-_LOOK_AHEAD = 4
 
 Extent = tuple[Window, ...]
 """The time that all of these windows cover. Each has an old end, so the empty extent is all of time."""
@@ -64,11 +63,10 @@ class Timeline:
 
     def followed_by(self, later: Timeline) -> tuple[Ints, Timeline]:
         """Both timelines as one, and the order of their rows, end to end, that gives it."""
-        time_ms = np.concatenate([self.time_ms, later.time_ms])
-        keys = np.concatenate([self.keys, later.keys])
-        order, key_offsets = by_key_and_time(keys, len(self.key_offsets) - 1, time_ms)
-        arrival_ms = np.concatenate([self.arrival_ms, later.arrival_ms])
-        return order, Timeline(key_offsets, time_ms[order], arrival_ms[order])
+        order, time_ms, arrival_ms = np.empty((3, len(self) + len(later)), np.int64)
+        first, second = ((part.key_offsets, part.time_ms, part.arrival_ms) for part in (self, later))
+        _interleave(*first, *second, order, time_ms, arrival_ms)
+        return order, Timeline(self.key_offsets + later.key_offsets, time_ms, arrival_ms)
 
     def tie_order(self, columns_of: Callable[[Ints], Sequence[Column]]) -> Ints | None:
         """The order that sorts rows of one key and time by arrival, then by the given rows' columns.
@@ -94,33 +92,27 @@ class Timeline:
 
     def seen_at(self, queries: Queries, lag_ms: int) -> Ints:
         """For each row, the first query of its key to see it, which is at least `lag_ms` after its time."""
-        if self.arrival_ms is self.time_ms:
-            first = self._first_query(self.time_ms, queries, queries.time_ms, 1, lag_ms)
-        else:
-            visible_ms = np.maximum(self.time_ms + lag_ms, self.arrival_ms)
-            first = self._first_query(visible_ms, queries, queries.time_ms, 1, 0)
-        if queries.pins is None or self.commit is None:
-            return first
-        return np.maximum(first, self._first_query(self.commit, queries, queries.pins, 1, 0))
+        first = self._first_query(queries, 1, lag_ms)
+        if self.arrival_ms is not self.time_ms:
+            _postpone(self.key_offsets, self.arrival_ms, queries.key_offsets, queries.time_ms, first)
+        if queries.pins is not None and self.commit is not None:
+            _postpone(self.key_offsets, self.commit, queries.key_offsets, queries.pins, first)
+        return first
 
     def gone_at(self, queries: Queries, extent: Extent) -> Ints:
         """For each row, the first query of its key that it is too old for, or else the next key's first."""
-        ends = [
-            self._first_query(self.time_ms, queries, queries.time_ms, window.step_ms, _lifetime_ms(window))
-            for window in extent
-        ]
+        ends = [self._first_query(queries, window.step_ms, _lifetime_ms(window)) for window in extent]
         if not ends:
             return queries.key_offsets[1:].repeat(self.key_offsets[1:] - self.key_offsets[:-1])
         return ends[0] if len(ends) == 1 else np.minimum.reduce(ends)
 
-    def expiry_ms(self, extent: Extent) -> Ints:
-        """For each row, the first request time that it is too old for."""
-        expiry = np.full(len(self), NEVER)
-        for window in extent:
-            np.minimum(
-                expiry, self.time_ms // window.step_ms * window.step_ms + _lifetime_ms(window), out=expiry
-            )
-        return expiry
+    def expiries_ms(self, extents: Sequence[Extent], now_ms: int) -> IntMatrix:
+        """For each extent and row, the first request time from `now_ms` on that the row is too old for."""
+        expiries_ms = np.full((len(extents), len(self)), NEVER)
+        for extent, own in zip(extents, expiries_ms, strict=True):
+            for window in extent:
+                _lower_to_expiry(self.time_ms, window.step_ms, _lifetime_ms(window), now_ms, own)
+        return expiries_ms
 
     def lower_to_next_change(
         self, queries: Queries, lag_ms: int, lifetimes: IntMatrix, until_ms: OutInts
@@ -130,10 +122,11 @@ class Timeline:
             self.key_offsets, self.time_ms, self.arrival_ms, lag_ms, lifetimes, queries.time_ms, until_ms
         )
 
-    def _first_query(self, marks: Ints, queries: Queries, query_marks: Ints, step: int, delay: int) -> Ints:
-        first = np.empty(len(marks), np.int64)
-        _first_reaching(self.key_offsets, marks, queries.key_offsets, query_marks, step, delay, first)
-        return first
+    def _first_query(self, queries: Queries, step_ms: int, delay_ms: int) -> Ints:
+        """For each row, the first query of its key that is `delay_ms` or more after the start of its step."""
+        return _first_after(
+            self.key_offsets, self.time_ms, queries.key_offsets, queries.time_ms, step_ms, delay_ms
+        )
 
 
 def _lifetime_ms(window: Window) -> int:
@@ -146,6 +139,15 @@ def lifetimes_of(extents: Iterable[Extent]) -> IntMatrix:
     """The step and the lifetime of each window."""
     pairs = {(window.step_ms, _lifetime_ms(window)) for extent in extents for window in extent}
     return np.array(sorted(pairs), np.int64).reshape(-1, 2)
+
+
+@kernel
+def _lower_to_expiry(time_ms: Ints, step_ms: int, lifetime_ms: int, now_ms: int, expiry_ms: OutInts) -> None:
+    for row in range(len(time_ms)):
+        if time_ms[row] + lifetime_ms <= now_ms:  # Spares most rows of a short window the division.
+            expiry_ms[row] = now_ms
+        else:
+            expiry_ms[row] = min(expiry_ms[row], max(time_ms[row] // step_ms * step_ms + lifetime_ms, now_ms))
 
 
 @kernel
@@ -173,41 +175,57 @@ def _next_change(
 
 
 @kernel
-def _first_reaching(
-    key_offsets: Ints,
-    marks: Ints,
-    query_offsets: Ints,
-    query_marks: Ints,
-    step: int,
-    delay: int,
-    first: OutInts,
-) -> None:
-    """For each row, the first query of its key whose mark is at least `marks // step * step + delay`."""
-    floor = 0
+def _first_after(
+    key_offsets: Ints, time_ms: Ints, query_offsets: Ints, query_ms: Ints, step_ms: int, delay_ms: int
+) -> Ints:
+    first, horizons_ms = np.empty(len(time_ms), np.int64), np.empty(len(query_ms), np.int64)
+    for i in range(len(query_ms)):
+        reach_ms = query_ms[i] - delay_ms
+        horizons_ms[i] = (reach_ms // step_ms * step_ms if step_ms > 1 else reach_ms) + step_ms
     for key in range(len(key_offsets) - 1):
-        query = start = query_offsets[key]
+        row, end = key_offsets[key], key_offsets[key + 1]
+        query, stop = query_offsets[key], query_offsets[key + 1]
+        while (row < end) & (query < stop):  # A merge of two sorted lists, with no branch to mispredict.
+            first[index(row)] = query
+            is_passed = time_ms[index(row)] < horizons_ms[index(query)]
+            row, query = row + is_passed, query + (not is_passed)
+        for rest in range(row, end):
+            first[index(rest)] = stop
+    return first
+
+
+@kernel
+def _postpone(key_offsets: Ints, marks: Ints, query_offsets: Ints, query_marks: Ints, first: OutInts) -> None:
+    """Moves each row's `first` query on to the first whose mark is at least the row's own."""
+    for key in range(len(key_offsets) - 1):
         stop = query_offsets[key + 1]
         for row in range(index(key_offsets[key]), index(key_offsets[key + 1])):
-            if start == stop:
-                first[row] = stop
-                continue
-            if step == 1:
-                floor = marks[row]
-            elif not floor <= marks[row] < floor + step:
-                floor = marks[row] // step * step
-            needed = floor + delay
-            # It is nearly always the last row's query or one of the next few, which are counted with no
-            # branch to mispredict. A late row's may be anywhere.
-            low, high = start, query
-            if (query == start) | (query_marks[index(max(query - 1, 0))] < needed):
-                ahead = 0
-                for i in range(_LOOK_AHEAD):
-                    ahead += (query + i < stop) & (query_marks[index(min(query + i, stop - 1))] < needed)
-                low, high = query + ahead, stop if ahead == _LOOK_AHEAD else 0
-            while low < high:
-                middle = (low + high) >> 1
-                if query_marks[middle] < needed:
-                    low = middle + 1
-                else:
-                    high = middle
-            first[row] = query = low
+            low, high = first[row], stop
+            if low < high and query_marks[index(low)] < marks[row]:
+                while low < high:
+                    middle = (low + high) >> 1
+                    if query_marks[index(middle)] < marks[row]:
+                        low = middle + 1
+                    else:
+                        high = middle
+                first[row] = low
+
+
+@kernel
+def _interleave(
+    offsets: Ints, time_ms: Ints, arrival_ms: Ints,
+    later_offsets: Ints, later_time_ms: Ints, later_arrival_ms: Ints,
+    order: OutInts, both_time_ms: OutInts, both_arrival_ms: OutInts,
+) -> None:  # fmt: skip
+    for key in range(len(offsets) - 1):
+        row, end = offsets[key], offsets[key + 1]
+        later, later_end = later_offsets[key], later_offsets[key + 1]
+        for to in range(index(row + later), index(end + later_end)):
+            if later == later_end or (row < end and time_ms[index(row)] <= later_time_ms[index(later)]):
+                order[to], both_time_ms[to] = row, time_ms[index(row)]
+                both_arrival_ms[to] = arrival_ms[index(row)]
+                row += 1
+            else:
+                order[to], both_time_ms[to] = len(time_ms) + later, later_time_ms[index(later)]
+                both_arrival_ms[to] = later_arrival_ms[index(later)]
+                later += 1
