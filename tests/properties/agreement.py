@@ -16,7 +16,7 @@ from skewless.pipelines.specs import Source
 from tests.properties.feature_configs import served_names
 from tests.reference.features import Request, Row, deduplicated
 from tests.support.projects import write_project
-from tests.support.runtimes import PARTITIONED_RUNTIMES, SCENE, Job, by_backfill, plain_columns
+from tests.support.runtimes import SCENE, Job, by_backfill, in_parts, plain_columns
 from tests.support.timeline import Batch, Clock, in_row_order, play, timeline, to_ms
 
 
@@ -49,8 +49,7 @@ def assert_agreement(job: Job, rng: Random) -> None:
                 f"online gave {online[name][place]!r}, backfill {offline[name][place]!r}: {where}"
             )
     assert served.schema == backfilled.schema
-    for engine, run in PARTITIONED_RUNTIMES.items():
-        assert repr(plain_columns(run(job), names)) == repr(offline), f"{engine} differs in {job.folder}"
+    assert repr(plain_columns(in_parts(job), names)) == repr(offline), f"the parts differ in {job.folder}"
 
 
 def _reference_rows(leaf: Source, rows: list[dict]) -> list[Row]:

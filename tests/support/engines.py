@@ -1,6 +1,7 @@
 """Runs jobs in parts. So few rows in three parts make most keys hot, and no table is broadcast.
 
-A job takes seconds on Spark, so the cases and properties run on it only with SKEWLESS_TEST_SPARK=1.
+A job takes a second on Spark, so with SKEWLESS_TEST_SPARK=N one in N of the cases and properties runs there
+too. SKEWLESS_TEST_MASTER names another master than local[2].
 """
 
 import atexit
@@ -8,6 +9,7 @@ import functools
 import os
 import shutil
 import tempfile
+import zlib
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
@@ -27,14 +29,21 @@ from skewless.offline.scale.spark_session import spark_session
 from skewless.offline.scale.spill import SpillEngine
 from skewless.offline.state_reader import StateReader
 
-ENGINES = ["spill", *(["spark"] if os.environ.get("SKEWLESS_TEST_SPARK") else [])]
 TASK_BYTES = 1 << 26
 AWKWARD_SPARK = {
     "spark.sql.session.timeZone": "Pacific/Chatham",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "3",
     "spark.sql.shuffle.partitions": "2",
     "spark.driver.extraJavaOptions": "-Duser.timezone=Pacific/Chatham -XX:TieredStopAtLevel=1",
+    "spark.executor.extraJavaOptions": "-Duser.timezone=Pacific/Chatham -XX:TieredStopAtLevel=1",
 }
+
+
+def engines() -> list[str]:
+    """Those of the test that is running."""
+    one_in = int(os.environ.get("SKEWLESS_TEST_SPARK") or 0)
+    is_chosen = one_in and zlib.crc32(os.environ["PYTEST_CURRENT_TEST"].encode()) % one_in == 0
+    return ["spill", "spark"] if is_chosen else ["spill"]
 
 
 def need_spark() -> None:
@@ -49,7 +58,8 @@ def shared_spark():
     stack = ExitStack()
     atexit.register(stack.close)
     warehouse = {"spark.sql.warehouse.dir": stack.enter_context(tempfile.TemporaryDirectory())}
-    return stack.enter_context(spark_session("local[2]", AWKWARD_SPARK | warehouse))
+    master = os.environ.get("SKEWLESS_TEST_MASTER", "local[2]")
+    return stack.enter_context(spark_session(master, AWKWARD_SPARK | warehouse))
 
 
 def engine_of(name: str, folder: Path, **limits: int) -> Engine:
@@ -63,16 +73,18 @@ def backfill_on(name: str, folder: Path, plan, scene: str, rows, **limits: int) 
     return _gathered(sources, backfill_in_parts(sources, spec, given, "request_time", send_in_order, Span()))
 
 
-def samples_on(name: str, folder: Path, plan, scene: str, state, until_ms, labels=None) -> Samples:
-    sources = Sources(engine_of(name, folder), plan)
+def samples_on(
+    name: str, folder: Path, plan, scene: str, state, until_ms, labels=None, **limits: int
+) -> Samples:
+    sources = Sources(engine_of(name, folder, **limits), plan)
     job = SamplesJob(sources, plan.scene(scene), state and StateReader(state), until_ms, labels)
     return _gathered(sources, job(send_in_order, Span()))
 
 
 def assert_same_in_parts(
-    whole: Samples, folder: Path, plan, scene: str, state, until_ms, labels=None, engines=ENGINES
+    whole: Samples, folder: Path, plan, scene: str, state, until_ms, labels=None
 ) -> None:
-    for name in engines:
+    for name in engines():
         found = samples_on(name, folder, plan, scene, state, until_ms, labels)
         assert found.table.equals(whole.table, check_metadata=True)
         rates = pytest.approx(whole.summary["hit_rates"])

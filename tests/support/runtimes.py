@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,7 +13,7 @@ from skewless.jobs.replay import replay
 from skewless.offline.history import History
 from skewless.offline.request_rows import request_rows
 from skewless.pipelines.specs import Scene
-from tests.support.engines import ENGINES, backfill_on
+from tests.support.engines import backfill_on, engines
 from tests.support.timeline import Clock, batches_at_arrival, in_row_order, play, timeline, to_ms
 
 SCENE = "s"
@@ -59,16 +58,20 @@ def by_replay(job: Job) -> pa.Table:
     return replay(job.plan, SCENE, rows, job.state, History(job.plan)).table
 
 
-def in_parts(engine: str, job: Job) -> pa.Table:
-    return backfill_on(engine, job.folder, job.plan, SCENE, job.write_rows()).table
+def in_parts(job: Job) -> pa.Table:
+    first, *others = (backfill_on(name, job.folder, job.plan, SCENE, job.write_rows()) for name in engines())
+    for other in others:
+        assert (other.table.schema, other.summary) == (first.table.schema, first.summary)
+        assert spelled_out(plain_columns(other.table, job.scene.features)) == spelled_out(
+            plain_columns(first.table, job.scene.features)
+        )
+    return first.table
 
-
-PARTITIONED_RUNTIMES = {engine: partial(in_parts, engine) for engine in ENGINES}
 
 SERVING_RUNTIMES = {"online": by_online, "replay": by_replay}
 """These leave stage logs in `job.state`."""
 
-RUNTIMES = {"backfill": by_backfill, **PARTITIONED_RUNTIMES, **SERVING_RUNTIMES}
+RUNTIMES = {"backfill": by_backfill, "parts": in_parts, **SERVING_RUNTIMES}
 
 
 def plain_columns(table: pa.Table, names) -> dict[str, list]:

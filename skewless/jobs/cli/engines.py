@@ -16,10 +16,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from skewless.errors import InputError
-from skewless.jobs.cli.options import pairs
+from skewless.jobs.cli.options import duration, pairs
 
 if TYPE_CHECKING:
     from skewless.jobs.cli.project import Project
+    from skewless.offline.files.places import Place
     from skewless.offline.scale.outputs import Job, Output
     from skewless.offline.scale.sources import Sources
 
@@ -71,9 +72,21 @@ class Compute:
         """Runs the job, and gives its summary and warnings. `inputs` gives a fingerprint of what it reads."""
         if self.days:
             return output.by_day(job, self.days, f"{inputs()} {self.repeats_within_ms}")
-        is_folder = self.engine == "spark" and output.format == "parquet"
-        done = output.as_folder(job) if is_folder else output.as_file(sources.engine, job)
+        done = (
+            output.as_folder(job) if self._is_folder(output.format) else output.as_file(sources.engine, job)
+        )
         return done.summary, done.warnings
+
+    def check_output(self, out: Place, format: str | None) -> None:
+        """Refuses, before any work, one file in the place of a folder such as Spark or `--from` writes."""
+        from skewless.offline.files.writing import FILE_IN_FOLDER, output_format
+
+        writes_file = not self.days and not self._is_folder(output_format(out, format))
+        if writes_file and not out.info().is_file and out.entries().keys() - {FILE_IN_FOLDER}:
+            raise InputError(f"cannot write {out}: it is a folder, and this run writes one file; name a file")
+
+    def _is_folder(self, format: str) -> bool:
+        return self.engine == "spark" and format == "parquet"
 
 
 @contextmanager
@@ -99,19 +112,19 @@ def engine_options(
             memory: int | None = None,
             first: datetime | None = None,
             last: datetime | None = None,
-            repeats_within: int | None = None,
+            repeats_within_ms: int | None = None,
             **others: Any,
         ) -> None:
             if engine != "spark" and (master or conf):
                 raise click.UsageError("--master and --conf go with --engine spark")
-            if first is None and (last or repeats_within is not None):
+            if first is None and (last or repeats_within_ms is not None):
                 raise click.UsageError("--to and --repeats-within go with --from")
             if first and last and last < first:
                 raise click.UsageError("--to is before --from")
             if first and (first < _EPOCH or (last or first) >= _END):
                 raise click.UsageError(f"--from and --to take days from {_EPOCH.year} to {_END.year - 1}")
             days = range((first - _EPOCH).days, ((last or first) - _EPOCH).days + 1) if first else None
-            command(compute=Compute(engine, master, conf, memory, days, repeats_within), **others)
+            command(compute=Compute(engine, master, conf, memory, days, repeats_within_ms), **others)
 
         options = [
             *_ENGINE_OPTIONS,
@@ -132,15 +145,6 @@ def _bytes(ctx: click.Context, param: click.Parameter, text: str | None) -> int 
     is_decimal = not size[3] and text.strip().lower().endswith("b")
     power = "kmgt".index(size[2].lower()) + 1 if size[2] else 0
     return max(int(float(size[1]) * (1000 if is_decimal else 1024) ** power), 1)
-
-
-def _duration_ms(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
-    from skewless.feature_defs.durations import parse_duration
-
-    try:
-        return None if text is None else parse_duration(text)
-    except InputError as error:
-        raise click.BadParameter(str(error)) from None
 
 
 _ENGINE_OPTIONS = [
@@ -165,10 +169,8 @@ _DAILY_OPTIONS = [
         "--from", "first", type=_DATE, metavar="DATE", help="Write a folder per UTC day from this one."
     ),
     click.option("--to", "last", type=_DATE, metavar="DATE", help="The last day. By default the first."),
-    click.option(
+    duration(
         "--repeats-within",
-        metavar="DURATION",
-        callback=_duration_ms,
-        help="Look only this far for repeats of an event or impression. By default, through all history.",
+        "Look only this far for repeats, and for a request's log records. By default, through all history.",
     ),
 ]

@@ -11,19 +11,19 @@ from skewless.errors import InputError, SkewlessWarning
 from skewless.feature_defs.plan import Plan
 from skewless.offline.files.places import Place
 from skewless.offline.scale.backfill import backfill_in_parts, request_input
-from skewless.offline.scale.engine import decode
+from skewless.offline.scale.engine import Part, decode, encode
 from skewless.offline.scale.needs import DEFAULT_TASK_BYTES
 from skewless.offline.scale.results import RESULT, Done, keep
 from skewless.offline.scale.samples import SamplesJob
 from skewless.offline.scale.sources import Sources
 from skewless.offline.scale.spans import Span
-from skewless.offline.scale.spark import SparkEngine, blobs_of
+from skewless.offline.scale.spark import SparkEngine, mapped_parts
 from skewless.offline.scale.spark_frames import BLOBS
 from skewless.offline.state_reader import StateReader
 from skewless.pipelines.expressions import REQUEST_TIME
 from skewless.pipelines.intake import parse_time
 
-_BATCH_ROWS = 65_536
+_BATCH_BYTES = 16 << 20
 
 
 class Spark:
@@ -83,11 +83,17 @@ class Spark:
             raise InputError(f"the rows have a column that Spark cannot hold: {error}") from None
         in_arrow = to_arrow_schema(schema, timezone="UTC")
 
+        def blobs_of(part: Part) -> Iterator[tuple[bytes]]:
+            for table in part.tables(RESULT):
+                rows = max(len(table) * _BATCH_BYTES // max(table.nbytes, 1), 1)
+                for start in range(0, len(table), rows):
+                    yield (encode(table.slice(start, rows).cast(in_arrow)),)
+
         def decoded(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for blob in (blob for batch in batches for blob in batch.column(0)):
-                yield from decode(blob.as_buffer()).cast(in_arrow).to_batches(_BATCH_ROWS)
+                yield from decode(blob.as_buffer()).to_batches()
 
-        blobs = blobs_of(done.finished.results, RESULT)
+        blobs = mapped_parts(done.finished.results, blobs_of)
         return self._engine.session.createDataFrame(blobs, BLOBS, verifySchema=False).mapInArrow(
             decoded, schema
         )

@@ -5,24 +5,28 @@ partition of the same shuffle, so they are counted once however often a task is 
 """
 
 import functools
-import json
-import re
+import gc
+import itertools
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
-from skewless import errors
+from skewless.errors import InputError
 from skewless.offline.scale.engine import Emitted, Engine, Frame, Item, Part, Piece, Shuffle, encode
 from skewless.offline.scale.inputs import Wanted
+from skewless.offline.scale.spark_errors import errors_as_text, errors_explained
 from skewless.offline.scale.spark_frames import SparkFrame, data_frame
 
-Record = tuple[int, tuple[tuple[int, int], str, Any]]
-"""A part; then the task and the place in it, which fix the order; a tag; and a blob or a note."""
+Content = tuple[tuple[int, int, int], int, str, Any]
+"""The step, task and place in it, which fix the order; an offset; a tag; and a note or a blob's chunk."""
+Record = tuple[int, Content]
 
-_ERROR_MARK = "Skewless stops the job: "
+_STEPS = itertools.count()
 _TASKS_PER_CORE = 4
+_CHUNK_BYTES = 256 << 10
+"""PySpark holds up to a thousand records before it looks at its memory, and cannot send 2 GiB at once."""
 
 
 class SparkShuffle(Shuffle):
@@ -32,31 +36,27 @@ class SparkShuffle(Shuffle):
 
     @functools.cached_property
     def all_notes(self) -> Sequence[object]:
-        return [note for _, _, note in _in_order(_fetch(self.rdd, self.parts))]
+        return [note for *_, note in _in_order(_fetch(self.rdd, self.parts))]
 
 
 class SparkEngine(Engine):
     def __init__(self, session: Any, task_bytes: int, **limits: int) -> None:
         if not hasattr(type(session), "sparkContext") or "connect" in type(session).__module__:
-            raise errors.InputError("this needs a classic SparkSession; Spark Connect cannot run it")
+            raise InputError("this needs a classic SparkSession; Spark Connect cannot run it")
         self.session, self._context = session, session.sparkContext
         super().__init__(task_bytes, **{"least_parts": self._context.defaultParallelism, **limits})
 
     def each(self, items: Sequence[Item], task: Callable[[int, Item], Emitted], parts: int) -> Shuffle:
         tasks = max(min(len(items), max(parts, self.least_parts) * _TASKS_PER_CORE), 1)
         numbered = self._context.parallelize(list(enumerate(items)), tasks)
-        return SparkShuffle(
-            numbered.flatMap(lambda pair: _records(lambda: task(*pair), pair[0], parts)), parts
-        )
+        sender = _Sender(next(_STEPS), parts)
+        return SparkShuffle(numbered.flatMap(lambda pair: sender.records(pair[0], task, *pair)), parts)
 
     def step(self, shuffles: Sequence[Shuffle], task: Callable[[Part], Emitted], parts: int) -> Shuffle:
-        notes_at = shuffles[0].parts
-
-        def run(number: int, records: Iterable[Record]) -> Iterable[Record]:
-            part = _part(number, records)
-            return () if number == notes_at else _records(lambda: task(part), number, parts)
-
-        return SparkShuffle(_together(shuffles).mapPartitionsWithIndex(run), parts)
+        sender = _Sender(next(_STEPS), parts)
+        return SparkShuffle(
+            mapped_parts(shuffles, lambda part: sender.records(part.number, task, part)), parts
+        )
 
     def stream(self, shuffles: Sequence[Shuffle]) -> Iterator[Part]:
         rdd = _together(shuffles)
@@ -71,9 +71,19 @@ class SparkEngine(Engine):
         return None if frame is None else SparkFrame(frame, wanted, self, _scanned)
 
 
-def blobs_of(shuffles: Sequence[Shuffle], tag: str) -> Any:
-    """An RDD of rows of one blob each."""
-    return _together(shuffles).flatMap(lambda record: [record[1][2:]] if record[1][1] == tag else [])
+def mapped_parts(shuffles: Sequence[Shuffle], rows_of: Callable[[Part], Iterable[object]]) -> Any:
+    """An RDD of each part's rows."""
+    notes_at = shuffles[0].parts
+    return _together(shuffles).mapPartitionsWithIndex(
+        lambda number, records: _unless_notes(rows_of, number, notes_at, records)
+    )
+
+
+def _unless_notes(
+    rows_of: Callable[[Part], Iterable[object]], number: int, notes_at: int, records: Iterable[Record]
+) -> Iterable[object]:
+    every = list(records)  # Spark does not use a worker again that has left records unread.
+    return () if number == notes_at else rows_of(_part(number, every))
 
 
 def _together(shuffles: Sequence[Shuffle]) -> Any:
@@ -83,46 +93,49 @@ def _together(shuffles: Sequence[Shuffle]) -> Any:
 
 
 def _scanned(rdd: Any, task: Callable[[int, Iterator[Any]], Emitted], parts: int) -> Shuffle:
-    def run(number: int, items: Iterator[Any]) -> Iterator[Record]:
-        return _records(lambda: task(number, items), number, parts)
-
-    return SparkShuffle(rdd.mapPartitionsWithIndex(run), parts)
+    sender = _Sender(next(_STEPS), parts)
+    return SparkShuffle(rdd.mapPartitionsWithIndex(lambda n, items: sender.records(n, task, n, items)), parts)
 
 
-def _records(task: Callable[[], Emitted], number: int, parts: int) -> Iterator[Record]:
-    try:
-        for place, output in enumerate(task()):
-            if isinstance(output, Piece):
-                yield output.part, ((number, place), output.tag, encode(output.table))
-            else:
-                yield parts, ((number, place), "", output)
-    except errors.SkewlessError as error:
-        # Only the text of an exception crosses the JVM.
-        raise RuntimeError(_ERROR_MARK + json.dumps([type(error).__name__, str(error)])) from None
+class _Sender(NamedTuple):
+    step: int
+    parts: int
+
+    def records(self, number: int, task: Callable[..., Emitted], *arguments: object) -> Iterator[Record]:
+        with errors_as_text():
+            for place, output in enumerate(task(*arguments)):
+                origin = self.step, number, place
+                if isinstance(output, Piece):
+                    blob = encode(output.table)
+                    for at in range(0, len(blob), _CHUNK_BYTES):
+                        yield output.part, (origin, at, output.tag, blob[at : at + _CHUNK_BYTES])
+                else:
+                    yield self.parts, (origin, 0, "", output)
+        _spare_the_collector(len(sys.modules))
 
 
-def _in_order(records: Iterable[Record]) -> list[tuple[tuple[int, int], str, Any]]:
-    return sorted((content for _, content in records), key=itemgetter(0))
+@functools.cache
+def _spare_the_collector(modules: int) -> None:
+    """Spark collects garbage after every task. Going through Numba's objects would outlast a small task.
+
+    The count of `modules` makes this run again only after a task has imported more.
+    """
+    gc.collect()
+    gc.freeze()
 
 
 def _part(number: int, records: Iterable[Record]) -> Part:
-    blobs = defaultdict(list)
-    for _, tag, blob in _in_order(records):
-        blobs[tag].append(blob)
-    return Part(number, blobs, blobs.__getitem__)
+    chunks = defaultdict(list)
+    for _, of_blob in itertools.groupby(_in_order(records), itemgetter(0)):
+        *_, tags, found = zip(*of_blob, strict=True)
+        chunks[tags[0]].append(found)
+    return Part(number, chunks, lambda tag: map(b"".join, chunks[tag]))
+
+
+def _in_order(records: Iterable[Record]) -> list[Content]:
+    return sorted((content for _, content in records), key=itemgetter(0, 1))
 
 
 def _fetch(rdd: Any, partition: int) -> list[Record]:
-    with _with_our_errors():
+    with errors_explained():
         return rdd.context.runJob(rdd, iter, [partition])
-
-
-@contextmanager
-def _with_our_errors() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if found := re.search(re.escape(_ERROR_MARK) + r"(\[.*\])", str(error)):
-            name, message = json.loads(found[1])
-            raise getattr(errors, name, errors.SkewlessError)(message) from None
-        raise

@@ -1,6 +1,9 @@
 """Spark's DataFrames and catalog tables as inputs."""
 
+import io
+import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import redirect_stdout
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +14,7 @@ from skewless.offline.files.listing import CATALOG
 from skewless.offline.scale.engine import Emitted, Engine, Shuffle, decode, encode
 from skewless.offline.scale.inputs import Wanted
 from skewless.offline.scale.spans import FOREVER_MS
+from skewless.offline.scale.spark_errors import errors_explained
 from skewless.pipelines.arrow import to_table
 from skewless.pipelines.intake.batch import Batch, loose_name, table_batch
 from skewless.pipelines.intake.selection import roots_of
@@ -19,6 +23,7 @@ from skewless.pipelines.packing import join_bytes
 BLOBS = "blob binary"
 """The schema of a DataFrame whose rows are encoded tables."""
 
+_BLOB_BYTES = 64 << 20  # Far from the 2 GiB that a cell can hold, and small beside a JVM's heap.
 _UNITS_PER_S = {"s": 1, "ms": 1000, "us": 10**6, "ns": 10**9}
 _YEAR_9999_S = 253_370_764_800
 
@@ -50,10 +55,12 @@ class SparkFrame:
     def __init__(self, frame: Any, wanted: Wanted, engine: Engine, scanned: Callable[..., Shuffle]) -> None:
         self._names, self._engine, self._scanned = frame.columns, engine, scanned
         self._frame, self._batch_rows = _narrowed(frame, wanted), wanted.batch_rows(engine)
-        self.rows: int = self._frame.count()
+        with errors_explained():
+            self.rows: int = self._frame.count()
 
     def collected(self) -> pa.Table:
-        return self._frame.toArrow()
+        with errors_explained():
+            return self._frame.toArrow()
 
     def scan(self, task: Callable[[int, Iterator[Batch]], Emitted], parts: int) -> Shuffle:
         batch_rows, names = self._batch_rows, self._names
@@ -65,16 +72,14 @@ class SparkFrame:
             return self._engine.each(
                 [self.collected()], lambda n, table: task(n, iter([batch(table)])), parts
             )
-        blobs = self._frame.mapInArrow(lambda batches: _as_blobs(batches, batch_rows), BLOBS).rdd
+        with errors_explained():
+            blobs = _repeatable(self._frame).mapInArrow(lambda found: _as_blobs(found, batch_rows), BLOBS).rdd
         return self._scanned(blobs, lambda n, rows: task(n, (batch(decode(r[0])) for r in rows)), parts)
 
 
 def _narrowed(frame: Any, wanted: Wanted) -> Any:
     """Only the columns and times wanted, as conditions that Spark can push down to the table."""
     from pyspark.sql import functions
-
-    def column(name: str) -> Any:
-        return functions.col("`" + name.replace("`", "``") + "`")
 
     name, leaf = wanted.time_column, wanted.leaf
     if leaf and leaf.time and name and name in frame.columns:
@@ -89,24 +94,45 @@ def _narrowed(frame: Any, wanted: Wanted) -> Any:
         elif kind == "bigint" and leaf.time.unit and (declared is None or declared.time is None):
             limits = [max(min(s * _UNITS_PER_S[leaf.time.unit], 2**63 - 1), -(2**63)) for s in ends_s]
         if limits and first_ms > 0:
-            frame = frame.where(column(name).isNull() | (column(name) >= limits[0]))
+            frame = frame.where(_column(name).isNull() | (_column(name) >= limits[0]))
         if limits and last_ms < FOREVER_MS:
-            frame = frame.where(column(name).isNull() | (column(name) <= limits[1]))
+            frame = frame.where(_column(name).isNull() | (_column(name) <= limits[1]))
     roots = {loose_name(root) for path in wanted.paths for root in roots_of(path)}
-    needed = [column(name) for name in frame.columns if loose_name(name) in roots]
+    needed = [_column(name) for name in frame.columns if loose_name(name) in roots]
     return frame if wanted.everything or not needed else frame.select(needed)
+
+
+def _repeatable(frame: Any) -> Any:
+    """A task that Spark runs again must deal its rows as before, but a shuffle gives them in any order."""
+    from pyspark.sql import functions
+
+    with redirect_stdout(io.StringIO()) as plan:
+        frame.explain()
+    if "Exchange" not in plan.getvalue():
+        return frame
+    hashable = [
+        _column(name).cast("string") if re.search(r"map<|variant", kind) else _column(name)
+        for name, kind in frame.dtypes
+    ]
+    return frame.sortWithinPartitions(functions.xxhash64(*hashable, *(c.isNull() for c in hashable)))
+
+
+def _column(name: str) -> Any:
+    from pyspark.sql import functions
+
+    return functions.col("`" + name.replace("`", "``") + "`")
 
 
 def _as_blobs(batches: Iterable[pa.RecordBatch], batch_rows: int) -> Iterator[pa.RecordBatch]:
     """Spark's batches may be tiny, so they are joined."""
     waiting: list[pa.RecordBatch] = []
-    rows = 0
+    rows = size = 0
     for batch in batches:
         waiting.append(batch)
-        rows += batch.num_rows
-        if rows >= batch_rows:
+        rows, size = rows + batch.num_rows, size + batch.nbytes
+        if rows >= batch_rows or size >= _BLOB_BYTES:
             yield from _as_blob(waiting)
-            waiting, rows = [], 0
+            waiting, rows, size = [], 0, 0
     if rows:
         yield from _as_blob(waiting)
 

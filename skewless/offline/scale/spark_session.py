@@ -4,10 +4,13 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from skewless.errors import InputError
+from skewless.errors import InputError, SkewlessError
+from skewless.offline.scale.spark_errors import errors_explained
+
+_SOCKET_FOLDER = "spark.python.unix.domain.socket.dir"
 
 
 @contextmanager
@@ -37,13 +40,14 @@ def spark_session(master: str | None = None, conf: Mapping[str, str] | None = No
         os.environ.setdefault("SPARK_HOME", os.path.dirname(pyspark.__file__))
         # Without these, Spark would listen on every interface and print a stack trace for each bad file.
         settings |= {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false", "spark.log.level": "OFF"}
+        # Over TCP each task waits for a delayed acknowledgement. A socket's path must be short.
+        settings |= {"spark.python.unix.domain.socket.enabled": "true", _SOCKET_FOLDER: "/tmp"}
     builder = SparkSession.builder.config(map={**settings, **(conf or {})})
-    try:
+    with errors_explained("Spark did not start"):
         session = (builder.master(master) if master else builder).getOrCreate()
-    except Exception as error:
-        cause = next((line for line in str(error).splitlines() if line.startswith(": ")), str(error))
-        raise InputError(f"Spark did not start: {cause.removeprefix(': ')}") from None
     try:
-        yield session
+        with errors_explained():
+            yield session
     finally:
-        session.stop()
+        with suppress(SkewlessError), errors_explained():  # The JVM may have ended already.
+            session.stop()
