@@ -27,7 +27,7 @@ from skewless.pipelines.calls import call_codes
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import INT64_MAX, STRING
 from skewless.pipelines.expressions import names_in
-from skewless.pipelines.fitting import Counts, Fit, count_values, learn
+from skewless.pipelines.fitting import Fit, Summary, count_values, learn, summarized
 from skewless.pipelines.program import evaluate
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Scene, Source
@@ -52,7 +52,7 @@ class Fitting:
         """Before `run`, it is good only for reading sources."""
         return self._compiled.plan
 
-    def run(self, count: Callable[[Fit, int], Counts], until_ms: int | None) -> dict[str, Learned]:
+    def run(self, count: Callable[[Fit, int], Summary], until_ms: int | None) -> dict[str, Learned]:
         """What was learned. Nothing is written unless all of it was, and the project compiles with it."""
         fresh: dict[str, Learned] = {}
         while due := {fit.name: fit for fit in self._compiled.due}:
@@ -60,9 +60,8 @@ class Fitting:
             if again := [fit.name for fit in ready if fit.name in fresh]:
                 raise InputError(f"the definition of {again[0]!r} changed while it was being fitted")
             for fit in ready:
-                counted = count(fit, INT64_MAX if until_ms is None else until_ms)
-                total = int(counted.counts.sum())
-                fresh[fit.name] = Learned(fit.definition, total, until_ms, learn(fit, counted))
+                summary = count(fit, INT64_MAX if until_ms is None else until_ms)
+                fresh[fit.name] = Learned(fit.definition, summary.rows, until_ms, learn(fit, summary))
             self._compiled = compile_project(self._folder, self._kept | fresh)
         _write(self._folder, {name: (self._kept | fresh)[name] for name in self._compiled.fits})
         return fresh
@@ -77,10 +76,12 @@ class LocalCounter:
     time_column: str
     warnings: list[str] = field(default_factory=list)
 
-    def count(self, fit: Fit, until_ms: int) -> Counts:
+    def count(self, fit: Fit, until_ms: int) -> Summary:
         if isinstance(fit.rows, Source):
-            return count_values(source_values(fit, self.history.rows(fit.rows), until_ms))
-        return count_values(self._scene_values(fit, fit.rows, until_ms))
+            values = source_values(fit, self.history.rows(fit.rows), until_ms)
+        else:
+            values = self._scene_values(fit, fit.rows, until_ms)
+        return summarized(fit, count_values(values))
 
     def _scene_values(self, fit: Fit, scene: Scene, until_ms: int) -> Column:
         if self.rows is not None:

@@ -1,4 +1,4 @@
-"""Counting for `fit` on Spark or on spill files. Only distinct values and their counts reach the driver."""
+"""Counting for `fit` on Spark or on spill files. Only summaries reach the driver."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -9,30 +9,22 @@ from skewless.errors import InputError
 from skewless.jobs.calls import implied_requests, shown_source
 from skewless.jobs.fit import source_values
 from skewless.offline.scale.backfill import backfill_in_parts, request_input
+from skewless.offline.scale.counting import counted, summary_of
 from skewless.offline.scale.engine import Emitted, Engine, Input, Part, Shuffle
 from skewless.offline.scale.logs import row_bytes
 from skewless.offline.scale.results import Result
-from skewless.offline.scale.routing import (
-    carrier,
-    hashed_parts,
-    ints_of,
-    key_parts,
-    rows_table,
-    scatter,
-    table_rows,
-)
+from skewless.offline.scale.routing import key_parts, rows_table, scatter, table_rows
 from skewless.offline.scale.sources import Sources
 from skewless.offline.scale.spans import FOREVER_MS, Span
 from skewless.pipelines.arrow import from_arrow
-from skewless.pipelines.column import Column
 from skewless.pipelines.expressions import REQUEST_TIME, names_in
-from skewless.pipelines.fitting import Counts, Fit, count_values, merge_counts
+from skewless.pipelines.fitting import Fit, Summary
 from skewless.pipelines.intake.batch import Batch, table_batch
 from skewless.pipelines.program import evaluate
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Scene, Source
 
-_COUNTS, _SHOWN = "counts", "impressions"
+_SHOWN = "impressions"
 
 
 @dataclass
@@ -44,19 +36,20 @@ class PartsCounter:
     time_column: str
     warnings: list[str] = field(default_factory=list)
 
-    def count(self, fit: Fit, until_ms: int) -> Counts:
+    def count(self, fit: Fit, until_ms: int) -> Summary:
         engine, last_ms = self.sources.engine, min(until_ms, FOREVER_MS)
         if isinstance(fit.rows, Source):
             held = [self.sources.hold(leaf, Span(last_ms=last_ms)) for leaf in fit.rows.leaves]
             parts = max(leaf.shuffle.parts for leaf in held)
-            counted = [
-                leaf.routed(engine, lambda rows: _sent(source_values(fit, rows, until_ms), parts), parts)
+            counts = [
+                leaf.routed(
+                    engine, lambda rows: counted(fit, source_values(fit, rows, until_ms), parts), parts
+                )
                 for leaf in held
             ]
         else:
-            counted = self._in_scene(fit, fit.rows, Span(last_ms=last_ms - 1))
-        nothing = count_values(Column.nulls(fit.of.type, 0))
-        return merge_counts([nothing, *engine.step(counted, _merged, 1).notes(Counts)])
+            counts = self._in_scene(fit, fit.rows, Span(last_ms=last_ms - 1))
+        return summary_of(engine, fit, counts)
 
     def _in_scene(self, fit: Fit, scene: Scene, span: Span) -> list[Shuffle]:
         time_column = REQUEST_TIME if self.rows is None else self.time_column
@@ -70,7 +63,7 @@ class PartsCounter:
         def sink(result: Result) -> Emitted:
             named = {name: time_column if name == REQUEST_TIME else name for name in names_in(fit.of)}
             columns = {name: from_arrow(result.table[column]) for name, column in named.items()}
-            return _sent(evaluate(fit.of, columns, len(result.table)), len(result.cuts) + 1)
+            return counted(fit, evaluate(fit.of, columns, len(result.table)), len(result.cuts) + 1)
 
         done = backfill_in_parts(self.sources, scene, given, time_column, sink, span)
         self.warnings += done.warnings
@@ -100,14 +93,3 @@ class _ImpliedRequests(Input):
 
 def _by_request(source: Source, parts: int, rows: SourceRows) -> Emitted:
     return scatter(rows_table(rows, source.columns), key_parts([rows.columns["request_id"]], parts), _SHOWN)
-
-
-def _sent(values: Column, parts: int) -> Emitted:
-    counted = count_values(values)
-    table = carrier({}, values=counted.values, counts=counted.counts)
-    return scatter(table, hashed_parts([counted.values], parts), _COUNTS)
-
-
-def _merged(part: Part) -> Emitted:
-    if (table := part.table(_COUNTS)) is not None:
-        yield merge_counts([Counts(from_arrow(table["values"]), ints_of(table, "counts"))])

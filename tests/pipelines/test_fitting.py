@@ -8,7 +8,7 @@ import pytest
 from skewless.errors import InputError
 from skewless.pipelines.datatypes import FLOAT64, INT64, STRING, list_of
 from skewless.pipelines.expressions import Ref
-from skewless.pipelines.fitting import Fit, count_values, learn, merge_counts
+from skewless.pipelines.fitting import Fit, count_values, learn, merge_counts, summarized
 from skewless.pipelines.operators import call
 from skewless.pipelines.program import evaluate
 from skewless.pipelines.specs import Source
@@ -23,9 +23,8 @@ def learned(kind, values, type, seed=0, **options):
     values = rng.sample(values, len(values))
     low, high = sorted(rng.choices(range(len(values) + 1), k=2))
     parts = [count_values(column_of(part, type)) for part in (values[:low], values[low:high], values[high:])]
-    return learn(
-        Fit("f", kind, Source("s", "events", {}), Ref("x", type), "", **options), merge_counts(parts)
-    )
+    fit = Fit("f", kind, Source("s", "events", {}), Ref("x", type), "", **options)
+    return learn(fit, summarized(fit, merge_counts(parts)))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -1,0 +1,38 @@
+import random
+
+import pytest
+
+from skewless.offline.scale.counting import counted, summary_of
+from skewless.pipelines.datatypes import FLOAT64, INT64, STRING
+from skewless.pipelines.expressions import Ref
+from skewless.pipelines.fitting import Fit, count_values, learn, summarized
+from skewless.pipelines.specs import Source
+from tests.support.columns import column_of
+from tests.support.engines import engine_of
+
+PARTS = 5
+VALUE_OF = {INT64: int, FLOAT64: lambda n: n / 7 - 1e15 * (n % 2), STRING: "é{}".format}
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(
+    ("kind", "type"),
+    [("vocabulary", STRING), ("vocabulary", INT64), ("quantiles", FLOAT64), ("scale", FLOAT64)],
+)
+def test_parts_learn_what_one_process_does_from_a_few_of_their_values(tmp_path, kind, type, seed):
+    rng, engine = random.Random(seed), engine_of("spill", tmp_path)
+    numbers = [rng.randrange(rng.choice([3, 40, 10**4])) for _ in range(rng.choice([1, 6, 3000]))]
+    values = [*map(VALUE_OF[type], numbers), None]
+    options = {
+        "min_count": rng.choice([1, 2]),
+        "max_size": rng.choice([2, 60]),
+        "buckets": rng.randint(2, 30),
+    }
+    fit = Fit("f", kind, Source("s", "events", {}), Ref("x", type), "", **options)
+    splits = [column_of(values[start::3], type) for start in range(3)]
+
+    summary = summary_of(engine, fit, [engine.each(splits, lambda _, x: counted(fit, x, PARTS), PARTS)])
+
+    assert learn(fit, summary) == learn(fit, summarized(fit, count_values(column_of(values, type))))
+    assert summary.rows == len(numbers)
+    assert len(summary.kept.values) <= (fit.max_size if kind == "vocabulary" else fit.buckets + 2 * PARTS)
