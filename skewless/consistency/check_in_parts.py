@@ -6,6 +6,7 @@ from skewless.consistency.check import compared, concluded, follow_to_samples
 from skewless.consistency.findings import Report
 from skewless.consistency.verdict import Rates
 from skewless.offline.history import History
+from skewless.offline.scale.log_spans import logs_of
 from skewless.offline.scale.logs import deal_logs, log_work_bytes
 from skewless.offline.scale.needs import needed_bytes, reads_only_files, sources_read
 from skewless.offline.scale.part_views import PartHistory, PartReader
@@ -37,9 +38,10 @@ def check_in_parts(sources: Sources, scene: Scene, reader: StateReader, allow: R
 
 def _compared_in_parts(sources: Sources, scene: Scene, reader: StateReader) -> Report:
     engine, plan = sources.engine, sources.plan
-    parts = engine.parts_for(2 * log_work_bytes(reader, scene))  # Each row is held as served and recomputed.
+    files = logs_of(reader, scene.name)
+    parts = engine.parts_for(2 * log_work_bytes(files, scene))  # Each row is held as served and recomputed.
     logs, plans = deal_logs(
-        engine, reader, scene.name, parts, lambda records: hashed_parts([Column.ints(records.call)], parts)
+        engine, reader, files, parts, lambda records: hashed_parts([Column.ints(records.call)], parts)
     )
     stored = StoredReads(sources, scene, reader)
     tables = stored.tables

@@ -1,19 +1,23 @@
 """Loading the history of a plan's sources into the online store."""
 
+import hashlib
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from skewless.errors import InputError
+from skewless.errors import InputError, StateError
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.progress import with_progress
 from skewless.offline.history import History
-from skewless.offline.scale.engine import Emitted, Shuffle
+from skewless.offline.scale.engine import Emitted, Part, Shuffle
 from skewless.offline.scale.routing import rows_table, scatter, table_rows
 from skewless.offline.scale.sampling import time_cuts
 from skewless.offline.scale.sources import Held, Sources
 from skewless.offline.scale.spans import Span
 from skewless.online.runtime import Runtime
 from skewless.online.sdk import wall_clock_ms
+from skewless.pipelines.records import layout
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Group, Source
 
@@ -46,16 +50,36 @@ def materialize(
 def materialize_in_parts(
     sources: Sources, state: Path, store: str | None = None
 ) -> dict[str, dict[str, int]]:
-    """Tasks read, type and deduplicate. The archive has one order, so this process then commits each part."""
-    held = [sources.hold(leaf, Span()) for leaf in _leaves_to_load(sources.plan)]
-    loaded = {leaf.leaf.name: {"read": leaf.rows, "applied": 0} for leaf in held}
-    with Runtime(sources.plan, state, wall_clock_ms, store=store) as runtime:
-        for rows in with_progress(held, "Loading", "sources"):
-            for part in sources.engine.stream([_by_time(sources, rows)]):
-                if (table := part.table(_ROWS)) is not None:
-                    name = rows.leaf.name
-                    loaded[name]["applied"] += runtime.materialize([(rows.leaf, table_rows(table))])[name]
+    """Tasks read, type and deduplicate every source. Then each opens the state and commits its own part."""
+    engine, plan = sources.engine, sources.plan
+    held = [sources.hold(leaf, Span()) for leaf in _leaves_to_load(plan)]
+    Runtime(plan, state, wall_clock_ms, store=store).close()  # Makes the state, or refuses the plan.
+    target, loaded = _Target(plan, state.absolute(), store, _identity(state)), {}
+    for rows in with_progress(held, "Loading", "sources"):
+        applied = engine.step([_by_time(sources, rows)], partial(target.load, rows.leaf), 1).notes(int)
+        loaded[rows.leaf.name] = {"read": rows.rows, "applied": sum(applied)}
     return loaded
+
+
+class _Target(NamedTuple):
+    plan: Plan
+    state: Path
+    store: str | None
+    identity: str | None
+
+    def load(self, leaf: Source, part: Part) -> Emitted:
+        """A task that Spark runs twice finds its rows in the archive, and applies them only once."""
+        if (table := part.table(_ROWS)) is None:
+            return []
+        if _identity(self.state) != self.identity:
+            raise StateError(f"a task cannot see {self.state}; it must be a folder that all executors share")
+        with Runtime(self.plan, self.state, wall_clock_ms, store=self.store) as runtime:
+            return [runtime.materialize([(leaf, table_rows(table))])[leaf.name]]
+
+
+def _identity(state: Path) -> str | None:
+    secret = state / layout.SECRET
+    return hashlib.sha256(secret.read_bytes()).hexdigest() if secret.exists() else None
 
 
 def _by_time(sources: Sources, held: Held) -> Shuffle:

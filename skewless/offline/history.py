@@ -63,20 +63,19 @@ class History:
             if (now := self._plan.sources.get(then.name)) and now.row_meaning == then.row_meaning:
                 self._added.setdefault(now.name, set()).update(now.columns.keys() - then.columns.keys())
 
+    def lenient(self, leaf: Source) -> Source:
+        """The source as its files are read, after `allow_for`."""
+        added = self._added.get(leaf.name, set()) & leaf.columns.keys()
+        optional = {name: replace(leaf.columns[name], optional=True) for name in added}
+        return replace(leaf, columns={**leaf.columns, **optional})
+
     def has(self, leaf: Source) -> bool:
         return leaf.name in self._tables or bool(self._plan.locations[leaf.name].paths)
 
     def read(self, leaf: Source) -> SourceRows:
         """The good rows in file order, repeats included."""
         if leaf.name not in self._as_read:
-            added = self._added.get(leaf.name, set()) & leaf.columns.keys()
-            leaf = replace(
-                leaf,
-                columns={
-                    **leaf.columns,
-                    **{name: replace(leaf.columns[name], optional=True) for name in added},
-                },
-            )
+            leaf = self.lenient(leaf)
             intake = whole_source(leaf, self._batches(leaf), self._plan.locations[leaf.name].max_bad_rows)
             self.warnings += intake.warnings
             self._set_aside(leaf.name, intake.bad)

@@ -13,6 +13,13 @@ from skewless.pipelines.column import Column, offsets_of
 from skewless.pipelines.grouping import first_rows, group_codes, group_rows, match_codes
 from skewless.pipelines.kernel import Floats, Ints
 
+_SLICES_PER_PART = 2
+
+
+def slice_limit(total: float, parts: int) -> float:
+    """The weight above which a key is hot."""
+    return total / parts / _SLICES_PER_PART if parts > 1 else np.inf
+
 
 @dataclass(frozen=True)
 class HotKeys:

@@ -1,6 +1,10 @@
-"""Labels that do not match on `request_id`: their impressions and events meet in a shuffle of their own."""
+"""Labels that do not match on `request_id`: their impressions and events meet in a shuffle of their own.
 
-from collections.abc import Callable, Mapping
+A hot value of the match is cut at times when one of its windows opens. An event credits the window that
+opened last, so it finds that one in its own slice, and nothing is carried across.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,6 +13,7 @@ import numpy as np
 from skewless.offline.samples.impression_log import ImpressionLog
 from skewless.offline.samples.labelling import Labelling, unmatched_warning
 from skewless.offline.scale.engine import Emitted, Engine, Part, Shuffle
+from skewless.offline.scale.hot_keys import HotKeys, slice_limit
 from skewless.offline.scale.rounds import Ask, Desk, Round
 from skewless.offline.scale.routing import (
     carried,
@@ -19,6 +24,7 @@ from skewless.offline.scale.routing import (
     table_rows,
     work_bytes,
 )
+from skewless.offline.scale.sampling import Sample, sample_rows
 from skewless.offline.scale.sources import Held
 from skewless.pipelines.column import Column
 from skewless.pipelines.joins.labels import (
@@ -37,8 +43,11 @@ _EVENTS = "events"
 
 
 class LabelAsked(NamedTuple):
+    """The sample is of the matched columns and of the times when windows open."""
+
     name: str
     rows: int
+    sample: Sample
 
 
 class Matched(NamedTuple):
@@ -79,12 +88,15 @@ class PartLabelling(Labelling):
             *(rows.columns[key] for key in self._scene.key),
             Column.ints(rows.time_ms),
         ]
+        keys, opened = self._keys(label), np.flatnonzero(start.valid)
         columns = {
             "start": start,
-            **{f"match.{key}": column for key, column in self._keys(label).items()},
+            **{f"match.{key}": column for key, column in keys.items()},
             **{f"tie.{place}": column.take(self._shown) for place, column in enumerate(ties)},
         }
-        (answer,) = self._desk.ask([Ask(_topic(name), LabelAsked(name, len(start)), columns)])
+        open_keys = {key: column.take(opened) for key, column in keys.items()}
+        sample = sample_rows(open_keys, start.values[opened], self._desk.part.number)
+        (answer,) = self._desk.ask([Ask(_topic(name), LabelAsked(name, len(start), sample), columns)])
         if answer is None:
             return Outcome(Column.nulls(label.type, 0), start, start)
         return Outcome(answer["values"], start, answer["first"])
@@ -96,13 +108,21 @@ def serve_labels(engine: Engine, scene: Scene, held: Mapping[str, list[Held]], r
     for name in dict.fromkeys(note.name for note in notes):
         source = scene.labels[name].source
         assert source is not None
-        rows = sum(leaf.rows for leaf in held[source.name]) + sum(n.rows for n in notes if n.name == name)
+        asked = [note for note in notes if note.name == name]
+        rows = sum(leaf.rows for leaf in held[source.name]) + sum(note.rows for note in asked)
         parts = engine.parts_for(rows * work_bytes([*source.types.values(), *scene.columns.values()]))
-        join = _Join(scene, name, parts, round.replier())
+        join = _Join(scene, name, parts, _hot_keys([note.sample for note in asked], parts), round.replier())
         sent = [leaf.routed(engine, join.send_events, parts) for leaf in held[source.name]]
         asks = engine.step([round.asks], join.send_asks, parts)
         answers.append(engine.step([*sent, asks], join.answer, round.asks.parts))
     return answers
+
+
+def _hot_keys(samples: Sequence[Sample], parts: int) -> HotKeys:
+    keys = [Column.concat([sample.columns[name] for sample in samples]) for name in samples[0].columns]
+    weights = np.concatenate([sample.weights for sample in samples])
+    time_ms = np.concatenate([sample.time_ms for sample in samples])
+    return HotKeys.among(keys, time_ms, weights, slice_limit(weights.sum(), parts))
 
 
 @dataclass(frozen=True)
@@ -110,18 +130,21 @@ class _Join:
     scene: Scene
     name: str
     parts: int
+    hot: HotKeys
     reply: Callable[[str, Ints, Mapping[str, Column]], Emitted]
 
     def send_events(self, rows: SourceRows) -> Emitted:
         label = self.scene.labels[self.name]
         assert label.source is not None
         keys = [rows.columns[key] for key in match_columns(self.scene, label)]
-        return scatter(rows_table(rows, label.source.columns), key_parts(keys, self.parts), _EVENTS)
+        parts = self._parts_of(keys, Column.ints(rows.time_ms + label.early_ms))
+        return scatter(rows_table(rows, label.source.columns), parts, _EVENTS)
 
     def send_asks(self, part: Part) -> Emitted:
         if (asks := part.table(_topic(self.name))) is not None:
-            keys = list(_named(carried(asks), "match.").values())
-            yield from scatter(asks, key_parts(keys, self.parts), _topic(self.name))
+            columns = carried(asks)
+            keys = list(_named(columns, "match.").values())
+            yield from scatter(asks, self._parts_of(keys, columns["start"]), _topic(self.name))
 
     def answer(self, part: Part) -> Emitted:
         label, asks, table = self.scene.labels[self.name], part.table(_topic(self.name)), part.table(_EVENTS)
@@ -141,6 +164,12 @@ class _Join:
         yield from self.reply(
             _topic(self.name), tickets[order], {"values": outcome.values, "first": outcome.first}
         )
+
+    def _parts_of(self, keys: Sequence[Column], times: Column) -> Ints:
+        """A window that never opens meets nothing, so it may go anywhere."""
+        slices = self.hot.slices(keys, times.values)
+        parts = np.where(slices < 0, key_parts(keys, self.parts), slices)
+        return np.where(times.valid, parts, np.arange(len(parts))) % self.parts
 
 
 def _topic(name: str) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from skewless.feature_defs.plan import Plan
 from skewless.offline.files.places import Place
 from skewless.offline.scale.engine import Emitted, Engine, Part, Piece, Shuffle
+from skewless.offline.scale.log_spans import LogSelection
 from skewless.offline.scale.routing import carrier, work_bytes
 from skewless.offline.state_reader import StateReader
 from skewless.pipelines.column import Column
@@ -43,12 +44,16 @@ def row_bytes(scene: Scene) -> int:
     return work_bytes([*scene.columns.values(), *stored, *(expr.type for expr in scene.derived.values())])
 
 
-def log_work_bytes(reader: StateReader, scene: Scene) -> float:
-    return reader.log_bytes(scene.name) / _LOGGED_BYTES_PER_WIN * row_bytes(scene)
+def log_work_bytes(logs: LogSelection, scene: Scene) -> float:
+    return sum(logs.files.values()) / _LOGGED_BYTES_PER_WIN * row_bytes(scene)
 
 
 def deal_logs(
-    engine: Engine, reader: StateReader, scene: str, parts: int, parts_of: Callable[[Records], Ints | None]
+    engine: Engine,
+    reader: StateReader,
+    logs: LogSelection,
+    parts: int,
+    parts_of: Callable[[Records], Ints | None],
 ) -> DealtLogs:
     """`parts_of` gives each record's part, or None for a kind that is not needed."""
 
@@ -56,13 +61,13 @@ def deal_logs(
         for batch in _in_bulk(reader, file):
             yield _PlanServed(batch.plan)
             if (destinations := parts_of(batch.records)) is not None:
-                order, offsets = group_rows(destinations, parts)
+                order, offsets = group_rows(np.where(logs.has(batch.records.call), destinations, -1), parts)
                 for part in np.flatnonzero(np.diff(offsets)).tolist():
                     some = _taken(batch.records, order[offsets[part] : offsets[part + 1]])
                     frame = encode_batch(batch._replace(records=some))
                     yield Piece(part, _TAG, carrier({}, frame=join_bytes([frame])))
 
-    shuffle = engine.each(list(reader.log_files(scene)), task, parts)
+    shuffle = engine.each(list(logs.files), task, parts)
     served = dict.fromkeys(note.fingerprint for note in shuffle.notes(_PlanServed))
     return DealtLogs(shuffle, {fingerprint: reader.plan(fingerprint) for fingerprint in served})
 

@@ -10,6 +10,7 @@ from skewless.feature_defs.plan import Location, Plan
 from skewless.offline.files.listing import CATALOG, distinct_files
 from skewless.offline.files.places import Place
 from skewless.offline.scale.inputs import estimated_rows
+from skewless.offline.scale.log_spans import logs_of
 from skewless.offline.scale.logs import log_work_bytes, row_bytes
 from skewless.offline.scale.routing import work_bytes
 from skewless.offline.state_reader import StateReader
@@ -77,7 +78,7 @@ def needed_bytes(
         with contextlib.suppress(SkewlessError):
             total += estimated_rows(location) * cost
     with contextlib.suppress(SkewlessError):
-        total += log_work_bytes(StateReader(state), scene) if scene and state else 0
+        total += log_work_bytes(logs_of(StateReader(state), scene.name), scene) if scene and state else 0
     return total
 
 

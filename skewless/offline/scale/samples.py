@@ -15,6 +15,7 @@ from skewless.offline.samples.table import selected_labels
 from skewless.offline.samples.unlogged import UnloggedRequests
 from skewless.offline.scale.engine import Emitted, Part, Shuffle
 from skewless.offline.scale.labels import PartLabelling, meets_at_home, serve_labels
+from skewless.offline.scale.log_spans import logs_of
 from skewless.offline.scale.logs import deal_logs, log_work_bytes, row_bytes
 from skewless.offline.scale.part_views import PartHistory, PartReader
 from skewless.offline.scale.questions import Asker, Tables
@@ -53,9 +54,11 @@ class SamplesJob:
         scene, engine = self.scene, self.sources.engine
         selected = selected_labels(scene, self.labels)
         labels = needed_labels(scene, selected)
+        self.sources.allow_for(self.reader.plans() if self.reader else ())
         shown, events = self._hold(labels, span)
         work_bytes = sum(leaf.rows for leaf in shown) * row_bytes(scene)
-        parts = engine.parts_for(max(work_bytes, log_work_bytes(self.reader, scene) if self.reader else 0))
+        files = self.reader and logs_of(self.reader, scene.name, self._logged_during(shown[0].span))
+        parts = engine.parts_for(max(work_bytes, log_work_bytes(files, scene) if files else 0))
         homes = [
             leaf.routed(engine, partial(_send_impressions, scene, leaf.leaf, parts), parts, repeats=True)
             for leaf in shown
@@ -65,8 +68,8 @@ class SamplesJob:
                 leaf.routed(engine, partial(_send_events, source, parts), parts) for leaf in events[name]
             ]
         plans: Mapping[str, Plan] = {}
-        if self.reader:
-            logs, plans = deal_logs(engine, self.reader, scene.name, parts, partial(_record_homes, parts))
+        if self.reader and files:
+            logs, plans = deal_logs(engine, self.reader, files, parts, partial(_record_homes, parts))
             homes.append(logs)
         stored = StoredReads(self.sources, scene, self.reader)
         ledger = Ledger.of(scene, selected, span, events, self.until_ms)
@@ -78,6 +81,14 @@ class SamplesJob:
 
         bad_rows = sum(self.sources.bad_rows.get(leaf.leaf.name, 0) for leaf in shown)
         return ledger.closed(run_in_rounds(engine, homes, home.work, serve), self.sources.plan, bad_rows)
+
+    def _logged_during(self, shown: Span) -> Span | None:
+        """An older win still decides why an impression is left out, and a win may be reported late."""
+        spec, apart_ms = self.scene.impressions, self.sources.repeats_within_ms
+        assert spec is not None
+        return (
+            None if apart_ms is None else shown.widened(spec.within_ms + apart_ms, spec.early_ms + apart_ms)
+        )
 
     def _hold(self, labels: Mapping[str, Label], span: Span) -> tuple[list[Held], dict[str, list[Held]]]:
         """Beside the span's own impressions, all that could repeat one, rank with one or take its events."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -90,11 +90,17 @@ class Sources:
         History(plan, tables)  # Refuses a name that is not a leaf's.
         self.engine, self.plan, self.repeats_within_ms = engine, plan, repeats_within_ms
         self._tables, self._quarantine = dict(tables or {}), quarantine and quarantine.absolute
+        self._older: Sequence[Plan] = ()
         self.bad_rows: dict[str, int] = {}
         self.warnings: list[str] = []
 
+    def allow_for(self, older: Sequence[Plan]) -> None:
+        """As in `History`."""
+        self._older = older
+
     def hold(self, leaf: Source, span: Span, sampled: Collection[str] = ()) -> Held:
         """`sampled` names the columns that the samples have."""
+        leaf = self._history(self._tables).lenient(leaf)
         may_repeat, read_span = has_repeats(leaf), span
         if may_repeat:
             read_span = span.widened(self.repeats_within_ms, self.repeats_within_ms if leaf.arrival else 0)
@@ -110,20 +116,21 @@ class Sources:
         return Held(leaf, span, shuffle, may_repeat)
 
     def hold_archived(
-        self, reader: StateReader, leaf: Source, through: int, sampled: Collection[str]
+        self, reader: StateReader, leaf: Source, span: Span, through: int, sampled: Collection[str]
     ) -> Held:
         segments = {start: size for start, size in reader.archive_segments().items() if start <= through}
         rows = sum(segments.values()) / _ARCHIVED_BYTES_PER_ROW
         parts, starts = self.engine.parts_for(rows * work_bytes(leaf.types.values())), list(segments)
-        deal = _Dealer(leaf, Span(), Span(), False, tuple(sampled), parts)
+        deal = _Dealer(leaf, span, span, False, tuple(sampled), parts)
 
         def task(number: int, start: int) -> Emitted:
             # With the next segment in view, a gap after this one is noticed.
             ahead = starts[number : number + 2]
             last = ahead[1] - 1 if len(ahead) > 1 else through
-            return deal(number, reader.archived_in(ahead, leaf, start - 1 if number else 0, last))
+            after = start - 1 if number else 0
+            return deal(number, reader.archived_in(ahead, leaf, after, last, span.first_ms))
 
-        return Held(leaf, Span(), self.engine.each(starts, task, parts), False)
+        return Held(leaf, span, self.engine.each(starts, task, parts), False)
 
     def is_small_table(self, source: Source) -> bool:
         try:
@@ -139,11 +146,16 @@ class Sources:
             given = tables.get(leaf.name, self.plan.locations[leaf.name].paths)
             if frame := self.engine.frame(given, _wanted(leaf, Span())):
                 tables[leaf.name] = frame.collected()
-        history = History(self.plan, tables, self._quarantine)
+        history = self._history(tables)
         rows = history.rows(source)
         self.bad_rows |= history.bad_rows
         self.warnings += history.warnings
         return rows
+
+    def _history(self, tables: Mapping[str, object]) -> History:
+        history = History(self.plan, tables, self._quarantine)
+        history.allow_for(self._older)
+        return history
 
     def _input(self, leaf: Source, span: Span) -> Input:
         location = self.plan.locations[leaf.name]

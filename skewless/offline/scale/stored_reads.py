@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skewless.offline.scale.engine import Emitted, Shuffle, encode
-from skewless.offline.scale.hot_keys import HotKeys
+from skewless.offline.scale.hot_keys import HotKeys, slice_limit
 from skewless.offline.scale.questions import Asked, Tables, TableWanted, Topic
 from skewless.offline.scale.rounds import Round
 from skewless.offline.scale.routes import Route, columns_read
@@ -24,8 +24,6 @@ from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Scene
 from skewless.pipelines.stored import stored_group
 from skewless.pipelines.stored.keys import key_columns
-
-_SLICES_PER_PART = 2
 
 
 class _Load(NamedTuple):
@@ -63,7 +61,7 @@ class StoredReads:
             topics = list({note.topic.name: note.topic for note in notes}.values())
             # Earlier rows of a pinned key go to every slice, so only its questions are worth cutting by.
             cut_by = loads[: len(notes)] if topics[0].is_pinned else loads
-            hot = _hot_keys(cut_by, total / parts / _SLICES_PER_PART if parts > 1 else np.inf)
+            hot = _hot_keys(cut_by, slice_limit(total, parts))
             routes[number].append(Route(topics, hot, parts, dealt))
             dealt += len(hot)
         return [self._answers(round, held, routes, parts)]
@@ -78,13 +76,14 @@ class StoredReads:
     def _hold(self, notes: Sequence[Asked]) -> list[Held]:
         first = notes[0].topic
         keys = {name for note in notes for name in note.topic.group.key}
+        span = Span.covering(seen_from(note.sample.span, note.topic.group) for note in notes)
         if first.is_pinned:
             assert self._reader is not None
             through = max(note.last_pin for note in notes)
             return [
-                self._sources.hold_archived(self._reader, x, through, keys) for x in first.group.source.leaves
+                self._sources.hold_archived(self._reader, leaf, span, through, keys)
+                for leaf in first.group.source.leaves
             ]
-        span = Span.covering(seen_from(note.sample.span, note.topic.group) for note in notes)
         return [self._sources.hold(leaf, span, keys) for leaf in first.group.source.leaves]
 
     def _answers(

@@ -6,8 +6,11 @@ what was committed meanwhile, and made again only if that touched its keys.
 
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
+
+import numpy as np
 
 from skewless.errors import Fenced, StateError, StoreUnavailable
 from skewless.feature_defs.plan import Plan
@@ -16,11 +19,11 @@ from skewless.online.keyspace import Head, Ledger, Standing
 from skewless.online.states import GroupState
 from skewless.online.stores.contract import Entry, Reader, get_in_slices
 from skewless.online.writing.applier import Applier
-from skewless.online.writing.catalog import changes_of_parts
+from skewless.online.writing.catalog import changes_of_parts, in_chunks
 from skewless.online.writing.repeats import CountedIds, LoadedRows
 from skewless.pipelines.column import NO_INTS
 from skewless.pipelines.dedupe import deduplicated
-from skewless.pipelines.records.commits import Note, Part, Partition
+from skewless.pipelines.records.commits import Commit, Note, Part, Partition, runs_of
 from skewless.pipelines.records.pairing import Pairing
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source
@@ -160,12 +163,11 @@ class Writer:
         return deduplicated(leaf, longest.without_repeats(store, rows))
 
     def _less_archived(self, batches: Batches, after: int, through: int) -> Batches:
-        timed = {leaf.name for leaf, _ in batches if not leaf.is_timeless}
-        commits = [commit for commit in self._archive.commits(after, through) if commit.source in timed]
-        return [
-            (leaf, rows.take(Pairing(leaf, rows, commits).unpaired) if commits else rows)
-            for leaf, rows in batches
-        ]
+        lacking = []
+        for leaf, rows in batches:
+            commits = _during(leaf, rows, self._archive.commits(after, through))
+            lacking.append((leaf, rows.take(Pairing(leaf, rows, commits).unpaired) if commits else rows))
+        return lacking
 
     def _part(self, leaf: Source, rows: SourceRows) -> list[Part]:
         if not len(rows):
@@ -204,6 +206,20 @@ class Writer:
                     self._applier.catch_up()
         except StateError as error:
             _report_delay(commit, error)
+
+
+def _during(leaf: Source, rows: SourceRows, commits: Iterable[Commit]) -> list[Commit]:
+    """Those with a row of `leaf` amid the times of `rows`, so that a load in parts never holds them all."""
+    if leaf.is_timeless or not len(rows):
+        return []
+    first_ms, last_ms = rows.time_ms.min(), rows.time_ms.max()
+    found: list[Commit] = []
+    for chunk in in_chunks(c for c in commits if c.source == leaf.name and c.note.newest_ms >= first_ms):
+        for run in runs_of(chunk):
+            owners = np.arange(len(run.commits)).repeat([commit.row_count for commit in run.commits])
+            is_amid = (run.rows.time_ms >= first_ms) & (run.rows.time_ms <= last_ms)
+            found += compress(run.commits, np.bincount(owners[is_amid]))
+    return found
 
 
 def _report_delay(commit: int, error: StateError) -> None:

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import skewless
+from skewless.jobs import materialize
 from skewless.offline.scale import needs
 from tests.support.cli import refusal_of, run, summary_of
 from tests.support.projects import write_project
@@ -99,10 +100,19 @@ def test_materialize(shop, tmp_path, in_parts):
     assert [rows["applied"] for rows in again["sources"].values()] == [0, 0, 0]
 
 
+def test_a_task_that_cannot_see_the_state_makes_none_of_its_own(shop, tmp_path, monkeypatch):
+    state, by_time = tmp_path / "state", materialize._by_time
+    monkeypatch.setattr(materialize, "_by_time", lambda *given: shutil.rmtree(state) or by_time(*given))
+
+    assert "all executors share" in refusal_of("materialize", shop, "--state", state, "--memory", "1k")
+    assert not state.exists()
+
+
 def test_fit(tmp_path, in_parts):
     fitted = {
         "users": {"fit": "vocabulary", "source": "clicks", "of": "user"},
         "shown": {"fit": "scale", "scene": "s", "of": "shown_12h"},
+        "prices": {"fit": "quantiles", "source": "items", "of": "price"},
     }
     whole, parts = (write_shop(tmp_path / name, fitted=fitted) for name in ("whole", "parts"))
     run("fit", whole, "--until", "2025-03-04T00:00:00Z")

@@ -5,9 +5,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import skewless
-from skewless.offline.scale import outputs, sources
+from skewless.offline.scale import logs, outputs, sources
+from skewless.online import log_files
+from skewless.online.runtime import Runtime
 from tests.support.cli import refusal_of, run, summary_of
-from tests.support.shop import DAYS, backfill_command, rows_in, samples_command, write_shop
+from tests.support.shop import DAYS, backfill_command, rows_in, samples_command, served_shop, write_shop
 
 ALL_DAYS = ["--from", DAYS[0], "--to", DAYS[-1]]
 
@@ -162,3 +164,21 @@ def test_only_the_row_groups_that_a_day_can_see_are_read(shop, tmp_path, monkeyp
     read["clicks"] = 0
     run(*backfill_command(shop, tmp_path / "out", "--from", DAYS[0], "--repeats-within", "1d"))
     assert 0 < read["clicks"] < 300
+
+
+def test_only_the_log_files_near_a_day_are_read(tmp_path, monkeypatch):
+    won, read, in_bulk = Runtime.won, [], logs._in_bulk
+    monkeypatch.setattr(log_files, "SEGMENT_BYTES", 1)
+    # Each win then lies in a later file than its request.
+    monkeypatch.setattr(Runtime, "won", lambda self, *given: (self.flush(), won(self, *given)))
+    shop = served_shop(tmp_path / "shop")
+    monkeypatch.setattr(logs, "_in_bulk", lambda reader, file: read.append(file) or in_bulk(reader, file))
+    day = ["--state", shop / "state", "--from", DAYS[0]]
+    whole = summary_of(*samples_command(shop, tmp_path / "whole", *day))
+    every = len(read)
+
+    near = summary_of(*samples_command(shop, tmp_path / "near", *day, "--repeats-within", "31h"))
+
+    assert rows_in(tmp_path / "near") == rows_in(tmp_path / "whole")
+    assert (near["days"], near["warnings"]) == (whole["days"], whole["warnings"])
+    assert len(read) - every < 0.8 * every

@@ -4,8 +4,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import skewless
-from skewless.offline.scale import routes
-from tests.support.engines import backfill_on
+from skewless.offline.history import History
+from skewless.offline.samples import build_samples
+from skewless.offline.scale import labels, routes
+from tests.support.engines import backfill_on, samples_on
 from tests.support.projects import write_project
 
 EVENTS, PARTS = 60_000, 12
@@ -43,3 +45,42 @@ def test_no_task_gets_much_more_than_its_share(tmp_path, monkeypatch, key):
     assert table.equals(skewless.backfill(plan, "s", rows))
     assert len(sizes) == PARTS
     assert max(sizes) < 1.7 * EVENTS / PARTS
+
+
+def test_a_label_that_matches_on_one_hot_value_is_shared_too(tmp_path, monkeypatch):
+    rng, sources = np.random.default_rng(0), {}
+    for name in ("shows", "buys"):
+        keys = np.where(rng.random(EVENTS) < 0.9, 0, rng.integers(5_000, size=EVENTS))
+        time_ms = 1_700_000_000_000 + 1000 * rng.integers(EVENTS, size=EVENTS)
+        pq.write_table(pa.table({"request_id": np.arange(EVENTS), "k": keys, "t": time_ms}), tmp_path / name)
+        columns = {"request_id": "int64", "k": "int64"}
+        time = {"column": "t", "unit": "ms"}
+        sources[name] = {
+            "kind": "events",
+            "path": name,
+            "format": "parquet",
+            "time": time,
+            "columns": columns,
+        }
+    bought = {"source": "buys", "within": "3s", "early": "1s", "match": ["k"], "agg": "count"}
+    scene = {
+        "request": {"k": "int64"},
+        "features": ["k"],
+        "impressions": {"source": "shows", "within": "1h"},
+        "labels": {"bought": bought, "again": bought | {"after": "bought"}},
+    }
+    plan = write_project(tmp_path, {"sources": sources, "scenes": {"s": scene}})
+    sizes, answer = [], labels._Join.answer
+
+    def measuring(join, part):
+        sizes.append(sum(len(part.table(tag)) for tag in part.tags))
+        return answer(join, part)
+
+    monkeypatch.setattr(labels._Join, "answer", measuring)
+
+    parts = samples_on("spill", tmp_path, plan, "s", None, 2 * 10**12, least_parts=PARTS)
+
+    whole = build_samples(plan, "s", History(plan), state=None, until_ms=2 * 10**12)
+    assert parts.table.equals(whole.table)
+    assert parts.summary["labels"] == whole.summary["labels"]
+    assert max(sizes) < 1.7 * 2 * EVENTS / PARTS

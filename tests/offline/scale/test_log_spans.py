@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+import skewless
+from skewless.offline.scale.log_spans import logs_of
+from skewless.offline.scale.spans import Span
+from skewless.offline.state_reader import StateReader
+from skewless.online import log_files
+from tests.support.shop import START_MS, write_shop
+from tests.support.timeline import Clock
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "expected"),
+    [(25, 35, [20, 21, 30, 31]), (90, 99, [40, 41]), (0, 5, []), (10, 10, [10])],
+    ids=["middle", "after", "before", "first"],
+)
+def test_each_process_keeps_the_files_that_may_reach_into_a_span(
+    tmp_path, monkeypatch, first, last, expected
+):
+    monkeypatch.setattr(log_files, "SEGMENT_BYTES", 1)
+    plan = skewless.load(write_shop(tmp_path / "shop"))
+    for times in ([10, 20, 30, 40], [11, 21, 31, 41]):
+        with skewless.Online(plan, tmp_path / "state", clock=(clock := Clock())) as online:
+            for time in times:
+                clock.now_ms = START_MS + time
+                online.request("s", {"user": "u"}, {"item": [1]}, request_id=str(time))
+                online.flush()
+    reader = StateReader(tmp_path / "state")
+
+    chosen = logs_of(reader, "s", Span(START_MS + first, START_MS + last))
+
+    batches = [batch for file in chosen.files for batch in reader.log_batches(file)]
+    found = {int(t) - START_MS for batch in batches for t in getattr(batch.records, "time_ms", ())}
+    assert sorted(found) == expected
+    every = reader.logs("s")[0].requests
+    assert np.sort(every.time_ms[chosen.has(every.call)] - START_MS).tolist() == expected
