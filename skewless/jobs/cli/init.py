@@ -8,7 +8,7 @@ import click
 from skewless.errors import SkewlessError
 from skewless.jobs import scaffold
 from skewless.jobs.cli import options
-from skewless.jobs.cli.printing import print_result
+from skewless.jobs.cli.printing import print_result, section
 
 _STARTER_STEPS = (
     "skewless validate .",
@@ -17,7 +17,12 @@ _STARTER_STEPS = (
     "skewless samples . --scene feed --state state --out out/samples.parquet",
     "skewless check . --scene feed --state state --out out/report",
 )
-_DRAFT_STEPS = ("skewless plan .", "skewless samples . --scene main --out out/samples.parquet")
+_DRAFT_STEPS = (
+    "skewless validate .",
+    "skewless samples . --scene main --out out/samples.parquet",
+    "skewless replay . --scene main --state state",
+    "skewless check . --scene main --state state --out out/report",
+)
 
 
 @click.command()
@@ -32,21 +37,27 @@ def init(folder: Path, log: Path | None, time_column: str | None, as_json: bool)
     """
     if log is None and time_column is not None:
         raise click.UsageError("--time-column goes with --from")
+    guesses: dict[str, str | None] = {}
     warnings: list[str] = []
     if log is None:
         files = scaffold.create(folder, scaffold.starter_files())
     else:
-        files, warnings = _draft(folder, log, time_column)
+        files, guesses, warnings = _draft(folder, log, time_column)
     steps = _STARTER_STEPS if log is None else _DRAFT_STEPS
     lines = [
-        f"Wrote {', '.join(files)} in {folder}. {'Next' if log is None else 'Review its guesses, and then'}:",
+        f"Wrote {', '.join(files)} in {folder}.",
+        *section("Guessed", {role: column or "none" for role, column in guesses.items()}),
+        "Next:" if log is None else "Review it, and then:",
         *(f"  {step}" for step in (f"cd {shlex.quote(str(folder))}", *steps)),
     ]
-    print_result({"folder": str(folder), "files": files, "next": steps, "warnings": warnings}, lines, as_json)
+    summary = {"folder": str(folder), "files": files, "guesses": guesses, "next": steps, "warnings": warnings}
+    print_result(summary, lines, as_json)
 
 
-def _draft(folder: Path, log: Path, time_column: str | None) -> tuple[list[str], list[str]]:
-    """The files written, and whatever stands between the draft and a run."""
+def _draft(
+    folder: Path, log: Path, time_column: str | None
+) -> tuple[list[str], dict[str, str | None], list[str]]:
+    """The files written, the guesses, and whatever stands between the draft and a run."""
     from skewless.feature_defs.compile import load
     from skewless.jobs.drafting.definitions import draft
     from skewless.offline.history import History
@@ -58,5 +69,7 @@ def _draft(folder: Path, log: Path, time_column: str | None) -> tuple[list[str],
         history = History(plan)
         history.read(plan.source("log"))
     except SkewlessError as error:
-        return files, [*drafted.warnings, f"the draft needs an edit before it runs: {error}"]
-    return files, [*drafted.warnings, *plan.warnings, *history.warnings]
+        lines = str(error).splitlines()
+        cause = "\n".join(dict.fromkeys((lines[0], lines[-1])))  # One bad row, and the count of them.
+        return files, drafted.guesses, [*drafted.warnings, f"the draft needs an edit before it runs: {cause}"]
+    return files, drafted.guesses, [*drafted.warnings, *plan.warnings, *history.warnings]

@@ -62,7 +62,7 @@ def samples(
     spec = project.plan.scene(scene)
     counts, warnings = write_samples(project, compute, spec, state, until_ms, labels, place, out_format)
     summary = {**counts, "out": str(place), **project.health(warnings)}
-    print_result(summary, _lines(summary), as_json)
+    print_result(summary, _lines(summary, state is not None), as_json)
 
 
 def label_lines(summary: Mapping[str, Any]) -> list[str]:
@@ -73,12 +73,14 @@ def label_lines(summary: Mapping[str, Any]) -> list[str]:
     return section("Labels", labels)
 
 
-def _lines(summary: Mapping[str, Any]) -> list[str]:
+def _lines(summary: Mapping[str, Any], from_logs: bool) -> list[str]:
+    verified = f"{summary['verified']:,} ({share(summary['verified'], summary['samples'])})"
     return [
         f"Wrote {counted(summary['samples'], 'sample')} to {summary['out']}, "
         f"from {counted(summary['impressions'], 'impression')}.",
-        f"Verified against what was served: {summary['verified']:,} "
-        f"({share(summary['verified'], summary['samples'])})",
+        f"Verified against what was served: {verified}"
+        if from_logs
+        else "Features were backfilled. Only the logs of a --state can verify them.",
         *section("Impressions left out", summary["left_out"]),
         *label_lines(summary),
         *days_written(summary),

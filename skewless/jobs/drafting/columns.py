@@ -42,7 +42,11 @@ class Guess:
 
     @property
     def words(self) -> list[str]:
-        return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.path).lower())
+        return words_of(self.path)
+
+
+def words_of(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def guess_columns(table: pa.Table) -> list[Guess]:

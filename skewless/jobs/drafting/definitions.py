@@ -13,7 +13,7 @@ import jinja2
 import yaml
 
 from skewless.errors import InputError
-from skewless.jobs.drafting.columns import Guess, guess_columns
+from skewless.jobs.drafting.columns import Guess, guess_columns, words_of
 from skewless.jobs.drafting.roles import Roles, guess_roles
 from skewless.offline.files import read_raw
 
@@ -27,13 +27,16 @@ _RESERVED = (
 
 @dataclass(frozen=True)
 class Draft:
+    """`guesses` say which column plays each role, if any does."""
+
     text: str
+    guesses: dict[str, str | None]
     warnings: list[str]
 
 
 def draft(log: Path, folder: Path, time_column: str | None = None) -> Draft:
     """Definitions for a project in `folder`, with a source `log` and a scene `main`."""
-    table = read_raw(log)
+    table = read_raw(log, skip_torn=True)
     if not table.num_rows:
         raise InputError(f"{log} has no rows to guess from")
     columns = guess_columns(table)
@@ -43,39 +46,53 @@ def draft(log: Path, folder: Path, time_column: str | None = None) -> Draft:
         raise InputError(f"{log}: {error}") from None
     declared = [column for column in columns if column.type and column not in (roles.time, roles.arrival)]
     names = _names(declared, roles)
-    roles_played = (roles.event_id, roles.request_id, roles.user, roles.item, roles.label)
+    kind = roles.kind if roles.shown else None
+    roles_played = (roles.event_id, roles.request_id, roles.user, roles.item, roles.label, kind)
+    taken = {*names.values()}
     text = _template().render(
         path=_path_from(folder, log),
         roles=roles,
         names=names,
         keys={role: column for role, column in (("user", roles.user), ("item", roles.item)) if column},
+        key_names=[names[column] for column in (roles.user, roles.item) if column],
         kept=[name for column, name in names.items() if column not in roles_played],
+        outcomes={_free_name(kind, taken): kind for kind in roles.outcomes},
         left_out=[column.path for column in columns if column.type is None],
     )
     doubts = [f"column {guess.path!r} is drafted as text: {guess.doubt}" for guess in declared if guess.doubt]
-    if roles.kind:
+    if roles.kind and not roles.shown:
         doubts.append(
             "the log seems to mix kinds of row, and the draft counts them all as impressions: "
             f"{roles.kind.path!r} is {', '.join(map(repr, roles.kind.few_values))}; choose one with `where`"
         )
-    return Draft(text, doubts)
+    return Draft(text, _guesses(roles), doubts)
+
+
+def _guesses(roles: Roles) -> dict[str, str | None]:
+    columns = {"time": roles.time, "request_id": roles.request_id, "user": roles.user, "item": roles.item}
+    label = roles.label.path if roles.label else ", ".join(roles.outcomes) or None
+    return {**{role: column.path if column else None for role, column in columns.items()}, "label": label}
 
 
 def _names(columns: Sequence[Guess], roles: Roles) -> dict[Guess, str]:
-    """A distinct name for each column that an expression can use."""
     taken = {time.path for time in (roles.time, roles.arrival) if time}
-    names = {}
-    for column in columns:
-        stem = unicodedata.normalize("NFKC", "_".join(column.words))[:_MAX_NAME_CHARS]
-        if not (stem.isidentifier() and re.fullmatch(r"\w+", stem)):
-            stem = f"column_{re.sub(r'[^a-z0-9]+', '_', stem)}".rstrip("_")
-        name, count = stem, 1
-        while name in taken or keyword.iskeyword(name) or re.fullmatch(_RESERVED, name):
-            count += 1
-            name = f"{stem}_{count}"
-        names[column] = "request_id" if column is roles.request_id else name
-        taken.add(names[column])
-    return names
+    return {
+        column: "request_id" if column is roles.request_id else _free_name(column.path, taken)
+        for column in columns
+    }
+
+
+def _free_name(written: str, taken: set[str]) -> str:
+    """A name that an expression can use, which is added to `taken`."""
+    stem = unicodedata.normalize("NFKC", "_".join(words_of(written)))[:_MAX_NAME_CHARS]
+    if not (stem.isidentifier() and re.fullmatch(r"\w+", stem)):
+        stem = f"column_{re.sub(r'[^a-z0-9]+', '_', stem)}".rstrip("_")
+    name, count = stem, 1
+    while name in taken or keyword.iskeyword(name) or re.fullmatch(_RESERVED, name):
+        count += 1
+        name = f"{stem}_{count}"
+    taken.add(name)
+    return name
 
 
 def _path_from(folder: Path, log: Path) -> str:

@@ -7,14 +7,18 @@ from dataclasses import dataclass
 from skewless.errors import InputError, suggest
 from skewless.jobs.drafting.columns import Guess
 from skewless.pipelines.datatypes import INT64, STRING, TIMESTAMP
+from skewless.pipelines.intake.batch import loose_name
 
 _TIME_WORDS = {"time", "timestamp", "datetime", "date", "ts", "at", "t", "when", "epoch"}
 _ARRIVAL_WORDS = {"arrival", "arrived", "received", "ingested"}
 _KIND = r"event(type|name)?|type|kind|action(type)?|behaviou?r(type)?"
 _EVENT_ID = r"eventid"
 _REQUEST_ID = r"(request|req|ranking|query|search|auction|pv|r)id"
-_USER = r"(user|customer|member|visitor|account|card)(id)?|uid"
-_ITEM = r"(item|product|sku|ad|adgroup|movie|video|article|listing|doc|document|track|offer)(id)?"
+_ID = r"(id|uuid|key|code|sku|no|num|number)?"
+_USER = rf"(user|customer|member|visitor|viewer|buyer|account|card|cc){_ID}|uid"
+_ITEM = rf"(item|product|sku|ad|adgroup|movie|video|article|post|song|listing|doc|document|track|offer){_ID}"
+_SHOWN = ("impression", "imp", "show", "shown", "exposure", "display", "view", "pv", "pageview")
+_PLAIN_KIND = r"\w[\w .-]{0,39}"
 _LABEL = r"(is|has|was)?(click|clicked|clk|label|target|converted|conversion|purchased?|fraud|liked?|y)"
 
 
@@ -30,6 +34,24 @@ class Roles:
     item: Guess | None
     label: Guess | None
     kind: Guess | None
+
+    @property
+    def shown(self) -> str | None:
+        """The kind of row that is an impression, if the other kinds can be joined to it as its outcomes."""
+        if self.kind is None or self.label or not (self.request_id or self.user):
+            return None
+        kinds = {loose_name(kind): kind for kind in self._plain_kinds}
+        return next((kinds[name] for name in _SHOWN if name in kinds and len(kinds) > 1), None)
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The other kinds, the most frequent first."""
+        return [kind for kind in self._plain_kinds if kind != self.shown] if self.shown else []
+
+    @property
+    def _plain_kinds(self) -> list[str]:
+        """Those that need no escapes in an expression or in YAML."""
+        return [kind for kind in self.kind.few_values if re.fullmatch(_PLAIN_KIND, kind)] if self.kind else []
 
 
 def guess_roles(columns: Sequence[Guess], time_column: str | None) -> Roles:
@@ -78,8 +100,11 @@ def _given(path: str, columns: Sequence[Guess]) -> Guess:
 
 
 def _named(pattern: str, columns: Sequence[Guess]) -> Guess | None:
-    """The first column so named, whatever its letter case and spacing, and wherever it is nested."""
-    for column in columns:
+    """The first column so named, whatever its letter case and spacing, and wherever it is nested.
+
+    One that says `id` goes first: `track_id` names an item where `track_number` may not.
+    """
+    for column in sorted(columns, key=lambda column: column.words[-1:] != ["id"]):
         if any(re.fullmatch(pattern, "".join(column.words[start:])) for start in {0, column.path.count(".")}):
             return column
     return None

@@ -52,9 +52,14 @@ def failing_to_read(file: DataFile) -> Iterator[None]:
         raise InputError(f"cannot read {file.label}: {error}") from None
 
 
-def read_raw(path: str | PathLike[str]) -> pa.Table:
-    """Every column of a file, folder or glob, with its Parquet, Arrow or JSON type; from CSV, as text."""
+def read_raw(path: str | PathLike[str], *, skip_torn: bool = False) -> pa.Table:
+    """Every column of a file, folder or glob, with its Parquet, Arrow or JSON type; from CSV, as text.
+
+    `skip_torn` passes over lines that give no row, unless no line does.
+    """
     batches = list(read_batches(Location((fspath(path),)), (), everything=True))
+    if skip_torn and any(batch.length for batch in batches):
+        batches = [replace(batch, unreadable=()) for batch in batches]
     refuse_unreadable(batches)
     return joined_table(
         [{name: batch.as_given(name) for name in batch.columns} for batch in batches], batches
