@@ -81,7 +81,7 @@ def shown_source(scene: Scene) -> Source:
     if scene.impressions is None:
         raise InputError(f"scene {scene.name!r} has no impressions to replay; give --rows")
     source = scene.impressions.source
-    if missing := [name for name in ("request_id", *scene.columns) if name not in source.columns]:
+    if missing := [name for name in scene.columns if name not in source.columns]:
         raise InputError(
             f"source {source.name!r} cannot stand in for the requests of scene {scene.name!r}: "
             f"it has no column {', '.join(missing)}; give --rows"
@@ -89,20 +89,24 @@ def shown_source(scene: Scene) -> Source:
     return source
 
 
+def request_ids(shown: SourceRows) -> Column:
+    return shown.columns.get("request_id") or Column.nulls(STRING, len(shown))
+
+
 def implied_requests(scene: Scene, shown: SourceRows) -> pa.Table:
+    """An impression with no request id is a request of its own."""
     assert scene.impressions is not None
     source = scene.impressions.source
     shown = shown.take(stable_order(shown.time_ms))
-    shown = shown.take(np.flatnonzero(shown.columns["request_id"].valid))
-    ids = shown.columns["request_id"]
-    requests, count = group_codes([ids])
+    ids = request_ids(shown)
+    alone = Column.ints(np.where(ids.valid, -1, np.arange(len(shown))))
+    requests, count = group_codes([pack([ids, alone])])
     time_ms = shown.time_ms[first_rows(requests, count)][requests]
     if scene.impressions.request_time is not None:
         logged = shown.columns[scene.impressions.request_time]
         time_ms = np.where(logged.valid, logged.values, time_ms)
     columns = {"request_id": ids, "request_time": Column.ints(time_ms, type=TIMESTAMP)}
-    firsts = first_rows(
-        *group_codes([pack([*columns.values(), *(shown.columns[name] for name in scene.key)])])
-    )
+    identity = [Column.ints(requests), columns["request_time"], *(shown.columns[name] for name in scene.key)]
+    firsts = first_rows(*group_codes([pack(identity)]))
     columns |= {name: shown.columns[name] for name in (*scene.columns, *scene.win) if name in source.columns}
     return to_table({name: column.take(firsts) for name, column in columns.items()})

@@ -30,7 +30,7 @@ from skewless.pipelines.expressions import names_in
 from skewless.pipelines.fitting import Fit, Summary, count_values, learn, summarized
 from skewless.pipelines.program import evaluate
 from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Scene, Source
+from skewless.pipelines.specs import Scene, Source, TimeColumn
 
 
 class Fitting:
@@ -73,7 +73,7 @@ class LocalCounter:
 
     history: History
     rows: Path | str | None
-    time_column: str
+    time: TimeColumn
     warnings: list[str] = field(default_factory=list)
 
     def count(self, fit: Fit, until_ms: int) -> Summary:
@@ -85,7 +85,7 @@ class LocalCounter:
 
     def _scene_values(self, fit: Fit, scene: Scene, until_ms: int) -> Column:
         if self.rows is not None:
-            rows = request_rows(scene, self.rows, self.time_column)
+            rows = request_rows(scene, self.rows, self.time)
         elif scene.impressions is not None:
             rows = impressions_as_rows(scene, self.history)
         else:

@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from skewless.errors import InputError
-from skewless.jobs.calls import implied_requests, shown_source
+from skewless.jobs.calls import implied_requests, request_ids, shown_source
 from skewless.jobs.fit import source_values
+from skewless.offline.request_rows import time_spelling
 from skewless.offline.scale.backfill import backfill_in_parts, request_input
 from skewless.offline.scale.counting import counted, summary_of
 from skewless.offline.scale.engine import Emitted, Engine, Input, Part, Shuffle
@@ -22,7 +23,7 @@ from skewless.pipelines.fitting import Fit, Summary
 from skewless.pipelines.intake.batch import Batch, table_batch
 from skewless.pipelines.program import evaluate
 from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Scene, Source
+from skewless.pipelines.specs import Scene, Source, TimeColumn
 
 _SHOWN = "impressions"
 
@@ -33,7 +34,7 @@ class PartsCounter:
 
     sources: Sources
     rows: Path | str | None
-    time_column: str
+    time: TimeColumn
     warnings: list[str] = field(default_factory=list)
 
     def count(self, fit: Fit, until_ms: int) -> Summary:
@@ -52,20 +53,20 @@ class PartsCounter:
         return summary_of(engine, fit, counts)
 
     def _in_scene(self, fit: Fit, scene: Scene, span: Span) -> list[Shuffle]:
-        time_column = REQUEST_TIME if self.rows is None else self.time_column
+        time = time_spelling(REQUEST_TIME) if self.rows is None else self.time
         if self.rows is not None:
-            given = request_input(self.sources.engine, scene, self.rows, time_column, span)
+            given = request_input(self.sources.engine, scene, self.rows, time, span)
         elif scene.impressions is not None:
             given = _ImpliedRequests(self.sources, scene)
         else:
             raise InputError(f"cannot fit {fit.name!r}: scene {scene.name!r} has no impressions; give --rows")
 
         def sink(result: Result) -> Emitted:
-            named = {name: time_column if name == REQUEST_TIME else name for name in names_in(fit.of)}
+            named = {name: time.column if name == REQUEST_TIME else name for name in names_in(fit.of)}
             columns = {name: from_arrow(result.table[column]) for name, column in named.items()}
             return counted(fit, evaluate(fit.of, columns, len(result.table)), len(result.cuts) + 1)
 
-        done = backfill_in_parts(self.sources, scene, given, time_column, sink, span)
+        done = backfill_in_parts(self.sources, scene, given, time, sink, span)
         self.warnings += done.warnings
         return done.finished.results
 
@@ -92,4 +93,4 @@ class _ImpliedRequests(Input):
 
 
 def _by_request(source: Source, parts: int, rows: SourceRows) -> Emitted:
-    return scatter(rows_table(rows, source.columns), key_parts([rows.columns["request_id"]], parts), _SHOWN)
+    return scatter(rows_table(rows, source.columns), key_parts([request_ids(rows)], parts), _SHOWN)

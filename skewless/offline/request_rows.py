@@ -21,7 +21,9 @@ from skewless.pipelines.intake.passing import joined_table, refuse_unreadable
 from skewless.pipelines.intake.raw import Raw, plain
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.source_rows import joined_locator
-from skewless.pipelines.specs import Scene
+from skewless.pipelines.specs import Scene, TimeColumn
+
+_MAX_CHOICES = 20
 
 
 @dataclass(frozen=True)
@@ -45,24 +47,30 @@ class RequestRows:
         return None if found is None else _typed(plain(self.table[found]), type, name, self.locate)
 
 
-def request_rows(scene: Scene, rows: object, time_column: str = REQUEST_TIME) -> RequestRows:
+def time_spelling(time: str | TimeColumn) -> TimeColumn:
+    """A column that is only named holds timestamps, milliseconds, or ISO 8601 text in UTC."""
+    return TimeColumn(time, "ms") if isinstance(time, str) else time
+
+
+def request_rows(scene: Scene, rows: object, time: str | TimeColumn = REQUEST_TIME) -> RequestRows:
     """From a file, folder or glob, or from a table in memory. No row is left out: a bad one is an error."""
+    time = time_spelling(time)
     if isinstance(rows, str | PathLike):
         batches = list(
-            read_batches(Location((fspath(rows),)), [*scene.columns, time_column], everything=True)
+            read_batches(Location((fspath(rows),)), [*scene.columns, time.column], everything=True)
         )
     else:
         batches = [batch_of(rows)]
     refuse_unreadable(batches)
     batches = [batch for batch in batches if batch.length or batch.names]
-    refuse_missing(scene, batches, time_column)
-    return typed_rows(scene, batches, time_column)
+    refuse_missing(scene, batches, time.column)
+    return typed_rows(scene, batches, time)
 
 
-def typed_rows(scene: Scene, batches: Sequence[Batch], time_column: str) -> RequestRows:
+def typed_rows(scene: Scene, batches: Sequence[Batch], time: TimeColumn) -> RequestRows:
     """A column that a batch lacks is null there."""
-    types = {**scene.columns, time_column: TIMESTAMP}
-    typed = [_typed_columns(batch, types, time_column) for batch in batches]
+    types = {**scene.columns, time.column: TIMESTAMP}
+    typed = [_typed_columns(batch, types, time) for batch in batches]
     columns = {
         name: Column.concat([Column.nulls(type, 0), *(part[name] for part in typed)])
         for name, type in types.items()
@@ -73,7 +81,7 @@ def typed_rows(scene: Scene, batches: Sequence[Batch], time_column: str) -> Requ
     table = pa.Table.from_arrays(list(arrays.values()), names=list(arrays))
     own = {name: columns[name] for name in scene.columns}
     locate = joined_locator([batch.length for batch in batches], [batch.locate for batch in batches])
-    return RequestRows(table, own, columns[time_column].values, locate)
+    return RequestRows(table, own, columns[time.column].values, locate)
 
 
 def refuse_missing(scene: Scene, batches: Sequence[Batch], time_column: str) -> None:
@@ -83,8 +91,11 @@ def refuse_missing(scene: Scene, batches: Sequence[Batch], time_column: str) -> 
         names = {name for batch in group for name in batch.names}
         lines = [
             f"{group[0].origin}: no column {name!r}, which "
-            + ("is the time of each request" if name == time_column else f"scene {scene.name!r} needs")
-            + suggest(name, names)
+            + (
+                _time_advice(names)
+                if name == time_column
+                else f"scene {scene.name!r} needs{suggest(name, names)}"
+            )
             for name in dict.fromkeys([*scene.columns, time_column])
             if not any(batch.find(name) for batch in group)
         ]
@@ -92,11 +103,18 @@ def refuse_missing(scene: Scene, batches: Sequence[Batch], time_column: str) -> 
             raise InputError("\n".join(lines))
 
 
-def _typed_columns(batch: Batch, types: Mapping[str, DataType], time_column: str) -> dict[str, Column]:
+def _time_advice(names: set[str]) -> str:
+    choices = ", ".join(sorted(names)[:_MAX_CHOICES]) + (", ..." if len(names) > _MAX_CHOICES else "")
+    return f"is the time of each request; give --time-column (in Python, `time_column`) one of {choices}"
+
+
+def _typed_columns(batch: Batch, types: Mapping[str, DataType], time: TimeColumn) -> dict[str, Column]:
     columns = {}
     for name, type in types.items():
         values = batch.values(found) if (found := batch.find(name)) else pa.nulls(batch.length)
-        columns[name] = _typed(values, type, name, batch.locate, batch.decimal, is_time=name == time_column)
+        columns[name] = _typed(
+            values, type, name, batch.locate, batch.decimal, time if name == time.column else None
+        )
     return columns
 
 
@@ -106,11 +124,11 @@ def _typed(
     name: str,
     locate: Callable[[int], str],
     decimal: str | None = None,
-    *,
-    is_time: bool = False,
+    time: TimeColumn | None = None,
 ) -> Column:
-    column, faults = convert(values, type, replace(REQUEST_TIMES if is_time else Spelling(), decimal=decimal))
-    if is_time:
+    spelling = replace(REQUEST_TIMES, time=time) if time else Spelling()
+    column, faults = convert(values, type, replace(spelling, decimal=decimal))
+    if time:
         faults += faults_at(~column.valid, values, "is not a time, and every row needs one")
     if faults:
         row, cause = first_fault(faults)

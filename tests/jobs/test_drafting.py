@@ -163,6 +163,76 @@ def test_a_log_that_mixes_kinds_of_row_is_flagged_with_the_filter_to_add():
     assert summary_of("samples", "project", "--scene", "main", "--out", "s.parquet")["samples"] == 2
 
 
+@pytest.mark.parametrize("ids", [{"request_id": ["r1", "r1", "r1", "r1", "r2"]}, {}])
+def test_the_other_kinds_of_row_become_labels_of_the_impressions(ids):
+    times = [*(f"2024-03-01 08:0{minute}" for minute in range(4)), TIMES[1]]
+    kinds = ["Page View", "Page View", "click", "item", "Page View"]
+    log = write_csv({"ts": times, "action": kinds, "user": ["a"] * 5, "item": [1, 2, 2, 1, 2], **ids})
+
+    _, samples = drafted(log)
+
+    assert (samples["item"], samples["click"], samples["item_2"]) == ([1, 2, 2], [0, 1, 0], [1, 0, 0])
+    assert (samples["item_events_7d"], samples["item_rate"][2]) == ([0, 0, 1], 2 / 21)
+
+
+def test_the_guesses_are_told_and_an_id_goes_before_a_number():
+    columns = {"ts": TIMES, "track_number": [1, 2], "track_id": [8, 9], "Customer No": [3, 4]}
+
+    guesses = summary_of("init", "project", "--from", write_csv(columns))["guesses"]
+
+    assert guesses == {
+        "time": "ts",
+        "request_id": None,
+        "user": "Customer No",
+        "item": "track_id",
+        "label": None,
+    }
+
+
+def test_the_steps_that_a_draft_prints_run_on_a_log_with_no_request_ids(monkeypatch):
+    log = write_csv({"ts": [*TIMES, TIMES[1]], "user": ["a"] * 3, "item": [1, 2, 2]})
+    steps = summary_of("init", "project", "--from", log)["next"]
+    monkeypatch.chdir("project")
+
+    *_, checked = (summary_of(*step.split()[1:]) for step in steps)
+
+    assert (checked["rows"], checked["mismatched_rows"]) == (3, 0)
+
+
+@pytest.mark.parametrize(
+    "command", [["backfill"], ["backfill", "--memory", "1kB"], ["replay", "--state", "state"]], ids=" ".join
+)
+@pytest.mark.parametrize(
+    ("times", "settings"),
+    [
+        ([1_709_280_000, 1_709_366_400], ""),
+        (["01.03.2024 09:00", "02.03.2024 09:00"], ', format: "%d.%m.%Y %H:%M", zone: Europe/Berlin'),
+    ],
+)
+def test_a_log_given_as_rows_has_its_times_read_as_its_source_declares(command, times, settings):
+    log = write_csv({"ts": times, "user": ["a", "a"]})
+    run("init", "project", "--from", log)
+    draft = Path("project/skewless.yaml")
+    draft.write_text(draft.read_text().replace('column: "ts"', f'column: "ts"{settings}'))
+    command = [*command, "project", "--scene", "main", "--rows", log, "--out", "out.parquet"]
+    assert "give --time-column (in Python, `time_column`) one of ts, user" in refusal_of(*command)
+
+    run(*command, "--time-column", "ts")
+
+    rows = pq.read_table("out.parquet").to_pydict()
+    assert [time.isoformat().replace("+00:00", "Z") for time in rows["ts"]] == TIMES
+    assert rows["user_events_7d"] == [0, 1]
+
+
+def test_a_torn_line_does_not_stop_the_draft():
+    Path("log.csv").write_text(f"ts,user\n{TIMES[0]},a\n2024-03\n{TIMES[1]},b\n")
+
+    (warning,) = summary_of("init", "project", "--from", "log.csv")["warnings"]
+
+    assert "log.csv:3" in warning
+    assert "set `max_bad_rows`" in warning
+
+
 def test_a_log_shorter_than_the_drafted_delay_is_told_why_nothing_hits():
     times = ["2024-03-01 10:00:00", "2024-03-01 10:30:00"]
     run("init", "project", "--from", write_csv({"ts": times, "user": ["a", "a"], "click": [1, 0]}))

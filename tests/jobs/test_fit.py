@@ -135,6 +135,15 @@ def test_a_failed_fit_leaves_the_files_as_they_were():
     assert fitted_files() == before
 
 
+@pytest.mark.parametrize("options", [[], ["--memory", "1kB"]])
+def test_a_log_with_no_request_ids_fits_alike_as_impressions_and_as_rows(options):
+    expected = summary_of("fit", ".")["fitted"]
+    edit("request_id: string, ", "")
+
+    assert summary_of("fit", ".", *options)["fitted"] == expected
+    assert summary_of("fit", ".", "--rows", "sales.csv", "--time-column", "t", *options)["fitted"] == expected
+
+
 def test_given_rows_stand_in_for_impressions():
     edit("    impressions: {source: sales, within: 1h}\n", "")
     Path("rows.csv").write_text(f"item,request_time\nb,{UNTIL}\na,{UNTIL}\n")

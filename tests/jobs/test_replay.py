@@ -144,6 +144,13 @@ def test_impressions_stand_in_as_requests_made_at_their_first_impression(tmp_pat
     assert replayed.table["user_shows_1h"].to_pylist() == [0, 0, 3]
 
 
+def test_an_impression_with_no_request_id_is_a_request_of_its_own(tmp_path):
+    _, replayed = play(tmp_path, None, [show(1, 10, request_id=None), show(2, 20, request_id=None)])
+
+    assert logs_in(tmp_path).requests.time_ms.tolist() == [10, 20]
+    assert replayed.table["user_shows_1h"].to_pylist() == [0, 1]
+
+
 def test_no_requests_at_all_still_loads_the_history(tmp_path):
     _, replayed = play(tmp_path, None)
 

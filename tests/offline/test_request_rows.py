@@ -19,7 +19,7 @@ def from_csv(folder, text, **options):
 
 def test_the_scenes_columns_are_typed_and_the_rest_of_a_csv_stays_text(tmp_path):
     text = "zip,Item ID,at,user_id,won\n007,1,1970-01-01T00:00:01Z,u,yes\n\n1.0,2,5,,0\n"
-    rows = from_csv(tmp_path, text, time_column="at")
+    rows = from_csv(tmp_path, text, time="at")
     assert rows.table.schema.names == ["zip", "item_id", "at", "user_id", "won"]
     assert rows.table.schema.types == [pa.string(), pa.int64(), TIME, pa.string(), pa.string()]
     assert rows.table["zip"].to_pylist() == ["007", "1.0"] and rows.time_ms.tolist() == [1000, 5]

@@ -156,7 +156,8 @@ def _against(
     if state is not None:
         ours = served(spec, state)
     else:
-        asked = request_rows(spec, rows, time_column) if rows else their_requests(spec, theirs, time_column)
+        time = project.time_of(rows, time_column)
+        asked = request_rows(spec, rows, time) if rows else their_requests(spec, theirs, time_column)
         ours = backfilled(spec, asked, project.history, theirs.keys)
     return check_against(project.plan, scene, ours, theirs, allow)
 

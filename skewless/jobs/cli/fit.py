@@ -44,10 +44,11 @@ def fit(
     fitting, out = Fitting(folder, names), folder / MANIFEST.parent
     project = Project.open(folder, data, sources, beside=out, plan=fitting.plan)
     project.check_output(folder / MANIFEST, rows)
+    time = project.time_of(rows, time_column)
     with ExitStack() as stack:
-        counter: LocalCounter | PartsCounter = LocalCounter(project.history, rows, time_column)
+        counter: LocalCounter | PartsCounter = LocalCounter(project.history, rows, time)
         if not compute.fits_in_memory(lambda: needed_bytes(project.plan, project.plan.sources.values())):
-            counter = PartsCounter(stack.enter_context(compute.sources(project)), rows, time_column)
+            counter = PartsCounter(stack.enter_context(compute.sources(project)), rows, time)
         fitted = {name: learned.summary for name, learned in fitting.run(counter.count, until_ms).items()}
     empty = [
         f"{name!r} has no entries, so all values get one id"

@@ -14,6 +14,9 @@ from skewless.feature_defs.compile import load
 from skewless.feature_defs.plan import Plan
 from skewless.offline.files.places import Place
 from skewless.offline.history import History
+from skewless.offline.request_rows import time_spelling
+from skewless.pipelines.intake.batch import loose_name
+from skewless.pipelines.specs import TimeColumn
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,16 @@ class Project:
         else:
             return
         raise InputError(f"{out}: the output would overwrite or mix with the input {place}; name another")
+
+    def time_of(self, rows: Path | str | None, column: str) -> TimeColumn:
+        """How to read the times of `rows`. In a source's own file, they mean what that source declares."""
+        path = str(rows) if "://" in str(rows) else os.path.abspath(str(rows))
+        for name, location in self.plan.locations.items():
+            time = self.plan.source(name).time
+            is_its_file = any(_overlaps(Path(path), Path(own)) for own in location.paths)
+            if rows and time and is_its_file and loose_name(time.column) == loose_name(column):
+                return replace(time, column=column)
+        return time_spelling(column)
 
     def health(self, warnings: Iterable[str] = ()) -> dict[str, Any]:
         """The end of a command's summary: bad rows by source, and every warning once."""

@@ -89,7 +89,8 @@ def replay(
     project = Project.open(folder, data, sources, beside=out or state)
     if out is not None:
         project.check_output(out, rows, state)
-    given = None if rows is None else request_rows(project.plan.scene(scene), rows, time_column)
+    time = project.time_of(rows, time_column)
+    given = None if rows is None else request_rows(project.plan.scene(scene), rows, time)
     save = None if out is None else partial(write_table, path=out, format=out_format)
     replayed = job.replay(
         project.plan, scene, given, state, project.history, keep_served=out is not None, save_served=save

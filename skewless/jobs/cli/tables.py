@@ -34,11 +34,11 @@ def write_backfill(
     out: Place,
     format: str | None,
 ) -> Outcome:
-    plan = project.plan
+    plan, time = project.plan, project.time_of(rows, time_column)
     if compute.fits_in_memory(
         lambda: needed_bytes(plan, sources_read(scene, with_labels=False), scene, rows)
     ):
-        table, computed = run_backfill(scene, request_rows(scene, rows, time_column), project.history)
+        table, computed = run_backfill(scene, request_rows(scene, rows, time), project.history)
         write_table(table, out, format)
         return {
             "rows": len(table),
@@ -49,8 +49,8 @@ def write_backfill(
     with compute.sources(project) as sources:
 
         def job(sink: Sink, span: Span) -> Done:
-            given = request_input(sources.engine, scene, rows, time_column, span)
-            return backfill_in_parts(sources, scene, given, time_column, sink, span)
+            given = request_input(sources.engine, scene, rows, time, span)
+            return backfill_in_parts(sources, scene, given, time, sink, span)
 
         return compute.write(sources, job, output, lambda: inputs_fingerprint(plan, scene, rows=rows))
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from skewless.feature_defs.plan import Location
 from skewless.offline.backfill import NO_REQUEST_IDS, run_backfill
-from skewless.offline.request_rows import RequestRows, refuse_missing, typed_rows
+from skewless.offline.request_rows import RequestRows, refuse_missing, time_spelling, typed_rows
 from skewless.offline.scale.engine import Emitted, Engine, Input
 from skewless.offline.scale.inputs import Wanted, open_input
 from skewless.offline.scale.logs import row_bytes
@@ -49,25 +49,26 @@ class _Read(NamedTuple):
     has_request_ids: bool
 
 
-def request_input(engine: Engine, scene: Scene, rows: object, time_column: str, span: Span) -> Input:
-    clock = Source("rows", "events", {}, TimeColumn(time_column, "ms"))
-    wanted = Wanted([*scene.columns, time_column], row_bytes(scene) + _PASSING_BYTES, True, clock, span)
+def request_input(engine: Engine, scene: Scene, rows: object, time: str | TimeColumn, span: Span) -> Input:
+    time = time_spelling(time)
+    clock = Source("rows", "events", {}, time)
+    wanted = Wanted([*scene.columns, time.column], row_bytes(scene) + _PASSING_BYTES, True, clock, span)
     return open_input(engine, rows, Location(), wanted)
 
 
 def backfill_in_parts(
-    sources: Sources, scene: Scene, given: Input, time_column: str, sink: Sink, span: Span
+    sources: Sources, scene: Scene, given: Input, time: str | TimeColumn, sink: Sink, span: Span
 ) -> Done:
-    engine, plan = sources.engine, sources.plan
+    engine, plan, time = sources.engine, sources.plan, time_spelling(time)
     parts = engine.parts_for(given.rows * (row_bytes(scene) + _PASSING_BYTES))
-    homes = given.scan(_Dealer(scene, time_column, span, parts), parts)
+    homes = given.scan(_Dealer(scene, time, span, parts), parts)
     reads = homes.notes(_Read)
-    refuse_missing(scene, [read.outline for read in reads], time_column)
+    refuse_missing(scene, [read.outline for read in reads], time.column)
     days = added(read.days for read in reads)
     counts = np.zeros(max((read.split for read in reads), default=0) + 1, np.int64)
     np.add.at(counts, [read.split for read in reads], [sum(read.days.values()) for read in reads])
-    shapes = [read.shapes for read in reads] or [shapes_of(typed_rows(scene, [], time_column).table)]
-    home = _Home(scene, time_column, shared_schema(shapes), offsets_of(counts))
+    shapes = [read.shapes for read in reads] or [shapes_of(typed_rows(scene, [], time).table)]
+    home = _Home(scene, time.column, shared_schema(shapes), offsets_of(counts))
     cuts, stored = counts.sum() * np.arange(1, parts) // parts, StoredReads(sources, scene)
     tables = stored.tables
 
@@ -92,7 +93,7 @@ class _Dealer:
     """Sends rows home: those of one request together if the scene looks across them, else in runs."""
 
     scene: Scene
-    time_column: str
+    time: TimeColumn
     span: Span
     parts: int
 
@@ -103,8 +104,8 @@ class _Dealer:
             if not batch.length and not batch.names:
                 continue
             if batch.has_header:
-                refuse_missing(self.scene, [batch], self.time_column)
-            rows = typed_rows(self.scene, [batch], self.time_column)
+                refuse_missing(self.scene, [batch], self.time.column)
+            rows = typed_rows(self.scene, [batch], self.time)
             inside = self.span.holds(rows.time_ms)
             places = dealt - 1 + np.cumsum(inside)
             ids = rows.extra("request_id", STRING) if self.scene.across else None
