@@ -72,7 +72,11 @@ class Plan:
     warnings: tuple[str, ...] = field(default=(), compare=False)
     models: Mapping[str, str] = field(default_factory=dict, compare=False)
 
+    def __repr__(self) -> str:
+        return f"<Plan {self.fingerprint} of scenes {list(self.scenes)}>"
+
     def scene(self, name: str) -> Scene:
+        _check_is_name(name, "scene")
         if name not in self.scenes:
             raise InputError(f"unknown scene {name!r}{suggest(name, self.scenes)}")
         return self.scenes[name]
@@ -82,6 +86,18 @@ class Plan:
         return about.standards if about else Standards()
 
     def source(self, name: str) -> Source:
+        _check_is_name(name, "source")
         if name not in self.sources:
             raise InputError(f"unknown source {name!r}{suggest(name, self.sources)}")
         return self.sources[name]
+
+
+def checked_plan(plan: object) -> Plan:
+    if not isinstance(plan, Plan):
+        raise InputError(f"the plan must be what `skewless.load(folder)` returns, not {type(plan).__name__}")
+    return plan
+
+
+def _check_is_name(name: object, what: str) -> None:
+    if not isinstance(name, str):
+        raise InputError(f"the {what} must be given by its name, not as {type(name).__name__}")

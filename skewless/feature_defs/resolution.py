@@ -70,8 +70,14 @@ class Resolver:
 
     def _unknown(self, name: str, place: Place) -> None:
         if self._is_missing(name):
-            known = {*self._catalog.features.values, *self._scene_columns, REQUEST_TIME} - {name}
-            self._mistakes.add(place, f"unknown feature or column {name!r}{suggest(name, known)}")
+            self._mistakes.add(place, f"unknown feature or column {name!r}{self._advice(name)}")
+
+    def _advice(self, name: str) -> str:
+        for checked in self._catalog.groups.sound().values():
+            if name in (source := checked.group.source).columns:
+                cure = "have the ranker pass it under `request` or `candidate`, or read it in a group"
+                return f"; it is a column of source {source.name!r}, so {cure}"
+        return suggest(name, {*self._catalog.features.values, *self._scene_columns, REQUEST_TIME} - {name})
 
     def _add(self, name: str, listed_at: Place) -> DataType:
         feature = self._catalog.features[name]

@@ -201,3 +201,15 @@ DELIMITER = Value("a delimiter", _delimiter)
 PATH = Value("a path", _path)
 MODULE = Value("a module's name", _module)
 FUNCTION = Value("a function's name", _function)
+
+
+_FILE_FORMATS = choice("format", ("csv", "tsv", "jsonl", "parquet", "arrow"))
+
+
+def _file_format(text: str) -> object:
+    if "%" in text:
+        raise InputError("this is the format of the files; that of a time goes inside `time: {...}`")
+    return _FILE_FORMATS.parse(text)
+
+
+FILE_FORMAT = Value(_FILE_FORMATS.what, _file_format, _FILE_FORMATS.schema)

@@ -18,6 +18,7 @@ from skewless.pipelines.model_spec import MODEL_COLUMNS
 from skewless.pipelines.specs import Scene
 
 FIXED_COLUMNS = (REQUEST_ID, REQUEST_TIME, "impression_time", "weight", "verified", "degraded")
+_KEPT = "a kept column"
 
 
 def compile_scenes(
@@ -117,7 +118,8 @@ def _check_sample_columns(entry: Entry, scene: Scene, mistakes: Mistakes) -> Non
         taken |= dict.fromkeys(MODEL_COLUMNS, "a column that the scene's model fills")
     for name, place, what in _sample_columns(entry):
         if name in taken:
-            mistakes.add(place, f"{name!r} is already {taken[name]}; choose another name")
+            cure = "leave it out here, or rename it in its source" if what == _KEPT else "choose another name"
+            mistakes.add(place, f"{name!r} is already {taken[name]}; {cure}")
         taken.setdefault(name, what)
     for name in (
         (scene.logged_per_winner.keys() & scene.win.keys()) - scene.columns.keys() - scene.features.keys()
@@ -137,7 +139,7 @@ def _sample_columns(entry: Entry) -> Iterator[tuple[str, Place, str]]:
         ("a candidate column", candidate.places),
         ("a feature of the scene", features),
         ("a win value", entry.part("win").places),
-        ("a kept column", entry.part("impressions").part("keep").places),
+        (_KEPT, entry.part("impressions").part("keep").places),
         ("a label", entry.part("labels").places),
     ):
         for name, place in places.items():

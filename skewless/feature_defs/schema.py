@@ -36,7 +36,7 @@ TIME_SETTINGS: dict[str, Shape] = {
     "zone": scalars.ZONE,
 }
 FILE_SETTINGS: dict[str, Shape] = {
-    "format": choice("format", ("csv", "tsv", "jsonl", "parquet", "arrow")),
+    "format": scalars.FILE_FORMAT,
     "encoding": scalars.ENCODING,
     "delimiter": scalars.DELIMITER,
     "decimal": choice("decimal mark", (".", ",")),
@@ -107,7 +107,7 @@ _GROUP = Record(
     {
         "source": NAME,
         "key": _KEY,
-        "features": MapOf(NAME, OneOf((_LOOKUP, _AGGREGATE))),
+        "features": MapOf(NAME, OneOf((_AGGREGATE, _LOOKUP))),
         "ttl": LENGTH,
         "stage": _STAGE,
         **FEATURE_STANDARDS,

@@ -150,8 +150,14 @@ class Record:
     def _meant(self, written: str, node: MapNode, line: int, place: Place, mistakes: Mistakes) -> str | None:
         """Reports an unknown key. Its value is then read under the nearest one, which so is not missed."""
         free = [key for key in self.keys if key not in node.pairs]
-        message = f"unknown key {written!r} in {self.what}{suggest(written, free)}"
-        mistakes.add(Place(place.file, line, place.keys), message)
+        at, unknown = Place(place.file, line, place.keys), f"unknown key {written!r} in {self.what}"
+        homes = [
+            key for key, shape in self.keys.items() if isinstance(shape, Record) and written in shape.keys
+        ]
+        if homes and f"{written}s" not in free:
+            mistakes.add(at, f"{unknown}; it goes inside `{homes[0]}: {{...}}`")
+            return None
+        mistakes.add(at, f"{unknown}{suggest(written, free)}")
         return next(iter(get_close_matches(written.lower(), free, n=1)), None)
 
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from skewless.errors import InputError, SkewlessWarning
-from skewless.feature_defs.plan import Plan
+from skewless.feature_defs.plan import Plan, checked_plan
 from skewless.online.arguments import (
     candidate_columns,
     request_columns,
@@ -46,7 +46,7 @@ class Online:
         store: str | None = None,
         log_to: KafkaLog | None = None,
     ) -> None:
-        self._plan = plan
+        self._plan = checked_plan(plan)
         now_ms = wall_clock_ms if clock is None else lambda: int(clock())
         self._runtime = Runtime(plan, Path(state), now_ms, store=store, log_to=log_to)
         try:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from skewless.errors import InputError
 from skewless.pipelines.arrow import to_table
 from skewless.pipelines.column import Column
 from skewless.pipelines.records.stages import DEGRADED_PIN
@@ -93,4 +94,6 @@ class Served:
 
 
 def call_of(served: Served) -> Call:
+    if not isinstance(served, Served):
+        raise InputError(f"`served` must be what `request` returned, not {type(served).__name__}")
     return served._call

@@ -81,6 +81,10 @@ def test_changing_the_callers_array_does_not_change_what_was_served(plan, online
         (lambda o, s: o.won(s, [0], {"scor": [1.0]}), "did you mean 'score'"),
         (lambda o, s: o.won(s, [2**63]), f"winner {2**63} is not"),
         (lambda o, s: o.won(s, [0], {"score": [1.0, 2.0]}), "2 values for 1 winners"),
+        (lambda o, s: o.won("r1", [0]), "what `request` returned, not str"),
+        (lambda o, s: o.request(IOS, {"item": [1]}), "by its name, not as dict"),
+        (lambda o, s: o.ingest([], "clicks"), "by its name, not as list"),
+        (lambda o, s: skewless.Online("project", "state"), "what `skewless.load(folder)` returns"),
         (lambda o, s: o.ingest("click", []), "did you mean 'clicks'"),
     ],
 )
