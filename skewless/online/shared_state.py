@@ -14,7 +14,7 @@ from skewless.online.archive import Archive
 from skewless.online.background import Background
 from skewless.online.forgotten import without_forgotten
 from skewless.online.state_folder import StateFolder
-from skewless.online.stores import RedisAddress, open_store
+from skewless.online.stores import open_store, store_address
 from skewless.online.view import StoreView
 from skewless.online.writing.applier import Applier
 from skewless.online.writing.catalog import Catalog
@@ -45,7 +45,7 @@ class SharedState:
         sync: bool,
         on_trial: bool = False,
     ) -> None:
-        address = None if store is None else RedisAddress(store)
+        address = store_address(store)
         self._clock, self._paused = clock, threading.local()
         with ExitStack() as opened:
             self.folder = opened.enter_context(closing(StateFolder(state)))

@@ -5,6 +5,7 @@ import pytest
 from tests.support.driver import Driver
 from tests.support.projects import write_project
 from tests.support.redis_server import RedisServer
+from tests.support.stores import STORES
 from tests.support.timeline import Clock
 
 
@@ -78,10 +79,10 @@ def own_redis(tmp_path):
     server.kill()
 
 
-@pytest.fixture(params=["rocksdb", "redis"])
+@pytest.fixture(params=STORES)
 def store(request):
     """What to pass as `store=`. A test that takes this runs on each store."""
-    return None if request.param == "rocksdb" else request.getfixturevalue("shared_redis").url
+    return STORES[request.param](request)
 
 
 @pytest.fixture

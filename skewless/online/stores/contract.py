@@ -54,3 +54,10 @@ class Store(Reader, Protocol):
         """Takes removed and replaced values off the disk, as far as a client can."""
 
     def close(self) -> None: ...
+
+
+class Address(Protocol):
+    """A URL that has been checked. Making one contacts nothing."""
+
+    def open(self, namespace: str) -> Store:
+        """Stores of different namespaces share no key."""

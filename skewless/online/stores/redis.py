@@ -67,6 +67,9 @@ class RedisAddress:
             )
         self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
+    def open(self, namespace: str) -> "RedisStore":
+        return RedisStore(self, namespace)
+
     def connection(self) -> Any:
         """It connects when it is first used."""
         return self._pool.connection_class(**self._pool.connection_kwargs)
