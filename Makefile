@@ -12,7 +12,7 @@ ON_OLDEST := tests/cases tests/offline/files/test_reading.py tests/offline/files
 	tests/offline/samples/test_build.py tests/pipelines/intake
 MAKEFLAGS += --no-print-directory
 
-.PHONY: install demo test test-flink test-spark quick lint fuzz bench bench-feast lock
+.PHONY: install demo test test-flink test-install test-spark quick lint fuzz bench bench-feast lock
 
 install: $(INSTALLED)
 
@@ -25,9 +25,12 @@ test: $(INSTALLED) $(if $(ARGS),,test-flink)
 test-flink: $(FLINK_VENV)/.installed
 	$(FLINK_VENV)/bin/python -m pytest -n 2 --dist worksteal $(or $(ARGS),tests/flink $(ON_OLDEST))
 
+test-install: $(INSTALLED)
+	tests/installation/check.sh $(BIN)
+
 # Too slow for CI: every case and property test on Spark as well.
 test-spark: $(INSTALLED)
-	SKEWLESS_TEST_SPARK=1 $(BIN)/python -m pytest $(or $(ARGS),tests/cases tests/properties tests/offline/samples)
+	SKEWLESS_TEST_SPARK=1 $(BIN)/python -m pytest $(or $(ARGS),tests/cases tests/properties tests/offline/samples tests/offline/scale)
 
 quick: $(INSTALLED)
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not slow" $(ARGS)
