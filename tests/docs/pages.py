@@ -7,7 +7,13 @@ from textwrap import dedent
 
 ROOT = Path(__file__).parents[2]
 MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-ALL_PAGES = [*MANUAL, *sorted(ROOT.glob("examples/**/*.md")), *sorted(ROOT.glob("tests/**/*.md"))]
+CONTRIBUTING = ROOT / "CONTRIBUTING.md"
+ALL_PAGES = [
+    *MANUAL,
+    CONTRIBUTING,
+    *sorted(ROOT.glob("examples/**/*.md")),
+    *sorted(ROOT.glob("tests/**/*.md")),
+]
 
 _FENCE = re.compile(r"^ *```(\S*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 

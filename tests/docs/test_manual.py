@@ -1,9 +1,7 @@
 """Runs the manual. The blocks of one page run in order, in a fresh `skewless init` project."""
 
-import os
 import re
 import subprocess
-import sys
 from contextlib import chdir
 from pathlib import Path
 
@@ -13,6 +11,7 @@ import yaml
 import skewless
 from skewless.errors import DefinitionError
 from tests.docs.pages import MANUAL, Block, blocks_of, name_of
+from tests.docs.shell import run_script
 
 INSTALLS = re.compile(r"^[^#\n]*(?<![\w-])(make|git clone|pip)(?![\w-])", re.MULTILINE)
 NAMES_A_FILE = re.compile(r"# (\S+\.ya?ml)\n")
@@ -26,7 +25,7 @@ class Reader:
         self._page = page
         self._folder = folder
         self._variables = {"__name__": "__main__"}
-        self._shell("skewless init .")
+        run_script("skewless init .", folder)
 
     def follow(self, block: Block) -> None:
         try:
@@ -37,7 +36,7 @@ class Reader:
                 with chdir(self._folder):
                     exec(code, self._variables)
             elif not INSTALLS.search(block.text):
-                self._shell(block.text)
+                run_script(block.text, self._folder)
         except Exception as error:
             error.add_note(f"in the block at {self._page}:{block.line}")
             raise
@@ -49,17 +48,6 @@ class Reader:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8")
             skewless.load(self._folder)
-
-    def _shell(self, script: str) -> None:
-        search_path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-        subprocess.run(
-            ["bash", "-euo", "pipefail", "-c", script],
-            cwd=self._folder,
-            env={**os.environ, "PATH": search_path},
-            stdin=subprocess.DEVNULL,
-            check=True,
-            timeout=900,
-        )
 
 
 def runnable_blocks(page: Path) -> list[Block]:
