@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import pyarrow as pa
 
 from skewless.errors import InputError, SkewlessWarning
-from skewless.feature_defs.plan import Plan
+from skewless.feature_defs.plan import Plan, checked_plan
 from skewless.offline.history import History
 from skewless.offline.point_in_time import Computed, features_at
 from skewless.offline.request_rows import RequestRows, request_rows
@@ -33,7 +33,7 @@ def backfill(
     `rows` and the values of `sources`, which stand in for the sources' files, are Arrow, pandas or Polars
     tables. A group that no row finds anything in gives a `SkewlessWarning`.
     """
-    spec, history = plan.scene(scene), History(plan, sources)
+    spec, history = checked_plan(plan).scene(scene), History(plan, sources)
     table, computed = run_backfill(spec, request_rows(spec, rows, time_column), history)
     for message in (*history.warnings, *computed.warnings):
         warnings.warn(message, SkewlessWarning, stacklevel=2)

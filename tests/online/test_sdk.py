@@ -85,6 +85,7 @@ def test_changing_the_callers_array_does_not_change_what_was_served(plan, online
         (lambda o, s: o.request(IOS, {"item": [1]}), "by its name, not as dict"),
         (lambda o, s: o.ingest([], "clicks"), "by its name, not as list"),
         (lambda o, s: skewless.Online("project", "state"), "what `skewless.load(folder)` returns"),
+        (lambda o, s: skewless.backfill("project", "feed", []), "what `skewless.load(folder)` returns"),
         (lambda o, s: o.ingest("click", []), "did you mean 'clicks'"),
     ],
 )
