@@ -27,7 +27,7 @@ def _lines() -> list[str]:
     return [
         *("", table_row(EVENTS[0]), "|---|---|---|---|"),
         *(table_row(map(json.dumps, event.values())) for event in EVENTS),
-        *("", "| `agg` | `of` | options | gives | example |", "|---|---|---|---|---|"),
+        *("", "| `agg` | `of` | Options | Gives | Example |", "|---|---|---|---|---|"),
         *(_row(AGGREGATES[name]) for name in sorted(AGGREGATES)),
     ]
 

@@ -15,7 +15,7 @@ def _lines() -> list[str]:
             themes.setdefault(theme, {}).setdefault(name, []).append(overload)
     lines = []
     for theme in sorted(themes):
-        lines += ["", f"### {theme}", "", "| operator | gives | example |", "|---|---|---|"]
+        lines += ["", f"### {theme}", "", "| Operator | Gives | Example |", "|---|---|---|"]
         lines += [_row(overloads) for overloads in themes[theme].values()]
     return lines
 
