@@ -133,7 +133,8 @@ class Archive:
         return following == path or not following.exists()
 
     def _find_end(self) -> None:
-        make_folder(self._folder)
+        if self._segment is None:
+            make_folder(self._folder)
         first = max(layout.segment_starts(os.listdir(self._folder)), default=1)
         known, path = self._segment, self._folder / layout.segment_name(first)
         is_same = known is not None and known.path == path

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 PARTIAL_SUFFIX = ".partial"
@@ -86,9 +87,20 @@ def replace_file(path: Path, content: str | bytes, *, mode: int = 0o666) -> None
     sync_folder(path.parent)
 
 
+def make_file(path: Path, content: Callable[[], str | bytes], *, mode: int = 0o666) -> None:
+    """Unless it is there. Either way it outlasts a power cut, though its maker was killed before syncing."""
+    if path.exists():
+        sync_folder(path.parent)
+    else:
+        replace_file(path, content(), mode=mode)
+
+
 def make_folder(path: Path) -> None:
-    """Create the folder and its parents, so that they outlast a power cut."""
-    if not path.is_dir():
+    """As `make_file`, for a folder and its parents."""
+    if path.is_dir():
+        with contextlib.suppress(OSError):  # One that was always there may have a parent that is not ours.
+            sync_folder(path.parent)
+    else:
         make_folder(path.parent)
         path.mkdir(exist_ok=True)
         sync_folder(path.parent)

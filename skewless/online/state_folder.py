@@ -11,7 +11,7 @@ from typing import Any
 from skewless.errors import SkewlessError, StateError
 from skewless.feature_defs.plan import Plan
 from skewless.feature_defs.serialize import plan_from_json, plan_to_json
-from skewless.online.durable_files import PARTIAL_SUFFIX, make_folder, replace_file
+from skewless.online.durable_files import PARTIAL_SUFFIX, make_file, make_folder, replace_file
 from skewless.online.file_lock import FileLock, is_locked
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.sealed import decode_notes, encode_notes, sealed, unsealed
@@ -54,9 +54,11 @@ class StateFolder:
         """
         path = self.path / layout.plan_file(plan.fingerprint)
         with self._changing():
-            if afresh or not path.exists():
-                make_folder(path.parent)
+            make_folder(path.parent)
+            if afresh:
                 replace_file(path, sealed(plan_to_json(plan)))
+            else:
+                make_file(path, lambda: sealed(plan_to_json(plan)))
         self._plans[plan.fingerprint] = plan
 
     def plan(self, fingerprint: str) -> Plan:
@@ -124,10 +126,8 @@ class StateFolder:
         if marker.exists():
             layout.check_marker(marker.read_bytes(), str(marker))
         with self._changing():
-            if not marker.exists():
-                replace_file(marker, layout.marker_text())
-            if not secret.exists():
-                replace_file(secret, encode_notes({"secret": secrets.token_hex(32)}), mode=0o660)
+            make_file(marker, layout.marker_text)
+            make_file(secret, lambda: encode_notes({"secret": secrets.token_hex(32)}), mode=0o660)
         return notes_in(secret)["secret"].encode()
 
     @contextmanager
