@@ -1,6 +1,7 @@
 """Where ingest sets aside the bad rows that a source allows."""
 
 import math
+import mmap
 import os
 import threading
 from collections import Counter
@@ -31,7 +32,7 @@ class Quarantine:
             with (
                 closing(FileLock(self._lock_path)) as lock,
                 lock.held(math.inf),
-                closing(AppendFile(self._path, self._path.stat().st_size)) as file,
+                closing(AppendFile(self._path, _whole_lines_size(self._path))) as file,
             ):
                 file.append(quarantine_lines(source, rows).encode(), sync=True)
         except OSError as error:
@@ -51,3 +52,11 @@ class Quarantine:
     def stats(self) -> dict[str, int]:
         with self._lock:
             return dict(self._counts)
+
+
+def _whole_lines_size(path: Path) -> int:
+    """A crash can leave half a line, which would spoil the next."""
+    if not path.stat().st_size:
+        return 0
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.rfind(b"\n") + 1
