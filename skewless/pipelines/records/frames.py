@@ -17,7 +17,7 @@ FRAME_VERSION = 1
 _MAGIC = b"SKWL"
 _HEADER = struct.Struct("<4sHHQ")  # Magic, version, kind, bytes of payload.
 _CRC_SIZE = 4
-_UNWRITTEN_CRC = bytes(_CRC_SIZE)
+_SECTOR_BYTES = 512
 
 
 class Kind(IntEnum):
@@ -52,6 +52,7 @@ def read_frames(stream: IO[bytes], name: str, *, may_be_torn: bool, start: int =
     """
     while head := stream.read(_HEADER.size + _CRC_SIZE):
         body, crc = head[: _HEADER.size], head[_HEADER.size :]
+        crc_at = start + _HEADER.size
         if crc == _crc(body):
             magic, version, kind, size = _HEADER.unpack(body)
             if magic != _MAGIC or version > FRAME_VERSION:
@@ -61,11 +62,12 @@ def read_frames(stream: IO[bytes], name: str, *, may_be_torn: bool, start: int =
                 )
             body = stream.read(size)
             crc = stream.read(_CRC_SIZE) if len(body) == size else b""
+            crc_at += _CRC_SIZE + size
             if crc == _crc(body):
-                start += len(head) + size + _CRC_SIZE
+                start = crc_at + _CRC_SIZE
                 yield Frame(kind, memoryview(body), start)
                 continue
-        unfinished = len(crc) < _CRC_SIZE or (crc == _UNWRITTEN_CRC and _only_zeros_remain(stream))
+        unfinished = len(crc) < _CRC_SIZE or (_is_unwritten(crc, body, crc_at) and _only_zeros_remain(stream))
         if unfinished and may_be_torn:
             return
         cause = "is cut short" if unfinished else "fails its checksum"
@@ -74,6 +76,11 @@ def read_frames(stream: IO[bytes], name: str, *, may_be_torn: bool, start: int =
 
 def _crc(data: bytes) -> bytes:
     return zlib.crc32(data).to_bytes(_CRC_SIZE, "little")
+
+
+def _is_unwritten(crc: bytes, body: bytes, offset: int) -> bool:
+    """All zeros, or right as far as a sector's end and zeros from there."""
+    return crc in (bytes(_CRC_SIZE), _crc(body)[: -offset % _SECTOR_BYTES].ljust(_CRC_SIZE, b"\0"))
 
 
 def _only_zeros_remain(stream: IO[bytes]) -> bool:

@@ -36,6 +36,16 @@ def test_a_tail_that_a_power_cut_left_as_zeros_is_torn(kept):
     assert payloads(FIRST + SECOND[:kept].ljust(4096, b"\0")) == [b"first"]
 
 
+@pytest.mark.parametrize("kept", [17, 18, 19, *range(len(SECOND) - 3, len(SECOND))])
+def test_zeros_may_start_within_a_checksum_only_where_a_sector_does(kept):
+    def torn_at(offset):
+        return encode_frame(Kind.WINS, bytes(offset - kept - 24)) + SECOND[:kept].ljust(len(SECOND), b"\0")
+
+    assert len(payloads(torn_at(512))) == 1
+    with pytest.raises(StateError, match="fails its checksum"):
+        payloads(torn_at(500))
+
+
 def test_zeros_followed_by_data_are_damage():
     with pytest.raises(StateError, match="damaged"):
         payloads(FIRST + bytes(100) + SECOND)
