@@ -64,13 +64,14 @@ class Applier:
     def follow(self) -> bool:
         """One round of keeping up with other processes. Whether there was anything new."""
         started, announced, before = time.monotonic(), self.archive.announced(), self.standing.head
-        head = before
-        if announced > before.commit or started - self._looked_at > _IDLE_LOOK_S:
+        head, is_idle = before, started - self._looked_at > _IDLE_LOOK_S
+        if announced > before.commit or is_idle:
             head = self.look().head
             self._looked_at = started if head.commit >= announced else 0.0
         if head.commit >= announced:
             self._level_at = started
-        elif self.store.role != "follower":
+        # Only the lock tells of a commit whose writer failed to announce it.
+        if (head.commit < announced or is_idle) and self.store.role != "follower":
             with suppress(LockBusy), self.archive.locked(wait_s=10 * _POLL_S):
                 self.catch_up()
         return self.standing.head != before
