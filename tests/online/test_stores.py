@@ -48,7 +48,10 @@ def test_a_prefix_is_scanned_and_removed_as_the_bytes_that_it_is(kv, prefix):
     kv.write([(key, b"v") for key in own + others], {})
     assert set(chain(*kv.scan(prefix))) == set(own)
 
-    kv.remove_prefix(prefix)
+    with pytest.raises(StoreUnavailable, match="has changed"):
+        kv.remove_prefix(prefix, {others[0]: None})
+    assert None not in kv.get(own)
+    kv.remove_prefix(prefix, {others[0]: b"v"})
     assert kv.get(own + others) == [None] * len(own) + [b"v"] * len(others)
 
 

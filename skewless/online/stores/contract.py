@@ -47,8 +47,8 @@ class Store(Reader, Protocol):
     def scan(self, prefix: bytes) -> Iterator[list[bytes]]:
         """In slices, at least the keys that have the prefix for the whole of the scan."""
 
-    def remove_prefix(self, prefix: bytes) -> None:
-        """Not atomic. In no key does the byte 0xff follow the prefix."""
+    def remove_prefix(self, prefix: bytes, expected: Mapping[bytes, bytes | None]) -> None:
+        """Not atomic, but each step checks `expected`. In no key does 0xff follow the prefix."""
 
     def purge(self) -> None:
         """Takes removed and replaced values off the disk, as far as a client can."""

@@ -58,15 +58,16 @@ class EmbeddedStore:
 
     def write(self, entries: Iterable[Entry], expected: Mapping[bytes, bytes | None]) -> None:
         with self._lock:
-            if self._db.get(list(expected)) != list(expected.values()):
-                raise StoreUnavailable(f"the store {self._path} has changed since it was read")
+            self._expect(expected)
             self._db.write(entries)
 
     def scan(self, prefix: bytes) -> Iterator[list[bytes]]:
         return self._db.scan(prefix)
 
-    def remove_prefix(self, prefix: bytes) -> None:
-        self._db.remove_prefix(prefix)
+    def remove_prefix(self, prefix: bytes, expected: Mapping[bytes, bytes | None]) -> None:
+        with self._lock:
+            self._expect(expected)
+            self._db.remove_prefix(prefix)
 
     def purge(self) -> None:
         self._db.compact()
@@ -85,6 +86,10 @@ class EmbeddedStore:
         if self._handle is None:
             raise StateError("the online store is closed")
         return self._handle
+
+    def _expect(self, expected: Mapping[bytes, bytes | None]) -> None:
+        if self._db.get(list(expected)) != list(expected.values()):
+            raise StoreUnavailable(f"the store {self._path} has changed since it was read")
 
     def _refresh(self) -> None:
         deadline = time.monotonic() + seconds_left(_OPEN_WAIT_S)

@@ -121,9 +121,9 @@ class RedisStore:
             if pairs:
                 yield pairs[::2]
 
-    def remove_prefix(self, prefix: bytes) -> None:
+    def remove_prefix(self, prefix: bytes, expected: Mapping[bytes, bytes | None]) -> None:
         for keys in self.scan(prefix):
-            self._call(b"HDEL", self._hash, *keys)
+            self.write(((key, b"") for key in keys), expected)
 
     def clear(self) -> None:
         """Removes every key, in one step."""

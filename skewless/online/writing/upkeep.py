@@ -122,7 +122,7 @@ class Upkeep:
             build = _Build(self._applier)
             self._publish(standing, Manifest(kept, sorted({*partial, *unused, *missing})), build)
         for name in (*partial, *unused):
-            self._store.remove_prefix(prefix_of(name))
+            build.remove(name)
         return build
 
     def _build(self, wanted: Mapping[str, str], missing: Mapping[str, str], build: "_Build") -> None:
@@ -184,6 +184,9 @@ class _Build:
                 self.write(written, {})
                 self._applier.pause()
             self._commit = commits[-1].number
+
+    def remove(self, state: str) -> None:
+        self._applier.store.remove_prefix(prefix_of(state), self._last_write)
 
     def write(self, entries: Iterable[Entry], expected: Mapping[bytes, bytes | None]) -> None:
         mark = secrets.token_bytes(8)
