@@ -1,0 +1,57 @@
+"""What the servers told their clients during a run, which the state must bear out afterwards."""
+
+from dataclasses import dataclass, field
+
+from skewless.online.served import Call
+
+
+@dataclass(eq=False)
+class Sending:
+    """A batch of rows. If its process "crashed", the client cannot know whether it was committed."""
+
+    serials: list[int]
+    outcome: str = "refused"
+
+
+@dataclass(eq=False)
+class Answer:
+    """A request and what it was served. It must not be older than `least_pin`, nor lack any of `seen`."""
+
+    user: str
+    items: list[int]
+    least_pin: int
+    seen: frozenset[int]
+    call: Call | None = None
+    rows: list[dict] = field(default_factory=list)
+    is_flushed: bool = False
+    is_final: bool = False
+
+
+@dataclass(eq=False)
+class Win:
+    """It `stands_in` for its request's record if the process that served was dead by then."""
+
+    answer: Answer
+    place: int
+    has_values: bool
+    stands_in: bool = False
+    is_flushed: bool = False
+
+    @property
+    def identity(self) -> tuple[str, int]:
+        return self.answer.call.request_id, self.answer.items[self.place]
+
+    @property
+    def is_acknowledged(self) -> bool:
+        return self.is_flushed and (self.answer.is_flushed or self.stands_in)
+
+
+@dataclass
+class Promises:
+    """`consumed` are the rows before the stored offset, and `set_aside` the bad rows that were accepted."""
+
+    sendings: list[Sending] = field(default_factory=list)
+    answers: list[Answer] = field(default_factory=list)
+    wins: list[Win] = field(default_factory=list)
+    consumed: set[int] = field(default_factory=set)
+    set_aside: set[int] = field(default_factory=set)
