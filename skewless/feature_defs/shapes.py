@@ -154,7 +154,7 @@ class Record:
         homes = [
             key for key, shape in self.keys.items() if isinstance(shape, Record) and written in shape.keys
         ]
-        if homes and f"{written}s" not in free:
+        if homes and f"{written}s" not in free:  # `column` in a source is more likely `columns`.
             mistakes.add(at, f"{unknown}; it goes inside `{homes[0]}: {{...}}`")
             return None
         mistakes.add(at, f"{unknown}{suggest(written, free)}")

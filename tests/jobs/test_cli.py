@@ -190,6 +190,23 @@ def test_a_check_of_nothing_fails(starter):
     assert "Nothing was compared" in run(*CHECK, status=1).stdout
 
 
+def test_summaries_name_the_same_things_alike(starter):
+    about = {"plan": summary_of("validate", ".")["plan"], "scene": "feed", "state": "state"}
+    served = (".", "--scene", "feed", "--state", "state")
+    commands = [
+        REPLAY,
+        ("samples", *served, "--out", "out/samples.parquet"),
+        ("check", *served, "--out", "out/report"),
+        ("explain", *served, "--request-id", "r1", "--feature", "item_ctr"),
+        ("advise", *served),
+    ]
+
+    for command in commands:
+        summary = summary_of(*command)
+        assert {name: summary[name] for name in about} == about, command
+        assert isinstance(summary["warnings"], list)
+
+
 def test_bad_rows_are_counted_and_kept_beside_the_output(starter):
     append("data/clicks.csv", "r1,u1,seven,1.0,2025-03-01T09:00:00Z")
     assert "clicks.csv:12" in refusal_of(*BACKFILL, "--out", "out/features.parquet")
@@ -251,6 +268,7 @@ def test_an_output_may_not_overwrite_or_become_an_input(starter, out):
         (("replay", *FEED, *ROWS, "--state", "data"), "empty state folder"),
         (("materialize", ".", "--state", "data"), "data"),
         (CHECK, "state"),
+        (("serve", ".", "--state", "state", "--deadline", "0s"), "longer than 0"),
     ],
 )
 def test_bad_input_gets_a_message_and_leaves_nothing(starter, arguments, message):

@@ -46,7 +46,8 @@ def advise(
     project = Project.open(folder, data, sources, beside=state)
     advice = job.advise(project.plan, scene, state, project.history, replay_fast=replay_fast)
     summary = {**asdict(advice), "bytes_saved": advice.bytes_saved, "config": advice.config}
-    print_result({**summary, **project.health()}, [*_table(advice), "", *_conclusion(advice)], as_json)
+    summary |= {"plan": project.plan.fingerprint, **project.health()}
+    print_result(summary, [*_table(advice), "", *_conclusion(advice)], as_json)
 
 
 def _table(advice: Advice) -> Iterator[str]:

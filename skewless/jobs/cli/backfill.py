@@ -42,7 +42,7 @@ def backfill(
     project.check_output(out, rows)
     spec = project.plan.scene(scene)
     counts, warnings = write_backfill(project, compute, spec, rows, time_column, place, out_format)
-    about = {"scene": scene, "plan": project.plan.fingerprint, "features": list(spec.features)}
+    about = {"plan": project.plan.fingerprint, "features": list(spec.features)}
     summary = {**about, **counts, "out": str(place), **project.health(warnings)}
     headline = (
         f"Wrote {counted(counts['rows'], 'row')} with {counted(len(spec.features), 'feature')} to {place}."

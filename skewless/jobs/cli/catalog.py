@@ -58,8 +58,7 @@ def catalog(
     else:
         write_text(page(folder.resolve().name, plan, found, every, profiles), out / "index.html")
         lines = [f"Wrote {counted(len(found), 'feature')} to {out / 'index.html'}."]
-    summary = {"plan": plan.fingerprint, "features": features, "out": out and str(out)}
-    print_result({**summary, "warnings": plan.warnings}, lines, as_json)
+    print_result({"plan": plan.fingerprint, "features": features, "warnings": plan.warnings}, lines, as_json)
 
 
 def _lines(feature: Mapping[str, Any]) -> Iterator[str]:

@@ -59,7 +59,8 @@ def explain(
         max_events=events,
     )
     lines = ["\n".join(_winner_lines(winner)) for winner in winners]
-    print_result({"winners": winners, **project.health()}, ["\n\n".join(lines)], as_json)
+    summary = {"plan": project.plan.fingerprint, "winners": winners, **project.health()}
+    print_result(summary, ["\n\n".join(lines)], as_json)
 
 
 def _winner_lines(winner: Mapping[str, Any]) -> Iterator[str]:

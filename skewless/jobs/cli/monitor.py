@@ -97,7 +97,7 @@ def monitor(
         results = job.run(watched)
     if out is not None:
         write_results(results, out)
-    printed = {**results.to_json(), "out": out and str(out), **project.health(results.warnings)}
+    printed = {"plan": project.plan.fingerprint, **results.to_json(), **project.health(results.warnings)}
     print_result(printed, [*_lines(results), *data_health(printed)], as_json)
     if not results.passed:
         click.get_current_context().exit(DIFFERENCE_FOUND)

@@ -6,13 +6,20 @@ from typing import Any
 
 import click
 
+_ECHOED = ("scene", "state", "out")
+
 
 def print_result(summary: Mapping[str, Any], lines: Iterable[str], as_json: bool) -> None:
-    """The summary for a program, or the lines for a person. The summary's `warnings` are shown to both."""
+    """The summary for a program, or the lines for a person. The summary's `warnings` are shown to both.
+
+    The summary repeats the options that say what the command worked on.
+    """
     for warning in summary.get("warnings", ()):
         print_warning(warning)
     if as_json:
-        print_json({**summary, "warnings": summary.get("warnings", ())})
+        given = click.get_current_context().params
+        echoed = {name: given[name] and str(given[name]) for name in _ECHOED if name in given}
+        print_json({**echoed, **summary, "warnings": summary.get("warnings", ())})
     else:
         click.echo("\n".join(lines))
 

@@ -52,6 +52,8 @@ def serve(
     from skewless.online.service import server
 
     given["deadline_ms"] = given.pop("old_deadline_ms") or given["deadline_ms"]
+    if not given["deadline_ms"]:
+        raise click.BadParameter("it must be longer than 0", param_hint="--deadline")
     if log_topic and brokers:
         given["log_to"] = KafkaLog(brokers, log_topic, kafka)
     elif log_topic or brokers or kafka:
