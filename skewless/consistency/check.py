@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from skewless.consistency.causes.lag import lags
+from skewless.consistency.causes.records import Records
 from skewless.consistency.comparison import Comparison, Sides
-from skewless.consistency.diagnosis import Diagnosis
+from skewless.consistency.diagnosis import Diagnosis, RecordsOf
 from skewless.consistency.findings import MAX_EXAMPLES, FeatureFindings, Finding, Report
 from skewless.consistency.lineage import stored_features
 from skewless.consistency.scores import rescored
@@ -43,7 +44,9 @@ def check(plan: Plan, scene: str, state: Path | str, history: History, allow: Ra
     return concluded(report, plan, history, allow)
 
 
-def compared(plan: Plan, scene: str, reader: StateReader, history: History) -> Report:
+def compared(
+    plan: Plan, scene: str, reader: StateReader, history: History, records: RecordsOf = Records
+) -> Report:
     """Counts, measures and causes for the calls that `reader` has. Such reports can be merged."""
     report = _blank(plan, scene)
     for logs in reader.logs(scene):
@@ -53,7 +56,7 @@ def compared(plan: Plan, scene: str, reader: StateReader, history: History) -> R
             {"request_lost": winners.lost, "values_gone": int(winners.values_gone.sum())}
         )
         if winners.digest.valid.any():
-            diagnosis = Diagnosis(plan, logs, winners, reader, history)
+            diagnosis = Diagnosis(plan, logs, winners, reader, history, records)
             _fill(part, plan, diagnosis, history.is_whole)
             part.scores, warnings = rescored(reader.place, logs.scene, winners, diagnosis.describe)
             part.warnings += warnings
@@ -86,18 +89,14 @@ def _fill(report: Report, plan: Plan, diagnosis: Diagnosis, has_rows: bool) -> N
         blame = diagnosis.blame(comparison.cases)
         for name in comparison.mismatching:
             comparison.add_feature(name, blame[name], diagnosis.subject_of)
-        _add_proof(report, comparison, diagnosis)
+        _add_proof(report, comparison, diagnosis, has_rows)
     _add_unverified(report, comparison, diagnosis)
     comparison.finish(known & ~winners.verified)
     report.plans = {diagnosis.logs.plan.fingerprint: report.rows}
     report.warnings = diagnosis.warnings
-    if comparison.mismatching and not has_rows:
-        report.warnings.append(
-            "a partitioned check does not hold the events that most causes are proved from"
-        )
 
 
-def _add_proof(report: Report, comparison: Comparison, diagnosis: Diagnosis) -> None:
+def _add_proof(report: Report, comparison: Comparison, diagnosis: Diagnosis, has_rows: bool) -> None:
     scene = diagnosis.logs.scene
     stored = stored_features(scene)
     for title, (row, _, root) in comparison.witnesses.items():
@@ -106,7 +105,7 @@ def _add_proof(report: Report, comparison: Comparison, diagnosis: Diagnosis) -> 
             finding.changes = diagnosis.changes_of(finding.subject)
         elif finding.subject.startswith("source ") and (events := diagnosis.events(root.feature, row)):
             finding.examples[0]["events"] = events.behind(finding.cause, _MAX_EVENTS)
-        if finding.cause == "late_data":
+        if finding.cause == "late_data" and has_rows:
             found = lags(scene, stored[root.feature].group.source, diagnosis.winners, diagnosis.records)
             finding.lags = {lag.source: lag for lag in found}
 

@@ -1,11 +1,14 @@
 """The check on Spark or on spill files. All records of a call share a part, which compares them as ever."""
 
-import functools
+from functools import partial, reduce
 
+from skewless.consistency.causes.part_records import PartRecords
+from skewless.consistency.causes.part_trials import Trials
 from skewless.consistency.check import compared, concluded, follow_to_samples
 from skewless.consistency.findings import Report
 from skewless.consistency.verdict import Rates
 from skewless.offline.history import History
+from skewless.offline.scale.engine import Emitted
 from skewless.offline.scale.log_spans import logs_of
 from skewless.offline.scale.logs import deal_logs, log_work_bytes
 from skewless.offline.scale.needs import needed_bytes, reads_only_files, sources_read
@@ -23,12 +26,20 @@ from skewless.pipelines.specs import Scene
 
 
 def check_in_parts(sources: Sources, scene: Scene, reader: StateReader, allow: Rates | None = None) -> Report:
-    report = _compared_in_parts(sources, scene, reader)
+    plan = sources.plan
+
+    def whole(*_: object) -> Emitted:
+        history = History(plan)
+        history.allow_for(reader.plans())
+        return [compared(plan, scene.name, reader, history)]
+
+    report = compared_in_parts(sources, scene, reader)
     if report.findings and _fits_one_task(sources, scene, reader):
-        # Most causes are proved from the events behind a row, which only a task that holds them all can do.
-        plan = sources.plan
-        whole = sources.engine.each([plan], lambda *_: [compared(plan, scene.name, reader, History(plan))], 1)
-        (report,) = whole.notes(Report)
+        (report,) = sources.engine.each([None], whole, 1).notes(Report)
+    elif any(finding.subject.startswith("source ") for finding in report.findings.values()):
+        report.warnings.append(
+            "a check in parts gives each cause, but no events behind it and no `delay` to try"
+        )
     if report.rows and scene.impressions is not None:
         samples = SamplesJob(sources, scene, reader, until_ms=None)
         follow_to_samples(report, lambda: samples(lambda result: (), Span()).summary)
@@ -36,23 +47,30 @@ def check_in_parts(sources: Sources, scene: Scene, reader: StateReader, allow: R
     return concluded(report, sources.plan, History(sources.plan), allow)
 
 
-def _compared_in_parts(sources: Sources, scene: Scene, reader: StateReader) -> Report:
+def compared_in_parts(sources: Sources, scene: Scene, reader: StateReader) -> Report:
     engine, plan = sources.engine, sources.plan
+    sources.allow_for(reader.plans())
     files = logs_of(reader, scene.name)
     parts = engine.parts_for(2 * log_work_bytes(files, scene))  # Each row is held as served and recomputed.
     logs, plans = deal_logs(
         engine, reader, files, parts, lambda records: hashed_parts([Column.ints(records.call)], parts)
     )
     stored = StoredReads(sources, scene, reader)
-    tables = stored.tables
+    tables, trials = stored.tables, Trials(sources, reader, plans)
 
     def work(desk: Desk) -> list[object]:
         asker = Asker(desk, tables)
-        report = compared(plan, scene.name, PartReader(reader, plans, asker), PartHistory(plan, asker))
+        report = compared(
+            plan,
+            scene.name,
+            PartReader(reader, plans, asker),
+            PartHistory(plan, asker),
+            partial(PartRecords, asker),
+        )
         return [report, *asker.served]
 
-    finished = run_in_rounds(engine, [logs], work, stored.serve)
-    report = functools.reduce(Report.merged, finished.notes(Report))
+    finished = run_in_rounds(engine, [logs], work, lambda round: [*stored.serve(round), *trials.serve(round)])
+    report = reduce(Report.merged, finished.notes(Report))
     report.warnings += tallied(note for note in finished.notes(Served) if not note.is_pinned).warnings
     return report
 

@@ -1,5 +1,6 @@
 """The winners that one plan served: both sides of each, and the causes of their differences."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from skewless.consistency.causes.events import Events
 from skewless.consistency.causes.records import Records
 from skewless.consistency.causes.tracing import Blame, Cases, Root, Tracer
-from skewless.consistency.cells import differing, iso_time, json_value, rounded, taken
+from skewless.consistency.cells import differing, iso_time, json_value, taken
 from skewless.consistency.findings import Example
 from skewless.consistency.lineage import stored_features
 from skewless.consistency.recomputed import recomputed_rows, rivals_of
@@ -19,18 +20,25 @@ from skewless.offline.point_in_time import features_at
 from skewless.offline.state_reader import SceneLogs, StateReader
 from skewless.offline.winners import Winners
 from skewless.pipelines.kernel import Ints
-from skewless.pipelines.records.stages import DEGRADED_PIN
 from skewless.pipelines.specs import Group
+
+RecordsOf = Callable[[Plan, Plan, History, StateReader], Records]
 
 
 class Diagnosis:
     def __init__(
-        self, plan: Plan, logs: SceneLogs, winners: Winners, reader: StateReader, history: History
+        self,
+        plan: Plan,
+        logs: SceneLogs,
+        winners: Winners,
+        reader: StateReader,
+        history: History,
+        records: RecordsOf = Records,
     ) -> None:
         self._plan, self._present, self._history = plan, plan.scene(logs.scene.name), history
         self._stored = stored_features(logs.scene)
         self.logs, self.winners = logs, winners
-        self.records = Records(plan, logs.plan, history, reader)
+        self.records = records(plan, logs.plan, history, reader)
         self.served = served_rows(reader, logs, winners)
         self.recomputed = recomputed_rows(self._present, logs, winners, history)
 
@@ -42,9 +50,6 @@ class Diagnosis:
         """For every value that both sides have, the roots of its differences in the given rows."""
         served, offline = taken(self.served.columns, rows), taken(self.recomputed.columns, rows)
         cases = Cases(served, offline, self.winners.time_ms[rows], self.winners.pin[rows])
-        names = [name for name in offline if name in served]
-        if not self._history.is_whole:
-            return {name: _plain_blame(name, cases) for name in names}
         across = (name for name in self.logs.scene.across if name in offline)
         across_differs = any(differing(served[name], offline[name]).any() for name in across)
         tracer = Tracer(self._present, self.logs.scene, cases, self.records)
@@ -113,7 +118,7 @@ class Diagnosis:
             scene,
             rivals.columns,
             rivals.time_ms,
-            self.records.archived,
+            self.records.stored,
             pins=rivals.pins,
             requests=rivals.calls,
         )
@@ -128,15 +133,3 @@ class Diagnosis:
             }
             for name in scene.across
         }
-
-
-def _plain_blame(name: str, cases: Cases) -> Blame:
-    """What can be told without the sources' rows."""
-    served, offline = cases.served[name], cases.offline[name]
-    differs, nearly = differing(served, offline), rounded(served, offline)
-    degraded = cases.pins == DEGRADED_PIN
-    return {
-        Root("degraded", name): differs & degraded,
-        Root("rounding", name): differs & ~degraded & nearly,
-        Root("unexplained", name): differs & ~degraded & ~nearly,
-    }

@@ -4,13 +4,13 @@ from random import Random
 
 import pytest
 
-from skewless.consistency.check import check
 from skewless.consistency.report import write_report
 from skewless.jobs.replay import replay
 from skewless.offline.history import History
 from skewless.offline.request_rows import request_rows
 from tests.properties import feature_configs, worlds
 from tests.properties.agreement import job_of
+from tests.support.engines import checked
 from tests.support.runtimes import SCENE
 
 
@@ -71,11 +71,11 @@ def test_the_planted_cause_is_the_only_one_found(tmp_path, cause, side, fault, s
     rng = Random(seed)
     job = world(tmp_path, rng)
     faulty = {name: fault(rng, rows) for name, rows in job.data.items()} if fault else None
-    online, offline = (History(job.plan, faulty if side == name else None) for name in ("online", "offline"))
+    online = History(job.plan, faulty if side == "online" else None)
     lags_ms = {} if fault else dict.fromkeys(job.data, 50)
     replay(job.plan, SCENE, request_rows(job.scene, job.rows), tmp_path / "state", online, lags_ms=lags_ms)
 
-    report = check(job.plan, SCENE, tmp_path / "state", offline)
+    report = checked(job.plan, SCENE, tmp_path / "state", faulty if side == "offline" else None)
 
     assert {finding.cause for finding in report.findings.values()} == {cause}
     assert all(

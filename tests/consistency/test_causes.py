@@ -4,10 +4,10 @@ import pytest
 
 import skewless
 from skewless.consistency.advise import advise
-from skewless.consistency.check import check
 from skewless.offline.history import History
 from skewless.online.served import call_of
 from tests.support.cli import run
+from tests.support.engines import checked
 from tests.support.projects import write_project
 from tests.support.tampering import tamper
 
@@ -69,7 +69,7 @@ class Shop:
 
     def check(self, **allow):
         plan = self.plan()
-        return check(plan, "s", self.state, History(plan), allow)
+        return checked(plan, "s", self.state, allow=allow)
 
 
 def order(item, amount, age_ms=None):

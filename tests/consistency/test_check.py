@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 
 import skewless
-from skewless.consistency.check import check
-from skewless.offline.history import History
 from skewless.online.stage_log import StageLog
 from skewless.online.state_folder import StateFolder
 from skewless.pipelines.column import Column
+from tests.support.engines import checked
 from tests.support.projects import write_project
 from tests.support.tampering import tamper
 
@@ -83,7 +82,7 @@ class Project:
 
     def check(self):
         plan = self.plan()
-        return check(plan, "s", self.state, History(plan))
+        return checked(plan, "s", self.state)
 
 
 @pytest.fixture

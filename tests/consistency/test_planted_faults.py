@@ -11,6 +11,7 @@ from skewless.consistency.check import check
 from skewless.consistency.explain import explain
 from skewless.feature_defs.standards import CAUSES
 from skewless.offline.history import History
+from tests.support.engines import checked
 from tests.support.projects import write_project
 from tests.support.tampering import transplant
 
@@ -126,7 +127,7 @@ def test_every_planted_fault_gets_its_cause_and_no_other(tmp_path, seed, with_id
             wrong[item] = causes, found
     assert wrong == {}
 
-    report = check(plan, "s", state, history)
+    report = checked(plan, "s", state)
     counts = Counter(cause for causes in CASES for cause in expected(causes))
     assert report.features["doubled"].causes == report.inputs["total_1d"].causes == counts
     assert Counter({found.cause: found.rows for found in report.findings.values()}) == counts

@@ -17,6 +17,10 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+from skewless.consistency.check import check
+from skewless.consistency.check_in_parts import compared_in_parts
+from skewless.consistency.findings import Report
+from skewless.offline.history import History
 from skewless.offline.samples import Samples
 from skewless.offline.scale.backfill import backfill_in_parts, request_input
 from skewless.offline.scale.engine import Engine
@@ -90,6 +94,20 @@ def assert_same_in_parts(
         rates = pytest.approx(whole.summary["hit_rates"])
         assert found.summary == whole.summary | {"hit_rates": rates, "until_ms": found.summary["until_ms"]}
         assert subjects(found.warnings) == subjects(whole.warnings)
+
+
+def checked(plan, scene: str, state: Path, tables=None, allow=None) -> Report:
+    """The check of one process. In parts it must count the same rows under the same causes."""
+    whole = check(plan, scene, state, History(plan, tables), allow)
+    for name in engines():
+        sources = Sources(engine_of(name, state.parent), plan, tables)
+        assert _blame(compared_in_parts(sources, plan.scene(scene), StateReader(state))) == _blame(whole)
+    return whole
+
+
+def _blame(report: Report) -> tuple[dict, dict]:
+    features = {name: (found.causes, found.roots) for name, found in report.all_features.items()}
+    return features, {title: (found.rows, found.features) for title, found in report.findings.items()}
 
 
 def subjects(warnings: list[str]) -> set[str]:

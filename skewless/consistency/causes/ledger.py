@@ -37,6 +37,8 @@ STATUS_OF: dict[Cause, Status] = {
     "missing_offline": Status.MISSING_OFFLINE,
     "missing_online": Status.MISSING_ONLINE,
 }
+SUSPECTS: tuple[Cause, ...] = (*STATUS_OF, "late_data")
+"""Lateness is last, as it hides the others."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,8 @@ class Ledger:
         return Ledger(self.source, self.rows.take(entries), *(mark[entries] for mark in marks))
 
     def suspects(self) -> list[Cause]:
-        """The causes that these entries could give. Lateness is last, as it hides the others."""
-        return [*(cause for cause, status in STATUS_OF.items() if status in self.status), "late_data"]
+        """The causes that these entries could give."""
+        return [cause for cause in SUSPECTS if cause not in STATUS_OF or STATUS_OF[cause] in self.status]
 
     def present_under(self, causes: Collection[Cause]) -> Bools:
         applied = np.isin(self.status, [STATUS_OF[cause] for cause in causes if cause in STATUS_OF])

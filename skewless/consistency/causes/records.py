@@ -1,17 +1,28 @@
 """What causes are proved from: the sources' files and the archive, as one served plan reads them."""
 
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 
 from skewless.consistency.causes.ledger import Ledger
+from skewless.consistency.causes.stored import GroupTrial, pins_under, read_group
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
 from skewless.offline.history import History
+from skewless.offline.point_in_time import Stored
 from skewless.offline.state_reader import StateReader
+from skewless.pipelines.column import Column
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Group, Source
+from skewless.pipelines.specs import Group, GroupRead, Source
+
+
+def unreadable_warning(leaf: Source, error: InputError) -> str:
+    return (
+        f"source {leaf.name!r} cannot be read as it was defined when serving, so the archive stands "
+        f"in for its files, and their differences count as definition_changed: {error}"
+    )
 
 
 class Records:
@@ -22,6 +33,11 @@ class Records:
         self._archived: dict[str, SourceRows] = {}
         self._ledgers: dict[tuple[str, tuple[str, ...]], Ledger] = {}
         self.warnings: list[str] = []
+
+    @property
+    def stored(self) -> Stored:
+        """Stored features as the archive has them."""
+        return self.archived
 
     def archived(self, source: Source) -> SourceRows:
         if source.name not in self._archived:
@@ -34,6 +50,13 @@ class Records:
             sides = [(self._offline(leaf), self.archived(leaf)) for leaf in source.leaves]
             self._ledgers[source.name, group.key] = Ledger.of(source, group.key, sides)
         return self._ledgers[source.name, group.key]
+
+    def trial(self, read: GroupRead, keys: Mapping[str, Column], time_ms: Ints, pins: Ints) -> GroupTrial:
+        ledger = self.ledger(read.group)
+        return GroupTrial(
+            ledger.suspects(),
+            lambda causes: read_group(read, keys, time_ms, ledger.under(causes), pins_under(causes, pins)),
+        )
 
     @cached_property
     def commit_ms(self) -> Ints:
@@ -49,10 +72,7 @@ class Records:
         try:
             return self._former_history.rows(leaf)
         except InputError as error:
-            self.warnings.append(
-                f"source {leaf.name!r} cannot be read as it was defined when serving, so the archive stands "
-                f"in for its files, and their differences count as definition_changed: {error}"
-            )
+            self.warnings.append(unreadable_warning(leaf, error))
             return self.archived(leaf)
 
     @cached_property

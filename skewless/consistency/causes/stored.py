@@ -1,37 +1,45 @@
 """One group's features under each suspected explanation."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from skewless.consistency.causes.ledger import Ledger
 from skewless.consistency.cells import differing, rounded
 from skewless.feature_defs.standards import Cause
-from skewless.offline.point_in_time import features_at
+from skewless.offline.point_in_time import RemoteRows, features_at
 from skewless.pipelines.column import Column
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import GroupRead, Scene
 
+Outcome = Callable[[Sequence[Cause]], dict[str, Column]]
+"""A group's features for some requests, from the offline rows as these causes alone would edit them."""
+
 
 def read_group(
-    read: GroupRead, keys: Mapping[str, Column], time_ms: Ints, rows: SourceRows, pins: Ints | None = None
+    read: GroupRead,
+    keys: Mapping[str, Column],
+    time_ms: Ints,
+    rows: SourceRows | RemoteRows,
+    pins: Ints | None = None,
 ) -> dict[str, Column]:
     """`keys` has what the scene supplies for the group's key."""
     alone = Scene(read.group.name, {}, {}, (), {}, (read,))
     given = {name: keys[name] for name in read.group.bindings}
-    return features_at(alone, given, time_ms, lambda _: rows, pins=pins).columns
+    stored = (lambda _: rows) if isinstance(rows, SourceRows) else rows
+    return features_at(alone, given, time_ms, stored, pins=pins).columns
+
+
+def pins_under(causes: Sequence[Cause], pins: Ints) -> Ints:
+    return pins if "late_data" in causes else np.maximum(pins, 0)
 
 
 class GroupTrial:
     """Recomputes the group for some requests. A set of causes costs one sweep for all rows and features."""
 
-    def __init__(
-        self, read: GroupRead, ledger: Ledger, keys: Mapping[str, Column], time_ms: Ints, pins: Ints
-    ) -> None:
-        self._read, self._ledger, self._keys, self._time_ms, self._pins = read, ledger, keys, time_ms, pins
-        self._suspects = ledger.suspects()
+    def __init__(self, suspects: Sequence[Cause], outcome: Outcome) -> None:
+        self._suspects, self._outcome_under = suspects, outcome
         self._outcomes: dict[int, dict[str, Column]] = {}
 
     def offline(self, name: str) -> Column:
@@ -70,11 +78,12 @@ class GroupTrial:
 
     def _outcome(self, causes: int) -> dict[str, Column]:
         if causes not in self._outcomes:
-            chosen = [cause for bit, cause in enumerate(self._suspects) if causes >> bit & 1]
-            pins = self._pins if "late_data" in chosen else np.maximum(self._pins, 0)
-            rows = self._ledger.under(chosen)
-            self._outcomes[causes] = read_group(self._read, self._keys, self._time_ms, rows, pins)
+            self._outcomes[causes] = self._outcome_under(chosen_by(causes, self._suspects))
         return self._outcomes[causes]
+
+
+def chosen_by(bits: int, suspects: Sequence[Cause]) -> list[Cause]:
+    return [cause for bit, cause in enumerate(suspects) if bits >> bit & 1]
 
 
 def only(read: GroupRead, names: list[str]) -> GroupRead:

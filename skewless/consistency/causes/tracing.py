@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skewless.consistency.causes.records import Records
-from skewless.consistency.causes.stored import GroupTrial, only, read_group
+from skewless.consistency.causes.stored import only
 from skewless.consistency.cells import differing, patched, rounded
 from skewless.consistency.lineage import behind, in_order, inputs_of
 from skewless.feature_defs.meanings import meanings
@@ -78,11 +78,12 @@ class Tracer:
         self._offline |= {name: cases.served[name] for name in read.features}
         if not names:
             return
-        read, ledger = only(read, names), self._records.ledger(read.group)
-        trial = GroupTrial(read, ledger, cases.served, cases.time_ms, cases.pins)
+        read = only(read, names)
+        trial = self._records.trial(read, cases.served, cases.time_ms, cases.pins)
         found = before = {name: trial.offline(name) for name in names}
         if self._differing(bindings):
-            before = read_group(read, self._offline, cases.time_ms, ledger.under(()))
+            by_offline_keys = self._records.trial(read, self._offline, cases.time_ms, cases.pins)
+            before = {name: by_offline_keys.offline(name) for name in names}
         for name in names:
             own = trial.causes(name, cases.served[name], cases.pins == DEGRADED_PIN)
             blame = {Root(cause, name): rows for cause, rows in own.items()}

@@ -33,15 +33,26 @@ class Topic:
     group: Group
     is_pinned: bool
 
+    @staticmethod
+    def of(question: Question) -> Topic:
+        features = {name: question.group.features[name] for name in question.names}
+        return Topic(replace(question.group, features=features), question.pins is not None)
+
     @cached_property
     def name(self) -> str:
         return fingerprint(self.group, self.is_pinned)
 
     def question(self, columns: Mapping[str, Column]) -> Question:
-        """From the columns of an ask."""
+        """The inverse of `ask_columns`."""
         keys = [column for name, column in columns.items() if name.isdigit()]
         pins = columns["pin"].values if self.is_pinned else None
         return Question(self.group, tuple(self.group.features), keys, columns["time"].values, pins)
+
+
+def ask_columns(question: Question) -> dict[str, Column]:
+    keys = {str(place): key for place, key in enumerate(question.keys)}
+    pinned = {} if question.pins is None else {"pin": Column.ints(question.pins)}
+    return {**keys, "time": Column.ints(question.time_ms), **pinned}
 
 
 class Asked(NamedTuple):
@@ -105,17 +116,13 @@ class Asker:
         return question.pins is None and question.group.source.name in self._tables.small
 
     def _ask(self, question: Question) -> Ask:
-        group, names, keys, time_ms, pins = question
-        topic = Topic(
-            replace(group, features={name: group.features[name] for name in names}), pins is not None
-        )
+        topic = Topic.of(question)
         if self._is_small(question):
-            return Ask(topic.name, TableWanted(group))
-        named = {str(place): key for place, key in enumerate(keys)}
-        last_pin = 0 if pins is None else int(pins.max(initial=0))
-        asked = Asked(topic, sample_rows(named, time_ms, self.desk.part.number), last_pin)
-        pinned = {} if pins is None else {"pin": Column.ints(pins)}
-        return Ask(topic.name, asked, {**named, "time": Column.ints(time_ms), **pinned})
+            return Ask(topic.name, TableWanted(question.group))
+        named = {str(place): key for place, key in enumerate(question.keys)}
+        last_pin = 0 if question.pins is None else int(question.pins.max(initial=0))
+        asked = Asked(topic, sample_rows(named, question.time_ms, self.desk.part.number), last_pin)
+        return Ask(topic.name, asked, ask_columns(question))
 
     def _reading(self, question: Question, answer: dict[str, Column] | None) -> Reading:
         if answer is not None:

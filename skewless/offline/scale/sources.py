@@ -98,6 +98,13 @@ class Sources:
         """As in `History`."""
         self._older = older
 
+    def under(self, plan: Plan) -> Sources:
+        """The same files and tables, read as another plan declares them."""
+        tables = {name: table for name, table in self._tables.items() if name in plan.locations}
+        return Sources(
+            self.engine, replace(plan, locations={**plan.locations, **self.plan.locations}), tables
+        )
+
     def hold(self, leaf: Source, span: Span, sampled: Collection[str] = ()) -> Held:
         """`sampled` names the columns that the samples have."""
         leaf = self._history(self._tables).lenient(leaf)

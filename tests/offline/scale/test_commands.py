@@ -68,7 +68,7 @@ def compared(report):
     return {name: (found["compared"], found["mismatched"]) for name, found in report["features"].items()}
 
 
-@pytest.mark.parametrize("task_bytes", [150_000, 1 << 26], ids=["counted", "traced"])
+@pytest.mark.parametrize("task_bytes", [150_000, 1 << 26], ids=["in_parts", "in_one_task"])
 def test_check_finds_the_same_differences(shop, tmp_path, monkeypatch, task_bytes):
     monkeypatch.setattr(needs, "task_bytes_within", lambda memory_bytes: task_bytes)
     command = ["check", shop, "--scene", "s", "--state", shop / "state", "--out", tmp_path / "report"]
@@ -79,8 +79,8 @@ def test_check_finds_the_same_differences(shop, tmp_path, monkeypatch, task_byte
 
     assert parts["mismatched_rows"] == whole["mismatched_rows"] > 0
     assert compared(parts) == compared(whole)
-    causes = [report["features"]["dwell_all"]["causes"] for report in (parts, whole)]
-    assert (causes[0] == causes[1]) == (task_bytes > 150_000)
+    assert parts["features"]["dwell_all"]["causes"] == whole["features"]["dwell_all"]["causes"]
+    assert any("no events behind it" in warning for warning in parts["warnings"]) == (task_bytes == 150_000)
 
 
 def test_materialize(shop, tmp_path, in_parts):

@@ -1,0 +1,86 @@
+"""Trials as one part of a check runs them: it asks for the outcome of every set of causes at once."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from skewless.consistency.causes.ledger import SUSPECTS
+from skewless.consistency.causes.records import Records
+from skewless.consistency.causes.stored import GroupTrial, read_group
+from skewless.feature_defs.plan import Plan
+from skewless.feature_defs.standards import Cause
+from skewless.offline.history import History
+from skewless.offline.point_in_time import Question, Stored
+from skewless.offline.scale.questions import HITS, Asker, Topic, ask_columns
+from skewless.offline.scale.rounds import Ask, Desk
+from skewless.offline.state_reader import StateReader
+from skewless.pipelines.column import Column
+from skewless.pipelines.kernel import Ints
+from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.specs import GroupRead
+from skewless.pipelines.stored import Reading
+from skewless.pipelines.stored.as_of import read_as_of
+
+
+class TrialAsked(NamedTuple):
+    """`plan` is the fingerprint of the plan that served."""
+
+    topic: Topic
+    plan: str
+    rows: int
+
+
+def trial_tag(topic: Topic) -> str:
+    return f"trial/{topic.name}"
+
+
+def outcome_name(causes: Sequence[Cause], feature: str) -> str:
+    """Of a column in an answer. It has those of each set of the causes that the source shows any sign of."""
+    return f"{'+'.join(causes)}/{feature}"
+
+
+class PartRecords(Records):
+    def __init__(
+        self, asker: Asker, present: Plan, served: Plan, history: History, reader: StateReader
+    ) -> None:
+        super().__init__(present, served, history, reader)
+        self._asker = asker
+
+    @property
+    def stored(self) -> Stored:
+        return self._asker
+
+    def trial(self, read: GroupRead, keys: Mapping[str, Column], time_ms: Ints, pins: Ints) -> GroupTrial:
+        outcomes = _Outcomes(self._asker.desk, self._served.fingerprint)
+        return GroupTrial(
+            SUSPECTS, lambda causes: read_group(read, keys, time_ms, _Under(outcomes, causes), pins)
+        )
+
+
+class _Outcomes:
+    """Those of one question, which is asked once."""
+
+    def __init__(self, desk: Desk, plan: str) -> None:
+        self._desk, self._plan = desk, plan
+        self._answer: dict[str, Column] | None = None
+
+    def reading(self, question: Question, causes: Sequence[Cause]) -> Reading:
+        if not len(question.time_ms):
+            return read_as_of(
+                question.group, question.names, SourceRows.empty(question.group.source), *question[2:]
+            )
+        if self._answer is None:
+            topic = Topic.of(question)
+            asked = TrialAsked(topic, self._plan, len(question.time_ms))
+            (self._answer,) = self._desk.ask([Ask(trial_tag(topic), asked, ask_columns(question))])
+        assert self._answer is not None
+        shown = [cause for cause in causes if outcome_name([cause], HITS) in self._answer]
+        features = {name: self._answer[outcome_name(shown, name)] for name in question.names}
+        return Reading(features, self._answer[outcome_name(shown, HITS)].is_true)
+
+
+class _Under(NamedTuple):
+    outcomes: _Outcomes
+    causes: Sequence[Cause]
+
+    def answer(self, questions: Sequence[Question]) -> list[Reading]:
+        return [self.outcomes.reading(question, self.causes) for question in questions]
