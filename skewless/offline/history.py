@@ -9,7 +9,7 @@ from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
 from skewless.offline.files import read_batches, write_text
 from skewless.offline.files.places import Place
-from skewless.offline.point_in_time import Stored
+from skewless.offline.point_in_time import RemoteRows, Stored
 from skewless.pipelines.dedupe import deduplicated
 from skewless.pipelines.intake import BadRow
 from skewless.pipelines.intake.batch import Batch, batch_of
@@ -51,6 +51,10 @@ class History:
     @property
     def stored(self) -> Stored:
         return self.rows
+
+    def arrived_elsewhere(self, served: Plan) -> RemoteRows | None:
+        """In one part of a job, what stands in for `ArrivedRows`."""
+        return None
 
     def under(self, plan: Plan) -> "History":
         """The same files and tables, read as another plan declares them."""

@@ -25,7 +25,7 @@ from skewless.pipelines.records.stages import (
     decode_batch,
     joined,
 )
-from skewless.pipelines.source_rows import ALWAYS, SourceRows
+from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Scene, Source
 
 
@@ -86,20 +86,21 @@ class StateReader:
             entries = (self.place / layout.ARCHIVE).entries()
         return {start: entries[layout.segment_name(start)].size for start in layout.segment_starts(entries)}
 
-    def archived_in(
-        self, starts: list[int], source: Source, after: int, through: int | None, since_ms: int = ALWAYS
-    ) -> SourceRows:
-        """As `archived`, from the segments that begin at `starts`, and past commit `after`.
+    def archived_in(self, starts: list[int], source: Source, after: int, through: int | None) -> SourceRows:
+        """As `archived`, from the segments that begin at `starts`, and past commit `after`."""
+        commits = self.commits_in(starts, source, after, through)
+        found = [
+            rows_of_commits(leaf, (c for c in commits if c.source == leaf.name)) for leaf in source.leaves
+        ]
+        return SourceRows.concat(source, found)
 
-        A commit whose rows are all from before `since_ms` is left out.
-        """
-        found: dict[str, list[Commit]] = {leaf.name: [] for leaf in source.leaves}
+    def commits_in(self, starts: list[int], source: Source, after: int, through: int | None) -> list[Commit]:
+        names = {leaf.name for leaf in source.leaves}
         with self._reading():
-            commits = self._commits(starts, after)
-            for commit in takewhile(lambda commit: through is None or commit.number <= through, commits):
-                if commit.source in found and commit.note.newest_ms >= since_ms:
-                    found[commit.source].append(commit)
-        return SourceRows.concat(source, [rows_of_commits(leaf, found[leaf.name]) for leaf in source.leaves])
+            commits = takewhile(
+                lambda c: through is None or c.number <= through, self._commits(starts, after)
+            )
+            return [commit for commit in commits if commit.source in names]
 
     def commits_of(self, leaf: Source) -> list[Commit]:
         with self._reading():

@@ -18,6 +18,7 @@ from skewless.consistency.causes.stored import chosen_by, pins_under
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
 from skewless.feature_defs.standards import Cause
+from skewless.offline.scale.archived import hold_archived
 from skewless.offline.scale.engine import Emitted, Part, Shuffle
 from skewless.offline.scale.questions import HITS, Topic
 from skewless.offline.scale.rounds import Round
@@ -70,7 +71,7 @@ class Trials:
         engine, source = self.sources.engine, asked.topic.group.source
         held: dict[tuple[str, str], Held] = {}
         for leaf in source.leaves:
-            online = self.sources.hold_archived(self.reader, leaf, Span(), INT64_MAX, ())
+            online = hold_archived(engine, self.reader, leaf, Span(), INT64_MAX, ())
             held |= {
                 (leaf.name, "offline"): self._files(asked.plan, leaf) or online,
                 (leaf.name, "online"): online,

@@ -1,5 +1,6 @@
 """A source's rows as they had arrived, for features that a request's own plan did not have."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from skewless.feature_defs.plan import Plan
 from skewless.offline.history import History
 from skewless.offline.state_reader import StateReader
 from skewless.pipelines.dedupe import deduplicated
+from skewless.pipelines.records.commits import Commit
 from skewless.pipelines.records.pairing import Pairing
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source
@@ -35,15 +37,18 @@ class ArrivedRows:
     def _read(self, leaf: Source) -> SourceRows:
         commits = self._reader.commits_of(leaf)
         files = self._history.read(leaf) if self._history.has(leaf) or not commits else SourceRows.empty(leaf)
-        pairing = Pairing(leaf, files, commits)
-        unloaded = files.take(pairing.unpaired)
-        parts = [replace(unloaded, commit=np.full(len(unloaded), _BEFORE_ANY_PIN))]
-        if (archived := pairing.archived()).commit is not None:
-            was_ingested = (
-                then := self._served.sources.get(leaf.name)
-            ) and then.row_meaning == leaf.row_meaning
-            # In a table with no time, only its commit can date a row that replaced another.
-            loads = [c.number for c in commits[: 1 if leaf.is_timeless else None] if c.note.is_history]
-            is_unpinned = np.isin(archived.commit, loads) | (not was_ingested)
-            parts.append(replace(archived, commit=archived.commit + is_unpinned * _BEFORE_ANY_PIN))
-        return deduplicated(leaf, SourceRows.concat(leaf, parts))
+        return deduplicated(leaf, arrived_rows(self._served, leaf, files, commits))
+
+
+def arrived_rows(served: Plan, leaf: Source, files: SourceRows, commits: Sequence[Commit]) -> SourceRows:
+    """With their repeats."""
+    pairing = Pairing(leaf, files, commits)
+    unloaded = files.take(pairing.unpaired)
+    parts = [replace(unloaded, commit=np.full(len(unloaded), _BEFORE_ANY_PIN))]
+    if (archived := pairing.archived()).commit is not None:
+        was_ingested = (then := served.sources.get(leaf.name)) and then.row_meaning == leaf.row_meaning
+        # In a table with no time, only its commit can date a row that replaced another.
+        loads = [c.number for c in commits[: 1 if leaf.is_timeless else None] if c.note.is_history]
+        is_unpinned = np.isin(archived.commit, loads) | (not was_ingested)
+        parts.append(replace(archived, commit=archived.commit + is_unpinned * _BEFORE_ANY_PIN))
+    return SourceRows.concat(leaf, parts)

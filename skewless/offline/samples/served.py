@@ -24,11 +24,11 @@ def served_features(
 ) -> Features:
     """`rows` are the impressions of `wins`. What their plan lacked is computed from history."""
     winners = rebuild(reader, wins)
-    if history.is_whole:
-        arrived, pins = ArrivedRows(wins.logs.plan, reader, history), winners.pin.clip(0)
-        known, added = under_present_plan(scene, wins.logs.scene, winners, log, rows, arrived, pins)
-    else:
-        known, added = under_present_plan(scene, wins.logs.scene, winners, log, rows, history.stored)
+    served = wins.logs.plan
+    arrived = history.arrived_elsewhere(served) or ArrivedRows(served, reader, history)
+    known, added = under_present_plan(
+        scene, wins.logs.scene, winners, log, rows, arrived, winners.pin.clip(0)
+    )
 
     columns = {**known, **added.columns}
     hit_rates = {**winners.computed.hit_rates, **added.hit_rates}

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from skewless.errors import InputError, SkewlessWarning
-from skewless.feature_defs.plan import Plan
+from skewless.feature_defs.plan import Plan, checked_plan
 from skewless.offline.files.places import Place
 from skewless.offline.scale.backfill import backfill_in_parts, request_input
 from skewless.offline.scale.engine import Part, decode, encode
@@ -47,7 +47,7 @@ class Spark:
         time_column: str = REQUEST_TIME,
     ) -> Any:
         """The rows, with the scene's features as of each row's time."""
-        spec, given = plan.scene(scene), Sources(self._engine, plan, sources)
+        spec, given = checked_plan(plan).scene(scene), Sources(self._engine, plan, sources)
         requests = request_input(self._engine, spec, rows, time_column, Span())
         return self._frame(backfill_in_parts(given, spec, requests, time_column, keep, Span()), given)
 
@@ -63,7 +63,7 @@ class Spark:
     ) -> Any:
         """What `skewless samples` writes."""
         given, reader = (
-            Sources(self._engine, plan, sources),
+            Sources(self._engine, checked_plan(plan), sources),
             None if state is None else StateReader(Place.of(state).absolute),
         )
         job = SamplesJob(

@@ -1,16 +1,26 @@
 """History and a state folder as one part of a job sees them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from skewless.feature_defs.plan import Plan
 from skewless.offline.history import History
-from skewless.offline.point_in_time import Stored
+from skewless.offline.point_in_time import Question, RemoteRows, Stored
 from skewless.offline.scale.logs import batches_in
 from skewless.offline.scale.questions import Asker
 from skewless.offline.state_reader import StateReader
 from skewless.pipelines.records.stages import Batch
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source
+from skewless.pipelines.stored import Reading
+
+
+class _Arrived(NamedTuple):
+    asker: Asker
+    served: str
+
+    def answer(self, questions: Sequence[Question]) -> list[Reading]:
+        return self.asker.answer(questions, self.served)
 
 
 class PartHistory(History):
@@ -25,6 +35,9 @@ class PartHistory(History):
     @property
     def stored(self) -> Stored:
         return self._asker
+
+    def arrived_elsewhere(self, served: Plan) -> RemoteRows:
+        return _Arrived(self._asker, served.fingerprint)
 
     def read(self, leaf: Source) -> SourceRows:
         return self.rows(leaf)

@@ -28,19 +28,23 @@ HITS = ""
 
 @dataclass(frozen=True)
 class Topic:
-    """`group` has only the features asked for. A pinned question is answered from the archive."""
+    """`group` has only the features asked for. A pinned question is answered from the archive.
+
+    With `served`, the fingerprint of a plan that lacked these features, it is answered as by `ArrivedRows`.
+    """
 
     group: Group
     is_pinned: bool
+    served: str | None
 
     @staticmethod
-    def of(question: Question) -> Topic:
+    def of(question: Question, served: str | None = None) -> Topic:
         features = {name: question.group.features[name] for name in question.names}
-        return Topic(replace(question.group, features=features), question.pins is not None)
+        return Topic(replace(question.group, features=features), question.pins is not None, served)
 
     @cached_property
     def name(self) -> str:
-        return fingerprint(self.group, self.is_pinned)
+        return fingerprint(self.group, self.is_pinned, self.served)
 
     def question(self, columns: Mapping[str, Column]) -> Question:
         """The inverse of `ask_columns`."""
@@ -108,15 +112,15 @@ class Asker:
         self.desk, self._tables = desk, tables
         self.served: list[Served] = []
 
-    def answer(self, questions: Sequence[Question]) -> list[Reading]:
-        answers = self.desk.ask([self._ask(question) for question in questions])
+    def answer(self, questions: Sequence[Question], served: str | None = None) -> list[Reading]:
+        answers = self.desk.ask([self._ask(question, served) for question in questions])
         return [self._reading(question, answer) for question, answer in zip(questions, answers, strict=True)]
 
     def _is_small(self, question: Question) -> bool:
         return question.pins is None and question.group.source.name in self._tables.small
 
-    def _ask(self, question: Question) -> Ask:
-        topic = Topic.of(question)
+    def _ask(self, question: Question, served: str | None) -> Ask:
+        topic = Topic.of(question, served)
         if self._is_small(question):
             return Ask(topic.name, TableWanted(question.group))
         named = {str(place): key for place, key in enumerate(question.keys)}

@@ -21,7 +21,6 @@ from skewless.offline.scale.inputs import Wanted, open_input
 from skewless.offline.scale.routing import key_parts, rows_table, scatter, table_rows, work_bytes
 from skewless.offline.scale.sampling import Sample, sample_rows
 from skewless.offline.scale.spans import Span
-from skewless.offline.state_reader import StateReader
 from skewless.pipelines.dedupe import deduplicated, has_repeats
 from skewless.pipelines.intake import sources as intake
 from skewless.pipelines.intake.batch import Batch
@@ -30,7 +29,6 @@ from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source
 
 _TAG = "rows"
-_ARCHIVED_BYTES_PER_ROW = 12  # A low guess, which errs toward more parts.
 
 
 class _Read(NamedTuple):
@@ -108,36 +106,25 @@ class Sources:
     def hold(self, leaf: Source, span: Span, sampled: Collection[str] = ()) -> Held:
         """`sampled` names the columns that the samples have."""
         leaf = self._history(self._tables).lenient(leaf)
-        may_repeat, read_span = has_repeats(leaf), span
-        if may_repeat:
-            read_span = span.widened(self.repeats_within_ms, self.repeats_within_ms if leaf.arrival else 0)
+        may_repeat, read_span = has_repeats(leaf), self.read_span(leaf, span)
         source, row_bytes = self._input(leaf, read_span), work_bytes(leaf.types.values())
         parts = self.engine.parts_for(source.rows * row_bytes)
         allowed = self.plan.locations[leaf.name].max_bad_rows
         quarantine = self._quarantine / leaf.name if self._quarantine else None
         if quarantine:
             quarantine.remove()
-        deal = _Dealer(leaf, span, read_span, may_repeat, tuple(sampled), parts)
+        deal = Dealer(leaf, span, read_span, may_repeat, tuple(sampled), parts)
         shuffle = source.scan(partial(_typed, deal, quarantine if allowed else None), parts)
         self._account_for(leaf, shuffle.notes(_Read), allowed, quarantine)
         return Held(leaf, span, shuffle, may_repeat)
 
-    def hold_archived(
-        self, reader: StateReader, leaf: Source, span: Span, through: int, sampled: Collection[str]
-    ) -> Held:
-        segments = {start: size for start, size in reader.archive_segments().items() if start <= through}
-        rows = sum(segments.values()) / _ARCHIVED_BYTES_PER_ROW
-        parts, starts = self.engine.parts_for(rows * work_bytes(leaf.types.values())), list(segments)
-        deal = _Dealer(leaf, span, span, False, tuple(sampled), parts)
+    def has(self, leaf: Source) -> bool:
+        return self._history(self._tables).has(leaf)
 
-        def task(number: int, start: int) -> Emitted:
-            # With the next segment in view, a gap after this one is noticed.
-            ahead = starts[number : number + 2]
-            last = ahead[1] - 1 if len(ahead) > 1 else through
-            after = start - 1 if number else 0
-            return deal(number, reader.archived_in(ahead, leaf, after, last, span.first_ms))
-
-        return Held(leaf, span, self.engine.each(starts, task, parts), False)
+    def read_span(self, leaf: Source, span: Span) -> Span:
+        """The times of the rows that decide which of those in `span` are repeats."""
+        apart_ms = self.repeats_within_ms
+        return span.widened(apart_ms, apart_ms if leaf.arrival else 0) if has_repeats(leaf) else span
 
     def is_small_table(self, source: Source) -> bool:
         try:
@@ -166,7 +153,7 @@ class Sources:
 
     def _input(self, leaf: Source, span: Span) -> Input:
         location = self.plan.locations[leaf.name]
-        if leaf.name not in self._tables and not location.paths:
+        if not self.has(leaf):
             raise InputError(f"source {leaf.name!r} has no `path`, and this job needs its history")
         return open_input(self.engine, self._tables.get(leaf.name), location, _wanted(leaf, span))
 
@@ -181,7 +168,9 @@ class Sources:
             self.warnings.append(bad_rows_warning(leaf.name, count, judged.bad[0], quarantine))
 
 
-class _Dealer(NamedTuple):
+class Dealer(NamedTuple):
+    """Sends a task's rows into the shuffle of a `Held`."""
+
     leaf: Source
     span: Span
     read_span: Span
@@ -209,7 +198,7 @@ def _within(rows: SourceRows, span: Span) -> SourceRows:
     return rows if inside.all() else rows.take(np.flatnonzero(inside))
 
 
-def _typed(deal: _Dealer, quarantine: Place | None, split: int, batches: Iterator[Batch]) -> Emitted:
+def _typed(deal: Dealer, quarantine: Place | None, split: int, batches: Iterator[Batch]) -> Emitted:
     leaf = deal.leaf
     for number, batch in enumerate(batches):
         part = intake.read_part(leaf, batch)

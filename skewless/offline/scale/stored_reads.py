@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skewless.offline.scale.archived import hold_archived, hold_arrived
 from skewless.offline.scale.engine import Emitted, Shuffle, encode
 from skewless.offline.scale.hot_keys import HotKeys, slice_limit
 from skewless.offline.scale.questions import Asked, Tables, TableWanted, Topic
@@ -46,7 +47,7 @@ class StoredReads:
         self._share(round.asks.notes(TableWanted))
         if not (asked := round.asks.notes(Asked)):
             return []
-        by_source = _grouped(asked, lambda topic: (topic.group.source, topic.is_pinned))
+        by_source = _grouped(asked, lambda topic: (topic.group.source, topic.is_pinned, topic.served))
         held = [self._hold(notes) for notes in by_source]
         by_route = [
             (number, notes, _loads(notes, held[number]))
@@ -79,9 +80,14 @@ class StoredReads:
         span = Span.covering(seen_from(note.sample.span, note.topic.group) for note in notes)
         if first.is_pinned:
             assert self._reader is not None
+            if first.served:
+                served, leaves = self._reader.plan(first.served), first.group.source.leaves
+                return [
+                    hold_arrived(self._sources, self._reader, served, leaf, span, keys) for leaf in leaves
+                ]
             through = max(note.last_pin for note in notes)
             return [
-                self._sources.hold_archived(self._reader, leaf, span, through, keys)
+                hold_archived(self._engine, self._reader, leaf, span, through, keys)
                 for leaf in first.group.source.leaves
             ]
         return [self._sources.hold(leaf, span, keys) for leaf in first.group.source.leaves]
