@@ -36,6 +36,12 @@ cp "$root/tests/installation/typed_script.py" .
 
 echo "== From the git URL of the last commit"
 venv=$work/git
+# A repository of its own: pip's partial clone of a shallow checkout makes git fetch without end.
+git init --quiet repository
+git -C "$root" archive HEAD | tar -x -C repository
+git -C repository add --all
+git -C repository -c user.name=test -c user.email=test@localhost commit --quiet --no-gpg-sign --message Test
 "$tools/uv" venv --quiet -p "$tools/python" "$venv"
-"$tools/python" -m pip --python "$venv" install --quiet --disable-pip-version-check --no-compile "git+file://$root"
+"$tools/python" -m pip --python "$venv" install --quiet --disable-pip-version-check --no-compile \
+  "git+file://$work/repository"
 first_steps
