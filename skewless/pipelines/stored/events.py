@@ -17,6 +17,7 @@ from skewless.pipelines.specs import Aggregation, Group
 from skewless.pipelines.stored.compaction import EVENT_LAG_MS, compacted
 from skewless.pipelines.stored.contract import Arranged, Reading
 from skewless.pipelines.stored.entries import Entries
+from skewless.pipelines.stored.soundness import checked
 from skewless.pipelines.stored.summaries import Summary, extent_of, summaries_of
 from skewless.pipelines.windows.categories import Categories
 from skewless.pipelines.windows.spans import Spans
@@ -91,7 +92,8 @@ class EventGroup:
         return Packer([blank.to_lists().type for blank in self._blanks])
 
     def _unpacked(self, states: Column) -> Iterator[Entries]:
-        return map(Entries.from_lists, self._blanks, self._packer.unpack(states))
+        entries = map(Entries.from_lists, self._blanks, self._packer.unpack(states))
+        return map(checked, self._summaries, entries)
 
     def _entries(self, arranged: Arranged, summaries: Collection[Summary]) -> Iterator[Entries]:
         exprs = {expr for s in summaries for expr in (*s.of, s.where, s.by) if expr is not None}
