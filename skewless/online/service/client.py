@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from skewless.errors import InputError, ServiceError
 from skewless.online.service.answers import arrow_stream
 from skewless.online.service.messages import ARROW, JSON, to_json
+from skewless.pipelines.intake.batch import streamed_table
+from skewless.pipelines.intake.raw import roomy_type
 from skewless.pipelines.tensors import Ragged, side_by_side
 
 _CONNECTIONS = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}
@@ -175,7 +177,7 @@ class Client:
         try:
             if hasattr(rows, "__arrow_c_stream__"):
                 given = {name: value for name, value in fields.items() if value is not None}
-                content_type, body = ARROW, arrow_stream(_plain(pa.table(rows)), given)
+                content_type, body = ARROW, arrow_stream(_plain(streamed_table(rows)), given)
             else:
                 content_type, body = JSON, to_json({**fields, field: rows})
         except (TypeError, pa.ArrowException) as error:
@@ -220,18 +222,9 @@ def _refusal(status: int, body: bytes) -> ServiceError:
 
 
 def _plain(table: pa.Table) -> pa.Table:
-    return table.cast(pa.schema([column.with_type(_plain_type(column.type)) for column in table.schema]))
-
-
-def _plain_type(type_: pa.DataType) -> pa.DataType:
-    """The service takes no dictionaries or views, which is how pandas and Polars give much of their text."""
-    if pa.types.is_dictionary(type_):
-        return _plain_type(type_.value_type)
-    if pa.types.is_list(type_) or pa.types.is_large_list(type_):
-        return pa.large_list(_plain_type(type_.value_type))
-    if pa.types.is_struct(type_):
-        return pa.struct([field.with_type(_plain_type(field.type)) for field in type_])
-    return pa.large_string() if pa.types.is_string_view(type_) else type_
+    """The service takes few batches, and no dictionaries or views, in which pandas and Polars give text."""
+    schema = pa.schema([column.with_type(roomy_type(column.type)) for column in table.schema])
+    return table.cast(schema).combine_chunks()
 
 
 def _numbers(one_list: pa.ListScalar) -> NDArray[Any]:

@@ -80,6 +80,12 @@ def table_batch(table: pa.Table | pa.RecordBatch) -> Batch:
     return Batch(table.num_rows, names, dict(zip(names, table.columns, strict=True)))
 
 
+def streamed_table(data: Any) -> pa.Table:
+    """Without empty batches: Arrow imports one with its offset but no buffers, and later reads past them."""
+    reader = pa.RecordBatchReader.from_stream(data)
+    return pa.Table.from_batches([batch for batch in reader if batch.num_rows], reader.schema)
+
+
 def batch_of(data: Any) -> Batch:
     """From an Arrow, pandas or Polars table, a list of dicts or a dict of lists."""
     library = type(data).__module__.partition(".")[0]
@@ -92,7 +98,7 @@ def batch_of(data: Any) -> Batch:
     if isinstance(data, Mapping):
         return _columns_batch(data)
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
-        return table_batch(pa.RecordBatchReader.from_stream(data).read_all())
+        return table_batch(streamed_table(data))
     if isinstance(data, Iterable) and not isinstance(data, str | bytes):
         return records_batch(list(data))
     raise InputError(f"rows must be a table, a list of dicts or a dict of lists, not {type(data).__name__}")

@@ -16,12 +16,13 @@ from skewless.pipelines.intake.faults import Converted, Fault, faults_at, faulty
 from skewless.pipelines.intake.nesting import entries_in, lists_in
 from skewless.pipelines.intake.numbers import refused, to_bools, to_floats, to_ints, whole_numbers
 from skewless.pipelines.intake.objects import EXACT_IN_FLOAT, by_kind
-from skewless.pipelines.intake.raw import Raw, is_text, take, text_array
+from skewless.pipelines.intake.raw import Raw, as_objects, is_text, take, text_array
 from skewless.pipelines.intake.times import YEAR_10000_MS, to_times
 from skewless.pipelines.ordering import sort_order
 from skewless.pipelines.specs import TimeColumn
 
 _MILLISECONDS = TimeColumn("", unit="ms")
+_LAST_ASCII = 127
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,12 @@ def convert(values: Raw, type: DataType, spelling: Spelling) -> Converted:
         return _lists(values, type, spelling)
     if type.kind == "map":
         return _maps(values, type, spelling)
-    return _objects(values, type, spelling) if isinstance(values, list) else _scalars(values, type, spelling)
+    if isinstance(values, list):
+        return _objects(values, type, spelling)
+    try:
+        return _scalars(values, type, spelling)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # Text that is not UTF-8, or a type with no cast.
+        return _objects(as_objects(values), type, spelling) if is_text(values) else refused(values, type)
 
 
 def _scalars(array: pa.Array, type: DataType, spelling: Spelling) -> Converted:
@@ -55,7 +61,9 @@ def _scalars(array: pa.Array, type: DataType, spelling: Spelling) -> Converted:
 
 def _strings(array: pa.Array) -> Converted:
     if is_text(array):
-        return from_arrow(array), []
+        if (column := from_arrow(array)).values.max(initial=0) > _LAST_ASCII:
+            array.validate(full=True)  # Arrow's Parquet reader takes any bytes for text.
+        return column, []
     if array.type.num_fields:
         return refused(array, STRING)
     if not pa.types.is_floating(array.type):

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from skewless.pipelines.column import Column
-from skewless.pipelines.intake.raw import Raw, take
+from skewless.pipelines.intake.raw import Raw, as_object, take
 from skewless.pipelines.kernel import Bools, Ints
 
 _BRIEF = reprlib.Repr()
@@ -33,8 +33,8 @@ class Fault:
         value = self.values[position]
         if not isinstance(self.values, list):
             try:
-                value = value.as_py()
-            except (OverflowError, ValueError):  # A timestamp beyond Python's calendar.
+                value = as_object(value)
+            except (OverflowError, ValueError, KeyError):  # A timestamp beyond Python's calendar or zones.
                 value = value.value
         cause = self.cause if isinstance(self.cause, str) else self.cause(value)
         return f"{'an empty value' if value is None else brief(value)} {cause}{self.advice}"

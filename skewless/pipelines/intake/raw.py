@@ -47,9 +47,25 @@ def plain(values: Raw | pa.ChunkedArray) -> Raw:
 def _in_one_piece(chunked: pa.ChunkedArray) -> pa.Array:
     if chunked.num_chunks == 1:
         return chunked.chunk(0)
-    if pa.types.is_string(chunked.type) and chunked.nbytes >= 2**31:
-        chunked = chunked.cast(pa.large_string())
-    return pa.concat_arrays(chunked.chunks) if chunked.num_chunks else pa.nulls(0)
+    try:
+        return pa.concat_arrays(chunked.chunks) if chunked.num_chunks else pa.nulls(0)
+    except pa.ArrowInvalid:  # Past 2 GiB, or with dictionaries that Arrow cannot unite.
+        return pa.concat_arrays(chunked.cast(roomy_type(chunked.type)).chunks)
+
+
+def roomy_type(type: pa.DataType) -> pa.DataType:
+    """A type for the same values with no dictionary, no view of text, and no limit of 2 GiB."""
+    if pa.types.is_dictionary(type):
+        return roomy_type(type.value_type)
+    if pa.types.is_list(type) or pa.types.is_large_list(type):
+        return pa.large_list(roomy_type(type.value_type))
+    if pa.types.is_map(type):
+        return pa.map_(roomy_type(type.key_type), roomy_type(type.item_type))
+    if pa.types.is_struct(type):
+        return pa.struct([field.with_type(roomy_type(field.type)) for field in type])
+    if type in (pa.string(), pa.string_view()):
+        return pa.large_string()
+    return pa.large_binary() if type == pa.binary() else type
 
 
 def is_text(array: pa.Array) -> bool:
@@ -65,14 +81,34 @@ def take(values: Raw, rows: Ints) -> Raw:
     """The given rows, in that order. A row of -1 gives null."""
     if not isinstance(values, list):
         try:
-            return values.take(to_arrow(Column.ints(rows, rows >= 0)))
+            roomy = values.cast(roomy_type(values.type)) if _may_outgrow(values, rows) else values
+            return roomy.take(to_arrow(Column.ints(rows, rows >= 0)))
         except pa.ArrowNotImplementedError:  # Views inside a list or struct.
             values = values.to_pylist()
     return [values[row] if row >= 0 else None for row in rows.tolist()]
 
 
+def _may_outgrow(array: pa.Array, rows: Ints) -> bool:
+    """Whether rows that repeat may pass 2 GiB. Older Arrow then lets its offsets wrap, and crashes."""
+    size = 0 if pa.types.is_primitive(array.type) else array.get_total_buffer_size()
+    return size * len(rows) >= 2**31 and size * int(np.bincount(rows + 1)[1:].max(initial=0)) >= 2**31
+
+
 def as_objects(values: Raw) -> list[Any]:
-    return values if isinstance(values, list) else values.to_pylist()
+    """Text that is not UTF-8 comes as bytes."""
+    try:
+        return values if isinstance(values, list) else values.to_pylist()
+    except UnicodeDecodeError:
+        return list(map(as_object, values))
+
+
+def as_object(scalar: pa.Scalar) -> Any:
+    try:
+        return scalar.as_py()
+    except UnicodeDecodeError:
+        if isinstance(scalar, pa.StructScalar):
+            return {name: as_object(scalar[name]) for name in scalar}
+        return as_objects(scalar.values) if scalar.type.num_fields else scalar.as_buffer().to_pybytes()
 
 
 def present(values: Raw) -> Bools:

@@ -204,7 +204,7 @@ def _shown(batch: Batch, name: str, rows: Ints) -> list[object]:
     values = batch.values(name, rows)
     try:
         return as_objects(values)
-    except (OverflowError, ValueError):  # A timestamp beyond Python's calendar.
+    except (OverflowError, ValueError, KeyError):  # A timestamp beyond Python's calendar or zones.
         return list(map(repr, values))
 
 
