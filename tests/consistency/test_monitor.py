@@ -179,6 +179,14 @@ def test_samples_built_from_logs_give_the_join_rate_and_a_sources_age(tmp_path):
         ({"great_expectations": {"expect_column_mean_to_be_betwen": None}}, "did you mean"),
         ({"great_expectations": {"expect_column_mean_to_be_between": {"least": 1}}}, "least"),
         ({"great_expectations": {"expect_column_values_to_be_null": {"row_condition": "1"}}}, "as code"),
+        (
+            {"great_expectations": {"expect_query_results_to_match_comparison": {"base_query": "x"}}},
+            "as code",
+        ),
+        (
+            {"great_expectations": {"expect_column_values_to_be_null": {"mostly": {"$PARAMETER": "m"}}}},
+            "itself",
+        ),
         ({"set": ["cheap"]}, "cheap"),
         ({"range": [2, 1]}, "the range is empty"),
     ],

@@ -17,7 +17,8 @@ from skewless.pipelines.datatypes import FLOAT64, INT64, STRING, DataType
 from skewless.pipelines.intake import typed_column
 
 _NOT_NULL = "expect_column_values_to_not_be_null"
-_EVALUATED = {"row_condition", "condition_parser"}  # pandas would run them as code.
+# pandas would run the first two as code, and Spark the others as SQL.
+_EVALUATED = {"row_condition", "condition_parser", "base_query", "comparison_query"}
 _OBSERVED = ("observed_value", "unexpected_count", "unexpected_percent", "partial_unexpected_list")
 
 
@@ -82,8 +83,13 @@ class Suite:
             )
         if refused := sorted(_EVALUATED & expected.arguments.keys()):
             raise InputError(f"{expected.place}: `{refused[0]}` would run as code; use a derived feature")
+        if any(isinstance(value, dict) and "$PARAMETER" in value for value in expected.arguments.values()):
+            raise InputError(
+                f"{expected.place}: nothing gives a `$PARAMETER` its value; write the value itself"
+            )
         try:
-            return registry.get_expectation_impl(expected.name)(**{**expected.arguments, "meta": {"at": at}})
+            own = {"id": None, "meta": {"at": at}}  # A suite refuses an expectation that has an id.
+            return registry.get_expectation_impl(expected.name)(**expected.arguments | own)
         except (ValueError, TypeError, self._gx.exceptions.GreatExpectationsError) as error:
             raise InputError(f"{expected.place}: {expected.name}: {' '.join(str(error).split())}") from None
 
