@@ -76,13 +76,18 @@ class RedisAddress:
 
     def is_refused(self, cause: object) -> bool:
         """Whether the server is up, and is a cluster, is not trusted, or refuses the user or database."""
-        return isinstance(cause, self._denials + self._of_clusters) or bool(_REFUSALS.search(str(cause)))
+        is_denied = isinstance(cause, self._denials) or bool(_REFUSALS.search(str(cause)))
+        return is_denied or self._is_of_cluster(cause)
 
     def failure(self, cause: object) -> StoreUnavailable:
         password = self._pool.connection_kwargs.get("password")
         text = str(cause).replace(password, "***") if password else cause
-        hint = "; Redis Cluster is not supported" if isinstance(cause, self._of_clusters) else ""
+        hint = "; Redis Cluster is not supported" if self._is_of_cluster(cause) else ""
         return StoreUnavailable(f"the store {self.name} failed: {text}{hint}")
+
+    def _is_of_cluster(self, cause: object) -> bool:
+        """Older clients have no classes for these replies."""
+        return isinstance(cause, self._of_clusters) or str(cause).startswith(("MOVED", "CLUSTERDOWN"))
 
 
 class RedisStore:
