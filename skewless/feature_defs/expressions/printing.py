@@ -17,6 +17,8 @@ def to_text(expr: Expr) -> str:
             return _literal(value, type)
         case Call(operator, (left, right)) if operator in INFIX:
             return f"{_operand(left)} {INFIX[operator][1]} {_operand(right)}"
+        case Call("negate", (Constant(value, type),)):  # With a sign it would be read as another literal.
+            return f"negate({_literal(value, type)})"
         case Call("not" | "negate" as operator, (operand,)):
             return ("not " if operator == "not" else "-") + _operand(operand)
         case Call("if", (condition, then, otherwise)):

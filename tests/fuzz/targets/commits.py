@@ -1,0 +1,40 @@
+"""The archive. An input is the payload of its first commit, which gets true checksums."""
+
+import io
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from skewless import StateError
+from skewless.online.keyspace import Head, Ledger
+from skewless.pipelines.column import Column
+from skewless.pipelines.records.commits import Note, Part, encode_commits, read_segment, runs_of
+from skewless.pipelines.records.frames import Kind, encode_frame, read_frames
+from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.specs import Source, SourceColumn
+from tests.fuzz.specimens import TYPES, assert_safe, columns
+from tests.fuzz.target import Target
+
+
+def read(data: bytes) -> None:
+    stream = io.BytesIO(encode_frame(Kind.COMMIT, data))
+    for commit, _ in read_segment(stream, "the archive", 1, is_last=True):
+        Head(commit.number, commit.time_ms).entry()
+        Ledger.decode(Ledger({}, {}).after([(commit.source, commit.time_ms, commit.note)]).entry()[1])
+        rows = runs_of([commit])[0].rows
+        for column in (Column.ints(rows.time_ms), Column.ints(rows.commit), *rows.columns.values()):
+            assert_safe(column, commit.row_count)
+
+
+def _payload(length: int, names) -> bytes:
+    leaf = Source("clicks", "events", {name: SourceColumn(TYPES[name]) for name in names})
+    rows = SourceRows(columns(length, names), np.arange(length), np.arange(length))
+    frame = encode_commits(1, 1000, [Part(leaf, rows, Note("0" * 16, 7, [("topic", 0, 5)], filled=["a@0"]))])
+    return bytes(next(read_frames(io.BytesIO(frame), "", may_be_torn=False)).payload)
+
+
+@contextmanager
+def opened(folder: Path):
+    shapes = [(0, ["text"]), (1, ["whole"]), (2, ["texts", "weights"]), (3, TYPES), (60, ["flag", "text"])]
+    yield Target(read, [_payload(*shape) for shape in shapes], StateError)
