@@ -1,6 +1,5 @@
 """How a long-running process follows `apply` and `rollback`, and how those see that it has."""
 
-import json
 import logging
 import math
 import os
@@ -18,8 +17,9 @@ from skewless.feature_defs.plan import Plan
 from skewless.online.durable_files import make_folder, replace_file
 from skewless.online.file_lock import FileLock, is_locked
 from skewless.online.releases import Releases
-from skewless.online.state_folder import StateFolder
+from skewless.online.state_folder import StateFolder, notes_in
 from skewless.pipelines.records import layout
+from skewless.pipelines.records.sealed import encode_notes
 
 LINGER_S = 60.0
 """How long a plan stays open once it is replaced, for the requests under way and for their wins."""
@@ -48,8 +48,8 @@ def followers(state: Path) -> list[Follower]:
     found = []
     for path in (state / layout.FOLLOWERS).glob("*.json"):
         if is_locked(path.with_suffix(".lock")):
-            with suppress(FileNotFoundError):
-                found.append(Follower(**json.loads(path.read_bytes())))
+            if notes := notes_in(path):
+                found.append(Follower(*map(notes.__getitem__, Follower._fields)))
         else:
             _remove(path)
     return found
@@ -151,7 +151,7 @@ class LivePlans(Generic[Opened]):
             self._presence.acquire(math.inf)
         name = f"process {os.getpid()} on {socket.gethostname()}"
         if (report := Follower(name, self._current, [*self.opened], {**self._failures})) != self._reported:
-            replace_file(self._presence.path.with_suffix(".json"), json.dumps(report._asdict()))
+            replace_file(self._presence.path.with_suffix(".json"), encode_notes(report._asdict()))
             self._reported = report
 
 
