@@ -36,7 +36,7 @@ class Archive:
     def __init__(
         self, folder: os.PathLike[str], *, sync: bool = True, segment_bytes: int = SEGMENT_BYTES
     ) -> None:
-        self._folder = Path(folder) / layout.ARCHIVE
+        self.folder = Path(folder) / layout.ARCHIVE
         self._sync, self._segment_bytes = sync, segment_bytes
         self._segment: AppendFile | None = None
         self._news: _Place | None = None  # Where the commits that others made last begin.
@@ -51,7 +51,7 @@ class Archive:
                 if not self._is_at_end():
                     self._find_end()
             except OSError as error:
-                raise StateError(f"cannot open the archive {self._folder}: {error.strerror}") from error
+                raise StateError(f"cannot open the archive {self.folder}: {error.strerror}") from error
             yield
 
     def announced(self) -> int:
@@ -69,7 +69,7 @@ class Archive:
             self._roll_if_full().append(frames, sync=self._sync)
         except OSError as error:
             raise StateError(
-                f"cannot write to the archive {self._folder}: {error.strerror}; the batch was not applied"
+                f"cannot write to the archive {self.folder}: {error.strerror}; the batch was not applied"
             ) from error
         self._announce(self.last_commit + len(parts))
         return self.last_commit
@@ -86,16 +86,16 @@ class Archive:
                 if commit.number >= last:
                     return
         except OSError as error:
-            raise StateError(f"cannot read the archive {self._folder}: {error.strerror}") from error
-        raise StateError(f"{self._folder} is damaged: it ends before commit {last}")
+            raise StateError(f"cannot read the archive {self.folder}: {error.strerror}") from error
+        raise StateError(f"{self.folder} is damaged: it ends before commit {last}")
 
     def seal(self) -> list[int]:
         """Under the lock. Starts a new segment, and gives the first commits of those that no longer grow."""
         try:
             self._roll_if_full(full_bytes=1)
-            return layout.segment_starts(os.listdir(self._folder))[:-1]
+            return layout.segment_starts(os.listdir(self.folder))[:-1]
         except OSError as error:
-            raise StateError(f"cannot write to the archive {self._folder}: {error.strerror}") from error
+            raise StateError(f"cannot write to the archive {self.folder}: {error.strerror}") from error
 
     def close(self) -> None:
         try:
@@ -103,7 +103,7 @@ class Archive:
                 with suppress(LockBusy), self.locked(0 if self._sync else LOCK_WAIT_S):
                     self._roll_if_full().sync()  # So that the next start need not read through a bulk load.
         except OSError as error:
-            raise StateError(f"cannot write to the archive {self._folder}: {error.strerror}") from error
+            raise StateError(f"cannot write to the archive {self.folder}: {error.strerror}") from error
         finally:
             self.lock.close()
             if self._segment is not None:
@@ -114,8 +114,8 @@ class Archive:
             for commit, _ in _commits_from(news):
                 yield commit
                 after = commit.number
-        starts = layout.segment_starts(os.listdir(self._folder))
-        yield from read_archive(str(self._folder), starts, open, after)
+        starts = layout.segment_starts(os.listdir(self.folder))
+        yield from read_archive(str(self.folder), starts, open, after)
 
     def _is_at_end(self) -> bool:
         if self._segment is None or self._segment.size >= self._segment_bytes:
@@ -129,14 +129,14 @@ class Archive:
         """Whether that is the segment that this process has open, neither sealed nor replaced since."""
         if self._segment is None or self._segment.path != path or self._segment.is_replaced():
             return False
-        following = self._folder / layout.segment_name(self.last_commit + 1)
+        following = self.folder / layout.segment_name(self.last_commit + 1)
         return following == path or not following.exists()
 
     def _find_end(self) -> None:
         if self._segment is None:
-            make_folder(self._folder)
-        first = max(layout.segment_starts(os.listdir(self._folder)), default=1)
-        known, path = self._segment, self._folder / layout.segment_name(first)
+            make_folder(self.folder)
+        first = max(layout.segment_starts(os.listdir(self.folder)), default=1)
+        known, path = self._segment, self.folder / layout.segment_name(first)
         is_same = known is not None and known.path == path
         start = (
             _Place(path, known.size, self.last_commit) if known and is_same else _Place(path, 0, first - 1)
@@ -160,7 +160,7 @@ class Archive:
         if self._segment.size >= (full_bytes or self._segment_bytes):
             full = self._segment
             full.sync()  # Only the last segment may ever be torn.
-            self._segment = AppendFile(self._folder / layout.segment_name(self.last_commit + 1))
+            self._segment = AppendFile(self.folder / layout.segment_name(self.last_commit + 1))
             full.close()
         return self._segment
 

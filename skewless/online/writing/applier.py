@@ -85,8 +85,8 @@ class Applier:
         standing = self.look()
         if standing.head.commit > self.archive.last_commit:
             raise StateError(
-                f"the store holds commit {standing.head.commit}, "
-                f"but the archive ends at {self.archive.last_commit}"
+                f"{self.archive.folder} is damaged: it ends at commit {self.archive.last_commit}, "
+                f"but the store holds commit {standing.head.commit}"
             )
         if self.store.role != "follower":
             handed = Handover.take(self._handover) if self.store.role == "holder" else None
