@@ -23,7 +23,7 @@ from tests.simulation.machine import CRASHES, FULL_DISK, NO_SPACE, Machine
 from tests.simulation.stores import FaultyStore, StoreHistory
 
 
-def install(patch: MonkeyPatch, machine: Machine, meanwhile: Callable[[], None]) -> None:
+def install(patch: MonkeyPatch, machine: Machine, meanwhile: Callable[[float], None]) -> None:
     _replace_time_and_chance(patch, machine)
     _replace_threads(patch, machine)
     _replace_stores(patch, machine, meanwhile)
@@ -63,7 +63,7 @@ def _replace_threads(patch: MonkeyPatch, machine: Machine) -> None:
     patch.setattr(StageLog, "_run", lambda _: None)  # It only calls `flush`, which the workload does.
 
 
-def _replace_stores(patch: MonkeyPatch, machine: Machine, meanwhile: Callable[[], None]) -> None:
+def _replace_stores(patch: MonkeyPatch, machine: Machine, meanwhile: Callable[[float], None]) -> None:
     histories = defaultdict(partial(StoreHistory, machine))  # A folder that is lost comes back as another.
     open_store = shared_state.open_store
 

@@ -41,10 +41,10 @@ class StoreHistory:
 
 
 class FaultyStore:
-    """Before each call, `meanwhile` lets another thread or process do something."""
+    """After each call, `meanwhile` gives another thread or process a chance to do something."""
 
     def __init__(
-        self, store: Store, machine: Machine, history: StoreHistory, meanwhile: Callable[[], None]
+        self, store: Store, machine: Machine, history: StoreHistory, meanwhile: Callable[[float], None]
     ) -> None:
         self._store, self._machine, self._history, self._meanwhile = store, machine, history, meanwhile
         history.go_back_if_due(store)
@@ -74,7 +74,6 @@ class FaultyStore:
     @contextmanager
     def _calling(self, call: str, faults: tuple[str, ...]) -> Iterator[None]:
         machine, store = self._machine, self._store
-        self._meanwhile()
         restarts = [_GOES_BACK] if store.role == "shared" else []
         weight = 1 if call == "read" else 3  # The disk has many more places than the store.
         with machine.boundary(f"{store.kind} {call}", [*faults, TIME_OUT, *restarts], weight) as fault:
@@ -90,3 +89,5 @@ class FaultyStore:
                 machine.now_s += STALL_S
             if how in ("call lost", "reply lost"):
                 raise StoreUnavailable("the store timed out")
+        self._meanwhile(0.03 * weight)
+        machine.stop_if_dead()

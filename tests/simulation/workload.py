@@ -61,10 +61,10 @@ class Workload:
                 [step] = self._rng.choices(list(weights), list(weights.values()))
                 step(self._rng.choice(live))
 
-    def meanwhile(self) -> None:
+    def meanwhile(self, chance: float) -> None:
         """In the middle of one call, makes another: from a second thread, or in another process."""
         machine, rng = self._machine, self._rng
-        if len(machine.running) > 1 or not machine.fault_rate or rng.random() > 0.03 or not self._live():
+        if len(machine.running) > 1 or not machine.fault_rate or rng.random() > chance or not self._live():
             return
         server = rng.choice(self._live())
         steps = [self._ingest, self._consume] if machine.may_commit() else []
