@@ -51,8 +51,14 @@ def to_ints(numbers: Column) -> Column:
 
 
 def to_floats(numbers: Column, divisors: Ints = NO_INTS, power: int = 0, shifts: Ints = NO_INTS) -> Floats:
-    """The nearest float to `number / divisor**power * 2**shift`, or infinity. Divisors are counts."""
-    return _to_floats(numbers.values, numbers.offsets, divisors, power, shifts)
+    """The nearest float to `number / divisor**power * 2**shift`, or infinity. Divisors are counts.
+
+    `numbers` are totals or products.
+    """
+    data, offsets = numbers.values, numbers.offsets
+    if power:
+        data, offsets = _quotients(data, offsets, divisors, power)
+    return _to_floats(data, offsets, shifts)
 
 
 def magnitudes(numbers: Column) -> Ints:
@@ -91,22 +97,21 @@ def _carry(limbs: OutInts, width: int, sign: int, digits: OutInts) -> int:
 
 @inline
 def _append(limbs: OutInts, width: int, position: int, digits: OutInts, data: OutBytes, at: int) -> int:
-    """Writes uncarried `limbs` as a number with no zero digit at either end, and returns where it ends."""
+    """Writes uncarried `limbs` as a number with no zero digit at either end, and returns where it ends.
+
+    `data` must have room for all of the limbs.
+    """
     sign = 1
     if _carry(limbs, width, sign, digits) < 0:
         sign = -1
         _carry(limbs, width, sign, digits)
-    low, high = 0, width
-    while high > 0 and digits[high - 1] == 0:
-        high -= 1
-    if high == 0:
-        return at
-    while digits[low] == 0:
-        low += 1
+    low = high = 0
+    for i in range(width):  # Where the zeros end is random, so no branch depends on it.
+        high = i + 1 if digits[i] else high
+        low += high == 0
+        store_u32(data, at + 4 * (1 + max(i - low, 0)), sign * digits[i])
     store_u32(data, at, position + low)
-    for i in range(low, high):
-        store_u32(data, at + 4 * (1 + i - low), sign * digits[i])
-    return at + 4 * (1 + high - low)
+    return at + 4 * (1 + high - low) * (high > 0)
 
 
 @kernel
@@ -152,6 +157,15 @@ def _product(a: Bytes, a_offsets: Ints, b: Bytes, b_offsets: Ints) -> tuple[Byte
     return data[: offsets[-1]], offsets
 
 
+@inline
+def _add_three(numbers: Bytes, at: int, sign: int, limbs: OutInts, first: int) -> None:
+    """Twice as fast as a loop, since no load waits for a store."""
+    low = limbs[index(first)] + sign * _int32(numbers, at)
+    middle = limbs[index(first + 1)] + sign * _int32(numbers, at + 4)
+    high = limbs[index(first + 2)] + sign * _int32(numbers, at + 8)
+    limbs[index(first)], limbs[index(first + 1)], limbs[index(first + 2)] = low, middle, high
+
+
 @kernel
 def _totals(numbers: Bytes, bounds: Ints, starts: Ints, stops: Ints, count: int) -> tuple[Bytes, Ints]:
     """Notes how each total differs from the one before it, then adds those up."""
@@ -166,6 +180,10 @@ def _totals(numbers: Bytes, bounds: Ints, starts: Ints, stops: Ints, count: int)
         if bounds[row + 1] > bounds[row]:
             limb = _int32(numbers, bounds[row]) - lowest
             start, stop = starts[row] * width + limb, max(starts[row], stops[row]) * width + limb
+            if _digit_count(bounds, row) == 3:  # As every number of `from_column` has.
+                _add_three(numbers, bounds[row] + 4, 1, differences, start)
+                _add_three(numbers, bounds[row] + 4, -1, differences, stop)
+                continue
             for i in range(_digit_count(bounds, row)):
                 digit = _int32(numbers, bounds[row] + 4 + 4 * i)
                 differences[index(start + i)] += digit
@@ -193,44 +211,56 @@ def _to_ints(data: Bytes, offsets: Ints, values: OutInts, fits: OutBools) -> Non
         values[row] = np.int64(word)
 
 
+@kernel
+def _quotients(data: Bytes, offsets: Ints, divisors: Ints, power: int) -> tuple[Bytes, Ints]:
+    """Near enough to round as the true ones do: three digits or more, and then a 1 if anything is left."""
+    padding = 3 + 2 * power
+    limbs = np.empty(padding + _most_digits(offsets), np.int64)
+    digits = np.empty(len(limbs), np.int64)
+    quotients = np.empty(len(data) + 4 * padding * len(divisors), np.uint8)
+    ends = np.zeros(len(offsets), np.int64)
+    for row in range(len(offsets) - 1):
+        ends[row + 1], width = ends[row], padding + _digit_count(offsets, row)
+        if width == padding:
+            continue
+        for i in range(width):
+            limbs[i] = abs(_int32(data, offsets[row] + 4 * (1 + i - padding))) if i >= padding else 0
+        for _ in range(power):
+            remainder = 0
+            for i in range(width - 1, 0, -1):
+                limbs[i], remainder = divmod(remainder << _BITS | limbs[i], divisors[row])
+            limbs[0] |= remainder != 0
+        for i in range(width if _int32(data, offsets[row + 1] - 4) < 0 else 0):
+            limbs[i] = -limbs[i]
+        ends[row + 1] = _append(
+            limbs, width, _int32(data, offsets[row]) - padding, digits, quotients, ends[row]
+        )
+    return quotients[: ends[-1]], ends
+
+
 @inline
-def _nearest_float(digits: OutInts, top: int, exponent: int, inexact: bool) -> float:
-    """Rounds half to even. There are at least three digits, none negative; `exponent` is the lowest's."""
-    spare = _BITS - bit_length(digits[top])
-    upper = digits[top] << _BITS | digits[top - 1]
-    leading = upper << spare | digits[top - 2] >> (_BITS - spare)  # Exactly 60 bits.
-    inexact |= digits[top - 2] & (_MASK >> spare) != 0
-    for i in range(top - 2):
-        inexact |= digits[i] != 0
-    exponent += _BITS * (top - 1) - spare
+def _nearest_float(leading: int, exponent: int) -> float:
+    """`leading * 2**exponent`, rounded half to even. `leading` has exactly 60 bits."""
     dropped = min(max(60 - 53, -1074 - exponent), 62)
-    kept, rest, half = leading >> dropped, leading & ((1 << dropped) - 1), 1 << (dropped - 1)
-    if rest > half or (rest == half and (inexact or kept & 1 == 1)):
-        kept += 1
+    kept = (leading + (1 << dropped - 1) - 1 + (leading >> dropped & 1)) >> dropped
     biased = max(exponent + dropped + 1074, 0)
     return float_from_bits((biased << 52) + kept) if biased < 2046 else np.inf
 
 
 @kernel
-def _to_floats(data: Bytes, offsets: Ints, divisors: Ints, power: int, shifts: Ints) -> Floats:
+def _to_floats(data: Bytes, offsets: Ints, shifts: Ints) -> Floats:
+    """Of numbers with no zero digit at either end."""
     values = np.zeros(len(offsets) - 1, np.float64)
-    padding = 2 + 2 * power  # Low zero digits, so that a quotient still has three.
-    digits = np.empty(padding + _most_digits(offsets), np.int64)
     for row in range(len(values)):
-        count = _digit_count(offsets, row)
-        if not count:
-            continue
-        top, inexact = padding + count - 1, False
-        for i in range(top + 1):
-            digits[i] = abs(_int32(data, offsets[row] + 4 * (1 + i - padding))) if i >= padding else 0
-        for _ in range(power):
-            remainder = 0
-            for i in range(top, -1, -1):
-                digits[i], remainder = divmod(remainder << _BITS | digits[i], divisors[row])
-            inexact |= remainder != 0
-            while digits[top] == 0:
-                top -= 1
-        exponent = _BITS * (_int32(data, offsets[row]) - padding) + (shifts[row] if len(shifts) else 0)
-        size = _nearest_float(digits, top, exponent, inexact)
-        values[row] = 0.0 - size if _int32(data, offsets[row + 1] - 4) < 0 else size
+        start, end, count = offsets[row], offsets[row + 1], _digit_count(offsets, row)
+        if count:
+            top = _int32(data, end - 4)
+            second = abs(_int32(data, end - 8)) * (count > 1)
+            third = abs(_int32(data, max(end - 12, start))) * (count > 2)
+            spare = _BITS - bit_length(abs(top))
+            leading = (abs(top) << _BITS | second) << spare | third >> _BITS - spare
+            has_more = (third & _MASK >> spare != 0) | (count > 3)
+            exponent = _BITS * (_int32(data, start) + count - 2) - spare + (shifts[row] if len(shifts) else 0)
+            size = _nearest_float(leading | has_more, exponent)
+            values[row] = 0.0 - size if top < 0 else size
     return values

@@ -55,7 +55,7 @@ def from_order_words(words: Ints, valid: Bools, type: DataType) -> Column:
 
 def _flip_negatives(words: Ints) -> Ints:
     """The bits of negative floats rise as the floats fall."""
-    return words ^ ((words >> 63) & (2**63 - 1))
+    return words if words.min(initial=0) >= 0 else words ^ ((words >> 63) & (2**63 - 1))
 
 
 def ranked(column: Column) -> tuple[Ints, Column]:

@@ -1,5 +1,7 @@
 """Aggregates that pick events, by time or by value."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from skewless.pipelines.aggregates.families import Greatest, Least, Newest, NewestDistinct, Oldest, Picking
@@ -10,19 +12,20 @@ from skewless.pipelines.datatypes import INT64, list_of
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.ordering import from_order_words, order_words, ranked
 from skewless.pipelines.specs import Aggregation
-from skewless.pipelines.windows.picks import greatest, newest_row, oldest_row
+from skewless.pipelines.windows.picks import greatest, least, newest_row, oldest_row
+from skewless.pipelines.windows.spans import Spans
 
 
 @aggregate(keeps=lambda spec: Least(1), gives=same, example=("of: price", 2.0))
 def min_(view: View, spec: Aggregation) -> Column:
     """The least value."""
-    return _extreme(view, flip=-1)
+    return _extreme(view, least)
 
 
 @aggregate(keeps=lambda spec: Greatest(1), gives=same, example=("of: price", 8.0))
 def max_(view: View, spec: Aggregation) -> Column:
     """The greatest value."""
-    return _extreme(view, flip=0)
+    return _extreme(view, greatest)
 
 
 @aggregate(keeps=lambda spec: Oldest(1), gives=same, lists="whole", example=("of: item", "a"))
@@ -106,13 +109,12 @@ def bottom_k(view: View, spec: Aggregation) -> Column:
     return _picked(view, spec)
 
 
-def _extreme(view: View, flip: int) -> Column:
-    """A `flip` of -1 inverts every bit, and so the order."""
+def _extreme(view: View, pick: Callable[[Spans, Ints], Ints]) -> Column:
     values, present = view.state[0], view.spans.counts > 0
     if values.type.is_fixed:
-        return from_order_words(greatest(view.spans, order_words(values) ^ flip) ^ flip, present, values.type)
+        return from_order_words(pick(view.spans, order_words(values)), present, values.type)
     ranks, distinct = ranked(values)
-    return distinct.take(np.where(present, greatest(view.spans, ranks ^ flip) ^ flip, -1))
+    return distinct.take(np.where(present, pick(view.spans, ranks), -1))
 
 
 def _picked(view: View, spec: Aggregation) -> Column:

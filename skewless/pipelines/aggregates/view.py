@@ -25,7 +25,8 @@ class View:
     @lazy
     def count(self) -> Ints:
         """The count that `Sums` holds."""
-        return self.spans.totals(self.state[0].values)
+        counts = self.state[0].values
+        return self.spans.counts if counts.max(initial=1) == 1 else self.spans.totals(counts)
 
     def power_sum(self, power: int) -> Column:
         """An exact sum that `Sums` holds."""

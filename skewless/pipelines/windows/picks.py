@@ -49,13 +49,17 @@ def greatest(spans: Spans, scores: Ints, default: int = _LEAST) -> Ints:
     return np.maximum(best, greatest(blocks, scores, default).repeat(_BLOCK)[: spans.queries])
 
 
+def least(spans: Spans, scores: Ints) -> Ints:
+    return ~greatest(spans, ~scores)
+
+
 def newest_row(spans: Spans) -> Ints:
     """For each query, a row or -1."""
     return greatest(spans, np.arange(len(spans.seen_at)), -1)
 
 
 def oldest_row(spans: Spans) -> Ints:
-    return np.where(spans.counts, ~greatest(spans, ~np.arange(len(spans.seen_at))), -1)
+    return np.where(spans.counts, least(spans, np.arange(len(spans.seen_at))), -1)
 
 
 @inline
@@ -118,18 +122,22 @@ def _greatest(seen_at: Ints, gone_at: Ints, scores: Ints, queries: int, default:
         longest = max(longest, gone_at[row] - seen_at[row])
     levels, stride = bit_length(min(longest, _BLOCK)), queries + 1
     runs = np.full(levels * stride, default)
-    for row in range(len(scores)):
+    firsts, lasts = np.empty(len(scores), np.int64), np.empty(len(scores), np.int64)
+    for row in range(len(scores)):  # Apart from the stores below, each of which would wait for this.
         length = gone_at[row] - seen_at[row]
-        score, length = scores[row] if length > 0 else default, max(length, 1)
-        level = bit_length(min(length, _BLOCK)) - 1
-        first = index(level * stride + seen_at[row])
-        last = index(level * stride + seen_at[row] + length - (1 << level))
-        runs[first] = max(runs[first], score)
-        runs[last] = max(runs[last], score)
+        level = bit_length(min(max(length, 1), _BLOCK)) - 1
+        first = level * stride + seen_at[row]
+        firsts[row] = first if length > 0 else queries
+        lasts[row] = first + length - (1 << level) if length > 0 else queries
+    for row in range(len(scores)):
+        at_first, at_last = index(firsts[row]), index(lasts[row])
+        runs[at_first], runs[at_last] = max(runs[at_first], scores[row]), max(runs[at_last], scores[row])
     for level in range(levels - 1, 0, -1):
-        whole = runs[level * stride : (level + 1) * stride]
-        for shift in (0, 1 << (level - 1)):
-            halves = runs[(level - 1) * stride + shift : level * stride]
-            for query in range(len(halves)):
-                halves[query] = max(halves[query], whole[query])
+        half = 1 << (level - 1)
+        whole, halves = runs[level * stride :], runs[(level - 1) * stride :]
+        for query in range(half):
+            halves[query] = max(halves[query], whole[query])
+        for query in range(stride - half):
+            later = index(query + half)
+            halves[later] = max(halves[later], whole[later], whole[query])
     return runs[:queries].copy(), longest
