@@ -86,31 +86,33 @@ def _most_digits(offsets: Ints) -> int:
 
 
 @inline
-def _carry(limbs: OutInts, width: int, sign: int, digits: OutInts) -> int:
-    carry = 0
+def _carry(
+    limbs: OutInts, first: int, width: int, sign: int, data: OutBytes, at: int
+) -> tuple[int, int, int]:
+    """Writes the digits of a number of that sign. Gives where those not zero start and end, and the carry."""
+    carry = low = high = 0
     for i in range(width):
-        carry += sign * limbs[i]
-        digits[i] = carry & _MASK
+        carry += sign * limbs[index(first + i)]
+        store_u32(data, at + 4 * i, sign * (carry & _MASK))
+        high = i + 1 if carry & _MASK else high
+        low += high == 0
         carry >>= _BITS
-    return carry
+    return min(low, high), high, carry
 
 
 @inline
-def _append(limbs: OutInts, width: int, position: int, digits: OutInts, data: OutBytes, at: int) -> int:
-    """Writes uncarried `limbs` as a number with no zero digit at either end, and returns where it ends.
+def _append(limbs: OutInts, first: int, width: int, position: int, data: OutBytes, at: int) -> int:
+    """Writes uncarried limbs as a number with no zero digit at either end, and returns where it ends.
 
     `data` must have room for all of the limbs.
     """
-    sign = 1
-    if _carry(limbs, width, sign, digits) < 0:
-        sign = -1
-        _carry(limbs, width, sign, digits)
-    low = high = 0
-    for i in range(width):  # Where the zeros end is random, so no branch depends on it.
-        high = i + 1 if digits[i] else high
-        low += high == 0
-        store_u32(data, at + 4 * (1 + max(i - low, 0)), sign * digits[i])
+    low, high, carry = _carry(limbs, first, width, 1, data, at + 4)
+    if carry < 0:
+        low, high, carry = _carry(limbs, first, width, -1, data, at + 4)
     store_u32(data, at, position + low)
+    if low:
+        for i in range(high - low):
+            store_u32(data, at + 4 + 4 * i, load_u32(data, at + 4 + 4 * (low + i)))
     return at + 4 * (1 + high - low) * (high > 0)
 
 
@@ -139,7 +141,6 @@ def _from_words(words: Ints, are_floats: bool, data: OutBytes) -> None:
 @kernel
 def _product(a: Bytes, a_offsets: Ints, b: Bytes, b_offsets: Ints) -> tuple[Bytes, Ints]:
     limbs = np.empty(_most_digits(a_offsets) + _most_digits(b_offsets), np.int64)
-    digits = np.empty(len(limbs), np.int64)
     data, offsets = np.empty(len(a) + len(b), np.uint8), np.zeros(len(a_offsets), np.int64)
     for row in range(len(offsets) - 1):
         a_count, b_count = _digit_count(a_offsets, row), _digit_count(b_offsets, row)
@@ -153,7 +154,7 @@ def _product(a: Bytes, a_offsets: Ints, b: Bytes, b_offsets: Ints) -> tuple[Byte
                     limbs[i + j] += term & _MASK
                     limbs[i + j + 1] += term >> _BITS
             position = _int32(a, a_offsets[row]) + _int32(b, b_offsets[row])
-            offsets[row + 1] = _append(limbs, a_count + b_count, position, digits, data, offsets[row])
+            offsets[row + 1] = _append(limbs, 0, a_count + b_count, position, data, offsets[row])
     return data[: offsets[-1]], offsets
 
 
@@ -175,25 +176,25 @@ def _totals(numbers: Bytes, bounds: Ints, starts: Ints, stops: Ints, count: int)
             lowest = min(lowest, _int32(numbers, bounds[row]))
             highest = max(highest, _int32(numbers, bounds[row]) + _digit_count(bounds, row))
     width = highest - lowest + _CARRY_DIGITS
-    differences = np.zeros((count + 1) * width, np.int64)
+    limbs = np.zeros((count + 1) * width, np.int64)
     for row in range(len(starts)):
         if bounds[row + 1] > bounds[row]:
             limb = _int32(numbers, bounds[row]) - lowest
             start, stop = starts[row] * width + limb, max(starts[row], stops[row]) * width + limb
             if _digit_count(bounds, row) == 3:  # As every number of `from_column` has.
-                _add_three(numbers, bounds[row] + 4, 1, differences, start)
-                _add_three(numbers, bounds[row] + 4, -1, differences, stop)
+                _add_three(numbers, bounds[row] + 4, 1, limbs, start)
+                _add_three(numbers, bounds[row] + 4, -1, limbs, stop)
                 continue
             for i in range(_digit_count(bounds, row)):
                 digit = _int32(numbers, bounds[row] + 4 + 4 * i)
-                differences[index(start + i)] += digit
-                differences[index(stop + i)] -= digit
-    limbs, digits = np.zeros(width, np.int64), np.empty(width, np.int64)
-    data, offsets = np.empty(4 * (width + 1) * count, np.uint8), np.zeros(count + 1, np.int64)
+                limbs[index(start + i)] += digit
+                limbs[index(stop + i)] -= digit
+    for i in range(width, count * width):
+        limbs[index(i)] += limbs[index(i - width)]
+    data, offsets = np.empty(4 * (width + 1) * count, np.uint8), np.empty(count + 1, np.int64)
+    offsets[0] = at = 0
     for total in range(count):
-        for i in range(width):
-            limbs[i] += differences[index(total * width + i)]
-        offsets[total + 1] = _append(limbs, width, lowest, digits, data, offsets[total])
+        offsets[total + 1] = at = _append(limbs, total * width, width, lowest, data, at)
     return data[: offsets[-1]], offsets
 
 
@@ -216,7 +217,6 @@ def _quotients(data: Bytes, offsets: Ints, divisors: Ints, power: int) -> tuple[
     """Near enough to round as the true ones do: three digits or more, and then a 1 if anything is left."""
     padding = 3 + 2 * power
     limbs = np.empty(padding + _most_digits(offsets), np.int64)
-    digits = np.empty(len(limbs), np.int64)
     quotients = np.empty(len(data) + 4 * padding * len(divisors), np.uint8)
     ends = np.zeros(len(offsets), np.int64)
     for row in range(len(offsets) - 1):
@@ -232,9 +232,7 @@ def _quotients(data: Bytes, offsets: Ints, divisors: Ints, power: int) -> tuple[
             limbs[0] |= remainder != 0
         for i in range(width if _int32(data, offsets[row + 1] - 4) < 0 else 0):
             limbs[i] = -limbs[i]
-        ends[row + 1] = _append(
-            limbs, width, _int32(data, offsets[row]) - padding, digits, quotients, ends[row]
-        )
+        ends[row + 1] = _append(limbs, 0, width, _int32(data, offsets[row]) - padding, quotients, ends[row])
     return quotients[: ends[-1]], ends
 
 
