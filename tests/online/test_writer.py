@@ -120,3 +120,12 @@ def test_bad_rows_within_the_sources_share_are_set_aside_and_counted(definitions
         assert (served(online), online.stats()["bad_rows"]) == (2, {"clicks": 1})
 
     assert json.loads((state / "quarantine/ingest.jsonl").read_text())["row"] == bad
+
+
+def test_a_batch_that_is_merged_on_threads_reaches_every_state(start, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    runtime, items = start(), [{"item": item, "price": item / 2} for item in range(600)]
+
+    assert runtime.send(clicks=clicks(*range(600)), items=items) == {"clicks": 600, "items": 600}
+    assert runtime.send(clicks=clicks(*range(300, 900))) == {"clicks": 300}
+    assert (runtime.served(), runtime.served("price")) == (900, 0.5)

@@ -6,6 +6,7 @@ processes of different plans share a store.
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from skewless.feature_defs.feeding import is_fed
 from skewless.feature_defs.plan import Plan
@@ -28,8 +29,10 @@ from skewless.pipelines.records.commits import (
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import DAY_MS, Aggregation, Source
 from skewless.pipelines.stored.summaries import extent_of
+from skewless.pipelines.threads import each
 
 _CHUNK_ROWS = 1_000_000
+_STORED_ROWS_PER_KEY = 256  # Roughly what a merge works through for each new row.
 
 
 class Fed:
@@ -84,12 +87,15 @@ def states_of(plan: Plan) -> Iterator[State]:
 
 
 def changes_of_parts(states: Iterable[Fed], store: Reader, parts: Sequence[Part], now_ms: int) -> list[Entry]:
-    entries: list[Entry] = []
     archived = [(part.leaf.row_meaning, as_archived(part.leaf, part.rows)) for part in parts]
-    for fed in states:
-        if own := [as_declared(fed.leaves[of], [rows]) for of, rows in archived if of in fed.leaves]:
-            entries += changes(fed.state, store, SourceRows.concat(fed.state.source, own), now_ms)
-    return entries
+
+    def changes_of(fed: Fed) -> list[Entry]:
+        own = [as_declared(fed.leaves[of], [rows]) for of, rows in archived if of in fed.leaves]
+        return list(changes(fed.state, store, SourceRows.concat(fed.state.source, own), now_ms))
+
+    touched = [fed for fed in states if any(of in fed.leaves for of, _ in archived)]
+    work = _STORED_ROWS_PER_KEY * sum(len(part.rows) for part in parts)
+    return list(chain.from_iterable(each(changes_of, touched, work)))
 
 
 def changes_of_commits(states: Sequence[Fed], store: Reader, commits: Sequence[Commit]) -> Iterator[Entry]:

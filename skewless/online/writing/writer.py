@@ -38,21 +38,19 @@ _logger = logging.getLogger("skewless")
 
 
 class _Reads:
-    """A reader that remembers what it read."""
+    """A reader that remembers what it read. Threads may share one."""
 
     def __init__(self, store: Reader) -> None:
         self._store = store
-        self._keys: list[bytes] = []
-        self._values: list[bytes | None] = []
+        self._reads: list[tuple[list[bytes], list[bytes | None]]] = []
 
     def get(self, keys: list[bytes]) -> list[bytes | None]:
         values = self._store.get(keys)
-        self._keys += keys
-        self._values += values
+        self._reads.append((keys, values))
         return values
 
     def still_hold(self) -> bool:
-        return get_in_slices(self._store, self._keys) == self._values
+        return all(get_in_slices(self._store, keys) == values for keys, values in self._reads)
 
 
 class _Draft(NamedTuple):
