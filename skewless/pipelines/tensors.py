@@ -106,14 +106,17 @@ def _joined(columns: Mapping[str, Column], names: Sequence[str]) -> tuple[Ints, 
 
 @kernel
 def _fill_dense(words: Ints, valid: Bools, sizes: Ints, are_floats: Bools, matrix: OutFloat32Matrix) -> None:
+    line = np.empty(_BLOCK_ROWS, np.float32)  # Converting into a line, unlike a column, is vectorised.
     for first in range(0, len(matrix), _BLOCK_ROWS):
-        start = 0
+        start, rows = 0, min(_BLOCK_ROWS, len(matrix) - first)
         for place in range(len(sizes)):
             step, is_float = int(sizes[place] > 1), are_floats[place]
-            for row in range(first, min(first + _BLOCK_ROWS, len(matrix))):
-                at = index(start + row * step)
+            for i in range(rows if step else 1):
+                at = index(start + first * step + i)
                 value = np.float32(float_from_bits(words[at])) if is_float else np.float32(words[at])
-                matrix[index(row), index(place)] = value if valid[at] else np.float32(np.nan)
+                line[i] = value if valid[at] else np.float32(np.nan)
+            for i in range(rows):
+                matrix[index(first + i), index(place)] = line[index(i * step)]
             start += sizes[place]
 
 

@@ -38,7 +38,7 @@ class SampleColumns(NamedTuple):
 
 
 def by_sample(table: pa.Table, nested: Collection[str] = ()) -> SampleColumns:
-    """Of a table in either layout, which must have `weight`."""
+    """Of a table in either layout, which must have `weight` and be no slice."""
     if not nested:
         return SampleColumns(from_table(table))
     requests, own, shared = owner_rows(from_arrow(table["weight"]).offsets), {}, {}
@@ -46,7 +46,7 @@ def by_sample(table: pa.Table, nested: Collection[str] = ()) -> SampleColumns:
         if name not in nested:
             shared[name] = from_arrow(column)
             continue
-        (own[name],) = from_arrow(column).children
+        own[name] = Column.concat([from_arrow(chunk.values) for chunk in column.chunks])
         if len(own[name]) != len(requests):
             raise InputError(f"column {name!r} does not have one value for each sample")
     return SampleColumns(own, shared, requests)
