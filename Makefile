@@ -8,11 +8,12 @@ CORE := $(VENV)/.core
 LOCKED_EXTRAS := spark quality onnx redis
 # Flink holds PyArrow at 16.1, so it has an environment of its own, where the core meets its oldest versions.
 FLINK_VENV := $(VENV)-flink
+FEAST_VENV := $(VENV)-feast
 ON_OLDEST := tests/cases tests/offline/files/test_reading.py tests/offline/files/test_writing.py \
 	tests/offline/samples/test_build.py tests/pipelines/intake
 MAKEFLAGS += --no-print-directory
 
-.PHONY: install demo test test-flink test-install test-spark quick lint fuzz bench bench-feast lock
+.PHONY: install demo test test-flink test-install test-spark quick lint fuzz bench lock
 
 install: $(INSTALLED)
 
@@ -46,14 +47,8 @@ fuzz: $(INSTALLED)
 	$(BIN)/uv pip install --quiet -p $(VENV) --group fuzz
 	$(BIN)/python -m tests.fuzz $(ARGS)
 
-bench: $(INSTALLED)
+bench: $(INSTALLED) $(FLINK_VENV)/.installed $(FEAST_VENV)/.installed
 	$(BIN)/python -m benchmarks $(ARGS)
-
-# Feast pins versions of its own, so it gets its own environment.
-bench-feast: $(INSTALLED)
-	$(BIN)/uv venv --quiet --allow-existing -p $(BIN)/python $(VENV)-feast
-	UV_COMPILE_BYTECODE=1 $(BIN)/uv pip install --quiet -p $(VENV)-feast 'feast[redis]==0.68.0'
-	$(BIN)/python -m benchmarks.service feast --venv $(VENV)-feast $(ARGS)
 
 # A plain list of versions: uv.lock would tie the project to the index that it was resolved against.
 lock: | $(BIN)/uv
@@ -69,6 +64,12 @@ $(INSTALLED): pyproject.toml requirements.lock | $(BIN)/uv
 $(FLINK_VENV)/.installed: pyproject.toml requirements-flink.lock | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing -p $(BIN)/python $(FLINK_VENV)
 	UV_COMPILE_BYTECODE=1 $(BIN)/uv pip install --quiet -p $(FLINK_VENV) -r requirements-flink.lock -e .
+	@touch $@
+
+# Feast pins versions of its own, and only the benchmarks need it.
+$(FEAST_VENV)/.installed: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing -p $(BIN)/python $(FEAST_VENV)
+	UV_COMPILE_BYTECODE=1 $(BIN)/uv pip install --quiet -p $(FEAST_VENV) 'feast[duckdb,redis]==0.68.0'
 	@touch $@
 
 # The demo needs none of the extras and test tools, which are most of the download.

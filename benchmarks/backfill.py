@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 
 import skewless
-from benchmarks.harness import Contest, load_project, scaled
+from benchmarks.harness import KEYED_EVENTS, Contest, load_project, scaled
 
 HOUR_MS = 3_600_000
 START_MS = 1_700_000_000_000
@@ -23,13 +23,7 @@ FEATURES = [f"{function}_{window}" for window in WINDOWS_MS for function in FUNC
 
 _EXACT = {"of": "v", "windows": list(WINDOWS_MS), "step": "exact"}
 DEFINITIONS = {
-    "sources": {
-        "events": {
-            "kind": "events",
-            "time": {"column": "t", "unit": "ms"},
-            "columns": {"k": "int64", "v": "float64"},
-        }
-    },
+    "sources": {"events": KEYED_EVENTS},
     "groups": {
         "g": {
             "source": "events",

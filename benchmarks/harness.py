@@ -11,12 +11,25 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
 import skewless
 from skewless.feature_defs.plan import Plan
+
+KEYED_EVENTS = {
+    "kind": "events",
+    "time": {"column": "t", "unit": "ms"},
+    "columns": {"k": "int64", "v": "float64"},
+}
+
+
+class Timed(NamedTuple):
+    """What a side returns if it runs in another process, and so times itself."""
+
+    answer: Any
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -58,20 +71,22 @@ def measure(contest: Contest | Result, rounds: int) -> Result:
     """Warm and check every side, then take turns with the fastest peer, so that both meet the same noise."""
     if isinstance(contest, Result):
         return contest
-    answer = contest.ours()
+    answer = _timed(contest.ours).answer
     for run in contest.peers.values():
-        contest.check(answer, run())
-    peer = min(contest.peers, key=lambda name: _seconds(contest.peers[name]))
+        contest.check(answer, _timed(run).answer)
+    peer, *others = contest.peers
+    if others:
+        peer = min(contest.peers, key=lambda name: _timed(contest.peers[name]).seconds)
     sides = (contest.ours, contest.peers[peer])
-    timings = [[_seconds(run) / contest.tasks_per_run for run in sides] for _ in range(rounds)]
+    timings = [[_timed(run).seconds / contest.tasks_per_run for run in sides] for _ in range(rounds)]
     return Result(contest.task, peer, *zip(*timings, strict=True), contest.target)
 
 
-def _seconds(run: Callable[[], Any]) -> float:
+def _timed(run: Callable[[], Any]) -> Timed:
     gc.collect()
     start = time.perf_counter()
-    run()
-    return time.perf_counter() - start
+    answer = run()
+    return answer if isinstance(answer, Timed) else Timed(answer, time.perf_counter() - start)
 
 
 def scaled(size: int, scale: float) -> int:

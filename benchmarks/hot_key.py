@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 import skewless
-from benchmarks.harness import Contest, load_project, scaled
+from benchmarks.harness import KEYED_EVENTS, Contest, load_project, scaled
 from benchmarks.marketplace import DAY_MS, NOW_MS
 
 _FEATURES = {
@@ -20,13 +20,7 @@ _FEATURES = {
     "recent": {"agg": "last_k", "of": "v", "k": 50},
 }
 DEFINITIONS = {
-    "sources": {
-        "events": {
-            "kind": "events",
-            "time": {"column": "t", "unit": "ms"},
-            "columns": {"k": "int64", "v": "float64"},
-        }
-    },
+    "sources": {"events": KEYED_EVENTS},
     "groups": {
         "g": {
             "source": "events",

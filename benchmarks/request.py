@@ -26,23 +26,35 @@ DEFINITIONS = {
 }
 
 
-def contests(folder: Path, scale: float) -> Iterator[Contest]:
+def items_and_slates(scale: float, requests: int) -> tuple[pa.Table, list[list[int]]]:
+    """The table, and each request's candidates."""
     rng, item_count = np.random.default_rng(0), max(CANDIDATES, scaled(5000, scale))
     values = rng.normal(size=(item_count, len(FEATURES)))
-    slates = [rng.choice(item_count, CANDIDATES, replace=False).tolist() for _ in range(scaled(2000, scale))]
+    items = pa.table({"item": np.arange(item_count), **dict(zip(FEATURES, values.T, strict=True))})
+    return items, [rng.choice(item_count, CANDIDATES, replace=False).tolist() for _ in range(requests)]
+
+
+def task_of(items: pa.Table) -> str:
+    return f"One request: {CANDIDATES} of {len(items):,} candidates, {len(FEATURES)} table features"
+
+
+def matrix_of(columns: pa.Table | dict[str, list]) -> np.ndarray:
+    return np.column_stack([columns[name] for name in FEATURES])
+
+
+def contests(folder: Path, scale: float) -> Iterator[Contest]:
+    items, slates = items_and_slates(scale, scaled(2000, scale))
     encoded_slates = [[_key(item) for item in slate] for slate in slates]
     with (
         skewless.Online(load_project(folder, DEFINITIONS), folder / "state") as online,
-        closing(_bare_store(folder / "fresh", values)) as fresh,
-        closing(_bare_store(folder / "compacted", values)) as compacted,
+        closing(_bare_store(folder / "fresh", items)) as fresh,
+        closing(_bare_store(folder / "compacted", items)) as compacted,
     ):
-        online.ingest(
-            "items", pa.table({"item": np.arange(item_count), **dict(zip(FEATURES, values.T, strict=True))})
-        )
+        online.ingest("items", items)
         compacted.compact_range(None, None)
         yield Contest(
-            f"One request: {CANDIDATES} of {item_count:,} candidates, {len(FEATURES)} table features",
-            partial(_request_each, online, slates),
+            task_of(items),
+            partial(request_each, online, slates),
             {
                 "Bare RocksDB read, from the memtable": partial(_read_each, fresh, encoded_slates),
                 "Bare RocksDB read, from the block cache": partial(_read_each, compacted, encoded_slates),
@@ -58,14 +70,14 @@ def _key(item: int) -> bytes:
     return item.to_bytes(8, "big")
 
 
-def _bare_store(path: Path, values: np.ndarray) -> Rdict:
+def _bare_store(path: Path, items: pa.Table) -> Rdict:
     store = Rdict(str(path), Options(raw_mode=True))
-    for item, row in enumerate(values):
+    for item, row in enumerate(matrix_of(items)):
         store[_key(item)] = row.tobytes()
     return store
 
 
-def _request_each(online: skewless.Online, slates: list[list[int]]) -> np.ndarray:
+def request_each(online: skewless.Online, slates: list[list[int]]) -> np.ndarray:
     for number, slate in enumerate(slates):
         dense = online.request("s", {"user": "u1"}, {"item": slate}, request_id=f"r{number}").dense
     return dense

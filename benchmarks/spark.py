@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 import skewless
 from benchmarks.backfill import FEATURES, FUNCTIONS, SPAN_MS, START_MS, WINDOWS_MS
-from benchmarks.harness import Contest, Result, load_project, scaled
+from benchmarks.harness import KEYED_EVENTS, Contest, Result, load_project, scaled
 from skewless.jobs.cli import main
 from skewless.offline.scale.spark_session import spark_session
 
@@ -26,14 +26,7 @@ _FILE_ROWS = 1_000_000
 _SETTINGS = {"spark.driver.memory": "4g", "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1))}
 
 DEFINITIONS = {
-    "sources": {
-        "events": {
-            "kind": "events",
-            "path": "events",
-            "time": {"column": "t", "unit": "ms"},
-            "columns": {"k": "int64", "v": "float64"},
-        }
-    },
+    "sources": {"events": KEYED_EVENTS | {"path": "events"}},
     "groups": {
         "g": {
             "source": "events",

@@ -27,19 +27,25 @@ DEFINITIONS = {
 }
 
 
-def contests(folder: Path, scale: float) -> Iterator[Contest]:
+def data(scale: float) -> tuple[str, pa.Table, pa.Table]:
+    """The task in words, the table's versions and the requests."""
     rng, key_count = np.random.default_rng(0), scaled(100_000, scale)
     times = np.unique(traffic(rng, 5 * key_count, key_count, "t")["t"])
     values = {name: rng.normal(size=len(times)) for name in FEATURES}
     items = pa.table({"k": rng.integers(key_count, size=len(times)), "t": times, **values})
     rows = traffic(rng, scaled(1_000_000, scale), key_count, "request_time")
-    ours = partial(skewless.backfill, load_project(folder, DEFINITIONS), "s", rows, sources={"items": items})
     task = f"{len(rows):,} requests, {len(items):,} versions of {key_count:,} rows, {len(FEATURES)} features"
+    return task, items, rows
+
+
+def contests(folder: Path, scale: float) -> Iterator[Contest]:
+    task, items, rows = data(scale)
+    ours = partial(skewless.backfill, load_project(folder, DEFINITIONS), "s", rows, sources={"items": items})
     polars = partial(_by_polars, pl.from_arrow(rows), pl.from_arrow(items))
-    yield Contest(task, ours, {f"Polars {pl.__version__}, `join_asof`": polars}, _check, target=1)
+    yield Contest(task, ours, {f"Polars {pl.__version__}, `join_asof`": polars}, check, target=1)
     with duckdb_over(items=items, requests=rows.append_column("row", [np.arange(len(rows))])) as database:
         peer = {f"DuckDB {duckdb.__version__}, `ASOF JOIN`": partial(_by_duckdb, database)}
-        yield Contest("The same", ours, peer, _check, target=1)
+        yield Contest("The same", ours, peer, check, target=1)
 
 
 def _by_polars(rows: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
@@ -52,6 +58,6 @@ def _by_duckdb(database: duckdb.DuckDBPyConnection) -> pa.Table:
     return database.sql(f"SELECT {', '.join(FEATURES)} FROM {joined} ORDER BY row").to_arrow_table()
 
 
-def _check(ours: pa.Table, peer: pl.DataFrame | pa.Table) -> None:
+def check(ours: pa.Table, peer: pl.DataFrame | pa.Table) -> None:
     for name in FEATURES:
         np.testing.assert_array_equal(ours[name].to_numpy(), peer[name].to_numpy(), err_msg=name)

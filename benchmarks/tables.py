@@ -17,17 +17,17 @@ def table(results: list[Result]) -> str:
     ]
     for result in results:
         shown = _size if result.in_bytes else _duration
-        ratio = f"**{result.ratio:.3g}** ({min(result.ratios):.3g} to {max(result.ratios):.3g})"
         cells = [
             result.task,
             shown(result.ours_s),
             result.peer,
             shown(result.peer_s),
-            ratio,
+            _ratio(result),
             _verdict(result),
         ]
         lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join([*lines, "", f"{len(results[0].ratios)} rounds on {machine()}."])
+    rounds = len(results[0].ratios)
+    return "\n".join([*lines, "", f"{f'{rounds} rounds' if rounds > 1 else 'One round'} on {machine()}."])
 
 
 def with_table(page: str, benchmark: str, text: str) -> str:
@@ -36,6 +36,11 @@ def with_table(page: str, benchmark: str, text: str) -> str:
     if place is None:
         raise ValueError(f"the page has no `<!-- benchmark: {benchmark} -->` followed by `<!-- end -->`")
     return f"{page[: place.start(1)]}{text}\n{page[place.end(1) :]}"
+
+
+def _ratio(result: Result) -> str:
+    least, greatest = (f"{pick(result.ratios):.3g}" for pick in (min, max))
+    return f"**{result.ratio:.3g}**" + (f" ({least} to {greatest})" if least != greatest else "")
 
 
 def _verdict(result: Result) -> str:

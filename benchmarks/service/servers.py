@@ -1,7 +1,6 @@
 """Servers on free loopback ports, which last as long as a `with` block."""
 
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -10,12 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tests.support.ports import free_port
+
 _START_S = 300
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 import skewless
-from benchmarks.harness import load_project
+from benchmarks.harness import load_project, scaled
 from benchmarks.request import CANDIDATES, DEFINITIONS, FEATURES
 from benchmarks.service.servers import skewless_service
 from benchmarks.tables import machine
@@ -20,7 +20,8 @@ _CALLERS = 8
 _READINGS = 10
 
 
-def soak(folder: Path, seconds: float, per_s: float, rows_per_s: int) -> str:
+def soak(folder: Path, scale: float, per_s: float, rows_per_s: int) -> str:
+    seconds = scaled(600, scale)
     load_project(folder, DEFINITIONS)
     with skewless_service(folder, workers=2) as url, ThreadPoolExecutor(_CALLERS + 1) as threads:
         with skewless.Client(url) as client:

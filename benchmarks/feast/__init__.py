@@ -1,0 +1,1 @@
+"""Skewless against Feast, which runs in processes of its own environment."""
