@@ -17,6 +17,7 @@ FRAME_VERSION = 1
 _MAGIC = b"SKWL"
 _HEADER = struct.Struct("<4sHHQ")  # Magic, version, kind, bytes of payload.
 _CRC_SIZE = 4
+_PIECE_BYTES = 64 << 20
 _SECTOR_BYTES = 512
 
 
@@ -60,7 +61,7 @@ def read_frames(stream: IO[bytes], name: str, *, may_be_torn: bool, start: int =
                     f"{name}: the frame at byte {start} has format version {version}, and this release "
                     f"reads up to {FRAME_VERSION}; upgrade Skewless"
                 )
-            body = stream.read(size)
+            body = _read_up_to(stream, size)
             crc = stream.read(_CRC_SIZE) if len(body) == size else b""
             crc_at += _CRC_SIZE + size
             if crc == _crc(body):
@@ -72,6 +73,15 @@ def read_frames(stream: IO[bytes], name: str, *, may_be_torn: bool, start: int =
             return
         cause = "is cut short" if unfinished else "fails its checksum"
         raise StateError(f"{name} is damaged: the frame at byte {start} {cause}")
+
+
+def _read_up_to(stream: IO[bytes], size: int) -> bytes:
+    """In pieces, since a file makes room for all that is asked of it, however little it holds."""
+    pieces = []
+    while size and (piece := stream.read(min(size, _PIECE_BYTES))):
+        pieces.append(piece)
+        size -= len(piece)
+    return b"".join(pieces)
 
 
 def _crc(data: bytes) -> bytes:
