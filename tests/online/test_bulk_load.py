@@ -1,9 +1,10 @@
 import pytest
 
 from skewless.errors import StoreUnavailable
+from skewless.online.background import Background
 from skewless.online.shared_state import SharedState
 from skewless.online.writing import applier
-from tests.support.driver import clicks, values
+from tests.support.driver import Driver, clicks, values
 from tests.support.projects import write_project
 from tests.support.waiting import eventually
 
@@ -97,3 +98,27 @@ def test_history_that_overlaps_the_live_stream_on_either_side_counts_once(
     assert runtime.send(clicks=clicks(None, None, 4)) == {"clicks": 1}
     assert runtime.load(clicks=clicks(1, 2, 3, 4, None, None, None) + late_and_new) == {"clicks": 0}
     assert runtime.served() == 9
+
+
+def test_a_redis_that_goes_back_into_a_finished_load_shows_none_of_it(
+    between_slices, plan, state, clock, own_redis, monkeypatch
+):
+    monkeypatch.setattr(Background, "repeat", lambda *_: None)  # Or the reader would finish the load again.
+    with (
+        Driver(plan, state, clock, store=own_redis.url) as loader,
+        Driver(plan, state, clock, store=own_redis.url) as reader,
+    ):
+        loader.send(clicks=clicks(1))
+
+        def go_back_once_it_is_whole():
+            if loader.stats()["store"]["commit"] == 1:
+                own_redis.command("SAVE")
+            else:
+                own_redis.kill()
+                own_redis.start()
+                between_slices.clear()
+
+        between_slices.append(go_back_once_it_is_whole)
+        loader.load(**HISTORY)
+
+        assert everything(reader) == BEFORE

@@ -8,6 +8,7 @@ import skewless
 from skewless.offline.history import History
 from skewless.offline.samples import build_samples
 from skewless.online.shared_state import SharedState
+from skewless.online.stores.redis import RedisStore
 from tests.support.driver import clicks, winners_in
 from tests.support.projects import write_project
 from tests.support.redis_server import PASSWORD
@@ -118,3 +119,22 @@ def test_a_scene_that_opts_in_gets_empty_values_and_its_samples_say_so(
 def test_a_deadline_must_be_a_positive_number(plan, state, deadline_ms):
     with skewless.Online(plan, state) as online, pytest.raises(skewless.InputError, match="`deadline_ms`"):
         online.request("feed", {"device": "ios"}, {"item": [1]}, deadline_ms=deadline_ms)
+
+
+def test_a_dropped_state_that_a_snapshot_brings_back_is_whole(
+    start, own_redis, definitions, tmp_path, monkeypatch
+):
+    def remove_after_a_restart(store, *arguments, remove=RedisStore.remove_prefix):
+        own_redis.kill()
+        own_redis.start()
+        remove(store, *arguments)
+
+    with start() as runtime:
+        runtime.send(clicks=clicks(1))
+    own_redis.command("SAVE")
+    definitions["groups"]["response"]["features"]["clicks"]["windows"].append("7d")
+    with monkeypatch.context() as patch, pytest.raises(skewless.StoreUnavailable, match="has changed"):
+        patch.setattr(RedisStore, "remove_prefix", remove_after_a_restart)
+        start(write_project(tmp_path / "changed", definitions))
+
+    assert start().served() == 1

@@ -1,5 +1,6 @@
 """Many processes on one state, on each store."""
 
+import errno
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -183,3 +184,14 @@ def test_the_materialize_command_loads_the_store_of_a_live_runtime(
 
     assert (loaded["sources"]["items"]["applied"], runtime.served("price")) == (1, 2.0)
     assert (state / "store").exists() == (store is None)
+
+
+def test_a_commit_that_could_not_be_announced_is_applied_all_the_same(start, monkeypatch):
+    def no_space(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    first, second = start(), start()
+    monkeypatch.setattr("os.pwrite", no_space)
+    second.send(clicks=clicks(1))
+
+    assert (first.served(), second.served()) == (1, 1)

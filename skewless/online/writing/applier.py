@@ -111,7 +111,7 @@ class Applier:
         self.store.write(closing, loaded.expected())
         self._saw(after)
         for keys in slices:
-            self.store.write(((key, b"") for key in keys), {})
+            self.store.write(((key, b"") for key in keys), after.head.expected())
             self.pause()
         return after
 
