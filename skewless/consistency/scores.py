@@ -64,7 +64,10 @@ def _model(state: Place, model_id: str, scene: Scene) -> Model:
     # A ranker may log any text as the id, and it must not lead out of the folder.
     if not re.fullmatch(r"[0-9a-f]{16}", model_id):
         raise StateError("no model that Skewless loaded has that id")
-    model = Model((state / layout.model_file(model_id)).read_bytes())
+    path = state / layout.model_file(model_id)
+    model = Model(path.read_bytes())
+    if model.id != model_id:
+        raise StateError(f"{path} is damaged: it no longer has the hash that it is named for")
     model.require(model_spec(scene))
     return model
 

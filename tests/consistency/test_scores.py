@@ -1,4 +1,5 @@
 import shutil
+import struct
 
 import pyarrow.parquet as pq
 import pytest
@@ -76,3 +77,14 @@ def test_scores_whose_model_is_not_in_the_state_are_reported_as_unchecked(plan, 
 
     assert report["scores"]["compared"] == 0
     assert sum("were not checked" in warning for warning in report["warnings"]) == 2
+
+
+def test_a_damaged_model_is_named_and_scores_nothing(plan, tmp_path):
+    rank_with(plan, tmp_path / "state", [0.01, 0, 0], "r0")
+    [path] = (tmp_path / "state" / "models").iterdir()
+    path.write_bytes(path.read_bytes().replace(struct.pack("<f", 0.01), struct.pack("<f", 0.02)))
+
+    report = summary_of("check", *arguments(tmp_path))
+
+    assert report["scores"]["compared"] == 0
+    assert any(f"{path} is damaged" in warning for warning in report["warnings"])
