@@ -1,0 +1,91 @@
+"""The simulation must catch each of these bugs, for the right reason, and name the seed."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from skewless.offline import winners
+from skewless.offline.samples import build, served
+from skewless.online import durable_files
+from skewless.online.durable_files import AppendFile
+from skewless.online.log_files import LogFiles
+from skewless.online.row_cache import RowCache
+from skewless.online.writing import applier, writer
+from skewless.online.writing.repeats import CountedIds
+from tests.simulation.runs import SeedFailed
+
+# Each bug takes the place of a function, which it is given first.
+
+
+def nothing(real, *arguments):
+    return None
+
+
+def unsynced(suffix):
+    return lambda real, file, data, sync: real(file, data, sync=sync and file.path.suffix != suffix)
+
+
+def keeping_a_torn_tail(real, file, path, size=0):
+    real(file, path, path.stat().st_size if path.exists() else size)
+
+
+def ignoring_errors(real, *arguments):
+    with suppress(OSError):
+        real(*arguments)
+
+
+def raising(real, commit, error):
+    raise error
+
+
+def verifying_all(real, reader, wins):
+    return replace(real(reader, wins), verified=np.ones(len(wins), np.bool_))
+
+
+BUGS = {
+    "commits are not synced": (AppendFile, "append", unsynced(".commits"), "acknowledged, yet lost"),
+    "logs are not synced": (AppendFile, "append", unsynced(".log"), "flushed, yet lost"),
+    "folders are not synced": (durable_files, "sync_folder", nothing, "yet lost"),
+    "a torn tail is kept": (AppendFile, "__init__", keeping_a_torn_tail, "damaged"),
+    "a full disk loses logs in silence": (LogFiles, "write", ignoring_errors, "flushed, yet lost"),
+    "ids are not remembered": (CountedIds, "without_repeats", lambda real, *given: given[-1], "twice"),
+    "stale offsets are accepted": (writer, "_check_offsets", nothing, "counted twice"),
+    "a race goes unnoticed": (writer.Writer, "_holds", lambda *_: True, "twice|wrongly served"),
+    "a time-out refuses what is committed": (writer, "_report_delay", raising, "refused, yet committed"),
+    "a load is seen in slices": (applier, "undo_entries", lambda *_: [], "wrongly served"),
+    "the cache misses writes": (RowCache, "forget", nothing, "wrongly served"),
+    "samples ignore the pin": (
+        winners,
+        "features_at",
+        lambda real, *arguments, pins: real(*arguments, pins=np.full_like(pins, 1 << 40)),
+        "unverified, though",
+    ),
+    "lost values pass as verified": (served, "rebuild", verifying_all, "wrong sample"),
+    "repeated impressions give samples": (build, "first_impressions", lambda *given: given[-1], "the books"),
+}
+
+
+def failures(simulator):
+    for seed in range(1000):
+        try:
+            simulator.run(seed)
+        except SeedFailed as failure:
+            yield seed, str(failure)
+    pytest.fail("no seed shows the bug")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", BUGS)
+def test_the_bug_is_caught(simulator, monkeypatch, name):
+    owner, function, bug, symptom = BUGS[name]
+    real = getattr(owner, function)
+    monkeypatch.setattr(owner, function, lambda *arguments, **options: bug(real, *arguments, **options))
+
+    seed, message = next(found for found in failures(simulator) if re.search(symptom, found[1]))
+
+    assert f"python -m tests.simulation {seed} " in message
+    monkeypatch.undo()
+    simulator.run(seed)  # So the bug was the cause.

@@ -1,0 +1,54 @@
+"""The quick set: some seeds as they come, and then one aimed at each target that those have missed."""
+
+import re
+
+import pytest
+
+from tests.simulation.machine import CRASHES, FULL_DISK, TIME_OUT
+
+pytestmark = pytest.mark.slow
+
+SEEDS = range(100)
+
+APPENDED = ["state/archive/*.commits", "state/logs/*/*.log", "state/quarantine/ingest.jsonl"]
+WRITES = [
+    *(f"{call} {file}" for file in APPENDED for call in ("create", "write", "fsync")),
+    *(f"fsync state/{file}.partial" for file in ("skewless-state.json", "secret", "plans/*.json")),
+    "rocksdb write",
+]
+EVENTS = [
+    *(f"{fault} at {place}" for fault in (*CRASHES, FULL_DISK) for place in WRITES),
+    *(f"{TIME_OUT} at {store} {call}" for store in ("rocksdb", "redis") for call in ("read", "write")),
+    *(
+        f"{store} {loss}"
+        for store in ("rocksdb", "redis")
+        for loss in ("is emptied", "loses its last writes")
+    ),
+    *("store call lost", "store reply lost", "store reply late", "request degraded"),
+    *("file torn", "file ends in zeros", "unsynced bytes lost", "unsynced bytes kept", "name lost"),
+    *("message repeated", "message reordered", "stale consumer fenced", "calls overlap"),
+    *("clock jumps back", "clock jumps forward", "keys expire"),
+    *("crashed batch kept", "crashed batch absent", "sample verified", "sample unverified"),
+    *(f"left out as {reason}" for reason in ("no_win", "too_early", "too_late", "duplicate", "pending")),
+]
+
+
+def test_every_fault_strikes_everywhere_and_no_promise_is_broken(simulator):
+    for seed in SEEDS:
+        simulator.run(seed)
+    for target in sorted(simulator.missed):
+        if target in simulator.missed:
+            simulator.run(simulator.offered[target], aim=target)
+
+    assert simulator.missed == set()
+    assert [event for event in EVENTS if not simulator.counts[event]] == []
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_seed_decides_all_that_happens(simulator, seed):
+    def steps():
+        lines = []
+        simulator.run(seed, trace=lines.append)
+        return [re.sub(r"refused: .*", "refused", line) for line in lines]  # A message may name the folder.
+
+    assert steps() == steps()
