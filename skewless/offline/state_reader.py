@@ -136,10 +136,15 @@ class StateReader:
         return sum(self.log_files(scene_name).values())
 
     def _commits(self, starts: list[int], after: int = 0) -> Iterator[Commit]:
-        folder = self.place / layout.ARCHIVE
-        return read_archive(
+        """Commits that were made together count only once the last of them is there."""
+        folder, together = self.place / layout.ARCHIVE, []
+        for commit in read_archive(
             str(folder), starts, lambda name, _: (folder / name.rpartition("/")[2]).open(), after
-        )
+        ):
+            together.append(commit)
+            if not commit.note.more:
+                yield from together
+                together.clear()
 
     def _batches(self, scene_name: str) -> Iterable[Batch]:
         return chain.from_iterable(map(self.log_batches, self.log_files(scene_name)))

@@ -180,6 +180,7 @@ def test_commits_made_together_are_cut_off_together(state):
     [segment] = (state.path / "archive").iterdir()
     os.truncate(segment, segment.stat().st_size - 1)
 
+    assert archived_ids(state) == [1]
     with opened(state) as archive:
         assert append(archive, ITEMS, items(9), 9) == 2
     assert archived_ids(state) == [1, 9]
