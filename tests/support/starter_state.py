@@ -41,15 +41,14 @@ def facts_of(state: Path) -> dict[str, object]:
     """What its readers and its store say. A copy is opened, since opening a state mends it."""
     if not (lineup := live_lineup(state)):
         return {}
-    reader, plan = StateReader(state), live_plan(state)
-    facts = {f"rows of {name}": len(reader.archived(source)) for name, source in plan.sources.items()}
-    if any(facts.values()):
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            skewless.Online(plan, shutil.copytree(state, Path(folder, "copy"))) as online,
-        ):
-            facts["answers"] = probed(online) if "probe" in plan.scenes else "no probe"
-    logs = reader.logs("feed")
+    plan = live_plan(state)
+    with tempfile.TemporaryDirectory() as folder:
+        reader = StateReader(copy := shutil.copytree(state, Path(folder, "copy")))
+        logs = reader.logs("feed")
+        with skewless.Online(plan, copy) as online:
+            facts = {f"rows of {name}": len(reader.archived(leaf)) for name, leaf in plan.sources.items()}
+            if any(facts.values()) and "probe" in plan.scenes:
+                facts["answers"] = probed(online)
     facts["requests"] = sum(len(log.requests.call) for log in logs)
     facts["wins"] = sum(len(log.wins.call) for log in logs)
     return {"plans": lineup, **{name: fact for name, fact in facts.items() if fact}}

@@ -1,0 +1,77 @@
+"""A second command starts on a state while the first is in the middle of its writes.
+
+With SKEWLESS_TEST_EVERY_STEP=1, every pair is tried, at several steps.
+"""
+
+from contextlib import chdir
+from itertools import permutations, product
+
+import pytest
+
+from skewless.jobs.changes.live_state import held_folder
+from tests.kills.stepping import killed_at, overlapped
+from tests.kills.workspace import COMMANDS, IS_THOROUGH
+from tests.support.cli import refusal_of
+
+pytestmark = pytest.mark.slow
+
+ONE_AT_A_TIME = ["apply", "rollback", "gc", "forget", "backup", "rebuild"]
+ON_A_NEW_STATE = ["replay", "restore", "materialize anew"]
+EVERY_PAIR = [
+    *product([*ONE_AT_A_TIME, "materialize", "samples", "check"], repeat=2),
+    *product(ON_A_NEW_STATE, repeat=2),
+]
+PAIRS = [
+    ("materialize", "materialize"),
+    ("materialize", "rebuild"),
+    ("materialize", "backup"),
+    ("apply", "samples"),
+    ("gc", "materialize"),
+    ("forget", "materialize"),
+    ("rebuild", "materialize"),
+    ("samples", "samples"),
+    ("replay", "restore"),
+    ("restore", "materialize anew"),
+    ("materialize anew", "replay"),
+]
+CLEAR_REFUSALS = (
+    "is at work on state; try again after it",
+    "has state open; stop it",
+    "another command is filling new",
+    "needs a new or empty state folder",
+    "is not a state folder, and it is not empty",
+)
+
+
+def states_in(workspace):
+    return {what: seen for what, seen in workspace.seen().items() if what.startswith(("state:", "new:"))}
+
+
+@pytest.mark.parametrize(("first", "second"), EVERY_PAIR if IS_THOROUGH else PAIRS)
+def test_each_works_or_is_told_why_not_and_the_state_is_as_if_they_took_turns(
+    first, second, workspace, launcher
+):
+    def in_turn(names):
+        workspace.reset()
+        ended = [launcher.submit(killed_at, workspace.folder, COMMANDS[n], None).result() for n in names]
+        return ended, states_in(workspace)
+
+    [alone], _ = in_turn([first])
+    for share in (0.2, 0.5, 0.8) if IS_THOROUGH else (0.5,):
+        workspace.reset()
+        step = int(share * len(alone.steps))
+        both = launcher.submit(overlapped, workspace.folder, COMMANDS[first], step, COMMANDS[second]).result()
+        found = states_in(workspace)
+
+        worked = [name for name, ended in zip((first, second), both, strict=True) if ended.status != 2]
+        assert worked
+        for name, ended in zip((first, second), both, strict=True):
+            assert ended.status in ((0, 1, 2) if name == "check" else (0, 2)), ended.said
+            assert ended.status != 2 or any(words in ended.said for words in CLEAR_REFUSALS), ended.said
+        assert any(found == in_turn(order)[1] for order in permutations(worked)), both[0].steps[step]
+
+
+@pytest.mark.parametrize("name", ["backup", "rebuild"])
+def test_one_that_must_run_alone_is_refused_while_another_is_at_work(name, workspace):
+    with chdir(workspace.folder), held_folder(workspace.folder / "state"):
+        assert CLEAR_REFUSALS[0] in refusal_of(*COMMANDS[name])
