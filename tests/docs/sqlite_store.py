@@ -55,6 +55,9 @@ class SqliteStore:
     def remove_prefix(self, prefix: bytes) -> None:
         self._run(f"DELETE FROM {self._table} WHERE {_IN_RANGE}", prefix, prefix + b"\xff")
 
+    def clear(self) -> None:
+        self._run(f"DELETE FROM {self._table}")
+
     def purge(self) -> None:
         self._run("VACUUM")
         self._run("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -12,8 +12,7 @@ from skewless.jobs.changes.live_state import LiveState, held_state
 from skewless.online.archive import Archive
 from skewless.online.durable_files import PARTIAL_SUFFIX
 from skewless.online.file_lock import FileLock
-from skewless.online.stores import RedisAddress, open_store
-from skewless.online.stores.redis import RedisStore
+from skewless.online.stores import namespace_of, store_address
 from skewless.pipelines.records import layout
 
 
@@ -43,9 +42,8 @@ def build_store(live: LiveState) -> Rebuilt:
 
 def _discard_store(live: LiveState) -> None:
     """In one step: a store that had lost only some of its keys would pass for whole."""
-    if live.store is not None:
-        with closing(open_store(live.folder, RedisAddress(live.store))) as store:
-            assert isinstance(store, RedisStore)
+    if (address := store_address(live.store)) is not None:
+        with closing(address.open(namespace_of(live.folder))) as store:
             store.clear()
         return
     path, discarded = live.path / layout.STORE, live.path / (layout.STORE + PARTIAL_SUFFIX)

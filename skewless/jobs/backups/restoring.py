@@ -14,13 +14,13 @@ from skewless.jobs.changes.live_state import held_state, live_plan
 from skewless.jobs.folders import refuse_occupied, staged
 from skewless.offline.files.places import Place
 from skewless.online.state_folder import StateFolder
-from skewless.online.stores import RedisAddress, open_store
+from skewless.online.stores import open_store, store_address
 from skewless.pipelines.records import layout
 
 
 def restore(backup: Place, state: Path, store: str | None) -> tuple[Packed, Rebuilt]:
     """The files appear first, all or none. If this is then killed, whatever opens them builds the store."""
-    address = None if store is None else RedisAddress(store)
+    address = store_address(store)
     refuse_occupied(state, "restore")
     with backup.open() as stream, staged(state, last=layout.MARKER) as scratch:
         packed = unpack(stream, str(backup), scratch)

@@ -8,7 +8,7 @@ from skewless.online.stores.contract import Address, Entry, Reader, Store
 from skewless.online.stores.embedded import EmbeddedStore
 from skewless.online.stores.redis import RedisAddress
 
-__all__ = ["Entry", "Reader", "RedisAddress", "Store", "open_store", "store_address"]
+__all__ = ["Entry", "Reader", "RedisAddress", "Store", "namespace_of", "open_store", "store_address"]
 
 ADDRESSES: dict[str, Callable[[str], Address]] = {"redis": RedisAddress, "rediss": RedisAddress}
 
@@ -22,4 +22,8 @@ def open_store(folder: StateFolder, address: Address | None) -> Store:
     """With no address, the RocksDB store in the folder."""
     if address is None:
         return EmbeddedStore(folder.path)
-    return address.open(namespace=hashlib.sha256(folder.secret).hexdigest()[:16])
+    return address.open(namespace_of(folder))
+
+
+def namespace_of(folder: StateFolder) -> str:
+    return hashlib.sha256(folder.secret).hexdigest()[:16]

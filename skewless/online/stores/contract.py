@@ -56,8 +56,15 @@ class Store(Reader, Protocol):
     def close(self) -> None: ...
 
 
+class RemoteStore(Store, Protocol):
+    """One that is not in the state folder."""
+
+    def clear(self) -> None:
+        """Removes every key, in one step."""
+
+
 class Address(Protocol):
     """A URL that has been checked. Making one contacts nothing."""
 
-    def open(self, namespace: str) -> Store:
+    def open(self, namespace: str) -> RemoteStore:
         """Stores of different namespaces share no key."""

@@ -131,7 +131,6 @@ class RedisStore:
             self.write(((key, b"") for key in keys), expected)
 
     def clear(self) -> None:
-        """Removes every key, in one step."""
         self._call(b"UNLINK", self._hash)
 
     def purge(self) -> None:
