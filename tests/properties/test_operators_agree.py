@@ -1,6 +1,5 @@
 """Every registered operator gives the same in a backfill and online."""
 
-from dataclasses import replace
 from random import Random
 
 import pyarrow as pa
@@ -10,27 +9,16 @@ import skewless
 from skewless.feature_defs.expressions import to_text
 from skewless.pipelines.arrow import to_arrow
 from skewless.pipelines.datatypes import DataType
-from skewless.pipelines.expressions import Call, Expr, Ref
 from skewless.pipelines.operators import OPERATORS
 from tests.properties.worlds import START_MS, seeds
 from tests.support.columns import column_of, random_values
-from tests.support.operator_calls import calls_of
+from tests.support.operator_calls import calls_of, over_new_columns
 from tests.support.projects import write_project
 from tests.support.runtimes import SCENE
 from tests.support.timeline import Clock
 
 REQUESTS = 6
 CANDIDATES = 5
-
-
-def over_new_columns(expr: Expr, types: dict[str, DataType]) -> Expr:
-    """The expression with a column of its own, added to `types`, in place of each name."""
-    if isinstance(expr, Call):
-        return replace(expr, args=tuple(over_new_columns(arg, types) for arg in expr.args))
-    if isinstance(expr, Ref):
-        expr = Ref(f"c{len(types)}", expr.type)
-        types[expr.name] = expr.type
-    return expr
 
 
 def rows_of(shared: dict[str, list], types: dict[str, DataType], rng: Random) -> pa.Table:

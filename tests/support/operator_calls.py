@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 
 from skewless.feature_defs.expressions import parse, typed
 from skewless.pipelines.datatypes import INT64, STRING, DataType, list_of, map_of
@@ -33,6 +34,16 @@ def calls_of(overload: Overload) -> Iterator[Call]:
             yield call(
                 overload.name, [Ref(f"a{i}", _bound(p.type, {"T": type})) for i, p in enumerate(parameters)]
             )
+
+
+def over_new_columns(expr: Expr, types: dict[str, DataType]) -> Expr:
+    """The expression with a column of its own, added to `types`, in place of each name."""
+    if isinstance(expr, Call):
+        return replace(expr, args=tuple(over_new_columns(arg, types) for arg in expr.args))
+    if isinstance(expr, Ref):
+        expr = Ref(f"c{len(types)}", expr.type)
+        types[expr.name] = expr.type
+    return expr
 
 
 def _shapes(overload: Overload, args: list[Expr]) -> Iterator[Call]:
