@@ -11,6 +11,7 @@ from skewless.pipelines.records import layout
 
 _SECTOR_BYTES = 512
 _VARYING = re.compile(r"[0-9a-f-]{8,}")
+_real_open = os.open  # From before it is replaced.
 
 Inode = tuple[int, int]
 
@@ -30,12 +31,12 @@ class Disk:
         """Such as `state/archive/*.commits`, or None for what is not on this disk."""
         if isinstance(target, int):
             return self._opened.get(_inode(target), (0, None))[1]
-        path, root = os.fspath(target), str(self._root)
+        path, root = os.fsdecode(target), str(self._root)
         return _VARYING.sub("*", path[len(root) + 1 :]) or "." if path.startswith(root) else None
 
-    def watch(self, path: str | os.PathLike, real_open=os.open) -> Inode:
+    def watch(self, path: str | os.PathLike) -> Inode:
         if (inode := _inode(path)) not in self._opened:
-            self._opened[inode] = real_open(path, os.O_RDONLY), self.kind_of(path)
+            self._opened[inode] = _real_open(path, os.O_RDONLY), self.kind_of(path)
         return inode
 
     def sync(self, descriptor: int) -> None:

@@ -85,14 +85,16 @@ class Machine:
                     self.run(process, name, chore)
 
     def tick(self, seconds: float) -> None:
+        """A full disk or an outage lasts for a few ticks."""
         self.now_s += seconds
         self._lasting -= Counter(self._lasting.keys())
-        self._sleeps *= bool(self.running)
+        if not self.running:
+            self._sleeps = 0
 
     def sleep(self, seconds: float) -> None:
         """Whoever sleeps is waiting for another process, so the others' threads get a turn."""
         self._sleeps += 1
-        self.troubles += len(self.running) > 1
+        self.troubles += len(self.running) > 1  # It may be waiting for the call that it holds up.
         assert self._sleeps < _MOST_SLEEPS, f"{self.running[-1].name} waits for ever"
         self.tick(max(seconds, _LEAST_SLEEP_S))
         if not self._is_asleep and self.may_commit():

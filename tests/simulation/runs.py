@@ -6,7 +6,7 @@ import tempfile
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from random import Random
 
@@ -68,10 +68,12 @@ class Simulator:
 
 @contextmanager
 def simulator() -> Iterator[Simulator]:
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+    with tempfile.TemporaryDirectory() as folder:
         redis = RedisServer(folder)
-        stack.callback(redis.kill)
-        yield Simulator(redis)
+        try:
+            yield Simulator(redis)
+        finally:
+            redis.kill()
 
 
 @contextmanager

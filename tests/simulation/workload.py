@@ -50,7 +50,7 @@ class Workload:
             self._flush: 14, self._tend: 4, self._expire: 3, self._jump_clock: 4,
             self._stop: 1, self._crash: 2,
         }  # fmt: skip
-        for _ in range(8):
+        for _ in range(8):  # So that the first steps have rows to send.
             self.traffic.advance()
         for _ in range(self._rng.choice([8, 12, 16, 40])):
             self._machine.tick(self._rng.choice([0.001, 0.1, 2]))
@@ -126,7 +126,11 @@ class Workload:
         self._machine.do_chores(server.process)
 
     def _expire(self, server: Server) -> None:
-        self._run(server, "expire", lambda: server.runtime.expire() and self._machine.count("keys expire"))
+        def expire() -> None:
+            if server.runtime.expire():
+                self._machine.count("keys expire")
+
+        self._run(server, "expire", expire)
 
     def _jump_clock(self, server: Server) -> None:
         jump_ms = self._rng.choice([-2 * DAY_MS, -HOUR_MS, -5, 5, HOUR_MS, 4 * DAY_MS])
@@ -229,10 +233,8 @@ class Workload:
             self._tokens.remove(entry)
         win = self._win(server, answer, 0, has_values=False)
         win.stands_in = origin.process.is_dead
-        if (
-            self._run(server, f"win {answer.call.request_id}", lambda: server.runtime.win(token, [0]))
-            != "done"
-        ):
+        outcome = self._run(server, f"win {answer.call.request_id}", lambda: server.runtime.win(token, [0]))
+        if outcome != "done":
             server.unflushed.remove(win)
 
     def _win(self, server: Server, answer: Answer, place: int, *, has_values: bool) -> Win:
@@ -243,11 +245,13 @@ class Workload:
 
     def _flush(self, server: Server, how=Runtime.flush) -> None:
         """A record is acknowledged once a flush has returned without counting any as lost."""
-        records, server.unflushed = server.unflushed, []
+        records, server.unflushed, troubles = server.unflushed, [], self._machine.troubles
         outcome = self._run(server, how.__name__, lambda: how(server.runtime))
         failed_before, server.records_failed = server.records_failed, server.runtime.stats()["records_failed"]
+        has_failed = server.records_failed > failed_before
+        assert not has_failed or self._machine.troubles > troubles, "log records were lost to no fault"
         for record in records:
-            record.is_flushed = outcome == "done" and server.records_failed == failed_before
+            record.is_flushed = outcome == "done" and not has_failed
 
     def _serve_everything(self, server: Server) -> None:
         answer = self._ask(server, self._rng.choice(USERS), ITEMS)
