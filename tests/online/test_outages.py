@@ -9,6 +9,7 @@ from skewless.offline.history import History
 from skewless.offline.samples import build_samples
 from skewless.online.shared_state import SharedState
 from skewless.online.stores.redis import RedisStore
+from skewless.online.writing.catalog import Catalog
 from tests.support.driver import clicks, winners_in
 from tests.support.projects import write_project
 from tests.support.redis_server import PASSWORD
@@ -138,3 +139,21 @@ def test_a_dropped_state_that_a_snapshot_brings_back_is_whole(
         start(write_project(tmp_path / "changed", definitions))
 
     assert start().served() == 1
+
+
+def test_a_redis_emptied_just_before_a_build_has_every_state_built(
+    start, own_redis, definitions, tmp_path, monkeypatch
+):
+    def empty_once_wanted(catalog, manifest, wanted=Catalog.wanted):
+        own_redis.command("FLUSHALL")
+        return wanted(catalog, manifest)
+
+    with start() as runtime:
+        runtime.send(items=[{"item": 1, "price": 2.0}])
+    definitions["groups"]["response"]["features"]["clicks"]["windows"].append("7d")
+    changed = write_project(tmp_path / "changed", definitions)
+    with monkeypatch.context() as patch, pytest.raises(skewless.StoreUnavailable, match="lost data"):
+        patch.setattr(Catalog, "wanted", empty_once_wanted)
+        start(changed)
+
+    assert start(changed).served("price") == 2.0

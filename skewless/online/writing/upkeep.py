@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from skewless.errors import StoreUnavailable
 from skewless.online.file_lock import FileLock
 from skewless.online.journal import cleared_journal
 from skewless.online.keyspace import (
@@ -82,7 +83,7 @@ class Upkeep:
             unused = manifest.states.keys() - wanted.keys() if drop or is_asked else set()
             missing = {name: plan for name, plan in wanted.items() if name not in manifest.states}
             if unused or missing or manifest.partial or not head.epoch:
-                self._build(wanted, missing, self._clear(unused, missing))
+                self._build(wanted, missing, self._clear(manifest, unused, missing))
             if (erased := self._folder.path / layout.ERASING).exists():
                 self._erase(erased)
             if is_asked:
@@ -114,10 +115,12 @@ class Upkeep:
     def close(self) -> None:
         self._lock.close()
 
-    def _clear(self, unused: Collection[str], missing: Collection[str]) -> "_Build":
+    def _clear(self, manifest: Manifest, unused: Collection[str], missing: Collection[str]) -> "_Build":
         # A state leaves the manifest before it falls behind, and joins it only once it is whole.
         with self._applier.level(math.inf) as standing:
-            states, partial = standing.manifest
+            if standing.manifest != manifest:
+                raise StoreUnavailable("the store has lost data since its states were listed")
+            states, partial = manifest
             kept = {name: plan for name, plan in states.items() if name not in unused}
             build = _Build(self._applier)
             self._publish(standing, Manifest(kept, sorted({*partial, *unused, *missing})), build)
