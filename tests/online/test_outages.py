@@ -7,9 +7,11 @@ import pytest
 import skewless
 from skewless.offline.history import History
 from skewless.offline.samples import build_samples
+from skewless.online.file_lock import is_locked
 from skewless.online.shared_state import SharedState
 from skewless.online.stores.redis import RedisStore
 from skewless.online.writing.catalog import Catalog
+from skewless.online.writing.writer import Writer
 from tests.support.driver import clicks, winners_in
 from tests.support.projects import write_project
 from tests.support.redis_server import PASSWORD
@@ -157,3 +159,20 @@ def test_a_redis_emptied_just_before_a_build_has_every_state_built(
         start(changed)
 
     assert start(changed).served("price") == 2.0
+
+
+@pytest.mark.parametrize("how", ["send", "load"])
+def test_a_redis_emptied_while_a_batch_is_checked_lets_no_repeat_in(start, own_redis, monkeypatch, how):
+    def emptied_first(writer, *arguments, without_counted=Writer._without_counted):
+        if is_locked(writer._archive.lock.path):
+            own_redis.command("FLUSHALL")
+        return without_counted(writer, *arguments)
+
+    runtime = start()
+    runtime.send(clicks=clicks(1))
+    with monkeypatch.context() as patch, pytest.raises(skewless.StoreUnavailable):
+        patch.setattr(Writer, "_holds", lambda *_: False)
+        patch.setattr(Writer, "_without_counted", emptied_first)
+        getattr(runtime, how)(clicks=clicks(1, t=11))
+
+    assert eventually(lambda: [runtime.served()], despite=skewless.StoreUnavailable) == [1]

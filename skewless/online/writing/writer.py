@@ -15,7 +15,7 @@ import numpy as np
 from skewless.errors import Fenced, StateError, StoreUnavailable
 from skewless.feature_defs.plan import Plan
 from skewless.online.archive import LOCK_WAIT_S
-from skewless.online.keyspace import Head, Ledger, Standing
+from skewless.online.keyspace import HEAD_KEY, Head, Ledger, Standing
 from skewless.online.states import GroupState
 from skewless.online.stores.contract import Entry, Reader, get_in_slices
 from skewless.online.writing.applier import Applier
@@ -33,6 +33,7 @@ Advances = Mapping[Partition, tuple[int | None, int]]
 """For each partition, the offset that must be stored now, or None if there must be none, and the new one."""
 
 _MAX_DRAFTED_ROWS = 200_000  # More are merged a slice at a time, once they are archived.
+_LOST_DATA = "the store has lost data, and is catching up from the archive"
 _NO_ROWS = Part(Source("", "events", {}), SourceRows({}, NO_INTS, NO_INTS), Note())
 _logger = logging.getLogger("skewless")
 
@@ -118,7 +119,7 @@ class Writer:
 
     def _whole(self, standing: Standing) -> Standing:
         if not standing.head.epoch or not self._own.keys() <= standing.manifest.states.keys():
-            raise StoreUnavailable("the store has lost data, and is catching up from the archive")
+            raise StoreUnavailable(_LOST_DATA)
         return standing
 
     def _draft(self, basis: Standing, batches: Batches) -> _Draft:
@@ -176,6 +177,9 @@ class Writer:
         head, manifest, ledger = standing
         if not parts:
             return head.commit
+        # Nobody can refill Redis while the lock is held, so its head vouches for all that was read meanwhile.
+        if self._store.role == "shared" and self._store.get([HEAD_KEY]) != [head.entry()[1]]:
+            raise StoreUnavailable(_LOST_DATA)
         if entries is None:  # A commit that could not be merged would hold up every later one.
             for part in parts:
                 for group in self._groups_of(part.leaf):
