@@ -13,7 +13,13 @@ from skewless.online.file_lock import is_locked
 from skewless.pipelines.records import layout
 from tests.simulation.disk import Disk
 
-KILL, POWER_CUT, FULL_DISK, TIME_OUT = "kill", "power cut", "full disk", "time-out"
+FAULTS = KILL, POWER_CUT, FULL_DISK, TIME_OUT, GOING_BACK = (
+    "kill",
+    "power cut",
+    "full disk",
+    "time-out",
+    "going back",
+)
 CRASHES = (KILL, POWER_CUT)
 NO_SPACE = "No space left on device"
 
@@ -46,7 +52,9 @@ class Machine:
         self.counts: Counter[str] = Counter()
         self.offered: Counter[str] = Counter()
         self.disk = Disk(root, rng, self.counts)
-        self.fault_rate = rng.choice([0.004, 0.01, 0.025])
+        self.fault_rate = rng.choice([0.002, 0.006, 0.015])
+        # Some bugs need one kind of fault again and again, with little else in the way.
+        self._weights = dict.fromkeys(FAULTS, 1) | {GOING_BACK: rng.choice([1, 10]), rng.choice(FAULTS): 5}
         self.processes: list[Process] = []
         self.running: list[Process] = []  # All but the last are held up in the middle of a call.
         self.now_s = 1000.0
@@ -160,7 +168,7 @@ class Machine:
         for fault in faults if self.fault_rate else ():
             self.offered[name := f"{fault} at {place}"] += 1
             # Less likely each time, so that a place that is passed once gets its share.
-            chance = self.fault_rate * weight / math.sqrt(self.offered[name])
+            chance = self.fault_rate * weight * self._weights[fault] / math.sqrt(self.offered[name])
             if self.rng.random() < chance or (name == self._aim and not self.counts[name]):
                 self.count(name)
                 self.troubles += 1

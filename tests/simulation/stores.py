@@ -6,11 +6,9 @@ from itertools import chain
 
 from skewless.errors import StoreUnavailable
 from skewless.online.stores import Entry, Store
-from tests.simulation.machine import CRASHES, FULL_DISK, NO_SPACE, TIME_OUT, Machine
+from tests.simulation.machine import CRASHES, FULL_DISK, GOING_BACK, NO_SPACE, TIME_OUT, Machine
 
 STALL_S = 20.0
-
-_GOES_BACK = "going back"
 
 
 class StoreHistory:
@@ -74,10 +72,10 @@ class FaultyStore:
     @contextmanager
     def _calling(self, call: str, faults: tuple[str, ...]) -> Iterator[None]:
         machine, store = self._machine, self._store
-        restarts = [_GOES_BACK] if store.role == "shared" else []
+        restarts = [GOING_BACK] if store.role == "shared" else []
         weight = 1 if call == "read" else 3  # The disk has many more places than the store.
         with machine.boundary(f"{store.kind} {call}", [*faults, TIME_OUT, *restarts], weight) as fault:
-            self._history.is_to_go_back |= fault == _GOES_BACK
+            self._history.is_to_go_back |= fault == GOING_BACK
             self._history.go_back_if_due(store)
             if fault == FULL_DISK:
                 raise StoreUnavailable(f"the store failed: {NO_SPACE}")

@@ -41,7 +41,7 @@ class Workload:
         self.promises = Promises()
         self._servers: list[Server] = []
         self._most_servers = self._rng.choice([1, 2, 3])
-        self._plans = plans()[: self._rng.choice([1, 2])]
+        self._plans = plans()[: self._rng.choice([1, 2, 2])]
         self._tokens: list[tuple[Server, Answer, str]] = []
 
     def play(self) -> None:
