@@ -32,7 +32,6 @@ def _count(name: str, default: int, help: str) -> Callable[[options.Command], op
 )
 @_count("--workers", Settings.workers, "Processes that serve. Give one for each core.")
 @options.duration("--deadline", "How long a lookup may wait for its turn and for the store.", "1s")
-@click.option("--deadline-ms", "old_deadline_ms", type=click.IntRange(min=1), hidden=True)
 @_count("--max-pending", Settings.max_pending, "Requests that a worker holds before it answers 429.")
 @_count("--max-body-bytes", Settings.max_body_bytes, "A larger body gets 413.")
 @click.option("--access-log", is_flag=True, help="Log a line for every request.")
@@ -51,7 +50,6 @@ def serve(
     from skewless.feature_defs.compile import load
     from skewless.online.service import server
 
-    given["deadline_ms"] = given.pop("old_deadline_ms") or given["deadline_ms"]
     if not given["deadline_ms"]:
         raise click.BadParameter("it must be longer than 0", param_hint="--deadline")
     if log_topic and brokers:

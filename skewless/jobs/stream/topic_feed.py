@@ -58,7 +58,7 @@ class TopicFeed:
     """Yields the same batches as `Feed`, in the order that samples close, from `skewless stream samples`.
 
     `kafka` has client settings. Iteration waits for more samples, unless the topic has been quiet for
-    `idle_s`. Ranks divide the topic's partitions, and each has a cursor of its own.
+    `until_idle_s`. Ranks divide the topic's partitions, and each has a cursor of its own.
     """
 
     def __init__(
@@ -71,16 +71,20 @@ class TopicFeed:
         columns: Sequence[str] = (),
         spec: ModelSpec | None = None,
         cursor: str | None = None,
-        idle_s: float | None = None,
+        until_idle_s: float | None = None,
         rank: int = 0,
         world_size: int = 1,
     ) -> None:
         check_rank(rank, world_size)
-        if idle_s is not None and not (isinstance(idle_s, int | float) and idle_s >= 0):
-            raise InputError(f"`idle_s` must be a number of seconds, not {idle_s!r}")
+        if until_idle_s is not None and not (isinstance(until_idle_s, int | float) and until_idle_s >= 0):
+            raise InputError(f"`until_idle_s` must be a number of seconds, not {until_idle_s!r}")
         self._cluster, self._topic = Cluster(brokers, kafka or {}), checked_topic(topic)
         self._batch_size, self._columns = whole_number("batch_size", batch_size, 1), names(columns)
-        self._spec, self._idle_s, self._share = checked_spec(spec), idle_s, Share(rank, world_size)
+        self._spec, self._until_idle_s, self._share = (
+            checked_spec(spec),
+            until_idle_s,
+            Share(rank, world_size),
+        )
         self._start = {} if cursor is None else self._places_in(cursor)
 
     @cached_property
@@ -136,7 +140,7 @@ class TopicFeed:
 
     def _messages(self) -> Generator[SampleMessage, None, None]:
         offsets = {partition: place.offset for partition, place in self._start.items()}
-        yield from read_samples(self._cluster, self._topic, offsets, self._idle_s, self._share)
+        yield from read_samples(self._cluster, self._topic, offsets, self._until_idle_s, self._share)
 
     @contextmanager
     def _naming(self, message: SampleMessage) -> Iterator[None]:

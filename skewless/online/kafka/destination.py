@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class KafkaLog:
-    """A topic for the stage logs. `brokers` are HOST:PORT with commas, and `settings` as for `--kafka`."""
+    """A topic for the stage logs. `brokers` are HOST:PORT with commas, and `kafka` as for `--kafka`."""
 
     brokers: str
     topic: str
-    settings: Mapping[str, str] = field(default_factory=dict, repr=False)
+    kafka: Mapping[str, str] = field(default_factory=dict, repr=False)

@@ -23,7 +23,7 @@ class LogTopic:
     """
 
     def __init__(self, destination: KafkaLog) -> None:
-        cluster, topic = Cluster(destination.brokers, destination.settings), checked_topic(destination.topic)
+        cluster, topic = Cluster(destination.brokers, destination.kafka), checked_topic(destination.topic)
         self._cluster, self._topic = cluster, topic
         self._producer = cluster.producer(max_block_ms=5_000)
         self._failures: list[BaseException] = []

@@ -16,7 +16,7 @@ from tests.support.cli import run, summary_of
 from tests.support.service import Service
 from tests.support.waiting import eventually
 
-PATIENT = ("--deadline-ms", 60_000)  # A busy machine may stall for longer than the default.
+PATIENT = ("--deadline", "60s")  # A busy machine may stall for longer than the default.
 LOOKUP = {"request": {"user": "u1"}, "candidates": {"item": [1]}}
 
 

@@ -32,7 +32,7 @@ def topic_of(kafka, plan, *parts):
 
 def feed_of(kafka, topic, **options):
     return TopicFeed(
-        kafka.brokers, topic, **{"kafka": kafka.settings, "batch_size": 16, "idle_s": 0.3, **options}
+        kafka.brokers, topic, **{"kafka": kafka.settings, "batch_size": 16, "until_idle_s": 0.3, **options}
     )
 
 
@@ -69,7 +69,7 @@ def test_ranks_share_the_topic_and_each_resumes_within_a_message(kafka, plan):
     topic, seen = topic_of(kafka, plan, range(90), range(90, 200)), []
 
     for rank in range(2):
-        feed = feed_of(kafka, topic, rank=rank, world_size=2, idle_s=None)
+        feed = feed_of(kafka, topic, rank=rank, world_size=2, until_idle_s=None)
         first = list(islice(feed, 2))
         cursor = feed.cursor(first[-1].position)
         seen += [*first, *feed_of(kafka, topic, rank=rank, world_size=2, cursor=cursor, spec=feed.spec)]
