@@ -175,9 +175,9 @@ class Client:
 
     def _post(self, path: str, fields: Mapping[str, object], field: str, rows: object, accept: str) -> bytes:
         try:
-            if hasattr(rows, "__arrow_c_stream__"):
+            if (table := _as_table(rows)) is not None:
                 given = {name: value for name, value in fields.items() if value is not None}
-                content_type, body = ARROW, arrow_stream(_plain(streamed_table(rows)), given)
+                content_type, body = ARROW, arrow_stream(_plain(table), given)
             else:
                 content_type, body = JSON, to_json({**fields, field: rows})
         except (TypeError, pa.ArrowException) as error:
@@ -219,6 +219,14 @@ def _refusal(status: int, body: bytes) -> ServiceError:
         return ServiceError(status, error["error"], error["field"])
     except (ValueError, LookupError, TypeError):  # From a proxy, say.
         return ServiceError(status, f"HTTP {status}: {body[:200].decode(errors='replace')}")
+
+
+def _as_table(rows: Any) -> pa.Table | None:
+    """pandas before 2.2 has no stream, and Polars streams views of text, which older Arrow cannot cast."""
+    library = type(rows).__module__.partition(".")[0]
+    if library in ("pandas", "polars") and hasattr(rows, "columns"):
+        return rows.to_arrow() if library == "polars" else pa.table(rows)
+    return streamed_table(rows) if hasattr(rows, "__arrow_c_stream__") else None
 
 
 def _plain(table: pa.Table) -> pa.Table:
