@@ -36,10 +36,7 @@ class SqliteStore:
             return [self._value(key) for key in keys]
 
     def write(self, entries: Iterable[Entry], expected: Mapping[bytes, bytes | None]) -> None:
-        with self._using(), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            if any(self._value(key) != value for key, value in expected.items()):
-                raise StoreUnavailable("the store has changed since it was read")
+        with self._changing(expected):
             for key, value in entries:
                 if value:
                     self._db.execute(f"REPLACE INTO {self._table} VALUES (?, ?)", (key, value))
@@ -52,8 +49,9 @@ class SqliteStore:
             yield keys
             start = keys[-1] + b"\0"
 
-    def remove_prefix(self, prefix: bytes) -> None:
-        self._run(f"DELETE FROM {self._table} WHERE {_IN_RANGE}", prefix, prefix + b"\xff")
+    def remove_prefix(self, prefix: bytes, expected: Mapping[bytes, bytes | None]) -> None:
+        with self._changing(expected):
+            self._run(f"DELETE FROM {self._table} WHERE {_IN_RANGE}", prefix, prefix + b"\xff")
 
     def clear(self) -> None:
         self._run(f"DELETE FROM {self._table}")
@@ -76,6 +74,14 @@ class SqliteStore:
     def _run(self, query: str, *values: object) -> list[tuple[bytes]]:
         with self._using():
             return self._db.execute(query, values).fetchall()
+
+    @contextmanager
+    def _changing(self, expected: Mapping[bytes, bytes | None]) -> Iterator[None]:
+        with self._using(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            if any(self._value(key) != value for key, value in expected.items()):
+                raise StoreUnavailable("the store has changed since it was read")
+            yield
 
     @contextmanager
     def _using(self) -> Iterator[None]:
