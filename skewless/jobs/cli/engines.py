@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import functools
-import os
 import re
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -51,6 +48,7 @@ class Compute:
     @contextmanager
     def sources(self, project: Project) -> Iterator[Sources]:
         """What reading them finds goes into the project's health."""
+        from skewless.offline.files.drafts import scratch_folder
         from skewless.offline.scale.needs import task_bytes_within
         from skewless.offline.scale.sources import Sources
         from skewless.offline.scale.spark import SparkEngine
@@ -59,7 +57,8 @@ class Compute:
 
         task_bytes = task_bytes_within(self.memory_bytes)
         on_spark = self.engine == "spark"
-        with spark_session(self.master, self.conf) if on_spark else _spill_folder() as home:
+        home: Any
+        with spark_session(self.master, self.conf) if on_spark else scratch_folder("spill") as home:
             engine = SparkEngine(home, task_bytes) if on_spark else SpillEngine(home, task_bytes)
             sources = Sources(engine, project.plan, None, project.quarantine, self.repeats_within_ms)
             yield sources
@@ -87,15 +86,6 @@ class Compute:
 
     def _is_folder(self, format: str) -> bool:
         return self.engine == "spark" and format == "parquet"
-
-
-@contextmanager
-def _spill_folder() -> Iterator[Any]:
-    from skewless.offline.files.drafts import draft_folder
-
-    with draft_folder(Path(tempfile.gettempdir(), f"spill-{os.getuid()}")) as folder:
-        folder.chmod(0o700)
-        yield folder
 
 
 def engine_options(

@@ -48,6 +48,7 @@ def serve(
     metrics) and SKEWLESS_WRITE_TOKEN (events).
     """
     from skewless.feature_defs.compile import load
+    from skewless.offline.files.drafts import scratch_folder
     from skewless.online.service import server
 
     if not given["deadline_ms"]:
@@ -58,4 +59,5 @@ def serve(
         raise click.UsageError("--log-topic and --brokers go together, and --kafka needs them")
     given["project"] = folder.absolute()
     read_token, write_token = map(os.environ.get, (READ_TOKEN_VARIABLE, WRITE_TOKEN_VARIABLE))
-    server.serve(load(folder), Settings(**given, read_token=read_token, write_token=write_token))
+    with scratch_folder("serve") as scratch:
+        server.serve(load(folder), Settings(**given, read_token=read_token, write_token=write_token), scratch)

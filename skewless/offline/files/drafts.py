@@ -8,6 +8,7 @@ import fcntl
 import hashlib
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -37,16 +38,23 @@ def draft_file(output: Path) -> Iterator[tuple[Path, BinaryIO]]:
 
 
 @contextmanager
-def draft_folder(output: Path) -> Iterator[Path]:
+def draft_folder(output: Path, *, mode: int = 0o777) -> Iterator[Path]:
     """A new folder beside `output`. Whatever has its name afterwards is removed."""
     with draft_file(output) as (claim, _):
         folder = claim.with_suffix(".parts.tmp")
         shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
+        folder.mkdir(mode)
         try:
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def scratch_folder(purpose: str) -> Iterator[Path]:
+    """A private one among the system's temporary files."""
+    with draft_folder(Path(tempfile.gettempdir(), f"{purpose}-{os.getuid()}"), mode=0o700) as folder:
+        yield folder
 
 
 def _remove_if_abandoned(draft: Path) -> None:

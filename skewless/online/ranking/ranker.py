@@ -1,9 +1,10 @@
 """Ranks with the model that each scene names, and swaps in a new file without stopping."""
 
 import logging
+import math
 import os
-import secrets
 import threading
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from skewless.feature_defs.model_inputs import model_spec
 from skewless.feature_defs.plan import Plan
 from skewless.online.background import Background
 from skewless.online.durable_files import make_folder, replace_file
+from skewless.online.file_lock import FileLock
 from skewless.online.ranking.model import Model
 from skewless.online.runtime import Runtime
 from skewless.online.served import Call, Served
@@ -103,7 +105,7 @@ class ModelFile:
             raise ModelError(f"it cannot be read: {error.strerror}") from None
         model = Model(content)
         model.require(self._served)
-        _keep(self._state / layout.model_file(model.id), content)
+        _keep(self._state, model.id, content)
         return model
 
 
@@ -153,13 +155,13 @@ def winner_count(k: object) -> int | None:
     return None if k is None else int(k)
 
 
-def _keep(path: Path, content: bytes) -> None:
-    """Under a name of its own first, since every worker of a service does this at once."""
-    draft = path.with_suffix(f".{secrets.token_hex(8)}")
+def _keep(state: Path, model_id: str, content: bytes) -> None:
+    """Under a lock, since every worker of a service does this at once."""
+    path = state / layout.model_file(model_id)
     try:
-        if not path.exists():
-            make_folder(path.parent)
-            replace_file(draft, content)
-            draft.replace(path)
+        with closing(FileLock(state / layout.FOLDER_LOCK)) as lock, lock.held(math.inf):
+            if not path.exists():
+                make_folder(path.parent)
+                replace_file(path, content)
     except OSError as error:
         raise StateError(f"cannot write {path}: {error.strerror}") from error

@@ -13,7 +13,6 @@ from contextlib import closing
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from skewless.errors import InputError, SkewlessError, StateError
 from skewless.feature_defs.plan import Plan
@@ -27,7 +26,8 @@ _CANNOT_SERVE = 2
 _RESTART_PAUSE_S = 0.5
 
 
-def serve(plan: Plan, settings: Settings) -> None:
+def serve(plan: Plan, settings: Settings, scratch: Path) -> None:
+    """`scratch` is a private folder, for the sockets over which workers talk."""
     family, address = _resolve(settings)
     access = Access(settings, on_loopback=ipaddress.ip_address(address[0]).is_loopback)
     listeners = _listen(family, address, settings.workers)
@@ -37,15 +37,14 @@ def serve(plan: Plan, settings: Settings) -> None:
     host = f"[{address[0]}]" if family == socket.AF_INET6 else address[0]
     url = f"http://{host}:{listeners[0].getsockname()[1]}"
     log(logging.INFO, "listening", url=url, plan=plan.fingerprint, workers=settings.workers)
-    with TemporaryDirectory(prefix="skewless-") as folder:
 
-        def worker(number: int) -> Worker:
-            return Worker(plan, settings, access, Peers(Path(folder), settings.workers, number))
+    def worker(number: int) -> Worker:
+        return Worker(plan, settings, access, Peers(scratch, settings.workers, number))
 
-        if settings.workers == 1:
-            worker(0).run(listeners[0])
-        else:
-            _Supervisor(worker, listeners).run()
+    if settings.workers == 1:
+        worker(0).run(listeners[0])
+    else:
+        _Supervisor(worker, listeners).run()
 
 
 def _resolve(settings: Settings) -> tuple[socket.AddressFamily, tuple[str, int]]:
