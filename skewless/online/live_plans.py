@@ -147,6 +147,7 @@ class LivePlans(Generic[Opened]):
     def _report(self) -> None:
         if self._presence is None:
             make_folder(folder := StateFolder(self._state).path / layout.FOLLOWERS)
+            followers(self._state)  # Removes the files of those that were killed.
             self._presence = FileLock(folder / f"{secrets.token_hex(8)}.lock")
             self._presence.acquire(math.inf)
         name = f"process {os.getpid()} on {socket.gethostname()}"

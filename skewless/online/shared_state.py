@@ -83,8 +83,7 @@ class SharedState:
         self._opened.close()
 
     def _load(self, writer: Writer, batches: Batches) -> dict[str, int]:
-        kept = [(leaf, without_forgotten(self.folder, leaf.name, rows)) for leaf, rows in batches]
-        return writer.materialize(kept)
+        return writer.materialize(batches, partial(without_forgotten, self.folder))
 
     def _pause(self) -> None:
         """While this process serves requests, long work rests as long as it works, to leave them the GIL."""

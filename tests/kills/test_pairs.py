@@ -9,9 +9,10 @@ from itertools import permutations, product
 import pytest
 
 from skewless.jobs.changes.live_state import held_folder
+from skewless.online.writing.writer import Writer
 from tests.kills.stepping import killed_at, overlapped
 from tests.kills.workspace import COMMANDS, IS_THOROUGH
-from tests.support.cli import refusal_of
+from tests.support.cli import refusal_of, run
 
 pytestmark = pytest.mark.slow
 
@@ -75,3 +76,22 @@ def test_each_works_or_is_told_why_not_and_the_state_is_as_if_they_took_turns(
 def test_one_that_must_run_alone_is_refused_while_another_is_at_work(name, workspace):
     with chdir(workspace.folder), held_folder(workspace.folder / "state"):
         assert CLEAR_REFUSALS[0] in refusal_of(*COMMANDS[name])
+
+
+def test_a_load_does_not_bring_back_a_key_that_is_forgotten_meanwhile(workspace, monkeypatch):
+    compare, waiting = Writer._less_archived, [COMMANDS["forget"]]
+
+    def overtaken(*arguments):
+        batches = compare(*arguments)
+        if waiting:
+            run(*waiting.pop())
+        return batches
+
+    monkeypatch.setattr(Writer, "_less_archived", overtaken)
+    monkeypatch.setattr("skewless.jobs.changes.forgetting._FLUSH_S", 0)
+    with chdir(workspace.folder):
+        with open("data/clicks.csv", "a") as clicks:
+            clicks.write("r99,u2,1,1.0,2025-03-01T12:00:00Z\n")
+        run(*COMMANDS["materialize"])
+
+    assert workspace.seen()["state: answers"][2]["user_clicks_all"][0] == 0

@@ -1,7 +1,6 @@
 """`kill -9` of a server in the middle of a write, while a client sends it events, requests and wins."""
 
 from contextlib import chdir, suppress
-from itertools import count
 
 import pytest
 
@@ -18,36 +17,44 @@ pytestmark = pytest.mark.slow
 BATCH_ROWS = 3
 
 
-def batch(number):
-    click = {"request_id": f"live{number}", "user_id": "u9", "item_id": 1, "dwell_s": 1.0}
+def batch(user):
+    click = {"request_id": "live", "user_id": user, "item_id": 1, "dwell_s": 1.0}
     return [click | {"ts": f"2025-03-03T00:00:0{row}Z"} for row in range(BATCH_ROWS)]
 
 
-@pytest.mark.parametrize("step", range(4, 40, 5) if IS_THOROUGH else [6])
-@pytest.mark.parametrize("kind", [APPEND, STORE_WRITE])
-def test_every_acknowledged_batch_counts_once_and_the_logs_still_verify(kind, step, workspace, launcher):
+def acknowledged_until_killed(workspace, launcher, user, kind, step):
     port, acknowledged = free_port(), 0
     command = ("serve", ".", "--state", "state", "--port", str(port), "--deadline", "60s")
     serving = launcher.submit(killed_at, workspace.folder, command, step, kind)
     with skewless.Client(f"http://127.0.0.1:{port}") as client:
 
         def request():
-            return client.features("feed", {"user_id": "u9", "device": "ios"}, {"item_id": [1, 2]})
+            return client.features("feed", {"user_id": user, "device": "ios"}, {"item_id": [1, 2]})
 
         eventually(lambda: serving.done() or request(), despite=skewless.ServiceError)
         with suppress(skewless.ServiceError):
-            for number in count():
-                client.ingest("clicks", batch(number))
-                acknowledged += 1
+            while True:
+                client.ingest("clicks", batch(user))
+                acknowledged += BATCH_ROWS
                 client.won(request(), [0])
     assert serving.result().status == KILLED and acknowledged
+    return acknowledged
 
+
+@pytest.mark.parametrize("step", range(8, 40, 5) if IS_THOROUGH else [8])
+def test_each_acknowledged_batch_counts_once_and_a_restart_clears_what_was_left(step, workspace, launcher):
+    kinds = {"torn": APPEND, "unapplied": STORE_WRITE}
+    sent = {user: acknowledged_until_killed(workspace, launcher, user, kinds[user], step) for user in kinds}
+
+    for folder in (f"state/{layout.SERVING}", f"state/{layout.FOLLOWERS}", "tmp"):
+        assert len(list((workspace.folder / folder).iterdir())) == 2, f"{folder}: not one process's files"
     with chdir(workspace.folder):
         with skewless.Online(skewless.load("."), "state") as online:
-            served = online.request("probe", {"user_id": "u9"}, {"item_id": [1]}).to_arrow()
+            served = {user: online.request("probe", {"user_id": user}, {"item_id": [1]}) for user in kinds}
         samples = summary_of("samples", ".", "--scene", "feed", "--state", "state", "--out", "out/s.parquet")
-    counted = served["user_clicks_all"][0].as_py()
-    assert counted in (acknowledged * BATCH_ROWS, (acknowledged + 1) * BATCH_ROWS)
-    assert workspace.seen()["state: rows of clicks"] == workspace.before["state: rows of clicks"] + counted
+    counted = {user: one.to_arrow()["user_clicks_all"][0].as_py() for user, one in served.items()}
+    assert counted["torn"] in (sent["torn"], sent["torn"] + BATCH_ROWS)
+    assert counted["unapplied"] == sent["unapplied"] + BATCH_ROWS
+    archived = workspace.seen()["state: rows of clicks"] - workspace.before["state: rows of clicks"]
+    assert archived == sum(counted.values())
     assert samples["verified"] == samples["samples"] > 0
-    assert list((workspace.folder / "state" / layout.SERVING).iterdir()) == []

@@ -87,8 +87,11 @@ class Writer:
         self._await(last, LOCK_WAIT_S)
         return _counts(batches, draft.parts)
 
-    def materialize(self, batches: Batches) -> dict[str, int]:
-        """Commits, all at once, the rows that the archive lacks. If they then come live, they are repeats."""
+    def materialize(self, batches: Batches, kept: Callable[[str, SourceRows], SourceRows]) -> dict[str, int]:
+        """Commits, all at once, the rows that the archive lacks. If they then come live, they are repeats.
+
+        `kept` filters a source's rows under the lock, so that it heeds whatever was decided before that.
+        """
         batches = self._checked(batches)
         with self._applier.level(math.inf) as standing:
             compared = standing.head.commit
@@ -96,7 +99,7 @@ class Writer:
         with self._applier.level(math.inf) as standing:
             parts = []
             for leaf, rows in self._less_archived(batches, compared, self._whole(standing).head.commit):
-                rows = self._without_counted(standing, self._store, leaf, rows)
+                rows = self._without_counted(standing, self._store, leaf, kept(leaf.name, rows))
                 parts += self._part(leaf, rows)
                 if loaded := self._loaded.get(leaf.name):
                     parts += self._part(loaded.source, loaded.marks_of_load(rows))
