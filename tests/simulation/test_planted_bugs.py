@@ -17,8 +17,6 @@ from skewless.online.writing import applier, writer
 from skewless.online.writing.repeats import CountedIds
 from tests.simulation.runs import SeedFailed
 
-# Each bug takes the place of a function, which it is given first.
-
 
 def nothing(real, *arguments):
     return None
@@ -45,6 +43,7 @@ def verifying_all(real, reader, wins):
     return replace(real(reader, wins), verified=np.ones(len(wins), np.bool_))
 
 
+# A function, the bug that takes its place and is given it first, and what the failure must say.
 BUGS = {
     "commits are not synced": (AppendFile, "append", unsynced(".commits"), "acknowledged, yet lost"),
     "logs are not synced": (AppendFile, "append", unsynced(".log"), "flushed, yet lost"),
@@ -68,10 +67,17 @@ BUGS = {
 }
 
 
-def failures(simulator):
+# These need one fault in one place, and aiming at it saves dozens of seeds.
+AIMS = {
+    "a torn tail is kept": "kill at write state/archive/*.commits",
+    "a full disk loses logs in silence": "full disk at write state/logs/*/*.log",
+}
+
+
+def failures(simulator, aim):
     for seed in range(1000):
         try:
-            simulator.run(seed)
+            simulator.run(seed, aim)
         except SeedFailed as failure:
             yield seed, str(failure)
     pytest.fail("no seed shows the bug")
@@ -81,11 +87,11 @@ def failures(simulator):
 @pytest.mark.parametrize("name", BUGS)
 def test_the_bug_is_caught(simulator, monkeypatch, name):
     owner, function, bug, symptom = BUGS[name]
-    real = getattr(owner, function)
+    real, aim = getattr(owner, function), AIMS.get(name)
     monkeypatch.setattr(owner, function, lambda *arguments, **options: bug(real, *arguments, **options))
 
-    seed, message = next(found for found in failures(simulator) if re.search(symptom, found[1]))
+    seed, message = next(found for found in failures(simulator, aim) if re.search(symptom, found[1]))
 
     assert f"python -m tests.simulation {seed} " in message
     monkeypatch.undo()
-    simulator.run(seed)  # So the bug was the cause.
+    simulator.run(seed, aim)  # So the bug was the cause.
