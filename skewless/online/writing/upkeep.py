@@ -144,6 +144,7 @@ class Upkeep:
             erasure.extend(self._applier.archive.commits(head.commit))
             renewed = _with_new_epoch(standing.head).entry()
             self._store.write([*erasure.entries(), *cleared_journal(), renewed], standing.head.expected())
+        self._store.purge()  # Until then a power cut can undo the write, and only the file tells of it.
         erased.unlink()
 
     def _publish(self, standing: Standing, manifest: Manifest, build: "_Build") -> None:

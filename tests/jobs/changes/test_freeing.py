@@ -11,7 +11,9 @@ from skewless.online.rewriting.logs import log_files
 from skewless.online.rewriting.segments import Segments
 from skewless.online.runtime import Runtime
 from skewless.online.state_folder import StateFolder
+from skewless.online.stores.embedded import EmbeddedStore
 from skewless.pipelines.intake import source_rows
+from skewless.pipelines.records import layout
 from skewless.pipelines.specs import DAY_MS
 from tests.support.cli import refusal_of, run, summary_of
 from tests.support.columns import values_of
@@ -245,6 +247,17 @@ def test_a_forget_that_is_cut_short_after_the_archive_still_reaches_the_store(no
             0
         ]
     assert forget(now)["log_records"] == 3
+
+
+def test_the_note_of_what_to_erase_stays_until_the_store_has_that_on_disk(now, monkeypatch):
+    with now.online() as online:
+        serve_both(now, online)
+    noted = []
+    monkeypatch.setattr(EmbeddedStore, "purge", lambda _: noted.append((now.state / layout.ERASING).exists()))
+
+    forget(now)
+
+    assert noted[0]
 
 
 @pytest.mark.parametrize(
