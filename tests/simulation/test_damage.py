@@ -132,7 +132,7 @@ def test_a_damaged_store_is_named_or_mended_and_can_be_rebuilt(stored, pattern, 
             assert stored.refusals(stored.served) == []
 
     assert all(str(stored.state / layout.STORE) in refusal for refusal in refusals)
-    assert refusals or pattern != "*.sst"
+    assert any("skewless rebuild" in refusal for refusal in refusals) or pattern != "*.sst"
 
 
 @pytest.mark.parametrize("harm", [flipped, cut])

@@ -108,7 +108,8 @@ class RocksStore:
             raise self._failure(error) from error
 
     def _failure(self, error: Exception) -> StoreUnavailable:
-        return StoreUnavailable(f"the store {self._path} failed: {error}")
+        remedy = "; `skewless rebuild` makes it again from the archive" if "Corruption" in str(error) else ""
+        return StoreUnavailable(f"the store {self._path} failed: {error}{remedy}")
 
 
 def _options() -> rocksdict.Options:
