@@ -1,4 +1,4 @@
-"""Runs jobs in parts. So few rows in three parts make most keys hot, and no table is broadcast.
+"""Runs jobs in parts. So few rows in two or three parts make most keys hot, and no table is broadcast.
 
 A job takes a second on Spark, so with SKEWLESS_TEST_SPARK=N one in N of the cases and properties runs there
 too. SKEWLESS_TEST_MASTER names another master than local[2].
@@ -34,12 +34,14 @@ from skewless.offline.scale.spill import SpillEngine
 from skewless.offline.state_reader import StateReader
 
 TASK_BYTES = 1 << 26
+_JVM_OPTIONS = "-Duser.timezone=Pacific/Chatham -XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 AWKWARD_SPARK = {
     "spark.sql.session.timeZone": "Pacific/Chatham",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "3",
     "spark.sql.shuffle.partitions": "2",
-    "spark.driver.extraJavaOptions": "-Duser.timezone=Pacific/Chatham -XX:TieredStopAtLevel=1",
-    "spark.executor.extraJavaOptions": "-Duser.timezone=Pacific/Chatham -XX:TieredStopAtLevel=1",
+    "spark.default.parallelism": "2",
+    "spark.driver.extraJavaOptions": _JVM_OPTIONS,
+    "spark.executor.extraJavaOptions": _JVM_OPTIONS,
 }
 
 
@@ -67,8 +69,10 @@ def shared_spark():
 
 
 def engine_of(name: str, folder: Path, **limits: int) -> Engine:
-    limits = {"task_bytes": TASK_BYTES, "least_parts": 3, "broadcast_rows": 0} | limits
-    return SparkEngine(shared_spark(), **limits) if name == "spark" else SpillEngine(folder, **limits)
+    limits = {"task_bytes": TASK_BYTES, "broadcast_rows": 0} | limits
+    if name == "spark":
+        return SparkEngine(shared_spark(), **limits)
+    return SpillEngine(folder, **{"least_parts": 3} | limits)
 
 
 def backfill_on(name: str, folder: Path, plan, scene: str, rows, **limits: int) -> Samples:

@@ -34,6 +34,7 @@ def write_backfill(
     out: Place,
     format: str | None,
 ) -> Outcome:
+    compute.check_output(out, format)
     plan, time = project.plan, project.time_of(rows, time_column)
     if compute.fits_in_memory(
         lambda: needed_bytes(plan, sources_read(scene, with_labels=False), scene, rows)
@@ -65,6 +66,7 @@ def write_samples(
     out: Place,
     format: str | None,
 ) -> Outcome:
+    compute.check_output(out, format)
     plan = project.plan
     if compute.fits_in_memory(
         lambda: needed_bytes(plan, sources_read(scene, with_labels=True), scene, state=state)

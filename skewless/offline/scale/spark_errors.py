@@ -16,10 +16,11 @@ _ADVICE = {
         "executors need the driver's version of Python, with Skewless and your operators; see PYSPARK_PYTHON"
     ),
     r"masters are unresponsive|stopped SparkContext|SparkContext was shut down": "check --master",
+    r"JAVA_GATEWAY_EXITED": "its own message is above",
 }
 _CAUSE = re.compile(r"^(?:: |Caused by: )?(?:[\w.$]+\.)?(\w+(?:Error|Exception): .*)", re.MULTILINE)
 _FAILED_TASK = re.compile(r".*most recent failure: Lost task .*?\): (?:[\w.]+\.)?")
-_OUR_FRAME = re.compile(r'File ".*[/\\]skewless[/\\](?!offline[/\\]scale[/\\]spark)')
+_OUR_FRAME = re.compile(r'/skewless/(?!offline/scale/spark)[\w/]+\.py", line')
 
 
 @contextmanager

@@ -10,8 +10,6 @@ from typing import Any
 from skewless.errors import InputError, SkewlessError
 from skewless.offline.scale.spark_errors import errors_explained
 
-_SOCKET_FOLDER = "spark.python.unix.domain.socket.dir"
-
 
 @contextmanager
 def spark_session(master: str | None = None, conf: Mapping[str, str] | None = None) -> Iterator[Any]:
@@ -40,10 +38,10 @@ def spark_session(master: str | None = None, conf: Mapping[str, str] | None = No
         os.environ.setdefault("SPARK_HOME", os.path.dirname(pyspark.__file__))
         # Without these, Spark would listen on every interface and print a stack trace for each bad file.
         settings |= {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false", "spark.log.level": "OFF"}
-        # Over TCP each task waits for a delayed acknowledgement. A socket's path must be short.
-        settings |= {"spark.python.unix.domain.socket.enabled": "true", _SOCKET_FOLDER: "/tmp"}
+        # Over TCP each task waits for a delayed acknowledgement.
+        settings |= {"spark.python.unix.domain.socket.enabled": "true"}
     builder = SparkSession.builder.config(map={**settings, **(conf or {})})
-    with errors_explained("Spark did not start"):
+    with errors_explained(f"Spark did not start on {master or 'its master'}"):
         session = (builder.master(master) if master else builder).getOrCreate()
     try:
         with errors_explained():

@@ -1,19 +1,32 @@
 """Each command gives in parts what it gives in one process."""
 
+import copy
 import json
 import shutil
 import tempfile
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
 import skewless
 from skewless.jobs import materialize
+from skewless.jobs.replay import replay
+from skewless.offline.history import History
+from skewless.offline.request_rows import request_rows
 from skewless.offline.scale import needs
 from tests.support.cli import refusal_of, run, summary_of
 from tests.support.projects import write_project
-from tests.support.shop import DEFINITIONS, backfill_command, rows_in, samples_command, write_shop
+from tests.support.shop import (
+    DAYS,
+    DEFINITIONS,
+    HOUR_MS,
+    backfill_command,
+    rows_in,
+    samples_command,
+    write_shop,
+)
 
 
 def without(summary, *names):
@@ -51,6 +64,33 @@ def test_samples(shop, tmp_path, in_parts):
     assert without(parts, "hit_rates") == without(whole, "hit_rates")
     assert parts["hit_rates"] == pytest.approx(whole["hit_rates"])
     assert parts["verified"] == parts["samples"] > 300
+
+
+def test_features_newer_than_the_logs_go_by_when_rows_were_ingested(tmp_path, in_parts):
+    """Clicks came late. The files have since lost half of them and gained others, and lack a new column."""
+    shop = write_shop(tmp_path / "shop")
+    plan, state = skewless.load(shop), ["--state", shop / "state"]
+    rows = request_rows(plan.scene("s"), shop / "data/rows")
+    replay(plan, "s", rows, shop / "state", History(plan), lags_ms={"clicks": 3 * HOUR_MS})
+    clicks = pq.read_table(shop / "data/clicks/1.parquet")
+    pq.write_table(clicks.set_column(0, "id", pc.add(clicks["id"], 200)), shop / "data/clicks/1.parquet")
+    newer = copy.deepcopy(DEFINITIONS)
+    newer["sources"]["clicks"]["columns"]["page"] = "string"
+    newer["groups"]["user"]["features"]["clicks"] = {"agg": "count", "windows": ["12h"]}
+    newer["scenes"]["s"]["features"].append("clicks_12h")
+    write_project(shop, newer)
+
+    run(*samples_command(shop, tmp_path / "parts", *state, *in_parts))
+
+    run(*samples_command(shop, tmp_path / "whole", *state))
+    assert rows_in(tmp_path / "parts") == rows_in(tmp_path / "whole")
+
+
+def test_one_file_is_refused_in_the_place_of_a_folder_before_any_work(shop, tmp_path):
+    run(*backfill_command(shop, tmp_path / "out", "--from", DAYS[0]))
+    command = backfill_command(shop, tmp_path / "out", "--source", f"clicks={tmp_path}/missing")
+
+    assert "it is a folder" in refusal_of(*command)
 
 
 def test_check(shop, tmp_path, in_parts):
