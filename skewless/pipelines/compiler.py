@@ -1,13 +1,15 @@
 """Compiles kernels with Numba and keeps the machine code on disk.
 
 Numba's own cache watches only the file that holds a function, and prefers to write beside it. This one is
-keyed on every source file and constant that a kernel reaches, and lives in the user's cache folder.
+keyed on every source file and constant that a kernel reaches, and lives in `kernel_cache`.
 """
 
 import functools
+import gc
 import hashlib
 import inspect
-import os
+import logging
+import pickle
 import sys
 import threading
 import typing
@@ -15,38 +17,84 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numba
 import numpy as np
-from numba.core import caching
+from numba.core import serialize
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
-from skewless.pipelines import intrinsics
+from skewless.pipelines import codegen, intrinsics, kernel_cache
 
-_SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
-_OPTIONS = {"error_model": "numpy"}
+_logger = logging.getLogger("skewless.kernels")
+
+_SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean, bytes: numba.typeof(b"")}
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_ALLOCATORS = {"empty", "zeros", "ones", "full", "arange", "copy"}
 _lock = threading.Lock()
 
 
 def compile_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     with _lock:
-        reached = list(_reached_from(function, set()))
-        for helper in filter(inspect.isfunction, reached[1:]):
-            _register(helper)
-        signature = _signature(function)
-        dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-        dispatcher._cache = _DiskCache(f"{function.__name__}-{_stamp(reached, signature)}")
+        return _dispatcher(function, called_from_python=True)
+
+
+def compile_subroutine(function: Callable[..., Any]) -> int:
+    with _lock:
+        (result,) = _dispatcher(function, called_from_python=False).overloads.values()
+        return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
+
+@functools.cache
+def _dispatcher(function: Callable[..., Any], called_from_python: bool) -> Any:
+    reached, signature = list(_reached_from(function, set())), _signature(function)
+    dispatcher = numba.njit(
+        nogil=True,
+        no_cpython_wrapper=not called_from_python,
+        _nrt=not _ALLOCATORS.isdisjoint(function.__code__.co_names),  # Counting references slows each call.
+        pipeline_class=codegen.KernelCompiler,
+        **_OPTIONS,
+    )(function)
+    name = f"{function.__name__}-{_stamp(reached, signature)}"
+    if not _loaded(dispatcher, name):
+        _logger.info("compiling the kernel %s", function.__name__.lstrip("_"))
+        with kernel_cache.turn(name):
+            if not _loaded(dispatcher, name):  # Another process may have had its turn first.
+                _compile(dispatcher, signature, reached)
+                _save(dispatcher.overloads[signature], name)
+    dispatcher.disable_compile()
+    return dispatcher
+
+
+def _loaded(dispatcher: Any, name: str) -> bool:
+    if (payload := kernel_cache.load(name)) is None:
+        return False
+    # Numba's cache would first load all of its typing registries, which takes longer than a small job.
+    with global_compiler_lock:
+        rtsys.initialize(dispatcher.targetctx)
+        dispatcher.add_overload(CompileResult._rebuild(dispatcher.targetctx, *pickle.loads(payload)))
+    return True
+
+
+def _save(result: Any, name: str) -> None:
+    if not result.library.has_dynamic_globals:
+        with global_compiler_lock:
+            kernel_cache.save(name, serialize.dumps(result._reduce()))
+
+
+def _compile(dispatcher: Any, signature: tuple[Any, ...], reached: list[object]) -> None:
+    for helper in filter(inspect.isfunction, reached[1:]):
+        _register(helper)
+    collects = gc.isenabled()
+    gc.disable()  # Numba makes so many objects that collecting them would take a tenth of the time.
+    try:
         dispatcher.compile(signature)
-        dispatcher.disable_compile()
-        return dispatcher
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("SKEWLESS_CACHE_DIR"):
-        return Path(chosen)
-    if shared := os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME"):
-        return Path(shared) / "skewless"
-    return Path(os.path.expanduser("~/.cache/skewless"))
+    finally:
+        if collects:
+            gc.enable()
 
 
 @functools.cache
@@ -54,7 +102,8 @@ def _register(helper: Callable[..., Any]) -> None:
     if hasattr(helper, "is_intrinsic"):
         intrinsics.register_intrinsic(helper)
     else:
-        register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(helper)
+        options = _OPTIONS | {"pipeline_class": codegen.InlineCompiler}
+        register_jitable(_nrt=False, forceinline=True, **options)(helper)
 
 
 def _signature(function: Callable[..., Any]) -> tuple[Any, ...]:
@@ -86,46 +135,18 @@ def _reached_from(function: Callable[..., Any], seen: set[object]) -> Iterator[o
 
 
 def _stamp(reached: list[object], signature: tuple[Any, ...]) -> str:
-    parts = [
-        (item.__qualname__, _hash_of_file(item.__code__.co_filename)) if inspect.isfunction(item) else item
-        for item in reached
-    ]
-    toolchain = (numba.__version__, numba.config.BOUNDSCHECK, sys.version_info[:2])
-    compiler = (_hash_of_file(__file__), _hash_of_file(intrinsics.__file__))
-    return hashlib.sha256(repr((parts, signature, toolchain, compiler)).encode()).hexdigest()[:20]
+    parts = [_source_of(item) if inspect.isfunction(item) else item for item in reached]
+    versions = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    compiler = [_hash_of_file(name) for name in (__file__, codegen.__file__, intrinsics.__file__)]
+    everything = (parts, signature, versions, numba.config.BOUNDSCHECK, processor, compiler)
+    return hashlib.sha256(repr(everything).encode()).hexdigest()[:20]
+
+
+def _source_of(function: Callable[..., Any]) -> tuple[str, ...]:
+    return function.__module__, function.__qualname__, _hash_of_file(function.__code__.co_filename)
 
 
 @functools.cache
 def _hash_of_file(name: str) -> str:
     return hashlib.sha256(Path(name).read_bytes()).hexdigest()
-
-
-class _DiskCache(caching.NullCache):  # type: ignore[misc]
-    """One entry per kernel and processor. A cache that cannot be read or written only costs a compile."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba's cache would first load all of its typing registries, which takes longer than a small job.
-        rtsys.initialize(context)
-        try:
-            payload = self._entry(context.codegen()).load(self._name)
-            return payload and numba.core.compiler.CompileResult._rebuild(context, *payload)
-        except Exception:
-            return None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        if result.library.has_dynamic_globals:
-            return
-        try:
-            cache_folder().mkdir(parents=True, exist_ok=True, mode=0o700)
-            entry = self._entry(result.codegen)
-            entry.flush()
-            entry.save(self._name, result._reduce())
-        except OSError:
-            pass
-
-    def _entry(self, codegen: Any) -> Any:
-        processor = hashlib.sha256(repr(codegen.magic_tuple()).encode()).hexdigest()[:8]
-        return caching.IndexDataCacheFile(str(cache_folder()), f"{self._name}-{processor}", None)

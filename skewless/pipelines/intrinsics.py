@@ -3,20 +3,22 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
-_I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+_I8, _I32, _I64, _I128 = map(ir.IntType, (8, 32, 64, 128))
 
 
 class _Emitter:
     """Each public method emits the function of `machine` that has its name."""
 
-    def __init__(self, context: Any, builder: Any) -> None:
+    def __init__(self, context: Any, builder: Any, kinds: tuple[Any, ...]) -> None:
         self._context = context
         self._builder = builder
+        self._kinds = kinds
 
     def load_word(self, data: Any, at: Any) -> Any:
         return self._builder.load(self._address(data, at, _I64), align=1)
@@ -37,6 +39,19 @@ class _Emitter:
     def bit_length(self, word: Any) -> Any:
         return self._builder.sub(_I64(64), self._builder.ctlz(word, cgutils.false_bit))
 
+    def high_product(self, a: Any, b: Any) -> Any:
+        builder = self._builder
+        product = builder.mul(builder.zext(a, _I128), builder.zext(b, _I128))
+        return builder.trunc(builder.lshr(product, _I128(64)), _I64)
+
+    def call_at(self, address: Any, words: Any, flags: Any, data: Any, places: Any, size: Any) -> None:
+        builder, convention, kinds = self._builder, self._context.call_conv, self._kinds[1:]
+        callee = builder.inttoptr(address, convention.get_function_type(types.none, kinds).as_pointer())
+        args = [*(array._getvalue() for array in (words, flags, data, places)), size]
+        status, _ = convention.call_function(builder, callee, types.none, kinds, args)
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+
     def float_from_bits(self, word: Any) -> Any:
         return self._builder.bitcast(word, ir.DoubleType())
 
@@ -55,7 +70,7 @@ class _Emitter:
 
 
 def register_intrinsic(function: Callable[..., Any]) -> None:
-    scalars = {int: types.int64, float: types.float64, None: types.none}
+    scalars = {int: types.int64, np.uint64: types.uint64, float: types.float64, None: types.none}
     *parameters, result = function.__annotations__.values()
 
     def typer(*args: Any) -> Any:
@@ -63,10 +78,10 @@ def register_intrinsic(function: Callable[..., Any]) -> None:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         values = [
-            context.make_array(kind)(context, builder, arg) if isinstance(kind, types.Array) else arg
+            context.make_array(kind)(context, builder, arg) if isinstance(kind, types.Buffer) else arg
             for kind, arg in zip(signature.args, args, strict=True)
         ]
-        emitted = getattr(_Emitter(context, builder), function.__name__)(*values)
+        emitted = getattr(_Emitter(context, builder, signature.args), function.__name__)(*values)
         return context.get_dummy_value() if emitted is None else emitted
 
     typer.__wrapped__ = function  # type: ignore[attr-defined]  # Numba folds arguments by this signature.

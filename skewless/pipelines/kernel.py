@@ -41,7 +41,10 @@ _MODULES_RUN: set[str] = set()
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function` for calls from Python. It may call `@inline` functions, but not other kernels."""
+    """Compile `function` for calls from Python. It may call `@inline` functions, but not other kernels.
+
+    To make an array it must itself name `np.empty`, `np.zeros` or another of the compiler's `_ALLOCATORS`.
+    """
     compiled: Callable[..., Any] | None = None
 
     def prepare() -> Callable[..., Any]:
@@ -59,6 +62,14 @@ def kernel(function: Function) -> Function:
 
     _PREPARERS.setdefault(function.__module__, []).append(prepare)
     return cast(Function, launch)
+
+
+@functools.cache
+def subroutine(function: Callable[..., None]) -> int:
+    """Compile `function` as a kernel would be, and give the address for `machine.call_at`."""
+    from skewless.pipelines.compiler import compile_subroutine
+
+    return compile_subroutine(function)
 
 
 def compile_neighbours() -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skewless.pipelines.kernel import Bytes, OutBytes, inline, intrinsic
+from skewless.pipelines.kernel import Bytes, Ints, OutBools, OutBytes, OutInts, inline, intrinsic
 
 
 @inline
@@ -51,6 +51,12 @@ def bit_length(word: int) -> int:
 
 
 @intrinsic
+def high_product(a: np.uint64, b: np.uint64) -> np.uint64:
+    """The upper 64 bits of `a * b`."""
+    return np.uint64(int(a) * int(b) >> 64)
+
+
+@intrinsic
 def float_from_bits(word: int) -> float:
     return float(np.int64(word).view(np.float64))
 
@@ -58,3 +64,9 @@ def float_from_bits(word: int) -> float:
 @intrinsic
 def bits_from_float(value: float) -> int:
     return int(np.float64(value).view(np.int64))
+
+
+@intrinsic
+def call_at(address: int, words: OutInts, flags: OutBools, data: bytes, places: Ints, size: int) -> None:
+    """Calls the `subroutine` at `address`, whose parameters must be annotated as the other five are."""
+    raise TypeError("only a kernel can call a subroutine")

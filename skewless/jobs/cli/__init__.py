@@ -1,5 +1,8 @@
 """The `skewless` command. Each subcommand imports the engine only when it runs, so that help is instant."""
 
+import atexit
+import gc
+
 import click
 
 from skewless.jobs.cli import (
@@ -22,6 +25,7 @@ from skewless.jobs.cli import (
     stream,
 )
 from skewless.jobs.cli.exits import Commands
+from skewless.jobs.progress import show_compiling
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -31,6 +35,8 @@ def main() -> None:
 
     New here? Run `skewless demo`, then `skewless init my-project`.
     """
+    show_compiling()
+    atexit.register(gc.freeze)  # Taking Numba's objects apart at exit would add a sixth to a small job.
 
 
 for command in (
