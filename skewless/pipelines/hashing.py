@@ -4,7 +4,7 @@ import numpy as np
 
 from skewless.pipelines.column import Column
 from skewless.pipelines.kernel import Bytes, Floats, Ints, inline, kernel
-from skewless.pipelines.machine import load_u32, load_word
+from skewless.pipelines.machine import index, load_u32, load_word
 
 _P1 = np.uint64(0x9E3779B185EBCA87)
 _P2 = np.uint64(0xC2B2AE3D27D4EB4F)
@@ -61,7 +61,7 @@ def xxh64(data: Bytes, start: int, stop: int) -> np.uint64:
         state = _rotate(state ^ (np.uint64(load_u32(data, at)) * _P1), 23) * _P2 + _P3
         at += 4
     while at < stop:
-        state = _rotate(state ^ (np.uint64(data[at]) * _P5), 11) * _P1
+        state = _rotate(state ^ (np.uint64(data[index(at)]) * _P5), 11) * _P1
         at += 1
     return avalanche(state)
 

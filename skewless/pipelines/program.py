@@ -1,7 +1,6 @@
 """Runs typed expressions over columns."""
 
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -11,15 +10,11 @@ from skewless.pipelines.kernel import Ints
 from skewless.pipelines.operators import looks_across
 from skewless.pipelines.operators.calls import implementation
 from skewless.pipelines.operators.literals import constant_column
+from skewless.pipelines.pieces import in_pieces
+from skewless.pipelines.schedule import Operation, schedule
+from skewless.pipelines.threads import PIECE_ROWS
 
 _REQUESTS = 0  # The register that holds each row's request.
-
-
-class _Step(NamedTuple):
-    function: Callable[..., Column]
-    arguments: tuple[int, ...]
-    result: int
-    last_uses: list[int]
 
 
 class Program:
@@ -33,13 +28,11 @@ class Program:
         self._known: dict[object, int] = {}
         self._inputs: dict[str, int] = {}
         self._outputs: dict[str, int] = {}
-        self._steps: list[_Step] = []
+        self._operations: list[Operation] = []
         for name, expr in exprs.items():
             self._outputs[name] = self._place(expr)
-        last_reader = {register: step for step in self._steps for register in step.arguments}
-        for register in last_reader.keys() - self._outputs.values():
-            last_reader[register].last_uses.append(register)
-        self._looks_across = _REQUESTS in last_reader
+        self._steps = schedule(self._operations, set(self._outputs.values()))
+        self._looks_across = any(_REQUESTS in operation.arguments for operation in self._operations)
 
     def run(
         self, columns: Mapping[str, Column], length: int, requests: Ints | None = None
@@ -48,14 +41,24 @@ class Program:
 
         `requests` has a code for each row, equal within a request. Without it all rows are one request.
         """
+        if length < 2 * PIECE_ROWS or self._looks_across or not self._steps:
+            return self._run_whole(columns, length, requests)
+        return in_pieces(self._run_whole, {name: columns[name] for name in self._inputs}, length)
+
+    def _run_whole(
+        self, columns: Mapping[str, Column], length: int, requests: Ints | None = None
+    ) -> dict[str, Column]:
         registers: list[Column] = self._registers.copy()  # type: ignore[assignment]
         for name, register in self._inputs.items():
             registers[register] = columns[name]
         if self._looks_across:
             registers[_REQUESTS] = Column.ints(np.zeros(length, np.int64) if requests is None else requests)
-        read = registers.__getitem__
-        for function, arguments, result, last_uses in self._steps:
-            registers[result] = function(*map(read, arguments))
+        for function, read, result, last_uses in self._steps:
+            if isinstance(result, int):
+                registers[result] = function(*read(registers))
+            else:
+                for register, column in zip(result, function(*read(registers)), strict=True):
+                    registers[register] = column
             for register in last_uses:
                 registers[register] = None  # type: ignore[call-overload]  # Frees a large intermediate early.
         return {name: registers[register] for name, register in self._outputs.items()}
@@ -73,14 +76,14 @@ class Program:
         return self._known[expr]
 
     def _place_call(self, expr: Call) -> int:
-        function, operands = implementation(expr)
+        name, function, operands = implementation(expr)
         arguments = tuple(map(self._place, operands))
-        key = (expr.operator, arguments, tuple(arg for arg in expr.args if isinstance(arg, Constant)))
+        key = (name, arguments, tuple(arg for arg in expr.args if isinstance(arg, Constant)))
         if key not in self._known:
             self._known[key] = self._new_register()
             if looks_across(expr.operator):
                 arguments = (_REQUESTS, *arguments)
-            self._steps.append(_Step(function, arguments, self._known[key], []))
+            self._operations.append(Operation(function, arguments, self._known[key]))
         return self._known[key]
 
     def _new_register(self, constant: Constant | None = None) -> int:

@@ -7,12 +7,14 @@ import unicodedata
 
 import numpy as np
 import pytest
+import xxhash
 
 from skewless.feature_defs.expressions import parse, typed
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import FLOAT64, INT64, STRING, list_of, map_of
 from skewless.pipelines.operators import OPERATORS, operator
 from skewless.pipelines.program import Program
+from skewless.pipelines.threads import PIECE_ROWS
 from tests.support.columns import column_of, values_of
 
 
@@ -44,6 +46,68 @@ def test_later_expressions_use_earlier_ones_and_one_row_stays_one_row():
 
 def test_calls_that_differ_only_in_a_constant_are_kept_apart():
     assert computed("[bucketize(x, [1]), bucketize(x, [9])]", x=column_of([5], INT64)) == [[1, 0]]
+
+
+@pytest.mark.parametrize("length", [0, 1, 2, 256, 257, 700])
+def test_formulas_mix_one_row_and_many_around_other_operators(length):
+    xs = [None if row % 7 == 3 else row for row in range(length)]
+    columns = {"x": column_of(xs, INT64), "u": column_of([3], INT64), "gone": column_of([None], INT64)}
+    texts = {
+        "single": "(u + 1) / 8",
+        "ratio": "single * x / (x - 5)",
+        "digits": "len(str(x * u)) * 2 + single",
+        "nothing": "x + gone * 2",
+        "clipped": "clip(x, u, u * 100)",
+    }
+
+    results = program_of(texts, columns).run(columns, length)
+
+    assert {name: values_of(column) for name, column in results.items()} == {
+        "single": [0.5],
+        "ratio": [None if x in (None, 5) else 0.5 * x / (x - 5) for x in xs],
+        "digits": [None if x is None else len(str(x * 3)) * 2 + 0.5 for x in xs],
+        "nothing": [None] * length,
+        "clipped": [None if x is None else min(max(x, 3), 300) for x in xs],
+    }
+
+
+@pytest.mark.parametrize("buckets", [1, 2, 3, 1_000_003, 2**32, 2**62 + 1, 2**63 - 1])
+def test_the_hash_of_a_cross_of_any_parts_and_lengths(buckets):
+    texts, ints = ["é" * (size // 2) + "x" * (size % 2) for size in (*range(130), 999, 1000)], range(-9, 123)
+    columns = {"a": column_of([*texts, None], STRING), "b": column_of([*ints, 1], INT64)}
+    columns["u"] = column_of(["u" * 100], STRING)
+    crosses = ["a", "ab", "ua", "au", "bua"]
+    exprs = {f"x_{parts}": f"hash(cross({', '.join(parts)}), {buckets})" for parts in crosses}
+
+    results = program_of(exprs | {"plain": f"hash(a, {buckets})"}, columns).run(columns, len(texts) + 1)
+
+    rows = [{"a": a.encode(), "b": b"%d" % b, "u": b"u" * 100} for a, b in zip(texts, ints, strict=True)]
+    assert values_of(results["plain"]) == [*(xxhash.xxh64_intdigest(r["a"]) % buckets for r in rows), None]
+    for parts in crosses:
+        crossed = [b"".join(b"%d:%s" % (len(row[part]), row[part]) for part in parts) for row in rows]
+        expected = [xxhash.xxh64_intdigest(text) % buckets for text in crossed]
+        assert values_of(results[f"x_{parts}"]) == [*expected, None]
+
+
+def test_a_long_batch_gives_what_short_ones_do():
+    length, period = 2 * PIECE_ROWS + 1, 11
+    short = {
+        "x": column_of([None, *range(period - 1)], INT64),
+        "tags": column_of([["a", "bc"][: row % 3] for row in range(period)], list_of(STRING)),
+    }
+    user, rows = {"u": column_of([5], INT64)}, np.arange(length) % period
+    texts = {"half": "x / 2", "text": "cross(u, x)", "ids": "hash(tags, 9)", "same": "x", "one": "str(u + 1)"}
+    program = program_of(texts, short | user)
+
+    results = program.run({name: column.take(rows) for name, column in short.items()} | user, length)
+
+    for name, column in program.run(short | user, period).items():
+        assert values_of(results[name]) == values_of(column if name == "one" else column.take(rows))
+
+
+def test_a_long_batch_is_ranked_whole():
+    length = 2 * PIECE_ROWS
+    assert computed("request_rank(x) - 1", x=Column.ints(np.arange(length))) == list(range(length))
 
 
 def test_a_registered_function_is_an_operator_and_runs_once_per_distinct_call(own_operator):

@@ -2,19 +2,28 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from skewless.errors import SignatureError, suggest
 from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import FLOAT64, INT64, DataType, list_of
+from skewless.pipelines.datatypes import FLOAT64, INT64, STRING, DataType, list_of
 from skewless.pipelines.expressions import Call, Constant, Expr, Ref
 from skewless.pipelines.operators.elementwise import over_elements
+from skewless.pipelines.operators.formulas import Loop
 from skewless.pipelines.operators.literals import widened
-from skewless.pipelines.operators.registry import OPERATORS, Overload
+from skewless.pipelines.operators.registry import OPERATORS, SHORTCUTS, Overload
 from skewless.pipelines.operators.signatures import Parameter, widening_cost
 from skewless.pipelines.operators.user_modules import find_operator
 
 _NULL_ID = -1
+
+
+class Implementation(NamedTuple):
+    """A call as a function of columns, its `const` arguments prepared, and the operands that it takes."""
+
+    name: str
+    function: Callable[..., Column]
+    operands: list[Expr]
 
 
 class _Match(NamedTuple):
@@ -51,18 +60,25 @@ def convert(expr: Expr, type: DataType) -> Expr:
     return convert(converted, type)
 
 
-def implementation(expr: Call) -> tuple[Callable[..., Column], list[Expr]]:
-    """The call as a function of columns, its `const` arguments prepared, and the arguments that it takes."""
+def implementation(expr: Call) -> Implementation:
     own = None if expr.origin is None else find_operator(expr.operator, expr.origin)
     match = _best_match(expr.operator, expr.args, {}, own)
-    prepared = _prepared(match.overload, expr.args)
-    function = functools.partial(match.overload.run, **prepared) if prepared else match.overload.run
+    name, function, prepared = expr.operator, match.overload.run, _prepared(match.overload, expr.args)
+    parameters = match.overload.signature.parameters_for(len(expr.args))
+    operands = [arg for arg, parameter in zip(expr.args, parameters, strict=True) if not parameter.is_const]
+    if match.overload.as_text:
+        operands = [arg if _innermost(arg.type) == STRING else call("str", [arg]) for arg in operands]
+    if isinstance(inner := operands[0], Call) and not match.is_lifted and (name, inner.operator) in SHORTCUTS:
+        parts = implementation(inner).operands
+        if loop := SHORTCUTS[name, inner.operator](*(part.type for part in parts), **prepared):
+            return Implementation(f"{name} of {inner.operator}", loop, parts)
+    if match.overload.as_loop:
+        function = cast(Loop, function(*(_innermost(operand.type) for operand in operands), **prepared))
+    elif prepared:
+        function = functools.partial(function, **prepared)
     if match.is_lifted:
         function = functools.partial(over_elements, function, match.overload.handles_null)
-    parameters = match.overload.signature.parameters_for(len(expr.args))
-    return function, [
-        arg for arg, parameter in zip(expr.args, parameters, strict=True) if not parameter.is_const
-    ]
+    return Implementation(name, function, operands)
 
 
 def id_count(expr: Expr, derived: Mapping[str, Expr]) -> int | None:

@@ -9,7 +9,7 @@ from skewless.pipelines.column import NO_INTS, Column
 from skewless.pipelines.datatypes import INT64, INT64_MAX, STRING, TIMESTAMP, list_of, map_of
 from skewless.pipelines.expressions import Constant
 from skewless.pipelines.kernel import Bools, Bytes, Ints, OutBools, OutBytes, OutInts, inline, kernel
-from skewless.pipelines.machine import bit_length, store_word
+from skewless.pipelines.machine import bit_length, index, store_word
 from skewless.pipelines.operators.literals import constant_column
 from skewless.pipelines.operators.registry import operator, scalar_operator
 
@@ -83,9 +83,10 @@ def text_of(x: Column) -> Column:
         return x
     if x.type.kind == "bool":
         return _BOOL_TEXTS.take(np.where(x.valid, x.values, -1))
+    count = len(x.valid)
     text, offsets = (
-        np.empty(_MAX_DECIMAL_BYTES * len(x) + SPARE_BYTES, np.uint8),
-        np.empty(len(x) + 1, np.int64),
+        np.empty(_MAX_DECIMAL_BYTES * count + SPARE_BYTES, np.uint8),
+        np.empty(count + 1, np.int64),
     )
     return Column(STRING, x.valid, text[: _write_decimals(x.values, x.valid, text, offsets)], offsets)
 
@@ -96,8 +97,12 @@ def _matching(text: Column, pattern: str) -> Bools:
 
 @inline
 def _write_eight_digits(value: int, padded: bool, text: OutBytes, at: int) -> int:
-    """Splits a value below 10**8 into halves, quarters and digits, side by side in one word."""
-    word = value // 10_000 | value % 10_000 << 32
+    """Splits a value below 10**8 into halves, quarters and digits, side by side in one word.
+
+    Its three products, shifted, divide by 10,000, by 100 and by 10.
+    """
+    upper = value * 109_951_163 >> 40
+    word = upper | value - 10_000 * upper << 32
     hundreds = word * 10_486 >> 20 & 0x7F_0000_007F
     word = hundreds | word - 100 * hundreds << 16
     tens = word * 103 >> 10 & 0x000F_000F_000F_000F
@@ -112,7 +117,7 @@ def _write_eight_digits(value: int, padded: bool, text: OutBytes, at: int) -> in
 def write_decimal(value: int, text: OutBytes, at: int) -> int:
     """Writes `value` from `at` on, and returns where it ends. Needs `SPARE_BYTES` of room past that."""
     size = np.uint64(0) - np.uint64(value) if value < 0 else np.uint64(value)
-    text[at] = _MINUS
+    text[index(at)] = _MINUS
     at += value < 0
     upper = int(np.int64(size // np.uint64(10**8)))
     if upper >= 10**8:

@@ -10,7 +10,7 @@ from skewless.pipelines.datatypes import BOOL, DataType, Kind
 from skewless.pipelines.kernel import Bools, Bytes, Ints, OutBools, OutInts, inline, kernel
 from skewless.pipelines.operators.registry import operator
 from skewless.pipelines.operators.rows import row_count, row_in, span
-from skewless.pipelines.operators.scalars import over_columns
+from skewless.pipelines.operators.scalars import loop_over
 
 # A comparison is the set of outcomes for which it holds, so all six share their code.
 BELOW, SAME, ABOVE = 1, 2, 4
@@ -104,7 +104,7 @@ def _of_numbers(left: Kind, right: Kind, outcomes: int) -> Callable[..., Column]
         return order(a, b) & outcomes != 0
 
     holds.__name__ = holds.__qualname__ = f"{order.__name__}_in_{outcomes}"
-    return over_columns(inline(holds), (DataType(left), DataType(right)), BOOL)
+    return loop_over(inline(holds), (DataType(left), DataType(right)), BOOL)
 
 
 @kernel

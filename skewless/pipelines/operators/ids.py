@@ -8,20 +8,19 @@ import numpy as np
 
 from skewless.errors import SignatureError
 from skewless.pipelines.column import Column, all_true, offsets_of, owner_rows
-from skewless.pipelines.datatypes import INT64, INT64_MAX, INT64_MIN, STRING, map_of
+from skewless.pipelines.datatypes import INT64, INT64_MAX, INT64_MIN, STRING, DataType, map_of
 from skewless.pipelines.expressions import Constant, Vocabulary
-from skewless.pipelines.hashing import xxh64
-from skewless.pipelines.kernel import Bools, Bytes, Floats, Ints, OutBools, OutBytes, OutInts, inline, kernel
-from skewless.pipelines.machine import copy_bytes, index
-from skewless.pipelines.operators.casts import SPARE_BYTES, text_of, write_decimal
+from skewless.pipelines.kernel import Floats, Ints, OutBools, OutInts, inline
+from skewless.pipelines.machine import float_from_bits, index
+from skewless.pipelines.operators.formulas import CONSTANTS, Loop
+from skewless.pipelines.operators.keys import hash_pairs, hash_texts, joined
 from skewless.pipelines.operators.literals import constant_column
 from skewless.pipelines.operators.maps import entry_positions
-from skewless.pipelines.operators.registry import operator
-from skewless.pipelines.operators.rows import row_count, row_in, rows_of, span
+from skewless.pipelines.operators.registry import operator, shortcut
+from skewless.pipelines.operators.rows import row_count, rows_of
 from skewless.pipelines.operators.vocabularies import FIRST_KNOWN_ID, NULL_ID, UNKNOWN_ID, id_map
 
 MAX_PAIRS = 100_000
-_COLON = ord(":")
 _FEW_BOUNDARIES = 16
 _EMPTY_TEXT = constant_column(Constant("", STRING))
 
@@ -36,38 +35,43 @@ def _positive(count: Any) -> int:
     "(x: key, buckets: const int64) -> int64",
     prepare={"buckets": _positive},
     id_count=lambda buckets: buckets,
+    as_text=True,
+    as_loop=True,
     examples={"hash('7', 1000003)": 326601, "hash([7, -1], 1000003)": [326601, 830914]},
 )
-def hash_(x: Column, *, buckets: int) -> Column:
+def hash_(x: DataType, *, buckets: int) -> Loop:
     """XXH64 with seed 0 of the UTF-8 text `str(x)`, unsigned, modulo `buckets`."""
-    text, ids = text_of(x), np.empty(len(x.valid), np.int64)
-    _hash_rows(text.values, text.offsets, buckets, ids)
-    return Column(INT64, x.valid, ids)
+    return Loop(hash_texts, [x], INT64, [buckets])
 
 
-@operator("(*parts: key) -> string", examples={"cross('ios', 42)": "3:ios2:42"})
+@operator("(*parts: key) -> string", as_text=True, examples={"cross('ios', 42)": "3:ios2:42"})
 def cross(*parts: Column) -> Column:
     """The text of each part, behind its length in bytes and a colon."""
-    texts = [text_of(part) for part in parts]
-    if len(texts) == 1:
-        return _joined(_EMPTY_TEXT, texts[0], False, True)
-    crossed = _joined(texts[0], texts[1], True, True)
-    for text in texts[2:]:
-        crossed = _joined(crossed, text, False, True)
+    if len(parts) == 1:
+        return joined(_EMPTY_TEXT, parts[0], False, True)
+    crossed = joined(parts[0], parts[1], True, True)
+    for part in parts[2:]:
+        crossed = joined(crossed, part, False, True)
     return crossed
 
 
-@operator("(*parts: key) -> string", examples={"concat('v', 2, '-beta')": "v2-beta"})
+@shortcut("hash", "cross")
+def _hash_of_cross(*parts: DataType, buckets: int) -> Loop | None:
+    return Loop(hash_pairs, parts, INT64, [buckets]) if len(parts) == 2 else None
+
+
+@operator("(*parts: key) -> string", as_text=True, examples={"concat('v', 2, '-beta')": "v2-beta"})
 def concat(*parts: Column) -> Column:
     """The text of the parts, end to end. Unlike `cross`, it cannot tell `1, 23` from `12, 3`."""
-    text = text_of(parts[0])
+    text = parts[0]
     for part in parts[1:]:
-        text = _joined(text, text_of(part), False, False)
+        text = joined(text, part, False, False)
     return text
 
 
 @operator(
     "(a: list<key>, b: list<key>) -> list<string>",
+    as_text=True,
     examples={"cross_all(['a', 'b'], [1, 2])": ["1:a1:1", "1:a1:2", "1:b1:1", "1:b1:2"]},
 )
 def cross_all(a: Column, b: Column) -> Column:
@@ -97,16 +101,14 @@ def _ascending(boundaries: Any) -> tuple[Ints, Floats]:
     "(x: N, boundaries: const list<float64>) -> int64",
     prepare={"boundaries": _ascending},
     id_count=lambda boundaries: len(boundaries) + 1,
+    as_loop=True,
     examples={"bucketize(50, [10, 50, 200])": 2, "bucketize(0.7, [0.1, 0.5])": 2},
 )
-def bucketize(x: Column, *, boundaries: tuple[Ints, Floats]) -> Column:
+def bucketize(x: DataType, *, boundaries: tuple[Ints, Floats]) -> Loop:
     """The number of boundaries that are `<= x`."""
-    ids = np.empty(len(x.valid), np.int64)
-    if x.type.kind == "int64":
-        _bucketize_ints(x.values, boundaries[0], ids)
-    else:
-        _bucketize_floats(x.values, boundaries[1], ids)
-    return Column(INT64, x.valid, ids)
+    if x == INT64:
+        return Loop(_bucketize_ints, [x], INT64, boundaries[0].tolist())
+    return Loop(_bucketize_floats, [x], INT64, boundaries[1].view(np.int64).tolist())
 
 
 def _numbered(known: Any) -> Column:
@@ -136,82 +138,31 @@ def vocabulary(x: Column, *, known: Column) -> Column:
     return Column(INT64, all_true(len(x)), np.where(ids.valid, ids.values, missing))
 
 
-def _joined(a: Column, b: Column, frame_a: bool, frame_b: bool) -> Column:
-    """`a` then `b`. One that is framed stands behind its length and a colon."""
-    count = row_count(a, b)
-    offsets, valid = np.empty(count + 1, np.int64), np.empty(count, np.bool_)
-    operands = (a.values, a.offsets, a.valid, frame_a, b.values, b.offsets, b.valid, frame_b)
-    return Column(STRING, valid, _join_rows(*operands, offsets, valid), offsets)
+@inline
+def _reaches(word: int, boundary: int, as_floats: bool) -> bool:
+    return float_from_bits(boundary) <= float_from_bits(word) if as_floats else boundary <= word
 
 
 @inline
-def _written_size(size: int, framed: bool) -> int:
-    total, bound = size + 2 + (size >= 10), 100
-    while size >= bound:
-        total, bound = total + 1, bound * 10
-    return total if framed else size
-
-
-@inline
-def _write_part(part: Bytes, start: int, stop: int, framed: bool, text: OutBytes, at: int) -> int:
-    if framed:
-        at = write_decimal(stop - start, text, at) + 1
-        text[index(at - 1)] = _COLON
-    if stop - start <= SPARE_BYTES <= len(part) - start:
-        copy_bytes(text, at, part, start, SPARE_BYTES)  # A fixed size compiles to one move, not a call.
-    else:
-        copy_bytes(text, at, part, start, stop - start)
-    return at + stop - start
-
-
-@kernel
-def _join_rows(
-    a: Bytes, a_offsets: Ints, a_ok: Bools, frame_a: bool,
-    b: Bytes, b_offsets: Ints, b_ok: Bools, frame_b: bool,
-    offsets: OutInts, ok: OutBools,
-) -> Bytes:  # fmt: skip
-    offsets[0] = end = 0
-    for row in range(len(ok)):
-        (a_start, a_stop), (b_start, b_stop) = span(a_ok, a_offsets, row), span(b_ok, b_offsets, row)
-        ok[row] = a_ok[row_in(a_ok, row)] & b_ok[row_in(b_ok, row)]
-        if ok[row]:
-            end += _written_size(a_stop - a_start, frame_a) + _written_size(b_stop - b_start, frame_b)
-        offsets[row + 1] = end
-    text = np.empty(end + SPARE_BYTES, np.uint8)
-    for row in range(len(ok)):
-        if ok[row]:
-            (a_start, a_stop), (b_start, b_stop) = span(a_ok, a_offsets, row), span(b_ok, b_offsets, row)
-            middle = _write_part(a, a_start, a_stop, frame_a, text, offsets[row])
-            _write_part(b, b_start, b_stop, frame_b, text, middle)
-    return text[:end]
-
-
-@kernel
-def _hash_rows(text: Bytes, offsets: Ints, buckets: int, ids: OutInts) -> None:
-    for row in range(len(ids)):
-        ids[row] = xxh64(text, offsets[row], offsets[row + 1]) % np.uint64(buckets)
-
-
-@inline
-def _count_reached(values: Any, boundaries: Any, ids: OutInts) -> None:
-    """Neither way branches on the data: a few boundaries are all compared, and many are halved."""
-    for row in range(len(ids)):
-        value, reached, left = values[row], 0, len(boundaries)
-        while left > _FEW_BOUNDARIES:
-            half = left >> 1
-            reached += half * (boundaries[reached + half] <= value)
+def _count_reached(words: OutInts, places: Ints, size: int, as_floats: bool) -> None:
+    """Neither way branches on the data: many boundaries are halved, and a few each meet all rows."""
+    out, x, count = places[0], places[1], len(places) - CONSTANTS
+    for i in range(size):
+        reached, left, word = 0, count, words[index(x + i)]
+        while left and count > _FEW_BOUNDARIES:
+            half = (left + 1) >> 1
+            reached += half * _reaches(word, places[index(CONSTANTS + reached + half - 1)], as_floats)
             left -= half
-        first = reached
-        for i in range(left):
-            reached += boundaries[np.uint64(first + i)] <= value
-        ids[row] = reached
+        words[index(out + i)] = reached
+    for at in range(count if count <= _FEW_BOUNDARIES else 0):
+        boundary = places[CONSTANTS + at]
+        for i in range(size):
+            words[index(out + i)] += _reaches(words[index(x + i)], boundary, as_floats)
 
 
-@kernel
-def _bucketize_ints(values: Ints, boundaries: Ints, ids: OutInts) -> None:
-    _count_reached(values, boundaries, ids)
+def _bucketize_ints(words: OutInts, ok: OutBools, data: bytes, places: Ints, size: int) -> None:
+    _count_reached(words, places, size, False)
 
 
-@kernel
-def _bucketize_floats(values: Floats, boundaries: Floats, ids: OutInts) -> None:
-    _count_reached(values, boundaries, ids)
+def _bucketize_floats(words: OutInts, ok: OutBools, data: bytes, places: Ints, size: int) -> None:
+    _count_reached(words, places, size, True)

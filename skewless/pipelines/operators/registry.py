@@ -11,7 +11,8 @@ from typing import Any
 from skewless.pipelines.column import Column
 from skewless.pipelines.expressions import Origin
 from skewless.pipelines.kernel import Function, inline
-from skewless.pipelines.operators.scalars import over_columns
+from skewless.pipelines.operators.formulas import Loop
+from skewless.pipelines.operators.scalars import loop_over
 from skewless.pipelines.operators.signatures import Signature
 
 
@@ -29,6 +30,8 @@ class Overload:
     id_count: Callable[..., int] | None = None
     handles_null: bool = False
     across: bool = False
+    as_text: bool = False
+    as_loop: bool = False
     origin: Origin | None = None
 
     @property
@@ -43,6 +46,7 @@ class Overload:
 
 
 OPERATORS: dict[str, list[Overload]] = {}
+SHORTCUTS: dict[tuple[str, str], Callable[..., Loop | None]] = {}
 
 
 def operator(
@@ -54,6 +58,8 @@ def operator(
     id_count: Callable[..., int] | None = None,
     handles_null: bool = False,
     across: bool = False,
+    as_text: bool = False,
+    as_loop: bool = False,
 ) -> Callable[[Function], Function]:
     """Register a function of columns. Each has one row or the batch's length, and so has the result.
 
@@ -65,12 +71,14 @@ def operator(
     - `handles_null` says that a null input need not give null.
     - With `across`, a first argument has each row's request, as a column of codes, and an example's value
       is a pair of lists: `x` for each candidate, and the results.
+    - With `as_text`, the function gets `str` of each operand, which is written once for all that read it.
+    - With `as_loop`, it gets the operands' types in their place, once, and gives the `Loop` to run on them.
     """
 
     def register(function: Function) -> Function:
         called = name or function.__name__.strip("_")
         for signature in map(Signature.parse, signatures):
-            traits = (prepare or {}, check, id_count, handles_null, across)
+            traits = (prepare or {}, check, id_count, handles_null, across, as_text, as_loop)
             _add(Overload(called, signature, function, function, examples, *traits))
         return function
 
@@ -89,8 +97,21 @@ def scalar_operator(
         called = name or function.__name__.strip("_")
         for signature in map(Signature.parse, signatures):
             types = [parameter.type for parameter in signature.parameters]
-            run = over_columns(inline(function), types, signature.result)
+            run = loop_over(inline(function), types, signature.result)
             _add(Overload(called, signature, function, run, examples, {}))
+        return function
+
+    return register
+
+
+def shortcut(outer: str, inner: str) -> Callable[[Function], Function]:
+    """Register one `Loop` for `outer(inner(...))` on scalars, where `outer` has that one operand.
+
+    The function gets the types of `inner`'s operands and the `const` arguments of `outer`. It may give None.
+    """
+
+    def register(function: Function) -> Function:
+        SHORTCUTS[outer, inner] = function
         return function
 
     return register
