@@ -85,6 +85,11 @@ def missing_extra(extra: str, error: ImportError) -> InputError:
     return InputError(f"this needs {error.name}; in Skewless's folder, run: pip install '.[{extra}]'")
 
 
+def too_new(subject: object, version: object, newest: int) -> str:
+    """The message for whatever a later release wrote."""
+    return f"{subject} has format version {version}, and this release reads up to {newest}; upgrade Skewless"
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest spelling, else a few of the choices."""
     choices = sorted(known)

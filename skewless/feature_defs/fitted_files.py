@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from skewless.errors import InputError, SignatureError
+from skewless.errors import InputError, SignatureError, too_new
 from skewless.feature_defs.scalars import NAME, TYPE
 from skewless.pipelines.datatypes import FLOAT64, INT64, DataType, list_of
 from skewless.pipelines.expressions import Constant, Vocabulary
@@ -78,9 +78,7 @@ def read_fitted(folder: Path) -> dict[str, Learned]:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, SignatureError) as error:
         cause = f"{path} or a file that it names is damaged: {error}"
     else:
-        raise InputError(
-            f"{path} has format {format}; this release reads {FITTED_FORMAT}, so upgrade Skewless"
-        )
+        raise InputError(too_new(path, format, FITTED_FORMAT))
     raise InputError(f"{cause}; restore it, or run `skewless fit {folder}`")
 
 

@@ -9,7 +9,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from skewless.errors import StateError
+from skewless.errors import StateError, too_new
 from skewless.feature_defs import plan as plan_records
 from skewless.feature_defs.plan import Plan
 from skewless.pipelines import datatypes, expressions, specs
@@ -42,10 +42,7 @@ def plan_from_json(text: str) -> Plan:
     try:
         document = json.loads(text)
         if document["format"] > PLAN_FORMAT:
-            raise StateError(
-                f"the saved plan has format {document['format']}, and this release reads up to "
-                f"{PLAN_FORMAT}; upgrade Skewless"
-            )
+            raise StateError(too_new("the saved plan", document["format"], PLAN_FORMAT))
         return _plan(document)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise StateError(f"the saved plan is damaged: {error!r}") from error

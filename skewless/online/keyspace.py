@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from skewless.errors import StateError
+from skewless.errors import StateError, too_new
 from skewless.online.stores import Entry, Reader
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import INT64, DataType
@@ -66,10 +66,7 @@ class Manifest(NamedTuple):
             return Manifest({})
         fields = json.loads(value)
         if fields["version"] > FORMAT_VERSION:
-            raise StateError(
-                f"the store has format {fields['version']}, and this release reads up to {FORMAT_VERSION}; "
-                "upgrade Skewless"
-            )
+            raise StateError(too_new("the store", fields["version"], FORMAT_VERSION))
         return Manifest(fields["states"], fields["partial"])
 
     def entry(self) -> Entry:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from skewless.errors import InputError
+from skewless.errors import InputError, too_new
 from skewless.pipelines.datatypes import BOOL, FLOAT64, INT64, STRING, DataType, list_of
 
 SPEC_FORMAT = 1
@@ -113,10 +113,7 @@ def spec_from_document(document: Any) -> ModelSpec:
     except (LookupError, TypeError, ValueError, OverflowError) as error:
         raise InputError(f"the model spec is damaged: {error!r}") from None
     if spec is None:
-        raise InputError(
-            f"the model spec has format {version}, and this release reads up to {SPEC_FORMAT}; "
-            "upgrade Skewless"
-        )
+        raise InputError(too_new("the model spec", version, SPEC_FORMAT))
     return spec
 
 

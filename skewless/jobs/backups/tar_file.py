@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
-from skewless.errors import InputError
+from skewless.errors import InputError, too_new
 from skewless.online.durable_files import make_folder, sync_folder
 
 BACKUP_VERSION = 1
@@ -110,10 +110,7 @@ def _taken_ms(header: bytes, name: str) -> int:
             return int(fields["taken_ms"])
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
         raise InputError(f"{name} is damaged: its {HEADER} cannot be read") from None
-    raise InputError(
-        f"{name} has format version {fields['version']}, and this release reads up to {BACKUP_VERSION}; "
-        "upgrade Skewless"
-    )
+    raise InputError(too_new(name, fields["version"], BACKUP_VERSION))
 
 
 def _save(stream: _Hashed, path: Path) -> None:

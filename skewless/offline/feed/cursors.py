@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from skewless.errors import InputError
+from skewless.errors import InputError, too_new
 
 CURSOR_FORMAT = 1
 
@@ -43,9 +43,7 @@ def cursor_content(kind: str, text: str) -> dict[str, Any]:
     except (LookupError, TypeError, ValueError, OverflowError, RecursionError):
         raise damaged_cursor() from None
     if version > CURSOR_FORMAT:
-        raise InputError(
-            f"the cursor has format {version}, and this release reads up to {CURSOR_FORMAT}; upgrade Skewless"
-        )
+        raise InputError(too_new("the cursor", version, CURSOR_FORMAT))
     if found != kind:
         raise InputError(f"the cursor is one for {found}, and this feed reads {kind}")
     return content

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from skewless.errors import InputError
+from skewless.errors import InputError, too_new
 from skewless.offline.files.places import Place
 
 MANIFEST = "_skewless_manifest.json"
@@ -25,8 +25,5 @@ def read_manifest(file: Place) -> dict[str, Any]:
     if not is_whole:
         raise InputError(f"{file} is damaged; remove its folder and write that again")
     if is_newer:
-        raise InputError(
-            f"{file} has format version {manifest['version']}, and this release reads up to "
-            f"{MANIFEST_VERSION}; upgrade Skewless"
-        )
+        raise InputError(too_new(file, manifest["version"], MANIFEST_VERSION))
     return manifest

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from skewless.errors import InputError
+from skewless.errors import InputError, too_new
 from skewless.pipelines.model_spec import ModelSpec, spec_from_document
 
 _KEY = b"skewless"
@@ -28,10 +28,7 @@ def read_metadata(schema: pa.Schema) -> SampleMetadata:
     try:
         document = json.loads((schema.metadata or {})[_KEY])
         if document["format"] > FORMAT_VERSION:
-            raise InputError(
-                f"the samples have format {document['format']}, and this release reads up to "
-                f"{FORMAT_VERSION}; upgrade Skewless"
-            )
+            raise InputError(too_new("the samples' metadata", document["format"], FORMAT_VERSION))
         spec = spec_from_document(document["spec"])
         return SampleMetadata(spec, tuple(document["per_request"]), tuple(document.get("nested", ())))
     except InputError:

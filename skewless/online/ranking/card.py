@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Literal, NamedTuple, get_args
 
-from skewless.errors import InputError, ModelError
+from skewless.errors import InputError, ModelError, too_new
 from skewless.pipelines.model_spec import ModelSpec, spec_document, spec_from_document
 
 CARD_KEY = "skewless"
@@ -32,10 +32,7 @@ def read_card(metadata: Mapping[str, str]) -> Card:
     try:
         document = json.loads(metadata[CARD_KEY])
         if document["format"] > CARD_FORMAT:
-            raise ModelError(
-                f"it has format {document['format']}, and this release reads up to {CARD_FORMAT}; "
-                "upgrade Skewless"
-            )
+            raise ModelError(too_new("it", document["format"], CARD_FORMAT))
         spec = spec_from_document(document["spec"])
         card = Card(spec, str(document["output"]), document["scale"], float(document["negative_rate"]))
         if card.scale in get_args(Scale) and 0 < card.negative_rate <= 1:

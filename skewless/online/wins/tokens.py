@@ -12,7 +12,7 @@ import struct
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from skewless.errors import InputError
+from skewless.errors import InputError, too_new
 from skewless.feature_defs.plan import Plan
 from skewless.online.served import Call
 from skewless.pipelines.column import Column
@@ -85,10 +85,7 @@ class Tokens:
         if not body or not hmac.compare_digest(signature, self._signature(body)):
             raise InputError("`token` was not issued by this service, or has been changed")
         if body[0] > TOKEN_VERSION:
-            raise InputError(
-                f"`token` has format {body[0]}, and this release reads up to {TOKEN_VERSION}; "
-                "upgrade Skewless"
-            )
+            raise InputError(too_new("`token`", body[0], TOKEN_VERSION))
         return body
 
     def _signature(self, body: bytes) -> bytes:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import IO, NamedTuple
 
-from skewless.errors import StateError
+from skewless.errors import StateError, too_new
 
 FRAME_VERSION = 1
 
@@ -57,10 +57,7 @@ def read_frames(stream: IO[bytes], name: str, *, may_be_torn: bool, start: int =
         if crc == _crc(body):
             magic, version, kind, size = _HEADER.unpack(body)
             if magic != _MAGIC or version > FRAME_VERSION:
-                raise StateError(
-                    f"{name}: the frame at byte {start} has format version {version}, and this release "
-                    f"reads up to {FRAME_VERSION}; upgrade Skewless"
-                )
+                raise StateError(too_new(f"{name}: the frame at byte {start}", version, FRAME_VERSION))
             body = _read_up_to(stream, size)
             crc = stream.read(_CRC_SIZE) if len(body) == size else b""
             crc_at += _CRC_SIZE + size

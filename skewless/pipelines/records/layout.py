@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable
 
-from skewless.errors import StateError
+from skewless.errors import StateError, too_new
 
 STATE_VERSION = 1
 
@@ -53,10 +53,7 @@ def check_marker(content: bytes, name: str) -> None:
 
 def refuse_newer(version: int, name: str) -> None:
     if version > STATE_VERSION:
-        raise StateError(
-            f"{name}: this state has format version {version}, and this release reads up to "
-            f"{STATE_VERSION}; upgrade Skewless"
-        )
+        raise StateError(too_new(f"{name}: this state", version, STATE_VERSION))
 
 
 def plan_file(fingerprint: str) -> str:
