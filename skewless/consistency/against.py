@@ -11,7 +11,6 @@ from skewless.consistency.causes.tracing import Root
 from skewless.consistency.cells import iso_time, json_value, rounded, taken
 from skewless.consistency.comparison import Comparison, Sides
 from skewless.consistency.findings import Example, FeatureFindings, Report
-from skewless.consistency.pairing import paired
 from skewless.consistency.served import served_rows
 from skewless.consistency.typed_files import read_typed
 from skewless.consistency.verdict import Rates, judge
@@ -27,6 +26,7 @@ from skewless.pipelines.datatypes import STRING, DataType
 from skewless.pipelines.expressions import REQUEST_TIME
 from skewless.pipelines.joins.labels import REQUEST_ID
 from skewless.pipelines.kernel import Ints
+from skewless.pipelines.partners import paired
 from skewless.pipelines.specs import Scene
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skewless.pipelines.column import Column, owner_rows
-from skewless.pipelines.grouping import group_codes, group_rows, match_codes
+from skewless.pipelines.grouping import group_codes
 from skewless.pipelines.kernel import Bools, Ints, OutBools, kernel
 from skewless.pipelines.ordering import sort_order
 from skewless.pipelines.packing import pack
@@ -42,23 +42,6 @@ def repeats_of(leaf: Source, arrival_ms: Ints, counted_arrivals: Column) -> Bool
     owners = owner_rows(counted_arrivals.offsets)
     near = np.abs(counted_arrivals.children[0].values - arrival_ms[owners]) < leaf.dedupe_ms
     return np.bincount(owners[near], minlength=len(arrival_ms)) > 0
-
-
-def surplus_rows(values: Column, known: Column) -> Ints:
-    """The rows of `values` that are left, in order, once each of `known` has taken away one equal to it."""
-    return np.flatnonzero(partner_rows(values, known) < 0)
-
-
-def partner_rows(values: Column, others: Column) -> Ints:
-    """For each of `values`, an equal row of `others` that no earlier one has taken, or -1."""
-    codes, other_codes, count = match_codes([values], [others])
-    order, offsets = group_rows(codes, count)
-    other_order, other_offsets = group_rows(other_codes, count)
-    places = np.arange(len(order)) + (other_offsets - offsets)[codes[order]]
-    has_partner = places < other_offsets[codes[order] + 1]
-    partners = np.full(len(values), -1)
-    partners[order[has_partner]] = other_order[places[has_partner]]
-    return partners
 
 
 def row_contents(rows: SourceRows) -> Column:

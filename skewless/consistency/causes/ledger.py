@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from skewless.consistency.cells import rounded
-from skewless.consistency.pairing import paired
 from skewless.feature_defs.standards import Cause
 from skewless.pipelines.column import Column
 from skewless.pipelines.grouping import first_rows, match_codes
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.packing import pack
+from skewless.pipelines.partners import paired
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source
 from skewless.pipelines.stored.keys import key_columns

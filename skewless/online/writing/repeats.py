@@ -12,12 +12,13 @@ from skewless.online.keyspace import Keyspace
 from skewless.online.stores.contract import Reader, get_in_slices
 from skewless.pipelines.column import Column, owner_rows
 from skewless.pipelines.datatypes import INT64, list_of
-from skewless.pipelines.dedupe import has_repeats, repeats_of, row_contents, surplus_rows
+from skewless.pipelines.dedupe import has_repeats, repeats_of, row_contents
 from skewless.pipelines.fingerprints import fingerprint
 from skewless.pipelines.grouping import first_rows, group_codes, group_rows
 from skewless.pipelines.hashing import hash_text
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.packing import Packer, join_bytes
+from skewless.pipelines.partners import surplus_rows
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source, SourceColumn
 

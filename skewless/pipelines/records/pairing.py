@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from skewless.pipelines.column import Column
-from skewless.pipelines.dedupe import partner_rows, row_contents
+from skewless.pipelines.dedupe import row_contents
 from skewless.pipelines.kernel import Ints
+from skewless.pipelines.partners import partner_rows
 from skewless.pipelines.records.commits import Commit, Run, as_archived, as_declared, runs_of
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source
@@ -54,6 +55,6 @@ class Pairing:
 
         shared, free = self._shared(run), self.unpaired
         candidates = self._history if len(free) == len(self._history) else self._history.take(free)
-        partners = np.append(free, -1)[partner_rows(contents(run.rows), contents(candidates))]
+        partners = np.append(free, -1)[partner_rows([contents(run.rows)], [contents(candidates)])]
         self._is_free[partners[partners >= 0]] = False
         return partners
