@@ -103,7 +103,7 @@ def advise(
             cheapest = _cheapest(sizes, may_wait, read.stage)
             features[name] = FeatureAdvice(changed.get(name), sizes, inexact, cheapest)
         about, rows = plan.about["group"][read.group.name], len(archived(read.group.source))
-        groups[read.group.name] = _group_advice(read.stage, features, rows, f"{about.file}:{about.line}")
+        groups[read.group.name] = _group_advice(read.stage, features, rows, about.place)
     requests = len(logs.requests.call)
     return Advice(scene, requests, evidence.winners, impressions, reader.log_bytes(scene), groups)
 

@@ -10,7 +10,13 @@ from skewless.feature_defs.plan import Plan
 from skewless.feature_defs.project_files import read_project
 from skewless.feature_defs.scalars import NAME, SHARE, TEXT
 from skewless.feature_defs.shapes import Entry, MapOf, Record, Rows
-from skewless.feature_defs.yaml_nodes import ListNode, MapNode, Node, TextNode, YamlReader
+from skewless.feature_defs.yaml_nodes import (
+    MapNode,
+    Node,
+    YamlReader,
+    as_written,
+    is_null,
+)
 from skewless.pipelines.column import Column
 from skewless.pipelines.intake import typed_value
 from skewless.pipelines.specs import Scene
@@ -55,7 +61,7 @@ def read_cases(folder: Path, plan: Plan) -> list[Case]:
     for file in read_project(folder / "tests", mistakes) if is_there else ():
         with mistakes.at(Place(file.name, 1)):
             for node in reader.documents(file.name, file.text or ""):
-                if not (isinstance(node, TextNode) and node.is_null):
+                if not is_null(node):
                     entries = MapOf(TEXT, _CASE).read(node, Place(file.name, node.line), mistakes)
                     for name, place in entries.places.items():
                         with mistakes.at(place):
@@ -80,8 +86,10 @@ def _case(name: str, entry: Entry, plan: Plan, mistakes: Mistakes) -> Case:
                 expectations += _expectations(expected, place, index, scene, mistakes)
     if not any(_EXPECT in row.pairs for row in rows):
         raise InputError(f"the case checks nothing; give a row `{_EXPECT}: {{feature: value}}`")
-    data = {leaf: list(map(_plain, entry.part("data").get(leaf, ()))) for leaf in plan.locations}
-    given: list[object] = [{k: _plain(v) for k, (_, v) in row.pairs.items() if k != _EXPECT} for row in rows]
+    data = {leaf: list(map(as_written, entry.part("data").get(leaf, ()))) for leaf in plan.locations}
+    given: list[object] = [
+        {k: as_written(v) for k, (_, v) in row.pairs.items() if k != _EXPECT} for row in rows
+    ]
     return Case(
         name, entry.place, scene, data, given, expectations, entry.get("tolerance", _DEFAULT_TOLERANCE)
     )
@@ -102,14 +110,6 @@ def _expectations(node: Node, at: Place, row: int, scene: Scene, mistakes: Mista
     for feature, (line, value) in node.pairs.items():
         with mistakes.at(place := at.child(feature, line)):
             found.append(
-                Expectation(place, row, feature, typed_value(_plain(value), types[feature], feature))
+                Expectation(place, row, feature, typed_value(as_written(value), types[feature], feature))
             )
     return found
-
-
-def _plain(node: Node) -> object:
-    if isinstance(node, TextNode):
-        return None if node.is_null else node.text
-    if isinstance(node, ListNode):
-        return list(map(_plain, node.items))
-    return {key: _plain(value) for key, (_, value) in node.pairs.items()}

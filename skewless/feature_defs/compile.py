@@ -41,22 +41,24 @@ def compile_project(folder: Path, learned: Mapping[str, Learned] | None = None) 
     """With `learned` in place of the fitted files, a transform that is not fitted is no mistake."""
     mistakes = Mistakes()
     declarations = read_declarations(read_project(folder, mistakes), mistakes)
-    stored = learned if learned is not None else _stored(declarations, folder, mistakes)
-    fitted = FittedNames(declarations.fitted, stored or {})
+    known = learned if learned is not None else _learned_on_disk(declarations, folder, mistakes)
+    fitted = FittedNames(declarations.fitted, known or {})
     with project_operators(declarations.operators, folder, mistakes):
         sources = compile_sources(declarations, mistakes)
         catalog = compile_catalog(declarations, sources, fitted, mistakes)
         add_roles(declarations, catalog, mistakes)
         scenes = compile_scenes(declarations, sources, catalog, mistakes)
         fits = FitCompiler(declarations, sources, catalog, scenes, mistakes).fits()
-    if learned is None and stored is not None:
+    if learned is None and known is not None:
         fitted.require(fits, folder, mistakes)
     mistakes.raise_if_any()
     plan = _plan(declarations, {name: sources[name].source for name in declarations.sources}, catalog, scenes)
     return Compiled(plan, fits, [fit for fit in fits.values() if not fitted.is_current(fit)])
 
 
-def _stored(declarations: Declarations, folder: Path, mistakes: Mistakes) -> Mapping[str, Learned] | None:
+def _learned_on_disk(
+    declarations: Declarations, folder: Path, mistakes: Mistakes
+) -> Mapping[str, Learned] | None:
     """None if the fitted files cannot be read."""
     if not declarations.fitted:
         return {}

@@ -8,7 +8,7 @@ from skewless.feature_defs.mistakes import Mistakes, Namespace, Place
 from skewless.feature_defs.project_files import ProjectFile
 from skewless.feature_defs.schema import FILE, SECTIONS
 from skewless.feature_defs.shapes import Entry
-from skewless.feature_defs.yaml_nodes import MapNode, Node, TextNode, YamlReader
+from skewless.feature_defs.yaml_nodes import MapNode, Node, YamlReader, is_null
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def _documents(files: Sequence[ProjectFile], mistakes: Mistakes) -> Iterator[Ent
             yield None
             continue
         for node in nodes:
-            if not (isinstance(node, TextNode) and node.is_null):
+            if not is_null(node):
                 yield _document(node, Place(file.name, node.line), mistakes)
 
 

@@ -39,6 +39,10 @@ class About:
     standards: Standards = field(default_factory=Standards)
     deprecated: str | None = None
 
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
+
 
 @dataclass(frozen=True)
 class Derived:

@@ -1,4 +1,4 @@
-"""Finds a project's YAML files and reads their text. The only place where compiling touches the disk."""
+"""Finds a project's YAML files and reads their text."""
 
 import codecs
 import os
@@ -8,10 +8,10 @@ from pathlib import Path
 
 from skewless.errors import InputError
 from skewless.feature_defs.mistakes import Mistakes, Place
+from skewless.pipelines.records import layout
 
 MAX_FILE_BYTES = 2 * 2**20
 MAX_PROJECT_BYTES = 16 * 2**20
-STATE_MARKER = "skewless-state.json"
 
 _SKIPPED_FOLDERS = ("tests", "deploy")
 _ENCODING_BY_MARK = {
@@ -76,7 +76,7 @@ def _is_skipped(folder: Path) -> bool:
     return (
         folder.name.startswith(".")
         or folder.name in _SKIPPED_FOLDERS
-        or os.path.exists(folder / STATE_MARKER)
+        or os.path.exists(folder / layout.MARKER)
     )
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.mistakes import AlreadyReported, Mistakes, Place
-from skewless.feature_defs.yaml_nodes import ListNode, MapNode, Node, TextNode
+from skewless.feature_defs.yaml_nodes import ListNode, MapNode, Node, TextNode, as_written, is_null
 
 
 @dataclass
@@ -139,7 +139,7 @@ class Record:
             key = written if written in self.keys else self._meant(written, node, line, place, mistakes)
             if key is not None and value is None:
                 entry.places[key] = place.child(key, line)
-            elif key is not None and value is not None and not _is_null(value):
+            elif key is not None and value is not None and not is_null(value):
                 entry.read(key, self.keys[key], value, place.child(written, line), mistakes)
         for key in self.required:
             if key not in entry:
@@ -222,22 +222,10 @@ class Nested:
     parse: Callable[[Any], object]
 
     def read(self, node: Node, place: Place, mistakes: Mistakes) -> object:
-        return self.parse(_as_written(node))
+        return self.parse(as_written(node))
 
 
 Shape = Value | ListOf | MapOf | Record | OneOf | Pairs | OneOrMany | Rows | Nested
-
-
-def _as_written(node: Node) -> Any:
-    if isinstance(node, TextNode):
-        return None if node.is_null else node.text
-    if isinstance(node, ListNode):
-        return [_as_written(item) for item in node.items]
-    return {key: _as_written(value) for key, (_, value) in node.pairs.items()}
-
-
-def _is_null(node: Node) -> bool:
-    return isinstance(node, TextNode) and node.is_null
 
 
 def _unexpected(what: str, node: Node) -> InputError:
@@ -256,7 +244,7 @@ def _rejoined(node: MapNode, place: Place, mistakes: Mistakes) -> dict[str, tupl
     pairs: dict[str, tuple[int, Node | None]] = {}
     open_key, text = None, ""
     for key, (line, value) in node.pairs.items():
-        if open_key is None or not _is_null(value):
+        if open_key is None or not is_null(value):
             pairs[key] = line, value
             text = value.text if isinstance(value, TextNode) else ""
             open_key = key if text.count("(") > text.count(")") or _is_cut_type(text) else None

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import yaml
 
@@ -47,6 +48,19 @@ class MapNode:
 
 
 Node = TextNode | ListNode | MapNode
+
+
+def is_null(node: Node) -> bool:
+    return isinstance(node, TextNode) and node.is_null
+
+
+def as_written(node: Node) -> Any:
+    """Plain lists and dicts, with each scalar as text or None."""
+    if isinstance(node, TextNode):
+        return None if node.is_null else node.text
+    if isinstance(node, ListNode):
+        return [as_written(item) for item in node.items]
+    return {key: as_written(value) for key, (_, value) in node.pairs.items()}
 
 
 class YamlReader:

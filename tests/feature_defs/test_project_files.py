@@ -5,7 +5,8 @@ import pytest
 from skewless.errors import DefinitionError, InputError
 from skewless.feature_defs.compile import load
 from skewless.feature_defs.mistakes import MAX_MISTAKES
-from skewless.feature_defs.project_files import MAX_FILE_BYTES, STATE_MARKER
+from skewless.feature_defs.project_files import MAX_FILE_BYTES
+from skewless.pipelines.records import layout
 
 
 def write(path, text):
@@ -29,7 +30,7 @@ def test_files_below_the_folder_are_merged_and_some_folders_skipped(tmp_path):
         "x.yaml.bak",
     ):
         write(tmp_path / path, "not: definitions")
-    write(tmp_path / "state" / STATE_MARKER, "{}")
+    write(tmp_path / "state" / layout.MARKER, "{}")
     write(tmp_path / "empty.yaml", "")
     write(tmp_path / "comments.yaml", "# Nothing yet.\nfeatures:\n")
     write(tmp_path / "two.yaml", f"---\n{feature('d')}---\n{feature('e')}---\n")

@@ -34,7 +34,7 @@ class Expected(NamedTuple):
 
 def declared(plan: Plan, scene: str) -> list[Expected]:
     """The scene's and its features' own. A row count is among them, as most pass on an empty table."""
-    expect, place = plan.standards("scene", scene).expect, _place(plan, "scene", scene)
+    expect, place = plan.standards("scene", scene).expect, plan.about["scene"][scene].place
     least, most = expect.get("samples", (1, None))
     counts = {"min_value": max(math.ceil(least or 0), 1), "max_value": None if most is None else int(most)}
     found = [Expected(f"scene {scene}", "samples", "expect_table_row_count_to_be_between", counts, place)]
@@ -42,7 +42,7 @@ def declared(plan: Plan, scene: str) -> list[Expected]:
         found.append(Expected(f"scene {scene}", name, name, _arguments(arguments, None), place))
     for feature, type in plan.scene(scene).features.items():
         if expect := plan.standards("feature", feature).expect:
-            place = _place(plan, "feature", feature)
+            place = plan.about["feature"][feature].place
             try:
                 tests = list(_of_feature(expect, type))
             except InputError as error:
@@ -103,11 +103,6 @@ def _great_expectations() -> Any:
         raise missing_extra("quality", error) from None
     logging.getLogger("great_expectations").setLevel(logging.CRITICAL)  # Its failures are in the results.
     return great_expectations
-
-
-def _place(plan: Plan, kind: str, name: str) -> str:
-    about = plan.about[kind][name]
-    return f"{about.file}:{about.line}"
 
 
 def _of_feature(expect: Mapping[str, Any], type: DataType) -> Iterator[tuple[str, str, dict[str, Any]]]:

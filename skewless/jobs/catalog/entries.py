@@ -74,7 +74,7 @@ def entries_of(plan: Plan) -> list[Entry]:
             description=about.description,
             owner=about.owner,
             tags=about.tags,
-            place=f"{about.file}:{about.line}",
+            place=about.place,
             group=group.name if group else None,
             source=group.source.name if group else None,
             types=sorted(
