@@ -22,11 +22,11 @@ from skewless.offline.state_reader import SceneLogs, StateReader
 from skewless.offline.winners import rebuild_winners
 from skewless.pipelines.arrow import from_table
 from skewless.pipelines.column import Column
+from skewless.pipelines.lineage import reads_by_feature, varying_by_candidate
 from skewless.pipelines.records.columnar import encode_column
 from skewless.pipelines.records.sections import encode_section
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import GroupRead, Scene, Source, Stage
-from skewless.pipelines.tensors import varying_by_candidate
 
 Archived = Callable[[Source], SourceRows]
 
@@ -118,7 +118,7 @@ def _group_advice(stage: Stage, features: dict[str, FeatureAdvice], rows: int, p
 
 
 def _latest_logs(scene: Scene, reader: StateReader) -> SceneLogs:
-    names = [name for read in scene.reads for name in read.features]
+    names = reads_by_feature(scene)
     for logs in reversed(reader.logs(scene.name)):
         former_names = unchanged(scene, logs.scene)
         if logs.wins.digest.valid.any() and all(former_names.get(name) == name for name in names):
@@ -196,5 +196,5 @@ def _changed_shares(
         features_at(scene, given, shown[time].values, archived).columns
         for time in ("request_time", "impression_time")
     )
-    names = (name for read in scene.reads for name in read.features)
+    names = reads_by_feature(scene)
     return count, {name: float(differing(before[name], after[name]).mean()) for name in names}

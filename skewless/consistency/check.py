@@ -11,7 +11,6 @@ from skewless.consistency.causes.records import Records
 from skewless.consistency.comparison import Comparison, Sides
 from skewless.consistency.diagnosis import Diagnosis, RecordsOf
 from skewless.consistency.findings import MAX_EXAMPLES, FeatureFindings, Finding, Report
-from skewless.consistency.lineage import stored_features
 from skewless.consistency.scores import rescored
 from skewless.consistency.served import Evidence, suspects
 from skewless.consistency.verdict import Rates, judge
@@ -22,6 +21,7 @@ from skewless.offline.samples import build_samples
 from skewless.offline.state_reader import StateReader
 from skewless.offline.winners import rebuild_winners
 from skewless.pipelines.joins.books import joined_impressions
+from skewless.pipelines.lineage import reads_by_feature
 from skewless.pipelines.specs import Scene
 
 _MAX_EVENTS = 4
@@ -74,7 +74,7 @@ def concluded(report: Report, plan: Plan, history: History, allow: Rates | None 
 def _blank(plan: Plan, scene: str) -> Report:
     present = plan.scene(scene)
     features = {name: FeatureFindings() for name in present.features}
-    inputs = {name: FeatureFindings() for name in stored_features(present) if name not in features}
+    inputs = {name: FeatureFindings() for name in reads_by_feature(present) if name not in features}
     return Report(scene, plan.fingerprint, features, inputs)
 
 
@@ -98,7 +98,7 @@ def _fill(report: Report, plan: Plan, diagnosis: Diagnosis, has_rows: bool) -> N
 
 def _add_proof(report: Report, comparison: Comparison, diagnosis: Diagnosis, has_rows: bool) -> None:
     scene = diagnosis.logs.scene
-    stored = stored_features(scene)
+    stored = reads_by_feature(scene)
     for title, (row, _, root) in comparison.witnesses.items():
         finding = report.findings[title]
         if finding.cause == "definition_changed":

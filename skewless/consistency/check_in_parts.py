@@ -11,7 +11,7 @@ from skewless.offline.history import History
 from skewless.offline.scale.engine import Emitted
 from skewless.offline.scale.log_spans import logs_of
 from skewless.offline.scale.logs import deal_logs, log_work_bytes
-from skewless.offline.scale.needs import needed_bytes, reads_only_files, sources_read
+from skewless.offline.scale.needs import needed_bytes, reads_only_files
 from skewless.offline.scale.part_views import PartHistory, PartReader
 from skewless.offline.scale.questions import Asker, Served, tallied
 from skewless.offline.scale.rounds import Desk, run_in_rounds
@@ -22,6 +22,7 @@ from skewless.offline.scale.spans import Span
 from skewless.offline.scale.stored_reads import StoredReads
 from skewless.offline.state_reader import StateReader
 from skewless.pipelines.column import Column
+from skewless.pipelines.lineage import sources_read
 from skewless.pipelines.specs import Scene
 
 

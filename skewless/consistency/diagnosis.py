@@ -10,7 +10,6 @@ from skewless.consistency.causes.records import Records
 from skewless.consistency.causes.tracing import Blame, Cases, Root, Tracer
 from skewless.consistency.cells import differing, iso_time, json_value, taken
 from skewless.consistency.findings import Example
-from skewless.consistency.lineage import stored_features
 from skewless.consistency.recomputed import recomputed_rows, rivals_of
 from skewless.consistency.served import Evidence, audited_rows, served_rows
 from skewless.feature_defs.changes import Change, compare
@@ -20,6 +19,7 @@ from skewless.offline.point_in_time import features_at
 from skewless.offline.state_reader import SceneLogs, StateReader
 from skewless.offline.winners import Winners
 from skewless.pipelines.kernel import Ints
+from skewless.pipelines.lineage import reads_by_feature
 from skewless.pipelines.specs import Group
 
 RecordsOf = Callable[[Plan, Plan, History, StateReader], Records]
@@ -36,7 +36,7 @@ class Diagnosis:
         records: RecordsOf = Records,
     ) -> None:
         self._plan, self._present, self._history = plan, plan.scene(logs.scene.name), history
-        self._stored = stored_features(logs.scene)
+        self._stored = reads_by_feature(logs.scene)
         self.logs, self.winners = logs, winners
         self.records = records(plan, logs.plan, history, reader)
         self.served = served_rows(reader, logs, winners)

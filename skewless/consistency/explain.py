@@ -9,7 +9,6 @@ import numpy as np
 from skewless.consistency.causes.tracing import Blame
 from skewless.consistency.cells import differing, json_value
 from skewless.consistency.diagnosis import Diagnosis
-from skewless.consistency.lineage import behind, inputs_of, stored_features
 from skewless.errors import InputError, suggest
 from skewless.feature_defs import phrases
 from skewless.feature_defs.expressions import to_text
@@ -20,6 +19,7 @@ from skewless.offline.winners import LoggedWins, rebuild
 from skewless.pipelines.datatypes import STRING
 from skewless.pipelines.intake import typed_value
 from skewless.pipelines.kernel import Bools
+from skewless.pipelines.lineage import behind, needs_of, reads_by_feature
 from skewless.pipelines.specs import Aggregation, Scene
 
 Explanation = dict[str, Any]
@@ -37,7 +37,7 @@ def explain(
     max_events: int = 20,
 ) -> list[Explanation]:
     """One explanation for each winner of the request that has the `candidate` values."""
-    known = inputs_of(plan.scene(scene)).keys() | plan.scene(scene).features.keys()
+    known = needs_of(plan.scene(scene)).keys() | plan.scene(scene).features.keys()
     if feature not in known:
         raise InputError(f"scene {scene!r} has no feature {feature!r}{suggest(feature, known)}")
     reader, found = StateReader(state), []
@@ -70,7 +70,7 @@ def _selected(wins: LoggedWins, request_id: str, candidate: Mapping[str, str]) -
 class _Row:
     def __init__(self, diagnosis: Diagnosis, blame: Mapping[str, Blame], row: int, max_events: int) -> None:
         self._diagnosis, self._blame, self._row, self._max_events = diagnosis, blame, row, max_events
-        self._inputs = inputs_of(diagnosis.logs.scene)
+        self._inputs = needs_of(diagnosis.logs.scene)
 
     def explained(self, feature: str) -> Explanation:
         """`values` has the feature, and all that it rests on under the definitions that served."""
@@ -112,7 +112,7 @@ class _Row:
 def _definition(scene: Scene, name: str) -> str | None:
     if name in scene.derived:
         return to_text(scene.derived[name])
-    if (read := stored_features(scene).get(name)) is None:
+    if (read := reads_by_feature(scene).get(name)) is None:
         return None
     spec = read.group.features[name]
     window = f", {phrases.window_text(spec.window)}" if isinstance(spec, Aggregation) else ""

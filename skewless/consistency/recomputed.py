@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from skewless.consistency.cells import patched, taken
-from skewless.consistency.lineage import resting_on
 from skewless.consistency.served import audited_rows
 from skewless.offline.history import History
 from skewless.offline.point_in_time import features_at
@@ -17,6 +16,7 @@ from skewless.pipelines.column import Column
 from skewless.pipelines.grouping import group_codes
 from skewless.pipelines.joins.wins import requests_of
 from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.lineage import resting_on
 from skewless.pipelines.specs import Scene
 
 

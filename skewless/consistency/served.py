@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from skewless.consistency.cells import patched, taken
-from skewless.consistency.lineage import resting_on, stored_features
 from skewless.errors import StateError
 from skewless.offline.point_in_time import features_at
 from skewless.offline.state_reader import SceneLogs, StateReader
@@ -18,6 +17,7 @@ from skewless.pipelines.column import Column
 from skewless.pipelines.digest import row_digests
 from skewless.pipelines.grouping import first_rows, match_codes
 from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.lineage import reads_by_feature, resting_on
 from skewless.pipelines.records.stages import AuditRecords
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Scene
@@ -75,7 +75,7 @@ def audited_rows(winners: Winners, audits: AuditRecords) -> tuple[Ints, Ints]:
 def suspects(scene: Scene) -> list[str]:
     """What can be wrong in a row that does not verify: whatever was not logged as it was served."""
     pinned = resting_on(scene, scene.stored_at("impression"), given=_logged(scene))
-    names = dict.fromkeys((*scene.features, *stored_features(scene)))
+    names = dict.fromkeys((*scene.features, *reads_by_feature(scene)))
     return [name for name in names if name in pinned] or list(scene.features)
 
 

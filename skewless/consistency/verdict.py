@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from skewless.consistency.findings import FeatureFindings, Report
-from skewless.consistency.lineage import behind, inputs_of
 from skewless.consistency.remedies import advice_for
 from skewless.feature_defs.plan import Plan
 from skewless.feature_defs.standards import ANY_CAUSE
+from skewless.pipelines.lineage import behind, needs_of
 
 Rates = Mapping[str, float]
 
@@ -38,7 +38,7 @@ def _judged_inputs(report: Report, plan: Plan) -> list[str]:
     That cannot be seen behind a feature across candidates, as only audited requests recompute it.
     """
     scene = plan.scene(report.scene)
-    inputs = inputs_of(scene)
+    inputs = needs_of(scene)
     hidden = {input for name in scene.across for input in behind(inputs, name)}
     return [name for name in report.inputs if name in hidden or plan.standards("feature", name).allow]
 

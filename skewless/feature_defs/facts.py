@@ -11,6 +11,7 @@ from skewless.feature_defs.plan import Derived, Plan
 from skewless.pipelines.expressions import names_in
 from skewless.pipelines.fingerprints import fingerprint, set_fields
 from skewless.pipelines.joins.labels import REQUEST_ID
+from skewless.pipelines.lineage import sources_read
 from skewless.pipelines.specs import Aggregation, Group, Scene, Source
 
 Subject = tuple[str, str]
@@ -76,8 +77,7 @@ def _facts(texts: Mapping[str, str]) -> dict[str, Fact]:
 
 
 def _needed_by(scene: Scene) -> list[Subject]:
-    sources = [read.group.source for read in scene.reads]
-    sources += [part.source for part in (scene.impressions, *scene.labels.values()) if part and part.source]
+    sources = sources_read(scene, with_labels=True)
     return [
         ("scene", scene.name),
         *(("source", part.name) for source in sources for part in (source, *source.members)),

@@ -4,6 +4,7 @@ import functools
 
 from skewless.pipelines.expressions import Call, Expr, Ref
 from skewless.pipelines.fingerprints import fingerprint
+from skewless.pipelines.lineage import reads_by_feature
 from skewless.pipelines.specs import Scene
 
 
@@ -16,7 +17,7 @@ def unchanged(scene: Scene, served: Scene) -> dict[str, str]:
 
 def meanings(scene: Scene) -> dict[str, str]:
     """A fingerprint of each value's whole definition, in which no feature's name or stage has a part."""
-    reads = {name: read for read in scene.reads for name in read.features}
+    reads = reads_by_feature(scene)
 
     @functools.cache
     def of_name(name: str) -> str:

@@ -6,9 +6,10 @@ from typing import Any
 from skewless.feature_defs.meanings import meanings
 from skewless.pipelines.expressions import REQUEST_TIME
 from skewless.pipelines.joins.labels import REQUEST_ID, needed_labels
+from skewless.pipelines.lineage import varying_by_candidate
 from skewless.pipelines.model_spec import NUMBERS, ModelSpec, spec_document
 from skewless.pipelines.specs import Scene
-from skewless.pipelines.tensors import inputs_of, varying_by_candidate
+from skewless.pipelines.tensors import inputs_of
 
 
 def training_metadata(scene: Scene, labels: Sequence[str]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from skewless.pipelines.arrow import allocated
 from skewless.pipelines.column import Column, end_to_end
 from skewless.pipelines.datatypes import FLOAT64, DataType
-from skewless.pipelines.expressions import Ref, names_in
+from skewless.pipelines.expressions import Ref
 from skewless.pipelines.kernel import Bools, Ints, OutFloat32Matrix, OutIntMatrix, kernel
 from skewless.pipelines.machine import float_from_bits, index
 from skewless.pipelines.model_spec import INPUT_TYPES, Input, ModelSpec, names_of
@@ -33,16 +33,6 @@ def inputs_of(scene: Scene) -> tuple[Input, ...]:
         for name, type in scene.features.items()
         if type in INPUT_TYPES.values()
     )
-
-
-def varying_by_candidate(scene: Scene) -> set[str]:
-    """The columns and features that may differ within a request."""
-    needs: dict[str, Sequence[str]] = {name: names_in(expr) for name, expr in scene.derived.items()}
-    needs |= {name: read.group.bindings for read in scene.reads for name in read.features}
-    varying = {*scene.candidate, *scene.across}
-    while more := {name for name in needs.keys() - varying if varying.intersection(needs[name])}:
-        varying |= more
-    return varying
 
 
 class FloatMatrix:

@@ -9,12 +9,12 @@ import numpy as np
 from skewless.consistency.causes.records import Records
 from skewless.consistency.causes.stored import only
 from skewless.consistency.cells import differing, patched, rounded
-from skewless.consistency.lineage import behind, in_order, inputs_of
 from skewless.feature_defs.meanings import meanings
 from skewless.feature_defs.standards import Cause
 from skewless.pipelines.column import Column
 from skewless.pipelines.expressions import REQUEST_TIME
 from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.lineage import behind, in_order, needs_of, reads_by_feature
 from skewless.pipelines.program import Program
 from skewless.pipelines.records.stages import DEGRADED_PIN
 from skewless.pipelines.specs import GroupRead, Scene
@@ -54,7 +54,7 @@ class Tracer:
 
     def __init__(self, present: Scene, scene: Scene, cases: Cases, records: Records) -> None:
         self._scene, self._cases, self._records = scene, cases, records
-        self._inputs = inputs_of(scene)
+        self._inputs = needs_of(scene)
         now, then = ({}, {}) if present == scene else (meanings(present), meanings(scene))
         self._redefined = {name for name in then if now.get(name) != then[name]}
         # The offline value of each input. One that is gone from the present scene is computed on the way.
@@ -140,7 +140,7 @@ class Tracer:
         logged = self._scene.features.keys() | self._scene.logged_per_request.keys()
         if self._cases.calls is None:
             logged |= self._scene.logged_per_winner.keys()
-        stored = {feature for read in self._scene.reads for feature in read.features}
+        stored = set(reads_by_feature(self._scene))
         replayed = sorted(behind(self._inputs, name) & stored - logged)
         roots = [Root("store_fault", feature) for feature in replayed] or [Root("unexplained", name)]
         return {Root("rounding", name): rows & nearly} | dict.fromkeys(roots, rows & ~nearly)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from skewless.consistency.distributions import Bins, jensen_shannon, psi
-from skewless.consistency.lineage import inputs_of
 from skewless.consistency.monitor.expectations import Suite, declared
 from skewless.consistency.monitor.profiles import Profile, Profiler
 from skewless.consistency.monitor.results import Outcome, Results
@@ -19,6 +18,7 @@ from skewless.offline.state_reader import StateReader
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import BOOL, FLOAT64, INT64
 from skewless.pipelines.joins.books import joined_impressions
+from skewless.pipelines.lineage import needs_of, sources_read
 from skewless.pipelines.operators import id_count
 from skewless.pipelines.specs import Source
 
@@ -93,11 +93,7 @@ class Monitor:
         return Profiler(bins, self._labels)
 
     def _watched_sources(self) -> list[Source]:
-        scene = self._scene
-        sources = [read.group.source for read in scene.reads]
-        sources += [
-            part.source for part in (scene.impressions, *scene.labels.values()) if part and part.source
-        ]
+        sources = sources_read(self._scene, with_labels=True)
         leaves = {leaf.name: leaf for source in sources for leaf in source.leaves if not leaf.is_timeless}
         return [leaf for name, leaf in leaves.items() if self._plan.standards("source", name).expect]
 
@@ -145,7 +141,7 @@ class Monitor:
             yield "a file of samples does not hold the join rate; give --summary"
         if absent := [name for name in scene.features if name not in watched.samples.types]:
             yield f"the samples lack these features: {', '.join(absent)}"
-        unlisted = (name for name in inputs_of(scene) if name not in scene.features)
+        unlisted = (name for name in needs_of(scene) if name not in scene.features)
         if untested := [name for name in unlisted if self._plan.standards("feature", name).expect]:
             yield f"not tested, as the scene does not list them: {', '.join(untested)}"
 

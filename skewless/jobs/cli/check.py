@@ -123,8 +123,9 @@ def _served(
     from skewless.consistency import check as job
     from skewless.consistency.check_in_parts import check_in_parts
     from skewless.offline.files.places import Place
-    from skewless.offline.scale.needs import needed_bytes, sources_read
+    from skewless.offline.scale.needs import needed_bytes
     from skewless.offline.state_reader import StateReader
+    from skewless.pipelines.lineage import sources_read
 
     plan, spec = project.plan, project.plan.scene(scene)
     if compute.fits_in_memory(

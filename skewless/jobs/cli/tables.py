@@ -12,13 +12,14 @@ from skewless.offline.files.writing import output_format, write_table
 from skewless.offline.request_rows import request_rows
 from skewless.offline.samples import build_samples
 from skewless.offline.scale.backfill import backfill_in_parts, request_input
-from skewless.offline.scale.needs import inputs_fingerprint, needed_bytes, sources_read
+from skewless.offline.scale.needs import inputs_fingerprint, needed_bytes
 from skewless.offline.scale.outputs import Output
 from skewless.offline.scale.results import Done, Sink
 from skewless.offline.scale.samples import SamplesJob
 from skewless.offline.scale.spans import Span
 from skewless.offline.state_reader import StateReader
 from skewless.pipelines.fingerprints import fingerprint
+from skewless.pipelines.lineage import sources_read
 from skewless.pipelines.specs import Scene
 
 Outcome = tuple[dict[str, Any], list[str]]

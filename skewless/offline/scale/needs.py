@@ -15,6 +15,7 @@ from skewless.offline.scale.logs import log_work_bytes, row_bytes
 from skewless.offline.scale.routing import work_bytes
 from skewless.offline.state_reader import StateReader
 from skewless.pipelines.fingerprints import fingerprint
+from skewless.pipelines.lineage import sources_read
 from skewless.pipelines.specs import Scene, Source
 
 _MIB = 1 << 20
@@ -44,13 +45,6 @@ def task_bytes_within(memory_bytes: int | None) -> int:
     """A part may be half as large again as the average, and its size is only a guess."""
     allowed = max(usable_bytes(memory_bytes or default_memory_bytes()) // 4, _LEAST_TASK_BYTES)
     return allowed if memory_bytes else min(allowed, DEFAULT_TASK_BYTES)
-
-
-def sources_read(scene: Scene, *, with_labels: bool) -> list[Source]:
-    labelled = [label.source for label in scene.labels.values()]
-    shown = scene.impressions.source if scene.impressions else None
-    found = [*(read.group.source for read in scene.reads), *([shown, *labelled] if with_labels else [])]
-    return [source for source in found if source]
 
 
 def reads_only_files(plan: Plan, sources: Iterable[Source]) -> bool:

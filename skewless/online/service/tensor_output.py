@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from skewless.pipelines.column import Column
+from skewless.pipelines.lineage import varying_by_candidate
 from skewless.pipelines.specs import Scene
-from skewless.pipelines.tensors import TensorLayout, varying_by_candidate
+from skewless.pipelines.tensors import TensorLayout
 
 
 class SplitTensors:

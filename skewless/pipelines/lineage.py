@@ -4,22 +4,22 @@ from collections.abc import Iterable, Mapping
 from graphlib import TopologicalSorter
 
 from skewless.pipelines.expressions import names_in
-from skewless.pipelines.specs import GroupRead, Scene
+from skewless.pipelines.specs import GroupRead, Scene, Source
 
 
-def stored_features(scene: Scene) -> dict[str, GroupRead]:
+def reads_by_feature(scene: Scene) -> dict[str, GroupRead]:
     return {name: read for read in scene.reads for name in read.features}
 
 
-def inputs_of(scene: Scene) -> dict[str, list[str]]:
+def needs_of(scene: Scene) -> dict[str, list[str]]:
     """What each feature is looked up by, or computed from."""
-    inputs = {name: list(read.group.bindings) for name, read in stored_features(scene).items()}
+    inputs = {name: list(read.group.bindings) for name, read in reads_by_feature(scene).items()}
     return inputs | {name: names_in(expr) for name, expr in scene.derived.items()}
 
 
 def in_order(scene: Scene) -> list[GroupRead | str]:
     """The scene's groups and derived features, each after all that it rests on."""
-    stored, inputs = stored_features(scene), inputs_of(scene)
+    stored, inputs = reads_by_feature(scene), needs_of(scene)
     steps: dict[tuple[bool, str], GroupRead | str] = {}
     for name in TopologicalSorter(inputs).static_order():
         if name in stored:
@@ -30,7 +30,7 @@ def in_order(scene: Scene) -> list[GroupRead | str]:
 
 
 def behind(inputs: Mapping[str, list[str]], name: str) -> set[str]:
-    """All that `name` rests on, given `inputs_of` its scene."""
+    """All that `name` rests on, given `needs_of` its scene."""
     found: set[str] = set()
     more = {name}
     while more := {input for one in more for input in inputs.get(one, ())} - found:
@@ -40,7 +40,19 @@ def behind(inputs: Mapping[str, list[str]], name: str) -> set[str]:
 
 def resting_on(scene: Scene, names: Iterable[str], *, given: Iterable[str] = ()) -> set[str]:
     """`names`, and all that is computed from them or looked up by them. What is `given` rests on nothing."""
-    needs, found, known = inputs_of(scene), set(names), set(given)
+    needs, found, known = needs_of(scene), set(names), set(given)
     while more := {name for name, inputs in needs.items() if not found.isdisjoint(inputs)} - found - known:
         found |= more
     return found
+
+
+def varying_by_candidate(scene: Scene) -> set[str]:
+    """The columns and features that may differ within a request."""
+    return resting_on(scene, [*scene.candidate, *scene.across])
+
+
+def sources_read(scene: Scene, *, with_labels: bool) -> list[Source]:
+    """Those of its groups and, `with_labels`, of its impressions and labels."""
+    parts = (scene.impressions, *scene.labels.values()) if with_labels else ()
+    joined = [part.source for part in parts if part and part.source]
+    return [*(read.group.source for read in scene.reads), *joined]
