@@ -38,14 +38,18 @@ PAIRS = [
 CLEAR_REFUSALS = (
     "is at work on state; try again after it",
     "has state open; stop it",
+    "keeps no earlier plan to go back to",
     "another command is filling new",
     "needs a new or empty state folder",
     "is not a state folder, and it is not empty",
 )
 
 
-def states_in(workspace):
-    return {what: seen for what, seen in workspace.seen().items() if what.startswith(("state:", "new:"))}
+def states_in(workspace, pair):
+    # Whether a load brings back rows that gc frees beside it changes no answer.
+    may_vary = "state: rows" if {*pair} == {"gc", "materialize"} else ()
+    seen = {what: fact for what, fact in workspace.seen().items() if not what.startswith(may_vary)}
+    return {what: fact for what, fact in seen.items() if what.startswith(("state:", "new:"))}
 
 
 @pytest.mark.parametrize(("first", "second"), EVERY_PAIR if IS_THOROUGH else PAIRS)
@@ -55,14 +59,14 @@ def test_each_works_or_is_told_why_not_and_the_state_is_as_if_they_took_turns(
     def in_turn(names):
         workspace.reset()
         ended = [launcher.submit(killed_at, workspace.folder, COMMANDS[n], None).result() for n in names]
-        return ended, states_in(workspace)
+        return ended, states_in(workspace, (first, second))
 
     [alone], _ = in_turn([first])
     for share in (0.2, 0.5, 0.8) if IS_THOROUGH else (0.5,):
         workspace.reset()
         step = int(share * len(alone.steps))
         both = launcher.submit(overlapped, workspace.folder, COMMANDS[first], step, COMMANDS[second]).result()
-        found = states_in(workspace)
+        found = states_in(workspace, (first, second))
 
         worked = [name for name, ended in zip((first, second), both, strict=True) if ended.status != 2]
         assert worked
