@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from skewless.feature_defs.facts import KINDS, Fact, Facts, Subject
+from skewless.feature_defs.facts import KINDS, STAGE, Fact, Facts, Subject
 from skewless.feature_defs.plan import Plan
 from skewless.pipelines.stored import state_fingerprint
 
@@ -88,6 +88,9 @@ class _Comparison:
             if before[old["source"].text] == after[new["source"].text]:
                 # A feature that reads other columns of it has changed, but the source has not.
                 new = {**new, "source": old["source"]}
+        # A feature that comes or goes takes its stage along, which is no news.
+        passing = {key for key in old.keys() ^ new.keys() if key.startswith(STAGE)}
+        old, new = ({key: side[key] for key in side if key not in passing} for side in (old, new))
         return list(_differences(old, new))
 
     def _spread(self) -> None:

@@ -18,6 +18,7 @@ Subject = tuple[str, str]
 """The kind of a definition, and its name."""
 
 KINDS = ("source", "group", "feature", "scene")
+STAGE = "stage of "
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,7 @@ def _scene_facts(scene: Scene) -> dict[str, Fact]:
         facts[f"label {name}"] = Fact(
             text, fingerprint(text, label.source and _rows_fact(label.source, columns))
         )
-    logging = {f"stage of {read.group.name}": read.stage for read in scene.reads} | {
+    logging = {STAGE + name: read.stage for read in scene.reads for name in read.features} | {
         "audit": str(scene.audit),
         "when_unavailable": "empty" if scene.degrades else "fail",
     }

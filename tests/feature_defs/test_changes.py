@@ -67,13 +67,22 @@ def test_a_source_changes_only_the_features_that_read_the_changed_column(plan, e
     [
         ("data/shows.csv", "logs/shows.csv", "path: was data/shows.csv, now logs/shows.csv"),
         ("audit: 0.05", "audit: 0.5", "audit: was 0.05, now 0.5"),
-        ("owner: ranking", "stage: impression", "stage of item_exposure: was rank_win, now impression"),
+        ("owner: ranking", "stage: impression", "stage of item_shows_1h: was rank_win, now impression"),
     ],
 )
 def test_changes_that_rebuild_nothing(plan, edited, old, new, detail):
     [change] = compare(plan, edited((old, new)))
 
     assert (change.details, change.scenes, change.rebuild) == ((detail,), ("feed",), ())
+
+
+def test_renaming_a_group_changes_no_feature_or_scene(plan, edited):
+    changes = compare(plan, edited(("item_exposure:", "exposure:")))
+
+    assert [(change.what, change.name, change.kind, change.rebuild) for change in changes] == [
+        ("group", "exposure", "added", ()),
+        ("group", "item_exposure", "removed", ()),
+    ]
 
 
 def test_a_ttl_changes_samples_and_which_rows_the_store_keeps(plan, edited):
