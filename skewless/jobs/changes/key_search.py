@@ -26,8 +26,16 @@ class KeySearch:
     """
 
     def __init__(self, plans: Sequence[Plan], column: str, value: str) -> None:
-        parts = [source.types for plan in plans for source in plan.sources.values()]
-        parts += [{**scene.columns, **scene.win} for plan in plans for scene in plan.scenes.values()]
+        sources = [source for plan in plans for source in plan.sources.values()]
+        parts = [{**scene.columns, **scene.win} for plan in plans for scene in plan.scenes.values()]
+        if not any(column in types for types in parts):
+            _refuse_ambiguous(plans, column)
+        parts += [source.types for source in sources]
+        parts += [
+            {f"{each.name}.{name}": type for name, type in each.types.items()}
+            for each in sources
+            if not each.members
+        ]
         declared = {(name, type) for types in parts for name, type in types.items() if type in KEY_TYPES}
         if not (types := {type for name, type in declared if name == column}):
             hint = suggest(column, {name for name, _ in declared})
@@ -81,6 +89,16 @@ class KeySearch:
         if column.type not in self._values or only not in (None, column.type):
             return np.zeros(len(column), np.bool_)
         return match_codes([self._values[column.type]], [column])[1] >= 0
+
+
+def _refuse_ambiguous(plans: Sequence[Plan], column: str) -> None:
+    """One source's `id` may be bound to users, and another's stand for something else."""
+    leaves = [leaf for plan in plans for source in plan.sources.values() for leaf in source.leaves]
+    owns = sorted({f"{leaf.name}.{column}" for leaf in leaves if column in leaf.columns})
+    for own in owns:
+        names = _bound_names(plans, own)
+        if names != {own} and column not in names and not names.issuperset(owns):
+            raise InputError(f"{column!r} is not the same key in every source; name one of {', '.join(owns)}")
 
 
 def _bound_names(plans: Sequence[Plan], column: str) -> set[str]:

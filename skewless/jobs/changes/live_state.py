@@ -15,7 +15,7 @@ from skewless.online.releases import Lineup, Releases, last_opening, live_lineup
 from skewless.online.sdk import wall_clock_ms
 from skewless.online.shared_state import SharedState
 from skewless.online.state_folder import StateFolder
-from skewless.online.stores.redis import RedisStore
+from skewless.online.stores.embedded import EmbeddedStore
 from skewless.pipelines.records import layout
 
 _POLL_S = 0.05
@@ -79,7 +79,7 @@ def held_state(state: Path, store: str | None, *, may_be_new: bool = False) -> I
     if not may_be_new:
         live_plan(state)
     # Changing another store than the one that serves would look like success.
-    if (kind := last_opening(state)[1:]) and (kind == [RedisStore.kind]) != (store is not None):
+    if (kind := last_opening(state)[1:]) and (kind != [EmbeddedStore.kind]) != (store is not None):
         advice = "give its URL as --store" if store is None else "leave out --store"
         raise StateError(f"{state} was last opened with a {kind[0]} store; {advice}")
     with held_folder(state) as folder:

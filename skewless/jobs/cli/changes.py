@@ -64,7 +64,7 @@ def apply(
     switch = switching.apply(
         project.plan, state, project.history, store=store, beside=beside, wait_s=wait_ms / 1000
     )
-    summary = {**_switch_summary(switch), **project.health(switch.built.warnings)}
+    summary = {**_switch_summary(state, switch), **project.health(switch.built.warnings)}
     print_result(summary, [*_switch_lines(summary), *data_health(summary)], as_json)
 
 
@@ -82,7 +82,7 @@ def rollback(state: Path, wait_ms: int, store: str | None, as_json: bool) -> Non
     from skewless.jobs.changes import switching
 
     switch = switching.rollback(state, store=store, wait_s=wait_ms / 1000)
-    summary = {**_switch_summary(switch), "warnings": switch.built.warnings}
+    summary = {**_switch_summary(state, switch), "warnings": switch.built.warnings}
     print_result(summary, _switch_lines(summary), as_json)
 
 
@@ -120,13 +120,15 @@ def gc(state: Path, now_ms: int | None, dry_run: bool, as_json: bool, **given: A
         "archive": f"{rows}, {counted(freed.archive_bytes, 'byte')}",
     }
     lines = section("Would free" if dry_run else "Freed", amounts)
-    print_result({"dry_run": dry_run, **asdict(freed)}, lines, as_json)
+    print_result({"state": str(state), "dry_run": dry_run, **asdict(freed)}, lines, as_json)
 
 
 @click.command()
 @optional_project
 @state_folder
-@click.option("--key", required=True, metavar="COLUMN=VALUE", help="What to erase, such as user_id=u1.")
+@click.option(
+    "--key", required=True, metavar="COLUMN=VALUE", help="What to erase, such as user_id=u1 or users.id=u1."
+)
 @_dry_run
 @options.store
 @options.as_json
@@ -150,12 +152,13 @@ def forget(state: Path, key: str, dry_run: bool, store: str | None, as_json: boo
         "Not reached:",
         *(f"  {place}" for place in forgotten.not_reached),
     ]
-    print_result({"dry_run": dry_run, **asdict(forgotten)}, lines, as_json)
+    print_result({"state": str(state), "dry_run": dry_run, **asdict(forgotten)}, lines, as_json)
 
 
-def _switch_summary(switch: "Switch") -> dict[str, Any]:
+def _switch_summary(state: Path, switch: "Switch") -> dict[str, Any]:
     built = switch.built
     return {
+        "state": str(state),
         "plan": switch.after[0],
         "beside": list(switch.after[1:]),
         "previous": next(iter(switch.before), None),

@@ -209,7 +209,8 @@ def test_forget_reports_a_numeric_key_in_the_logged_features_of_others_but_no_eq
     assert [place.split("'")[1] for place in left if place.startswith("column")] == [recent]
 
 
-def test_forget_follows_bindings_but_not_into_another_sources_column_of_the_same_name(now):
+@pytest.mark.parametrize("column", ["user", "people.id"])
+def test_forget_follows_bindings_but_not_into_another_sources_column_of_the_same_name(now, column):
     for source, key in (("people", "user"), ("brands", "brand")):
         now.definitions["sources"][source] = {"kind": "table", "columns": {"id": "string", "age": "int64"}}
         now.add(f"{key}_age", source, "id", column="age")
@@ -220,7 +221,9 @@ def test_forget_follows_bindings_but_not_into_another_sources_column_of_the_same
     plan = now.write()
     run("materialize", now.folder, "--state", now.state)
 
-    erased = forget(now)
+    command = ["forget", "--state", now.state, "--key"]
+    assert "name one of brands.id, people.id" in refusal_of(*command, f"id={SECRET}")
+    erased = summary_of(*command, f"{column}={SECRET}")
     run("materialize", now.folder, "--state", now.state)
 
     assert (erased["columns"], erased["archive_rows"]) == (["people.id", "seller", "user"], {"people": 1})
