@@ -7,7 +7,7 @@ import secrets
 import socket
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
@@ -18,6 +18,7 @@ from skewless.online.durable_files import make_folder, replace_file
 from skewless.online.file_lock import FileLock, is_locked
 from skewless.online.releases import Releases
 from skewless.online.state_folder import StateFolder, notes_in
+from skewless.pipelines.operators.user_modules import supplying_operators
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.sealed import encode_notes
 
@@ -73,6 +74,9 @@ class LivePlans(Generic[Opened]):
         self._wanted_at: dict[str, float] = {}
         self._presence: FileLock | None = None
         self._reported: Follower | None = None
+        self._supplying = ExitStack()
+        if project is not None:  # This process may have to build a plan's states before it is told of it.
+            self._supplying.enter_context(supplying_operators(lambda: load(project)))
 
     @property
     def current(self) -> Opened:
@@ -104,6 +108,7 @@ class LivePlans(Generic[Opened]):
             presence.close()
         for each in reversed(list(opened.values())):
             each.close()
+        self._supplying.close()
 
     def _follow(self) -> None:
         if (releases := Releases.read(self._state)) != self._releases:

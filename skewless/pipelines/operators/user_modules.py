@@ -4,10 +4,12 @@ import importlib
 import os
 import sys
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from types import ModuleType
 
-from skewless.errors import OperatorError
+from skewless.errors import OperatorError, SkewlessError
 from skewless.pipelines.expressions import Origin
 from skewless.pipelines.fingerprints import fingerprint
 from skewless.pipelines.operators.registry import Overload
@@ -16,6 +18,7 @@ from skewless.pipelines.operators.user_functions import MARK, UserFunction, fail
 _LOCK = threading.RLock()
 # By name, origin and folder. Under no folder is the one imported last, for plans that were saved as JSON.
 _IMPORTED: dict[tuple[str, Origin, str | None], Overload] = {}
+_SUPPLIERS: list[Callable[[], object]] = []
 
 
 def import_operators(module: str, folder: str | None) -> list[Overload]:
@@ -32,9 +35,22 @@ def import_operators(module: str, folder: str | None) -> list[Overload]:
         return overloads
 
 
+@contextmanager
+def supplying_operators(load_project: Callable[[], object]) -> Iterator[None]:
+    """Within the block, the project is loaded again before an operator counts as missing."""
+    _SUPPLIERS.append(load_project)
+    try:
+        yield
+    finally:
+        _SUPPLIERS.remove(load_project)
+
+
 def find_operator(name: str, origin: Origin) -> Overload:
     """The very version that a plan was compiled with. Raises OperatorError if this process cannot have it."""
     key, cause = (name, origin, origin.folder), f"module {origin.module!r} does not have it"
+    for load_project in () if key in _IMPORTED else tuple(_SUPPLIERS):
+        with suppress(SkewlessError):
+            load_project()
     if key not in _IMPORTED:
         try:
             import_operators(origin.module, origin.folder)
