@@ -5,6 +5,7 @@ A job's rate is taken once it is warm: from the moment that a backlog is let in 
 
 import importlib.util
 import json
+import shutil
 import threading
 import time
 from collections.abc import Iterator
@@ -27,20 +28,27 @@ from tests.support.kafka_cluster import PARTITIONS, Kafka
 from tests.support.timeline import Clock
 
 REQUESTS, SHOWN, ITEMS, PROBES = 10_000, 10, 10_000, 200  # The mock cluster holds little more.
+BACKLOGS = 3  # These are the rounds, since a job takes too long to start for each.
 FLINK = {"execution.checkpointing.interval": "250ms"}  # Its counts show only at a checkpoint.
 
 
 def contests(folder: Path, scale: float) -> Iterator[Result]:
     has_flink = importlib.util.find_spec("pyflink") is not None
     requests = scaled(REQUESTS, scale)
+    warm, count = scaled(REQUESTS // 10, scale), requests * (SHOWN + 1)
+    messages = _serve(
+        load_project(folder, _definitions("any")), folder / "served", warm + BACKLOGS * requests
+    )
+    starts = range(warm * (SHOWN + 1), len(messages), count)
+    parts = [messages[: starts[0]], *(messages[start : start + count] for start in starts)]
     with closing(Kafka()) as kafka:
         for name in ("ingest", "samples"):
-            light_s, alone_s, count = _seconds(name, folder / name, kafka, "local", requests)
+            light_s, alone_s = _seconds(name, folder, kafka, "local", parts)
             task = f"`stream {name}`, {count:,} JSON messages"
-            yield Result(task, "kafka-python alone", (light_s,), (alone_s,), target=2)
+            yield Result(task, "kafka-python alone", light_s, alone_s, target=2)
             if has_flink:
-                flink_s, _, _ = _seconds(name, folder / f"{name}-flink", kafka, "flink", requests)
-                yield Result(f"{task}, on Flink", "the light runner", (flink_s,), (light_s,), target=2)
+                flink_s, _ = _seconds(name, folder, kafka, "flink", parts)
+                yield Result(f"{task}, on Flink", "the light runner", flink_s, light_s, target=2)
         yield from _delays(folder / "delay", kafka, scaled(PROBES, scale))
 
 
@@ -88,33 +96,29 @@ def _consumer(kafka: Kafka, topic: str) -> KafkaConsumer:
     return consumer
 
 
-def _consume(kafka: Kafka, topic: str, count: int) -> float:
-    with closing(_consumer(kafka, topic)) as consumer:
-        start = time.perf_counter()
-        while count:
-            count -= sum(map(len, consumer.poll(100).values()))
-        return time.perf_counter() - start
+def _consume(consumer: KafkaConsumer, count: int) -> float:
+    start = time.perf_counter()
+    while count:
+        count -= sum(map(len, consumer.poll(100).values()))
+    return time.perf_counter() - start
 
 
-def _seconds(name: str, folder: Path, kafka: Kafka, engine: str, requests: int) -> tuple[float, float, int]:
-    """The job's seconds, those of kafka-python alone, and how many messages there were."""
-    folder.mkdir()
+def _seconds(name: str, root: Path, kafka: Kafka, engine: str, parts: list[list[bytes]]) -> list[tuple]:
+    """The job's seconds for each part but the first, which warms it, and those of kafka-python alone."""
+    shutil.copytree(root / "served", (folder := root / f"{name}-{engine}") / "state")
     plan = load_project(folder, _definitions(topic := kafka.topic()))
-    messages = _serve(plan, folder / "state", requests)
-    warm, backlog = messages[: len(messages) // 11], messages[len(messages) // 11 :]
     shared = {"plan": plan, "project": folder, "state": folder / "state", "cluster": kafka.cluster}
     job = IngestJob(**shared)
     if name == "samples":
         job = SamplesJob(**shared, scene="feed", out=folder / "samples", idle_ms=3_600_000)
-    batches = _Backlog(kafka, topic)
-    batches.send(warm)
-    with _running(job, engine) as status:
-        _wait_for(status, len(warm))
-        start = time.perf_counter()
-        batches.send(backlog)
-        _wait_for(status, len(messages))
-        ours_s = time.perf_counter() - start
-    return ours_s, _consume(kafka, topic, len(messages)) * len(backlog) / len(messages), len(backlog)
+    backlog, seconds = _Backlog(kafka, topic), []
+    with closing(_consumer(kafka, topic)) as alone, _running(job, engine) as status:
+        for part in parts:
+            start, before = time.perf_counter(), status.counts["messages"]
+            backlog.send(part)
+            _wait_for(status, before + len(part))
+            seconds.append((time.perf_counter() - start, _consume(alone, len(part))))
+    return list(zip(*seconds[1:], strict=True))
 
 
 class _Backlog:

@@ -36,7 +36,7 @@ def write_set(folder: Path) -> None:
         _write_project()
         _load_history()
         serve(LOADED_UNTIL, STREAMED_UNTIL)
-        stream_samples(STREAMED_UNTIL)
+        stream_samples(STREAMED_UNTIL, "--until", ms(STREAMED_UNTIL - 1))
         serve(STREAMED_UNTIL, SERVED_UNTIL)
         recorded = _change_state()
         _write_samples()

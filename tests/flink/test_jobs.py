@@ -32,7 +32,7 @@ def test_samples_of_the_demo_after_a_kill_just_after_a_checkpoint_and_after_a_sa
         return set(out.glob("part-*"))
 
     def checkpoints():
-        return set(traffic.state.glob("streams/*/checkpoints/*/chk-*/_metadata"))
+        return set(traffic.state.glob("streams/*/*/checkpoints/*/chk-*/_metadata"))
 
     traffic.send(kafka, 0, 0.4)
     with started(*command, "--parallelism", 2) as job:
@@ -46,7 +46,7 @@ def test_samples_of_the_demo_after_a_kill_just_after_a_checkpoint_and_after_a_sa
     with started(*command, "--parallelism", 2) as job:
         eventually(lambda: parts() - before or job.poll() is not None, timeout_s=PATIENCE_S)
         halfway = finished(job, stop=True)
-    assert list(traffic.state.glob("streams/*/savepoints/*/_metadata")) and not checkpoints()
+    assert list(traffic.state.glob("streams/*/*/savepoints/*/_metadata")) and not checkpoints()
     traffic.send(kafka, 0.8, 1)
     with started(*command, *traffic.to_the_end, "--parallelism", 1) as job:
         summary = finished(job)
@@ -82,7 +82,7 @@ def test_ranklens_on_a_standalone_cluster(tmp_path, kafka):
         remote = [*FLINK, "--flink", "rest.address=127.0.0.1", "--flink", f"rest.port={port}"]
         with started(*traffic.ingest(kafka, state), *remote) as job:
             eventually(
-                lambda: list(state.glob("streams/*/reports/part-*")) or job.poll(), timeout_s=PATIENCE_S
+                lambda: list(state.glob("streams/*/*/reports/part-*")) or job.poll(), timeout_s=PATIENCE_S
             )
         # That job has outlived its command, and holds the only slot until the next command ends it.
         with started(*traffic.ingest(kafka, state), *remote, "--until-idle", "1s") as job:

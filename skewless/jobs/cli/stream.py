@@ -37,7 +37,13 @@ def _shared_options(command: options.Command) -> options.Command:
         options.duration("--until-idle", "Stop once the topics have been quiet for this long."),
         click.option("--accept-loss", is_flag=True, help="Go on where messages were deleted unread."),
         click.option("--metrics", metavar="[HOST:]PORT", callback=_address, help="Serve /metrics here."),
-        click.option("--engine", type=click.Choice(["local", "flink"]), default="local", show_default=True),
+        click.option(
+            "--engine",
+            type=click.Choice(["local", "flink"]),
+            default="local",
+            show_default=True,
+            help="Run in this process, or on Flink.",
+        ),
         click.option(
             "--parallelism", type=click.IntRange(1, 1024), help="Flink's parallelism. By default 1."
         ),
@@ -75,10 +81,9 @@ def ingest(store: str | None, group: str | None, **given: Any) -> None:
     job = IngestJob(**_job_fields(given), store=store, group=group)
     with _running(given) as (status, stop):
         engine, settings = _engine(given)
-        follow_ingest(job, stop, lambda job, stop: engine.run_ingest(job, status, stop, *settings))
+        follow_ingest(job, status, stop, lambda job, stop: engine.run_ingest(job, status, stop, *settings))
     summary = {"state": str(given["state"]), **status.ingest_summary(), "warnings": list(job.plan.warnings)}
-    applied = summary["applied"]
-    rows = {name: f"{applied.get(name, 0):,} applied of {n:,} read" for name, n in summary["rows"].items()}
+    rows = {name: f"{n['applied']:,} applied of {n['read']:,} read" for name, n in summary["sources"].items()}
     lines = [f"Ingested {counted(summary['messages'], 'message')} into {summary['state']}."]
     print_result(summary, [*lines, *section("Rows", rows), *data_health(summary)], given["as_json"])
 
@@ -89,14 +94,18 @@ def ingest(store: str | None, group: str | None, **given: Any) -> None:
 @click.option("--out", type=options.PATH_OR_URI, help="A folder that gets Parquet files, exactly once.")
 @click.option("--out-topic", metavar="NAME", help="A topic that gets the samples instead, at least once.")
 @click.option("--log-topic", metavar="NAME", help="Read the stage logs from this topic, not from STATE.")
-@click.option("--labels", multiple=True, metavar="A,B", help="The labels to build. By default, all.")
+@options.labels
 @click.option("--eager", is_flag=True, help="Write a sample at once as a negative, and correct it later.")
-@options.until("Once the topics are idle, they are complete up to this time.")
+@options.until("Once the topics are idle, they are complete up to this time. With --until-idle: now.")
 @options.duration("--lateness", "How far out of order records may come.", "1m")
 @options.duration("--idle", "A partition that is silent for this long is not waited for.", "10s")
 @options.duration("--roll", "The longest that a sample waits for its file.", "1m")
 def samples(
-    out: Path | str | None, out_topic: str | None, labels: tuple[str, ...], until_ms: int | None, **given: Any
+    out: Path | str | None,
+    out_topic: str | None,
+    labels: tuple[str, ...] | None,
+    until_ms: int | None,
+    **given: Any,
 ) -> None:
     """Join stage logs, impressions and labels into samples, live."""
     from skewless.jobs.cli.project import Project
@@ -114,7 +123,7 @@ def samples(
         },
         out=out and out.absolute(),
         out_topic=out_topic,
-        labels=tuple(name.strip() for names in labels for name in names.split(",")) or None,
+        labels=labels,
         until_ms=until_ms,
     )
     if out is not None:
@@ -126,16 +135,12 @@ def samples(
         )
     summary = {
         "scene": job.scene,
+        "state": str(given["state"]),
         "out": str(out or out_topic),
         "aside": str(aside),
         **status.samples_summary(),
     }
     summary["warnings"] = [*job.plan.warnings, *_sample_warnings(summary)]
-    if job.until_idle_ms is not None and until_ms is None and (held := summary["left_out"].get("pending")):
-        summary["warnings"].append(
-            f"the topics' event time has not closed the windows of {counted(held, 'impression')}; "
-            "if no more records will come, run this again with --until TIME"
-        )
     print_result(summary, _sample_lines(summary), given["as_json"])
 
 
@@ -195,6 +200,8 @@ def _running(given: Mapping[str, Any]) -> Iterator[tuple["Status", threading.Eve
 def _sample_warnings(summary: Mapping[str, Any]) -> Iterator[str]:
     if late := sum(summary["late"].values()):
         yield f"{counted(late, 'record')} came later than --lateness allows, and are in {summary['aside']}"
+    if cut := summary.get("partitions_cut_short"):
+        yield f"when the join changed, {counted(cut, 'partition')} no longer went back to the open samples"
     if unverified := summary["written"] - summary["verified"]:
         yield f"{unverified:,} of {summary['written']:,} rows do not verify against what was served"
     if summary["left_out"].get("no_win") and not summary["samples"]:

@@ -1,5 +1,6 @@
 """The Flink functions. Each works on a processing-time timer of its key, which is a bucket's number."""
 
+import functools
 import json
 import logging
 import tempfile
@@ -16,6 +17,7 @@ from pyflink.datastream import KeyedProcessFunction
 from pyflink.datastream.state import ListStateDescriptor, MapStateDescriptor, ValueStateDescriptor
 
 from skewless.errors import SkewlessError
+from skewless.feature_defs.compile import load
 from skewless.jobs.flink.parcels import Mark, Parcel, Report, by_bucket, unpack_into
 from skewless.jobs.stream.finishing import Finisher
 from skewless.jobs.stream.ingest import Ingest
@@ -27,6 +29,7 @@ from skewless.jobs.stream.topics import Share
 from skewless.online.durable_files import replace_file
 from skewless.pipelines.live.rows import Flow
 from skewless.pipelines.live.state import Draft
+from skewless.pipelines.operators.user_modules import supplying_operators
 
 Job = TypeVar("Job", bound=StreamJob)
 
@@ -53,6 +56,7 @@ class _Timed(KeyedProcessFunction, Generic[Job]):  # type: ignore[misc]
     def open(self, runtime_context: Any) -> None:
         logging.getLogger("kafka").setLevel(logging.WARNING)  # Flink would log its every metadata request.
         self._opened = ExitStack()
+        self._opened.enter_context(supplying_operators(functools.partial(load, self._job.project)))
         self._books = runtime_context.get_state(ValueStateDescriptor("books", Types.STRING()))
 
     def close(self) -> None:
@@ -143,19 +147,20 @@ class Reading(_Polling[SamplesJob]):
 
 
 class Stepping(_Timed[SamplesJob]):
-    """Step `number` of the join. Parcels gather for a moment, so that it runs once for all senders."""
+    """Some steps of the join, by their `numbers`. Parcels gather for a moment, to be run together."""
 
-    def __init__(self, job: SamplesJob, run: Run, number: int) -> None:
+    def __init__(self, job: SamplesJob, run: Run, numbers: range) -> None:
         super().__init__(job, run)
-        self._number = number
+        self._numbers = numbers
 
     def open(self, runtime_context: Any) -> None:
         super().open(runtime_context)
         self._inbox = runtime_context.get_list_state(ListStateDescriptor("inbox", _BYTES))
         self._state = runtime_context.get_map_state(MapStateDescriptor("join", _BYTES, _BYTES))
         self._channels = channels_of(self._job)
-        steps = steps_of(self._job, self._channels)
-        self._step, self._is_last = steps[self._number], self._number == len(steps) - 1
+        self._steps = functools.cache(functools.partial(steps_of, self._job, self._channels))
+        self._is_last = self._numbers.stop == len(self._steps(0))
+        self._inputs = {name for number in self._numbers for name in self._steps(0)[number].inputs}
         self._finishers: dict[int, Finisher] = {}
 
     def process_element(self, value: tuple[int, bytes], ctx: Any) -> Iterator[object]:
@@ -166,11 +171,12 @@ class Stepping(_Timed[SamplesJob]):
     def _work(self, bucket: int, books: dict[str, Any], ctx: Any) -> Iterator[object]:
         flow, passing = Flow(), Parcel(bucket, Mark())
         mark = self._open_inbox(books, flow, passing)
-        watermark_ms = (
-            mark.watermark_ms if self._number else watermark_of(self._job, self._channels, mark.progress)
-        )
+        watermark_ms = mark.watermark_ms
+        if self._numbers.start == 0:
+            watermark_ms = watermark_of(self._job, self._channels, mark.progress)
         draft = Draft(lambda keys: list(map(self._state.get, keys)))
-        watermark_ms = self._step.run(draft, flow, watermark_ms)
+        for number in self._numbers:
+            watermark_ms = self._steps(bucket)[number].run(draft, flow, watermark_ms)
         self._state.put_all({key: value for key, value in draft.changes.items() if value})
         for key in [key for key, value in draft.changes.items() if not value]:
             self._state.remove(key)
@@ -188,7 +194,7 @@ class Stepping(_Timed[SamplesJob]):
             flow.counts.update(parcel.counts)
             passing.lags |= parcel.lags
             for batch in parcel.batches:
-                if self._is_last or batch[0] in self._step.inputs:
+                if self._is_last or batch[0] in self._inputs:
                     unpack_into(flow, [batch])
                 else:
                     passing.batches.append(batch)

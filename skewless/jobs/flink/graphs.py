@@ -70,10 +70,13 @@ def submit(env: StreamExecutionEnvironment, job: IngestJob | SamplesJob, run: Ru
         parcels = Types.TUPLE([Types.INT(), Types.PICKLED_BYTE_ARRAY()])
         stream = _named(ticks.process(Reading(job, run), parcels), "read")
         steps = steps_of(job, channels_of(job))
-        for number, step in enumerate(steps):
-            result = Types.STRING() if step is steps[-1] else parcels
+        # Moving rows between operators costs more than joining them, and one bucket has no need to.
+        width = len(steps) if run.buckets == 1 else 1
+        for start in range(0, len(steps), width):
+            result = Types.STRING() if start + width == len(steps) else parcels
+            function = Stepping(job, run, range(start, start + width))
             keyed = stream.key_by(itemgetter(0), Types.INT())
-            stream = _named(keyed.process(Stepping(job, run, number), result), step.name)
+            stream = _named(keyed.process(function, result), steps[start].name if width == 1 else "join")
     sink = FileSink.for_row_format(reports.as_uri(), Encoder.simple_string_encoder())
     sink = sink.with_bucket_assigner(BucketAssigner.base_path_bucket_assigner())
     stream.sink_to(sink.with_rolling_policy(RollingPolicy.on_checkpoint_rolling_policy()).build()).uid(

@@ -88,7 +88,7 @@ def by_bucket(flow: Flow, buckets: int, own: int) -> Mapping[int, list[tuple[str
             places = hash_text(rows[KEY]) % buckets if KEY in rows.columns else np.full(len(rows), own)
             for bucket in np.unique(places).tolist():
                 table = to_table(rows.where(places == bucket).columns)
-                batches[bucket].append((channel, to_message(table, compress=False)))
+                batches[bucket].append((channel, to_message(table)))
     return batches
 
 

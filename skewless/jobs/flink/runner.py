@@ -10,7 +10,7 @@ from pathlib import Path
 
 from skewless.errors import InputError
 from skewless.jobs.flink.parcels import Mark, Report
-from skewless.jobs.flink.submission import REPORTS, Submission, require_flink
+from skewless.jobs.flink.submission import REPORTS, Submission, files_of, require_flink
 from skewless.jobs.stream.ingest import streamed_leaves
 from skewless.jobs.stream.job_folder import held_folder, samples_folder
 from skewless.jobs.stream.messages import Messages
@@ -42,7 +42,7 @@ def run_ingest(
             status.counts.update(report.counts)
 
     with held_folder(job.state, f"ingest-{parallelism}", {}, _buckets(parallelism)) as folder:
-        _attend(Submission(job, folder, parallelism, settings), status, stop, take)
+        _attend(Submission(job, folder, files_of(folder, 0), parallelism, settings), status, stop, take)
 
 
 def run_samples(
@@ -54,20 +54,23 @@ def run_samples(
     job.cluster.consumer().close()
     with ExitStack() as opened:
         folder = opened.enter_context(samples_folder(job, channels, "flink", _buckets(parallelism)))
-        outlet = opened.enter_context(closing(Outlet(job, folder.path)))
+        outlet = opened.enter_context(closing(Outlet(job, channels, folder)))
         status.counts = outlet.counts
+        files = files_of(folder, outlet.generation)
         # A crash may have come between taking this file and emptying it.
         if taken := outlet.store.get([_LAST_TAKEN])[0]:
-            _empty(folder.path / REPORTS / taken.decode())
+            _empty(files / REPORTS / taken.decode())
 
         def take(name: str, reports: list[Report]) -> None:
             counts = sum((Counter(report.counts) for report in reports), Counter[str]())
             outputs = b"".join(report.outputs for report in reports)
-            outlet.commit(outputs, counts, [(_LAST_TAKEN, name.encode())])
+            watermarks_ms = [(report.sender, report.mark.watermark_ms) for report in reports]
+            outlet.commit(outputs, counts, [(_LAST_TAKEN, name.encode())], watermarks_ms)
             outlet.store.sync()
             status.counts = outlet.counts
 
-        _attend(Submission(job, folder, parallelism, settings), status, stop, take, outlet.publish)
+        submission = Submission(outlet.job, folder, files, parallelism, settings)
+        _attend(submission, status, stop, take, outlet.publish)
         outlet.publish(is_last=True)
         return outlet.aside
 

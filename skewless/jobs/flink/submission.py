@@ -32,13 +32,23 @@ def require_flink() -> None:
         )
 
 
+def files_of(folder: JobFolder, generation: int) -> Path:
+    """Where Flink keeps the state and the reports of one of a job's joins."""
+    return folder.path / f"flink-{generation}"
+
+
 class Submission:
     """The job writes its reports to `reports`. Leaving without `stop` cancels it and keeps its checkpoint."""
 
     def __init__(
-        self, job: IngestJob | SamplesJob, folder: JobFolder, parallelism: int, settings: Mapping[str, str]
+        self,
+        job: IngestJob | SamplesJob,
+        folder: JobFolder,
+        files: Path,
+        parallelism: int,
+        settings: Mapping[str, str],
     ) -> None:
-        self._folder, self.reports = folder.path, folder.path / REPORTS
+        self._folder, self._files, self.reports = folder.path, files, files / REPORTS
         (self._folder / "log").mkdir(exist_ok=True)
         os.environ.setdefault("FLINK_LOG_DIR", str(self._folder / "log"))
         # The Python inside the JVM takes its packages from the first one on the path.
@@ -52,10 +62,12 @@ class Submission:
         self.run.failure_file.unlink(missing_ok=True)
         with self._failing_to("start the job"):
             self._cancel_orphan()
+            for older in {*self._folder.glob("flink-*")} - {files}:
+                shutil.rmtree(older)
             if (latest := self._latest_snapshot()) is not None:
                 settings = {**settings, "execution.state-recovery.path": latest.as_uri()}
             settings = {**settings, "$internal.pipeline.job-id": self._note_job(settings)}
-            env = graphs.environment(self._folder, parallelism, settings)
+            env = graphs.environment(files, parallelism, settings)
             self._client = graphs.submit(env, job, self.run, self.reports)
             self._result = self._client.getJobExecutionResult()
 
@@ -75,12 +87,10 @@ class Submission:
         # The Python client's own method for this fails in Flink 2.3.
         native = get_gateway().jvm.org.apache.flink.core.execution.SavepointFormatType.NATIVE
         with self._failing_to("stop the job with a savepoint"):
-            saved = self._client.stopWithSavepoint(
-                False, (self._folder / "savepoints").as_uri(), native
-            ).get()
+            saved = self._client.stopWithSavepoint(False, (self._files / "savepoints").as_uri(), native).get()
             self._result.get()
-        shutil.rmtree(self._folder / "checkpoints", ignore_errors=True)
-        for older in (self._folder / "savepoints").iterdir():
+        shutil.rmtree(self._files / "checkpoints", ignore_errors=True)
+        for older in (self._files / "savepoints").iterdir():
             if not saved.endswith(older.name):
                 shutil.rmtree(older, ignore_errors=True)
         (self._folder / "remote.json").unlink(missing_ok=True)
@@ -93,8 +103,8 @@ class Submission:
 
     def _latest_snapshot(self) -> Path | None:
         found = [
-            *self._folder.glob("checkpoints/*/chk-*/_metadata"),
-            *self._folder.glob("savepoints/*/_metadata"),
+            *self._files.glob("checkpoints/*/chk-*/_metadata"),
+            *self._files.glob("savepoints/*/_metadata"),
         ]
         return max(found, key=lambda path: path.stat().st_mtime_ns).parent if found else None
 

@@ -15,8 +15,8 @@ from skewless.offline.samples.table import described, sample_columns
 from skewless.offline.state_reader import SceneLogs
 from skewless.offline.winners import LoggedWins, rebuild
 from skewless.pipelines.arrow import to_arrow, to_table
-from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import TIMESTAMP
+from skewless.pipelines.column import NO_INTS, Column
+from skewless.pipelines.datatypes import BOOL, INT64, STRING, TIMESTAMP, DataType
 from skewless.pipelines.grouping import group_codes
 from skewless.pipelines.joins.labels import REQUEST_ID
 from skewless.pipelines.joins.sampling import sample_ids
@@ -35,9 +35,31 @@ SAMPLES = "samples"
 REVISION, CORRECTION = "revision", "correction"
 
 
-def added_columns(job: SamplesJob) -> list[str]:
+def added_columns(job: SamplesJob) -> dict[str, DataType]:
     """What a stream's samples have beyond those of a batch."""
-    return [SAMPLE_ID, REVISION, CORRECTION] if job.eager else [SAMPLE_ID] if job.out_topic else []
+    if job.eager:
+        return {SAMPLE_ID: STRING, REVISION: INT64, CORRECTION: BOOL}
+    return {SAMPLE_ID: STRING} if job.out_topic else {}
+
+
+def no_samples(job: SamplesJob, channels: Channels) -> pa.Table:
+    """A table with the job's columns."""
+
+    def empty(types: Mapping[str, DataType]) -> dict[str, Column]:
+        return {name: Column.nulls(type, 0) for name, type in types.items()}
+
+    scene = channels.scene
+    columns = sample_columns(
+        scene,
+        empty({**channels.impression.types, **scene.columns, **scene.win}).__getitem__,
+        request_ms=NO_INTS,
+        impression_ms=NO_INTS,
+        features=empty(scene.features),
+        labels=empty({name: scene.labels[name].type for name in channels.selected}),
+        weights=np.zeros(0),
+        verified=np.zeros(0, np.bool_),
+    )
+    return _described(job, channels, {**columns, **empty(added_columns(job))})
 
 
 class Finisher:
@@ -94,7 +116,7 @@ class Finisher:
         )
         flow.count("written", len(rows))
         flow.count("verified", winners.verified.sum())
-        return self._described(to_table({**columns, **self._marks(rows)}))
+        return _described(self._job, channels, {**columns, **self._marks(rows)})
 
     def _wins(self, rows: Rows) -> LoggedWins:
         plan = self._reader.plan(to_arrow(rows[names.PLAN].slice(0, 1))[0].as_py())
@@ -120,9 +142,10 @@ class Finisher:
             marks |= {REVISION: rows[names.REVISION], CORRECTION: rows[names.IS_CORRECTION]}
         return marks
 
-    def _described(self, table: pa.Table) -> pa.Table:
-        description = {"scene": self._job.scene, "plan": self._job.plan.fingerprint}
-        return described(table, self._channels.scene, self._channels.selected, description)
+
+def _described(job: SamplesJob, channels: Channels, columns: Mapping[str, Column]) -> pa.Table:
+    description = {"scene": job.scene, "plan": job.plan.fingerprint}
+    return described(to_table(columns), channels.scene, channels.selected, description)
 
 
 def _aside(rows: Rows) -> pa.Table:

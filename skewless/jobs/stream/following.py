@@ -12,7 +12,7 @@ from skewless.feature_defs.plan import Plan
 from skewless.jobs.stream.ingest import streamed_leaves
 from skewless.jobs.stream.job_folder import join_meaning
 from skewless.jobs.stream.messages import Messages
-from skewless.jobs.stream.sample_job import checked_channels
+from skewless.jobs.stream.sample_job import channels_of, checked_channels
 from skewless.jobs.stream.specs import IngestJob, SamplesJob
 from skewless.jobs.stream.status import Status
 from skewless.online.background import Background
@@ -32,21 +32,23 @@ _logger = logging.getLogger("skewless")
 
 @dataclass(frozen=True)
 class _Checked(Generic[Job]):
-    job: Job
+    """The job under a plan, or None if it is to stay as it is."""
+
+    job: Job | None
 
     def close(self) -> None:
         """A job that is not running holds nothing."""
 
 
 def follow_ingest(
-    job: IngestJob, stop: threading.Event, run: Callable[[IngestJob, threading.Event], None]
+    job: IngestJob, status: Status, stop: threading.Event, run: Callable[[IngestJob, threading.Event], None]
 ) -> None:
-    def under(plan: Plan) -> IngestJob:
+    def under(plan: Plan, running: IngestJob | None) -> IngestJob:
         moved = replace(job, plan=plan)
         Messages(plan, job.project, streamed_leaves(moved).values())
         return moved
 
-    _follow(under(job.plan), under, stop, run)
+    _follow(under(job.plan, None), under, status, stop, run)
 
 
 def follow_samples(
@@ -55,18 +57,27 @@ def follow_samples(
     stop: threading.Event,
     run: Callable[[SamplesJob, threading.Event], Result],
 ) -> Result:
-    """The open joins fit only their own labels and key, so a plan that changes those is not followed."""
+    """A plan that no longer has these samples leaves the job as it is, to close those that are open."""
     channels = checked_channels(job)
     folder, name = StateFolder(job.state), fingerprint(job.scene, str(job.out), job.out_topic)
 
-    def under(plan: Plan) -> SamplesJob:
+    def under(plan: Plan, running: SamplesJob | None) -> SamplesJob | None:
         try:
-            if join_meaning(checked_channels(moved := replace(job, plan=plan))) != join_meaning(channels):
-                raise InputError("it joins impressions and labels otherwise")
+            join = join_meaning(checked_channels(moved := replace(job, plan=plan)))
         except InputError as error:
             _logger.warning("these samples do not follow plan %s: %s", plan.fingerprint, error)
-            return job
+            return None
+        if running and job.eager and join != join_meaning(channels):
+            raise InputError(
+                "with --eager, samples that it has sent cannot be corrected under other impressions, labels, "
+                "key or negatives; stop it, and start it afterwards with a new output"
+            )
         return moved
+
+    def run_claiming(job: SamplesJob, stop: threading.Event) -> Result:
+        nonlocal channels
+        channels = channels_of(job)
+        return run(job, stop)
 
     def claim() -> None:
         if status.watermark_ms != NEVER_MS:
@@ -75,32 +86,38 @@ def follow_samples(
 
     with closing(Background()) as background:
         background.repeat("claiming logs", claim, _CLAIM_EVERY_S)
-        result = _follow(job, under, stop, run)
+        result = _follow(job, under, status, stop, run_claiming)
     claim()
     return result
 
 
 def _follow(
     job: Job,
-    under: Callable[[Plan], Job],
+    under: Callable[[Plan, Job | None], Job | None],
+    status: Status,
     stop: threading.Event,
     run: Callable[[Job, threading.Event], Result],
 ) -> Result:
-    plans = LivePlans(job.plan, job.state, lambda plan: _Checked(under(plan)), project=job.project)
-    running, interrupt = job, threading.Event()
+    running: Job | None = None
+    plans = LivePlans(job.plan, job.state, lambda plan: _Checked(under(plan, running)), project=job.project)
+    interrupt = threading.Event()
+
+    def wanted() -> Job:
+        return plans.current.job or running or job
 
     def look() -> None:
         if not stop.is_set():
             plans.refresh()
-        if stop.is_set() or plans.current.job.plan is not running.plan:
+        if stop.is_set() or wanted() is not running:
             interrupt.set()
 
     with closing(plans), closing(Background()) as background:
         plans.refresh()
-        running = plans.current.job
+        running = wanted()
         background.repeat("following the plans", look, _LOOK_EVERY_S)
         while True:
+            status.plan = running.plan.fingerprint
             result = run(running, interrupt)
             if stop.is_set() or not interrupt.is_set():
                 return result
-            running, interrupt = plans.current.job, threading.Event()
+            running, interrupt = wanted(), threading.Event()

@@ -49,7 +49,7 @@ class Ingest:
             )
             opened.enter_context(closing(self._reader))
             self.close = opened.pop_all().close
-        self._is_ahead = self._is_waiting = False
+        self._is_waiting = False
 
     @property
     def lag(self) -> dict[str, int]:
@@ -58,25 +58,24 @@ class Ingest:
     @property
     def is_done(self) -> bool:
         limit_ms = self._job.until_idle_ms
-        return limit_ms is not None and not self._is_ahead and self._reader.quiet_ms >= limit_ms
+        return limit_ms is not None and self._reader.quiet_ms >= limit_ms
 
     def step(self) -> Counter[str]:
         """Commits one batch with its offsets. One that is refused is dropped, and read again if need be."""
         try:
-            if self._is_ahead:
-                self._reader.rewind()
-            self._is_ahead = True
             counts = self._commit(self._reader.poll())
         except Fenced as error:
             _logger.warning("%s; going on from where that writer is", error)
+            self._reader.rewind()
             return Counter(fenced=1)
         except StoreUnavailable as error:
             if not self._is_waiting:
                 _logger.warning("%s; trying again", error)
             self._is_waiting = True
+            self._reader.rewind()
             time.sleep(_RETRY_S)
             return Counter(store_failures=1)
-        self._is_ahead = self._is_waiting = False
+        self._is_waiting = False
         return counts
 
     def _commit(self, polled: Polled) -> Counter[str]:

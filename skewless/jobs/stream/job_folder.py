@@ -1,22 +1,20 @@
 """A job's own folder under the state folder, which one process holds at a time."""
 
-import json
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from skewless.errors import InputError, StateError
 from skewless.jobs.stream.specs import SamplesJob
 from skewless.online.durable_files import PARTIAL_SUFFIX, make_folder, replace_file
 from skewless.online.file_lock import FileLock
+from skewless.online.state_folder import notes_in
 from skewless.pipelines.fingerprints import fingerprint
 from skewless.pipelines.live.channels import Channels
 from skewless.pipelines.records import layout
-
-JOB_VERSION = 1
+from skewless.pipelines.records.sealed import encode_notes
 
 _MANIFEST = "job.json"
 _OUT_MARKER = "_skewless-stream.json"
@@ -24,7 +22,7 @@ _CHANGES = {
     "engine": "another --engine",
     "eager": "the other choice of --eager",
     "log_topic": "another --log-topic",
-    "join": "other impressions, labels, key or negatives, or other definitions of their sources",
+    "join": "--eager and other impressions, labels, key or negatives, or other definitions of their sources",
 }
 
 
@@ -46,8 +44,8 @@ def held_folder(state: Path, name: str, meaning: Mapping[str, object], buckets: 
             raise StateError(f"this job is already running: another process holds {lock.path}")
         held.callback(lock.release)
         if not (path / _MANIFEST).exists():
-            _write(path / _MANIFEST, {**meaning, "buckets": buckets})
-        saved = _read(path / _MANIFEST, "buckets")
+            replace_file(path / _MANIFEST, encode_notes({**meaning, "buckets": buckets}))
+        saved = notes_in(path / _MANIFEST)
         for key, value in meaning.items():
             if saved.get(key) != value:
                 raise StateError(
@@ -60,7 +58,7 @@ def held_folder(state: Path, name: str, meaning: Mapping[str, object], buckets: 
 @contextmanager
 def samples_folder(job: SamplesJob, channels: Channels, engine: str, buckets: int = 1) -> Iterator[JobFolder]:
     """A job is known by its output. A folder of samples names its job, so it may be moved or removed."""
-    join = join_meaning(channels)
+    join = join_meaning(channels) if job.eager else None  # No other join can correct what it has sent.
     meaning = {"engine": engine, "eager": job.eager, "log_topic": job.log_topic, "join": join}
     name = f"samples-{fingerprint(job.scene, job.out_topic)}" if job.out is None else _job_of(job, job.out)
     with held_folder(job.state, name, meaning, buckets) as folder:
@@ -90,25 +88,8 @@ def _job_of(job: SamplesJob, out: Path) -> str:
             raise InputError(f"{out} is not empty, and no stream has written it; name a new folder")
         name = f"samples-{secrets.token_hex(8)}"
         make_folder(job.state / layout.STREAMS / name)
-        _write(marker, {"job": name})
-    name = Path(str(_read(marker, "job")["job"])).name
+        replace_file(marker, encode_notes({"job": name}))
+    name = Path(str(notes_in(marker)["job"])).name
     if not (job.state / layout.STREAMS / name).is_dir():
         raise StateError(f"{out} was written by a job that {job.state} does not hold; name a new folder")
     return name
-
-
-def _write(path: Path, content: Mapping[str, object]) -> None:
-    replace_file(path, json.dumps({"version": JOB_VERSION, **content}) + "\n")
-
-
-def _read(path: Path, needed: str) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-        if content["version"] > JOB_VERSION:
-            raise StateError(
-                f"{path} has format version {content['version']}, and this release reads up to "
-                f"{JOB_VERSION}; upgrade Skewless"
-            )
-        return {**content, needed: content[needed]}
-    except (ValueError, TypeError, KeyError, RecursionError):
-        raise StateError(f"{path} is damaged") from None

@@ -31,11 +31,12 @@ def run_ingest(job: IngestJob, status: Status, stop: threading.Event) -> None:
 def run_samples(job: SamplesJob, status: Status, stop: threading.Event) -> Path:
     """Gives the folder of the side output."""
     channels = checked_channels(job)
-    steps = steps_of(job, channels)
     with ExitStack() as opened:
-        folder = opened.enter_context(samples_folder(job, channels, "local")).path
-        outlet = opened.enter_context(closing(Outlet(job, folder)))
-        finisher = opened.enter_context(closing(Finisher(job, channels, folder / "pinned")))
+        folder = opened.enter_context(samples_folder(job, channels, "local"))
+        outlet = opened.enter_context(closing(Outlet(job, channels, folder)))
+        job = outlet.job
+        steps = steps_of(job, channels)
+        finisher = opened.enter_context(closing(Finisher(job, channels, folder.path / "pinned")))
         cursor = outlet.store.get([_CURSOR])[0]
         source = opened.enter_context(closing(SampleInput(job, channels, Share(), cursor)))
         while True:
@@ -48,7 +49,9 @@ def run_samples(job: SamplesJob, status: Status, stop: threading.Event) -> Path:
             outputs = encode_outputs(finisher.outputs(flow, watermark_ms))
             if draft.changes or source.cursor != cursor:
                 cursor = source.cursor
-                outlet.commit(outputs, flow.counts, [*draft.changes.items(), (_CURSOR, cursor)])
+                outlet.commit(
+                    outputs, flow.counts, [*draft.changes.items(), (_CURSOR, cursor)], [(0, watermark_ms)]
+                )
             status.counts, status.lag, status.watermark_ms = outlet.counts, source.lag, watermark_ms
             is_last = stop.is_set() or source.is_done
             outlet.publish(is_last=is_last)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -31,6 +32,8 @@ Decoder = Callable[[bytes], object]
 _Taken = tuple[str, list[SourceRows], list[BadRow]]
 
 _ARROW_STREAM, _ARROW_FILE = b"\xff\xff\xff\xff", b"ARROW1"
+_MOST_WARNINGS = 20
+_logger = logging.getLogger("skewless")
 
 
 @dataclass
@@ -46,6 +49,7 @@ class Messages:
 
     def __init__(self, plan: Plan, project: Path, leaves: Iterable[Source]) -> None:
         self._plan = plan
+        self._warned: set[str] = set()
         self._readers: dict[str, dict[str | None, list[Source]]] = {}
         for leaf in leaves:
             location = plan.locations[leaf.name]
@@ -117,6 +121,10 @@ class Messages:
             places = dict.fromkeys(map(batch.locate, range(batch.length)))
             bad += [BadRow(place, None, str(error)) for place in places]
             return SourceRows.empty(leaf)
+        for warning in intake.warnings:
+            if len(self._warned) < _MOST_WARNINGS and warning not in self._warned:
+                self._warned.add(warning)
+                _logger.warning("%s", warning)
         bad += intake.bad
         return intake.rows
 

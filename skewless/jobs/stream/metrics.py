@@ -30,6 +30,8 @@ def exposition(status: Status) -> str:
         series.setdefault(family, []).append((f'{label}="{name}"', lag))
     if status.watermark_ms != NEVER_MS:
         series["watermark_seconds"] = [("", status.watermark_ms / 1000)]
+    if status.plan:
+        series["plan"] = [(f'fingerprint="{status.plan}"', 1)]
     lines = []
     for family, samples in series.items():
         name = f"skewless_stream_{family}"

@@ -1,27 +1,34 @@
 """Where a job's results wait between the commit that made them and their files or topic."""
 
 import json
+import logging
 import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
 
-from skewless.jobs.stream.finishing import SAMPLES
+from skewless.jobs.stream.finishing import SAMPLES, no_samples
+from skewless.jobs.stream.job_folder import JobFolder, join_meaning
 from skewless.jobs.stream.sample_topic import SampleTopic, from_message, to_message
 from skewless.jobs.stream.specs import SamplesJob
 from skewless.offline.files import write_table
 from skewless.online.durable_files import make_folder, sync_folder
+from skewless.online.kafka.cluster import BrokersAway
 from skewless.online.sdk import wall_clock_ms
 from skewless.online.stores.rocks import RocksStore
+from skewless.pipelines.live.channels import Channels
+from skewless.pipelines.live.watermarks import NEVER_MS
 from skewless.pipelines.records.sections import encode_section, read_sections
 
-_BOOKS = b"outlet"
+_BOOKS, _OUTPUT = b"outlet", b"output "
+_EMPTY = "empty.parquet"
 _PART_BYTES = 32 << 20
 _DRAFT_PREFIX = ".draft-"
+_logger = logging.getLogger("skewless")
 
 
 def encode_outputs(outputs: Sequence[tuple[str, pa.Table]]) -> bytes:
@@ -38,7 +45,8 @@ def _decode_outputs(data: bytes) -> Iterator[tuple[str, pa.Table]]:
 class _Books:
     """Outputs are numbered. Those from `first` to `end` are not in files yet, and those from `sent` not sent.
 
-    `drafts` are files that count as written, and only lack their final names.
+    `drafts` are files that count as written, and only lack their final names. The job's `join` is its
+    `generation`, counted from 0, and `is_clearing` while the state of the one before is still there.
     """
 
     first: int = 0
@@ -48,25 +56,50 @@ class _Books:
     since_ms: int = 0
     drafts: list[tuple[str, str]] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)
+    join: str = ""
+    generation: int = 0
+    is_clearing: bool = False
+    closed_ms: list[int] = field(default_factory=list)
 
 
 class Outlet:
-    """A file is written under a hidden name, entered in the store, and only then renamed: so exactly once."""
+    """A file is written under a hidden name, entered in the store, and only then renamed: so exactly once.
 
-    def __init__(self, job: SamplesJob, folder: Path) -> None:
-        self._job, self.aside = job, folder / "aside"
+    A job whose join has changed starts again with no state. It is told how far the last one came.
+    """
+
+    def __init__(self, job: SamplesJob, channels: Channels, folder: JobFolder) -> None:
+        self._job, self._channels, self.aside = job, channels, folder.path / "aside"
         self._topic = None if job.out_topic is None else SampleTopic(job.cluster, job.out_topic)
-        self.store = RocksStore(folder / "store")
+        self.store = RocksStore(folder.path / "store")
         self._books = _Books(**json.loads(self.store.get([_BOOKS])[0] or "{}"))
+        self._books.closed_ms = self._books.closed_ms or [NEVER_MS] * folder.buckets
+        self._follow_join()
         self._name_drafts()
+
+    @property
+    def job(self) -> SamplesJob:
+        return replace(self._job, closed_ms=tuple(self._books.closed_ms))
+
+    @property
+    def generation(self) -> int:
+        return self._books.generation
 
     @property
     def counts(self) -> Counter[str]:
         return Counter(self._books.counts)
 
-    def commit(self, outputs: bytes, counts: Mapping[str, int], state: Iterable[tuple[bytes, bytes]]) -> None:
-        """Takes in encoded outputs, in one atomic write with the `state` that made them."""
+    def commit(
+        self,
+        outputs: bytes,
+        counts: Mapping[str, int],
+        state: Iterable[tuple[bytes, bytes]],
+        watermarks_ms: Iterable[tuple[int, int]],
+    ) -> None:
+        """Takes in encoded outputs, in one atomic write with the `state` and watermarks that made them."""
         books, entries = self._books, list(state)
+        for bucket, watermark_ms in watermarks_ms:
+            books.closed_ms[bucket] = max(books.closed_ms[bucket], watermark_ms - self._channels.closing_ms)
         books.counts = dict(self.counts + Counter(counts))
         if outputs:
             entries.append((_key(books.end), outputs))
@@ -78,17 +111,38 @@ class Outlet:
         books = self._books
         if self._topic is not None and books.sent < books.end:
             self.store.sync()
-            self._topic.send(self._tables(books.sent).get(SAMPLES, ()))
+            try:
+                self._topic.send(self._tables(books.sent).get(SAMPLES, ()))
+            except BrokersAway as error:
+                if is_last:
+                    raise
+                _logger.warning("%s; trying again", error)
+                return
             books.sent = books.end
             self._save(())
         is_due = is_last or books.size >= _PART_BYTES or wall_clock_ms() - books.since_ms >= self._job.roll_ms
         if books.size and is_due:
             self._roll()
+        if is_last and (out := self._job.out) and not any(out.glob("part-*")):
+            write_table(no_samples(self._job, self._channels), out / _EMPTY, "parquet")
 
     def close(self) -> None:
         if self._topic is not None:
             self._topic.close()
         self.store.close()
+
+    def _follow_join(self) -> None:
+        books, join = self._books, join_meaning(self._channels)
+        if books.join not in ("", join):
+            _logger.warning("the join has changed; reading the topics again for the samples that were open")
+            books.generation, books.is_clearing = books.generation + 1, True
+            books.counts = {name: books.counts.get(name, 0) for name in ("written", "verified")}
+        books.join = join
+        if books.is_clearing:
+            self._save(())
+            for keys in self.store.scan(b""):
+                self.store.write((key, b"") for key in keys if not key.startswith((_BOOKS, _OUTPUT)))
+            books.is_clearing = False
 
     def _roll(self) -> None:
         books = self._books
@@ -113,6 +167,7 @@ class Outlet:
     def _name_drafts(self) -> None:
         for name, part in self._books.drafts:
             if (draft := self._folder(name) / (_DRAFT_PREFIX + part)).exists():
+                draft.with_name(_EMPTY).unlink(missing_ok=True)
                 draft.replace(draft.with_name(part))
                 sync_folder(draft.parent)
         self._books.drafts = []
@@ -133,4 +188,4 @@ class Outlet:
 
 
 def _key(number: int) -> bytes:
-    return b"output " + struct.pack(">q", number)
+    return _OUTPUT + struct.pack(">q", number)

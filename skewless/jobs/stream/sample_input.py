@@ -1,6 +1,7 @@
 """One reader's share of what `stream samples` reads: impressions, label events and the stage logs."""
 
 import json
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -22,6 +23,7 @@ from skewless.pipelines.source_rows import SourceRows
 _DRIFT_MS = 3_600_000
 _OUTAGE_MS = 5_000
 _STAGE_LOGS = "stage_logs"
+_logger = logging.getLogger("skewless")
 
 
 class SampleInput:
@@ -52,7 +54,11 @@ class SampleInput:
 
     @property
     def progress(self) -> Progress:
-        return Progress.of(self._clocks.values(), self._idle_ms, self._job.lateness_ms)
+        progress = Progress.of(self._clocks.values(), self._idle_ms, self._job.lateness_ms)
+        if not self.is_done:
+            return progress
+        read_to_ms = (clock.caught_up_at_ms for clock in self._clocks.values())
+        return progress._replace(ended_ms=min(read_to_ms, default=wall_clock_ms()))
 
     @property
     def is_done(self) -> bool:
@@ -65,7 +71,6 @@ class SampleInput:
         held = self._far_ahead()
         self._reader.hold([partition for partition in self._reader.lag if partition_name(partition) in held])
         polled = self._reader.poll()
-        self._offsets |= {partition: offset for partition, (_, offset) in polled.advances.items()}
         self.lag = {partition_name(partition): lag for partition, lag in self._reader.lag.items()}
         for partition, caught_up_at_ms in self._reader.caught_up_at_ms.items():
             name, records = partition_name(partition), polled.messages.get(partition, [])
@@ -80,6 +85,7 @@ class SampleInput:
                 _set_aside(flow, _STAGE_LOGS, bad)
             elif records:
                 self._send_rows(flow, partition, records)
+        self._offsets |= {partition: offset for partition, (_, offset) in polled.advances.items()}
         if self._job.log_topic is None:
             self._read_files(flow, held)
 
@@ -115,11 +121,19 @@ class SampleInput:
             if len(rows := SourceRows.concat(leaf, parts)):
                 channels.send_source(flow, leaf, rows)
                 self._clocks[name].hear(rows.time_ms, wall_clock_ms(), is_at_end=not self.lag.get(name))
+        if partition not in self._offsets and records[0].offset and self._starts_too_late(decoded):
+            flow.count("partitions_cut_short", 1)
+            _logger.warning("%s no longer goes back to the samples that were open; some may be lost", name)
         for source, bad in decoded.bad.items():
             _set_aside(flow, source, bad)
             if channels.leaves[source] in channels.impressions.source.leaves:
                 flow.count("impressions", len(bad))
                 flow.count("left_out.bad_row", len(bad))
+
+    def _starts_too_late(self, decoded: Decoded) -> bool:
+        """For a join that replaces another, and so has to read its open samples again."""
+        times = [rows.time_ms.min() for parts in decoded.rows.values() for rows in parts if len(rows)]
+        return bool(NEVER_MS < min(self._job.closed_ms) < min(times, default=NEVER_MS))
 
     def _clock(self, name: str, delay_ms: int = 0) -> PartitionClock:
         if name not in self._clocks:

@@ -7,6 +7,7 @@ from skewless.jobs.stream.specs import SamplesJob
 from skewless.offline.samples.table import selected_labels
 from skewless.offline.state_reader import StateReader
 from skewless.pipelines.joins.labels import REQUEST_ID
+from skewless.pipelines.live.announcing import Announcing
 from skewless.pipelines.live.arrivals import Arrivals
 from skewless.pipelines.live.channels import Channels
 from skewless.pipelines.live.closing import Closing, Correcting
@@ -40,9 +41,12 @@ def checked_channels(job: SamplesJob) -> Channels:
     return channels
 
 
-def steps_of(job: SamplesJob, channels: Channels) -> list[Step]:
+def steps_of(job: SamplesJob, channels: Channels, bucket: int = 0) -> list[Step]:
     credits = [Crediting(channels, name) for name in channels.event_labels]
-    return [Arrivals(channels), Showing(channels), *credits, (Correcting if job.eager else Closing)(channels)]
+    arrivals = Arrivals(channels, eager=job.eager)
+    if job.eager:
+        return [arrivals, Announcing(channels), *credits, Correcting(channels)]
+    return [arrivals, Showing(channels), *credits, Closing(channels, job.closed_ms[bucket])]
 
 
 def watermark_of(job: SamplesJob, channels: Channels, progress: Progress) -> int:

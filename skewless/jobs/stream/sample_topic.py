@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from skewless.errors import InputError
 from skewless.jobs.stream.topics import ALONE, Share, TopicReader, partition_name
-from skewless.online.kafka.cluster import MESSAGE_BYTES, Cluster, checked_topic
+from skewless.online.kafka.cluster import Cluster, checked_topic
 from skewless.pipelines.arrow import from_arrow, to_arrow
 from skewless.pipelines.column import Column
 from skewless.pipelines.hashing import hash_text
@@ -26,9 +26,9 @@ class SampleMessage(NamedTuple):
     next_offset: int
 
 
-def to_message(table: pa.Table, *, compress: bool = True) -> bytes:
+def to_message(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression="zstd" if compress else None, use_threads=False)
+    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
     with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
         writer.write_table(table)
     return sink.getvalue().to_pybytes()
@@ -51,7 +51,7 @@ class SampleTopic:
                 self._producer.send(self._topic, message, partition=partition)
                 for table in tables
                 for partition, part in zip(partitions, _by_id(table, len(partitions)), strict=True)
-                for message in _messages(part)
+                for message in _messages(part, self._cluster.message_bytes)
             ]
             for future in sent:
                 future.get(_SEND_WAIT_S)
@@ -64,13 +64,13 @@ def read_samples(
     cluster: Cluster,
     topic: str,
     offsets: Mapping[int, int] | None = None,
-    idle_s: float | None = None,
+    until_idle_s: float | None = None,
     share: Share = ALONE,
 ) -> Iterator[SampleMessage]:
-    """From `offsets` by partition, else from the start. Ends once the topic has been quiet for `idle_s`."""
+    """From `offsets` by partition, else from the start. Ends once the topic has long been idle."""
     positions = {(topic, partition): offset for partition, offset in (offsets or {}).items()}
     with closing(TopicReader(cluster, [topic], lambda: positions, share=share)) as reader:
-        while idle_s is None or reader.quiet_ms < idle_s * 1000:
+        while until_idle_s is None or reader.quiet_ms < until_idle_s * 1000:
             polled = reader.poll()
             positions |= {partition: offset for partition, (_, offset) in polled.advances.items()}
             for partition, records in polled.messages.items():
@@ -90,12 +90,12 @@ def _by_id(table: pa.Table, count: int) -> Iterator[pa.Table]:
         yield table.take(to_arrow(Column.ints(np.flatnonzero(shares == share))))
 
 
-def _messages(table: pa.Table) -> Iterator[bytes]:
+def _messages(table: pa.Table, limit: int) -> Iterator[bytes]:
     if not table.num_rows:
         return
-    if len(message := to_message(table)) <= MESSAGE_BYTES or table.num_rows == 1:
+    if len(message := to_message(table)) <= limit or table.num_rows == 1:
         yield message
         return
-    rows = math.ceil(table.num_rows / (len(message) // MESSAGE_BYTES + 1))
+    rows = math.ceil(table.num_rows / (len(message) // limit + 1))
     for start in range(0, table.num_rows, rows):
-        yield from _messages(table.slice(start, rows))
+        yield from _messages(table.slice(start, rows), limit)

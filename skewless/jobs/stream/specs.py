@@ -5,6 +5,7 @@ from pathlib import Path
 
 from skewless.feature_defs.plan import Plan
 from skewless.online.kafka.cluster import Cluster
+from skewless.pipelines.live.watermarks import NEVER_MS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +28,10 @@ class IngestJob(StreamJob):
 
 @dataclass(frozen=True, kw_only=True)
 class SamplesJob(StreamJob):
-    """Samples go to the folder `out`, or else to `out_topic`."""
+    """Samples go to the folder `out`, or else to `out_topic`.
+
+    The runner fills in `closed_ms`: for each bucket, the impression time up to which its samples have closed.
+    """
 
     scene: str
     labels: tuple[str, ...] | None = None
@@ -39,3 +43,4 @@ class SamplesJob(StreamJob):
     roll_ms: int = 60_000
     until_ms: int | None = None
     eager: bool = False
+    closed_ms: tuple[int, ...] = (NEVER_MS,)

@@ -16,6 +16,7 @@ class Status:
     counts: Counter[str] = field(default_factory=Counter)
     lag: dict[str, int] = field(default_factory=dict)
     watermark_ms: int = NEVER_MS
+    plan: str = ""
 
     def nested_counts(self) -> dict[str, Any]:
         nested: dict[str, Any] = {}
@@ -28,11 +29,14 @@ class Status:
         return nested
 
     def ingest_summary(self) -> dict[str, Any]:
-        return {"messages": 0, "rows": {}, "applied": {}, "bad_rows": {}, **self.nested_counts()}
+        counts = self.nested_counts()
+        read, applied = counts.pop("rows", {}), counts.pop("applied", {})
+        sources = {name: {"read": count, "applied": applied.get(name, 0)} for name, count in read.items()}
+        return {"plan": self.plan, "messages": 0, "sources": sources, "bad_rows": {}, **counts}
 
     def samples_summary(self) -> dict[str, Any]:
-        """The counts are those of the job's whole life. Every impression still held is pending."""
-        empty = {"impressions": 0, "samples": 0, "written": 0, "verified": 0}
+        """The counts are those of the join's whole life. Every impression still held is pending."""
+        empty = {"plan": self.plan, "impressions": 0, "samples": 0, "written": 0, "verified": 0}
         summary = {**empty, "left_out": {}, "labels": {}, "late": {}, "bad_rows": {}, **self.nested_counts()}
         if pending := summary["impressions"] - summary["samples"] - sum(summary["left_out"].values()):
             summary["left_out"]["pending"] = pending

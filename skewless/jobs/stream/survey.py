@@ -2,17 +2,19 @@
 
 import logging
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from kafka import TopicPartition
+from kafka.errors import LeaderNotAvailableError
 
 from skewless.errors import StreamError
 from skewless.online.kafka.cluster import Cluster
 from skewless.online.sdk import wall_clock_ms
 
+PARTITIONS_EVERY_MS = 5_000
+
 _EVERY_S = 0.25
-_PARTITIONS_EVERY_MS = 5_000
 _logger = logging.getLogger("skewless")
 
 
@@ -21,6 +23,17 @@ class Survey(NamedTuple):
 
     at_ms: int
     ends: Mapping[TopicPartition, int]
+
+
+def offsets_of(
+    ask: Callable[[list[TopicPartition]], dict[TopicPartition, int]], partitions: list[TopicPartition]
+) -> dict[TopicPartition, int]:
+    """`ask` is a consumer's method, which raises KeyError if only some of the partitions have a leader."""
+    try:
+        return ask(partitions) if partitions else {}
+    except KeyError as error:
+        topic, number = error.args[0]
+        raise LeaderNotAvailableError(f"topic {topic!r}, partition {number}") from None
 
 
 class Surveyor:
@@ -60,7 +73,7 @@ class Surveyor:
     def _survey(self) -> Survey:
         now_ms = wall_clock_ms()
         with self._cluster.failing_to("read from"):
-            if self._missing() or now_ms - self._listed_at_ms >= _PARTITIONS_EVERY_MS:
+            if self._missing() or now_ms - self._listed_at_ms >= PARTITIONS_EVERY_MS:
                 existing = self._consumer.topics()
                 self._partitions = [
                     TopicPartition(topic, number)
@@ -69,7 +82,7 @@ class Surveyor:
                     for number in sorted(self._consumer.partitions_for_topic(topic))
                 ]
                 self._listed_at_ms = now_ms
-            return Survey(now_ms, self._consumer.end_offsets(self._partitions) if self._partitions else {})
+            return Survey(now_ms, offsets_of(self._consumer.end_offsets, self._partitions))
 
     def _missing(self) -> list[str]:
         return sorted({*self._topics} - {partition.topic for partition in self._partitions})

@@ -4,17 +4,18 @@ import logging
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition
-from kafka.errors import OffsetOutOfRangeError
+from kafka import TopicPartition
+from kafka.errors import LogTruncationError, OffsetOutOfRangeError
 
 from skewless.errors import StreamError
-from skewless.jobs.stream.survey import Surveyor
-from skewless.online.kafka.cluster import Cluster, checked_topic
+from skewless.jobs.stream.membership import Membership
+from skewless.jobs.stream.survey import PARTITIONS_EVERY_MS, Surveyor, offsets_of
+from skewless.online.kafka.cluster import BrokersAway, Cluster, checked_topic
 from skewless.online.sdk import wall_clock_ms
 from skewless.pipelines.live.watermarks import NEVER_MS
 from skewless.pipelines.records.commits import Partition
@@ -23,6 +24,8 @@ _WAIT_MS = 50
 _BATCH_MESSAGES = 100_000
 _BATCH_BYTES = 16 << 20
 _BATCH_S = 1.0
+_RETRY_S = 0.5
+_LEAVE_WAIT_MS = 5_000
 _logger = logging.getLogger("skewless")
 
 
@@ -47,20 +50,6 @@ class Polled:
     advances: dict[Partition, tuple[int | None, int]]
 
 
-class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, consumer: KafkaConsumer) -> None:
-        self._consumer, self.happened = consumer, False
-
-    def on_partitions_revoked(self, revoked: object) -> None:
-        self.happened = True
-
-    def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
-        # Any position will do until the reader has rewound, but the client insists on one.
-        if assigned:
-            self._consumer.seek_to_beginning(*assigned)
-        self.happened = True
-
-
 class TopicReader:
     """A partition that `stored` lacks is read from its start. With a `group`, Kafka shares them out.
 
@@ -82,17 +71,15 @@ class TopicReader:
             self._surveyor = Surveyor(cluster, list(map(checked_topic, topics)))
             opened.callback(self._surveyor.close)
             self._consumer = cluster.consumer(
-                group_id=group, max_poll_records=_BATCH_MESSAGES, metadata_max_age_ms=30_000
+                group_id=group, max_poll_records=_BATCH_MESSAGES, metadata_max_age_ms=PARTITIONS_EVERY_MS
             )
-            opened.callback(self._consumer.close)
-            self._rebalances = None if group is None else _Rebalances(self._consumer)
-            if self._rebalances:
-                self._consumer.subscribe(list(topics), listener=self._rebalances)
+            opened.callback(self._consumer.close, timeout_ms=_LEAVE_WAIT_MS)
+            self._membership = None if group is None else Membership(self._consumer, topics)
             self.close = opened.pop_all().close
         self._expected: dict[Partition, int | None] = {}
         self._positions: dict[Partition, int] = {}
         self._heard_at_ms = wall_clock_ms()
-        self._is_placed = False
+        self._is_placed = self._is_failing = False
         self.lag: dict[Partition, int] = {}
         self.caught_up_at_ms: dict[Partition, int] = {}
 
@@ -105,12 +92,36 @@ class TopicReader:
 
     def poll(self) -> Polled:
         """What is there now, or comes within a moment. A backlog comes in large batches."""
-        with self._cluster.failing_to("read from"):
-            self._follow_assignment()
-            messages = self._fetch()
-            if self._rebalances and self._rebalances.happened:
-                return Polled({}, {})
-            positions = {partition: self._consumer.position(partition) for partition in self._positions}
+        try:
+            with self._cluster.failing_to("read from"):
+                polled, self._is_failing = self._poll(), False
+        except BrokersAway as error:
+            if not self._is_failing:
+                _logger.warning("%s; trying again", error)
+            polled, self._is_failing = None, True
+            time.sleep(_RETRY_S)
+        if polled is None:
+            self.rewind()
+        return polled or Polled({}, {})
+
+    def rewind(self) -> None:
+        """The next poll goes on from the stored offsets."""
+        self._is_placed = False
+
+    def hold(self, partitions: Collection[Partition]) -> None:
+        """Reads all but these."""
+        for partition in self._positions:
+            (self._consumer.pause if partition in partitions else self._consumer.resume)(partition)
+
+    def _poll(self) -> Polled | None:
+        if not self._follow_assignment():
+            return None
+        if not self._is_placed:
+            self._place()
+        messages = self._fetch()
+        if self._membership and self._membership.has_changed:
+            return None
+        positions = {partition: self._position(partition) for partition in self._positions}
         advances = {
             partition: (self._expected[partition], position)
             for partition, position in positions.items()
@@ -123,34 +134,37 @@ class TopicReader:
         self._measure()
         return Polled(messages, advances)
 
-    def rewind(self) -> None:
-        """Goes back to the stored offsets."""
-        partitions, stored = sorted(self._consumer.assignment()), self._stored()
-        self._expected = {partition: stored.get(partition) for partition in partitions}
-        unread = [partition for partition in partitions if partition not in stored]
-        with self._cluster.failing_to("read from"):
-            starts = {**stored, **(self._consumer.beginning_offsets(unread) if unread else {})}
-            self._positions = {partition: starts[partition] for partition in partitions}
-            for partition, offset in self._positions.items():
-                self._consumer.seek(partition, offset)
-        self.caught_up_at_ms = dict.fromkeys(partitions, NEVER_MS)
-        self._heard_at_ms, self._is_placed = wall_clock_ms(), True
-
-    def hold(self, partitions: Collection[Partition]) -> None:
-        """Reads all but these."""
-        for partition in self._positions:
-            (self._consumer.pause if partition in partitions else self._consumer.resume)(partition)
-
-    def _follow_assignment(self) -> None:
-        if self._rebalances is None:
+    def _follow_assignment(self) -> bool:
+        """Whether it is known which partitions to read."""
+        if self._membership is None:
             mine = {partition for partition in self._surveyor.latest.ends if self._share.has(*partition)}
-            if mine - self._positions.keys():
+            if mine - self._consumer.assignment():
                 self._consumer.assign(sorted(mine))
                 self.rewind()
-            self._is_placed = True
-        elif self._rebalances.happened:
-            self._rebalances.happened = False
+        elif not self._membership.settle():
+            return False
+        elif self._membership.has_changed:
+            self._membership.has_changed = False
             self.rewind()
+        return True
+
+    def _place(self) -> None:
+        partitions = sorted(self._consumer.assignment())
+        self._positions, self.caught_up_at_ms = {}, dict.fromkeys(partitions, NEVER_MS)
+        stored = self._stored()
+        unread = [partition for partition in partitions if partition not in stored]
+        starts = {**stored, **offsets_of(self._consumer.beginning_offsets, unread)}
+        self._expected = {partition: stored.get(partition) for partition in partitions}
+        self._positions = {partition: starts[partition] for partition in partitions}
+        for partition, offset in self._positions.items():
+            self._consumer.seek(partition, offset)
+        self._heard_at_ms, self._is_placed = wall_clock_ms(), True
+
+    def _position(self, partition: Partition) -> int:
+        """After a change of leader, the client would wait to have it confirmed. The next poll does that."""
+        while True:
+            with self._minding_losses():
+                return int(self._consumer.position(partition, timeout_ms=0))
 
     def _fetch(self) -> dict[Partition, list[Any]]:
         messages: dict[Partition, list[Any]] = defaultdict(list)
@@ -174,24 +188,34 @@ class TopicReader:
         return messages
 
     def _fetch_once(self) -> Mapping[Partition, list[Any]]:
-        try:
+        if self._membership and self._membership.has_changed:
+            return {}
+        with self._minding_losses():
             return self._consumer.poll(_WAIT_MS)
+        return {}
+
+    @contextmanager
+    def _minding_losses(self) -> Iterator[None]:
+        try:
+            yield
         except OffsetOutOfRangeError as error:
             for partition, offset in error.args[0].items():
-                self._skip_lost(partition, offset)
-            return {}
+                start = self._start_of(partition)
+                self._skip(partition, start, _loss(offset, start))
+        except LogTruncationError as error:
+            for partition, fork in error.divergent_offsets.items():
+                offset = self._start_of(partition) if fork is None else fork.offset
+                self._skip(partition, offset, "its new leader lacks messages that were read")
 
-    def _skip_lost(self, partition: TopicPartition, offset: int) -> None:
-        start = self._consumer.beginning_offsets([partition])[partition]
-        if offset < start:
-            loss = f"{start - offset:,} messages from offset {offset:,} were deleted before they were read"
-        else:
-            loss = f"it ends before offset {offset:,}, which was read; the topic was made anew or cut short"
+    def _start_of(self, partition: TopicPartition) -> int:
+        return offsets_of(self._consumer.beginning_offsets, [partition])[partition]
+
+    def _skip(self, partition: TopicPartition, offset: int, loss: str) -> None:
         message = f"topic {partition.topic!r}, partition {partition.partition}: {loss}"
         if not self._accept_loss:
-            raise StreamError(f"{message}. To go on from offset {start:,}, run again with --accept-loss")
-        _logger.warning("%s; going on from offset %d", message, start)
-        self._consumer.seek(partition, start)
+            raise StreamError(f"{message}. To go on from offset {offset:,}, run again with --accept-loss")
+        _logger.warning("%s; going on from offset %d", message, offset)
+        self._consumer.seek(partition, offset)
 
     def _measure(self) -> None:
         at_ms, ends = self._surveyor.latest
@@ -202,6 +226,12 @@ class TopicReader:
                 self.lag[partition] = max(end, self._consumer.highwater(partition) or 0, position) - position
                 if position >= end:
                     self.caught_up_at_ms[partition] = at_ms
+
+
+def _loss(offset: int, start: int) -> str:
+    if offset < start:
+        return f"{start - offset:,} messages from offset {offset:,} were deleted before they were read"
+    return f"it ends before offset {offset:,}, which was read; the topic was made anew or cut short"
 
 
 def partition_name(partition: Partition) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from skewless.errors import StreamError
-from skewless.online.kafka.cluster import MESSAGE_BYTES, Cluster, checked_topic
+from skewless.online.kafka.cluster import Cluster, checked_topic
 from skewless.online.kafka.destination import KafkaLog
 from skewless.pipelines.column import Column
 from skewless.pipelines.records.stages import Batch, encode_batch
@@ -25,8 +25,10 @@ class LogTopic:
     def __init__(self, destination: KafkaLog) -> None:
         cluster, topic = Cluster(destination.brokers, destination.kafka), checked_topic(destination.topic)
         self._cluster, self._topic = cluster, topic
+        self._limit = cluster.message_bytes
         self._producer = cluster.producer(max_block_ms=5_000)
         self._failures: list[BaseException] = []
+        self._last: Any = None
         try:
             with cluster.failing_to(f"find topic {topic!r} in"):
                 self._partition = secrets.choice(sorted(self._producer.partitions_for(topic)))
@@ -36,11 +38,11 @@ class LogTopic:
 
     def write(self, batch: Batch, frame: bytes) -> None:
         with self._cluster.failing_to("write to"):
-            for message in _messages(batch, frame):
-                sent = self._producer.send(
+            for message in _messages(batch, frame, self._limit):
+                self._last = self._producer.send(
                     self._topic, message, batch.scene.encode(), partition=self._partition
                 )
-                sent.add_errback(self._failures.append)
+                self._last.add_errback(self._failures.append)
 
     def flush(self) -> None:
         """Raises if messages have been given up on since the last call."""
@@ -51,24 +53,25 @@ class LogTopic:
 
     def close(self) -> None:
         try:
-            with self._cluster.failing_to("write to"):
-                self._producer.flush(_CLOSE_WAIT_S)
+            self._producer.flush(_CLOSE_WAIT_S)
             self.flush()
+            if not (self._last is None or self._last.is_done):
+                raise StreamError(f"topic {self._topic!r} has not taken the last in {_CLOSE_WAIT_S} s")
         except StreamError as error:
             _logger.error("stage log records are only in the files: %s", error)
         finally:
             self._producer.close(timeout=1)
 
 
-def _messages(batch: Batch, frame: bytes) -> Iterator[bytes]:
+def _messages(batch: Batch, frame: bytes, limit: int) -> Iterator[bytes]:
     count = len(batch.records.call)
-    if len(frame) <= MESSAGE_BYTES or count == 1:
+    if len(frame) <= limit or count == 1:
         yield frame
         return
     for start, stop in ((0, count // 2), (count // 2, count)):
         fields = {name: _sliced(value, start, stop) for name, value in vars(batch.records).items()}
         half = batch._replace(records=replace(batch.records, **fields))
-        yield from _messages(half, encode_batch(half))
+        yield from _messages(half, encode_batch(half), limit)
 
 
 def _sliced(value: Any, start: int, stop: int) -> Any:

@@ -8,7 +8,7 @@ from skewless.pipelines.dedupe import counted_rows, has_repeats, repeats_of
 from skewless.pipelines.grouping import group_rows, match_codes
 from skewless.pipelines.joins.labels import REQUEST_ID, amounts_of, events_of, with_text_request_id
 from skewless.pipelines.kernel import Bools
-from skewless.pipelines.live.channels import AMOUNT, ARRIVAL, ASIDE, IS_REPEAT, SHOWN, Channels
+from skewless.pipelines.live.channels import AMOUNT, ARRIVAL, ASIDE, FRESH, IS_REPEAT, SHOWN, Channels
 from skewless.pipelines.live.index import EXPIRES, Index
 from skewless.pipelines.live.queue import TimeQueue
 from skewless.pipelines.live.rows import KEY, TIME, Flow, Layout, Rows, are_whole
@@ -22,8 +22,8 @@ from skewless.pipelines.specs import Source
 class Arrivals(Step):
     name = "arrivals"
 
-    def __init__(self, channels: Channels) -> None:
-        self._channels = channels
+    def __init__(self, channels: Channels, *, eager: bool) -> None:
+        self._channels, self._eager = channels, eager
         self.inputs = [f"source {name}" for name in channels.leaves]
         self._ids = {
             name: _CountedIds(leaf, channels.layouts[f"source {name}"])
@@ -39,15 +39,17 @@ class Arrivals(Step):
             if is_shown:
                 flow.count("impressions", len(rows))
             is_repeat = np.zeros(len(rows), np.bool_)
+            if is_shown and self._eager:
+                waits = rows.ints(TIME) >= max(advance.from_ms, advance.to_ms - channels.lag_ms[None])
+                fresh = _as_impressions(leaf, rows, is_repeat).where(waits)
+                flow.send(FRESH, channels.layouts[FRESH].concat(fresh))
             if name in self._ids:
                 rows, is_repeat = self._ids[name].released(draft, rows, advance.to_ms)
             if not len(rows):
                 continue
-            typed = with_text_request_id(_source_rows(leaf, rows))
             if is_shown:
-                marked = rows.plus({**typed.columns, IS_REPEAT: Column.bools(is_repeat)})
-                self._send_impressions(flow, leaf, marked, advance)
-            self._send_events(flow, leaf, typed, is_repeat)
+                self._send_impressions(flow, leaf, _as_impressions(leaf, rows, is_repeat), advance)
+            self._send_events(flow, leaf, with_text_request_id(_source_rows(leaf, rows)), is_repeat)
 
     def _send_impressions(self, flow: Flow, leaf: Source, rows: Rows, advance: Advance) -> None:
         # The events of its labels may be gone, so a late impression could only be a false negative.
@@ -56,8 +58,7 @@ class Arrivals(Step):
             flow.count("left_out.arrived_late", is_late.sum())
             flow.count("late.impressions", is_late.sum())
             flow.send(f"{ASIDE}late/{leaf.name}", rows.where(is_late))
-        rows = rows.where(~is_late)
-        flow.send(SHOWN, self._channels.layouts[SHOWN].concat(rows.plus({KEY: pack([rows[REQUEST_ID]])})))
+        flow.send(SHOWN, self._channels.layouts[SHOWN].concat(rows.where(~is_late)))
 
     def _send_events(self, flow: Flow, leaf: Source, rows: SourceRows, is_repeat: Bools) -> None:
         channels = self._channels
@@ -102,6 +103,11 @@ class _CountedIds:
             draft, held, {"ids": self._index.layouts["ids"].concat(known, counted)}, watermark_ms
         )
         return rows, ~is_counted
+
+
+def _as_impressions(leaf: Source, rows: Rows, is_repeat: Bools) -> Rows:
+    columns = with_text_request_id(_source_rows(leaf, rows)).columns
+    return rows.plus({**columns, IS_REPEAT: Column.bools(is_repeat), KEY: pack([columns[REQUEST_ID]])})
 
 
 def _source_rows(leaf: Source, rows: Rows) -> SourceRows:

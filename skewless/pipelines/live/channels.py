@@ -16,6 +16,8 @@ from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Scene, Source
 
 REQUESTS, WINS, SHOWN, JOINED, DONE = "requests", "wins", "shown", "joined", "done"
+FRESH, ANNOUNCED, EARLIER, RETRACTED = "fresh", "announced", "earlier", "retracted"
+"""Those of an eager join alone."""
 ASIDE = "aside "
 """Starts the channels of records that the join could not use. The rest is their folder in the side output."""
 
@@ -111,6 +113,7 @@ class Channels:
             JOINED: {**identity, **OF_REQUEST, **OF_WIN, IMPRESSION: BYTES, TIME: INT64, CLOSES: INT64},
             **{f"source {name}": {**leaf.types, **times} for name, leaf in self.leaves.items()},
         }
+        types |= {FRESH: types[SHOWN], **dict.fromkeys((ANNOUNCED, EARLIER, RETRACTED), types[JOINED])}
         for name, label in self.event_labels.items():
             amount = {} if label.of is None else {AMOUNT: label.of.type}
             keys = {column: self.carried[column] for column in match_columns(self.scene, label)}

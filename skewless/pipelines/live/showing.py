@@ -1,5 +1,7 @@
 """The second step: requests, wins and impressions of one request id meet, and become joined samples."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from skewless.pipelines.column import Column
@@ -42,7 +44,9 @@ from skewless.pipelines.live.steps import Advance, Step
 from skewless.pipelines.ordering import sort_order, stable_order
 from skewless.pipelines.packing import pack
 
-_SAMPLED = "sampled"
+SAMPLED = "sampled"
+"""The table of the identities that have become samples."""
+
 _LEAST_MEMORY_MS = 60_000
 
 
@@ -50,37 +54,46 @@ class Showing(Step):
     """A request is held for twice its impression window, so that the books can tell too late from no win."""
 
     name = "showing"
-    inputs = (REQUESTS, WINS, SHOWN)
 
-    def __init__(self, channels: Channels) -> None:
+    def __init__(self, channels: Channels, more_tables: Mapping[str, Layout] = {}) -> None:
+        self.inputs = [REQUESTS, WINS, SHOWN]
         self._channels, spec = channels, channels.impressions
         self._useful_ms = spec.within_ms + spec.early_ms
         self._held_ms = self._useful_ms + max(spec.within_ms, _LEAST_MEMORY_MS)
         self._waiting = TimeQueue(SHOWN, channels.layouts[SHOWN], TIME)
         layouts = {name: channels.layouts[name] for name in (REQUESTS, WINS)}
-        layouts[_SAMPLED] = Layout({name: channels.carried[name] for name in channels.identity})
-        self._index = Index(self.name, layouts)
+        layouts[SAMPLED] = Layout({name: channels.carried[name] for name in channels.identity})
+        self._index = Index(self.name, {**layouts, **more_tables})
 
     def _step(self, draft: Draft, flow: Flow, advance: Advance) -> None:
         channels, layouts = self._channels, self._index.layouts
-        new_requests, new_wins, shown = (flow.receive(name, channels.layouts[name]) for name in self.inputs)
-        shown = self._waiting.advance(draft, shown, advance.to_ms - channels.lag_ms[None])
-        held = self._index.open(draft, [new_requests, new_wins, shown], advance.to_ms)
+        new = {name: flow.receive(name, channels.layouts[name]) for name in self.inputs}
+        new[SHOWN] = self._waiting.advance(draft, new[SHOWN], advance.to_ms - channels.lag_ms[None])
+        held = self._index.open(draft, new.values(), advance.to_ms)
         if not len(held.keys):
             return
-        requests = layouts[REQUESTS].concat(held.tables[REQUESTS], self._expiring(new_requests, REQUEST_TIME))
+        requests = layouts[REQUESTS].concat(
+            held.tables[REQUESTS], self._expiring(new[REQUESTS], REQUEST_TIME)
+        )
         requests = requests.take(stable_order(requests.ints(IS_STAND_IN)))
-        wins = layouts[WINS].concat(held.tables[WINS], self._expiring(new_wins, TIME))
+        wins = layouts[WINS].concat(held.tables[WINS], self._expiring(new[WINS], TIME))
         owners = requests_of(wins.ints(CALL), requests.ints(CALL))
         expires_ms = np.where(owners >= 0, requests[EXPIRES].take(owners).values, wins.ints(EXPIRES))
         wins = wins.plus({EXPIRES: Column.ints(expires_ms)})
 
-        self._set_aside(flow, new_requests, wins, len(new_wins), requests[REQUEST_TIME].take(owners), advance)
-        sampled = held.tables[_SAMPLED]
-        if len(shown):
-            won = self._winners(requests, wins, owners)
-            sampled = layouts[_SAMPLED].concat(sampled, self._join(flow, shown, won, sampled))
-        self._index.save(draft, held, {REQUESTS: requests, WINS: wins, _SAMPLED: sampled}, advance.to_ms)
+        self._set_aside(
+            flow, new[REQUESTS], wins, len(new[WINS]), requests[REQUEST_TIME].take(owners), advance
+        )
+        tables = {**held.tables, REQUESTS: requests, WINS: wins}
+        self._meet(flow, tables, owners, new, advance)
+        self._index.save(draft, held, tables, advance.to_ms)
+
+    def _meet(
+        self, flow: Flow, tables: dict[str, Rows], owners: Ints, new: Mapping[str, Rows], advance: Advance
+    ) -> None:
+        """`tables` is what will be held, to change in place. `owners` has the request of each of its wins."""
+        if len(new[SHOWN]):
+            self._join(flow, tables, self._winners(tables, owners), new[SHOWN])
 
     def _expiring(self, rows: Rows, time_column: str) -> Rows:
         return rows.plus({EXPIRES: Column.ints(rows.ints(time_column) + self._held_ms)})
@@ -101,8 +114,9 @@ class Showing(Step):
                 flow.count(f"{reason}.{kind}", is_unused.sum())
                 flow.send(f"{ASIDE}{reason}/stage-{kind}", rows.where(is_unused))
 
-    def _winners(self, requests: Rows, wins: Rows, owners: Ints) -> Rows:
+    def _winners(self, tables: Mapping[str, Rows], owners: Ints) -> Rows:
         """Distinct wins with their requests, in the order that settles ties in time."""
+        requests, wins = tables[REQUESTS], tables[WINS]
         rows = distinct_wins(wins.ints(CALL), wins.ints(INDEX), wins.each([DIGEST, WIN_VALUES]))
         rows = rows[owners[rows] >= 0]
         ties = [column.take(owners[rows]) for column in requests.each([PIN, PLAN])]
@@ -117,8 +131,22 @@ class Showing(Step):
             columns[HAS + name] = Column.bools(in_win | requests[HAS + name].is_true[asked])
         return Rows(columns)
 
-    def _join(self, flow: Flow, shown: Rows, won: Rows, sampled: Rows) -> Rows:
-        """Sends the impressions that become samples, and gives the rows that mark their identities."""
+    def _join(self, flow: Flow, tables: dict[str, Rows], won: Rows, shown: Rows) -> Rows:
+        """Sends and gives the impressions that become samples, and marks their identities in `tables`."""
+        firsts, wins, fates = self._met(shown, won, tables[SAMPLED])
+        for reason, count in left_out(fates, 0).items():
+            flow.count(f"left_out.{reason}", count)
+        flow.send(f"{ASIDE}no_win/impressions", shown.where(fates == Fate.NO_WIN))
+        shown = shown.take(firsts)
+        joined = self._joined(shown, won.take(wins))
+        if len(joined):
+            self._send_samples(flow, shown, joined)
+        marks = shown.plus({EXPIRES: joined[EXPIRES]})
+        tables[SAMPLED] = self._index.layouts[SAMPLED].concat(tables[SAMPLED], marks)
+        return joined
+
+    def _met(self, shown: Rows, won: Rows, sampled: Rows) -> tuple[Ints, Ints, Ints]:
+        """The impressions that make samples, their wins, and the fate of every impression."""
         channels = self._channels
         identity, time_ms = shown.each(channels.identity), shown.ints(TIME)
         wins, fates = join_wins(
@@ -131,15 +159,9 @@ class Showing(Step):
         firsts = first_impressions(identity, time_ms, content, rivals)
         fates = np.where(fates == Fate.SAMPLE, Fate.DUPLICATE, fates)
         fates[firsts] = Fate.SAMPLE
-        for reason, count in left_out(fates, 0).items():
-            flow.count(f"left_out.{reason}", count)
-        flow.send(f"{ASIDE}no_win/impressions", shown.where(fates == Fate.NO_WIN))
-        shown, won = shown.take(firsts), won.take(wins[firsts])
-        if len(firsts):
-            self._send_samples(flow, shown, won)
-        return shown.plus({EXPIRES: won[EXPIRES]})
+        return firsts, wins[firsts], fates
 
-    def _send_samples(self, flow: Flow, shown: Rows, won: Rows) -> None:
+    def _joined(self, shown: Rows, won: Rows) -> Rows:
         channels, every = self._channels, np.arange(len(shown))
         sample = pack([*shown.each(channels.identity), shown[TIME]])
         columns = {name: shown[name] for name in channels.carried if name not in channels.served}
@@ -150,10 +172,12 @@ class Showing(Step):
             columns[name] = both.take(np.where(won[HAS + name].is_true, every, len(shown) + every))
         columns |= {SAMPLE: sample, CLOSES: Column.ints(shown.ints(TIME) + channels.closing_ms)}
         impression = channels.impression.pack(shown.columns, every)
-        joined = won.plus({**columns, KEY: sample, TIME: shown[TIME], IMPRESSION: impression})
-        flow.send(JOINED, channels.layouts[JOINED].concat(joined))
+        return won.plus({**columns, KEY: sample, TIME: shown[TIME], IMPRESSION: impression})
 
-        samples = Rows(columns)
+    def _send_samples(self, flow: Flow, shown: Rows, joined: Rows) -> None:
+        channels = self._channels
+        flow.send(JOINED, channels.layouts[JOINED].concat(joined))
+        samples = Rows({name: joined[name] for name in (*channels.carried, SAMPLE, CLOSES)})
         channels.send_starts(flow, None, samples, shown[TIME])
         for name, label in channels.labels.items():
             if label.source is None:

@@ -41,12 +41,14 @@ class Progress(NamedTuple):
     """What some partitions say of the time.
 
     `slowest_ms` is that of the slowest one that is not idle, and `lead_ms` that of the fastest of all.
-    `delay_ms` is the longest declared delay among the idle ones.
+    `delay_ms` is the longest declared delay among the idle ones. All count as complete up to `ended_ms`,
+    if the job has found them quiet for so long that it is about to end.
     """
 
     slowest_ms: int | None = NEVER_MS
     lead_ms: int = NEVER_MS
     delay_ms: int = 0
+    ended_ms: int = NEVER_MS
 
     @staticmethod
     def of(clocks: Iterable[PartitionClock], idle_ms: int, lateness_ms: int) -> Progress:
@@ -68,13 +70,14 @@ class Progress(NamedTuple):
             min((part.slowest_ms for part in parts if part.slowest_ms is not None), default=None),
             max((part.lead_ms for part in parts), default=NEVER_MS),
             max((part.delay_ms for part in parts), default=0),
+            min((part.ended_ms for part in parts), default=NEVER_MS),
         )
 
     def watermark_ms(self, lateness_ms: int, final_ms: int | None = None) -> int:
         """It never passes `final_ms`, and goes there once every partition is idle."""
         if self.slowest_ms is None and final_ms is not None:
             return final_ms
-        reached_ms = self.lead_ms - self.delay_ms
+        reached_ms = max(self.lead_ms, self.ended_ms) - self.delay_ms
         if self.slowest_ms is not None:
             reached_ms = min(reached_ms, self.slowest_ms)
         watermark_ms = max(reached_ms - lateness_ms, NEVER_MS)

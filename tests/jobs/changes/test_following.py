@@ -1,56 +1,64 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from skewless.jobs.stream.following import follow_ingest, follow_samples
-from skewless.jobs.stream.specs import IngestJob, SamplesJob
+from skewless.jobs.stream.following import follow_samples
+from skewless.jobs.stream.specs import SamplesJob
 from skewless.jobs.stream.status import Status
 from skewless.online.claims import claims
 from skewless.online.kafka.cluster import Cluster
 from skewless.online.state_folder import StateFolder
-from tests.support.cli import run
+from tests.support.cli import refusal_of, run
 from tests.support.waiting import eventually
 
 
-def test_a_stream_job_goes_on_under_each_plan_that_is_applied(now):
-    now.definitions["sources"]["clicks"]["topic"] = "clicks"
-    old, ran, stop = now.write(), [], threading.Event()
+def samples_job(now, **options):
+    now.definitions["sources"]["shows"]["topic"] = "shows"
+    plan, cluster = now.write(), Cluster("127.0.0.1:1", {})
     now.online().close()
-    job = IngestJob(plan=old, project=now.folder, state=now.state, cluster=Cluster("127.0.0.1:1", {}))
+    return SamplesJob(
+        plan=plan,
+        project=now.folder,
+        state=now.state,
+        cluster=cluster,
+        scene="feed",
+        out_topic="out",
+        **options,
+    )
+
+
+def test_samples_start_under_the_applied_plan_and_claim_its_logs(now):
+    job, status = samples_job(now), Status(watermark_ms=now.now_ms)
+    now.definitions["scenes"]["feed"]["impressions"]["within"] = "1h"
+    new = now.write()
+    run("apply", now.folder, "--state", now.state)
+
+    assert follow_samples(job, status, threading.Event(), lambda job, _: job.plan) == new
+    [claim] = claims(StateFolder(now.state)).values()
+    assert (claim.scene, (now.now_ms - claim.from_ms) // 60_000) == ("feed", 60)
+
+
+def test_an_eager_job_holds_off_another_join_and_outlives_its_scene(now):
+    job, ran, stop = samples_job(now, eager=True), [], threading.Event()
+    scene, apply = now.definitions["scenes"]["feed"], ["apply", now.folder, "--state", now.state]
 
     def runner(job, interrupt):
         ran.append(job.plan.fingerprint)
         interrupt.wait()
 
     with ThreadPoolExecutor() as pool:
-        following = pool.submit(follow_ingest, job, stop, runner)
+        following = pool.submit(follow_samples, job, Status(), stop, runner)
         try:
             eventually(lambda: ran or following.done())
             now.add("week", "clicks", "item", agg="count", windows=["7d"])
-            new = now.write()
-            run("apply", now.folder, "--state", now.state)
-            eventually(lambda: len(ran) == 2 or following.done())
+            wider = now.write()
+            run(*apply)
+            eventually(lambda: len(ran) == 2)
+            scene["impressions"]["within"] = "1h"
+            now.write()
+            assert "nothing was switched: with --eager" in refusal_of(*apply)
+            del scene["impressions"]
+            now.write()
+            run(*apply)
         finally:
             stop.set()
-    assert (following.result(), ran) == (None, [old.fingerprint, new.fingerprint])
-
-
-def test_samples_follow_new_features_but_not_another_join_and_claim_their_logs(now):
-    now.definitions["sources"]["shows"]["topic"] = "shows"
-    old = now.write()
-    now.online().close()
-    cluster, status = Cluster("127.0.0.1:1", {}), Status(watermark_ms=now.now_ms)
-    job = SamplesJob(
-        plan=old, project=now.folder, state=now.state, cluster=cluster, scene="feed", out_topic="out"
-    )
-
-    def plan_run_after_apply():
-        now.write()
-        run("apply", now.folder, "--state", now.state)
-        return follow_samples(job, status, threading.Event(), lambda job, _: job.plan.fingerprint)
-
-    now.add("week", "clicks", "item", agg="count", windows=["7d"])
-    assert plan_run_after_apply() == now.write().fingerprint
-    now.definitions["scenes"]["feed"]["impressions"]["within"] = "1h"
-    assert plan_run_after_apply() == old.fingerprint
-    [claim] = claims(StateFolder(now.state)).values()
-    assert (claim.scene, (now.now_ms - claim.from_ms) // 60_000) == ("feed", 30)
+    assert (following.result(), ran) == (None, [job.plan.fingerprint, wider.fingerprint])

@@ -1,55 +1,17 @@
 import json
 import os
-from contextlib import closing
-from dataclasses import replace
 
 import pyarrow as pa
 import pytest
-import yaml
 
 import skewless
-from skewless.jobs.stream.ingest import Ingest
 from skewless.jobs.stream.sample_topic import to_message
-from skewless.jobs.stream.specs import IngestJob
-from skewless.jobs.stream.topics import ALONE
-from skewless.offline.state_reader import StateReader
 from skewless.online.runtime import Runtime
 from skewless.online.sdk import wall_clock_ms
 from tests.support.cli import refusal_of, summary_of
 from tests.support.projects import write_project
-from tests.support.streams import finished, started
+from tests.support.taps import NOW_MS, archived, command, project, tap, worker
 from tests.support.waiting import eventually
-
-NOW_MS = wall_clock_ms()
-
-
-def project(folder, topic):
-    source = {"kind": "events", "topic": topic, "time": {"column": "t", "unit": "ms"}}
-    group = {"source": "taps", "key": ["k"], "features": {"n": {"agg": "count", "windows": ["1d"]}}}
-    definitions = {
-        "sources": {"taps": source | {"columns": {"k": "int64"}}},
-        "groups": {"g": group},
-        "scenes": {"s": {"request": {"k": "int64"}, "features": ["n_1d"]}},
-    }
-    return write_project(folder, definitions)
-
-
-def tap(k=1, after_ms=-1000):
-    return {"k": k, "t": NOW_MS + after_ms}
-
-
-def command(folder, kafka, *more):
-    state = ["--state", folder / "state", "--until-idle", "100ms"]
-    return ["stream", "ingest", folder, *state, *kafka.arguments, *more]
-
-
-def worker(plan, folder, kafka, **options):
-    job = IngestJob(plan=plan, project=folder, state=folder / "state", cluster=kafka.cluster, **options)
-    return closing(Ingest(job, ALONE))
-
-
-def archived(plan, folder):
-    return sorted(StateReader(folder / "state").archived(plan.source("taps")).columns["k"].values.tolist())
 
 
 def quarantined(folder):
@@ -104,7 +66,8 @@ def test_arrow_messages_of_another_kind_are_not_bad_rows(tmp_path, kafka):
 
     summary = summary_of(*command(tmp_path, kafka))
 
-    assert (summary["applied"], summary["bad_rows"]) == ({"taps": 1, "views": 1}, {"taps": 1})
+    assert summary["sources"] == {name: {"read": 1, "applied": 1} for name in sources}
+    assert summary["bad_rows"] == {"taps": 1}
 
 
 def test_a_keys_last_message_counts_in_a_table_with_no_time(tmp_path, kafka):
@@ -142,6 +105,15 @@ def test_a_decoded_value_that_cannot_be_written_down_costs_only_its_message(tmp_
     summary_of(*command(tmp_path, kafka))
 
     assert (archived(plan, tmp_path), list(quarantined(tmp_path))) == ([1, 2, 3, 4], [2])
+
+
+def test_times_in_the_wrong_unit_get_one_warning(tmp_path, kafka, caplog):
+    project(tmp_path, topic := kafka.topic())
+    kafka.send(topic, [{"k": 1, "t": NOW_MS // 1000}] * 4)
+
+    summary_of(*command(tmp_path, kafka))
+
+    assert caplog.text.count("1970") == 1
 
 
 def test_a_users_decoder(tmp_path, kafka):
@@ -184,25 +156,7 @@ def test_a_stale_writer_is_fenced_off_and_goes_on_from_the_other(tmp_path, kafka
     assert archived(plan, tmp_path) == [1, 2]
 
 
-@pytest.mark.slow
-def test_a_group_counts_once_when_its_partitions_pass_to_another_member(tmp_path, kafka):
-    plan = project(tmp_path, topic := kafka.topic())
-    kafka.send(topic, map(tap, range(40)))
-    quick = replace(
-        kafka.cluster,
-        settings={**kafka.settings, "heartbeat_interval_ms": "200", "session_timeout_ms": "6000"},
-    )
-    job = IngestJob(plan=plan, project=tmp_path, state=tmp_path / "state", cluster=quick, group=topic)
-    with closing(Ingest(job, ALONE)) as first:
-        eventually(lambda: first.step()["messages"])
-    kafka.send(topic, map(tap, range(40, 80)))
-    with closing(Ingest(job, ALONE)) as second:
-        eventually(lambda: second.step() is not None and len(archived(plan, tmp_path)) >= 80)
-
-    assert archived(plan, tmp_path) == list(range(80))
-
-
-def test_partitions_that_appear_later_are_picked_up(tmp_path, kafka):
+def test_a_topic_that_appears_later_is_picked_up(tmp_path, kafka):
     plan = project(tmp_path, topic := f"{kafka.topic()}-later")
     with worker(plan, tmp_path, kafka) as ingest:
         ingest.step()
@@ -243,6 +197,10 @@ def test_messages_that_retention_deleted_unread_stop_the_job(tmp_path, kafka):
         (["--kafka", "enable.auto.commit=true"], "Skewless's own"),
         (["--kafka", "request_timeout_ms=hunter2"], "whole number"),
         (["--kafka", "ssl_password=env:NO_SUCH_VARIABLE"], "which is not set"),
+        (["--kafka", "security_protocol=TLS"], "must be one of PLAINTEXT, SSL"),
+        (["--kafka", "sasl_plain_password=hunter2"], "needs a `security_protocol` with SASL"),
+        (["--kafka", "security_protocol=sasl_ssl"], "needs a `sasl_mechanism`"),
+        (["--kafka", "security_protocol=SSL", "--kafka", "ssl_cafile=/no/such.pem"], "'ssl_cafile'"),
         (["--parallelism", "2"], "need --engine flink"),
         (["--metrics", "x"], "HOST:PORT"),
     ],
@@ -253,36 +211,3 @@ def test_bad_settings_are_refused_without_showing_them(tmp_path, kafka, argument
     message = refusal_of(*command(tmp_path, kafka, *arguments))
 
     assert cause in message and "hunter2" not in message
-
-
-def test_a_failed_login_shows_no_password(tmp_path, kafka):
-    project(tmp_path, kafka.topic())
-    settings = (
-        "security.protocol=SASL_SSL sasl_mechanism=PLAIN sasl_plain_username=u sasl_plain_password=hunter2"
-    )
-    arguments = [f"--kafka={setting}" for setting in (*settings.split(), "bootstrap_timeout_ms=500")]
-
-    message = refusal_of(*command(tmp_path, kafka, *arguments))
-
-    assert f"cannot connect to Kafka at {kafka.brokers}" in message and "hunter2" not in message
-
-
-@pytest.mark.slow
-def test_a_running_job_follows_an_applied_plan_onto_a_new_topic(tmp_path, kafka):
-    plan, state = project(tmp_path, topic := kafka.topic()), tmp_path / "state"
-    kafka.send(topic, [tap(), tap()])
-    with started("stream", "ingest", tmp_path, "--state", state, *kafka.arguments) as job:
-        eventually(lambda: len(archived(plan, tmp_path)) == 2, despite=(skewless.StateError,))
-        definitions = yaml.safe_load((tmp_path / "skewless.yaml").read_text())
-        definitions["sources"]["buys"] = definitions["sources"]["taps"] | {"topic": (buys := kafka.topic())}
-        for name, source in (("weekly", "taps"), ("bought", "buys")):
-            features = {name: {"agg": "count", "windows": ["7d"]}}
-            definitions["groups"][name] = {"source": source, "key": ["k"], "features": features}
-            definitions["scenes"]["s"]["features"].append(f"{name}_7d")
-        wider = write_project(tmp_path, definitions)
-        summary_of("apply", tmp_path, "--state", state)
-        kafka.send(topic, [tap()])
-        kafka.send(buys, [tap()])
-        with skewless.Online(wider, state) as online:
-            eventually(lambda: online.request("s", {"k": 1}).dense.tolist() == [[3, 3, 1]])
-        assert finished(job, stop=True)["applied"] == {"taps": 3, "buys": 1}

@@ -26,6 +26,7 @@ from tests.cases.test_cases import SAMPLE_CASES, sample_job
 from tests.support.runtimes import by_replay, plain_columns, spelled_out
 from tests.support.sample_runs import START_MS, feed, record, samples_of, serve
 from tests.support.sample_worlds import definitions_of, random_records, random_scene, random_wins
+from tests.support.timeline import to_ms
 
 pytestmark = pytest.mark.filterwarnings("ignore::skewless.SkewlessWarning")
 
@@ -162,7 +163,7 @@ def test_samples_and_books_are_those_of_the_batch_join(tmp_path, seed):
 @pytest.mark.parametrize("seed", range(12, 18))
 def test_the_last_correction_of_an_eager_sample_is_the_batch_sample(tmp_path, seed):
     plan, state, selected, _, _ = random_world(tmp_path, seed)
-    until_ms = START_MS + 1000
+    until_ms = START_MS + 10**6
     batch = build_samples(plan, "s", History(plan), state=state, until_ms=until_ms, labels=selected)
 
     live = LiveJoin(plan, state, labels=selected, eager=True, buckets=2).play(until_ms, seed)
@@ -217,6 +218,25 @@ def test_a_straggling_click_counts_while_its_sample_is_open_and_is_set_aside_aft
     assert {row["request_id"]: row["clicked"] for row in live.rows()} == {"a": 1, "b": 0}
     assert [row["request_id"] for row in live.rows("late/label-clicked")] == ["b"]
     assert live.status.samples_summary()["late"] == {"label_events": 1}
+
+
+def test_an_eager_sample_leaves_once_it_has_its_win_and_is_corrected_by_an_earlier_impression(tmp_path):
+    wins, shows = (
+        [record("a", 1, 0), record("b", 1, 1)],
+        [record("a", 1, 10), record("b", 1, 11), record("b", 1, 9)],
+    )
+    live, sends = sends_by_time(tmp_path, wins, {"shows": shows}, eager=True)
+
+    def after(sent, watermark_ms):
+        live.outputs.clear()
+        live.step(sent, watermark_ms)
+        times = [(row, to_ms(row["impression_time"]) - START_MS) for row in live.rows()]
+        return [(row["request_id"], ms, row["revision"], row["correction"]) for row, ms in times]
+
+    assert after(sends[0] + sends[10] + sends[11], START_MS - 60_000) == [("a", 10, 0, False)]
+    assert after(sends[1], START_MS - 60_000) == [("b", 11, 0, False)]
+    assert after(sends[9], START_MS + 12) == [("b", 9, 1, True)]
+    assert after([], START_MS + 10**6) == live.held_keys() == []
 
 
 def test_late_impressions_and_stage_records_are_counted_and_kept(tmp_path):

@@ -1,0 +1,41 @@
+"""The smallest project that a stream can feed: taps, counted by their key."""
+
+from contextlib import closing
+
+from skewless.jobs.stream.ingest import Ingest
+from skewless.jobs.stream.specs import IngestJob
+from skewless.jobs.stream.topics import ALONE
+from skewless.offline.state_reader import StateReader
+from skewless.online.sdk import wall_clock_ms
+from tests.support.projects import write_project
+
+NOW_MS = wall_clock_ms()
+
+
+def project(folder, topic):
+    source = {"kind": "events", "topic": topic, "time": {"column": "t", "unit": "ms"}}
+    group = {"source": "taps", "key": ["k"], "features": {"n": {"agg": "count", "windows": ["1d"]}}}
+    definitions = {
+        "sources": {"taps": source | {"columns": {"k": "int64"}}},
+        "groups": {"g": group},
+        "scenes": {"s": {"request": {"k": "int64"}, "features": ["n_1d"]}},
+    }
+    return write_project(folder, definitions)
+
+
+def tap(k=1, after_ms=-1000):
+    return {"k": k, "t": NOW_MS + after_ms}
+
+
+def command(folder, kafka, *more):
+    state = ["--state", folder / "state", "--until-idle", "100ms"]
+    return ["stream", "ingest", folder, *state, *kafka.arguments, *more]
+
+
+def worker(plan, folder, kafka, **options):
+    job = IngestJob(plan=plan, project=folder, state=folder / "state", cluster=kafka.cluster, **options)
+    return closing(Ingest(job, ALONE))
+
+
+def archived(plan, folder):
+    return sorted(StateReader(folder / "state").archived(plan.source("taps")).columns["k"].values.tolist())
