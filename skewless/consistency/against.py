@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from skewless.consistency.causes.tracing import Root
-from skewless.consistency.cells import iso_time, json_value, rounded, taken
+from skewless.consistency.cells import json_value, rounded, taken
 from skewless.consistency.comparison import Comparison, Sides
 from skewless.consistency.findings import Example, FeatureFindings, Report
 from skewless.consistency.served import served_rows
@@ -24,6 +24,7 @@ from skewless.offline.winners import rebuild_winners
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import STRING, DataType
 from skewless.pipelines.expressions import REQUEST_TIME
+from skewless.pipelines.intake.time_text import iso_time
 from skewless.pipelines.joins.labels import REQUEST_ID
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.partners import paired

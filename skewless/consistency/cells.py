@@ -8,6 +8,7 @@ import numpy as np
 from skewless.pipelines.column import Column, owner_rows
 from skewless.pipelines.datatypes import FLOAT64, INT64
 from skewless.pipelines.grouping import match_codes
+from skewless.pipelines.intake.time_text import iso_time
 from skewless.pipelines.kernel import Bools, Floats, Ints
 from skewless.pipelines.packing import pack
 
@@ -101,7 +102,3 @@ def json_value(column: Column, row: int) -> Any:
         return column.values[start:stop].tobytes().decode(errors="backslashreplace")
     elements = [[json_value(child, at) for child in column.children] for at in range(start, stop)]
     return elements if kind == "map" else [element for [element] in elements]
-
-
-def iso_time(time_ms: int) -> str:
-    return f"{np.datetime64(int(time_ms), 'ms')}Z"

@@ -8,7 +8,7 @@ import numpy as np
 from skewless.consistency.causes.events import Events
 from skewless.consistency.causes.records import Records
 from skewless.consistency.causes.tracing import Blame, Cases, Root, Tracer
-from skewless.consistency.cells import differing, iso_time, json_value, taken
+from skewless.consistency.cells import differing, json_value, taken
 from skewless.consistency.findings import Example
 from skewless.consistency.recomputed import recomputed_rows, rivals_of
 from skewless.consistency.served import Evidence, audited_rows, served_rows
@@ -18,6 +18,7 @@ from skewless.offline.history import History
 from skewless.offline.point_in_time import features_at
 from skewless.offline.state_reader import SceneLogs, StateReader
 from skewless.offline.winners import Winners
+from skewless.pipelines.intake.time_text import iso_time
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.lineage import reads_by_feature
 from skewless.pipelines.specs import Group

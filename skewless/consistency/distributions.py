@@ -7,9 +7,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from skewless.consistency.cells import iso_time, json_value, numbers
+from skewless.consistency.cells import json_value, numbers
 from skewless.pipelines.column import Column
 from skewless.pipelines.grouping import match_codes
+from skewless.pipelines.intake.time_text import iso_time
 from skewless.pipelines.kernel import Floats, Ints
 from skewless.pipelines.ordering import ranked
 

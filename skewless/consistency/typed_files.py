@@ -18,7 +18,7 @@ def read_typed(path: str, types: Mapping[str, DataType]) -> dict[str, Column]:
     batches = list(read_batches(Location((path,)), types, everything=True))
     refuse_unreadable(batches)
     return {
-        name: Column.concat([Column.nulls(type, 0), *(_typed(batch, name, type) for batch in batches)])
+        name: Column.concat_as(type, (_typed(batch, name, type) for batch in batches))
         for name, type in types.items()
         if any(batch.find(name) for batch in batches) or not any(batch.length for batch in batches)
     }

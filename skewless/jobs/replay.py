@@ -155,5 +155,5 @@ def _in_given_order(scene: Scene, calls: Calls, served: Sequence[Mapping[str, Co
         lengths = np.fromiter(map(len, parts), np.int64, len(parts))
         # A feature of the request alone was served once for all of its candidates.
         rows = offsets_of(lengths)[owners] + candidates * (lengths[owners] > 1)
-        features[name] = Column.concat([Column.nulls(type, 0), *parts]).take(rows)
+        features[name] = Column.concat_as(type, parts).take(rows)
     return features

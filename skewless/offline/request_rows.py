@@ -71,10 +71,7 @@ def typed_rows(scene: Scene, batches: Sequence[Batch], time: TimeColumn) -> Requ
     """A column that a batch lacks is null there."""
     types = {**scene.columns, time.column: TIMESTAMP}
     typed = [_typed_columns(batch, types, time) for batch in batches]
-    columns = {
-        name: Column.concat([Column.nulls(type, 0), *(part[name] for part in typed)])
-        for name, type in types.items()
-    }
+    columns = {name: Column.concat_as(type, (part[name] for part in typed)) for name, type in types.items()}
     table = joined_table([_passing(batch, types) for batch in batches], batches)
     arrays = dict(zip(table.schema.names, table.columns, strict=True))
     arrays |= {name: to_arrow(column) for name, column in columns.items()}

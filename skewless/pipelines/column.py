@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -91,6 +91,11 @@ class Column:
             return Column(first.type, valid, values, NO_INTS, children)
         offsets = offsets_of(np.concatenate([part.lengths for part in filled]))
         return Column(first.type, valid, values, offsets, children)
+
+    @staticmethod
+    def concat_as(type: DataType, parts: Iterable[Column]) -> Column:
+        """As `concat`, where there may be no parts."""
+        return Column.concat([Column.nulls(type, 0), *parts])
 
     def __len__(self) -> int:
         return len(self.valid)

@@ -7,6 +7,7 @@ import numpy as np
 from skewless.pipelines.arrow import to_arrow
 from skewless.pipelines.column import Column
 from skewless.pipelines.grouping import match_codes
+from skewless.pipelines.intake.time_text import iso_time
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.source_rows import ALWAYS
 
@@ -51,5 +52,4 @@ def _example(keys: Sequence[Column]) -> str:
 
 
 def _span(time_ms: Ints) -> str:
-    first, last = np.datetime_as_string(np.array([time_ms.min(), time_ms.max()], "datetime64[ms]"))
-    return f"from {first}Z to {last}Z"
+    return f"from {iso_time(time_ms.min())} to {iso_time(time_ms.max())}"

@@ -8,10 +8,11 @@ import numpy as np
 
 from skewless.consistency.causes.ledger import STATUS_OF, Ledger, Status
 from skewless.consistency.causes.records import Records
-from skewless.consistency.cells import iso_time, json_value
+from skewless.consistency.cells import json_value
 from skewless.feature_defs.standards import CAUSES
 from skewless.pipelines.column import Column
 from skewless.pipelines.grouping import match_codes
+from skewless.pipelines.intake.time_text import iso_time
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.program import evaluate
 from skewless.pipelines.records.stages import DEGRADED_PIN

@@ -15,12 +15,13 @@ from skewless.jobs.stream.topics import Share, partition_name
 from skewless.offline.feed.batch import Batch, Batcher
 from skewless.offline.feed.blocks import Block, gather
 from skewless.offline.feed.cursors import cursor_content, cursor_text, damaged_cursor
-from skewless.offline.feed.options import check_features, check_rank, checked_spec, names, whole_number
+from skewless.offline.feed.options import check_features, check_rank, checked_spec, names
 from skewless.offline.files.request_layout import by_sample
 from skewless.offline.files.sample_metadata import read_metadata
 from skewless.online.kafka.cluster import Cluster, checked_topic
 from skewless.pipelines.arrow import from_table
 from skewless.pipelines.hashing import hash_text
+from skewless.pipelines.intake.arguments import whole_number
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.model_spec import ModelSpec
 from skewless.pipelines.packing import pack

@@ -23,7 +23,6 @@ from skewless.offline.feed.options import (
     checked_spec,
     checked_time,
     names,
-    whole_number,
 )
 from skewless.offline.feed.sample_files import Period, Piece, SampleFile, naming, sample_files
 from skewless.offline.feed.shards import Settings, batch_bounds
@@ -31,6 +30,7 @@ from skewless.pipelines.column import Column
 from skewless.pipelines.expressions import REQUEST_TIME
 from skewless.pipelines.fingerprints import fingerprint
 from skewless.pipelines.grouping import group_codes, group_rows
+from skewless.pipelines.intake.arguments import whole_number
 from skewless.pipelines.joins.labels import REQUEST_ID
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.model_spec import ModelSpec

@@ -5,13 +5,8 @@ from numbers import Integral, Real
 
 from skewless.errors import InputError
 from skewless.pipelines.intake import parse_time
+from skewless.pipelines.intake.arguments import whole_number
 from skewless.pipelines.model_spec import ModelSpec, unmet
-
-
-def whole_number(name: str, value: object, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"`{name}` must be a whole number from {least} up, not {value!r}")
-    return int(value)
 
 
 def check_rank(rank: object, world_size: object) -> None:

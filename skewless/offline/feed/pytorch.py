@@ -10,8 +10,9 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from skewless.errors import InputError
 from skewless.offline.feed.batch import Batch
-from skewless.offline.feed.options import check_rank, whole_number
+from skewless.offline.feed.options import check_rank
 from skewless.pipelines.arrow import from_arrow
+from skewless.pipelines.intake.arguments import whole_number
 from skewless.pipelines.tensors import Ragged, filled
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from skewless.feature_defs.plan import Plan
 from skewless.offline.history import History
 from skewless.offline.samples.impression_log import ImpressionLog
-from skewless.offline.samples.labelling import Labelling, time_text
+from skewless.offline.samples.labelling import Labelling
 from skewless.offline.samples.logged import LoggedRequests
 from skewless.offline.samples.requests import Requests
 from skewless.offline.samples.table import described, sample_columns, selected_labels
@@ -21,6 +21,7 @@ from skewless.offline.samples.unlogged import UnloggedRequests
 from skewless.offline.state_reader import StateReader
 from skewless.pipelines.arrow import to_table
 from skewless.pipelines.column import Column
+from skewless.pipelines.intake.time_text import iso_time
 from skewless.pipelines.joins.books import Fate, left_out
 from skewless.pipelines.joins.impressions import first_impressions
 from skewless.pipelines.joins.labels import REQUEST_ID, closing_delay_ms, is_positive, needed_labels
@@ -174,8 +175,8 @@ class SampleRun:
             yield from self.labelling.unmatched_warnings()
         if len(self.is_closed) and not self.is_closed.any():
             yield (
-                f"every joined impression is pending at {time_text(self._until_ms)}; the first closes at "
-                f"{time_text(int(self._closes_ms.min()))}"
+                f"every joined impression is pending at {iso_time(self._until_ms)}; the first closes at "
+                f"{iso_time(int(self._closes_ms.min()))}"
             )
         if negatives is not None and negatives.label not in self.labelling.outcomes:
             yield f"no negatives were sampled out, because label {negatives.label!r} is not selected"

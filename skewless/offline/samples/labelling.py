@@ -9,6 +9,7 @@ from skewless.offline.samples.impression_log import ImpressionLog
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import TIMESTAMP
 from skewless.pipelines.expressions import names_in
+from skewless.pipelines.intake.time_text import iso_time
 from skewless.pipelines.joins.labels import (
     Outcome,
     column_label,
@@ -101,11 +102,7 @@ def unmatched_warning(
 def early_end_warning(name: str, label: Label, end_ms: int, cut_short: int) -> Iterator[str]:
     if cut_short and label.source is not None:
         yield (
-            f"label {name!r}: source {label.source.name!r} ends at {time_text(end_ms)}, before the windows "
+            f"label {name!r}: source {label.source.name!r} ends at {iso_time(end_ms)}, before the windows "
             f"of {cut_short:,} impressions that count as closed by now; if the log is cut off there, pass "
             "that time as --until"
         )
-
-
-def time_text(time_ms: int) -> str:
-    return f"{np.datetime64(time_ms, 'ms')}Z"

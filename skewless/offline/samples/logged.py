@@ -1,7 +1,7 @@
 """Impressions joined to the stage logs of every plan that served the scene."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -49,7 +49,9 @@ class LoggedRequests:
     def column(self, name: str, rows: Ints) -> Column:
         type = {**self._scene.columns, **self._scene.win}[name]
         parts, restore = self._by_plan(rows)
-        return _end_to_end([self._column(wins, name, type, part) for wins, part in parts], type).take(restore)
+        return Column.concat_as(type, [self._column(wins, name, type, part) for wins, part in parts]).take(
+            restore
+        )
 
     def features(self, rows: Ints, shown: Ints) -> Features:
         scene = self._scene
@@ -63,10 +65,12 @@ class LoggedRequests:
             group: float(np.average([part.hit_rates[group] for part in parts], weights=sizes))
             for group in (parts[0].hit_rates if parts else ())
         }
-        verified = _end_to_end([Column.bools(part.verified) for part in parts], BOOL).take(restore).is_true
+        verified = (
+            Column.concat_as(BOOL, [Column.bools(part.verified) for part in parts]).take(restore).is_true
+        )
         return Features(
             {
-                name: _end_to_end([part.columns[name] for part in parts], type).take(restore)
+                name: Column.concat_as(type, [part.columns[name] for part in parts]).take(restore)
                 for name, type in scene.features.items()
             },
             verified,
@@ -83,9 +87,9 @@ class LoggedRequests:
     def _win_keys(self, key: Mapping[str, DataType]) -> tuple[list[Column], Ints, Ints]:
         """Each win's identity and request time, and the order of their pins, which settles ties in time."""
         served = self._served
-        identity = [_end_to_end([wins.request_id for wins in served], STRING)]
+        identity = [Column.concat_as(STRING, [wins.request_id for wins in served])]
         for name, type in key.items():
-            identity.append(_end_to_end([_logged_or_null(wins, name, type) for wins in served], type))
+            identity.append(Column.concat_as(type, [_logged_or_null(wins, name, type) for wins in served]))
         request_ms = np.concatenate([NO_INTS, *(wins.time_ms for wins in served)])
         pins = np.concatenate([NO_INTS, *(wins.pin for wins in served)])
         return identity, request_ms, stable_order(pins)
@@ -129,7 +133,3 @@ def loss_warnings(counts: Mapping[str, int]) -> list[str]:
 
 def _logged_or_null(wins: LoggedWins, name: str, type: DataType) -> Column:
     return wins.column(name) if wins.has(name, type) else Column.nulls(type, len(wins))
-
-
-def _end_to_end(parts: Sequence[Column], type: DataType) -> Column:
-    return Column.concat([Column.nulls(type, 0), *parts])

@@ -3,7 +3,6 @@
 import io
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,6 @@ from skewless.offline.scale.engine import Emitted, Engine, Part, Piece, Shuffle
 from skewless.offline.scale.log_spans import LogSelection
 from skewless.offline.scale.routing import carrier, work_bytes
 from skewless.offline.state_reader import StateReader
-from skewless.pipelines.column import Column
 from skewless.pipelines.grouping import group_rows
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.packing import join_bytes
@@ -63,8 +61,7 @@ def deal_logs(
             if (destinations := parts_of(batch.records)) is not None:
                 order, offsets = group_rows(np.where(logs.has(batch.records.call), destinations, -1), parts)
                 for part in np.flatnonzero(np.diff(offsets)).tolist():
-                    some = _taken(batch.records, order[offsets[part] : offsets[part + 1]])
-                    frame = encode_batch(batch._replace(records=some))
+                    frame = encode_batch(batch.take(order[offsets[part] : offsets[part + 1]]))
                     yield Piece(part, _TAG, carrier({}, frame=join_bytes([frame])))
 
     shuffle = engine.each(list(logs.files), task, parts)
@@ -97,12 +94,3 @@ def _joined(reader: StateReader, batches: list[Batch]) -> Batch:
     return first._replace(
         records=joined(kind, reader.plan(first.plan).scene(first.scene), first.kind, batches)
     )
-
-
-def _taken(records: Records, rows: Ints) -> Records:
-    def take(values: Any) -> Any:
-        if isinstance(values, dict):
-            return {name: column.take(rows) for name, column in values.items()}
-        return values.take(rows) if isinstance(values, Column) else values[rows]
-
-    return replace(records, **{field.name: take(getattr(records, field.name)) for field in fields(records)})

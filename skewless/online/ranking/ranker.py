@@ -23,6 +23,7 @@ from skewless.online.served import Call, Served
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import STRING
 from skewless.pipelines.intake import typed_value
+from skewless.pipelines.intake.arguments import whole_number
 from skewless.pipelines.kernel import Floats, Ints
 from skewless.pipelines.model_spec import MODEL_ID, MODEL_SCORE, ModelSpec
 from skewless.pipelines.records import layout
@@ -150,9 +151,7 @@ class Rankers:
 
 
 def winner_count(k: object) -> int | None:
-    if k is not None and (isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1):
-        raise InputError(f"`k` must be a whole number from 1 up, not {k!r}")
-    return None if k is None else int(k)
+    return None if k is None else whole_number("k", k, 1)
 
 
 def _keep(state: Path, model_id: str, content: bytes) -> None:

@@ -3,14 +3,13 @@
 import fcntl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
 from skewless.online.durable_files import replace_file
-from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.kernel import Bools
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.frames import read_frames
 from skewless.pipelines.records.stages import Batch, decode_batch, encode_batch
@@ -43,25 +42,16 @@ def drop_records(path: Path, chosen: Callable[[Batch], Bools], *, dry_run: bool)
             encoded, batch = content[start : frame.end], decode_batch(frame, str(path))
             if (dropped := chosen(batch)).any():
                 count += int(np.count_nonzero(dropped))
-                encoded = encode_batch(_taken(batch, np.flatnonzero(~dropped)), len(frame.payload))
+                encoded = encode_batch(batch.take(np.flatnonzero(~dropped)), len(frame.payload))
                 if len(encoded) > frame.end - start:  # Fewer rows can compress worse.
                     moved.append(encoded)
-                    encoded = encode_batch(_taken(batch, np.arange(0)), len(frame.payload))
+                    encoded = encode_batch(batch.take(np.arange(0)), len(frame.payload))
             frames.append(encoded)
             start = frame.end
         # A torn tail may hold anything.
         if (count or start < len(content)) and not dry_run:
             replace_file(path, b"".join([*frames, *moved]))
     return count
-
-
-def _taken(batch: Batch, rows: Ints) -> Batch:
-    records = batch.records
-    fields: dict[str, Any] = {
-        name: part.take(rows) for name, part in vars(records).items() if name != "columns"
-    }
-    columns = {name: column.take(rows) for name, column in records.columns.items()}
-    return batch._replace(records=replace(records, **fields, columns=columns))
 
 
 @contextmanager

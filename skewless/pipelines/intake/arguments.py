@@ -4,6 +4,7 @@ The usual forms take a short cut past Arrow, whose fixed cost a request would no
 """
 
 from array import array
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,12 @@ def parse_time(value: object) -> int:
     if not column.valid[0]:
         raise InputError(first_fault(faults)[1] if faults else f"{brief(value)} is not a time")
     return int(column.values[0])
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"`{name}` must be a whole number from {least} up, not {value!r}")
+    return int(value)
 
 
 def first_fault(faults: list[Fault]) -> tuple[int, str]:

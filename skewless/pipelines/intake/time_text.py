@@ -56,6 +56,10 @@ class WallTimes(NamedTuple):
     has_offset: Bools
 
 
+def iso_time(time_ms: int) -> str:
+    return f"{np.datetime64(int(time_ms), 'ms')}Z"
+
+
 def format_pattern(format: str) -> str:
     """The regular expression for a `strptime` format. Raises InputError if it cannot give a date."""
     spelled_out = re.sub("%.", lambda m: {"%F": "%Y-%m-%d", "%T": "%H:%M:%S"}.get(m[0], m[0]), format)

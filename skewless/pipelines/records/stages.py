@@ -5,8 +5,8 @@ and an `index` is a candidate's place in that call.
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -69,6 +69,14 @@ class Batch(NamedTuple):
     scene: str
     plan: str
     records: Records
+
+    def take(self, rows: Ints) -> "Batch":
+        records = self.records
+        fixed: dict[str, Any] = {
+            name: part.take(rows) for name, part in vars(records).items() if name != "columns"
+        }
+        columns = {name: column.take(rows) for name, column in records.columns.items()}
+        return self._replace(records=replace(records, **fixed, columns=columns))
 
 
 _CLASSES: dict[int, type[Records]] = {
@@ -146,16 +154,14 @@ def joined(cls: type[SomeRecords], scene: Scene, kind: Kind, batches: Sequence[B
     for name in _fixed_fields(cls):
         values = [getattr(part, name) for part in parts]
         if name in _NULLABLE_FIELDS:
-            fixed[name] = _concat(_NULLABLE_FIELDS[name], values)
+            fixed[name] = Column.concat_as(_NULLABLE_FIELDS[name], values)
         else:
-            fixed[name] = _concat(INT64, map(Column.ints, values)).values
+            fixed[name] = Column.concat_as(INT64, map(Column.ints, values)).values
     types = logged_types(scene, kind)
-    columns = {name: _concat(type, (part.columns[name] for part in parts)) for name, type in types.items()}
+    columns = {
+        name: Column.concat_as(type, (part.columns[name] for part in parts)) for name, type in types.items()
+    }
     return cls(**fixed, columns=columns)
-
-
-def _concat(type: DataType, parts: Iterable[Column]) -> Column:
-    return Column.concat([Column.nulls(type, 0), *parts])
 
 
 def _fixed_fields(cls: type[Records]) -> list[str]:
