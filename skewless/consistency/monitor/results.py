@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from skewless.offline.files import write_text
+from skewless.prometheus import heading, sample_line
 
 RESULTS_VERSION = 1
 FILE_NAMES = ("monitor.json", "monitor.prom")
@@ -51,11 +52,11 @@ class Results:
         for name, meaning, values in self._gauges():
             if known := [(labels, value) for labels, value in values if value is not None]:
                 metric = f"skewless_monitor_{name}"
-                lines += [f"# HELP {metric} {meaning}", f"# TYPE {metric} gauge"]
+                lines.append(heading(metric, meaning))
                 lines += [
-                    f"{metric}{_labels({'scene': self.scene, **its})} {float(value)}" for its, value in known
+                    sample_line(metric, {"scene": self.scene, **its}, float(value)) for its, value in known
                 ]
-        return "".join(f"{line}\n" for line in lines)
+        return "".join(lines)
 
     def _gauges(self) -> Iterator[tuple[str, str, list[tuple[dict[str, str], float | None]]]]:
         def by(label: str, values: Mapping[str, float | None]) -> list[tuple[dict[str, str], float | None]]:
@@ -91,8 +92,3 @@ def write_results(results: Results, folder: Path) -> None:
 
 def _seconds(age_ms: int | None) -> float | None:
     return None if age_ms is None else age_ms / 1000
-
-
-def _labels(labels: Mapping[str, str]) -> str:
-    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
-    return "{" + ",".join(f'{name}="{value.translate(escapes)}"' for name, value in labels.items()) + "}"

@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from skewless.errors import InputError
 from skewless.jobs.stream.status import Status
-from skewless.online.service.metrics import CONTENT_TYPE
 from skewless.pipelines.live.watermarks import NEVER_MS
+from skewless.prometheus import CONTENT_TYPE
 
 _LABELS = {
     "labels": ("label", "outcome"),

@@ -26,6 +26,7 @@ from skewless.online.service.plans import Plans
 from skewless.online.service.readiness import Readiness
 from skewless.online.service.routes import ROUTES, Route
 from skewless.online.service.settings import Settings
+from skewless.prometheus import CONTENT_TYPE
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
@@ -113,7 +114,7 @@ class App:
     async def _metrics(self, headers: Headers) -> Response:
         self._access.check("read", headers)
         text = metrics.exposition(await self._peers.ask("metrics"))
-        return Response(200, text.encode(), metrics.CONTENT_TYPE)
+        return Response(200, text.encode(), CONTENT_TYPE)
 
     async def _openapi(self, headers: Headers) -> Response:
         self._access.check("read", headers)

@@ -8,14 +8,13 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+from skewless.prometheus import heading, sample_line
 
 Sample = tuple[str, dict[str, str], float]
 _Series = tuple[str, str, str]
 
 _BUCKETS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
 _LATENCY = "request_seconds"
-_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 FAMILIES = {
     "ready": "1 if the worker is warm and its store answers, else 0",
@@ -93,15 +92,14 @@ def exposition(by_worker: Mapping[int, Iterable[Sample] | None]) -> str:
     lines = defaultdict(list)
     for worker, samples in by_worker.items():
         for name, labels, value in samples or [("ready", {}, 0)]:
-            pairs = "".join(f'{label}="{text.translate(_ESCAPES)}",' for label, text in labels.items())
             family = _LATENCY if name.startswith(_LATENCY) else name
-            lines[family].append(f'skewless_{name}{{{pairs}worker="{worker}"}} {value}\n')
+            lines[family].append(sample_line(f"skewless_{name}", {**labels, "worker": str(worker)}, value))
     return "".join(_heading(family) + "".join(lines[family]) for family in FAMILIES)
 
 
 def _heading(family: str) -> str:
-    kind = "histogram" if family == _LATENCY else "counter" if family.endswith("_total") else "gauge"
-    return f"# HELP skewless_{family} {FAMILIES[family]}.\n# TYPE skewless_{family} {kind}\n"
+    kind = "histogram" if family == _LATENCY else None
+    return heading(f"skewless_{family}", f"{FAMILIES[family]}.", kind=kind)
 
 
 def _store_samples(stats: Mapping[str, Any]) -> Iterator[Sample]:
