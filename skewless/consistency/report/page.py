@@ -1,14 +1,11 @@
 """The report as one HTML page, which loads nothing and runs no script but its own."""
 
-import base64
-import hashlib
 import json
-
-import jinja2
 
 from skewless.consistency.findings import Report
 from skewless.consistency.remedies import MEANINGS
 from skewless.consistency.report.charts import bin_pairs, time_chart
+from skewless.consistency.report.rendering import rendered
 from skewless.feature_defs.durations import format_duration
 
 _MAX_SHOWN_CHARACTERS = 300
@@ -16,27 +13,23 @@ _MAX_CHARTED_FEATURES = 100
 
 
 def page(report: Report) -> str:
-    loader = jinja2.PackageLoader(__package__, ".")
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters.update(
-        number="{:,}".format, size="{:.4g}".format, share=_share, literal=_literal, lag=_lag
-    )
-    script, style = (loader.get_source(environment, name)[0] for name in ("table.js", "page.css"))
     features = sorted(report.all_features.items(), key=lambda item: (-item[1].mismatched, -item[1].suspected))
-    return environment.get_template("page.html.jinja").render(
-        report=report,
-        features=features,
-        anchors={name: f"feature-{at}" for at, (name, found) in enumerate(features) if found.mismatched},
-        max_charted=_MAX_CHARTED_FEATURES,
-        period=format_duration(report.period_ms),
-        meanings=MEANINGS,
-        time_chart=time_chart,
-        bin_pairs=bin_pairs,
-        style=style,
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    values = {
+        "report": report,
+        "features": features,
+        "anchors": {name: f"feature-{at}" for at, (name, found) in enumerate(features) if found.mismatched},
+        "max_charted": _MAX_CHARTED_FEATURES,
+        "period": format_duration(report.period_ms),
+        "meanings": MEANINGS,
+        "time_chart": time_chart,
+        "bin_pairs": bin_pairs,
+    }
+    return rendered(
+        __package__,
+        "page.html.jinja",
+        values,
+        script="table.js",
+        filters={"size": "{:.4g}".format, "share": _share, "literal": _literal, "lag": _lag},
     )
 
 
