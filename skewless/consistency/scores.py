@@ -44,9 +44,9 @@ def rescored(
             warnings.append(f"the scores of model {model_id!r} were not checked: {error}")
             continue
         served = winners.columns[MODEL_SCORE].take(rows)
-        differing = np.flatnonzero(~within(served, scores, **_TOLERANCE))
+        apart = np.flatnonzero(~within(served, scores, **_TOLERANCE))
         found.compared += len(rows)
-        found.mismatched += len(differing)
+        found.mismatched += len(apart)
         found.models[model_id] = len(rows)
         found.examples += [
             describe(rows[place])
@@ -55,7 +55,7 @@ def rescored(
                 "served": json_value(served, place),
                 "recomputed": json_value(scores, place),
             }
-            for place in differing[: MAX_EXAMPLES - len(found.examples)]
+            for place in apart[: MAX_EXAMPLES - len(found.examples)]
         ]
     return found, warnings
 

@@ -11,6 +11,8 @@ from skewless.online.keyspace import Head, Standing
 from skewless.online.stores import Reader
 from skewless.online.undo import Undone
 
+LOST_DATA = "the store has lost data, and is catching up from the archive"
+
 
 class StoreView:
     """`head` is the latest that this process has seen. `states` are those that its requests read."""
@@ -31,7 +33,7 @@ class StoreView:
         while head.epoch != self._sound_epoch and self._check_manifest():
             head, values = self._read(keys)
         if head.commit < floor or head.epoch != self._sound_epoch:
-            raise StoreUnavailable("the store has lost data, and is catching up from the archive")
+            raise StoreUnavailable(LOST_DATA)
         self.saw(head)
         return values
 

@@ -1,7 +1,6 @@
 """One group's features under each suspected explanation."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -84,7 +83,3 @@ class GroupTrial:
 
 def chosen_by(bits: int, suspects: Sequence[Cause]) -> list[Cause]:
     return [cause for bit, cause in enumerate(suspects) if bits >> bit & 1]
-
-
-def only(read: GroupRead, names: list[str]) -> GroupRead:
-    return replace(read, features=tuple(names))

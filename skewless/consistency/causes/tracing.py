@@ -1,13 +1,12 @@
 """Follows each difference down a scene's features to the ones at fault."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from skewless.consistency.causes.records import Records
-from skewless.consistency.causes.stored import only
 from skewless.consistency.cells import differing, patched, rounded
 from skewless.feature_defs.meanings import meanings
 from skewless.feature_defs.standards import Cause
@@ -78,7 +77,7 @@ class Tracer:
         self._offline |= {name: cases.served[name] for name in read.features}
         if not names:
             return
-        read = only(read, names)
+        read = replace(read, features=tuple(names))
         trial = self._records.trial(read, cases.served, cases.time_ms, cases.pins)
         found = before = {name: trial.offline(name) for name in names}
         if self._differing(bindings):

@@ -11,7 +11,7 @@ from skewless.errors import InputError, too_new
 CURSOR_FORMAT = 1
 
 
-class Place(NamedTuple):
+class RunPoint(NamedTuple):
     """A point within a run over `files`: `step` batches of `epoch` are done on every rank.
 
     `samples` is a fingerprint of which samples the run reads, and `settings` are those that order them.
@@ -29,7 +29,7 @@ class Cursor(NamedTuple):
     """`read_until_ms` has the time up to which earlier runs read each file, by its stamp."""
 
     read_until_ms: Mapping[str, int] = {}
-    place: Place | None = None
+    place: RunPoint | None = None
 
 
 def cursor_text(kind: str, content: Mapping[str, object]) -> str:
@@ -67,8 +67,8 @@ def parse_file_cursor(text: str) -> Cursor:
         raise damaged_cursor() from None
 
 
-def _place(files: Any, samples: Any, settings: Any, epoch: Any, step: Any, workers: Any) -> Place:
+def _place(files: Any, samples: Any, settings: Any, epoch: Any, step: Any, workers: Any) -> RunPoint:
     counts = int(epoch), int(step), int(workers)
     if min(counts) < 0:
         raise ValueError(counts)
-    return Place(list(map(str, files)), str(samples), dict(settings), *counts)
+    return RunPoint(list(map(str, files)), str(samples), dict(settings), *counts)

@@ -14,7 +14,7 @@ import numpy as np
 from skewless.errors import InputError, missing_extra
 from skewless.offline.feed.batch import Batch, Batcher
 from skewless.offline.feed.blocks import Block, gather
-from skewless.offline.feed.cursors import Cursor, Place, file_cursor_text, parse_file_cursor
+from skewless.offline.feed.cursors import Cursor, RunPoint, file_cursor_text, parse_file_cursor
 from skewless.offline.feed.epochs import Epoch
 from skewless.offline.feed.options import (
     check_features,
@@ -175,7 +175,7 @@ class Feed:
             return file_cursor_text(Cursor(read_until_ms))
         epoch, step, world_size, workers = checked_position(position)
         settings, stamps = self._for_ranks(world_size)._asdict(), [file.stamp for file in self._files]
-        place = Place(stamps, self._fingerprint(), settings, epoch, step, workers)
+        place = RunPoint(stamps, self._fingerprint(), settings, epoch, step, workers)
         return file_cursor_text(Cursor(read_until_ms, place))
 
     def _for_ranks(self, world_size: int) -> Settings:
@@ -209,7 +209,7 @@ class Feed:
         return place.step if epoch == place.epoch else settings.steps(self.samples)
 
 
-def _files_of_run(files: list[SampleFile], place: Place | None) -> list[SampleFile]:
+def _files_of_run(files: list[SampleFile], place: RunPoint | None) -> list[SampleFile]:
     """A run that is resumed keeps to the files that it began with, in their order."""
     if place is None:
         return files

@@ -24,7 +24,7 @@ class FeedDataset(IterableDataset):  # type: ignore[misc]
 
     def __init__(self, feed: "Feed", samples: str, rank: int | None, world_size: int | None) -> None:
         if rank is None and world_size is None:
-            rank, world_size = _agreed_place(samples)
+            rank, world_size = _agreed_rank(samples)
         if rank is None or world_size is None:
             raise InputError("give both `rank` and `world_size`, or neither")
         check_rank(rank, world_size)
@@ -48,7 +48,7 @@ class FeedDataset(IterableDataset):  # type: ignore[misc]
         return map(_tensors, batches)
 
 
-def _agreed_place(samples: str) -> tuple[int, int]:
+def _agreed_rank(samples: str) -> tuple[int, int]:
     """Ranks that listed different files would take different numbers of steps, and hang."""
     if not (distributed.is_available() and distributed.is_initialized()):
         return 0, 1

@@ -24,7 +24,7 @@ from skewless.pipelines.intake import MAX_CANDIDATES
 from skewless.pipelines.intake.sources import paths_read
 from skewless.pipelines.specs import Scene, Source
 
-ABOUT_CALL: Mapping[str, Schema] = {
+_ABOUT_CALL: Mapping[str, Schema] = {
     "request_id": TEXT,
     "token": {**TEXT, "description": "Opaque. Send it back with the wins"},
     "plan": {**TEXT, "description": "The fingerprint of the plan that served the request"},
@@ -79,8 +79,8 @@ def openapi_document(plan: Plan, needs_tokens: bool) -> Schema:
     }
 
 
-def lookup_body(scene: Scene, plan: Plan, more: Mapping[str, Schema]) -> Schema:
-    """A body with `routes.LOOKUP_FIELDS`, and `more` fields that are optional."""
+def _lookup_body(scene: Scene, plan: Plan, more: Mapping[str, Schema]) -> Schema:
+    """A body with the fields that `features` and `rank` share, and `more` fields that are optional."""
     request = record({n: value_schema(t, taken=True) for n, t in scene.request.items()}, closed=False)
     candidates = record(column_schemas(scene.candidate, taken=True), closed=not scene.candidate)
     fields = {
@@ -98,7 +98,7 @@ def lookup_body(scene: Scene, plan: Plan, more: Mapping[str, Schema]) -> Schema:
     return _body({**record(fields, required), "examples": [example]}, "candidates")
 
 
-def responses(content: Schema, *refusals: int) -> Schema:
+def _responses(content: Schema, *refusals: int) -> Schema:
     error = {JSON: {"schema": {"$ref": "#/components/schemas/Error"}}}
     refused = {
         str(status): {"description": _REFUSALS[status], "content": error} for status in sorted(refusals)
@@ -111,16 +111,16 @@ def _features(scene: Scene, plan: Plan) -> Schema:
         "features": record(column_schemas(scene.features, taken=False)),
         "tensors": tensors_schema(scene),
     }
-    answer = {"oneOf": [record({**ABOUT_CALL, name: schema}) for name, schema in layouts.items()]}
+    answer = {"oneOf": [record({**_ABOUT_CALL, name: schema}) for name, schema in layouts.items()]}
     layout = {"enum": [*LAYOUTS, None], "default": LAYOUTS[0]}
     content = {JSON: {"schema": answer}, ARROW: _stream("the features, or one row of tensors")}
-    answers = responses(content, *_OF_ANY_BODY, 406, 409)
+    answers = _responses(content, *_OF_ANY_BODY, 406, 409)
     win = {name: f"$response.body#/{name}" for name in ("request_id", "token")}
     answers["200"]["links"] = {"wins": {"operationId": f"{scene.name}_wins", "requestBody": win}}
     return {
         "operationId": f"{scene.name}_features",
         "summary": f"The features of scene {scene.name}, for each candidate",
-        "requestBody": lookup_body(scene, plan, {"layout": layout}),
+        "requestBody": _lookup_body(scene, plan, {"layout": layout}),
         "responses": answers,
     }
 
@@ -128,7 +128,7 @@ def _features(scene: Scene, plan: Plan) -> Schema:
 def _rank(scene: Scene, plan: Plan) -> Schema:
     count = nullable({**INT64, "minimum": 1, "description": "How many candidates win. By default, all"})
     answer = {
-        **{name: schema for name, schema in ABOUT_CALL.items() if name != "token"},
+        **{name: schema for name, schema in _ABOUT_CALL.items() if name != "token"},
         "model_id": {**TEXT, "description": "A hash of the model's file"},
         "winners": array(INT64, description="Places among the candidates, best first"),
         "scores": array(nullable({"type": "number"})),
@@ -136,8 +136,8 @@ def _rank(scene: Scene, plan: Plan) -> Schema:
     return {
         "operationId": f"{scene.name}_rank",
         "summary": f"Score the candidates with the model of scene {scene.name}, and log the best as winners",
-        "requestBody": lookup_body(scene, plan, {"k": count}),
-        "responses": responses({JSON: {"schema": record(answer)}}, *_OF_ANY_BODY, 409),
+        "requestBody": _lookup_body(scene, plan, {"k": count}),
+        "responses": _responses({JSON: {"schema": record(answer)}}, *_OF_ANY_BODY, 409),
     }
 
 
@@ -153,7 +153,7 @@ def _wins(scene: Scene) -> Schema:
         "operationId": f"{scene.name}_wins",
         "summary": f"Log which candidates of a request to {scene.name} won, by their places",
         "requestBody": _body(record(fields, ["token", "winners"]), "values"),
-        "responses": responses({JSON: {"schema": answer}}, *_OF_ANY_BODY),
+        "responses": _responses({JSON: {"schema": answer}}, *_OF_ANY_BODY),
     }
 
 
@@ -164,7 +164,7 @@ def _events(leaf: Source) -> Schema:
         "operationId": f"{leaf.name}_events",
         "summary": f"Apply a batch of rows of source {leaf.name}, whole or not at all",
         "requestBody": _body(record({"rows": array(row)}), "rows"),
-        "responses": responses({JSON: {"schema": answer}}, *_OF_ANY_BODY),
+        "responses": _responses({JSON: {"schema": answer}}, *_OF_ANY_BODY),
     }
 
 
@@ -178,7 +178,7 @@ def _pages() -> list[tuple[str, str, Right | None, Schema]]:
     }
     operations: list[tuple[str, str, Right | None, Schema]] = []
     for name, (summary, right, media_type, schema, refusals) in pages.items():
-        answers = responses({media_type: {"schema": schema}}, *refusals)
+        answers = _responses({media_type: {"schema": schema}}, *refusals)
         operation = {"operationId": name.removesuffix(".json"), "summary": summary, "responses": answers}
         operations.append(("get", f"/{name}", right, operation))
     return operations

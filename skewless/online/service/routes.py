@@ -28,14 +28,14 @@ LAYOUTS = ("features", "tensors")
 MAX_REQUEST_ID_CHARACTERS = 1024
 _MAX_REPEATED_BYTES = 256 << 20
 
-LOOKUP_FIELDS: Mapping[str, tuple[type, ...]] = {
+_LOOKUP_FIELDS: Mapping[str, tuple[type, ...]] = {
     "request_id": (str, int),
     "request": (dict,),
     "candidates": (dict,),
     "plan": (str,),
 }
-_FEATURES = Form({**LOOKUP_FIELDS, "layout": (str,)}, table="candidates")
-_RANK = Form({**LOOKUP_FIELDS, "k": (int,)}, table="candidates")
+_FEATURES = Form({**_LOOKUP_FIELDS, "layout": (str,)}, table="candidates")
+_RANK = Form({**_LOOKUP_FIELDS, "k": (int,)}, table="candidates")
 _WINS = Form(
     {"request_id": (str, int), "token": (str,), "winners": (list,), "values": (dict,)},
     table="values",
@@ -59,8 +59,8 @@ def features(plans: Plans, request: Request) -> Response:
     if (layout := fields.get("layout", "features")) not in LAYOUTS:
         raise mistyped("layout", layout, " or ".join(map(repr, LAYOUTS)))
     served_by = plans.get(fields.get("plan"))
-    call = look_up(served_by, request, fields)
-    about = about_call(served_by, call)
+    call = _look_up(served_by, request, fields)
+    about = {**_about(served_by, call), "token": served_by.runtime.token(call)}
     if layout == "tensors":
         response = tensors_answer(call, served_by.tensors[request.name], about, media_type)
     else:
@@ -79,10 +79,10 @@ def rank(plans: Plans, request: Request) -> Response:
         model = served_by.rankers.model(request.name)
     except (InputError, ModelError) as error:
         raise ServiceError(503 if request.name in served_by.plan.models else 404, str(error)) from None
-    call = look_up(served_by, request, fields)
+    call = _look_up(served_by, request, fields)
     ranked = served_by.rankers.rank(model, call, count)
     answer = {"model_id": ranked.model_id, "winners": ranked.winners, "scores": ranked.scores}
-    return json_response({**_about_request(served_by, call), **answer})._replace(degraded=call.degraded)
+    return json_response({**_about(served_by, call), **answer})._replace(degraded=call.degraded)
 
 
 def wins(plans: Plans, request: Request) -> Response:
@@ -119,8 +119,8 @@ def events(plans: Plans, request: Request) -> Response:
     return json_response({"applied": applied, "bad_rows": len(intake.bad), "warnings": intake.warnings})
 
 
-def look_up(served_by: OpenPlan, request: Request, fields: Mapping[str, Any]) -> Call:
-    """Serves a body that has `LOOKUP_FIELDS`."""
+def _look_up(served_by: OpenPlan, request: Request, fields: Mapping[str, Any]) -> Call:
+    """Serves a body that has `_LOOKUP_FIELDS`."""
     refuse_unknown("scene", request.name, served_by.plan.scenes)
     scene = served_by.plan.scenes[request.name]
     if len(request_id := request_id_of(fields.get("request_id"))) > MAX_REQUEST_ID_CHARACTERS:
@@ -138,12 +138,7 @@ def look_up(served_by: OpenPlan, request: Request, fields: Mapping[str, Any]) ->
     return served_by.runtime.request(scene, columns | shared, length, request_id, deadline_s)
 
 
-def about_call(served_by: OpenPlan, call: Call) -> dict[str, object]:
-    """The fields that every answer to a lookup has."""
-    return {**_about_request(served_by, call), "token": served_by.runtime.token(call)}
-
-
-def _about_request(served_by: OpenPlan, call: Call) -> dict[str, object]:
+def _about(served_by: OpenPlan, call: Call) -> dict[str, object]:
     return {
         "request_id": call.request_id,
         "plan": served_by.plan.fingerprint,

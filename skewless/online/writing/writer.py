@@ -18,6 +18,7 @@ from skewless.online.archive import LOCK_WAIT_S
 from skewless.online.keyspace import HEAD_KEY, Head, Ledger, Standing
 from skewless.online.states import GroupState
 from skewless.online.stores.contract import Entry, Reader, get_in_slices
+from skewless.online.view import LOST_DATA
 from skewless.online.writing.applier import Applier
 from skewless.online.writing.catalog import changes_of_parts, in_chunks
 from skewless.online.writing.repeats import CountedIds, LoadedRows
@@ -33,7 +34,6 @@ Advances = Mapping[Partition, tuple[int | None, int]]
 """For each partition, the offset that must be stored now, or None if there must be none, and the new one."""
 
 _MAX_DRAFTED_ROWS = 200_000  # More are merged a slice at a time, once they are archived.
-_LOST_DATA = "the store has lost data, and is catching up from the archive"
 _NO_ROWS = Part(Source("", "events", {}), SourceRows({}, NO_INTS, NO_INTS), Note())
 _logger = logging.getLogger("skewless")
 
@@ -122,7 +122,7 @@ class Writer:
 
     def _whole(self, standing: Standing) -> Standing:
         if not standing.head.epoch or not self._own.keys() <= standing.manifest.states.keys():
-            raise StoreUnavailable(_LOST_DATA)
+            raise StoreUnavailable(LOST_DATA)
         return standing
 
     def _draft(self, basis: Standing, batches: Batches) -> _Draft:
@@ -182,7 +182,7 @@ class Writer:
             return head.commit
         # Nobody can refill Redis while the lock is held, so its head vouches for all that was read meanwhile.
         if self._store.role == "shared" and self._store.get([HEAD_KEY]) != [head.entry()[1]]:
-            raise StoreUnavailable(_LOST_DATA)
+            raise StoreUnavailable(LOST_DATA)
         if entries is None:  # A commit that could not be merged would hold up every later one.
             for part in parts:
                 for group in self._groups_of(part.leaf):
