@@ -41,6 +41,7 @@ def explain(
     if feature not in known:
         raise InputError(f"scene {scene!r} has no feature {feature!r}{suggest(feature, known)}")
     reader, found = StateReader(state), []
+    history.allow_for(reader.plans())
     for logs in reader.logs(scene):
         wins = LoggedWins.of(logs)
         wins = wins.take(np.flatnonzero(_selected(wins, request_id, candidate or {})))

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import skewless
+from skewless.consistency.explain import explain
+from skewless.offline.history import History
 from skewless.online.stage_log import StageLog
 from skewless.online.state_folder import StateFolder
 from skewless.pipelines.column import Column
@@ -231,6 +233,16 @@ def test_rows_are_compared_under_the_present_definitions_where_they_can_be(proje
     assert counts(report) == {"doubled": 4}
     assert report.features["new"].compared == report.features["minutes"].compared == 0
     assert any("not compared" in warning and "minutes, new" in warning for warning in report.warnings)
+
+
+def test_explain_reads_files_that_are_older_than_a_column_as_check_does(project):
+    project.ingest()
+    project.serve(winners=[0])
+    project.definitions["sources"]["clicks"]["columns"]["device"] = "string"
+    assert project.check().passed
+    plan = project.plan()
+    [winner] = explain(plan, "s", project.state, History(plan), request_id="r1", feature="dwell_1d")
+    assert winner["values"]["dwell_1d"]["recomputed"] == 90.25
 
 
 def test_rows_of_every_plan_that_served_are_added_up(project):
