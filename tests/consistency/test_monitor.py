@@ -25,7 +25,7 @@ def main_is_a_file(monkeypatch):
     monkeypatch.setattr(sys.modules["__main__"], "__file__", __file__, raising=False)
 
 
-def project(folder, price=None, code=None, scene=None, shows=None, data=None):
+def project(folder, price=None, code=None, scene=None, shows=None, data=None, **scene_keys):
     definitions = {
         "sources": {"shows": {**EVENTS, "expect": shows}, "clicks": EVENTS},
         "features": {
@@ -39,6 +39,7 @@ def project(folder, price=None, code=None, scene=None, shows=None, data=None):
                 "impressions": {"source": "shows", "within": "1m"},
                 "labels": {"clicked": {"source": "clicks", "within": "1m"}},
                 "expect": scene,
+                **scene_keys,
             }
         },
     }
@@ -146,6 +147,16 @@ def test_a_period_with_no_samples_fails_though_no_row_breaks_anything(tmp_path, 
     }
     (tmp_path / "empty.jsonl").touch()
     assert summary_of(*command, "--samples", tmp_path / "empty.jsonl", status=1)["samples"] == 0
+
+
+def test_the_share_of_degraded_samples_can_be_tested(tmp_path):
+    name = "expect_column_values_to_be_in_set"
+    expected = {"great_expectations": {name: {"column": "degraded", "value_set": [False], "mostly": 0.7}}}
+    command = project(tmp_path, scene=expected, when_unavailable="empty")
+    columns = {"request_time": [START_MS] * 4, "degraded": [False, False, False, True]}
+    pq.write_table(pa.table(columns), tmp_path / "samples.parquet")
+    summary = summary_of(*command, "--samples", tmp_path / "samples.parquet")
+    assert summary["outcomes"][1]["observed"]["unexpected_count"] == 1
 
 
 def test_samples_built_from_logs_give_the_join_rate_and_a_sources_age(tmp_path):

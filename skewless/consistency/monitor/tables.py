@@ -39,7 +39,7 @@ class SampleTable(Protocol):
         """The rows as a batch of this Great Expectations context."""
 
 
-def sample_types(scene: Scene) -> dict[str, DataType]:
+def _sample_types(scene: Scene) -> dict[str, DataType]:
     shown = scene.impressions
     return {
         REQUEST_ID: STRING,
@@ -52,6 +52,7 @@ def sample_types(scene: Scene) -> dict[str, DataType]:
         **{name: label.type for name, label in scene.labels.items()},
         WEIGHT: FLOAT64,
         "verified": BOOL,
+        **({"degraded": BOOL} if scene.degrades else {}),
     }
 
 
@@ -61,7 +62,7 @@ class LocalTable:
 
     @staticmethod
     def read(path: str, scene: Scene) -> LocalTable:
-        columns = read_typed(path, sample_types(scene))
+        columns = read_typed(path, _sample_types(scene))
         _require_time(path, columns)
         return LocalTable(columns)
 
@@ -105,7 +106,7 @@ class SparkTable:
             frame = session.read.parquet(path)
         except Exception as error:  # Py4J's errors share no class with PySpark's.
             raise InputError(f"Spark cannot read {path} as Parquet: {str(error).splitlines()[0]}") from None
-        types = {name: type for name, type in sample_types(scene).items() if name in frame.columns}
+        types = {name: type for name, type in _sample_types(scene).items() if name in frame.columns}
         _require_time(path, types)
         return SparkTable(frame.select(*(f"`{name.replace('`', '``')}`" for name in types)), types)
 
