@@ -28,7 +28,7 @@ _REMEDIES: dict[Cause, str] = {
     "of the definitions that the model will be served with.",
     "degraded": "These requests were served empty values. Look at the store's health and at the deadline.",
     "store_fault": "Something other than ingest has written to the store, or damaged it. Stop serving and "
-    "empty the store; it is then rebuilt from the archive.",
+    "run `skewless rebuild`, which makes it again from the archive.",
     "rounding": "Keep every digit when floats are written as text, or set `tolerance: {relative: 1e-12}`.",
     "unexplained": "Run `skewless explain` on an example, to see every input and event on each side.",
 }
