@@ -45,7 +45,7 @@ def request_columns(scene: Scene, request: Mapping[str, object]) -> dict[str, Co
 
 def candidate_columns(scene: Scene, candidates: object) -> tuple[dict[str, Column], int]:
     """The columns, and how many candidates there are. A scene that has none gives one row."""
-    given = _by_column(candidates)
+    given = _by_column(candidates, "the candidates")
     if not scene.candidate:
         if given:
             raise InputError(f"scene {scene.name!r} has no candidate columns")
@@ -68,8 +68,11 @@ def candidate_columns(scene: Scene, candidates: object) -> tuple[dict[str, Colum
 def winner_rows(winners: object, candidates: int) -> Ints:
     if winners is None:
         return np.arange(candidates)
-    given = np.asarray(winners)
-    if given.ndim != 1 or (len(given) and given.dtype.kind not in "iu"):
+    try:
+        given = np.asarray(winners)
+    except ValueError:  # Lists of unequal length.
+        given = None
+    if given is None or given.ndim != 1 or (len(given) and given.dtype.kind not in "iu"):
         raise InputError("`winners` must be a list of the candidates' places, as whole numbers")
     rows = given.astype(np.int64)
     if (outside := rows.view(np.uint64) >= candidates).any():
@@ -77,10 +80,10 @@ def winner_rows(winners: object, candidates: int) -> Ints:
     return rows
 
 
-def win_columns(scene: Scene, values: Mapping[str, object], winners: int) -> dict[str, Column]:
+def win_columns(scene: Scene, values: object, winners: int) -> dict[str, Column]:
     """A `win` column that is not given is null."""
     columns = {}
-    for name, given in values.items():
+    for name, given in _by_column(values, "`values`").items():
         if name not in scene.win:
             raise InputError(f"scene {scene.name!r} has no `win` column {name!r}{suggest(name, scene.win)}")
         columns[name] = typed_column(given, scene.win[name], name)
@@ -97,11 +100,9 @@ def _field(given: Mapping[str, object], name: str, part: str) -> object:
     return given[name]
 
 
-def _by_column(candidates: Any) -> Mapping[str, object]:
-    if candidates is None or isinstance(candidates, Mapping):
-        return candidates or {}
-    if (names := getattr(candidates, "column_names", getattr(candidates, "columns", None))) is None:
-        raise InputError(
-            f"the candidates must be a dict of lists or a table, not {type(candidates).__name__}"
-        )
-    return {name: candidates[name] for name in names}
+def _by_column(given: Any, what: str) -> Mapping[str, object]:
+    if given is None or isinstance(given, Mapping):
+        return given or {}
+    if (names := getattr(given, "column_names", getattr(given, "columns", None))) is None:
+        raise InputError(f"{what} must be a dict of lists or a table, not {type(given).__name__}")
+    return {name: given[name] for name in names}

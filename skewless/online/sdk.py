@@ -109,7 +109,7 @@ class Online:
         if self._plan.scenes.get(call.scene.name) is not call.scene:
             raise InputError("these features were served under another plan")
         rows = winner_rows(winners, call.length)
-        self._runtime.won(call, rows, win_columns(call.scene, values or {}, len(rows)))
+        self._runtime.won(call, rows, win_columns(call.scene, values, len(rows)))
 
     def rank(
         self,
