@@ -1,1 +1,1 @@
-"""Served values against recomputed ones, and the report."""
+"""Served values against recomputed ones, the report, and the health of samples."""

@@ -1,1 +1,1 @@
-"""What people launch: the command line, replay and the demo."""
+"""What people launch: the command line, and the jobs behind its commands."""

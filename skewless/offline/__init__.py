@@ -1,1 +1,1 @@
-"""Readers and writers, backfill and sample building."""
+"""Readers and writers, backfill, samples and the training feed."""

@@ -1,1 +1,1 @@
-"""The store, ingest, the request path and the stage logs."""
+"""The store, ingest, the request path, the stage logs and the HTTP service."""
