@@ -143,6 +143,25 @@ def test_a_dropped_state_that_a_snapshot_brings_back_is_whole(
     assert start().served() == 1
 
 
+def test_keys_that_a_snapshot_brings_back_after_their_removal_are_not_built_upon(
+    start, own_redis, definitions, tmp_path, monkeypatch
+):
+    def remove_in_vain(store, *arguments, remove=RedisStore.remove_prefix):
+        own_redis.command("SAVE")
+        remove(store, *arguments)
+        own_redis.kill()
+        own_redis.start()
+
+    with start() as runtime:
+        runtime.send(clicks=clicks(1))
+    definitions["groups"]["response"]["features"]["clicks"]["windows"].append("7d")
+    with monkeypatch.context() as patch, pytest.raises(skewless.StoreUnavailable, match="gone back"):
+        patch.setattr(RedisStore, "remove_prefix", remove_in_vain)
+        start(write_project(tmp_path / "changed", definitions))
+
+    assert start().served() == 1
+
+
 def test_a_redis_emptied_just_before_a_build_has_every_state_built(
     start, own_redis, definitions, tmp_path, monkeypatch
 ):

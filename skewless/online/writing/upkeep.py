@@ -190,7 +190,12 @@ class _Build:
             self._commit = commits[-1].number
 
     def remove(self, state: str) -> None:
-        self._applier.store.remove_prefix(prefix_of(state), self._last_write)
+        """A removal leaves no mark, so a snapshot could undo it unnoticed. It is checked after the next."""
+        store, prefix = self._applier.store, prefix_of(state)
+        store.remove_prefix(prefix, self._last_write)
+        self.write([], {})
+        if any(store.scan(prefix)):
+            raise StoreUnavailable("the store has gone back to keys that were removed")
 
     def write(self, entries: Iterable[Entry], expected: Mapping[bytes, bytes | None]) -> None:
         mark = secrets.token_bytes(8)
