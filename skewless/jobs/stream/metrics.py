@@ -1,14 +1,15 @@
 """Serves a job's status to Prometheus."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from skewless.errors import InputError
-from skewless.jobs.stream.status import Status
+from skewless.jobs.stream.status import Status, count_path
 from skewless.pipelines.live.watermarks import NEVER_MS
-from skewless.prometheus import CONTENT_TYPE
+from skewless.prometheus import CONTENT_TYPE, heading, sample_line
 
 _LABELS = {
     "labels": ("label", "outcome"),
@@ -19,25 +20,23 @@ _LABELS = {
 
 
 def exposition(status: Status) -> str:
-    """Names here are those of sources, labels, topics and our own files, so none needs escaping."""
-    series: dict[str, list[tuple[str, float]]] = {}
+    series: dict[str, list[tuple[dict[str, str], float]]] = defaultdict(list)
     for name, count in sorted(dict(status.counts).items()):
-        family, *values = name.split(".")
-        pairs = zip(_LABELS.get(family, ("source",)), values, strict=False)
-        series.setdefault(f"{family}_total", []).append((",".join(f'{k}="{v}"' for k, v in pairs), count))
+        family, *values = count_path(name)
+        labels = dict(zip(_LABELS.get(family, ("source",)), values, strict=False))
+        series[f"{family}_total"].append((labels, count))
     for name, lag in sorted(dict(status.lag).items()):
         family, label = ("lag_messages", "partition") if name.endswith("]") else ("lag_bytes", "file")
-        series.setdefault(family, []).append((f'{label}="{name}"', lag))
+        series[family].append(({label: name}, lag))
     if status.watermark_ms != NEVER_MS:
-        series["watermark_seconds"] = [("", status.watermark_ms / 1000)]
+        series["watermark_seconds"] = [({}, status.watermark_ms / 1000)]
     if status.plan:
-        series["plan"] = [(f'fingerprint="{status.plan}"', 1)]
+        series["plan"] = [({"fingerprint": status.plan}, 1)]
     lines = []
     for family, samples in series.items():
         name = f"skewless_stream_{family}"
-        lines.append(f"# TYPE {name} {'counter' if family.endswith('_total') else 'gauge'}")
-        lines += [f"{name}{{{labels}}} {value}" if labels else f"{name} {value}" for labels, value in samples]
-    return "".join(f"{line}\n" for line in lines)
+        lines += [heading(name), *(sample_line(name, labels, value) for labels, value in samples)]
+    return "".join(lines)
 
 
 @contextmanager

@@ -9,6 +9,12 @@ from typing import Any
 from skewless.pipelines.live.watermarks import NEVER_MS
 
 
+def count_path(name: str) -> list[str]:
+    """The parts of a count's dotted name. That of a source or a label may hold dots itself."""
+    family, _, rest = name.partition(".")
+    return [family, *rest.rsplit(".", 1 if family == "labels" else 0)] if rest else [family]
+
+
 @dataclass
 class Status:
     """`counts` go by dotted names. `lag` has the unread messages of a partition, or bytes of a log file."""
@@ -21,7 +27,7 @@ class Status:
     def nested_counts(self) -> dict[str, Any]:
         nested: dict[str, Any] = {}
         for name, count in sorted(self.counts.items()):
-            *parents, last = name.split(".")
+            *parents, last = count_path(name)
             level = nested
             for parent in parents:
                 level = level.setdefault(parent, {})
