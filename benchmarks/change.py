@@ -12,10 +12,10 @@ import pyarrow.parquet as pq
 
 import skewless
 from benchmarks.harness import Result, load_project, scaled
+from skewless.clock import wall_clock_ms
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.changes.switching import apply
 from skewless.offline.history import History
-from skewless.online.sdk import wall_clock_ms
 from skewless.online.stores.rocks import RocksStore
 from skewless.pipelines.records import layout
 from skewless.pipelines.specs import DAY_MS

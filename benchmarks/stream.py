@@ -19,11 +19,11 @@ from kafka import KafkaConsumer, TopicPartition
 
 import skewless
 from benchmarks.harness import Result, load_project, scaled
+from skewless.clock import wall_clock_ms
 from skewless.jobs.flink import runner
 from skewless.jobs.stream import light
 from skewless.jobs.stream.specs import IngestJob, SamplesJob
 from skewless.jobs.stream.status import Status
-from skewless.online.sdk import wall_clock_ms
 from tests.support.kafka_cluster import PARTITIONS, Kafka
 from tests.support.timeline import Clock
 

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from skewless.clock import wall_clock_ms
 from skewless.errors import InputError, StateError
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.progress import with_progress
@@ -16,7 +17,6 @@ from skewless.offline.scale.sampling import time_cuts
 from skewless.offline.scale.sources import Held, Sources
 from skewless.offline.scale.spans import Span
 from skewless.online.runtime import Runtime
-from skewless.online.sdk import wall_clock_ms
 from skewless.pipelines.records import layout
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Group, Source

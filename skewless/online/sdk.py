@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from skewless.clock import wall_clock_ms
 from skewless.errors import InputError, SkewlessWarning
 from skewless.feature_defs.plan import Plan, checked_plan
 from skewless.online.arguments import (
@@ -23,10 +24,6 @@ from skewless.online.kafka.destination import KafkaLog
 from skewless.online.ranking.ranker import Ranked, Rankers, winner_count
 from skewless.online.runtime import Runtime
 from skewless.online.served import Served, call_of
-
-
-def wall_clock_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 class Online:

@@ -8,7 +8,7 @@ from itertools import permutations, product
 
 import pytest
 
-from skewless.jobs.changes.live_state import held_folder
+from skewless.jobs.changes.live_state import under_change_lock
 from skewless.online.writing.writer import Writer
 from tests.kills.stepping import killed_at, overlapped
 from tests.kills.workspace import COMMANDS, IS_THOROUGH
@@ -78,7 +78,7 @@ def test_each_works_or_is_told_why_not_and_the_state_is_as_if_they_took_turns(
 
 @pytest.mark.parametrize("name", ["backup", "rebuild"])
 def test_one_that_must_run_alone_is_refused_while_another_is_at_work(name, workspace):
-    with chdir(workspace.folder), held_folder(workspace.folder / "state"):
+    with chdir(workspace.folder), under_change_lock(workspace.folder / "state"):
         assert CLEAR_REFUSALS[0] in refusal_of(*COMMANDS[name])
 
 

@@ -18,11 +18,11 @@ import pytest
 import yaml
 
 import skewless
+from skewless.clock import wall_clock_ms
 from skewless.jobs.demo.traffic import simulate
 from skewless.offline.files import write_table
 from skewless.offline.history import History
 from skewless.offline.state_reader import StateReader
-from skewless.online.sdk import wall_clock_ms
 from skewless.pipelines.arrow import to_arrow
 from tests.support.cli import run, summary_of
 from tests.support.kafka_cluster import Kafka

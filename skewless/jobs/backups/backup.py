@@ -11,16 +11,16 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from skewless.clock import wall_clock_ms
 from skewless.errors import InputError
 from skewless.jobs.backups.tar_file import Member, Packed, pack, whole
-from skewless.jobs.changes.live_state import held_folder, live_plan
+from skewless.jobs.changes.live_state import live_plan, under_change_lock
 from skewless.offline.files.places import Place
 from skewless.offline.files.writing import write_file
 from skewless.offline.state_reader import StateReader
 from skewless.online.archive import Archive
 from skewless.online.file_lock import FileLock
 from skewless.online.rewriting.logs import log_files
-from skewless.online.sdk import wall_clock_ms
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.frames import read_frames
 from skewless.pipelines.records.sealed import unsealed
@@ -35,7 +35,7 @@ def backup(state: Path, out: Place) -> tuple[Packed, int]:
         raise InputError(f"{out} is inside the state that it would back up; name another place")
     live_plan(state)
     # The lock keeps out whatever rewrites or removes the archive and the logs. The rest only appends.
-    with held_folder(state) as folder, closing(Archive(folder)) as archive:
+    with under_change_lock(state) as folder, closing(Archive(folder)) as archive:
 
         def fill(file: BinaryIO) -> Packed:
             _keep_from_others(file)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from skewless.clock import wall_clock_ms
 from skewless.feature_defs.feeding import is_fed, shortfalls, stored_columns
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.changes.live_state import LiveState, ask
@@ -16,7 +17,6 @@ from skewless.online.live_plans import followers
 from skewless.online.rehearsal import rehearse
 from skewless.online.rewriting.filling import fill_columns
 from skewless.online.rewriting.segments import sealed
-from skewless.online.sdk import wall_clock_ms
 from skewless.online.shared_state import SharedState
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.commits import Commit, archived_names

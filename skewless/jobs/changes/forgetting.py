@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from skewless.clock import wall_clock_ms
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.changes.key_search import KeySearch
 from skewless.jobs.changes.live_state import LiveState, ask, held_state
@@ -18,7 +19,6 @@ from skewless.online.forgotten import note_forgotten
 from skewless.online.quarantine import Quarantine
 from skewless.online.rewriting.logs import batches_in, drop_records, log_files
 from skewless.online.rewriting.segments import sealed, split
-from skewless.online.sdk import wall_clock_ms
 from skewless.online.shared_state import SharedState
 from skewless.pipelines.column import NO_INTS, Column
 from skewless.pipelines.grouping import match_codes

@@ -6,13 +6,13 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from skewless.clock import wall_clock_ms
 from skewless.errors import StateError
 from skewless.feature_defs.plan import Plan
 from skewless.offline.state_reader import StateReader
 from skewless.online.file_lock import FileLock
 from skewless.online.live_plans import Follower, followers
 from skewless.online.releases import Lineup, Releases, last_opening, live_lineup
-from skewless.online.sdk import wall_clock_ms
 from skewless.online.shared_state import SharedState
 from skewless.online.state_folder import StateFolder
 from skewless.online.stores.embedded import EmbeddedStore
@@ -82,12 +82,12 @@ def held_state(state: Path, store: str | None, *, may_be_new: bool = False) -> I
     if (kind := last_opening(state)[1:]) and (kind != [EmbeddedStore.kind]) != (store is not None):
         advice = "give its URL as --store" if store is None else "leave out --store"
         raise StateError(f"{state} was last opened with a {kind[0]} store; {advice}")
-    with held_folder(state) as folder:
+    with under_change_lock(state) as folder:
         yield LiveState(folder, store)
 
 
 @contextmanager
-def held_folder(state: Path) -> Iterator[StateFolder]:
+def under_change_lock(state: Path) -> Iterator[StateFolder]:
     with closing(StateFolder(state)) as folder, closing(FileLock(folder.path / layout.CHANGE_LOCK)) as lock:
         # Followers glance at the lock, and so hold it for a moment themselves.
         if not lock.acquire(wait_s=1):

@@ -67,10 +67,10 @@ def monitor(
 
     The exit status is 1 if a test fails, or if there are no samples.
     """
+    from skewless.clock import wall_clock_ms
     from skewless.consistency.monitor.results import FILE_NAMES, write_results
     from skewless.consistency.monitor.run import Monitor, Watched
     from skewless.jobs.cli.project import Project
-    from skewless.offline.samples.build import wall_clock_ms
     from skewless.offline.state_reader import StateReader
 
     if samples is None and (summary or compute.engine == "spark"):

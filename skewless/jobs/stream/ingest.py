@@ -7,13 +7,13 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
+from skewless.clock import wall_clock_ms
 from skewless.errors import Fenced, InputError, StoreUnavailable
 from skewless.jobs.materialize import leaves_of
 from skewless.jobs.stream.messages import Decoded, Messages
 from skewless.jobs.stream.specs import IngestJob
 from skewless.jobs.stream.topics import Polled, Share, TopicReader, partition_name
 from skewless.online.runtime import Runtime
-from skewless.online.sdk import wall_clock_ms
 from skewless.pipelines.grouping import first_rows, group_codes
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source

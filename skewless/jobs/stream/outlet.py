@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from skewless.clock import wall_clock_ms
 from skewless.jobs.stream.finishing import SAMPLES, no_samples
 from skewless.jobs.stream.job_folder import JobFolder, join_meaning
 from skewless.jobs.stream.sample_topic import SampleTopic, from_message, to_message
@@ -18,7 +19,6 @@ from skewless.jobs.stream.specs import SamplesJob
 from skewless.offline.files import write_table
 from skewless.online.durable_files import make_folder, sync_folder
 from skewless.online.kafka.cluster import BrokersAway
-from skewless.online.sdk import wall_clock_ms
 from skewless.online.stores.rocks import RocksStore
 from skewless.pipelines.live.channels import Channels
 from skewless.pipelines.live.watermarks import NEVER_MS

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from skewless.clock import wall_clock_ms
 from skewless.jobs.stream.log_tail import LogTime, read_messages, tail_files
 from skewless.jobs.stream.messages import Decoded, Messages
 from skewless.jobs.stream.specs import SamplesJob
 from skewless.jobs.stream.topics import Share, TopicReader, partition_name
-from skewless.online.sdk import wall_clock_ms
 from skewless.pipelines.datatypes import STRING
 from skewless.pipelines.intake import BadRow, typed_column
 from skewless.pipelines.live.channels import ASIDE, Channels

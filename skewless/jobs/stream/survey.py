@@ -8,9 +8,9 @@ from typing import NamedTuple
 from kafka import TopicPartition
 from kafka.errors import LeaderNotAvailableError
 
+from skewless.clock import wall_clock_ms
 from skewless.errors import StreamError
 from skewless.online.kafka.cluster import Cluster
-from skewless.online.sdk import wall_clock_ms
 
 PARTITIONS_EVERY_MS = 5_000
 

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 from kafka import TopicPartition
 from kafka.errors import LogTruncationError, OffsetOutOfRangeError
 
+from skewless.clock import wall_clock_ms
 from skewless.errors import StreamError
 from skewless.jobs.stream.membership import Membership
 from skewless.jobs.stream.survey import PARTITIONS_EVERY_MS, Surveyor, offsets_of
 from skewless.online.kafka.cluster import BrokersAway, Cluster, checked_topic
-from skewless.online.sdk import wall_clock_ms
 from skewless.pipelines.live.watermarks import NEVER_MS
 from skewless.pipelines.records.commits import Partition
 

@@ -1,7 +1,6 @@
 """One run of the sample join, from impressions to the training table."""
 
 import functools
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from skewless.clock import wall_clock_ms
 from skewless.feature_defs.plan import Plan
 from skewless.offline.history import History
 from skewless.offline.samples.impression_log import ImpressionLog
@@ -38,10 +38,6 @@ class Samples:
     table: pa.Table
     summary: dict[str, Any]
     warnings: list[str]
-
-
-def wall_clock_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def build_samples(

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skewless.clock import wall_clock_ms
 from skewless.feature_defs.plan import Plan
-from skewless.offline.samples.build import SampleRun, count_warnings, summarized, wall_clock_ms
+from skewless.offline.samples.build import SampleRun, count_warnings, summarized
 from skewless.offline.samples.impression_log import ImpressionLog
 from skewless.offline.samples.labelling import early_end_warning
 from skewless.offline.samples.logged import loss_warnings

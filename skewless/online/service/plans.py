@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from functools import partial
 
+from skewless.clock import wall_clock_ms
 from skewless.errors import ServiceError, suggest
 from skewless.feature_defs.plan import Plan
 from skewless.online.background import Background
 from skewless.online.live_plans import LivePlans
 from skewless.online.ranking.ranker import Rankers
 from skewless.online.runtime import Runtime
-from skewless.online.sdk import wall_clock_ms
 from skewless.online.service.json_output import json_array
 from skewless.online.service.settings import Settings
 from skewless.online.service.tensor_output import SplitTensors

@@ -12,9 +12,9 @@ from threading import Event
 import pytest
 
 import skewless
+from skewless.clock import wall_clock_ms
 from skewless.offline.state_reader import StateReader
 from skewless.online.runtime import Runtime
-from skewless.online.sdk import wall_clock_ms
 from skewless.online.state_folder import StateFolder
 from skewless.online.stores import RedisAddress, open_store
 from skewless.pipelines.records import layout

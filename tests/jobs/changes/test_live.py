@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow.parquet as pq
 import pytest
 
-from skewless.online.sdk import wall_clock_ms
+from skewless.clock import wall_clock_ms
 from skewless.pipelines.records import layout
 from skewless.pipelines.specs import DAY_MS
 from tests.support.cli import run, summary_of

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pytest
 
 import skewless
+from skewless.clock import wall_clock_ms
 from skewless.jobs.stream.sample_topic import to_message
 from skewless.online.runtime import Runtime
-from skewless.online.sdk import wall_clock_ms
 from tests.support.cli import refusal_of, summary_of
 from tests.support.projects import write_project
 from tests.support.taps import NOW_MS, archived, command, project, tap, worker
