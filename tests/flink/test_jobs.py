@@ -16,6 +16,7 @@ from tests.support.cli import refusal_of
 from tests.support.ports import free_port
 from tests.support.redis_server import PASSWORD, RedisServer
 from tests.support.streams import demo_traffic, finished, ranklens_traffic, started
+from tests.support.switching_streams import assert_ingest_follows, assert_samples_follow
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -94,6 +95,14 @@ def test_ranklens_on_a_standalone_cluster(tmp_path, kafka):
     assert sorted(states) == ["CANCELED", "FINISHED", "FINISHED"]
     traffic.assert_same_samples(out, summary)
     traffic.assert_sound_store(state)
+
+
+def test_running_ingest_follows_apply_and_rollback(tmp_path, kafka):
+    assert_ingest_follows(tmp_path, kafka, *FLINK)
+
+
+def test_running_samples_follow_apply_and_rollback(tmp_path, kafka):
+    assert_samples_follow(tmp_path, kafka, *FLINK, "--parallelism", 2)
 
 
 def get(port, path):
