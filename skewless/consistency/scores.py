@@ -65,9 +65,8 @@ def _model(state: Place, model_id: str, scene: Scene) -> Model:
     if not re.fullmatch(r"[0-9a-f]{16}", model_id):
         raise StateError("no model that Skewless loaded has that id")
     path = state / layout.model_file(model_id)
-    model = Model(path.read_bytes())
-    if model.id != model_id:
-        raise StateError(f"{path} is damaged: it no longer has the hash that it is named for")
+    layout.check_model(content := path.read_bytes(), model_id, str(path))
+    model = Model(content)
     model.require(model_spec(scene))
     return model
 

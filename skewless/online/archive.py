@@ -62,6 +62,14 @@ class Archive:
         except OSError:
             return self.last_commit
 
+    def require(self, stored: int) -> None:
+        """Under the lock. `stored` is a commit that the store holds, so it was once whole in the archive."""
+        if stored > self.last_commit:
+            raise StateError(
+                f"{self.folder} is damaged: it ends at commit {self.last_commit}, but the store holds commit "
+                f"{stored}; restore a backup, or delete the store to go on without the commits that are lost"
+            )
+
     def append(self, parts: Sequence[Part], time_ms: int) -> int:
         """Under the lock. Commits each part, or none if this raises. Gives the last commit's number."""
         frames = encode_commits(self.last_commit + 1, time_ms, parts)

@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 from skewless.clock import wall_clock_ms
 from skewless.errors import InputError
+from skewless.jobs.backups.soundness import check_archive, embedded_commit
 from skewless.jobs.backups.tar_file import Member, Packed, pack, whole
 from skewless.jobs.changes.live_state import live_plan, under_change_lock
 from skewless.offline.files.places import Place
@@ -26,7 +27,7 @@ from skewless.pipelines.records.frames import read_frames
 from skewless.pipelines.records.sealed import unsealed
 
 _SEALED = (layout.RELEASES, layout.LAST_OPENED, layout.FORGOTTEN, layout.TRIMMED, layout.plan_file("*"))
-_UNSEALED = (layout.model_file("*"), layout.MARKER)
+_MODELS = layout.model_file("*")
 
 
 def backup(state: Path, out: Place) -> tuple[Packed, int]:
@@ -39,15 +40,10 @@ def backup(state: Path, out: Place) -> tuple[Packed, int]:
 
         def fill(file: BinaryIO) -> Packed:
             _keep_from_others(file)
-            return pack(_members(folder.path, archive), file, wall_clock_ms())
+            members = _members(folder.path, archive)
+            return pack(members, file, wall_clock_ms(), gzipped=out.name.endswith((".gz", ".tgz")))
 
         return write_file(out, fill), archive.last_commit
-
-
-def check_archive(archive: Archive) -> None:
-    """Raises `StateError` unless every commit up to its last is there and passes its checksum."""
-    for _ in archive.commits():
-        pass
 
 
 def _members(state: Path, archive: Archive) -> Iterator[Member]:
@@ -56,7 +52,9 @@ def _members(state: Path, archive: Archive) -> Iterator[Member]:
         with path.open("rb") as stream:
             size = max((frame.end for frame in read_frames(stream, str(path), may_be_torn=True)), default=0)
         yield from _start_of(state, path, size)
+    stored = embedded_commit(state)
     with archive.locked(math.inf):
+        archive.require(stored)
         sizes = StateReader(state).archive_segments()
     check_archive(archive)
     for start, size in sizes.items():
@@ -65,11 +63,13 @@ def _members(state: Path, archive: Archive) -> Iterator[Member]:
         with closing(FileLock(state / layout.QUARANTINE_LOCK)) as lock, lock.held(math.inf):
             size = quarantine.stat().st_size
         yield from _start_of(state, quarantine, size)
-    for pattern in (*_SEALED, *_UNSEALED):
+    for pattern in (*_SEALED, _MODELS, layout.MARKER):
         for path in sorted(state.glob(pattern)):
             content = path.read_bytes()
             if pattern in _SEALED:
                 unsealed(content, str(path))
+            elif pattern == _MODELS:
+                layout.check_model(content, path.stem, str(path))
             yield whole(path.relative_to(state).as_posix(), content)
 
 

@@ -52,9 +52,9 @@ class _Hashed:
         return os.fsencode(f"{self._hash.hexdigest()}  {self.name}\n")
 
 
-def pack(members: Iterable[Member], out: IO[bytes], taken_ms: int) -> Packed:
+def pack(members: Iterable[Member], out: IO[bytes], taken_ms: int, *, gzipped: bool) -> Packed:
     header = json.dumps({"version": BACKUP_VERSION, "taken_ms": taken_ms}) + "\n"
-    with tarfile.open(fileobj=out, mode="w|") as tar:
+    with tarfile.open(fileobj=out, mode="w|gz" if gzipped else "w|") as tar:
 
         def add(member: Member) -> _Hashed:
             info = tarfile.TarInfo(member.name)
@@ -74,10 +74,17 @@ def whole(name: str, content: bytes) -> Member:
 def unpack(backup: IO[bytes], name: str, folder: Path) -> Packed:
     """Raises `InputError` unless all of it is there and sound. What is in `folder` must then be discarded."""
     try:
-        with tarfile.open(fileobj=backup, mode="r|*") as tar:
+        with _opened(backup) as tar:
             return _unpack(_members(tar, name), name, folder)
     except tarfile.TarError as error:
         raise InputError(f"{name} is damaged, or is not a Skewless backup: {error}") from None
+
+
+def _opened(backup: IO[bytes]) -> tarfile.TarFile:
+    try:
+        return tarfile.open(fileobj=backup, mode="r|*")
+    except TypeError:  # How `tarfile` meets the end of the file within a gzip header.
+        raise tarfile.ReadError("unexpected end of data") from None
 
 
 def _unpack(members: Iterator[_Hashed], name: str, folder: Path) -> Packed:

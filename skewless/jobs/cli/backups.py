@@ -11,7 +11,7 @@ from skewless.jobs.cli.printing import counted, print_result
 
 @click.command()
 @state_folder
-@click.option("--out", required=True, type=options.PATH_OR_URI, help="Gets the backup: one tar file.")
+@click.option("--out", required=True, type=options.PATH_OR_URI, help="Gets a tar file, gzipped if named .gz.")
 @options.as_json
 def backup(state: Path, out: Path | str, as_json: bool) -> None:
     """Copy a state into one file, while serving and ingest go on.

@@ -1,6 +1,5 @@
 """A loaded model: from feature columns to calibrated scores. Serving and `check` both score here."""
 
-import hashlib
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import FLOAT64
 from skewless.pipelines.kernel import Floats
 from skewless.pipelines.model_spec import Input, ModelSpec, unmet
+from skewless.pipelines.records.layout import model_id_of
 from skewless.pipelines.tensors import Ragged, TensorLayout, ragged, side_by_side
 
 _FLOATS, _DOUBLES, _INTS = "tensor(float)", "tensor(double)", "tensor(int64)"
@@ -31,7 +31,7 @@ class Model:
     """Threads may share one. `id` is a hash of the file."""
 
     def __init__(self, content: bytes) -> None:
-        self.id = hashlib.sha256(content).hexdigest()[:16]
+        self.id = model_id_of(content)
         self._session = _session(content)
         self._card = read_card(self._session.get_modelmeta().custom_metadata_map)
         offered = _tensors(self._card.spec)

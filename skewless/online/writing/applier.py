@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 
-from skewless.errors import StateError, StoreUnavailable
+from skewless.errors import StoreUnavailable
 from skewless.online.archive import LOCK_WAIT_S, Archive
 from skewless.online.file_lock import LockBusy
 from skewless.online.journal import journal_entries
@@ -83,11 +83,7 @@ class Applier:
     def catch_up(self) -> Standing:
         """Under the lock. A follower can only look."""
         standing = self.look()
-        if standing.head.commit > self.archive.last_commit:
-            raise StateError(
-                f"{self.archive.folder} is damaged: it ends at commit {self.archive.last_commit}, "
-                f"but the store holds commit {standing.head.commit}"
-            )
+        self.archive.require(standing.head.commit)
         if self.store.role != "follower":
             handed = Handover.take(self._handover) if self.store.role == "holder" else None
             for commits in in_chunks(self.archive.commits(after=standing.head.commit)):

@@ -60,6 +60,15 @@ def plan_file(fingerprint: str) -> str:
     return f"{PLANS}/{fingerprint}.json"
 
 
+def model_id_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def check_model(content: bytes, model_id: str, name: str) -> None:
+    if model_id_of(content) != model_id:
+        raise StateError(f"{name} is damaged: it no longer has the hash that it is named for")
+
+
 def model_file(model_id: str) -> str:
     return f"{MODELS}/{model_id}.onnx"
 

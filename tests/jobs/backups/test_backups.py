@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from threading import Event
@@ -14,6 +15,7 @@ import pytest
 import skewless
 from skewless.clock import wall_clock_ms
 from skewless.offline.state_reader import StateReader
+from skewless.online.keyspace import HEAD_KEY, MANIFEST_KEY
 from skewless.online.runtime import Runtime
 from skewless.online.state_folder import StateFolder
 from skewless.online.stores import RedisAddress, open_store
@@ -57,6 +59,18 @@ def flip_a_byte(path, offset):
     content = bytearray(path.read_bytes())
     content[offset] ^= 1
     path.write_bytes(content)
+
+
+def cut_the_archive():
+    segment = max(Path("state/archive").iterdir())
+    segment.write_bytes(segment.read_bytes()[:-100])
+
+
+def remove_the_archive():
+    shutil.rmtree("state/archive")
+
+
+LOSSES = [cut_the_archive, remove_the_archive]
 
 
 def repack(change):
@@ -169,6 +183,15 @@ def test_a_backup_is_a_private_tar_that_common_tools_can_verify_and_may_be_gzipp
     assert facts_of(Path("restored")) == facts_of(Path("state"))
 
 
+@pytest.mark.parametrize("name", ["backup.tar.gz", "backup.tgz"])
+def test_a_backup_is_gzipped_if_its_name_says_so(name):
+    run(*BACKUP[:-1], name)
+    subprocess.run(["gzip", "--test", name], check=True)
+    run("restore", "--from", name, "--state", "restored")
+
+    assert facts_of(Path("restored")) == facts_of(Path("state"))
+
+
 @pytest.mark.parametrize("taken", ["state", "data"])
 def test_a_restore_overwrites_nothing(taken):
     run(*BACKUP)
@@ -190,6 +213,7 @@ SPOILED = {
     "a flipped bit": (lambda: flip_a_byte(Path("backup.tar"), 1600), ".log fails its checksum"),
     "cut in a file": (_cut_at(3000), "is damaged"),
     "empty": (_cut_at(0), "is damaged, or is not a Skewless backup"),
+    "cut in a gzip header": (lambda: Path("backup.tar").write_bytes(b"\x1f\x8b\x08"), "is damaged"),
     "no checksums": (lambda: repack(lambda files: files.pop("SHA256SUMS")), "ends before its SHA256SUMS"),
     "a file lost": (lambda: repack(lambda files: files.pop("last-opened")), "it lacks last-opened"),
     "another tar": (lambda: repack(lambda files: files.pop("skewless-backup.json")), "not a Skewless backup"),
@@ -215,13 +239,25 @@ def test_a_spoiled_backup_is_named_and_nothing_is_restored(name):
     assert not Path("restored").exists()
 
 
-@pytest.mark.parametrize("pattern", ["archive/*", "logs/*/*", "plans/*"])
+@pytest.mark.parametrize("pattern", ["archive/*", "logs/*/*", "plans/*", "models/*"])
 def test_a_damaged_state_does_not_replace_a_good_backup(pattern):
+    Path("state", layout.MODELS).mkdir()
+    Path("state", layout.model_file(layout.model_id_of(model := bytes(200)))).write_bytes(model)
     run(*BACKUP)
     good, damaged = Path("backup.tar").read_bytes(), next(Path("state").glob(pattern))
     flip_a_byte(damaged, 100)
 
     assert damaged.name in refusal_of(*BACKUP)
+    assert Path("backup.tar").read_bytes() == good
+
+
+@pytest.mark.parametrize("lose", LOSSES)
+def test_an_archive_that_is_behind_its_store_does_not_replace_a_good_backup(lose):
+    run(*BACKUP)
+    good = Path("backup.tar").read_bytes()
+    lose()
+
+    assert "but the store holds commit" in refusal_of(*BACKUP)
     assert Path("backup.tar").read_bytes() == good
 
 
@@ -278,3 +314,45 @@ def test_a_rebuild_keeps_a_store_that_is_in_use_or_that_the_archive_cannot_give(
     assert f"{segment.name} is damaged" in refusal_of("rebuild", "--state", "state", *flag(store))
     with opened("state", store) as online:
         assert probed(online) == answers
+
+
+@pytest.mark.parametrize("lose", LOSSES)
+def test_a_rebuild_keeps_a_store_that_is_ahead_of_the_archive_until_it_is_deleted(store, lose):
+    opened("state", store).close()
+    lose()
+    rebuild = ("rebuild", "--state", "state", *flag(store))
+
+    assert "but the store holds commit" in refusal_of(*rebuild)
+    assert "or delete the store" in refusal_of(*rebuild)
+
+    if store is None:
+        shutil.rmtree("state/store")
+    else:
+        with closing(open_store(StateFolder("state"), RedisAddress(store))) as remote:
+            remote.clear()
+    run(*rebuild)
+
+
+@pytest.mark.parametrize("key", [HEAD_KEY, MANIFEST_KEY])
+def test_a_rebuild_mends_a_store_whose_own_records_make_no_sense(store, key):
+    with opened("state", store) as online:
+        answers = probed(online)
+    with closing(open_store(StateFolder("state"), store and RedisAddress(store))) as spoiled:
+        spoiled.write([(key, b"?")], {})
+
+    run("rebuild", "--state", "state", *flag(store))
+
+    with opened("state", store) as online:
+        assert probed(online) == answers
+
+
+def test_a_rebuild_leaves_a_linked_store_on_its_own_disk():
+    facts = facts_of(Path("state"))
+    Path("state/store").symlink_to(Path("state/store").rename("fast").absolute())
+    assert "empty it yourself" in refusal_of("rebuild", "--state", "state")
+    shutil.rmtree("fast")
+    Path("fast").mkdir()
+
+    run("rebuild", "--state", "state")
+
+    assert Path("fast/CURRENT").exists() and facts_of(Path("state")) == facts
