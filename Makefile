@@ -11,6 +11,8 @@ FLINK_VENV := $(VENV)-flink
 FEAST_VENV := $(VENV)-feast
 ON_OLDEST := tests/cases tests/offline/files/test_reading.py tests/offline/files/test_writing.py \
 	tests/offline/samples/test_build.py tests/pipelines/intake
+ON_SPARK := tests/cases tests/properties tests/offline/samples tests/offline/scale tests/consistency \
+	tests/examples/test_ranklens_on_spark.py
 MAKEFLAGS += --no-print-directory
 
 .PHONY: install demo test test-flink test-install test-spark quick lint fuzz bench lock
@@ -31,7 +33,7 @@ test-install: $(INSTALLED)
 
 # Too slow for CI: every case and property test on Spark as well.
 test-spark: $(INSTALLED)
-	SKEWLESS_TEST_SPARK=1 $(BIN)/python -m pytest $(or $(ARGS),tests/cases tests/properties tests/offline/samples tests/offline/scale)
+	SKEWLESS_TEST_SPARK=1 $(BIN)/python -m pytest $(or $(ARGS),$(ON_SPARK))
 
 quick: $(INSTALLED)
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not slow" $(ARGS)

@@ -11,8 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import skewless
+from skewless.offline.scale.engine import Piece, decode
+from skewless.offline.scale.inputs import Wanted
 from tests.support.cli import refusal_of, run
-from tests.support.engines import AWKWARD_SPARK, need_spark, shared_spark
+from tests.support.engines import AWKWARD_SPARK, engine_of, need_spark, shared_spark
 from tests.support.shop import DEFINITIONS, UNTIL, backfill_command, rows_in, samples_command, write_shop
 
 pytestmark = pytest.mark.slow
@@ -68,6 +70,63 @@ def test_an_unknown_catalog_table_is_refused(shop, tmp_path):
     assert "cannot read catalog://nowhere" in refusal_of(*command)
 
 
+@pytest.mark.parametrize(
+    ("task", "message"),
+    [
+        (lambda number, item: os._exit(1), "exited unexpectedly.*give a smaller --memory"),
+        (lambda number, item: bytearray(1 << 60), "MemoryError.*give a smaller --memory"),
+        (lambda number, item: __import__("unshipped"), "No module named 'unshipped'.*PYSPARK_PYTHON"),
+    ],
+    ids=["killed", "out_of_memory", "module"],
+)
+def test_a_task_that_fails_for_a_reason_outside_is_explained_in_a_line(tmp_path, task, message):
+    with pytest.raises(skewless.SkewlessError, match=message) as caught:
+        engine_of("spark", tmp_path).each([0], task, 1).notes(object)
+
+    assert "\n" not in str(caught.value)
+
+
+def test_a_bug_in_a_task_keeps_its_traceback(tmp_path):
+    with pytest.raises(Exception, match=r"(?s)in decode.*ArrowInvalid") as caught:
+        engine_of("spark", tmp_path).each([b"?"], lambda _, blob: [decode(blob)], 1).notes(object)
+
+    assert not isinstance(caught.value, skewless.SkewlessError)
+
+
+def test_tables_larger_than_a_record_arrive_whole_from_each_shuffle(tmp_path):
+    engine, table = engine_of("spark", tmp_path), pa.table({"n": range(100_000)})
+    shuffles = [
+        engine.each([0], lambda *_: [Piece(1, "t", table), Piece(1, "t", table[:1])], 2) for _ in "ab"
+    ]
+
+    parts = [part.tables("t") for part in engine.stream(shuffles)]
+
+    assert parts == [[], [table, table[:1], table, table[:1]]]
+
+
+def test_rows_that_come_from_a_shuffle_are_dealt_alike_in_whatever_order_they_come(tmp_path):
+    engine, dealt = engine_of("spark", tmp_path), []
+    for n in ("id", "99 - id"):
+        frame = shared_spark().range(100).selectExpr(f"{n} n", f"array(map('m', {n})) m").repartition(2, "n")
+        scanned = engine.frame(frame, Wanted(["n"], 1, everything=True)).scan(
+            lambda _, batches: [batch.columns["n"].to_pylist() for batch in batches], 1
+        )
+        dealt.append(scanned.notes(list))
+
+    assert dealt[0] == dealt[1]
+    assert sum(map(len, dealt[0])) == 100
+
+
+def test_a_master_that_is_none_is_refused(shop, tmp_path):
+    need_spark()
+    command = backfill_command(shop, tmp_path / "out", "--engine", "spark", "--master", "nonsense")
+
+    finished = subprocess.run([sys.executable, "-m", "skewless", *command], capture_output=True, text=True)
+
+    assert finished.returncode == 2
+    assert finished.stderr.splitlines()[-1].startswith("error: Spark did not start on nonsense: ")
+
+
 def test_without_java_the_message_names_the_command(shop, tmp_path):
     need_spark()
     command = [
@@ -85,7 +144,10 @@ def test_without_java_the_message_names_the_command(shop, tmp_path):
 
 
 def test_spark_submit_to_two_executors_with_fitted_files_and_an_operator(tmp_path):
-    """The manual's recipe. The executors cannot see the project's folder, as the operator is not in it."""
+    """The manual's recipe. The executors cannot see the project's folder, as the operator is not in it.
+
+    The operator ends its worker on one task's first attempt, so Spark runs that task again.
+    """
     need_spark()
     scene = DEFINITIONS["scenes"]["s"] | {"features": ["user_id", "twice"]}
     fitted = {"users": {"fit": "vocabulary", "source": "clicks", "of": "user"}}
@@ -121,10 +183,15 @@ def test_spark_submit_to_two_executors_with_fitted_files_and_an_operator(tmp_pat
 
 
 OPERATOR = """
+import os
+
 import skewless
+from pyspark import TaskContext
 
 
 @skewless.operator("(x: int64) -> int64", version=1, arrays="numpy")
 def doubled(x):
+    if (task := TaskContext.get()) and task.partitionId() == task.attemptNumber() == 0:
+        os._exit(1)
     return x * 2
 """
