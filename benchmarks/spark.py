@@ -3,11 +3,11 @@
 import contextlib
 import io
 import os
+import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +16,24 @@ import pyarrow.parquet as pq
 
 import skewless
 from benchmarks.backfill import FEATURES, FUNCTIONS, SPAN_MS, START_MS, WINDOWS_MS
-from benchmarks.harness import KEYED_EVENTS, Contest, Result, load_project, scaled
+from benchmarks.harness import KEYED_EVENTS, Result, load_project, scaled
 from skewless.jobs.cli import main
 from skewless.offline.scale.spark_session import spark_session
 
 KEYS = 100_000
 EVENTS_PER_REQUEST = 4
 _FILE_ROWS = 1_000_000
-_SETTINGS = {"spark.driver.memory": "4g", "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1))}
+_LEAST_BASE_S = 30
+_SETTINGS = {
+    "spark.driver.memory": "4g",
+    "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
+    "spark.sql.window.segmentTree.blockSize": "16",
+}
+_FORMS = {
+    "tiles": ("", False),
+    "tiles, segment trees": ("", True),
+    "tiles, segment trees, one shuffle by key": ("/*+ REPARTITION(k) */", True),
+}
 
 DEFINITIONS = {
     "sources": {"events": KEYED_EVENTS | {"path": "events"}},
@@ -38,42 +48,42 @@ DEFINITIONS = {
 }
 
 
-def against_sql(folder: Path, scale: float) -> Iterator[Contest]:
+def against_sql(folder: Path, scale: float) -> Iterator[Result]:
+    """One run of each, as the SQL takes minutes. A twentieth of the data warms up, and picks its form."""
     events = scaled(10_000_000, scale)
-    even, skewed = _project(folder / "even", events), _project(folder / "skewed", events, hot_share=1 / 3)
+    small, even = _project(folder / "small", scaled(events, 0.05)), _project(folder / "even", events)
+    skewed = _project(folder / "skewed", events, hot_share=1 / 3)
     with spark_session(conf=_SETTINGS) as session:
-        forms = {"tiles": "", "tiles, one shuffle by key": "/*+ REPARTITION(k) */"}
-        yield Contest(
-            f"12 windows on Spark: {_sizes(events)}",
-            partial(_on_spark, even),
-            {
-                f"Spark SQL {session.version}, {n}": partial(_by_sql, session, even, h)
-                for n, h in forms.items()
-            },
-            lambda ours, peer: _compare(_sorted(ours), _sorted(peer)),
-            target=1 / 5,
-        )
-        yield Contest(
-            "The same, with a third of the events and requests on one key",
-            partial(_on_spark, skewed),
-            {"Skewless on Zipf keys": partial(_on_spark, even)},
-            lambda ours, _: _compare_with_one_process(ours),
-            target=1.5,
-        )
+        _on_spark(_project(folder / "warm", scaled(events, 0.05), hot_share=1 / 3))
+        _by_sql(session, small, next(iter(_FORMS)))
+        form = min(_FORMS, key=lambda form: _by_sql(session, small, form))
+        theirs_s, ours_s, skewed_s = _by_sql(session, even, form), _on_spark(even), _on_spark(skewed)
+        peer = f"Spark SQL {session.version}, {form}"
+    _compare(_sorted(even / "ours"), _sorted(even / "theirs"))
+    _compare_with_one_process(skewed / "ours")
+    yield Result(f"12 windows on Spark: {_sizes(events)}", peer, (ours_s,), (theirs_s,), target=1 / 5)
+    task = "The same, with a third of the events and requests on one key"
+    yield Result(task, "Skewless on Zipf keys", (skewed_s,), (ours_s,), target=1.5)
 
 
 def growth(folder: Path, scale: float) -> Iterator[Result]:
-    """One run of each size, after a small one that starts the workers."""
-    events, seconds = scaled(30_000_000, scale), []
-    with spark_session(conf=_SETTINGS):
-        for size in (scaled(events, 0.01), events, 10 * events):
-            project = _project(folder / str(len(seconds)), size)
-            start = time.perf_counter()
-            out = _on_spark(project)
-            seconds.append(time.perf_counter() - start)
-            _compare_with_one_process(out)
-    task = f"Ten times the data on Spark: {_sizes(10 * events)}"
-    yield Result(task, f"Skewless on {events:,} events", (seconds[2],), (seconds[1],), target=12)
+    """On one core, which needs the least disk for a run that long. The first run only warms up."""
+
+    def seconds_for(events: int) -> float:
+        project = _project(folder / "growing", events)
+        seconds = _on_spark(project)
+        _compare_with_one_process(project / "ours")
+        shutil.rmtree(project)
+        return seconds
+
+    events, least_s = scaled(3_000_000, scale), _LEAST_BASE_S * scale
+    with spark_session("local[1]", _SETTINGS):
+        seconds_for(events)
+        while (base_s := seconds_for(events)) < least_s:
+            events = int(float(f"{events * 1.15 * least_s / base_s:.2g}"))
+        grown_s = seconds_for(10 * events)
+    task = f"Ten times the data on one Spark core: {_sizes(10 * events)}"
+    yield Result(task, f"Skewless on {events:,} events", (grown_s,), (base_s,), target=12)
 
 
 def within_memory(folder: Path, scale: float) -> Iterator[Result]:
@@ -122,16 +132,21 @@ def _arguments(project: Path) -> list[str]:
     return ["backfill", str(project), "--scene=s", f"--rows={project / 'rows'}", f"--out={project / 'ours'}"]
 
 
-def _on_spark(project: Path) -> Path:
+def _on_spark(project: Path) -> float:
+    """Gives the seconds taken."""
+    start = time.perf_counter()
     with contextlib.redirect_stdout(io.StringIO()):
         assert not main([*_arguments(project), "--engine=spark"], standalone_mode=False)
-    return project / "ours"
+    return time.perf_counter() - start
 
 
-def _by_sql(session, project: Path, hint: str) -> Path:
+def _by_sql(session, project: Path, form: str) -> float:
+    hint, has_trees = _FORMS[form]
+    session.conf.set("spark.sql.window.segmentTree.enabled", has_trees)
+    start = time.perf_counter()
     tables = {name: session.read.parquet(str(project / name)) for name in ("events", "rows")}
     session.sql(_query(hint), **tables).write.mode("overwrite").parquet(str(project / "theirs"))
-    return project / "theirs"
+    return time.perf_counter() - start
 
 
 def _query(hint: str) -> str:
