@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from inspect import signature
 from os import PathLike
 from typing import Any
 
@@ -81,7 +82,9 @@ class Spark:
             schema = from_arrow_schema(done.schema, prefer_timestamp_ntz=True)
         except PySparkException as error:
             raise InputError(f"the rows have a column that Spark cannot hold: {error}") from None
-        in_arrow = to_arrow_schema(schema, timezone="UTC")
+        # PySpark 4.1 takes no zone, and uses UTC.
+        zone = {"timezone": "UTC"} if "timezone" in signature(to_arrow_schema).parameters else {}
+        in_arrow = to_arrow_schema(schema, **zone)
 
         def blobs_of(part: Part) -> Iterator[tuple[bytes]]:
             for table in part.tables(RESULT):
