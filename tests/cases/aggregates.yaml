@@ -61,6 +61,14 @@ decay_forgets_after_64_to_128_half_lives:
   rows: [[k, request_time], [a, 127], [a, 128]]
   expect: {heat_all: [{p: 5.421010862427522e-20}, {}]}
 
+decay_holds_in_a_step_that_spans_two_eras:
+  why: An era ends at 64 ms, within the step from 60 to 70, and its events are weighed on another scale.
+  source: {columns: {k: string}}
+  group: {features: {heat: {agg: decayed_count, half_life: 1ms, windows: [20ms], step: 10ms}}}
+  data: [[k, t], [a, 63], [a, 64], [a, 65]]
+  rows: [[k, request_time], [a, 66], [a, 90]]
+  expect: {heat_20ms: [0.875, 0.0]}
+
 vector_mean_is_by_position:
   source: {columns: {k: string, v: list<float64>}}
   group: {features: {taste: {agg: vector_mean, of: v, windows: [all]}}}

@@ -36,7 +36,7 @@ class Family(ABC):
 
     @property
     def horizon(self) -> Extent:
-        """Events outside it are ignored, whatever the window."""
+        """Events outside it are ignored, and rows never merge across its steps, whatever the window."""
         return ()
 
     def state(self, values: Values, time_ms: Ints) -> Values:

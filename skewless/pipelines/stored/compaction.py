@@ -24,9 +24,12 @@ _EXPIRED, _UNCHANGED = -2, -1
 def compacted(summary: Summary, entries: Entries, now_ms: int) -> Entries:
     """Expired rows go and settled ones merge. A row that some request may not see yet stays as it is."""
     timeline, sets = entries.timeline, np.empty(len(entries.timeline), np.int64)
-    expiries_ms = timeline.expiries_ms(summary.extents, now_ms)
-    settled, is_stepped = timeline.settled(now_ms, EVENT_LAG_MS), summary.family.is_stepped
-    count = _number_sets(timeline.key_offsets, expiries_ms, settled, now_ms, is_stepped, summary.cap, sets)
+    extents, family = summary.extents, summary.family
+    expiries_ms = timeline.expiries_ms([*extents, family.horizon] if family.horizon else extents, now_ms)
+    settled = timeline.settled(now_ms, EVENT_LAG_MS)
+    count = _number_sets(
+        timeline.key_offsets, expiries_ms, len(extents), settled, now_ms, family.is_stepped, summary.cap, sets
+    )
     merging = np.flatnonzero(sets >= 0)
     flat, parents = entries.take(merging).flattened(summary)
     origins = merging if parents is None else merging[parents]
@@ -71,12 +74,13 @@ def _per_category(sets: Spans, by: Values) -> Spans:
 
 @kernel
 def _number_sets(
-    key_offsets: Ints, expiries_ms: IntMatrix, settled: Bools, now_ms: int, is_stepped: bool, cap: int,
-    sets: OutInts,
+    key_offsets: Ints, expiries_ms: IntMatrix, extents_read: int, settled: Bools, now_ms: int,
+    is_stepped: bool, cap: int, sets: OutInts,
 ) -> int:  # fmt: skip
     """Numbers the sets of a key's rows that merge, and gives their count.
 
     Most rows have a step to themselves, and are left alone, unless their key has so many that a cap may bite.
+    Extents after the first `extents_read` keep rows apart, but keep none alive.
     """
     count = 0
     for key in range(len(key_offsets) - 1):
@@ -85,7 +89,7 @@ def _number_sets(
             is_alive, joins = False, first >= 0
             for extent in range(len(expiries_ms)):
                 expiry_ms = expiries_ms[extent, index(row)]
-                is_alive |= expiry_ms > now_ms
+                is_alive |= extent < extents_read and expiry_ms > now_ms
                 joins &= not is_stepped or expiry_ms == expiries_ms[extent, index(max(first, 0))]
             sets[index(row)] = _UNCHANGED if is_alive else _EXPIRED
             if is_alive and settled[index(row)]:
