@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -25,5 +26,16 @@ def each(work: Callable[[Item], Result], items: Sequence[Item], rows: int) -> li
     """The results in order. `rows` is the size of the whole job; a small one stays on this thread."""
     if rows < 2 * PIECE_ROWS or len(items) < 2 or thread_count() < 2:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(thread_count(), "skewless") as pool:
-        return list(pool.map(work, items))
+    pool = ThreadPoolExecutor(thread_count(), "skewless")
+    try:
+        results = [_started(pool, partial(work, item)) for item in items]
+        return [result() for result in results]
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _started(pool: ThreadPoolExecutor, task: Callable[[], Result]) -> Callable[[], Result]:
+    try:
+        return pool.submit(task).result
+    except RuntimeError:  # No pool takes work once the main thread has ended, though other threads go on.
+        return task
