@@ -143,8 +143,11 @@ def _stamp(reached: list[object], signature: tuple[Any, ...]) -> str:
     return hashlib.sha256(repr(everything).encode()).hexdigest()[:20]
 
 
-def _source_of(function: Callable[..., Any]) -> tuple[str, ...]:
-    return function.__module__, function.__qualname__, _hash_of_file(function.__code__.co_filename)
+def _source_of(function: Callable[..., Any]) -> tuple[object, ...]:
+    """Also the code as it was imported, since an upgrade may have replaced the file under this process."""
+    code = function.__code__
+    imported = code.co_code, code.co_names, [value for value in code.co_consts if not inspect.iscode(value)]
+    return function.__module__, function.__qualname__, _hash_of_file(code.co_filename), imported
 
 
 @functools.cache

@@ -76,6 +76,18 @@ def test_a_damaged_kernel_is_compiled_again_and_replaced(tmp_path):
     assert [run(tmp_path, HOME=tmp_path)[0] for _ in range(2)] == [COMPILED, LOADED]
 
 
+def test_a_process_that_outlives_an_upgrade_leaves_no_old_code_for_the_new_version(tmp_path):
+    header = "from skewless.pipelines.kernel import kernel\n@kernel\ndef version() -> int: return "
+    (tmp_path / "kernels.py").write_text(header + "1")
+    (tmp_path / "upgrade").write_text(header + "2")
+    script = "import kernels, shutil; shutil.copy('upgrade', 'kernels.py'); print(kernels.version())"
+    command, environment = [sys.executable, "-Bc", script], os.environ | {"SKEWLESS_CACHE_DIR": str(tmp_path)}
+
+    versions = [int(subprocess.check_output(command, cwd=tmp_path, env=environment)) for _ in range(2)]
+
+    assert versions == [1, 2]
+
+
 def test_no_part_of_an_entry_is_loaded(tmp_path, choose):
     choose(tmp_path)
     kernel_cache.save("entry", b"code")
