@@ -100,11 +100,12 @@ def _repeated(times: int, run: Callable[[], object]) -> object:
 
 
 def _check(given: pl.DataFrame, ours: dict[str, Column], peer: pl.DataFrame) -> None:
-    texts = given.head(1000).select(**_texts())
+    every = len(given) // 1000 + 1
+    texts = given.gather_every(every).select(**_texts())
     for name in FEATURES:
         found = to_arrow(ours[name]).to_numpy()
         if name in texts.columns:
-            assert found[:1000].tolist() == [
+            assert found[::every].tolist() == [
                 xxhash.xxh64_intdigest(t.encode()) % BUCKETS for t in texts[name]
             ]
         else:

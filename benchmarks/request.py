@@ -1,8 +1,9 @@
-"""A warm request with logging on, against the least that any lookup must do: one batched read."""
+"""A request with logging on, against the least that any lookup must do: one batched read."""
 
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from rocksdict import Options, Rdict
 
 import skewless
 from benchmarks.harness import Contest, load_project, scaled
+from skewless.clock import wall_clock_ms
 
 CANDIDATES = 200
 FEATURES = [f"f{number}" for number in range(50)]
@@ -34,8 +36,20 @@ def items_and_slates(scale: float, requests: int) -> tuple[pa.Table, list[list[i
     return items, [rng.choice(item_count, CANDIDATES, replace=False).tolist() for _ in range(requests)]
 
 
-def task_of(items: pa.Table) -> str:
-    return f"One request: {CANDIDATES} of {len(items):,} candidates, {len(FEATURES)} table features"
+def warm_then_cold(
+    folder: Path, items: pa.Table, target: float
+) -> Iterator[tuple[str, skewless.Online, float | None]]:
+    """Each task, with its server and target. Under a clock that runs backwards, no cached row holds."""
+    (project := folder / "project").mkdir()
+    plan, state = load_project(project, DEFINITIONS), folder / "state"
+    with skewless.Online(plan, state) as online:
+        online.ingest("items", items)
+    warm = f"One request: {CANDIDATES} of {len(items):,} candidates, {len(FEATURES)} table features"
+    backwards = count(wall_clock_ms() + 10**7, -1).__next__
+    for task, clock, aim in (warm, None, target), ("The same, cold: no row is cached", backwards, None):
+        with skewless.Online(plan, state, clock=clock) as online:
+            yield task, online, aim
+            assert online.stats()["records_dropped"] == 0, "some requests were spared the cost of their log"
 
 
 def matrix_of(columns: pa.Table | dict[str, list]) -> np.ndarray:
@@ -46,24 +60,16 @@ def contests(folder: Path, scale: float) -> Iterator[Contest]:
     items, slates = items_and_slates(scale, scaled(2000, scale))
     encoded_slates = [[_key(item) for item in slate] for slate in slates]
     with (
-        skewless.Online(load_project(folder, DEFINITIONS), folder / "state") as online,
         closing(_bare_store(folder / "fresh", items)) as fresh,
         closing(_bare_store(folder / "compacted", items)) as compacted,
     ):
-        online.ingest("items", items)
         compacted.compact_range(None, None)
-        yield Contest(
-            task_of(items),
-            partial(request_each, online, slates),
-            {
-                "Bare RocksDB read, from the memtable": partial(_read_each, fresh, encoded_slates),
-                "Bare RocksDB read, from the block cache": partial(_read_each, compacted, encoded_slates),
-            },
-            _check,
-            tasks_per_run=len(slates),
-            target=3,
-        )
-        assert online.stats()["records_dropped"] == 0, "some requests were spared the cost of their log"
+        peers = {
+            "Bare RocksDB read, from the memtable": partial(_read_each, fresh, encoded_slates),
+            "Bare RocksDB read, from the block cache": partial(_read_each, compacted, encoded_slates),
+        }
+        for task, online, target in warm_then_cold(folder, items, 3):
+            yield Contest(task, partial(request_each, online, slates), peers, _check, len(slates), target)
 
 
 def _key(item: int) -> bytes:

@@ -2,6 +2,7 @@
 
 import threading
 import time
+import tracemalloc
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from functools import partial
@@ -42,6 +43,8 @@ def contests(folder: Path, scale: float) -> Iterator[Contest | Result]:
         yield Contest(
             "A request with 2,000 candidates", ours, {_SMALL: peer}, _check_start, len(slates), target=12
         )
+        peaks = [(_traced_bytes(online, slates[:1, :count].copy()),) for count in (2000, 200)]
+        yield Result("Its peak of allocated memory", _SMALL, *peaks, target=10, in_bytes=True)
 
 
 def _backfill_of(
@@ -69,6 +72,16 @@ def _peak_bytes(folder: Path, scale: float, **sizes: int) -> int:
         peak = max(peak, _resident_bytes())
         time.sleep(0.001)
     return max(peak - before, 1)
+
+
+def _traced_bytes(online: skewless.Online, slates: np.ndarray) -> int:
+    """One request is too small to show in resident memory. NumPy's and Numba's arrays are traced."""
+    online.flush()
+    tracemalloc.start()
+    _request_each(online, slates)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak
 
 
 def _resident_bytes() -> int:

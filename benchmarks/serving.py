@@ -4,6 +4,7 @@ import multiprocessing
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from ctypes import c_double
 from functools import partial
 from multiprocessing.synchronize import Event
 from pathlib import Path
@@ -54,11 +55,11 @@ def contests(folder: Path, scale: float) -> Iterator[Result]:
         yield race(f"{task}, cold: p50 of the first requests", 10, target=None)
         race("", scaled(1000, scale), target=None)
         yield race("The same, warm: p50", scaled(400, scale), target=2)
-        with _ingest_elsewhere(folder, scale, clock):
+        with _ingest_elsewhere(folder, scale, clock) as rate:
             rounds = [
                 _latencies(partial(_serve, online), world.requests(scaled(400, scale))) for _ in range(ROUNDS)
             ]
-        task = f"p99 while another process ingests {BATCH_EVENTS * BATCHES_PER_SECOND:,} events a second"
+        task = f"p99 while another process ingests {round(rate.value, -2):,.0f} events a second"
         p99s, p50s = np.percentile(rounds, [99, 50], axis=1).tolist()
         yield Result(task, "Its own p50", tuple(p99s), tuple(p50s), target=3)
         yield _ingest_race(plan, online, bare, world, clock)
@@ -136,24 +137,29 @@ def _ingest_race(
 
 
 @contextmanager
-def _ingest_elsewhere(folder: Path, scale: float, clock: _Clock) -> Iterator[None]:
+def _ingest_elsewhere(folder: Path, scale: float, clock: _Clock) -> Iterator[c_double]:
+    """Gives the events a second that the other process managed, which is known once it has stopped."""
     context = multiprocessing.get_context("spawn")
-    started, stop = context.Event(), context.Event()
-    process = context.Process(target=_keep_ingesting, args=(folder, scale, clock, started, stop))
+    started, stop, rate = context.Event(), context.Event(), context.RawValue(c_double)
+    process = context.Process(target=_keep_ingesting, args=(folder, scale, clock, started, stop, rate))
     process.start()
     try:
         assert started.wait(300), "the ingesting process did not start"
-        yield
+        yield rate
     finally:
         stop.set()
         process.join()
     assert process.exitcode == 0
 
 
-def _keep_ingesting(folder: Path, scale: float, clock: _Clock, started: Event, stop: Event) -> None:
-    world, due = Marketplace.of_scale(scale), time.monotonic()
+def _keep_ingesting(
+    folder: Path, scale: float, clock: _Clock, started: Event, stop: Event, rate: c_double
+) -> None:
+    world, due, starts = Marketplace.of_scale(scale), time.monotonic(), []
     with skewless.Online(skewless.load(folder), folder / "state", clock=clock) as online:
         while not stop.wait(max(due - time.monotonic(), 0)):
-            due = time.monotonic() + 1 / BATCHES_PER_SECOND
+            starts.append(time.monotonic())
+            due = starts[-1] + 1 / BATCHES_PER_SECOND
             online.ingest("events", world.events(BATCH_EVENTS, clock() - 200, clock()))
             started.set()
+        rate.value = BATCH_EVENTS * len(starts) / (max(due, time.monotonic()) - starts[0])
