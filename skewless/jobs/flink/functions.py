@@ -162,9 +162,16 @@ class Stepping(_Timed[SamplesJob]):
         self._is_last = self._numbers.stop == len(self._steps(0))
         self._inputs = {name for number in self._numbers for name in self._steps(0)[number].inputs}
         self._finishers: dict[int, Finisher] = {}
+        self._resumed: set[int] = set()
 
     def process_element(self, value: tuple[int, bytes], ctx: Any) -> Iterator[object]:
-        self._inbox.add(value[1])
+        bucket, parcel = value
+        if bucket not in self._resumed:
+            # A reader that was idle when the state was saved may have a backlog now, so each is heard anew.
+            self._resumed.add(bucket)
+            for sender in range(self._run.buckets):
+                self._inbox.add(Parcel(sender, Mark()).encode())
+        self._inbox.add(parcel)
         self._wake(ctx, _GATHER_MS)
         yield from ()
 
