@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-from skewless.errors import InputError
+from skewless.errors import InputError, StoreUnavailable
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.stream.ingest import streamed_leaves
 from skewless.jobs.stream.job_folder import join_meaning
@@ -17,6 +17,7 @@ from skewless.jobs.stream.specs import IngestJob, SamplesJob
 from skewless.jobs.stream.status import Status
 from skewless.online.background import Background
 from skewless.online.claims import Claim, stake
+from skewless.online.kafka.cluster import BrokersAway
 from skewless.online.live_plans import LivePlans
 from skewless.online.state_folder import StateFolder
 from skewless.pipelines.fingerprints import fingerprint
@@ -27,6 +28,7 @@ Result = TypeVar("Result")
 
 _LOOK_EVERY_S = 0.1
 _CLAIM_EVERY_S = 60.0
+_RETRY_S = 0.5
 _logger = logging.getLogger("skewless")
 
 
@@ -113,11 +115,18 @@ def _follow(
 
     with closing(plans), closing(Background()) as background:
         plans.refresh()
-        running = wanted()
+        running, has_switched = wanted(), False
         background.repeat("following the plans", look, _LOOK_EVERY_S)
         while True:
             status.plan = running.plan.fingerprint
-            result = run(running, interrupt)
-            if stop.is_set() or not interrupt.is_set():
-                return result
-            running, interrupt = wanted(), threading.Event()
+            try:
+                result = run(running, interrupt)
+                if stop.is_set() or not interrupt.is_set():
+                    return result
+            except (BrokersAway, StoreUnavailable) as error:
+                # A runner gives up if it cannot start or end, but a switch is neither for the job.
+                if stop.is_set() or not (has_switched or interrupt.is_set()):
+                    raise
+                _logger.warning("%s; trying again", error)
+                stop.wait(_RETRY_S)
+            running, interrupt, has_switched = wanted(), threading.Event(), True

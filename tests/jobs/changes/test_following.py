@@ -1,11 +1,14 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
+from skewless.errors import StoreUnavailable
 from skewless.jobs.stream.following import follow_samples
 from skewless.jobs.stream.specs import SamplesJob
 from skewless.jobs.stream.status import Status
 from skewless.online.claims import claims
-from skewless.online.kafka.cluster import Cluster
+from skewless.online.kafka.cluster import BrokersAway, Cluster
 from skewless.online.state_folder import StateFolder
 from tests.support.cli import refusal_of, run
 from tests.support.waiting import eventually
@@ -62,3 +65,29 @@ def test_an_eager_job_holds_off_another_join_and_outlives_its_scene(now):
         finally:
             stop.set()
     assert (following.result(), ran) == (None, [job.plan.fingerprint, wider.fingerprint])
+
+
+@pytest.mark.parametrize("outage", [BrokersAway, StoreUnavailable])
+def test_an_outage_stops_a_job_that_is_starting_but_not_one_that_is_switching(now, outage):
+    job, ran, stop = samples_job(now), [], threading.Event()
+
+    def runner(job, interrupt):
+        ran.append(job.plan.fingerprint)
+        if len(ran) == 2:
+            interrupt.wait()
+        if len(ran) < 4:
+            raise outage("down")
+
+    with pytest.raises(outage):
+        follow_samples(job, Status(), stop, runner)
+    with ThreadPoolExecutor() as pool:
+        following = pool.submit(follow_samples, job, Status(), stop, runner)
+        try:
+            eventually(lambda: len(ran) == 2)
+            now.add("week", "clicks", "item", agg="count", windows=["7d"])
+            wider = now.write()
+            run("apply", now.folder, "--state", now.state)
+            following.result(timeout=120)
+        finally:
+            stop.set()
+    assert ran[2:] == [wider.fingerprint] * 2
