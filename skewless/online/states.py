@@ -9,8 +9,10 @@ from skewless.online.keyspace import Keyspace
 from skewless.online.stores import Entry, Reader
 from skewless.online.stores.contract import SLICE_KEYS
 from skewless.pipelines.column import Column
+from skewless.pipelines.expressions import Call, walk
 from skewless.pipelines.grouping import first_rows, group_codes, group_rows
 from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.operators.user_modules import find_operator
 from skewless.pipelines.packing import join_bytes, split_bytes
 from skewless.pipelines.program import evaluate
 from skewless.pipelines.source_rows import SourceRows
@@ -69,6 +71,12 @@ class GroupState:
         """Raises whatever a user's operator would raise if the rows were merged."""
         for expr in self._exprs:
             evaluate(expr, rows.columns, len(rows))
+
+    def require_operators(self) -> None:
+        """Raises if this process lacks a user's operator, which would else show only at the first row."""
+        for part in (part for expr in self._exprs for part in walk(expr)):
+            if isinstance(part, Call) and part.origin:
+                find_operator(part.operator, part.origin)
 
     def key_columns(self, rows: SourceRows) -> Sequence[Column]:
         return key_columns(self._key, rows.columns, len(rows))

@@ -7,13 +7,14 @@ import math
 import os
 import secrets
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from skewless.errors import StoreUnavailable
+from skewless.errors import OperatorError, StateError, StoreUnavailable
+from skewless.online.durable_files import replace_file
 from skewless.online.file_lock import FileLock
 from skewless.online.journal import cleared_journal
 from skewless.online.keyspace import (
@@ -25,7 +26,8 @@ from skewless.online.keyspace import (
     Standing,
     prefix_of,
 )
-from skewless.online.state_folder import StateFolder
+from skewless.online.state_folder import StateFolder, notes_in
+from skewless.online.states import GroupState
 from skewless.online.stores import Entry
 from skewless.online.stores.contract import SLICE_KEYS
 from skewless.online.writing.applier import Applier
@@ -33,6 +35,7 @@ from skewless.online.writing.catalog import Fed, changes_of_commits, in_chunks
 from skewless.online.writing.erasing import Erasure
 from skewless.pipelines.packing import join_bytes
 from skewless.pipelines.records import layout
+from skewless.pipelines.records.sealed import encode_notes
 
 EXPIRE_EVERY_S = 3600.0
 
@@ -45,14 +48,13 @@ class Upkeep:
         self._folder, self._applier = folder, applier
         self._store, self._catalog = applier.store, applier.catalog
         self._lock = FileLock(folder.path / layout.UPKEEP_LOCK)
+        self._failure = folder.path / layout.UPKEEP_FAILURE
 
     def prepare(self, plan: str) -> None:
         """Returns once the store has the plan's states, whichever process builds them."""
         needed = self._catalog.of_plan(plan).keys()
         self.tend(drop=True)
-        while not needed <= self._applier.look().manifest.states.keys():
-            time.sleep(_POLL_S)
-            self.tend()
+        self._await(lambda: needed <= self._applier.look().manifest.states.keys(), self.tend)
 
     def expire_if_due(self) -> None:
         """The lock file's time is that of the last expiry, so processes and restarts share one schedule."""
@@ -67,10 +69,7 @@ class Upkeep:
 
     def have_done(self, request: str) -> None:
         """Returns once some process has done what the file of that name asks for, if there is one."""
-        while (self._folder.path / request).exists():
-            self._store.refresh()
-            self.attend()
-            time.sleep(_POLL_S)
+        self._await(lambda: not (self._folder.path / request).exists(), self.attend)
 
     def tend(self, *, drop: bool = False) -> None:
         """Does nothing on a follower, or while another process is at it."""
@@ -82,12 +81,20 @@ class Upkeep:
             wanted = self._catalog.wanted(manifest)
             unused = manifest.states.keys() - wanted.keys() if drop or is_asked else set()
             missing = {name: plan for name, plan in wanted.items() if name not in manifest.states}
+            for name, plan in missing.items():
+                if isinstance(state := self._catalog.of_plan(plan)[name].state, GroupState):
+                    state.require_operators()
             if unused or missing or manifest.partial or not head.epoch:
                 self._build(wanted, missing, self._clear(manifest, unused, missing))
             if (erased := self._folder.path / layout.ERASING).exists():
                 self._erase(erased)
             if is_asked:
                 asking.unlink()
+            self._failure.unlink(missing_ok=True)
+        except OperatorError as error:
+            if self._store.role == "holder":  # No other process can do this work, so none may wait for it.
+                replace_file(self._failure, encode_notes({"process": os.getpid(), "cause": str(error)}))
+            raise
         finally:
             self._lock.release()
 
@@ -114,6 +121,19 @@ class Upkeep:
 
     def close(self) -> None:
         self._lock.close()
+
+    def _await(self, is_done: Callable[[], bool], work: Callable[[], None]) -> None:
+        """The holder tries again and again, so a failure that still stands is soon noted anew."""
+        self._failure.unlink(missing_ok=True)
+        while not is_done():
+            if failure := notes_in(self._failure):
+                raise StateError(
+                    f"process {failure['process']} holds the store, and cannot build its states; "
+                    f"close that process and try again: {failure['cause']}"
+                )
+            self._store.refresh()
+            work()
+            time.sleep(_POLL_S)
 
     def _clear(self, manifest: Manifest, unused: Collection[str], missing: Collection[str]) -> "_Build":
         # A state leaves the manifest before it falls behind, and joins it only once it is whole.
