@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,25 +32,25 @@ def tail_files(
     """Every log file of the scene that falls to this reader, by name. Those `held` are not read."""
     folder = state / layout.scene_folder(scene)
     try:
-        sizes = {entry.name: entry.stat().st_size for entry in os.scandir(folder)} if folder.exists() else {}
-        for name, size in sorted(sizes.items()):
+        for name in sorted(os.listdir(folder)) if folder.exists() else ():
             if name.endswith(layout.LOG_SUFFIX) and share.has(name):
-                offset = offsets.get(name, 0)
-                is_read = size > offset and name not in held
-                yield name, _tail(folder / name, offset, size) if is_read else Tail([], offset, size - offset)
+                with suppress(FileNotFoundError):  # `gc` may have just removed it.
+                    yield name, _tail(os.path.join(folder, name), offsets.get(name, 0), name in held)
     except OSError as error:
         raise StateError(f"cannot read {error.filename}: {error.strerror}") from error
 
 
-def _tail(path: Path, start: int, size: int) -> Tail:
+def _tail(path: str, start: int, is_held: bool) -> Tail:
+    if (size := os.path.getsize(path)) <= start or is_held:
+        return Tail([], start, size - start)
     batches: list[Batch] = []
     offset = start
-    with path.open("rb") as stream:
+    with open(path, "rb") as stream:
         stream.seek(start)
-        for frame in read_frames(stream, str(path), may_be_torn=True, start=start):
+        for frame in read_frames(stream, path, may_be_torn=True, start=start):
             if offset - start >= _READ_BYTES:
                 return Tail(batches, offset, max(size - offset, 1))
-            batches.append(decode_batch(frame, str(path)))
+            batches.append(decode_batch(frame, path))
             offset = frame.end
     return Tail(batches, offset, 0)
 
