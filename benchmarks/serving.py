@@ -24,7 +24,7 @@ from skewless.pipelines.records import layout
 
 ROUNDS = 5
 BATCH_EVENTS = 1000
-BATCHES_PER_SECOND = 5
+EVENTS_PER_SECOND = 5000
 _BARE = "Bare RocksDB read of the same keys"
 
 Request = tuple[int, list[int]]
@@ -55,13 +55,13 @@ def contests(folder: Path, scale: float) -> Iterator[Result]:
         yield race(f"{task}, cold: p50 of the first requests", 10, target=None)
         race("", scaled(1000, scale), target=None)
         yield race("The same, warm: p50", scaled(400, scale), target=2)
-        with _ingest_elsewhere(folder, scale, clock) as rate:
-            rounds = [
-                _latencies(partial(_serve, online), world.requests(scaled(400, scale))) for _ in range(ROUNDS)
-            ]
-        task = f"p99 while another process ingests {round(rate.value, -2):,.0f} events a second"
-        p99s, p50s = np.percentile(rounds, [99, 50], axis=1).tolist()
-        yield Result(task, "Its own p50", tuple(p99s), tuple(p50s), target=3)
+        for batch_events in (BATCH_EVENTS, BATCH_EVENTS // 5):
+            with _ingest_elsewhere(folder, scale, clock, batch_events) as rate:
+                requests = (world.requests(scaled(400, scale)) for _ in range(ROUNDS))
+                rounds = [_latencies(partial(_serve, online), drawn) for drawn in requests]
+            load = f"{round(rate.value, -2):,.0f} events a second, in batches of {batch_events:,}"
+            p99s, p50s = map(tuple, np.percentile(rounds, [99, 50], axis=1).tolist())
+            yield Result(f"p99 while another process ingests {load}", "Its own p50", p99s, p50s, target=3)
         yield _ingest_race(plan, online, bare, world, clock)
         assert online.stats()["records_dropped"] == 0, "some requests were spared the cost of their log"
 
@@ -137,11 +137,13 @@ def _ingest_race(
 
 
 @contextmanager
-def _ingest_elsewhere(folder: Path, scale: float, clock: _Clock) -> Iterator[c_double]:
+def _ingest_elsewhere(folder: Path, scale: float, clock: _Clock, batch_events: int) -> Iterator[c_double]:
     """Gives the events a second that the other process managed, which is known once it has stopped."""
     context = multiprocessing.get_context("spawn")
     started, stop, rate = context.Event(), context.Event(), context.RawValue(c_double)
-    process = context.Process(target=_keep_ingesting, args=(folder, scale, clock, started, stop, rate))
+    process = context.Process(
+        target=_keep_ingesting, args=(folder, scale, clock, batch_events, started, stop, rate)
+    )
     process.start()
     try:
         assert started.wait(300), "the ingesting process did not start"
@@ -153,13 +155,13 @@ def _ingest_elsewhere(folder: Path, scale: float, clock: _Clock) -> Iterator[c_d
 
 
 def _keep_ingesting(
-    folder: Path, scale: float, clock: _Clock, started: Event, stop: Event, rate: c_double
+    folder: Path, scale: float, clock: _Clock, batch_events: int, started: Event, stop: Event, rate: c_double
 ) -> None:
     world, due, starts = Marketplace.of_scale(scale), time.monotonic(), []
     with skewless.Online(skewless.load(folder), folder / "state", clock=clock) as online:
         while not stop.wait(max(due - time.monotonic(), 0)):
             starts.append(time.monotonic())
-            due = starts[-1] + 1 / BATCHES_PER_SECOND
-            online.ingest("events", world.events(BATCH_EVENTS, clock() - 200, clock()))
+            due = starts[-1] + batch_events / EVENTS_PER_SECOND
+            online.ingest("events", world.events(batch_events, clock() - 200, clock()))
             started.set()
-        rate.value = BATCH_EVENTS * len(starts) / (max(due, time.monotonic()) - starts[0])
+        rate.value = batch_events * len(starts) / (max(due, time.monotonic()) - starts[0])

@@ -1,7 +1,8 @@
 """Takes wins by token, and gets each the values that were served if any process still has them.
 
 A win for another process is logged at once with its identities alone, and forwarded. That process logs it
-again in full, and samples prefer the full record. So a forwarded win is never lost, only left unverified.
+again in full, and samples prefer the full record. If it dies first, the sample is left unverified, or is lost
+with its request's record if that was not yet written.
 """
 
 import struct

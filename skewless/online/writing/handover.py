@@ -5,7 +5,6 @@ The file is written after its commits, under the same lock. Nothing depends on i
 of other commits, the holder merges from the archive.
 """
 
-import io
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +14,7 @@ import numpy as np
 from skewless.errors import StateError
 from skewless.online.keyspace import Head
 from skewless.online.stores import Entry
-from skewless.pipelines.column import Column
+from skewless.pipelines.column import Column, all_true
 from skewless.pipelines.datatypes import BYTES, list_of
 from skewless.pipelines.packing import Packer, join_bytes, split_bytes
 from skewless.pipelines.records.frames import Kind, encode_frame, read_frames
@@ -40,10 +39,11 @@ class Handover(NamedTuple):
     @staticmethod
     def take(path: Path) -> "Handover | None":
         try:
-            content = path.read_bytes()
-            path.unlink()
-            (frame,) = read_frames(io.BytesIO(content), str(path), may_be_torn=False)
-            (row,) = _PACKER.unpack(join_bytes([bytes(frame.payload)]))
+            with path.open("rb") as stream:
+                path.unlink()
+                (frame,) = read_frames(stream, str(path), may_be_torn=False)
+            packed = np.frombuffer(frame.payload, np.uint8)
+            (row,) = _PACKER.unpack(Column(BYTES, all_true(1), packed, np.array([0, len(packed)])))
         except (OSError, StateError, ValueError):
             return None
         parts = split_bytes(row.children[0])
