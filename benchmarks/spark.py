@@ -49,17 +49,20 @@ DEFINITIONS = {
 
 
 def against_sql(folder: Path, scale: float) -> Iterator[Result]:
-    """One run of each, as the SQL takes minutes. A twentieth of the data warms up, and picks its form."""
+    """One run of each, as the SQL takes minutes. A twentieth of the data warms up.
+
+    Every form of the SQL runs at full size, as sparser data has shorter frames and favours another.
+    """
     events = scaled(10_000_000, scale)
-    small, even = _project(folder / "small", scaled(events, 0.05)), _project(folder / "even", events)
-    skewed = _project(folder / "skewed", events, hot_share=1 / 3)
+    small = _project(folder / "small", scaled(events, 0.05), hot_share=1 / 3)
+    even, skewed = _project(folder / "even", events), _project(folder / "skewed", events, hot_share=1 / 3)
     with spark_session(conf=_SETTINGS) as session:
-        _on_spark(_project(folder / "warm", scaled(events, 0.05), hot_share=1 / 3))
-        _by_sql(session, small, next(iter(_FORMS)))
-        form = min(_FORMS, key=lambda form: _by_sql(session, small, form))
-        theirs_s, ours_s, skewed_s = _by_sql(session, even, form), _on_spark(even), _on_spark(skewed)
+        _on_spark(small)
+        _by_sql(session, small, list(_FORMS)[-1])
+        theirs_s, form = min((_by_sql(session, even, form), form) for form in _FORMS)
+        ours_s, skewed_s = _on_spark(even), _on_spark(skewed)
         peer = f"Spark SQL {session.version}, {form}"
-    _compare(_sorted(even / "ours"), _sorted(even / "theirs"))
+    _compare(_sorted(even / "ours"), _sorted(_answers(even, form)))
     _compare_with_one_process(skewed / "ours")
     yield Result(f"12 windows on Spark: {_sizes(events)}", peer, (ours_s,), (theirs_s,), target=1 / 5)
     task = "The same, with a third of the events and requests on one key"
@@ -70,7 +73,7 @@ def growth(folder: Path, scale: float) -> Iterator[Result]:
     """On one core, which needs the least disk for a run that long. The first run only warms up."""
 
     def seconds_for(events: int) -> float:
-        project = _project(folder / "growing", events)
+        project = _project(folder / f"{events}_events", events)
         seconds = _on_spark(project)
         _compare_with_one_process(project / "ours")
         shutil.rmtree(project)
@@ -137,7 +140,7 @@ def _on_spark(project: Path) -> float:
     start = time.perf_counter()
     with contextlib.redirect_stdout(io.StringIO()):
         assert not main([*_arguments(project), "--engine=spark"], standalone_mode=False)
-    return time.perf_counter() - start
+    return _seconds_since(start, f"Skewless on {project.name}")
 
 
 def _by_sql(session, project: Path, form: str) -> float:
@@ -145,8 +148,19 @@ def _by_sql(session, project: Path, form: str) -> float:
     session.conf.set("spark.sql.window.segmentTree.enabled", has_trees)
     start = time.perf_counter()
     tables = {name: session.read.parquet(str(project / name)) for name in ("events", "rows")}
-    session.sql(_query(hint), **tables).write.mode("overwrite").parquet(str(project / "theirs"))
-    return time.perf_counter() - start
+    session.sql(_query(hint), **tables).write.mode("overwrite").parquet(str(_answers(project, form)))
+    return _seconds_since(start, f"SQL ({form}) on {project.name}")
+
+
+def _answers(project: Path, form: str) -> Path:
+    return project / f"theirs_{list(_FORMS).index(form)}"
+
+
+def _seconds_since(start: float, run: str) -> float:
+    """They are also shown at once, as the table is minutes away and has only the fastest form."""
+    seconds = time.perf_counter() - start
+    print(f"{run}: {seconds:.1f} s", file=sys.stderr)
+    return seconds
 
 
 def _query(hint: str) -> str:
