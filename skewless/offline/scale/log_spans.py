@@ -24,8 +24,11 @@ _THREADS = 16
 
 
 class _Start(NamedTuple):
+    """A file's first request. Wins that come before it in the file may be any amount older."""
+
     call: int
     time_ms: int
+    follows_wins: bool
 
 
 class LogSelection(NamedTuple):
@@ -53,10 +56,10 @@ def logs_of(reader: StateReader, scene: str, span: Span | None = None) -> LogSel
 
 
 def _start_of(reader: StateReader, file: Place) -> _Start | None:
-    for batch in reader.log_batches(file):
+    for place, batch in enumerate(reader.log_batches(file)):
         records = batch.records
         if batch.kind == Kind.REQUESTS and isinstance(records, RequestRecords) and len(records.call):
-            return _Start(int(records.call.min()), int(records.time_ms.min()))
+            return _Start(int(records.call.min()), int(records.time_ms.min()), place > 0)
     return None
 
 
@@ -66,6 +69,7 @@ def _skipped(starts: Sequence[_Start], span: Span) -> dict[_Start, int]:
     for start, following in zip_longest(starts, starts[1:]):
         end = start.call + _CALLS_APART
         is_followed = following is not None and following.call < end
-        if start.time_ms > span.last_ms or (is_followed and following.time_ms < span.first_ms):
+        is_later = start.time_ms > span.last_ms and not start.follows_wins
+        if is_later or (is_followed and following.time_ms < span.first_ms):
             skipped[start] = following.call if is_followed else end
     return skipped

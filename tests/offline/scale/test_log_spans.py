@@ -35,3 +35,21 @@ def test_each_process_keeps_the_files_that_may_reach_into_a_span(
     assert sorted(found) == expected
     every = reader.logs("s")[0].requests
     assert np.sort(every.time_ms[chosen.has(every.call)] - START_MS).tolist() == expected
+
+
+def test_a_file_that_starts_with_a_win_is_kept_however_late_its_first_request(tmp_path, monkeypatch):
+    plan = skewless.load(write_shop(tmp_path / "shop"))
+    with skewless.Online(plan, tmp_path / "state", clock=(clock := Clock())) as online:
+        clock.now_ms = START_MS
+        with monkeypatch.context() as patch:
+            patch.setattr(log_files, "SEGMENT_BYTES", 1)
+            early = online.request("s", {"user": "u"}, {"item": [1]}, request_id="early")
+            online.flush()
+        online.won(early, [0])
+        online.flush()
+        clock.now_ms += 100
+        online.request("s", {"user": "u"}, {"item": [1]}, request_id="late")
+
+    chosen = logs_of(StateReader(tmp_path / "state"), "s", Span(START_MS, START_MS + 10))
+
+    assert len(chosen.files) == 2
