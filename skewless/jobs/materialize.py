@@ -20,6 +20,7 @@ from skewless.online.runtime import Runtime
 from skewless.pipelines.records import layout
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Group, Source
+from skewless.pipelines.stored import stored_group
 
 _ROWS = "rows"
 
@@ -53,6 +54,9 @@ def materialize_in_parts(
     """Tasks read, type and deduplicate every source. Then each opens the state and commits its own part."""
     engine, plan = sources.engine, sources.plan
     held = [sources.hold(leaf, Span()) for leaf in _leaves_to_load(plan)]
+    for rows in held:
+        if rows.leaf.is_timeless:
+            _refuse_contradictions(sources, rows)
     Runtime(plan, state, wall_clock_ms, store=store).close()  # Makes the state, or refuses the plan.
     target, loaded = _Target(plan, state.absolute(), store, _identity(state)), {}
     for rows in with_progress(held, "Loading", "sources"):
@@ -80,6 +84,19 @@ class _Target(NamedTuple):
 def _identity(state: Path) -> str | None:
     secret = state / layout.SECRET
     return hashlib.sha256(secret.read_bytes()).hexdigest() if secret.exists() else None
+
+
+def _refuse_contradictions(sources: Sources, held: Held) -> None:
+    """The commit would refuse them too, but only after the sources before this one were loaded."""
+    groups = [group for group in sources.plan.groups.values() if held.leaf.name in leaves_of([group])]
+
+    def check(part: Part) -> Emitted:
+        if (table := part.table(_ROWS)) is not None:
+            for group in groups:
+                stored_group(group).check(table_rows(table))
+        return []
+
+    sources.engine.step([_by_time(sources, held)], check, 1).notes(object)  # Asking for notes runs the step.
 
 
 def _by_time(sources: Sources, held: Held) -> Shuffle:

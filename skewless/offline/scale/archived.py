@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Collection
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,12 @@ _FILES, _COMMITS = "files", "commits"
 _ARCHIVED_BYTES_PER_ROW = 12  # A low guess, which errs toward more parts.
 
 
+class _Found(NamedTuple):
+    """A segment has commits of the source, in the span or not."""
+
+    start: int
+
+
 def hold_archived(
     engine: Engine, reader: StateReader, leaf: Source, span: Span, through: int, sampled: Collection[str]
 ) -> Held:
@@ -45,7 +52,7 @@ def hold_arrived(
     """What `ArrivedRows` gives. Only rows of one time pair, so files and commits meet by time."""
     engine, read_span = sources.engine, sources.read_span(leaf, span)
     archived = hold_archived(engine, reader, leaf, read_span, INT64_MAX, ())
-    files = [sources.hold(leaf, span)] if sources.has(leaf) or not archived.rows else []
+    files = [sources.hold(leaf, span)] if sources.has(leaf) or not archived.shuffle.notes(_Found) else []
     parts = engine.parts_for(sum(side.rows for side in (archived, *files)) * work_bytes(leaf.types.values()))
     cuts = time_cuts([sample for side in (archived, *files) for sample in side.samples], parts)
     deal = Dealer(leaf, span, read_span, has_repeats(leaf), tuple(sampled), parts)
@@ -94,6 +101,8 @@ def _scan(
         ahead = starts[number : number + 2]
         last = ahead[1] - 1 if len(ahead) > 1 else through
         commits = reader.commits_in(ahead, leaf, start - 1 if number else 0, last)
-        return task(number, [commit for commit in commits if commit.note.newest_ms >= span.first_ms])
+        if any(commit.is_of(leaf) for commit in commits):
+            yield _Found(start)
+        yield from task(number, [commit for commit in commits if commit.note.newest_ms >= span.first_ms])
 
     return engine.each(starts, read, parts)

@@ -22,11 +22,13 @@ from tests.support.shop import (
     DAYS,
     DEFINITIONS,
     HOUR_MS,
+    START_MS,
     backfill_command,
     rows_in,
     samples_command,
     write_shop,
 )
+from tests.support.timeline import Clock
 
 
 def without(summary, *names):
@@ -84,6 +86,29 @@ def test_features_newer_than_the_logs_go_by_when_rows_were_ingested(tmp_path, in
 
     run(*samples_command(shop, tmp_path / "whole", *state))
     assert rows_in(tmp_path / "parts") == rows_in(tmp_path / "whole")
+
+
+def test_a_new_feature_of_a_source_with_no_files_and_no_rows_before_the_requests(tmp_path):
+    shop, newer = write_shop(tmp_path / "shop"), copy.deepcopy(DEFINITIONS)
+    newer["sources"]["likes"] = {"kind": "events", "time": {"column": "t", "unit": "ms"}}
+    newer["sources"]["likes"]["columns"] = {"user": "string"}
+    likes = {"likes": {"agg": "count", "windows": ["1h"]}}
+    newer["groups"]["fan"] = {"source": "likes", "key": ["user"], "features": likes}
+    write_project(shop, newer)
+    with skewless.Online(skewless.load(shop), shop / "state", clock=(clock := Clock())) as online:
+        clock.now_ms = START_MS
+        online.won(online.request("s", {"user": "u"}, {"item": [1]}, request_id="r"), [0])
+        clock.now_ms += HOUR_MS
+        online.ingest("likes", [{"user": "u", "t": clock.now_ms}])
+    shown = {"request_id": "r", "user": "u", "item": 1, "t": START_MS + 1}
+    (shop / "data/shows/more.jsonl").write_text(json.dumps(shown))
+    newer["scenes"]["s"]["features"].append("likes_1h")
+    write_project(shop, newer)
+
+    for out, options in {"whole": [], "parts": ["--memory", "1k"]}.items():
+        run(*samples_command(shop, tmp_path / out, "--state", shop / "state", *options))
+
+        assert pq.read_table(tmp_path / out)["likes_1h"].to_pylist() == [0]
 
 
 def test_one_file_is_refused_in_the_place_of_a_folder_before_any_work(shop, tmp_path):
@@ -146,6 +171,17 @@ def test_a_task_that_cannot_see_the_state_makes_none_of_its_own(shop, tmp_path, 
 
     assert "all executors share" in refusal_of("materialize", shop, "--state", state, "--memory", "1k")
     assert not state.exists()
+
+
+def test_a_table_that_contradicts_itself_is_refused_before_any_source_is_loaded(tmp_path):
+    shop, newer = write_shop(tmp_path / "shop"), copy.deepcopy(DEFINITIONS)
+    del newer["sources"]["items"]["time"]
+    write_project(shop, newer)
+
+    refusal = refusal_of("materialize", shop, "--state", tmp_path / "state", "--memory", "1k")
+
+    assert "two different rows" in refusal
+    assert not (tmp_path / "state").exists()
 
 
 def test_fit(tmp_path, in_parts):
