@@ -144,8 +144,9 @@ class Runtime:
         If the store is down, or has not answered when `time.monotonic` reaches `deadline`, this raises
         `StoreUnavailable`, unless the scene degrades.
         """
+        scenes = self._scenes  # Before the check, since another thread may be closing.
         self._refuse_if_closed()
-        lookup, layout = self._scenes[scene.name]
+        lookup, layout = scenes[scene.name]
         outer_deadline = DEADLINE.set(deadline)
         try:
             looked = self._look_up(lookup, columns, length)
@@ -220,6 +221,7 @@ class Runtime:
 
     def close(self) -> None:
         self._closed = True
+        self._scenes = {}  # Their caches are large, and should not wait for the garbage collector.
         self._opened.close()
 
     def _look_up(self, lookup: SceneLookup, columns: Mapping[str, Column], length: int) -> Looked:

@@ -40,6 +40,7 @@ def test_nothing_is_half_written_and_a_rerun_finishes_without_litter(name, works
     for step in moments(whole.steps):
         workspace.reset()
         killed = attempt(step)
+        assert killed.status in (KILLED, 0), killed.said
         kills += killed.status == KILLED  # Work in the background can make a run a step shorter.
         moment = f"killed at step {step} of {len(whole.steps)}: {killed.steps[-1]}"
 

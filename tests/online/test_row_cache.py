@@ -1,6 +1,7 @@
 """That the cache changes no answer is shown by the property tests, which serve through it."""
 
 import random
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -62,3 +63,15 @@ def test_a_key_gives_its_last_row_or_none_however_often_it_is_replaced(budget_by
         found += sum(map(bool, cached))
 
     assert found > 2000 * 20
+
+
+def test_closing_frees_the_caches_at_once(plan, state, clock):
+    tracemalloc.start()
+    try:
+        online = skewless.Online(plan, state, clock=clock)
+        held, _ = tracemalloc.get_traced_memory()
+        online.close()
+        left, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held - left > 200 << 20

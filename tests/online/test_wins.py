@@ -100,5 +100,5 @@ def test_a_token_of_another_state_or_a_newer_format_is_refused(start, plan, tmp_
     with monkeypatch.context() as patch:
         patch.setattr(tokens, "TOKEN_VERSION", 2)
         newer = start()
-    with pytest.raises(InputError, match=r"format 2.*upgrade"):
+    with pytest.raises(InputError, match=r"format version 2.*upgrade"):
         runtime.ticket(newer.token(newer.call(1)))
