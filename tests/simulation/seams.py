@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 from pytest import MonkeyPatch
 
-from skewless.online import admission, log_files, reads, shared_state, state_folder
+from skewless.online import admission, log_files, reads, runtime, shared_state, state_folder
 from skewless.online.background import Background
 from skewless.online.stage_log import StageLog
 from skewless.online.writing import applier, catalog, upkeep, writer
@@ -86,6 +86,7 @@ def _shrink_limits(patch: MonkeyPatch, machine: Machine) -> None:
     patch.setattr(applier, "_KEYS_PER_WRITE", choice([8, 1000]))
     patch.setattr(applier, "SLICE_KEYS", 6)
     patch.setattr(upkeep, "SLICE_KEYS", 12)
+    patch.setattr(runtime, "_ROW_CACHE_BYTES", 4 << 20)  # A killed server's stays until it is collected.
 
 
 def _reuse_compiled_plans(patch: MonkeyPatch) -> None:
