@@ -126,7 +126,8 @@ class _Backlog:
 
     def __init__(self, kafka: Kafka, topic: str) -> None:
         settings = {"bootstrap.servers": kafka.brokers, "linger.ms": 1000, "batch.num.messages": 2000}
-        self._producer, self._topic = confluent_kafka.Producer({**settings, "log_level": 0}), topic
+        settings |= {"queue.buffering.max.messages": 10_000_000, "log_level": 0}
+        self._producer, self._topic = confluent_kafka.Producer(settings), topic
 
     def send(self, messages: list[bytes]) -> None:
         for number, message in enumerate(messages):
