@@ -37,12 +37,24 @@ def read_as_of(
     pins: Ints | None = None,
 ) -> Reading:
     """With `pins`, a request sees only the rows of commits up to its own."""
+    return _joined(*_read_in_pieces(group, names, rows, keys, time_ms, pins), names)
+
+
+def _read_in_pieces(
+    group: Group,
+    names: Sequence[str],
+    rows: SourceRows,
+    keys: Sequence[Column],
+    time_ms: Ints,
+    pins: Ints | None,
+) -> tuple[list[Reading], Ints]:
+    """The readings, and each request's place among them. The rows' order is freed before they are joined."""
     engine = stored_group(group)
     engine.check(rows)
     codes, row_codes, count = match_codes(keys, key_columns(group.key, rows.columns, len(rows)))
-    # Null keys get one more code, which no row has.
-    codes, count = np.where(codes < 0, count, codes), count + 1
+    codes[codes < 0], count = count, count + 1  # Null keys get one more code, which no row has.
     row_order, row_offsets = by_key_and_time(row_codes, count, rows.time_ms)
+    del row_codes
 
     def read(piece: _Piece) -> Reading:
         arranged = in_order(rows, *_of_keys(row_order, row_offsets, piece.first_key, piece.end_key))
@@ -57,7 +69,7 @@ def read_as_of(
     readings = each(read, pieces, len(row_order) + len(time_ms))
     places = np.empty(len(time_ms), np.int64)
     places[np.concatenate([piece.order for piece in pieces])] = np.arange(len(time_ms))
-    return _joined(readings, names, places)
+    return readings, places
 
 
 def read_carried(group: Group, rows: SourceRows, time_ms: Ints, earlier: Column) -> Reading:
@@ -66,7 +78,7 @@ def read_carried(group: Group, rows: SourceRows, time_ms: Ints, earlier: Column)
     engine.check(rows)
     queries = Queries(np.array([0, len(order)]), time_ms[order], None)
     reading = engine.read_rows(arrange(rows, np.zeros(len(rows), np.int64), 1), queries, names, earlier)
-    return _joined([reading], names, stable_order(order))
+    return _joined([reading], stable_order(order), names)
 
 
 def _pieces(order: Ints, key_offsets: Ints, row_offsets: Ints) -> Iterator[_Piece]:
@@ -81,7 +93,7 @@ def _of_keys(order: Ints, key_offsets: Ints, first_key: int, end_key: int) -> tu
     return order[offsets[0] : offsets[-1]], offsets - offsets[0]
 
 
-def _joined(readings: list[Reading], names: Sequence[str], places: Ints) -> Reading:
+def _joined(readings: list[Reading], places: Ints, names: Sequence[str]) -> Reading:
     """The readings end to end, taken at `places`."""
     picks = [part.rows for part in readings if part.rows is not None]
     rows = np.concatenate(picks)[places] if picks else places
