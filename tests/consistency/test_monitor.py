@@ -2,6 +2,7 @@ import json
 import math
 import random
 import socket
+import subprocess
 import sys
 
 import pyarrow as pa
@@ -19,10 +20,12 @@ START_MS = 20_000 * DAY_MS
 EVENTS = {"kind": "events", "time": {"column": "ts", "unit": "ms"}, "columns": {"request_id": "string"}}
 
 
-@pytest.fixture(autouse=True)
-def main_is_a_file(monkeypatch):
-    """PySpark takes a main module with no file, as a test worker has, for its own doctests, and exits."""
-    monkeypatch.setattr(sys.modules["__main__"], "__file__", __file__, raising=False)
+def test_it_runs_from_a_main_module_that_has_no_file(tmp_path):
+    run("init", tmp_path)
+    run("samples", tmp_path, "--scene", "feed", "--out", samples := tmp_path / "samples.parquet")
+    command = [sys.executable, "-c", "from skewless.jobs.cli import main; main()", "monitor", tmp_path]
+    said = subprocess.check_output([*command, "--scene", "feed", "--samples", samples, "--json"])
+    assert json.loads(said)["scene"] == "feed"
 
 
 def project(folder, price=None, code=None, scene=None, shows=None, data=None, **scene_keys):

@@ -34,7 +34,7 @@ def test_nothing_is_half_written_and_a_rerun_finishes_without_litter(name, works
         return launcher.submit(killed_at, workspace.folder, COMMANDS[name], step).result()
 
     whole = attempt()
-    assert whole.status == 0, whole.said
+    assert whole.status == 0 and whole.steps, whole.said
     before, after, names = workspace.before, workspace.seen(), workspace.names()
     kills = 0
     for step in moments(whole.steps):

@@ -4,8 +4,10 @@ import json
 import logging
 import math
 import os
+import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from skewless.consistency.monitor.results import Outcome
@@ -97,12 +99,26 @@ class Suite:
 def _great_expectations() -> Any:
     os.environ["GX_ANALYTICS_ENABLED"] = "false"  # Some releases report usage from the moment of import.
     try:
-        with warnings.catch_warnings(action="ignore"):  # Those of PySpark, which it imports needlessly.
+        # It imports PySpark needlessly, with its warnings.
+        with warnings.catch_warnings(action="ignore"), _main_with_a_file():
             import great_expectations
     except ImportError as error:
         raise missing_extra("quality", error) from None
     logging.getLogger("great_expectations").setLevel(logging.CRITICAL)  # Its failures are in the results.
     return great_expectations
+
+
+@contextmanager
+def _main_with_a_file() -> Iterator[None]:
+    """PySpark takes a main module with none, as under `python -c`, for its doctests, and exits with 0."""
+    main = vars(sys.modules["__main__"])
+    has_file = "__file__" in main
+    main.setdefault("__file__", "<none>")
+    try:
+        yield
+    finally:
+        if not has_file:
+            del main["__file__"]
 
 
 def _of_feature(expect: Mapping[str, Any], type: DataType) -> Iterator[tuple[str, str, dict[str, Any]]]:
