@@ -29,7 +29,9 @@ def to_text(expr: Expr) -> str:
             is_open = isinstance(stop, Constant) and stop.value == INT64_MAX
             return f"{_operand(items)}[{to_text(start)}:{'' if is_open else to_text(stop)}]"
     listed = ", ".join(map(to_text, expr.args))
-    return f"[{listed}]" if expr.operator == "list" else f"{expr.operator}({listed})"
+    # Constants alone in brackets would be read as one literal.
+    is_bracketed = expr.operator == "list" and not all(isinstance(arg, Constant) for arg in expr.args)
+    return f"[{listed}]" if is_bracketed else f"{expr.operator}({listed})"
 
 
 def _operand(expr: Expr) -> str:
