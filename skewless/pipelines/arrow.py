@@ -22,6 +22,7 @@ _SCALARS = {
 }
 _LARGE = {"string": pa.large_string(), "bytes": pa.large_binary()}
 _MAX_SMALL_OFFSET = 2**31 - 1
+_MOST_COMBINED_BYTES = 1 << 28  # Even as bits, too few elements to overflow an offset.
 _LEAST_POOLED_VALUES = 1 << 15
 
 
@@ -93,6 +94,8 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
     if not len(array):
         return Column.nulls(type, 0)
     if isinstance(array, pa.ChunkedArray):
+        if type.is_fixed or array.get_total_buffer_size() < _MOST_COMBINED_BYTES:
+            return from_arrow(pa.concat_arrays(array.chunks))
         return Column.concat([from_arrow(chunk) for chunk in array.chunks])
     buffers, start, length = array.buffers(), array.offset, len(array)
     valid = _flags(buffers[0], start, length) if array.null_count else all_true(length)

@@ -26,6 +26,7 @@ from skewless.offline.scale.routing import (
     split,
     table_rows,
 )
+from skewless.offline.scale.spans import Span, seen_from
 from skewless.pipelines.arrow import from_arrow
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import BYTES
@@ -123,9 +124,12 @@ class Route:
             yield (code if slice == _COLD else self._part_of(slice)), slice, rows
 
     def _merged(self, slice: int, rows: SourceRows) -> Emitted:
-        first, arranged = self.hot.siblings(slice).start, arrange(rows, np.zeros(len(rows), np.int64), 1)
+        first, end_ms = self.hot.siblings(slice).start, self.hot.end_ms(slice)
         for topic in self.topics:
-            state = stored_group(topic.group).merge(Column.nulls(BYTES, 1), arranged, self.hot.end_ms(slice))
+            if not (in_reach := seen_from(Span(end_ms), topic.group).holds(rows.time_ms)).any():
+                continue
+            arranged = arrange(rows, np.where(in_reach, 0, -1), 1)
+            state = stored_group(topic.group).merge(Column.nulls(BYTES, 1), arranged, end_ms)
             share = carrier({}, slice=np.array([slice]), state=state)
             yield Piece(self._part_of(first), _tag("merged", topic, first), share)
 
