@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from skewless.pipelines.column import NO_BYTES, NO_INTS, Column, all_true, offsets_of, owner_rows
 from skewless.pipelines.datatypes import DataType
@@ -23,7 +23,6 @@ _SCALARS = {
 _LARGE = {"string": pa.large_string(), "bytes": pa.large_binary()}
 _MAX_SMALL_OFFSET = 2**31 - 1
 _MOST_COMBINED_BYTES = 1 << 28  # Even as bits, too few elements to overflow an offset.
-_LEAST_POOLED_VALUES = 1 << 15
 
 
 def arrow_type(type: DataType) -> pa.DataType:
@@ -116,16 +115,6 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
         parts = elements.flatten() if type.kind == "map" else [elements]
         column = Column(type, valid, NO_INTS, offsets, tuple(map(from_arrow, parts)))
     return _with_empty_nulls(column) if array.null_count else column
-
-
-def allocated(rows: int, width: int, dtype: DTypeLike) -> NDArray[Any]:
-    """`np.empty`, but a large matrix comes from Arrow's pool.
-
-    That reuses its pages, where the C library would hand them back and fault them in again.
-    """
-    if rows * width < _LEAST_POOLED_VALUES:
-        return np.empty((rows, width), dtype)
-    return np.ndarray((rows, width), dtype, pa.allocate_buffer(rows * width * np.dtype(dtype).itemsize))
 
 
 def _with_empty_nulls(column: Column) -> Column:

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skewless.pipelines.datatypes import BOOL, FLOAT64, INT64, DataType
-from skewless.pipelines.kernel import Bools, Bytes, Ints, kernel
-from skewless.pipelines.machine import copy_bytes
+from skewless.pipelines.kernel import Bools, Bytes, Ints, OutBools, OutInts, kernel
+from skewless.pipelines.machine import copy_bytes, index
+from skewless.pipelines.memory import unfilled
 
 NO_INTS = np.empty(0, np.int64)
 NO_BYTES = np.empty(0, np.uint8)
@@ -121,7 +122,8 @@ class Column:
     def take(self, rows: Ints) -> Column:
         """The given rows, in that order. A row of -1 gives null; none may be past the end."""
         if self.type.is_fixed:
-            words, valid = _take_words(self.words, self.valid, rows)
+            words, valid = unfilled(len(rows), np.int64), unfilled(len(rows), np.bool_)
+            _take_words(self.words, self.valid, rows, words, valid)
             return Column(self.type, valid, words.view(self.values.dtype))
         if self.type.kind == "struct":
             return Column.struct([field.take(rows) for field in self.children])
@@ -189,14 +191,15 @@ def element_rows(offsets: Ints, rows: Ints, new_offsets: Ints) -> Ints:
 
 
 @kernel
-def _take_words(words: Ints, valid: Bools, rows: Ints) -> tuple[Ints, Bools]:
-    new_words = np.empty(len(rows), np.int64)
-    new_valid = np.empty(len(rows), np.bool_)
+def _take_words(words: Ints, valid: Bools, rows: Ints, new_words: OutInts, new_valid: OutBools) -> None:
+    """Words and flags go in loops of their own, so that more reads that miss the cache overlap."""
+    is_whole = len(valid) < 8 * len(rows)  # Else looking costs more than it saves.
+    for i in range(len(valid) if is_whole else 0):
+        is_whole &= valid[i]
     for i in range(len(rows)):
-        row = rows[i]
-        new_words[i] = words[row] if row >= 0 else 0
-        new_valid[i] = valid[row] if row >= 0 else False
-    return new_words, new_valid
+        new_words[i] = words[index(max(rows[i], 0))] * (rows[i] >= 0) if len(words) else 0
+    for i in range(len(rows)):
+        new_valid[i] = (rows[i] >= 0) & (len(valid) > 0 and (is_whole or valid[index(max(rows[i], 0))]))
 
 
 @kernel

@@ -9,6 +9,7 @@ from skewless.pipelines.column import NO_BYTES, NO_INTS, Column
 from skewless.pipelines.hashing import avalanche, hash_text
 from skewless.pipelines.kernel import Bools, Bytes, IntMatrix, Ints, OutInts, inline, kernel
 from skewless.pipelines.machine import index
+from skewless.pipelines.memory import unfilled
 from skewless.pipelines.packing import pack
 from skewless.pipelines.threads import PIECE_ROWS, each
 
@@ -26,7 +27,7 @@ def match_codes(left: Sequence[Column], right: Sequence[Column]) -> tuple[Ints, 
     """`group_codes` of `left`, with those of `right` between them: -1 for a key that `left` lacks."""
     known, sought = _Keys.of(left), _Keys.of(right)
     codes, table = known.numbered()
-    found = np.empty(len(sought.words), np.int64)
+    found = unfilled(len(sought.words), np.int64)
 
     def find(start: int) -> None:
         _find(*sought, known.text, known.offsets, table.slots, table.firsts, start, start + PIECE_ROWS, found)
@@ -41,7 +42,7 @@ def group_rows(codes: Ints, count: int, order: Ints | None = None) -> tuple[Ints
     Within a code, rows keep their own order, or follow `order`, which may leave some out.
     """
     offsets = np.zeros(count + 2, np.int64)
-    rows = np.empty(len(codes if order is None else order), np.int64)
+    rows = unfilled(len(codes if order is None else order), np.int64)
     _gather(codes if order is None else codes[order], NO_INTS if order is None else order, offsets, rows)
     return rows[: offsets[count]], offsets[:-1]
 
@@ -79,7 +80,7 @@ class _Keys(NamedTuple):
         return _Keys(hash_text(key), key.valid, key.values, key.offsets)
 
     def numbered(self) -> tuple[Ints, _Table]:
-        codes = np.empty(len(self.words), np.int64)
+        codes = unfilled(len(self.words), np.int64)
         return codes, _Table(*_number(*self, codes))
 
 
@@ -166,10 +167,10 @@ def _find(
 @kernel
 def _gather(codes: Ints, order: Ints, offsets: OutInts, rows: OutInts) -> None:
     for code in codes:
-        offsets[code + 2] += code >= 0
+        offsets[index(code + 2)] += code >= 0
     for i in range(2, len(offsets)):
         offsets[i] += offsets[i - 1]
     for i in range(len(codes)):
         if codes[i] >= 0:
-            rows[offsets[codes[i] + 1]] = order[i] if len(order) else i
-            offsets[codes[i] + 1] += 1
+            at = offsets[index(codes[i] + 1)]
+            offsets[index(codes[i] + 1)], rows[index(at)] = at + 1, order[i] if len(order) else i

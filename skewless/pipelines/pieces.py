@@ -1,13 +1,43 @@
 """Computes columns a run of rows at a time, so that intermediates stay in the cache and all cores work."""
 
 from collections.abc import Callable, Mapping
+from operator import itemgetter
 
 import numpy as np
 
 from skewless.pipelines.column import Column
+from skewless.pipelines.memory import unfilled
 from skewless.pipelines.threads import PIECE_ROWS, each
 
 Compute = Callable[[Mapping[str, Column], int], dict[str, Column]]
+
+
+class Assembly:
+    """Columns of `length` rows, which threads fill a run at a time.
+
+    Runs of a fixed type are copied at once, so that the next piece of work reuses their memory.
+    """
+
+    def __init__(self, length: int) -> None:
+        self._length = length
+        self._whole: dict[str, Column] = {}
+        self._runs: dict[str, list[tuple[int, Column]]] = {}
+
+    def put(self, start: int, columns: Mapping[str, Column]) -> None:
+        for name, run in columns.items():
+            if not run.type.is_fixed or len(run) == self._length:
+                self._runs.setdefault(name, []).append((start, run))
+                continue
+            if (whole := self._whole.get(name)) is None:
+                arrays = unfilled(self._length, np.bool_), unfilled(self._length, run.values.dtype)
+                whole = self._whole.setdefault(name, Column(run.type, *arrays))
+            whole.values[start : start + len(run)] = run.values
+            whole.valid[start : start + len(run)] = run.valid
+
+    def pop(self, name: str) -> Column:
+        if name not in self._runs:
+            return self._whole.pop(name)
+        return Column.concat([run for _, run in sorted(self._runs.pop(name), key=itemgetter(0))])
 
 
 def in_pieces(compute: Compute, columns: Mapping[str, Column], length: int) -> dict[str, Column]:
@@ -21,19 +51,11 @@ def in_pieces(compute: Compute, columns: Mapping[str, Column], length: int) -> d
         return compute(rows, stop - start)
 
     results = between(0, 2)  # Two rows show each result's type, and whether it has one row for all.
-    varying = {name: column for name, column in results.items() if len(column) > 1}
-    fixed = {name: _unfilled(column, length) for name, column in varying.items() if column.type.is_fixed}
+    varying, assembly = [name for name, column in results.items() if len(column) > 1], Assembly(length)
 
-    def fill(start: int) -> dict[str, Column]:
-        stop = min(start + PIECE_ROWS, length)
-        piece = between(start, stop)
-        for name, column in fixed.items():
-            column.values[start:stop], column.valid[start:stop] = piece[name].values, piece[name].valid
-        return {name: piece[name] for name in varying if name not in fixed}
+    def fill(start: int) -> None:
+        piece = between(start, min(start + PIECE_ROWS, length))
+        assembly.put(start, {name: piece[name] for name in varying})
 
-    rest = each(fill, range(0, length, PIECE_ROWS), length)
-    return results | fixed | {name: Column.concat([p.pop(name) for p in rest]) for name in list(rest[0])}
-
-
-def _unfilled(like: Column, length: int) -> Column:
-    return Column(like.type, np.empty(length, np.bool_), np.empty(length, like.values.dtype))
+    each(fill, range(0, length, PIECE_ROWS), length)
+    return results | {name: assembly.pop(name) for name in varying}

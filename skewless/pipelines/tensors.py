@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skewless.pipelines.arrow import allocated
 from skewless.pipelines.column import Column, end_to_end
 from skewless.pipelines.datatypes import FLOAT64, DataType
 from skewless.pipelines.expressions import Ref
 from skewless.pipelines.kernel import Bools, Ints, OutFloat32Matrix, OutIntMatrix, kernel
 from skewless.pipelines.machine import float_from_bits, index
+from skewless.pipelines.memory import unfilled_matrix
 from skewless.pipelines.model_spec import INPUT_TYPES, Input, ModelSpec, names_of
 from skewless.pipelines.operators import id_count
 from skewless.pipelines.specs import Scene
@@ -43,7 +43,7 @@ class FloatMatrix:
         self._are_floats = np.array([type == FLOAT64 for type in types.values()], np.bool_)
 
     def __call__(self, columns: Mapping[str, Column], length: int) -> NDArray[np.float32]:
-        matrix = allocated(length, len(self._names), np.float32)
+        matrix = unfilled_matrix(length, len(self._names), np.float32)
         _fill_dense(*_joined(columns, self._names), self._are_floats, matrix)
         return matrix
 
@@ -59,7 +59,7 @@ class TensorLayout:
         self.dense = FloatMatrix({one.name: one.type for one in inputs if one.part == "dense"})
 
     def sparse(self, columns: Mapping[str, Column], length: int) -> Ints:
-        matrix = allocated(length, len(self.sparse_names), np.int64)
+        matrix = unfilled_matrix(length, len(self.sparse_names), np.int64)
         _fill_sparse(*_joined(columns, self.sparse_names), matrix)
         return matrix
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skewless.pipelines.arrow import allocated
 from skewless.pipelines.column import Column, offsets_of
 from skewless.pipelines.grouping import group_rows
 from skewless.pipelines.kernel import Bytes, Ints, OutBytes, OutInts, kernel
 from skewless.pipelines.machine import copy_bytes
+from skewless.pipelines.memory import unfilled_matrix
 
 
 class Lists(NamedTuple):
@@ -72,7 +72,7 @@ def gather(blocks: Sequence[Block], rows: Ints | None = None) -> Block:
 
 def _matrix(draws: Sequence[_Draw], number: int, length: int) -> NDArray[Any]:
     like = draws[0].block.matrices[number]
-    matrix = allocated(length, like.shape[1], like.dtype)
+    matrix = unfilled_matrix(length, like.shape[1], like.dtype)
     data, row_bytes = _bytes(matrix), like.shape[1] * like.itemsize
     for block, rows, places in draws:
         _copy_rows(data, places, _bytes(block.matrices[number]), rows, row_bytes)
@@ -84,7 +84,7 @@ def _lists(draws: Sequence[_Draw], number: int, length: int) -> Lists:
     for block, rows, places in draws:
         _locate_lists(starts, sizes, places, block.lists[number].starts, block.lists[number].stops, rows)
     offsets = offsets_of(sizes)
-    data = _bytes(allocated(offsets[-1], 1, np.int64))
+    data = _bytes(unfilled_matrix(offsets[-1], 1, np.int64))
     for block, _, places in draws:
         _copy_lists(data, offsets, places, _bytes(block.lists[number].values), starts)
     return Lists(data.view(draws[0].block.lists[number].values.dtype), offsets[:-1], offsets[1:])

@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from skewless.pipelines.column import Column
+from skewless.pipelines.column import NO_INTS, Column
 from skewless.pipelines.grouping import group_rows, match_codes
 from skewless.pipelines.kernel import Ints
+from skewless.pipelines.memory import unfilled
 from skewless.pipelines.ordering import is_sorted, sort_order, stable_order
+from skewless.pipelines.pieces import Assembly
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Group
 from skewless.pipelines.stored import Reading, stored_group
@@ -28,6 +30,32 @@ class _Piece(NamedTuple):
     key_offsets: Ints
 
 
+class _Readings:
+    """The pieces' readings, laid end to end as threads finish them, and then put in the requests' order."""
+
+    def __init__(self, length: int) -> None:
+        self._assembly, self._table = Assembly(length), dict[str, Column]()
+        self._places, self._hits = unfilled(length, np.int64), unfilled(length, np.bool_)
+        self._capped: list[Counter[str]] = []
+
+    def put(self, start: int, requests: Ints, reading: Reading) -> None:
+        if reading.rows is None:
+            self._assembly.put(start, reading.features)
+            self._places[requests] = np.arange(start, start + len(requests))
+        else:
+            self._table, self._places[requests] = reading.features, reading.rows
+        self._hits[requests] = reading.hits
+        self._capped.append(Counter(reading.capped))
+
+    def joined(self, names: Sequence[str]) -> Reading:
+        def column(name: str) -> Column:
+            return (self._table[name] if self._table else self._assembly.pop(name)).take(self._places)
+
+        features = dict(zip(names, each(column, names, len(self._places)), strict=True))
+        capped = sum(self._capped, Counter[str]())
+        return Reading(features, self._hits, {name: capped[name] for name in names if name in capped})
+
+
 def read_as_of(
     group: Group,
     names: Sequence[str],
@@ -37,39 +65,29 @@ def read_as_of(
     pins: Ints | None = None,
 ) -> Reading:
     """With `pins`, a request sees only the rows of commits up to its own."""
-    return _joined(*_read_in_pieces(group, names, rows, keys, time_ms, pins), names)
-
-
-def _read_in_pieces(
-    group: Group,
-    names: Sequence[str],
-    rows: SourceRows,
-    keys: Sequence[Column],
-    time_ms: Ints,
-    pins: Ints | None,
-) -> tuple[list[Reading], Ints]:
-    """The readings, and each request's place among them. The rows' order is freed before they are joined."""
     engine = stored_group(group)
     engine.check(rows)
     codes, row_codes, count = match_codes(keys, key_columns(group.key, rows.columns, len(rows)))
     codes[codes < 0], count = count, count + 1  # Null keys get one more code, which no row has.
     row_order, row_offsets = by_key_and_time(row_codes, count, rows.time_ms)
     del row_codes
+    pieces = [
+        p for chain in _chains(time_ms, pins) for p in _pieces(*group_rows(codes, count, chain), row_offsets)
+    ]
+    starts = accumulate((len(piece.order) for piece in pieces[:-1]), initial=0)
+    readings = _Readings(len(time_ms))
 
-    def read(piece: _Piece) -> Reading:
+    def read(placed: tuple[int, _Piece]) -> None:
+        start, piece = placed
         arranged = in_order(rows, *_of_keys(row_order, row_offsets, piece.first_key, piece.end_key))
         queries = Queries(
             piece.key_offsets, time_ms[piece.order], None if pins is None else pins[piece.order]
         )
-        return engine.read_rows(arranged, queries, names)
+        readings.put(start, piece.order, engine.read_rows(arranged, queries, names))
 
-    pieces = [
-        p for chain in _chains(time_ms, pins) for p in _pieces(*group_rows(codes, count, chain), row_offsets)
-    ]
-    readings = each(read, pieces, len(row_order) + len(time_ms))
-    places = np.empty(len(time_ms), np.int64)
-    places[np.concatenate([piece.order for piece in pieces])] = np.arange(len(time_ms))
-    return readings, places
+    each(read, list(zip(starts, pieces, strict=True)), len(row_order) + len(time_ms))
+    row_order = NO_INTS  # Freed before the columns are joined.
+    return readings.joined(names)
 
 
 def read_carried(group: Group, rows: SourceRows, time_ms: Ints, earlier: Column) -> Reading:
@@ -78,7 +96,9 @@ def read_carried(group: Group, rows: SourceRows, time_ms: Ints, earlier: Column)
     engine.check(rows)
     queries = Queries(np.array([0, len(order)]), time_ms[order], None)
     reading = engine.read_rows(arrange(rows, np.zeros(len(rows), np.int64), 1), queries, names, earlier)
-    return _joined([reading], stable_order(order), names)
+    readings = _Readings(len(order))
+    readings.put(0, order, reading)
+    return readings.joined(names)
 
 
 def _pieces(order: Ints, key_offsets: Ints, row_offsets: Ints) -> Iterator[_Piece]:
@@ -91,22 +111,6 @@ def _pieces(order: Ints, key_offsets: Ints, row_offsets: Ints) -> Iterator[_Piec
 def _of_keys(order: Ints, key_offsets: Ints, first_key: int, end_key: int) -> tuple[Ints, Ints]:
     offsets = key_offsets[first_key : end_key + 1]
     return order[offsets[0] : offsets[-1]], offsets - offsets[0]
-
-
-def _joined(readings: list[Reading], places: Ints, names: Sequence[str]) -> Reading:
-    """The readings end to end, taken at `places`."""
-    picks = [part.rows for part in readings if part.rows is not None]
-    rows = np.concatenate(picks)[places] if picks else places
-
-    def column(name: str) -> Column:
-        parts = [part.features.pop(name) for part in readings]
-        return (parts[0] if picks else Column.concat(parts)).take(rows)
-
-    return Reading(
-        dict(zip(names, each(column, names, len(places)), strict=True)),
-        np.concatenate([part.hits for part in readings])[places],
-        dict(sum((Counter(part.capped) for part in readings), Counter())),
-    )
 
 
 def _chains(time_ms: Ints, pins: Ints | None) -> Iterator[Ints | None]:

@@ -22,7 +22,7 @@ def arrange(rows: SourceRows, codes: Ints, count: int) -> Arranged:
 
 
 def in_order(rows: SourceRows, order: Ints, key_offsets: Ints) -> Arranged:
-    time_ms = rows.time_ms[order]
-    arrival_ms = time_ms if rows.arrival_ms is rows.time_ms else rows.arrival_ms[order]
-    commit = None if rows.commit is None else rows.commit[order]
+    time_ms = rows.time_ms.take(order)
+    arrival_ms = time_ms if rows.arrival_ms is rows.time_ms else rows.arrival_ms.take(order)
+    commit = None if rows.commit is None else rows.commit.take(order)
     return Arranged(rows, order, Timeline(key_offsets, time_ms, arrival_ms, commit))

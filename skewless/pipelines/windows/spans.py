@@ -86,11 +86,13 @@ class Spans:
 @kernel
 def _add_up(seen_at: Ints, gone_at: Ints, weights: Ints, totals: OutInts) -> None:
     for row in range(len(seen_at)):
-        weight = (weights[row] if len(weights) else 1) * (seen_at[row] < gone_at[row])
-        totals[index(seen_at[row])] += weight
-        totals[index(gone_at[row])] -= weight
-    for query in range(1, len(totals)):
-        totals[query] += totals[query - 1]
+        start, stop = index(seen_at[row]), index(gone_at[row])
+        weight = (weights[row] if len(weights) else 1) * (start < stop)
+        totals[start] += weight
+        totals[stop] -= weight
+    total = 0
+    for query in range(len(totals)):
+        totals[query] = total = total + totals[query]
 
 
 @kernel

@@ -185,7 +185,15 @@ def _first_after(
     for key in range(len(key_offsets) - 1):
         row, end = key_offsets[key], key_offsets[key + 1]
         query, stop = query_offsets[key], query_offsets[key + 1]
-        while (row < end) & (query < stop):  # A merge of two sorted lists, with no branch to mispredict.
+        # A merge of two sorted lists, with no branch to mispredict. Each step waits for the one before it,
+        # so a second merge runs back from the far ends meanwhile.
+        while (row + 1 < end) & (query < stop):
+            first[index(row)], first[index(end - 1)] = query, stop
+            is_passed = time_ms[index(row)] < horizons_ms[index(query)]
+            is_sooner = time_ms[index(end - 1)] < horizons_ms[index(stop - 1)]
+            row, query = row + is_passed, query + (not is_passed)
+            end, stop = end - (not is_sooner), stop - is_sooner
+        while (row < end) & (query < stop):
             first[index(row)] = query
             is_passed = time_ms[index(row)] < horizons_ms[index(query)]
             row, query = row + is_passed, query + (not is_passed)
