@@ -13,6 +13,7 @@ from skewless.pipelines.datatypes import BYTES
 from skewless.pipelines.hashing import xxh64
 from skewless.pipelines.kernel import Bytes, IntMatrix, Ints, OutBytes, OutIntMatrix, OutInts, inline, kernel
 from skewless.pipelines.machine import copy_bytes, index, load_word, store_word
+from skewless.pipelines.packing import appended
 
 # An entry of the arena is these words, then its key, then its row.
 _SINCE, _UNTIL, _KEY_SIZE, _ROW_SIZE, _HEAD_SIZE = range(0, 40, 8)
@@ -28,9 +29,7 @@ class Probe(NamedTuple):
 
     def with_rows(self, fresh: Column) -> Column:
         """A row for every key, given those that were missing."""
-        places = np.arange(len(self.rows))
-        places[self.missing] = np.arange(len(places), len(places) + len(fresh))
-        return Column.concat([self.rows, fresh]).take(places)
+        return appended(self.rows, self.missing, fresh)
 
 
 class RowCache:

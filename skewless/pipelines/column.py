@@ -16,6 +16,8 @@ from skewless.pipelines.memory import unfilled
 NO_INTS = np.empty(0, np.int64)
 NO_BYTES = np.empty(0, np.uint8)
 
+_TRUE = np.frombuffer(b"\1" * (1 << 16), np.bool_)
+
 
 class Column:
     """Values of one type. Never changed once built, so columns share their arrays freely.
@@ -158,10 +160,8 @@ class Column:
 
 
 def all_true(length: int) -> Bools:
-    # Half the cost of np.ones, which the request path would notice.
-    flags = np.empty(length, np.bool_)
-    flags.fill(True)
-    return flags
+    """Short ones share their memory, and so cannot be written to."""
+    return _TRUE[:length] if length <= len(_TRUE) else np.ones(length, np.bool_)
 
 
 def end_to_end(arrays: Sequence[Any], dtype: type) -> NDArray[Any]:

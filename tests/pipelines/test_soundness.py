@@ -38,4 +38,4 @@ def test_it_is_refused_before_a_kernel_trusts_it(tmp_path, feature, numbers, wro
     (entries,) = engine._unpacked(state)
     numbers(entries)[0] = wrong
     with pytest.raises(StateError, match="a stored value is damaged"):
-        engine.read_states(engine._packer.pack([entries.to_lists()]), NOW_MS, ["f_1h"])
+        engine.read_states(engine._layer([entries]), NOW_MS, ["f_1h"])

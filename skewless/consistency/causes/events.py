@@ -20,7 +20,7 @@ from skewless.pipelines.specs import Aggregation, Group, GroupRead, Window
 from skewless.pipelines.stored.compaction import EVENT_LAG_MS
 from skewless.pipelines.stored.keys import arrange, key_columns
 from skewless.pipelines.stored.summaries import extent_of
-from skewless.pipelines.windows.timeline import Queries
+from skewless.pipelines.windows.timeline import Queries, Reach
 
 Event = dict[str, Any]
 
@@ -89,4 +89,5 @@ def _in_window(ledger: Ledger, group: Group, name: str, time_ms: int) -> Ints:
         extent, lag_ms = () if group.ttl_ms is None else (Window(group.ttl_ms),), 0
     arranged, request = arrange(rows, counted, 1), Queries.one_per_key(1, time_ms)
     timeline = arranged.timeline
-    return arranged.order[timeline.seen_at(request, lag_ms) < timeline.gone_at(request, extent)]
+    (spans,) = timeline.spans(request, Reach([extent], lag_ms))
+    return arranged.order[spans.seen_at < spans.gone_at]

@@ -10,7 +10,7 @@ from skewless.pipelines.aggregates.view import View
 from skewless.pipelines.column import Column, owner_rows
 from skewless.pipelines.datatypes import INT64, list_of
 from skewless.pipelines.kernel import Ints
-from skewless.pipelines.ordering import from_order_words, order_words, ranked
+from skewless.pipelines.ordering import from_order_words, ranked
 from skewless.pipelines.specs import Aggregation
 from skewless.pipelines.windows.picks import greatest, least, newest_row, oldest_row
 from skewless.pipelines.windows.spans import Spans
@@ -112,7 +112,7 @@ def bottom_k(view: View, spec: Aggregation) -> Column:
 def _extreme(view: View, pick: Callable[[Spans, Ints], Ints]) -> Column:
     values, present = view.state[0], view.spans.counts > 0
     if values.type.is_fixed:
-        return from_order_words(pick(view.spans, order_words(values)), present, values.type)
+        return from_order_words(pick(view.spans, view.rows.order_words), present, values.type)
     ranks, distinct = ranked(values)
     return distinct.take(np.where(present, pick(view.spans, ranks), -1))
 

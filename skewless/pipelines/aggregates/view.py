@@ -6,18 +6,34 @@ from skewless.pipelines.column import Column
 from skewless.pipelines.grouping import group_codes
 from skewless.pipelines.kernel import Floats, Ints
 from skewless.pipelines.lazy import lazy
+from skewless.pipelines.ordering import order_words
 from skewless.pipelines.windows.spans import Spans
+
+
+class Rows:
+    """A family's rows, and what holds of them in every window."""
+
+    def __init__(self, family: Family, state: Values, time_ms: Ints) -> None:
+        self.family = family
+        self.state = state
+        self.time_ms = time_ms
+
+    @lazy
+    def are_single_events(self) -> bool:
+        """Of `Sums`."""
+        return bool(self.state[0].values.max(initial=1) == 1)
+
+    @lazy
+    def order_words(self) -> Ints:
+        return order_words(self.state[0])
 
 
 class View:
     """A family's rows as one window shows them to each query. Aggregates of one window share its sweeps."""
 
-    def __init__(
-        self, family: Family, state: Values, time_ms: Ints, spans: Spans, query_time_ms: Ints
-    ) -> None:
-        self.family = family
-        self.state = state
-        self.time_ms = time_ms
+    def __init__(self, rows: Rows, spans: Spans, query_time_ms: Ints) -> None:
+        self.rows = rows
+        self.family, self.state, self.time_ms = rows.family, rows.state, rows.time_ms
         self.spans = spans
         self.query_time_ms = query_time_ms
         self._power_sums: dict[int, Column] = {}
@@ -25,8 +41,7 @@ class View:
     @lazy
     def count(self) -> Ints:
         """The count that `Sums` holds."""
-        counts = self.state[0].values
-        return self.spans.counts if counts.max(initial=1) == 1 else self.spans.totals(counts)
+        return self.spans.counts if self.rows.are_single_events else self.spans.totals(self.state[0].values)
 
     def power_sum(self, power: int) -> Column:
         """An exact sum that `Sums` holds."""

@@ -16,7 +16,8 @@ from skewless.errors import StateError
 from skewless.pipelines.column import NO_INTS, Column, all_true, end_to_end, offsets_of
 from skewless.pipelines.datatypes import BYTES, DataType
 from skewless.pipelines.kernel import Bools, Bytes, Ints
-from skewless.pipelines.packing.rows import FIXED, NESTED, TEXT, pack_rows, unpack_rows
+from skewless.pipelines.memory import unfilled
+from skewless.pipelines.packing.rows import FIXED, NESTED, TEXT, append_bytes, pack_rows, unpack_rows
 
 
 class _Shape(NamedTuple):
@@ -104,6 +105,14 @@ def join_bytes(values: Sequence[bytes | None]) -> Column:
         lengths, found = np.zeros(len(values), np.int64), lengths
         lengths[valid] = found
     return Column(BYTES, valid, np.frombuffer(b"".join(present), np.uint8), offsets_of(lengths))
+
+
+def appended(column: Column, rows: Ints, added: Column) -> Column:
+    """`column`, with each value of `added` at the end of one of `rows`, which rise. Empty bytes are null."""
+    data = unfilled(len(column.values) + len(added.values), np.uint8)
+    ends = np.empty(len(column.offsets), np.int64)
+    append_bytes(column.values, column.offsets, rows, added.values, added.offsets, data, ends)
+    return Column(BYTES, ends[1:] > ends[:-1], data, ends)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from skewless.pipelines.kernel import BoolMatrix, Bools, Bytes, IntMatrix, Ints, OutInts, inline, kernel
+from skewless.pipelines.kernel import (
+    BoolMatrix,
+    Bools,
+    Bytes,
+    IntMatrix,
+    Ints,
+    OutBytes,
+    OutInts,
+    inline,
+    kernel,
+)
 from skewless.pipelines.machine import copy_bytes, index, load_word, store_word
 from skewless.pipelines.packing.runs import (
     MOST_HEAD_BYTES,
@@ -140,3 +150,17 @@ def unpack_rows(
                 cursors[block, 1] += under[block]
                 at += under[block]
     return text_size >= 0, fixed_valid, fixed_words, counts, valid, words, text
+
+
+@kernel
+def append_bytes(
+    data: Bytes, offsets: Ints, rows: Ints, added: Bytes, bounds: Ints, joined: OutBytes, ends: OutInts
+) -> None:
+    ends[0] = part = 0
+    for row in range(len(offsets) - 1):
+        copy_bytes(joined, ends[row], data, offsets[row], offsets[row + 1] - offsets[row])
+        if part < len(rows) and rows[part] == row:
+            at = offsets[row + 1] + bounds[part]
+            copy_bytes(joined, at, added, bounds[part], bounds[part + 1] - bounds[part])
+            part += 1
+        ends[row + 1] = offsets[row + 1] + bounds[part]

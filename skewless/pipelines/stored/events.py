@@ -1,40 +1,52 @@
 """Windowed aggregates of a source of events."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from skewless.pipelines.aggregates import AGGREGATES
-from skewless.pipelines.aggregates.view import View
+from skewless.pipelines.aggregates.families import Values
+from skewless.pipelines.aggregates.view import Rows, View
 from skewless.pipelines.column import NO_INTS, Column
 from skewless.pipelines.expressions import names_in
 from skewless.pipelines.kernel import Bools, Ints
-from skewless.pipelines.packing import Packer
+from skewless.pipelines.packing import Packer, appended
 from skewless.pipelines.program import evaluate
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Aggregation, Group
 from skewless.pipelines.stored.compaction import EVENT_LAG_MS, compacted
 from skewless.pipelines.stored.contract import Arranged, Reading
 from skewless.pipelines.stored.entries import Entries
+from skewless.pipelines.stored.layers import HEAD_BYTES, Layers, as_layers
 from skewless.pipelines.stored.soundness import checked
 from skewless.pipelines.stored.summaries import Summary, extent_of, summaries_of
 from skewless.pipelines.windows.categories import Categories
 from skewless.pipelines.windows.spans import Spans
-from skewless.pipelines.windows.timeline import NEVER, Extent, Queries, Timeline, lifetimes_of
+from skewless.pipelines.windows.timeline import NEVER, Queries, Reach, Timeline, lifetimes_of
+
+
+class _Wanted(NamedTuple):
+    """The features that a summary is read for, by the number of their extent."""
+
+    summary: Summary
+    features: dict[int, dict[str, Aggregation]]
 
 
 class EventGroup:
-    """A key's state is a list of entries for each summary."""
+    """A key's state is `layers`, each with a list of entries for every summary."""
 
     def __init__(self, group: Group) -> None:
         self._group = group
         self._specs = {name: spec for name, spec in group.features.items() if isinstance(spec, Aggregation)}
-        self._extents = {name: extent_of(spec) for name, spec in self._specs.items()}
-        self._summaries_for = cache(partial(summaries_of, group))
-        self._summaries = self._summaries_for(tuple(group.features))
+        self._extents = list(dict.fromkeys(map(extent_of, self._specs.values())))
+        self._summaries = summaries_of(group, group.features)
         self._lifetimes = [lifetimes_of(summary.extents) for summary in self._summaries]
-        self._needs = cache(self._find_needs)
+        self._wanted_of_rows = cache(lambda names: self._wanted(summaries_of(group, names), names))
+        self._wanted_of_states = cache(partial(self._wanted, self._summaries))
+        self._reach = cache(lambda numbers: Reach([self._extents[n] for n in numbers], EVENT_LAG_MS))
+        self._ageing = {name for name, spec in self._specs.items() if _ages(spec)}
 
     def check(self, rows: SourceRows) -> None:
         """Events cannot contradict each other."""
@@ -43,13 +55,14 @@ class EventGroup:
         self, arranged: Arranged, queries: Queries, names: Sequence[str], earlier: Column | None = None
     ) -> Reading:
         if earlier is not None:
-            wanted, _ = self._needs(tuple(names))
-            return self._read(zip(wanted, self._joined(earlier, arranged), strict=True), queries)
-        summaries = self._summaries_for(tuple(names))
-        return self._read(zip(summaries.items(), self._entries(arranged, summaries), strict=True), queries)
+            return self._read(self._wanted_of_states(tuple(names)), self._joined(earlier, arranged), queries)
+        wanted = self._wanted_of_rows(tuple(names))
+        return self._read(wanted, self._entries(arranged, [summary for summary, _ in wanted]), queries)
 
     def merge(self, states: Column, arranged: Arranged, now_ms: int) -> Column:
-        return self._packed(self._joined(states, arranged), now_ms)
+        stay = Layers.of(states).have_room_for(arranged.timeline)
+        merged = self._packed(self._joined(states.null_unless(~stay), arranged), now_ms)
+        return appended(states.null_unless(stay), np.arange(len(states)), merged) if stay.any() else merged
 
     def combine(self, states: Column, now_ms: int) -> Column:
         return self._packed(map(Entries.as_one_key, self._unpacked(states), self._summaries), now_ms)
@@ -59,26 +72,33 @@ class EventGroup:
         return map(Entries.followed_by, self._unpacked(states), new, self._summaries)
 
     def _packed(self, entries: Iterable[Entries], now_ms: int) -> Column:
-        lists = [compacted(*pair, now_ms).to_lists() for pair in zip(self._summaries, entries, strict=True)]
-        return self._packer.pack(lists).null_unless(
-            np.logical_or.reduce([rows.lengths > 0 for rows in lists])
-        )
+        return self._layer([compacted(*pair, now_ms) for pair in zip(self._summaries, entries, strict=True)])
+
+    def _layer(self, entries: Sequence[Entries]) -> Column:
+        latest_ms = np.full(len(entries[0].timeline.key_offsets) - 1, -NEVER)
+        for part in entries:
+            part.timeline.raise_to_latest(latest_ms)
+        packed = self._packer.pack([part.to_lists() for part in entries])
+        return as_layers(packed, latest_ms).null_unless(latest_ms > -NEVER)
 
     def read_states(self, states: Column, time_ms: int | Ints, names: Sequence[str]) -> Reading:
-        queries, (wanted, ages) = Queries.one_per_key(len(states), time_ms), self._needs(tuple(names))
-        entries = list(self._unpacked(states))
-        reading = self._read(zip(wanted, entries, strict=True), queries)
-        until_ms = np.where(reading.hits & ages, queries.time_ms + 1, NEVER)
+        queries, wanted = Queries.one_per_key(len(states), time_ms), self._wanted_of_states(tuple(names))
+        entries, until_ms = list(self._unpacked(states)), np.full(len(states), NEVER)
+        reading = self._read(wanted, entries, queries)
+        if not self._ageing.isdisjoint(names):
+            until_ms = np.where(reading.hits, queries.time_ms + 1, NEVER)
         for (_, served), part, lifetimes in zip(wanted, entries, self._lifetimes, strict=True):
             if served:
                 part.timeline.lower_to_next_change(queries, EVENT_LAG_MS, lifetimes, until_ms)
         return Reading(reading.features, reading.hits, reading.capped, until_ms=until_ms)
 
-    def _find_needs(self, names: Sequence[str]) -> tuple[list[tuple[Summary, list[str]]], bool]:
-        """Which of the features each stored summary serves, and whether any of them ages."""
-        wanted = [(summary, [n for n in served if n in names]) for summary, served in self._summaries.items()]
-        specs = [self._specs[name] for name in names]
-        return wanted, any(AGGREGATES[s.function].ages or bool(s.aligned and s.of is None) for s in specs)
+    def _wanted(self, summaries: Mapping[Summary, list[str]], names: Sequence[str]) -> list[_Wanted]:
+        wanted = [_Wanted(summary, {}) for summary in summaries]
+        for summary, features in wanted:
+            for name in filter(names.__contains__, summaries[summary]):
+                spec = self._specs[name]
+                features.setdefault(self._extents.index(extent_of(spec)), {})[name] = spec
+        return wanted
 
     @cached_property
     def _blanks(self) -> list[Entries]:
@@ -89,10 +109,14 @@ class EventGroup:
 
     @cached_property
     def _packer(self) -> Packer:
-        return Packer([blank.to_lists().type for blank in self._blanks])
+        return Packer([blank.to_lists().type for blank in self._blanks], bytes(HEAD_BYTES))
 
     def _unpacked(self, states: Column) -> Iterator[Entries]:
-        entries = map(Entries.from_lists, self._blanks, self._packer.unpack(states))
+        packed, starts = Layers.of(states)
+        lists = self._packer.unpack(packed)
+        if len(packed) > len(states):
+            lists = [Column.lists(rows.offsets[starts], rows.children[0]) for rows in lists]
+        entries = map(Entries.from_lists, self._blanks, lists)
         return map(checked, self._summaries, entries)
 
     def _entries(self, arranged: Arranged, summaries: Collection[Summary]) -> Iterator[Entries]:
@@ -103,53 +127,43 @@ class EventGroup:
         ids = tuple(arranged.column(name) for name in self._group.source.id if needs_ids)
         return (Entries.of_events(summary, arranged.timeline, values, ids) for summary in summaries)
 
-    def _read(self, parts: Iterable[tuple[tuple[Summary, list[str]], Entries]], queries: Queries) -> Reading:
+    def _read(self, wanted: Iterable[_Wanted], parts: Iterable[Entries], queries: Queries) -> Reading:
         reading = Reading({}, np.zeros(len(queries.time_ms), np.bool_))
-        sweep = None
-        for (summary, names), entries in parts:
+        timeline, spans = None, {}  # Summaries that leave out none of a timeline's rows share its spans.
+        for (summary, features), entries in zip(wanted, parts, strict=True):
             entries, _ = entries.flattened(summary)
-            if names and (sweep is None or sweep.timeline is not entries.timeline):
-                sweep = _Sweep(entries.timeline, queries)
-            windows: dict[Extent, _Window] = {}
-            for name in names:
-                assert sweep is not None
-                if (window := windows.get(extent := self._extents[name])) is None:
-                    spans = sweep.spans(extent)
-                    window = windows[extent] = _Window(summary, entries, spans, queries)
-                    np.logical_or(reading.hits, spans.counts, out=reading.hits)
-                reading.features[name], capped = window.finish(self._specs[name])
-                if capped:
-                    reading.capped[name] = capped
+            if entries.timeline is not timeline:
+                timeline, spans = entries.timeline, {}
+            if lacking := tuple(number for number in features if number not in spans):
+                spans.update(zip(lacking, timeline.spans(queries, self._reach(lacking)), strict=True))
+                for number in lacking:
+                    np.logical_or(reading.hits, spans[number].counts, out=reading.hits)
+            rows = Rows(summary.family, entries.state, timeline.time_ms)
+            for number, specs in features.items():
+                window = _Window(summary, rows, entries.by, spans[number], queries)
+                for name, spec in specs.items():
+                    reading.features[name], capped = window.finish(spec)
+                    if capped:
+                        reading.capped[name] = capped
         return reading
 
 
-class _Sweep:
-    """The spans of one timeline, which summaries share when they leave out none of its rows."""
-
-    def __init__(self, timeline: Timeline, queries: Queries) -> None:
-        self.timeline = timeline
-        self._queries = queries
-        self._seen_at = timeline.seen_at(queries, EVENT_LAG_MS)
-        self._spans: dict[Extent, Spans] = {}
-
-    def spans(self, extent: Extent) -> Spans:
-        if extent not in self._spans:
-            gone_at = self.timeline.gone_at(self._queries, extent)
-            self._spans[extent] = Spans(self._seen_at, gone_at, len(self._queries.time_ms))
-        return self._spans[extent]
+def _ages(spec: Aggregation) -> bool:
+    """Whether the feature changes with every millisecond."""
+    return AGGREGATES[spec.function].ages or bool(spec.aligned and spec.of is None)
 
 
 class _Window:
     """Finishes the features of one summary and extent, by category if they have one, within their caps."""
 
-    def __init__(self, summary: Summary, entries: Entries, spans: Spans, queries: Queries) -> None:
-        self._categories = Categories(spans, entries.by[0], summary.cap) if entries.by else None
+    def __init__(self, summary: Summary, rows: Rows, by: Values, spans: Spans, queries: Queries) -> None:
+        self._categories = Categories(spans, by[0], summary.cap) if by else None
         self._crowded: Bools | None = spans.counts > summary.cap if summary.is_per_event else None
         query_time_ms = queries.time_ms
         if self._categories is not None:
             spans, query_time_ms = self._categories.spans, query_time_ms[self._categories.queries]
             self._crowded = self._categories.crowded if self._crowded is None else self._crowded
-        self._view = View(summary.family, entries.state, entries.timeline.time_ms, spans, query_time_ms)
+        self._view = View(rows, spans, query_time_ms)
 
     def finish(self, spec: Aggregation) -> tuple[Column, int]:
         """The feature, and for how many queries a cap made all or part of it null."""

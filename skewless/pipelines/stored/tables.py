@@ -16,8 +16,7 @@ from skewless.pipelines.specs import Group, Lookup, Window
 from skewless.pipelines.stored.contract import Arranged, Reading
 from skewless.pipelines.stored.keys import arrange, key_columns
 from skewless.pipelines.windows.picks import newest_row
-from skewless.pipelines.windows.spans import Spans
-from skewless.pipelines.windows.timeline import NEVER, Queries, Timeline, lifetimes_of
+from skewless.pipelines.windows.timeline import NEVER, Queries, Reach, Timeline, lifetimes_of
 
 _ROW_LAG_MS = 0
 _STATE = list_of(struct_of(INT64, INT64, BOOL, BYTES))
@@ -39,8 +38,8 @@ class TableGroup:
         self._looked_up = {name: s.column for name, s in group.features.items() if isinstance(s, Lookup)}
         self._rows = Packer([source.types[name] for name in self._columns])
         self._states = Packer([_STATE])
-        self._extent = () if group.ttl_ms is None or source.is_timeless else (Window(group.ttl_ms),)
-        self._lifetimes = lifetimes_of([self._extent])
+        extent = () if group.ttl_ms is None or source.is_timeless else (Window(group.ttl_ms),)
+        self._reach, self._lifetimes = Reach([extent], _ROW_LAG_MS), lifetimes_of([extent])
 
     def check(self, rows: SourceRows) -> None:
         if not self._group.source.is_timeless or rows.commit is not None or not len(rows):
@@ -95,7 +94,7 @@ class TableGroup:
         if (ties := self._tie_order(timeline, tie_columns)) is not None:
             order, timeline = order[ties], timeline.take(ties)
         keep = np.append(~timeline.settled(now_ms, _ROW_LAG_MS), False)
-        keep[newest_row(_spans(timeline, Queries.one_per_key(len(states), now_ms), self._extent))] = True
+        keep[newest_row(*timeline.spans(Queries.one_per_key(len(states), now_ms), self._reach))] = True
         kept = np.flatnonzero(keep[:-1])
         order, timeline = order[kept], timeline.take(kept)
         times = map(Column.ints, (timeline.time_ms, timeline.arrival_ms))
@@ -138,11 +137,5 @@ class TableGroup:
         return None if commit is None else timeline.tie_order(lambda tied: [Column.ints(commit[tied])])
 
     def _latest(self, timeline: Timeline, deleted: Bools, queries: Queries) -> Ints:
-        latest = newest_row(_spans(timeline, queries, self._extent))
+        latest = newest_row(*timeline.spans(queries, self._reach))
         return np.where(deleted[latest], -1, latest) if deleted.any() else latest
-
-
-def _spans(timeline: Timeline, queries: Queries, extent: tuple[Window, ...]) -> Spans:
-    return Spans(
-        timeline.seen_at(queries, _ROW_LAG_MS), timeline.gone_at(queries, extent), len(queries.time_ms)
-    )

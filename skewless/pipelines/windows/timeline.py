@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from skewless.pipelines.column import Column, owner_rows
 from skewless.pipelines.grouping import group_rows
-from skewless.pipelines.kernel import Bools, IntMatrix, Ints, OutInts, kernel
+from skewless.pipelines.kernel import Bools, IntMatrix, Ints, OutIntMatrix, OutInts, kernel
 from skewless.pipelines.machine import index
 from skewless.pipelines.ordering import is_sorted, sort_order, stable_order
 from skewless.pipelines.specs import Window
+from skewless.pipelines.windows.spans import Spans
 
 NEVER = 2**63 - 1
 
@@ -36,6 +38,20 @@ class Queries:
     @staticmethod
     def one_per_key(keys: int, time_ms: int | Ints) -> Queries:
         return Queries(np.arange(keys + 1), np.full(keys, time_ms))
+
+
+class Reach:
+    """When rows count: from `lag_ms` after their time, until they leave each of some extents.
+
+    `delays` has pairs of a step and a delay: first the lag's, then those in each extent's `rows`. A step of 0
+    is a delay without end.
+    """
+
+    def __init__(self, extents: Iterable[Extent], lag_ms: int) -> None:
+        pairs = [[(w.step_ms, _lifetime_ms(w)) for w in extent] or [(0, 0)] for extent in extents]
+        distinct = list(dict.fromkeys(chain(*pairs)))
+        self.delays = np.array([(1, lag_ms), *distinct], np.int64)
+        self.rows = [[1 + distinct.index(pair) for pair in own] for own in pairs]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,21 +106,26 @@ class Timeline:
         """The rows that every request from `now_ms` on sees, until they expire."""
         return (self.time_ms + lag_ms <= now_ms) & (self.arrival_ms <= now_ms)
 
-    def seen_at(self, queries: Queries, lag_ms: int) -> Ints:
-        """For each row, the first query of its key to see it, which is at least `lag_ms` after its time."""
-        first = self._first_query(queries, 1, lag_ms)
+    def spans(self, queries: Queries, reach: Reach) -> list[Spans]:
+        """One for each of the extents."""
+        firsts = np.empty((len(reach.delays), len(self.time_ms)), np.int64)
+        _first_after(
+            self.key_offsets, self.time_ms, queries.key_offsets, queries.time_ms, reach.delays, firsts
+        )
+        seen_at = firsts[0]
         if self.arrival_ms is not self.time_ms:
-            _postpone(self.key_offsets, self.arrival_ms, queries.key_offsets, queries.time_ms, first)
+            _postpone(self.key_offsets, self.arrival_ms, queries.key_offsets, queries.time_ms, seen_at)
         if queries.pins is not None and self.commit is not None:
-            _postpone(self.key_offsets, self.commit, queries.key_offsets, queries.pins, first)
-        return first
+            _postpone(self.key_offsets, self.commit, queries.key_offsets, queries.pins, seen_at)
+        return [
+            Spans(seen_at, firsts[own[0]] if len(own) == 1 else firsts[own].min(0), len(queries.time_ms))
+            for own in reach.rows
+        ]
 
-    def gone_at(self, queries: Queries, extent: Extent) -> Ints:
-        """For each row, the first query of its key that it is too old for, or else the next key's first."""
-        ends = [self._first_query(queries, window.step_ms, _lifetime_ms(window)) for window in extent]
-        if not ends:
-            return queries.key_offsets[1:].repeat(self.key_offsets[1:] - self.key_offsets[:-1])
-        return ends[0] if len(ends) == 1 else np.minimum.reduce(ends)
+    def raise_to_latest(self, latest_ms: OutInts) -> None:
+        """Brings each key's `latest_ms` up to the time of its last row."""
+        keys = np.flatnonzero(self.key_offsets[1:] > self.key_offsets[:-1])
+        latest_ms[keys] = np.maximum(latest_ms[keys], self.time_ms[self.key_offsets[keys + 1] - 1])
 
     def expiries_ms(self, extents: Sequence[Extent], now_ms: int) -> IntMatrix:
         """For each extent and row, the first request time from `now_ms` on that the row is too old for."""
@@ -120,12 +141,6 @@ class Timeline:
         """With one query a key, brings `until_ms` down to when a row next comes into sight or expires."""
         _next_change(
             self.key_offsets, self.time_ms, self.arrival_ms, lag_ms, lifetimes, queries.time_ms, until_ms
-        )
-
-    def _first_query(self, queries: Queries, step_ms: int, delay_ms: int) -> Ints:
-        """For each row, the first query of its key that is `delay_ms` or more after the start of its step."""
-        return _first_after(
-            self.key_offsets, self.time_ms, queries.key_offsets, queries.time_ms, step_ms, delay_ms
         )
 
 
@@ -176,30 +191,33 @@ def _next_change(
 
 @kernel
 def _first_after(
-    key_offsets: Ints, time_ms: Ints, query_offsets: Ints, query_ms: Ints, step_ms: int, delay_ms: int
-) -> Ints:
-    first, horizons_ms = np.empty(len(time_ms), np.int64), np.empty(len(query_ms), np.int64)
-    for i in range(len(query_ms)):
-        reach_ms = query_ms[i] - delay_ms
-        horizons_ms[i] = (reach_ms // step_ms * step_ms if step_ms > 1 else reach_ms) + step_ms
-    for key in range(len(key_offsets) - 1):
-        row, end = key_offsets[key], key_offsets[key + 1]
-        query, stop = query_offsets[key], query_offsets[key + 1]
-        # A merge of two sorted lists, with no branch to mispredict. Each step waits for the one before it,
-        # so a second merge runs back from the far ends meanwhile.
-        while (row + 1 < end) & (query < stop):
-            first[index(row)], first[index(end - 1)] = query, stop
-            is_passed = time_ms[index(row)] < horizons_ms[index(query)]
-            is_sooner = time_ms[index(end - 1)] < horizons_ms[index(stop - 1)]
-            row, query = row + is_passed, query + (not is_passed)
-            end, stop = end - (not is_sooner), stop - is_sooner
-        while (row < end) & (query < stop):
-            first[index(row)] = query
-            is_passed = time_ms[index(row)] < horizons_ms[index(query)]
-            row, query = row + is_passed, query + (not is_passed)
-        for rest in range(row, end):
-            first[index(rest)] = stop
-    return first
+    key_offsets: Ints, time_ms: Ints, query_offsets: Ints, query_ms: Ints,
+    delays: IntMatrix, firsts: OutIntMatrix,
+) -> None:  # fmt: skip
+    """For each step and delay, and each row: its key's first query that long after the start of its step."""
+    horizons_ms = np.empty(len(query_ms), np.int64)
+    for pair in range(len(delays)):
+        step_ms, delay_ms, first = delays[pair, 0], delays[pair, 1], firsts[pair]
+        for i in range(len(query_ms)):
+            reach_ms = query_ms[i] - delay_ms if step_ms else -NEVER
+            horizons_ms[i] = (reach_ms // step_ms * step_ms if step_ms > 1 else reach_ms) + step_ms
+        for key in range(len(key_offsets) - 1):
+            row, end = key_offsets[key], key_offsets[key + 1]
+            query, stop = query_offsets[key], query_offsets[key + 1]
+            # A merge of two sorted lists, with no branch to mispredict. Each step waits for the one before
+            # it, so a second merge runs back from the far ends meanwhile.
+            while (row + 1 < end) & (query < stop):
+                first[index(row)], first[index(end - 1)] = query, stop
+                is_passed = time_ms[index(row)] < horizons_ms[index(query)]
+                is_sooner = time_ms[index(end - 1)] < horizons_ms[index(stop - 1)]
+                row, query = row + is_passed, query + (not is_passed)
+                end, stop = end - (not is_sooner), stop - is_sooner
+            while (row < end) & (query < stop):
+                first[index(row)] = query
+                is_passed = time_ms[index(row)] < horizons_ms[index(query)]
+                row, query = row + is_passed, query + (not is_passed)
+            for rest in range(row, end):
+                first[index(rest)] = stop
 
 
 @kernel
