@@ -1,6 +1,7 @@
 """Which keys the last few writes changed, so that a process can keep what it has cached of the others."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 
 import numpy as np
 
@@ -18,7 +19,7 @@ def journal_entries(before: Head, after: Head, written: Sequence[Entry]) -> list
     """A record is the two commits and the number of keys, each key's length, and then the keys."""
     if len(written) > _MAX_KEYS:
         return []
-    keys = [key for key, _ in written]
+    keys = list(map(itemgetter(0), written))
     numbers = np.array([before.commit, after.commit, len(keys), *map(len, keys)], "<i8")
     return [(_slot(before.commit), b"".join([numbers.tobytes(), *keys]))]
 

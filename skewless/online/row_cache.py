@@ -112,9 +112,13 @@ def _probe(
     missing: OutInts,
 ) -> tuple[int, Bytes]:
     entries = np.empty(len(bounds) - 1, np.int64)
+    for row in range(len(entries)):
+        entries[row] = _hash(keys, bounds, row)
+    for row in range(len(entries)):  # Touches each likely entry. With no branch here, the waits overlap.
+        missing[row] = arena[slots[entries[row] & (len(slots) - 1), 1]] if len(arena) else 0
     offsets[0] = count = 0
     for row in range(len(entries)):
-        entry = slots[_slot_of(slots, arena, _hash(keys, bounds, row), keys, bounds[row], bounds[row + 1]), 1]
+        entry = slots[_slot_of(slots, arena, entries[row], keys, bounds[row], bounds[row + 1]), 1]
         holds = entry and load_word(arena, entry + _SINCE) <= time_ms < load_word(arena, entry + _UNTIL)
         offsets[row + 1] = offsets[row] + (load_word(arena, entry + _ROW_SIZE) if holds else 0)
         entries[row], missing[count] = entry + _HEAD_SIZE + bounds[row + 1] - bounds[row], row

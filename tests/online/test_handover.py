@@ -1,5 +1,6 @@
 """A follower merges its own batches, and the holder only writes them."""
 
+from concurrent.futures import ThreadPoolExecutor
 from threading import current_thread
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from skewless.online.states import GroupState
 from skewless.online.writing.handover import Handover
 from skewless.pipelines.records import layout
-from tests.support.driver import clicks
+from tests.support.driver import clicks, values
 
 
 @pytest.fixture
@@ -35,6 +36,20 @@ def test_the_holder_does_not_merge_what_a_follower_ingests(start, state, merging
     assert (holder.served(), follower.served()) == (3, 3)
     assert merging_threads == {current_thread()}
     assert not (state / layout.HANDOVER).exists()
+
+
+def test_requests_go_on_while_a_large_handover_is_written_and_see_all_of_it_or_none(start):
+    holder, follower = start(), start()
+    seen = {tuple(values(holder.call(1, 400, 800).columns["clicks_1h"]))}
+    batch = [click for item in range(1, 801) for click in clicks(item, item=item)]
+    with ThreadPoolExecutor() as pool:
+        sent = pool.submit(follower.send, clicks=batch)
+        while not sent.done():
+            seen.add(tuple(values(holder.call(1, 400, 800).columns["clicks_1h"])))
+        sent.result()
+
+    assert seen - {(1, 1, 1)} == {(0, 0, 0)}
+    assert holder.served(item=800) == 1
 
 
 SPOILED = {

@@ -22,6 +22,7 @@ from skewless.pipelines.records.commits import Commit
 
 _KEYS_PER_WRITE = 50 * SLICE_KEYS
 _POLL_S = 0.001
+_TURN_S = 0.004  # About a request.
 _IDLE_LOOK_S = 0.2  # With no commit to fetch, a look can still find the holder gone, or Redis restarted.
 
 
@@ -90,10 +91,11 @@ class Applier:
                 standing = self._replay(standing, commits, handed)
         return standing
 
-    def apply(self, before: Head, entries: Iterable[Entry], after: Standing) -> Standing:
+    def apply(self, before: Head, entries: Iterable[Entry], after: Standing, paced: bool = False) -> Standing:
         """Under the lock. Fails, with nothing made visible, unless the store is still at `before`.
 
-        A follower hands the entries to the holder, and the store stands where it did.
+        A follower hands the entries to the holder, and the store stands where it did. A write that is `paced`
+        lets requests run while it is made ready.
         """
         if self.store.role == "follower":
             Handover(before, after.head, list(entries)).write(self._handover)
@@ -101,7 +103,8 @@ class Applier:
         rest, closing = iter(entries), [after.ledger.entry(), after.head.entry()]
         first = list(islice(rest, _KEYS_PER_WRITE))
         if len(first) < _KEYS_PER_WRITE and not before.loading:
-            self.store.write(first + journal_entries(before, after.head, first) + closing, before.expected())
+            written = first + journal_entries(before, after.head, first) + closing
+            self.store.write(self._paced(written) if paced else written, before.expected())
             return self._saw(after)
         loaded, slices = self._load(before, chain(first, rest))
         self.store.write(closing, loaded.expected())
@@ -114,13 +117,22 @@ class Applier:
     def _replay(self, standing: Standing, commits: list[Commit], handed: Handover | None) -> Standing:
         head, manifest, ledger = standing
         new_head = Head(commits[-1].number, commits[-1].time_ms, head.epoch)
-        entries: Iterable[Entry]
-        if handed is not None and (handed.before, handed.after) == (head, new_head):
-            entries = handed.entries
-        else:
-            entries = changes_of_commits(self.catalog.of_manifest(manifest), self._as_of(head), commits)
         notes = ((commit.source, commit.time_ms, commit.note) for commit in commits)
-        return self.apply(head, entries, Standing(new_head, manifest, ledger.after(notes)))
+        after = Standing(new_head, manifest, ledger.after(notes))
+        if handed is not None and (handed.before, handed.after) == (head, new_head):
+            return self.apply(head, handed.entries, after, paced=len(handed.entries) > SLICE_KEYS // 2)
+        states = self.catalog.of_manifest(manifest)
+        return self.apply(head, changes_of_commits(states, self._as_of(head), commits), after)
+
+    def _paced(self, entries: list[Entry]) -> Iterator[Entry]:
+        """Reading a handover, filling a batch and writing it each hold the GIL. No request need meet two."""
+        self._give_way()
+        yield from entries
+        self._give_way()
+
+    def _give_way(self) -> None:
+        if time.monotonic() - self._view.read_at < 5 * _TURN_S:
+            time.sleep(_TURN_S)
 
     def _load(self, head: Head, entries: Iterator[Entry]) -> tuple[Head, list[list[bytes]]]:
         """Writes the entries unseen. Gives the head that the store then has, and each slice's undo keys."""

@@ -5,7 +5,9 @@ The file is written after its commits, under the same lock. Nothing depends on i
 of other commits, the holder merges from the archive.
 """
 
+import io
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,12 +16,7 @@ import numpy as np
 from skewless.errors import StateError
 from skewless.online.keyspace import Head
 from skewless.online.stores import Entry
-from skewless.pipelines.column import Column, all_true
-from skewless.pipelines.datatypes import BYTES, list_of
-from skewless.pipelines.packing import Packer, join_bytes, split_bytes
 from skewless.pipelines.records.frames import Kind, encode_frame, read_frames
-
-_PACKER = Packer([list_of(BYTES)])
 
 
 class Handover(NamedTuple):
@@ -30,11 +27,10 @@ class Handover(NamedTuple):
     entries: list[Entry]
 
     def write(self, path: Path) -> None:
-        keys, values = zip(self.before.entry(), self.after.entry(), *self.entries, strict=True)
-        parts = join_bytes(keys + values)
-        packed = _PACKER.pack([Column.lists(np.array([0, len(parts)]), parts)])
+        parts = list(chain(self.before.entry(), self.after.entry(), *self.entries))
+        sizes = np.array([len(parts), *map(len, parts)], "<u4")
         with suppress(OSError):
-            path.write_bytes(encode_frame(Kind.HANDOVER, packed.values.tobytes()))
+            path.write_bytes(encode_frame(Kind.HANDOVER, b"".join([sizes.tobytes(), *parts])))
 
     @staticmethod
     def take(path: Path) -> "Handover | None":
@@ -42,11 +38,10 @@ class Handover(NamedTuple):
             with path.open("rb") as stream:
                 path.unlink()
                 (frame,) = read_frames(stream, str(path), may_be_torn=False)
-            packed = np.frombuffer(frame.payload, np.uint8)
-            (row,) = _PACKER.unpack(Column(BYTES, all_true(1), packed, np.array([0, len(packed)])))
+            payload = io.BytesIO(frame.payload.obj)  # Unlike a view, this is not copied.
+            count = int.from_bytes(payload.read(4), "little")
+            parts = map(payload.read, np.frombuffer(payload.read(4 * count), "<u4").tolist())
+            (_, before), (_, after), *entries = zip(parts, parts, strict=True)
         except (OSError, StateError, ValueError):
             return None
-        parts = split_bytes(row.children[0])
-        count = len(parts) // 2
-        (_, before), (_, after), *entries = zip(parts[:count], parts[count:], strict=True)
         return Handover(Head.decode(before), Head.decode(after), entries)

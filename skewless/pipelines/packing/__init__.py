@@ -7,6 +7,7 @@ of keys and then of values). A struct is its fields. Numbers are little-endian.
 """
 
 import functools
+import io
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -91,8 +92,7 @@ def split_bytes(column: Column) -> list[bytes]:
     lengths = column.lengths
     if len(lengths) > 8 and lengths[0] and (lengths == lengths[0]).all():
         return column.values.view(f"V{lengths[0]}").tolist()
-    ends = column.offsets.tolist()
-    return list(map(column.values.tobytes().__getitem__, map(slice, ends, ends[1:])))
+    return list(map(io.BytesIO(column.values.tobytes()).read, lengths.tolist()))
 
 
 def join_bytes(values: Sequence[bytes | None]) -> Column:

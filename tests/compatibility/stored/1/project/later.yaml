@@ -1,1 +1,0 @@
-scenes: {later: {candidate: {ad: int64}, features: [shown_1h]}}
