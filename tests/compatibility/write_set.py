@@ -22,6 +22,7 @@ from tests.compatibility import world
 from tests.compatibility.playing import ADS, FEED, PROJECT, STATE, serve, stream_samples
 from tests.compatibility.world import LOADED_UNTIL, SERVED_UNTIL, STREAMED_UNTIL, ms
 from tests.support.cli import run
+from tests.support.layers import always_layered
 from tests.support.onnx_models import deploy, linear
 from tests.support.projects import write_project
 
@@ -32,7 +33,7 @@ _LATER_SCENE = "scenes: {later: {candidate: {ad: int64}, features: [shown_1h]}}\
 
 
 def write_set(folder: Path) -> None:
-    with tempfile.TemporaryDirectory(prefix="skewless-") as home, chdir(home):
+    with tempfile.TemporaryDirectory(prefix="skewless-") as home, chdir(home), always_layered():
         _write_project()
         _load_history()
         serve(LOADED_UNTIL, STREAMED_UNTIL)
@@ -45,7 +46,6 @@ def write_set(folder: Path) -> None:
         feed = skewless.Feed("samples.parquet", batch_size=4)
         recorded["cursor"] = feed.cursor(next(iter(feed)).position)
         Path("recorded.json").write_text(json.dumps(recorded, indent=2) + "\n")
-        shutil.rmtree(folder, ignore_errors=True)
         # RocksDB's diaries are large, are never read, and name the machine.
         shutil.copytree(home, folder, ignore=shutil.ignore_patterns("LOG*", "OPTIONS-*", "backup.tar"))
 
@@ -99,4 +99,6 @@ def _write_samples() -> None:
 
 
 if __name__ == "__main__":
+    if (SETS / NAME).exists():
+        raise SystemExit(f"set {NAME} exists: raise NAME, or delete the set if no release has had it")
     write_set(SETS / NAME)

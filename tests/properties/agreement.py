@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from contextlib import nullcontext
 from itertools import groupby
 from pathlib import Path
 from random import Random
@@ -15,6 +16,7 @@ from skewless.pipelines.intake import source_rows
 from skewless.pipelines.specs import Source
 from tests.properties.feature_configs import served_names
 from tests.reference.features import Request, Row, deduplicated
+from tests.support.layers import always_layered
 from tests.support.projects import write_project
 from tests.support.runtimes import SCENE, Job, by_backfill, in_parts, plain_columns
 from tests.support.timeline import Batch, Clock, in_row_order, play, timeline, to_ms
@@ -79,7 +81,8 @@ def _by_eventful_online(job: Job, rng: Random) -> pa.Table:
             while start < stop and isinstance(steps[start], Batch):
                 start += 1
             _materialize(job, [step for step in steps[:start] if isinstance(step, Batch)])
-        with skewless.Online(job.plan, job.state, clock=clock) as online:
+        layering = nullcontext() if run == 1 else always_layered()
+        with layering, skewless.Online(job.plan, job.state, clock=clock) as online:
             served |= play(online, clock, job.scene, steps[start:stop])
     return in_row_order(served)
 

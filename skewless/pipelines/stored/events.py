@@ -129,7 +129,8 @@ class EventGroup:
 
     def _read(self, wanted: Iterable[_Wanted], parts: Iterable[Entries], queries: Queries) -> Reading:
         reading = Reading({}, np.zeros(len(queries.time_ms), np.bool_))
-        timeline, spans = None, {}  # Summaries that leave out none of a timeline's rows share its spans.
+        timeline = None
+        spans: dict[int, Spans] = {}  # Summaries that leave out none of a timeline's rows share them.
         for (summary, features), entries in zip(wanted, parts, strict=True):
             entries, _ = entries.flattened(summary)
             if entries.timeline is not timeline:

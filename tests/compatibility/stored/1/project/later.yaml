@@ -1,0 +1,1 @@
+scenes: {later: {candidate: {ad: int64}, features: [shown_1h]}}
