@@ -24,6 +24,7 @@ KEYS = 100_000
 EVENTS_PER_REQUEST = 4
 _FILE_ROWS = 1_000_000
 _LEAST_BASE_S = 30
+_HOT_KEY_ROUNDS = 3
 _SETTINGS = {
     "spark.driver.memory": "4g",
     "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
@@ -49,7 +50,7 @@ DEFINITIONS = {
 
 
 def against_sql(folder: Path, scale: float) -> Iterator[Result]:
-    """One run of each, as the SQL takes minutes. A twentieth of the data warms up.
+    """One run of each side, as the SQL takes minutes. A twentieth of the data warms up.
 
     Every form of the SQL runs at full size, as sparser data has shorter frames and favours another.
     """
@@ -60,13 +61,14 @@ def against_sql(folder: Path, scale: float) -> Iterator[Result]:
         _on_spark(small)
         _by_sql(session, small, list(_FORMS)[-1])
         theirs_s, form = min((_by_sql(session, even, form), form) for form in _FORMS)
-        ours_s, skewed_s = _on_spark(even), _on_spark(skewed)
+        ours_s = _on_spark(even)
+        turns = [(_on_spark(skewed), _on_spark(even)) for _ in range(_HOT_KEY_ROUNDS)]
         peer = f"Spark SQL {session.version}, {form}"
     _compare(_sorted(even / "ours"), _sorted(_answers(even, form)))
     _compare_with_one_process(skewed / "ours")
     yield Result(f"12 windows on Spark: {_sizes(events)}", peer, (ours_s,), (theirs_s,), target=1 / 5)
     task = "The same, with a third of the events and requests on one key"
-    yield Result(task, "Skewless on Zipf keys", (skewed_s,), (ours_s,), target=1.5)
+    yield Result(task, "Skewless on Zipf keys", *zip(*turns, strict=True), target=1.5)
 
 
 def growth(folder: Path, scale: float) -> Iterator[Result]:
