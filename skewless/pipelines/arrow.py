@@ -93,7 +93,7 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
     if not len(array):
         return Column.nulls(type, 0)
     if isinstance(array, pa.ChunkedArray):
-        if type.is_fixed or array.get_total_buffer_size() < _MOST_COMBINED_BYTES:
+        if type.is_fixed or array.nbytes < _MOST_COMBINED_BYTES:
             return from_arrow(pa.concat_arrays(array.chunks))
         return Column.concat([from_arrow(chunk) for chunk in array.chunks])
     buffers, start, length = array.buffers(), array.offset, len(array)

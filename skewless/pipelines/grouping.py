@@ -7,11 +7,11 @@ import numpy as np
 
 from skewless.pipelines.column import NO_BYTES, NO_INTS, Column
 from skewless.pipelines.hashing import avalanche, hash_text
-from skewless.pipelines.kernel import Bools, Bytes, IntMatrix, Ints, OutInts, inline, kernel
+from skewless.pipelines.kernel import Bools, Bytes, IntMatrix, Ints, OutIntMatrix, OutInts, inline, kernel
 from skewless.pipelines.machine import index
 from skewless.pipelines.memory import unfilled
 from skewless.pipelines.packing import pack
-from skewless.pipelines.threads import PIECE_ROWS, each
+from skewless.pipelines.threads import PIECE_ROWS, each, thread_count
 
 
 def group_codes(columns: Sequence[Column]) -> tuple[Ints, int]:
@@ -41,10 +41,16 @@ def group_rows(codes: Ints, count: int, order: Ints | None = None) -> tuple[Ints
 
     Within a code, rows keep their own order, or follow `order`, which may leave some out.
     """
-    offsets = np.zeros(count + 2, np.int64)
-    rows = unfilled(len(codes if order is None else order), np.int64)
-    _gather(codes if order is None else codes[order], NO_INTS if order is None else order, offsets, rows)
-    return rows[: offsets[count]], offsets[:-1]
+    codes, order = (codes, NO_INTS) if order is None else (codes[order], order)
+    shares = (
+        max(min(thread_count(), len(codes) // max(count, PIECE_ROWS)), 1) if len(codes) > PIECE_ROWS else 1
+    )
+    cursors, rows = np.zeros((shares, count + 1), np.int64), unfilled(len(codes), np.int64)
+    offsets = np.empty(count + 1, np.int64)
+    each(lambda share: _count(codes, share, cursors), range(shares), len(codes))
+    _lay_out(cursors, offsets)
+    each(lambda share: _gather(codes, order, share, cursors, rows), range(shares), len(codes))
+    return rows[: offsets[count]], offsets
 
 
 def first_rows(codes: Ints, count: int) -> Ints:
@@ -165,12 +171,26 @@ def _find(
 
 
 @kernel
-def _gather(codes: Ints, order: Ints, offsets: OutInts, rows: OutInts) -> None:
-    for code in codes:
-        offsets[index(code + 2)] += code >= 0
-    for i in range(2, len(offsets)):
-        offsets[i] += offsets[i - 1]
-    for i in range(len(codes)):
-        if codes[i] >= 0:
-            at = offsets[index(codes[i] + 1)]
-            offsets[index(codes[i] + 1)], rows[index(at)] = at + 1, order[i] if len(order) else i
+def _count(codes: Ints, share: int, counts: OutIntMatrix) -> None:
+    """Each thread takes an equal share of the rows. A code's place is one past it, as -1 has the first."""
+    for i in range(len(codes) * share // len(counts), len(codes) * (share + 1) // len(counts)):
+        counts[index(share), index(codes[index(i)] + 1)] += 1
+
+
+@kernel
+def _lay_out(counts: OutIntMatrix, offsets: OutInts) -> None:
+    """Turns each count into where those rows start."""
+    offsets[0] = at = 0
+    for place in range(1, len(offsets)):
+        for share in range(len(counts)):
+            counts[share, place], at = at, at + counts[share, place]
+        offsets[place] = at
+
+
+@kernel
+def _gather(codes: Ints, order: Ints, share: int, cursors: OutIntMatrix, rows: OutInts) -> None:
+    for i in range(len(codes) * share // len(cursors), len(codes) * (share + 1) // len(cursors)):
+        place = index(codes[index(i)] + 1)
+        if place:
+            at = cursors[index(share), place]
+            cursors[index(share), place], rows[index(at)] = at + 1, order[i] if len(order) else i

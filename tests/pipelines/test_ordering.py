@@ -54,6 +54,19 @@ def test_equal_keys_get_equal_codes(seed):
     assert right_codes.tolist() == [known.get(key, -1) for key in right]
 
 
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_many_rows_gather_alike_on_any_number_of_threads(monkeypatch, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", threads)
+    rng = np.random.default_rng(0)
+    codes, order = rng.integers(-1, 999, 300_001), rng.permutation(300_001)
+    kept = order[codes[order] >= 0]
+
+    rows, offsets = group_rows(codes, 1000, order)
+
+    assert np.array_equal(rows, kept[codes[kept].argsort(kind="stable")])
+    assert np.array_equal(offsets, codes[rows].searchsorted(np.arange(1001)))
+
+
 def test_rows_gather_by_code_in_the_order_given():
     rows, offsets = group_rows(np.array([2, -1, 0, 2, 0]), 3, np.array([4, 3, 1, 0]))
     assert (rows.tolist(), offsets.tolist()) == ([4, 3, 0], [0, 1, 1, 3])

@@ -9,7 +9,6 @@ import numpy as np
 
 from skewless.pipelines.aggregates.families import Values
 from skewless.pipelines.column import Column, owner_rows
-from skewless.pipelines.datatypes import FLOAT64
 from skewless.pipelines.expressions import Expr
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.ordering import stable_order
@@ -35,7 +34,7 @@ class Entries:
         summary: Summary, timeline: Timeline, values: Mapping[Expr, Column], ids: Values
     ) -> Entries:
         """`values` has each of the summary's expressions, in the timeline's order."""
-        state = tuple(_without_negative_zero(values[expr]) for expr in summary.of)
+        state = tuple(values[expr] for expr in summary.of)
         by = () if summary.by is None else (values[summary.by],)
         entries = Entries(timeline, state, by, ids if summary.family.is_ordered else ())
         conditions = [column.valid for column in (() if summary.is_sequence else state) + by]
@@ -106,11 +105,3 @@ def _elements(lists: Column) -> tuple[Column, Ints, Ints]:
     present = np.flatnonzero(lists.children[0].valid)
     rows = owner_rows(lists.offsets)[present]
     return lists.children[0].take(present), rows, present - lists.offsets[rows]
-
-
-def _without_negative_zero(column: Column) -> Column:
-    """Else `min` and `count_distinct` would tell apart two values that are equal."""
-    if column.type == FLOAT64:
-        return Column(FLOAT64, column.valid, column.values + 0.0)
-    children = tuple(map(_without_negative_zero, column.children))
-    return Column(column.type, column.valid, column.values, column.offsets, children) if children else column

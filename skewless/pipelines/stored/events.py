@@ -10,6 +10,7 @@ from skewless.pipelines.aggregates import AGGREGATES
 from skewless.pipelines.aggregates.families import Values
 from skewless.pipelines.aggregates.view import Rows, View
 from skewless.pipelines.column import NO_INTS, Column
+from skewless.pipelines.datatypes import FLOAT64
 from skewless.pipelines.expressions import names_in
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.packing import Packer, appended
@@ -122,7 +123,9 @@ class EventGroup:
     def _entries(self, arranged: Arranged, summaries: Collection[Summary]) -> Iterator[Entries]:
         exprs = {expr for s in summaries for expr in (*s.of, s.where, s.by) if expr is not None}
         columns = {name: arranged.column(name) for name in names_in(*exprs)}
-        values = {expr: evaluate(expr, columns, len(arranged.order)) for expr in exprs}
+        values = {
+            expr: _without_negative_zero(evaluate(expr, columns, len(arranged.order))) for expr in exprs
+        }
         needs_ids = any(summary.family.is_ordered for summary in summaries)
         ids = tuple(arranged.column(name) for name in self._group.source.id if needs_ids)
         return (Entries.of_events(summary, arranged.timeline, values, ids) for summary in summaries)
@@ -147,6 +150,14 @@ class EventGroup:
                     if capped:
                         reading.capped[name] = capped
         return reading
+
+
+def _without_negative_zero(column: Column) -> Column:
+    """Else `min` and `count_distinct` would tell apart two values that are equal."""
+    if column.type == FLOAT64:
+        return Column(FLOAT64, column.valid, column.values + 0.0)
+    children = tuple(map(_without_negative_zero, column.children))
+    return Column(column.type, column.valid, column.values, column.offsets, children) if children else column
 
 
 def _ages(spec: Aggregation) -> bool:
