@@ -9,7 +9,6 @@ from skewless.online.keyspace import JOURNAL_PREFIX, Head
 from skewless.online.stores import Entry, Reader
 from skewless.pipelines.column import Column, all_true, offsets_of
 from skewless.pipelines.datatypes import BYTES
-from skewless.pipelines.packing import split_bytes
 
 _SLOTS = 256
 _MAX_KEYS = 4096
@@ -28,7 +27,7 @@ def cleared_journal() -> list[Entry]:
     return [(_slot(commit), b"") for commit in range(_SLOTS)]
 
 
-def changed_keys(store: Reader, old: Head, new: Head) -> list[bytes] | None:
+def changed_keys(store: Reader, old: Head, new: Head) -> Column | None:
     """None if any key may have changed. Keys that only expired are left out, as that changes no answer."""
     if old.epoch != new.epoch or not 0 <= new.commit - old.commit <= _SLOTS:
         return None
@@ -43,9 +42,9 @@ def changed_keys(store: Reader, old: Head, new: Head) -> list[bytes] | None:
             return None
         offsets = offsets_of(np.frombuffer(record, "<i8", count, offset=24))
         text = np.frombuffer(record, np.uint8)[24 + 8 * count :]
-        keys += split_bytes(Column(BYTES, all_true(count), text, offsets))
+        keys.append(Column(BYTES, all_true(count), text, offsets))
         commit = after
-    return keys
+    return Column.concat_as(BYTES, keys)
 
 
 def _slot(commit: int) -> bytes:

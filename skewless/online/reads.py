@@ -84,8 +84,7 @@ class CachedReads(DirectReads):
     def _caught_up(self) -> Head:
         head = Head.decode(self._view.get([HEAD_KEY])[0])
         if head != self._head:
-            changed = self._view.changed_keys(self._head, head)
-            keys = None if changed is None else join_bytes(changed)
+            keys = self._view.changed_keys(self._head, head)
             for cache in self._caches.values():
                 if keys is None:
                     cache.clear()

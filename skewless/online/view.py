@@ -10,6 +10,7 @@ from skewless.online.journal import changed_keys
 from skewless.online.keyspace import Head, Standing
 from skewless.online.stores import Reader
 from skewless.online.undo import Undone
+from skewless.pipelines.column import Column
 
 LOST_DATA = "the store has lost data, and is catching up from the archive"
 
@@ -37,7 +38,7 @@ class StoreView:
         self.saw(head)
         return values
 
-    def changed_keys(self, old: Head, new: Head) -> list[bytes] | None:
+    def changed_keys(self, old: Head, new: Head) -> Column | None:
         """At least the keys whose answers differ between two heads, or None if any may."""
         return changed_keys(self._store, old, new)
 

@@ -3,6 +3,7 @@ from contextlib import closing
 from skewless.online.journal import changed_keys, journal_entries
 from skewless.online.keyspace import Head
 from skewless.online.stores.rocks import RocksStore
+from skewless.pipelines.packing import split_bytes
 
 
 def test_the_keys_between_two_heads_are_known_unless_a_record_is_missing_or_overwritten(tmp_path):
@@ -12,7 +13,8 @@ def test_the_keys_between_two_heads_are_known_unless_a_record_is_missing_or_over
             store.write(journal_entries(Head(before), Head(after), [(key, b"") for key in keys]))
 
         def changed(old, new):
-            return changed_keys(store, Head(old), Head(new))
+            keys = changed_keys(store, Head(old), Head(new))
+            return None if keys is None else split_bytes(keys)
 
         write(0, 1, b"a", b"bb")
         write(1, 3)

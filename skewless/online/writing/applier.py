@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
+from operator import itemgetter
 
 from skewless.errors import StoreUnavailable
 from skewless.online.archive import LOCK_WAIT_S, Archive
@@ -22,7 +23,7 @@ from skewless.pipelines.records.commits import Commit
 
 _KEYS_PER_WRITE = 50 * SLICE_KEYS
 _POLL_S = 0.001
-_TURN_S = 0.004  # About a request.
+_TURN_S = 0.007  # Time for a request to end, and for the next to begin and end.
 _IDLE_LOOK_S = 0.2  # With no commit to fetch, a look can still find the holder gone, or Redis restarted.
 
 
@@ -95,16 +96,19 @@ class Applier:
         """Under the lock. Fails, with nothing made visible, unless the store is still at `before`.
 
         A follower hands the entries to the holder, and the store stands where it did. A write that is `paced`
-        lets requests run while it is made ready.
+        lets requests run between its steps.
         """
         if self.store.role == "follower":
-            Handover(before, after.head, list(entries)).write(self._handover)
+            in_order = sorted(entries, key=itemgetter(0))  # RocksDB inserts them faster so.
+            Handover(before, after.head, in_order).write(self._handover)
             return self.standing
         rest, closing = iter(entries), [after.ledger.entry(), after.head.entry()]
         first = list(islice(rest, _KEYS_PER_WRITE))
         if len(first) < _KEYS_PER_WRITE and not before.loading:
             written = first + journal_entries(before, after.head, first) + closing
             self.store.write(self._paced(written) if paced else written, before.expected())
+            if paced:
+                self._give_way()
             return self._saw(after)
         loaded, slices = self._load(before, chain(first, rest))
         self.store.write(closing, loaded.expected())
@@ -131,7 +135,7 @@ class Applier:
         self._give_way()
 
     def _give_way(self) -> None:
-        if time.monotonic() - self._view.read_at < 5 * _TURN_S:
+        if time.monotonic() - self._view.read_at < 3 * _TURN_S:
             time.sleep(_TURN_S)
 
     def _load(self, head: Head, entries: Iterator[Entry]) -> tuple[Head, list[list[bytes]]]:
