@@ -1,9 +1,10 @@
 """Spreads independent pieces of work over the cores. Kernels release the GIL, so threads are enough."""
 
+import functools
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -23,19 +24,35 @@ def thread_count() -> int:
 
 
 def each(work: Callable[[Item], Result], items: Sequence[Item], rows: int) -> list[Result]:
-    """The results in order. `rows` is the size of the whole job; a small one stays on this thread."""
-    if rows < 2 * PIECE_ROWS or len(items) < 2 or thread_count() < 2:
+    """The results in order. `rows` is the size of the whole job; a small one stays on this thread.
+
+    This thread takes items too, and waits for no helper that has yet to start, so calls may nest.
+    """
+    if rows < 2 * PIECE_ROWS or len(items) < 2 or (helpers := thread_count() - 1) < 1:
         return [work(item) for item in items]
-    pool = ThreadPoolExecutor(thread_count(), "skewless")
-    try:
-        results = [_started(pool, partial(work, item)) for item in items]
-        return [result() for result in results]
-    finally:
-        pool.shutdown(cancel_futures=True)
+    waiting = enumerate(items)
+    results: dict[int, Result] = {}
+    failures: dict[int, BaseException] = {}
+
+    def drain() -> None:
+        while not failures and (taken := next(waiting, None)):
+            try:
+                results[taken[0]] = work(taken[1])
+            except BaseException as error:
+                failures[taken[0]] = error
+
+    started: list[Future[None]] = []
+    with suppress(RuntimeError):  # No pool takes work once the main thread has ended, though others go on.
+        for _ in range(min(helpers, len(items) - 1)):
+            started.append(_pool(os.getpid(), helpers).submit(drain))
+    drain()
+    wait([helper for helper in started if not helper.cancel()])
+    if failures:
+        raise failures[min(failures)]
+    return [results.pop(place) for place in range(len(items))]
 
 
-def _started(pool: ThreadPoolExecutor, task: Callable[[], Result]) -> Callable[[], Result]:
-    try:
-        return pool.submit(task).result
-    except RuntimeError:  # No pool takes work once the main thread has ended, though other threads go on.
-        return task
+@functools.cache
+def _pool(process: int, size: int) -> ThreadPoolExecutor:
+    """Kept, since starting a thread can take a millisecond. A forked process needs its own."""
+    return ThreadPoolExecutor(size, "skewless")
