@@ -55,6 +55,7 @@ def contests(folder: Path, scale: float) -> Iterator[Result]:
         yield race(f"{task}, cold: p50 of the first requests", 10, target=None)
         race("", scaled(1000, scale), target=None)
         yield race("The same, warm: p50", scaled(400, scale), target=2)
+        yield _ingest_race(plan, online, bare, world, clock)  # While the two stores are still alike.
         for batch_events in (BATCH_EVENTS, BATCH_EVENTS // 5):
             with _ingest_elsewhere(folder, scale, clock, batch_events) as rate:
                 requests = (world.requests(scaled(400, scale)) for _ in range(ROUNDS))
@@ -62,7 +63,6 @@ def contests(folder: Path, scale: float) -> Iterator[Result]:
             load = f"{round(rate.value, -2):,.0f} events a second, in batches of {batch_events:,}"
             p99s, p50s = map(tuple, np.percentile(rounds, [99, 50], axis=1).tolist())
             yield Result(f"p99 while another process ingests {load}", "Its own p50", p99s, p50s, target=3)
-        yield _ingest_race(plan, online, bare, world, clock)
         assert online.stats()["records_dropped"] == 0, "some requests were spared the cost of their log"
 
 
@@ -125,7 +125,7 @@ def _ingest_race(
 
     states, means = _states(plan, ("events",)), []
     for _ in range(ROUNDS):
-        batches = [world.events(BATCH_EVENTS, clock() - 200, clock()) for _ in range(10)]
+        batches = [world.events(BATCH_EVENTS, clock() - 200, clock()) for _ in range(20)]
         keys = [_store_keys(states, {name: batch[name] for name in ("user", "item")}) for batch in batches]
         means.append(
             np.mean(

@@ -22,6 +22,7 @@ from skewless.pipelines.records import layout
 from skewless.pipelines.records.commits import Commit
 
 _KEYS_PER_WRITE = 50 * SLICE_KEYS
+_MOST_UNPACED_KEYS = 100
 _POLL_S = 0.001
 _TURN_S = 0.007  # Time for a request to end, and for the next to begin and end.
 _IDLE_LOOK_S = 0.2  # With no commit to fetch, a look can still find the holder gone, or Redis restarted.
@@ -124,7 +125,7 @@ class Applier:
         notes = ((commit.source, commit.time_ms, commit.note) for commit in commits)
         after = Standing(new_head, manifest, ledger.after(notes))
         if handed is not None and (handed.before, handed.after) == (head, new_head):
-            return self.apply(head, handed.entries, after, paced=len(handed.entries) > SLICE_KEYS // 2)
+            return self.apply(head, handed.entries, after, paced=len(handed.entries) > _MOST_UNPACED_KEYS)
         states = self.catalog.of_manifest(manifest)
         return self.apply(head, changes_of_commits(states, self._as_of(head), commits), after)
 
