@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -30,26 +31,33 @@ def each(work: Callable[[Item], Result], items: Sequence[Item], rows: int) -> li
     """
     if rows < 2 * PIECE_ROWS or len(items) < 2 or (helpers := thread_count() - 1) < 1:
         return [work(item) for item in items]
-    waiting = enumerate(items)
+    waiting = deque(enumerate(functools.partial(work, item) for item in items))
     results: dict[int, Result] = {}
     failures: dict[int, BaseException] = {}
 
     def drain() -> None:
-        while not failures and (taken := next(waiting, None)):
-            try:
-                results[taken[0]] = work(taken[1])
-            except BaseException as error:
-                failures[taken[0]] = error
+        with suppress(IndexError):  # None is left.
+            while not failures:
+                place, task = waiting.popleft()
+                try:
+                    results[place] = task()
+                except BaseException as error:
+                    failures[place] = error
 
     started: list[Future[None]] = []
-    with suppress(RuntimeError):  # No pool takes work once the main thread has ended, though others go on.
-        for _ in range(min(helpers, len(items) - 1)):
-            started.append(_pool(os.getpid(), helpers).submit(drain))
-    drain()
-    wait([helper for helper in started if not helper.cancel()])
-    if failures:
-        raise failures[min(failures)]
-    return [results.pop(place) for place in range(len(items))]
+    try:
+        with suppress(RuntimeError):  # No pool takes work once the main thread has ended; others go on.
+            for _ in range(min(helpers, len(items) - 1)):
+                started.append(_pool(os.getpid(), helpers).submit(drain))
+        drain()
+        wait([helper for helper in started if not helper.cancel()])
+        if failures:  # An interrupt goes before any error, which the caller might catch.
+            raise failures[min(failures, key=lambda place: (isinstance(failures[place], Exception), place))]
+        return [results[place] for place in range(len(items))]
+    finally:  # A cancelled `drain` stays in the queue of a busy pool, and an error's traceback holds it too.
+        waiting.clear()
+        results.clear()
+        failures.clear()
 
 
 @functools.cache
