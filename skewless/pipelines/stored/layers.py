@@ -39,8 +39,8 @@ class Layers(NamedTuple):
     def have_room_for(self, new: Timeline) -> Bools:
         """The states that take their new rows as one more layer. The others are merged with them whole.
 
-        That is once the later layers have a quarter of the first one's size, so merging costs, over time,
-        in proportion to the new rows. A state with no new rows is being asked what has expired.
+        A state is merged once its later layers have a quarter of the first one's size, so that merging costs
+        in proportion to the new rows. So is one with no new rows, which is being asked what has expired.
         """
         has_room = np.zeros(len(self.starts) - 1, np.bool_)
         data, offsets = self.packed.values, self.packed.offsets
