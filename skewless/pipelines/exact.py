@@ -159,11 +159,11 @@ def _product(a: Bytes, a_offsets: Ints, b: Bytes, b_offsets: Ints) -> tuple[Byte
 
 
 @inline
-def _add_three(low: int, middle: int, high: int, sign: int, limbs: OutInts, first: int) -> None:
+def _add_three(numbers: Bytes, at: int, sign: int, limbs: OutInts, first: int) -> None:
     """Twice as fast as a loop, since no load waits for a store."""
-    low = limbs[index(first)] + sign * low
-    middle = limbs[index(first + 1)] + sign * middle
-    high = limbs[index(first + 2)] + sign * high
+    low = limbs[index(first)] + sign * _int32(numbers, at)
+    middle = limbs[index(first + 1)] + sign * _int32(numbers, at + 4)
+    high = limbs[index(first + 2)] + sign * _int32(numbers, at + 8)
     limbs[index(first)], limbs[index(first + 1)], limbs[index(first + 2)] = low, middle, high
 
 
@@ -171,25 +171,22 @@ def _add_three(low: int, middle: int, high: int, sign: int, limbs: OutInts, firs
 def _totals(numbers: Bytes, bounds: Ints, starts: Ints, stops: Ints, count: int) -> tuple[Bytes, Ints]:
     """Notes how each total differs from the one before it, then adds those up."""
     lowest = highest = 0
-    for row in range(index(len(starts))):
-        at, end = bounds[row], bounds[row + index(1)]
-        if end > at:
-            lowest = min(lowest, _int32(numbers, at))
-            highest = max(highest, _int32(numbers, at) + (end - at >> 2) - 1)
+    for row in range(len(starts)):
+        if bounds[row + 1] > bounds[row]:
+            lowest = min(lowest, _int32(numbers, bounds[row]))
+            highest = max(highest, _int32(numbers, bounds[row]) + _digit_count(bounds, row))
     width = highest - lowest + _CARRY_DIGITS
     limbs = np.zeros((count + 1) * width, np.int64)
-    for row in range(index(len(starts))):
-        at, end = bounds[row], bounds[row + index(1)]
-        if (end > at) & (starts[row] < stops[row]):
-            limb = _int32(numbers, at) - lowest
-            start, stop = starts[row] * width + limb, stops[row] * width + limb
-            if end - at == 16:  # As every number of `from_column` is.
-                low, middle, high = _int32(numbers, at + 4), _int32(numbers, at + 8), _int32(numbers, at + 12)
-                _add_three(low, middle, high, 1, limbs, start)
-                _add_three(low, middle, high, -1, limbs, stop)
+    for row in range(len(starts)):
+        if bounds[row + 1] > bounds[row]:
+            limb = _int32(numbers, bounds[row]) - lowest
+            start, stop = starts[row] * width + limb, max(starts[row], stops[row]) * width + limb
+            if _digit_count(bounds, row) == 3:  # As every number of `from_column` has.
+                _add_three(numbers, bounds[row] + 4, 1, limbs, start)
+                _add_three(numbers, bounds[row] + 4, -1, limbs, stop)
                 continue
-            for i in range((end - at >> 2) - 1):
-                digit = _int32(numbers, at + 4 + 4 * i)
+            for i in range(_digit_count(bounds, row)):
+                digit = _int32(numbers, bounds[row] + 4 + 4 * i)
                 limbs[index(start + i)] += digit
                 limbs[index(stop + i)] -= digit
     for i in range(width, count * width):
