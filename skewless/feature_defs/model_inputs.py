@@ -1,11 +1,13 @@
 """What samples say of their scene, so that a trainer needs no project folder."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from skewless.feature_defs.meanings import meanings
-from skewless.pipelines.expressions import REQUEST_TIME
-from skewless.pipelines.joins.labels import REQUEST_ID, needed_labels
+from skewless.pipelines.expressions import REQUEST_TIME, names_in
+from skewless.pipelines.fingerprints import fingerprint
+from skewless.pipelines.joins.labels import REQUEST_ID, match_columns, needed_labels
 from skewless.pipelines.lineage import varying_by_candidate
 from skewless.pipelines.model_spec import NUMBERS, ModelSpec, spec_document
 from skewless.pipelines.specs import Scene
@@ -14,7 +16,14 @@ from skewless.pipelines.tensors import inputs_of
 
 def training_metadata(scene: Scene, labels: Sequence[str]) -> dict[str, Any]:
     """The entries that the feed reads from the metadata of samples that have these labels."""
-    return {"spec": spec_document(model_spec(scene, labels)), "per_request": _per_request(scene)}
+    spec = model_spec(scene, labels)
+    in_spec, defined = spec.fingerprints, meanings(scene)
+    others = {name: defined[name] for name in scene.features if name not in in_spec}
+    return {
+        "spec": spec_document(spec),
+        "per_request": _per_request(scene),
+        "fingerprints": others | {name: _label_fingerprint(scene, name) for name in labels},
+    }
 
 
 def model_spec(scene: Scene, labels: Sequence[str] = ()) -> ModelSpec:
@@ -22,6 +31,16 @@ def model_spec(scene: Scene, labels: Sequence[str] = ()) -> ModelSpec:
     inputs = tuple(one._replace(fingerprint=fingerprints[one.name]) for one in inputs_of(scene))
     rate = negatives.rate if negatives and negatives.label in needed_labels(scene, labels) else 1.0
     return ModelSpec(scene.name, inputs, tuple(n for n in labels if scene.labels[n].type in NUMBERS), rate)
+
+
+def _label_fingerprint(scene: Scene, name: str) -> str:
+    """Of the label's whole definition, down to the columns of the source that it reads."""
+    label = scene.labels[name]
+    source = label.source or (scene.impressions.source if scene.impressions else None)
+    match = match_columns(scene, label) if label.source else ()
+    read = source and source.narrowed([*match, *names_in(label.where, label.of)])
+    after = label.after and _label_fingerprint(scene, label.after)
+    return fingerprint(replace(label, source=read, match=match, after=after))
 
 
 def _per_request(scene: Scene) -> list[str]:

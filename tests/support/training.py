@@ -118,6 +118,13 @@ def numbered_samples(plan: Plan, numbers: range) -> pa.Table:
     return described(table, plan.scene("feed"), ["clicked"], {})
 
 
+def with_verified(plan: Plan, numbers: range, verified, about: dict) -> pa.Table:
+    """`verified` gives that column from a sample's number, and `about` goes into the metadata."""
+    flags = pa.array([verified(n) for n in numbers], pa.bool_())
+    samples = numbered_samples(plan, numbers).append_column("verified", flags)
+    return described(samples, plan.scene("feed"), ["clicked"], about)
+
+
 def request_ms(number: int) -> int:
     return START_MS + number // 3 * 1000
 

@@ -13,10 +13,11 @@ from skewless.offline.request_rows import request_rows
 from skewless.offline.samples import build_samples
 from skewless.offline.scale.backfill import backfill_in_parts, request_input
 from skewless.offline.scale.needs import inputs_fingerprint, needed_bytes
-from skewless.offline.scale.outputs import Output
+from skewless.offline.scale.outputs import Job, Output
 from skewless.offline.scale.results import Done, Sink
 from skewless.offline.scale.samples import SamplesJob
 from skewless.offline.scale.spans import Span
+from skewless.offline.scale.trainable import trainable_job, trainable_samples
 from skewless.offline.state_reader import StateReader
 from skewless.pipelines.fingerprints import fingerprint
 from skewless.pipelines.lineage import sources_read
@@ -68,19 +69,23 @@ def write_samples(
     format: str | None,
 ) -> Outcome:
     compute.check_output(out, format)
-    plan = project.plan
+    plan, goes_to_trainer = project.plan, output_format(out, format) == "tfrecord"
     if compute.fits_in_memory(
         lambda: needed_bytes(plan, sources_read(scene, with_labels=True), scene, state=state)
     ):
         built = build_samples(
             plan, scene.name, project.history, state=state, until_ms=until_ms, labels=labels
         )
-        write_table(built.table, out, format)
-        return built.summary, built.warnings
+        table, summary = built.table, built.summary
+        if goes_to_trainer:
+            table, summary = trainable_samples(table, summary)
+        write_table(table, out, format)
+        return summary, built.warnings
     reader = None if state is None else StateReader(Place.of(state).absolute)
     output = _output(project, scene, out, format, job="samples", until_ms=until_ms, labels=labels)
     with compute.sources(project) as sources:
-        job = SamplesJob(sources, scene, reader, until_ms, labels)
+        job: Job = SamplesJob(sources, scene, reader, until_ms, labels)
+        job = trainable_job(job) if goes_to_trainer else job
         return compute.write(sources, job, output, lambda: inputs_fingerprint(plan, scene, state=state))
 
 

@@ -1,23 +1,26 @@
 """`skewless.TopicFeed`: the training feed's batches, from the samples topic as it grows."""
 
+import warnings
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from functools import cached_property
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from skewless.errors import InputError
+from skewless.errors import InputError, SkewlessWarning
 from skewless.jobs.stream.finishing import REVISION
 from skewless.jobs.stream.sample_topic import SAMPLE_ID, SampleMessage, read_samples
 from skewless.jobs.stream.topics import Share, partition_name
+from skewless.offline.feed.agreement import Agreement, check_continues, layout_fingerprint
 from skewless.offline.feed.batch import Batch, Batcher
 from skewless.offline.feed.blocks import Block, gather
 from skewless.offline.feed.cursors import cursor_content, cursor_text, damaged_cursor
-from skewless.offline.feed.options import check_features, check_rank, checked_spec, names
+from skewless.offline.feed.options import check_rank, checked_spec, names
+from skewless.offline.feed.sample_files import UNVERIFIED
 from skewless.offline.files.request_layout import by_sample
-from skewless.offline.files.sample_metadata import read_metadata
+from skewless.offline.files.sample_metadata import is_trainable, read_metadata
 from skewless.online.kafka.cluster import Cluster, checked_topic
 from skewless.pipelines.arrow import from_table
 from skewless.pipelines.hashing import hash_text
@@ -60,6 +63,9 @@ class TopicFeed:
 
     `kafka` has client settings. Iteration waits for more samples, unless the topic has been quiet for
     `until_idle_s`. Ranks divide the topic's partitions, and each has a cursor of its own.
+
+    As in `Feed`, samples that could not be rebuilt as they were served are left out unless `keep_unverified`
+    is set, and a message with other features or labels is refused unless `spec` says which to read.
     """
 
     def __init__(
@@ -75,6 +81,7 @@ class TopicFeed:
         until_idle_s: float | None = None,
         rank: int = 0,
         world_size: int = 1,
+        keep_unverified: bool = False,
     ) -> None:
         check_rank(rank, world_size)
         if until_idle_s is not None and not (isinstance(until_idle_s, int | float) and until_idle_s >= 0):
@@ -87,29 +94,43 @@ class TopicFeed:
             Share(rank, world_size),
         )
         self._start = {} if cursor is None else self._places_in(cursor)
+        self._saved_layout = None if cursor is None else cursor_content("a topic", cursor).get("layout")
+        self._spec_origin: str | None = None
+        self._keep_unverified, self._unverified = bool(keep_unverified), 0
 
-    @cached_property
+    @property
     def spec(self) -> ModelSpec:
-        """Unless one was given, that of the first message, which this waits for."""
+        """Unless one was given, that of the first message, which this waits for.
+
+        Its `negative_rate` is that of the messages read so far.
+        """
         if self._spec is not None:
             return self._spec
         with closing(self._messages()) as messages:
             for message in messages:
-                with self._naming(message):
-                    return read_metadata(message.table.schema).spec
+                return self._spec_from(message)
         raise InputError(f"topic {self._topic!r} has no samples to take a spec from; pass `spec`")
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """How many samples this rank's latest iteration has left out so far, by reason: `unverified`."""
+        return {UNVERIFIED: self._unverified} if self._unverified else {}
 
     def __iter__(self) -> Iterator[Batch]:
         places, repeats, batcher = dict(self._start), _Repeats(), None
         waiting: list[Block] = []
-        room = self._batch_size
+        room, self._unverified = self._batch_size, 0
         with closing(self._messages()) as messages:
             for message in messages:
-                batcher = batcher or Batcher(self.spec, self._columns)
+                if batcher is None:
+                    batcher = Batcher(self._spec or self._spec_from(message), self._columns)
+                    agreement = Agreement(batcher, self._spec_origin)
                 with self._naming(message):
-                    block, rows = _block(message, batcher), repeats.new_rows(message)
-                offset, start = message.next_offset - 1, self._start.get(message.partition, _Place())
-                rows = rows[rows >= (start.row if offset == start.offset else 0)]
+                    block, rows = self._block(message, batcher, agreement), repeats.new_rows(message)
+                    offset, start = message.next_offset - 1, self._start.get(message.partition, _Place())
+                    rows = self._trainable(
+                        message, rows[rows >= (start.row if offset == start.offset else 0)]
+                    )
                 while len(rows) >= room:
                     places[message.partition] = _Place(offset, int(rows[room - 1]) + 1)
                     yield batcher.batch(gather([*waiting, gather([block], rows[:room])]), _position(places))
@@ -122,7 +143,36 @@ class TopicFeed:
 
     def cursor(self, position: Sequence[int]) -> str:
         """Text from which a later feed goes on right after the batch that has this `position`."""
-        return cursor_text("a topic", {**self._reader(), "position": list(map(int, position))})
+        layout = layout_fingerprint(self._spec) if self._spec else self._saved_layout
+        return cursor_text(
+            "a topic", {**self._reader(), "position": list(map(int, position)), "layout": layout}
+        )
+
+    def _spec_from(self, message: SampleMessage) -> ModelSpec:
+        with self._naming(message):
+            spec = read_metadata(message.table.schema).spec
+            check_continues(self._saved_layout, spec)
+        self._spec, self._spec_origin = spec, self._name_of(message)
+        return spec
+
+    def _block(self, message: SampleMessage, batcher: Batcher, agreement: Agreement) -> Block:
+        schema = message.table.schema
+        types = dict(zip(schema.names, schema.types, strict=True))
+        agreement.check(self._name_of(message), read_metadata(schema), types)
+        self._spec = replace(batcher.spec, negative_rate=agreement.negative_rate)
+        return batcher.block(by_sample(message.table.select(batcher.names)))
+
+    def _trainable(self, message: SampleMessage, rows: Ints) -> Ints:
+        """Those of the message's rows that go into batches. The others are counted."""
+        kept = rows if self._keep_unverified else rows[is_trainable(message.table)[rows]]
+        if len(kept) < len(rows) and not self._unverified:
+            warning = (
+                f"from {self._name_of(message)} on, samples that could not be rebuilt as they were served "
+                "are left out; the feed's `left_out` counts them"
+            )
+            warnings.warn(warning, SkewlessWarning, stacklevel=3)
+        self._unverified += len(rows) - len(kept)
+        return kept
 
     def _reader(self) -> dict[str, object]:
         return {"topic": self._topic, "rank": self._share.number, "world_size": self._share.readers}
@@ -148,15 +198,10 @@ class TopicFeed:
         try:
             yield
         except InputError as error:
-            place = f"{partition_name((self._topic, message.partition))}:{message.next_offset - 1}"
-            raise InputError(f"cannot read samples from {place}: {error}") from None
+            raise InputError(f"cannot read samples from {self._name_of(message)}: {error}") from None
 
-
-def _block(message: SampleMessage, batcher: Batcher) -> Block:
-    schema = message.table.schema
-    check_features(batcher.spec, read_metadata(schema).spec)
-    batcher.check(dict(zip(schema.names, schema.types, strict=True)))
-    return batcher.block(by_sample(message.table.select(batcher.names)))
+    def _name_of(self, message: SampleMessage) -> str:
+        return f"{partition_name((self._topic, message.partition))}:{message.next_offset - 1}"
 
 
 def _position(places: Mapping[int, _Place]) -> tuple[int, ...]:

@@ -26,10 +26,14 @@ class RunPoint(NamedTuple):
 
 
 class Cursor(NamedTuple):
-    """`read_until_ms` has the time up to which earlier runs read each file, by its stamp."""
+    """`read_until_ms` has the time up to which earlier runs read each file, by its stamp.
+
+    `layout` is the `layout_fingerprint` of the feed that saved the cursor. Older cursors have none.
+    """
 
     read_until_ms: Mapping[str, int] = {}
     place: RunPoint | None = None
+    layout: str | None = None
 
 
 def cursor_text(kind: str, content: Mapping[str, object]) -> str:
@@ -55,14 +59,14 @@ def damaged_cursor() -> InputError:
 
 def file_cursor_text(cursor: Cursor) -> str:
     place = cursor.place and cursor.place._asdict()
-    return cursor_text("files", {"read_until_ms": cursor.read_until_ms, "place": place})
+    return cursor_text("files", {**cursor._asdict(), "place": place})
 
 
 def parse_file_cursor(text: str) -> Cursor:
     content = cursor_content("files", text)
     try:
         read_until_ms = {stamp: int(time_ms) for stamp, time_ms in content["read_until_ms"].items()}
-        return Cursor(read_until_ms, content["place"] and _place(**content["place"]))
+        return Cursor(read_until_ms, content["place"] and _place(**content["place"]), content.get("layout"))
     except (LookupError, TypeError, ValueError, OverflowError, AttributeError):
         raise damaged_cursor() from None
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import os
+import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -11,20 +13,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from skewless.errors import InputError, missing_extra
+from skewless.errors import InputError, SkewlessWarning, missing_extra
+from skewless.offline.feed.agreement import Agreement, check_continues, layout_fingerprint
 from skewless.offline.feed.batch import Batch, Batcher
 from skewless.offline.feed.blocks import Block, gather
 from skewless.offline.feed.cursors import Cursor, RunPoint, file_cursor_text, parse_file_cursor
 from skewless.offline.feed.epochs import Epoch
 from skewless.offline.feed.options import (
-    check_features,
     check_rank,
     checked_position,
     checked_spec,
     checked_time,
     names,
 )
-from skewless.offline.feed.sample_files import Period, Piece, SampleFile, naming, sample_files
+from skewless.offline.feed.revisions import with_final_revisions
+from skewless.offline.feed.sample_files import UNVERIFIED, Period, Piece, SampleFile, naming, sample_files
 from skewless.offline.feed.shards import Settings, batch_bounds
 from skewless.pipelines.column import Column
 from skewless.pipelines.expressions import REQUEST_TIME
@@ -47,8 +50,11 @@ class Feed:
     """Reads what `skewless samples` wrote, in the layout that `Online.request` serves.
 
     `samples` is a file, folder, glob or URI, or a list of them; the files are listed once, now. `since` and
-    `until` bound the request time. `columns` names more columns to carry along. `spec` gives the features of
-    an earlier model in place of the newest file's. `cursor` continues from where `cursor()` was called.
+    `until` bound the request time. `columns` names more columns to carry along. All files must have the same
+    features and labels, unless `spec` says which to read. `cursor` continues from a call of `cursor()`.
+
+    Samples that were served and could not be rebuilt as served are left out, and counted in `left_out`,
+    unless `keep_unverified` is set. Samples that never had stage logs are always read.
     """
 
     def __init__(
@@ -66,6 +72,7 @@ class Feed:
         cursor: str | None = None,
         buffer_rows: int = 131_072,
         prefetch: int = 1,
+        keep_unverified: bool = False,
     ) -> None:
         self._settings = Settings(
             whole_number("batch_size", batch_size, 1),
@@ -78,16 +85,30 @@ class Feed:
         self._prefetch = whole_number("prefetch", prefetch, 0)
         self._cursor = Cursor() if cursor is None else parse_file_cursor(cursor)
         paths = [samples] if isinstance(samples, str | os.PathLike) else samples
-        self._files = _files_of_run(sample_files([os.fspath(path) for path in paths]), self._cursor.place)
+        files = _files_of_run(sample_files([os.fspath(path) for path in paths]), self._cursor.place)
+        self._files, self._keep_unverified = (
+            with_final_revisions(files, names(columns)),
+            bool(keep_unverified),
+        )
         self._period = Period(
             Period().start_ms if since is None else checked_time("since", since),
             Period().end_ms if until is None else checked_time("until", until),
         )
-        self._pieces = self._pieces_to_read()
+        self._select_pieces()
         used = list({id(piece.file): piece.file for piece in self._pieces}.values())
         self._newest = max(used or self._files, key=lambda file: file.last_ms)
-        spec = checked_spec(spec) or self._newest.metadata.spec
-        self._batcher = _batcher(used or [self._newest], spec, names(columns))
+        self._batcher = _batcher(self._newest, used, checked_spec(spec), names(columns))
+        self._layout = layout_fingerprint(self.spec)
+        if spec is None and used:
+            check_continues(self._cursor.layout, self.spec)
+        elif spec is None:
+            self._layout = self._cursor.layout or self._layout
+        if unverified := self._left_out[UNVERIFIED]:
+            message = (
+                f"{unverified:,} of {unverified + self.samples:,} samples are left out, because they could "
+                "not be rebuilt as they were served; `skewless check` gives the causes"
+            )
+            warnings.warn(message, SkewlessWarning, stacklevel=2)
 
     def __repr__(self) -> str:
         return f"<Feed of {self.samples:,} samples of scene {self.spec.scene!r}>"
@@ -104,6 +125,11 @@ class Feed:
         """How many samples an epoch has, over all ranks."""
         return sum(piece.samples for piece in self._pieces)
 
+    @property
+    def left_out(self) -> dict[str, int]:
+        """How many rows of the feed's period are in no batch, by reason: `unverified` or `superseded`."""
+        return dict(+self._left_out)
+
     def steps(self, world_size: int = 1) -> int:
         """How many batches every rank gets in a whole epoch."""
         return self._for_ranks(world_size).steps(self.samples)
@@ -116,7 +142,7 @@ class Feed:
         later._cursor = self._cursor._replace(place=None)
         for feed, period in (earlier, Period(end_ms=time_ms)), (later, Period(start_ms=time_ms)):
             feed._period = self._period.within(period)
-            feed._pieces = feed._pieces_to_read()
+            feed._select_pieces()
         return earlier, later
 
     def batches(
@@ -172,11 +198,11 @@ class Feed:
         if position is None:
             for file in self._files:
                 read_until_ms[file.stamp] = max(self._period.end_ms, self._unread(file).start_ms)
-            return file_cursor_text(Cursor(read_until_ms))
+            return file_cursor_text(Cursor(read_until_ms, None, self._layout))
         epoch, step, world_size, workers = checked_position(position)
         settings, stamps = self._for_ranks(world_size)._asdict(), [file.stamp for file in self._files]
         place = RunPoint(stamps, self._fingerprint(), settings, epoch, step, workers)
-        return file_cursor_text(Cursor(read_until_ms, place))
+        return file_cursor_text(Cursor(read_until_ms, place, self._layout))
 
     def _for_ranks(self, world_size: int) -> Settings:
         return self._settings._replace(world_size=whole_number("world_size", world_size, 1))
@@ -184,8 +210,16 @@ class Feed:
     def _unread(self, file: SampleFile) -> Period:
         return Period(self._cursor.read_until_ms.get(file.stamp, Period().start_ms))
 
-    def _pieces_to_read(self) -> list[Piece]:
-        return [piece for one in self._files for piece in one.pieces(self._period.within(self._unread(one)))]
+    def _select_pieces(self) -> None:
+        def pieces_of(file: SampleFile) -> list[Piece]:
+            return file.pieces(self._period.within(self._unread(file)), keep_unverified=self._keep_unverified)
+
+        rows = sum(file.footer.num_rows for file in self._files)
+        pieces = [piece for found in each(pieces_of, self._files, rows) for piece in found]
+        self._pieces = [piece for piece in pieces if piece.samples]
+        self._left_out: Counter[str] = Counter()
+        for piece in pieces:
+            self._left_out.update(piece.left_out)
 
     def _empty(self) -> Block:
         return gather([self._batcher.block(self._newest.nothing(self._batcher.names))])
@@ -198,7 +232,10 @@ class Feed:
         if place is None or epoch > place.epoch:
             return 0
         if place.samples != self._fingerprint():
-            raise InputError("the cursor was saved by a feed with another `since`, `until` or split")
+            raise InputError(
+                "the cursor was saved by a feed with another `since`, `until` or split, or by one that left "
+                "out other samples; see `keep_unverified`"
+            )
         saved, now = {**place.settings, "workers": place.workers}, {**settings._asdict(), "workers": workers}
         changed = [f"{name}={saved.get(name)}" for name, value in now.items() if saved.get(name) != value]
         if epoch == place.epoch and changed:
@@ -219,14 +256,16 @@ def _files_of_run(files: list[SampleFile], place: RunPoint | None) -> list[Sampl
     return [by_stamp[stamp] for stamp in place.files] or files
 
 
-def _batcher(files: Sequence[SampleFile], spec: ModelSpec, columns: Sequence[str]) -> Batcher:
-    rates = {file.metadata.spec.negative_rate for file in files}
-    batcher = Batcher(replace(spec, negative_rate=rates.pop() if len(rates) == 1 else None), columns)
-    for file in files:
+def _batcher(
+    newest: SampleFile, files: Sequence[SampleFile], spec: ModelSpec | None, columns: Sequence[str]
+) -> Batcher:
+    """For `spec`, or else for that of the newest file, once every file is known to agree with it."""
+    batcher = Batcher(spec or newest.metadata.spec, columns)
+    agreement = Agreement(batcher, None if spec else newest.data.label)
+    for file in (newest, *files):
         with naming(file.data):
-            check_features(spec, file.metadata.spec)
-            batcher.check(file.types)
-    return batcher
+            agreement.check(file.data.label, file.metadata, file.types)
+    return Batcher(replace(batcher.spec, negative_rate=agreement.negative_rate), columns)
 
 
 def _requests(request_id: Column, request_time: Column) -> tuple[Ints, int]:

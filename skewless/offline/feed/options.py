@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from skewless.errors import InputError
 from skewless.pipelines.intake import parse_time
 from skewless.pipelines.intake.arguments import whole_number
-from skewless.pipelines.model_spec import ModelSpec, unmet
+from skewless.pipelines.model_spec import ModelSpec
 
 
 def check_rank(rank: object, world_size: object) -> None:
@@ -38,11 +38,3 @@ def checked_position(position: object) -> list[int]:
     if not isinstance(position, Sequence) or len(position) != 4:
         raise InputError("`position` must be the `position` of a batch from `batches`")
     return [whole_number("position", part, least) for part, least in zip(position, (0, 0, 1, 1), strict=True)]
-
-
-def check_features(wanted: ModelSpec, offered: ModelSpec) -> None:
-    if faults := list(unmet(wanted.inputs, offered)):
-        raise InputError(
-            f"their features do not match the feed's spec: {', '.join(faults)}; "
-            "build them again, leave them out, or pass a `spec` that all of the samples meet"
-        )

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +15,16 @@ from skewless.offline.feed.batch import WEIGHT, Batcher
 from skewless.offline.feed.blocks import Block, gather
 from skewless.offline.files.listing import DataFile, distinct_files
 from skewless.offline.files.request_layout import SampleColumns, by_sample
-from skewless.offline.files.sample_metadata import SampleMetadata, read_metadata
+from skewless.offline.files.sample_metadata import VERIFIED, SampleMetadata, read_metadata
 from skewless.pipelines.arrow import arrow_type, declared_type
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import INT64_MAX, INT64_MIN, TIMESTAMP
 from skewless.pipelines.expressions import REQUEST_TIME
 from skewless.pipelines.joins.labels import REQUEST_ID
-from skewless.pipelines.kernel import Ints
+from skewless.pipelines.kernel import Bytes, Ints
+
+UNVERIFIED, SUPERSEDED = "unverified", "superseded"
+"""The reasons for which a feed leaves a sample out."""
 
 _TRAILER_BYTES = 8
 
@@ -40,11 +43,15 @@ class _RowGroup(NamedTuple):
     samples: int
     first_ms: int
     last_ms: int
+    may_be_unverified: bool
 
 
 @dataclass(frozen=True)
 class SampleFile:
-    """`stamp` is a hash of the footer, which has each column's sizes and extremes. A copy has the same."""
+    """`stamp` is a hash of the footer, which has each column's sizes and extremes. A copy has the same.
+
+    `superseded` has, by row group, the samples that a later revision replaces or withdraws.
+    """
 
     data: DataFile
     footer: pq.FileMetaData
@@ -52,22 +59,42 @@ class SampleFile:
     types: dict[str, pa.DataType]
     row_groups: tuple[_RowGroup, ...]
     stamp: str
+    superseded: Mapping[int, Ints] = field(default_factory=dict)
 
     @property
     def last_ms(self) -> int:
         return max((group.last_ms for group in self.row_groups), default=INT64_MIN)
 
-    def pieces(self, period: Period) -> Iterator["Piece"]:
-        """The row groups that have samples of the period. Only one that crosses an end of it is read."""
+    def pieces(self, period: Period, *, keep_unverified: bool) -> list["Piece"]:
+        """The row groups that overlap the period. One is read only if its statistics cannot settle it."""
+        pieces = []
         for number, group in enumerate(self.row_groups):
-            if period.start_ms <= group.first_ms and group.last_ms < period.end_ms:
-                samples, within = group.samples, None
-            elif max(period.start_ms, group.first_ms) < min(period.end_ms, group.last_ms + 1):
-                samples, within = len(self.rows_within(number, period)), period
-            else:
+            if max(period.start_ms, group.first_ms) >= min(period.end_ms, group.last_ms + 1):
                 continue
-            if samples:
-                yield Piece(self, number, samples, within)
+            is_inside = period.start_ms <= group.first_ms and group.last_ms < period.end_ms
+            needed = [] if is_inside else [REQUEST_TIME]
+            needed += [VERIFIED] if group.may_be_unverified and not keep_unverified else []
+            if needed or number in self.superseded:
+                pieces.append(self._filtered(number, period, needed))
+            else:
+                pieces.append(Piece(self, number, group.samples))
+        return pieces
+
+    def _filtered(self, row_group: int, period: Period, names: Sequence[str]) -> "Piece":
+        """Filters by the request time and by `verified`, as far as they are among `names`."""
+        samples, kept = self.read(row_group, names), np.ones(self.row_groups[row_group].samples, np.bool_)
+        if REQUEST_TIME in names:
+            times = samples.column(REQUEST_TIME).values
+            kept &= (period.start_ms <= times) & (times < period.end_ms)
+        in_period = int(kept.sum())
+        if row_group in self.superseded:
+            kept[self.superseded[row_group]] = False
+        current = int(kept.sum())
+        if VERIFIED in names:
+            kept &= samples.column(VERIFIED).is_true
+        count = int(kept.sum())
+        left_out = {SUPERSEDED: in_period - current, UNVERIFIED: current - count}
+        return Piece(self, row_group, count, np.packbits(kept), left_out)
 
     def read(self, row_group: int, names: Sequence[str]) -> SampleColumns:
         data, names = self.data, list(dict.fromkeys((*names, WEIGHT)))
@@ -81,27 +108,22 @@ class SampleFile:
                 raise InputError("it does not hold the samples that its footer counts")
         return samples
 
-    def rows_within(self, row_group: int, period: Period) -> Ints:
-        times = self.read(row_group, [REQUEST_TIME]).column(REQUEST_TIME).values
-        return np.flatnonzero((period.start_ms <= times) & (times < period.end_ms))
-
     def nothing(self, names: Sequence[str]) -> SampleColumns:
         return SampleColumns({name: Column.nulls(declared_type(self.types[name]), 0) for name in names})
 
 
 class Piece(NamedTuple):
-    """The samples of one row group, or those of them within `period`."""
+    """The samples of one row group that a feed reads: all of them, or those whose bit in `kept` is set."""
 
     file: SampleFile
     row_group: int
     samples: int
-    period: Period | None
+    kept: Bytes | None = None
+    left_out: Mapping[str, int] = {}
 
     def block(self, batcher: Batcher) -> Block:
         block = batcher.block(self.file.read(self.row_group, batcher.names))
-        if self.period is None:
-            return block
-        return gather([block], self.file.rows_within(self.row_group, self.period))
+        return block if self.kept is None else gather([block], np.flatnonzero(np.unpackbits(self.kept)))
 
 
 def sample_files(locations: Sequence[str]) -> list[SampleFile]:
@@ -119,7 +141,7 @@ def naming(data: DataFile) -> Iterator[None]:
 
 
 def _is_remote(data: DataFile) -> bool:
-    return data.filesystem.type_name != "local"
+    return bool(data.place.root)
 
 
 def _opened(data: DataFile) -> SampleFile:
@@ -127,16 +149,22 @@ def _opened(data: DataFile) -> SampleFile:
         parquet = pq.ParquetFile(source)
         footer, schema = parquet.metadata, parquet.schema_arrow
         metadata = read_metadata(schema)
-        types = {field.name: _sample_type(field, metadata) for field in schema}
+        types = {column.name: _sample_type(column, metadata) for column in schema}
         leaves = [footer.schema.column(number).path for number in range(footer.num_columns)]
         weight = f"{WEIGHT}.list.element" if metadata.nested else WEIGHT
         has_request = [types.get(REQUEST_ID), types.get(REQUEST_TIME)] == [pa.string(), arrow_type(TIMESTAMP)]
         if not (has_request and weight in leaves and REQUEST_TIME in leaves):
             raise InputError("its request id, request time or weight is not as `skewless samples` wrote it")
-        groups = tuple(
-            _row_group(footer.row_group(number), leaves.index(weight), leaves.index(REQUEST_TIME))
-            for number in range(footer.num_row_groups)
+        verified = f"{VERIFIED}.list.element" if metadata.nested else VERIFIED
+        is_checked = metadata.logged and VERIFIED in types
+        if is_checked and not (verified in leaves and types[VERIFIED] == pa.bool_()):
+            raise InputError(f"column {VERIFIED!r} is not as `skewless samples` wrote it")
+        places = (
+            leaves.index(weight),
+            leaves.index(REQUEST_TIME),
+            leaves.index(verified) if is_checked else None,
         )
+        groups = tuple(_row_group(footer.row_group(n), *places) for n in range(footer.num_row_groups))
         tail_bytes = footer.serialized_size + _TRAILER_BYTES
         stamp = _stamp(source.read_at(tail_bytes, source.size() - tail_bytes), footer.metadata)
     return SampleFile(data, footer, metadata, types, groups, stamp)
@@ -149,16 +177,22 @@ def _stamp(footer: bytes, metadata: Mapping[bytes, bytes]) -> str:
     return hashlib.sha256(footer[: end - 1]).hexdigest()[:16]
 
 
-def _sample_type(field: pa.Field, metadata: SampleMetadata) -> pa.DataType:
-    if field.name not in metadata.nested:
-        return field.type
-    if not (pa.types.is_list(field.type) or pa.types.is_large_list(field.type)):
-        raise InputError(f"column {field.name!r} should have a list for each request")
-    return field.type.value_type
+def _sample_type(column: pa.Field, metadata: SampleMetadata) -> pa.DataType:
+    if column.name not in metadata.nested:
+        return column.type
+    if not (pa.types.is_list(column.type) or pa.types.is_large_list(column.type)):
+        raise InputError(f"column {column.name!r} should have a list for each request")
+    return column.type.value_type
 
 
-def _row_group(group: pq.RowGroupMetaData, weight: int, time: int) -> _RowGroup:
+def _row_group(group: pq.RowGroupMetaData, weight: int, time: int, verified: int | None) -> _RowGroup:
+    """The arguments are the places of those columns. `verified` is None for samples with no stage logs."""
     times = group.column(time).statistics
     known = times is not None and times.has_min_max
     first_ms, last_ms = (times.min_raw, times.max_raw) if known else (INT64_MIN, INT64_MAX - 1)
-    return _RowGroup(group.column(weight).num_values, first_ms, last_ms)
+    may_be_unverified = verified is not None and not _is_all_true(group.column(verified).statistics)
+    return _RowGroup(group.column(weight).num_values, first_ms, last_ms, may_be_unverified)
+
+
+def _is_all_true(flags: pq.Statistics | None) -> bool:
+    return flags is not None and flags.has_min_max and flags.min and flags.null_count == 0

@@ -35,10 +35,17 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 class DataFile:
     """`partitions` are the `name=value` folders that the file lies in. `label` is its name in messages."""
 
-    filesystem: fs.FileSystem
-    path: str
+    place: Place
     label: str
     partitions: Mapping[str, str | None]
+
+    @property
+    def filesystem(self) -> fs.FileSystem:
+        return self.place.resolved()[0]
+
+    @property
+    def path(self) -> str:
+        return self.place.resolved()[1]
 
     @property
     def named_format(self) -> str | None:
@@ -77,7 +84,7 @@ def _list_files(location: str) -> list[DataFile]:
     path = Path(os.path.abspath(place.path))
     root = next(parent for parent in (path, *path.parents) if os.path.exists(parent))
     if path.is_file():
-        return [DataFile(fs.LocalFileSystem(), str(path), _label(path), {})]
+        return [DataFile(Place(str(path)), _label(path), {})]
     if root == path:
         if not path.is_dir():
             raise InputError(f"{_label(path)} is a pipe or a device; save its contents to a file first")
@@ -92,8 +99,7 @@ def _list_files(location: str) -> list[DataFile]:
     else:
         neighbours = os.listdir(root) if root == path.parent and root.is_dir() else []
         raise InputError(f"no such file or folder: {_label(path)}{suggest(path.name, neighbours)}")
-    local = fs.LocalFileSystem()
-    return [DataFile(local, str(file), _label(file), _partitions(file, root)) for file in sorted(found)]
+    return [DataFile(Place(str(file)), _label(file), _partitions(file, root)) for file in sorted(found)]
 
 
 def _list_objects(place: Place) -> list[DataFile]:
@@ -102,7 +108,7 @@ def _list_objects(place: Place) -> list[DataFile]:
     fixed = list(takewhile(lambda part: not glob.has_magic(part), parts))
     root, pattern = replace(place, path="/".join(fixed)), parts[len(fixed) :]
     if not pattern and root.info().is_file:
-        return [DataFile(*root.resolved(), str(root), {})]
+        return [DataFile(root, str(root), {})]
     names = [Path(name) for name, info in root.entries(recursive=True).items() if info.is_file]
     committed = {
         name.parent: read_manifest(root / str(name))["files"]
@@ -120,7 +126,7 @@ def _list_objects(place: Place) -> list[DataFile]:
         raise InputError(f"no file matches {place}" if pattern else f"no such file or folder: {place}")
     base = Path(root.path or "/")
     files = {root / str(name): _partitions(base / name, base) for name in names}
-    return [DataFile(*file.resolved(), str(file), partitions) for file, partitions in files.items()]
+    return [DataFile(file, str(file), partitions) for file, partitions in files.items()]
 
 
 def _leads_to(pattern: Sequence[str], parts: Sequence[str]) -> bool:

@@ -37,12 +37,14 @@ def is_remote(location: object) -> bool:
 class Place:
     """`path` lies under `root`, which is empty for this machine and else a URI with no path.
 
-    A place holds no connection, so an executor opens it with its own credentials.
+    A place holds no connection. Each process that uses it, such as a Spark executor or a forked worker of a
+    data loader, opens its own, with its own credentials. `endpoint` is the URL of an S3 store outside AWS.
     """
 
     path: str
     root: str = ""
     settings: str = ""
+    endpoint: str | None = None
 
     @staticmethod
     def of(location: Place | str | os.PathLike[str]) -> Place:
@@ -58,7 +60,8 @@ class Place:
             known = ", ".join(f"{scheme}://" for scheme in _SCHEMES)
             raise InputError(f"cannot use {text.partition('://')[0]}://: a URI starts with one of {known}")
         root = f"{_SCHEMES[uri['scheme']]}://{uri['host']}"
-        return Place(uri["path"].rstrip("/"), root, uri["settings"] or "")
+        endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+        return Place(uri["path"].rstrip("/"), root, uri["settings"] or "", endpoint)
 
     def __str__(self) -> str:
         """Without a password or settings, which may hold secrets."""
@@ -82,9 +85,8 @@ class Place:
         """The file system, and the path that it takes."""
         if not self.root:
             return fs.LocalFileSystem(), os.path.abspath(self.path)
-        endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
         with self.failing_to("open"):
-            filesystem, base = _connect(self.root, self.settings, endpoint)
+            filesystem, base = _connect(os.getpid(), self.root, self.settings, self.endpoint)
         return filesystem, base.rstrip("/") + self.path
 
     def info(self) -> fs.FileInfo:
@@ -129,7 +131,11 @@ class Place:
 
 
 @functools.cache
-def _connect(root: str, settings: str, endpoint: str | None) -> tuple[fs.FileSystem, str]:
+def _connect(process: int, root: str, settings: str, endpoint: str | None) -> tuple[fs.FileSystem, str]:
+    """One client for each process: a forked child that used its parent's sockets would get others' replies.
+
+    The parent's client stays in the child's cache, as closing it there could end the parent's TLS sessions.
+    """
     if root.startswith("s3://") and endpoint and not settings and "@" not in root:
         # Given only a URI, Arrow may first ask AWS for the bucket's region.
         region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"

@@ -4,24 +4,32 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from skewless.errors import InputError, too_new
+from skewless.pipelines.arrow import from_arrow
+from skewless.pipelines.kernel import Bools
 from skewless.pipelines.model_spec import ModelSpec, spec_from_document
 
 _KEY = b"skewless"
 FORMAT_VERSION = 1
+VERIFIED = "verified"
 
 
 class SampleMetadata(NamedTuple):
     """`per_request` names the columns that no candidate has a part in.
 
     In the layout of one row per request, `nested` names all the others, which hold a list per row.
+    `fingerprints` cover the labels, and the features that are not in the spec; older samples have none.
+    Samples are `logged` if they were rebuilt from stage logs, not backfilled from impressions alone.
     """
 
     spec: ModelSpec
     per_request: tuple[str, ...]
     nested: tuple[str, ...]
+    fingerprints: Mapping[str, str]
+    logged: bool
 
 
 def read_metadata(schema: pa.Schema) -> SampleMetadata:
@@ -29,8 +37,14 @@ def read_metadata(schema: pa.Schema) -> SampleMetadata:
         document = json.loads((schema.metadata or {})[_KEY])
         if document["format"] > FORMAT_VERSION:
             raise InputError(too_new("the samples' metadata", document["format"], FORMAT_VERSION))
-        spec = spec_from_document(document["spec"])
-        return SampleMetadata(spec, tuple(document["per_request"]), tuple(document.get("nested", ())))
+        return SampleMetadata(
+            spec_from_document(document["spec"]),
+            tuple(document["per_request"]),
+            tuple(document.get("nested", ())),
+            dict(document.get("fingerprints", {})),
+            # A batch run lists the plans that served its samples. A stream has no list, and always has logs.
+            logged=document.get("plans") != {},
+        )
     except InputError:
         raise
     except (LookupError, TypeError, ValueError, RecursionError):
@@ -39,6 +53,20 @@ def read_metadata(schema: pa.Schema) -> SampleMetadata:
 
 def is_of_samples(schema: pa.Schema) -> bool:
     return _KEY in (schema.metadata or {})
+
+
+def label_names(schema: pa.Schema) -> list[str]:
+    """Every label of the samples. The spec has only those that are numbers."""
+    return json.loads(schema.metadata[_KEY])["labels"]
+
+
+def is_trainable(samples: pa.Table) -> Bools:
+    """False for each sample that was served and could not be rebuilt as it was served."""
+    if VERIFIED not in samples.column_names or not read_metadata(samples.schema).logged:
+        return np.ones(len(samples), np.bool_)
+    if samples[VERIFIED].type != pa.bool_():
+        raise InputError(f"column {VERIFIED!r} is not as `skewless samples` wrote it")
+    return from_arrow(samples[VERIFIED]).is_true
 
 
 def with_metadata(table: pa.Table, about: Mapping[str, object]) -> pa.Table:

@@ -1,15 +1,23 @@
 from contextlib import closing
+from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
-from skewless import Feed, InputError, TopicFeed
+from skewless import Feed, InputError, SkewlessWarning, TopicFeed
 from skewless.jobs.stream.sample_topic import SAMPLE_ID, SampleTopic, to_message
 from tests.support.cli import run
 from tests.support.streams import demo_traffic
-from tests.support.training import numbered_samples, numbers_in, project, write_numbered
+from tests.support.training import (
+    LISTED,
+    numbered_samples,
+    numbers_in,
+    project,
+    with_verified,
+    write_numbered,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -85,3 +93,37 @@ def test_samples_of_other_definitions_stop_the_feed(kafka, plan, tmp_path):
 
     with pytest.raises(InputError, match=r"\[2\]:1: .*'user_hash' has another definition"):
         list(feed_of(kafka, topic))
+
+
+def test_unverified_samples_are_left_out_and_counted_once_across_a_resume(kafka, plan):
+    topic = kafka.topic()
+    samples = with_verified(plan, range(100), lambda n: n % 4 > 0, {})
+    samples = samples.append_column(SAMPLE_ID, with_ids(plan, range(100))[SAMPLE_ID])
+    kafka.send(topic, [to_message(samples)], partition=0)
+    feed = feed_of(kafka, topic)
+
+    with pytest.warns(SkewlessWarning, match="could not be rebuilt"):
+        batches = list(feed)
+        rest = list(feed_of(kafka, topic, cursor=feed.cursor(batches[1].position)))
+
+    assert list(map(len, batches)) == [16] * 4 + [11]
+    assert numbers(batches) == [n for n in range(100) if n % 4]
+    assert numbers(rest) == numbers(batches[2:])
+    assert feed.left_out == {"unverified": 25}
+    assert numbers(feed_of(kafka, topic, keep_unverified=True)) == list(range(100))
+
+
+def test_a_feature_that_the_first_message_lacks_stops_the_feed_unless_a_spec_is_given(kafka, plan, tmp_path):
+    fewer, topic = project(tmp_path, listed=[name for name in LISTED if name != "is_cheap"]), kafka.topic()
+    messages = [with_ids(fewer, range(16)), with_ids(plan, range(16, 32))]
+    kafka.send(topic, list(map(to_message, messages)), partition=0)
+    feed = feed_of(kafka, topic)
+    batches = iter(feed)
+    cursor = feed.cursor(next(batches).position)
+
+    with pytest.raises(InputError, match=r"\[0\]:1: .*'is_cheap' is extra"):
+        next(batches)
+    assert [batch.dense.shape for batch in feed_of(kafka, topic, cursor=cursor, spec=feed.spec)] == [(16, 2)]
+    other = feed_of(kafka, topic, spec=replace(feed.spec, inputs=feed.spec.inputs[1:]))
+    with pytest.raises(InputError, match="saved by a feed with other features"):
+        list(feed_of(kafka, topic, cursor=other.cursor(next(iter(other)).position)))

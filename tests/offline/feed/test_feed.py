@@ -40,11 +40,11 @@ def as_a_loader_would(feed, epoch, workers, **shard):
     return [batch for batch in flat(zip_longest(*shares)) if batch is not None]
 
 
-def serve_traffic(plan, state):
+def serve_traffic(plan, state, with_items=True):
     """What each request was served, having ingested the clicks before it."""
     data, served, now_ms = traffic(), [], START_MS
     with skewless.Online(plan, state, clock=lambda: now_ms) as online:
-        online.ingest("items", data["items"])
+        online.ingest("items", data["items"] if with_items else [])
         for shows in zip(*[iter(data["shows"])] * 3, strict=True):
             now_ms, request_id = shows[0]["ts"], shows[0]["request_id"]
             items = {"item": sorted(show["item"] for show in shows)}

@@ -1,6 +1,7 @@
 """Against a real server on loopback."""
 
 import json
+import multiprocessing
 import subprocess
 import sys
 
@@ -9,12 +10,14 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow import fs
 
+from skewless import Feed
 from skewless.offline.files import folders, read_raw
 from skewless.offline.files.places import Place
 from tests.support.cli import refusal_of, run, summary_of
 from tests.support.engines import need_spark
 from tests.support.s3_server import BUCKET, s3_server
 from tests.support.shop import DAYS, backfill_command, rows_in, samples_command
+from tests.support.training import numbers_in, project, write_numbered
 
 pytestmark = pytest.mark.slow
 
@@ -62,6 +65,37 @@ def test_executors_read_and_write_there(shop, tmp_path):
 
     assert finished.returncode == 0, finished.stderr
     assert rows_in(downloaded(f"{ROOT}/spark")) == rows_in(tmp_path / "local")
+
+
+def send_share(feed, worker, workers, results):
+    try:
+        results.put([n for batch in feed.batches(worker=worker, workers=workers) for n in numbers_in(batch)])
+    except Exception as error:
+        results.put([repr(error)])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize(("start_method", "workers"), [("fork", 4), ("spawn", 1)])
+def test_workers_of_a_data_loader_read_a_feed_beside_their_parent(tmp_path, start_method, workers):
+    write_numbered(
+        project(tmp_path / "project"), tmp_path / "s", *(range(n, n + 300) for n in range(0, 6000, 300))
+    )
+    filesystem, _ = Place.of(ROOT).resolved()
+    fs.copy_files(str(tmp_path / "s"), f"{BUCKET}/{start_method}", destination_filesystem=filesystem)
+    feed, context = Feed(f"{ROOT}/{start_method}", batch_size=100), multiprocessing.get_context(start_method)
+    results = context.Queue()
+    assert len(feed.arrays()) == 6000  # The parent now has open connections.
+
+    children = [
+        context.Process(target=send_share, args=(feed, worker, workers, results), daemon=True)
+        for worker in range(workers)
+    ]
+    for child in children:
+        child.start()
+    own = numbers_in(feed.arrays())
+    shares = [number for _ in children for number in results.get(timeout=120)]
+
+    assert sorted(shares, key=str) == sorted(own, key=str) == sorted(range(6000), key=str)
 
 
 def test_a_day_that_is_half_replaced_reads_as_it_was(shop, monkeypatch):
