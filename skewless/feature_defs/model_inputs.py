@@ -19,11 +19,8 @@ def training_metadata(scene: Scene, labels: Sequence[str]) -> dict[str, Any]:
     spec = model_spec(scene, labels)
     in_spec, defined = spec.fingerprints, meanings(scene)
     others = {name: defined[name] for name in scene.features if name not in in_spec}
-    return {
-        "spec": spec_document(spec),
-        "per_request": _per_request(scene),
-        "fingerprints": others | {name: _label_fingerprint(scene, name) for name in labels},
-    }
+    others |= {name: _label_fingerprint(scene, name) for name in labels}
+    return {"spec": {**spec_document(spec), "other_fingerprints": others}, "per_request": _per_request(scene)}
 
 
 def model_spec(scene: Scene, labels: Sequence[str] = ()) -> ModelSpec:

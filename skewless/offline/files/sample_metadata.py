@@ -41,7 +41,7 @@ def read_metadata(schema: pa.Schema) -> SampleMetadata:
             spec_from_document(document["spec"]),
             tuple(document["per_request"]),
             tuple(document.get("nested", ())),
-            dict(document.get("fingerprints", {})),
+            dict(document["spec"].get("other_fingerprints", {})),
             # A batch run lists the plans that served its samples. A stream has no list, and always has logs.
             logged=document.get("plans") != {},
         )

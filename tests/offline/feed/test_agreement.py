@@ -70,7 +70,7 @@ def test_changes_that_keep_every_meaning_are_read_together(plan, tmp_path):
     write_day(write_project(tmp_path / "changed", defined, traffic()), tmp_path / "days", 0)
     earlier = numbered_samples(plan, range(9, 18))
     about = json.loads(earlier.schema.metadata[b"skewless"])
-    del about["fingerprints"]  # As the first release wrote samples.
+    del about["spec"]["other_fingerprints"]  # As the first release wrote samples.
     write_table(earlier.replace_schema_metadata({"skewless": json.dumps(about)}), tmp_path / "days/1.parquet")
     write_day(plan, tmp_path / "days", 2)
 
