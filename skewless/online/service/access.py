@@ -12,6 +12,7 @@ Right = Literal["read", "write"]
 
 _VARIABLES: dict[Right, str] = {"read": READ_TOKEN_VARIABLE, "write": WRITE_TOKEN_VARIABLE}
 _TOKEN = re.compile(r"[!-~]{16,}")
+_LOOPBACK_HOST = re.compile(rb"(localhost|127(\.[0-9]+){3}|\[::1\])(:[0-9]+)?", re.IGNORECASE)
 
 
 class Access:
@@ -29,6 +30,8 @@ class Access:
             )
         if len(set(self._tokens.values())) < len(self._tokens):
             raise InputError(f"{READ_TOKEN_VARIABLE} and {WRITE_TOKEN_VARIABLE} must differ")
+        self._is_for_loopback_only = not (self._tokens or settings.no_auth)
+        self._own_host = settings.host.lower().encode()
 
     @property
     def needs_tokens(self) -> bool:
@@ -46,6 +49,14 @@ class Access:
             raise ServiceError(401, f"send the {right} token, as `Authorization: Bearer TOKEN`")
         if right not in held:
             raise ServiceError(403, f"this route needs the {right} token, not the {held[0]} token")
+
+    def check_page(self, headers: Headers) -> None:
+        """Checks a GET. A web page whose own name resolves to loopback sends it with no `Origin`."""
+        self.check("read", headers)
+        host = headers.get(b"host", b"localhost")
+        is_own = _LOOPBACK_HOST.fullmatch(host) or host.lower().partition(b":")[0] == self._own_host
+        if self._is_for_loopback_only and not is_own:
+            raise ServiceError(403, "Host is not a loopback address: behind a proxy, set tokens or --no-auth")
 
 
 def _checked(right: Right, token: str) -> bytes:

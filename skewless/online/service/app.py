@@ -112,12 +112,12 @@ class App:
         return json_response({"status": "ready", "plan": self._plans.plan.fingerprint})
 
     async def _metrics(self, headers: Headers) -> Response:
-        self._access.check("read", headers)
+        self._access.check_page(headers)
         text = metrics.exposition(await self._peers.ask("metrics"))
         return Response(200, text.encode(), CONTENT_TYPE)
 
     async def _openapi(self, headers: Headers) -> Response:
-        self._access.check("read", headers)
+        self._access.check_page(headers)
         return json_response(openapi_document(self._plans.plan, self._access.needs_tokens))
 
     def _samples(self) -> list[metrics.Sample]:

@@ -45,7 +45,8 @@ _JSON_KINDS = (
 def parse_arrow(body: bytes, field: str) -> pa.Table:
     """`field` is what the table stands for."""
     try:
-        reader = pa.ipc.open_stream(body)
+        source = pa.BufferReader(body)
+        reader = pa.ipc.open_stream(source)
         for name, count in Counter(reader.schema.names).items():
             if count > 1:
                 raise ServiceError(422, f"{field}.{name} is given {count} times", f"{field}.{name}")
@@ -56,6 +57,9 @@ def parse_arrow(body: bytes, field: str) -> pa.Table:
         table.validate(full=True)
     except (pa.ArrowException, OSError, UnicodeDecodeError, struct.error) as error:
         raise ServiceError(400, f"body is not a valid Arrow IPC stream: {error}", "body") from None
+    if unread := len(body) - source.tell():
+        cause = f"body has {unread:,} bytes after the end of its Arrow stream; send one stream in a request"
+        raise ServiceError(400, cause, "body")
     return table
 
 

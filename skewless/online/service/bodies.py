@@ -12,6 +12,7 @@ from skewless.online.service.arrow_input import check_table, parse_arrow
 from skewless.online.service.json_input import check_columns, mistyped, parse_json
 from skewless.online.service.messages import ARROW, JSON, Request
 from skewless.pipelines.datatypes import DataType
+from skewless.pipelines.intake.batch import find_name
 from skewless.pipelines.intake.faults import brief
 
 # What curl and urllib send unless they are told better.
@@ -68,7 +69,10 @@ def _checked(body: object, form: Form) -> dict[str, Any]:
 
 
 def _from_metadata(metadata: Mapping[bytes, bytes], form: Form) -> dict[str, object]:
-    """Other keys are let be, since pandas and others add their own."""
+    """Other keys are ignored, since pandas and others add their own. One such as `requestId` is refused."""
+    for key in {key.decode("latin-1") for key in metadata} - form.kinds.keys():
+        if name := find_name(key, form.kinds, "the metadata"):
+            raise ServiceError(422, f"unknown field {brief(key)}; did you mean {name!r}?", key)
     fields: dict[str, object] = {}
     for name, kinds in form.kinds.items():
         if (value := metadata.get(name.encode())) is not None:

@@ -47,7 +47,18 @@ class Lane:
             self._held_bytes -= own_bytes
 
     async def run(self, handle: Callable[[Request], Response], request: Request) -> Response:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, handle, request)
+        """When the service stops, work that has begun still gets its true answer, and the rest gets 503.
+
+        A refusal for a batch that is applied after all would make its producer send it twice.
+        """
+        job = self._threads.submit(handle, request)
+        answer = asyncio.wrap_future(job)
+        while True:
+            try:
+                return await asyncio.shield(answer)
+            except asyncio.CancelledError:
+                if job.cancel():
+                    raise ServiceError(503, "the service is stopping; nothing was done") from None
 
     def close(self) -> None:
         self._threads.shutdown()

@@ -32,6 +32,17 @@ def test_no_auth_opens_any_address_and_a_right_without_a_token_is_closed():
         Access(Settings(Path("state"), read_token=READ), on_loopback=False).check("write", {})
 
 
+def test_without_tokens_a_page_is_given_only_under_a_loopback_name():
+    access = Access(Settings(Path("state"), host="my-laptop"), on_loopback=True)
+    for host in (b"127.0.0.1:8000", b"LocalHost", b"[::1]:80", b"my-laptop:8000"):
+        access.check_page({b"host": host})
+    for host in (b"example.com:8000", b"127.0.0.1.example.com", b"localhost.example.com"):
+        with pytest.raises(skewless.ServiceError, match="Host is not a loopback address"):
+            access.check_page({b"host": host})
+
+    Access(Settings(Path("state"), no_auth=True), on_loopback=True).check_page({b"host": b"example.com"})
+
+
 def test_the_command_refuses_every_address_at_once_without_tokens(project, tmp_path):
     assert "--no-auth" in refusal_of("serve", project, "--state", tmp_path, "--host", "0.0.0.0")
 

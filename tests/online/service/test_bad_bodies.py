@@ -88,6 +88,22 @@ def test_an_arrow_column_of_nulls_may_have_any_type(service, lookup):
     assert service.post(FEED, body, IN_ARROW).json["features"]["item"] == [None]
 
 
+def test_a_second_arrow_stream_in_a_body_is_not_dropped_silently(service, lookup):
+    body = arrow_stream(pa.table({"item": [7]}), {"request": lookup["request"]})
+
+    assert refusal(service.post(FEED, body + body, IN_ARROW)) == (400, "body")
+    assert service.post(FEED, body[:-8], IN_ARROW).status == 200  # The mark at a stream's end is optional.
+
+
+def test_a_misspelt_field_in_arrow_metadata_is_refused_and_other_keys_are_ignored(service, lookup):
+    def sent(**more):
+        body = arrow_stream(pa.table({"item": [7]}), {"request": lookup["request"], **more})
+        return service.post(FEED, body, IN_ARROW)
+
+    assert refusal(sent(requestId="r1")) == (422, "requestId")
+    assert sent(request_id="r1", pandas="{}").json["request_id"] == "r1"
+
+
 def test_a_token_is_for_its_own_scene(service, lookup):
     win = {"token": service.post(FEED, lookup).json["token"], "winners": [0]}
 
@@ -137,6 +153,7 @@ def test_wrong_routes_and_headers(service, lookup):
     assert service.post(FEED, lookup, {"Content-Encoding": "gzip"}).status == 415
     assert service.post(FEED, lookup, {"Accept": "text/html"}).status == 406
     assert service.post(FEED, lookup, {"Origin": "https://example.com"}).status == 403
+    assert service.get("/metrics", {"Host": "example.com"}).status == 403
 
 
 def test_arrow_that_would_swell_in_memory_is_refused(service):

@@ -59,3 +59,27 @@ def test_large_bodies_are_bounded_by_their_bytes_and_never_keep_small_ones_out()
     with lane.admitted() as first, lane.admitted() as second:
         first(64 << 20)
         second(64 << 20)
+
+
+def test_a_stop_answers_the_batch_under_way_and_refuses_those_that_wait():
+    begun, release, applied = threading.Event(), threading.Event(), []
+
+    def apply(given):
+        begun.set()
+        release.wait(60)
+        applied.append(given.body)
+        return Response(200, b"")
+
+    async def stop_with_two_batches():
+        lane = Lane("test", 1, 10)
+        tasks = [asyncio.create_task(lane.run(apply, request(body=body))) for body in (b"1", b"2")]
+        await asyncio.to_thread(begun.wait)
+        for _ in range(2):  # Uvicorn cancels them, and then the event loop does.
+            for task in tasks:
+                task.cancel()
+            await asyncio.sleep(0.01)
+        release.set()
+        return await asyncio.gather(*tasks, return_exceptions=True)
+
+    assert [outcome.status for outcome in asyncio.run(stop_with_two_batches())] == [200, 503]
+    assert applied == [b"1"]
