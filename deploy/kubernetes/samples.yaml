@@ -1,4 +1,5 @@
-# Yesterday's samples, once its label windows have closed. Start later if they are longer than three hours.
+# Builds the samples of the last three days. A day whose labels were late, or whose run failed or was missed, is thus
+# finished by a later run. Reach further back if a label's window is longer than a day.
 # The sources' `path` must be absolute or a URI, since /project holds only the definitions.
 apiVersion: batch/v1
 kind: CronJob
@@ -21,7 +22,7 @@ spec:
               args:
                 - >-
                   exec skewless samples /project --scene feed --state /data/state --out /data/samples
-                  --memory 2GB --from "`date -u -d yesterday +%F`"
+                  --memory 2GB --from "`date -u -d '3 days ago' +%F`" --to "`date -u -d yesterday +%F`"
               resources:
                 requests: {cpu: "2", memory: 4Gi}
                 limits: {memory: 4Gi}

@@ -3,7 +3,9 @@
 import json
 import re
 import shlex
+import subprocess
 import tomllib
+from datetime import date
 
 import click
 import pytest
@@ -31,7 +33,7 @@ PODS = {
 def arguments_of(container):
     if "command" not in container:
         return container["args"]
-    return shlex.split(re.sub("`.*`", "2025-03-01", container["args"][0]).removeprefix("exec skewless"))
+    return shlex.split(re.sub("`.*?`", "2025-03-01", container["args"][0]).removeprefix("exec skewless"))
 
 
 COMMANDS = {
@@ -49,6 +51,15 @@ def test_each_command_parses_and_shares_the_one_state(name, tmp_path):
         command = command.commands[words.pop(0)]
 
     assert str(command.make_context(name, words).params["state"]) == "/data/state"
+
+
+def test_the_daily_job_returns_to_days_that_an_earlier_run_left_unfinished():
+    (container,) = PODS["skewless-samples"]["spec"]["containers"]
+    script = container["args"][0].replace("exec skewless", "echo")
+    words = subprocess.check_output([*container["command"], script], text=True).split()
+    first, last = (date.fromisoformat(words[words.index(option) + 1]) for option in ("--from", "--to"))
+
+    assert (last - first).days >= 2
 
 
 def test_the_image_copies_what_exists_and_installs_real_extras():
