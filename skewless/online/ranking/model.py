@@ -16,7 +16,10 @@ from skewless.pipelines.tensors import Ragged, TensorLayout, ragged, side_by_sid
 
 _FLOATS, _DOUBLES, _INTS = "tensor(float)", "tensor(double)", "tensor(int64)"
 _TRIAL_ROWS = 3
+_PROBE_ROWS = 64
+_PROBABILITY_ERROR = 0.002  # Enough for a softmax in half precision.
 _FATAL_ONLY = 4
+COMBINE_HEADS = "If it has several task heads, combine them into one score in the model, such as pCTR * pCVR"
 
 
 class _Tensor(NamedTuple):
@@ -38,7 +41,9 @@ class Model:
         self._tensors = {one.name: _matching(one, offered) for one in self._session.get_inputs()}
         self.inputs = tuple(dict.fromkeys(one for each in self._tensors.values() for one in each.features))
         # A trial run finds a wrong width or a fixed batch size now, and not in the first request.
-        self.scores({one.name: Column.nulls(one.type, 1) for one in self.inputs}, _TRIAL_ROWS)
+        nulls = {one.name: Column.nulls(one.type, 1) for one in self.inputs}
+        self.scores(nulls, _TRIAL_ROWS)
+        self._probe_for_task_heads(self._inputs(nulls, _PROBE_ROWS))
 
     def require(self, served: ModelSpec) -> None:
         """Raises unless the scene has each feature that the model takes, defined as it was in training."""
@@ -51,7 +56,16 @@ class Model:
         """A column has one row or `length`. A score that is not finite comes out as NaN."""
         if not length:
             return np.empty(0)
-        inputs = {name: tensor.build(columns, length) for name, tensor in self._tensors.items()}
+        output = self._run(self._inputs(columns, length), length)
+        self._refuse_task_heads(output)
+        scores = output[:, -1]
+        return _calibrated(np.where(np.isfinite(scores), scores, np.nan), self._card)
+
+    def _inputs(self, columns: Mapping[str, Column], length: int) -> dict[str, Any]:
+        return {name: tensor.build(columns, length) for name, tensor in self._tensors.items()}
+
+    def _run(self, inputs: Mapping[str, Any], length: int) -> Floats:
+        """The model's output, as a matrix of one or two columns."""
         try:
             (output,) = self._session.run([self._card.output], inputs)
         except Exception as error:  # ONNX Runtime's errors share no base class.
@@ -60,15 +74,44 @@ class Model:
             found = f"shape {output.shape}" if isinstance(output, np.ndarray) else "no tensor"
             raise ModelError(
                 f"output {self._card.output!r} has {found} for {length} rows; it must have one score a row, "
-                "or the probabilities of two classes"
+                f"or the probabilities of two classes. {COMBINE_HEADS}"
             )
         if output.shape == (length, 2) and self._card.scale == "logit":
             raise ModelError(
                 f"output {self._card.output!r} has two logits a row, and neither gives a probability alone; "
-                "export their softmax, or the second less the first"
+                f"export their softmax, or the second less the first. {COMBINE_HEADS}"
             )
-        scores = output.reshape(length, -1)[:, -1].astype(np.float64)
-        return _calibrated(np.where(np.isfinite(scores), scores, np.nan), self._card)
+        return output.reshape(length, -1).astype(np.float64)
+
+    def _probe_for_task_heads(self, null_inputs: Mapping[str, Any]) -> None:
+        """Runs the model on varied rows, since on nulls two heads may give NaN, or 0.5 each."""
+        random, inputs = np.random.default_rng(0), dict(null_inputs)
+        for name in sorted(inputs.keys() & {"dense", "sparse", "matrix"}):
+            values = random.integers(0, 2, inputs[name].shape).astype(inputs[name].dtype)
+            if name != "sparse":  # Ids stay 0 or 1, which every embedding table has.
+                width = sum(one.part == "dense" for one in self._tensors[name].features)
+                values[:, :width] = random.lognormal(0, 2, (_PROBE_ROWS, width))
+            inputs[name] = values
+        try:
+            output = self._run(inputs, _PROBE_ROWS)
+        except ModelError:
+            return  # A sound model may reject made-up rows. Each request's output is checked as well.
+        self._refuse_task_heads(output)
+
+    def _refuse_task_heads(self, output: Floats) -> None:
+        """Raises if two columns are not the probabilities of two classes, which add up to 1."""
+        if output.shape[1] == 1:
+            return
+        pairs = output[np.isfinite(output).all(axis=1)]
+        is_wrong = (np.abs(pairs.sum(axis=1) - 1) > _PROBABILITY_ERROR) | (
+            pairs.min(axis=1) < -_PROBABILITY_ERROR
+        )
+        if is_wrong.any():
+            first, second = pairs[is_wrong][0]
+            raise ModelError(
+                f"output {self._card.output!r} has two columns, such as {first:.3g} and {second:.3g}, that "
+                f"are not the probabilities of two classes. {COMBINE_HEADS}"
+            )
 
 
 def _session(content: bytes) -> Any:
@@ -131,5 +174,6 @@ def _calibrated(scores: Floats, card: Card) -> Floats:
             return rate / (rate + np.exp(-scores))
     if card.scale == "raw" or rate == 1:
         return scores
+    # A score outside 0 to 1 has no odds to correct. It stays as it is, so that such scores keep their order.
     shares = scores.clip(0, 1)
-    return shares * rate / (shares * rate + 1 - shares)
+    return np.where(shares == scores, shares * rate / (shares * rate + 1 - shares), scores)

@@ -7,7 +7,7 @@ from typing import Any, get_args
 from skewless.errors import InputError, ModelError, missing_extra, suggest
 from skewless.online.durable_files import make_folder, replace_file
 from skewless.online.ranking.card import CARD_KEY, Card, Scale, card_text
-from skewless.online.ranking.model import Model
+from skewless.online.ranking.model import COMBINE_HEADS, Model
 from skewless.pipelines.model_spec import ModelSpec
 
 
@@ -81,10 +81,11 @@ def _copy_of(model: Any) -> Any:
 def _output(proto: Any, chosen: str | None) -> str:
     from onnx import TensorProto
 
-    kinds = TensorProto.FLOAT, TensorProto.DOUBLE
+    kinds = TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE
     names = [one.name for one in proto.graph.output if one.type.tensor_type.elem_type in kinds]
     if not names:
         raise ModelError("no output is a tensor of floats; export a classifier with `zipmap` off")
     if chosen in names or (chosen is None and len(names) == 1):
         return chosen or names[0]
-    raise ModelError(f"`output` must name its scores, one of {', '.join(map(repr, names))}")
+    advice = f". {COMBINE_HEADS}" if len(names) > 1 else ""
+    raise ModelError(f"`output` must name its scores, one of {', '.join(map(repr, names))}{advice}")

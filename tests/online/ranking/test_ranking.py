@@ -16,6 +16,10 @@ from tests.support.waiting import eventually
 
 USER, ITEMS = {"user": "u1"}, {"item": [2, 9, 7, 0, 8]}
 BY_PRICE, BY_CHEAPNESS = linear([1, 0, 0]), linear([-1, 0, 0])
+TWO_HEADS = linear(np.eye(3)[:, :2], last="Sigmoid")  # On nulls, each head gives 0.5.
+TWO_OUTPUTS = linear([1, 0, 0])
+TWO_OUTPUTS.graph.node.append(onnx.helper.make_node("Neg", ["score"], ["other"]))
+TWO_OUTPUTS.graph.output.append(onnx.helper.make_tensor_value_info("other", TensorProto.FLOAT, None))
 
 
 @pytest.fixture
@@ -154,6 +158,9 @@ def test_a_new_model_swaps_in_under_load_and_a_bad_one_does_not(plan, tmp_path):
         (linear([1, 0], "sparse"), {}, r"'sparse' is tensor\(float\), not tensor\(int64\)"),
         (linear(np.eye(3)), {}, r"shape \(3, 3\)"),
         (linear(np.ones((3, 2))), {"scale": "logit"}, "two logits"),
+        (TWO_HEADS, {"scale": "probability"}, "not the probabilities of two classes"),
+        (linear([[1, -1], [0, 0], [0, 0]]), {"scale": "raw"}, "not the probabilities of two classes"),
+        (TWO_OUTPUTS, {}, "one of 'score', 'other'. If it has several task heads"),
         (BY_PRICE, {"output": "ctr"}, "one of 'score'"),
         (b"\xff", {}, "cannot be read as ONNX"),
         (object(), {}, "export it to ONNX first"),
@@ -164,6 +171,49 @@ def test_a_model_that_could_not_serve_is_not_saved(plan, model, options, message
         deploy(plan, model, **options)
 
     assert not Path(plan.models["feed"]).exists()
+
+
+def test_two_classes_are_ranked_by_the_second(plan, tmp_path):
+    deploy(plan, linear([[0, 0.01], [0, 0], [0, 0]], last="Softmax"), scale="probability")
+
+    with opened(plan, tmp_path) as online:
+        ranked = online.rank("feed", USER, ITEMS, k=2)
+
+    assert ranked.winners.tolist() == [2, 0]
+    assert ranked.scores == pytest.approx(1 / (1 + np.exp(-0.01 * ranked.served.dense[[2, 0], 0])))
+
+
+def test_two_task_heads_are_refused_at_load_whoever_saved_them(plan, tmp_path):
+    deploy(plan, BY_PRICE, scale="probability")
+    model = onnx.ModelProto.FromString(TWO_HEADS.SerializeToString())
+    model.metadata_props.extend(onnx.load(plan.models["feed"]).metadata_props)
+    onnx.save(model, plan.models["feed"])
+
+    with pytest.raises(ModelError, match=r"is refused.*several task heads"):
+        skewless.Online(plan, tmp_path / "state")
+
+
+def test_heads_that_part_only_on_real_rows_fail_the_request(plan, tmp_path):
+    """The second head moves only for ids above 1, which no made-up row has."""
+    nodes = [
+        ("Cast", ["sparse"], "ids", {"to": TensorProto.FLOAT}),
+        ("Sub", ["ids", "one"], "above", {}),
+        ("Relu", ["above"], "logits", {}),
+        ("Sigmoid", ["logits"], "score", {}),
+    ]
+    inputs = {"sparse": (TensorProto.INT64, ["rows", 2])}
+    deploy(plan, graph_model(nodes, inputs, {"one": np.ones((), np.float32)}), scale="probability")
+
+    with opened(plan, tmp_path) as online, pytest.raises(ModelError, match="several task heads"):
+        online.rank("feed", USER, ITEMS)
+
+
+def test_scores_above_one_keep_their_order_when_probabilities_are_corrected(tmp_path):
+    plan = project(tmp_path / "project", model="m.onnx", negatives={"label": "clicked", "rate": 0.1})
+    deploy(plan, BY_PRICE, scale="probability", weighted=False)
+
+    with opened(plan, tmp_path) as online:
+        assert online.rank("feed", USER, ITEMS).winners.tolist() == [2, 0, 3, 1, 4]
 
 
 @pytest.mark.parametrize(
