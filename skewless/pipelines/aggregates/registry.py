@@ -41,8 +41,9 @@ class Aggregate:
     """`gives` is the result's type, or makes it from that of the values.
 
     `lists` says what becomes of a list-valued `of`: each element counts, the list is one value, or each
-    position is aggregated apart. One that `ages` changes with the request's time even when its
-    events do not. `example` has the keys of a feature and its result over the manual's events.
+    position is aggregated apart. One that `refuses_vectors` takes no list of floats, because it would pick
+    single floats where its name promises whole vectors. One that `ages` changes with the request's time even
+    when its events do not. `example` has the keys of a feature and its result over the manual's events.
     """
 
     name: str
@@ -54,6 +55,7 @@ class Aggregate:
     needs_of: bool = True
     options: Mapping[str, Option] = field(default_factory=dict)
     lists: Literal["elements", "whole", "positions"] = "elements"
+    refuses_vectors: bool = False
     makes_sequences: bool = False
     caps_distinct: bool = False
     ages: bool = False
@@ -118,6 +120,11 @@ def _result_type(declared: Aggregate, of: Expr | None) -> DataType:
     given = INT64 if of is None else of.type
     if declared.lists == "positions" and given.kind != "list":
         raise SignatureError(f"{declared.name} takes a list of numbers, not {given}")
+    if declared.refuses_vectors and given == list_of(FLOAT64):
+        raise SignatureError(
+            f"{declared.name} of a {given} would give single floats, not vectors; use `last` or `first` for "
+            "one whole vector, `vector_mean` for their mean, or `explode` in the source to count each element"
+        )
     if declared.lists != "whole" and _element(given) not in declared.takes:
         raise SignatureError(
             f"{declared.name} takes {_listed(declared.takes)}, or a list of them, not {given}"

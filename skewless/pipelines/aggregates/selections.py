@@ -56,6 +56,7 @@ def time_since_last(view: View, spec: Aggregation) -> Column:
     keeps=lambda spec: Oldest(whole_option(spec, "k")),
     gives=list_of,
     options=K,
+    refuses_vectors=True,
     makes_sequences=True,
     example=("of: item, k: 2", ["a", "b"]),
 )
@@ -68,6 +69,7 @@ def first_k(view: View, spec: Aggregation) -> Column:
     keeps=lambda spec: Newest(whole_option(spec, "k")),
     gives=list_of,
     options=K,
+    refuses_vectors=True,
     makes_sequences=True,
     example=("of: item, k: 3", ["c", "a", "a"]),
 )
@@ -80,6 +82,7 @@ def last_k(view: View, spec: Aggregation) -> Column:
     keeps=lambda spec: NewestDistinct(whole_option(spec, "k")),
     gives=list_of,
     options=K,
+    refuses_vectors=True,
     example=("of: item, k: 3", ["c", "a", "b"]),
 )
 def last_k_distinct(view: View, spec: Aggregation) -> Column:
