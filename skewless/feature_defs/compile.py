@@ -10,10 +10,10 @@ from skewless.feature_defs.fits import FitCompiler
 from skewless.feature_defs.fitted import FittedNames
 from skewless.feature_defs.fitted_files import Learned, read_fitted
 from skewless.feature_defs.groups import compile_catalog
-from skewless.feature_defs.leakage import leakage_warnings
+from skewless.feature_defs.leakage import refuse_leakage
 from skewless.feature_defs.locations import locate_models, locate_sources
 from skewless.feature_defs.mistakes import Mistakes
-from skewless.feature_defs.plan import About, Location, Plan
+from skewless.feature_defs.plan import About, Plan
 from skewless.feature_defs.project_files import read_project
 from skewless.feature_defs.roles import add_roles
 from skewless.feature_defs.scenes import compile_scenes
@@ -53,6 +53,8 @@ def compile_project(folder: Path, learned: Mapping[str, Learned] | None = None) 
         fitted.require(fits, folder, mistakes)
     mistakes.raise_if_any()
     plan = _plan(declarations, {name: sources[name].source for name in declarations.sources}, catalog, scenes)
+    refuse_leakage(plan, fits, declarations.sources, declarations.scenes, mistakes)
+    mistakes.raise_if_any()
     return Compiled(plan, fits, [fit for fit in fits.values() if not fitted.is_current(fit)])
 
 
@@ -83,16 +85,9 @@ def _plan(
         {name: feature.derived for name, feature in features.items() if isinstance(feature, CheckedDerived)},
         scenes,
         _about(declarations, catalog),
-        _warnings(scenes, locations, catalog),
+        () if scenes or locations or catalog.places else ("the project's files define nothing",),
         models=locate_models(declarations),
     )
-
-
-def _warnings(scenes: dict[str, Scene], locations: dict[str, Location], catalog: Catalog) -> tuple[str, ...]:
-    if not (scenes or locations or catalog.places):
-        return ("the project's files define nothing",)
-    leaks = (leak for scene in scenes.values() for leak in leakage_warnings(scene, locations))
-    return tuple(f"{catalog.places[feature]}: {warning}" for feature, warning in leaks)
 
 
 def _about(declarations: Declarations, catalog: Catalog) -> dict[str, dict[str, About]]:

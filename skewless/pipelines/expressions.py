@@ -74,3 +74,10 @@ def names_in(*exprs: Expr | None) -> list[str]:
     """The names that the expressions refer to, each once, in order of appearance."""
     nodes = (node for expr in exprs if expr is not None for node in walk(expr))
     return list(dict.fromkeys(node.name for node in nodes if isinstance(node, Ref)))
+
+
+def conjuncts(condition: Expr | None) -> list[Expr]:
+    """The conditions that `and` joins, in order."""
+    if isinstance(condition, Call) and condition.operator == "and":
+        return [part for arg in condition.args for part in conjuncts(arg)]
+    return [] if condition is None else [condition]

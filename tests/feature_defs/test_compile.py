@@ -179,29 +179,6 @@ def test_an_old_log_needs_no_request_id_and_may_hold_the_requests_time(load_text
     assert plan.scene("s").impressions.request_time == "request_time"
 
 
-@pytest.mark.parametrize(
-    ("source", "cure", "warns"),
-    [("log", "", True), ("log", "delay: 1h", False), ("log", "arrival: at", False), ("clicks", "", True)],
-)
-def test_a_label_that_feeds_an_aggregate_at_once_is_warned_of(load_text, source, cure, warns):
-    plan = load_text(f"""
-        sources:
-          log: {{kind: events, path: a.csv, time: ts, columns: {{item: int64, click: int64}}, {cure}}}
-          clicks: {{kind: events, path: a.csv, time: ts, where: click == 1, columns: {{item: int64}}}}
-        groups:
-          shows: {{source: log, key: [item], features: {{shows: {{agg: count, windows: [1d]}}}}}}
-          g:
-            source: {source}
-            key: [item]
-            features: {{n: {{agg: sum, of: {"click" if source == "log" else "item"}, windows: [1d]}}}}
-        scenes:
-          s: {{candidate: {{item: int64}}, features: [n_1d, shows_1d],
-              impressions: {{source: log, within: 1m}}, labels: {{clicked: {{of: click}}}}}}
-    """)
-
-    assert ["project.yaml:10: possible leakage" in warning for warning in plan.warnings] == [True] * warns
-
-
 def test_owner_and_tags_reach_a_groups_features(plan):
     about = plan.about["feature"]["item_shows_1d"]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from skewless.errors import InputError, suggest
 from skewless.pipelines.datatypes import TIMESTAMP
-from skewless.pipelines.expressions import Call, Expr, names_in
+from skewless.pipelines.expressions import Call, Expr, conjuncts, names_in
 from skewless.pipelines.intake.batch import Batch, batch_of
 from skewless.pipelines.intake.faults import BadRow, Fault, faulty
 from skewless.pipelines.intake.misspelling import misspellings
@@ -112,7 +112,7 @@ def paths_read(leaf: Source) -> list[str]:
 
 
 def read_part(leaf: Source, batch: Batch) -> Part:
-    conditions = _conditions(leaf.where)
+    conditions = conjuncts(leaf.where)
     per_element = [condition for condition in conditions if _looks_at_elements(leaf, condition)]
     visited: list[Selection] = []
     whole_rows = _filtered(Selection(leaf, batch), [c for c in conditions if c not in per_element], visited)
@@ -137,12 +137,6 @@ def read_part(leaf: Source, batch: Batch) -> Part:
         batch.origin,
         batch.has_header,
     )
-
-
-def _conditions(where: Expr | None) -> list[Expr]:
-    if isinstance(where, Call) and where.operator == "and":
-        return [condition for arg in where.args for condition in _conditions(arg)]
-    return [] if where is None else [where]
 
 
 def _looks_at_elements(leaf: Source, condition: Expr) -> bool:
