@@ -92,7 +92,7 @@ def _label_fields(plan: Plan, scene: Scene, shown: Source, label: Label) -> set[
     if label.source is None:
         return _fields(shown, names_in(label.of))
     assert scene.impressions is not None
-    times = [shown.time and shown.time.column, scene.impressions.request_time]
+    times = [shown.time.column if shown.time else None, scene.impressions.request_time]
     shown_at = _fields(shown, filter(None, times))
     every_shown = [Filter(leaf).conditions.values() for leaf in scene.impressions.source.leaves]
     fields: set[str] = set()
