@@ -1,26 +1,23 @@
 """Loading the history of a plan's sources into the online store."""
 
-import hashlib
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
 
 from skewless.clock import wall_clock_ms
-from skewless.errors import InputError, StateError
+from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.progress import with_progress
 from skewless.offline.history import History
-from skewless.offline.scale.engine import Emitted, Part, Shuffle
+from skewless.offline.scale.engine import Emitted, Shuffle
 from skewless.offline.scale.routing import rows_table, scatter, table_rows
 from skewless.offline.scale.sampling import time_cuts
 from skewless.offline.scale.sources import Held, Sources
 from skewless.offline.scale.spans import Span
-from skewless.online.runtime import Runtime
-from skewless.pipelines.records import layout
+from skewless.online.shared_state import SharedState
+from skewless.online.writing.writer import HistoryParts
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Group, Source
-from skewless.pipelines.stored import stored_group
 
 _ROWS = "rows"
 
@@ -43,60 +40,32 @@ def materialize(
     leaves = _leaves_to_load(plan)
     # Read everything first, so that a bad file leaves the store as it was.
     read = [(leaf, history.read(leaf)) for leaf in with_progress(leaves, "Reading", "sources")]
-    with Runtime(plan, state, wall_clock_ms, store=store) as runtime:
-        applied = runtime.materialize(read)
+    applied = _load(plan, state, store, lambda: read)
     return {leaf.name: {"read": len(rows), "applied": applied[leaf.name]} for leaf, rows in read}
 
 
 def materialize_in_parts(
     sources: Sources, state: Path, store: str | None = None
 ) -> dict[str, dict[str, int]]:
-    """Tasks read, type and deduplicate every source. Then each opens the state and commits its own part."""
-    engine, plan = sources.engine, sources.plan
-    held = [sources.hold(leaf, Span()) for leaf in _leaves_to_load(plan)]
-    for rows in held:
-        if rows.leaf.is_timeless:
-            _refuse_contradictions(sources, rows)
-    Runtime(plan, state, wall_clock_ms, store=store).close()  # Makes the state, or refuses the plan.
-    target, loaded = _Target(plan, state.absolute(), store, _identity(state)), {}
-    for rows in with_progress(held, "Loading", "sources"):
-        applied = engine.step([_by_time(sources, rows)], partial(target.load, rows.leaf), 1).notes(int)
-        loaded[rows.leaf.name] = {"read": rows.rows, "applied": sum(applied)}
-    return loaded
+    """Tasks read, type and deduplicate every source. This process then commits all of the parts together."""
+    held = [sources.hold(leaf, Span()) for leaf in _leaves_to_load(sources.plan)]
+    shuffles = [(rows.leaf, _by_time(sources, rows)) for rows in with_progress(held, "Reading", "sources")]
+
+    def history() -> Iterator[tuple[Source, SourceRows]]:
+        for leaf, shuffle in shuffles:
+            for part in sources.engine.stream([shuffle]):
+                if (table := part.table(_ROWS)) is not None:
+                    yield leaf, table_rows(table)
+
+    applied = _load(sources.plan, state, store, history)
+    return {rows.leaf.name: {"read": rows.rows, "applied": applied.get(rows.leaf.name, 0)} for rows in held}
 
 
-class _Target(NamedTuple):
-    plan: Plan
-    state: Path
-    store: str | None
-    identity: str | None
-
-    def load(self, leaf: Source, part: Part) -> Emitted:
-        """A task that Spark runs twice finds its rows in the archive, and applies them only once."""
-        if (table := part.table(_ROWS)) is None:
-            return []
-        if _identity(self.state) != self.identity:
-            raise StateError(f"a task cannot see {self.state}; it must be a folder that all executors share")
-        with Runtime(self.plan, self.state, wall_clock_ms, store=self.store) as runtime:
-            return [runtime.materialize([(leaf, table_rows(table))])[leaf.name]]
-
-
-def _identity(state: Path) -> str | None:
-    secret = state / layout.SECRET
-    return hashlib.sha256(secret.read_bytes()).hexdigest() if secret.exists() else None
-
-
-def _refuse_contradictions(sources: Sources, held: Held) -> None:
-    """The commit would refuse them too, but only after the sources before this one were loaded."""
-    groups = [group for group in sources.plan.groups.values() if held.leaf.name in leaves_of([group])]
-
-    def check(part: Part) -> Emitted:
-        if (table := part.table(_ROWS)) is not None:
-            for group in groups:
-                stored_group(group).check(table_rows(table))
-        return []
-
-    sources.engine.step([_by_time(sources, held)], check, 1).notes(object)  # Asking for notes runs the step.
+def _load(plan: Plan, state: Path, store: str | None, history: HistoryParts) -> dict[str, int]:
+    with closing(SharedState(plan, state, wall_clock_ms, store, purpose="load")) as shared:
+        applied = shared.writer.materialize(history)
+        shared.note_loaded(_leaves_to_load(plan))
+    return applied
 
 
 def _by_time(sources: Sources, held: Held) -> Shuffle:

@@ -95,12 +95,19 @@ class StateReader:
         return SourceRows.concat(source, found)
 
     def commits_in(self, starts: list[int], source: Source, after: int, through: int | None) -> list[Commit]:
+        """`through` must be a pin or the `last_commit`, as others may belong to an unfinished bulk load."""
         names = {leaf.name for leaf in source.leaves}
         with self._reading():
-            commits = takewhile(
-                lambda c: through is None or c.number <= through, self._commits(starts, after)
-            )
-            return [commit for commit in commits if commit.source in names]
+            return [commit for commit in self._commits(starts, after, through) if commit.source in names]
+
+    def last_commit(self, starts: list[int]) -> int:
+        """The last that counts in those segments. Commits made together count once all of them are there."""
+        with self._reading():
+            for place in reversed(range(len(starts))):
+                commits = self._read(starts[place : place + 2], starts[place] - 1)
+                if finished := [commit.number for commit in commits if not commit.note.more]:
+                    return finished[-1]
+        return 0
 
     def commits_of(self, leaf: Source) -> list[Commit]:
         with self._reading():
@@ -135,16 +142,15 @@ class StateReader:
     def log_bytes(self, scene_name: str) -> int:
         return sum(self.log_files(scene_name).values())
 
-    def _commits(self, starts: list[int], after: int = 0) -> Iterator[Commit]:
-        """Commits that were made together count only once the last of them is there."""
-        folder, together = self.place / layout.ARCHIVE, []
-        for commit in read_archive(
+    def _commits(self, starts: list[int], after: int = 0, through: int | None = None) -> Iterator[Commit]:
+        last = self.last_commit(starts) if through is None else through
+        return takewhile(lambda commit: commit.number <= last, self._read(starts, after))
+
+    def _read(self, starts: list[int], after: int) -> Iterator[Commit]:
+        folder = self.place / layout.ARCHIVE
+        return read_archive(
             str(folder), starts, lambda name, _: (folder / name.rpartition("/")[2]).open(), after
-        ):
-            together.append(commit)
-            if not commit.note.more:
-                yield from together
-                together.clear()
+        )
 
     def _batches(self, scene_name: str) -> Iterable[Batch]:
         return chain.from_iterable(map(self.log_batches, self.log_files(scene_name)))

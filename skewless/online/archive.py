@@ -4,13 +4,13 @@ It is what all processes of a state share. Whichever holds its lock may append, 
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from skewless.errors import StateError
-from skewless.online.durable_files import AppendFile, make_folder
+from skewless.online.durable_files import AppendFile, make_file, make_folder, sync_folder
 from skewless.online.file_lock import FileLock, LockBusy
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.commits import Commit, Part, encode_commits, read_archive, read_segment
@@ -40,6 +40,9 @@ class Archive:
         self._sync, self._segment_bytes = sync, segment_bytes
         self._segment: AppendFile | None = None
         self._news: _Place | None = None  # Where the commits that others made last begin.
+        self._is_unfinished = False  # Whether the segments may end in commits of a failed append.
+        # This file is there while commits that count only together may lie in several segments.
+        self._spanning = Path(folder) / layout.SPANNING
         self.last_commit = 0
         self.lock = FileLock(Path(folder) / layout.COMMIT_LOCK)
 
@@ -70,17 +73,32 @@ class Archive:
                 f"{stored}; restore a backup, or delete the store to go on without the commits that are lost"
             )
 
-    def append(self, parts: Sequence[Part], time_ms: int) -> int:
-        """Under the lock. Commits each part, or none if this raises. Gives the last commit's number."""
-        frames = encode_commits(self.last_commit + 1, time_ms, parts)
+    def append(self, parts: Iterable[Part], time_ms: int) -> int:
+        """Under the lock. Commits each part, or none if this raises. Gives the last commit's number.
+
+        The parts may fill several segments. They count only once the last of them is written.
+        """
+        last, first_path = self.last_commit, self._segment and self._segment.path
         try:
-            self._roll_if_full().append(frames, sync=self._sync)
-        except OSError as error:
+            for commit in encode_commits(last + 1, time_ms, parts):
+                if last > self.last_commit and self._is_full(self._segment_bytes):
+                    make_file(self._spanning, bytes)
+                self._is_unfinished, last = True, commit.number
+                self._roll_if_full(last).append(commit.frame(), sync=self._sync and not commit.note.more)
+        except BaseException as error:
+            with suppress(OSError):  # Or else the next to take the lock does it.
+                self._find_end()
+            if not isinstance(error, OSError):
+                raise
             raise StateError(
                 f"cannot write to the archive {self.folder}: {error.strerror}; the batch was not applied"
             ) from error
-        self._announce(self.last_commit + len(parts))
-        return self.last_commit
+        self._is_unfinished = False
+        if self._segment is not None and self._segment.path != first_path:
+            with suppress(OSError):
+                self._spanning.unlink()
+        self._announce(last)
+        return last
 
     def commits(self, after: int = 0, through: int | None = None) -> Iterator[Commit]:
         """In order, by default up to `last_commit`. Needs no lock: segments grow, or are replaced whole."""
@@ -100,7 +118,7 @@ class Archive:
     def seal(self) -> list[int]:
         """Under the lock. Starts a new segment, and gives the first commits of those that no longer grow."""
         try:
-            self._roll_if_full(full_bytes=1)
+            self._roll_if_full(self.last_commit + 1, full_bytes=1)
             return layout.segment_starts(os.listdir(self.folder))[:-1]
         except OSError as error:
             raise StateError(f"cannot write to the archive {self.folder}: {error.strerror}") from error
@@ -109,7 +127,8 @@ class Archive:
         try:
             if self._segment is not None and not self.lock.file.closed:
                 with suppress(LockBusy), self.locked(0 if self._sync else LOCK_WAIT_S):
-                    self._roll_if_full().sync()  # So that the next start need not read through a bulk load.
+                    # So that the next start need not read through a bulk load.
+                    self._roll_if_full(self.last_commit + 1).sync()
         except OSError as error:
             raise StateError(f"cannot write to the archive {self.folder}: {error.strerror}") from error
         finally:
@@ -126,7 +145,7 @@ class Archive:
         yield from read_archive(str(self.folder), starts, open, after)
 
     def _is_at_end(self) -> bool:
-        if self._segment is None or self._segment.size >= self._segment_bytes:
+        if self._segment is None or self._is_unfinished or self._segment.size >= self._segment_bytes:
             return False
         # Opening it, unlike `stat`, makes a network file system look again.
         with open(self._segment.path, "rb", buffering=0) as file:
@@ -143,32 +162,51 @@ class Archive:
     def _find_end(self) -> None:
         if self._segment is None:
             make_folder(self.folder)
-        first = max(layout.segment_starts(os.listdir(self.folder)), default=1)
-        known, path = self._segment, self.folder / layout.segment_name(first)
-        is_same = known is not None and known.path == path
-        start = (
-            _Place(path, known.size, self.last_commit) if known and is_same else _Place(path, 0, first - 1)
-        )
-        end = start
-        for commit, offset in _commits_from(start) if path.exists() else ():
-            if not commit.note.more:
-                end = _Place(path, offset, commit.number)
-        self._segment, self._news = AppendFile(path, end.offset), start
+        *earlier, first = layout.segment_starts(os.listdir(self.folder)) or [1]
+        start, end = self._whole_commits_in(first)
+        while end.offset == 0 and earlier and self._ends_unfinished(earlier[-1], first):
+            end.path.unlink()
+            sync_folder(self.folder)
+            start, end = self._whole_commits_in(first := earlier.pop())
+        known = self._segment
+        self._segment, self._news, self._is_unfinished = AppendFile(end.path, end.offset), start, False
         if known is not None:
             known.close()
         self._announce(end.after)
+
+    def _whole_commits_in(self, first: int) -> tuple[_Place, _Place]:
+        """Where the segment's commits that are new to this process start, and where the finished ones end."""
+        known, path = self._segment, self.folder / layout.segment_name(first)
+        is_same = known is not None and known.path == path and not self._is_unfinished
+        end = start = (
+            _Place(path, known.size, self.last_commit) if known and is_same else _Place(path, 0, first - 1)
+        )
+        for commit, offset in _commits_from(start) if path.exists() else ():
+            if not commit.note.more:
+                end = _Place(path, offset, commit.number)
+        return start, end
+
+    def _ends_unfinished(self, first: int, following: int) -> bool:
+        """Whether the segment's last commit counts only together with commit `following`."""
+        if not self._spanning.exists() or (self._segment is not None and self.last_commit >= following - 1):
+            return False
+        commits = _commits_from(_Place(self.folder / layout.segment_name(first), 0, first - 1))
+        return any(commit.note.more for commit, _ in commits if commit.number == following - 1)
 
     def _announce(self, last_commit: int) -> None:
         self.last_commit = last_commit
         with suppress(OSError):  # The next writer to take the lock finds the commit without it.
             os.pwrite(self.lock.file.fileno(), last_commit.to_bytes(8, "little"), 0)
 
-    def _roll_if_full(self, full_bytes: int | None = None) -> AppendFile:
+    def _is_full(self, full_bytes: int) -> bool:
+        return self._segment is not None and self._segment.size >= full_bytes
+
+    def _roll_if_full(self, next_commit: int, full_bytes: int | None = None) -> AppendFile:
         assert self._segment is not None, "taking the lock opens it"
-        if self._segment.size >= (full_bytes or self._segment_bytes):
+        if self._is_full(full_bytes or self._segment_bytes):
             full = self._segment
             full.sync()  # Only the last segment may ever be torn.
-            self._segment = AppendFile(self.folder / layout.segment_name(self.last_commit + 1))
+            self._segment = AppendFile(self.folder / layout.segment_name(next_commit))
             full.close()
         return self._segment
 

@@ -3,7 +3,7 @@
 import functools
 import json
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from skewless.errors import StateError, too_new
@@ -11,7 +11,7 @@ from skewless.online.stores import Entry, Reader
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import INT64, DataType
 from skewless.pipelines.packing import Packer, split_bytes
-from skewless.pipelines.records.commits import Note, Partition
+from skewless.pipelines.records.commits import Partition
 from skewless.pipelines.source_rows import ALWAYS
 
 FORMAT_VERSION = 1
@@ -19,6 +19,7 @@ HEAD_KEY = b"\x00head"
 MANIFEST_KEY = b"\x00manifest"
 LEDGER_KEY = b"\x00ledger"
 BUILD_KEY = b"\x00build"
+PULSE_KEY = b"\x00pulse"
 JOURNAL_PREFIX = b"\x00journal"
 STATES_PREFIX = b"\x01"
 UNDO_PREFIX = b"\x02"
@@ -29,12 +30,12 @@ _HEAD = struct.Struct("<4q")
 class Head(NamedTuple):
     """The last commit that the store holds. It is written with that commit, and read with any values.
 
-    `epoch` changes with the manifest. `loading` counts the slices written of the next commits, if they are
-    too large for one write.
+    `horizon_ms` is the earliest time that the store can answer for. `epoch` changes with the manifest.
+    `loading` counts the slices written of the next commits, if they are too large for one write.
     """
 
     commit: int = 0
-    time_ms: int = ALWAYS
+    horizon_ms: int = ALWAYS
     epoch: int = 0
     loading: int = 0
 
@@ -53,11 +54,13 @@ class Head(NamedTuple):
 class Manifest(NamedTuple):
     """The states that are whole up to the head, each with a plan that defines it.
 
-    Keys of the `partial` states may be lying about, half built or half removed.
+    Keys of the `partial` states may be lying about, half built or half removed. `erasures` counts
+    the runs of `forget` that the states reflect.
     """
 
     states: Mapping[str, str]
     partial: Sequence[str] = ()
+    erasures: int = 0
 
     @staticmethod
     @functools.lru_cache(maxsize=8)
@@ -67,7 +70,7 @@ class Manifest(NamedTuple):
         fields = json.loads(value)
         if fields["version"] > FORMAT_VERSION:
             raise StateError(too_new("the store", fields["version"], FORMAT_VERSION))
-        return Manifest(fields["states"], fields["partial"])
+        return Manifest(fields["states"], fields["partial"], fields.get("erasures", 0))
 
     def entry(self) -> Entry:
         return MANIFEST_KEY, json.dumps({"version": FORMAT_VERSION, **self._asdict()}).encode()
@@ -95,16 +98,6 @@ class Ledger(NamedTuple):
             {name: Ingested(*fields) for name, fields in sources.items()},
             {(topic, partition): offset for topic, partition, offset in offsets},
         )
-
-    def after(self, commits: Iterable[tuple[str, int, Note]]) -> "Ledger":
-        """Each commit is given as its source, time and note."""
-        sources, offsets = dict(self.sources), dict(self.offsets)
-        for source, time_ms, note in commits:
-            if note.plan:
-                newest_ms = max(note.newest_ms, sources[source].newest_ms if source in sources else ALWAYS)
-                sources[source] = Ingested(note.plan, time_ms, newest_ms)
-            offsets.update(((topic, partition), offset) for topic, partition, offset in note.offsets)
-        return Ledger(sources, offsets)
 
     def entry(self) -> Entry:
         offsets = [[*partition, offset] for partition, offset in self.offsets.items()]

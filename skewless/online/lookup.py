@@ -16,6 +16,13 @@ from skewless.pipelines.scene_program import KeyedRead, SceneProgram
 from skewless.pipelines.specs import Scene
 
 
+class BeforeHorizon(Exception):
+    """The store has merged or expired events that a request at this time would tell apart."""
+
+    def __init__(self, horizon_ms: int) -> None:
+        self.horizon_ms = horizon_ms
+
+
 class Looked(NamedTuple):
     """`columns` has the inputs and every feature. One that depends on the request alone has one row."""
 
@@ -32,15 +39,17 @@ class SceneLookup:
         self._program = SceneProgram(scene)
 
     def at(self, time_ms: int, columns: Mapping[str, Column], length: int) -> Looked:
-        """Raises `StoreMoved` if a commit is later than `time_ms`, or lands between two levels of reads."""
+        """Raises `StoreMoved` if a commit lands between two levels of reads, or else `BeforeHorizon`."""
         heads: list[Head] = []
         capped: Counter[str] = Counter()
         hits: dict[str, Bools] = {}
 
         def accept(head: Head) -> None:
             heads.append(head)
-            if head.time_ms > time_ms or head != heads[0]:
+            if head != heads[0]:
                 raise StoreMoved
+            if time_ms < head.horizon_ms:
+                raise BeforeHorizon(head.horizon_ms)
 
         def read(reads: Sequence[KeyedRead]) -> list[Mapping[str, Column]]:
             readings = self._reads.read(reads, time_ms, accept)

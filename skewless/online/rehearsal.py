@@ -71,9 +71,8 @@ def _serve(scene: Scene, store: Memory) -> None:
     layout, collector, winners = TensorLayout(scene), Collector(scene), np.arange(length)
     for tensors in (layout.dense, layout.sparse, layout.lists):
         tensors(served, length)
-    entries = collector.request(0, "", _NOW_MS, 0, served, length) | collector.wins(
-        0, "", served, winners, {}
-    )
+    entries = collector.request(0, "", _NOW_MS, 0, served, length)
+    entries |= collector.wins(0, "", collector.winners(served, winners), {})
     for kind, entry in entries.items():
         encode_batch(Batch(kind, scene.name, "", collector.records(kind, [entry])))
 

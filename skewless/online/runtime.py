@@ -3,16 +3,20 @@
 import itertools
 import secrets
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from skewless.errors import StateError, StoreUnavailable
 from skewless.feature_defs.plan import Plan
+from skewless.online.clocks import SKEW_MS
 from skewless.online.deadlines import DEADLINE, seconds_left
 from skewless.online.kafka.destination import KafkaLog
-from skewless.online.keyspace import HEAD_KEY
-from skewless.online.lookup import Looked, SceneLookup
+from skewless.online.keyspace import HEAD_KEY, Head
+from skewless.online.lookup import BeforeHorizon, Looked, SceneLookup
 from skewless.online.quarantine import Quarantine
 from skewless.online.reads import CachedReads, DirectReads, StoreMoved
 from skewless.online.rehearsal import rehearse
@@ -20,10 +24,8 @@ from skewless.online.served import Call
 from skewless.online.shared_state import SharedState
 from skewless.online.stage_log import LogSink, StageLog
 from skewless.online.tally import Tally
-from skewless.online.wins.desk import WinDesk
-from skewless.online.wins.pending import PENDING_BYTES
-from skewless.online.wins.tokens import Ticket
-from skewless.online.writing.writer import Advances, Batches
+from skewless.online.tokens import Ticket, Tokens
+from skewless.online.writing.writer import Advances, Batches, HistoryParts
 from skewless.pipelines.column import Column
 from skewless.pipelines.intake import BadRow
 from skewless.pipelines.kernel import Ints
@@ -36,7 +38,6 @@ from skewless.pipelines.tensors import TensorLayout
 _ROW_CACHE_BYTES = 256 << 20
 _TRIES_WITHOUT_LOCK = 3
 _LOCK_WAIT_S = 0.02  # No longer, since a bulk load may have it.
-_COLLECT_WINS_EVERY_S = 0.05
 
 
 class _NoStore:
@@ -61,25 +62,22 @@ class Runtime:
         store: str | None = None,
         log_sinks: Sequence[LogSink] = (),
         log_to: KafkaLog | None = None,
-        pending_bytes: int = PENDING_BYTES,
     ) -> None:
-        self._plan, self._clock = plan, clock
+        self._plan, self._own_clock = plan, clock
         with ExitStack() as opened:
             if log_to is not None:
                 from skewless.online.kafka.log_topic import LogTopic
 
                 log_sinks = [*log_sinks, opened.enter_context(closing(LogTopic(log_to)))]
             self._state = opened.enter_context(
-                closing(SharedState(plan, state, clock, store, sync=not simulated))
+                closing(SharedState(plan, state, clock, store, simulated=simulated))
             )
-            folder, view = self._state.folder, self._state.view
+            folder, view, self._clock = self._state.folder, self._state.view, self._state.clock
             self._quarantine = Quarantine(folder)
             self._log = opened.enter_context(
                 closing(StageLog(folder, plan, wait_when_full=simulated, sinks=log_sinks))
             )
-            self._wins = opened.enter_context(closing(WinDesk(folder, plan, self._log, pending_bytes)))
-            opened.callback(self._state.background.close)
-            self._state.background.repeat("collecting wins", self._wins.collect, _COLLECT_WINS_EVERY_S)
+            self._tokens = Tokens(folder.secret, folder.process, plan, folder.plan)
             self._scenes, self._empty = {}, {}
             for name, scene in plan.scenes.items():
                 budget = _ROW_CACHE_BYTES // len(plan.scenes)
@@ -121,10 +119,10 @@ class Runtime:
         if bad:
             self._quarantine.add(source, bad)
 
-    def materialize(self, batches: Batches) -> dict[str, int]:
+    def materialize(self, history: HistoryParts) -> dict[str, int]:
         """Loads history, which requests see all at once. Rows ingested before or after count only once."""
         self._refuse_if_closed()
-        return self._state.materialize(batches)
+        return self._state.writer.materialize(history)
 
     def expire(self) -> int:
         """Removes dead keys now, and says how many. That also happens by itself every hour."""
@@ -155,51 +153,71 @@ class Runtime:
             self._tally.failed(degraded=scene.degrades)
             if not scene.degrades:
                 raise
-            looked = self._empty[scene.name].at(self._now_ms(), columns, length)._replace(pin=DEGRADED_PIN)
+            looked = self._empty[scene.name].at(self._clock.request_ms(), columns, length)
+            looked = looked._replace(pin=DEGRADED_PIN)
         finally:
             DEADLINE.reset(outer_deadline)
         number = next(self._calls)
-        self._log.request(scene, number, request_id, looked.time_ms, looked.pin, looked.columns, length)
-        return Call(scene, layout, number, request_id, looked.time_ms, looked.columns, length, looked.pin)
+        call = Call(scene, layout, number, request_id, looked.time_ms, looked.columns, length, looked.pin)
+        self._log.request(call)
+        return call
 
     def won(self, call: Call, winners: Ints, values: Mapping[str, Column]) -> None:
+        """Raises `StateError`, and logs nothing, while the stage logs cannot be written."""
         self._refuse_if_closed()
-        self._log.wins(call.scene, call.number, call.request_id, call.columns, winners, values)
+        self._log.wins(call, winners, values)
 
     def token(self, call: Call) -> str:
-        """Keeps the call's values for as long as there is room, so that its win can come by this token."""
-        return self._wins.token(call)
+        """Holds all that the call's win needs."""
+        return self._tokens.write(call)
 
     def ticket(self, token: str) -> Ticket:
         """Raises `InputError` unless some process of this state issued the token."""
-        return self._wins.ticket(token)
+        return self._tokens.read(token)
 
-    def won_by_ticket(self, ticket: Ticket, winners: Ints, values: Mapping[str, Column]) -> None:
+    def won_by_ticket(self, ticket: Ticket, places: Ints, values: Mapping[str, Column]) -> None:
+        """As `won`. A winner that holds a key which was forgotten since its request is not logged."""
         self._refuse_if_closed()
-        self._wins.won(ticket, winners, values)
+        winners, forgotten = self._tokens.winners(ticket, places), self._state.forgotten.keys()
+        if ticket.time_ms <= forgotten.latest_ms:
+            columns = {**winners.columns, **values}.items()
+            kept = np.flatnonzero(~forgotten.rows(columns, len(places), time_ms=ticket.time_ms))
+            winners = self._tokens.winners(ticket, places[kept])
+            values = {name: column.take(kept) for name, column in values.items()}
+        if len(winners.places):
+            self._log.wins_by_token(
+                ticket, winners, values, is_own=ticket.process == self._state.folder.process
+            )
+            self._tally.won(has_values=winners.digests is not None)
+
+    def logs_written(self) -> Future[None]:
+        """Its result comes once the stage logs so far are on the disk."""
+        return self._log.written()
 
     def warm_up(self) -> None:
         """Compiles the kernels that the plan's requests and ingests use. Writes nothing."""
         rehearse(self._plan)
 
     def ping(self, deadline: float | None = None) -> None:
-        """Raises `StoreUnavailable` if a request would find the store so."""
+        """Raises `StateError` if a request or a win would, because of the store, the clock or the disk."""
         self._refuse_if_closed()
         outer_deadline = DEADLINE.set(deadline)
         try:
-            self._state.view.get([HEAD_KEY])
+            head = Head.decode(self._state.view.get([HEAD_KEY])[0])
         finally:
             DEADLINE.reset(outer_deadline)
+        self._refuse_before(head.horizon_ms)
+        self._log.require_room()
 
     def flush(self) -> None:
-        if not self._closed:
-            self._wins.collect()
+        """Raises `StateError` if the stage logs cannot be written."""
         self._log.flush()
 
     def stats(self) -> dict[str, Any]:
         """Of this process, as last seen. Never waits for the store."""
         store, applier = self._state.store, self._state.applier
         head, _, ledger = applier.standing
+        now_ms = self._own_clock()
         return {
             "commits": max(head.commit, self._state.archive.last_commit),
             "store": {
@@ -209,11 +227,13 @@ class Runtime:
                 "staleness_ms": applier.staleness_ms,
             },
             "sources": {
-                name: {"committed_ms": seen.committed_ms, "newest_event_ms": _unless_timeless(seen.newest_ms)}
+                name: {
+                    "committed_ms": _if_credible(seen.committed_ms, now_ms),
+                    "newest_event_ms": _if_credible(seen.newest_ms, now_ms),
+                }
                 for name, seen in ledger.sources.items()
                 if name in self._plan.sources
             },
-            "wins": self._wins.stats(),
             "bad_rows": self._quarantine.stats(),
             **self._tally.stats(),
             **self._log.stats(),
@@ -230,20 +250,24 @@ class Runtime:
         while True:
             is_held = tries >= _TRIES_WITHOUT_LOCK and lock.acquire(min(seconds_left(1), _LOCK_WAIT_S))
             try:
-                return lookup.at(self._now_ms(), columns, length)
+                return lookup.at(self._clock.request_ms(), columns, length)
             except StoreMoved:
                 tries += 1
+            except BeforeHorizon as late:  # This thread may only have been held up since it read the clock.
+                self._refuse_before(late.horizon_ms)
             finally:
                 if is_held:
                     lock.release()
 
-    def _now_ms(self) -> int:
-        return max(self._clock(), self._state.view.head.time_ms)
+    def _refuse_before(self, horizon_ms: int) -> None:
+        if (now_ms := self._clock.request_ms()) < horizon_ms:
+            raise self._clock.before_horizon(now_ms, horizon_ms) from None
 
     def _refuse_if_closed(self) -> None:
         if self._closed:
             raise StateError("the online store is closed")
 
 
-def _unless_timeless(time_ms: int) -> int | None:
-    return None if time_ms == ALWAYS else time_ms
+def _if_credible(time_ms: int, now_ms: int) -> int | None:
+    """None for a table with no time, and for a time in the future."""
+    return time_ms if ALWAYS < time_ms <= now_ms + SKEW_MS else None

@@ -100,7 +100,8 @@ class Online:
     ) -> None:
         """Logs which candidates won, by their places in the request; by default all of them.
 
-        `values` has the scene's `win` columns, with a value for each winner.
+        `values` has the scene's `win` columns, with a value for each winner. While the stage logs cannot be
+        written this raises `StateError`, and can be called again later.
         """
         call = call_of(served)
         if self._plan.scenes.get(call.scene.name) is not call.scene:
@@ -128,7 +129,10 @@ class Online:
         self._runtime.warm_up()
 
     def flush(self) -> None:
-        """Waits until the stage logs so far are on disk. That happens by itself within about a second."""
+        """Waits until the stage logs so far are on disk. That happens by itself within about a second.
+
+        Raises `StateError` if they cannot be written. They are then kept in memory and tried again.
+        """
         self._runtime.flush()
 
     def stats(self) -> dict[str, Any]:

@@ -3,28 +3,38 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from skewless.feature_defs.plan import Plan
-from skewless.online.admission import admit
+from skewless.online.admission import refuse_redefined_sources
 from skewless.online.archive import Archive
 from skewless.online.background import Background
-from skewless.online.forgotten import without_forgotten
+from skewless.online.clocks import StateClock
+from skewless.online.file_lock import FileLock
+from skewless.online.forgotten import ForgottenFile
+from skewless.online.freed_history import FreedHistory
+from skewless.online.releases import Releases
 from skewless.online.state_folder import StateFolder
-from skewless.online.stores import open_store, store_address
+from skewless.online.store_binding import end_pulse, open_store, send_pulse
+from skewless.online.stores import store_address
 from skewless.online.view import StoreView
 from skewless.online.writing.applier import Applier
 from skewless.online.writing.catalog import Catalog
 from skewless.online.writing.upkeep import Upkeep
-from skewless.online.writing.writer import Batches, Writer
+from skewless.online.writing.writer import HistoryParts, Writer
+from skewless.pipelines.records import layout
+from skewless.pipelines.specs import Source
 from skewless.pipelines.stored import state_fingerprint
 
 _FOLLOW_EVERY_S = 0.02
 _TEND_EVERY_S = 0.2
 _CHECK_EXPIRY_EVERY_S = 60.0
+_CHECK_CLOCK_EVERY_S = 0.5
+_BEAT_EVERY_S = 0.5
 _SERVING_S = 1.0
 _MAX_PAUSE_S = 0.05
 
@@ -32,7 +42,8 @@ _MAX_PAUSE_S = 0.05
 class SharedState:
     """Opening it brings the store level with the archive, and builds any state that the plan adds.
 
-    What changes a state opens it `on_trial`: the plan may then redefine a source, and is not put in charge.
+    To `serve`, the plan must have all of its history, which it may still lack to `load` that. To `change` the
+    state, the plan may also redefine a source, and is not put in charge.
     """
 
     def __init__(
@@ -42,48 +53,79 @@ class SharedState:
         clock: Callable[[], int],
         store: str | None,
         *,
-        sync: bool,
-        on_trial: bool = False,
+        simulated: bool = False,
+        purpose: Literal["serve", "load", "change"] = "serve",
     ) -> None:
-        address = store_address(store)
-        self._clock, self._paused = clock, threading.local()
+        if store is not None:
+            store_address(store)  # A wrong URL is refused before any folder is made.
+        self._paused = threading.local()
         with ExitStack() as opened:
             self.folder = opened.enter_context(closing(StateFolder(state)))
-            self.store = opened.enter_context(closing(open_store(self.folder, address)))
-            self.archive = opened.enter_context(closing(Archive(self.folder, sync=sync)))
+            self.store = opened.enter_context(closing(open_store(self.folder, store)))
+            if store is not None:
+                opened.callback(end_pulse, self.store, self.folder)
+            self.archive = opened.enter_context(closing(Archive(self.folder, sync=not simulated)))
+            self.clock = StateClock(clock, self.archive.lock.path, replaying=simulated)
+            self.clock.check()
             self.view = StoreView(self.store, [state_fingerprint(group) for group in plan.groups.values()])
-            self.applier = Applier(self.store, self.archive, Catalog(self.folder), self.view, self._pause)
+            catalog = Catalog(self.folder)
+            self.applier = Applier(self.store, self.archive, catalog, self.view, self.clock, self._pause)
             self.upkeep = opened.enter_context(closing(Upkeep(self.folder, self.applier)))
             self.background = opened.enter_context(closing(Background()))
             self.folder.save_plan(plan)
-            self.writer = Writer(plan, self.applier, clock)
+            self.forgotten = ForgottenFile(self.folder.path)
+            self.writer = Writer(plan, self.applier, self.clock, self.forgotten)
             with self.applier.level(math.inf) as standing:
-                if not on_trial:
-                    admit(self.folder, plan, standing, self.store.kind)
+                if purpose != "change":
+                    refuse_redefined_sources(self.folder, plan, standing.ledger)
+            if purpose == "serve":
+                self.require_history(plan)
+            if purpose != "change" and plan.fingerprint not in Releases.read(self.folder.path).next:
+                self.folder.note_opened(plan, self.store.kind)
             self.folder.use(plan)
+            if store is not None:
+                send_pulse(self.store, self.folder)
+            beat = self.applier.beat if store is None else partial(send_pulse, self.store, self.folder)
+            self.background.repeat("showing a sign of life", beat, _BEAT_EVERY_S)
             self.folder.forget_dead_processes()
             self.background.repeat("following the archive", self.applier.follow, _FOLLOW_EVERY_S)
             self.upkeep.prepare(plan.fingerprint)
+            if purpose == "serve":  # Again, since a `gc` may have run until the states were built.
+                self.require_history(plan)
             self.background.repeat("building states", self.upkeep.attend, _TEND_EVERY_S)
             self.background.repeat("expiring keys", self.upkeep.expire_if_due, _CHECK_EXPIRY_EVERY_S)
+            self.background.repeat("checking the clock", self.clock.check, _CHECK_CLOCK_EVERY_S)
             self._opened = opened.pop_all()
 
-    def materialize(self, batches: Batches) -> dict[str, int]:
-        return self._load(self.writer, batches)
-
     @contextmanager
-    def also_under(self, plan: Plan) -> Iterator[Callable[[Batches], dict[str, int]]]:
+    def also_under(self, plan: Plan) -> Iterator[Callable[[HistoryParts], dict[str, int]]]:
         """Within the block the store has that plan's states too. Gives what materializes under it."""
         with closing(StateFolder(self.folder.path)) as presence:
             presence.use(plan)
             self.upkeep.prepare(plan.fingerprint)
-            yield partial(self._load, Writer(plan, self.applier, self._clock))
+            yield Writer(plan, self.applier, self.clock, self.forgotten).materialize
+
+    def require_history(self, plan: Plan) -> None:
+        """Raises `StateError` if the plan needs rows that `gc` has freed and no load has brought back."""
+        freed = FreedHistory(self.folder)
+        freed.require(plan, self.archive, self.applier.look().head.commit, self._earliest_request_ms())
+
+    def note_loaded(self, leaves: Collection[Source], waived: Plan | None = None) -> None:
+        """Records that the sources' files are loaded, and that the plan `waived` may lack what they do."""
+        if not FreedHistory(self.folder).sources:
+            return
+        with closing(FileLock(self.folder.path / layout.UPKEEP_LOCK)) as upkeep, upkeep.held(math.inf):
+            freed = FreedHistory(self.folder)
+            freed.note_loaded(leaves, self.archive, self.applier.look().head.commit)
+            if waived is not None:
+                freed.waive(waived, self._earliest_request_ms())
+            freed.save()
 
     def close(self) -> None:
         self._opened.close()
 
-    def _load(self, writer: Writer, batches: Batches) -> dict[str, int]:
-        return writer.materialize(batches, partial(without_forgotten, self.folder))
+    def _earliest_request_ms(self) -> int:
+        return max(self.clock.request_ms(), self.applier.standing.head.horizon_ms)
 
     def _pause(self) -> None:
         """While this process serves requests, long work rests as long as it works, to leave them the GIL."""

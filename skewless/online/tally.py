@@ -19,6 +19,7 @@ class Tally:
         self._lock = threading.Lock()
         self._capped: Counter[str] = Counter()
         self._failures = Counter(degraded=0, unavailable=0)
+        self._wins = Counter(matched=0, values_gone=0)
         self._served: Counter[str] = Counter()
         self._groups: dict[str, Counter[str]] = defaultdict(
             lambda: Counter(keys=0, hits=0, values=0, nulls=0)
@@ -40,10 +41,15 @@ class Tally:
         with self._lock:
             self._failures["degraded" if degraded else "unavailable"] += 1
 
+    def won(self, *, has_values: bool) -> None:
+        with self._lock:
+            self._wins["matched" if has_values else "values_gone"] += 1
+
     def stats(self) -> dict[str, Any]:
         with self._lock:
             groups = {name: dict(counts) for name, counts in self._groups.items()}
-            return {"capped": dict(self._capped), "requests": dict(self._failures), "groups": groups}
+            outcomes = {"requests": dict(self._failures), "wins": dict(self._wins)}
+            return {"capped": dict(self._capped), **outcomes, "groups": groups}
 
     def _count_nulls(self, scene: Scene, looked: Looked) -> None:
         for read in scene.reads:

@@ -5,13 +5,15 @@ that a load is under way, a reader fetches those too, in the same read, and pref
 commit there were no values, so the first load keeps none.
 """
 
+from collections.abc import Iterator
+
 from skewless.online.keyspace import STATES_PREFIX, UNDO_PREFIX, Head
-from skewless.online.stores import Entry, Reader
+from skewless.online.stores import Entry, Reader, Store
 
 
 def undo_keys(head: Head, keys: list[bytes]) -> list[bytes]:
     """They name the commit that they go back to, so that those left by an earlier load are never read."""
-    return list(map((UNDO_PREFIX + head.commit.to_bytes(8, "big")).__add__, keys))
+    return list(map(_undo_prefix(head).__add__, keys))
 
 
 def undo_entries(before: Reader, head: Head, keys: list[bytes]) -> list[Entry]:
@@ -21,6 +23,18 @@ def undo_entries(before: Reader, head: Head, keys: list[bytes]) -> list[Entry]:
     return list(
         zip(undo_keys(head, keys), (b"\0" + (value or b"") for value in before.get(keys)), strict=True)
     )
+
+
+def replaced_entries(store: Store, head: Head) -> Iterator[list[Entry]]:
+    """In slices, the entries that undo what an unfinished load has written."""
+    prefix = _undo_prefix(head)
+    for found in store.scan(prefix if head.commit else STATES_PREFIX):
+        keys = [key.removeprefix(prefix) for key in found]
+        yield [(key, value or b"") for key, value in zip(keys, Undone(store, head).get(keys), strict=True)]
+
+
+def _undo_prefix(head: Head) -> bytes:
+    return UNDO_PREFIX + head.commit.to_bytes(8, "big")
 
 
 class Undone:

@@ -66,7 +66,7 @@ def _load_history() -> None:
     until_ms = ms(LOADED_UNTIL - 10)
     with Runtime(plan, STATE, lambda: until_ms) as runtime:
         runtime.materialize(
-            [(leaf, rows.take(np.flatnonzero(rows.arrival_ms <= until_ms))) for leaf, rows in read]
+            lambda: [(leaf, rows.take(np.flatnonzero(rows.arrival_ms <= until_ms))) for leaf, rows in read]
         )
 
 

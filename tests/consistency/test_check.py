@@ -13,6 +13,7 @@ from skewless.online.state_folder import StateFolder
 from skewless.pipelines.column import Column
 from tests.support.engines import checked
 from tests.support.projects import write_project
+from tests.support.stage_logs import call_of, log_bare_wins
 from tests.support.tampering import tamper
 
 NOW_MS = 1_700_000_000_000
@@ -271,8 +272,8 @@ def test_wins_that_cannot_be_compared_are_counted_and_do_not_pass_for_agreement(
     with closing(StateFolder(project.state)) as state, closing(StageLog(state, plan)) as log:
         state.save_plan(plan)
         scene = plan.scenes["s"]
-        log.request(scene, 1, "r1", NOW_MS, 0, {"user": Column.nulls(scene.request["user"], 1)}, 1)
-        log.wins(scene, 1, "r1", {}, winners, {})
-        log.wins(scene, 2, "r2", {}, winners, {})
+        log.request(call_of(scene, 1, "r1", {"user": Column.nulls(scene.request["user"], 1)}, NOW_MS))
+        log_bare_wins(log, plan, scene, 1, "r1", {}, winners)
+        log_bare_wins(log, plan, scene, 2, "r2", {}, winners)
     report = project.check()
     assert (report.passed, report.left_out) == (False, {"request_lost": 1, "values_gone": 1})

@@ -10,6 +10,7 @@ from skewless.pipelines.arrow import to_arrow
 from skewless.pipelines.datatypes import FLOAT64, INT64, STRING
 from skewless.pipelines.intake import typed_column
 from tests.support.sample_runs import START_MS, feed, record, samples_of, serve, warning_with
+from tests.support.stage_logs import call_of, log_bare_wins
 
 FIRST = np.array([0])
 PRICES = [{"item": 1, "price": 5.0, "t": START_MS}, {"item": 1, "price": 6.0, "t": START_MS + 1}]
@@ -37,10 +38,13 @@ def reader(tmp_path):
         "gone": (2, [gone]),
     }
     for call, (request_id, (pin, wins)) in enumerate(calls.items()):
-        log.request(scene, call, request_id, START_MS + 10, pin, served(0), 1)
+        log.request(call_of(scene, call, request_id, served(0), START_MS + 10, pin))
         for columns in wins:
-            log.wins(scene, call, request_id, columns, FIRST, {})
-    log.wins(scene, len(calls), "lost", served(12.0), FIRST, {})
+            if columns is gone:
+                log_bare_wins(log, logs.plan, scene, call, request_id, columns, FIRST)
+            else:
+                log.wins(call_of(scene, call, request_id, columns), FIRST, {})
+    log.wins(call_of(scene, len(calls), "lost", served(12.0)), FIRST, {})
     log.close()
     return reader
 

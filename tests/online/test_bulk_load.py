@@ -1,9 +1,15 @@
+from functools import partial
+
 import pytest
 
 from skewless.errors import StoreUnavailable
+from skewless.offline.state_reader import StateReader
+from skewless.online import shared_state
+from skewless.online.archive import Archive
 from skewless.online.background import Background
 from skewless.online.shared_state import SharedState
-from skewless.online.writing import applier
+from skewless.online.writing import applier, catalog
+from skewless.online.writing.writer import Writer
 from tests.support.driver import Driver, clicks, values
 from tests.support.projects import write_project
 from tests.support.waiting import eventually
@@ -122,3 +128,54 @@ def test_a_redis_that_goes_back_into_a_finished_load_shows_none_of_it(
         loader.load(**HISTORY)
 
         assert everything(reader) == BEFORE
+
+
+PARTS = [
+    {"clicks": [{"e": 100 * part + item, "item": item, "t": 10} for item in ITEMS]} for part in (1, 2, 3)
+]
+
+
+@pytest.fixture
+def small_segments(monkeypatch):
+    monkeypatch.setattr(shared_state, "Archive", partial(shared_state.Archive, segment_bytes=100))
+    monkeypatch.setattr(catalog, "_LOAD_CHUNK_ROWS", 1)
+
+
+@pytest.mark.parametrize("cut_at", [None, 12])
+def test_a_load_in_parts_is_seen_all_at_once(between_slices, small_segments, start, cut_at):
+    runtime, seen = start(), []
+
+    def look():
+        seen.append(runtime.served())
+        if len(seen) == cut_at:
+            raise StoreUnavailable("cut")
+
+    runtime.send(clicks=clicks(1))
+    between_slices.append(look)
+
+    assert runtime.load_parts(PARTS) == {"clicks": 90}
+    eventually(lambda: runtime.served() == 4)
+    assert set(seen[:20]) == {1} and set(seen) <= {1, 4}
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_load_whose_last_part_fails_leaves_nothing(
+    small_segments, start, plan, state, monkeypatch, is_killed
+):
+    def fail_at_the_end(writer, standing):
+        assert len(list((state / "archive").iterdir())) > 2
+        assert len(StateReader(state).archived(plan.source("clicks"))) == 1
+        if is_killed:
+            patch.setattr(Archive, "_find_end", lambda _: None)
+        raise StoreUnavailable("cut")
+
+    monkeypatch.setattr(Background, "repeat", lambda *_: None)
+    with start() as runtime:
+        runtime.send(clicks=clicks(1))
+        with monkeypatch.context() as patch, pytest.raises(StoreUnavailable, match="cut"):
+            patch.setattr(Writer, "_confirm_reads", fail_at_the_end)
+            runtime.load_parts(PARTS)
+
+    runtime = start()
+    assert (runtime.send(clicks=clicks(2)), runtime.served()) == ({"clicks": 1}, 2)
+    assert len(StateReader(state).archived(plan.source("clicks"))) == 2

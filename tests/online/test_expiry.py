@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from skewless.online.clocks import SKEW_MS
 from tests.support.driver import Driver, clicks, values
 from tests.support.projects import write_project
 
@@ -18,8 +19,9 @@ def definitions(definitions):
 
 
 def commit_at(runtime, clock, time_ms):
-    clock.now_ms = time_ms
-    runtime.send(sellers=[{"seller": "s", "stars": 1}])
+    """Moves the store's horizon to that time, with a row that has no key and so leaves no state."""
+    clock.now_ms = time_ms + SKEW_MS
+    runtime.send(items=[{"item": None, "price": 1.0, "t": clock.now_ms}])
 
 
 def test_each_kind_of_key_goes_just_when_it_can_no_longer_matter(start, clock):

@@ -98,12 +98,12 @@ def test_bad_arguments_are_named(online, call, message):
         call(online, served)
 
 
-def test_a_request_is_never_earlier_than_the_commits_it_read(online, clock):
+def test_a_request_keeps_its_own_time_when_the_commits_that_it_read_are_later(online, clock):
     clock.now_ms = 6
 
     served = online.request("feed", IOS, {"item": [1]})
 
-    assert (served.request_time_ms, served.to_arrow()["clicks_1h"].to_pylist()) == (1000, [3])
+    assert (served.request_time_ms, served.to_arrow()["clicks_1h"].to_pylist()) == (6, [1])
 
 
 def test_a_closed_store_says_so(online):

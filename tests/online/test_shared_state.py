@@ -143,6 +143,7 @@ def test_another_store_gets_the_rows_and_offsets_from_the_archive(plan, state, c
         runtime.send({("t", 0): (None, 2)}, clicks=clicks(1, 2))
         runtime.send({("t", 0): (2, 5)})
 
+    summary_of("rebuild", "--state", state, "--store", shared_redis.url, "--move")
     with Driver(plan, state, clock, store=shared_redis.url) as runtime:
         assert (runtime.offsets(), runtime.served()) == ({("t", 0): 5}, 2)
     assert len(StateReader(state).archived(plan.source("clicks"))) == 2

@@ -20,6 +20,7 @@ from skewless.pipelines.arrow import from_arrow, to_arrow, to_table
 from skewless.pipelines.digest import row_digests
 from tests.support.full_disk import files_limited_to
 from tests.support.projects import write_project
+from tests.support.stage_logs import call_of, log_bare_wins
 
 SCENE = {
     "request": {"user": "string"},
@@ -38,9 +39,9 @@ SERVED = columns(user=["ann"], item=[7, 8, 9], double=[14, 16, 18], place=[3, 2,
 
 
 def serve(log, plan, call, scene="s", winners=(2, 0)):
-    log.request(plan.scenes[scene], call, f"r{call}", 1000 - call, 5, SERVED, 3)
+    log.request(served := call_of(plan.scenes[scene], call, f"r{call}", SERVED, 1000 - call, 5, 3))
     values = columns(score=[0.5] * len(winners)) if winners else {}
-    log.wins(plan.scenes[scene], call, f"r{call}", SERVED, np.array(winners, np.int64), values)
+    log.wins(served, np.array(winners, np.int64), values)
 
 
 def logged_calls(state, scene="s"):
@@ -68,7 +69,7 @@ def test_requests_and_wins_are_read_back(state, define):
     plan, calls = define(), [2**63 - 1, -(2**63), 0]
     with closing(StageLog(state, plan)) as log:
         for call in calls:
-            log.request(plan.scenes["s"], call, "né", 1000, 5, SERVED, 3)
+            log.request(call_of(plan.scenes["s"], call, "né", SERVED, 1000, 5, 3))
         serve(log, plan, 1)
         serve(log, plan, 2, winners=())
     [logs] = StateReader(state).logs("s")
@@ -105,7 +106,7 @@ def test_the_audit_share_goes_by_the_hash_of_the_request_id(state, define):
 def test_a_win_whose_served_values_are_gone_has_no_digest(state, define):
     plan = define(audit=1)
     with closing(StageLog(state, plan)) as log:
-        log.wins(plan.scenes["s"], 1, "r1", columns(item=[7, 8]), np.array([1]), {})
+        log_bare_wins(log, plan, plan.scenes["s"], 1, "r1", columns(item=[7, 8]), np.array([1]))
     [logs] = StateReader(state).logs("s")
     assert to_table(logs.wins.columns).to_pydict() == {"item": [8], "score": [None]}
     assert not logs.wins.digest.valid.any() and not len(logs.audits.call)
@@ -125,11 +126,12 @@ def test_records_reach_the_disk_with_no_flush(state, define):
 def test_records_reach_the_disk_when_the_program_ends_without_closing(state, define):
     code = f"""
 from skewless.offline.state_reader import StateReader
+from skewless.online.served import Call
 from skewless.online.stage_log import StageLog
 from skewless.pipelines.column import Column
 plan = StateReader({str(state.path)!r}).plan({define().fingerprint!r})
 nulls = {{name: Column.nulls(type, 1) for name, type in plan.scenes["s"].request.items()}}
-StageLog({str(state.path)!r}, plan).request(plan.scenes["s"], 42, "r", 0, 0, nulls, 0)
+StageLog({str(state.path)!r}, plan).request(Call(plan.scenes["s"], None, 42, "r", 0, nulls, 0, 0))
 """
     subprocess.run([sys.executable, "-c", code], check=True)
     assert logged_calls(state) == [42]
@@ -150,37 +152,55 @@ def test_threads_that_wait_for_a_small_buffer_lose_nothing(state, define):
     assert log.stats()["records_dropped"] == log.stats()["bytes_buffered"] == 0
 
 
-def test_a_stalled_disk_stalls_no_request_and_the_drops_are_reported(state, define, monkeypatch, caplog):
+def test_a_stalled_disk_stalls_no_request_and_refuses_the_wins_that_it_has_no_room_for(
+    state, define, monkeypatch, caplog
+):
     plan, disk_is_back = define(audit=0), threading.Event()
     monkeypatch.setattr(os, "fsync", lambda descriptor: disk_is_back.wait(60))
-    log = StageLog(state, plan, buffer_bytes=5_000)
-    for call in range(100):
-        serve(log, plan, call)
-    stalled = log.stats()
-    disk_is_back.set()
-    with pytest.warns(SkewlessWarning, match=f"{stalled['records_dropped']} to a full buffer"):
-        log.close()
-    assert stalled["bytes_buffered"] < 6_000
-    assert log.stats()["records_written"] + stalled["records_dropped"] == 200
-    assert "records were dropped" in caplog.text
-
-
-def test_a_failed_write_is_counted_and_logging_goes_on(state, define, caplog):
-    plan = define(audit=0)
-    log = StageLog(state, plan)
-    serve(log, plan, 1)
-    log.flush()
-    with files_limited_to(50):
-        serve(log, plan, 2)
+    with closing(StageLog(state, plan, buffer_bytes=5_000)) as log:
+        for call in range(100):
+            serve(log, plan, call, winners=())
+        last = call_of(plan.scenes["s"], 99, "r99", SERVED)
+        with pytest.raises(StateError, match="the disk is 5,000 bytes behind"):
+            log.wins(last, np.array([0]), {})
+        stalled = log.stats()
+        disk_is_back.set()
         log.flush()
-    serve(log, plan, 3)
-    with pytest.warns(SkewlessWarning, match="2 to failed writes.*File too large"):
-        log.close()
-    assert logged_calls(state) == [1, 3]
-    assert (log.stats()["records_failed"], log.stats()["records_written"]) == (2, 4)
+        assert 99 not in logged_calls(state)
+        log.wins(last, np.array([0]), {})
+
+    assert stalled["bytes_buffered"] < 6_000
+    assert log.stats()["records_written"] + stalled["records_dropped"] == 102
+    assert "records were dropped" in caplog.text
+    assert logged_calls(state)[-1] == 99, "the win did not bring its dropped request along"
+
+
+def test_a_failed_write_is_tried_again(state, define, caplog):
+    plan = define(audit=0)
+    with closing(StageLog(state, plan)) as log:
+        serve(log, plan, 1)
+        log.flush()
+        with files_limited_to(50), pytest.raises(StateError, match="File too large"):
+            serve(log, plan, 2)
+            log.flush()
+        log.flush()
+        serve(log, plan, 3)
+
+    assert logged_calls(state) == [1, 2, 3]
+    assert (log.stats()["records_failed"], log.stats()["records_written"]) == (0, 6)
     assert "were not written" in caplog.text
     with pytest.raises(StateError, match="closed"):
         serve(log, plan, 4)
+
+
+def test_records_that_cannot_be_written_by_the_end_are_counted_and_warned_of(state, define):
+    plan = define(audit=0)
+    log = StageLog(state, plan)
+    with files_limited_to(50), pytest.warns(SkewlessWarning, match="2 stage log records.*File too large"):
+        serve(log, plan, 1)
+        log.close()
+
+    assert log.stats()["records_failed"] == 2
 
 
 def test_writers_keep_to_their_own_files_so_a_torn_one_costs_only_its_tail(state, define):

@@ -9,13 +9,14 @@ import pytest
 
 from skewless.errors import InputError, StoreUnavailable
 from skewless.online.state_folder import StateFolder
-from skewless.online.stores import RedisAddress, embedded, open_store, store_address
+from skewless.online.store_binding import open_store
+from skewless.online.stores import RedisAddress, embedded
 from skewless.online.stores.embedded import EmbeddedStore
 from tests.support.redis_server import PASSWORD
 
 
 def opened(state, url):
-    return closing(open_store(StateFolder(state), store_address(url)))
+    return closing(open_store(StateFolder(state), url))
 
 
 @pytest.fixture

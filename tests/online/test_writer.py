@@ -5,6 +5,7 @@ import pytest
 import rocksdict
 
 import skewless
+from skewless.online.clocks import SKEW_MS
 from skewless.online.runtime import Runtime
 from skewless.online.stores.rocks import RocksStore
 from skewless.pipelines.intake import source_rows
@@ -91,7 +92,8 @@ def test_materializing_again_adds_only_what_is_new(definitions, tmp_path, state,
     with Runtime(plan, state, clock) as runtime:
         histories = [clicks(1, 1), clicks(1, 1), clicks(2, 1, 1, 1)]
         assert [
-            runtime.materialize([(leaf, source_rows(leaf, rows).rows)])["clicks"] for rows in histories
+            runtime.materialize(lambda rows=rows: [(leaf, source_rows(leaf, rows).rows)])["clicks"]
+            for rows in histories
         ] == [2, 0, 2]
 
 
@@ -103,6 +105,8 @@ def test_a_keys_state_grows_with_its_steps_and_not_with_its_events(plan, state, 
                 "clicks", [{"e": None, "item": 1, "t": 180 * n} for n in range(start, start + 5000)]
             )
         assert served(online) == 20_000
+        clock.now_ms += SKEW_MS  # Events stay apart for that long.
+        online.ingest("clicks", [{"e": None, "item": 1, "t": t} for t in (0, clock.now_ms)])
 
     store = rocksdict.Rdict(str(state / "store"), rocksdict.Options(raw_mode=True))
     assert sum(map(len, store.values())) < 1000

@@ -61,7 +61,8 @@ class Oracle:
         for source in ("clicks", "shows"):
             for row in self._traffic.rows[source]:
                 for commit in self._commits.get(row["n"], [])[1:]:
-                    is_forgotten = source == "clicks" and self._commit_ms[commit] - row["t"] >= _IDS_KEPT_MS
+                    latest_ms = max(ms for number, ms in self._commit_ms.items() if number <= commit)
+                    is_forgotten = source == "clicks" and latest_ms - row["t"] >= _IDS_KEPT_MS
                     assert is_forgotten, f"counted twice: row {row['n']}, again in commit {commit}"
 
     def _check_quarantine(self) -> None:
@@ -72,6 +73,7 @@ class Oracle:
 
     def _check_freshness(self, answer: Answer) -> None:
         call = answer.call
+        assert call.time_ms == answer.clock_ms, f"{call.request_id} has another time than its server's"
         if answer.is_final:
             assert call.pin == max(self._commit_ms, default=0), f"{call.request_id} has not caught up"
         if call.degraded:
@@ -80,7 +82,6 @@ class Oracle:
         least_pin = max([answer.least_pin, *(self._commits[n][0] for n in answer.seen)])
         assert call.pin >= least_pin, f"stale: {call.request_id} saw commit {call.pin}, after {least_pin}"
         assert call.pin in (0, *self._commit_ms), f"{call.request_id} saw a commit that is lost"
-        assert call.time_ms >= self._commit_ms.get(call.pin, 0), f"{call.request_id} is older than its commit"
 
     def _check_values(self, answer: Answer) -> None:
         call = answer.call
@@ -100,7 +101,7 @@ class Oracle:
         for wins in map(LoggedWins.of, self._reader.logs(SCENE)):
             logged.update(zip(values(wins.request_id), values(wins.column("item")), strict=True))
         sent = {win.identity: win for win in self._promises.wins}
-        acknowledged = {win.identity for win in self._promises.wins if win.is_acknowledged}
+        acknowledged = {win.identity for win in self._promises.wins if win.is_flushed}
         assert not (lost := acknowledged - logged), f"flushed, yet lost: wins {lost}"
         assert not (extra := logged - sent.keys()), f"logged, yet never sent: wins {extra}"
         return {identity: win for identity, win in sent.items() if identity in logged}
@@ -135,9 +136,7 @@ class Oracle:
     def _check_sample(self, sample: dict, joined: dict, win: Win) -> None:
         right = {name: joined[name] for name in ("user", "request_time", "clicked")}
         right["impression_time"] = joined["t"]
-        if sample["verified"]:
-            right |= {name: win.answer.rows[win.place][name] for name in plans()[0].scene(SCENE).features}
-        else:
-            assert not win.has_values, f"unverified, though its values were logged: {sample}"
+        right |= {name: win.answer.rows[win.place][name] for name in plans()[0].scene(SCENE).features}
+        assert sample["verified"], f"unverified, though its values were logged: {sample}"
         assert sample.items() >= right.items(), f"wrong sample: {sample} should have {right}"
-        self._counts["sample verified" if sample["verified"] else "sample unverified"] += 1
+        self._counts["sample verified"] += 1

@@ -21,29 +21,23 @@ class Answer:
     items: list[int]
     least_pin: int
     seen: frozenset[int]
+    clock_ms: int
     call: Call | None = None
     rows: list[dict] = field(default_factory=list)
-    is_flushed: bool = False
     is_final: bool = False
 
 
 @dataclass(eq=False)
 class Win:
-    """It `stands_in` for its request's record if the process that served was dead by then."""
+    """Once it `is_flushed` it must give a verified sample, whatever became of the process that served."""
 
     answer: Answer
     place: int
-    has_values: bool
-    stands_in: bool = False
     is_flushed: bool = False
 
     @property
     def identity(self) -> tuple[str, int]:
         return self.answer.call.request_id, self.answer.items[self.place]
-
-    @property
-    def is_acknowledged(self) -> bool:
-        return self.is_flushed and (self.answer.is_flushed or self.stands_in)
 
 
 @dataclass

@@ -57,7 +57,7 @@ class Simulator:
             self._redis.command("FLUSHALL")
         with MonkeyPatch.context() as patch, closing(Machine(root, Random(seed), aim, trace)) as machine:
             workload = Workload(machine, self._redis.url if on_redis else None)
-            seams.install(patch, machine, workload.meanwhile)
+            seams.install(patch, machine, workload.meanwhile, lambda: workload.traffic.now_ms)
             workload.play()
             workload.finish()
         Oracle(machine.state, workload.traffic, workload.promises, machine.counts).judge(machine.rng)

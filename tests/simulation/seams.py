@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 from pytest import MonkeyPatch
 
-from skewless.online import admission, log_files, reads, runtime, shared_state, state_folder
+from skewless.online import clocks, log_files, reads, runtime, shared_state, state_folder
 from skewless.online.background import Background
 from skewless.online.stage_log import StageLog
 from skewless.online.writing import applier, catalog, upkeep, writer
@@ -20,8 +20,11 @@ from tests.simulation.stores import FaultyStore, StoreHistory
 from tests.simulation.system_calls import SystemCalls
 
 
-def install(patch: MonkeyPatch, machine: Machine, meanwhile: Callable[[float], None]) -> None:
+def install(
+    patch: MonkeyPatch, machine: Machine, meanwhile: Callable[[float], None], true_ms: Callable[[], int]
+) -> None:
     _replace_time_and_chance(patch, machine)
+    patch.setattr(clocks, "file_system_ms", lambda _: true_ms())
     _replace_threads(patch, machine)
     _replace_stores(patch, machine, meanwhile)
     _shrink_limits(patch, machine)
@@ -64,8 +67,8 @@ def _replace_stores(patch: MonkeyPatch, machine: Machine, meanwhile: Callable[[f
     histories = defaultdict(partial(StoreHistory, machine))  # A folder that is lost comes back as another.
     open_store = shared_state.open_store
 
-    def opened(folder, address) -> FaultyStore:
-        store = open_store(folder, address)
+    def opened(folder, url) -> FaultyStore:
+        store = open_store(folder, url)
         machine.running[-1].handles.insert(0, store)
         return FaultyStore(store, machine, histories[folder.secret], meanwhile)
 
@@ -85,6 +88,7 @@ def _shrink_limits(patch: MonkeyPatch, machine: Machine) -> None:
     patch.setattr(writer, "_MAX_DRAFTED_ROWS", choice([3, 1000]))
     patch.setattr(applier, "_KEYS_PER_WRITE", choice([8, 1000]))
     patch.setattr(applier, "SLICE_KEYS", 6)
+    patch.setattr(catalog, "_LOAD_CHUNK_ROWS", choice([2, 1000]))
     patch.setattr(upkeep, "SLICE_KEYS", 12)
     patch.setattr(runtime, "_ROW_CACHE_BYTES", 4 << 20)  # A killed server's stays until it is collected.
 
@@ -114,7 +118,6 @@ _COMPILED = [
         for module, name in [
             (state_folder, "plan_to_json"),
             (shared_state, "state_fingerprint"),
-            (admission, "state_fingerprint"),
             (reads, "GroupState"),
         ]
     ),

@@ -34,8 +34,8 @@ class Stored:
         self._serve()
         notes = StateFolder(self.state)
         stake(notes, "job", Claim(SCENE, START_MS))
-        for name in (layout.FORGOTTEN, layout.TRIMMED):
-            notes.write_notes(name, {"user": {"123": START_MS}})
+        notes.write_notes(layout.FORGOTTEN, {"salt": "", "keys": {"user": {"123": START_MS}}})
+        notes.write_notes(layout.TRIMMED, {"0" * 16: {"periods": [], "keys": []}})
         Releases((self.plan.fingerprint,)).write(self.state)
         shutil.copytree(self.state, self.sound, dirs_exist_ok=True, ignore=shutil.ignore_patterns("store"))
         self.right = {read: read() for read in (self.notes, self.samples, self.served)}

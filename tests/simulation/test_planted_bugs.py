@@ -2,18 +2,20 @@
 
 import re
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from skewless.offline import winners
-from skewless.offline.samples import build, served
+from skewless.offline.samples import build
 from skewless.online import durable_files
+from skewless.online.clocks import StateClock
 from skewless.online.durable_files import AppendFile
 from skewless.online.log_files import LogFiles
 from skewless.online.row_cache import RowCache
+from skewless.online.stage_log import StageLog
 from skewless.online.writing import applier, writer
+from skewless.online.writing.applier import Applier
 from skewless.online.writing.repeats import CountedIds
 from tests.simulation.runs import SeedFailed
 
@@ -39,8 +41,8 @@ def raising(real, commit, error):
     raise error
 
 
-def verifying_all(real, reader, wins):
-    return replace(real(reader, wins), verified=np.ones(len(wins), np.bool_))
+def trusting_the_other_log(real, *arguments, is_own):
+    real(*arguments, is_own=True)
 
 
 # A function, the bug that takes its place and is given it first, and what the failure must say.
@@ -62,7 +64,24 @@ BUGS = {
         lambda real, *arguments, pins: real(*arguments, pins=np.full_like(pins, 1 << 40)),
         "unverified, though",
     ),
-    "lost values pass as verified": (served, "rebuild", verifying_all, "wrong sample"),
+    "a win leaves its request to a dead server": (
+        StageLog,
+        "wins_by_token",
+        trusting_the_other_log,
+        "yet lost",
+    ),
+    "a fast clock dates its commits": (
+        StateClock,
+        "commit_ms",
+        lambda real, clock: clock._own_ms(),
+        "good clock",
+    ),
+    "a load that was cut short is built upon": (
+        Applier,
+        "_roll_back",
+        lambda real, _, head: head,
+        "wrongly served",
+    ),
     "repeated impressions give samples": (build, "first_impressions", lambda *given: given[-1], "the books"),
 }
 

@@ -5,6 +5,7 @@ from random import Random
 
 from skewless.errors import Fenced
 from skewless.online.arguments import candidate_columns, request_columns, winner_rows
+from skewless.online.clocks import SKEW_MS, WILD_MS, WrongClock
 from skewless.online.runtime import Runtime
 from skewless.pipelines.intake import BadRow
 from tests.simulation.machine import CRASHES, Machine, Process
@@ -16,6 +17,7 @@ from tests.support.driver import Driver, values
 PARTITION = ("shows", 0)
 
 _UNKNOWN = object()
+_SKEWS_MS = [-2 * DAY_MS, -HOUR_MS, -SKEW_MS, -5, 0, 5, 5000, WILD_MS, HOUR_MS, 365 * DAY_MS]
 
 
 @dataclass(eq=False)
@@ -29,8 +31,7 @@ class Server:
     pin: int = 0
     is_serving: bool = False
     seen: set[int] = field(default_factory=set)
-    unflushed: list[Answer | Win] = field(default_factory=list)
-    records_failed: int = 0
+    unflushed: list[Win] = field(default_factory=list)
 
 
 class Workload:
@@ -47,7 +48,7 @@ class Workload:
     def play(self) -> None:
         weights = {
             self._ingest: 18, self._consume: 10, self._load: 3, self._request: 22, self._win_by_token: 10,
-            self._flush: 14, self._tend: 4, self._expire: 3, self._jump_clock: 4,
+            self._flush: 14, self._tend: 4, self._expire: 3, self._jump_clock: 6,
             self._stop: 1, self._crash: 2,
         }  # fmt: skip
         for _ in range(8):  # So that the first steps have rows to send.
@@ -77,6 +78,8 @@ class Workload:
     def finish(self) -> None:
         """Once the faults end, the servers must recover by themselves, and so must one after a power cut."""
         self._machine.heal()
+        for server in self._servers:
+            server.skew_ms = 0
         for server in self._live() * 2:
             self._machine.tick(2)
             self._tend(server)
@@ -94,11 +97,17 @@ class Workload:
         return [server for server in self._servers if server.runtime and not server.process.is_dead]
 
     def _run(self, server: Server, name: str, work) -> str:
-        return self._machine.run(server.process, name, work)
+        try:
+            return self._machine.run(server.process, name, work)
+        except WrongClock as error:
+            assert not -SKEW_MS <= server.skew_ms <= WILD_MS, f"a good clock is refused: {error}"
+            self._machine.count(f"a {'wild' if server.skew_ms > 0 else 'slow'} clock is refused")
+            return "refused"
 
     def _start(self) -> None:
         plan = self._rng.choice(self._plans)
-        server = Server(self._machine.start(f"server {len(self._servers)}"))
+        skew_ms = self._rng.choice([0, 0, -SKEW_MS, WILD_MS]) if self._machine.fault_rate else 0
+        server = Server(self._machine.start(f"server {len(self._servers)}"), skew_ms=skew_ms)
         self._servers.append(server)
 
         def open_state() -> None:
@@ -107,7 +116,6 @@ class Workload:
                 self._machine.state,
                 lambda: self.traffic.now_ms + server.skew_ms,
                 store=self._store,
-                pending_bytes=self._rng.choice([10_000, 1 << 20]),
             )
 
         if self._run(server, f"open with plan {plans().index(plan)}", open_state) == "refused":
@@ -133,12 +141,13 @@ class Workload:
         self._run(server, "expire", expire)
 
     def _jump_clock(self, server: Server) -> None:
-        jump_ms = self._rng.choice([-2 * DAY_MS, -HOUR_MS, -5, 5, HOUR_MS, 4 * DAY_MS])
-        self._machine.count(f"clock jumps {'forward' if jump_ms > 0 else 'back'}")
-        if self._rng.random() < 0.5:
-            server.skew_ms = jump_ms
-        else:
-            self.traffic.now_ms += jump_ms
+        """Either time passes for everyone, or one server's clock goes wrong or is set right."""
+        if self._rng.random() < 0.3:
+            self.traffic.now_ms += self._rng.choice([HOUR_MS, 4 * DAY_MS])
+            return
+        skew_ms = self._rng.choice(_SKEWS_MS)
+        self._machine.count(f"clock jumps {'forward' if skew_ms > server.skew_ms else 'back'}")
+        server.skew_ms = skew_ms
 
     def _ingest(self, server: Server) -> None:
         sources = self._rng.choice([["clicks"], ["clicks"], ["items"], ["clicks", "items"]])
@@ -178,7 +187,12 @@ class Workload:
 
     def _load(self, server: Server) -> None:
         rows = {source: self.traffic.history(source) for source in self.traffic.rows}
-        self._send(server, "load", rows, lambda: server.runtime.load(**rows))
+        halves = [
+            {source: [row for row in part if row["n"] % 2 == half] for source, part in rows.items()}
+            for half in (0, 1)
+        ]
+        parts = self._rng.choice([[rows], halves])
+        self._send(server, "load", rows, lambda: server.runtime.load_parts(parts))
 
     def _send(self, server: Server, name: str, rows: dict[str, list[dict]], work) -> None:
         if server.process.is_dead:
@@ -187,8 +201,8 @@ class Workload:
         self.promises.sendings.append(sending)
         troubles = self._machine.troubles
         sending.outcome = self._run(server, f"{name} {sending.serials}", work)
-        # While the store fails, a batch is acknowledged once it is archived, and is seen later.
-        if sending.outcome == "done" and troubles == self._machine.troubles:
+        # While the store fails, a load is acknowledged once it is archived, and is seen later.
+        if sending.outcome == "done" and (name != "load" or troubles == self._machine.troubles):
             server.seen.update(sending.serials)
 
     def _request(self, server: Server) -> None:
@@ -197,14 +211,14 @@ class Workload:
         if answer is not None and rng.random() < 0.4:
             self._tokens.append((server, answer, server.runtime.token(answer.call)))
         elif answer is not None:
-            win = self._win(server, answer, rng.randrange(len(answer.items)), has_values=True)
-            server.runtime.won(answer.call, winner_rows([win.place], len(answer.items)), {})
+            places = winner_rows([rng.randrange(len(answer.items))], len(answer.items))
+            self._win(server, answer, places[0], lambda: server.runtime.won(answer.call, places, {}))
 
     def _ask(self, server: Server, user: str, items: list[int]) -> Answer | None:
         scene, request_id = server.runtime.plan.scene(SCENE), f"r{self._rng.getrandbits(40)}"
         columns, length = candidate_columns(scene, {"item": items})
         columns |= request_columns(scene, {"user": user})
-        answer = Answer(user, items, server.pin, frozenset(server.seen))
+        answer = Answer(user, items, server.pin, frozenset(server.seen), self.traffic.now_ms + server.skew_ms)
 
         def ask() -> None:
             deadline = self._machine.now_s + STALL_S / 2
@@ -219,7 +233,6 @@ class Workload:
         answer.rows = [dict(zip(served, row, strict=True)) for row in zip(*served.values(), strict=True)]
         self._machine.note(f"  pin {answer.call.pin}: {answer.rows}")
         server.pin = max(server.pin, answer.call.pin)
-        server.unflushed.append(answer)
         self.promises.answers.append(answer)
         return answer
 
@@ -231,27 +244,26 @@ class Workload:
         origin, answer, token = entry = self._rng.choice(self._tokens)
         if self._rng.random() < 0.7:
             self._tokens.remove(entry)
-        win = self._win(server, answer, 0, has_values=False)
-        win.stands_in = origin.process.is_dead
-        outcome = self._run(server, f"win {answer.call.request_id}", lambda: server.runtime.win(token, [0]))
-        if outcome != "done":
-            server.unflushed.remove(win)
+        if origin.process.is_dead:
+            self._machine.count("a win outlives the server of its request")
+        self._win(server, answer, 0, lambda: server.runtime.win(token, [0]))
 
-    def _win(self, server: Server, answer: Answer, place: int, *, has_values: bool) -> Win:
-        self.promises.wins.append(win := Win(answer, place, has_values))
-        server.unflushed.append(win)
+    def _win(self, server: Server, answer: Answer, place: int, work) -> None:
+        self.promises.wins.append(win := Win(answer, place))
         self.traffic.show(answer.call.request_id, answer.user, answer.items[place], answer.call.time_ms)
-        return win
+        if self._run(server, f"win {answer.call.request_id}", work) == "done":
+            server.unflushed.append(win)
 
     def _flush(self, server: Server, how=Runtime.flush) -> None:
-        """A record is acknowledged once a flush has returned without counting any as lost."""
-        records, server.unflushed, troubles = server.unflushed, [], self._machine.troubles
+        """A win is acknowledged once a flush has returned, or a close that counts no record as lost."""
+        wins, troubles = list(server.unflushed), self._machine.troubles
         outcome = self._run(server, how.__name__, lambda: how(server.runtime))
-        failed_before, server.records_failed = server.records_failed, server.runtime.stats()["records_failed"]
-        has_failed = server.records_failed > failed_before
-        assert not has_failed or self._machine.troubles > troubles, "log records were lost to no fault"
-        for record in records:
-            record.is_flushed = outcome == "done" and not has_failed
+        has_lost = server.runtime.stats()["records_failed"]
+        assert not has_lost or self._machine.troubles > troubles, "log records were lost to no fault"
+        if outcome == "done" and not has_lost:
+            del server.unflushed[: len(wins)]
+            for win in wins:
+                win.is_flushed = True
 
     def _serve_everything(self, server: Server) -> None:
         answer = self._ask(server, self._rng.choice(USERS), ITEMS)

@@ -21,7 +21,10 @@ class Driver(Runtime):
         return self.ingest_all(self._typed(rows), offsets)
 
     def load(self, **rows):
-        return self.materialize(self._typed(rows))
+        return self.load_parts([rows])
+
+    def load_parts(self, parts):
+        return self.materialize(lambda: [batch for rows in parts for batch in self._typed(rows)])
 
     def call(self, *items, request_id="r", deadline=None):
         scene = self.plan.scene("feed")

@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 from skewless.clock import wall_clock_ms
 from skewless.errors import InputError
+from skewless.jobs.backups.erasures import origin_of
 from skewless.jobs.backups.soundness import check_archive, embedded_commit
 from skewless.jobs.backups.tar_file import Member, Packed, pack, whole
 from skewless.jobs.changes.live_state import live_plan, under_change_lock
@@ -24,7 +25,7 @@ from skewless.online.file_lock import FileLock
 from skewless.online.rewriting.logs import log_files
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.frames import read_frames
-from skewless.pipelines.records.sealed import unsealed
+from skewless.pipelines.records.sealed import encode_notes, unsealed
 
 _SEALED = (layout.RELEASES, layout.LAST_OPENED, layout.FORGOTTEN, layout.TRIMMED, layout.plan_file("*"))
 _MODELS = layout.model_file("*")
@@ -63,6 +64,7 @@ def _members(state: Path, archive: Archive) -> Iterator[Member]:
         with closing(FileLock(state / layout.QUARANTINE_LOCK)) as lock, lock.held(math.inf):
             size = quarantine.stat().st_size
         yield from _start_of(state, quarantine, size)
+    yield whole(layout.ORIGIN, encode_notes(origin_of(state)))
     for pattern in (*_SEALED, _MODELS, layout.MARKER):
         for path in sorted(state.glob(pattern)):
             content = path.read_bytes()

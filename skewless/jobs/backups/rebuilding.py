@@ -1,20 +1,21 @@
 """`rebuild`: discards a state's store, and builds it again from the archive."""
 
 import math
-import os
-import shutil
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from skewless.errors import StateError
 from skewless.jobs.backups.soundness import check_archive, embedded_commit, readable_commit
-from skewless.jobs.changes.live_state import LiveState, held_state
+from skewless.jobs.changes.live_state import (
+    LiveState,
+    discard_embedded_store,
+    in_use,
+    live_plan,
+    under_change_lock,
+)
 from skewless.online.archive import Archive
-from skewless.online.durable_files import PARTIAL_SUFFIX
-from skewless.online.file_lock import FileLock
-from skewless.online.stores import namespace_of, store_address
-from skewless.pipelines.records import layout
+from skewless.online.state_folder import StateFolder
+from skewless.online.store_binding import open_remote_store, rebind, refuse_another_kind
 
 
 class Rebuilt(NamedTuple):
@@ -24,18 +25,27 @@ class Rebuilt(NamedTuple):
     commits: int
 
 
-def rebuild(state: Path, store: str | None) -> Rebuilt:
-    """After a kill, whatever opens the state next finishes the work."""
-    with held_state(state, store) as live:
-        if live.folder.plans_in_use():
-            raise _in_use(state)
+def rebuild(state: Path, store: str | None, *, move: bool = False) -> Rebuilt:
+    """After a kill, whatever opens the state next finishes the work.
+
+    To `move` is to leave the state's present store for `store`, which is else refused.
+    """
+    live_plan(state)
+    with under_change_lock(state) as folder:
+        if folder.plans_in_use():
+            raise in_use(state)
         # The store may be the last good copy of something, so it goes only if it can be made again.
-        stored = _stored_commit(live)
-        with closing(Archive(live.folder)) as archive, archive.locked(math.inf):
+        stored = embedded_commit(state) if move else _stored_commit(folder, store)
+        with closing(Archive(folder)) as archive, archive.locked(math.inf):
             archive.require(stored)
             check_archive(archive)
-        _discard_store(live)
-        return build_store(live)
+        if move:
+            rebind(folder, store)
+        if store is not None:
+            with closing(open_remote_store(folder, store)) as remote:
+                remote.clear()
+        discard_embedded_store(state)
+        return build_store(LiveState(folder, store))
 
 
 def build_store(live: LiveState) -> Rebuilt:
@@ -43,35 +53,9 @@ def build_store(live: LiveState) -> Rebuilt:
         return Rebuilt(live.lineup[0], shared.applier.look().head.commit)
 
 
-def _stored_commit(live: LiveState) -> int:
-    if (address := store_address(live.store)) is None:
-        return embedded_commit(live.path)
-    with closing(address.open(namespace_of(live.folder))) as store:
+def _stored_commit(folder: StateFolder, url: str | None) -> int:
+    if url is None:
+        refuse_another_kind(folder.path, url)
+        return embedded_commit(folder.path)
+    with closing(open_remote_store(folder, url)) as store:
         return readable_commit(store)
-
-
-def _discard_store(live: LiveState) -> None:
-    """In one step: a store that had lost only some of its keys would pass for whole."""
-    if (address := store_address(live.store)) is not None:
-        with closing(address.open(namespace_of(live.folder))) as store:
-            store.clear()
-        return
-    path, discarded = live.path / layout.STORE, live.path / (layout.STORE + PARTIAL_SUFFIX)
-    if path.is_symlink() or path.is_mount():  # A rename would fail, or move the store to another disk.
-        if set(os.listdir(path)) - {"lost+found"}:
-            raise StateError(f"{path} is a link or a mount; empty it yourself, and then rebuild")
-        return
-    shutil.rmtree(discarded, ignore_errors=True)
-    with closing(FileLock(live.path / layout.LEASE)) as lease:
-        if not lease.acquire():
-            raise _in_use(live.path)
-        try:
-            if path.exists():
-                path.rename(discarded)
-        finally:
-            lease.release()
-    shutil.rmtree(discarded, ignore_errors=True)
-
-
-def _in_use(state: Path) -> StateError:
-    return StateError(f"a server, stream job or other process has {state} open; stop it, and then rebuild")

@@ -1,10 +1,10 @@
 """Builds the stored state that a plan needs and the store lacks, beside that which is being served."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from skewless.clock import wall_clock_ms
+from skewless.errors import InputError, StateError
 from skewless.feature_defs.feeding import is_fed, shortfalls, stored_columns
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.changes.live_state import LiveState, ask
@@ -12,14 +12,15 @@ from skewless.jobs.materialize import leaves_of
 from skewless.jobs.progress import with_progress
 from skewless.offline.history import History
 from skewless.offline.state_reader import StateReader
-from skewless.online.admission import reaches_freed_events
 from skewless.online.live_plans import followers
 from skewless.online.rehearsal import rehearse
 from skewless.online.rewriting.filling import fill_columns
 from skewless.online.rewriting.segments import sealed
 from skewless.online.shared_state import SharedState
+from skewless.online.writing.progress import CommitProgress
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.commits import Commit, archived_names
+from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Group, Source
 from skewless.pipelines.stored import state_fingerprint
 
@@ -36,8 +37,13 @@ class Built:
 
 
 @contextmanager
-def built_states(live: LiveState, shared: SharedState, plan: Plan, history: History) -> Iterator[Built]:
-    """Within the block the states are whole, and take every new commit."""
+def built_states(
+    live: LiveState, shared: SharedState, plan: Plan, history: History, *, accept_missing: bool
+) -> Iterator[Built]:
+    """Within the block the states are whole, and take every new commit.
+
+    Raises `StateError` if the archive and the files lack rows that they need, unless that is accepted.
+    """
     groups = _lacking(live, shared, plan)
     built = Built([*groups], [name for name in plan.groups if name not in groups])
     leaves, columns = leaves_of(groups.values()), stored_columns(groups.values())
@@ -46,6 +52,11 @@ def built_states(live: LiveState, shared: SharedState, plan: Plan, history: Hist
     # Read everything first, so that a bad file leaves the state as it was.
     read = [(leaf, history.read(leaf)) for leaf in with_progress(with_paths, "Reading", "sources")]
     commits = _headers(shared, leaves)
+    if live.lineup and not accept_missing:
+        served, files = live.folder.plan(live.lineup[0]), {leaf.name: rows for leaf, rows in read}
+        for name in leaves.keys() & served.sources.keys():
+            rows = files.get(name, SourceRows.empty(leaves[name]))
+            _refuse_lagging_files(served, shared, history, leaves[name], rows, columns[name])
     for leaf, rows in read:
         if fillable := _absent(leaf, columns[leaf.name], commits[leaf.name]).keys() - _in_use(live, leaf):
             with sealed(shared) as segments:
@@ -56,7 +67,9 @@ def built_states(live: LiveState, shared: SharedState, plan: Plan, history: Hist
     with shared.also_under(plan) as materialize:
         # Files of a table with no time would replace what has been ingested since they were written.
         if loads := [(leaf, rows) for leaf, rows in read if not (leaf.is_timeless and commits[leaf.name])]:
-            built.loaded = materialize(loads)
+            built.loaded = materialize(lambda: loads)
+        shared.note_loaded([leaf for leaf, _ in loads], plan if accept_missing else None)
+        shared.require_history(plan)
         for name, leaf in leaves.items():
             built.warnings += _gaps(live, plan, leaf, columns[name], commits[name])
         yield built
@@ -115,6 +128,34 @@ def _headers(shared: SharedState, leaves: Mapping[str, Source]) -> dict[str, lis
     return found
 
 
+def _refuse_lagging_files(
+    served: Plan, shared: SharedState, history: History, leaf: Source, files: SourceRows, columns: set[str]
+) -> None:
+    """Rows that were ingested under another definition count only if the files have them too."""
+    names, former = archived_names(leaf), served.sources[leaf.name]
+    # A column that the files lack as well is simply new, and rightly null in old rows.
+    needed = {names[name] for name in columns if files.columns[name].valid.any()}
+    ingested_ms = max(
+        (
+            CommitProgress.of_commit(commit, shared.clock.shared_ms()).note.newest_ms
+            for commit in shared.archive.commits(0, shared.applier.look().head.commit)
+            if commit.is_of(former) and commit.row_count
+            if not (commit.is_of(leaf) and needed <= commit.schema.types.keys())
+        ),
+        default=None,
+    )
+    if ingested_ms is None or (files.time_ms >= ingested_ms).any():
+        return
+    with suppress(InputError):  # The new definition may only leave out the files' latest rows.
+        if history.has(leaf) and (history.under(served).read(former).time_ms >= ingested_ms).any():
+            return
+    raise StateError(
+        f"source {leaf.name!r} is now read in another way, and its files lack the latest rows that were "
+        "ingested, so its features would be short of them. Apply this once the files have caught up, or give "
+        "--accept-missing-history"
+    )
+
+
 def _gaps(
     live: LiveState, plan: Plan, leaf: Source, columns: set[str], commits: list[Commit]
 ) -> Iterator[str]:
@@ -129,5 +170,3 @@ def _gaps(
         )
     if not has_path and not commits:
         yield f"{source} has no `path` and nothing archived, so its new features start empty"
-    if not has_path and reaches_freed_events(live.folder, plan, leaf, wall_clock_ms()):
-        yield f"{source} has no `path`, and `gc` has freed events that its windows may cover"

@@ -10,6 +10,8 @@ from skewless.feature_defs.plan import Plan
 from skewless.jobs.changes.live_state import LiveState, ask, held_state
 from skewless.jobs.changes.retention import Horizon, Retention
 from skewless.online.claims import claims
+from skewless.online.clocks import SKEW_MS
+from skewless.online.freed_history import FreedHistory
 from skewless.online.rewriting.logs import batches_in, log_files, remove_unless_grown
 from skewless.online.rewriting.segments import sealed
 from skewless.online.shared_state import SharedState
@@ -19,6 +21,7 @@ from skewless.pipelines.joins.labels import closing_delay_ms
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.stages import DEGRADED_PIN, RequestRecords
+from skewless.pipelines.source_rows import ALWAYS
 from skewless.pipelines.specs import Scene
 
 _UNFLUSHED_S = 60.0  # A win may reach the disk before its request, which another process logs.
@@ -63,15 +66,19 @@ def collect(
         trimmed = releases._replace(earlier=releases.earlier[:keep])
         kept = {*trimmed.kept, *live.lineup, *live.folder.plans_in_use()}
         freed = Freed(plans=sorted(releases.kept - kept))
-        head, manifest, _ = shared.applier.look()
+        head, manifest, ledger = shared.applier.look()
+        # A state that is played on a simulated clock has got only as far as its last commit.
+        committed_ms = max((source.committed_ms for source in ledger.sources.values()), default=ALWAYS)
+        reached_ms = max(min(committed_ms, shared.clock.shared_ms()) - SKEW_MS, head.horizon_ms)
+        earliest_ms = min(now_ms - retain_ms, reached_ms)
         needed = {name for plan in kept for name in shared.applier.catalog.of_plan(plan)}
         freed.states = len(manifest.states.keys() - needed)
         if not dry_run:
             if trimmed != releases:
                 trimmed.write(live.path)
-            ask(shared, layout.EXPIRE_REQUEST)
+            ask(shared, layout.EXPIRE_REQUEST, horizon_ms=earliest_ms)
         files = _free_logs(live, kept, now_ms, retain_ms, freed, dry_run)
-        horizon = _horizon(files, min(now_ms - retain_ms, head.time_ms), head.commit)
+        horizon = _horizon(files, earliest_ms, head.commit)
         plans = {*kept, *(plan for file in files for plan, _ in file.served)}
         _free_archive(shared, [live.folder.plan(plan) for plan in plans], horizon, freed, dry_run)
     return replace(freed, warnings=list(dict.fromkeys(freed.warnings)))
@@ -129,11 +136,9 @@ def _free_archive(
 ) -> None:
     with sealed(shared, dry_run=dry_run) as segments:
         retention = Retention(plans, horizon, segments)
+        if not dry_run:  # First, so that no kill leaves the archive short without a record of it.
+            retention.note_in(history := FreedHistory(shared.folder))
+            history.save()
         counts = segments.drop_rows(retention.expired)
     freed.archive_rows = {name: count for name, count in counts.items() if not name.startswith(MARKS_PREFIX)}
     freed.archive_bytes = segments.freed_bytes
-    if not dry_run:
-        noted = shared.folder.read_notes(layout.TRIMMED)
-        for meaning, time_ms in retention.newest_freed_ms.items():
-            noted[meaning] = max(time_ms, noted.get(meaning, time_ms))
-        shared.folder.write_notes(layout.TRIMMED, noted)

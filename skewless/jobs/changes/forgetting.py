@@ -12,10 +12,11 @@ import numpy as np
 from skewless.clock import wall_clock_ms
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.changes.key_search import KeySearch
-from skewless.jobs.changes.live_state import LiveState, ask, held_state
+from skewless.jobs.changes.live_state import LiveState, ask, discard_embedded_store, held_state
 from skewless.offline.state_reader import StateReader
+from skewless.online.clocks import WILD_MS
 from skewless.online.durable_files import PARTIAL_SUFFIX, replace_file
-from skewless.online.forgotten import note_forgotten
+from skewless.online.forgotten import NamedColumns, note_forgotten
 from skewless.online.quarantine import Quarantine
 from skewless.online.rewriting.logs import batches_in, drop_records, log_files
 from skewless.online.rewriting.segments import sealed, split
@@ -26,6 +27,7 @@ from skewless.pipelines.kernel import Bools
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.commits import Run, declared_name
 from skewless.pipelines.records.stages import Batch, RequestRecords
+from skewless.pipelines.source_rows import ALWAYS
 
 _FLUSH_S = 2.0  # By then a server has written the records that it held when this began.
 
@@ -54,9 +56,13 @@ def forget(
             note_forgotten(live.folder, search.named_values(), wall_clock_ms())
         with live.opened() as shared:
             forgotten.archive_rows = _from_archive_and_store(shared, search, dry_run)
+        if store is not None and not dry_run:  # Release 0.1.0 left one here if a command lacked --store.
+            discard_embedded_store(live.path)
         if is_live and not dry_run:
             time.sleep(max(started + _FLUSH_S - time.monotonic(), 0))
-        forgotten.log_records = _from_logs(live.path, search, dry_run)
+        forgotten.log_records = erase_from_logs(
+            live.path, search.rows, search.look_elsewhere, dry_run=dry_run
+        )
         forgotten.quarantine_rows = Quarantine(live.folder).drop(_mention_of(value), dry_run=dry_run)
         served = live.folder.plan(live.lineup[0])
         forgotten.not_reached = [*search.sightings(), *_out_of_reach(live, served, search, is_live)]
@@ -67,17 +73,23 @@ def _from_archive_and_store(shared: SharedState, search: KeySearch, dry_run: boo
     """The erased rows wait in a file until the store has been rid of them, so no kill can lose their keys."""
 
     def holding(run: Run) -> Bools:
-        return search.rows(_by_name(run), len(run.rows), run.commits[0].source)
+        return search.rows(archived_columns(run), len(run.rows), run.commits[0].source)
 
     shared.upkeep.have_done(layout.ERASING)
     with sealed(shared, dry_run=dry_run) as segments:
-        frames = []
+        frames, newest_ms = [], ALWAYS
         for run in segments.runs():
-            search.look_elsewhere(f"source {run.commits[0].source!r}", _by_name(run), found := holding(run))
+            search.look_elsewhere(
+                f"source {run.commits[0].source!r}", archived_columns(run), found := holding(run)
+            )
             if found.any():
+                newest_ms = max(newest_ms, int(run.rows.time_ms[found].max()))
                 parts = split(run.commits, run.rows.take(np.flatnonzero(found)))
                 frames += [commit.with_rows(rows).frame() for commit, rows in parts if len(rows)]
         if frames and not dry_run:
+            # The rows may be later than this machine's clock, and must not be loaded again either.
+            through_ms = min(newest_ms, shared.clock.shared_ms() + WILD_MS)
+            note_forgotten(shared.folder, search.named_values(), through_ms)
             replace_file(shared.folder.path / layout.ERASING, b"".join(frames))
         counts = segments.drop_rows(holding) if frames else {}
     if not dry_run:
@@ -86,16 +98,25 @@ def _from_archive_and_store(shared: SharedState, search: KeySearch, dry_run: boo
     return counts
 
 
-def _by_name(run: Run) -> list[tuple[str, Column]]:
+def archived_columns(run: Run) -> list[tuple[str, Column]]:
     return [(declared_name(name), column) for name, column in run.rows.columns.items()]
 
 
-def _from_logs(state: Path, search: KeySearch, dry_run: bool) -> int:
-    """Where the key made the request, its whole call goes. Where it was a candidate, that row does."""
+def erase_from_logs(
+    state: Path,
+    holding: Callable[[NamedColumns, int], Bools],
+    look_elsewhere: Callable[[str, NamedColumns, Bools], None] = lambda *_: None,
+    *,
+    dry_run: bool = False,
+) -> int:
+    """Where the key made the request, its whole call goes. Where it was a candidate, that row does.
+
+    `holding` finds the key's rows among some columns. Gives the number of records that went.
+    """
     calls, places, files = [NO_INTS], [np.empty((2, 0), np.int64)], log_files(state)
     for batch in (batch for path in files for batch in batches_in(path)):
         records = batch.records
-        found = search.rows(records.columns.items(), len(records.call))
+        found = holding(records.columns.items(), len(records.call))
         if isinstance(records, RequestRecords):
             calls.append(records.call[found])
         else:
@@ -111,7 +132,7 @@ def _from_logs(state: Path, search: KeySearch, dry_run: bool) -> int:
 
     def reported(batch: Batch) -> Bools:
         found = chosen(batch)
-        search.look_elsewhere(f"the logs of scene {batch.scene!r}", batch.records.columns.items(), found)
+        look_elsewhere(f"the logs of scene {batch.scene!r}", batch.records.columns.items(), found)
         return found
 
     def before_requests(batch: Batch) -> Bools:
@@ -153,5 +174,5 @@ def _out_of_reach(live: LiveState, plan: Plan, search: KeySearch, is_live: bool)
     if live.store is not None:
         yield "the snapshots, append-only file and replicas of Redis"
     if is_live:
-        yield "the memory of running servers, which may yet log a win of an earlier request"
+        yield "the memory of running servers, and the tokens that they have issued"
     yield "samples, reports, log topics, models and backups that were made from this state"

@@ -8,15 +8,13 @@ import numpy as np
 
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.plan import Plan
-from skewless.online.forgotten import names_of
+from skewless.online.forgotten import NamedColumns, names_of
 from skewless.pipelines.column import Column, owner_rows
 from skewless.pipelines.datatypes import KEY_TYPES, STRING, DataType
 from skewless.pipelines.grouping import match_codes
 from skewless.pipelines.intake import typed_value
 from skewless.pipelines.kernel import Bools
 from skewless.pipelines.specs import Group
-
-Named = Iterable[tuple[str, Column]]
 
 
 class KeySearch:
@@ -59,7 +57,7 @@ class KeySearch:
     def is_in(self, source: str, column: str) -> bool:
         return not self.names.isdisjoint(names_of(source, column))
 
-    def rows(self, columns: Named, length: int, source: str = "") -> Bools:
+    def rows(self, columns: NamedColumns, length: int, source: str = "") -> Bools:
         """Those that are the key's own, of a source or else of a scene."""
         found = np.zeros(length, np.bool_)
         for name, column in columns:
@@ -67,7 +65,7 @@ class KeySearch:
                 found |= self._holds(column)
         return found
 
-    def look_elsewhere(self, place: str, columns: Named, erased: Bools) -> None:
+    def look_elsewhere(self, place: str, columns: NamedColumns, erased: Bools) -> None:
         """Notes the value in the other rows. An equal number is a coincidence, unless the key gave it."""
         for name, column in columns:
             only = None if name in self._copies or name in self.names else STRING

@@ -1,5 +1,7 @@
 """A state folder, as a job that changes it holds it. There is one such job at a time."""
 
+import os
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -10,12 +12,13 @@ from skewless.clock import wall_clock_ms
 from skewless.errors import StateError
 from skewless.feature_defs.plan import Plan
 from skewless.offline.state_reader import StateReader
+from skewless.online.durable_files import PARTIAL_SUFFIX
 from skewless.online.file_lock import FileLock
 from skewless.online.live_plans import Follower, followers
-from skewless.online.releases import Lineup, Releases, last_opening, live_lineup
+from skewless.online.releases import Lineup, Releases, live_lineup
 from skewless.online.shared_state import SharedState
 from skewless.online.state_folder import StateFolder
-from skewless.online.stores.embedded import EmbeddedStore
+from skewless.online.store_binding import refuse_another_kind
 from skewless.pipelines.records import layout
 
 _POLL_S = 0.05
@@ -43,7 +46,7 @@ class LiveState:
     def opened(self, plan: Plan | None = None) -> closing[SharedState]:
         """By default under the plan that it serves."""
         plan = plan or live_plan(self.path)
-        return closing(SharedState(plan, self.path, wall_clock_ms, self.store, sync=True, on_trial=True))
+        return closing(SharedState(plan, self.path, wall_clock_ms, self.store, purpose="change"))
 
     def switch(self, releases: Releases, wait_s: float) -> tuple[list[str], list[str]]:
         """Moves no process over until all have the plans open. Gives those that moved, and those yet to."""
@@ -78,10 +81,7 @@ class LiveState:
 def held_state(state: Path, store: str | None, *, may_be_new: bool = False) -> Iterator[LiveState]:
     if not may_be_new:
         live_plan(state)
-    # Changing another store than the one that serves would look like success.
-    if (kind := last_opening(state)[1:]) and (kind != [EmbeddedStore.kind]) != (store is not None):
-        advice = "give its URL as --store" if store is None else "leave out --store"
-        raise StateError(f"{state} was last opened with a {kind[0]} store; {advice}")
+    refuse_another_kind(state, store)
     with under_change_lock(state) as folder:
         yield LiveState(folder, store)
 
@@ -111,7 +111,30 @@ def live_plan(state: Path) -> Plan:
     return reader.plan(lineup[0])
 
 
-def ask(shared: SharedState, request: str) -> None:
+def ask(shared: SharedState, request: str, **details: object) -> None:
     """Has whichever process can write to the store do that, and waits for it."""
-    (shared.folder.path / request).touch()
+    shared.folder.write_notes(request, details)
     shared.upkeep.have_done(request)
+
+
+def discard_embedded_store(state: Path) -> None:
+    """In one step: a store that had lost only some of its keys would pass for whole."""
+    path, discarded = state / layout.STORE, state / (layout.STORE + PARTIAL_SUFFIX)
+    if path.is_symlink() or path.is_mount():  # A rename would fail, or move the store to another disk.
+        if set(os.listdir(path)) - {"lost+found"}:
+            raise StateError(f"{path} is a link or a mount; empty it yourself, and try again")
+        return
+    shutil.rmtree(discarded, ignore_errors=True)
+    with closing(FileLock(state / layout.LEASE)) as lease:
+        if not lease.acquire():
+            raise in_use(state)
+        try:
+            if path.exists():
+                path.rename(discarded)
+        finally:
+            lease.release()
+    shutil.rmtree(discarded, ignore_errors=True)
+
+
+def in_use(state: Path) -> StateError:
+    return StateError(f"a server, stream job or other process has {state} open; stop it, and try again")

@@ -1,21 +1,23 @@
 """Which archived rows no kept plan and no retained sample can still see."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from skewless.feature_defs.plan import Plan
+from skewless.online.freed_history import FreedHistory, FreedRows, key_meanings
 from skewless.online.rewriting.segments import Segments
 from skewless.online.writing.catalog import reach_of
-from skewless.online.writing.repeats import LoadedRows
+from skewless.online.writing.repeats import MARKS_PREFIX, LoadedRows
 from skewless.pipelines.dedupe import has_repeats
 from skewless.pipelines.grouping import group_codes
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.records.commits import Run, as_declared
 from skewless.pipelines.source_rows import ALWAYS, SourceRows
-from skewless.pipelines.specs import Source
+from skewless.pipelines.specs import DAY_MS, Source
 from skewless.pipelines.stored.keys import key_columns
 
 
@@ -27,11 +29,11 @@ class Horizon(NamedTuple):
 
 
 class Retention:
-    """`newest_freed_ms` has, by the meaning of a source's rows, the latest event time that has expired."""
+    """Chooses the rows of `segments` that lie behind the horizon for all of the plans."""
 
     def __init__(self, plans: Iterable[Plan], horizon: Horizon, segments: Segments) -> None:
         self._horizon = horizon
-        self.newest_freed_ms: dict[str, int] = {}
+        self._segments = segments
         self._reaches_ms: dict[str, float] = {}
         tables: dict[str, list[tuple[Source, tuple[str, ...]]]] = {}
         for plan in plans:
@@ -41,6 +43,7 @@ class Retention:
                 else:
                     groups = [group for group in plan.groups.values() if leaf in group.source.leaves]
                     tables.setdefault(leaf.row_meaning, []).extend((leaf, group.key) for group in groups)
+        self._tables = tables
         self._superseded = {of: self._versions_gone(keys, segments) for of, keys in tables.items()}
 
     def expired(self, run: Run) -> Bools:
@@ -48,14 +51,32 @@ class Retention:
         if meaning in self._superseded:
             return np.isin(_places(run), self._superseded[meaning])
         if meaning in self._reaches_ms:
-            is_past = (
-                np.maximum(rows.time_ms, rows.arrival_ms) < self._horizon.time_ms - self._reaches_ms[meaning]
-            )
-            newest_ms = rows.time_ms[is_past].max(initial=self.newest_freed_ms.get(meaning, ALWAYS))
-            self.newest_freed_ms[meaning] = int(newest_ms)
-            return is_past
+            earliest_ms = self._horizon.time_ms - self._reaches_ms[meaning]
+            return np.maximum(rows.time_ms, rows.arrival_ms) < earliest_ms
         is_old = np.array([commit.time_ms <= self._horizon.time_ms for commit in run.commits])
         return is_old.repeat([commit.row_count for commit in run.commits])
+
+    def note_in(self, history: FreedHistory) -> None:
+        """Records the days that are about to lose rows, and how many rows each of them has now."""
+        rows: Counter[tuple[str, int]] = Counter()
+        newest_ms: dict[tuple[str, int], int] = {}
+        for run in self._segments.runs():
+            if not run.commits[0].source.startswith(MARKS_PREFIX):
+                meaning, time_ms = run.commits[0].schema.row_meaning, run.rows.time_ms
+                days, places, counts = np.unique(time_ms // DAY_MS, return_inverse=True, return_counts=True)
+                latest, is_expired = np.full(len(days), ALWAYS - 1), self.expired(run)
+                np.maximum.at(latest, places[is_expired], time_ms[is_expired])
+                for day, count, freed_ms in zip(days.tolist(), counts.tolist(), latest.tolist(), strict=True):
+                    rows[meaning, day] += count
+                    if freed_ms >= ALWAYS:
+                        newest_ms[meaning, day] = max(freed_ms, newest_ms.get((meaning, day), freed_ms))
+        for meaning in {meaning for meaning, _ in newest_ms}:
+            keys = [key_meanings(leaf, key) for leaf, key in self._tables.get(meaning, ())]
+            freed = history.sources.setdefault(meaning, FreedRows(keys=keys))
+            freed.keys = [key for key in freed.keys if key in keys]
+        for (meaning, day), freed_ms in newest_ms.items():
+            if meaning not in self._tables:
+                history.sources[meaning].note_day(day, freed_ms, rows[meaning, day])
 
     def _add_events(self, leaf: Source, reach_ms: int | None) -> None:
         """An event stays while the store may know its id, or loading it again would take it for a repeat."""

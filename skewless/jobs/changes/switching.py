@@ -35,6 +35,7 @@ def apply(
     store: str | None = None,
     beside: bool = False,
     wait_s: float = WAIT_S,
+    accept_missing: bool = False,
 ) -> Switch:
     """Serves the plan in place of the present ones, or else `beside` them, to the requests that name it."""
     with held_state(state, store, may_be_new=True) as live:
@@ -50,10 +51,12 @@ def apply(
         if before and before != after:
             earlier = (before, *earlier)[:KEPT_LINEUPS]
         live.folder.save_plan(plan, afresh=True)
-        return _switch(live, [plan], lambda _: history, Releases(after, earlier), wait_s)
+        return _switch(live, [plan], lambda _: history, Releases(after, earlier), wait_s, accept_missing)
 
 
-def rollback(state: Path, *, store: str | None = None, wait_s: float = WAIT_S) -> Switch:
+def rollback(
+    state: Path, *, store: str | None = None, wait_s: float = WAIT_S, accept_missing: bool = False
+) -> Switch:
     """Undoes the last `apply`. What has to be rebuilt is read from the paths that its plan had."""
     with held_state(state, store) as live:
         releases = live.releases
@@ -61,7 +64,7 @@ def rollback(state: Path, *, store: str | None = None, wait_s: float = WAIT_S) -
             raise StateError(f"{state} keeps no earlier plan to go back to")
         after, *earlier = releases.earlier
         plans = [live.folder.plan(plan) for plan in after]
-        return _switch(live, plans, History, Releases(after, tuple(earlier)), wait_s)
+        return _switch(live, plans, History, Releases(after, tuple(earlier)), wait_s, accept_missing)
 
 
 def _switch(
@@ -70,11 +73,15 @@ def _switch(
     history_of: Callable[[Plan], History],
     releases: Releases,
     wait_s: float,
+    accept_missing: bool,
 ) -> Switch:
     before = live.lineup
     with live.opened(None if before else plans[0]) as shared, ExitStack() as held:
         built, *others = [
-            held.enter_context(built_states(live, shared, plan, history_of(plan))) for plan in plans
+            held.enter_context(
+                built_states(live, shared, plan, history_of(plan), accept_missing=accept_missing)
+            )
+            for plan in plans
         ]
         switched, late = live.switch(releases, wait_s)
     built.warnings += [warning for other in others for warning in other.warnings]

@@ -33,21 +33,38 @@ def backup(state: Path, out: Path | str, as_json: bool) -> None:
     "--from", "source", required=True, metavar="FILE", type=options.PATH_OR_URI, help="What `backup` wrote."
 )
 @click.option("--state", required=True, type=options.FOLDER, help="A new or empty state folder.")
+@click.option(
+    "--forgotten-from",
+    "forgotten",
+    metavar="STATE|FILE",
+    type=click.Path(exists=True, path_type=Path),
+    help="The state that was backed up, if it has moved, or a current copy of its forgotten.json.",
+)
+@click.option("--nothing-forgotten", is_flag=True, help="State that no key was forgotten after the backup.")
 @options.store
 @options.as_json
-def restore(source: Path | str, state: Path, store: str | None, as_json: bool) -> None:
+def restore(
+    source: Path | str,
+    state: Path,
+    forgotten: Path | None,
+    nothing_forgotten: bool,
+    store: str | None,
+    as_json: bool,
+) -> None:
     """Make a new state from a backup, and build its store.
 
-    No state is ever overwritten. DIR is needed only if the plans use operators of the project's own.
+    No state is ever overwritten, and keys that were forgotten after the backup stay erased. DIR is needed
+    only if the plans use operators of the project's own.
     """
     from datetime import UTC, datetime
 
     from skewless.jobs.backups import restoring
     from skewless.offline.files.places import Place
 
-    packed, rebuilt = restoring.restore(Place.of(source), state, store)
+    packed, rebuilt, warnings = restoring.restore(
+        Place.of(source), state, store, forgotten=forgotten, nothing_forgotten=nothing_forgotten
+    )
     taken = f"{datetime.fromtimestamp(packed.taken_ms // 1000, UTC):%Y-%m-%dT%H:%M:%SZ}"
-    warnings = [f"any key that was forgotten after {taken} is back; run `skewless forget` for it again"]
     summary = {"state": str(state), **rebuilt._asdict(), **packed._asdict(), "warnings": warnings}
     line = f"Restored {state} as of {taken}: {counted(rebuilt.commits, 'commit')}, plan {rebuilt.plan}."
     print_result(summary, [line], as_json)
@@ -57,8 +74,11 @@ def restore(source: Path | str, state: Path, store: str | None, as_json: bool) -
 @optional_project
 @state_folder
 @options.store
+@click.option(
+    "--move", is_flag=True, help="Move to the store that --store names, or else to the embedded one."
+)
 @options.as_json
-def rebuild(state: Path, store: str | None, as_json: bool) -> None:
+def rebuild(state: Path, store: str | None, move: bool, as_json: bool) -> None:
     """Discard the store, and build it again from the archive.
 
     Stop the state's servers and ingest first. DIR is needed only if the plans use operators of the project's
@@ -66,6 +86,8 @@ def rebuild(state: Path, store: str | None, as_json: bool) -> None:
     """
     from skewless.jobs.backups import rebuilding
 
-    rebuilt = rebuilding.rebuild(state, store)
+    rebuilt = rebuilding.rebuild(state, store, move=move)
     line = f"Rebuilt the store of {state} from {counted(rebuilt.commits, 'commit')}, for plan {rebuilt.plan}."
-    print_result({"state": str(state), **rebuilt._asdict()}, [line], as_json)
+    left = ["if the state was on another Redis, delete its old hash there, which `forget` no longer reaches"]
+    summary = {"state": str(state), **rebuilt._asdict(), "warnings": left if move else []}
+    print_result(summary, [line], as_json)

@@ -15,6 +15,12 @@ if TYPE_CHECKING:
 state_folder = click.option("--state", required=True, type=options.FOLDER, help="The state folder.")
 _dry_run = click.option("--dry-run", is_flag=True, help="Say what would go, and remove nothing.")
 _wait = options.duration("--wait", "How long running servers and jobs get to open the plan.", "5m")
+_accept_missing = click.option(
+    "--accept-missing-history",
+    "accept_missing",
+    is_flag=True,
+    help="Switch although neither the archive nor the files have all the rows that the features cover.",
+)
 
 
 def _load_operators(ctx: click.Context, param: click.Parameter, folder: Path | None) -> None:
@@ -39,6 +45,7 @@ optional_project = click.argument(
 @options.project
 @state_folder
 @click.option("--beside", is_flag=True, help="Serve it next to the present plan, to requests that name it.")
+@_accept_missing
 @_wait
 @options.store
 @options.data_locations
@@ -47,6 +54,7 @@ def apply(
     folder: Path,
     state: Path,
     beside: bool,
+    accept_missing: bool,
     wait_ms: int,
     store: str | None,
     data: Path | None,
@@ -62,7 +70,13 @@ def apply(
 
     project = Project.open(folder, data, sources, beside=state)
     switch = switching.apply(
-        project.plan, state, project.history, store=store, beside=beside, wait_s=wait_ms / 1000
+        project.plan,
+        state,
+        project.history,
+        store=store,
+        beside=beside,
+        wait_s=wait_ms / 1000,
+        accept_missing=accept_missing,
     )
     summary = {**_switch_summary(state, switch), **project.health(switch.built.warnings)}
     print_result(summary, [*_switch_lines(summary), *data_health(summary)], as_json)
@@ -71,17 +85,18 @@ def apply(
 @click.command()
 @optional_project
 @state_folder
+@_accept_missing
 @_wait
 @options.store
 @options.as_json
-def rollback(state: Path, wait_ms: int, store: str | None, as_json: bool) -> None:
+def rollback(state: Path, accept_missing: bool, wait_ms: int, store: str | None, as_json: bool) -> None:
     """Go back to what was served before the last apply.
 
     DIR is needed only if the plans use operators of the project's own.
     """
     from skewless.jobs.changes import switching
 
-    switch = switching.rollback(state, store=store, wait_s=wait_ms / 1000)
+    switch = switching.rollback(state, store=store, wait_s=wait_ms / 1000, accept_missing=accept_missing)
     summary = {**_switch_summary(state, switch), "warnings": switch.built.warnings}
     print_result(summary, _switch_lines(summary), as_json)
 

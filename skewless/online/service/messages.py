@@ -1,6 +1,7 @@
 """Requests, responses and refusals, apart from the server that carries them."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -33,7 +34,7 @@ class Request(NamedTuple):
 
 
 class Response(NamedTuple):
-    """`note` is for the log."""
+    """`note` is for the log. The response is held back until `after` has its result."""
 
     status: int
     body: bytes
@@ -41,6 +42,7 @@ class Response(NamedTuple):
     headers: tuple[tuple[bytes, bytes], ...] = ()
     degraded: bool = False
     note: str | None = None
+    after: Future[None] | None = None
 
 
 def to_json(value: object) -> bytes:

@@ -17,7 +17,7 @@ _BUCKETS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1
 _LATENCY = "request_seconds"
 
 FAMILIES = {
-    "ready": "1 if the worker is warm and its store answers, else 0",
+    "ready": "1 if the worker is warm, its store answers and its logs can be written, else 0",
     "plan_info": "1 for each plan that is served",
     "requests_total": "Requests under /v1, by route, scene or source, and status",
     _LATENCY: "Time from a request's arrival to its answer, by route and scene or source",
@@ -34,7 +34,6 @@ FAMILIES = {
     "store_commit": "The last commit that the worker sees, by kind of store and role",
     "store_staleness_seconds": "How far the worker's view of the store may lag",
     "wins_total": "Wins, by outcome",
-    "pending_win_bytes": "Memory that holds served values until their wins come",
     "log_backlog_bytes": "Stage log records not yet written",
     "log_records_total": "Stage log records, by outcome: written, dropped or failed",
     "model_info": "1 for the model that ranks, by scene and model id",
@@ -109,7 +108,7 @@ def _store_samples(stats: Mapping[str, Any]) -> Iterator[Sample]:
     for source, times in stats["sources"].items():
         for name, key in (("event", "newest_event_ms"), ("commit", "committed_ms")):
             if times[key] is not None:
-                yield f"source_{name}_age_seconds", {"source": source}, now_s - times[key] / 1000
+                yield f"source_{name}_age_seconds", {"source": source}, max(now_s - times[key] / 1000, 0)
     for source, count in stats["bad_rows"].items():
         yield "bad_rows_total", {"source": source}, count
 
@@ -120,10 +119,9 @@ def _serving_samples(stats: Mapping[str, Any]) -> Iterator[Sample]:
             yield f"group_{name}_total", {"group": group}, counts[name]
     for feature, count in stats["capped"].items():
         yield "capped_values_total", {"feature": feature}, count
-    for outcome in ("matched", "forwarded", "values_gone"):
+    for outcome in ("matched", "values_gone"):
         yield "wins_total", {"outcome": outcome}, stats["wins"][outcome]
     for outcome in ("written", "dropped", "failed"):
         yield "log_records_total", {"outcome": outcome}, stats[f"records_{outcome}"]
     yield "degraded_requests_total", {}, stats["requests"]["degraded"]
-    yield "pending_win_bytes", {}, stats["wins"]["pending_bytes"]
     yield "log_backlog_bytes", {}, stats["bytes_buffered"]

@@ -106,7 +106,8 @@ def wins(plans: Plans, request: Request) -> Response:
     with blaming("values"):
         values = win_columns(ticket.scene, columns_in(fields, "values", ticket.scene.win), len(winners))
     served_by.runtime.won_by_ticket(ticket, winners, values)
-    return json_response({"request_id": ticket.request_id, "winners": len(winners)})
+    response = json_response({"request_id": ticket.request_id, "winners": len(winners)})
+    return response._replace(after=served_by.runtime.logs_written())
 
 
 def events(plans: Plans, request: Request) -> Response:

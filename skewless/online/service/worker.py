@@ -47,8 +47,6 @@ class Worker:
         )
         self._server = uvicorn.Server(config)
         self._peers = peers
-        self._is_drained = False
-        peers.reply_to("draining", lambda: self._server.should_exit and not self._is_drained)
 
     def run(self, listener: socket.socket, lifeline: int | None = None) -> None:
         """Serves until a signal, or until the file `lifeline` ends, as it does when the supervisor dies."""
@@ -78,7 +76,3 @@ class Worker:
             loop.add_reader(lifeline, orphaned, lifeline)
         await self._peers.listen()
         await self._server.serve([listener])
-        self._is_drained = True
-        # A win that another worker is still reading may need values that this one holds.
-        while any((await self._peers.ask("draining")).values()):
-            await asyncio.sleep(0.05)

@@ -1,5 +1,6 @@
 """Keeps the store level with the archive. Commits become visible whole, and in order."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -9,17 +10,19 @@ from operator import itemgetter
 
 from skewless.errors import StoreUnavailable
 from skewless.online.archive import LOCK_WAIT_S, Archive
+from skewless.online.clocks import StateClock
 from skewless.online.file_lock import LockBusy
+from skewless.online.heartbeat import Heartbeat
 from skewless.online.journal import journal_entries
-from skewless.online.keyspace import Head, Standing
-from skewless.online.stores import Entry, Reader, Store
+from skewless.online.keyspace import UNDO_PREFIX, Head, Standing
+from skewless.online.stores import Entry, Store
 from skewless.online.stores.contract import SLICE_KEYS
-from skewless.online.undo import Undone, undo_entries
-from skewless.online.view import StoreView
+from skewless.online.undo import Undone, replaced_entries, undo_entries
+from skewless.online.view import HOLDER_HUNG, StoreView
 from skewless.online.writing.catalog import Catalog, changes_of_commits, in_chunks
 from skewless.online.writing.handover import Handover
+from skewless.online.writing.progress import CommitProgress, horizon_after, standing_after
 from skewless.pipelines.records import layout
-from skewless.pipelines.records.commits import Commit
 
 _KEYS_PER_WRITE = 50 * SLICE_KEYS
 _MOST_UNPACED_KEYS = 100
@@ -32,10 +35,19 @@ class Applier:
     """`standing` is the store's latest that was seen. `pause` is called between the slices of long work."""
 
     def __init__(
-        self, store: Store, archive: Archive, catalog: Catalog, view: StoreView, pause: Callable[[], None]
+        self,
+        store: Store,
+        archive: Archive,
+        catalog: Catalog,
+        view: StoreView,
+        clock: StateClock,
+        pause: Callable[[], None],
     ) -> None:
         self.store, self.archive, self.catalog, self.pause = store, archive, catalog, pause
-        self._view, self._handover = view, archive.lock.path.with_name(layout.HANDOVER)
+        self.view, self._handover = view, archive.lock.path.with_name(layout.HANDOVER)
+        self._clock = clock
+        self._heartbeat = Heartbeat(archive.lock.path.with_name(layout.LEASE))
+        self._is_failing = False
         self._level_at = self._looked_at = time.monotonic()
         self._seeing = threading.Lock()
         self.standing = Standing.of(store)
@@ -62,10 +74,32 @@ class Applier:
         while self.look().head.commit < commit and self.store.role == "follower":
             if time.monotonic() > deadline:
                 raise StoreUnavailable(f"the process that holds the store has not applied commit {commit}")
+            if self.view.is_stalled and wait_s < math.inf:
+                raise StoreUnavailable(HOLDER_HUNG)
             time.sleep(_POLL_S)
 
     def follow(self) -> bool:
         """One round of keeping up with other processes. Whether there was anything new."""
+        try:
+            has_moved, self._is_failing = self._follow(), False
+            return has_moved
+        except Exception:
+            self._is_failing = True
+            raise
+        finally:
+            self.view.is_stalled = self._is_stalled()
+
+    def beat(self) -> None:
+        """The holder shows the others that it is alive, unless it is failing to apply their commits."""
+        if self.store.role == "holder" and not self._is_failing:
+            self._heartbeat.beat()
+
+    def _is_stalled(self) -> bool:
+        head = self.standing.head
+        is_behind = self.store.role != "shared" and head.commit < self.archive.announced()
+        return is_behind and self._heartbeat.has_hung(head, self._level_at)
+
+    def _follow(self) -> bool:
         started, announced, before = time.monotonic(), self.archive.announced(), self.standing.head
         head, is_idle = before, started - self._looked_at > _IDLE_LOOK_S
         if announced > before.commit or is_idle:
@@ -89,8 +123,8 @@ class Applier:
         self.archive.require(standing.head.commit)
         if self.store.role != "follower":
             handed = Handover.take(self._handover) if self.store.role == "holder" else None
-            for commits in in_chunks(self.archive.commits(after=standing.head.commit)):
-                standing = self._replay(standing, commits, handed)
+            if standing.head.commit < self.archive.last_commit:
+                standing = self._replay(standing, handed)
         return standing
 
     def apply(self, before: Head, entries: Iterable[Entry], after: Standing, paced: bool = False) -> Standing:
@@ -111,23 +145,32 @@ class Applier:
             if paced:
                 self._give_way()
             return self._saw(after)
-        loaded, slices = self._load(before, chain(first, rest))
-        self.store.write(closing, loaded.expected())
+        self.store.write(closing, self._load(before, chain(first, rest)).expected())
         self._saw(after)
-        for keys in slices:
+        for keys in self.store.scan(UNDO_PREFIX):
             self.store.write(((key, b"") for key in keys), after.head.expected())
             self.pause()
         return after
 
-    def _replay(self, standing: Standing, commits: list[Commit], handed: Handover | None) -> Standing:
-        head, manifest, ledger = standing
-        new_head = Head(commits[-1].number, commits[-1].time_ms, head.epoch)
-        notes = ((commit.source, commit.time_ms, commit.note) for commit in commits)
-        after = Standing(new_head, manifest, ledger.after(notes))
-        if handed is not None and (handed.before, handed.after) == (head, new_head):
-            return self.apply(head, handed.entries, after, paced=len(handed.entries) > _MOST_UNPACED_KEYS)
-        states = self.catalog.of_manifest(manifest)
-        return self.apply(head, changes_of_commits(states, self._as_of(head), commits), after)
+    def _replay(self, standing: Standing, handed: Handover | None) -> Standing:
+        """Applies the archive's commits in chunks. A chunk that ends within a bulk load is written unseen."""
+        head, now_ms = self._roll_back(standing.head), self._clock.shared_ms()
+        states, unseen = self.catalog.of_manifest(standing.manifest), list[CommitProgress]()
+        for commits in in_chunks(self.archive.commits(after=head.commit)):
+            unseen += [CommitProgress.of_commit(commit, now_ms) for commit in commits]
+            horizon_ms, last = horizon_after(head.horizon_ms, unseen), commits[-1]
+            entries: Iterable[Entry] = changes_of_commits(states, self.store, commits, horizon_ms)
+            if last.note.more:
+                head = self._load(head, iter(entries))
+                continue
+            paced = False
+            if handed is not None and (handed.before, handed.after.commit) == (head, last.number):
+                entries, horizon_ms = handed.entries, handed.after.horizon_ms
+                paced = len(handed.entries) > _MOST_UNPACED_KEYS
+            after = standing_after(standing, unseen, last.number, horizon_ms, now_ms)
+            standing = self.apply(head, entries, after, paced)
+            head, unseen = standing.head, []
+        return standing
 
     def _paced(self, entries: list[Entry]) -> Iterator[Entry]:
         """Reading a handover, filling a batch and writing it each hold the GIL. No request need meet two."""
@@ -136,27 +179,32 @@ class Applier:
         self._give_way()
 
     def _give_way(self) -> None:
-        if time.monotonic() - self._view.read_at < 3 * _TURN_S:
+        if time.monotonic() - self.view.read_at < 3 * _TURN_S:
             time.sleep(_TURN_S)
 
-    def _load(self, head: Head, entries: Iterator[Entry]) -> tuple[Head, list[list[bytes]]]:
-        """Writes the entries unseen. Gives the head that the store then has, and each slice's undo keys."""
-        before, slices = self._as_of(head), []
+    def _load(self, head: Head, entries: Iterator[Entry]) -> Head:
+        """Writes the entries unseen. Gives the head that the store then has."""
+        before = Undone(self.store, head) if head.loading else self.store
         while written := list(islice(entries, SLICE_KEYS)):
-            undo = undo_entries(before, head, [key for key, _ in written])
-            expected, head = head.expected(), head._replace(loading=head.loading + 1)
-            self.store.write([*written, *undo, head.entry()], expected)
-            slices += [[key for key, _ in undo]] if undo else []
-            self.pause()
-        return head, slices
+            head = self._write_slice(head, written + undo_entries(before, head, [key for key, _ in written]))
+        return head
 
-    def _as_of(self, head: Head) -> Reader:
-        """A load that was cut short starts again, from the values that it had replaced."""
-        return Undone(self.store, head) if head.loading else self.store
+    def _roll_back(self, head: Head) -> Head:
+        """Puts back the values that a load replaced before it was cut short, so that it can start again."""
+        for entries in replaced_entries(self.store, head) if head.loading else ():
+            head = self._write_slice(head, entries)
+        return head
+
+    def _write_slice(self, head: Head, entries: list[Entry]) -> Head:
+        after = head._replace(loading=head.loading + 1)
+        self.store.write([*entries, after.entry()], head.expected())
+        self._saw(self.standing._replace(head=after))
+        self.pause()
+        return after
 
     def _saw(self, standing: Standing) -> Standing:
         with self._seeing:
             if standing.head.commit >= self.standing.head.commit:
                 self.standing = standing
-        self._view.saw(standing.head)
+        self.view.saw(standing.head)
         return standing

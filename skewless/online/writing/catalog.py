@@ -27,11 +27,12 @@ from skewless.pipelines.records.commits import (
     runs_of,
 )
 from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import DAY_MS, Aggregation, Source
+from skewless.pipelines.specs import DAY_MS, Aggregation, Group, Source
 from skewless.pipelines.stored.summaries import extent_of
 from skewless.pipelines.threads import each
 
 _CHUNK_ROWS = 1_000_000
+_LOAD_CHUNK_ROWS = 50_000
 _STORED_ROWS_PER_KEY = 256  # Roughly what a merge works through for each new row.
 
 
@@ -86,23 +87,27 @@ def states_of(plan: Plan) -> Iterator[State]:
                 yield CountedIds(leaf, reach_ms)
 
 
-def changes_of_parts(states: Iterable[Fed], store: Reader, parts: Sequence[Part], now_ms: int) -> list[Entry]:
+def changes_of_parts(
+    states: Iterable[Fed], store: Reader, parts: Sequence[Part], horizon_ms: int
+) -> list[Entry]:
     archived = [(part.leaf.row_meaning, as_archived(part.leaf, part.rows)) for part in parts]
 
     def changes_of(fed: Fed) -> list[Entry]:
         own = [as_declared(fed.leaves[of], [rows]) for of, rows in archived if of in fed.leaves]
-        return list(changes(fed.state, store, SourceRows.concat(fed.state.source, own), now_ms))
+        return list(changes(fed.state, store, SourceRows.concat(fed.state.source, own), horizon_ms))
 
     touched = [fed for fed in states if any(of in fed.leaves for of, _ in archived)]
     work = _STORED_ROWS_PER_KEY * sum(len(part.rows) for part in parts)
     return list(chain.from_iterable(each(changes_of, touched, work)))
 
 
-def changes_of_commits(states: Sequence[Fed], store: Reader, commits: Sequence[Commit]) -> Iterator[Entry]:
+def changes_of_commits(
+    states: Sequence[Fed], store: Reader, commits: Sequence[Commit], horizon_ms: int
+) -> Iterator[Entry]:
     runs = runs_for(states, commits)
     for fed in states:
         if len(rows := rows_of_runs(fed.state.source, runs)):
-            yield from changes(fed.state, store, rows, commits[-1].time_ms)
+            yield from changes(fed.state, store, rows, horizon_ms)
 
 
 def runs_for(states: Iterable[Fed], commits: Iterable[Commit]) -> list[Run]:
@@ -112,13 +117,13 @@ def runs_for(states: Iterable[Fed], commits: Iterable[Commit]) -> list[Run]:
 
 
 def in_chunks(commits: Iterable[Commit]) -> Iterator[list[Commit]]:
-    """Runs of about a million rows, which never part commits that were made together."""
+    """Runs of about a million rows. A large part of a bulk load ends one, as it was sized to fit memory."""
     chunk: list[Commit] = []
     rows = 0
     for commit in commits:
         chunk.append(commit)
         rows += commit.row_count
-        if rows >= _CHUNK_ROWS and not commit.note.more:
+        if rows >= (_LOAD_CHUNK_ROWS if commit.note.is_history else _CHUNK_ROWS):
             yield chunk
             chunk, rows = [], 0
     if chunk:
@@ -127,12 +132,16 @@ def in_chunks(commits: Iterable[Commit]) -> Iterator[list[Commit]]:
 
 def reach_of(plan: Plan, leaf: Source) -> int | None:
     """How long an event counts, in ms. In whole days, so that most changes of window keep the same states."""
-    lifetimes = [
+    groups = (g for g in plan.groups.values() if any(member.name == leaf.name for member in g.source.leaves))
+    longest = max(map(lifetime_ms, groups), default=0)
+    return None if longest == math.inf else math.ceil(longest / DAY_MS) * DAY_MS
+
+
+def lifetime_ms(group: Group) -> float:
+    """How long an event can count for any of the group's features. It is infinite with a window of `all`."""
+    lifetimes = (
         min((w.length_ms + w.step_ms for w in extent_of(spec) if w.length_ms is not None), default=math.inf)
-        for group in plan.groups.values()
-        if any(member.name == leaf.name for member in group.source.leaves)
         for spec in group.features.values()
         if isinstance(spec, Aggregation)
-    ]
-    longest = max(lifetimes, default=0)
-    return None if longest == math.inf else math.ceil(longest / DAY_MS) * DAY_MS
+    )
+    return max(lifetimes, default=0)

@@ -27,14 +27,14 @@ class Erasure:
             (key, b"") for fed, keys in self._keys.items() for key in fed.state.keyspace.keys(keys)
         )
 
-    def extend(self, commits: Iterable[Commit]) -> None:
+    def extend(self, commits: Iterable[Commit], horizon_ms: int) -> None:
         for chunk in in_chunks(commits):
             runs = runs_for(self._keys, chunk)
             for fed, keys in self._keys.items():
                 rows = rows_of_runs(fed.state.source, runs)
                 _, found, _ = match_codes(keys, fed.state.key_columns(rows))
                 touched = rows.take(np.flatnonzero(found >= 0))
-                self._values.update(changes(fed.state, self._values, touched, chunk[-1].time_ms))
+                self._values.update(changes(fed.state, self._values, touched, horizon_ms))
 
     def entries(self) -> Iterable[Entry]:
         return self._values.items()

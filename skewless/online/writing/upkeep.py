@@ -36,11 +36,13 @@ from skewless.online.writing.erasing import Erasure
 from skewless.pipelines.packing import join_bytes
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.sealed import encode_notes
+from skewless.pipelines.source_rows import ALWAYS
 
 EXPIRE_EVERY_S = 3600.0
 
 _ROUNDS_WITHOUT_LOCK = 3
 _POLL_S = 0.01
+_WENT_BACK = "the store has lost data since its states were listed"
 
 
 class Upkeep:
@@ -52,9 +54,14 @@ class Upkeep:
 
     def prepare(self, plan: str) -> None:
         """Returns once the store has the plan's states, whichever process builds them."""
-        needed = self._catalog.of_plan(plan).keys()
+        needed, erasures = self._catalog.of_plan(plan).keys(), self._erasures()
+
+        def is_ready() -> bool:
+            manifest = self._applier.look().manifest
+            return needed <= manifest.states.keys() and manifest.erasures >= erasures
+
         self.tend(drop=True)
-        self._await(lambda: needed <= self._applier.look().manifest.states.keys(), self.tend)
+        self._await(is_ready, self.tend)
 
     def expire_if_due(self) -> None:
         """The lock file's time is that of the last expiry, so processes and restarts share one schedule."""
@@ -80,11 +87,14 @@ class Upkeep:
             head, manifest, _ = Standing.of(self._store)
             wanted = self._catalog.wanted(manifest)
             unused = manifest.states.keys() - wanted.keys() if drop or is_asked else set()
-            missing = {name: plan for name, plan in wanted.items() if name not in manifest.states}
+            # A store that has gone back to before a `forget` holds erased rows, and no commit takes them out.
+            if is_unerased := manifest.erasures < self._erasures():
+                unused = set(manifest.states)
+            missing = {n: plan for n, plan in wanted.items() if n not in manifest.states or is_unerased}
             for name, plan in missing.items():
                 if isinstance(state := self._catalog.of_plan(plan)[name].state, GroupState):
                     state.require_operators()
-            if unused or missing or manifest.partial or not head.epoch:
+            if unused or missing or is_unerased or manifest.partial or not head.epoch:
                 self._build(wanted, missing, self._clear(manifest, unused, missing))
             if (erased := self._folder.path / layout.ERASING).exists():
                 self._erase(erased)
@@ -101,18 +111,21 @@ class Upkeep:
     def expire(self) -> int:
         """Drops unused states and removes dead keys, and says how many of those.
 
-        They are judged at the time of the last commit. No request is earlier, whatever the clocks say.
+        They are judged at the store's horizon. No request is earlier, whatever the clocks say.
         """
         self.tend(drop=True)
         if self._store.role == "follower" or not self._lock.acquire():
             return 0
         try:
+            is_asked = (asking := self._folder.path / layout.EXPIRE_REQUEST).exists()
+            if is_asked and asking.stat().st_size:  # Release 0.1.0 asked with an empty file.
+                self._advance_horizon(notes_in(asking).get("horizon_ms", ALWAYS))
             for keys in self._store.scan(UNDO_PREFIX):  # Left by a process killed just after a load.
                 with self._applier.level() as standing:
                     self._store.write(((key, b"") for key in keys), standing.head.expected())
             removed = sum(map(self._expire, self._store.scan(STATES_PREFIX)))
             os.utime(self._lock.path)
-            if (asking := self._folder.path / layout.EXPIRE_REQUEST).exists():
+            if is_asked:
                 self._store.purge()
                 asking.unlink()
             return removed
@@ -135,15 +148,23 @@ class Upkeep:
             work()
             time.sleep(_POLL_S)
 
+    def _advance_horizon(self, horizon_ms: int) -> None:
+        """`gc` is about to free the rows that only earlier requests could see."""
+        with self._applier.level() as (head, _, _):
+            if horizon_ms > head.horizon_ms:
+                self._store.write([head._replace(horizon_ms=horizon_ms).entry()], head.expected())
+                self._applier.look()
+
     def _clear(self, manifest: Manifest, unused: Collection[str], missing: Collection[str]) -> "_Build":
         # A state leaves the manifest before it falls behind, and joins it only once it is whole.
         with self._applier.level(math.inf) as standing:
             if standing.manifest != manifest:
-                raise StoreUnavailable("the store has lost data since its states were listed")
-            states, partial = manifest
+                raise StoreUnavailable(_WENT_BACK)
+            states, partial, erasures = manifest
             kept = {name: plan for name, plan in states.items() if name not in unused}
             build = _Build(self._applier)
-            self._publish(standing, Manifest(kept, sorted({*partial, *unused, *missing})), build)
+            cleared = Manifest(kept, sorted({*partial, *unused, *missing}), max(erasures, self._erasures()))
+            self._publish(standing, cleared, build)
         for name in (*partial, *unused):
             build.remove(name)
         return build
@@ -151,24 +172,35 @@ class Upkeep:
     def _build(self, wanted: Mapping[str, str], missing: Mapping[str, str], build: "_Build") -> None:
         states = [self._catalog.of_plan(plan)[name] for name, plan in missing.items()]
         for _ in range(_ROUNDS_WITHOUT_LOCK):
-            build.extend(states, self._applier.look().head.commit)
+            build.extend(states, self._applier.look().head)
         with self._applier.level(math.inf) as standing:
-            build.extend(states, standing.head.commit)
-            self._publish(standing, Manifest({**standing.manifest.states, **wanted}), build)
+            build.extend(states, standing.head)
+            whole = Manifest({**standing.manifest.states, **wanted}, (), standing.manifest.erasures)
+            self._publish(standing, whole, build)
 
     def _erase(self, erased: Path) -> None:
         head, manifest, _ = self._applier.look()
+        if manifest.erasures < self._erasures():
+            raise StoreUnavailable(_WENT_BACK)
+        erasures = self._erasures() + 1
         erasure = Erasure(self._catalog.of_manifest(manifest), erased)
-        erasure.extend(self._applier.archive.commits(0, head.commit))
+        erasure.extend(self._applier.archive.commits(0, head.commit), head.horizon_ms)
         with self._applier.level(math.inf) as standing:
-            erasure.extend(self._applier.archive.commits(head.commit))
-            renewed = _with_new_epoch(standing.head).entry()
-            self._store.write([*erasure.entries(), *cleared_journal(), renewed], standing.head.expected())
+            erasure.extend(self._applier.archive.commits(head.commit), standing.head.horizon_ms)
+            if standing.manifest != manifest:
+                raise StoreUnavailable(_WENT_BACK)
+            renewed = manifest._replace(erasures=erasures).entry(), _with_new_epoch(standing.head).entry()
+            self._store.write([*erasure.entries(), *cleared_journal(), *renewed], standing.head.expected())
         self._store.purge()  # Until then a power cut can undo the write, and only the file tells of it.
+        self._folder.write_notes(layout.ERASURES, {"count": erasures})
         erased.unlink()
 
+    def _erasures(self) -> int:
+        return self._folder.read_notes(layout.ERASURES).get("count", 0)
+
     def _publish(self, standing: Standing, manifest: Manifest, build: "_Build") -> None:
-        build.write([manifest.entry(), _with_new_epoch(standing.head).entry()], standing.head.expected())
+        entries = [*cleared_journal(), manifest.entry(), _with_new_epoch(standing.head).entry()]
+        build.write(entries, standing.head.expected())
 
     def _expire(self, keys: list[bytes]) -> int:
         with self._applier.level() as (head, manifest, _):
@@ -178,7 +210,7 @@ class Upkeep:
             for fed in self._catalog.of_manifest(manifest):
                 if len(own := scanned[prefixes == np.void(prefix_of(fed.state.keyspace.state))]):
                     values = join_bytes(self._store.get(own.tolist()))
-                    dead += own[values.valid & fed.state.dead(values, head.time_ms)].tolist()
+                    dead += own[values.valid & fed.state.dead(values, head.horizon_ms)].tolist()
             if dead:
                 self._store.write(((key, b"") for key in dead), head.expected())
         time.sleep(_POLL_S)  # Lets waiting writers have the lock.
@@ -201,9 +233,9 @@ class _Build:
         self._last_write: dict[bytes, bytes | None] = {}
         self._commit = 0
 
-    def extend(self, states: list[Fed], through: int) -> None:
-        for commits in in_chunks(self._applier.archive.commits(self._commit, through) if states else ()):
-            entries = changes_of_commits(states, self._applier.store, commits)
+    def extend(self, states: list[Fed], head: Head) -> None:
+        for commits in in_chunks(self._applier.archive.commits(self._commit, head.commit) if states else ()):
+            entries = changes_of_commits(states, self._applier.store, commits, head.horizon_ms)
             while written := list(islice(entries, SLICE_KEYS)):
                 self.write(written, {})
                 self._applier.pause()

@@ -6,7 +6,7 @@ what was committed meanwhile, and made again only if that touched its keys.
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -15,21 +15,27 @@ import numpy as np
 from skewless.errors import Fenced, StateError, StoreUnavailable
 from skewless.feature_defs.plan import Plan
 from skewless.online.archive import LOCK_WAIT_S
-from skewless.online.keyspace import HEAD_KEY, Head, Ledger, Standing
+from skewless.online.clocks import StateClock
+from skewless.online.forgotten import ForgottenFile
+from skewless.online.keyspace import HEAD_KEY, Ledger, Standing
 from skewless.online.states import GroupState
 from skewless.online.stores.contract import Entry, Reader, get_in_slices
 from skewless.online.view import LOST_DATA
 from skewless.online.writing.applier import Applier
 from skewless.online.writing.catalog import changes_of_parts, in_chunks
+from skewless.online.writing.progress import CommitProgress, horizon_after, standing_after
 from skewless.online.writing.repeats import CountedIds, LoadedRows
 from skewless.pipelines.column import NO_INTS
 from skewless.pipelines.dedupe import deduplicated
+from skewless.pipelines.kernel import Bools
 from skewless.pipelines.records.commits import Commit, Note, Part, Partition, runs_of
 from skewless.pipelines.records.pairing import Pairing
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source
 
 Batches = Sequence[tuple[Source, SourceRows]]
+HistoryParts = Callable[[], Iterable[tuple[Source, SourceRows]]]
+"""Gives the same parts each time. Rows that are equal, or have one id, must not be in different parts."""
 Advances = Mapping[Partition, tuple[int | None, int]]
 """For each partition, the offset that must be stored now, or None if there must be none, and the new one."""
 
@@ -60,15 +66,15 @@ class _Draft(NamedTuple):
     basis: Standing
     reads: _Reads
     parts: list[Part]
-    now_ms: int
+    horizon_ms: int
     entries: list[Entry] | None
 
 
 class Writer:
     """Threads and processes may write at once. Counts are of the rows applied; the others were repeats."""
 
-    def __init__(self, plan: Plan, applier: Applier, clock: Callable[[], int]) -> None:
-        self._applier, self._clock = applier, clock
+    def __init__(self, plan: Plan, applier: Applier, clock: StateClock, forgotten: ForgottenFile) -> None:
+        self._applier, self._clock, self._forgotten = applier, clock, forgotten
         self._store, self._archive, self._catalog = applier.store, applier.archive, applier.catalog
         self._own = self._catalog.of_plan(plan.fingerprint)
         self._plan = plan.fingerprint
@@ -83,30 +89,43 @@ class Writer:
             _check_offsets(self._whole(standing).ledger, offsets)
             if not self._holds(draft, standing):
                 draft = self._draft(standing, batches)
-            last = self._commit(standing, _with_offsets(draft.parts, offsets), draft.now_ms, draft.entries)
+            last = self._commit(standing, draft._replace(parts=_with_offsets(draft.parts, offsets)))
         self._await(last, LOCK_WAIT_S)
+        self._applier.view.require(last)
         return _counts(batches, draft.parts)
 
-    def materialize(self, batches: Batches, kept: Callable[[str, SourceRows], SourceRows]) -> dict[str, int]:
+    def materialize(self, history: HistoryParts) -> dict[str, int]:
         """Commits, all at once, the rows that the archive lacks. If they then come live, they are repeats.
 
-        `kept` filters a source's rows under the lock, so that it heeds whatever was decided before that.
+        The history is read twice, a part at a time: to compare it with the archive while others go on
+        writing, and then under the lock.
         """
-        batches = self._checked(batches)
         with self._applier.level(math.inf) as standing:
             compared = standing.head.commit
-        batches = self._less_archived(batches, 0, compared)
+        lacking, counts = [], {}
+        for leaf, rows in history():
+            self._checked([(leaf, rows)])
+            lacking.append(np.packbits(_not_in(self._archive.commits(0, compared), leaf, rows)))
+            counts[leaf.name] = 0
+
+        def parts(standing: Standing, meanwhile: list[Commit]) -> Iterator[Part]:
+            for (leaf, rows), bits in zip(history(), lacking, strict=True):
+                rows = _only(rows, np.unpackbits(bits, count=len(rows)).view(np.bool_))
+                rows = self._forgotten.keys().without(leaf.name, _only(rows, _not_in(meanwhile, leaf, rows)))
+                found = self._parts_of_load(standing, leaf, rows)
+                counts[leaf.name] += len(found[0].rows) if found else 0
+                yield from found
+            self._confirm_reads(standing)
+
         with self._applier.level(math.inf) as standing:
-            parts = []
-            for leaf, rows in self._less_archived(batches, compared, self._whole(standing).head.commit):
-                rows = self._without_counted(standing, self._store, leaf, kept(leaf.name, rows))
-                parts += self._part(leaf, rows)
-                if loaded := self._loaded.get(leaf.name):
-                    parts += self._part(loaded.source, loaded.marks_of_load(rows))
-            parts = [part._replace(note=part.note._replace(is_history=True)) for part in parts]
-            last = self._commit(standing, parts, standing.head.time_ms, None)
+            meanwhile = list(self._archive.commits(compared))
+            last = self._archive.append(parts(self._whole(standing), meanwhile), self._clock.commit_ms())
+            try:
+                self._applier.catch_up()
+            except StateError as error:
+                _report_delay(last, error)
         self._await(last, math.inf)
-        return _counts(batches, parts)
+        return counts
 
     def _checked(self, batches: Batches) -> Batches:
         """One batch for each source. Whatever could refuse its rows does so before they are archived."""
@@ -128,15 +147,18 @@ class Writer:
     def _draft(self, basis: Standing, batches: Batches) -> _Draft:
         reads, parts = _Reads(self._store), []
         for leaf, rows in batches:
+            if not leaf.is_timeless:  # A row with no time may be from after its key was forgotten.
+                rows = self._forgotten.keys().without(leaf.name, rows)
             rows = self._without_counted(basis, reads, leaf, rows)
             if len(rows) and rows.time_ms.min() <= self._loaded_through_ms(basis).get(leaf.name, -math.inf):
                 rows, marks = self._loaded[leaf.name].without_loaded(reads, rows)
                 parts += self._part(self._loaded[leaf.name].source, marks)
             parts += self._part(leaf, rows)
-        now_ms, entries = max(self._clock(), basis.head.time_ms), None
+        now_ms, entries = self._clock.commit_ms(), None
+        horizon_ms = horizon_after(basis.head.horizon_ms, (CommitProgress.of_part(p, now_ms) for p in parts))
         if sum(len(part.rows) for part in parts) <= _MAX_DRAFTED_ROWS:
-            entries = changes_of_parts(self._catalog.of_manifest(basis.manifest), reads, parts, now_ms)
-        return _Draft(basis, reads, parts, now_ms, entries)
+            entries = changes_of_parts(self._catalog.of_manifest(basis.manifest), reads, parts, horizon_ms)
+        return _Draft(basis, reads, parts, horizon_ms, entries)
 
     def _holds(self, draft: _Draft, standing: Standing) -> bool:
         # Redis may have gone back to a snapshot and caught up again meanwhile, so there the head cannot tell.
@@ -164,39 +186,46 @@ class Writer:
         longest = max(known, key=lambda ids: math.inf if ids.reach_ms is None else ids.reach_ms)
         return deduplicated(leaf, longest.without_repeats(store, rows))
 
-    def _less_archived(self, batches: Batches, after: int, through: int) -> Batches:
-        lacking = []
-        for leaf, rows in batches:
-            commits = _during(leaf, rows, self._archive.commits(after, through))
-            lacking.append((leaf, rows.take(Pairing(leaf, rows, commits).unpaired) if commits else rows))
-        return lacking
+    def _parts_of_load(self, standing: Standing, leaf: Source, rows: SourceRows) -> list[Part]:
+        rows = self._without_counted(standing, self._store, leaf, rows)
+        parts = self._part(leaf, rows)
+        if loaded := self._loaded.get(leaf.name):
+            parts += self._part(loaded.source, loaded.marks_of_load(rows))
+        self._try_operators(parts)
+        return [part._replace(note=part.note._replace(is_history=True)) for part in parts]
 
     def _part(self, leaf: Source, rows: SourceRows) -> list[Part]:
         if not len(rows):
             return []
         return [Part(leaf, rows, Note(self._plan, int(rows.time_ms.max())))]
 
-    def _commit(self, standing: Standing, parts: list[Part], now_ms: int, entries: list[Entry] | None) -> int:
-        head, manifest, ledger = standing
-        if not parts:
-            return head.commit
-        # Nobody can refill Redis while the lock is held, so its head vouches for all that was read meanwhile.
-        if self._store.role == "shared" and self._store.get([HEAD_KEY]) != [head.entry()[1]]:
+    def _confirm_reads(self, standing: Standing) -> None:
+        """Nobody can refill Redis while the lock is held, so its head vouches for all that was read since."""
+        if self._store.role == "shared" and self._store.get([HEAD_KEY]) != [standing.head.entry()[1]]:
             raise StoreUnavailable(LOST_DATA)
-        if entries is None:  # A commit that could not be merged would hold up every later one.
-            for part in parts:
-                for group in self._groups_of(part.leaf):
-                    group.evaluate(part.rows)
-        time_ms = max(self._clock(), now_ms, head.time_ms)
-        last = self._archive.append(parts, time_ms)
+
+    def _try_operators(self, parts: list[Part]) -> None:
+        """A commit on which a user's operator fails could not be merged, and would hold up all later ones."""
+        for part in parts:
+            for group in self._groups_of(part.leaf):
+                group.evaluate(part.rows)
+
+    def _commit(self, standing: Standing, draft: _Draft) -> int:
+        if not draft.parts:
+            return standing.head.commit
+        self._confirm_reads(standing)
+        if draft.entries is None:
+            self._try_operators(draft.parts)
+        time_ms = self._clock.commit_ms()
+        last = self._archive.append(draft.parts, time_ms)
         try:
-            if entries is None:
+            if draft.entries is None:
                 self._applier.catch_up()
             else:
-                ledger = ledger.after((part.leaf.name, time_ms, part.note) for part in parts)
-                self._applier.apply(
-                    head, entries, Standing(Head(last, time_ms, head.epoch), manifest, ledger)
-                )
+                commits = [CommitProgress.of_part(part, time_ms) for part in draft.parts]
+                horizon_ms = max(draft.horizon_ms, standing.head.horizon_ms)
+                after = standing_after(standing, commits, last, horizon_ms, self._clock.shared_ms())
+                self._applier.apply(standing.head, draft.entries, after)
         except StateError as error:
             _report_delay(last, error)
         return last
@@ -211,6 +240,17 @@ class Writer:
                     self._applier.catch_up()
         except StateError as error:
             _report_delay(commit, error)
+
+
+def _not_in(commits: Iterable[Commit], leaf: Source, rows: SourceRows) -> Bools:
+    """Which of the rows the commits lack."""
+    if not (overlapping := _during(leaf, rows, commits)):
+        return np.ones(len(rows), np.bool_)
+    return np.bincount(Pairing(leaf, rows, overlapping).unpaired, minlength=len(rows)) > 0
+
+
+def _only(rows: SourceRows, chosen: Bools) -> SourceRows:
+    return rows if chosen.all() else rows.take(np.flatnonzero(chosen))
 
 
 def _during(leaf: Source, rows: SourceRows, commits: Iterable[Commit]) -> list[Commit]:

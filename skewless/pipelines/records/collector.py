@@ -7,6 +7,7 @@ columns at once, with no Python loop over them, and so never holds the GIL for l
 
 import struct
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,25 @@ _ONE_VALID = all_true(1)
 _REQUEST_HEAD = struct.Struct("=4q")  # Call, bytes of request id, time, pin.
 _WIN_HEAD = struct.Struct("=4q")  # Call, bytes of request id, rows, whether the digests are known.
 _AUDIT_HEAD = struct.Struct("=2q")  # Call, rows.
+
+
+class ServedWinners(NamedTuple):
+    """The winners of one call: their `places` among its candidates, and their `rows` of the `columns`.
+
+    `digests` are None if some of the served values are gone.
+    """
+
+    places: Ints
+    digests: Ints | None
+    columns: Mapping[str, Column]
+    rows: Ints
+
+
+def is_audited(scene: Scene, request_id: bytes) -> bool:
+    if not scene.audit:
+        return False
+    id = Column(BYTES, _ONE_VALID, np.frombuffer(request_id, np.uint8), np.array((0, len(request_id))))
+    return bool(uniform_share(id)[0] < scene.audit)
 
 
 class _Rows:
@@ -57,7 +77,6 @@ class Collector:
 
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
-        self._served = {**scene.logged_per_winner, **scene.features}
         self._digester = Digester(scene)
         self._win_values = _Rows(scene.win)
         kinds = (Kind.REQUESTS, Kind.STAND_INS, Kind.AUDITS, Kind.CANDIDATES)
@@ -70,8 +89,9 @@ class Collector:
         id = request_id.encode()
         head = _REQUEST_HEAD.pack(call, len(id), time_ms, pin)
         entries = {Kind.REQUESTS: (head, id, *self._rows[Kind.REQUESTS].pack(columns, _FIRST_ROW))}
-        if self._scene.across and length and self._is_audited(id):
-            entries[Kind.CANDIDATES] = self._audit(Kind.CANDIDATES, call, columns, np.arange(length))
+        if self._scene.across and length and is_audited(self._scene, id):
+            places = np.arange(length)
+            entries[Kind.CANDIDATES] = self._audit(Kind.CANDIDATES, call, places, columns, places)
         return entries
 
     def stand_in(
@@ -81,31 +101,27 @@ class Collector:
         known = _or_null(columns, self._scene.logged_per_request)
         return {Kind.STAND_INS: self.request(call, request_id, time_ms, pin, known, 0)[Kind.REQUESTS]}
 
+    def winners(self, columns: Mapping[str, Column], places: Ints) -> ServedWinners:
+        """From all of the columns that a call computed."""
+        return ServedWinners(places, self._digester.digests(columns, places), columns, places)
+
     def wins(
-        self,
-        call: int,
-        request_id: str,
-        columns: Mapping[str, Column],
-        winners: Ints,
-        values: Mapping[str, Column],
+        self, call: int, request_id: str, winners: ServedWinners, values: Mapping[str, Column]
     ) -> dict[Kind, Entry]:
-        """Served values that `columns` lacks are logged as null, with no digest. `values` go by winner."""
-        id = request_id.encode()
-        complete = columns.keys() >= self._served.keys()
-        if complete:
-            digests = self._digester.digests(columns, winners)
-        else:
-            digests, columns = np.zeros_like(winners), _or_null(columns, self._served)
+        """Served values that are gone are logged as null. `values` have a row for each winner."""
+        id, (places, digests, columns, rows) = request_id.encode(), winners
+        if digests is None:
+            columns = _or_null(columns, self._scene.logged_per_winner)
         entry = (
-            _WIN_HEAD.pack(call, len(id), len(winners), complete),
+            _WIN_HEAD.pack(call, len(id), len(places), digests is not None),
             id,
-            winners.tobytes(),
-            digests.tobytes(),
-            *self._rows[Kind.WINS].pack(columns, winners),
-            *self._win_values.pack(_or_null(values, self._scene.win), np.arange(len(winners))),
+            places.tobytes(),
+            (np.zeros_like(places) if digests is None else digests).tobytes(),
+            *self._rows[Kind.WINS].pack(columns, rows),
+            *self._win_values.pack(_or_null(values, self._scene.win), np.arange(len(places))),
         )
-        if complete and self._is_audited(id):
-            return {Kind.WINS: entry, Kind.AUDITS: self._audit(Kind.AUDITS, call, columns, winners)}
+        if digests is not None and is_audited(self._scene, id):
+            return {Kind.WINS: entry, Kind.AUDITS: self._audit(Kind.AUDITS, call, places, columns, rows)}
         return {Kind.WINS: entry}
 
     def records(self, kind: Kind, entries: Sequence[Entry]) -> Records:
@@ -131,14 +147,8 @@ class Collector:
             call.repeat(fields[0]), np.frombuffer(parts[0], np.int64), rows.unpack(*parts[1:])
         )
 
-    def _audit(self, kind: Kind, call: int, columns: Mapping[str, Column], rows: Ints) -> Entry:
-        return _AUDIT_HEAD.pack(call, len(rows)), rows.tobytes(), *self._rows[kind].pack(columns, rows)
-
-    def _is_audited(self, request_id: bytes) -> bool:
-        if not self._scene.audit:
-            return False
-        id = Column(BYTES, _ONE_VALID, np.frombuffer(request_id, np.uint8), np.array((0, len(request_id))))
-        return bool(uniform_share(id)[0] < self._scene.audit)
+    def _audit(self, kind: Kind, call: int, places: Ints, columns: Mapping[str, Column], rows: Ints) -> Entry:
+        return _AUDIT_HEAD.pack(call, len(rows)), places.tobytes(), *self._rows[kind].pack(columns, rows)
 
 
 def _text(type: DataType, data: bytes, sizes: Ints) -> Column:

@@ -139,14 +139,15 @@ def as_declared(leaf: Source, parts: Iterable[SourceRows]) -> SourceRows:
     )
 
 
-def encode_commits(first: int, time_ms: int, parts: Sequence[Part]) -> bytes:
-    """The frames of commits that stand or fall together, numbered from `first`."""
-    last = first + len(parts) - 1
-    frames = []
+def encode_commits(first: int, time_ms: int, parts: Iterable[Part]) -> Iterator[Commit]:
+    """Commits that stand or fall together, numbered from `first`. The last comes once `parts` has ended."""
+    held: Commit | None = None
     for number, (leaf, rows, note) in enumerate(parts, first):
-        note, rows = note._replace(more=number < last), as_archived(leaf, rows)
-        frames.append(_commit(number, time_ms, note, leaf.name, leaf.row_meaning, rows).frame())
-    return b"".join(frames)
+        if held is not None:
+            yield held._replace(note=held.note._replace(more=True))
+        held = _commit(number, time_ms, note, leaf.name, leaf.row_meaning, as_archived(leaf, rows))
+    if held is not None:
+        yield held
 
 
 def _commit(number: int, time_ms: int, note: Note, source: str, row_meaning: str, rows: SourceRows) -> Commit:

@@ -28,7 +28,6 @@ class Kind(IntEnum):
     AUDITS = 4
     CANDIDATES = 5
     STAND_INS = 6
-    FORWARDED_WIN = 7
     HANDOVER = 8
 
 

@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from skewless import StateError
-from skewless.online.keyspace import Head, Ledger
+from skewless.online.keyspace import Standing
+from skewless.online.stores.contract import Memory
+from skewless.online.writing.progress import CommitProgress, horizon_after, standing_after
 from skewless.pipelines.column import Column
 from skewless.pipelines.records.commits import Note, Part, encode_commits, read_segment, runs_of
 from skewless.pipelines.records.frames import Kind, encode_frame, read_frames
@@ -20,8 +22,9 @@ from tests.fuzz.target import Target
 def read(data: bytes) -> None:
     stream = io.BytesIO(encode_frame(Kind.COMMIT, data))
     for commit, _ in read_segment(stream, "the archive", 1, is_last=True):
-        Head(commit.number, commit.time_ms).entry()
-        Ledger.decode(Ledger({}, {}).after([(commit.source, commit.time_ms, commit.note)]).entry()[1])
+        commits = [CommitProgress.of_commit(commit, 1000)]
+        after = standing_after(Standing.of(Memory()), commits, commit.number, horizon_after(0, commits), 1000)
+        Standing.of(Memory([after.head.entry(), after.ledger.entry()]))
         rows = runs_of([commit])[0].rows
         for column in (Column.ints(rows.time_ms), Column.ints(rows.commit), *rows.columns.values()):
             assert_safe(column, commit.row_count)
@@ -30,7 +33,8 @@ def read(data: bytes) -> None:
 def _payload(length: int, names) -> bytes:
     leaf = Source("clicks", "events", {name: SourceColumn(TYPES[name]) for name in names})
     rows = SourceRows(columns(length, names), np.arange(length), np.arange(length))
-    frame = encode_commits(1, 1000, [Part(leaf, rows, Note("0" * 16, 7, [("topic", 0, 5)], filled=["a@0"]))])
+    note = Note("0" * 16, 7, [("topic", 0, 5)], filled=["a@0"])
+    frame = next(encode_commits(1, 1000, [Part(leaf, rows, note)])).frame()
     return bytes(next(read_frames(io.BytesIO(frame), "", may_be_torn=False)).payload)
 
 

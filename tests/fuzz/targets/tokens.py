@@ -4,11 +4,12 @@ import base64
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from skewless import InputError, StateError
 from skewless.online.served import Call
-from skewless.online.wins.tokens import Tokens
+from skewless.online.tokens import Tokens
 from tests.fuzz.specimens import assert_safe, columns
 from tests.fuzz.target import Target
 from tests.properties.worlds import SCALARS
@@ -27,8 +28,9 @@ def opened(folder: Path):
         with pytest.raises(InputError):
             tokens.read(body.decode(errors="replace"))
         ticket = tokens.read(base64.urlsafe_b64encode(body + tokens._signature(body)).decode())
-        for name, column in ticket.columns().items():
-            assert_safe(column, ticket.length if name in candidate else 1)
+        places = np.arange(min(ticket.length, 100))
+        for name, column in tokens.winners(ticket, places).columns.items():
+            assert_safe(column, len(places) if name in candidate else 1)
 
     def body_of(length: int) -> bytes:
         values = columns(1, request) | columns(length, candidate)

@@ -3,6 +3,7 @@ from contextlib import chdir
 
 import pytest
 
+from tests.support.cli import run
 from tests.support.redis_server import RedisServer
 from tests.support.starter_state import serve_starter
 
@@ -17,7 +18,6 @@ def original(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def served(original, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(original, tmp_path / "project"))
-    (tmp_path / "project/state/secret").unlink()  # Or all copies would share one Redis hash.
 
 
 @pytest.fixture(scope="package")
@@ -28,5 +28,8 @@ def redis(tmp_path_factory):
 
 
 @pytest.fixture(params=["rocksdb", "redis"])
-def store(request):
-    return None if request.param == "rocksdb" else request.getfixturevalue("redis").url
+def store(request, served):
+    if request.param == "rocksdb":
+        return None
+    run("rebuild", "--state", "state", "--store", url := request.getfixturevalue("redis").url, "--move")
+    return url

@@ -18,9 +18,10 @@ from skewless.offline.state_reader import StateReader
 from skewless.online.keyspace import HEAD_KEY, MANIFEST_KEY
 from skewless.online.runtime import Runtime
 from skewless.online.state_folder import StateFolder
-from skewless.online.stores import RedisAddress, open_store
+from skewless.online.store_binding import open_store
 from skewless.pipelines.records import layout
 from tests.support.cli import refusal_of, run, summary_of
+from tests.support.driver import values
 from tests.support.starter_state import facts_of, probed
 from tests.support.waiting import eventually
 
@@ -126,8 +127,9 @@ def test_a_backup_taken_beside_ingest_and_serving_restores_to_a_state_that_check
     assert samples["verified"] == samples["samples"] > 0
 
 
-def test_a_backup_moves_a_state_between_kinds_of_store(redis):
-    with opened("state", redis.url) as online:
+@pytest.mark.parametrize("store", ["redis"], indirect=True)
+def test_a_backup_moves_a_state_between_kinds_of_store(store):
+    with opened("state", store) as online:
         answers = probed(online)
     run(*BACKUP)
     run(*RESTORE)
@@ -155,18 +157,45 @@ def test_a_restored_state_has_the_plans_offsets_and_quarantine_and_a_secret_of_i
     assert summary_of("rollback", "--state", "restored")["plan"] == old.fingerprint
 
 
-def test_a_key_forgotten_before_the_backup_stays_so_and_a_later_one_is_warned_of():
-    def clicks_by_user():
-        return [answer["user_clicks_all"][0] for answer in facts_of(Path("restored"))["answers"]]
-
+@pytest.mark.parametrize(
+    "told", [(), ("--forgotten-from", "moved"), ("--forgotten-from", "moved/forgotten.json")]
+)
+def test_keys_that_were_forgotten_before_the_backup_or_after_it_stay_so(told):
+    (bad_rows := Path("state", layout.QUARANTINE)).parent.mkdir()
+    bad_rows.write_text('{"row": {"user_id": "u2"}}\n')
     run("forget", "--state", "state", "--key", "user_id=u1")
     run(*BACKUP)
     run("forget", "--state", "state", "--key", "user_id=u2")
-    assert "run `skewless forget` for it again" in run(*RESTORE).stderr
+    if told:
+        Path("state").rename("moved")
+    assert "was not restored" in run(*RESTORE, *told).stderr
     run("materialize", ".", "--state", "restored")
 
+    logged = {
+        user
+        for logs in StateReader("restored").logs("feed")
+        for user in values(logs.requests.columns["user_id"])
+    }
+    clicks_by_user = [answer["user_clicks_all"][0] for answer in facts_of(Path("restored"))["answers"]]
     in_file = [Path("data/clicks.csv").read_text().count(f",u{user},") for user in range(4)]
-    assert in_file[1] and in_file[2] and clicks_by_user() == [in_file[0], 0, *in_file[2:]]
+    assert in_file[1] and in_file[2] and clicks_by_user == [in_file[0], 0, 0, in_file[3]]
+    assert logged == {"u3", "u4"}
+    assert not Path("restored", layout.QUARANTINE).exists()
+
+
+def test_a_restore_that_cannot_know_what_was_forgotten_asks():
+    run("forget", "--state", "state", "--key", "user_id=u1")
+    shutil.copy("state/forgotten.json", "stale.json")
+    run("forget", "--state", "state", "--key", "user_id=u2")
+    run(*BACKUP)
+    shutil.rmtree("state")
+    opened("state").close()  # Another state in its place.
+
+    assert "--nothing-forgotten" in refusal_of(*RESTORE)
+    assert "is not the state that was backed up" in refusal_of(*RESTORE, "--forgotten-from", "state")
+    assert "as new as the backup" in refusal_of(*RESTORE, "--forgotten-from", "stale.json")
+    assert not Path("restored").exists()
+    run(*RESTORE, "--nothing-forgotten")
 
 
 def test_a_backup_is_a_private_tar_that_common_tools_can_verify_and_may_be_gzipped():
@@ -277,7 +306,7 @@ def test_a_restore_into_a_redis_that_refuses_leaves_nothing(redis):
 def test_a_rebuild_mends_a_store_that_check_finds_wrong(store):
     with opened("state", store) as online:
         answers = probed(online)
-    spoiled = open_store(StateFolder("state"), store and RedisAddress(store))
+    spoiled = open_store(StateFolder("state"), store)
     for keys in list(spoiled.scan(b"\x01")):
         spoiled.write(((key, b"") for key in keys), {})
     spoiled.close()
@@ -307,7 +336,7 @@ def test_a_rebuild_replaces_a_store_that_cannot_be_opened_and_works_after_gc():
 def test_a_rebuild_keeps_a_store_that_is_in_use_or_that_the_archive_cannot_give(store):
     with opened("state", store) as online:
         answers = probed(online)
-        assert "stop it, and then rebuild" in refusal_of("rebuild", "--state", "state", *flag(store))
+        assert "stop it, and try again" in refusal_of("rebuild", "--state", "state", *flag(store))
     run("gc", "--state", "state", *flag(store))
     flip_a_byte(segment := min(Path("state/archive").iterdir()), 100)
 
@@ -328,7 +357,7 @@ def test_a_rebuild_keeps_a_store_that_is_ahead_of_the_archive_until_it_is_delete
     if store is None:
         shutil.rmtree("state/store")
     else:
-        with closing(open_store(StateFolder("state"), RedisAddress(store))) as remote:
+        with closing(open_store(StateFolder("state"), store)) as remote:
             remote.clear()
     run(*rebuild)
 
@@ -337,7 +366,7 @@ def test_a_rebuild_keeps_a_store_that_is_ahead_of_the_archive_until_it_is_delete
 def test_a_rebuild_mends_a_store_whose_own_records_make_no_sense(store, key):
     with opened("state", store) as online:
         answers = probed(online)
-    with closing(open_store(StateFolder("state"), store and RedisAddress(store))) as spoiled:
+    with closing(open_store(StateFolder("state"), store)) as spoiled:
         spoiled.write([(key, b"?")], {})
 
     run("rebuild", "--state", "state", *flag(store))

@@ -2,9 +2,11 @@
 
 import shutil
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from skewless.errors import StateError
 from skewless.offline.state_reader import StateReader
 from skewless.online.claims import Claim, stake
 from skewless.online.rewriting.logs import log_files
@@ -12,7 +14,8 @@ from skewless.online.rewriting.segments import Segments
 from skewless.online.runtime import Runtime
 from skewless.online.state_folder import StateFolder
 from skewless.online.stores.embedded import EmbeddedStore
-from skewless.pipelines.intake import source_rows
+from skewless.pipelines.datatypes import INT64, STRING
+from skewless.pipelines.intake import source_rows, typed_column
 from skewless.pipelines.records import layout
 from skewless.pipelines.specs import DAY_MS
 from tests.support.cli import refusal_of, run, summary_of
@@ -101,21 +104,93 @@ def test_gc_frees_a_plans_state_only_once_it_is_not_kept_and_apply_brings_back_f
         assert now.serve(online)["dwell_90d"] == 2.0
 
 
-def test_a_longer_window_that_is_opened_after_gc_warns_and_apply_then_completes_it(now, caplog):
+@pytest.fixture
+def quarter(now):
+    """A feature whose window reaches two clicks that `gc` has freed, and one that it has kept."""
+    live_a_day(now, 1.0)
     live_a_day(now, 1.0)
     now.now_ms += 40 * DAY_MS
     live_a_day(now, 1.0)
     gc(now)
     now.add("week", "clicks", "item", agg="count", windows=["7d"])
     now.online().close()
-    assert not caplog.messages
-    quarter = now.add("quarter", "clicks", "item", agg="count", windows=["90d"])
-    now.online().close()
-    assert "'of_quarter' may lack events" in caplog.text
+    return now.add("quarter", "clicks", "item", agg="count", windows=["90d"])
 
-    assert summary_of("apply", now.folder, "--state", now.state)["loaded"] == {"clicks": 1}
+
+@pytest.mark.parametrize("command", ["apply", "materialize"])
+def test_a_window_that_reaches_freed_events_is_refused_until_all_of_them_are_loaded(now, quarter, command):
+    def assert_refused():
+        with pytest.raises(StateError, match="'of_quarter' cannot be served: `gc` has freed events"):
+            now.online()
+
+    assert_refused()
+    oldest = now.data["clicks"].pop(0)
+    now.write()
+    run(command, now.folder, "--state", now.state, status=2 if command == "apply" else 0)
+    assert_refused()
+    now.data["clicks"].append(oldest)
+    now.write()
+    run(command, now.folder, "--state", now.state)
+
     with now.online() as online:
-        assert now.serve(online)[quarter] == 2
+        assert now.serve(online)[quarter] == 3
+
+
+def test_history_that_no_file_has_can_be_done_without_if_the_user_says_so(now, quarter):
+    del now.data["clicks"][:2]
+    now.write()
+
+    assert "--accept-missing-history" in refusal_of("apply", now.folder, "--state", now.state)
+    run("apply", now.folder, "--state", now.state, "--accept-missing-history")
+    with now.online() as online:
+        assert now.serve(online)[quarter] == 1
+
+
+def test_a_table_under_a_new_key_is_refused_once_gc_has_freed_its_versions(now):
+    with now.online() as online:
+        now.ingest(online, "items", *({"t": now.now_ms - n, "item": 1, "price": 1.0} for n in (1, 2)))
+        now.now_ms += 40 * DAY_MS
+        now.ingest(online, "clicks", now.click(1))
+    assert gc(now)["archive_rows"] == {"items": 1}
+    now.online().close()
+    now.definitions["sources"]["items"]["columns"]["user"] = {"type": "string", "optional": True}
+    now.add("last_price", "items", "user", column="price")
+
+    with pytest.raises(StateError, match="'of_last_price' cannot be served"):
+        now.online()
+    run("apply", now.folder, "--state", now.state)
+    now.online().close()
+
+
+def test_a_gc_that_is_cut_short_has_noted_whatever_it_freed(now, monkeypatch):
+    def drop_and_die(segments, chosen, drop_rows=Segments.drop_rows):
+        drop_rows(segments, chosen)
+        raise StateError("killed")
+
+    live_a_day(now, 1.0)
+    now.now_ms += 40 * DAY_MS
+    live_a_day(now, 1.0)
+    monkeypatch.setattr(Segments, "drop_rows", drop_and_die)
+    refusal_of("gc", "--state", now.state, "--now", now.now_ms)
+    now.add("quarter", "clicks", "item", agg="count", windows=["90d"])
+
+    with pytest.raises(StateError, match="`gc` has freed"):
+        now.online()
+
+
+def test_a_forgotten_key_comes_back_neither_by_a_replayed_event_nor_by_a_late_win(now):
+    plan = now.write()
+    columns = {"user": typed_column([SECRET], STRING, ""), "item": typed_column([1], INT64, "")}
+    with now.online(plan) as online, Runtime(plan, now.state, lambda: now.now_ms) as runtime:
+        online.ingest("clicks", [old := now.click(5, user=SECRET)])
+        token = runtime.token(runtime.request(plan.scene("feed"), columns, 1, "r"))
+        runtime.flush()
+        forget(now)
+        runtime.won_by_ticket(runtime.ticket(token), np.arange(1), {})
+        now.now_ms += 10
+
+        assert [online.ingest("clicks", [row]) for row in (old, now.click(1, user=SECRET))] == [0, 1]
+    assert [len(logs.wins.call) for logs in StateReader(now.state).logs("feed")] == [0]
 
 
 def test_stream_offsets_outlive_the_commits_that_carried_them(now):

@@ -267,3 +267,24 @@ def test_the_exit_status_of_a_plan_against_the_live_state(now, fail_on, added, c
     now.definitions["groups"]["by_user"]["features"]["dwell"]["agg"] = "max"
     now.write()
     assert summary_of(*arguments, status=changed)["scenes"] == ["feed"]
+
+
+@pytest.mark.parametrize("change", ["where", "column"])
+def test_a_source_that_is_read_anew_waits_for_files_that_lag_its_live_rows(now, change):
+    with now.online() as online:
+        now.ingest(online, "clicks", now.click(9, depth=1))
+        online.ingest("clicks", [late := now.click(5, depth=2)])
+    if change == "where":
+        now.definitions["sources"]["clicks"]["where"] = "dwell > 0"
+        feature, whole = "clicks_1d", 2
+    else:
+        now.definitions["sources"]["clicks"]["columns"]["depth"] = "int64"
+        feature, whole = now.add("depths", "clicks", "item", agg="sum", of="depth", windows=["1d"]), 3
+    now.write()
+
+    assert "its files lack the latest rows" in refusal_of("apply", now.folder, "--state", now.state)
+    now.data["clicks"].append(late)
+    now.write()
+    apply(now)
+    with now.online() as online:
+        assert now.serve(online)[feature] == whole

@@ -99,7 +99,7 @@ def test_the_demos_traffic_yields_samples_that_are_all_verified(tmp_path, reques
         with repeating(reprice), ThreadPoolExecutor(4) as threads:
             played = list(threads.map(lambda number: play(service, traffic, number), range(REQUESTS)))
         assert len(service.metric("requests_total", route="features")) == 2
-        assert sum(service.metric("wins_total", outcome="forwarded")) > 10
+        assert min(service.metric("wins_total", outcome="matched")) > 10
 
     plan = skewless.load(project)
     tables = {source: pa.concat_tables(each[source] for each in played) for source in ("shows", "clicks")}

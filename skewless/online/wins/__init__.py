@@ -1,1 +1,0 @@
-"""Wins that come by token, perhaps to another process than their request did."""
