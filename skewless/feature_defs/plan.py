@@ -24,6 +24,7 @@ class Location:
     delimiter: str | None = None
     decimal: str | None = None
     max_bad_rows: float = 0.0
+    silence: str | None = None
     written_paths: tuple[str, ...] = field(default=(), compare=False)
 
 
@@ -84,6 +85,11 @@ class Plan:
         if name not in self.scenes:
             raise InputError(f"unknown scene {name!r}{suggest(name, self.scenes)}")
         return self.scenes[name]
+
+    @property
+    def may_be_silent(self) -> frozenset[str]:
+        """The sources that declare `silence: normal`, which samples do not wait for."""
+        return frozenset(name for name, location in self.locations.items() if location.silence == "normal")
 
     def standards(self, kind: str, name: str) -> Standards:
         about = self.about.get(kind, {}).get(name)

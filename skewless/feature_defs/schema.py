@@ -41,6 +41,7 @@ FILE_SETTINGS: dict[str, Shape] = {
     "delimiter": scalars.DELIMITER,
     "decimal": choice("decimal mark", (".", ",")),
     "max_bad_rows": SHARE,
+    "silence": choice("meaning of silence", ("suspect", "normal")),
 }
 _OPTION_SHAPES: dict[str, Shape] = {
     "count": scalars.COUNT,

@@ -187,6 +187,20 @@ def test_samples_built_from_logs_give_the_join_rate_and_a_sources_age(tmp_path):
     assert summary_of(*command, *files, *until, status=1)["outcomes"] == summary["outcomes"]
 
 
+@pytest.mark.parametrize("until", [[], ["--until", "2190-01-01"]])
+def test_a_row_from_the_future_makes_nothing_fresh(tmp_path, until):
+    times = [START_MS, 80_000 * DAY_MS]
+    shows = [{"request_id": "r", "ts": time_ms} for time_ms in times]
+    limits = {"scene": {"freshness": "1d"}, "shows": {"freshness": "1d"}}
+    command = project(tmp_path, **limits, data={"shows": shows, "clicks": []})
+    pq.write_table(pa.table({"request_time": times}), tmp_path / "samples.parquet")
+
+    summary = summary_of(*command, "--samples", tmp_path / "samples.parquet", *until, status=1)
+
+    age_ms = summary["until_ms"] - START_MS
+    assert (summary["freshness_ms"], summary["source_freshness_ms"]) == (age_ms, {"shows": age_ms})
+
+
 @pytest.mark.parametrize(
     ("expect", "message"),
     [

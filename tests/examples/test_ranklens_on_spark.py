@@ -28,7 +28,9 @@ def test_samples_backfill_and_check_are_those_of_one_process(tmp_path):
 
     for engine in ("local", "spark"):
         out, on = tmp_path / engine, ["--engine", engine]
-        samples = summary_of("samples", *project, *state, *on, "--out", out / "samples")
+        samples = summary_of(
+            "samples", *project, *state, *on, "--until", "2021-11-16", "--out", out / "samples"
+        )
         if engine == "local":
             rows = pq.read_table(out / "samples", columns=COLUMNS)
             pq.write_table(rows, tmp_path / "rows.parquet", row_group_size=len(rows) // 3)

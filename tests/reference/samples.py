@@ -13,14 +13,16 @@ AGGREGATES = {"sum": math.fsum, "count": len, "max": lambda values: max(values, 
 def reference_samples(scene, wins, sources, until, selected):
     """The samples, the count left out for each reason, and each label's matched events.
 
-    With `wins` None there are no stage logs. Negative sampling is not applied.
+    With `wins` None there are no stage logs. Negative sampling is not applied. With `until` None, a label
+    source is complete up to its newest record; records are too close together here to leave a gap.
     """
     shown, left_out = _joined(scene, wins, sources[scene["impressions"]["source"]])
     labels, matched = scene["labels"], {}
     for name, label in labels.items():
         matched[name] = _label(scene, name, label, shown, sources[label["source"]])
-    delay = max(_delay(labels, name) for name in selected)
-    closed = [sample for sample in shown if sample["t"] + delay <= until]
+    closed = [
+        sample for sample in shown if all(_is_over(labels, n, sample, sources, until) for n in selected)
+    ]
     left_out["pending"] = len(shown) - len(closed)
     return closed, dict(+left_out), {name: matched[name] for name in selected}
 
@@ -91,6 +93,13 @@ def _value(label, events):
     return AGGREGATES[label["agg"]](
         [event[label["of"]] for event in events if event[label["of"]] is not None]
     )
+
+
+def _is_over(labels, name, sample, sources, until):
+    label = labels[name]
+    ends = [event["t"] for event in sources[label["source"]]] if until is None else [until]
+    is_over = any(sample["t"] + _delay(labels, name) <= end for end in ends)
+    return is_over and ("after" not in label or _is_over(labels, label["after"], sample, sources, until))
 
 
 def _delay(labels, name):

@@ -93,4 +93,5 @@ def warning_with(text: str, warnings: Sequence[str]) -> str:
 def _plan(folder: Path, definitions: dict, data: dict[str, list[dict]]):
     project = folder / "project"
     project.mkdir(parents=True, exist_ok=True)
-    return write_project(project, definitions, {name: data.get(name, []) for name in definitions["sources"]})
+    leaves = [name for name, source in definitions["sources"].items() if "union" not in source]
+    return write_project(project, definitions, {name: data.get(name, []) for name in leaves})

@@ -39,15 +39,19 @@ class Profile:
 
 @dataclass(frozen=True)
 class Profiler:
+    """A request after `present_ms` is counted, but is never the newest."""
+
     bins: Mapping[str, Bins]
     labels: Sequence[str]
+    present_ms: int
 
     def __call__(self, columns: Mapping[str, Column]) -> Profile:
         times = columns[REQUEST_TIME]
         weights = numbers(columns[WEIGHT]) if WEIGHT in columns else np.ones(len(times))
+        past_ms = times.values[times.valid & (times.values <= self.present_ms)]
         return Profile(
             len(times),
-            int(times.values[times.valid].max()) if times.valid.any() else None,
+            int(past_ms.max()) if len(past_ms) else None,
             {
                 name: bins.counts(columns[name]).tolist()
                 for name, bins in self.bins.items()

@@ -37,6 +37,12 @@ class Watched:
     history: History
     reader: StateReader | None
     until_ms: int
+    now_ms: int
+
+    @property
+    def present_ms(self) -> int:
+        """A row stamped later than this is from the future, and makes nothing fresh."""
+        return min(self.until_ms, self.now_ms)
 
 
 class Monitor:
@@ -63,7 +69,7 @@ class Monitor:
             self._scene.name, watched.until_ms, current.rows, reference.rows if reference else None
         )
         if current.newest_ms is not None:
-            results.freshness_ms = max(watched.until_ms - current.newest_ms, 0)
+            results.freshness_ms = watched.until_ms - current.newest_ms
         results.source_freshness_ms = {
             leaf.name: self._age_ms(leaf, watched) for leaf in self._watched_sources()
         }
@@ -90,7 +96,7 @@ class Monitor:
             )
             for name, type in self._scene.features.items()
         }
-        return Profiler(bins, self._labels)
+        return Profiler(bins, self._labels, watched.present_ms)
 
     def _watched_sources(self) -> list[Source]:
         sources = sources_read(self._scene, with_labels=True)
@@ -101,7 +107,8 @@ class Monitor:
         """A source that feeds the store is as fresh as its archive; any other, as its files."""
         is_stored = any(leaf in read.group.source.leaves for read in self._scene.reads)
         rows = watched.reader.archived(leaf) if watched.reader and is_stored else watched.history.rows(leaf)
-        past_ms = rows.time_ms[rows.time_ms <= watched.until_ms]
+        # A row that arrived before its own time came from a fast clock, and is as old as its arrival.
+        past_ms = np.minimum(rows.time_ms, rows.arrival_ms)[rows.time_ms <= watched.present_ms]
         return watched.until_ms - int(past_ms.max()) if len(past_ms) else None
 
     def _outcomes(self, results: Results) -> Iterator[Outcome]:

@@ -12,6 +12,8 @@ from skewless.jobs.cli.printing import print_warning
 DIFFERENCE_FOUND = 1
 BAD_INPUT = 2
 INTERNAL_ERROR = 70
+UNFINISHED = 75
+"""`EX_TEMPFAIL`: the same command will get further when it is run again later."""
 INTERRUPTED = 130
 
 

@@ -86,13 +86,15 @@ def monitor(
             (read(samples), _books(summary)) if samples else _built(project, scene, state, until_ms)
         )
         before = read(reference) if reference else None if since_ms is None else table.between(None, since_ms)
+        now_ms = wall_clock_ms()
         watched = Watched(
             table.between(since_ms, until_ms),
             before and before.between(reference_since_ms, None),
             books,
             project.history,
             None if state is None else StateReader(state),
-            wall_clock_ms() if until_ms is None else until_ms,
+            now_ms if until_ms is None else until_ms,
+            now_ms,
         )
         results = job.run(watched)
     if out is not None:

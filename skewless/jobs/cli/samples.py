@@ -8,6 +8,7 @@ import click
 
 from skewless.jobs.cli import options
 from skewless.jobs.cli.engines import Compute, engine_options
+from skewless.jobs.cli.exits import UNFINISHED
 from skewless.jobs.cli.printing import counted, data_health, days_written, print_result, section, share
 
 
@@ -18,7 +19,9 @@ from skewless.jobs.cli.printing import counted, data_health, days_written, print
     "--state", type=options.FOLDER_OR_URI, help="The logs to join. Without it, features are backfilled."
 )
 @click.option("--out", required=True, type=options.PATH_OR_URI, help="Gets the samples.")
-@options.until("The logs are complete up to this time. By default, now.")
+@options.until(
+    "State that the logs are complete up to this time. By default, each source must show how far it is."
+)
 @options.labels
 @options.out_format
 @click.option(
@@ -47,6 +50,7 @@ def samples(
     """Join stage logs, impressions and labels into samples.
 
     TIME is ISO 8601 text, in UTC unless it has an offset, or an integer of milliseconds.
+    With --from, the exit status is 75 if a day could not be finished yet.
     """
     from skewless.jobs.cli.project import Project
     from skewless.jobs.cli.tables import write_samples
@@ -63,6 +67,8 @@ def samples(
     counts, warnings = write_samples(project, compute, spec, state, until_ms, labels, place, out_format)
     summary = {**counts, "out": str(place), **project.health(warnings)}
     print_result(summary, _lines(summary, state is not None), as_json)
+    if summary.get("unfinished_days"):
+        click.get_current_context().exit(UNFINISHED)
 
 
 def label_lines(summary: Mapping[str, Any]) -> list[str]:
@@ -75,6 +81,7 @@ def label_lines(summary: Mapping[str, Any]) -> list[str]:
 
 def _lines(summary: Mapping[str, Any], from_logs: bool) -> list[str]:
     verified = f"{summary['verified']:,} ({share(summary['verified'], summary['samples'])})"
+    unfinished = {day: "; ".join(reasons) for day, reasons in summary.get("unfinished_days", {}).items()}
     return [
         f"Wrote {counted(summary['samples'], 'sample')} to {summary['out']}, "
         f"from {counted(summary['impressions'], 'impression')}.",
@@ -84,5 +91,6 @@ def _lines(summary: Mapping[str, Any], from_logs: bool) -> list[str]:
         *section("Impressions left out", summary["left_out"]),
         *label_lines(summary),
         *days_written(summary),
+        *section("Unfinished days, to run again", unfinished),
         *data_health(summary),
     ]

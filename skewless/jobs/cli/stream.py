@@ -96,7 +96,7 @@ def ingest(store: str | None, group: str | None, **given: Any) -> None:
 @click.option("--log-topic", metavar="NAME", help="Read the stage logs from this topic, not from STATE.")
 @options.labels
 @click.option("--eager", is_flag=True, help="Write a sample at once as a negative, and correct it later.")
-@options.until("Once the topics are idle, they are complete up to this time. With --until-idle: now.")
+@options.until("State that the topics, once they are idle, are complete up to this time.")
 @options.duration("--lateness", "How far out of order records may come.", "1m")
 @options.duration("--idle", "A partition that is silent for this long is not waited for.", "10s")
 @options.duration("--roll", "The longest that a sample waits for its file.", "1m")
@@ -141,6 +141,8 @@ def samples(
         **status.samples_summary(),
     }
     summary["warnings"] = [*job.plan.warnings, *_sample_warnings(summary)]
+    if summary["left_out"].get("pending"):
+        summary["warnings"] += [str(source) for source in status.label_sources if source.holds_join]
     print_result(summary, _sample_lines(summary), given["as_json"])
 
 
@@ -200,6 +202,9 @@ def _running(given: Mapping[str, Any]) -> Iterator[tuple["Status", threading.Eve
 def _sample_warnings(summary: Mapping[str, Any]) -> Iterator[str]:
     if late := sum(summary["late"].values()):
         yield f"{counted(late, 'record')} came later than --lateness allows, and are in {summary['aside']}"
+    for source, count in summary.get("label_gap", {}).items():
+        listed = f"{summary['aside']}/label_gap/{source}"
+        yield f"gaps in label source {source!r} kept out {counted(count, 'sample')}; {listed} has their times"
     if cut := summary.get("partitions_cut_short"):
         yield f"when the join changed, {counted(cut, 'partition')} no longer went back to the open samples"
     if unverified := summary["written"] - summary["verified"]:

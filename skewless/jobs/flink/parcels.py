@@ -14,6 +14,7 @@ import numpy as np
 from skewless.jobs.stream.sample_topic import from_message, to_message
 from skewless.pipelines.arrow import from_table, to_table
 from skewless.pipelines.hashing import hash_text
+from skewless.pipelines.live.channels import ACTIVITY
 from skewless.pipelines.live.rows import KEY, Flow, Rows
 from skewless.pipelines.live.watermarks import NEVER_MS, Progress
 from skewless.pipelines.records.sections import encode_section, read_sections
@@ -81,10 +82,17 @@ def unpack_into(flow: Flow, batches: Iterable[tuple[str, bytes]]) -> None:
 
 
 def by_bucket(flow: Flow, buckets: int, own: int) -> Mapping[int, list[tuple[str, bytes]]]:
-    """The flow's rows, by the hash of their key. Those with no key stay in their `own` bucket."""
+    """The flow's rows, by the hash of their key. Those with no key stay in their `own` bucket.
+
+    A source's activity goes to every bucket.
+    """
     batches = defaultdict(list)
     for channel, parts in flow.channels.items():
         for rows in parts:
+            if channel.startswith(ACTIVITY):
+                for bucket in range(buckets):
+                    batches[bucket].append((channel, to_message(to_table(rows.columns))))
+                continue
             places = hash_text(rows[KEY]) % buckets if KEY in rows.columns else np.full(len(rows), own)
             for bucket in np.unique(places).tolist():
                 table = to_table(rows.where(places == bucket).columns)

@@ -11,6 +11,7 @@ from pathlib import Path
 from skewless.errors import InputError
 from skewless.jobs.flink.parcels import Mark, Report
 from skewless.jobs.flink.submission import REPORTS, Submission, files_of, require_flink
+from skewless.jobs.stream.holds import HoldWatch
 from skewless.jobs.stream.ingest import streamed_leaves
 from skewless.jobs.stream.job_folder import held_folder, samples_folder
 from skewless.jobs.stream.messages import Messages
@@ -69,8 +70,15 @@ def run_samples(
             outlet.store.sync()
             status.counts = outlet.counts
 
+        holds = HoldWatch(job, outlet.counts)
+
+        def publish(mark: Mark) -> None:
+            status.label_sources = holds.look(mark.progress, status.counts)
+            outlet.publish()
+
         submission = Submission(outlet.job, folder, files, parallelism, settings)
-        _attend(submission, status, stop, take, outlet.publish)
+        last = _attend(submission, status, stop, take, publish)
+        status.label_sources = holds.look(last.progress, status.counts)
         outlet.publish(is_last=True)
         return outlet.aside
 
@@ -85,8 +93,9 @@ def _attend(
     status: Status,
     stop: threading.Event,
     take: Callable[[str, list[Report]], None],
-    publish: Callable[[], None] = lambda: None,
-) -> None:
+    publish: Callable[[Mark], None] = lambda mark: None,
+) -> Mark:
+    """Stays with the job until it ends, and gives its last mark."""
     latest: dict[int, Report] = {}
     lags: dict[str, Mapping[str, int]] = {}
 
@@ -106,11 +115,11 @@ def _attend(
     with closing(submission):
         # Flink takes no savepoint of a job before it is running, which a report of this run shows.
         while (mark := collect()).run_id != submission.run.id or not (mark.is_done or stop.is_set()):
-            publish()
+            publish(mark)
             submission.check()
             time.sleep(_LOOK_EVERY_S)
         submission.stop()
-    collect()
+    return collect()
 
 
 def _committed(folder: Path) -> Iterator[tuple[str, list[Report]]]:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from skewless.jobs.stream.finishing import Finisher
+from skewless.jobs.stream.holds import HoldWatch
 from skewless.jobs.stream.ingest import Ingest
 from skewless.jobs.stream.job_folder import samples_folder
 from skewless.jobs.stream.outlet import Outlet, encode_outputs
@@ -39,11 +40,13 @@ def run_samples(job: SamplesJob, status: Status, stop: threading.Event) -> Path:
         finisher = opened.enter_context(closing(Finisher(job, channels, folder.path / "pinned")))
         cursor = outlet.store.get([_CURSOR])[0]
         source = opened.enter_context(closing(SampleInput(job, channels, Share(), cursor)))
+        holds = HoldWatch(job, outlet.counts)
         while True:
             next_step_at = time.monotonic() + _LEAST_STEP_S
             flow, draft = Flow(), Draft(outlet.store.get)
             source.read(flow)
-            watermark_ms = watermark_of(job, channels, source.progress)
+            is_done, progress = source.is_done, source.progress
+            watermark_ms = watermark_of(job, channels, progress)
             for step in steps:
                 watermark_ms = step.run(draft, flow, watermark_ms)
             outputs = encode_outputs(finisher.outputs(flow, watermark_ms))
@@ -53,7 +56,8 @@ def run_samples(job: SamplesJob, status: Status, stop: threading.Event) -> Path:
                     outputs, flow.counts, [*draft.changes.items(), (_CURSOR, cursor)], [(0, watermark_ms)]
                 )
             status.counts, status.lag, status.watermark_ms = outlet.counts, source.lag, watermark_ms
-            is_last = stop.is_set() or source.is_done
+            status.label_sources = holds.look(progress, status.counts)
+            is_last = stop.is_set() or is_done
             outlet.publish(is_last=is_last)
             if is_last:
                 return outlet.aside

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from skewless.errors import StateError
 from skewless.jobs.stream.topics import Share
 from skewless.pipelines.intake import BadRow
-from skewless.pipelines.live.watermarks import NEVER_MS
+from skewless.pipelines.live.watermarks import NEVER_MS, present_times
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.frames import Kind, read_frames
 from skewless.pipelines.records.stages import Batch, RequestRecords, decode_batch
@@ -80,11 +80,11 @@ class LogTime:
         self.latest_ms = self._settled_ms = NEVER_MS
         self._last_kind = Kind.REQUESTS
 
-    def reached_ms(self, batches: Sequence[Batch], *, is_at_end: bool) -> int:
+    def reached_ms(self, batches: Sequence[Batch], now_ms: int, *, is_at_end: bool) -> int:
         for batch in batches:
             if batch.kind == Kind.REQUESTS and isinstance(batch.records, RequestRecords):
                 if self._last_kind != Kind.REQUESTS:
                     self._settled_ms = self.latest_ms
-                self.latest_ms = int(batch.records.time_ms.max(initial=self.latest_ms))
+                self.latest_ms = int(present_times(batch.records.time_ms, now_ms).max(initial=self.latest_ms))
             self._last_kind = batch.kind
         return self.latest_ms if is_at_end else self._settled_ms

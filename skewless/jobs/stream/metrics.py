@@ -30,6 +30,10 @@ def exposition(status: Status) -> str:
         series[family].append(({label: name}, lag))
     if status.watermark_ms != NEVER_MS:
         series["watermark_seconds"] = [({}, status.watermark_ms / 1000)]
+    for source in status.label_sources:
+        series["join_held"].append(({"source": source.name}, int(source.holds_join)))
+        if source.reached_ms != NEVER_MS:
+            series["label_time_seconds"].append(({"source": source.name}, source.reached_ms / 1000))
     if status.plan:
         series["plan"] = [({"fingerprint": status.plan}, 1)]
     lines = []

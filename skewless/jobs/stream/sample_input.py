@@ -6,16 +6,27 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from skewless.clock import wall_clock_ms
 from skewless.jobs.stream.log_tail import LogTime, read_messages, tail_files
 from skewless.jobs.stream.messages import Decoded, Messages
 from skewless.jobs.stream.specs import SamplesJob
 from skewless.jobs.stream.topics import Share, TopicReader, partition_name
+from skewless.pipelines.column import NO_INTS
 from skewless.pipelines.datatypes import STRING
 from skewless.pipelines.intake import BadRow, typed_column
+from skewless.pipelines.joins.activity import Activity
 from skewless.pipelines.live.channels import ASIDE, Channels
 from skewless.pipelines.live.rows import Flow, Rows
-from skewless.pipelines.live.watermarks import NEVER_MS, PartitionClock, Progress
+from skewless.pipelines.live.watermarks import (
+    NEVER_MS,
+    SKEW_MS,
+    LabelClock,
+    PartitionClock,
+    Progress,
+    present_times,
+)
 from skewless.pipelines.records.commits import Partition
 from skewless.pipelines.records.stages import Batch
 from skewless.pipelines.source_rows import SourceRows
@@ -36,7 +47,13 @@ class SampleInput:
         saved = json.loads(cursor) if cursor else {"topics": [], "files": {}, "times": {}}
         self._offsets: dict[Partition, int] = {(topic, n): offset for topic, n, offset in saved["topics"]}
         self._file_offsets: dict[str, int] = saved["files"]
-        self._saved_times: dict[str, int] = saved["times"]
+        now_ms = wall_clock_ms()
+        self._saved_times = {name: ms for name, ms in saved["times"].items() if ms <= now_ms + SKEW_MS}
+        self._label_clocks = {
+            name: LabelClock(saved.get("sources", {}).get(name, NEVER_MS), now_ms, self._idle_ms)
+            for name in channels.leaves
+        }
+        self._awaited = job.awaited_sources
         self._clocks: dict[str, PartitionClock] = {}
         self._log_times: dict[str, LogTime] = defaultdict(LogTime)
         topics = [*self._messages.topics, *filter(None, [job.log_topic])]
@@ -50,11 +67,15 @@ class SampleInput:
     def cursor(self) -> bytes:
         topics = [[*partition, offset] for partition, offset in self._offsets.items()]
         times = {name: clock.newest_ms for name, clock in self._clocks.items()}
-        return json.dumps({"topics": topics, "files": self._file_offsets, "times": times}).encode()
+        sources = {name: clock.newest_ms for name, clock in self._label_clocks.items()}
+        cursor = {"topics": topics, "files": self._file_offsets, "times": times, "sources": sources}
+        return json.dumps(cursor).encode()
 
     @property
     def progress(self) -> Progress:
         progress = Progress.of(self._clocks.values(), self._idle_ms, self._job.lateness_ms)
+        labels_ms = {name: self._label_clocks[name].reached_ms(wall_clock_ms()) for name in self._awaited}
+        progress = progress._replace(labels_ms=labels_ms)
         if not self.is_done:
             return progress
         read_to_ms = (clock.caught_up_at_ms for clock in self._clocks.values())
@@ -85,6 +106,8 @@ class SampleInput:
                 _set_aside(flow, _STAGE_LOGS, bad)
             elif records:
                 self._send_rows(flow, partition, records)
+            if not self.lag.get(name):
+                clock.catch_up()
         self._offsets |= {partition: offset for partition, (_, offset) in polled.advances.items()}
         if self._job.log_topic is None:
             self._read_files(flow, held)
@@ -106,7 +129,9 @@ class SampleInput:
 
     def _send_logs(self, flow: Flow, name: str, batches: Sequence[Batch]) -> None:
         clock, time, now_ms = self._clocks[name], self._log_times[name], wall_clock_ms()
-        clock.newest_ms = max(clock.newest_ms, time.reached_ms(batches, is_at_end=not self.lag.get(name)))
+        clock.newest_ms = max(
+            clock.newest_ms, time.reached_ms(batches, now_ms, is_at_end=not self.lag.get(name))
+        )
         if batches:
             clock.heard_at_ms = now_ms
         known_ms = max(time.latest_ms, clock.newest_ms)
@@ -116,11 +141,16 @@ class SampleInput:
     def _send_rows(self, flow: Flow, partition: Partition, records: Sequence[Any]) -> None:
         channels, name, decoded = self._channels, partition_name(partition), Decoded()
         self._messages.decode(partition[0], name, records, decoded)
+        now_ms, times = wall_clock_ms(), [NO_INTS]
         for source, parts in decoded.rows.items():
             leaf = channels.leaves[source]
             if len(rows := SourceRows.concat(leaf, parts)):
                 channels.send_source(flow, leaf, rows)
-                self._clocks[name].hear(rows.time_ms, wall_clock_ms(), is_at_end=not self.lag.get(name))
+                if not self._job.eager:
+                    channels.send_activity(flow, leaf, Activity.at(present_times(rows.time_ms, now_ms)))
+                self._label_clocks[source].hear(rows.time_ms, now_ms)
+                times.append(rows.time_ms)
+        self._clocks[name].hear(np.concatenate(times), now_ms)
         if partition not in self._offsets and records[0].offset and self._starts_too_late(decoded):
             flow.count("partitions_cut_short", 1)
             _logger.warning("%s no longer goes back to the samples that were open; some may be lost", name)

@@ -46,7 +46,12 @@ def steps_of(job: SamplesJob, channels: Channels, bucket: int = 0) -> list[Step]
     arrivals = Arrivals(channels, eager=job.eager)
     if job.eager:
         return [arrivals, Announcing(channels), *credits, Correcting(channels)]
-    return [arrivals, Showing(channels), *credits, Closing(channels, job.closed_ms[bucket])]
+    return [
+        arrivals,
+        Showing(channels),
+        *credits,
+        Closing(channels, job.closed_ms[bucket], job.awaited_sources),
+    ]
 
 
 def watermark_of(job: SamplesJob, channels: Channels, progress: Progress) -> int:

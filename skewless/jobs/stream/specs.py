@@ -5,6 +5,8 @@ from pathlib import Path
 
 from skewless.feature_defs.plan import Plan
 from skewless.online.kafka.cluster import Cluster
+from skewless.pipelines.joins.completeness import reaches_of
+from skewless.pipelines.joins.labels import needed_labels
 from skewless.pipelines.live.watermarks import NEVER_MS
 
 
@@ -44,3 +46,11 @@ class SamplesJob(StreamJob):
     until_ms: int | None = None
     eager: bool = False
     closed_ms: tuple[int, ...] = (NEVER_MS,)
+
+    @property
+    def awaited_sources(self) -> list[str]:
+        """The label sources that have to show how far they are complete. `until_ms` vouches for them all."""
+        scene = self.plan.scene(self.scene)
+        labels = needed_labels(scene, scene.labels if self.labels is None else self.labels)
+        awaited = reaches_of(labels).keys() - self.plan.may_be_silent
+        return sorted(awaited) if self.until_ms is None else []

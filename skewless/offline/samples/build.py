@@ -16,15 +16,18 @@ from skewless.offline.samples.impression_log import ImpressionLog
 from skewless.offline.samples.labelling import Labelling
 from skewless.offline.samples.logged import LoggedRequests
 from skewless.offline.samples.requests import Requests
+from skewless.offline.samples.shortfalls import shortfall_records, shortfall_warnings
 from skewless.offline.samples.table import described, sample_columns, selected_labels
 from skewless.offline.samples.unlogged import UnloggedRequests
 from skewless.offline.state_reader import StateReader
 from skewless.pipelines.arrow import to_table
 from skewless.pipelines.column import Column
 from skewless.pipelines.intake.time_text import iso_time
+from skewless.pipelines.joins.activity import Activity
 from skewless.pipelines.joins.books import Fate, left_out
+from skewless.pipelines.joins.completeness import Completeness
 from skewless.pipelines.joins.impressions import first_impressions
-from skewless.pipelines.joins.labels import REQUEST_ID, closing_delay_ms, is_positive, needed_labels
+from skewless.pipelines.joins.labels import REQUEST_ID, is_positive, joined_leaves, needed_labels
 from skewless.pipelines.joins.sampling import scene_weights
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.ordering import stable_order
@@ -52,8 +55,9 @@ def build_samples(
 ) -> Samples:
     """The scene's closed samples, in order of impression time, request id and key.
 
-    With no `state`, features are backfilled for the impression log alone. The logs are taken to be complete
-    up to `until_ms`, by default now. `labels` selects labels, by default all.
+    With no `state`, features are backfilled for the impression log alone. `until_ms` states that the logs are
+    complete up to that time; without it, each label source has to show how far it is.
+    `labels` selects labels, by default all.
     """
     spec = plan.scene(scene)
     selected = selected_labels(spec, labels)
@@ -65,11 +69,18 @@ def build_samples(
     requests: Requests = (
         UnloggedRequests(spec, log, history) if reader is None else LoggedRequests(spec, log, reader, history)
     )
-    run = SampleRun(spec, selected, log, requests, history, clock() if until_ms is None else until_ms)
+    needed, now_ms = needed_labels(spec, selected), clock()
+    activity = {
+        leaf.name: Activity.of(leaf, history.read(leaf), now_ms) for leaf in joined_leaves(spec, needed)
+    }
+    completeness = Completeness.of(
+        needed, spec.impressions.source, activity, plan.may_be_silent, now_ms=now_ms, until_ms=until_ms
+    )
+    run = SampleRun(spec, selected, log, requests, history, completeness)
     summary = {"scene": scene, "plan": plan.fingerprint, **run.summary()}
     warnings = [*run.features.warnings, *run.warnings(), *count_warnings(summary)]
-    if until_ms is None:
-        warnings += run.labelling.early_end_warnings(run.is_closed)
+    summary["incomplete"] = shortfall_records(run.concerned)
+    warnings += shortfall_warnings(completeness, run.concerned)
     table = summarized(to_table(run.columns()), plan, summary)
     return Samples(table, summary, list(dict.fromkeys(warnings)))
 
@@ -100,12 +111,12 @@ class SampleRun:
         log: ImpressionLog,
         requests: Requests,
         history: History,
-        until_ms: int,
+        completeness: Completeness,
         wanted: Bools | None = None,
         labelling: Callable[..., Labelling] = Labelling,
     ) -> None:
         self._scene, self._selected, self._log, self._requests = scene, selected, log, requests
-        self._until_ms = until_ms
+        self._until_ms = completeness.until_ms
         identity = [log.request_id, *(log.rows.columns[name] for name in scene.key)]
         joined = requests.fates == Fate.SAMPLE
         shown = first_impressions(
@@ -117,17 +128,17 @@ class SampleRun:
         self.labelling = labelling(
             scene, labels, log, shown, functools.partial(self._column, rows=shown), history
         )
-        self._closes_ms = time_ms + closing_delay_ms(labels)
-        self.is_closed = self._closes_ms <= until_ms
+        self._closes_ms = time_ms + completeness.closing_ms
+        self.is_over = self._closes_ms <= completeness.until_ms
         self._weights = scene_weights(
             scene, selected, self.labelling.outcomes, [column.take(shown) for column in identity], time_ms
         )
 
         self.fates = np.where(joined, Fate.DUPLICATE, requests.fates)
-        reasons = [~self.is_closed, self._weights == 0]
-        self.fates[shown] = np.select(reasons, [Fate.PENDING, Fate.SAMPLED_OUT], Fate.SAMPLE)
+        fates = completeness.fates(time_ms)
+        self.fates[shown] = np.where((fates == Fate.SAMPLE) & (self._weights == 0), Fate.SAMPLED_OUT, fates)
         is_wanted = True if wanted is None else wanted[shown]
-        self.is_closed_and_wanted = self.is_closed & is_wanted
+        self.concerned = completeness.concerned(time_ms if wanted is None else time_ms[is_wanted])
         kept = np.flatnonzero((self.fates[shown] == Fate.SAMPLE) & is_wanted)
         self._kept = kept[stable_order(time_ms[kept])]
         self._rows = shown[self._kept]
@@ -167,9 +178,9 @@ class SampleRun:
         negatives = self._scene.negatives
         if not len(self.fates):
             yield f"source {self._log.spec.source.name!r} has no impressions"
-        if len(self.is_closed):
+        if len(self.is_over):
             yield from self.labelling.unmatched_warnings()
-        if len(self.is_closed) and not self.is_closed.any():
+        if len(self.is_over) and not self.is_over.any():
             yield (
                 f"every joined impression is pending at {iso_time(self._until_ms)}; the first closes at "
                 f"{iso_time(int(self._closes_ms.min()))}"

@@ -9,7 +9,6 @@ from skewless.offline.samples.impression_log import ImpressionLog
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import TIMESTAMP
 from skewless.pipelines.expressions import names_in
-from skewless.pipelines.intake.time_text import iso_time
 from skewless.pipelines.joins.labels import (
     Outcome,
     column_label,
@@ -17,7 +16,7 @@ from skewless.pipelines.joins.labels import (
     match_columns,
     with_text_request_id,
 )
-from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.kernel import Ints
 from skewless.pipelines.misses import why_nothing_matched
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Label, Scene
@@ -54,19 +53,6 @@ class Labelling:
             elif label.source is not None and not outcome.matched:
                 yield unmatched_warning(name, label, self._keys(label), self._events(label), outcome)
 
-    def early_end_warnings(self, is_closed: Bools) -> Iterator[str]:
-        """For labels whose source ends inside the window of a closed sample."""
-        for name, label in self._labels.items():
-            if label.source is not None and len(time_ms := self._history.rows(label.source).time_ms):
-                end_ms = int(time_ms.max())
-                yield from early_end_warning(name, label, end_ms, self.cut_short(name, is_closed, end_ms))
-
-    def cut_short(self, name: str, is_closed: Bools, end_ms: int) -> int:
-        """How many closed samples have a window of this label that is still open at `end_ms`."""
-        start = self.outcomes[name].start
-        is_open = start.values + self._labels[name].within_ms > end_ms
-        return int(np.count_nonzero(is_closed & start.valid & is_open))
-
     def _event_outcome(self, name: str, start: Column) -> Outcome:
         label = self._labels[name]
         return event_label(label, self._keys(label), start, self._events(label))
@@ -97,12 +83,3 @@ def unmatched_warning(
             outcome.start.values[started],
         )
     return f"label {name!r} matched no event: {cause}"
-
-
-def early_end_warning(name: str, label: Label, end_ms: int, cut_short: int) -> Iterator[str]:
-    if cut_short and label.source is not None:
-        yield (
-            f"label {name!r}: source {label.source.name!r} ends at {iso_time(end_ms)}, before the windows "
-            f"of {cut_short:,} impressions that count as closed by now; if the log is cut off there, pass "
-            "that time as --until"
-        )

@@ -4,7 +4,7 @@ import os
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,13 @@ _DAYS_PER_PASS = 7
 
 
 @dataclass(frozen=True)
+class DoneSoFar(Done):
+    """A job whose days may not be final. `waiting_for` has, for each day, the reasons why it is not."""
+
+    waiting_for: Mapping[int, Sequence[object]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Output:
     """`about` says what the rows are, and goes into each manifest."""
 
@@ -65,6 +72,7 @@ class Output:
         """Returns the summary and the warnings. `inputs` is a fingerprint of all that the job reads.
 
         A run leaves a record until it ends. A run that finds its own record skips the finished days.
+        The summary's `unfinished_days` are those that were written, but have to be run again.
         """
         root, existed = self.place.absolute, self.place.exists()
         refuse_undivided(root)
@@ -73,7 +81,7 @@ class Output:
         own = root / f"_unfinished-{fingerprint(days.start, days.stop)}"
         run = _resumed_run(own, fingerprint(self.about, self.format, inputs))
         counts = {day: found for day in days if (found := _counts_if_written(root, day, run)) is not None}
-        resumed, passes = len(counts), []
+        resumed, passes, unfinished = len(counts), [], {}
         try:
             for batch in _passes([day for day in days if day not in counts]):
                 filer = Filer(own / "staging", f"{run}-{secrets.token_hex(2)}", self.format, is_daily=True)
@@ -81,6 +89,8 @@ class Output:
                 done = job(filer, Span(batch.start * DAY_MS, batch.stop * DAY_MS - 1))
                 for day in batch:
                     counts[day] = self._commit(filer, done, day, root / day_folder(day))
+                    if reasons := _waiting_for(done, day):
+                        unfinished[_date(day)] = reasons
                 passes.append((done.summary, done.warnings))
         except BaseException:
             if not counts:
@@ -91,9 +101,12 @@ class Output:
             "capped": added(summary["capped"] for summary, _ in passes),
             **added(counts.values()),
             "hit_rates": _mean_rates([summary for summary, _ in passes]),
-            "days": {day_folder(day).partition("=")[2]: counts[day] for day in days},
+            "days": {_date(day): counts[day] for day in days},
+            "unfinished_days": unfinished,
             "resumed_days": resumed,
         }
+        if incomplete := [each for found, _ in passes for each in found.get("incomplete", ())]:
+            summary["incomplete"] = incomplete
         return summary, [warning for _, warnings in passes for warning in warnings]
 
     def _commit(self, filer: Filer, done: Done, day: int | None, folder: Place) -> dict[str, Any]:
@@ -109,10 +122,21 @@ class Output:
             "counts": counts,
             "files": {file.name: file.rows for file in sorted(files, key=lambda file: file.name)},
         }
+        if day is not None and isinstance(done, DoneSoFar):
+            manifest |= {"finished": not done.waiting_for[day], "waiting_for": _waiting_for(done, day)}
         if self.format == "tfrecord":
             manifest["parsing_spec"] = parsing_spec(schema)
         commit_folder(filer.folder(day), folder, manifest)
         return dict(counts)
+
+
+def _date(day: int) -> str:
+    return day_folder(day).partition("=")[2]
+
+
+def _waiting_for(done: Done, day: int) -> list[str]:
+    reasons = done.waiting_for[day] if isinstance(done, DoneSoFar) else ()
+    return list(dict.fromkeys(map(str, reasons)))
 
 
 @contextmanager
@@ -160,7 +184,7 @@ def _abandon(own: Place, made: Place | None) -> None:
 def _counts_if_written(root: Place, day: int, run: str) -> dict[str, Any] | None:
     folder = root / day_folder(day)
     manifest = read_manifest(folder / MANIFEST) if (folder / MANIFEST).exists() else {}
-    if not str(manifest.get("run")).startswith(run):
+    if not str(manifest.get("run")).startswith(run) or manifest.get("waiting_for"):
         return None
     remove_unlisted(folder, manifest)
     return manifest["counts"]

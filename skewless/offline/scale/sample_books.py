@@ -8,22 +8,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skewless.clock import wall_clock_ms
 from skewless.feature_defs.plan import Plan
 from skewless.offline.samples.build import SampleRun, count_warnings, summarized
 from skewless.offline.samples.impression_log import ImpressionLog
-from skewless.offline.samples.labelling import early_end_warning
 from skewless.offline.samples.logged import loss_warnings
+from skewless.offline.samples.shortfalls import shortfall_records, shortfall_warnings
 from skewless.offline.scale.labels import Matched
+from skewless.offline.scale.outputs import DoneSoFar
 from skewless.offline.scale.questions import Served, tallied
 from skewless.offline.scale.results import Done
 from skewless.offline.scale.rounds import Finished
-from skewless.offline.scale.sources import Held
 from skewless.offline.scale.spans import Span
 from skewless.offline.scale.tallies import added
 from skewless.pipelines.column import Column
 from skewless.pipelines.joins.books import left_out
-from skewless.pipelines.joins.labels import REQUEST_ID, is_positive, needed_labels
+from skewless.pipelines.joins.completeness import Completeness, DayJudge, Shortfall
+from skewless.pipelines.joins.labels import REQUEST_ID, is_positive
 from skewless.pipelines.specs import DAY_MS, Scene
 
 
@@ -34,34 +34,18 @@ class Books(NamedTuple):
     tally: dict[str, Any]
     days: dict[int, dict[str, Any]]
     warnings: list[str]
+    concerned: dict[Shortfall, int]
 
 
 @dataclass(frozen=True)
 class Ledger:
-    """`ends_ms` has the time of each label's last event, if `until_ms` was not given."""
-
     scene: Scene
     selected: Sequence[str]
     span: Span
-    until_ms: int
-    ends_ms: Mapping[str, int]
+    completeness: Completeness
 
-    @staticmethod
-    def of(
-        scene: Scene,
-        selected: Sequence[str],
-        span: Span,
-        events: Mapping[str, list[Held]],
-        until_ms: int | None,
-    ) -> Ledger:
-        ends_ms = {}
-        for name, label in needed_labels(scene, selected).items():
-            leaves = events[label.source.name] if label.source and until_ms is None else []
-            if lasts := [sample.span.last_ms for leaf in leaves for sample in leaf.samples if sample.rows]:
-                ends_ms[name] = max(lasts)
-        return Ledger(scene, selected, span, wall_clock_ms() if until_ms is None else until_ms, ends_ms)
-
-    def closed(self, finished: Finished, plan: Plan, bad_rows: int) -> Done:
+    def closed(self, finished: Finished, plan: Plan, bad_rows: int, judge: DayJudge | None) -> Done:
+        """Only a daily run has a `judge`."""
         books, matches = finished.notes(Books), finished.notes(Matched)
         bad = {"impressions": bad_rows, "left_out": {"bad_row": bad_rows} if bad_rows else {}}
         counts = [{m.name: {"matched": m.matched, "unmatched": m.events - m.matched}} for m in matches]
@@ -76,8 +60,10 @@ class Ledger:
         computed = tallied(finished.notes(Served))
         # The logs hold no hits, so each part has worked out a rate for the groups that they served.
         as_served = {group: hits / summary["samples"] for group, hits in tally["hits"].items()}
+        concerned = added(part.concerned for part in books)
         summary |= {
-            "until_ms": self.until_ms,
+            "until_ms": self.completeness.until_ms,
+            "incomplete": shortfall_records(concerned),
             "hit_rates": as_served | computed.hit_rates,
             "capped": computed.capped,
         }
@@ -85,10 +71,20 @@ class Ledger:
         said = [m.warning for m in sorted(matches, key=lambda m: -min(m.events, m.impressions))]
         said += [text for part in sorted(books, key=lambda b: -b.tally["joined"]) for text in part.warnings]
         warnings = [*computed.warnings, *self._warnings(summary, tally, said, computed.hit_rates)]
+        warnings += shortfall_warnings(self.completeness, concerned)
         schema = summarized(Done.schema_in(finished).empty_table(), plan, summary).schema
         days = added(part.days for part in books)
         blank = _day_counts(self.selected, np.empty(0, np.int64), {})
-        return Done(finished, schema, summary, warnings, (REQUEST_ID, *self.scene.key), days, blank)
+        ties = (REQUEST_ID, *self.scene.key)
+        waiting_for = self._waiting_for(judge, days) if judge else {}
+        return DoneSoFar(finished, schema, summary, warnings, ties, days, blank, waiting_for=waiting_for)
+
+    def _waiting_for(self, judge: DayJudge, days: Mapping[int, Any]) -> dict[int, Sequence[object]]:
+        open_days = {
+            day for day, counts in days.items() if counts["left_out"].keys() & {"pending", "label_gap"}
+        }
+        every = range(self.span.first_ms // DAY_MS, self.span.last_ms // DAY_MS + 1)
+        return {day: judge.waiting_for(day, has_open_samples=day in open_days) for day in every}
 
     def _warnings(
         self,
@@ -115,22 +111,16 @@ class Ledger:
                 yield f"group {group!r} has a hit rate of 0 as served"
         yield from loss_warnings(wins) if wins else ()
         yield from count_warnings(summary)
-        for name, end_ms in self.ends_ms.items():
-            yield from early_end_warning(name, self.scene.labels[name], end_ms, tally["cut_short"][name])
 
 
 def books_of(ledger: Ledger, run: SampleRun, log: ImpressionLog, columns: Mapping[str, Column]) -> Books:
     summary, labelling = run.summary(), run.labelling
     rates = summary.pop("hit_rates")
     tally = {
-        "joined": len(run.is_closed),
-        "closed": int(np.count_nonzero(run.is_closed)),
+        "joined": len(run.is_over),
+        "closed": int(np.count_nonzero(run.is_over)),
         "hits": {group: rate * summary["samples"] for group, rate in rates.items() if summary["samples"]},
         "happened": {name: int(outcome.first.valid.sum()) for name, outcome in labelling.outcomes.items()},
-        "cut_short": {
-            name: labelling.cut_short(name, run.is_closed_and_wanted, end_ms)
-            for name, end_ms in ledger.ends_ms.items()
-        },
     }
     days = {}
     if ledger.span != Span():
@@ -139,7 +129,7 @@ def books_of(ledger: Ledger, run: SampleRun, log: ImpressionLog, columns: Mappin
             rows = np.flatnonzero(sampled_on == day)
             counted = {name: columns[name].take(rows) for name in ("verified", *ledger.selected)}
             days[day] = _day_counts(ledger.selected, run.fates[shown_on == day], counted)
-    return Books(summary, tally, days, [*run.features.warnings, *run.warnings()])
+    return Books(summary, tally, days, [*run.features.warnings, *run.warnings()], run.concerned)
 
 
 def _day_counts(labels: Sequence[str], fates: np.ndarray, columns: Mapping[str, Column]) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """Samples in parts. A request's impressions, stage records and label events share a home, by `request_id`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
+from skewless.clock import wall_clock_ms
 from skewless.feature_defs.plan import Plan
 from skewless.offline.samples.build import SampleRun, summarized
 from skewless.offline.samples.impression_log import ImpressionLog
@@ -13,6 +14,7 @@ from skewless.offline.samples.logged import LoggedRequests
 from skewless.offline.samples.requests import Requests
 from skewless.offline.samples.table import selected_labels
 from skewless.offline.samples.unlogged import UnloggedRequests
+from skewless.offline.scale.activity import held_activity, scanned_activity
 from skewless.offline.scale.engine import Emitted, Part, Shuffle
 from skewless.offline.scale.labels import PartLabelling, meets_at_home, serve_labels
 from skewless.offline.scale.log_spans import logs_of
@@ -31,6 +33,9 @@ from skewless.offline.state_reader import StateReader
 from skewless.pipelines.arrow import from_arrow, to_table
 from skewless.pipelines.column import Column
 from skewless.pipelines.dedupe import counted_rows
+from skewless.pipelines.joins.activity import Activity
+from skewless.pipelines.joins.completeness import Completeness, DayJudge
+from skewless.pipelines.joins.gaps import CONTEXT_MS
 from skewless.pipelines.joins.labels import REQUEST_ID, closing_delay_ms, needed_labels, with_text_request_id
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.records.stages import AuditRecords, Records
@@ -49,6 +54,8 @@ class SamplesJob:
     reader: StateReader | None
     until_ms: int | None
     labels: Sequence[str] | None = None
+    now_ms: int = field(default_factory=wall_clock_ms)
+    _scanned: dict[str, Activity] = field(default_factory=dict, init=False)
 
     def __call__(self, sink: Sink, span: Span) -> Done:
         scene, engine = self.scene, self.sources.engine
@@ -56,6 +63,7 @@ class SamplesJob:
         labels = needed_labels(scene, selected)
         self.sources.allow_for(self.reader.plans() if self.reader else ())
         shown, events = self._hold(labels, span)
+        completeness, judge = self._judged(labels, span, [shown, *events.values()])
         work_bytes = sum(leaf.rows for leaf in shown) * row_bytes(scene)
         files = self.reader and logs_of(self.reader, scene.name, self._logged_during(shown[0].span))
         parts = engine.parts_for(max(work_bytes, log_work_bytes(files, scene) if files else 0))
@@ -72,7 +80,7 @@ class SamplesJob:
             logs, plans = deal_logs(engine, self.reader, files, parts, partial(_record_homes, parts))
             homes.append(logs)
         stored = StoredReads(self.sources, scene, self.reader)
-        ledger = Ledger.of(scene, selected, span, events, self.until_ms)
+        ledger = Ledger(scene, selected, span, completeness)
         cuts = time_cuts([sample for leaf in shown for sample in leaf.samples], parts)
         home = _Home(self.sources.plan, ledger, self.reader, plans, stored.tables, cuts, sink)
 
@@ -80,7 +88,37 @@ class SamplesJob:
             return [*serve_labels(engine, scene, events, round), *stored.serve(round)]
 
         bad_rows = sum(self.sources.bad_rows.get(leaf.leaf.name, 0) for leaf in shown)
-        return ledger.closed(run_in_rounds(engine, homes, home.work, serve), self.sources.plan, bad_rows)
+        return ledger.closed(
+            run_in_rounds(engine, homes, home.work, serve), self.sources.plan, bad_rows, judge
+        )
+
+    def _judged(
+        self, labels: Mapping[str, Label], span: Span, held: Sequence[list[Held]]
+    ) -> tuple[Completeness, DayJudge | None]:
+        """How complete the sources are, and for a daily run, what says whether each day is finished."""
+        assert self.scene.impressions is not None
+        shown, may_be_silent = self.scene.impressions.source, self.sources.plan.may_be_silent
+        leaves = {one.leaf.name: one for some in held for one in some}
+        activity = {name: self._activity(one, labels, span) for name, one in leaves.items()}
+        completeness = Completeness.of(
+            labels, shown, activity, may_be_silent, now_ms=self.now_ms, until_ms=self.until_ms
+        )
+        return completeness, None if span == Span() else DayJudge(
+            completeness, shown, activity, may_be_silent
+        )
+
+    def _activity(self, held: Held, labels: Mapping[str, Label], span: Span) -> Activity:
+        """What shows a day to be complete may lie anywhere after it, and what is usual lies around it.
+
+        So a daily run reads that once, for all of its days, unless the user has stated completeness.
+        """
+        if span == Span() or self.until_ms is not None:
+            return held_activity(self.sources, held, span, self.now_ms)
+        if held.leaf.name not in self._scanned:
+            back_ms = None if self.sources.repeats_within_ms is None else CONTEXT_MS + _reach_ms(labels)
+            seen = span.widened(back_ms, None)
+            self._scanned[held.leaf.name] = scanned_activity(self.sources, held.leaf, seen, self.now_ms)
+        return self._scanned[held.leaf.name]
 
     def _logged_during(self, shown: Span) -> Span | None:
         """An older win still decides why an impression is left out, and a win may be reported late."""
@@ -94,14 +132,13 @@ class SamplesJob:
         """Beside the span's own impressions, all that could repeat one, rank with one or take its events."""
         sources, spec = self.sources, self.scene.impressions
         assert spec is not None
-        reach_ms = closing_delay_ms(labels) + sum(label.early_ms for label in labels.values())
+        reach_ms = _reach_ms(labels)
         rivals = span.widened(len(labels) * reach_ms, reach_ms)
         shown = rivals.widened(sources.repeats_within_ms, 0)
         if self.scene.across and self.reader is None:
             apart_ms = spec.within_ms + spec.early_ms if spec.request_time else sources.repeats_within_ms
             shown = shown.widened(apart_ms, apart_ms)
-        # To warn of a log that ends too early takes its very end.
-        happened = rivals.widened(reach_ms, None if self.until_ms is None else reach_ms)
+        happened = rivals.widened(reach_ms, reach_ms)
         return [sources.hold(leaf, shown) for leaf in spec.source.leaves], {
             name: [sources.hold(leaf, happened) for leaf in source.leaves]
             for name, source in _sources_of(labels).items()
@@ -129,13 +166,19 @@ class _Home:
             else LoggedRequests(scene, log, PartReader(self.reader, self.plans, asker), history)
         )
         wanted, labelling = ledger.span.holds(log.rows.time_ms), partial(PartLabelling, desk)
-        run = SampleRun(scene, ledger.selected, log, requests, history, ledger.until_ms, wanted, labelling)
+        run = SampleRun(
+            scene, ledger.selected, log, requests, history, ledger.completeness, wanted, labelling
+        )
         columns = run.columns()
         summary = {"scene": scene.name, "plan": self.plan.fingerprint, **run.summary()}
         table = summarized(to_table(columns), self.plan, summary)
         time_ms = columns["impression_time"].values
         result = Result(desk.part.number, table, time_ms, time_ms, self.cuts)
         return [*asker.served, table.schema, books_of(ledger, run, log, columns), *self.sink(result)]
+
+
+def _reach_ms(labels: Mapping[str, Label]) -> int:
+    return closing_delay_ms(labels) + sum(label.early_ms for label in labels.values())
 
 
 def _sources_of(labels: Mapping[str, Label]) -> dict[str, Source]:

@@ -18,7 +18,8 @@ class Fate(IntEnum):
     TOO_LATE = 4
     DUPLICATE = 5
     PENDING = 6
-    SAMPLED_OUT = 7
+    LABEL_GAP = 7
+    SAMPLED_OUT = 8
 
 
 def left_out(fates: Ints, bad_rows: int) -> dict[str, int]:

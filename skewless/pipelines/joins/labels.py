@@ -15,7 +15,7 @@ from skewless.pipelines.joins.timeline import Timeline, within
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.program import evaluate
 from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Label, Scene
+from skewless.pipelines.specs import Label, Scene, Source
 from skewless.pipelines.stored.totals import aggregate_by_code
 
 REQUEST_ID = "request_id"
@@ -43,6 +43,13 @@ def needed_labels(scene: Scene, selected: Collection[str]) -> dict[str, Label]:
         if name in needed and label.after is not None:
             needed.add(label.after)
     return {name: label for name, label in scene.labels.items() if name in needed}
+
+
+def joined_leaves(scene: Scene, labels: Mapping[str, Label]) -> list[Source]:
+    """The sources that the join reads, each once: those of the impressions, and those of these labels."""
+    assert scene.impressions is not None
+    sources = [scene.impressions.source, *(label.source for label in labels.values() if label.source)]
+    return list({leaf.name: leaf for source in sources for leaf in source.leaves}.values())
 
 
 def closing_delay_ms(labels: Mapping[str, Label]) -> int:

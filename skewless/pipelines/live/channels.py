@@ -7,7 +7,14 @@ import numpy as np
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import BOOL, BYTES, INT64, STRING, DataType
 from skewless.pipelines.dedupe import has_repeats
-from skewless.pipelines.joins.labels import REQUEST_ID, closing_delay_ms, match_columns, needed_labels
+from skewless.pipelines.joins.activity import Activity
+from skewless.pipelines.joins.labels import (
+    REQUEST_ID,
+    closing_delay_ms,
+    joined_leaves,
+    match_columns,
+    needed_labels,
+)
 from skewless.pipelines.live.rows import KEY, TIME, Flow, Layout, Rows
 from skewless.pipelines.packing import pack
 from skewless.pipelines.records.frames import Kind
@@ -20,6 +27,9 @@ FRESH, ANNOUNCED, EARLIER, RETRACTED = "fresh", "announced", "earlier", "retract
 """Those of an eager join alone."""
 ASIDE = "aside "
 """Starts the channels of records that the join could not use. The rest is their folder in the side output."""
+ACTIVITY = "activity "
+"""Starts the channels that say when a source had rows. Every bucket of the last step gets all of them."""
+ACTIVITY_LAYOUT = Layout({"first_ms": INT64, "last_ms": INT64, "rows": INT64})
 
 ARRIVAL, IS_REPEAT, AMOUNT = ".arrival", ".is_repeat", ".amount"
 PLAN, CALL, PIN, INDEX, DIGEST, IS_STAND_IN = ".plan", ".call", ".pin", ".index", ".digest", ".is_stand_in"
@@ -44,8 +54,7 @@ class Channels:
         self.scene, self.selected, self.impressions = scene, tuple(selected), scene.impressions
         self.labels = needed_labels(scene, selected)
         self.event_labels = {name: label for name, label in self.labels.items() if label.source}
-        sources = [self.impressions.source, *(label.source for label in self.labels.values() if label.source)]
-        self.leaves = {leaf.name: leaf for source in sources for leaf in source.leaves}
+        self.leaves = {leaf.name: leaf for leaf in joined_leaves(scene, self.labels)}
 
         # A step may settle a time only once all that could start a window over it is known.
         self.lag_ms: dict[str | None, int] = {None: self.impressions.early_ms}
@@ -67,6 +76,10 @@ class Channels:
         times = {TIME: Column.ints(rows.time_ms), ARRIVAL: Column.ints(rows.arrival_ms)}
         key = pack([rows.columns[name] for name in leaf.id] if has_repeats(leaf) else [times[TIME]])
         flow.send(f"source {leaf.name}", Rows({**rows.columns, **times, KEY: key}))
+
+    def send_activity(self, flow: Flow, leaf: Source, activity: Activity) -> None:
+        columns = {name: Column.ints(getattr(activity, name)) for name in ACTIVITY_LAYOUT.types}
+        flow.send(ACTIVITY + leaf.name, Rows(columns))
 
     def send_log(self, flow: Flow, batch: Batch, read_at_ms: int) -> None:
         """A win has no time of its own, so until its request is known it goes by `read_at_ms`."""

@@ -1,6 +1,6 @@
 """The last step: a sample's credits become its labels, and it leaves."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from skewless.pipelines.live.channels import (
     Channels,
 )
 from skewless.pipelines.live.index import EXPIRES, Index
+from skewless.pipelines.live.label_gaps import LabelGaps
 from skewless.pipelines.live.queue import TimeQueue
 from skewless.pipelines.live.rows import KEY, TIME, Flow, Layout, Rows
 from skewless.pipelines.live.state import Draft
@@ -42,14 +43,16 @@ class Closing(Step):
     """Samples and their credits wait until the sample's last window has closed.
 
     Those of impressions up to `closed_ms` have been closed already, by the join that this one replaces.
+    Those that meet a gap in one of the `awaited` label sources are left out.
     """
 
     name = "closing"
 
-    def __init__(self, channels: Channels, closed_ms: int) -> None:
+    def __init__(self, channels: Channels, closed_ms: int, awaited: Collection[str]) -> None:
         self._channels, self._closed_ms = channels, closed_ms
-        self.inputs = _inputs(channels)
-        self._waiting = {name: TimeQueue(name, channels.layouts[name], CLOSES) for name in self.inputs}
+        self._gaps = LabelGaps(channels, awaited)
+        self.inputs = [*_inputs(channels), *self._gaps.inputs]
+        self._waiting = {name: TimeQueue(name, channels.layouts[name], CLOSES) for name in _inputs(channels)}
 
     def _step(self, draft: Draft, flow: Flow, advance: Advance) -> None:
         channels = self._channels
@@ -59,7 +62,8 @@ class Closing(Step):
         }
         is_open = due[JOINED].ints(TIME) > self._closed_ms
         flow.count("left_out.closed_before", (~is_open).sum())
-        due[JOINED] = due[JOINED].where(is_open)
+        self._gaps.record(draft, flow, advance.from_ms)
+        due[JOINED] = self._gaps.outside(draft, flow, due[JOINED].where(is_open))
         if len(due[JOINED]):
             closed = _labelled(channels, due)
             _keep_books(channels, flow, closed)

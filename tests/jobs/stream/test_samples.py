@@ -36,6 +36,7 @@ def live(tmp_path, kafka):
     definitions, topics = feed(), {name: kafka.topic(name) for name in ("shows", "clicks", "logs")}
     for name in ("shows", "clicks"):
         definitions["sources"][name]["topic"] = topics[name]
+    definitions["sources"]["clicks"]["silence"] = "normal"
     plan = write_project(tmp_path / "project", definitions)
     log_to = skewless.KafkaLog(kafka.brokers, topics["logs"], kafka.settings)
     with skewless.Online(plan, tmp_path / "state", clock=lambda: START_MS, log_to=log_to) as online:

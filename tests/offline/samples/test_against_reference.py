@@ -25,6 +25,8 @@ def test_samples_are_those_of_the_reference_in_any_file_order(tmp_path, seed, lo
         definitions_of(scene),
         {"until_ms": START_MS + rng.randint(25, 60), "labels": selected},
     )
+    if seed % 3 == 0:
+        options["until_ms"] = None
     if logged:
         serve(tmp_path, definitions, wins)
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from skewless.errors import InputError, StateError
-from tests.support.sample_runs import LONG_AFTER_MS, START_MS, feed, record, samples_of, serve, warning_with
+from tests.support.sample_runs import START_MS, feed, record, samples_of, serve, warning_with
 
 ITEMS = [{"item": 1, "price": 5.0, "t": START_MS}]
 WINS = [record("r1", 1, 10), record("r1", 2, 10), record("r2", 1, 300)]
@@ -116,18 +116,6 @@ def test_groups_that_were_served_empty_are_explained_at_every_stage(tmp_path):
     assert samples.summary["hit_rates"] == {"activity": 0, "profile": 0}
     assert "keys never meet" in warning_with("group 'activity'", samples.warnings)
     assert "has no rows" in warning_with("group 'profile'", samples.warnings)
-
-
-def test_until_defaults_to_now_and_warns_of_a_label_source_that_ends_before(tmp_path):
-    def warnings(clicks, **options):
-        return samples_of(tmp_path, feed(), DATA | {"clicks": clicks}, **options).warnings
-
-    now = {"until_ms": None, "clock": lambda: START_MS + 2020}
-
-    assert "of 3 impressions" in warning_with("ends at 2023-11-14T22:13:20.100Z", warnings(CLICKS, **now))
-    assert warnings(CLICKS, until_ms=LONG_AFTER_MS) == []
-    complete = [*CLICKS, record("r9", 1, 2020), record("r0", 1, 0)]
-    assert warnings(complete, **now) == []
 
 
 def test_a_column_label_that_is_never_positive_is_pointed_out(tmp_path):

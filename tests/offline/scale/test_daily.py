@@ -36,7 +36,10 @@ def test_samples_day_by_day_are_those_of_one_long_run(shop, tmp_path, logged):
     whole = summary_of(*samples_command(shop, tmp_path / "whole", *state))
 
     days = [*DAYS, "2025-03-05", "2025-03-06"]
-    parts = [summary_of(*samples_command(shop, tmp_path / "daily", *state, "--from", day)) for day in days]
+    parts = [
+        summary_of(*samples_command(shop, tmp_path / "daily", *state, "--from", day), status=status)
+        for day, status in zip(days, [0, 0, 0, 75, 75, 75], strict=True)  # The last windows pass --until.
+    ]
 
     assert rows_in(tmp_path / "daily") == rows_in(tmp_path / "whole")
     assert sum(part["impressions"] for part in parts) == whole["impressions"]

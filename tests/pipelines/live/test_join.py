@@ -19,6 +19,7 @@ from skewless.offline.samples import build_samples
 from skewless.offline.state_reader import StateReader
 from skewless.pipelines.column import Column
 from skewless.pipelines.hashing import hash_text
+from skewless.pipelines.live.channels import ACTIVITY
 from skewless.pipelines.live.rows import KEY, Flow
 from skewless.pipelines.live.state import Draft
 from skewless.pipelines.records.stages import RequestRecords, WinRecords
@@ -77,7 +78,8 @@ class LiveJoin:
         for send in sends:
             send(flow)
         for step in self.steps:
-            taken = {name: flow.receive(name, self.channels.layouts[name]) for name in step.inputs}
+            keyed = [name for name in step.inputs if not name.startswith(ACTIVITY)]
+            taken = {name: flow.receive(name, self.channels.layouts[name]) for name in keyed}
             for bucket, store in enumerate(self.stores):
                 for name, rows in taken.items():
                     flow.send(name, rows.where(hash_text(rows[KEY]) % len(self.stores) == bucket))

@@ -1,0 +1,60 @@
+"""Tells the user, while it happens, that a label source is keeping samples from closing."""
+
+import logging
+import math
+import time
+from collections import Counter
+from typing import NamedTuple
+
+from skewless.jobs.stream.specs import SamplesJob
+from skewless.pipelines.intake.time_text import iso_time
+from skewless.pipelines.live.label_gaps import GAP_COUNTS
+from skewless.pipelines.live.watermarks import NEVER_MS, Progress
+
+_REPEAT_EVERY_S = 60.0
+_logger = logging.getLogger("skewless")
+
+
+class LabelSource(NamedTuple):
+    """A label source that the join waits for, and the event time that it has reached."""
+
+    name: str
+    topic: str | None
+    reached_ms: int
+    holds_join: bool
+
+    def __str__(self) -> str:
+        since = "so far" if self.reached_ms == NEVER_MS else f"since {iso_time(self.reached_ms)}"
+        return (
+            f"label source {self.name!r} (topic {self.topic!r}) has been silent {since}, which holds the "
+            "join; check its producer, or if the silence is real, accept it with --until or `silence: normal`"
+        )
+
+
+class HoldWatch:
+    """Logs what label sources do to the join, at most once a minute for each. `counts` are the job's."""
+
+    def __init__(self, job: SamplesJob, counts: Counter[str]) -> None:
+        self._job, self._counts = job, counts
+        self._quiet_until: dict[tuple[str, str], float] = {}
+
+    def look(self, progress: Progress, counts: Counter[str]) -> list[LabelSource]:
+        holding, sources = progress.holding_sources(self._job.lateness_ms), []
+        for name in self._job.awaited_sources:
+            topic, reached_ms = self._job.plan.locations[name].topic, progress.labels_ms.get(name, NEVER_MS)
+            sources.append(LabelSource(name, topic, reached_ms, name in holding))
+            if name in holding and self._may_speak_of("hold", name):
+                _logger.warning("%s", sources[-1])
+            if counts[GAP_COUNTS + name] > self._counts[GAP_COUNTS + name] and self._may_speak_of(
+                "gap", name
+            ):
+                _logger.warning(
+                    "label source %r went on after a gap; its samples are left out as label_gap", name
+                )
+        self._counts = counts
+        return sources
+
+    def _may_speak_of(self, kind: str, source: str) -> bool:
+        if is_time := time.monotonic() >= self._quiet_until.get((kind, source), -math.inf):
+            self._quiet_until[kind, source] = time.monotonic() + _REPEAT_EVERY_S
+        return is_time
