@@ -1,6 +1,5 @@
 """The ASGI application: routing, access, admission, and the one place where a failure becomes a status."""
 
-import asyncio
 import logging
 import re
 import time
@@ -26,13 +25,12 @@ from skewless.online.service.plans import Plans
 from skewless.online.service.readiness import Readiness
 from skewless.online.service.routes import ROUTES, Route
 from skewless.online.service.settings import Settings
+from skewless.online.service.uploads import Receive, Uploads
 from skewless.prometheus import CONTENT_TYPE
 
-Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 
 _PATH = re.compile(r"/v1/(\w+)/(.+)/(\w+)", re.DOTALL)
-_BODY_TIMEOUT_S = 20
 _LOOKUP_THREADS = 8
 _MAX_PENDING_BATCHES = 32
 
@@ -52,6 +50,7 @@ class App:
             "read": LookupLane(_LOOKUP_THREADS, settings.max_pending, is_embedded=settings.store is None),
             "write": Lane("ingest", 1, min(settings.max_pending, _MAX_PENDING_BATCHES)),
         }
+        self._uploads = {right: Uploads(settings.max_body_bytes) for right in self._lanes}
         self._pages = {
             "/healthz": self._health,
             "/readyz": self._ready,
@@ -85,16 +84,22 @@ class App:
             (b"content-length", b"%d" % len(response.body)),
             *response.headers,
         ]
+        if response.status != 200 and (response.status == 408 or b"expect" in dict(scope["headers"])):
+            # The rest of the body may never come, and the next request would be read as that rest.
+            headers.append((b"connection", b"close"))
         await send({"type": "http.response.start", "status": response.status, "headers": headers})
         await send({"type": "http.response.body", "body": response.body})
 
     async def _post(self, route: Route, name: str, receive: Receive, headers: Headers) -> Response:
         self._access.check(route.right, headers)
-        lane = self._lanes[route.right]
-        with lane.admitted() as hold:
-            body = await _read_body(receive, headers, self._settings.max_body_bytes, hold)
+        lane, uploads = self._lanes[route.right], self._uploads[route.right]
+        lane.refuse_if_full()  # Spares the upload. A request takes its place only once its body is whole.
+        body = await uploads.read(receive, int(headers.get(b"content-length", 0)))
+        try:
             request = Request(name, headers, body, time.monotonic(), self._settings.deadline_ms)
             return await lane.run(partial(route.handle, self._plans), request)
+        finally:
+            uploads.release(body)
 
     def _count(self, route: Route, name: str, status: int, elapsed_s: float) -> None:
         # Only the plan's own names become labels, or callers could make series without end.
@@ -147,25 +152,3 @@ async def _answer(
     except Exception as error:
         log(logging.ERROR, "a request failed", error, path=scope["path"])
         return error_response(500, "the request failed; the service's log has the cause")
-
-
-async def _read_body(
-    receive: Receive, headers: Headers, limit_bytes: int, hold: Callable[[int], None]
-) -> bytes:
-    """A declared size is refused before any of the body is read, and a chunked one once it is too large."""
-    chunks: list[bytes] = []
-    size, declared_size = 0, int(headers.get(b"content-length", 0))
-    try:
-        async with asyncio.timeout(_BODY_TIMEOUT_S):
-            while max(size, declared_size) <= limit_bytes:
-                message = await receive()
-                if message["type"] == "http.disconnect":
-                    raise ServiceError(400, "the caller left before its body was whole", "body")
-                hold(len(message["body"]))
-                chunks.append(message["body"])
-                size += len(message["body"])
-                if not message["more_body"] and size <= limit_bytes:
-                    return b"".join(chunks)
-    except TimeoutError:
-        raise ServiceError(408, f"body did not arrive within {_BODY_TIMEOUT_S} s", "body") from None
-    raise ServiceError(413, f"body is larger than {limit_bytes:,} bytes", "body")

@@ -2,15 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 from skewless.errors import ServiceError, StoreUnavailable
 from skewless.online.service.messages import Request, Response
 
-_SMALL_BODY_BYTES = 64 << 10
-_MAX_HELD_BYTES = 128 << 20
+SMALL_BODY_BYTES = 64 << 10
+
 _SLOW_S = 0.1
 _MEMORY_S = 2.0
 
@@ -21,32 +20,24 @@ class Lane:
     def __init__(self, name: str, threads: int, max_pending: int) -> None:
         self._threads = ThreadPoolExecutor(threads, f"skewless-{name}")
         self._max_pending = max_pending
-        self._held_bytes = 0
         self.pending = 0
 
-    @contextmanager
-    def admitted(self) -> Iterator[Callable[[int], None]]:
-        """Gives a function to call with the size of each piece of the request's body, as that arrives."""
+    def refuse_if_full(self) -> None:
         if self.pending >= self._max_pending:
             raise ServiceError(429, f"overloaded: {self.pending} requests are waiting already")
-        own_bytes = 0
-
-        def hold(size: int) -> None:
-            nonlocal own_bytes
-            own_bytes += size
-            self._held_bytes += size
-            # A small body always gets in, and so does a large one that is alone.
-            if self._held_bytes > _MAX_HELD_BYTES and _SMALL_BODY_BYTES < own_bytes < self._held_bytes:
-                raise ServiceError(429, f"overloaded: {self._held_bytes >> 20} MiB of bodies are waiting")
-
-        self.pending += 1
-        try:
-            yield hold
-        finally:
-            self.pending -= 1
-            self._held_bytes -= own_bytes
 
     async def run(self, handle: Callable[[Request], Response], request: Request) -> Response:
+        self.refuse_if_full()
+        self.pending += 1
+        try:
+            return await self._run(handle, request)
+        finally:
+            self.pending -= 1
+
+    def close(self) -> None:
+        self._threads.shutdown()
+
+    async def _run(self, handle: Callable[[Request], Response], request: Request) -> Response:
         """When the service stops, work that has begun still gets its true answer, and the rest gets 503.
 
         A refusal for a batch that is applied after all would make its producer send it twice.
@@ -60,9 +51,6 @@ class Lane:
                 if job.cancel():
                     raise ServiceError(503, "the service is stopping; nothing was done") from None
 
-    def close(self) -> None:
-        self._threads.shutdown()
-
 
 class LookupLane(Lane):
     """Sheds what has waited past the deadline, and spares small lookups in an embedded store the thread hop.
@@ -75,13 +63,13 @@ class LookupLane(Lane):
         self._is_embedded = is_embedded
         self._slow_until_s = self._store_failing_until_s = 0.0
 
-    async def run(self, handle: Callable[[Request], Response], request: Request) -> Response:
-        if self._is_embedded and len(request.body) <= _SMALL_BODY_BYTES:
+    async def _run(self, handle: Callable[[Request], Response], request: Request) -> Response:
+        if self._is_embedded and len(request.body) <= SMALL_BODY_BYTES:
             # Lets in the others that arrived with it, so that their wait is counted and timed.
             await asyncio.sleep(0)
             if time.monotonic() >= self._slow_until_s:
                 return self._timed(handle, request)
-        return await super().run(lambda request: self._timed(handle, request), request)
+        return await super()._run(lambda request: self._timed(handle, request), request)
 
     def _timed(self, handle: Callable[[Request], Response], request: Request) -> Response:
         start_s = time.monotonic()
@@ -101,5 +89,5 @@ class LookupLane(Lane):
             end_s = time.monotonic()
             if store_failed:
                 self._store_failing_until_s = end_s + _MEMORY_S
-            if end_s - start_s > _SLOW_S and len(request.body) <= _SMALL_BODY_BYTES:
+            if end_s - start_s > _SLOW_S and len(request.body) <= SMALL_BODY_BYTES:
                 self._slow_until_s = end_s + _MEMORY_S

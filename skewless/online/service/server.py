@@ -17,6 +17,7 @@ from pathlib import Path
 from skewless.errors import InputError, SkewlessError, StateError
 from skewless.feature_defs.plan import Plan
 from skewless.online.service.access import Access
+from skewless.online.service.connection import allow_many_connections
 from skewless.online.service.logs import log, log_as_json
 from skewless.online.service.peers import Peers
 from skewless.online.service.settings import Settings
@@ -31,6 +32,7 @@ def serve(plan: Plan, settings: Settings, scratch: Path) -> None:
     family, address = _resolve(settings)
     access = Access(settings, on_loopback=ipaddress.ip_address(address[0]).is_loopback)
     listeners = _listen(family, address, settings.workers)
+    allow_many_connections()
     log_as_json()
     for warning in plan.warnings:
         log(logging.WARNING, warning)

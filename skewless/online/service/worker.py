@@ -12,6 +12,7 @@ import uvloop
 from skewless.feature_defs.plan import Plan
 from skewless.online.service.access import Access
 from skewless.online.service.app import App
+from skewless.online.service.connection import Connection
 from skewless.online.service.logs import log
 from skewless.online.service.peers import Peers
 from skewless.online.service.plans import Plans
@@ -34,7 +35,7 @@ class Worker:
         config = uvicorn.Config(
             self._app,
             interface="asgi3",
-            http="httptools",
+            http=Connection,
             ws="none",
             lifespan="off",
             log_config=None,

@@ -44,23 +44,6 @@ def test_a_request_that_waited_past_the_deadline_is_shed_unless_the_store_is_to_
             asyncio.run(lane.run(fail, request(waited_s)))
 
 
-def test_large_bodies_are_bounded_by_their_bytes_and_never_keep_small_ones_out():
-    lane = Lane("test", 1, 10)
-    with lane.admitted() as first:
-        first(200 << 20)
-        with lane.admitted() as small:
-            small(1000)
-        with lane.admitted() as second:
-            second(60_000)
-            with pytest.raises(ServiceError, match="200 MiB of bodies are waiting") as refusal:
-                second(60_000)
-    assert refusal.value.status == 429
-
-    with lane.admitted() as first, lane.admitted() as second:
-        first(64 << 20)
-        second(64 << 20)
-
-
 def test_a_stop_answers_the_batch_under_way_and_refuses_those_that_wait():
     begun, release, applied = threading.Event(), threading.Event(), []
 

@@ -1,12 +1,14 @@
 import json
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
 import skewless
 from skewless.offline.state_reader import StateReader
+from skewless.online.archive import Archive
 from tests.support.cli import refusal_of
 from tests.support.service import Service
 from tests.support.waiting import eventually
@@ -32,13 +34,21 @@ def is_listening(service):
         return False
 
 
-def test_overload_is_shed_and_sigterm_drains_and_flushes(project, tmp_path, lookup):
-    body = json.dumps({**lookup, "request_id": "last"}).encode()
-    with Service(project, tmp_path, "--max-pending", 1) as service, half_sent(service, body) as waiting:
-        eventually(lambda: service.metric("pending_requests", lane="read") == [1])
-        shed = service.post(FEED, lookup)
-        assert (shed.status, shed.headers["retry-after"]) == (429, "1")
+def test_overload_is_shed(project, tmp_path, items):
+    with Service(project, tmp_path, "--max-pending", 1) as service, ThreadPoolExecutor(1) as thread:
+        with Archive(tmp_path).locked(60):  # Holds up the first batch.
+            first = thread.submit(service.post, "sources/items/events", {"rows": items})
+            eventually(lambda: service.metric("pending_requests", lane="write") == [1])
+            shed = service.post("sources/items/events", {"rows": items})
 
+        assert (shed.status, shed.headers["retry-after"]) == (429, "1")
+        assert first.result().status == 200
+
+
+def test_sigterm_drains_and_flushes(project, tmp_path, lookup):
+    body = json.dumps({**lookup, "request_id": "last"}).encode()
+    with Service(project, tmp_path) as service, half_sent(service, body) as waiting:
+        assert is_listening(service)  # By now the worker has read the headers, which were sent earlier.
         service.process.terminate()
         eventually(lambda: not is_listening(service))
         waiting.send(body[-1:])
