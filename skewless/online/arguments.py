@@ -14,12 +14,16 @@ from skewless.pipelines.kernel import Ints
 from skewless.pipelines.specs import Scene, Source
 
 
-def source_intake(plan: Plan, source: str, rows: object) -> tuple[Source, Intake]:
+def ingested_source(plan: Plan, source: str) -> Source:
     leaf = plan.source(source)
     if leaf.members:
         members = ", ".join(member.name for member in leaf.members)
         raise InputError(f"source {source!r} is a union; ingest into one of {members}")
-    location = plan.locations[source]
+    return leaf
+
+
+def source_intake(plan: Plan, source: str, rows: object) -> tuple[Source, Intake]:
+    leaf, location = ingested_source(plan, source), plan.locations[source]
     return leaf, source_rows(leaf, rows, max_bad_rows=location.max_bad_rows, decimal=location.decimal)
 
 

@@ -9,13 +9,12 @@ import pyarrow as pa
 
 from skewless.errors import ServiceError
 from skewless.online.service.json_input import KINDS
+from skewless.online.service.memory import ARROW_VALUE_BYTES, check_memory
 from skewless.pipelines.datatypes import DataType
 from skewless.pipelines.intake.limits import MAX_NESTING
 
-MAX_VALUES = 20_000_000
-"""Values in one body. A null or a bool takes next to no bytes, so the limit on size does not bound them."""
-
 _MAX_BATCHES = 1000
+_MAX_COLUMNS = 10_000
 _PLAIN_TYPES = (
     pa.types.is_null,
     pa.types.is_primitive,
@@ -47,6 +46,8 @@ def parse_arrow(body: bytes, field: str) -> pa.Table:
     try:
         source = pa.BufferReader(body)
         reader = pa.ipc.open_stream(source)
+        if len(reader.schema) > _MAX_COLUMNS:
+            raise ServiceError(413, f"{field} has more than {_MAX_COLUMNS:,} columns", field)
         for name, count in Counter(reader.schema.names).items():
             if count > 1:
                 raise ServiceError(422, f"{field}.{name} is given {count} times", f"{field}.{name}")
@@ -106,8 +107,7 @@ def _check_batches(body: bytes, field: str) -> None:
         if nodes := _child(header, batch, slot=1):
             (count,) = struct.unpack_from("<I", header, nodes)
             values += sum(struct.unpack_from(f"<{2 * count}Q", header, nodes + 4)[::2])
-        if values > MAX_VALUES:
-            raise ServiceError(413, f"{field} has more than {MAX_VALUES:,} values", field)
+        check_memory(values * ARROW_VALUE_BYTES, len(body), field)
 
 
 def _child(buffer: bytes, table: int, slot: int) -> int:

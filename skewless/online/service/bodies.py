@@ -28,19 +28,24 @@ class Form(NamedTuple):
     required: tuple[str, ...] = ()
 
 
-def read_fields(request: Request, form: Form) -> dict[str, Any]:
-    """A field that is null counts as absent."""
+def media_type_of(request: Request) -> str:
+    """`JSON` or `ARROW`. Any other body is refused."""
     content_type = request.headers.get(b"content-type", b"").decode("latin-1")
     media_type = content_type.partition(";")[0].strip().lower()
     if request.headers.get(b"content-encoding", b"identity") != b"identity":
         raise ServiceError(415, "body has a Content-Encoding; send it uncompressed", "body")
-    if media_type in _READ_AS_JSON:
+    if media_type != ARROW and media_type not in _READ_AS_JSON:
+        raise ServiceError(415, f"Content-Type must be {JSON} or {ARROW}, not {brief(media_type)}", "body")
+    return ARROW if media_type == ARROW else JSON
+
+
+def read_fields(request: Request, form: Form) -> dict[str, Any]:
+    """A field that is null counts as absent."""
+    if media_type_of(request) == JSON:
         fields = _checked(parse_json(request.body), form)
-    elif media_type == ARROW:
+    else:
         table = parse_arrow(request.body, form.table)
         fields = {**_checked(_from_metadata(table.schema.metadata or {}, form), form), form.table: table}
-    else:
-        raise ServiceError(415, f"Content-Type must be {JSON} or {ARROW}, not {brief(media_type)}", "body")
     for name in form.required:
         if name not in fields:
             raise ServiceError(422, f"{name} is missing from the body", name)

@@ -1,17 +1,19 @@
-"""JSON bodies: parsed within the limit on nesting, and held to the kinds of value that the schema names."""
+"""JSON bodies: parsed within the limits on nesting and memory, and held to the schema's kinds of value."""
 
 import re
-from collections.abc import Mapping
-from itertools import chain
-from typing import Any
+from collections.abc import Iterator, Mapping
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
 from skewless.errors import ServiceError
+from skewless.online.service.memory import check_json_memory
 from skewless.pipelines.datatypes import DataType
 from skewless.pipelines.intake.faults import brief
 from skewless.pipelines.intake.limits import MAX_NESTING
+from skewless.pipelines.kernel import Ints
 
 WHOLE_NUMBER = re.compile(r"-?[0-9]{1,19}")
 
@@ -29,16 +31,59 @@ KINDS: dict[str, tuple[set[type], str]] = {
 
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
-_PIECE_BYTES = 1 << 20
+_PIECE_BYTES = 128 << 10
+_ROWS_START = re.compile(rb'[ \t\r\n]*\{[ \t\r\n]*"rows"[ \t\r\n]*:[ \t\r\n]*\[')
+
+
+class RowSplit(NamedTuple):
+    """`bounds` are the places of the list's two brackets and, between them, of some commas that end a row."""
+
+    row_count: int
+    bounds: list[int]
 
 
 def parse_json(text: bytes, field: str = "body") -> Any:
     if text.count(b"[") + text.count(b"{") > MAX_NESTING:
-        _refuse_deep_nesting(text, field)
+        for _ in _commas(text, field):  # Only to refuse deep nesting.
+            pass
+    check_json_memory(text, field)
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError as error:
         raise ServiceError(400, f"{field} is not valid JSON: {error}", field) from None
+
+
+def split_rows(body: bytes) -> RowSplit | None:
+    """Where a large `{"rows": [...]}` can be cut. None for a small body, or one of another shape."""
+    if len(body) <= _PIECE_BYTES or not (start := _ROWS_START.match(body)):
+        return None
+    end = body.rfind(b"]")
+    if body[end + 1 :].strip(b" \t\r\n") != b"}":
+        return None
+    row_count, cuts = 1, []
+    for places, depths in _commas(body, "body"):
+        if (depths < 2).any():
+            return None
+        row_ends = places[depths == 2]
+        row_count += len(row_ends)
+        cuts += row_ends[-1:].tolist()
+    return RowSplit(row_count, [start.end() - 1, *cuts, end]) if cuts else None
+
+
+def parse_rows(body: bytes, split: RowSplit) -> Iterator[list[Any]]:
+    """The rows of each piece in turn."""
+    for start, end in pairwise(split.bounds):
+        piece = b"[%b]" % body[start + 1 : end]
+        check_json_memory(piece, "rows")
+        try:
+            if not (rows := orjson.loads(piece)):
+                raise orjson.JSONDecodeError("a comma has no row beside it", "", 0)
+        except orjson.JSONDecodeError as error:
+            place = start + len(error.doc[: error.pos].encode())
+            raise ServiceError(
+                400, f"body is not valid JSON: {error.msg}, near byte {place:,}", "body"
+            ) from None
+        yield rows
 
 
 def check_values(given: Mapping[str, Any], types: Mapping[str, DataType], field: str) -> None:
@@ -73,8 +118,11 @@ def _check_kinds(values: list[Any], type_: DataType, field: str) -> None:
         _check_kinds(list(elements), type_.element, field)
 
 
-def _refuse_deep_nesting(text: bytes, field: str) -> None:
-    """Before parsing, and a piece at a time, so that a hostile body costs little time and no memory."""
+def _commas(text: bytes, field: str) -> Iterator[tuple[Ints, Ints]]:
+    """For each piece of the text, the places and depths of the commas outside strings. Nothing is parsed.
+
+    Raises 422 where the nesting is too deep.
+    """
     plain = text.replace(b"\\\\", b"__").replace(b'\\"', b"__")
     depth, quoted = 0, False
     last_colons: dict[int, int] = {}
@@ -91,6 +139,8 @@ def _refuse_deep_nesting(text: bytes, field: str) -> None:
             path = _path(plain, last_colons, field)
             raise ServiceError(422, f"{path} is nested more than {MAX_NESTING} levels deep", path)
         depth, quoted = int(depths[-1]), bool(in_text[-1])
+        commas = np.flatnonzero((piece == ord(",")) & ~in_text)
+        yield start + commas, depths[commas]
 
 
 def _path(text: bytes, last_colons: Mapping[int, int], field: str) -> str:

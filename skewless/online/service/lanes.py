@@ -10,15 +10,20 @@ from skewless.online.service.messages import Request, Response
 
 SMALL_BODY_BYTES = 64 << 10
 
+_LARGE_BODY_BYTES = 1 << 20
 _SLOW_S = 0.1
 _MEMORY_S = 2.0
 
 
 class Lane:
-    """Runs work on its own threads, so that it holds up neither health checks nor another lane."""
+    """Runs work on its own threads, so that it holds up neither health checks nor another lane.
+
+    Large bodies are handled one at a time, since each takes several times its size in memory.
+    """
 
     def __init__(self, name: str, threads: int, max_pending: int) -> None:
         self._threads = ThreadPoolExecutor(threads, f"skewless-{name}")
+        self._for_large = ThreadPoolExecutor(1, f"skewless-{name}-large") if threads > 1 else self._threads
         self._max_pending = max_pending
         self.pending = 0
 
@@ -36,13 +41,15 @@ class Lane:
 
     def close(self) -> None:
         self._threads.shutdown()
+        self._for_large.shutdown()
 
     async def _run(self, handle: Callable[[Request], Response], request: Request) -> Response:
         """When the service stops, work that has begun still gets its true answer, and the rest gets 503.
 
         A refusal for a batch that is applied after all would make its producer send it twice.
         """
-        job = self._threads.submit(handle, request)
+        threads = self._for_large if len(request.body) > _LARGE_BODY_BYTES else self._threads
+        job = threads.submit(handle, request)
         answer = asyncio.wrap_future(job)
         while True:
             try:

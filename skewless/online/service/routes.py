@@ -8,7 +8,6 @@ from skewless.online.arguments import (
     candidate_columns,
     request_columns,
     request_id_of,
-    source_intake,
     win_columns,
     winner_rows,
 )
@@ -17,6 +16,7 @@ from skewless.online.served import Call
 from skewless.online.service.access import Right
 from skewless.online.service.answers import accepted_format, features_answer, tensors_answer
 from skewless.online.service.bodies import Form, columns_in, read_fields
+from skewless.online.service.events import read_events
 from skewless.online.service.json_input import check_values, mistyped
 from skewless.online.service.messages import Request, Response, blaming, json_response
 from skewless.online.service.plans import OpenPlan, Plans, refuse_unknown
@@ -41,7 +41,6 @@ _WINS = Form(
     table="values",
     required=("token", "winners"),
 )
-_EVENTS = Form({"rows": (list,)}, table="rows", required=("rows",))
 
 
 class Route(NamedTuple):
@@ -113,9 +112,8 @@ def wins(plans: Plans, request: Request) -> Response:
 def events(plans: Plans, request: Request) -> Response:
     served_by = plans.get()
     refuse_unknown("source", request.name, served_by.plan.sources)
-    rows = read_fields(request, _EVENTS)["rows"]
     with blaming("rows"):
-        leaf, intake = source_intake(served_by.plan, request.name, rows)
+        leaf, intake = read_events(served_by.plan, request)
     applied = served_by.runtime.ingest(leaf, intake.rows, intake.bad)
     return json_response({"applied": applied, "bad_rows": len(intake.bad), "warnings": intake.warnings})
 

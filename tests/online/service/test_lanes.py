@@ -66,3 +66,20 @@ def test_a_stop_answers_the_batch_under_way_and_refuses_those_that_wait():
 
     assert [outcome.status for outcome in asyncio.run(stop_with_two_batches())] == [200, 503]
     assert applied == [b"1"]
+
+
+def test_large_bodies_take_turns_and_do_not_hold_up_small_ones():
+    small_is_done = threading.Event()
+
+    def handle(given):
+        if given.body:
+            assert small_is_done.wait(60)
+        small_is_done.set()
+        return Response(200, b"", note=threading.current_thread().name)
+
+    async def run():
+        lane = Lane("test", 2, 10)
+        return await asyncio.gather(*(lane.run(handle, request(body=body)) for body in bodies))
+
+    bodies = [bytes(2 << 20)] * 3 + [b""]
+    assert len({response.note for response in asyncio.run(run())[:3]}) == 1
