@@ -35,6 +35,8 @@ def tensors_answer(call: Call, split: SplitTensors, about: Mapping[str, object],
     tensors = split.of(call.columns, call.length)
     if media_type == ARROW:
         return _arrow_response(pa.table({name: _one_row(value) for name, value in tensors.items()}), about)
+    for part in split.parts:
+        tensors[part]["dense"]["values"] = _without_infinity(tensors[part]["dense"]["values"])
     return json_response({**about, "tensors": tensors})
 
 
@@ -46,6 +48,11 @@ def arrow_stream(table: pa.Table, fields: Mapping[str, object]) -> bytes:
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
     return sink.getvalue().to_pybytes()
+
+
+def _without_infinity(values: np.ndarray) -> np.ndarray:
+    """JSON has no infinity, and null would be read as NaN. A number past float32's range is read as one."""
+    return values.astype(np.float64).clip(-1e39, 1e39) if np.isinf(values).any() else values
 
 
 def _arrow_response(table: pa.Table, about: Mapping[str, object]) -> Response:

@@ -94,6 +94,19 @@ def test_tensors_send_what_candidates_share_once(service, client, lookup):
     assert (recent.values.tolist(), recent.offsets.tolist()) == ([7] * 6, [0, 2, 4, 6])
 
 
+@pytest.mark.parametrize("share", [1e300, -1e300])
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_json_tensors_equal_arrows_beyond_the_range_of_float32(service, client, share):
+    request = {"item": 8, "at": None, "tags": None, "share": share, "new": True}
+    tensors = service.post("scenes/single/features", {"request": request, "layout": "tensors"}).json[
+        "tensors"
+    ]
+    dense = np.array(tensors["request"]["dense"]["values"], np.float64).astype(np.float32)
+
+    np.testing.assert_array_equal(dense, [np.nan, share * np.inf, 1])
+    np.testing.assert_array_equal(dense, client.tensors("single", request).dense[0])
+
+
 def test_an_arrow_body_is_read_as_json_is(service, lookup):
     body = arrow_stream(pa.table(lookup["candidates"]), {"request": lookup["request"], "request_id": "r2"})
     answer = service.post(FEED, body, {"Content-Type": ARROW}).json
