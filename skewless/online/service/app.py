@@ -1,5 +1,6 @@
 """The ASGI application: routing, access, admission, and the one place where a failure becomes a status."""
 
+import asyncio
 import logging
 import re
 import time
@@ -31,6 +32,7 @@ from skewless.prometheus import CONTENT_TYPE
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 
 _PATH = re.compile(r"/v1/(\w+)/(.+)/(\w+)", re.DOTALL)
+_WRITE_WAIT_S = 10
 _LOOKUP_THREADS = 8
 _MAX_PENDING_BATCHES = 32
 
@@ -97,9 +99,15 @@ class App:
         body = await uploads.read(receive, int(headers.get(b"content-length", 0)))
         try:
             request = Request(name, headers, body, time.monotonic(), self._settings.deadline_ms)
-            return await lane.run(partial(route.handle, self._plans), request)
+            response = await lane.run(partial(route.handle, self._plans), request)
         finally:
             uploads.release(body)
+        if response.after is not None:
+            try:
+                await asyncio.wait_for(asyncio.wrap_future(response.after), _WRITE_WAIT_S)
+            except TimeoutError:
+                raise ServiceError(503, f"the stage logs were not written in {_WRITE_WAIT_S} s") from None
+        return response
 
     def _count(self, route: Route, name: str, status: int, elapsed_s: float) -> None:
         # Only the plan's own names become labels, or callers could make series without end.

@@ -1,5 +1,7 @@
 import json
 import os
+import resource
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -10,6 +12,7 @@ import skewless
 from skewless.offline.state_reader import StateReader
 from skewless.online.archive import Archive
 from tests.support.cli import refusal_of
+from tests.support.driver import values, winners_in
 from tests.support.service import Service
 from tests.support.waiting import eventually
 
@@ -104,4 +107,37 @@ def test_the_client_says_when_nothing_answers_and_finds_a_restarted_service(proj
 
     with Service(project, tmp_path, "--port", first.port) as second, client:
         client.won(answer, [0])
-        assert second.metric("wins_total", outcome="values_gone") == [1]
+        assert second.metric("wins_total", outcome="matched") == [1]
+
+
+def win_of(answer):
+    return {"token": answer.json["token"], "winners": [0]}
+
+
+def test_a_win_outlives_the_server_of_its_request_and_the_one_that_acknowledged_it(project, tmp_path, lookup):
+    with Service(project, tmp_path) as first:
+        first.post("sources/clicks/events", {"rows": [{"user": "u1", "item": 5, "t": 1_740_000_000_000}]})
+        answer = first.post(FEED, lookup)
+        first.process.kill()
+    shutil.rmtree(tmp_path / "logs", ignore_errors=True)
+    with Service(project, tmp_path) as second:
+        assert second.post("scenes/feed/wins", win_of(answer)).status == 200
+        second.process.kill()
+
+    [winners] = winners_in(tmp_path)
+    assert (winners.verified.tolist(), values(winners.columns["recent_all"])) == ([True], [[5]])
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux can limit another process's files")
+def test_with_a_full_disk_wins_get_503_and_the_service_is_not_ready(project, tmp_path, lookup):
+    with Service(project, tmp_path) as service:
+        answer = service.post(FEED, lookup)
+        limits = resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+        refused = service.post("scenes/feed/wins", win_of(answer))
+        eventually(lambda: service.get("/readyz").status == 503)
+        assert service.post(FEED, lookup).status == 200
+        resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, limits)
+        service.wait_until_ready()
+
+        assert (refused.status, service.post("scenes/feed/wins", win_of(answer)).status) == (503, 200)
+        assert winners_in(tmp_path)[0].verified.tolist() == [True]
