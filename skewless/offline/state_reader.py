@@ -16,7 +16,8 @@ from skewless.offline.point_in_time import Stored
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.commits import Commit, read_archive, rows_of_commits
 from skewless.pipelines.records.frames import Kind, read_frames
-from skewless.pipelines.records.sealed import unsealed
+from skewless.pipelines.records.freed_rows import FreedRows, freed_by_source
+from skewless.pipelines.records.sealed import decode_notes, unsealed
 from skewless.pipelines.records.stages import (
     AuditRecords,
     Batch,
@@ -71,6 +72,12 @@ class StateReader:
         with self._reading():
             names = (self.place / layout.PLANS).entries()
         return [self.plan(name.removesuffix(".json")) for name in names if name.endswith(".json")]
+
+    def freed_rows(self) -> dict[str, FreedRows]:
+        """What `gc` has freed from the archive, by the meaning of a source's rows."""
+        path = self.place / layout.TRIMMED
+        with self._reading():
+            return freed_by_source(decode_notes(path.read_bytes(), str(path)) if path.exists() else {})
 
     def stored(self, through: int) -> Stored:
         """Stored features as the archive has them, for pins up to commit `through`."""

@@ -1,7 +1,7 @@
 """What `gc` has freed from the archive, so that no plan that needs those rows is served without them."""
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from itertools import chain
 
 import numpy as np
@@ -10,31 +10,11 @@ from skewless.errors import StateError
 from skewless.feature_defs.plan import Plan
 from skewless.online.archive import Archive
 from skewless.online.state_folder import StateFolder
-from skewless.online.writing.catalog import in_chunks, lifetime_ms
+from skewless.online.writing.catalog import in_chunks
 from skewless.pipelines.records import layout
 from skewless.pipelines.records.commits import runs_of
-from skewless.pipelines.source_rows import ALWAYS
+from skewless.pipelines.records.freed_rows import FreedRows, freed_by_source
 from skewless.pipelines.specs import DAY_MS, Group, Source
-
-
-@dataclass
-class FreedRows:
-    """What is gone of one source.
-
-    Each of the `periods` is its first and last millisecond, the time of its newest freed row, and how many
-    rows the archive had in it. A table still has its latest rows under each of the `keys`.
-    """
-
-    periods: list[list[int]] = field(default_factory=list)
-    keys: list[list[str]] = field(default_factory=list)
-
-    def note_day(self, day: int, newest_ms: int, rows: int) -> None:
-        bounds = [day * DAY_MS, (day + 1) * DAY_MS - 1]
-        known = next((period for period in self.periods if period[:2] == bounds), None)
-        if known is None:
-            self.periods.append([*bounds, newest_ms, rows])
-        else:
-            known[2:] = max(known[2], newest_ms), max(known[3], rows)
 
 
 def key_meanings(leaf: Source, key: Iterable[str]) -> list[str]:
@@ -46,12 +26,7 @@ class FreedHistory:
 
     def __init__(self, folder: StateFolder) -> None:
         self._folder = folder
-        # Release 0.1.0 noted only the time of the newest freed event, so that one stands for them all.
-        self.sources = {
-            meaning: FreedRows([[noted, noted, noted, 1]]) if isinstance(noted, int) else FreedRows(**noted)
-            for meaning, noted in folder.read_notes(layout.TRIMMED).items()
-            if noted != ALWAYS
-        }
+        self.sources = freed_by_source(folder.read_notes(layout.TRIMMED))
 
     def save(self) -> None:
         self._folder.write_notes(layout.TRIMMED, {of: asdict(freed) for of, freed in self.sources.items()})
@@ -63,7 +38,7 @@ class FreedHistory:
                 key = set(key_meanings(leaf, group.key))
                 is_whole, what = any(map(key.issubset, freed.keys)), "rows that it needs"
             else:
-                short = _short_periods(_covered(freed, group, now_ms), leaf, archive, through)
+                short = _short_periods(freed.covered_by(group, now_ms), leaf, archive, through)
                 is_whole, what = not short, f"events that its windows cover, on {_days(short)}"
             if not is_whole:
                 raise StateError(
@@ -87,7 +62,7 @@ class FreedHistory:
             if leaf.kind == "table":
                 freed.keys.append(key_meanings(leaf, group.key))
             else:
-                covered = _covered(freed, group, now_ms)
+                covered = freed.covered_by(group, now_ms)
                 freed.periods = [period for period in freed.periods if period not in covered]
 
     def _concerning(self, plan: Plan) -> Iterator[tuple[Group, Source, FreedRows]]:
@@ -95,10 +70,6 @@ class FreedHistory:
             for leaf in group.source.leaves:
                 if leaf.row_meaning in self.sources:
                     yield group, leaf, self.sources[leaf.row_meaning]
-
-
-def _covered(freed: FreedRows, group: Group, now_ms: int) -> list[list[int]]:
-    return [period for period in freed.periods if period[2] > now_ms - lifetime_ms(group)]
 
 
 def _short_periods(periods: list[list[int]], leaf: Source, archive: Archive, through: int) -> list[list[int]]:

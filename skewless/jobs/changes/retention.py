@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skewless.feature_defs.plan import Plan
-from skewless.online.freed_history import FreedHistory, FreedRows, key_meanings
+from skewless.online.freed_history import FreedHistory, key_meanings
 from skewless.online.rewriting.segments import Segments
 from skewless.online.writing.catalog import reach_of
 from skewless.online.writing.repeats import MARKS_PREFIX, LoadedRows
@@ -16,6 +16,7 @@ from skewless.pipelines.dedupe import has_repeats
 from skewless.pipelines.grouping import group_codes
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.records.commits import Run, as_declared
+from skewless.pipelines.records.freed_rows import FreedRows
 from skewless.pipelines.source_rows import ALWAYS, SourceRows
 from skewless.pipelines.specs import DAY_MS, Source
 from skewless.pipelines.stored.keys import key_columns

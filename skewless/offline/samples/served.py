@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from skewless.errors import StateError
 from skewless.feature_defs.meanings import unchanged
 from skewless.offline.history import History
 from skewless.offline.point_in_time import Computed, Stored, features_at
@@ -25,6 +26,7 @@ def served_features(
     """`rows` are the impressions of `wins`. What their plan lacked is computed from history."""
     winners = rebuild(reader, wins)
     served = wins.logs.plan
+    _refuse_freed_events(scene, wins, reader, history)
     arrived = history.arrived_elsewhere(served) or ArrivedRows(served, reader, history)
     known, added = under_present_plan(
         scene, wins.logs.scene, winners, log, rows, arrived, winners.pin.clip(0)
@@ -72,6 +74,21 @@ def under_present_plan(
     across = [name for name in scene.across if name not in known]
     known |= {name: Column.nulls(scene.derived[name].type, len(rows)) for name in across}
     return known, features_at(scene, known, winners.time_ms, stored, pins=pins)
+
+
+def _refuse_freed_events(scene: Scene, wins: LoggedWins, reader: StateReader, history: History) -> None:
+    """A new feature over a source with no files has only the archive to go by, and `gc` may have cut that."""
+    known = unchanged(scene, wins.logs.scene)
+    groups = [read.group for read in scene.reads if not known.keys() >= set(read.features)]
+    freed = reader.freed_rows() if groups and len(wins) else {}
+    for group in groups:
+        for leaf in (leaf for leaf in group.source.leaves if leaf.row_meaning in freed):
+            if not history.has(leaf) and freed[leaf.row_meaning].covered_by(group, int(wins.time_ms.min())):
+                raise StateError(
+                    f"group {group.name!r} cannot be computed for requests that were served without it: `gc` "
+                    f"has freed events that its windows cover. Give source {leaf.name!r} a `path`, or leave "
+                    "out those days with --from"
+                )
 
 
 def _logged_hits(read: GroupRead, columns: Mapping[str, Column]) -> Bools:

@@ -27,8 +27,8 @@ from skewless.pipelines.records.commits import (
     runs_of,
 )
 from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import DAY_MS, Aggregation, Group, Source
-from skewless.pipelines.stored.summaries import extent_of
+from skewless.pipelines.specs import DAY_MS, Source
+from skewless.pipelines.stored.summaries import lifetime_ms
 from skewless.pipelines.threads import each
 
 _CHUNK_ROWS = 1_000_000
@@ -135,13 +135,3 @@ def reach_of(plan: Plan, leaf: Source) -> int | None:
     groups = (g for g in plan.groups.values() if any(member.name == leaf.name for member in g.source.leaves))
     longest = max(map(lifetime_ms, groups), default=0)
     return None if longest == math.inf else math.ceil(longest / DAY_MS) * DAY_MS
-
-
-def lifetime_ms(group: Group) -> float:
-    """How long an event can count for any of the group's features. It is infinite with a window of `all`."""
-    lifetimes = (
-        min((w.length_ms + w.step_ms for w in extent_of(spec) if w.length_ms is not None), default=math.inf)
-        for spec in group.features.values()
-        if isinstance(spec, Aggregation)
-    )
-    return max(lifetimes, default=0)

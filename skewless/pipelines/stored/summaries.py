@@ -1,5 +1,6 @@
 """What a group keeps for each key. Features that can be read from the same rows share one summary."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -33,6 +34,16 @@ class Summary:
 def extent_of(spec: Aggregation) -> Extent:
     horizon = AGGREGATES[spec.function].keeps(spec).horizon
     return horizon if spec.window.length_ms is None else (spec.window, *horizon)
+
+
+def lifetime_ms(group: Group) -> float:
+    """How long an event can count for any of the group's features. It is infinite with a window of `all`."""
+    lifetimes = (
+        min((w.length_ms + w.step_ms for w in extent_of(spec) if w.length_ms is not None), default=math.inf)
+        for spec in group.features.values()
+        if isinstance(spec, Aggregation)
+    )
+    return max(lifetimes, default=0)
 
 
 def summaries_of(group: Group, names: Iterable[str]) -> dict[Summary, list[str]]:

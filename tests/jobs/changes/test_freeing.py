@@ -146,6 +146,24 @@ def test_history_that_no_file_has_can_be_done_without_if_the_user_says_so(now, q
         assert now.serve(online)[quarter] == 1
 
 
+def test_old_samples_get_no_new_feature_from_an_archive_that_gc_has_cut(now, quarter):
+    del now.data["clicks"]
+    now.definitions["sources"]["clicks"].pop("path", None)
+    now.write()
+    samples = (
+        "samples",
+        now.folder,
+        "--scene",
+        "feed",
+        "--state",
+        now.state,
+        "--out",
+        now.folder / "s.parquet",
+    )
+
+    assert "'of_quarter' cannot be computed" in refusal_of(*samples)
+
+
 def test_a_table_under_a_new_key_is_refused_once_gc_has_freed_its_versions(now):
     with now.online() as online:
         now.ingest(online, "items", *({"t": now.now_ms - n, "item": 1, "price": 1.0} for n in (1, 2)))
