@@ -138,7 +138,7 @@ PARTS = [
 @pytest.fixture
 def small_segments(monkeypatch):
     monkeypatch.setattr(shared_state, "Archive", partial(shared_state.Archive, segment_bytes=100))
-    monkeypatch.setattr(catalog, "_LOAD_CHUNK_ROWS", 1)
+    monkeypatch.setattr(catalog, "_CHUNK_ROWS", 1)
 
 
 @pytest.mark.parametrize("cut_at", [None, 12])

@@ -88,7 +88,8 @@ def _shrink_limits(patch: MonkeyPatch, machine: Machine) -> None:
     patch.setattr(writer, "_MAX_DRAFTED_ROWS", choice([3, 1000]))
     patch.setattr(applier, "_KEYS_PER_WRITE", choice([8, 1000]))
     patch.setattr(applier, "SLICE_KEYS", 6)
-    patch.setattr(catalog, "_LOAD_CHUNK_ROWS", choice([2, 1000]))
+    patch.setattr(catalog, "_CHUNK_ROWS", choice([2, 1000]))
+    patch.setattr(writer, "_LOAD_COMMIT_ROWS", choice([3, 1000]))
     patch.setattr(upkeep, "SLICE_KEYS", 12)
     patch.setattr(runtime, "_ROW_CACHE_BYTES", 4 << 20)  # A killed server's stays until it is collected.
 

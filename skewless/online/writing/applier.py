@@ -117,14 +117,14 @@ class Applier:
         self.store.refresh()
         return self._saw(Standing.of(self.store))
 
-    def catch_up(self) -> Standing:
-        """Under the lock. A follower can only look."""
+    def catch_up(self, chunk_rows: int | None = None) -> Standing:
+        """Under the lock. Merges about `chunk_rows` rows at a time. A follower can only look."""
         standing = self.look()
         self.archive.require(standing.head.commit)
         if self.store.role != "follower":
             handed = Handover.take(self._handover) if self.store.role == "holder" else None
             if standing.head.commit < self.archive.last_commit:
-                standing = self._replay(standing, handed)
+                standing = self._replay(standing, handed, chunk_rows)
         return standing
 
     def apply(self, before: Head, entries: Iterable[Entry], after: Standing, paced: bool = False) -> Standing:
@@ -152,11 +152,11 @@ class Applier:
             self.pause()
         return after
 
-    def _replay(self, standing: Standing, handed: Handover | None) -> Standing:
+    def _replay(self, standing: Standing, handed: Handover | None, chunk_rows: int | None) -> Standing:
         """Applies the archive's commits in chunks. A chunk that ends within a bulk load is written unseen."""
         head, now_ms = self._roll_back(standing.head), self._clock.shared_ms()
         states, unseen = self.catalog.of_manifest(standing.manifest), list[CommitProgress]()
-        for commits in in_chunks(self.archive.commits(after=head.commit)):
+        for commits in in_chunks(self.archive.commits(after=head.commit), chunk_rows):
             unseen += [CommitProgress.of_commit(commit, now_ms) for commit in commits]
             horizon_ms, last = horizon_after(head.horizon_ms, unseen), commits[-1]
             entries: Iterable[Entry] = changes_of_commits(states, self.store, commits, horizon_ms)

@@ -15,7 +15,7 @@ from skewless.online.releases import Releases, live_lineup
 from skewless.online.state_folder import StateFolder
 from skewless.online.states import GroupState, State, changes
 from skewless.online.stores import Entry, Reader
-from skewless.online.writing.repeats import CountedIds, LoadedRows
+from skewless.online.writing.repeats import MARKS_PREFIX, CountedIds, LoadedRows
 from skewless.pipelines.dedupe import has_repeats
 from skewless.pipelines.records.commits import (
     Commit,
@@ -32,7 +32,6 @@ from skewless.pipelines.stored.summaries import lifetime_ms
 from skewless.pipelines.threads import each
 
 _CHUNK_ROWS = 1_000_000
-_LOAD_CHUNK_ROWS = 50_000
 _STORED_ROWS_PER_KEY = 256  # Roughly what a merge works through for each new row.
 
 
@@ -116,14 +115,14 @@ def runs_for(states: Iterable[Fed], commits: Iterable[Commit]) -> list[Run]:
     return runs_of(commit for commit in commits if commit.schema.row_meaning in fed_by)
 
 
-def in_chunks(commits: Iterable[Commit]) -> Iterator[list[Commit]]:
-    """Runs of about a million rows. A large part of a bulk load ends one, as it was sized to fit memory."""
+def in_chunks(commits: Iterable[Commit], chunk_rows: int | None = None) -> Iterator[list[Commit]]:
+    """Runs of commits that have about `chunk_rows` rows, by default a million."""
     chunk: list[Commit] = []
     rows = 0
     for commit in commits:
         chunk.append(commit)
-        rows += commit.row_count
-        if rows >= (_LOAD_CHUNK_ROWS if commit.note.is_history else _CHUNK_ROWS):
+        rows += 0 if commit.source.startswith(MARKS_PREFIX) else commit.row_count
+        if rows >= (chunk_rows or _CHUNK_ROWS):
             yield chunk
             chunk, rows = [], 0
     if chunk:

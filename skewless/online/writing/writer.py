@@ -40,6 +40,7 @@ Advances = Mapping[Partition, tuple[int | None, int]]
 """For each partition, the offset that must be stored now, or None if there must be none, and the new one."""
 
 _MAX_DRAFTED_ROWS = 200_000  # More are merged a slice at a time, once they are archived.
+_LOAD_COMMIT_ROWS = 100_000  # Whoever reads the archive decodes a commit whole.
 _NO_ROWS = Part(Source("", "events", {}), SourceRows({}, NO_INTS, NO_INTS), Note())
 _logger = logging.getLogger("skewless")
 
@@ -102,18 +103,18 @@ class Writer:
         """
         with self._applier.level(math.inf) as standing:
             compared = standing.head.commit
-        lacking, counts = [], {}
+        lacking, counts, largest = [], {}, 0
         for leaf, rows in history():
             self._checked([(leaf, rows)])
             lacking.append(np.packbits(_not_in(self._archive.commits(0, compared), leaf, rows)))
-            counts[leaf.name] = 0
+            counts[leaf.name], largest = 0, max(len(rows), largest)
 
         def parts(standing: Standing, meanwhile: list[Commit]) -> Iterator[Part]:
             for (leaf, rows), bits in zip(history(), lacking, strict=True):
                 rows = _only(rows, np.unpackbits(bits, count=len(rows)).view(np.bool_))
                 rows = self._forgotten.keys().without(leaf.name, _only(rows, _not_in(meanwhile, leaf, rows)))
                 found = self._parts_of_load(standing, leaf, rows)
-                counts[leaf.name] += len(found[0].rows) if found else 0
+                counts[leaf.name] += sum(len(part.rows) for part in found if part.leaf is leaf)
                 yield from found
             self._confirm_reads(standing)
 
@@ -121,7 +122,7 @@ class Writer:
             meanwhile = list(self._archive.commits(compared))
             last = self._archive.append(parts(self._whole(standing), meanwhile), self._clock.commit_ms())
             try:
-                self._applier.catch_up()
+                self._applier.catch_up(chunk_rows=largest)  # That many rows are known to fit in memory.
             except StateError as error:
                 _report_delay(last, error)
         self._await(last, math.inf)
@@ -188,9 +189,13 @@ class Writer:
 
     def _parts_of_load(self, standing: Standing, leaf: Source, rows: SourceRows) -> list[Part]:
         rows = self._without_counted(standing, self._store, leaf, rows)
-        parts = self._part(leaf, rows)
-        if loaded := self._loaded.get(leaf.name):
-            parts += self._part(loaded.source, loaded.marks_of_load(rows))
+        # A table with no time stays in one commit, since a later commit would count as a later version.
+        size, parts = len(rows) + 1 if leaf.is_timeless else _LOAD_COMMIT_ROWS, []
+        for start in range(0, len(rows), size):
+            piece = rows if len(rows) <= size else rows.take(np.arange(start, min(start + size, len(rows))))
+            parts += self._part(leaf, piece)
+            if loaded := self._loaded.get(leaf.name):
+                parts += self._part(loaded.source, loaded.marks_of_load(piece))
         self._try_operators(parts)
         return [part._replace(note=part.note._replace(is_history=True)) for part in parts]
 
