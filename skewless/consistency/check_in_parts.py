@@ -1,5 +1,7 @@
 """The check on Spark or on spill files. All records of a call share a part, which compares them as ever."""
 
+import pickle
+from contextlib import suppress
 from functools import partial, reduce
 
 from skewless.consistency.causes.part_records import PartRecords
@@ -8,42 +10,50 @@ from skewless.consistency.check import compared, concluded, follow_to_samples
 from skewless.consistency.findings import Report
 from skewless.consistency.verdict import Rates
 from skewless.offline.history import History
-from skewless.offline.scale.engine import Emitted
+from skewless.offline.scale.engine import Emitted, Part, Piece
 from skewless.offline.scale.log_spans import logs_of
 from skewless.offline.scale.logs import deal_logs, log_work_bytes
 from skewless.offline.scale.needs import needed_bytes, reads_only_files
 from skewless.offline.scale.part_views import PartHistory, PartReader
 from skewless.offline.scale.questions import Asker, Served, tallied
 from skewless.offline.scale.rounds import Desk, run_in_rounds
-from skewless.offline.scale.routing import hashed_parts
+from skewless.offline.scale.routing import carrier, hashed_parts
 from skewless.offline.scale.samples import SamplesJob
 from skewless.offline.scale.sources import Sources
 from skewless.offline.scale.spans import Span
 from skewless.offline.scale.stored_reads import StoredReads
 from skewless.offline.state_reader import StateReader
+from skewless.pipelines.budget import OverBudget, budget
 from skewless.pipelines.column import Column
 from skewless.pipelines.lineage import sources_read
+from skewless.pipelines.packing import join_bytes
 from skewless.pipelines.specs import Scene
+
+_REPORTS, _REPORTS_MERGED_BY_A_TASK = "reports", 16
 
 
 def check_in_parts(sources: Sources, scene: Scene, reader: StateReader, allow: Rates | None = None) -> Report:
-    plan = sources.plan
+    plan, sizing = sources.plan, sources.engine.sizing
+    limit_bytes = sizing.limit_bytes
 
     def whole(*_: object) -> Emitted:
         history = History(plan)
         history.allow_for(reader.plans())
-        return [compared(plan, scene.name, reader, history)]
+        with suppress(OverBudget), budget(limit_bytes):
+            return [compared(plan, scene.name, reader, history)]
+        return []
 
-    report = compared_in_parts(sources, scene, reader)
-    if report.findings and _fits_one_task(sources, scene, reader):
-        (report,) = sources.engine.each([None], whole, 1).notes(Report)
+    report = sizing.run(lambda: compared_in_parts(sources, scene, reader))
+    tries_whole = report.findings and _fits_one_task(sources, scene, reader)
+    if tries_whole and (traced := sources.engine.each([None], whole, 1).notes(Report)):
+        (report,) = traced
     elif any(finding.subject.startswith("source ") for finding in report.findings.values()):
         report.warnings.append(
             "a check in parts gives each cause, but no events behind it and no `delay` to try"
         )
     if report.rows and scene.impressions is not None:
         samples = SamplesJob(sources, scene, reader, until_ms=None)
-        follow_to_samples(report, lambda: samples(lambda result: (), Span()).summary)
+        follow_to_samples(report, lambda: sizing.run(lambda: samples(lambda result: (), Span())).summary)
     report.warnings += sources.warnings
     return concluded(report, sources.plan, History(sources.plan), allow)
 
@@ -68,15 +78,22 @@ def compared_in_parts(sources: Sources, scene: Scene, reader: StateReader) -> Re
             PartHistory(plan, asker),
             partial(PartRecords, asker),
         )
-        return [report, *asker.served]
+        packed = carrier({}, report=join_bytes([pickle.dumps(report)]))
+        return [Piece(desk.part.number // _REPORTS_MERGED_BY_A_TASK, _REPORTS, packed), *asker.served]
 
     finished = run_in_rounds(engine, [logs], work, lambda round: [*stored.serve(round), *trials.serve(round)])
-    report = reduce(Report.merged, finished.notes(Report))
+    report = reduce(Report.merged, engine.step(finished.results, _merged_reports, 1).notes(Report))
     report.warnings += tallied(note for note in finished.notes(Served) if not note.is_pinned).warnings
     return report
 
 
+def _merged_reports(part: Part) -> Emitted:
+    """A report has examples, which may be long lists, so the driver cannot hold one for every part."""
+    reports = [pickle.loads(table["report"][0].as_py()) for table in part.tables(_REPORTS)]
+    return [reduce(Report.merged, reports)] if reports else []
+
+
 def _fits_one_task(sources: Sources, scene: Scene, reader: StateReader) -> bool:
     read = sources_read(scene, with_labels=False)
-    needed = needed_bytes(sources.plan, read, scene, state=reader.place)
+    needed = needed_bytes(sources.plan, read, scene, state=reader.place, enough=sources.engine.task_bytes)
     return reads_only_files(sources.plan, read) and needed <= sources.engine.task_bytes

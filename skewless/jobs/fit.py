@@ -52,6 +52,11 @@ class Fitting:
         """Before `run`, it is good only for reading sources."""
         return self._compiled.plan
 
+    @property
+    def scenes(self) -> list[Scene]:
+        """Those whose rows something is to be learned from."""
+        return [fit.rows for fit in self._compiled.due if isinstance(fit.rows, Scene)]
+
     def run(self, count: Callable[[Fit, int], Summary], until_ms: int | None) -> dict[str, Learned]:
         """What was learned. Nothing is written unless all of it was, and the project compiles with it."""
         fresh: dict[str, Learned] = {}

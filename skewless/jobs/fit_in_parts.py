@@ -38,6 +38,9 @@ class PartsCounter:
     warnings: list[str] = field(default_factory=list)
 
     def count(self, fit: Fit, until_ms: int) -> Summary:
+        return self.sources.engine.sizing.run(lambda: self._counted(fit, until_ms))
+
+    def _counted(self, fit: Fit, until_ms: int) -> Summary:
         engine, last_ms = self.sources.engine, min(until_ms, FOREVER_MS)
         if isinstance(fit.rows, Source):
             held = [self.sources.hold(leaf, Span(last_ms=last_ms)) for leaf in fit.rows.leaves]

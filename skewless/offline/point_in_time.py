@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from skewless.pipelines.budget import reserve
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import TIMESTAMP
 from skewless.pipelines.expressions import REQUEST_TIME
@@ -15,6 +16,9 @@ from skewless.pipelines.specs import Group, Scene, Source
 from skewless.pipelines.stored import Reading
 from skewless.pipelines.stored.as_of import read_as_of
 from skewless.pipelines.stored.keys import key_columns
+
+_LISTED_KEY_BYTES, _LISTED_VALUE_BYTES = 80, 20
+"""The working memory for each element of a list that is looked up, and for each feature of the element."""
 
 
 @dataclass
@@ -79,6 +83,8 @@ def features_at(
     computed = Computed()
 
     def question_of(keyed: KeyedRead) -> Question:
+        if keyed.rows is not None:
+            reserve(len(keyed.rows) * (_LISTED_KEY_BYTES + _LISTED_VALUE_BYTES * len(keyed.read.features)))
         owners = slice(None) if keyed.rows is None else keyed.rows
         own_pins = None if pins is None else pins[owners]
         return Question(keyed.read.group, keyed.read.features, keyed.keys, time_ms[owners], own_pins)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skewless.pipelines.budget import reserve
 from skewless.pipelines.datatypes import BOOL, FLOAT64, INT64, DataType
 from skewless.pipelines.kernel import Bools, Bytes, Ints, OutBools, OutInts, kernel
 from skewless.pipelines.machine import copy_bytes, index
@@ -17,6 +18,7 @@ NO_INTS = np.empty(0, np.int64)
 NO_BYTES = np.empty(0, np.uint8)
 
 _TRUE = np.frombuffer(b"\1" * (1 << 16), np.bool_)
+_POSITION_BYTES, _WORD_BYTES = 8, 9
 
 
 class Column:
@@ -117,6 +119,13 @@ class Column:
         return self.offsets[1:] - self.offsets[:-1]
 
     @property
+    def variable_bytes(self) -> int:
+        """The size of its text or its elements, which does not follow from its length."""
+        if self.type.is_text:
+            return len(self.values)
+        return sum(_WORD_BYTES * len(child) + child.variable_bytes for child in self.children)
+
+    @property
     def is_true(self) -> Bools:
         """Where a bool is neither false nor null."""
         return self.valid & (self.values != 0)
@@ -130,6 +139,9 @@ class Column:
         if self.type.kind == "struct":
             return Column.struct([field.take(rows) for field in self.children])
         offsets, valid = _take_offsets(self.offsets, self.valid, rows)
+        reserve(
+            offsets.item(-1) * (_POSITION_BYTES + _WORD_BYTES * len(self.children) if self.children else 1)
+        )
         if not self.children:
             return Column(self.type, valid, _take_bytes(self.values, self.offsets, rows, offsets), offsets)
         elements = element_rows(self.offsets, rows, offsets)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from skewless.pipelines.budget import active_budget, reserve, transient
 from skewless.pipelines.column import Column
 from skewless.pipelines.expressions import Call, Constant, Expr, Ref
 from skewless.pipelines.kernel import Ints
@@ -48,6 +49,16 @@ class Program:
     def _run_whole(
         self, columns: Mapping[str, Column], length: int, requests: Ints | None = None
     ) -> dict[str, Column]:
+        if active_budget() is None:
+            return self._run_steps(columns, length, requests, is_metered=False)
+        with transient():
+            results = self._run_steps(columns, length, requests, is_metered=True)
+        reserve(sum(column.variable_bytes for column in results.values()))
+        return results
+
+    def _run_steps(
+        self, columns: Mapping[str, Column], length: int, requests: Ints | None, *, is_metered: bool
+    ) -> dict[str, Column]:
         registers: list[Column] = self._registers.copy()  # type: ignore[assignment]
         for name, register in self._inputs.items():
             registers[register] = columns[name]
@@ -56,6 +67,8 @@ class Program:
         for function, read, result, last_uses in self._steps:
             if isinstance(result, int):
                 registers[result] = function(*read(registers))
+                if is_metered:
+                    reserve(registers[result].variable_bytes)
             else:
                 for register, column in zip(result, function(*read(registers)), strict=True):
                     registers[register] = column

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from contextvars import copy_context
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -48,7 +49,7 @@ def each(work: Callable[[Item], Result], items: Sequence[Item], rows: int) -> li
     try:
         with suppress(RuntimeError):  # No pool takes work once the main thread has ended; others go on.
             for _ in range(min(helpers, len(items) - 1)):
-                started.append(_pool(os.getpid(), helpers).submit(drain))
+                started.append(_pool(os.getpid(), helpers).submit(copy_context().run, drain))
         drain()
         wait([helper for helper in started if not helper.cancel()])
         if failures:  # An interrupt goes before any error, which the caller might catch.

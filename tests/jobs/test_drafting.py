@@ -200,7 +200,7 @@ def test_the_steps_that_a_draft_prints_run_on_a_log_with_no_request_ids(monkeypa
 
 
 @pytest.mark.parametrize(
-    "command", [["backfill"], ["backfill", "--memory", "1kB"], ["replay", "--state", "state"]], ids=" ".join
+    "command", [["backfill"], ["backfill", "--engine", "spill"], ["replay", "--state", "state"]], ids=" ".join
 )
 @pytest.mark.parametrize(
     ("times", "settings"),

@@ -135,7 +135,7 @@ def test_a_failed_fit_leaves_the_files_as_they_were():
     assert fitted_files() == before
 
 
-@pytest.mark.parametrize("options", [[], ["--memory", "1kB"]])
+@pytest.mark.parametrize("options", [[], ["--engine", "spill"]])
 def test_a_log_with_no_request_ids_fits_alike_as_impressions_and_as_rows(options):
     expected = summary_of("fit", ".")["fitted"]
     edit("request_id: string, ", "")

@@ -10,6 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from skewless.consistency.causes.ledger import SUSPECTS, Ledger
 from skewless.consistency.causes.part_records import TrialAsked, outcome_name, trial_tag
@@ -19,6 +20,7 @@ from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
 from skewless.feature_defs.standards import Cause
 from skewless.offline.scale.archived import hold_archived
+from skewless.offline.scale.chunks import in_chunks, raise_if_overflowed
 from skewless.offline.scale.engine import Emitted, Part, Shuffle
 from skewless.offline.scale.questions import HITS, Topic
 from skewless.offline.scale.rounds import Round
@@ -77,7 +79,8 @@ class Trials:
                 (leaf.name, "online"): online,
             }
         rows = asked.rows + sum(side.rows for side in held.values())
-        trial = _Trial(asked.topic, engine.parts_for(2 * rows * work_bytes(source.types.values())))
+        parts = engine.parts_for(2 * rows * work_bytes(source.types.values()))
+        trial = _Trial(asked.topic, parts, engine.sizing.limit_bytes)
         sides = [
             side.routed(engine, partial(trial.send_rows, side.leaf, name), trial.parts)
             for (_, name), side in held.items()
@@ -85,9 +88,10 @@ class Trials:
         entries = engine.step(sides, trial.send_entries, trial.parts)
         suspected = {cause for note in entries.notes(_Suspected) for cause in note.causes}
         answer = partial(trial.answer, [cause for cause in SUSPECTS if cause in suspected], round.replier())
-        return engine.step(
-            [entries, engine.step([round.asks], trial.send_asks, trial.parts)], answer, round.asks.parts
-        )
+        asks = engine.step([round.asks], trial.send_asks, parts)
+        answers = engine.step([entries, asks], answer, round.asks.parts)
+        raise_if_overflowed(answers, parts)
+        return answers
 
     def _files(self, served: str, leaf: Source) -> Held | None:
         if self.sources.plan.sources.get(leaf.name) == leaf:
@@ -103,6 +107,7 @@ class Trials:
 class _Trial:
     topic: Topic
     parts: int
+    limit_bytes: int
 
     def send_rows(self, leaf: Source, side: str, rows: SourceRows) -> Emitted:
         parts = hashed_parts(
@@ -131,14 +136,24 @@ class _Trial:
     def answer(self, suspects: Sequence[Cause], reply: Reply, part: Part) -> Emitted:
         if (asks := part.table(trial_tag(self.topic))) is None:
             return
-        (group, names, keys, time_ms, pins), ledger = self.topic.question(carried(asks)), self._ledger(part)
-        assert pins is not None
-        outcomes: dict[str, Column] = {}
-        for causes in (chosen_by(bits, suspects) for bits in range(1 << len(suspects))):
-            found = read_as_of(group, names, ledger.under(causes), keys, time_ms, pins_under(causes, pins))
-            columns = {**found.features, HITS: Column.bools(found.hits)}
-            outcomes |= {outcome_name(causes, name): column for name, column in columns.items()}
-        yield from reply(trial_tag(self.topic), ints_of(asks, "ticket"), outcomes)
+        ledger = self._ledger(part)
+
+        def outcomes_of(chunk: pa.Table) -> dict[str, Column]:
+            group, names, keys, time_ms, pins = self.topic.question(carried(chunk))
+            assert pins is not None
+            outcomes: dict[str, Column] = {}
+            for causes in (chosen_by(bits, suspects) for bits in range(1 << len(suspects))):
+                found = read_as_of(
+                    group, names, ledger.under(causes), keys, time_ms, pins_under(causes, pins)
+                )
+                columns = {**found.features, HITS: Column.bools(found.hits)}
+                outcomes |= {outcome_name(causes, name): column for name, column in columns.items()}
+            return outcomes
+
+        def send(chunk: pa.Table, outcomes: Mapping[str, Column]) -> Emitted:
+            return reply(trial_tag(self.topic), ints_of(chunk, "ticket"), outcomes)
+
+        yield from in_chunks(asks, outcomes_of, send, self.limit_bytes)
 
     def _keys(self, rows: SourceRows) -> Sequence[Column]:
         return key_columns(self.topic.group.key, rows.columns, len(rows))

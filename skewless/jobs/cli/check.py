@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -128,10 +129,10 @@ def _served(
     from skewless.pipelines.lineage import sources_read
 
     plan, spec = project.plan, project.plan.scene(scene)
-    if compute.fits_in_memory(
-        lambda: needed_bytes(plan, sources_read(spec, with_labels=True), spec, state=state)
-    ):
-        return job.check(plan, scene, state, project.history, allow)
+    needed = partial(needed_bytes, plan, sources_read(spec, with_labels=True), spec, state=state)
+    whole = compute.in_memory(project, needed, lambda history: job.check(plan, scene, state, history, allow))
+    if whole is not None:
+        return whole
     reader = StateReader(Place.of(state).absolute)
     with compute.sources(project) as sources:
         return check_in_parts(sources, spec, reader, allow)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import gc
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -18,8 +19,13 @@ from skewless.jobs.cli.options import duration, pairs
 if TYPE_CHECKING:
     from skewless.jobs.cli.project import Project
     from skewless.offline.files.places import Place
+    from skewless.offline.history import History
     from skewless.offline.scale.outputs import Job, Output
+    from skewless.offline.scale.results import Done, Sink
     from skewless.offline.scale.sources import Sources
+    from skewless.offline.scale.spans import Span
+
+Outcome = TypeVar("Outcome")
 
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?) *(?:([kmgt])(i?)b?|b)", re.IGNORECASE)
 _DATE = click.DateTime(["%Y-%m-%d"])
@@ -39,17 +45,49 @@ class Compute:
     repeats_within_ms: int | None
 
     def fits_in_memory(self, needed_bytes: Callable[[], float]) -> bool:
-        from skewless.offline.scale.needs import default_memory_bytes, usable_bytes
+        """For a job whose results are no larger than its inputs. Others use `in_memory`."""
+        return self.engine == "local" and not self.days and needed_bytes() <= self._usable_bytes
 
-        if self.engine == "spark" or self.days:
-            return False
-        return needed_bytes() <= usable_bytes(self.memory_bytes or default_memory_bytes())
+    def in_memory(
+        self, project: Project, needed_bytes: Callable[..., float], job: Callable[[History], Outcome]
+    ) -> Outcome | None:
+        """What the job gives in one piece, or None if it has to run in parts.
+
+        `needed_bytes` estimates its memory, as the function of that name does. Lists and text beyond that
+        estimate are counted as they are built, and the job is given up before they outgrow the limit.
+        """
+        from skewless.offline.history import History
+        from skewless.offline.scale.spill import release_freed_memory
+        from skewless.pipelines.budget import OverBudget, budget
+
+        if self.engine != "local" or self.days:
+            return None
+        if (spare_bytes := self._usable_bytes - needed_bytes(enough=self._usable_bytes)) < 0:
+            return None
+        history = History(project.plan, quarantine=project.quarantine)
+        with suppress(OverBudget), budget(spare_bytes):
+            outcome = job(history)
+            project.history.bad_rows |= history.bad_rows
+            project.history.warnings += history.warnings
+            return outcome
+        del history
+        gc.collect()
+        release_freed_memory()
+        return None
+
+    @property
+    def _usable_bytes(self) -> int:
+        from skewless.offline.scale.needs import default_memory_bytes
+        from skewless.offline.scale.sizing import usable_bytes
+
+        return usable_bytes(self.memory_bytes or default_memory_bytes())
 
     @contextmanager
     def sources(self, project: Project) -> Iterator[Sources]:
         """What reading them finds goes into the project's health."""
         from skewless.offline.files.drafts import scratch_folder
-        from skewless.offline.scale.needs import task_bytes_within
+        from skewless.offline.scale.needs import default_memory_bytes, task_bytes_within
+        from skewless.offline.scale.sizing import task_limit_bytes
         from skewless.offline.scale.sources import Sources
         from skewless.offline.scale.spark import SparkEngine
         from skewless.offline.scale.spark_session import spark_session
@@ -57,9 +95,11 @@ class Compute:
 
         task_bytes = task_bytes_within(self.memory_bytes)
         on_spark = self.engine == "spark"
+        memory_bytes = self.memory_bytes or default_memory_bytes()
+        limit_bytes = task_bytes if on_spark else task_limit_bytes(memory_bytes)
         home: Any
         with spark_session(self.master, self.conf) if on_spark else scratch_folder("spill") as home:
-            engine = SparkEngine(home, task_bytes) if on_spark else SpillEngine(home, task_bytes)
+            engine = (SparkEngine if on_spark else SpillEngine)(home, task_bytes, limit_bytes=limit_bytes)
             sources = Sources(engine, project.plan, None, project.quarantine, self.repeats_within_ms)
             yield sources
         project.history.bad_rows |= sources.bad_rows
@@ -69,10 +109,17 @@ class Compute:
         self, sources: Sources, job: Job, output: Output, inputs: Callable[[], str]
     ) -> tuple[dict[str, Any], list[str]]:
         """Runs the job, and gives its summary and warnings. `inputs` gives a fingerprint of what it reads."""
+        from skewless.offline.scale.results import in_parts_that_fit
+
+        def sized(sink: Sink, span: Span) -> Done:
+            return in_parts_that_fit(sources.engine, lambda: job(sink, span))
+
         if self.days:
-            return output.by_day(job, self.days, f"{inputs()} {self.repeats_within_ms}")
+            return output.by_day(sized, self.days, f"{inputs()} {self.repeats_within_ms}")
         done = (
-            output.as_folder(job) if self._is_folder(output.format) else output.as_file(sources.engine, job)
+            output.as_folder(sized)
+            if self._is_folder(output.format)
+            else output.as_file(sources.engine, sized)
         )
         return done.summary, done.warnings
 
@@ -129,21 +176,28 @@ def engine_options(
 def _bytes(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
+    from skewless.offline.scale.sizing import LEAST_MEMORY_BYTES
+
     size = _SIZE.fullmatch(text.strip())
     if size is None or not float(size[1]):
         raise click.BadParameter(f"{text!r} is not a size such as 2GiB, 2g or 500MB")
     is_decimal = not size[3] and text.strip().lower().endswith("b")
     power = "kmgt".index(size[2].lower()) + 1 if size[2] else 0
-    return max(int(float(size[1]) * (1000 if is_decimal else 1024) ** power), 1)
+    if (memory_bytes := int(float(size[1]) * (1000 if is_decimal else 1024) ** power)) < LEAST_MEMORY_BYTES:
+        raise click.BadParameter(
+            f"{text!r} cannot be met, as the process itself needs most of {LEAST_MEMORY_BYTES // 10**6}MB; "
+            "give at least that, or pass --engine spill to spill whatever the size"
+        )
+    return memory_bytes
 
 
 _ENGINE_OPTIONS = [
     click.option(
         "--engine",
-        type=click.Choice(["local", "spark"]),
+        type=click.Choice(["local", "spill", "spark"]),
         default="local",
         show_default=True,
-        help="Run in this process, or on Spark.",
+        help="Run in this process, spilling to disk as needed or always, or on Spark.",
     ),
     click.option("--master", metavar="URL", help="Spark's master. By default spark-submit's, or local[*]."),
     click.option("--conf", multiple=True, metavar="KEY=VALUE", callback=pairs, help="A Spark setting."),

@@ -1,6 +1,6 @@
 """`fit`: vocabularies, boundaries and scales from history."""
 
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -45,11 +45,25 @@ def fit(
     project = Project.open(folder, data, sources, beside=out, plan=fitting.plan)
     project.check_output(folder / MANIFEST, rows)
     time = project.time_of(rows, time_column)
-    with ExitStack() as stack:
-        counter: LocalCounter | PartsCounter = LocalCounter(project.history, rows, time)
-        if not compute.fits_in_memory(lambda: needed_bytes(project.plan, project.plan.sources.values())):
-            counter = PartsCounter(stack.enter_context(compute.sources(project)), rows, time)
-        fitted = {name: learned.summary for name, learned in fitting.run(counter.count, until_ms).items()}
+
+    def needed(enough: float) -> float:
+        size = partial(needed_bytes, project.plan, project.plan.sources.values(), rows=rows, enough=enough)
+        return max(map(size, fitting.scenes)) if fitting.scenes else size()
+
+    def learn(counter: LocalCounter | PartsCounter) -> tuple[dict[str, Any], list[str], str]:
+        attempt = Fitting(folder, names)
+        learned = attempt.run(counter.count, until_ms)
+        return (
+            {name: one.summary for name, one in learned.items()},
+            counter.warnings,
+            attempt.plan.fingerprint,
+        )
+
+    outcome = compute.in_memory(project, needed, lambda history: learn(LocalCounter(history, rows, time)))
+    if outcome is None:
+        with compute.sources(project) as in_parts:
+            outcome = learn(PartsCounter(in_parts, rows, time))
+    fitted, warnings, fingerprint = outcome
     empty = [
         f"{name!r} has no entries, so all values get one id"
         for name in fitted
@@ -59,8 +73,8 @@ def fit(
         "fitted": fitted,
         "until_ms": until_ms,
         "out": str(out),
-        **project.health([*counter.warnings, *empty]),
-        "plan": fitting.plan.fingerprint,
+        **project.health([*warnings, *empty]),
+        "plan": fingerprint,
     }
     lines = section(f"Fitted into {out}", {name: _text(learned) for name, learned in fitted.items()})
     print_result(summary, [*lines, *data_health(summary)], as_json)

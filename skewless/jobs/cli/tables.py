@@ -1,6 +1,7 @@
 """Writing a backfill or samples, in one piece if that fits in memory and else in parts."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +39,11 @@ def write_backfill(
 ) -> Outcome:
     compute.check_output(out, format)
     plan, time = project.plan, project.time_of(rows, time_column)
-    if compute.fits_in_memory(
-        lambda: needed_bytes(plan, sources_read(scene, with_labels=False), scene, rows)
+    needed = partial(needed_bytes, plan, sources_read(scene, with_labels=False), scene, rows)
+    if whole := compute.in_memory(
+        project, needed, lambda history: run_backfill(scene, request_rows(scene, rows, time), history)
     ):
-        table, computed = run_backfill(scene, request_rows(scene, rows, time), project.history)
+        table, computed = whole
         write_table(table, out, format)
         return {
             "rows": len(table),
@@ -70,12 +72,9 @@ def write_samples(
 ) -> Outcome:
     compute.check_output(out, format)
     plan, goes_to_trainer = project.plan, output_format(out, format) == "tfrecord"
-    if compute.fits_in_memory(
-        lambda: needed_bytes(plan, sources_read(scene, with_labels=True), scene, state=state)
-    ):
-        built = build_samples(
-            plan, scene.name, project.history, state=state, until_ms=until_ms, labels=labels
-        )
+    needed = partial(needed_bytes, plan, sources_read(scene, with_labels=True), scene, state=state)
+    build = partial(build_samples, plan, scene.name, state=state, until_ms=until_ms, labels=labels)
+    if built := compute.in_memory(project, needed, build):
         table, summary = built.table, built.summary
         if goes_to_trainer:
             table, summary = trainable_samples(table, summary)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from skewless.errors import InputError
 from skewless.offline.files.listing import DataFile
 
-_BLOCK_BYTES = 32 << 20
+_BLOCK_BYTES = 4 << 20
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -26,6 +26,11 @@ def detect_encoding(head: bytes, declared: str | None) -> str:
     if max(even, odd) * 4 > len(head[:200]):
         return "utf-16-be" if even > odd else "utf-16-le"
     return "utf-8"
+
+
+def block_count(size: int) -> int:
+    """About how many pieces `utf8_blocks` gives for a file of this size."""
+    return size // _BLOCK_BYTES + 1
 
 
 def utf8_blocks(file: DataFile, declared: str | None) -> Iterator[bytes]:

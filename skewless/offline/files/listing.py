@@ -54,12 +54,15 @@ class DataFile:
             (name.with_suffix("") if name.suffix in _COMPRESSED_SUFFIXES else name).suffix
         )
 
-    def open(self) -> pa.NativeFile:
-        """The contents from the start, uncompressed whatever the file is called."""
+    def codec(self) -> str | None:
+        """What the file is compressed with, whatever it is called."""
         with self.filesystem.open_input_file(self.path) as file:
             magic = file.read(8)
-        codec = next((codec for start, codec in _CODEC_OF_MAGIC.items() if magic.startswith(start)), None)
-        if codec is None:
+        return next((codec for start, codec in _CODEC_OF_MAGIC.items() if magic.startswith(start)), None)
+
+    def open(self) -> pa.NativeFile:
+        """The contents from the start, uncompressed."""
+        if (codec := self.codec()) is None:
             return self.filesystem.open_input_file(self.path)
         return self.filesystem.open_input_stream(self.path, compression=codec)
 

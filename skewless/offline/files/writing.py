@@ -26,9 +26,11 @@ from skewless.pipelines.arrow import from_arrow
 from skewless.pipelines.intake.raw import is_text, matches, plain
 
 _BATCH_ROWS = 65_536
+_BATCH_BYTES = 4 << 20
 _RECORDS_AT_ONCE = 4096
 _SAMPLES_PER_ROW_GROUP = 16_384  # Row groups are what the training feed shuffles and shards.
 _SAMPLES_NESTED_AT_ONCE = 1 << 20
+_BYTES_NESTED_AT_ONCE = 64 << 20
 BY_REQUEST = "by-request.parquet"
 FILE_IN_FOLDER = "skewless.parquet"
 _FORMULA = r"(?s)=.+|[@+-].*[(|!].*"
@@ -126,8 +128,9 @@ def _write_parquet(schema: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO
 def _write_by_request(schema: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO) -> None:
     with pq.ParquetWriter(file, by_request(schema.empty_table()).schema, write_page_checksum=True) as writer:
         for table in tables:
-            for start in range(0, len(table), _SAMPLES_NESTED_AT_ONCE):
-                samples = table.slice(start, _SAMPLES_NESTED_AT_ONCE).replace_schema_metadata(schema.metadata)
+            rows = _rows_within(table, _SAMPLES_NESTED_AT_ONCE, _BYTES_NESTED_AT_ONCE)
+            for start in range(0, len(table), rows):
+                samples = table.slice(start, rows).replace_schema_metadata(schema.metadata)
                 requests = by_request(samples)
                 writer.write_table(requests, max(_SAMPLES_PER_ROW_GROUP * len(requests) // len(samples), 1))
 
@@ -149,7 +152,12 @@ def _write_csv(schema: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO) ->
 
 
 def _batches(tables: Iterable[pa.Table], rows: int = _BATCH_ROWS) -> Iterator[pa.RecordBatch]:
-    return chain.from_iterable(table.to_batches(rows) for table in tables)
+    return chain.from_iterable(table.to_batches(_rows_within(table, rows, _BATCH_BYTES)) for table in tables)
+
+
+def _rows_within(table: pa.Table, most_rows: int, most_bytes: int) -> int:
+    """How many of its rows to convert at a time. Wide ones go in shorter runs, to bound the copies."""
+    return min(max(most_bytes * len(table) // max(table.nbytes, 1), 1), most_rows)
 
 
 def _warning_of_formulas(table: pa.Table) -> pa.Table:

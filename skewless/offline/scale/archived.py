@@ -1,7 +1,7 @@
 """A source's rows in the archive, held as those of its files are. A task reads one segment."""
 
 import io
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from itertools import compress
 from typing import NamedTuple
 
@@ -10,8 +10,16 @@ import numpy as np
 from skewless.feature_defs.plan import Plan
 from skewless.offline.samples.arrived import arrived_rows
 from skewless.offline.scale.engine import Emitted, Engine, Part, Piece, Shuffle
-from skewless.offline.scale.routing import carrier, rows_table, scatter, table_rows, work_bytes
+from skewless.offline.scale.routing import (
+    carrier,
+    rows_table,
+    scatter,
+    table_rows,
+    work_bytes,
+    work_for_width,
+)
 from skewless.offline.scale.sampling import time_cuts
+from skewless.offline.scale.sizing import refuse_unless_held
 from skewless.offline.scale.sources import Dealer, Held, Sources
 from skewless.offline.scale.spans import Span
 from skewless.offline.state_reader import StateReader
@@ -20,11 +28,15 @@ from skewless.pipelines.dedupe import has_repeats
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.packing import join_bytes
 from skewless.pipelines.records.commits import Commit, read_commits, rows_of_commits
+from skewless.pipelines.records.malformed import decoding
+from skewless.pipelines.records.sections import read_sections
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source
 
 _FILES, _COMMITS = "files", "commits"
 _ARCHIVED_BYTES_PER_ROW = 12  # A low guess, which errs toward more parts.
+_RUNS_PER_TASK, _RUNS_APART = 8, 7919
+"""Runs of commits are small, and those of two segments are numbered far apart, so that they spread evenly."""
 
 
 class _Found(NamedTuple):
@@ -103,6 +115,31 @@ def _scan(
         commits = reader.commits_in(ahead, leaf, start - 1 if number else 0, last)
         if any(commit.is_of(leaf) for commit in commits):
             yield _Found(start)
-        yield from task(number, [commit for commit in commits if commit.note.newest_ms >= span.first_ms])
+        needed = [commit for commit in commits if commit.note.newest_ms >= span.first_ms]
+        for place, run in enumerate(_runs(needed, run_bytes, limit_bytes)):
+            yield from task(number * _RUNS_APART + place, run)
 
+    run_bytes, limit_bytes = engine.task_bytes // _RUNS_PER_TASK, engine.sizing.limit_bytes
     return engine.each(starts, read, parts)
+
+
+def commit_work_bytes(commit: Commit) -> int:
+    """The memory needed to work on its rows."""
+    with decoding(f"commit {commit.number} of the archive"):
+        size = len(next(read_sections(commit.section)))
+    return commit.row_count * work_for_width(size / max(commit.row_count, 1))
+
+
+def _runs(commits: list[Commit], run_bytes: int, limit_bytes: int) -> Iterator[list[Commit]]:
+    """The commits in order, in runs of about so much work. There is at least one run."""
+    run: list[Commit] = []
+    size = 0
+    for commit in commits:
+        own = commit_work_bytes(commit)
+        refuse_unless_held(own, limit_bytes, f"commit {commit.number} of the archive is read whole")
+        if run and size + own > run_bytes:
+            yield run
+            run, size = [], 0
+        run.append(commit)
+        size += own
+    yield run

@@ -1,7 +1,7 @@
 """Skewless in a Spark program: DataFrames in, a DataFrame out."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from inspect import signature
 from os import PathLike
 from typing import Any
@@ -14,7 +14,7 @@ from skewless.offline.files.places import Place
 from skewless.offline.scale.backfill import backfill_in_parts, request_input
 from skewless.offline.scale.engine import Part, decode, encode
 from skewless.offline.scale.needs import DEFAULT_TASK_BYTES
-from skewless.offline.scale.results import RESULT, Done, keep
+from skewless.offline.scale.results import RESULT, Done, in_parts_that_fit, keep
 from skewless.offline.scale.samples import SamplesJob
 from skewless.offline.scale.sources import Sources
 from skewless.offline.scale.spans import Span
@@ -50,7 +50,7 @@ class Spark:
         """The rows, with the scene's features as of each row's time."""
         spec, given = checked_plan(plan).scene(scene), Sources(self._engine, plan, sources)
         requests = request_input(self._engine, spec, rows, time_column, Span())
-        return self._frame(backfill_in_parts(given, spec, requests, time_column, keep, Span()), given)
+        return self._frame(lambda: backfill_in_parts(given, spec, requests, time_column, keep, Span()), given)
 
     def samples(
         self,
@@ -70,12 +70,13 @@ class Spark:
         job = SamplesJob(
             given, plan.scene(scene), reader, None if until is None else parse_time(until), labels
         )
-        return self._frame(job(keep, Span()), given)
+        return self._frame(lambda: job(keep, Span()), given)
 
-    def _frame(self, done: Done, sources: Sources) -> Any:
+    def _frame(self, job: Callable[[], Done], sources: Sources) -> Any:
         from pyspark.errors import PySparkException
         from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
+        done = in_parts_that_fit(self._engine, job)
         for message in dict.fromkeys([*sources.warnings, *done.warnings]):
             warnings.warn(message, SkewlessWarning, stacklevel=3)
         try:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 
+from skewless.offline.scale.sizing import Sizing
 from skewless.pipelines.intake.batch import Batch
 
 if TYPE_CHECKING:
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Note = TypeVar("Note")
 
-_MOST_PARTS = 20_000
+WORK_PER_BYTE_READ = 2
+"""What each byte that a task reads from a shuffle counts for against the task's limit."""
 
 
 class Piece(NamedTuple):
@@ -67,12 +69,19 @@ class Shuffle(ABC):
     def all_notes(self) -> Sequence[object]:
         """In order of task. A step may run as late as this is asked for."""
 
+    def bytes_in(self, tag: str) -> int:
+        """The size of the tag's tables in the part that has the most, or 0 if the engine cannot tell."""
+        return 0
+
     def notes(self, kind: type[Note]) -> list[Note]:
         return [note for note in self.all_notes if isinstance(note, kind)]
 
 
 class Input(Protocol):
-    """Raw rows that tasks can read in splits. `rows` may be an estimate."""
+    """Raw rows that tasks can read in splits.
+
+    `rows` may be an estimate. A row that is wider than its types suggest counts as several.
+    """
 
     rows: int
 
@@ -81,15 +90,19 @@ class Input(Protocol):
 
 
 class Engine(ABC):
-    """`task_bytes` is the working memory of a task. A table of up to `broadcast_rows` goes to every task."""
+    """`task_bytes` is the memory that a task is sized for, and `limit_bytes` the most that it may reserve.
 
-    def __init__(self, task_bytes: int, least_parts: int = 1, broadcast_rows: int = 200_000) -> None:
+    A table of up to `broadcast_rows` goes to every task.
+    """
+
+    def __init__(
+        self, task_bytes: int, limit_bytes: int = 0, least_parts: int = 1, broadcast_rows: int = 200_000
+    ) -> None:
         self.task_bytes, self.least_parts, self.broadcast_rows = task_bytes, least_parts, broadcast_rows
+        self.sizing = Sizing(task_bytes, limit_bytes, least_parts)
 
     def parts_for(self, work_bytes: float) -> int:
-        """A multiple of `least_parts`, so that the last wave of tasks is as full as the first."""
-        waves = max(-int(-work_bytes // (self.task_bytes * self.least_parts)), 1)
-        return min(waves * self.least_parts, _MOST_PARTS)
+        return self.sizing.parts_for(work_bytes)
 
     @abstractmethod
     def each(self, items: Sequence[Item], task: Callable[[int, Item], Emitted], parts: int) -> Shuffle:

@@ -4,7 +4,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import accumulate
+from math import ceil
 from os import PathLike, fspath
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,20 +15,23 @@ import pyarrow.parquet as pq
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Location
-from skewless.offline.files.columnar import Run, read_footer
+from skewless.offline.files.columnar import Run, read_footer, record_batches
+from skewless.offline.files.encoding import block_count
 from skewless.offline.files.listing import DataFile, distinct_files
 from skewless.offline.files.reading import failing_to_read, format_of, read_file
 from skewless.offline.scale.engine import Emitted, Engine, Input, Shuffle
+from skewless.offline.scale.routing import work_for_width
 from skewless.offline.scale.spans import Span
+from skewless.offline.scale.widths import plain_bytes_and_lines, probed_row_bytes, spread, stated_row_bytes
 from skewless.pipelines.intake.batch import Batch, batch_of
+from skewless.pipelines.intake.selection import roots_of
 from skewless.pipelines.intake.sources import source_rows
 from skewless.pipelines.kernel import Bools
 from skewless.pipelines.specs import DAY_MS, Source
 
 _MOST_BATCH_ROWS = 1 << 21
 _FOOTER_THREADS = 16
-_BYTES_PER_ROW = {"csv": 30, "tsv": 30, "arrow": 30, "jsonl": 80}
-_COMPRESSION_RATIO = 5
+_NO_LIMIT = 1 << 62
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,16 @@ class Wanted:
     span: Span = field(default_factory=Span)
 
     def batch_rows(self, engine: Engine) -> int:
-        return min(max(engine.task_bytes // self.row_bytes, 1), _MOST_BATCH_ROWS)
+        return _batch_rows(engine.task_bytes, self.row_bytes)
+
+    @property
+    def roots(self) -> Collection[str] | None:
+        """The file's own columns that are read, or None for all."""
+        return None if self.everything else {root for path in self.paths for root in roots_of(path)}
+
+    def work_per_row(self, measured_bytes: float) -> int:
+        """`row_bytes` is a guess from the types, which rows of a measured size can only raise."""
+        return max(self.row_bytes, work_for_width(measured_bytes))
 
     @property
     def time_column(self) -> str | None:
@@ -54,17 +69,23 @@ class Wanted:
 
 @dataclass(frozen=True)
 class _Split:
-    rows: int
+    """`batches` is about how many `read` gives."""
+
+    work_bytes: int
     read: Callable[[], Iterator[Batch]]
+    batches: int = 1
 
 
 class _Splits:
-    def __init__(self, engine: Engine, splits: Sequence[_Split]) -> None:
+    def __init__(self, engine: Engine, splits: Sequence[_Split], wanted: Wanted) -> None:
         self._engine, self._splits = engine, splits
-        self.rows = sum(split.rows for split in splits)
+        self.rows = sum(split.work_bytes for split in splits) // wanted.row_bytes
 
     def scan(self, task: Callable[[int, Iterator[Batch]], Emitted], parts: int) -> Shuffle:
-        return self._engine.each(self._splits, lambda number, split: task(number, split.read()), parts)
+        """A split has the number of its first batch, so that batches dealt out in turn spread evenly."""
+        numbers = accumulate((split.batches for split in self._splits), initial=0)
+        numbered = list(zip(numbers, self._splits, strict=False))
+        return self._engine.each(numbered, lambda _, split: task(split[0], split[1].read()), parts)
 
 
 def open_input(engine: Engine, given: object, location: Location, wanted: Wanted) -> Input:
@@ -75,45 +96,74 @@ def open_input(engine: Engine, given: object, location: Location, wanted: Wanted
         return frame
     if given is not None:
         batch = replace(batch_of(given), decimal=location.decimal)
-        return _Splits(engine, [_Split(batch.length, lambda: iter([batch]))])
-    return _Splits(engine, _file_splits(location, wanted, wanted.batch_rows(engine)))
+        return _Splits(engine, [_Split(batch.length * wanted.row_bytes, lambda: iter([batch]))], wanted)
+    return _Splits(engine, _file_splits(location, wanted, engine.task_bytes), wanted)
 
 
-def estimated_rows(location: Location) -> int:
-    return sum(split.rows for split in _file_splits(location, Wanted((), 1), _MOST_BATCH_ROWS))
+def estimated_work_bytes(location: Location, wanted: Wanted) -> int:
+    """The memory needed to work on all of the location's rows at once."""
+    return sum(split.work_bytes for split in _file_splits(location, wanted, _NO_LIMIT))
 
 
-def _file_splits(location: Location, wanted: Wanted, batch_rows: int) -> list[_Split]:
+def _batch_rows(task_bytes: int, row_bytes: int) -> int:
+    return min(max(task_bytes // row_bytes, 1), _MOST_BATCH_ROWS)
+
+
+def _file_splits(location: Location, wanted: Wanted, task_bytes: int) -> list[_Split]:
+    def probe(file: DataFile) -> float:
+        with failing_to_read(file):
+            return probed_row_bytes(file, wanted.roots) if format_of(file, location) == "parquet" else 0
+
     def splits_of(file: DataFile) -> list[_Split]:
         read = partial(read_file, file, location, wanted.paths, everything=wanted.everything)
         with failing_to_read(file):
-            if (format := format_of(file, location)) != "parquet":
-                return [_Split(_plain_bytes(file) // _BYTES_PER_ROW[format], read)]
-            runs = _runs(read_footer(file), wanted, batch_rows)
-            return [_Split(rows, partial(read, run=run)) for rows, run in runs]
+            if (format := format_of(file, location)) == "parquet":
+                runs = _runs(read_footer(file), wanted, probed_bytes, task_bytes)
+            elif format == "arrow":
+                runs = [_arrow_run(file, wanted, task_bytes)]
+            else:
+                size, lines = plain_bytes_and_lines(file)
+                return [_Split(lines * wanted.work_per_row(size / lines), read, block_count(size))]
+        return [
+            _Split(work, partial(read, run=run), ceil(rows / run.batch_rows) or 1) for rows, work, run in runs
+        ]
 
+    files = distinct_files(location.paths)
+    probed_bytes = max((probe(files[place]) for place in spread(len(files))), default=0)
     with ThreadPoolExecutor(_FOOTER_THREADS) as pool:
-        return [split for splits in pool.map(splits_of, distinct_files(location.paths)) for split in splits]
+        return [split for splits in pool.map(splits_of, files) for split in splits]
 
 
-def _plain_bytes(file: DataFile) -> int:
-    with file.open() as stream:
-        ratio = 1 if stream.seekable() else _COMPRESSION_RATIO
-    return ratio * file.filesystem.get_file_info(file.path).size
+class _Rows(NamedTuple):
+    rows: int
+    work_bytes: int
+    run: Run
 
 
-def _runs(footer: pq.FileMetaData, wanted: Wanted, batch_rows: int) -> list[tuple[int, Run]]:
-    """The row groups that are needed, in runs of about a batch, each with its number of rows."""
+def _arrow_run(file: DataFile, wanted: Wanted, task_bytes: int) -> _Rows:
+    """Only the batches tell how many rows the file has, and how large they are uncompressed."""
+    with record_batches(file) as (_, batches):
+        sizes = [(len(rows), wanted.work_per_row(rows.nbytes / len(rows))) for rows in batches if len(rows)]
+    widest = max((row_bytes for _, row_bytes in sizes), default=1)
+    work_bytes = sum(rows * row_bytes for rows, row_bytes in sizes)
+    return _Rows(sum(rows for rows, _ in sizes), work_bytes, Run(None, 0, _batch_rows(task_bytes, widest)))
+
+
+def _runs(footer: pq.FileMetaData, wanted: Wanted, probed_bytes: float, task_bytes: int) -> list[_Rows]:
+    """The row groups that are needed, in runs of about a batch."""
     sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
-    starts = np.cumsum([0, *sizes]).tolist()
-    runs: list[tuple[int, Run]] = []
+    starts, stated_bytes = np.cumsum([0, *sizes]).tolist(), stated_row_bytes(footer, wanted.roots)
+    runs: list[_Rows] = []
     for group in np.flatnonzero(_may_be_in_span(footer, wanted)).tolist():
-        first = group
-        if runs and runs[-1][1].groups.stop == group and runs[-1][0] + sizes[group] <= batch_rows:
-            first = runs.pop()[1].groups.start
+        row_bytes = wanted.work_per_row(max(stated_bytes[group], probed_bytes))
+        first, work_bytes, batch_rows = group, sizes[group] * row_bytes, _batch_rows(task_bytes, row_bytes)
+        if runs and (groups := runs[-1].run.groups) and groups.stop == group:
+            shared_rows = min(batch_rows, runs[-1].run.batch_rows)
+            if runs[-1].rows + sizes[group] <= shared_rows:
+                first, work_bytes, batch_rows = groups.start, work_bytes + runs.pop().work_bytes, shared_rows
         run = Run(range(first, group + 1), starts[first], batch_rows)
-        runs.append((starts[group + 1] - starts[first], run))
-    return runs or [(0, Run(range(0), 0, batch_rows))]
+        runs.append(_Rows(starts[group + 1] - starts[first], work_bytes, run))
+    return runs or [_Rows(0, 0, Run(range(0), 0, 1))]
 
 
 def _may_be_in_span(footer: pq.FileMetaData, wanted: Wanted) -> Bools:

@@ -13,15 +13,18 @@ from skewless.offline.scale.engine import Emitted, Engine, Part, Piece, Shuffle
 from skewless.offline.scale.log_spans import LogSelection
 from skewless.offline.scale.routing import carrier, work_bytes
 from skewless.offline.state_reader import StateReader
+from skewless.pipelines.budget import reserve
 from skewless.pipelines.grouping import group_rows
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.packing import join_bytes
 from skewless.pipelines.records.frames import read_frames
-from skewless.pipelines.records.stages import Batch, Records, decode_batch, encode_batch, joined
+from skewless.pipelines.records.stages import Batch, Records, WinRecords, decode_batch, encode_batch, joined
 from skewless.pipelines.specs import Scene
 
 _TAG = "logs"
-_ROWS_AT_ONCE = 1 << 18
+_BYTES_AT_ONCE = 16 << 20
+_FRAME_BYTES = 2000  # The Python objects of a decoded frame.
+_RECORD_BYTES = 50
 _LOGGED_BYTES_PER_WIN = 30  # A low guess, which errs toward more parts.
 
 
@@ -44,6 +47,20 @@ def row_bytes(scene: Scene) -> int:
 
 def log_work_bytes(logs: LogSelection, scene: Scene) -> float:
     return sum(logs.files.values()) / _LOGGED_BYTES_PER_WIN * row_bytes(scene)
+
+
+def measured_work_bytes(reader: StateReader, scene: Scene) -> Iterator[float]:
+    """The memory that a job in one piece needs for each frame of the logs, which this decodes."""
+    per_win = row_bytes(scene)
+    for file in reader.log_files(scene.name):
+        for batch in reader.log_batches(file):
+            wins = len(batch.records.call) if isinstance(batch.records, WinRecords) else 0
+            yield wins * per_win + 2 * _decoded_bytes(batch)
+
+
+def _decoded_bytes(batch: Batch) -> int:
+    count, columns = len(batch.records.call), batch.records.columns.values()
+    return _FRAME_BYTES + count * _RECORD_BYTES + sum(9 * count + column.variable_bytes for column in columns)
 
 
 def deal_logs(
@@ -72,19 +89,21 @@ def deal_logs(
 def batches_in(part: Part) -> Iterator[Batch]:
     for table in part.tables(_TAG):
         for frame in read_frames(io.BytesIO(table["frame"][0].as_py()), "a shuffle", may_be_torn=False):
-            yield decode_batch(frame, "a shuffle")
+            batch = decode_batch(frame, "a shuffle")
+            reserve(_decoded_bytes(batch))  # Frames are compressed, so the size of the part says little.
+            yield batch
 
 
 def _in_bulk(reader: StateReader, file: Place) -> Iterator[Batch]:
     """The file's batches, joined by plan and kind, as each of its own has only a second's records."""
     waiting: dict[object, list[Batch]] = defaultdict(list)
-    rows = 0
+    size = 0
     for batch in reader.log_batches(file):
         waiting[batch.plan, batch.kind].append(batch)
-        rows += len(batch.records.call)
-        if rows >= _ROWS_AT_ONCE:
+        size += _decoded_bytes(batch)
+        if size >= _BYTES_AT_ONCE:
             yield from (_joined(reader, batches) for batches in waiting.values())
-            waiting, rows = defaultdict(list), 0
+            waiting, size = defaultdict(list), 0
     yield from (_joined(reader, batches) for batches in waiting.values())
 
 

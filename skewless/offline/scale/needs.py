@@ -1,31 +1,28 @@
 """How much memory a job would need in one piece, and how much there is."""
 
 import contextlib
+import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from skewless.errors import SkewlessError
 from skewless.feature_defs.plan import Location, Plan
 from skewless.offline.files.listing import CATALOG, distinct_files
 from skewless.offline.files.places import Place
-from skewless.offline.scale.inputs import estimated_rows
-from skewless.offline.scale.log_spans import logs_of
-from skewless.offline.scale.logs import log_work_bytes, row_bytes
+from skewless.offline.scale.archived import commit_work_bytes
+from skewless.offline.scale.inputs import Wanted, estimated_work_bytes
+from skewless.offline.scale.logs import measured_work_bytes, row_bytes
 from skewless.offline.scale.routing import work_bytes
+from skewless.offline.scale.sizing import LEAST_MEMORY_BYTES, task_limit_bytes
 from skewless.offline.state_reader import StateReader
 from skewless.pipelines.fingerprints import fingerprint
+from skewless.pipelines.intake.sources import paths_read
 from skewless.pipelines.lineage import sources_read
 from skewless.pipelines.specs import Scene, Source
 
-_MIB = 1 << 20
-_OVERHEAD_BYTES = 512 * _MIB
-"""Python, Arrow and the compiled kernels."""
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-_LEAST_TASK_BYTES = 64 * _MIB
-"""The pieces of a shuffle go with the square of its parts, and smaller tasks would save next to nothing."""
-DEFAULT_TASK_BYTES = 384 * _MIB
+DEFAULT_TASK_BYTES = 384 << 20
 
 
 def default_memory_bytes() -> int:
@@ -34,16 +31,12 @@ def default_memory_bytes() -> int:
     for path in _CONTAINER_LIMITS:
         with contextlib.suppress(OSError, ValueError):
             limits.append(int(Path(path).read_text()))
-    return min(limits) // 2
-
-
-def usable_bytes(memory_bytes: int) -> int:
-    return max(memory_bytes - _OVERHEAD_BYTES, memory_bytes // 8)
+    return max(min(limits) // 2, LEAST_MEMORY_BYTES)
 
 
 def task_bytes_within(memory_bytes: int | None) -> int:
-    """A part may be half as large again as the average, and its size is only a guess."""
-    allowed = max(usable_bytes(memory_bytes or default_memory_bytes()) // 4, _LEAST_TASK_BYTES)
+    """The work that a task is sized for. Larger tasks than the default are no faster."""
+    allowed = task_limit_bytes(memory_bytes or default_memory_bytes())
     return allowed if memory_bytes else min(allowed, DEFAULT_TASK_BYTES)
 
 
@@ -58,22 +51,43 @@ def needed_bytes(
     scene: Scene | None = None,
     rows: object = None,
     state: Place | Path | str | None = None,
+    *,
+    enough: float = math.inf,
 ) -> float:
-    """What cannot be read counts as nothing here; the job itself says what is wrong with it."""
+    """The memory that a job in one piece needs for its inputs, and for results of a typical size.
+
+    Measuring stops once the total is more than `enough`. What cannot be read counts as nothing here; the job
+    itself says what is wrong with it.
+    """
     leaves = {leaf.name: leaf for source in sources for leaf in source.leaves}
-    costs = [(plan.locations[name], work_bytes(leaf.types.values())) for name, leaf in leaves.items()]
+    files = [
+        (plan.locations[name], Wanted(paths_read(leaf), work_bytes(leaf.types.values())))
+        for name, leaf in leaves.items()
+    ]
     if scene and rows is not None:
-        costs.append((Location((str(rows),)), row_bytes(scene)))
-    elif scene and scene.impressions:
-        shown = [leaf.name for leaf in scene.impressions.source.leaves if leaf.name in leaves]
-        costs += [(plan.locations[name], row_bytes(scene)) for name in shown]
+        files.append((Location((str(rows),)), Wanted((), row_bytes(scene), everything=True)))
+    elif scene and scene.impressions and not state:
+        shown = [leaf for leaf in scene.impressions.source.leaves if leaf.name in leaves]
+        files += [(plan.locations[leaf.name], Wanted(paths_read(leaf), row_bytes(scene))) for leaf in shown]
     total = 0.0
-    for location, cost in costs:
+    for location, wanted in files:
         with contextlib.suppress(SkewlessError):
-            total += estimated_rows(location) * cost
+            total += estimated_work_bytes(location, wanted) if total <= enough else 0
     with contextlib.suppress(SkewlessError):
-        total += log_work_bytes(logs_of(StateReader(state), scene.name), scene) if scene and state else 0
+        for size in (
+            _state_work_bytes(StateReader(state), scene) if scene and state and total <= enough else ()
+        ):
+            if (total := total + size) > enough:
+                break
     return total
+
+
+def _state_work_bytes(reader: StateReader, scene: Scene) -> Iterator[float]:
+    """For the scene's logs, and for the archived rows from which its samples and its check are rebuilt."""
+    yield from measured_work_bytes(reader, scene)
+    yield sum(reader.archive_segments().values())
+    for leaf in {leaf.name: leaf for read in scene.reads for leaf in read.group.source.leaves}.values():
+        yield sum(map(commit_work_bytes, reader.commits_of(leaf)))
 
 
 def inputs_fingerprint(

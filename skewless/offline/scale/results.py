@@ -74,13 +74,28 @@ def send_in_order(result: Result) -> Emitted:
     return scatter(table, result.cuts.searchsorted(result.order, "right"), RESULT)
 
 
+def in_parts_that_fit(engine: Engine, job: Callable[[], Done]) -> Done:
+    """Runs the job, again with more parts if its own or those of its result are too large for a task."""
+
+    def attempt() -> Done:
+        done = job()
+        results = done.finished.results
+        engine.sizing.check(results[0].parts, sum(shuffle.bytes_in(RESULT) for shuffle in results))
+        return done
+
+    return engine.sizing.run(attempt)
+
+
 def tables_in_order(engine: Engine, done: Done) -> Iterator[pa.Table]:
     """What `send_in_order` sent."""
     for part in engine.stream(done.finished.results):
         if tables := part.tables(RESULT):
             table, last = pa.concat_tables(tables), len(done.schema)
             order = sort_order([from_arrow(table.column(column)) for column in (last, *done.ties)])
-            yield taken(table.remove_column(last), order)
+            table = taken(table.remove_column(last), order)
+            del tables
+            yield table
+            del table
 
 
 def day_folder(day: int) -> str:

@@ -12,8 +12,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from skewless.offline.scale.chunks import Overflowed, raise_if_overflowed
 from skewless.offline.scale.engine import Emitted, Engine, Part, Piece, Shuffle
 from skewless.offline.scale.routing import carried, carrier, ints_of, scatter
+from skewless.pipelines.budget import OverBudget, budget
 from skewless.pipelines.column import Column
 from skewless.pipelines.kernel import Ints
 
@@ -90,9 +92,10 @@ def run_in_rounds(
 ) -> Finished:
     """`work` returns what its part emits. `serve` gives the shuffles that answer a round."""
     parts, finished = homes[0].parts, Finished([], [])
-    waiting = frozenset(range(parts))
+    waiting, limit_bytes = frozenset(range(parts)), engine.sizing.limit_bytes
     for number in itertools.count():
-        shuffle = engine.step([*homes, *finished.answers], _task(work, number, waiting), parts)
+        shuffle = engine.step([*homes, *finished.answers], _task(work, number, waiting, limit_bytes), parts)
+        raise_if_overflowed(shuffle, parts)
         if done := {note.part for note in shuffle.notes(_Finished)}:
             finished.results.append(shuffle)
         if not (waiting := waiting - done):
@@ -102,13 +105,16 @@ def run_in_rounds(
 
 
 def _task(
-    work: Callable[[Desk], Sequence[object]], round: int, waiting: frozenset[int]
+    work: Callable[[Desk], Sequence[object]], round: int, waiting: frozenset[int], limit_bytes: int
 ) -> Callable[[Part], Emitted]:
     def task(part: Part) -> list[Any]:
         if part.number not in waiting:
             return []
         try:
-            return [*work(Desk(part, round)), _Finished(part.number)]
+            with budget(limit_bytes):
+                return [*work(Desk(part, round)), _Finished(part.number)]
+        except OverBudget as over:
+            return [Overflowed(over.needed_bytes)]
         except _Unanswered as unanswered:
             asks = unanswered.asks
         tables = {ask.topic: _ticketed(ask.columns, part.number) for ask in asks if ask.columns}

@@ -9,10 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from skewless.offline.scale.chunks import in_chunks
 from skewless.offline.scale.engine import Emitted, Part, Piece
 from skewless.offline.scale.hot_keys import HotKeys
 from skewless.offline.scale.questions import HITS, Served, Topic
@@ -25,6 +28,7 @@ from skewless.offline.scale.routing import (
     rows_table,
     split,
     table_rows,
+    taken,
 )
 from skewless.offline.scale.spans import Span, seen_from
 from skewless.pipelines.arrow import from_arrow
@@ -34,7 +38,7 @@ from skewless.pipelines.expressions import names_in
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Group
-from skewless.pipelines.stored import stored_group
+from skewless.pipelines.stored import Reading, stored_group
 from skewless.pipelines.stored.as_of import read_as_of, read_carried
 from skewless.pipelines.stored.keys import arrange, key_columns
 from skewless.pipelines.stored.summaries import summaries_of
@@ -42,6 +46,32 @@ from skewless.pipelines.stored.summaries import summaries_of
 Reply = Callable[[str, Ints, Mapping[str, Column]], Emitted]
 
 _COLD = -1
+_MEASURED_QUESTIONS = 128
+
+
+class Measured(NamedTuple):
+    """About how many bytes of lists and text the answers of one slice will have."""
+
+    size: float
+
+
+class _Reader(NamedTuple):
+    """Answers questions on a topic from one slice's `rows`, and the state of the slices before it."""
+
+    topic: Topic
+    rows: SourceRows
+    earlier: Column | None
+
+    def read(self, asks: pa.Table) -> Reading:
+        question = self.topic.question(carried(asks))
+        if self.earlier is None:
+            return read_as_of(question.group, question.names, self.rows, *question[2:])
+        return read_carried(question.group, self.rows, question.time_ms, self.earlier)
+
+    def send(self, reply: Reply, asks: pa.Table, reading: Reading) -> Emitted:
+        yield Served.of(self.topic.question(carried(asks)), self.rows, reading)
+        columns = {**reading.features, HITS: Column.bools(reading.hits)}
+        yield from reply(self.topic.name, ints_of(asks, "ticket"), columns)
 
 
 def columns_read(group: Group) -> list[str]:
@@ -56,12 +86,16 @@ def columns_read(group: Group) -> list[str]:
 
 @dataclass(frozen=True)
 class Route:
-    """The topics of one source and key, whose rows are sent once. Slices go from `first_part` on."""
+    """The topics of one source and key, whose rows are sent once. Slices go from `first_part` on.
+
+    A task reserves at most `limit_bytes` for the answers that it is building.
+    """
 
     topics: Sequence[Topic]
     hot: HotKeys
     parts: int
     first_part: int
+    limit_bytes: int
 
     @property
     def carries_state(self) -> bool:
@@ -99,14 +133,38 @@ class Route:
                     yield Piece(self._part_of(slice + 1), tag, carrier({}, state=state))
 
     def answer(self, part: Part, reply: Reply) -> Emitted:
+        for reader, asks in self._questions(part, self.topics):
+            if asks is None:
+                stored_group(reader.topic.group).check(reader.rows)
+            else:
+                yield from in_chunks(asks, reader.read, partial(reader.send, reply), self.limit_bytes)
+
+    def measure(self, part: Part) -> Emitted:
+        """Answers a few of the questions whose answers vary in size, to tell how large all will be."""
+        for reader, asks in self._questions(part, self.varying_topics):
+            if asks is not None:
+                count = min(len(asks), _MEASURED_QUESTIONS)
+                some = taken(asks, np.random.default_rng(part.number).choice(len(asks), count, replace=False))
+                yield from in_chunks(
+                    some, reader.read, partial(_measured, len(asks) / count), self.limit_bytes
+                )
+
+    @property
+    def varying_topics(self) -> list[Topic]:
+        """Those that have a feature of no fixed size."""
+        return [t for t in self.topics if not all(spec.type.is_fixed for spec in t.group.features.values())]
+
+    def _questions(self, part: Part, topics: Sequence[Topic]) -> Iterator[tuple[_Reader, pa.Table | None]]:
+        """Those of each slice and topic."""
         first = self.topics[0]
-        asked = (slice for topic in self.topics for slice in _slices_in(part, "asks", topic))
-        for slice in sorted({*asked, *_slices_in(part, "rows", first)}):
+        asked = (slice for topic in topics for slice in _slices_in(part, "asks", topic))
+        for slice in sorted({*asked, *_slices_in(part, "rows", first)}) if topics else ():
             table = part.table(_tag("rows", first, slice))
             rows = SourceRows.empty(first.group.source) if table is None else table_rows(table)
             del table
-            for topic in self.topics:
-                yield from _answered(part, topic, slice, rows, reply)
+            for topic in topics:
+                asks, earlier = (part.table(_tag(kind, topic, slice)) for kind in ("asks", "earlier"))
+                yield _Reader(topic, rows, None if earlier is None else from_arrow(earlier["state"])), asks
 
     def _part_of(self, slice: int) -> int:
         return (self.first_part + slice) % self.parts
@@ -134,20 +192,8 @@ class Route:
             yield Piece(self._part_of(first), _tag("merged", topic, first), share)
 
 
-def _answered(part: Part, topic: Topic, slice: int, rows: SourceRows, reply: Reply) -> Emitted:
-    asks, earlier = (part.table(_tag(kind, topic, slice)) for kind in ("asks", "earlier"))
-    if asks is None:
-        stored_group(topic.group).check(rows)
-        return
-    question = topic.question(carried(asks))
-    if earlier is None:
-        reading = read_as_of(question.group, question.names, rows, *question[2:])
-    else:
-        reading = read_carried(question.group, rows, question.time_ms, from_arrow(earlier["state"]))
-    yield Served.of(question, rows, reading)
-    yield from reply(
-        topic.name, ints_of(asks, "ticket"), {**reading.features, HITS: Column.bools(reading.hits)}
-    )
+def _measured(scale: float, asks: pa.Table, reading: Reading) -> Emitted:
+    return [Measured(scale * sum(column.variable_bytes for column in reading.features.values()))]
 
 
 def _tag(kind: str, topic: Topic, slice: int | str) -> str:

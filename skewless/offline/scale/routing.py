@@ -25,7 +25,12 @@ _VIEWED = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large
 
 def work_bytes(types: Iterable[DataType]) -> int:
     """A guess at the memory that a task needs for each row of these columns, with its copies and indexes."""
-    return _INDEX_BYTES + _COPIES * sum(map(_width, types))
+    return work_for_width(sum(map(_width, types)))
+
+
+def work_for_width(row_bytes: float) -> int:
+    """As `work_bytes`, for rows whose size was measured."""
+    return _INDEX_BYTES + int(_COPIES * row_bytes)
 
 
 def _width(type: DataType) -> int:

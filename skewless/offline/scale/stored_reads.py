@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from skewless.offline.scale.archived import hold_archived, hold_arrived
-from skewless.offline.scale.engine import Emitted, Shuffle, encode
+from skewless.offline.scale.chunks import raise_if_overflowed
+from skewless.offline.scale.engine import WORK_PER_BYTE_READ, Emitted, Shuffle, encode
 from skewless.offline.scale.hot_keys import HotKeys, slice_limit
+from skewless.offline.scale.needs import needed_bytes
 from skewless.offline.scale.questions import Asked, Tables, TableWanted, Topic
 from skewless.offline.scale.rounds import Round
-from skewless.offline.scale.routes import Route, columns_read
+from skewless.offline.scale.routes import Measured, Route, columns_read
 from skewless.offline.scale.routing import rows_table, work_bytes
 from skewless.offline.scale.sampling import Sample
 from skewless.offline.scale.sources import Held, Sources
@@ -22,9 +24,12 @@ from skewless.pipelines.column import Column
 from skewless.pipelines.fingerprints import fingerprint
 from skewless.pipelines.kernel import Floats, Ints
 from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Scene
+from skewless.pipelines.specs import Scene, Source
 from skewless.pipelines.stored import stored_group
 from skewless.pipelines.stored.keys import key_columns
+
+_WORK_PER_ANSWERED_BYTE = 2 * WORK_PER_BYTE_READ
+"""A part that asked reads its answers, and derives more from them."""
 
 
 class _Load(NamedTuple):
@@ -40,8 +45,9 @@ class StoredReads:
 
     def __init__(self, sources: Sources, scene: Scene, reader: StateReader | None = None) -> None:
         self._sources, self._engine, self._reader = sources, sources.engine, reader
+        self._answered_bytes = 0.0
         read = {read.group.source.name: read.group.source for read in scene.reads}
-        self.tables = Tables(frozenset(name for name in read if sources.is_small_table(read[name])))
+        self.tables = Tables(_small_tables(sources, read.values()))
 
     def serve(self, round: Round) -> list[Shuffle]:
         self._share(round.asks.notes(TableWanted))
@@ -63,7 +69,7 @@ class StoredReads:
             # Earlier rows of a pinned key go to every slice, so only its questions are worth cutting by.
             cut_by = loads[: len(notes)] if topics[0].is_pinned else loads
             hot = _hot_keys(cut_by, slice_limit(total, parts))
-            routes[number].append(Route(topics, hot, parts, dealt))
+            routes[number].append(Route(topics, hot, parts, dealt, self._engine.sizing.limit_bytes))
             dealt += len(hot)
         return [self._answers(round, held, routes, parts)]
 
@@ -104,9 +110,24 @@ class StoredReads:
         ]
         if carrying := [route for route in every if route.carries_state]:
             sent.append(engine.step(rows, lambda part: chain(*(r.carry(part) for r in carrying)), parts))
-        return engine.step(
-            [*rows, *sent], lambda part: chain(*(r.answer(part, reply) for r in every)), round.asks.parts
-        )
+        met, homes = [*rows, *sent], round.asks.parts
+        if any(route.varying_topics for route in every):
+            sizes = engine.step(met, lambda part: chain(*(r.measure(part) for r in every)), 1).notes(Measured)
+            self._answered_bytes += sum(note.size for note in sizes)
+            engine.sizing.check(homes, _WORK_PER_ANSWERED_BYTE * self._answered_bytes / homes)
+        answers = engine.step(met, lambda part: chain(*(r.answer(part, reply) for r in every)), homes)
+        raise_if_overflowed(answers, parts)
+        return answers
+
+
+def _small_tables(sources: Sources, read: Iterable[Source]) -> frozenset[str]:
+    """The tables of few rows, as far as every task has room for them all."""
+    room_bytes, small = float(sources.engine.sizing.limit_bytes), set()
+    for source in filter(sources.is_small_table, read):
+        if (size := needed_bytes(sources.plan, [source])) <= room_bytes:
+            room_bytes -= size
+            small.add(source.name)
+    return frozenset(small)
 
 
 def _sender(routes: Sequence[Route]) -> Callable[[SourceRows], Emitted]:

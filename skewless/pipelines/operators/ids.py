@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from skewless.errors import SignatureError
+from skewless.pipelines.budget import reserve
 from skewless.pipelines.column import Column, all_true, offsets_of, owner_rows
 from skewless.pipelines.datatypes import INT64, INT64_MAX, INT64_MIN, STRING, DataType, map_of
 from skewless.pipelines.expressions import Constant, Vocabulary
@@ -20,6 +21,7 @@ from skewless.pipelines.operators.registry import operator, shortcut
 from skewless.pipelines.operators.rows import row_count, rows_of
 from skewless.pipelines.operators.vocabularies import FIRST_KNOWN_ID, NULL_ID, UNKNOWN_ID, id_map
 
+_PAIR_BYTES = 100
 MAX_PAIRS = 100_000
 _FEW_BOUNDARIES = 16
 _EMPTY_TEXT = constant_column(Constant("", STRING))
@@ -79,6 +81,7 @@ def cross_all(a: Column, b: Column) -> Column:
     count, pairs = row_count(a, b), a.lengths * b.lengths
     valid = a.valid & b.valid & (pairs <= MAX_PAIRS)
     offsets = offsets_of(pairs * valid)
+    reserve(offsets.item(-1) * _PAIR_BYTES)
     owners = owner_rows(offsets)
     a_rows, b_rows = rows_of(a, count)[owners], rows_of(b, count)[owners]
     in_a, in_b = np.divmod(np.arange(len(owners)) - offsets[owners], b.lengths[b_rows])

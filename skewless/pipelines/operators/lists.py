@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from skewless.errors import SignatureError
+from skewless.pipelines.budget import reserve
 from skewless.pipelines.column import Column, element_rows, offsets_of, owner_rows
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.operators.registry import operator
@@ -77,6 +78,7 @@ def _padded_size(size: Any) -> int:
 def pad(items: Column, fill: Column, *, size: int) -> Column:
     """Exactly `size` elements: the first of `items`, then `fill`. A null list counts as empty."""
     count, elements, places = row_count(items, fill), items.children[0], np.arange(size)
+    reserve(count * size * 26)  # Each element has a position, a choice between two, and a value.
     padding = len(elements) + rows_of(fill, count)[:, None]
     positions = np.where(places < items.lengths[:, None], items.offsets[:-1, None] + places, padding)
     return Column.lists(np.arange(count + 1) * size, Column.concat([elements, fill]).take(positions.ravel()))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skewless.pipelines.budget import reserve, transient
 from skewless.pipelines.column import NO_INTS, Column
 from skewless.pipelines.grouping import group_rows, match_codes
 from skewless.pipelines.kernel import Ints
@@ -83,7 +84,11 @@ def read_as_of(
         queries = Queries(
             piece.key_offsets, time_ms[piece.order], None if pins is None else pins[piece.order]
         )
-        readings.put(start, piece.order, engine.read_rows(arranged, queries, names))
+        with transient():
+            reading = engine.read_rows(arranged, queries, names)
+        if reading.rows is None:  # The piece is kept, and copied once when the pieces are joined.
+            reserve(2 * sum(column.variable_bytes for column in reading.features.values()))
+        readings.put(start, piece.order, reading)
 
     each(read, list(zip(starts, pieces, strict=True)), len(row_order) + len(time_ms))
     row_order = NO_INTS  # Freed before the columns are joined.

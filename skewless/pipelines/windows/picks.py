@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skewless.pipelines.budget import reserve
 from skewless.pipelines.column import NO_INTS, offsets_of
 from skewless.pipelines.kernel import Ints, OutInts, inline, kernel
 from skewless.pipelines.machine import bit_length, index
@@ -11,6 +12,8 @@ from skewless.pipelines.windows.spans import Spans
 
 _LEAST = -(2**63)
 _BLOCK = 4096
+PICK_BYTES = 26
+"""A picked row's number, its value, and the copy of that when the pieces of a result are joined."""
 
 
 class Picks(NamedTuple):
@@ -30,6 +33,7 @@ def top_rows(spans: Spans, k: int, order: Ints | None = None, skip: int = 0) -> 
     """The first `k` picks, less the first `skip`. `order` has the rows worst first: by default, oldest."""
     counts = np.minimum(spans.counts, k)
     offsets = offsets_of(np.maximum(counts - skip, 0) if skip else counts)
+    reserve((offsets.item(-1) - spans.queries) * PICK_BYTES)
     ranks = NO_INTS
     if order is not None:
         ranks = np.empty(len(order), np.int64)

@@ -11,11 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from skewless.pipelines import exact
+from skewless.pipelines.budget import reserve
 from skewless.pipelines.column import NO_INTS, Column
 from skewless.pipelines.grouping import group_rows
 from skewless.pipelines.kernel import Ints, OutInts, kernel
 from skewless.pipelines.lazy import lazy
 from skewless.pipelines.machine import index
+
+_PAIR_BYTES = 100
+"""The working memory of an aggregate for each pair of a query and a category."""
 
 
 class Changes(NamedTuple):
@@ -79,7 +83,9 @@ class Spans:
         """Gives each query one of its own for every code that has a row counting for it."""
         seen_at = np.where(self.seen_at < self.gone_at, self.seen_at, -1)
         order, _ = group_rows(codes, count, group_rows(seen_at, self.queries)[0])
-        seen_at, gone_at, queries, rows = _renumber(order, codes, self.seen_at, self.gone_at)
+        seen_at, gone_at, pairs = _renumber(order, codes, self.seen_at, self.gone_at)
+        reserve((pairs - len(codes)) * _PAIR_BYTES)
+        queries, rows = _list_pairs(order, self.seen_at, seen_at, gone_at, pairs)
         return Split(Spans(seen_at, gone_at, len(queries)), queries, rows)
 
 
@@ -124,7 +130,7 @@ def _supersede(changes: Ints, ends: Ints, codes: Ints, newest: OutInts, gone_at:
 
 
 @kernel
-def _renumber(order: Ints, codes: Ints, seen_at: Ints, gone_at: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+def _renumber(order: Ints, codes: Ints, seen_at: Ints, gone_at: Ints) -> tuple[Ints, Ints, int]:
     """`order` has the rows by code, then by `seen_at`. Queries that no row of a code covers drop out."""
     new_seen_at, new_gone_at = np.zeros(len(codes), np.int64), np.zeros(len(codes), np.int64)
     code = -1
@@ -138,10 +144,18 @@ def _renumber(order: Ints, codes: Ints, seen_at: Ints, gone_at: Ints) -> tuple[I
             gone_at[row] + shift,
             covered + shift,
         )
+    return new_seen_at, new_gone_at, pairs
+
+
+@kernel
+def _list_pairs(
+    order: Ints, seen_at: Ints, new_seen_at: Ints, new_gone_at: Ints, pairs: int
+) -> tuple[Ints, Ints]:
+    """The query of each pair that `_renumber` counted, and a row that has its code."""
     queries, rows = np.empty(pairs, np.int64), np.empty(pairs, np.int64)
     pair = 0
     for row in order:
         while pair < new_gone_at[row]:
             queries[pair], rows[pair] = pair - new_seen_at[row] + seen_at[row], row
             pair += 1
-    return new_seen_at, new_gone_at, queries, rows
+    return queries, rows

@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from skewless.pipelines.budget import reserve
 from skewless.pipelines.kernel import Ints, OutInts, inline, kernel
+from skewless.pipelines.windows.picks import PICK_BYTES
 from skewless.pipelines.windows.spans import Spans
 
 
 def most_frequent(spans: Spans, ranks: Ints, weights: Ints, offsets: Ints) -> Ints:
     """For each query, as many ranks as `offsets` has room for: heaviest first, and of equals the least."""
+    reserve(offsets.item(-1) * PICK_BYTES)
     picked = np.empty(offsets[-1], np.int64)
     _most_frequent(*spans.changes, ranks, weights, _leaves(ranks), offsets, picked)
     return picked

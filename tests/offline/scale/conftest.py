@@ -18,4 +18,4 @@ def in_parts(request, monkeypatch):
         shared_spark()
         return ["--engine", "spark"]
     monkeypatch.setattr(needs, "task_bytes_within", lambda memory_bytes: 150_000)
-    return ["--memory", "1KiB"]
+    return ["--engine", "spill"]

@@ -51,7 +51,7 @@ def test_spilled_output_is_the_very_same_file_and_leaves_nothing_behind(shop, tm
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "spill"))
     monkeypatch.setattr(needs, "task_bytes_within", lambda memory_bytes: 100_000)
 
-    run(*backfill_command(shop, tmp_path / "parts.csv", "--memory", "1k"))
+    run(*backfill_command(shop, tmp_path / "parts.csv", "--engine", "spill"))
 
     assert (tmp_path / "parts.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
     assert list((tmp_path / "spill").iterdir()) == []
@@ -105,7 +105,7 @@ def test_a_new_feature_of_a_source_with_no_files_and_no_rows_before_the_requests
     newer["scenes"]["s"]["features"].append("likes_1h")
     write_project(shop, newer)
 
-    for out, options in {"whole": [], "parts": ["--memory", "1k"]}.items():
+    for out, options in {"whole": [], "parts": ["--engine", "spill"]}.items():
         run(*samples_command(shop, tmp_path / out, "--state", shop / "state", *options))
 
         assert pq.read_table(tmp_path / out)["likes_1h"].to_pylist() == [0]
@@ -140,7 +140,7 @@ def test_check_finds_the_same_differences(shop, tmp_path, monkeypatch, task_byte
     command += ["--source", f"clicks={shop}/data/clicks/0.parquet"]
     whole = summary_of(*command, status=1)
 
-    parts = summary_of(*command, "--memory", "1k", status=1)
+    parts = summary_of(*command, "--engine", "spill", status=1)
 
     assert parts["mismatched_rows"] == whole["mismatched_rows"] > 0
     assert compared(parts) == compared(whole)
@@ -161,7 +161,7 @@ def test_materialize(shop, tmp_path, in_parts):
         ) as online:
             served.append(online.request("s", {"user": "hot"}, {"item": list(range(12))}).to_arrow())
     assert served[0].equals(served[1])
-    again = summary_of("materialize", shop, "--state", tmp_path / "parts", "--memory", "1k")
+    again = summary_of("materialize", shop, "--state", tmp_path / "parts", "--engine", "spill")
     assert [rows["applied"] for rows in again["sources"].values()] == [0, 0, 0]
 
 
@@ -169,7 +169,7 @@ def test_a_task_that_cannot_see_the_state_makes_none_of_its_own(shop, tmp_path, 
     state, by_time = tmp_path / "state", materialize._by_time
     monkeypatch.setattr(materialize, "_by_time", lambda *given: shutil.rmtree(state) or by_time(*given))
 
-    assert "all executors share" in refusal_of("materialize", shop, "--state", state, "--memory", "1k")
+    assert "all executors share" in refusal_of("materialize", shop, "--state", state, "--engine", "spill")
     assert not state.exists()
 
 
@@ -178,7 +178,7 @@ def test_a_table_that_contradicts_itself_is_refused_before_any_source_is_loaded(
     del newer["sources"]["items"]["time"]
     write_project(shop, newer)
 
-    refusal = refusal_of("materialize", shop, "--state", tmp_path / "state", "--memory", "1k")
+    refusal = refusal_of("materialize", shop, "--state", tmp_path / "state", "--engine", "spill")
 
     assert "two different rows" in refusal
     assert not (tmp_path / "state").exists()
@@ -218,7 +218,7 @@ def test_bad_events_count_against_the_whole_source(shop, tmp_path, allowed, stat
     bad = {"request_id": "r", "user": "u", "item": "x", "t": 1}
     (project / "data/shows/bad.jsonl").write_text(f"{json.dumps(bad)}\n" * 200)
 
-    result = run(*backfill_command(project, tmp_path / "out", "--memory", "1k"), status=status)
+    result = run(*backfill_command(project, tmp_path / "out", "--engine", "spill"), status=status)
 
     assert "bad.jsonl:1: column 'item'" in result.stderr
     set_aside = [line for file in tmp_path.glob("out.quarantine/shows/*") for line in file.open()]
@@ -251,7 +251,7 @@ def test_other_columns_pass_through_alike(shop, tmp_path, monkeypatch, files):
     command = ["backfill", shop, "--scene", "s", "--rows", tmp_path / "rows", "--out"]
 
     run(*command, tmp_path / "whole")
-    run(*command, tmp_path / "parts", "--memory", "1k")
+    run(*command, tmp_path / "parts", "--engine", "spill")
 
     parts, whole = (pq.read_table(tmp_path / name) for name in ("parts", "whole"))
     assert (parts.schema, parts.to_pylist()) == (whole.schema, whole.to_pylist())
@@ -262,6 +262,7 @@ def test_other_columns_pass_through_alike(shop, tmp_path, monkeypatch, files):
     [
         (["--memory", "lots"], "not a size such as 2GiB"),
         (["--memory", "0GiB"], "not a size"),
+        (["--memory", "300MiB"], "cannot be met"),
         (["--master", "local"], "go with --engine spark"),
         (["--engine", "spark", "--conf", "x"], "KEY=VALUE"),
         (["--to", "2025-03-01"], "go with --from"),

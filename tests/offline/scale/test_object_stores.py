@@ -40,7 +40,7 @@ def downloaded(uri) -> pa.Table:
     return pq.read_table(path, filesystem=filesystem, partitioning=None)
 
 
-@pytest.mark.parametrize("options", [[], ["--memory", "1k"]], ids=["in_memory", "spilled"])
+@pytest.mark.parametrize("options", [[], ["--engine", "spill"]], ids=["in_memory", "spilled"])
 def test_sources_logs_and_output_may_be_uris(shop, tmp_path, options):
     run(*samples_command(shop, tmp_path / "local", "--state", shop / "state"))
 
