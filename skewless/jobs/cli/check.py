@@ -97,14 +97,14 @@ def check(
         raise click.UsageError("--on, --column and --rows go with --against")
     if state and rows:
         raise click.UsageError("give --state or --rows, not both")
-    if against is not None and compute.engine == "spark":
+    if against is not None and compute.engine != "local":
         raise click.UsageError("--against runs only with --engine local")
     project, place = Project.open(folder, data, sources, beside=out), Place.of(out)
     for name in FILE_NAMES:
         project.check_output(place / name, against, rows)
     if against is not None:
         theirs = Theirs(against, on or (), names)
-        report = _against(project, scene, theirs, state, rows, time_column, allow)
+        report = _against(project, compute, scene, theirs, state, rows, time_column, allow)
     elif state is not None:
         report = _served(project, compute, scene, state, allow)
     else:
@@ -140,6 +140,7 @@ def _served(
 
 def _against(
     project: Project,
+    compute: Compute,
     scene: str,
     theirs: Theirs,
     state: Path | str | None,
@@ -150,18 +151,32 @@ def _against(
     from dataclasses import replace
 
     from skewless.consistency.against import backfilled, check_against, served, their_requests
+    from skewless.offline.history import History
     from skewless.offline.request_rows import request_rows
+    from skewless.offline.scale.needs import needed_bytes
+    from skewless.pipelines.lineage import sources_read
 
-    spec = project.plan.scene(scene)
+    plan, spec = project.plan, project.plan.scene(scene)
     if (state or rows) and not theirs.keys:
         theirs = replace(theirs, keys=("request_id", *spec.key))
-    if state is not None:
-        ours = served(spec, state)
-    else:
+
+    def needed(enough: float) -> float:
+        sources = [] if state else sources_read(spec, with_labels=False)
+        ours = needed_bytes(plan, sources, spec, rows, state, enough=enough) if state or rows else 0
+        return ours + needed_bytes(plan, () if ours else sources, spec, theirs.path, enough=enough)
+
+    def compare(history: History) -> Report:
+        if state is not None:
+            return check_against(plan, scene, served(spec, state), theirs, allow)
         time = project.time_of(rows, time_column)
         asked = request_rows(spec, rows, time) if rows else their_requests(spec, theirs, time_column)
-        ours = backfilled(spec, asked, project.history, theirs.keys)
-    return check_against(project.plan, scene, ours, theirs, allow)
+        return check_against(plan, scene, backfilled(spec, asked, history, theirs.keys), theirs, allow)
+
+    if (report := compute.in_memory(project, needed, compare)) is None:
+        raise click.UsageError(
+            "--against runs only in memory, and these rows do not fit; give a larger --memory, or fewer"
+        )
+    return report
 
 
 def _root_causes(report: Report) -> list[str]:

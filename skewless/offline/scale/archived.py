@@ -107,11 +107,12 @@ def _scan(
     parts: int,
 ) -> Shuffle:
     starts = [start for start in reader.archive_segments() if start <= through]
+    through = reader.last_commit(starts) if through == INT64_MAX else through
 
     def read(number: int, start: int) -> Emitted:
         # With the next segment in view, a gap after this one is noticed.
         ahead = starts[number : number + 2]
-        last = ahead[1] - 1 if len(ahead) > 1 else through
+        last = min(ahead[1] - 1, through) if len(ahead) > 1 else through
         commits = reader.commits_in(ahead, leaf, start - 1 if number else 0, last)
         if any(commit.is_of(leaf) for commit in commits):
             yield _Found(start)

@@ -166,6 +166,14 @@ def test_a_row_that_no_task_has_room_for_is_refused_and_nothing_is_written(tmp_p
     assert not (tmp_path / "out.parquet").exists()
 
 
+def test_a_comparison_with_a_file_cannot_spill_and_is_refused(tmp_path, small_limit):
+    project(tmp_path / "p", LAST_K)
+    summary_of(*backfill_command(tmp_path / "p", tmp_path / "theirs.parquet"))
+    against = "--against", tmp_path / "theirs.parquet", "--time-column=ts", "--out", tmp_path / "report"
+
+    assert "give a larger --memory" in refusal_of("check", tmp_path / "p", "--scene=s", *against)
+
+
 def test_only_the_shuffle_that_was_too_large_gets_more_parts():
     limits, attempts = Sizing(1 << 26), []
 
