@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import secrets
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -93,12 +94,14 @@ def _state_work_bytes(reader: StateReader, scene: Scene) -> Iterator[float]:
 def inputs_fingerprint(
     plan: Plan, scene: Scene, rows: object = None, state: Place | Path | str | None = None
 ) -> str:
-    """Changes when any file that a job on the scene may read does."""
+    """Changes when any file that a job on the scene may read does, and always if it reads a catalog table."""
     leaves = [leaf.name for source in sources_read(scene, with_labels=rows is None) for leaf in source.leaves]
     paths = [
         *(path for name in leaves for path in plan.locations[name].paths),
         *([str(rows)] if rows else []),
     ]
+    if any(path.startswith(CATALOG) for path in paths):
+        return secrets.token_hex(8)
     found: list[object] = [paths]
     for path in paths:
         with contextlib.suppress(SkewlessError):

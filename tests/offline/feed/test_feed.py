@@ -58,7 +58,7 @@ def serve_traffic(plan, state, with_items=True):
 def test_batches_are_bit_for_bit_what_requests_were_served(tmp_path, layout):
     plan = project(tmp_path / "project")
     served = serve_traffic(plan, tmp_path / "state")
-    options = ["--scene", "feed", "--state", tmp_path / "state", "--layout", layout]
+    options = ["--scene", "feed", "--state", tmp_path / "state", "--layout", layout, "--until", "2024-01-01"]
     run("samples", tmp_path / "project", *options, "--out", tmp_path / "samples.parquet")
     shutil.rmtree(tmp_path / "project")
 

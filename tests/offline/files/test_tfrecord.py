@@ -155,7 +155,7 @@ def test_what_the_format_cannot_hold_is_refused(tmp_path, columns, message):
 
 def test_samples_come_as_one_file_or_by_day_with_their_spec(tmp_path):
     project(tmp_path / "project")
-    command = "samples", tmp_path / "project", "--scene", "feed", "--out"
+    command = "samples", tmp_path / "project", "--scene", "feed", "--until", "2024-01-01", "--out"
 
     run(*command, tmp_path / "samples.tfrecord")
     run(*command, tmp_path / "days", "--format", "tfrecord", "--from", "2023-11-14", "--to", "2023-11-14")
