@@ -12,8 +12,10 @@ from skewless.offline.files.places import Place
 from skewless.offline.point_in_time import RemoteRows, Stored
 from skewless.pipelines.dedupe import deduplicated
 from skewless.pipelines.intake import BadRow
+from skewless.pipelines.intake.absence import table_keys
 from skewless.pipelines.intake.batch import Batch, batch_of
-from skewless.pipelines.intake.sources import paths_read, whole_source
+from skewless.pipelines.intake.selection import paths_read
+from skewless.pipelines.intake.sources import whole_source
 from skewless.pipelines.records.quarantine import quarantine_lines
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source
@@ -80,7 +82,11 @@ class History:
         """The good rows in file order, repeats included."""
         if leaf.name not in self._as_read:
             leaf = self.lenient(leaf)
-            intake = whole_source(leaf, self._batches(leaf), self._plan.locations[leaf.name].max_bad_rows)
+            allowed, keys = (
+                self._plan.locations[leaf.name].max_bad_rows,
+                table_keys(leaf, self._plan.groups.values()),
+            )
+            intake = whole_source(leaf, self._batches(leaf), allowed, keys)
             self.warnings += intake.warnings
             self._set_aside(leaf.name, intake.bad)
             self._as_read[leaf.name] = intake.rows

@@ -1,6 +1,6 @@
 """The rows that a job is asked about: a scene's columns and a time, beside whatever else the user keeps."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
 
@@ -11,11 +11,12 @@ from skewless.feature_defs.plan import Location
 from skewless.offline.files import read_batches
 from skewless.pipelines.arrow import to_arrow
 from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import TIMESTAMP, DataType
+from skewless.pipelines.datatypes import FLOAT64, INT64, TIMESTAMP, DataType
 from skewless.pipelines.expressions import REQUEST_TIME
-from skewless.pipelines.intake.arguments import REQUEST_TIMES, first_fault
+from skewless.pipelines.intake.arguments import PLAIN_NUMBERS, REQUEST_TIMES, first_fault
 from skewless.pipelines.intake.batch import Batch, batch_of, find_name
 from skewless.pipelines.intake.convert import Spelling, convert
+from skewless.pipelines.intake.decimal_marks import MarksSeen, marks_seen, refuse_mixed_marks
 from skewless.pipelines.intake.faults import faults_at
 from skewless.pipelines.intake.passing import joined_table, refuse_unreadable
 from skewless.pipelines.intake.raw import Raw, plain
@@ -71,6 +72,7 @@ def typed_rows(scene: Scene, batches: Sequence[Batch], time: TimeColumn) -> Requ
     """A column that a batch lacks is null there."""
     types = {**scene.columns, time.column: TIMESTAMP}
     typed = [_typed_columns(batch, types, time) for batch in batches]
+    refuse_mixed_marks((marks for batch in batches for marks in _marks(batch, scene)), PLAIN_NUMBERS)
     columns = {name: Column.concat_as(type, (part[name] for part in typed)) for name, type in types.items()}
     table = joined_table([_passing(batch, types) for batch in batches], batches)
     arrays = dict(zip(table.schema.names, table.columns, strict=True))
@@ -109,10 +111,14 @@ def _typed_columns(batch: Batch, types: Mapping[str, DataType], time: TimeColumn
     columns = {}
     for name, type in types.items():
         values = batch.values(found) if (found := batch.find(name)) else pa.nulls(batch.length)
-        columns[name] = _typed(
-            values, type, name, batch.locate, batch.decimal, time if name == time.column else None
-        )
+        columns[name] = _typed(values, type, name, batch.locate, time if name == time.column else None)
     return columns
+
+
+def _marks(batch: Batch, scene: Scene) -> Iterator[MarksSeen]:
+    for name, type in scene.columns.items():
+        if type in (INT64, FLOAT64) and (found := batch.find(name)):
+            yield from marks_seen(batch.values(found), type, batch.origin, name)
 
 
 def _typed(
@@ -120,11 +126,10 @@ def _typed(
     type: DataType,
     name: str,
     locate: Callable[[int], str],
-    decimal: str | None = None,
     time: TimeColumn | None = None,
 ) -> Column:
     spelling = replace(REQUEST_TIMES, time=time) if time else Spelling()
-    column, faults = convert(values, type, replace(spelling, decimal=decimal))
+    column, faults = convert(values, type, spelling)
     if time:
         faults += faults_at(~column.valid, values, "is not a time, and every row needs one")
     if faults:

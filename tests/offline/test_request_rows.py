@@ -77,7 +77,8 @@ def test_no_row_is_left_out(tmp_path, text, message):
         from_csv(tmp_path, text)
 
 
-def test_decimal_commas_in_one_column_speak_for_the_others(tmp_path):
-    (tmp_path / "rows.csv").write_text("bid;other;request_time\n1,500;2,5;1\n")
-    rows = request_rows(Scene("feed", {"bid": FLOAT64}, {}, (), {}), tmp_path / "rows.csv")
-    assert values_of(rows.columns["bid"]) == [1.5]
+@pytest.mark.parametrize("bid", ["1,500", "1.500"])
+def test_a_number_that_may_be_thousands_is_refused_beside_decimal_commas(tmp_path, bid):
+    (tmp_path / "rows.csv").write_text(f"bid;request_time\n2,5;1\n{bid};1\n")
+    with pytest.raises(InputError, match=f"'{bid}' is ambiguous.*write it as a plain number"):
+        request_rows(Scene("feed", {"bid": FLOAT64}, {}, (), {}), tmp_path / "rows.csv")

@@ -3,6 +3,8 @@
 import base64
 import json
 import logging
+import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,8 +21,10 @@ from skewless.errors import InputError, OperatorError
 from skewless.feature_defs.plan import Plan
 from skewless.offline.files.json_lines import read_json_messages
 from skewless.pipelines.intake import BadRow
+from skewless.pipelines.intake.absence import table_keys
 from skewless.pipelines.intake.batch import Batch, records_batch, table_batch
-from skewless.pipelines.intake.sources import live_intake, paths_read
+from skewless.pipelines.intake.messages import message_rows
+from skewless.pipelines.intake.selection import paths_read
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.operators.user_modules import run_module
 from skewless.pipelines.packing import join_bytes
@@ -32,7 +36,7 @@ Decoder = Callable[[bytes], object]
 _Taken = tuple[str, list[SourceRows], list[BadRow]]
 
 _ARROW_STREAM, _ARROW_FILE = b"\xff\xff\xff\xff", b"ARROW1"
-_MOST_WARNINGS = 20
+_WARN_EVERY_S = 60.0
 _logger = logging.getLogger("skewless")
 
 
@@ -49,7 +53,7 @@ class Messages:
 
     def __init__(self, plan: Plan, project: Path, leaves: Iterable[Source]) -> None:
         self._plan = plan
-        self._warned: set[str] = set()
+        self._warned_at: dict[tuple[str, str | None], float] = {}
         self._readers: dict[str, dict[str | None, list[Source]]] = {}
         for leaf in leaves:
             location = plan.locations[leaf.name]
@@ -74,6 +78,7 @@ class Messages:
             for name, parts, bad in self._isolating(decoder, leaves, label, values, offsets):
                 into.rows[name] += parts
                 into.bad[name] += bad
+                self._warn(name, bad)
 
     def _isolating(
         self, decoder: str | None, leaves: list[Source], label: str, values: list[bytes | None], offsets: Ints
@@ -114,19 +119,17 @@ class Messages:
             yield leaf.name, parts, bad
 
     def _taken_in(self, leaf: Source, batch: Batch, bad: list[BadRow]) -> SourceRows:
-        try:
-            intake = live_intake(leaf, replace(batch, decimal=self._plan.locations[leaf.name].decimal), 1.0)
-        except InputError as error:
-            # A table that lacks a column. Its rows stay in the topic, at the offsets named here.
-            places = dict.fromkeys(map(batch.locate, range(batch.length)))
-            bad += [BadRow(place, None, str(error)) for place in places]
-            return SourceRows.empty(leaf)
-        for warning in intake.warnings:
-            if len(self._warned) < _MOST_WARNINGS and warning not in self._warned:
-                self._warned.add(warning)
-                _logger.warning("%s", warning)
-        bad += intake.bad
-        return intake.rows
+        batch = replace(batch, decimal=self._plan.locations[leaf.name].decimal)
+        rows, refused = message_rows(leaf, batch, table_keys(leaf, self._plan.groups.values()))
+        bad += refused
+        return rows
+
+    def _warn(self, source: str, bad: Sequence[BadRow]) -> None:
+        """Logs one bad row for each column at fault, and again after a while if they go on."""
+        for row in {row.column: row for row in reversed(bad)}.values():
+            if time.monotonic() - self._warned_at.get((source, row.column), -math.inf) > _WARN_EVERY_S:
+                self._warned_at[source, row.column] = time.monotonic()
+                _logger.warning("source %r: rows are being set aside, such as %s", source, row)
 
 
 class _Reading:

@@ -16,7 +16,10 @@ _HEAD_LINES = 60
 
 @dataclass(frozen=True)
 class Layout:
-    """`lines_above` counts the lines before the first row. `padded` means a space follows each delimiter."""
+    """`lines_above` counts the lines before the first row.
+
+    A `padded` header has a space after each delimiter.
+    """
 
     delimiter: str
     names: tuple[str, ...]
@@ -38,8 +41,8 @@ def find_layout(data: bytes, delimiter: str | None, wanted: Collection[str]) -> 
         return None
     _, chosen, cells, lines_above = max(scored, key=lambda found: found[0])
     names = tuple(cell.strip().lstrip("\ufeff") or f"column_{place + 1}" for place, cell in enumerate(cells))
-    padded = all(line.count(f"{chosen} ") >= len(cells) - 1 > 0 for line in lines[lines_above - 1 :][:2])
-    return Layout(chosen, names, lines_above, padded and lines_above < len(lines))
+    padded = lines[lines_above - 1].count(f"{chosen} ") >= len(cells) - 1 > 0
+    return Layout(chosen, names, lines_above, padded)
 
 
 def _headers(

@@ -22,11 +22,9 @@ from skewless.offline.files.encoding import ENCODING_ADVICE, utf8_blocks
 from skewless.offline.files.listing import DataFile
 from skewless.pipelines.intake.batch import Batch, loose_name
 from skewless.pipelines.intake.faults import BadRow
-from skewless.pipelines.intake.numbers import LIKELY_COMMA, shows_decimal_commas
-from skewless.pipelines.intake.raw import flags, plain, take, text_array
+from skewless.pipelines.intake.raw import flags, take, text_array
 from skewless.pipelines.kernel import Bytes, Ints
 
-_DECIMAL_SAMPLE_ROWS = 1_000
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|$)")
 
 
@@ -36,7 +34,7 @@ def read_delimited(
     # The default refuses a cell over 128 KiB, and there is no limit per reader.
     csv.field_size_limit(2**31 - 1)
     bodies = partial(_bodies, file, encoding, delimiter, wanted)
-    loose, first = set(map(loose_name, wanted)), None
+    loose, batch = set(map(loose_name, wanted)), None
     for number, (body, layout) in enumerate(bodies()):
         places = [i for i, name in enumerate(layout.names) if not only_wanted or loose_name(name) in loose]
         if (table := _read_regular(body, layout, places or [0])) is None:
@@ -45,16 +43,9 @@ def read_delimited(
             columns = {layout.names[place]: table[str(place)] for place in places}
             lines = cache(partial(_lines_of, bodies, number, file.label))
             batch = Batch(table.num_rows, layout.names, columns, file.label, _locator(file.label, lines))
-        first = first or replace(_with_decimal(batch), columns={})
-        yield replace(batch, decimal=first.decimal)
-    if first is None:
+        yield batch
+    if batch is None:
         yield Batch(0, [], {}, file.label)
-
-
-def _with_decimal(batch: Batch) -> Batch:
-    """Decimal commas in one column tell how to read `1,500` and `1.500` in another."""
-    heads = (plain(batch.as_given(name)[:_DECIMAL_SAMPLE_ROWS]) for name in batch.columns)
-    return replace(batch, decimal=LIKELY_COMMA) if any(map(shows_decimal_commas, heads)) else batch
 
 
 def _lines_of(
@@ -114,6 +105,8 @@ def _read_regular(body: memoryview, layout: Layout, places: list[int]) -> pa.Tab
     quotes = np.flatnonzero(text == ord('"'))
     if layout.padded or not layout.delimiter.isascii() or not _enclose_cells(text, quotes, layout.delimiter):
         return None
+    if layout.delimiter == "\t" and len(quotes) and _has_quoted_line_break(text, quotes):
+        return None  # Those may be two stray quotes, with whole rows between them.
     names = list(map(str, places))
     try:
         table = arrow_csv.read_csv(
@@ -138,6 +131,10 @@ def _enclose_cells(text: Bytes, quotes: Ints, delimiter: str) -> bool:
     before, after = quotes[::2] - 1, quotes[1::2] + 1
     neighbours = text[np.concatenate([before[before >= 0], after[after < len(text)]])]
     return len(quotes) % 2 == 0 and bool(np.isin(neighbours, list(f'{delimiter}"\r\n'.encode())).all())
+
+
+def _has_quoted_line_break(text: Bytes, quotes: Ints) -> bool:
+    return bool((quotes.searchsorted(np.flatnonzero(text == ord("\n"))) % 2).any())
 
 
 def _may_have_empty_rows(table: pa.Table) -> bool:
@@ -172,18 +169,11 @@ def _read_irregular(body: memoryview, layout: Layout, places: list[int], label: 
 
 def _records(body: memoryview, layout: Layout, label: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not empty, each with the line of the file on which it starts."""
-    text = np.frombuffer(body, np.uint8)
-    # Many writers of tabs never quote, so that a quote is a character like any other.
-    is_unquoted = layout.delimiter == "\t" and not _enclose_cells(
-        text, np.flatnonzero(text == ord('"')), "\t"
-    )
-    reader = csv.reader(
-        io.TextIOWrapper(io.BytesIO(body), "utf-8", newline=""),
-        delimiter=layout.delimiter,
-        quoting=csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL,
-        skipinitialspace=layout.padded,
-        strict=True,
-    )
+    lines = io.TextIOWrapper(io.BytesIO(body), "utf-8", newline="")
+    if layout.delimiter == "\t":
+        yield from _tab_records(list(lines), layout)
+        return
+    reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=layout.padded, strict=True)
     line = layout.lines_above + 1
     try:
         for cells in reader:
@@ -197,6 +187,29 @@ def _records(body: memoryview, layout: Layout, label: str) -> Iterator[tuple[int
         raise InputError(
             f'{label}:{line}: {cause}; close the quote, and write a quote inside as ""'
         ) from None
+
+
+def _tab_records(lines: list[str], layout: Layout) -> Iterator[tuple[int, list[str]]]:
+    """Many writers of tabs never quote, so each row is read with quoting only if its own quotes allow it.
+
+    Quotes that would join lines are text too, if each of those lines is a whole row.
+    """
+    start, width = 0, len(layout.names)
+    while start < len(lines):
+        rest = map(lines.__getitem__, range(start, len(lines)))
+        reader = csv.reader(rest, delimiter="\t", skipinitialspace=layout.padded, strict=True)
+        try:
+            cells = next(reader)
+        except csv.Error:
+            cells = []
+        joined = lines[start : start + reader.line_num]
+        if len(joined) > 1 and (len(cells) != width or all(one.count("\t") == width - 1 for one in joined)):
+            cells = []
+        if not cells:
+            cells, joined = joined[0].rstrip("\r\n").split("\t"), joined[:1]
+        if "".join(cells).strip():
+            yield layout.lines_above + start + 1, cells
+        start += len(joined)
 
 
 def _locator(label: str, lines: Callable[[], list[int]]) -> Callable[[int], str]:

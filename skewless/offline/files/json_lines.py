@@ -4,14 +4,16 @@ Those are parsed only for the rows that `where` keeps, so one odd kind of row do
 """
 
 import json
+import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json as arrow_json
 
 from skewless.errors import InputError
@@ -22,10 +24,14 @@ from skewless.pipelines.arrow import from_arrow
 from skewless.pipelines.intake.batch import Batch, records_batch
 from skewless.pipelines.intake.faults import BadRow
 from skewless.pipelines.intake.objects import EXACT_IN_FLOAT
+from skewless.pipelines.intake.raw import flags, take
 from skewless.pipelines.intake.selection import roots_of
-from skewless.pipelines.kernel import Ints
+from skewless.pipelines.kernel import Bools, Ints
 
 _SAMPLE_ROWS = 200
+# What may stand before a key in its object: text, other characters, and objects up to three levels deep.
+_NO_OBJECT = r'"(?:[^"\\]|\\.)*"|[^"{}]'
+_OTHER_MEMBERS = reduce(lambda inner, _: rf"(?:{_NO_OBJECT}|\{{{inner}\}})*", range(3), f"(?:{_NO_OBJECT})*")
 
 
 class _Lines:
@@ -58,6 +64,19 @@ class _Lines:
 
     def values(self, name: str, rows: Ints | None) -> list[Any]:
         return [self.record(row).get(name) for row in (range(len(self)) if rows is None else rows.tolist())]
+
+    def records(self, rows: Ints) -> list[Any]:
+        return list(map(self.record, rows.tolist()))
+
+    def spell_out(self, path: str, rows: Ints) -> Bools:
+        """Where a line surely has the path, or null in place of one of its parents. Nothing is parsed."""
+        pattern = ""
+        for step in reversed(path.split(".")):
+            inside = rf"\s*(?:null|{pattern})" if pattern else ""
+            pattern = rf"\{{{_OTHER_MEMBERS}{re.escape(json.dumps(step, ensure_ascii=False))}\s*:{inside}"
+        offsets = pa.py_buffer(np.append(self.starts, len(self.data)))
+        texts = pa.Array.from_buffers(pa.large_string(), len(self), [None, offsets, pa.py_buffer(self.data)])
+        return flags(pc.match_substring_regex(take(texts, rows), f"^{pattern}"))
 
     def first_with(self, name: str) -> int | None:
         """The first row that may have this key. Escapes can hide one from a search, so then any row may."""
@@ -124,7 +143,8 @@ def _read_regular(lines: _Lines, paths: Collection[str] | None, label: str) -> B
     exact = {name: table[name] for name in table.schema.names if not _may_be_rounded(table[name])}
     # A key that the search found only inside another object, or inside text, is no column.
     columns = {name: exact.get(name, partial(lines.values, name)) for name in types if name in names}
-    return Batch(len(lines), names, columns, label, _locator(label, lines.numbers), has_header=False)
+    batch = Batch(len(lines), names, columns, label, _locator(label, lines.numbers), has_header=False)
+    return replace(batch, records=lines.records, spells_out=lines.spell_out)
 
 
 def _read_with_arrow(lines: _Lines, types: dict[str, pa.DataType | None], *, everything: bool) -> pa.Table:

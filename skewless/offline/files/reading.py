@@ -41,7 +41,7 @@ def read_file(
     """`run` picks a part of a Parquet file."""
     with failing_to_read(file):
         for batch in _read_file(file, location, paths, everything, run):
-            yield replace(_with_partitions(batch, file), decimal=location.decimal or batch.decimal)
+            yield replace(_with_partitions(batch, file), decimal=location.decimal)
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from skewless.offline.scale.sampling import Sample, sample_rows
 from skewless.offline.scale.spans import Span
 from skewless.pipelines.dedupe import deduplicated, has_repeats
 from skewless.pipelines.intake import sources as intake
+from skewless.pipelines.intake.absence import table_keys
 from skewless.pipelines.intake.batch import Batch
 from skewless.pipelines.records.quarantine import quarantine_lines
 from skewless.pipelines.source_rows import SourceRows
@@ -161,7 +162,7 @@ class Sources:
         self, leaf: Source, reads: list[_Read], allowed: float, quarantine: Place | None
     ) -> None:
         accounts = [replace(read.account, rows=table_rows(read.table)) for read in reads]
-        judged = intake.joined_parts(leaf, accounts, allowed)
+        judged = intake.joined_parts(leaf, accounts, allowed, table_keys(leaf, self.plan.groups.values()))
         self.warnings += judged.warnings
         if judged.bad:
             self.bad_rows[leaf.name] = count = sum(account.bad_count for account in accounts)

@@ -14,11 +14,13 @@ from skewless.pipelines.column import Column, all_true
 from skewless.pipelines.datatypes import TIMESTAMP, DataType
 from skewless.pipelines.intake.batch import raw_values
 from skewless.pipelines.intake.convert import Spelling, convert
+from skewless.pipelines.intake.decimal_marks import marks_seen, refuse_mixed_marks
 from skewless.pipelines.intake.faults import Fault, brief
 from skewless.pipelines.intake.raw import plain, text_column
 from skewless.pipelines.intake.times import YEAR_2200_MS
 
 REQUEST_TIMES = Spelling(end_ms=YEAR_2200_MS)
+PLAIN_NUMBERS = "write it as a plain number, such as 1500 or 1.5"
 _DEFAULT = Spelling()
 _ONE_VALID = all_true(1)
 
@@ -27,10 +29,12 @@ def typed_column(values: object, type: DataType, name: str) -> Column:
     """From a list, a NumPy or Arrow array, or a series. The caller is free to reuse its buffer afterwards."""
     if (column := _short_cut(values, type)) is not None:
         return column
-    column, faults = convert(plain(raw_values(values, name)), type, _DEFAULT)
+    raw = plain(raw_values(values, name))
+    column, faults = convert(raw, type, _DEFAULT)
     if faults:
         row, cause = first_fault(faults)
         raise InputError(f"column {name!r}, at index {row}: {cause}")
+    refuse_mixed_marks(marks_seen(raw, type, "the values", name), PLAIN_NUMBERS)
     return _detached(column)
 
 
@@ -72,7 +76,7 @@ def first_fault(faults: list[Fault]) -> tuple[int, str]:
 def _without_settings(cause: str) -> str:
     """A cause for a value outside any source, where there is no `unit`, `format` or `decimal` to set."""
     if "`decimal" in cause:
-        return f"{cause.rpartition(';')[0]}; write it as a plain number, such as 1500 or 1.5"
+        return f"{cause.rpartition(';')[0]}; {PLAIN_NUMBERS}"
     if "`unit" in cause:
         return f"{cause.replace('`unit: ', '`')}, but a number here must be milliseconds"
     if "`format`" in cause:

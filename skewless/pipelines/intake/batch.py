@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -15,8 +15,8 @@ from skewless.pipelines.arrow import to_arrow
 from skewless.pipelines.column import Column
 from skewless.pipelines.intake.faults import BadRow, brief
 from skewless.pipelines.intake.objects import array_of
-from skewless.pipelines.intake.raw import Raw, is_text, plain, take
-from skewless.pipelines.kernel import Ints
+from skewless.pipelines.intake.raw import Raw, is_text, plain, shown_objects, take
+from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.source_rows import by_position
 
 Fetch = Callable[[Ints | None], Raw | pa.ChunkedArray]
@@ -28,7 +28,11 @@ class Batch:
     """`names` are all of its columns, and `columns` those that were read.
 
     `unreadable` are lines that gave no row. `has_header` is false where each row names its own fields.
-    `locate` outlives the batch, so it must not hold on to the data.
+    `locate` outlives the batch, so it must not hold on to the data. `decimal` is the source's declared mark.
+    A batch `of_messages` is judged one message at a time, and never as a whole.
+
+    Where rows name their own fields, `records` gives some of them as they came. `spells_out` is quicker, if
+    there is one: it is true for rows that surely have a path, even as null, and may miss some.
     """
 
     length: int
@@ -39,6 +43,9 @@ class Batch:
     unreadable: Sequence[BadRow] = ()
     has_header: bool = True
     decimal: str | None = None
+    of_messages: bool = False
+    records: Callable[[Ints], list[Any]] | None = None
+    spells_out: Callable[[str, Ints], Bools] | None = None
 
     def find(self, wanted: str) -> str | None:
         """The column that goes by this name."""
@@ -51,6 +58,13 @@ class Batch:
         if callable(column):
             return plain(column(rows))
         return plain(column) if rows is None else take(plain(column), rows)
+
+    def records_at(self, rows: Ints) -> list[Mapping[str, Any]]:
+        """The rows as Python objects, with all of their fields."""
+        if self.records is not None:
+            return self.records(rows)
+        cells = {name: shown_objects(self.values(name, rows)) for name in self.columns if len(rows)}
+        return [{name: values[row] for name, values in cells.items()} for row in range(len(rows))]
 
     def as_given(self, name: str) -> pa.Array | pa.ChunkedArray:
         """A column that passes through."""
@@ -114,7 +128,8 @@ def records_batch(records: list[Any], locate: Callable[[int], str] = by_position
         records, locate = [records[row] for row in kept], partial(_locate_among, locate, kept)
     names = [name for name in dict.fromkeys(chain.from_iterable(records)) if isinstance(name, str)]
     columns = {name: partial(_record_values, records, name) for name in names}
-    return Batch(len(records), names, columns, locate=locate, unreadable=unreadable, has_header=False)
+    batch = Batch(len(records), names, columns, locate=locate, unreadable=unreadable, has_header=False)
+    return replace(batch, records=partial(take, records))
 
 
 def raw_values(values: Any, name: str) -> Raw | pa.ChunkedArray:

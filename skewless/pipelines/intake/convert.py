@@ -27,7 +27,7 @@ _LAST_ASCII = 127
 
 @dataclass(frozen=True)
 class Spelling:
-    """How numbers and times are written, and from when on a time is bad. `decimal` None is detected."""
+    """How numbers and times are written, and from when on a time is bad. `decimal` None is undeclared."""
 
     decimal: str | None = None
     time: TimeColumn = _MILLISECONDS
@@ -100,7 +100,7 @@ def _objects(values: list[Any], type: DataType, spelling: Spelling) -> Converted
 
 def _lists(values: Raw, type: DataType, spelling: Spelling) -> Converted:
     lists = lists_in(values)
-    elements, faults = convert(lists.elements, type.element, _inside(spelling))
+    elements, faults = convert(lists.elements, type.element, spelling)
     faults = lists.faults + (moved(faults, owner_rows(lists.offsets)) if faults else [])
     return Column.lists(lists.offsets, elements, lists.valid).null_unless(
         ~faulty(faults, len(values))
@@ -110,8 +110,8 @@ def _lists(values: Raw, type: DataType, spelling: Spelling) -> Converted:
 def _maps(values: Raw, type: DataType, spelling: Spelling) -> Converted:
     entries, raw_items = entries_in(values)
     owners = owner_rows(entries.offsets)
-    keys, key_faults = convert(entries.elements, type.children[0], _inside(spelling))
-    items, item_faults = convert(raw_items, type.element, _inside(spelling))
+    keys, key_faults = convert(entries.elements, type.children[0], spelling)
+    items, item_faults = convert(raw_items, type.element, spelling)
     order = sort_order([Column.ints(owners), keys])
     codes = group_codes([Column.ints(owners), keys])[0][order]
     repeats = order[1:][(codes[1:] == codes[:-1]) & (codes[1:] >= 0)]
@@ -121,8 +121,3 @@ def _maps(values: Raw, type: DataType, spelling: Spelling) -> Converted:
     faults = entries.faults + moved(key_faults + item_faults, owners)
     column = Column(type, entries.valid, NO_INTS, entries.offsets, (keys.take(order), items.take(order)))
     return column.null_unless(~faulty(faults, len(values))), faults
-
-
-def _inside(spelling: Spelling) -> Spelling:
-    """Within a list or map the text is JSON's, whatever mark the cells around it use."""
-    return replace(spelling, decimal=None)

@@ -28,6 +28,11 @@ class Fault:
     column: str = ""
     advice: str = ""
 
+    def without(self, is_left_out: Bools) -> Fault:
+        """The same fault in the rows that are not left out."""
+        kept = np.flatnonzero(~is_left_out[self.rows])
+        return replace(self, rows=self.rows[kept], values=take(self.values, kept))
+
     def explain(self, position: int) -> str:
         """A sentence about one of the values."""
         value = self.values[position]

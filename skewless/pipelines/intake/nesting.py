@@ -4,6 +4,8 @@ Text that stands where one of these should is read as JSON, which is how a CSV c
 """
 
 import json
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -38,6 +40,17 @@ class Lists(NamedTuple):
     valid: Bools
     elements: Raw
     faults: list[Fault]
+
+
+class Presence(IntEnum):
+    """Whether a value has a nested field. Of several values, the greatest speaks for all.
+
+    `UNKNOWN` means that a null or an empty list stands where the field would be, or pairs without that name.
+    """
+
+    UNKNOWN = 0
+    ABSENT = 1
+    PRESENT = 2
 
 
 def pair_key(fields: Any) -> str | None:
@@ -112,6 +125,58 @@ def field_names(values: Raw) -> set[str]:
                 names.update([str(item[key])] if (key := pair_key(item)) else item)
         names.update(parent if isinstance(parent, dict) else ())
     return set(map(str, names))
+
+
+def holds_nothing(values: Raw) -> bool:
+    """Whether every value is null or an empty list, so that none shows which fields it would have."""
+    if not isinstance(values, list) and pa.types.is_struct(values.type):
+        return values.null_count == len(values)
+    return not any(parent or parent == {} for parent in _containers(values, (dict, list), "")[0])
+
+
+def holds_pairs(values: Raw) -> bool:
+    """Whether the values are maps or lists of name and value pairs, whose names are data and not a schema."""
+    if not isinstance(values, list) and values.type.num_fields:
+        return _arrow_pair_key(values) is not None
+    items = chain.from_iterable(filter(None, _containers(values, (list,), "")[0]))
+    return any(isinstance(item, dict) and pair_key(item) for item in items)
+
+
+def field_presence(value: Any, steps: Sequence[str]) -> Presence:
+    """Whether `field`, taken once for each step, would find something in one value, even a null."""
+    if not steps:
+        return Presence.PRESENT
+    value = _decoded(value)
+    if isinstance(value, dict):
+        return field_presence(value[steps[0]], steps[1:]) if steps[0] in value else Presence.ABSENT
+    if not isinstance(value, list):
+        return Presence.UNKNOWN
+    if any(isinstance(item, dict) and pair_key(item) for item in value):
+        found = _in_list(value, steps[0])
+        return Presence.UNKNOWN if found is None else field_presence(found, steps[1:])
+    return max((field_presence(item, steps) for item in value), default=Presence.UNKNOWN)
+
+
+def type_has_field(type: pa.DataType, steps: Sequence[str]) -> bool:
+    """Whether every value of an Arrow type has the nested field."""
+    if not steps:
+        return True
+    if pa.types.is_list(type) or pa.types.is_large_list(type):
+        return type_has_field(type.value_type, steps)
+    index = type.get_field_index(steps[0]) if pa.types.is_struct(type) else -1
+    return index >= 0 and type_has_field(type.field(index).type, steps[1:])
+
+
+def names_near(record: Mapping[str, Any], path: str) -> set[str]:
+    """The fields of one row at the place where an absent path leads nowhere, as dotted names."""
+    prefix, values = "", [dict(record)]
+    for step in path.split("."):
+        if step not in (names := field_names(values)):
+            break
+        prefix, values = f"{prefix}{step}.", as_objects(field(values, step)[0])
+    else:
+        return set()
+    return {prefix + name for name in names}
 
 
 def _arrow_pair_key(array: pa.Array) -> str | None:

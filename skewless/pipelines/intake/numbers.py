@@ -7,26 +7,23 @@ import pyarrow.compute as pc
 from skewless.pipelines.arrow import from_arrow
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import BOOL, FLOAT64, INT64, DataType
-from skewless.pipelines.intake.faults import Converted, Fault, faults_at, faulty
+from skewless.pipelines.intake.faults import Converted, Fault, faults_at
 from skewless.pipelines.intake.objects import EXACT_IN_FLOAT
 from skewless.pipelines.intake.raw import flags, is_text, matches, only, present, text_array
 
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-MISSING = r"(?i:|null|none|nan|na|n/a|#n/a|<na>|nat|\\N|[+-]?inf(?:inity)?)"
+MISSING = r"(?i:|null|none|[+-]?nan(?:\(\w*\))?|na|n/a|#n/a|<na>|nat|\\N|[+-]?inf(?:inity)?)"
 """How exports spell a missing value. These are null in every type but text."""
 
-LIKELY_COMMA = "likely ,"
-"""A `decimal` that the file's other columns show. A column's own values overrule it."""
+THOUSANDS_OR_FRACTION = r"[+-]?[1-9]\d{0,2}[%s]\d{3}"
+"""A number such as 1,500 or 1.500, with the marks to fill in."""
 
 _TRUE = r"(?i:true|t|yes|y|on|1(?:[.,]0+)?)"
 _FALSE = r"(?i:false|f|no|n|off|0(?:[.,]0+)?)"
 _SPACES = " '\u2019\u00a0\u202f"
-_GROUPED = r"[+-]?[1-9]\d{0,2}(?:[%s]\d{3})+"
-_THOUSANDS_OR_FRACTION = r"[+-]?[1-9]\d{0,2}[%s]\d{3}"
-_AMBIGUOUS = (
-    "is ambiguous: the mark may part thousands or begin a fraction; "
-    'say which mark begins a fraction, with `decimal: "."` or `decimal: ","` on the source'
-)
+_OTHER_MARK = {".": ",", ",": "."}
+DECLARE_DECIMAL = 'say which mark begins a fraction, with `decimal: "."` or `decimal: ","` on the source'
+_AMBIGUOUS = f"is ambiguous: the mark may part thousands or begin a fraction; {DECLARE_DECIMAL}"
 
 
 def to_ints(array: pa.Array, decimal: str | None) -> Converted:
@@ -107,13 +104,11 @@ def plain_ints(text: pa.Array) -> Column | None:
     return None if clean is None else from_arrow(clean)
 
 
-def shows_decimal_commas(text: pa.Array) -> bool:
-    """Whether all of the text is numbers with a decimal comma, and some could not have a point."""
-    if not flags(pc.match_substring(text, ",")).any():
-        return False
-    text = pc.utf8_trim_whitespace(text)
-    are_numbers = matches(text, f"{_written_with(',')}|{MISSING}") | ~present(text)
-    return bool(are_numbers.all()) and _detect_decimal(text, whole=False)[0] == ","
+def written_with(decimal: str) -> str:
+    """The pattern of a number that has this decimal mark. Spaces or the other mark may part its thousands."""
+    ungrouped = NUMBER.replace(r"\.", f"[{decimal}]")
+    groups = rf"(?:[{_SPACES}]\d{{3}})+|(?:[{_OTHER_MARK[decimal]}]\d{{3}})+"
+    return rf"{ungrouped}|[+-]?[1-9]\d{{0,2}}(?:{groups})(?:[{decimal}]\d*)?"
 
 
 def _ints_from_text(text: pa.Array, decimal: str | None) -> Converted:
@@ -136,37 +131,23 @@ def _ints_from_text(text: pa.Array, decimal: str | None) -> Converted:
 
 
 def _standard_numbers(written: pa.Array, decimal: str | None, *, whole: bool) -> tuple[pa.Array, list[Fault]]:
-    """Numbers as people write them, in the form that Arrow parses. The rest is null."""
+    """Numbers as people write them, in the form that Arrow parses. The rest is null.
+
+    With no `decimal`, each number has the mark that its own text allows, and the point if it allows both.
+    That leaves 1,500 in doubt, and 1.500 too where the number must be `whole`.
+    """
     text = pc.replace_substring(pc.utf8_trim_whitespace(written), "\u2212", "-")
-    given = present(text) & ~matches(text, MISSING)
+    unread = present(text) & ~matches(text, MISSING)
     faults = []
-    if decimal is None or decimal == LIKELY_COMMA:
-        decimal, unsure_marks = _detect_decimal(text, whole=whole, comma_is_likely=decimal is not None)
-        if unsure_marks:
-            faults = faults_at(matches(text, _THOUSANDS_OR_FRACTION % unsure_marks), written, _AMBIGUOUS)
-    unsure = faulty(faults, len(text))
-    readable = matches(text, _written_with(decimal)) & ~unsure
-    faults += faults_at(given & ~readable & ~unsure, written, "is not a number")
-    bare = pc.replace_substring_regex(only(text, readable), f"[{_separators(decimal)}]", "")
-    return pc.replace_substring(bare, ",", "."), faults
-
-
-def _detect_decimal(text: pa.Array, *, whole: bool, comma_is_likely: bool = False) -> tuple[str, str]:
-    """The decimal mark that a column shows, and the marks that leave a value such as 1,500 in doubt."""
-    point, comma = matches(text, _written_with(".")), matches(text, _written_with(","))
-    telling = ~matches(text, _THOUSANDS_OR_FRACTION % ".,")
-    shows_point, shows_comma = (point & ~comma & telling).any(), (comma & ~point & telling).any()
-    if (shows_comma or (comma_is_likely and not whole)) and not shows_point:
-        return ",", "."
-    if shows_point and not shows_comma:
-        return ".", ""
-    return ".", ".," if whole else ","
-
-
-def _separators(decimal: str) -> str:
-    return _SPACES + ("," if decimal == "." else ".")
-
-
-def _written_with(decimal: str) -> str:
-    ungrouped = NUMBER.replace(r"\.", f"[{decimal}]")
-    return rf"{ungrouped}|{_GROUPED % _separators(decimal)}(?:[{decimal}]\d*)?"
+    if decimal is None:
+        ambiguous = matches(text, THOUSANDS_OR_FRACTION % (".," if whole else ","))
+        faults = faults_at(ambiguous, written, _AMBIGUOUS)
+        unread &= ~ambiguous
+    numbers = []
+    for mark in decimal or ".,":
+        readable = unread & matches(text, written_with(mark))
+        bare = pc.replace_substring_regex(only(text, readable), f"[{_SPACES}{_OTHER_MARK[mark]}]", "")
+        numbers.append(pc.replace_substring(bare, ",", "."))
+        if not (unread := unread & ~readable).any():
+            break
+    return pc.coalesce(*numbers), faults + faults_at(unread, written, "is not a number")

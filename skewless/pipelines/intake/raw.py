@@ -102,6 +102,14 @@ def as_objects(values: Raw) -> list[Any]:
         return list(map(as_object, values))
 
 
+def shown_objects(values: Raw) -> list[Any]:
+    """Python objects to show in a bad row, whatever the values are."""
+    try:
+        return as_objects(values)
+    except (OverflowError, ValueError, KeyError):  # A timestamp beyond Python's calendar or zones.
+        return list(map(repr, values))
+
+
 def as_object(scalar: pa.Scalar) -> Any:
     try:
         return scalar.as_py()

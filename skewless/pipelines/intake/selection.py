@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +15,10 @@ from skewless.pipelines.datatypes import STRING, TIMESTAMP, DataType
 from skewless.pipelines.expressions import Expr, names_in
 from skewless.pipelines.intake.batch import Batch
 from skewless.pipelines.intake.convert import Spelling, convert
+from skewless.pipelines.intake.decimal_marks import MarksSeen, marks_seen
 from skewless.pipelines.intake.faults import Fault, faults_at, faulty, moved
-from skewless.pipelines.intake.nesting import field, field_names, lists_in
-from skewless.pipelines.intake.raw import Raw, present, take
+from skewless.pipelines.intake.nesting import field, field_names, holds_nothing, holds_pairs, lists_in
+from skewless.pipelines.intake.raw import Raw, as_objects, present, take
 from skewless.pipelines.intake.times import YEAR_2200_MS
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.program import evaluate
@@ -55,11 +57,21 @@ def paths_behind(leaf: Source, name: str) -> list[str]:
     return [name, *paths] if _is_computed_list(leaf, name) else paths
 
 
+def paths_read(leaf: Source) -> list[str]:
+    """Every path that the source looks for in a raw row, so that a reader can skip the rest."""
+    times = [spec.column for spec in (leaf.time, leaf.arrival) if spec]
+    names = [*times, *leaf.columns, *names_in(leaf.where, leaf.deleted)]
+    paths = [path for name in names for path in paths_behind(leaf, name)]
+    lists = [parent for parent in exploded_paths(leaf) if not any(within(path, [parent]) for path in paths)]
+    return [path for path in dict.fromkeys(paths + lists) if not (leaf.explode and path == INDEX)]
+
+
 class Selection:
     """`rows` are positions in the batch, None for all. After `explode` they repeat, once for each element.
 
     `faults` go by position in the selection. `absent` gathers the paths that no row has, with the names
-    found in their place, and `found` the others.
+    found in their place, and `found` the others. `sparse` are the absent ones that name a pair or a map's
+    entry. For messages, `nulls` has the batch's rows in which each path gave no value.
     """
 
     def __init__(
@@ -71,6 +83,9 @@ class Selection:
         self.faults: list[Fault] = []
         self.absent: dict[str, set[str]] = {}
         self.found: set[str] = set()
+        self.sparse: set[str] = set()
+        self.nulls: dict[str, Ints] = {}
+        self.marks: list[MarksSeen] = []
 
     @property
     def rows(self) -> Ints:
@@ -149,7 +164,9 @@ class Selection:
     def _field(self, name: str) -> Column:
         raw = self._leaf.fields[name]
         type = STRING if raw.presence_only else raw.type
-        column, faults = convert(self._raw(raw.path), type, self._spelling(name, None))
+        values = self._raw(raw.path)
+        column, faults = convert(values, type, self._spelling(name, None))
+        self._note_marks(raw.path, values, type)
         if raw.presence_only:
             is_present = column.valid | faulty(faults, self.length)
             return Column.bools(is_present, is_present)
@@ -166,37 +183,58 @@ class Selection:
     def _convert(self, label: str, values: Raw, type: DataType, spelling: Spelling) -> Column:
         column, faults = convert(values, type, spelling)
         self._blame(label, faults)
+        self._note_marks(label, values, type)
         return column
+
+    def _note_marks(self, label: str, values: Raw, type: DataType) -> None:
+        if self._batch.decimal is None and not self._batch.of_messages:
+            self.marks += marks_seen(values, type, self._batch.origin, label)
 
     def _blame(self, label: str, faults: list[Fault]) -> None:
         self.faults += [replace(fault, column=label) for fault in faults]
 
     def _raw(self, path: str) -> Raw:
-        root, values = self._root(path)
-        if values is None:
-            if self.length or (self._batch.has_header and self._batch.names):
-                self.absent[path] = set(self._batch.names)
-            return pa.nulls(self.length)
+        found = [self._inside(root, values, path) for root, values in self._roots(path)]
+        if not found and (self.length or (self._batch.has_header and self._batch.names)):
+            self.absent[path] = set(self._batch.names)
+        values = _first_given(found) if found else pa.nulls(self.length)
+        if self._batch.of_messages and not (has_value := present(values)).all():
+            self.nulls[path] = self.rows[~has_value]
+        return values
+
+    def _inside(self, root: str, values: Raw, path: str) -> Raw:
+        """Follows the rest of the path from the values at its `root`."""
         for name in path[len(root) :].split(".")[1:]:
             parent = values
             values, faults = field(parent, name)
             self._blame(root, faults)
             if not present(values).any() and name not in (names := field_names(parent)):
-                if self.length:
+                if not holds_nothing(parent):
                     self.absent[path] = {f"{root}.{known}" for known in names}
+                    self.sparse.update([path] if holds_pairs(parent) else [])
                 return values
             root = f"{root}.{name}"
         self.found.add(path)
         return values
 
-    def _root(self, path: str) -> tuple[str, Raw | None]:
-        """The values at the longest start of the path that is an exploded list or a column's name."""
+    def _roots(self, path: str) -> list[tuple[str, Raw]]:
+        """The values at each start of the path that is an exploded list or a column's name, longest first.
+
+        A header speaks for all rows. Rows that name their own fields may each nest a path in their own way.
+        """
         if (root := within(path, self._elements)) is not None:
-            return root, self._elements[root]
-        for root in roots_of(path):
-            if (name := self._batch.find(root)) is not None:
-                return root, self._batch.values(name, self._rows)
-        return path, None
+            return [(root, self._elements[root])]
+        names = ((root, name) for root in roots_of(path) if (name := self._batch.find(root)) is not None)
+        chosen = islice(names, 1 if self._batch.has_header else None)
+        return [(root, self._batch.values(name, self._rows)) for root, name in chosen]
+
+
+def _first_given(choices: list[Raw]) -> Raw:
+    """For each row, the first of its values that is not null."""
+    if len(choices) == 1:
+        return choices[0]
+    rows = zip(*map(as_objects, choices), strict=True)
+    return [next((value for value in row if value is not None), None) for row in rows]
 
 
 def roots_of(path: str) -> list[str]:

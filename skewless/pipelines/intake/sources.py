@@ -1,33 +1,43 @@
-"""A source's raw rows to typed ones: filter, explode, type, time, and account for every bad row."""
+"""A source's raw rows to typed ones. Accounts for every bad row, and refuses data that would be misread."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-import numpy as np
-
-from skewless.errors import InputError, suggest
+from skewless.errors import InputError
+from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import TIMESTAMP
-from skewless.pipelines.expressions import Call, Expr, conjuncts, names_in
-from skewless.pipelines.intake.batch import Batch, batch_of
-from skewless.pipelines.intake.faults import BadRow, Fault, faulty
-from skewless.pipelines.intake.misspelling import misspellings
-from skewless.pipelines.intake.raw import as_objects
-from skewless.pipelines.intake.selection import (
-    INDEX,
-    Selection,
-    batch_faults,
-    exploded_paths,
-    paths_behind,
-    roots_of,
-    within,
+from skewless.pipelines.expressions import names_in
+from skewless.pipelines.intake.absence import (
+    Keys,
+    absence_message,
+    flag_paths,
+    lacking_from_deletes,
+    misspellings,
+    optional_paths,
 )
-from skewless.pipelines.intake.times import warn_of_1970
-from skewless.pipelines.kernel import Ints
-from skewless.pipelines.source_rows import ALWAYS, SourceRows
+from skewless.pipelines.intake.batch import Batch, batch_of, loose_name
+from skewless.pipelines.intake.decimal_marks import MarksSeen, refuse_mixed_marks
+from skewless.pipelines.intake.faults import BadRow, faulty
+from skewless.pipelines.intake.numbers import DECLARE_DECIMAL
+from skewless.pipelines.intake.reading import BAD_ROWS_SHOWN, bad_rows, read_rows, row_times
+from skewless.pipelines.intake.selection import paths_behind, paths_read, roots_of
+from skewless.pipelines.intake.times import in_too_fine_a_unit, warn_of_1970
+from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source, TimeColumn
 
-BAD_ROWS_SHOWN = 5
+__all__ = [
+    "BAD_ROWS_SHOWN",
+    "Intake",
+    "Part",
+    "joined_parts",
+    "live_parts",
+    "paths_read",
+    "read_part",
+    "source_rows",
+    "whole_source",
+]
 
 
 @dataclass(frozen=True)
@@ -41,7 +51,12 @@ class Intake:
 
 @dataclass(frozen=True)
 class Part:
-    """What one batch gave. `wanted` counts its rows that `where` did not turn away, bad ones included."""
+    """What one batch gave. `wanted` counts its rows that `where` did not turn away, bad ones included.
+
+    `absent` has the paths that none of its rows has, each with the names found in its place, and `found` the
+    others. `sparse` are the absent ones that name a pair or a map's entry, which a live batch may lack.
+    `names` are the batch's columns. `only_deletes` means that it has rows, and each deletes its key.
+    """
 
     rows: SourceRows
     wanted: int
@@ -49,175 +64,134 @@ class Part:
     bad: Iterable[BadRow]
     absent: dict[str, set[str]]
     found: set[str]
+    sparse: set[str]
     origin: str
     has_header: bool
+    names: Sequence[str]
+    only_deletes: bool
+    marks: list[MarksSeen]
 
 
 def source_rows(
-    leaf: Source, data: object, *, max_bad_rows: float = 0.0, decimal: str | None = None
+    leaf: Source, data: object, *, max_bad_rows: float = 0.0, decimal: str | None = None, keys: Keys = ()
 ) -> Intake:
-    return live_intake(leaf, replace(batch_of(data), decimal=decimal), max_bad_rows)
+    """One live batch, from a table, a list of dicts or a dict of lists."""
+    return live_parts(leaf, [read_part(leaf, replace(batch_of(data), decimal=decimal))], max_bad_rows, keys)
 
 
-def live_intake(leaf: Source, batch: Batch, max_bad_rows: float) -> Intake:
-    """A live batch may be too small to hold every field, so only a table's missing column is an error."""
-    part = read_part(leaf, batch)
-    if batch.has_header:
-        lacking = {
-            path: names for path, names in part.absent.items() if not any(map(batch.find, roots_of(path)))
-        }
-        if lacking and batch.length and not part.wanted:
-            # Rows of another kind need only the columns that turned them away.
-            asked = {path for name in names_in(leaf.where) for path in paths_behind(leaf, name)}
-            lacking = {path: lacking[path] for path in lacking if path in asked}
-        if lacking:
-            optional = _optional_paths(leaf)
-            _refuse_absent(
-                leaf, {path: lacking[path] for path in lacking if path not in optional}, batch.origin
-            )
-    is_sparse = part.absent and not batch.has_header
-    return _intake(
-        leaf, [part], max_bad_rows, misspellings(part.absent, paths_read(leaf)) if is_sparse else []
-    )
+def live_parts(leaf: Source, parts: list[Part], max_bad_rows: float, keys: Keys = ()) -> Intake:
+    """One live batch, read in parts. It is refused whole if no row has a column, as a file would be."""
+    if not (absent := _absent_from_all(parts)):
+        return _intake(leaf, parts, max_bad_rows, [], is_live=True)
+    misspelt = misspellings(leaf, absent)
+    needed = {path for part in parts for path in _needed(leaf, part, keys)}
+    needed -= flag_paths(leaf).union(*(part.sparse for part in parts)) - misspelt.keys()
+    if leaf.where and not any(part.wanted for part in parts):
+        # Rows of another kind need only the fields that turned them away.
+        needed &= {path for name in names_in(leaf.where) for path in paths_behind(leaf, name)}
+    _refuse_absent(leaf, {path: absent[path] for path in absent if path in needed}, parts[0].origin)
+    warnings = [
+        f"no row has {path!r}, so it is null; is {name!r} a misspelling?" for path, name in misspelt.items()
+    ]
+    return _intake(leaf, parts, max_bad_rows, warnings, is_live=True)
 
 
-def whole_source(leaf: Source, batches: Iterable[Batch], max_bad_rows: float) -> Intake:
-    return joined_parts(leaf, [read_part(leaf, batch) for batch in batches], max_bad_rows)
+def whole_source(leaf: Source, batches: Iterable[Batch], max_bad_rows: float, keys: Keys = ()) -> Intake:
+    return joined_parts(leaf, [read_part(leaf, batch) for batch in batches], max_bad_rows, keys)
 
 
-def joined_parts(leaf: Source, parts: list[Part], max_bad_rows: float) -> Intake:
-    """All of a source's history. What some batches lack is null there; what all lack is an error."""
-    found, optional = {path for part in parts for path in part.found}, _optional_paths(leaf)
-    absent: dict[str, set[str]] = {}
-    warnings = {}
-    for part in parts:
-        for path, names in part.absent.items():
-            if path not in found and path not in optional:
-                absent.setdefault(path, set()).update(names)
-            elif (part.has_header or path not in found) and path not in warnings:
-                warnings[path] = f"{part.origin} has no column {path!r}, so it is null there"
-    if absent:
+def joined_parts(leaf: Source, parts: list[Part], max_bad_rows: float, keys: Keys = ()) -> Intake:
+    """All of a source's history. What some files lack is null there, unless they seem to have renamed it."""
+    absent, optional = _absent_from_all(parts), optional_paths(leaf)
+    needed = [_needed(leaf, part, keys) if part.absent else set() for part in parts]
+    if lacking := {path: absent[path] for path in absent if any(path in paths for paths in needed)}:
         others = " or the other files" if len({part.origin for part in parts}) > 1 else ""
-        _refuse_absent(leaf, absent, parts[0].origin + others)
-    return _intake(leaf, parts, max_bad_rows, list(warnings.values()))
-
-
-def paths_read(leaf: Source) -> list[str]:
-    """Every path that the source looks for in a raw row, so that a reader can skip the rest."""
-    times = [spec.column for spec in (leaf.time, leaf.arrival) if spec]
-    names = [*times, *leaf.columns, *names_in(leaf.where, leaf.deleted)]
-    paths = [path for name in names for path in paths_behind(leaf, name)]
-    lists = [parent for parent in exploded_paths(leaf) if not any(within(path, [parent]) for path in paths)]
-    return [path for path in dict.fromkeys(paths + lists) if not (leaf.explode and path == INDEX)]
+        _refuse_absent(leaf, lacking, parts[0].origin + others)
+    if any(needed):
+        _refuse_renamed(leaf, parts, needed)
+    warnings: dict[str, str] = {}
+    for part, paths in zip(parts, needed, strict=True):
+        for path in part.absent:
+            if path in paths | optional and (part.has_header or path in absent):
+                warnings.setdefault(path, f"{part.origin} has no column {path!r}, so it is null there")
+    return _intake(leaf, parts, max_bad_rows, list(warnings.values()), is_live=False)
 
 
 def read_part(leaf: Source, batch: Batch) -> Part:
-    conditions = conjuncts(leaf.where)
-    per_element = [condition for condition in conditions if _looks_at_elements(leaf, condition)]
-    visited: list[Selection] = []
-    whole_rows = _filtered(Selection(leaf, batch), [c for c in conditions if c not in per_element], visited)
-    selection = _filtered(whole_rows.exploded(), per_element, visited) if leaf.explode else whole_rows
-    rows = _typed(leaf, selection, batch)
-    faults = (batch_faults(whole_rows) if leaf.explode else []) + batch_faults(selection)
-    bad_count = len(batch.unreadable)
-    if faults:
-        is_bad = faulty(faults, batch.length)
-        bad_count += int(is_bad.sum())
-        rows = rows.take(np.flatnonzero(~is_bad[selection.rows]))
-    visited += [whole_rows, selection]
-    absent = {path: names for seen in visited for path, names in seen.absent.items()}
-    found = {path for seen in visited for path in seen.found}
+    reading = read_rows(leaf, batch)
+    is_bad = faulty(reading.faults, batch.length)
+    bad_count = int(is_bad.sum()) + len(batch.unreadable)
+    found = {path for seen in reading.selections for path in seen.found}
     return Part(
-        rows,
-        whole_rows.length + len(batch.unreadable),
+        reading.rows_without(is_bad),
+        reading.wanted + len(batch.unreadable),
         bad_count,
-        _bad_rows(leaf, batch, faults) if bad_count else (),
-        {path: names for path, names in absent.items() if path not in found},
+        bad_rows(leaf, batch, reading.faults) if bad_count else (),
+        {
+            path: names
+            for seen in reading.selections
+            for path, names in seen.absent.items()
+            if path not in found
+        },
         found,
+        {path for seen in reading.selections for path in seen.sparse},
         batch.origin,
         batch.has_header,
+        batch.names,
+        bool(leaf.deleted and len(reading.rows) and reading.rows.are_deleted.all()),
+        [marks for seen in reading.selections for marks in seen.marks],
     )
 
 
-def _looks_at_elements(leaf: Source, condition: Expr) -> bool:
-    lists = [*exploded_paths(leaf), INDEX] if leaf.explode else []
-    return any(within(path, lists) for name in names_in(condition) for path in paths_behind(leaf, name))
+def _absent_from_all(parts: list[Part]) -> dict[str, set[str]]:
+    """The paths that no part has, each with the names found in its place."""
+    found = {path for part in parts for path in part.found}
+    absent: dict[str, set[str]] = defaultdict(set)
+    for part in parts:
+        for path, names in part.absent.items():
+            if path not in found:
+                absent[path] |= names
+    return dict(absent)
 
 
-def _filtered(selection: Selection, conditions: list[Expr], visited: list[Selection]) -> Selection:
-    """A row that a bad value leaves undecided stays: it is bad unless another condition turns it away."""
-    for condition in conditions:
-        result = selection.evaluate(condition)
-        undecided = faulty(selection.faults, selection.length)
-        if isinstance(condition, Call) and condition.operator == "or":
-            undecided &= ~result.valid
-        visited.append(selection)
-        selection = selection.narrowed(result.is_true | undecided)
-    return selection
+def _needed(leaf: Source, part: Part, keys: Keys) -> set[str]:
+    """The paths that the part lacks and should have."""
+    lacking = part.absent.keys() - optional_paths(leaf)
+    return lacking_from_deletes(leaf, lacking, keys) if part.only_deletes else lacking
 
 
-def _typed(leaf: Source, selection: Selection, batch: Batch) -> SourceRows:
-    """Rows that have a fault are still among these, and hold no meaningful time."""
-    columns = {name: selection.column(name) for name in leaf.columns}
-    for name in names_in(leaf.where):
-        selection.column(name)
-    time_ms = selection.times(leaf.time) if leaf.time else np.full(selection.length, ALWAYS)
-    if leaf.arrival:
-        arrival_ms = selection.times(leaf.arrival)
-    else:
-        arrival_ms = time_ms + leaf.delay_ms if leaf.time and leaf.delay_ms else time_ms
-    deleted = None if leaf.deleted is None else selection.evaluate(leaf.deleted).is_true
-    return SourceRows(columns, time_ms, arrival_ms, deleted, locate=_locator(batch.locate, selection))
-
-
-def _locator(locate: Callable[[int], str], selection: Selection) -> Callable[[int], str]:
-    if selection.is_whole_batch:
-        return locate
-    rows = selection.rows
-    return lambda row: locate(int(rows[row]))
-
-
-def _bad_rows(leaf: Source, batch: Batch, faults: list[Fault]) -> Iterator[BadRow]:
-    """Each bad row once, with the first fault found in it. Lazy, since an error shows only a few."""
-    yield from batch.unreadable
-    if not faults:
-        return
-    rows, firsts = np.unique(np.concatenate([fault.rows for fault in faults]), return_index=True)
-    starts = np.cumsum([0, *(len(fault.rows) for fault in faults)])
-    names = {name for path in paths_read(leaf) for root in roots_of(path) if (name := batch.find(root))}
-    for chunk in np.split(np.arange(len(rows)), range(BAD_ROWS_SHOWN, len(rows), 65_536)):
-        cells = {name: _shown(batch, name, rows[chunk]) for name in batch.names if name in names}
-        for place, (row, first) in enumerate(zip(rows[chunk].tolist(), firsts[chunk].tolist(), strict=True)):
-            index = int(np.searchsorted(starts, first, "right")) - 1
-            cause = faults[index].explain(first - int(starts[index]))
-            record = {name: values[place] for name, values in cells.items()}
-            yield BadRow(batch.locate(row), faults[index].column, cause, record)
-
-
-def _shown(batch: Batch, name: str, rows: Ints) -> list[object]:
-    values = batch.values(name, rows)
-    try:
-        return as_objects(values)
-    except (OverflowError, ValueError, KeyError):  # A timestamp beyond Python's calendar or zones.
-        return list(map(repr, values))
-
-
-def _optional_paths(leaf: Source) -> set[str]:
-    return {
-        path for name, column in leaf.columns.items() if column.optional for path in paths_behind(leaf, name)
-    }
+def _refuse_renamed(leaf: Source, parts: list[Part], needed: list[set[str]]) -> None:
+    """Raises if a file lacks a column, and has an unread one that the files with that column do not."""
+    read = {loose_name(root) for path in paths_read(leaf) for root in roots_of(path)}
+    files_with: dict[str, set[str]] = defaultdict(set)
+    names_beside: dict[str, set[str]] = defaultdict(set)
+    for part in parts:
+        names = set(map(loose_name, part.names))
+        for path in part.found:
+            files_with[path].add(part.origin)
+            names_beside[path] |= names
+    for part, paths in zip(parts, needed, strict=True):
+        for path in sorted(paths):
+            if part.origin in files_with[path]:
+                continue
+            if part.absent[path] <= set(part.names):
+                known = names_beside[path] | read
+                new = {name for name in part.names if loose_name(name) not in known}
+            else:  # Of a nested field's neighbours, only a likeness can tell.
+                new = set(misspellings(leaf, {path: part.absent[path]}).values())
+            if new:
+                _refuse_absent(leaf, {path: new}, part.origin)
 
 
 def _refuse_absent(leaf: Source, absent: dict[str, set[str]], origin: str) -> None:
-    lines = [
-        f"source {leaf.name!r}: no column {path!r} in {origin}{suggest(path, names)}"
-        for path, names in absent.items()
-    ]
-    if lines:
-        raise InputError("\n".join(lines))
+    if absent:
+        lines = (absence_message(leaf, path, names, origin) for path, names in absent.items())
+        raise InputError("\n".join(f"source {leaf.name!r}: {line}" for line in lines))
 
 
-def _intake(leaf: Source, parts: list[Part], max_bad_rows: float, warnings: list[str]) -> Intake:
+def _intake(
+    leaf: Source, parts: list[Part], max_bad_rows: float, warnings: list[str], *, is_live: bool
+) -> Intake:
     bad_count, wanted = sum(part.bad_count for part in parts), sum(part.wanted for part in parts)
     bad = (row for part in parts for row in part.bad)
     if bad_count and bad_count / wanted > max_bad_rows:
@@ -226,18 +200,27 @@ def _intake(leaf: Source, parts: list[Part], max_bad_rows: float, warnings: list
             remedy = "mend the data or its definition, or set `max_bad_rows` to leave a share of rows out"
         summary = f"source {leaf.name!r} has {bad_count:,} bad of {wanted:,} rows: {remedy}"
         raise InputError("\n".join([*map(str, islice(bad, BAD_ROWS_SHOWN)), summary]))
+    refuse_mixed_marks((marks for part in parts for marks in part.marks), DECLARE_DECIMAL)
     rows = SourceRows.concat(leaf, [part.rows for part in parts])
-    warnings = [f"source {leaf.name!r}: {warning}" for warning in (*warnings, *_unit_warnings(leaf, rows))]
-    return Intake(rows, tuple(bad), tuple(warnings))
+    warnings = [*warnings, *_check_units(leaf, rows, is_live=is_live)]
+    return Intake(rows, tuple(bad), tuple(f"source {leaf.name!r}: {warning}" for warning in warnings))
 
 
-def _unit_warnings(leaf: Source, rows: SourceRows) -> list[str]:
+def _check_units(leaf: Source, rows: SourceRows, *, is_live: bool) -> Iterator[str]:
+    """Warns of a column whose times all fall in 1970. Raises if they would be recent in a coarser unit.
+
+    A live batch may be one row, so there only its event time and arrival are refused, and no date of birth.
+    """
     times = {
-        name: (rows.columns[name].values[rows.columns[name].valid], column.time or TimeColumn(name))
+        name: (column.time or TimeColumn(name), rows.columns[name], not is_live)
         for name, column in leaf.columns.items()
         if column.type == TIMESTAMP
     }
-    for time_ms, spec in ((rows.time_ms, leaf.time), (rows.arrival_ms, leaf.arrival)):
-        if spec:
-            times[spec.column] = time_ms, spec
-    return [warning for time_ms, spec in times.values() if (warning := warn_of_1970(time_ms, spec))]
+    times |= {spec.column: (spec, Column.ints(ms), bool(spec.unit)) for spec, ms in row_times(leaf, rows)}
+    for spec, column, may_refuse in times.values():
+        if warning := warn_of_1970(column, spec):
+            time_ms = column.values[column.valid]
+            is_recent = in_too_fine_a_unit(time_ms.max(keepdims=True), spec.unit or "ms")[0]
+            if may_refuse and is_recent and time_ms.min() * 2 > time_ms.max():  # Made-up times start near 0.
+                raise InputError(f"source {leaf.name!r}: {warning}")
+            yield warning

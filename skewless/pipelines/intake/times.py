@@ -9,21 +9,30 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from skewless.pipelines.arrow import from_arrow
+from skewless.pipelines.arrow import from_arrow, to_arrow
 from skewless.pipelines.column import Column
 from skewless.pipelines.datatypes import TIMESTAMP
 from skewless.pipelines.intake.faults import Converted, faults_at
-from skewless.pipelines.intake.numbers import MISSING, NUMBER, plain_ints, refused, to_floats, try_cast
+from skewless.pipelines.intake.numbers import (
+    MISSING,
+    NUMBER,
+    plain_ints,
+    refused,
+    to_floats,
+    try_cast,
+    whole_numbers,
+)
 from skewless.pipelines.intake.raw import is_text, matches, only, present
 from skewless.pipelines.intake.time_text import parse_times, why_not_a_time
-from skewless.pipelines.kernel import Ints
-from skewless.pipelines.specs import DAY_MS, TimeColumn
+from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.specs import DAY_MS, TimeColumn, TimeUnit
 
 YEAR_1971_MS = 365 * DAY_MS
 YEAR_2200_MS = 7_258_118_400_000
 YEAR_10000_MS = 253_402_300_800_000
 _YEAR_1_MS = -62_135_596_800_000
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_RECENT_MS = 1_100_000_000_000, 2_000_000_000_000  # From late 2004 to 2033.
 _FAR = 2**52  # Beyond every calendar, and still safe to multiply by 1000.
 
 
@@ -38,14 +47,28 @@ def to_times(array: pa.Array, spec: TimeColumn, end_ms: int) -> Converted:
     return column.retyped(TIMESTAMP), faults
 
 
-def warn_of_1970(time_ms: Ints, spec: TimeColumn) -> str | None:
+def warn_of_1970(times: Column, spec: TimeColumn) -> str | None:
     """What to say if all the times fall in 1970, as times in too fine a unit do."""
-    if not len(time_ms) or not 0 <= time_ms[0] < YEAR_1971_MS:
+    if not times.valid.any() or not 0 <= times.values[times.valid.argmax()] < YEAR_1971_MS:
         return None
+    time_ms = times.values[times.valid]
     if time_ms.min() < 0 or time_ms.max() >= YEAR_1971_MS:
         return None
-    written = int(time_ms.max()) * _PER_SECOND[spec.unit or "ms"] / 1000
-    return f"every time in {spec.column!r} falls in 1970; {_unit_advice(written) or 'check its `unit`'}"
+    return f"every time in {spec.column!r} {why_in_1970(int(time_ms.max()), spec)}"
+
+
+def why_in_1970(time_ms: int, spec: TimeColumn) -> str:
+    written = time_ms * _PER_SECOND[spec.unit or "ms"] / 1000
+    return f"falls in 1970; {_unit_advice(written) or 'check its `unit`'}"
+
+
+def in_too_fine_a_unit(time_ms: Ints, unit: TimeUnit) -> Bools:
+    """Where a time falls in 1970, and the same number in a coarser unit would be a recent time."""
+    found = np.zeros(len(time_ms), np.bool_)
+    for per_second in _PER_SECOND.values():
+        if (ratio := _PER_SECOND[unit] // per_second) > 1:
+            found |= (time_ms >= _RECENT_MS[0] // ratio) & (time_ms < _RECENT_MS[1] // ratio)
+    return found
 
 
 def _unchecked(array: pa.Array, spec: TimeColumn) -> Converted:
@@ -58,6 +81,10 @@ def _unchecked(array: pa.Array, spec: TimeColumn) -> Converted:
         return _from_text(array, spec)
     if pa.types.is_decimal(type) or pa.types.is_uint64(type) or (spec.format and pa.types.is_integer(type)):
         return _from_text(array.cast(pa.string()), spec)
+    if spec.format and pa.types.is_floating(type):  # One null or fraction makes floats of 20240301's column.
+        digits, faults = whole_numbers(to_floats(array, ".")[0], array)
+        times, more = _from_text(to_arrow(digits).cast(pa.string()), spec)
+        return times, faults + more
     if not (pa.types.is_integer(type) or pa.types.is_floating(type)):
         return refused(array, TIMESTAMP)
     numbers = from_arrow(array.cast(pa.int64())) if pa.types.is_integer(type) else to_floats(array, ".")[0]

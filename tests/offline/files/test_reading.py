@@ -61,15 +61,17 @@ def test_the_header_is_found_without_declared_columns(tmp_path, form):
     assert read_raw(tmp_path / "a.csv").to_pydict() == {**EXPECTED, "price": ["1.5", None]}
 
 
-def test_decimal_commas_in_one_column_speak_for_a_column_that_shows_no_mark(tmp_path):
+def test_decimal_commas_in_one_column_put_in_doubt_a_column_that_shows_no_mark(tmp_path):
     def prices(*cells, other="2,5"):
         content = "price;other\n" + "".join(f"{cell};{other}\n" for cell in cells)
-        columns = {"price": "float64", "other": "string"}
+        columns = {"price": "float64", "other": "float64"}
         return columns_of(read_file(tmp_path, "a.csv", content, columns=columns))["price"]
 
-    assert prices("1,500") == prices("1.500", other="2,5,7") == [1.5]
+    assert prices("1.500", other="2.5") == [1.5]
     assert prices("1.500", "2.25") == [1.5, 2.25]
-    with pytest.raises(InputError, match=r"a\.csv:2: column 'price': '1\.500' is ambiguous"):
+    with pytest.raises(InputError, match=r"a\.csv:2: column 'price': '1,500' is ambiguous"):
+        prices("1,500")
+    with pytest.raises(InputError, match=r"a\.csv: column 'price': '1\.500' is ambiguous.*'2,5' in 'other'"):
         prices("1.500")
 
 

@@ -119,35 +119,6 @@ def test_timestamp_columns_follow_their_own_settings_or_the_times(read):
     assert columns_of(rows) == {"t": [2000], "born": [0], "seen": [7]} and rows.time_ms.tolist() == [2000]
 
 
-def test_a_live_batch_of_dicts_may_lack_a_key_but_a_table_may_not(tmp_path):
-    source = {"columns": {"user_id": "string", "n": "int64"}}
-    assert columns_of(live(tmp_path, [{"n": 1}], **source).rows) == {"user_id": [None], "n": [1]}
-    with pytest.raises(InputError, match=r"no column 'user_id'.*did you mean 'usr_id'"):
-        live(tmp_path, {"n": [1], "usr_id": ["a"]}, **source)
-
-
-@pytest.mark.parametrize(
-    ("row", "absent", "suspect"),
-    [
-        ({"usr_id": "a", "ctx": {"page": "p"}}, "user_id", "usr_id"),
-        ({"UserID": "a", "ctx": {"page": "p"}}, "user_id", "UserID"),
-        ({"user_id": "a", "ctx": {"pgae": "p"}}, "ctx.page", "ctx.pgae"),
-        ({"user_id": "a", "Ctx": {"page": "p"}}, "ctx.page", "Ctx"),
-        ({"order_id": "a", "user_ids": [], "ctx": {"zone": "p"}}, None, None),
-    ],
-)
-def test_a_misspelt_key_in_a_live_batch_is_named_but_one_left_out_is_not(tmp_path, row, absent, suspect):
-    columns = {
-        "user_id": "string",
-        "user_ids": "list<string>",
-        "page": {"type": "string", "from": "ctx.page"},
-    }
-    row = {"user_ids": []} | row
-    expected = f"source 'src': no row has {absent!r}, so it is null; is {suspect!r} a misspelling?"
-
-    assert live(tmp_path, [row], columns=columns).warnings == ((expected,) if suspect else ())
-
-
 @pytest.mark.parametrize("empty", [[], {}, pa.table({}), pd.DataFrame(), {"t": [], "a": []}])
 def test_an_empty_batch_is_fine(tmp_path, empty):
     rows = live(tmp_path, empty, **EVENTS, explode=["a"], where="a > 0", columns={"a": "int64"}).rows

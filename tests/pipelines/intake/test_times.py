@@ -126,9 +126,17 @@ def test_bad_times(value, settings, cause):
         times([value], **settings)
 
 
-def test_times_that_all_fall_in_1970_get_a_warning_with_the_unit_that_fits():
-    (warning,) = intake([1_700_000_000], unit="ms").warnings
-    assert "1970" in warning and "`unit: s` would fit" in warning
+@pytest.mark.parametrize(
+    ("number", "unit", "meant"), [(1_700_000_000, "ms", "s"), (1_700_000_000_000, "ns", "ms")]
+)
+def test_recent_times_in_too_fine_a_unit_are_refused_with_the_unit_that_fits(number, unit, meant):
+    with pytest.raises(InputError, match=f"falls in 1970; `unit: {meant}` would fit"):
+        intake([number, number + 1], unit=unit)
+
+
+def test_other_times_that_all_fall_in_1970_get_a_warning():
+    (warning,) = intake([5, 1_700_000_000], unit="ms").warnings
+    assert "falls in 1970" in warning
     assert intake([1_700_000_000, 1_700_000_000_000], unit="ms").warnings == ()
 
 

@@ -1,0 +1,140 @@
+"""Intake for a stream, where one batch holds the rows of many messages.
+
+How messages fall into batches is an accident, so nothing here may depend on it. Each message is judged as a
+live batch of its own would be. One that lacks a field gives bad rows, and the others go on.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from skewless.pipelines.intake.absence import (
+    Keys,
+    absence_message,
+    flag_paths,
+    key_paths,
+    optional_paths,
+    paths_of_a_delete,
+)
+from skewless.pipelines.intake.batch import Batch
+from skewless.pipelines.intake.faults import BadRow, faulty
+from skewless.pipelines.intake.nesting import Presence, field_presence, names_near, type_has_field
+from skewless.pipelines.intake.reading import Reading, bad_rows, read_rows, row_times
+from skewless.pipelines.intake.selection import roots_of
+from skewless.pipelines.intake.times import in_too_fine_a_unit, why_in_1970
+from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.specs import Source
+
+
+def message_rows(leaf: Source, batch: Batch, keys: Keys) -> tuple[SourceRows, list[BadRow]]:
+    """The good rows and the bad ones. Rows that `batch.locate` puts in one place are of one message.
+
+    A row that lacks a field is kept whole in its `BadRow`, so that it can be mended and sent again.
+    """
+    reading = read_rows(leaf, replace(batch, of_messages=True))
+    refused = {row: (path, cause) for row, path, cause in _wrong_units(leaf, reading)}
+    refused |= {row: (path, "") for row, path in _lacking_fields(leaf, batch, reading, keys)}
+    rows = np.array(sorted(refused), np.int64)
+    why_absent = cache(partial(absence_message, leaf, origin="the message"))
+    bad = []
+    for row, record in zip(rows.tolist(), batch.records_at(rows), strict=True):
+        path, cause = refused[row]
+        cause = cause or why_absent(path, frozenset(names_near(record, path)))
+        bad.append(BadRow(batch.locate(row), path, cause, record))
+    is_refused = np.zeros(batch.length, np.bool_)
+    is_refused[rows] = True
+    faults = [fault.without(is_refused) for fault in reading.faults]
+    good = reading.rows_without(is_refused | faulty(faults, batch.length))
+    return good, [*bad_rows(leaf, batch, faults), *bad]
+
+
+def _wrong_units(leaf: Source, reading: Reading) -> Iterator[tuple[int, str, str]]:
+    """The rows that have a time in another unit than the declared one, with its column and the cause."""
+    for spec, time_ms in row_times(leaf, reading.rows):
+        for row in np.flatnonzero(in_too_fine_a_unit(time_ms, spec.unit)).tolist() if spec.unit else ():
+            yield int(reading.origins[row]), spec.column, why_in_1970(int(time_ms[row]), spec)
+
+
+def _lacking_fields(leaf: Source, batch: Batch, reading: Reading, keys: Keys) -> list[tuple[int, str]]:
+    """The rows whose message lacks a field that they need, each with the field's path."""
+    excused = optional_paths(leaf) | flag_paths(leaf)
+    is_delete = np.zeros(batch.length, np.bool_)
+    is_delete[reading.origins] = True
+    is_delete[reading.origins[~reading.rows.are_deleted]] = False
+    of_deletes, of_keys = paths_of_a_delete(leaf), key_paths(leaf, keys)
+    messages, lacking = _Messages(batch), defaultdict(list)
+    for path, rows in _null_rows(reading, excused).items():
+        if path not in of_deletes.union(*of_keys):
+            rows = rows[~is_delete[rows]]
+        for row in messages.lacking(path, rows):
+            lacking[row].append(path)
+    found = []
+    for row, paths in lacking.items():
+        if is_delete[row] and any(key.isdisjoint(paths) for key in of_keys):  # One whole key is enough.
+            paths = [path for path in paths if path in of_deletes]
+        found += [(row, path) for path in paths[:1]]
+    return found
+
+
+def _null_rows(reading: Reading, excused: set[str]) -> dict[str, Ints]:
+    """For each path, the rows in which it was looked for and gave no value."""
+    selections = reading.selections
+    paths = {path for selection in selections for path in selection.nulls} - excused
+    return {
+        path: np.unique(np.concatenate([one.nulls[path] for one in selections if path in one.nulls]))
+        for path in sorted(paths)
+    }
+
+
+class _Messages:
+    """Tells a field that is null from one that is absent, which typed columns no longer show."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self._rows_by_place: dict[str, list[int]] = defaultdict(list)
+
+    def lacking(self, path: str, rows: Ints) -> list[int]:
+        """Those of the rows that lack the path, as all the other rows of their message do."""
+        rows = rows[~self._surely_have(path, rows)]
+        suspects = zip(rows.tolist(), self._presences(path, rows), strict=True)
+        places = {row: self._batch.locate(row) for row, found in suspects if found == Presence.ABSENT}
+        whole = {place for place in set(places.values()) if self._no_row_has(path, place)}
+        return [row for row, place in places.items() if place in whole]
+
+    def _surely_have(self, path: str, rows: Ints) -> Bools:
+        """A quick look that spares most rows the exact one."""
+        batch = self._batch
+        if batch.spells_out is not None:
+            return batch.spells_out(path, rows)
+        for root in roots_of(path) if batch.has_header else ():
+            if (name := batch.find(root)) and isinstance(values := batch.values(name, rows[:1]), pa.Array):
+                return np.full(len(rows), type_has_field(values.type, _steps(path, root)))
+        return np.zeros(len(rows), np.bool_)
+
+    def _presences(self, path: str, rows: Ints) -> Iterator[Presence]:
+        batch = self._batch
+        names = {root: batch.find(root) if batch.has_header else root for root in roots_of(path)}
+        starts = [(name, _steps(path, root)) for root, name in names.items() if name is not None]
+
+        def presence(record: Mapping[str, Any]) -> Presence:
+            found = (field_presence(record[name], steps) for name, steps in starts if name in record)
+            return max(found, default=Presence.ABSENT)
+
+        return map(presence, batch.records_at(rows))
+
+    def _no_row_has(self, path: str, place: str) -> bool:
+        if not self._rows_by_place:
+            for row in range(self._batch.length):
+                self._rows_by_place[self._batch.locate(row)].append(row)
+        rows = self._rows_by_place[place]
+        return len(rows) == 1 or Presence.PRESENT not in self._presences(path, np.array(rows, np.int64))
+
+
+def _steps(path: str, root: str) -> list[str]:
+    return path[len(root) :].split(".")[1:]
