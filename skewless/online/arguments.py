@@ -10,6 +10,7 @@ from skewless.errors import InputError, suggest
 from skewless.feature_defs.plan import Plan
 from skewless.pipelines.column import Column
 from skewless.pipelines.intake import MAX_CANDIDATES, Intake, source_rows, typed_column, typed_value
+from skewless.pipelines.intake.absence import table_keys
 from skewless.pipelines.kernel import Ints
 from skewless.pipelines.specs import Scene, Source
 
@@ -24,7 +25,9 @@ def ingested_source(plan: Plan, source: str) -> Source:
 
 def source_intake(plan: Plan, source: str, rows: object) -> tuple[Source, Intake]:
     leaf, location = ingested_source(plan, source), plan.locations[source]
-    return leaf, source_rows(leaf, rows, max_bad_rows=location.max_bad_rows, decimal=location.decimal)
+    keys = table_keys(leaf, plan.groups.values())
+    intake = source_rows(leaf, rows, max_bad_rows=location.max_bad_rows, decimal=location.decimal, keys=keys)
+    return leaf, intake
 
 
 def request_id_of(given: object) -> str:

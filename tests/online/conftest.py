@@ -12,10 +12,11 @@ from tests.support.timeline import Clock
 @pytest.fixture
 def definitions():
     time = {"column": "t", "unit": "ms"}
+    price, seller = ({"type": type, "optional": True} for type in ("float64", "string"))
     return {
         "sources": {
             "clicks": {"kind": "events", "time": time, "id": "e", "columns": {"e": "int64", "item": "int64"}},
-            "items": {"kind": "table", "columns": {"item": "int64", "price": "float64", "seller": "string"}},
+            "items": {"kind": "table", "columns": {"item": "int64", "price": price, "seller": seller}},
             "sellers": {"kind": "table", "columns": {"seller": "string", "stars": "int64"}},
         },
         "groups": {

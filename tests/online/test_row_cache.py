@@ -29,10 +29,10 @@ def request(online, keys_read):
 
 def test_a_key_is_read_again_only_when_written_or_when_its_window_moves(plan, tmp_path, clock, keys_read):
     with skewless.Online(plan, tmp_path / "state", clock=clock) as online:
-        online.ingest("clicks", [{"item": 1, "t": 10}, {"item": 2, "t": 400_000}])
+        online.ingest("clicks", [{"e": 1, "item": 1, "t": 10}, {"e": 2, "item": 2, "t": 400_000}])
         assert request(online, keys_read) == ([1, 0, 0], 9)
         assert request(online, keys_read) == ([1, 0, 0], 0)
-        online.ingest("clicks", [{"item": 3, "t": 20}])
+        online.ingest("clicks", [{"e": 3, "item": 3, "t": 20}])
         assert request(online, keys_read) == ([1, 0, 1], 1)
         for clock.now_ms, expected in [
             (400_000, ([1, 0, 1], 0)),

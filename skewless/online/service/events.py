@@ -22,9 +22,11 @@ from skewless.online.service.memory import (
 )
 from skewless.online.service.messages import JSON, Request
 from skewless.pipelines.intake import Intake
+from skewless.pipelines.intake.absence import table_keys
 from skewless.pipelines.intake.batch import Batch, records_batch, table_batch
+from skewless.pipelines.intake.reading import BAD_ROWS_SHOWN
 from skewless.pipelines.intake.selection import INDEX, Selection, exploded_paths, paths_behind, within
-from skewless.pipelines.intake.sources import BAD_ROWS_SHOWN, joined_parts, read_part
+from skewless.pipelines.intake.sources import live_parts, read_part
 from skewless.pipelines.packing import pack
 from skewless.pipelines.source_rows import by_position
 from skewless.pipelines.specs import Source
@@ -59,7 +61,7 @@ def read_events(plan: Plan, request: Request) -> tuple[Source, Intake]:
         elements = sum(len(child) for column in part.rows.columns.values() for child in column.children)
         take_memory(kept * BAD_ROW_BYTES + elements * CELL_BYTES)
         parts.append(replace(part, bad=list(islice(part.bad, kept))))  # Left lazy, they would hold the piece.
-    return leaf, joined_parts(leaf, parts, location.max_bad_rows)
+    return leaf, live_parts(leaf, parts, location.max_bad_rows, table_keys(leaf, plan.groups.values()))
 
 
 def _pieces(request: Request) -> tuple[int, Iterable[list[Any] | pa.Table]]:

@@ -109,7 +109,7 @@ def read(request, plan, tmp_path):
             return History(plan, {"src": tmp_path / "a.jsonl"}).read(plan.source("src"))
         if request.param in ("dicts", "table"):
             given = rows if request.param == "dicts" else as_table(rows)
-            return source_rows(plan.source("src"), given, keys=[("id",)]).rows
+            return source_intake(plan, "src", given)[1].rows
         good, bad = streamed(plan, [(json_message if "json" in request.param else arrow_message)(rows)])
         if bad:
             raise InputError(str(bad[0]))
