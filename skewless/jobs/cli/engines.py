@@ -161,6 +161,10 @@ def engine_options(
             if first and (first < _EPOCH or (last or first) >= _END):
                 raise click.UsageError(f"--from and --to take days from {_EPOCH.year} to {_END.year - 1}")
             days = range((first - _EPOCH).days, ((last or first) - _EPOCH).days + 1) if first else None
+            if memory is not None and (least := _least_memory_bytes()) > memory:
+                cause = f"the process itself needs most of {least // 10**6}MB"
+                click.echo(f"warning: {cause}, so that is taken for --memory", err=True)
+                engine, memory = "spill" if engine == "local" else engine, least
             command(compute=Compute(engine, master, conf, memory, days, repeats_within_ms), **others)
 
         options = [
@@ -173,22 +177,21 @@ def engine_options(
     return decorate
 
 
+def _least_memory_bytes() -> int:
+    from skewless.offline.scale.sizing import LEAST_MEMORY_BYTES
+
+    return LEAST_MEMORY_BYTES
+
+
 def _bytes(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
-    from skewless.offline.scale.sizing import LEAST_MEMORY_BYTES
-
     size = _SIZE.fullmatch(text.strip())
     if size is None or not float(size[1]):
         raise click.BadParameter(f"{text!r} is not a size such as 2GiB, 2g or 500MB")
     is_decimal = not size[3] and text.strip().lower().endswith("b")
     power = "kmgt".index(size[2].lower()) + 1 if size[2] else 0
-    if (memory_bytes := int(float(size[1]) * (1000 if is_decimal else 1024) ** power)) < LEAST_MEMORY_BYTES:
-        raise click.BadParameter(
-            f"{text!r} cannot be met, as the process itself needs most of {LEAST_MEMORY_BYTES // 10**6}MB; "
-            "give at least that, or pass --engine spill to spill whatever the size"
-        )
-    return memory_bytes
+    return int(float(size[1]) * (1000 if is_decimal else 1024) ** power)
 
 
 _ENGINE_OPTIONS = [

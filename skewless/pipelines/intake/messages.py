@@ -1,7 +1,7 @@
 """Intake for a stream, where one batch holds the rows of many messages.
 
-How messages fall into batches is an accident, so nothing here may depend on it. Each message is judged as a
-live batch of its own would be. One that lacks a field gives bad rows, and the others go on.
+A field that a message lacks is null if other messages of the batch have it, as it would be in a file. The
+message gives bad rows if none has it, or if it seems to have renamed the field. The others go on.
 """
 
 from collections import defaultdict
@@ -20,6 +20,7 @@ from skewless.pipelines.intake.absence import (
     key_paths,
     optional_paths,
     paths_of_a_delete,
+    unread_names,
 )
 from skewless.pipelines.intake.batch import Batch
 from skewless.pipelines.intake.faults import BadRow, faulty
@@ -30,6 +31,8 @@ from skewless.pipelines.intake.times import in_too_fine_a_unit, why_in_1970
 from skewless.pipelines.kernel import Bools, Ints
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Source
+
+_ROWS_SAMPLED = 200
 
 
 def message_rows(leaf: Source, batch: Batch, keys: Keys) -> tuple[SourceRows, list[BadRow]]:
@@ -68,7 +71,7 @@ def _lacking_fields(leaf: Source, batch: Batch, reading: Reading, keys: Keys) ->
     is_delete[reading.origins] = True
     is_delete[reading.origins[~reading.rows.are_deleted]] = False
     of_deletes, of_keys = paths_of_a_delete(leaf), key_paths(leaf, keys)
-    messages, lacking = _Messages(batch), defaultdict(list)
+    messages, lacking = _Messages(leaf, batch), defaultdict(list)
     for path, rows in _null_rows(reading, excused).items():
         if path not in of_deletes.union(*of_keys):
             rows = rows[~is_delete[rows]]
@@ -95,17 +98,29 @@ def _null_rows(reading: Reading, excused: set[str]) -> dict[str, Ints]:
 class _Messages:
     """Tells a field that is null from one that is absent, which typed columns no longer show."""
 
-    def __init__(self, batch: Batch) -> None:
-        self._batch = batch
+    def __init__(self, leaf: Source, batch: Batch) -> None:
+        self._leaf, self._batch = leaf, batch
         self._rows_by_place: dict[str, list[int]] = defaultdict(list)
 
     def lacking(self, path: str, rows: Ints) -> list[int]:
-        """Those of the rows that lack the path, as all the other rows of their message do."""
-        rows = rows[~self._surely_have(path, rows)]
-        suspects = zip(rows.tolist(), self._presences(path, rows), strict=True)
-        places = {row: self._batch.locate(row) for row, found in suspects if found == Presence.ABSENT}
+        """Those of the rows that lack the path as their whole message does, and may not be read as null."""
+        suspects = rows[~self._surely_have(path, rows)]
+        presences = np.fromiter(self._presences(path, suspects), np.int64, len(suspects))
+        absent = suspects[presences == Presence.ABSENT]
+        if len(absent) and (usual := self._fields_beside(path, np.delete(np.arange(self._batch.length), absent))) is not None:
+            unread = (unread_names(self._leaf, names_near(one, path)) for one in self._batch.records_at(absent))
+            absent = absent[[not names <= usual for names in unread]]
+        places = {row: self._batch.locate(row) for row in absent.tolist()}
         whole = {place for place in set(places.values()) if self._no_row_has(path, place)}
         return [row for row, place in places.items() if place in whole]
+
+    def _fields_beside(self, path: str, rows: Ints) -> set[str] | None:
+        """The fields that stand beside the path in some rows that have it, or None if no row does."""
+        rows = rows[:: len(rows) // _ROWS_SAMPLED + 1]
+        having = rows[[found == Presence.PRESENT for found in self._presences(path, rows)]]
+        sibling = f"{path}\0"  # No row has this, so each gives the names at the path's own depth.
+        found = [names_near(record, sibling) for record in self._batch.records_at(having)]
+        return set().union(*found) if found else None
 
     def _surely_have(self, path: str, rows: Ints) -> Bools:
         """A quick look that spares most rows the exact one."""

@@ -262,7 +262,6 @@ def test_other_columns_pass_through_alike(shop, tmp_path, monkeypatch, files):
     [
         (["--memory", "lots"], "not a size such as 2GiB"),
         (["--memory", "0GiB"], "not a size"),
-        (["--memory", "300MiB"], "cannot be met"),
         (["--master", "local"], "go with --engine spark"),
         (["--engine", "spark", "--conf", "x"], "KEY=VALUE"),
         (["--to", "2025-03-01"], "go with --from"),
@@ -273,3 +272,10 @@ def test_other_columns_pass_through_alike(shop, tmp_path, monkeypatch, files):
 )
 def test_options_that_make_no_sense_are_refused(shop, tmp_path, options, message):
     assert message in refusal_of(*backfill_command(shop, tmp_path / "out", *options))
+
+
+def test_a_limit_that_no_process_can_keep_is_raised_to_the_least(shop, tmp_path):
+    done = run(*backfill_command(shop, tmp_path / "out.parquet", "--memory", "1k"))
+
+    assert "needs most of 400MB" in done.stderr
+    assert pq.read_table(tmp_path / "out.parquet").num_rows

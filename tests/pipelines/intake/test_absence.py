@@ -159,7 +159,7 @@ def test_an_optional_column_that_seems_misspelt_gets_a_warning(plan):
 @pytest.mark.parametrize("seed", range(5))
 def test_a_stream_gives_the_same_rows_however_its_messages_are_batched(plan, seed):
     rng = random.Random(seed)
-    batches = [*ACCEPTED.values(), *(rows for rows, _ in REFUSED.values())]
+    batches = [*ACCEPTED.values(), [renamed(ITEM, "price", "amount")]]
     texts = [[ITEM | {"price": text}] for text in ("1.500", "2,5", "1,500")] + [
         [ITEM | {"t": NOW_MS // 1000}]
     ]
@@ -176,6 +176,15 @@ def test_a_stream_gives_the_same_rows_however_its_messages_are_batched(plan, see
     assert all(alone)
     assert outcome([messages]) == alone
     assert outcome(messages[start:end] for start, end in pairwise(cuts) if end > start) == alone
+
+
+def test_a_message_may_leave_out_a_field_that_others_of_its_batch_have(plan):
+    whole, sparse = json_message([ITEM | {"unread": 1}]), json_message([renamed(ITEM, "price") | {"unread": 1}])
+
+    good, bad = streamed(plan, [whole, sparse], [sparse, sparse])
+
+    assert columns_of(good)["price"] == [ITEM["price"], None]
+    assert [row.place for row in bad] == ["items[0]:2", "items[0]:3"]
 
 
 def test_the_declared_decimal_mark_reaches_messages_and_live_batches(tmp_path):
