@@ -18,6 +18,7 @@ from skewless.online.shared_state import SharedState
 from skewless.online.writing.writer import HistoryParts
 from skewless.pipelines.source_rows import SourceRows
 from skewless.pipelines.specs import Group, Source
+from skewless.pipelines.stored import stored_group
 
 _ROWS = "rows"
 
@@ -51,12 +52,16 @@ def materialize_in_parts(
     held = [sources.hold(leaf, Span()) for leaf in _leaves_to_load(sources.plan)]
     shuffles = [(rows.leaf, _by_time(sources, rows)) for rows in with_progress(held, "Reading", "sources")]
 
-    def history() -> Iterator[tuple[Source, SourceRows]]:
+    def history(*, of_timeless: bool = False) -> Iterator[tuple[Source, SourceRows]]:
         for leaf, shuffle in shuffles:
-            for part in sources.engine.stream([shuffle]):
+            for part in sources.engine.stream([shuffle]) if leaf.is_timeless or not of_timeless else ():
                 if (table := part.table(_ROWS)) is not None:
                     yield leaf, table_rows(table)
 
+    for leaf, rows in history(of_timeless=True):  # So that a bad table leaves no new state behind.
+        for group in sources.plan.groups.values():
+            if leaf.name in leaves_of([group]):
+                stored_group(group).check(rows)
     applied = _load(sources.plan, state, store, history)
     return {rows.leaf.name: {"read": rows.rows, "applied": applied.get(rows.leaf.name, 0)} for rows in held}
 

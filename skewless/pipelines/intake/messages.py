@@ -107,8 +107,11 @@ class _Messages:
         suspects = rows[~self._surely_have(path, rows)]
         presences = np.fromiter(self._presences(path, suspects), np.int64, len(suspects))
         absent = suspects[presences == Presence.ABSENT]
-        if len(absent) and (usual := self._fields_beside(path, np.delete(np.arange(self._batch.length), absent))) is not None:
-            unread = (unread_names(self._leaf, names_near(one, path)) for one in self._batch.records_at(absent))
+        others = np.delete(np.arange(self._batch.length), absent)
+        if len(absent) and (usual := self._fields_beside(path, others)) is not None:
+            unread = (
+                unread_names(self._leaf, names_near(one, path)) for one in self._batch.records_at(absent)
+            )
             absent = absent[[not names <= usual for names in unread]]
         places = {row: self._batch.locate(row) for row in absent.tolist()}
         whole = {place for place in set(places.values()) if self._no_row_has(path, place)}

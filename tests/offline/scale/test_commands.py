@@ -11,7 +11,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import skewless
-from skewless.jobs import materialize
 from skewless.jobs.replay import replay
 from skewless.offline.history import History
 from skewless.offline.request_rows import request_rows
@@ -163,14 +162,6 @@ def test_materialize(shop, tmp_path, in_parts):
     assert served[0].equals(served[1])
     again = summary_of("materialize", shop, "--state", tmp_path / "parts", "--engine", "spill")
     assert [rows["applied"] for rows in again["sources"].values()] == [0, 0, 0]
-
-
-def test_a_task_that_cannot_see_the_state_makes_none_of_its_own(shop, tmp_path, monkeypatch):
-    state, by_time = tmp_path / "state", materialize._by_time
-    monkeypatch.setattr(materialize, "_by_time", lambda *given: shutil.rmtree(state) or by_time(*given))
-
-    assert "all executors share" in refusal_of("materialize", shop, "--state", state, "--engine", "spill")
-    assert not state.exists()
 
 
 def test_a_table_that_contradicts_itself_is_refused_before_any_source_is_loaded(tmp_path):

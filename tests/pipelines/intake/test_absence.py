@@ -179,7 +179,10 @@ def test_a_stream_gives_the_same_rows_however_its_messages_are_batched(plan, see
 
 
 def test_a_message_may_leave_out_a_field_that_others_of_its_batch_have(plan):
-    whole, sparse = json_message([ITEM | {"unread": 1}]), json_message([renamed(ITEM, "price") | {"unread": 1}])
+    whole, sparse = (
+        json_message([ITEM | {"unread": 1}]),
+        json_message([renamed(ITEM, "price") | {"unread": 1}]),
+    )
 
     good, bad = streamed(plan, [whole, sparse], [sparse, sparse])
 
