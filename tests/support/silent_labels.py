@@ -63,6 +63,7 @@ class StuckClicks:
                 self.send(self.clicks[10 + partition :: 4], partition=partition)
             eventually(lambda: len(self.labels()) >= 56 and not _is_held(port), timeout_s=PATIENCE_S)
             summary = finished(job, stop=True)
+        assert summary["future_rows"] == {"clicks": 1}
         assert (self.labels(), summary["late"], summary["left_out"]) == ([1] * 56, {}, {"pending": 4})
 
     def assert_a_gap_gives_no_negatives(self) -> None:

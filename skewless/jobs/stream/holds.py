@@ -11,6 +11,13 @@ from skewless.pipelines.intake.time_text import iso_time
 from skewless.pipelines.live.label_gaps import GAP_COUNTS
 from skewless.pipelines.live.watermarks import NEVER_MS, Progress
 
+FUTURE_COUNTS = "future_rows."
+"""Starts the count of a source's rows that were stamped in the future."""
+
+_WHEN_A_COUNT_RISES = {
+    GAP_COUNTS: "label source %r went on after a gap; its samples are left out as label_gap",
+    FUTURE_COUNTS: "label source %r has events from the future, which close nothing; check its clock and zone",
+}
 _REPEAT_EVERY_S = 60.0
 _logger = logging.getLogger("skewless")
 
@@ -45,12 +52,9 @@ class HoldWatch:
             sources.append(LabelSource(name, topic, reached_ms, name in holding))
             if name in holding and self._may_speak_of("hold", name):
                 _logger.warning("%s", sources[-1])
-            if counts[GAP_COUNTS + name] > self._counts[GAP_COUNTS + name] and self._may_speak_of(
-                "gap", name
-            ):
-                _logger.warning(
-                    "label source %r went on after a gap; its samples are left out as label_gap", name
-                )
+            for kind, message in _WHEN_A_COUNT_RISES.items():
+                if counts[kind + name] > self._counts[kind + name] and self._may_speak_of(kind, name):
+                    _logger.warning(message, name)
         self._counts = counts
         return sources
 

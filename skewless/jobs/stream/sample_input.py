@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from skewless.clock import wall_clock_ms
+from skewless.jobs.stream.holds import FUTURE_COUNTS
 from skewless.jobs.stream.log_tail import LogTime, read_messages, tail_files
 from skewless.jobs.stream.messages import Decoded, Messages
 from skewless.jobs.stream.specs import SamplesJob
@@ -146,8 +147,10 @@ class SampleInput:
             leaf = channels.leaves[source]
             if len(rows := SourceRows.concat(leaf, parts)):
                 channels.send_source(flow, leaf, rows)
+                present_ms = present_times(rows.time_ms, now_ms)
+                flow.count(FUTURE_COUNTS + source, len(rows) - len(present_ms))
                 if not self._job.eager:
-                    channels.send_activity(flow, leaf, Activity.at(present_times(rows.time_ms, now_ms)))
+                    channels.send_activity(flow, leaf, Activity.at(present_ms))
                 self._label_clocks[source].hear(rows.time_ms, now_ms)
                 times.append(rows.time_ms)
         self._clocks[name].hear(np.concatenate(times), now_ms)
