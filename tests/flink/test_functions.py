@@ -1,5 +1,6 @@
 """The functions alone, on stand-ins for Flink's keyed state of one bucket."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
@@ -34,7 +35,9 @@ def test_a_resumed_join_waits_for_a_reader_that_was_idle_before(tmp_path):
         function = Stepping(job, Run("run", 2, tmp_path / "failure.txt"), range(1))
         function.open(state)
         for reader, progress in heard:
-            list(function.process_element((0, Parcel(reader, Mark(progress)).encode()), context))
+            list(
+                function.process_element((0, Parcel(reader, Mark(progress, run_id="run")).encode()), context)
+            )
             (_, sent), _ = function.on_timer(0, context)
             yield Parcel.decode(sent).mark.watermark_ms
         function.close()
@@ -42,3 +45,22 @@ def test_a_resumed_join_waits_for_a_reader_that_was_idle_before(tmp_path):
     idle = Progress(None, 1000)
     assert list(watermarks_of_a_run((0, idle), (1, idle)))[-1] == 1000
     assert list(watermarks_of_a_run((0, Progress(9000, 9000)), (1, Progress(2000, 2000)))) == [1000, 2000]
+
+
+def test_what_readers_said_under_until_closes_nothing_in_a_later_run(tmp_path):
+    definitions = feed()
+    plan = write_project(tmp_path, definitions, {name: [] for name in definitions["sources"]})
+    job = SamplesJob(plan=plan, project=tmp_path, state=tmp_path, cluster=Cluster("unused"), scene="s")
+    state, context = keyed_state(), MagicMock(get_current_key=lambda: 0)
+    ended = Parcel(0, Mark(Progress(None, 1000, ended_ms=10**9), run_id="first"))
+
+    def watermark_of(job, run_id, *parcels):
+        function = Stepping(job, Run(run_id, 1, tmp_path / "failure.txt"), range(1))
+        function.open(state)
+        for parcel in parcels:
+            list(function.process_element((0, parcel.encode()), context))
+        [(_, sent)] = function.on_timer(0, context)
+        function.close()
+        return Parcel.decode(sent).mark.watermark_ms
+
+    assert watermark_of(replace(job, until_ms=2000), "first", ended) == watermark_of(job, "second") == 2001

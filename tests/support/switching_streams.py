@@ -140,6 +140,7 @@ def assert_samples_follow(folder, kafka, *engine) -> None:
         job.switch("rollback", project, "--state", state)
         job.wait_for_metrics({("written_total",): 2, ("left_out_total", "closed_before"): 2})
         show(old, "d", 40_000)
+        kafka.send(topics["clicks"], [record("d", 2, 40_020)])
         job.wait_for_metrics({("written_total",): 3, ("verified_total",): 3})
 
     found = [(row["request_id"], row["clicked"], row["thrice"], row.get("nine_times")) for row in rows()]

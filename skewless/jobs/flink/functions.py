@@ -179,7 +179,9 @@ class Stepping(_Timed[SamplesJob]):
         flow, passing = Flow(), Parcel(bucket, Mark())
         mark = self._open_inbox(books, flow, passing)
         watermark_ms = mark.watermark_ms
-        if self._numbers.start == 0:
+        # A timer from the saved state may fire before any reader has spoken. What they said in an earlier
+        # run held under its options, such as --until, and must not move the watermark now.
+        if self._numbers.start == 0 and mark.run_id == self._run.id:
             watermark_ms = watermark_of(self._job, self._channels, mark.progress)
         draft = Draft(lambda keys: list(map(self._state.get, keys)))
         for number in self._numbers:

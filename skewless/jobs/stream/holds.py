@@ -16,7 +16,7 @@ FUTURE_COUNTS = "future_rows."
 
 _WHEN_A_COUNT_RISES = {
     GAP_COUNTS: "label source %r went on after a gap; its samples are left out as label_gap",
-    FUTURE_COUNTS: "label source %r has events from the future, which close nothing; check its clock and zone",
+    FUTURE_COUNTS: "label source %r has events from the future, which close nothing; check its clock",
 }
 _REPEAT_EVERY_S = 60.0
 _logger = logging.getLogger("skewless")
