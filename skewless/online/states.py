@@ -1,6 +1,8 @@
 """The states that the store keeps: how new rows change them, and when a key of theirs is dead."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
@@ -21,6 +23,7 @@ from skewless.pipelines.stored import state_fingerprint, stored_group
 from skewless.pipelines.stored.keys import arrange, key_columns
 
 _KEYS_PER_MERGE = 10 * SLICE_KEYS
+_STORED_BYTES_PER_MERGE = 8 << 20  # Decoded and merged, states take some 25 times their size.
 
 
 class State(Protocol):
@@ -41,19 +44,27 @@ def changes(state: State, store: Reader, rows: SourceRows, now_ms: int) -> Itera
     columns = state.key_columns(rows)
     codes, count = group_codes(columns)
     firsts = first_rows(codes, count)
-
-    def merged(start: int, rows: SourceRows, codes: Ints) -> Iterator[Entry]:
-        keys = state.keyspace.keys([key.take(firsts[start : start + _KEYS_PER_MERGE]) for key in columns])
-        values = state.merged(join_bytes(store.get(keys)), rows, codes, now_ms)
-        return zip(keys, split_bytes(values), strict=True)
-
-    if count <= _KEYS_PER_MERGE:
-        yield from merged(0, rows, codes) if count else ()
-        return
-    order, offsets = group_rows(codes, count)
+    by_key = cache(partial(group_rows, codes, count))
     for start in range(0, count, _KEYS_PER_MERGE):
-        taken = order[offsets[start] : offsets[min(start + _KEYS_PER_MERGE, count)]]
-        yield from merged(start, rows.take(taken), codes[taken] - start)
+        keys = state.keyspace.keys([key.take(firsts[start : start + _KEYS_PER_MERGE]) for key in columns])
+        values = store.get(keys)
+        for first, end in pairwise(_cuts_by_size(values)):
+            if end - first == count:
+                own, own_codes = rows, codes
+            else:
+                order, offsets = by_key()
+                taken = order[offsets[start + first] : offsets[start + end]]
+                own, own_codes = rows.take(taken), codes[taken] - start - first
+            merged = state.merged(join_bytes(values[first:end]), own, own_codes, now_ms)
+            yield from zip(keys[first:end], split_bytes(merged), strict=True)
+
+
+def _cuts_by_size(values: list[bytes | None]) -> list[int]:
+    """Where to cut stored values into runs that are small enough to merge at once."""
+    if sum(map(len, filter(None, values))) <= _STORED_BYTES_PER_MERGE:
+        return [0, len(values)]
+    runs = np.cumsum([len(value or b"") for value in values]) // _STORED_BYTES_PER_MERGE
+    return [0, *(np.flatnonzero(np.diff(runs)) + 1).tolist(), len(values)]
 
 
 class GroupState:

@@ -26,7 +26,7 @@ def write_csv(columns, name="log.csv"):
 def drafted(log, *options):
     """The draft's plan, and the samples that it gives as it is."""
     assert summary_of("init", "project", "--from", log, *options)["warnings"] == []
-    run("samples", "project", "--scene", "main", "--out", "samples.parquet")
+    run("samples", "project", "--scene", "main", "--until", "2100-01-01", "--out", "samples.parquet")
     return skewless.load("project"), pq.read_table("samples.parquet").to_pydict()
 
 

@@ -28,6 +28,7 @@ def between_slices(monkeypatch):
     monkeypatch.setattr(applier, "SLICE_KEYS", 7)
     monkeypatch.setattr(applier, "_KEYS_PER_WRITE", 20)
     monkeypatch.setattr("skewless.online.states._KEYS_PER_MERGE", 8)
+    monkeypatch.setattr("skewless.online.states._STORED_BYTES_PER_MERGE", 100)
     monkeypatch.setattr(SharedState, "_pause", lambda self: [hook() for hook in hooks])
     return hooks
 

@@ -111,3 +111,11 @@ def test_rebuild_mends_a_store_that_a_future_commit_emptied(at, state, store, mo
     run("rebuild", "--state", state, *(["--store", store] if store else []))
 
     assert at(now_ms).served() == 3
+
+
+def test_a_bulk_load_is_merged_up_to_its_newest_event(at):
+    at(PAST_MS).load(clicks=clicks(1, t=PAST_MS - HOUR))
+
+    assert at(PAST_MS - HOUR - SKEW_MS).served() == 0
+    with pytest.raises(StateError, match="can answer only for"):
+        at(PAST_MS - HOUR - SKEW_MS - 1).served()

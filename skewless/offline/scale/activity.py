@@ -30,7 +30,7 @@ def scanned_activity(sources: Sources, leaf: Source, span: Span, now_ms: int) ->
             _activity_in(leaf, span, now_ms, read_part(leaf, batch).rows) for batch in batches
         )
 
-    return Activity.total(sources._input(leaf, span).scan(task, 1).notes(Activity))
+    return Activity.total(sources.input_of(leaf, span).scan(task, 1).notes(Activity))
 
 
 def _activity_in(leaf: Source, span: Span, now_ms: int, rows: SourceRows) -> Activity:

@@ -108,7 +108,7 @@ class Sources:
         """`sampled` names the columns that the samples have."""
         leaf = self._history(self._tables).lenient(leaf)
         may_repeat, read_span = has_repeats(leaf), self.read_span(leaf, span)
-        source, row_bytes = self._input(leaf, read_span), work_bytes(leaf.types.values())
+        source, row_bytes = self.input_of(leaf, read_span), work_bytes(leaf.types.values())
         parts = self.engine.parts_for(source.rows * row_bytes)
         allowed = self.plan.locations[leaf.name].max_bad_rows
         quarantine = self._quarantine / leaf.name if self._quarantine else None
@@ -129,7 +129,7 @@ class Sources:
 
     def is_small_table(self, source: Source) -> bool:
         try:
-            inputs = (self._input(leaf, Span()) for leaf in source.leaves)
+            inputs = (self.input_of(leaf, Span()) for leaf in source.leaves)
             return source.kind == "table" and sum(i.rows for i in inputs) < self.engine.broadcast_rows
         except InputError:  # It is raised again if the job turns out to need this source.
             return False
@@ -152,7 +152,7 @@ class Sources:
         history.allow_for(self._older)
         return history
 
-    def _input(self, leaf: Source, span: Span) -> Input:
+    def input_of(self, leaf: Source, span: Span) -> Input:
         location = self.plan.locations[leaf.name]
         if not self.has(leaf):
             raise InputError(f"source {leaf.name!r} has no `path`, and this job needs its history")

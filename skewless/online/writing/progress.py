@@ -28,11 +28,9 @@ class CommitProgress(NamedTuple):
 
     @staticmethod
     def of_commit(commit: Commit, now_ms: int) -> "CommitProgress":
-        """Release 0.1.0 could date a commit in the future, and gave a bulk load no time of its own."""
-        is_dated = commit.time_ms <= now_ms and not commit.note.is_history
-        progress = CommitProgress(commit.source, commit.time_ms if is_dated else now_ms, commit.note)
-        progress = progress._without_future(lambda: runs_of([commit])[0].rows.time_ms)
-        return progress._replace(time_ms=min(commit.time_ms, now_ms))
+        """A commit that a wrong clock dated in the future counts as made now."""
+        progress = CommitProgress(commit.source, min(commit.time_ms, now_ms), commit.note)
+        return progress._without_future(lambda: runs_of([commit])[0].rows.time_ms)
 
     def _without_future(self, read_times: Callable[[], Ints]) -> "CommitProgress":
         if not _is_future(self.source, self.note.newest_ms, self.time_ms):
@@ -43,9 +41,9 @@ class CommitProgress(NamedTuple):
 
 
 def horizon_after(horizon_ms: int, commits: Iterable[CommitProgress]) -> int:
-    """A time has passed only if both a clock and an event say so. A bulk load says nothing of the present."""
-    live = (commit for commit in commits if not commit.note.is_history)
-    return max([horizon_ms, *(min(commit.time_ms, commit.note.newest_ms) - SKEW_MS for commit in live)])
+    """A time has passed only if both a clock and an event say so."""
+    real = (commit for commit in commits if not commit.source.startswith(MARKS_PREFIX))
+    return max([horizon_ms, *(min(commit.time_ms, commit.note.newest_ms) - SKEW_MS for commit in real)])
 
 
 def standing_after(

@@ -28,6 +28,7 @@ from skewless.online.writing.repeats import CountedIds, LoadedRows
 from skewless.pipelines.column import NO_INTS
 from skewless.pipelines.dedupe import deduplicated
 from skewless.pipelines.kernel import Bools
+from skewless.pipelines.ordering import stable_order
 from skewless.pipelines.records.commits import Commit, Note, Part, Partition, runs_of
 from skewless.pipelines.records.pairing import Pairing
 from skewless.pipelines.source_rows import SourceRows
@@ -189,10 +190,8 @@ class Writer:
 
     def _parts_of_load(self, standing: Standing, leaf: Source, rows: SourceRows) -> list[Part]:
         rows = self._without_counted(standing, self._store, leaf, rows)
-        # A table with no time stays in one commit, since a later commit would count as a later version.
-        size, parts = len(rows) + 1 if leaf.is_timeless else _LOAD_COMMIT_ROWS, []
-        for start in range(0, len(rows), size):
-            piece = rows if len(rows) <= size else rows.take(np.arange(start, min(start + size, len(rows))))
+        parts = []
+        for piece in _in_time_slices(rows):
             parts += self._part(leaf, piece)
             if loaded := self._loaded.get(leaf.name):
                 parts += self._part(loaded.source, loaded.marks_of_load(piece))
@@ -245,6 +244,16 @@ class Writer:
                     self._applier.catch_up()
         except StateError as error:
             _report_delay(commit, error)
+
+
+def _in_time_slices(rows: SourceRows) -> list[SourceRows]:
+    """Each slice is later than the one before, so a reader that wants only recent rows can skip most."""
+    if len(rows) <= _LOAD_COMMIT_ROWS:
+        return [rows]
+    order = stable_order(rows.time_ms)
+    times = rows.time_ms[order]
+    cuts = np.unique(times.searchsorted(times[::_LOAD_COMMIT_ROWS]))[1:]
+    return list(map(rows.take, np.split(order, cuts)))
 
 
 def _not_in(commits: Iterable[Commit], leaf: Source, rows: SourceRows) -> Bools:
