@@ -7,7 +7,9 @@ owner, so that a new requirement shows as a break, as a removal does. Those are 
 import dataclasses
 import inspect
 import sys
+import tempfile
 from collections.abc import Iterator
+from contextlib import chdir
 from pathlib import Path
 
 import click
@@ -19,6 +21,7 @@ from skewless.jobs.cli import main
 from skewless.online.service.openapi import openapi_document
 from skewless.pipelines.aggregates import AGGREGATES
 from skewless.pipelines.operators import OPERATORS
+from tests.compatibility.outputs import output_surface
 
 PINNED = Path(__file__).with_name("surface.txt")
 
@@ -28,7 +31,10 @@ _ONLY_MEMBERS = {"Plan": {"fingerprint", "warnings"}}
 
 
 def surface() -> set[str]:
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        outputs = output_surface()
     return {
+        *outputs,
         *_python(),
         *_commands("command skewless", main),
         *_config("config ", FILE),
@@ -142,8 +148,9 @@ def _route(label: str, operation: dict) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    if (broken := pinned() - surface()) and sys.argv[1:] != ["--break"]:
+    present = surface()
+    if (broken := pinned() - present) and sys.argv[1:] != ["--break"]:
         sys.exit(
             "\n".join(["These would break users' code; if that is meant, add --break:", *sorted(broken)])
         )
-    PINNED.write_text("".join(f"{line}\n" for line in sorted(surface())), "utf-8")
+    PINNED.write_text("".join(f"{line}\n" for line in sorted(present)), "utf-8")
