@@ -9,7 +9,7 @@ LOCKED_EXTRAS := spark quality onnx redis
 # Flink holds PyArrow at 16.1, so it has an environment of its own, where the core meets its oldest versions.
 FLINK_VENV := $(VENV)-flink
 FEAST_VENV := $(VENV)-feast
-ON_OLDEST := tests/cases tests/offline/files/test_reading.py tests/offline/files/test_writing.py \
+ON_OLDEST := tests/cases tests/offline/io/test_reading.py tests/offline/io/test_writing.py \
 	tests/offline/samples/test_build.py tests/pipelines/intake
 ON_SPARK := tests/cases tests/properties tests/offline/samples tests/offline/scale tests/consistency \
 	tests/examples/test_ranklens_on_spark.py

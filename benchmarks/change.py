@@ -13,12 +13,12 @@ import pyarrow.parquet as pq
 import skewless
 from benchmarks.harness import Result, load_project, scaled
 from skewless.clock import wall_clock_ms
-from skewless.feature_defs.plan import Plan
-from skewless.jobs.changes.switching import apply
-from skewless.offline.history import History
+from skewless.feature_defs.plan.records import Plan
+from skewless.jobs.admin.changes.switch_plans import apply
+from skewless.offline.lookup.history import History
 from skewless.online.stores.rocks import RocksStore
-from skewless.pipelines.records import layout
-from skewless.pipelines.specs import DAY_MS
+from skewless.pipelines.formats import layout
+from skewless.pipelines.specs.definitions import DAY_MS
 
 SOURCES, GROUPS, ROUNDS = 4, 20, 3
 KEYS = {"user": 10, "item": 20, "seller": 100, "query": 10, "city": 1000, "brand": 50}

@@ -10,9 +10,9 @@ import pyarrow as pa
 import xxhash
 
 from benchmarks.harness import Contest, load_project, scaled
-from skewless.pipelines.arrow import from_table, to_arrow
-from skewless.pipelines.column import Column
-from skewless.pipelines.program import Program
+from skewless.pipelines.columns.arrow import from_table, to_arrow
+from skewless.pipelines.columns.column import Column
+from skewless.pipelines.execution.program import Program
 
 BUCKETS = 1_000_003
 PRICES = [5, 10, 20, 50, 100, 200]

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 import skewless
 from benchmarks.harness import Contest, Result, load_project, scaled
-from skewless.offline.files.writing import BY_REQUEST, write_table
+from skewless.offline.io.writers.files import BY_REQUEST, write_table
 from skewless.offline.samples.table import described
 
 FILES, SHOWN, HISTORY, ITEMS = 4, 8, 50, 100_000

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import yaml
 
 import skewless
-from skewless.feature_defs.plan import Plan
+from skewless.feature_defs.plan.records import Plan
 
 KEYED_EVENTS = {
     "kind": "events",

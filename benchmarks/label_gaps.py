@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skewless.pipelines.jit.decorators import Ints
 from skewless.pipelines.joins.activity import MINUTE_MS, Activity
-from skewless.pipelines.joins.gaps import Gap, find_gaps, grace_ms, without_trickle
-from skewless.pipelines.kernel import Ints
-from skewless.pipelines.specs import DAY_MS
+from skewless.pipelines.joins.label_gaps import Gap, find_gaps, grace_ms, without_trickle
+from skewless.pipelines.specs.definitions import DAY_MS
 
 HOUR_MS = 60 * MINUTE_MS
 RUNS, DAYS, IMPRESSIONS_A_DAY = 20, 14, 20_000

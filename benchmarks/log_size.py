@@ -10,10 +10,10 @@ import skewless
 from benchmarks import marketplace
 from benchmarks.harness import Result, load_project, scaled
 from benchmarks.marketplace import NOW_MS, Marketplace
-from skewless.offline.state_reader import StateReader
-from skewless.pipelines.arrow import from_table
-from skewless.pipelines.records.columnar import encode_column
-from skewless.pipelines.records.sections import encode_section
+from skewless.offline.lookup.state_reader import StateReader
+from skewless.pipelines.columns.arrow import from_table
+from skewless.pipelines.formats.columnar import encode_column
+from skewless.pipelines.formats.sections import encode_section
 
 WINNERS = 10
 REQUESTS_PER_FRAME = 200

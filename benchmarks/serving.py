@@ -17,10 +17,10 @@ import skewless
 from benchmarks import marketplace
 from benchmarks.harness import Result, load_project, scaled
 from benchmarks.marketplace import FEATURES, NOW_MS, Marketplace
-from skewless.online.states import GroupState
+from skewless.online.ingest.merge import GroupState
 from skewless.online.stores.rocks import RocksStore
-from skewless.pipelines.column import Column
-from skewless.pipelines.records import layout
+from skewless.pipelines.columns.column import Column
+from skewless.pipelines.formats import layout
 
 ROUNDS = 5
 BATCH_EVENTS = 1000

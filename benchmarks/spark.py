@@ -17,8 +17,8 @@ import pyarrow.parquet as pq
 import skewless
 from benchmarks.backfill import FEATURES, FUNCTIONS, SPAN_MS, START_MS, WINDOWS_MS
 from benchmarks.harness import KEYED_EVENTS, Result, load_project, scaled
-from skewless.jobs.cli import main
-from skewless.offline.scale.spark_session import spark_session
+from skewless.jobs.cli.root import main
+from skewless.offline.scale.spark_startup import spark_session
 
 KEYS = 100_000
 EVENTS_PER_REQUEST = 4

@@ -20,10 +20,10 @@ from kafka import KafkaConsumer, TopicPartition
 import skewless
 from benchmarks.harness import Result, load_project, scaled
 from skewless.clock import wall_clock_ms
-from skewless.jobs.flink import runner
-from skewless.jobs.stream import light
-from skewless.jobs.stream.specs import IngestJob, SamplesJob
-from skewless.jobs.stream.status import Status
+from skewless.jobs.streaming import local_runner
+from skewless.jobs.streaming.flink import runner
+from skewless.jobs.streaming.job.specs import IngestJob, SamplesJob
+from skewless.jobs.streaming.job.status import Status
 from tests.support.kafka_cluster import PARTITIONS, Kafka
 from tests.support.timeline import Clock
 
@@ -138,7 +138,7 @@ class _Backlog:
 @contextmanager
 def _running(job: IngestJob | SamplesJob, engine: str) -> Iterator[Status]:
     status, stop = Status(), threading.Event()
-    module, more = (runner, (1, FLINK)) if engine == "flink" else (light, ())
+    module, more = (runner, (1, FLINK)) if engine == "flink" else (local_runner, ())
     run = module.run_ingest if isinstance(job, IngestJob) else module.run_samples
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(run, job, status, stop, *more)

@@ -20,21 +20,21 @@ from skewless.errors import (
 )
 
 if TYPE_CHECKING:
-    from skewless.feature_defs.compile import load
-    from skewless.feature_defs.plan import Plan
-    from skewless.jobs.stream.topic_feed import TopicFeed
-    from skewless.offline.backfill import backfill
+    from skewless.feature_defs.compiler.passes import load
+    from skewless.feature_defs.plan.records import Plan
+    from skewless.jobs.streaming.topic_feed import TopicFeed
+    from skewless.offline.backfill.features import backfill
     from skewless.offline.feed.batch import Batch
-    from skewless.offline.feed.feed import Feed
+    from skewless.offline.feed.reader import Feed
     from skewless.offline.scale.dataframes import Spark
-    from skewless.online.kafka.destination import KafkaLog
     from skewless.online.ranking.ranker import Ranked
     from skewless.online.ranking.saving import save_model
     from skewless.online.sdk import Online
-    from skewless.online.served import Served
     from skewless.online.service.client import Client
-    from skewless.pipelines.model_spec import ModelSpec
-    from skewless.pipelines.operators.user_functions import operator
+    from skewless.online.serving.served import Served
+    from skewless.online.stage_logs.kafka_destination import KafkaLog
+    from skewless.pipelines.operators.framework.user_functions import operator
+    from skewless.pipelines.specs.model_spec import ModelSpec
 
 __all__ = [
     "Batch",
@@ -68,18 +68,18 @@ __all__ = [
 _MODULES = {
     "Batch": "offline.feed.batch",
     "Client": "online.service.client",
-    "Feed": "offline.feed.feed",
-    "KafkaLog": "online.kafka.destination",
-    "ModelSpec": "pipelines.model_spec",
+    "Feed": "offline.feed.reader",
+    "KafkaLog": "online.stage_logs.kafka_destination",
+    "ModelSpec": "pipelines.specs.model_spec",
     "Online": "online.sdk",
-    "Plan": "feature_defs.plan",
+    "Plan": "feature_defs.plan.records",
     "Ranked": "online.ranking.ranker",
-    "Served": "online.served",
+    "Served": "online.serving.served",
     "Spark": "offline.scale.dataframes",
-    "TopicFeed": "jobs.stream.topic_feed",
-    "backfill": "offline.backfill",
-    "load": "feature_defs.compile",
-    "operator": "pipelines.operators.user_functions",
+    "TopicFeed": "jobs.streaming.topic_feed",
+    "backfill": "offline.backfill.features",
+    "load": "feature_defs.compiler.passes",
+    "operator": "pipelines.operators.framework.user_functions",
     "save_model": "online.ranking.saving",
 }
 

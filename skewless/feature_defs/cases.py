@@ -5,19 +5,27 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skewless.errors import InputError
-from skewless.feature_defs.mistakes import AlreadyReported, Mistakes, Namespace, Place
-from skewless.feature_defs.plan import Plan
-from skewless.feature_defs.project_files import read_project
-from skewless.feature_defs.scalars import NAME, SHARE, TEXT
-from skewless.feature_defs.shapes import Entry, MapOf, Record, Rows
-from skewless.feature_defs.yaml_nodes import (
+from skewless.feature_defs.parsing import (
+    NAME,
+    SHARE,
+    TEXT,
+    AlreadyReported,
+    Entry,
     MapNode,
+    MapOf,
+    Mistakes,
+    Namespace,
     Node,
+    Place,
+    Record,
+    Rows,
     YamlReader,
     as_written,
     is_null,
+    read_project,
 )
-from skewless.pipelines.column import Column
+from skewless.feature_defs.plan import Plan
+from skewless.pipelines.columns import Column
 from skewless.pipelines.intake import typed_value
 from skewless.pipelines.specs import Scene
 

@@ -12,7 +12,11 @@ import numpy as np
 from skewless.clock import wall_clock_ms
 from skewless.errors import InputError, SkewlessWarning
 from skewless.feature_defs.plan import Plan, checked_plan
-from skewless.online.arguments import (
+from skewless.online.ranking import Ranked, Rankers, winner_count
+from skewless.online.serving import (
+    Runtime,
+    Served,
+    call_of,
     candidate_columns,
     request_columns,
     request_id_of,
@@ -20,10 +24,7 @@ from skewless.online.arguments import (
     win_columns,
     winner_rows,
 )
-from skewless.online.kafka.destination import KafkaLog
-from skewless.online.ranking.ranker import Ranked, Rankers, winner_count
-from skewless.online.runtime import Runtime
-from skewless.online.served import Served, call_of
+from skewless.online.stage_logs import KafkaLog
 
 
 class Online:

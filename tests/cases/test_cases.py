@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 import skewless
-from skewless.offline.history import History
-from skewless.offline.samples import build_samples
+from skewless.offline.lookup.history import History
+from skewless.offline.samples.build import build_samples
 from tests.support.engines import assert_same_in_parts
 from tests.support.projects import write_project
 from tests.support.runtimes import RUNTIMES, SCENE, SERVING_RUNTIMES, Job, plain_columns, spelled_out

@@ -12,9 +12,9 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 import skewless
-from skewless.jobs.stream.holds import LabelSource
-from skewless.jobs.stream.metrics import serving_metrics
-from skewless.jobs.stream.status import Status
+from skewless.jobs.streaming.job.label_holds import LabelSource
+from skewless.jobs.streaming.job.metrics import serving_metrics
+from skewless.jobs.streaming.job.status import Status
 from tests.support.cli import summary_of
 from tests.support.kafka_cluster import Kafka
 from tests.support.ports import free_port

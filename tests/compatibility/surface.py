@@ -15,12 +15,12 @@ from pathlib import Path
 import click
 
 import skewless
-from skewless.feature_defs.schema import FILE
-from skewless.feature_defs.shapes import MapOf, OneOf, Record, Shape, Value
-from skewless.jobs.cli import main
-from skewless.online.service.openapi import openapi_document
-from skewless.pipelines.aggregates import AGGREGATES
-from skewless.pipelines.operators import OPERATORS
+from skewless.feature_defs.parsing.schema import FILE
+from skewless.feature_defs.parsing.value_kinds import MapOf, OneOf, Record, Shape, Value
+from skewless.jobs.cli.root import main
+from skewless.online.service.api.openapi import openapi_document
+from skewless.pipelines.aggregation.aggregates.registry import AGGREGATES
+from skewless.pipelines.operators.framework.registry import OPERATORS
 from tests.compatibility.outputs import output_surface
 
 PINNED = Path(__file__).with_name("surface.txt")

@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import skewless
-from skewless.offline.state_reader import StateReader
-from skewless.online.keyspace import Standing
-from skewless.online.releases import live_lineup
-from skewless.online.runtime import Runtime
+from skewless.offline.lookup.state_reader import StateReader
+from skewless.online.serving.runtime import Runtime
+from skewless.online.state.releases import live_lineup
+from skewless.online.stores.keyspace import Standing
 from skewless.online.stores.rocks import RocksStore
 from tests.compatibility.playing import ADS, FEED, PROJECT, STATE, rows_of, serve, stream_samples
 from tests.compatibility.world import END, FORGOTTEN_USER, LOADED_UNTIL, SERVED_UNTIL, ms

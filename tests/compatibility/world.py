@@ -2,7 +2,7 @@
 
 import yaml
 
-from skewless.pipelines.aggregates import AGGREGATES
+from skewless.pipelines.aggregation.aggregates.registry import AGGREGATES
 from tests.support.aggregate_manual import feature_text
 
 START_MS, MINUTE_MS = 1_740_787_200_000, 60_000

@@ -14,10 +14,10 @@ import numpy as np
 import yaml
 
 import skewless
-from skewless.jobs.materialize import leaves_of
-from skewless.offline.history import History
-from skewless.online.runtime import Runtime
-from skewless.pipelines.column import Column
+from skewless.jobs.admin.materialize import leaves_of
+from skewless.offline.lookup.history import History
+from skewless.online.serving.runtime import Runtime
+from skewless.pipelines.columns.column import Column
 from tests.compatibility import world
 from tests.compatibility.playing import ADS, FEED, PROJECT, STATE, serve, stream_samples
 from tests.compatibility.world import LOADED_UNTIL, SERVED_UNTIL, STREAMED_UNTIL, ms

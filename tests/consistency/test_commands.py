@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from skewless.jobs.demo.faults import PLANTED
+from skewless.jobs.project.demo.faults import PLANTED
 from tests.support.cli import refusal_of, run, summary_of
 
 pytestmark = pytest.mark.slow

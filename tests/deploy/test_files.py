@@ -11,7 +11,7 @@ import click
 import pytest
 import yaml
 
-from skewless.jobs.cli import main
+from skewless.jobs.cli.root import main
 from skewless.online.service.settings import READ_TOKEN_VARIABLE, WRITE_TOKEN_VARIABLE, Settings
 from tests.docs.pages import ROOT
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from skewless.errors import StoreUnavailable
-from skewless.online.stores.contract import SLICE_KEYS, Entry, Role
+from skewless.online.stores.interface import SLICE_KEYS, Entry, Role
 
 _IN_RANGE = "key >= ? AND key < ?"
 

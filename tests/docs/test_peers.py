@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from skewless.feature_defs.compile import compile_project
+from skewless.feature_defs.compiler.passes import compile_project
 
 PAGE = (Path(__file__).parents[2] / "docs/peers.md").read_text(encoding="utf-8")
 ROWS = [re.split(r"(?<!\\)\|", line)[1:-1] for line in PAGE.splitlines() if line.startswith("| ")]

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from skewless.pipelines.aggregates import AGGREGATES
+from skewless.pipelines.aggregation.aggregates.registry import AGGREGATES
 from tests.support import aggregate_manual, operator_manual
 from tests.support.aggregate_manual import COLUMNS, EVENTS, READ_AT_MS, feature_text
 from tests.support.projects import write_project

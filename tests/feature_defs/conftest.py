@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from skewless.feature_defs.compile import load
+from skewless.feature_defs.compiler.passes import load
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@ from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
-from skewless.jobs.flink.functions import Run, Stepping
-from skewless.jobs.flink.parcels import Mark, Parcel
-from skewless.jobs.stream.specs import SamplesJob
+from skewless.jobs.streaming.flink.functions import Run, Stepping
+from skewless.jobs.streaming.flink.records import Mark, Parcel
+from skewless.jobs.streaming.job.specs import SamplesJob
 from skewless.online.kafka.cluster import Cluster
-from skewless.pipelines.live.watermarks import Progress
+from skewless.pipelines.joins.live.watermarks import Progress
 from tests.support.projects import write_project
 from tests.support.sample_runs import feed
 

@@ -21,8 +21,8 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 import skewless
-from skewless.jobs.cli import main
-from skewless.online.rehearsal import rehearse
+from skewless.jobs.cli.root import main
+from skewless.online.serving.warm_up import rehearse
 from skewless.online.stores.rocks import RocksStore
 from tests.support.cli import run
 

@@ -1,11 +1,11 @@
 """`kill -9` in the middle of each command's writes. With SKEWLESS_TEST_EVERY_STEP=1, at every step of them.
 
-The stream jobs are killed in tests/jobs/stream and tests/flink.
+The stream jobs are killed in tests/jobs/streaming and tests/flink.
 """
 
 import pytest
 
-from skewless.jobs.cli import main
+from skewless.jobs.cli.root import main
 from tests.kills.stepping import KILLED, killed_at
 from tests.kills.workspace import COMMANDS, IS_THOROUGH
 

@@ -8,8 +8,8 @@ from itertools import permutations, product
 
 import pytest
 
-from skewless.jobs.changes.live_state import under_change_lock
-from skewless.online.writing.writer import Writer
+from skewless.jobs.admin.changes.live_state import under_change_lock
+from skewless.online.ingest.commit import Writer
 from tests.kills.stepping import killed_at, overlapped
 from tests.kills.workspace import COMMANDS, IS_THOROUGH
 from tests.support.cli import refusal_of, run
@@ -92,7 +92,7 @@ def test_a_load_does_not_bring_back_a_key_that_is_forgotten_meanwhile(workspace,
         return batches
 
     monkeypatch.setattr(Writer, "_less_archived", overtaken)
-    monkeypatch.setattr("skewless.jobs.changes.forgetting._FLUSH_S", 0)
+    monkeypatch.setattr("skewless.jobs.admin.changes.forget_key._FLUSH_S", 0)
     with chdir(workspace.folder):
         with open("data/clicks.csv", "a") as clicks:
             clicks.write("r99,u2,1,1.0,2025-03-01T12:00:00Z\n")

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 
 import skewless
-from skewless.offline.state_reader import StateReader
-from skewless.pipelines.intake import MAX_CANDIDATES
+from skewless.offline.lookup.state_reader import StateReader
+from skewless.pipelines.intake.values.limits import MAX_CANDIDATES
 
 IOS = {"device": "ios"}
 

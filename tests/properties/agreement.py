@@ -10,10 +10,10 @@ from random import Random
 import pyarrow as pa
 
 import skewless
-from skewless.online.runtime import Runtime
-from skewless.pipelines.datatypes import TIMESTAMP, DataType
-from skewless.pipelines.intake import source_rows
-from skewless.pipelines.specs import Source
+from skewless.online.serving.runtime import Runtime
+from skewless.pipelines.columns.datatypes import TIMESTAMP, DataType
+from skewless.pipelines.intake.source_intake import source_rows
+from skewless.pipelines.specs.definitions import Source
 from tests.properties.feature_configs import served_names
 from tests.reference.features import Request, Row, deduplicated
 from tests.support.layers import always_layered

@@ -3,9 +3,9 @@
 from random import Random
 
 from skewless.errors import SignatureError
-from skewless.pipelines.aggregates import AGGREGATES, aggregation
-from skewless.pipelines.expressions import Ref
-from skewless.pipelines.specs import Window
+from skewless.pipelines.aggregation.aggregates.registry import AGGREGATES, aggregation
+from skewless.pipelines.specs.definitions import Window
+from skewless.pipelines.specs.expressions import Ref
 from tests.properties.worlds import SCALARS, VALUE_COLUMNS
 
 _ANY_OPTION = {"count": 2, "duration": 10, "shares": (0.5,)}

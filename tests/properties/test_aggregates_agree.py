@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from skewless.pipelines.aggregates import AGGREGATES
+from skewless.pipelines.aggregation.aggregates.registry import AGGREGATES
 from tests.properties import feature_configs, worlds
 from tests.properties.agreement import assert_agreement, job_of
 from tests.reference import aggregates as reference

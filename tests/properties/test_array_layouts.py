@@ -13,11 +13,11 @@ import pyarrow.compute as pc
 import pytest
 
 import skewless
-from skewless.feature_defs.expressions import to_text
-from skewless.offline.files.writing import BY_REQUEST, write_tables
-from skewless.offline.state_reader import StateReader
-from skewless.pipelines.aggregates import AGGREGATES
-from skewless.pipelines.arrow import to_table
+from skewless.feature_defs.expressions.printing import to_text
+from skewless.offline.io.writers.files import BY_REQUEST, write_tables
+from skewless.offline.lookup.state_reader import StateReader
+from skewless.pipelines.aggregation.aggregates.registry import AGGREGATES
+from skewless.pipelines.columns.arrow import to_table
 from tests.fuzz.specimens import TYPES
 from tests.properties import feature_configs, worlds
 from tests.support import training

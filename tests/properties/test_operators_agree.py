@@ -6,10 +6,10 @@ import pyarrow as pa
 import pytest
 
 import skewless
-from skewless.feature_defs.expressions import to_text
-from skewless.pipelines.arrow import to_arrow
-from skewless.pipelines.datatypes import DataType
-from skewless.pipelines.operators import OPERATORS
+from skewless.feature_defs.expressions.printing import to_text
+from skewless.pipelines.columns.arrow import to_arrow
+from skewless.pipelines.columns.datatypes import DataType
+from skewless.pipelines.operators.framework.registry import OPERATORS
 from tests.properties.worlds import START_MS, seeds
 from tests.support.columns import column_of, random_values
 from tests.support.operator_calls import calls_of, over_new_columns

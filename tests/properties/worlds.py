@@ -3,7 +3,7 @@
 import os
 from random import Random
 
-from skewless.pipelines.datatypes import BOOL, FLOAT64, INT64, STRING, TIMESTAMP, DataType, list_of
+from skewless.pipelines.columns.datatypes import BOOL, FLOAT64, INT64, STRING, TIMESTAMP, DataType, list_of
 
 START_MS = 1_700_000_000_000
 SPAN_MS = 400

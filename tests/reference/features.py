@@ -3,8 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from skewless.pipelines.expressions import names_in
-from skewless.pipelines.specs import Aggregation, Group, GroupRead, Lookup, Scene, Source, Window
+from skewless.pipelines.specs.definitions import Aggregation, Group, GroupRead, Lookup, Scene, Source, Window
+from skewless.pipelines.specs.expressions import names_in
 from tests.reference import aggregates
 from tests.reference.aggregates import ascending, order_key
 from tests.reference.operators import evaluate

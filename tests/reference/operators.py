@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 import xxhash
 
-from skewless.pipelines.expressions import Constant, Expr, Ref
+from skewless.pipelines.specs.expressions import Constant, Expr, Ref
 
 _TAKE_NULLS = {"and", "or", "if", "coalesce", "is_null", "vocabulary", "list", "pad"}
 _GIVE_WHOLE_LISTS = {"list", "pad", "reverse", "sort", "mask", "drop_nulls", "unique", "cross_all"}

@@ -9,8 +9,8 @@ from pathlib import Path
 from random import Random
 
 from skewless.errors import StateError, StoreUnavailable
-from skewless.online.file_lock import is_locked
-from skewless.pipelines.records import layout
+from skewless.files.locks import is_locked
+from skewless.pipelines.formats import layout
 from tests.simulation.disk import Disk
 
 FAULTS = KILL, POWER_CUT, FULL_DISK, TIME_OUT, GOING_BACK = (

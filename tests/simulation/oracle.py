@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from random import Random
 
-from skewless.offline.history import History
-from skewless.offline.samples import build_samples
-from skewless.offline.state_reader import StateReader
-from skewless.offline.winners import LoggedWins
-from skewless.pipelines.records import layout
+from skewless.offline.lookup.history import History
+from skewless.offline.lookup.state_reader import StateReader
+from skewless.offline.lookup.winners import LoggedWins
+from skewless.offline.samples.build import build_samples
+from skewless.pipelines.formats import layout
 from tests.reference.features import Request, Row
 from tests.reference.samples import reference_samples
 from tests.simulation.promises import Answer, Promises, Win

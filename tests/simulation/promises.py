@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from skewless.online.served import Call
+from skewless.online.stage_logs.call import Call
 
 
 @dataclass(eq=False)

@@ -11,10 +11,13 @@ from types import SimpleNamespace
 
 from pytest import MonkeyPatch
 
-from skewless.online import clocks, log_files, reads, runtime, shared_state, state_folder
-from skewless.online.background import Background
-from skewless.online.stage_log import StageLog
-from skewless.online.writing import applier, catalog, upkeep, writer
+from skewless.online.commit_log import archive
+from skewless.online.ingest import apply, commit, maintenance, shared_state, state_catalog
+from skewless.online.serving import reads, runtime
+from skewless.online.stage_logs import segment_files
+from skewless.online.stage_logs.writer import StageLog
+from skewless.online.state import clocks, folder
+from skewless.online.state.background import Background
 from tests.simulation.machine import Machine
 from tests.simulation.stores import FaultyStore, StoreHistory
 from tests.simulation.system_calls import SystemCalls
@@ -84,13 +87,13 @@ def _shrink_limits(patch: MonkeyPatch, machine: Machine) -> None:
     """So that a few dozen rows fill segments, and are written in slices."""
     choice = machine.rng.choice
     patch.setattr(shared_state, "Archive", partial(shared_state.Archive, segment_bytes=choice([900, 4000])))
-    patch.setattr(log_files, "SEGMENT_BYTES", choice([1500, 1 << 20]))
-    patch.setattr(writer, "_MAX_DRAFTED_ROWS", choice([3, 1000]))
-    patch.setattr(applier, "_KEYS_PER_WRITE", choice([8, 1000]))
-    patch.setattr(applier, "SLICE_KEYS", 6)
-    patch.setattr(catalog, "_CHUNK_ROWS", choice([2, 1000]))
-    patch.setattr(writer, "_LOAD_COMMIT_ROWS", choice([3, 1000]))
-    patch.setattr(upkeep, "SLICE_KEYS", 12)
+    patch.setattr(segment_files, "SEGMENT_BYTES", choice([1500, 1 << 20]))
+    patch.setattr(commit, "_MAX_DRAFTED_ROWS", choice([3, 1000]))
+    patch.setattr(apply, "_KEYS_PER_WRITE", choice([8, 1000]))
+    patch.setattr(apply, "SLICE_KEYS", 6)
+    patch.setattr(archive, "_CHUNK_ROWS", choice([2, 1000]))
+    patch.setattr(commit, "_LOAD_COMMIT_ROWS", choice([3, 1000]))
+    patch.setattr(maintenance, "SLICE_KEYS", 12)
     patch.setattr(runtime, "_ROW_CACHE_BYTES", 4 << 20)  # A killed server's stays until it is collected.
 
 
@@ -112,12 +115,16 @@ def _by_identity(function: Callable) -> Callable:
 
 
 _COMPILED = [
-    (state_folder, "plan_from_json", cache(state_folder.plan_from_json)),
-    (catalog, "states_of", _by_identity(lambda plan, states_of=catalog.states_of: list(states_of(plan)))),
+    (folder, "plan_from_json", cache(folder.plan_from_json)),
+    (
+        state_catalog,
+        "states_of",
+        _by_identity(lambda plan, states_of=state_catalog.states_of: list(states_of(plan))),
+    ),
     *(
         (module, name, _by_identity(getattr(module, name)))
         for module, name in [
-            (state_folder, "plan_to_json"),
+            (folder, "plan_to_json"),
             (shared_state, "state_fingerprint"),
             (reads, "GroupState"),
         ]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from itertools import chain
 
 from skewless.errors import StoreUnavailable
-from skewless.online.stores import Entry, Store
+from skewless.online.stores.interface import Entry, Store
 from tests.simulation.machine import CRASHES, FULL_DISK, GOING_BACK, NO_SPACE, TIME_OUT, Machine
 
 STALL_S = 20.0

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pytest import MonkeyPatch
 
-from skewless.online.file_lock import FileLock
+from skewless.files.locks import FileLock
 from tests.simulation.machine import CRASHES, FULL_DISK, NO_SPACE, Machine
 
 

@@ -10,13 +10,14 @@ import pytest
 
 import skewless
 from skewless.errors import SkewlessError
-from skewless.offline.files import read_raw, write_table
-from skewless.offline.history import History
-from skewless.offline.samples import build_samples
-from skewless.online.claims import Claim, claims, stake
-from skewless.online.releases import Releases, last_opening
-from skewless.online.state_folder import StateFolder
-from skewless.pipelines.records import layout
+from skewless.offline.io.readers.by_format import read_raw
+from skewless.offline.io.writers.files import write_table
+from skewless.offline.lookup.history import History
+from skewless.offline.samples.build import build_samples
+from skewless.online.state.folder import StateFolder
+from skewless.online.state.log_claims import Claim, claims, stake
+from skewless.online.state.releases import Releases, last_opening
+from skewless.pipelines.formats import layout
 from tests.simulation.traffic import DAY_MS, ITEMS, SCENE, START_MS, USERS, Traffic, plans
 from tests.support.timeline import Clock
 

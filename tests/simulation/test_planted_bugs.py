@@ -6,17 +6,17 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from skewless.offline import winners
+from skewless.files import durable
+from skewless.files.durable import AppendFile
+from skewless.offline.lookup import winners
 from skewless.offline.samples import build
-from skewless.online import durable_files
-from skewless.online.clocks import StateClock
-from skewless.online.durable_files import AppendFile
-from skewless.online.log_files import LogFiles
-from skewless.online.row_cache import RowCache
-from skewless.online.stage_log import StageLog
-from skewless.online.writing import applier, writer
-from skewless.online.writing.applier import Applier
-from skewless.online.writing.repeats import CountedIds
+from skewless.online.ingest import apply, commit
+from skewless.online.ingest.apply import Applier
+from skewless.online.ingest.dedupe import CountedIds
+from skewless.online.serving.row_cache import RowCache
+from skewless.online.stage_logs.segment_files import LogFiles
+from skewless.online.stage_logs.writer import StageLog
+from skewless.online.state.clocks import StateClock
 from tests.simulation.runs import SeedFailed
 
 
@@ -49,14 +49,14 @@ def trusting_the_other_log(real, *arguments, is_own):
 BUGS = {
     "commits are not synced": (AppendFile, "append", unsynced(".commits"), "acknowledged, yet lost"),
     "logs are not synced": (AppendFile, "append", unsynced(".log"), "flushed, yet lost"),
-    "folders are not synced": (durable_files, "sync_folder", nothing, "yet lost"),
+    "folders are not synced": (durable, "sync_folder", nothing, "yet lost"),
     "a torn tail is kept": (AppendFile, "__init__", keeping_a_torn_tail, "damaged"),
     "a full disk loses logs in silence": (LogFiles, "write", ignoring_errors, "flushed, yet lost"),
     "ids are not remembered": (CountedIds, "without_repeats", lambda real, *given: given[-1], "twice"),
-    "stale offsets are accepted": (writer, "_check_offsets", nothing, "counted twice"),
-    "a race goes unnoticed": (writer.Writer, "_holds", lambda *_: True, "twice|wrongly served"),
-    "a time-out refuses what is committed": (writer, "_report_delay", raising, "refused, yet committed"),
-    "a load is seen in slices": (applier, "undo_entries", lambda *_: [], "wrongly served"),
+    "stale offsets are accepted": (commit, "_check_offsets", nothing, "counted twice"),
+    "a race goes unnoticed": (commit.Writer, "_holds", lambda *_: True, "twice|wrongly served"),
+    "a time-out refuses what is committed": (commit, "_report_delay", raising, "refused, yet committed"),
+    "a load is seen in slices": (apply, "undo_entries", lambda *_: [], "wrongly served"),
     "the cache misses writes": (RowCache, "forget", nothing, "wrongly served"),
     "samples ignore the pin": (
         winners,

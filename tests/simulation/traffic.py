@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from random import Random
 
-from skewless.feature_defs.plan import Plan
+from skewless.feature_defs.plan.records import Plan
 from tests.support.projects import write_project
 
 MINUTE_MS, HOUR_MS, DAY_MS = 60_000, 3_600_000, 86_400_000

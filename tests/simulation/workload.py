@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from random import Random
 
 from skewless.errors import Fenced
-from skewless.online.arguments import candidate_columns, request_columns, winner_rows
-from skewless.online.clocks import SKEW_MS, WILD_MS, WrongClock
-from skewless.online.runtime import Runtime
-from skewless.pipelines.intake import BadRow
+from skewless.online.serving.arguments import candidate_columns, request_columns, winner_rows
+from skewless.online.serving.runtime import Runtime
+from skewless.online.state.clocks import SKEW_MS, WILD_MS, WrongClock
+from skewless.pipelines.intake.values.bad_values import BadRow
 from tests.simulation.machine import CRASHES, Machine, Process
 from tests.simulation.promises import Answer, Promises, Sending, Win
 from tests.simulation.stores import STALL_S

@@ -3,9 +3,8 @@
 import inspect
 import json
 
-from skewless.pipelines.aggregates import AGGREGATES
-from skewless.pipelines.aggregates.registry import Aggregate
-from skewless.pipelines.datatypes import SCALAR_TYPES
+from skewless.pipelines.aggregation.aggregates.registry import AGGREGATES, Aggregate
+from skewless.pipelines.columns.datatypes import SCALAR_TYPES
 from tests.support.generated_pages import GeneratedPage, table_row
 
 COLUMNS = {"item": "string", "price": "float64", "vector": "list<float64>"}

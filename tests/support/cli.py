@@ -4,7 +4,7 @@ import json
 
 from click.testing import CliRunner, Result
 
-from skewless.jobs.cli import main
+from skewless.jobs.cli.root import main
 
 
 def run(*arguments: object, status: int = 0) -> Result:

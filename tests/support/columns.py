@@ -6,9 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from skewless.pipelines.arrow import arrow_type, from_arrow
-from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import INT64_MAX, INT64_MIN, DataType
+from skewless.pipelines.columns.arrow import arrow_type, from_arrow
+from skewless.pipelines.columns.column import Column
+from skewless.pipelines.columns.datatypes import INT64_MAX, INT64_MIN, DataType
 
 _EXTREMES = {
     "bool": [False, True],

@@ -1,11 +1,11 @@
 """A `Runtime` that takes and gives plain Python values, for the scene `feed` of the online tests."""
 
-from skewless.offline.state_reader import StateReader
-from skewless.offline.winners import rebuild_winners
-from skewless.online.arguments import candidate_columns, request_columns, win_columns, winner_rows
-from skewless.online.runtime import Runtime
-from skewless.pipelines.arrow import to_arrow
-from skewless.pipelines.intake import source_rows
+from skewless.offline.lookup.state_reader import StateReader
+from skewless.offline.lookup.winners import rebuild_winners
+from skewless.online.serving.arguments import candidate_columns, request_columns, win_columns, winner_rows
+from skewless.online.serving.runtime import Runtime
+from skewless.pipelines.columns.arrow import to_arrow
+from skewless.pipelines.intake.source_intake import source_rows
 
 
 def clicks(*ids, item=1, t=10):

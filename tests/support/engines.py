@@ -17,11 +17,12 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from skewless.consistency.check import check
-from skewless.consistency.check_in_parts import compared_in_parts
-from skewless.consistency.findings import Report
-from skewless.offline.history import History
-from skewless.offline.samples import Samples
+from skewless.consistency.check.in_parts import compared_in_parts
+from skewless.consistency.check.run import check
+from skewless.consistency.differences.findings import Report
+from skewless.offline.lookup.history import History
+from skewless.offline.lookup.state_reader import StateReader
+from skewless.offline.samples.build import Samples
 from skewless.offline.scale.backfill import backfill_in_parts, request_input
 from skewless.offline.scale.engine import Engine
 from skewless.offline.scale.results import Done, send_in_order, tables_in_order
@@ -29,9 +30,8 @@ from skewless.offline.scale.samples import SamplesJob
 from skewless.offline.scale.sources import Sources
 from skewless.offline.scale.spans import Span
 from skewless.offline.scale.spark import SparkEngine
-from skewless.offline.scale.spark_session import spark_session
+from skewless.offline.scale.spark_startup import spark_session
 from skewless.offline.scale.spill import SpillEngine
-from skewless.offline.state_reader import StateReader
 
 TASK_BYTES = 1 << 26
 _JVM_OPTIONS = "-Duser.timezone=Pacific/Chatham -XX:TieredStopAtLevel=1 -XX:+UseSerialGC"

@@ -6,7 +6,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 import skewless
-from skewless.feature_defs.model_inputs import model_spec
+from skewless.feature_defs.plan.model_inputs import model_spec
 
 
 def graph_model(nodes, inputs: dict, constants: dict, outputs=("score",)) -> ModelProto:

@@ -4,12 +4,13 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
-from skewless.feature_defs.expressions import parse, typed
-from skewless.pipelines.datatypes import INT64, STRING, DataType, list_of, map_of
-from skewless.pipelines.expressions import Call, Constant, Expr, Ref, walk
-from skewless.pipelines.operators import OPERATORS, call
-from skewless.pipelines.operators.registry import Overload
-from skewless.pipelines.operators.signatures import VARIABLES
+from skewless.feature_defs.expressions.syntax import parse
+from skewless.feature_defs.expressions.type_checking import typed
+from skewless.pipelines.columns.datatypes import INT64, STRING, DataType, list_of, map_of
+from skewless.pipelines.operators.framework.overloads import call
+from skewless.pipelines.operators.framework.registry import OPERATORS, Overload
+from skewless.pipelines.operators.framework.signatures import VARIABLES
+from skewless.pipelines.specs.expressions import Call, Constant, Expr, Ref, walk
 
 OVERLOADS = [overload for overloads in OPERATORS.values() for overload in overloads]
 

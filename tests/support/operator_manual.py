@@ -2,8 +2,7 @@
 
 import inspect
 
-from skewless.pipelines.operators import OPERATORS
-from skewless.pipelines.operators.registry import Overload
+from skewless.pipelines.operators.framework.registry import OPERATORS, Overload
 from tests.support.generated_pages import GeneratedPage, table_row
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
-from skewless.feature_defs.compile import load
-from skewless.feature_defs.plan import Plan
+from skewless.feature_defs.compiler.passes import load
+from skewless.feature_defs.plan.records import Plan
 
 
 def write_project(

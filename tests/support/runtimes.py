@@ -8,11 +8,11 @@ from pathlib import Path
 import pyarrow as pa
 
 import skewless
-from skewless.feature_defs.plan import Plan
-from skewless.jobs.replay import replay
-from skewless.offline.history import History
-from skewless.offline.request_rows import request_rows
-from skewless.pipelines.specs import Scene
+from skewless.feature_defs.plan.records import Plan
+from skewless.jobs.admin.replay import replay
+from skewless.offline.lookup.history import History
+from skewless.offline.lookup.requests import request_rows
+from skewless.pipelines.specs.definitions import Scene
 from tests.support.engines import backfill_on, engines
 from tests.support.timeline import Clock, batches_at_arrival, in_row_order, play, timeline, to_ms
 

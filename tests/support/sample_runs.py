@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import skewless
-from skewless.offline.history import History
-from skewless.offline.samples import Samples, build_samples
+from skewless.offline.lookup.history import History
+from skewless.offline.samples.build import Samples, build_samples
 from tests.support.engines import assert_same_in_parts
 from tests.support.projects import write_project
 from tests.support.timeline import Clock, batches_at_arrival, play, timeline

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from skewless.feature_defs.plan import Plan
-from skewless.offline.history import History
-from skewless.pipelines.source_rows import SourceRows
+from skewless.feature_defs.plan.records import Plan
+from skewless.offline.lookup.history import History
+from skewless.pipelines.specs.typed_rows import SourceRows
 from tests.support.columns import values_of
 from tests.support.projects import write_project
 

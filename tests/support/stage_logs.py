@@ -2,8 +2,8 @@
 
 from types import SimpleNamespace
 
-from skewless.online.served import Call
-from skewless.pipelines.records.collector import ServedWinners
+from skewless.online.stage_logs.call import Call
+from skewless.pipelines.formats.stage_collector import ServedWinners
 
 
 def call_of(scene, number, request_id, columns, time_ms=0, pin=0, length=1):

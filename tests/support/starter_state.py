@@ -5,9 +5,9 @@ import tempfile
 from pathlib import Path
 
 import skewless
-from skewless.jobs.changes.live_state import live_plan
-from skewless.offline.state_reader import StateReader
-from skewless.online.releases import live_lineup
+from skewless.jobs.admin.changes.live_state import live_plan
+from skewless.offline.lookup.state_reader import StateReader
+from skewless.online.state.releases import live_lineup
 from tests.support.cli import run
 
 SCENE = ("--scene", "feed")

@@ -19,11 +19,11 @@ import yaml
 
 import skewless
 from skewless.clock import wall_clock_ms
-from skewless.jobs.demo.traffic import simulate
-from skewless.offline.files import write_table
-from skewless.offline.history import History
-from skewless.offline.state_reader import StateReader
-from skewless.pipelines.arrow import to_arrow
+from skewless.jobs.project.demo.traffic import simulate
+from skewless.offline.io.writers.files import write_table
+from skewless.offline.lookup.history import History
+from skewless.offline.lookup.state_reader import StateReader
+from skewless.pipelines.columns.arrow import to_arrow
 from tests.support.cli import run, summary_of
 from tests.support.kafka_cluster import Kafka
 from tests.support.timeline import to_ms
@@ -96,7 +96,7 @@ class Traffic:
 
 def demo_traffic(folder: Path, kafka: Kafka, requests: int = 400) -> Traffic:
     """It ends a little before now, so that a store which is filled now holds it in its windows."""
-    definitions = yaml.safe_load((ROOT / "skewless/jobs/demo/skewless.yaml").read_text())
+    definitions = yaml.safe_load((ROOT / "skewless/jobs/project/demo/skewless.yaml").read_text())
     tables, messages = simulate(requests, seed=1), {}
     shift_ms = _shift_to_now(max(map(to_ms, tables["clicks"]["received_at"].to_pylist())))
     tables = {name: _shifted(table, shift_ms) for name, table in tables.items()}

@@ -5,8 +5,8 @@ from contextlib import closing
 
 from rocksdict import Options, Rdict
 
-from skewless.online.keyspace import prefix_of
-from skewless.pipelines.stored import state_fingerprint
+from skewless.online.stores.keyspace import prefix_of
+from skewless.pipelines.aggregation.stored.summaries import state_fingerprint
 
 
 def _opened(state):

@@ -3,10 +3,10 @@
 from contextlib import closing
 
 from skewless.clock import wall_clock_ms
-from skewless.jobs.stream.ingest import Ingest
-from skewless.jobs.stream.specs import IngestJob
-from skewless.jobs.stream.topics import ALONE
-from skewless.offline.state_reader import StateReader
+from skewless.jobs.streaming.ingest import Ingest
+from skewless.jobs.streaming.job.specs import IngestJob
+from skewless.jobs.streaming.topics.reader import ALONE
+from skewless.offline.lookup.state_reader import StateReader
 from tests.support.projects import write_project
 
 NOW_MS = wall_clock_ms()

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 
-from skewless.pipelines.intake import source_rows
+from skewless.pipelines.intake.source_intake import source_rows
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from skewless.feature_defs.plan import Plan
-from skewless.offline.files import write_table
+from skewless.feature_defs.plan.records import Plan
+from skewless.offline.io.writers.files import write_table
 from skewless.offline.samples.table import described
 from tests.support.projects import write_project
 

@@ -6,21 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from skewless.consistency.causes.ledger import STATUS_OF, Ledger, Status
 from skewless.consistency.causes.records import Records
-from skewless.consistency.cells import json_value
-from skewless.feature_defs.standards import CAUSES
-from skewless.pipelines.column import Column
-from skewless.pipelines.grouping import match_codes
-from skewless.pipelines.intake.time_text import iso_time
-from skewless.pipelines.kernel import Bools, Ints
-from skewless.pipelines.program import evaluate
-from skewless.pipelines.records.stages import DEGRADED_PIN
+from skewless.consistency.causes.row_differences import STATUS_OF, Ledger, Status
+from skewless.consistency.differences import json_value
+from skewless.feature_defs.parsing import CAUSES
+from skewless.pipelines.aggregation.stored import EVENT_LAG_MS, arrange, extent_of
+from skewless.pipelines.aggregation.windows import Queries, Reach
+from skewless.pipelines.columns import Column, key_columns, match_codes
+from skewless.pipelines.execution import evaluate
+from skewless.pipelines.formats import DEGRADED_PIN
+from skewless.pipelines.intake.values import iso_time
+from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Aggregation, Group, GroupRead, Window
-from skewless.pipelines.stored.compaction import EVENT_LAG_MS
-from skewless.pipelines.stored.keys import arrange, key_columns
-from skewless.pipelines.stored.summaries import extent_of
-from skewless.pipelines.windows.timeline import Queries, Reach
 
 Event = dict[str, Any]
 

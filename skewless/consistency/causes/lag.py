@@ -7,14 +7,12 @@ import numpy as np
 
 from skewless.consistency.causes.records import Records
 from skewless.consistency.causes.stored import read_group
-from skewless.consistency.cells import differing, taken
-from skewless.consistency.findings import Lag
-from skewless.feature_defs.durations import format_duration
-from skewless.offline.winners import Winners
-from skewless.pipelines.column import Column
-from skewless.pipelines.kernel import Ints
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import GroupRead, Scene, Source
+from skewless.consistency.differences import Lag, differing, taken
+from skewless.feature_defs.parsing import format_duration
+from skewless.offline.lookup import Winners
+from skewless.pipelines.columns import Column
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.specs import GroupRead, Scene, Source, SourceRows
 
 _MAX_ROWS_TRIED = 50_000
 _SHARES_TRIED = (0.1, 0.25, 0.5, 0.75, 0.9, 1.0)

@@ -3,22 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from skewless.consistency.causes.ledger import SUSPECTS
 from skewless.consistency.causes.records import Records
+from skewless.consistency.causes.row_differences import SUSPECTS
 from skewless.consistency.causes.stored import GroupTrial, read_group
+from skewless.feature_defs.parsing import Cause
 from skewless.feature_defs.plan import Plan
-from skewless.feature_defs.standards import Cause
-from skewless.offline.history import History
-from skewless.offline.point_in_time import Question, Stored
-from skewless.offline.scale.questions import HITS, Asker, Topic, ask_columns
-from skewless.offline.scale.rounds import Ask, Desk
-from skewless.offline.state_reader import StateReader
-from skewless.pipelines.column import Column
-from skewless.pipelines.kernel import Ints
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import GroupRead
-from skewless.pipelines.stored import Reading
-from skewless.pipelines.stored.as_of import read_as_of
+from skewless.offline.lookup import History, Question, StateReader, Stored
+from skewless.offline.scale import HITS, Ask, Asker, Desk, Topic, ask_columns
+from skewless.pipelines.aggregation.stored import Reading, read_as_of
+from skewless.pipelines.columns import Column
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.specs import GroupRead, SourceRows
 
 
 class TrialAsked(NamedTuple):

@@ -12,40 +12,41 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from skewless.consistency.causes.ledger import SUSPECTS, Ledger
 from skewless.consistency.causes.part_records import TrialAsked, outcome_name, trial_tag
 from skewless.consistency.causes.records import unreadable_warning
+from skewless.consistency.causes.row_differences import SUSPECTS, Ledger
 from skewless.consistency.causes.stored import chosen_by, pins_under
 from skewless.errors import InputError
+from skewless.feature_defs.parsing import Cause
 from skewless.feature_defs.plan import Plan
-from skewless.feature_defs.standards import Cause
-from skewless.offline.scale.archived import hold_archived
-from skewless.offline.scale.chunks import in_chunks, raise_if_overflowed
-from skewless.offline.scale.engine import Emitted, Part, Shuffle
-from skewless.offline.scale.questions import HITS, Topic
-from skewless.offline.scale.rounds import Round
-from skewless.offline.scale.routes import Reply
-from skewless.offline.scale.routing import (
+from skewless.offline.lookup import StateReader
+from skewless.offline.scale import (
+    HITS,
+    Emitted,
+    Held,
+    Part,
+    Reply,
+    Round,
+    Shuffle,
+    Sources,
+    Span,
+    Topic,
     carried,
     hashed_parts,
+    hold_archived,
+    in_chunks,
     ints_of,
     is_whole,
     key_parts,
+    raise_if_overflowed,
     rows_table,
     scatter,
     table_rows,
     work_bytes,
 )
-from skewless.offline.scale.sources import Held, Sources
-from skewless.offline.scale.spans import Span
-from skewless.offline.state_reader import StateReader
-from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import INT64_MAX
-from skewless.pipelines.ordering import stable_order
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Source
-from skewless.pipelines.stored.as_of import read_as_of
-from skewless.pipelines.stored.keys import key_columns
+from skewless.pipelines.aggregation.stored import read_as_of
+from skewless.pipelines.columns import INT64_MAX, Column, key_columns, stable_order
+from skewless.pipelines.specs import Source, SourceRows
 
 _ENTRIES = "entries"
 _MARKS = ("status", "is_online", "is_shared", "member")

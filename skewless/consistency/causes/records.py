@@ -5,17 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from skewless.consistency.causes.ledger import Ledger
+from skewless.consistency.causes.row_differences import Ledger
 from skewless.consistency.causes.stored import GroupTrial, pins_under, read_group
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
-from skewless.offline.history import History
-from skewless.offline.point_in_time import Stored
-from skewless.offline.state_reader import StateReader
-from skewless.pipelines.column import Column
-from skewless.pipelines.kernel import Ints
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Group, GroupRead, Source
+from skewless.offline.lookup import History, StateReader, Stored
+from skewless.pipelines.columns import Column
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.specs import Group, GroupRead, Source, SourceRows
 
 
 def unreadable_warning(leaf: Source, error: InputError) -> str:

@@ -4,13 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from skewless.consistency.cells import differing, rounded
-from skewless.feature_defs.standards import Cause
-from skewless.offline.point_in_time import RemoteRows, features_at
-from skewless.pipelines.column import Column
-from skewless.pipelines.kernel import Bools, Ints
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import GroupRead, Scene
+from skewless.consistency.differences import differing, rounded
+from skewless.feature_defs.parsing import Cause
+from skewless.offline.lookup import RemoteRows, features_at
+from skewless.pipelines.columns import Column
+from skewless.pipelines.jit import Bools, Ints
+from skewless.pipelines.specs import GroupRead, Scene, SourceRows
 
 Outcome = Callable[[Sequence[Cause]], dict[str, Column]]
 """A group's features for some requests, from the offline rows as these causes alone would edit them."""

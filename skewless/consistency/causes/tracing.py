@@ -7,16 +7,22 @@ from typing import NamedTuple
 import numpy as np
 
 from skewless.consistency.causes.records import Records
-from skewless.consistency.cells import differing, patched, rounded
-from skewless.feature_defs.meanings import meanings
-from skewless.feature_defs.standards import Cause
-from skewless.pipelines.column import Column
-from skewless.pipelines.expressions import REQUEST_TIME
-from skewless.pipelines.kernel import Bools, Ints
-from skewless.pipelines.lineage import behind, in_order, needs_of, reads_by_feature
-from skewless.pipelines.program import Program
-from skewless.pipelines.records.stages import DEGRADED_PIN
-from skewless.pipelines.specs import GroupRead, Scene
+from skewless.consistency.differences import differing, patched, rounded
+from skewless.feature_defs.parsing import Cause
+from skewless.feature_defs.plan import meanings
+from skewless.pipelines.columns import Column
+from skewless.pipelines.execution import Program
+from skewless.pipelines.formats import DEGRADED_PIN
+from skewless.pipelines.jit import Bools, Ints
+from skewless.pipelines.specs import (
+    REQUEST_TIME,
+    GroupRead,
+    Scene,
+    behind,
+    in_order,
+    needs_of,
+    reads_by_feature,
+)
 
 
 class Root(NamedTuple):

@@ -14,8 +14,7 @@ from skewless.consistency.monitor.results import Outcome
 from skewless.consistency.monitor.tables import SampleTable
 from skewless.errors import InputError, missing_extra, suggest
 from skewless.feature_defs.plan import Plan
-from skewless.pipelines.arrow import to_arrow
-from skewless.pipelines.datatypes import FLOAT64, INT64, STRING, DataType
+from skewless.pipelines.columns import FLOAT64, INT64, STRING, DataType, to_arrow
 from skewless.pipelines.intake import typed_column
 
 _NOT_NULL = "expect_column_values_to_not_be_null"

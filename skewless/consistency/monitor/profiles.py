@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from skewless.consistency.cells import numbers
-from skewless.consistency.distributions import Bins
-from skewless.pipelines.column import Column
-from skewless.pipelines.expressions import REQUEST_TIME
-from skewless.pipelines.joins.labels import is_positive
+from skewless.consistency.differences import Bins, numbers
+from skewless.pipelines.columns import Column
+from skewless.pipelines.joins import is_positive
+from skewless.pipelines.specs import REQUEST_TIME
 
 WEIGHT = "weight"
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from skewless.offline.files import write_text
+from skewless.offline.io.writers import write_text
 from skewless.prometheus import heading, sample_line
 
 RESULTS_VERSION = 1

@@ -6,21 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from skewless.consistency.distributions import Bins, jensen_shannon, psi
+from skewless.consistency.differences import Bins, jensen_shannon, psi
 from skewless.consistency.monitor.expectations import Suite, declared
 from skewless.consistency.monitor.profiles import Profile, Profiler
 from skewless.consistency.monitor.results import Outcome, Results
 from skewless.consistency.monitor.tables import SampleTable
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.plan import Plan
-from skewless.offline.history import History
-from skewless.offline.state_reader import StateReader
-from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import BOOL, FLOAT64, INT64
-from skewless.pipelines.joins.books import joined_impressions
-from skewless.pipelines.lineage import needs_of, sources_read
-from skewless.pipelines.operators import id_count
-from skewless.pipelines.specs import Source
+from skewless.offline.lookup import History, StateReader
+from skewless.pipelines.columns import BOOL, FLOAT64, INT64, Column
+from skewless.pipelines.joins import joined_impressions
+from skewless.pipelines.operators.framework import id_count
+from skewless.pipelines.specs import Source, needs_of, sources_read
 
 _ROWS_FOR_BINS = 200_000
 

@@ -10,17 +10,13 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
-from skewless.consistency.cells import taken
+from skewless.consistency.differences import read_typed, taken
 from skewless.consistency.monitor.profiles import WEIGHT, Profile, Profiler
-from skewless.consistency.typed_files import read_typed
 from skewless.errors import InputError
-from skewless.pipelines.arrow import to_table
-from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import BOOL, FLOAT64, STRING, TIMESTAMP, DataType
-from skewless.pipelines.expressions import REQUEST_TIME
+from skewless.pipelines.columns import BOOL, FLOAT64, STRING, TIMESTAMP, Column, DataType, to_table
 from skewless.pipelines.intake import typed_column
-from skewless.pipelines.joins.labels import REQUEST_ID
-from skewless.pipelines.specs import Scene
+from skewless.pipelines.joins import REQUEST_ID
+from skewless.pipelines.specs import REQUEST_TIME, Scene
 
 
 class SampleTable(Protocol):

@@ -1,24 +1,6 @@
-"""A check's report as files: JSON for programs, one HTML page for people, and CSV for spreadsheets."""
+"""Writes a check's report as JSON, HTML and CSV."""
 
-import json
-from pathlib import Path
+from skewless.consistency.report.files import FILE_NAMES, write_report
+from skewless.consistency.report.rendering import rendered
 
-from skewless.consistency.findings import Report
-from skewless.consistency.report.page import page
-from skewless.consistency.report.sheets import examples_sheet, features_sheet
-from skewless.offline.files import write_text
-from skewless.offline.files.places import Place
-
-_FILES = {
-    "report.json": lambda report: json.dumps(report.to_json(), indent=2, allow_nan=False) + "\n",
-    "report.html": page,
-    "features.csv": features_sheet,
-    "examples.csv": examples_sheet,
-}
-FILE_NAMES = tuple(_FILES)
-
-
-def write_report(report: Report, folder: Place | Path) -> None:
-    texts = {name: render(report) for name, render in _FILES.items()}
-    for name, text in texts.items():
-        write_text(text, folder / name)
+__all__ = ["FILE_NAMES", "rendered", "write_report"]

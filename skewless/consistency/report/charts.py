@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from skewless.consistency.findings import FeatureFindings, Histogram, Report
-from skewless.pipelines.intake.time_text import iso_time
+from skewless.consistency.differences import FeatureFindings, Histogram, Report
+from skewless.pipelines.intake.values import iso_time
 
 
 class Bar(NamedTuple):

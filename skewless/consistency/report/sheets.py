@@ -5,8 +5,8 @@ import io
 import json
 from collections.abc import Iterable, Sequence
 
-from skewless.consistency.findings import Report
-from skewless.feature_defs.standards import CAUSES
+from skewless.consistency.differences import Report
+from skewless.feature_defs.parsing import CAUSES
 
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 _COUNTS = ("compared", "mismatched", "tolerated", "null_online_only", "null_offline_only")

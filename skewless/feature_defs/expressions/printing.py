@@ -3,8 +3,8 @@
 from typing import Any
 
 from skewless.feature_defs.expressions.syntax import INFIX
-from skewless.pipelines.datatypes import INT64_MAX, DataType
-from skewless.pipelines.expressions import Call, Constant, Expr, Ref, Vocabulary
+from skewless.pipelines.columns import INT64_MAX, DataType
+from skewless.pipelines.specs import Call, Constant, Expr, Ref, Vocabulary
 
 
 def to_text(expr: Expr) -> str:

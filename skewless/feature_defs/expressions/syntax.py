@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from skewless.errors import SignatureError
-from skewless.pipelines.datatypes import INT64_MAX, KEY_TYPES, NULL, DataType, list_of, map_of
-from skewless.pipelines.expressions import REQUEST_TIME, Constant
-from skewless.pipelines.operators.literals import literal, widened
-from skewless.pipelines.operators.signatures import common_type
+from skewless.pipelines.columns import INT64_MAX, KEY_TYPES, NULL, DataType, list_of, map_of
+from skewless.pipelines.operators.framework import common_type, literal, widened
+from skewless.pipelines.specs import REQUEST_TIME, Constant
 
 MAX_CHARACTERS = 100_000
 MAX_DEPTH = 100

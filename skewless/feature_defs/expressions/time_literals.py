@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from skewless.errors import SignatureError
-from skewless.pipelines.datatypes import INT64, STRING, TIMESTAMP, DataType, list_of
-from skewless.pipelines.expressions import Constant, Expr
-from skewless.pipelines.intake.raw import text_array
-from skewless.pipelines.intake.times import YEAR_10000_MS, to_times
-from skewless.pipelines.specs import TimeColumn
+from skewless.pipelines.columns import INT64, STRING, TIMESTAMP, DataType, list_of
+from skewless.pipelines.intake.values import YEAR_10000_MS, text_array, to_times
+from skewless.pipelines.specs import Constant, Expr, TimeColumn
 
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "contains")
 

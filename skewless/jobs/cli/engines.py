@@ -18,12 +18,9 @@ from skewless.jobs.cli.options import duration, pairs
 
 if TYPE_CHECKING:
     from skewless.jobs.cli.project import Project
-    from skewless.offline.files.places import Place
-    from skewless.offline.history import History
-    from skewless.offline.scale.outputs import Job, Output
-    from skewless.offline.scale.results import Done, Sink
-    from skewless.offline.scale.sources import Sources
-    from skewless.offline.scale.spans import Span
+    from skewless.offline.io.storage import Place
+    from skewless.offline.lookup import History
+    from skewless.offline.scale import Done, Job, Output, Sink, Sources, Span
 
 Outcome = TypeVar("Outcome")
 
@@ -56,9 +53,9 @@ class Compute:
         `needed_bytes` estimates its memory, as the function of that name does. Lists and text beyond that
         estimate are counted as they are built, and the job is given up before they outgrow the limit.
         """
-        from skewless.offline.history import History
-        from skewless.offline.scale.spill import release_freed_memory
-        from skewless.pipelines.budget import OverBudget, budget
+        from skewless.offline.lookup import History
+        from skewless.offline.scale import release_freed_memory
+        from skewless.pipelines.resources import OverBudget, budget
 
         if self.engine != "local" or self.days:
             return None
@@ -77,21 +74,23 @@ class Compute:
 
     @property
     def _usable_bytes(self) -> int:
-        from skewless.offline.scale.needs import default_memory_bytes
-        from skewless.offline.scale.sizing import usable_bytes
+        from skewless.offline.scale import default_memory_bytes, usable_bytes
 
         return usable_bytes(self.memory_bytes or default_memory_bytes())
 
     @contextmanager
     def sources(self, project: Project) -> Iterator[Sources]:
         """What reading them finds goes into the project's health."""
-        from skewless.offline.files.drafts import scratch_folder
-        from skewless.offline.scale.needs import default_memory_bytes, task_bytes_within
-        from skewless.offline.scale.sizing import task_limit_bytes
-        from skewless.offline.scale.sources import Sources
-        from skewless.offline.scale.spark import SparkEngine
-        from skewless.offline.scale.spark_session import spark_session
-        from skewless.offline.scale.spill import SpillEngine
+        from skewless.offline.io.storage import scratch_folder
+        from skewless.offline.scale import (
+            Sources,
+            SparkEngine,
+            SpillEngine,
+            default_memory_bytes,
+            spark_session,
+            task_bytes_within,
+            task_limit_bytes,
+        )
 
         task_bytes = task_bytes_within(self.memory_bytes)
         on_spark = self.engine == "spark"
@@ -109,7 +108,7 @@ class Compute:
         self, sources: Sources, job: Job, output: Output, inputs: Callable[[], str]
     ) -> tuple[dict[str, Any], list[str]]:
         """Runs the job, and gives its summary and warnings. `inputs` gives a fingerprint of what it reads."""
-        from skewless.offline.scale.results import in_parts_that_fit
+        from skewless.offline.scale import in_parts_that_fit
 
         def sized(sink: Sink, span: Span) -> Done:
             return in_parts_that_fit(sources.engine, lambda: job(sink, span))
@@ -125,7 +124,7 @@ class Compute:
 
     def check_output(self, out: Place, format: str | None) -> None:
         """Refuses, before any work, one file in the place of a folder such as Spark or `--from` writes."""
-        from skewless.offline.files.writing import FILE_IN_FOLDER, output_format
+        from skewless.offline.io.writers import FILE_IN_FOLDER, output_format
 
         writes_file = not self.days and not self._is_folder(output_format(out, format))
         if writes_file and not out.info().is_file and out.entries().keys() - {FILE_IN_FOLDER}:
@@ -178,7 +177,7 @@ def engine_options(
 
 
 def _least_memory_bytes() -> int:
-    from skewless.offline.scale.sizing import LEAST_MEMORY_BYTES
+    from skewless.offline.scale import LEAST_MEMORY_BYTES
 
     return LEAST_MEMORY_BYTES
 

@@ -70,7 +70,7 @@ def duration(flag: str, help: str, default: str | None = None) -> Callable[[Comm
 
 def _duration_ms(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
     from skewless.errors import InputError
-    from skewless.feature_defs.durations import parse_duration
+    from skewless.feature_defs.parsing import parse_duration
 
     try:
         return None if text is None else parse_duration(text)

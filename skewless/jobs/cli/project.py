@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from skewless.errors import InputError
-from skewless.feature_defs.compile import load
+from skewless.feature_defs.compiler import load
 from skewless.feature_defs.plan import Plan
-from skewless.offline.files.places import Place
-from skewless.offline.history import History
-from skewless.offline.request_rows import time_spelling
-from skewless.pipelines.intake.batch import loose_name
+from skewless.offline.io.storage import Place
+from skewless.offline.lookup import History, time_spelling
+from skewless.pipelines.intake import loose_name
 from skewless.pipelines.specs import TimeColumn
 
 

@@ -8,21 +8,25 @@ from typing import Any
 from skewless.jobs.cli.engines import Compute
 from skewless.jobs.cli.project import Project
 from skewless.offline.backfill import run_backfill
-from skewless.offline.files.places import Place
-from skewless.offline.files.writing import output_format, write_table
-from skewless.offline.request_rows import request_rows
+from skewless.offline.io.storage import Place
+from skewless.offline.io.writers import output_format, write_table
+from skewless.offline.lookup import StateReader, request_rows
 from skewless.offline.samples import build_samples
-from skewless.offline.scale.backfill import backfill_in_parts, request_input
-from skewless.offline.scale.needs import inputs_fingerprint, needed_bytes
-from skewless.offline.scale.outputs import Job, Output
-from skewless.offline.scale.results import Done, Sink
-from skewless.offline.scale.samples import SamplesJob
-from skewless.offline.scale.spans import Span
-from skewless.offline.scale.trainable import trainable_job, trainable_samples
-from skewless.offline.state_reader import StateReader
-from skewless.pipelines.fingerprints import fingerprint
-from skewless.pipelines.lineage import sources_read
-from skewless.pipelines.specs import Scene
+from skewless.offline.scale import (
+    Done,
+    Job,
+    Output,
+    SamplesJob,
+    Sink,
+    Span,
+    backfill_in_parts,
+    inputs_fingerprint,
+    needed_bytes,
+    request_input,
+    trainable_job,
+    trainable_samples,
+)
+from skewless.pipelines.specs import Scene, fingerprint, sources_read
 
 Outcome = tuple[dict[str, Any], list[str]]
 """A summary, and warnings."""

@@ -6,11 +6,9 @@ import pyarrow as pa
 
 from skewless.errors import InputError
 from skewless.offline.feed.batch import Batcher
-from skewless.offline.files.sample_metadata import SampleMetadata
-from skewless.pipelines.arrow import declared_type
-from skewless.pipelines.datatypes import DataType
-from skewless.pipelines.fingerprints import fingerprint
-from skewless.pipelines.model_spec import ModelSpec, unmet
+from skewless.offline.io.writers import SampleMetadata
+from skewless.pipelines.columns import DataType, declared_type
+from skewless.pipelines.specs import ModelSpec, fingerprint, unmet
 
 
 class Agreement:

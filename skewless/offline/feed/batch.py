@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from skewless.errors import InputError, suggest
 from skewless.offline.feed.blocks import Block, Lists
-from skewless.offline.files.request_layout import SampleColumns
-from skewless.pipelines.arrow import declared_type, is_declared, to_table
-from skewless.pipelines.column import offsets_of
-from skewless.pipelines.kernel import Ints
-from skewless.pipelines.model_spec import NUMBERS, ModelSpec
-from skewless.pipelines.tensors import FloatMatrix, Ragged, TensorLayout, ragged, side_by_side
+from skewless.offline.io.writers import SampleColumns
+from skewless.pipelines.columns import declared_type, is_declared, offsets_of, to_table
+from skewless.pipelines.execution import FloatMatrix, Ragged, TensorLayout, ragged, side_by_side
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.specs import NUMBERS, ModelSpec
 
 WEIGHT = "weight"
 

@@ -8,11 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skewless.pipelines.column import Column, offsets_of
-from skewless.pipelines.grouping import group_rows
-from skewless.pipelines.kernel import Bytes, Ints, OutBytes, OutInts, kernel
-from skewless.pipelines.machine import copy_bytes
-from skewless.pipelines.memory import unfilled_matrix
+from skewless.pipelines.columns import Column, group_rows, offsets_of
+from skewless.pipelines.jit import Bytes, Ints, OutBytes, OutInts, copy_bytes, kernel
+from skewless.pipelines.resources import unfilled_matrix
 
 
 class Lists(NamedTuple):

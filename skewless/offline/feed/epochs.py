@@ -13,8 +13,8 @@ from skewless.offline.feed.batch import Batcher
 from skewless.offline.feed.blocks import Block, gather
 from skewless.offline.feed.sample_files import Piece
 from skewless.offline.feed.shards import Part, Settings, Window, windows
-from skewless.pipelines.kernel import Ints
-from skewless.pipelines.threads import thread_count
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.resources import thread_count
 
 Item = TypeVar("Item")
 

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 
 from skewless.errors import InputError
-from skewless.pipelines.intake import parse_time
-from skewless.pipelines.intake.arguments import whole_number
-from skewless.pipelines.model_spec import ModelSpec
+from skewless.pipelines.intake import parse_time, whole_number
+from skewless.pipelines.specs import ModelSpec
 
 
 def check_rank(rank: object, world_size: object) -> None:

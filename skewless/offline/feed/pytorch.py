@@ -1,7 +1,7 @@
 """The feed as a PyTorch dataset."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
 
 import pyarrow as pa
 import torch
@@ -11,18 +11,24 @@ from torch.utils.data import IterableDataset, get_worker_info
 from skewless.errors import InputError
 from skewless.offline.feed.batch import Batch
 from skewless.offline.feed.options import check_rank
-from skewless.pipelines.arrow import from_arrow
-from skewless.pipelines.intake.arguments import whole_number
-from skewless.pipelines.tensors import Ragged, filled
+from skewless.pipelines.columns import from_arrow
+from skewless.pipelines.execution import Ragged, filled
+from skewless.pipelines.intake import whole_number
 
-if TYPE_CHECKING:
-    from skewless.offline.feed.feed import Feed
+
+class BatchSource(Protocol):
+    """What a dataset needs of a `Feed`."""
+
+    @property
+    def batches(self) -> Callable[..., Iterator[Batch]]: ...
+
+    def steps(self, world_size: int, /) -> int: ...
 
 
 class FeedDataset(IterableDataset):  # type: ignore[misc]
     """Yields whole batches as dicts of tensors, so give its `DataLoader` `batch_size=None`."""
 
-    def __init__(self, feed: "Feed", samples: str, rank: int | None, world_size: int | None) -> None:
+    def __init__(self, feed: BatchSource, samples: str, rank: int | None, world_size: int | None) -> None:
         if rank is None and world_size is None:
             rank, world_size = _agreed_rank(samples)
         if rank is None or world_size is None:

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from skewless.offline.feed.batch import WEIGHT
 from skewless.offline.feed.sample_files import SampleFile
-from skewless.pipelines.hashing import hash_text
-from skewless.pipelines.kernel import Floats, Ints
+from skewless.pipelines.columns import hash_text
+from skewless.pipelines.jit import Floats, Ints
 
 _SAMPLE_ID, _REVISION, _CORRECTION = "sample_id", "revision", "correction"
 _EAGER_COLUMNS = {_SAMPLE_ID: pa.string(), _REVISION: pa.int64(), _CORRECTION: pa.bool_()}

@@ -13,15 +13,12 @@ import pyarrow.parquet as pq
 from skewless.errors import InputError
 from skewless.offline.feed.batch import WEIGHT, Batcher
 from skewless.offline.feed.blocks import Block, gather
-from skewless.offline.files.listing import DataFile, distinct_files
-from skewless.offline.files.request_layout import SampleColumns, by_sample
-from skewless.offline.files.sample_metadata import VERIFIED, SampleMetadata, read_metadata
-from skewless.pipelines.arrow import arrow_type, declared_type
-from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import INT64_MAX, INT64_MIN, TIMESTAMP
-from skewless.pipelines.expressions import REQUEST_TIME
-from skewless.pipelines.joins.labels import REQUEST_ID
-from skewless.pipelines.kernel import Bytes, Ints
+from skewless.offline.io.storage import DataFile, distinct_files
+from skewless.offline.io.writers import VERIFIED, SampleColumns, SampleMetadata, by_sample, read_metadata
+from skewless.pipelines.columns import INT64_MAX, INT64_MIN, TIMESTAMP, Column, arrow_type, declared_type
+from skewless.pipelines.jit import Bytes, Ints
+from skewless.pipelines.joins import REQUEST_ID
+from skewless.pipelines.specs import REQUEST_TIME
 
 UNVERIFIED, SUPERSEDED = "unverified", "superseded"
 """The reasons for which a feed leaves a sample out."""

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skewless.pipelines.column import offsets_of
-from skewless.pipelines.kernel import Ints
+from skewless.pipelines.columns import offsets_of
+from skewless.pipelines.jit import Ints
 
 
 class Settings(NamedTuple):

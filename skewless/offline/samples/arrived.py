@@ -6,13 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from skewless.feature_defs.plan import Plan
-from skewless.offline.history import History
-from skewless.offline.state_reader import StateReader
-from skewless.pipelines.dedupe import deduplicated
-from skewless.pipelines.records.commits import Commit
-from skewless.pipelines.records.pairing import Pairing
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Source
+from skewless.offline.lookup import History, StateReader
+from skewless.pipelines.formats import Commit, Pairing
+from skewless.pipelines.intake import deduplicated
+from skewless.pipelines.specs import Source, SourceRows
 
 _BEFORE_ANY_PIN = -(2**40)
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from skewless.clock import wall_clock_ms
 from skewless.feature_defs.plan import Plan
-from skewless.offline.history import History
+from skewless.offline.lookup import History, StateReader
 from skewless.offline.samples.impression_log import ImpressionLog
 from skewless.offline.samples.labelling import Labelling
 from skewless.offline.samples.logged import LoggedRequests
@@ -19,18 +19,21 @@ from skewless.offline.samples.requests import Requests
 from skewless.offline.samples.shortfalls import shortfall_records, shortfall_warnings
 from skewless.offline.samples.table import described, sample_columns, selected_labels
 from skewless.offline.samples.unlogged import UnloggedRequests
-from skewless.offline.state_reader import StateReader
-from skewless.pipelines.arrow import to_table
-from skewless.pipelines.column import Column
-from skewless.pipelines.intake.time_text import iso_time
-from skewless.pipelines.joins.activity import Activity
-from skewless.pipelines.joins.books import Fate, left_out
-from skewless.pipelines.joins.completeness import Completeness
-from skewless.pipelines.joins.impressions import first_impressions
-from skewless.pipelines.joins.labels import REQUEST_ID, is_positive, joined_leaves, needed_labels
-from skewless.pipelines.joins.sampling import scene_weights
-from skewless.pipelines.kernel import Bools, Ints
-from skewless.pipelines.ordering import stable_order
+from skewless.pipelines.columns import Column, stable_order, to_table
+from skewless.pipelines.intake.values import iso_time
+from skewless.pipelines.jit import Bools, Ints
+from skewless.pipelines.joins import (
+    REQUEST_ID,
+    Activity,
+    Completeness,
+    Fate,
+    first_impressions,
+    is_positive,
+    joined_leaves,
+    left_out,
+    needed_labels,
+    scene_weights,
+)
 from skewless.pipelines.specs import Scene
 
 

@@ -8,15 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from skewless.errors import InputError
-from skewless.offline.history import History
-from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import STRING, DataType
-from skewless.pipelines.dedupe import counted_rows
-from skewless.pipelines.joins.impressions import impression_content
-from skewless.pipelines.joins.labels import REQUEST_ID, with_text_request_id
-from skewless.pipelines.kernel import Bools, Ints
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Impressions, Source
+from skewless.offline.lookup import History
+from skewless.pipelines.columns import STRING, Column, DataType
+from skewless.pipelines.intake import counted_rows
+from skewless.pipelines.jit import Bools, Ints
+from skewless.pipelines.joins import REQUEST_ID, impression_content, with_text_request_id
+from skewless.pipelines.specs import Impressions, Source, SourceRows
 
 
 @dataclass(frozen=True)

@@ -4,22 +4,19 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from skewless.offline.history import History
+from skewless.offline.lookup import History
 from skewless.offline.samples.impression_log import ImpressionLog
-from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import TIMESTAMP
-from skewless.pipelines.expressions import names_in
-from skewless.pipelines.joins.labels import (
+from skewless.pipelines.columns import TIMESTAMP, Column
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.joins import (
     Outcome,
     column_label,
     event_label,
     match_columns,
+    why_nothing_matched,
     with_text_request_id,
 )
-from skewless.pipelines.kernel import Ints
-from skewless.pipelines.misses import why_nothing_matched
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Label, Scene
+from skewless.pipelines.specs import Label, Scene, SourceRows, names_in
 
 
 class Labelling:

@@ -5,20 +5,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from skewless.offline.history import History
+from skewless.offline.lookup import History, LoggedWins, StateReader
 from skewless.offline.samples.impression_log import ImpressionLog
 from skewless.offline.samples.requests import Features
 from skewless.offline.samples.served import served_features
-from skewless.offline.state_reader import StateReader
-from skewless.offline.winners import LoggedWins
-from skewless.pipelines.column import NO_INTS, Column, offsets_of
-from skewless.pipelines.datatypes import BOOL, STRING, DataType
-from skewless.pipelines.joins.impressions import join_wins
-from skewless.pipelines.joins.labels import REQUEST_ID
-from skewless.pipelines.kernel import Ints
-from skewless.pipelines.misses import why_nothing_matched
-from skewless.pipelines.ordering import stable_order
-from skewless.pipelines.records.stages import DEGRADED_PIN
+from skewless.pipelines.columns import BOOL, NO_INTS, STRING, Column, DataType, offsets_of, stable_order
+from skewless.pipelines.formats import DEGRADED_PIN
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.joins import REQUEST_ID, join_wins, why_nothing_matched
 from skewless.pipelines.specs import Scene
 
 

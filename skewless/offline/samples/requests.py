@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from skewless.pipelines.column import Column
-from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.columns import Column
+from skewless.pipelines.jit import Bools, Ints
 
 
 @dataclass(frozen=True)

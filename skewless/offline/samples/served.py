@@ -5,19 +5,24 @@ from collections.abc import Mapping
 import numpy as np
 
 from skewless.errors import StateError
-from skewless.feature_defs.meanings import unchanged
-from skewless.offline.history import History
-from skewless.offline.point_in_time import Computed, Stored, features_at
+from skewless.feature_defs.plan import unchanged
+from skewless.offline.lookup import (
+    Computed,
+    History,
+    LoggedWins,
+    StateReader,
+    Stored,
+    Winners,
+    features_at,
+    rebuild,
+)
 from skewless.offline.samples.arrived import ArrivedRows
 from skewless.offline.samples.impression_log import ImpressionLog
 from skewless.offline.samples.requests import Features
-from skewless.offline.state_reader import StateReader
-from skewless.offline.winners import LoggedWins, Winners, rebuild
-from skewless.pipelines.column import Column, owner_rows
-from skewless.pipelines.kernel import Bools, Ints
-from skewless.pipelines.misses import why_nothing_matched
+from skewless.pipelines.columns import Column, key_columns, owner_rows
+from skewless.pipelines.jit import Bools, Ints
+from skewless.pipelines.joins import why_nothing_matched
 from skewless.pipelines.specs import GroupRead, Scene
-from skewless.pipelines.stored.keys import key_columns
 
 
 def served_features(

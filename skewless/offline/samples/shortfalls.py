@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from skewless.pipelines.joins.books import Fate
-from skewless.pipelines.joins.completeness import Completeness, Shortfall
+from skewless.pipelines.joins import Completeness, Fate, Shortfall
 
 _MOST_WARNINGS = 10
 

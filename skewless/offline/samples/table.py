@@ -6,12 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from skewless.errors import InputError, suggest
-from skewless.feature_defs.model_inputs import training_metadata
-from skewless.offline.files.sample_metadata import with_metadata
-from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import TIMESTAMP
-from skewless.pipelines.joins.labels import REQUEST_ID
-from skewless.pipelines.kernel import Bools, Floats, Ints
+from skewless.feature_defs.plan import training_metadata
+from skewless.offline.io.writers import with_metadata
+from skewless.pipelines.columns import TIMESTAMP, Column
+from skewless.pipelines.jit import Bools, Floats, Ints
+from skewless.pipelines.joins import REQUEST_ID
 from skewless.pipelines.specs import Scene
 
 

@@ -4,16 +4,13 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from skewless.offline.history import History
-from skewless.offline.point_in_time import features_at
+from skewless.offline.lookup import History, features_at
 from skewless.offline.samples.impression_log import ImpressionLog
 from skewless.offline.samples.requests import Features
-from skewless.pipelines.calls import call_codes
-from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import TIMESTAMP
-from skewless.pipelines.joins.books import Fate
-from skewless.pipelines.joins.impressions import timing_fates
-from skewless.pipelines.kernel import Ints
+from skewless.pipelines.columns import TIMESTAMP, Column
+from skewless.pipelines.execution import call_codes
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.joins import Fate, timing_fates
 from skewless.pipelines.specs import Scene
 
 

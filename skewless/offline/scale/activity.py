@@ -8,11 +8,9 @@ import numpy as np
 from skewless.offline.scale.engine import Emitted
 from skewless.offline.scale.sources import Held, Sources
 from skewless.offline.scale.spans import Span
-from skewless.pipelines.intake.batch import Batch
-from skewless.pipelines.intake.sources import read_part
-from skewless.pipelines.joins.activity import Activity
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Source
+from skewless.pipelines.intake import Batch, read_part
+from skewless.pipelines.joins import Activity
+from skewless.pipelines.specs import Source, SourceRows
 
 
 def held_activity(sources: Sources, held: Held, span: Span, now_ms: int) -> Activity:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skewless.feature_defs.plan import Plan
-from skewless.offline.samples.arrived import arrived_rows
+from skewless.offline.lookup import StateReader
+from skewless.offline.samples import arrived_rows
 from skewless.offline.scale.engine import Emitted, Engine, Part, Piece, Shuffle
 from skewless.offline.scale.routing import (
     carrier,
@@ -22,16 +23,11 @@ from skewless.offline.scale.sampling import time_cuts
 from skewless.offline.scale.sizing import refuse_unless_held
 from skewless.offline.scale.sources import Dealer, Held, Sources
 from skewless.offline.scale.spans import Span
-from skewless.offline.state_reader import StateReader
-from skewless.pipelines.datatypes import INT64_MAX
-from skewless.pipelines.dedupe import has_repeats
-from skewless.pipelines.kernel import Ints
-from skewless.pipelines.packing import join_bytes
-from skewless.pipelines.records.commits import Commit, read_commits, rows_of_commits
-from skewless.pipelines.records.malformed import decoding
-from skewless.pipelines.records.sections import read_sections
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Source
+from skewless.pipelines.columns import INT64_MAX, join_bytes
+from skewless.pipelines.formats import Commit, decoding, read_commits, read_sections, rows_of_commits
+from skewless.pipelines.intake import has_repeats
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.specs import Source, SourceRows
 
 _FILES, _COMMITS = "files", "commits"
 _ARCHIVED_BYTES_PER_ROW = 12  # A low guess, which errs toward more parts.

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from skewless.feature_defs.plan import Location
 from skewless.offline.backfill import NO_REQUEST_IDS, run_backfill
-from skewless.offline.request_rows import RequestRows, refuse_missing, time_spelling, typed_rows
+from skewless.offline.lookup import RequestRows, refuse_missing, time_spelling, typed_rows
 from skewless.offline.scale.engine import Emitted, Engine, Input
 from skewless.offline.scale.inputs import Wanted, open_input
 from skewless.offline.scale.logs import row_bytes
@@ -23,14 +23,10 @@ from skewless.offline.scale.sources import Sources
 from skewless.offline.scale.spans import Span
 from skewless.offline.scale.stored_reads import StoredReads
 from skewless.offline.scale.tallies import added
-from skewless.pipelines.arrow import from_arrow, to_arrow
-from skewless.pipelines.column import Column, offsets_of
-from skewless.pipelines.datatypes import STRING
-from skewless.pipelines.intake.batch import Batch
-from skewless.pipelines.intake.passing import refuse_unreadable
-from skewless.pipelines.kernel import Ints
-from skewless.pipelines.source_rows import by_position
-from skewless.pipelines.specs import DAY_MS, Scene, Source, TimeColumn
+from skewless.pipelines.columns import STRING, Column, from_arrow, offsets_of, to_arrow
+from skewless.pipelines.intake import Batch, refuse_unreadable
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.specs import DAY_MS, Scene, Source, TimeColumn, by_position
 
 _TAG = "requests"
 _PLACE = "\0place"

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from skewless.offline.scale.engine import Emitted, Shuffle
 from skewless.offline.scale.sizing import PartTooLarge
-from skewless.pipelines.budget import OverBudget, budget
+from skewless.pipelines.resources import OverBudget, budget
 
 Answers = TypeVar("Answers")
 

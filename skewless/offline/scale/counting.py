@@ -14,9 +14,8 @@ import pyarrow as pa
 from skewless.offline.scale.engine import Emitted, Engine, Part, Shuffle
 from skewless.offline.scale.routing import carrier, hashed_parts, ints_of, scatter
 from skewless.offline.scale.sampling import Sample, even_cuts, sample_rows
-from skewless.pipelines.arrow import from_arrow
-from skewless.pipelines.column import Column, offsets_of
-from skewless.pipelines.fitting import (
+from skewless.pipelines.columns import Column, from_arrow, offsets_of, ranked, stable_order
+from skewless.pipelines.execution import (
     Counts,
     Fit,
     Summary,
@@ -25,8 +24,7 @@ from skewless.pipelines.fitting import (
     merge_summaries,
     summarized,
 )
-from skewless.pipelines.kernel import Ints
-from skewless.pipelines.ordering import ranked, stable_order
+from skewless.pipelines.jit import Ints
 
 _TAG = "counts"
 

@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from skewless.errors import InputError, SkewlessWarning
 from skewless.feature_defs.plan import Plan, checked_plan
-from skewless.offline.files.places import Place
+from skewless.offline.io.storage import Place
+from skewless.offline.lookup import StateReader
 from skewless.offline.scale.backfill import backfill_in_parts, request_input
 from skewless.offline.scale.engine import Part, decode, encode
 from skewless.offline.scale.needs import DEFAULT_TASK_BYTES
@@ -20,9 +21,8 @@ from skewless.offline.scale.sources import Sources
 from skewless.offline.scale.spans import Span
 from skewless.offline.scale.spark import SparkEngine, mapped_parts
 from skewless.offline.scale.spark_frames import BLOBS
-from skewless.offline.state_reader import StateReader
-from skewless.pipelines.expressions import REQUEST_TIME
 from skewless.pipelines.intake import parse_time
+from skewless.pipelines.specs import REQUEST_TIME
 
 _BATCH_BYTES = 16 << 20
 

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 
 from skewless.offline.scale.sizing import Sizing
-from skewless.pipelines.intake.batch import Batch
-
-if TYPE_CHECKING:
-    from skewless.offline.scale.inputs import Wanted
+from skewless.pipelines.intake import Batch
 
 Item = TypeVar("Item")
 Note = TypeVar("Note")
@@ -120,7 +117,7 @@ class Engine(ABC):
         """What any task may call to get `blob`."""
         return lambda: blob
 
-    def frame(self, given: object, wanted: Wanted) -> Frame | None:
+    def frame(self, given: object, wanted: Any) -> Frame | None:
         """`given` as an input, if it is a table that only this engine can read."""
         return None
 

@@ -9,9 +9,8 @@ from math import ceil
 import numpy as np
 
 from skewless.offline.scale.sampling import even_cuts
-from skewless.pipelines.column import Column, offsets_of
-from skewless.pipelines.grouping import first_rows, group_codes, group_rows, match_codes
-from skewless.pipelines.kernel import Floats, Ints
+from skewless.pipelines.columns import Column, first_rows, group_codes, group_rows, match_codes, offsets_of
+from skewless.pipelines.jit import Floats, Ints
 
 _SLICES_PER_PART = 2
 

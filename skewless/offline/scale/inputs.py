@@ -15,18 +15,22 @@ import pyarrow.parquet as pq
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Location
-from skewless.offline.files.columnar import Run, read_footer, record_batches
-from skewless.offline.files.encoding import block_count
-from skewless.offline.files.listing import DataFile, distinct_files
-from skewless.offline.files.reading import failing_to_read, format_of, read_file
+from skewless.offline.io.readers import (
+    Run,
+    block_count,
+    failing_to_read,
+    format_of,
+    read_file,
+    read_footer,
+    record_batches,
+)
+from skewless.offline.io.storage import DataFile, distinct_files
 from skewless.offline.scale.engine import Emitted, Engine, Input, Shuffle
 from skewless.offline.scale.routing import work_for_width
 from skewless.offline.scale.spans import Span
 from skewless.offline.scale.widths import plain_bytes_and_lines, probed_row_bytes, spread, stated_row_bytes
-from skewless.pipelines.intake.batch import Batch, batch_of
-from skewless.pipelines.intake.selection import roots_of
-from skewless.pipelines.intake.sources import source_rows
-from skewless.pipelines.kernel import Bools
+from skewless.pipelines.intake import Batch, batch_of, roots_of, source_rows
+from skewless.pipelines.jit import Bools
 from skewless.pipelines.specs import DAY_MS, Source
 
 _MOST_BATCH_ROWS = 1 << 21

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skewless.offline.samples.impression_log import ImpressionLog
-from skewless.offline.samples.labelling import Labelling, unmatched_warning
+from skewless.offline.samples import ImpressionLog, Labelling, unmatched_warning
 from skewless.offline.scale.engine import Emitted, Engine, Part, Shuffle
 from skewless.offline.scale.hot_keys import HotKeys, slice_limit
 from skewless.offline.scale.rounds import Ask, Desk, Round
@@ -26,18 +25,10 @@ from skewless.offline.scale.routing import (
 )
 from skewless.offline.scale.sampling import Sample, sample_rows
 from skewless.offline.scale.sources import Held
-from skewless.pipelines.column import Column
-from skewless.pipelines.joins.labels import (
-    REQUEST_ID,
-    Outcome,
-    event_label,
-    match_columns,
-    with_text_request_id,
-)
-from skewless.pipelines.kernel import Ints
-from skewless.pipelines.ordering import sort_order
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Label, Scene
+from skewless.pipelines.columns import Column, sort_order
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.joins import REQUEST_ID, Outcome, event_label, match_columns, with_text_request_id
+from skewless.pipelines.specs import Label, Scene, SourceRows
 
 _EVENTS = "events"
 

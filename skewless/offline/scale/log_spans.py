@@ -11,12 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skewless.offline.files.places import Place
+from skewless.offline.io.storage import Place
+from skewless.offline.lookup import StateReader
 from skewless.offline.scale.spans import Span
-from skewless.offline.state_reader import StateReader
-from skewless.pipelines.kernel import Bools, Ints
-from skewless.pipelines.records.frames import Kind
-from skewless.pipelines.records.stages import RequestRecords
+from skewless.pipelines.formats import Kind, RequestRecords
+from skewless.pipelines.jit import Bools, Ints
 
 _CALLS_APART = 1 << 36
 """More than a process makes while one file is open, and far less than lie between two processes."""

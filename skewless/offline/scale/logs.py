@@ -8,17 +8,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skewless.feature_defs.plan import Plan
-from skewless.offline.files.places import Place
+from skewless.offline.io.storage import Place
+from skewless.offline.lookup import StateReader
 from skewless.offline.scale.engine import Emitted, Engine, Part, Piece, Shuffle
 from skewless.offline.scale.log_spans import LogSelection
 from skewless.offline.scale.routing import carrier, work_bytes
-from skewless.offline.state_reader import StateReader
-from skewless.pipelines.budget import reserve
-from skewless.pipelines.grouping import group_rows
-from skewless.pipelines.kernel import Ints
-from skewless.pipelines.packing import join_bytes
-from skewless.pipelines.records.frames import read_frames
-from skewless.pipelines.records.stages import Batch, Records, WinRecords, decode_batch, encode_batch, joined
+from skewless.pipelines.columns import group_rows, join_bytes
+from skewless.pipelines.formats import (
+    Batch,
+    Records,
+    WinRecords,
+    decode_batch,
+    encode_batch,
+    joined,
+    read_frames,
+)
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.resources import reserve
 from skewless.pipelines.specs import Scene
 
 _TAG = "logs"

@@ -9,18 +9,15 @@ from pathlib import Path
 
 from skewless.errors import SkewlessError
 from skewless.feature_defs.plan import Location, Plan
-from skewless.offline.files.listing import CATALOG, distinct_files
-from skewless.offline.files.places import Place
+from skewless.offline.io.storage import CATALOG, Place, distinct_files
+from skewless.offline.lookup import StateReader
 from skewless.offline.scale.archived import commit_work_bytes
 from skewless.offline.scale.inputs import Wanted, estimated_work_bytes
 from skewless.offline.scale.logs import measured_work_bytes, row_bytes
 from skewless.offline.scale.routing import work_bytes
 from skewless.offline.scale.sizing import LEAST_MEMORY_BYTES, task_limit_bytes
-from skewless.offline.state_reader import StateReader
-from skewless.pipelines.fingerprints import fingerprint
-from skewless.pipelines.intake.sources import paths_read
-from skewless.pipelines.lineage import sources_read
-from skewless.pipelines.specs import Scene, Source
+from skewless.pipelines.intake import paths_read
+from skewless.pipelines.specs import Scene, Source, fingerprint, sources_read
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 DEFAULT_TASK_BYTES = 384 << 20

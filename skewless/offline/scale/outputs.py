@@ -11,12 +11,16 @@ from typing import Any
 import pyarrow as pa
 
 from skewless.errors import InputError
-from skewless.offline.files.drafts import draft_folder
-from skewless.offline.files.folders import commit_folder, refuse_foreign, refuse_undivided, remove_unlisted
-from skewless.offline.files.manifests import MANIFEST, manifest_text, read_manifest
-from skewless.offline.files.places import Place
-from skewless.offline.files.tfrecord import parsing_spec
-from skewless.offline.files.writing import write_tables, write_text
+from skewless.offline.io.storage import MANIFEST, Place, draft_folder, manifest_text, read_manifest
+from skewless.offline.io.writers import (
+    commit_folder,
+    parsing_spec,
+    refuse_foreign,
+    refuse_undivided,
+    remove_unlisted,
+    write_tables,
+    write_text,
+)
 from skewless.offline.scale.engine import Engine
 from skewless.offline.scale.results import (
     DATE_COLUMN,
@@ -30,8 +34,7 @@ from skewless.offline.scale.results import (
 )
 from skewless.offline.scale.spans import Span
 from skewless.offline.scale.tallies import added
-from skewless.pipelines.fingerprints import fingerprint
-from skewless.pipelines.specs import DAY_MS
+from skewless.pipelines.specs import DAY_MS, fingerprint
 
 Job = Callable[[Sink, Span], Done]
 """Gives the sink its rows whose time is in the span."""

@@ -4,15 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from skewless.feature_defs.plan import Plan
-from skewless.offline.history import History
-from skewless.offline.point_in_time import Question, RemoteRows, Stored
+from skewless.offline.lookup import History, Question, RemoteRows, StateReader, Stored
 from skewless.offline.scale.logs import batches_in
 from skewless.offline.scale.questions import Asker
-from skewless.offline.state_reader import StateReader
-from skewless.pipelines.records.stages import Batch
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Source
-from skewless.pipelines.stored import Reading
+from skewless.pipelines.aggregation.stored import Reading
+from skewless.pipelines.formats import Batch
+from skewless.pipelines.specs import Source, SourceRows
 
 
 class _Arrived(NamedTuple):

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skewless.errors import InputError
-from skewless.pipelines.intake.objects import EXACT_IN_FLOAT, mixed_texts
-from skewless.pipelines.intake.passing import label_count, with_room_for
+from skewless.pipelines.intake import label_count, with_room_for
+from skewless.pipelines.intake.values import EXACT_IN_FLOAT, mixed_texts
 
 
 class Shape(NamedTuple):

@@ -10,17 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skewless.offline.point_in_time import Computed, Question, cap_warnings, miss_cause, miss_warning
+from skewless.offline.lookup import Computed, Question, cap_warnings, miss_cause, miss_warning
 from skewless.offline.scale.engine import decode
 from skewless.offline.scale.rounds import Ask, Desk
 from skewless.offline.scale.routing import table_rows
 from skewless.offline.scale.sampling import Sample, sample_rows
-from skewless.pipelines.column import Column
-from skewless.pipelines.fingerprints import fingerprint
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Group
-from skewless.pipelines.stored import Reading
-from skewless.pipelines.stored.as_of import read_as_of
+from skewless.pipelines.aggregation.stored import Reading, read_as_of
+from skewless.pipelines.columns import Column
+from skewless.pipelines.specs import Group, SourceRows, fingerprint
 
 HITS = ""
 """The column of an answer that holds its hits. No feature has this name."""

@@ -8,15 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from skewless.errors import InputError
-from skewless.offline.files.places import Place
-from skewless.offline.files.writing import write_tables
+from skewless.offline.io.storage import Place
+from skewless.offline.io.writers import write_tables
 from skewless.offline.scale.engine import Emitted, Engine, Piece
 from skewless.offline.scale.rounds import Finished
 from skewless.offline.scale.routing import scatter, split, taken
-from skewless.pipelines.arrow import from_arrow, to_arrow
-from skewless.pipelines.column import Column
-from skewless.pipelines.kernel import Ints
-from skewless.pipelines.ordering import sort_order
+from skewless.pipelines.columns import Column, from_arrow, sort_order, to_arrow
+from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import DAY_MS
 
 RESULT = "result"

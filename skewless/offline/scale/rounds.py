@@ -15,9 +15,9 @@ import pyarrow as pa
 from skewless.offline.scale.chunks import Overflowed, raise_if_overflowed
 from skewless.offline.scale.engine import Emitted, Engine, Part, Piece, Shuffle
 from skewless.offline.scale.routing import carried, carrier, ints_of, scatter
-from skewless.pipelines.budget import OverBudget, budget
-from skewless.pipelines.column import Column
-from skewless.pipelines.kernel import Ints
+from skewless.pipelines.columns import Column
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.resources import OverBudget, budget
 
 Note = TypeVar("Note")
 

@@ -31,17 +31,17 @@ from skewless.offline.scale.routing import (
     taken,
 )
 from skewless.offline.scale.spans import Span, seen_from
-from skewless.pipelines.arrow import from_arrow
-from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import BYTES
-from skewless.pipelines.expressions import names_in
-from skewless.pipelines.kernel import Ints
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Group
-from skewless.pipelines.stored import Reading, stored_group
-from skewless.pipelines.stored.as_of import read_as_of, read_carried
-from skewless.pipelines.stored.keys import arrange, key_columns
-from skewless.pipelines.stored.summaries import summaries_of
+from skewless.pipelines.aggregation.stored import (
+    Reading,
+    arrange,
+    read_as_of,
+    read_carried,
+    stored_group,
+    summaries_of,
+)
+from skewless.pipelines.columns import BYTES, Column, from_arrow, key_columns
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.specs import Group, SourceRows, names_in
 
 Reply = Callable[[str, Ints, Mapping[str, Column]], Emitted]
 

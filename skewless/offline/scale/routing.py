@@ -6,14 +6,19 @@ import numpy as np
 import pyarrow as pa
 
 from skewless.offline.scale.engine import Piece
-from skewless.pipelines.arrow import from_arrow, from_table, to_arrow, to_table
-from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import DataType
-from skewless.pipelines.grouping import group_rows
-from skewless.pipelines.hashing import hash_text
-from skewless.pipelines.kernel import Bools, Ints
-from skewless.pipelines.packing import pack
-from skewless.pipelines.source_rows import SourceRows
+from skewless.pipelines.columns import (
+    Column,
+    DataType,
+    from_arrow,
+    from_table,
+    group_rows,
+    hash_text,
+    pack,
+    to_arrow,
+    to_table,
+)
+from skewless.pipelines.jit import Bools, Ints
+from skewless.pipelines.specs import SourceRows
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _TYPICAL_ELEMENTS = 10

@@ -9,10 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skewless.feature_defs.plan import Plan
-from skewless.offline.samples.build import SampleRun, count_warnings, summarized
-from skewless.offline.samples.impression_log import ImpressionLog
-from skewless.offline.samples.logged import loss_warnings
-from skewless.offline.samples.shortfalls import shortfall_records, shortfall_warnings
+from skewless.offline.samples import (
+    ImpressionLog,
+    SampleRun,
+    count_warnings,
+    loss_warnings,
+    shortfall_records,
+    shortfall_warnings,
+    summarized,
+)
 from skewless.offline.scale.labels import Matched
 from skewless.offline.scale.outputs import DoneSoFar
 from skewless.offline.scale.questions import Served, tallied
@@ -20,10 +25,8 @@ from skewless.offline.scale.results import Done
 from skewless.offline.scale.rounds import Finished
 from skewless.offline.scale.spans import Span
 from skewless.offline.scale.tallies import added
-from skewless.pipelines.column import Column
-from skewless.pipelines.joins.books import left_out
-from skewless.pipelines.joins.completeness import Completeness, DayJudge, Shortfall
-from skewless.pipelines.joins.labels import REQUEST_ID, is_positive
+from skewless.pipelines.columns import Column
+from skewless.pipelines.joins import REQUEST_ID, Completeness, DayJudge, Shortfall, is_positive, left_out
 from skewless.pipelines.specs import DAY_MS, Scene
 
 

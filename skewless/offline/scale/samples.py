@@ -8,12 +8,16 @@ import numpy as np
 
 from skewless.clock import wall_clock_ms
 from skewless.feature_defs.plan import Plan
-from skewless.offline.samples.build import SampleRun, summarized
-from skewless.offline.samples.impression_log import ImpressionLog
-from skewless.offline.samples.logged import LoggedRequests
-from skewless.offline.samples.requests import Requests
-from skewless.offline.samples.table import selected_labels
-from skewless.offline.samples.unlogged import UnloggedRequests
+from skewless.offline.lookup import StateReader
+from skewless.offline.samples import (
+    ImpressionLog,
+    LoggedRequests,
+    Requests,
+    SampleRun,
+    UnloggedRequests,
+    selected_labels,
+    summarized,
+)
 from skewless.offline.scale.activity import held_activity, scanned_activity
 from skewless.offline.scale.engine import Emitted, Part, Shuffle
 from skewless.offline.scale.labels import PartLabelling, meets_at_home, serve_labels
@@ -29,18 +33,21 @@ from skewless.offline.scale.sampling import time_cuts
 from skewless.offline.scale.sources import Held, Sources
 from skewless.offline.scale.spans import Span
 from skewless.offline.scale.stored_reads import StoredReads
-from skewless.offline.state_reader import StateReader
-from skewless.pipelines.arrow import from_arrow, to_table
-from skewless.pipelines.column import Column
-from skewless.pipelines.dedupe import counted_rows
-from skewless.pipelines.joins.activity import Activity
-from skewless.pipelines.joins.completeness import Completeness, DayJudge
-from skewless.pipelines.joins.gaps import CONTEXT_MS
-from skewless.pipelines.joins.labels import REQUEST_ID, closing_delay_ms, needed_labels, with_text_request_id
-from skewless.pipelines.kernel import Ints
-from skewless.pipelines.records.stages import AuditRecords, Records
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Label, Scene, Source
+from skewless.pipelines.columns import Column, from_arrow, to_table
+from skewless.pipelines.formats import AuditRecords, Records
+from skewless.pipelines.intake import counted_rows
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.joins import (
+    CONTEXT_MS,
+    REQUEST_ID,
+    Activity,
+    Completeness,
+    DayJudge,
+    closing_delay_ms,
+    needed_labels,
+    with_text_request_id,
+)
+from skewless.pipelines.specs import Label, Scene, Source, SourceRows
 
 _SHOWN = "impressions"
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skewless.offline.scale.spans import Span
-from skewless.pipelines.column import NO_INTS, Column
-from skewless.pipelines.kernel import Floats, Ints
+from skewless.pipelines.columns import NO_INTS, Column
+from skewless.pipelines.jit import Floats, Ints
 
 _SAMPLE_ROWS = 512
 

@@ -13,21 +13,27 @@ import pyarrow as pa
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
-from skewless.offline.files import write_text
-from skewless.offline.files.places import Place
-from skewless.offline.history import History, bad_rows_warning
+from skewless.offline.io.storage import Place
+from skewless.offline.io.writers import write_text
+from skewless.offline.lookup import History, bad_rows_warning
 from skewless.offline.scale.engine import Emitted, Engine, Input, Part, Piece, Shuffle
 from skewless.offline.scale.inputs import Wanted, open_input
 from skewless.offline.scale.routing import key_parts, rows_table, scatter, table_rows, work_bytes
 from skewless.offline.scale.sampling import Sample, sample_rows
 from skewless.offline.scale.spans import Span
-from skewless.pipelines.dedupe import deduplicated, has_repeats
-from skewless.pipelines.intake import sources as intake
-from skewless.pipelines.intake.absence import table_keys
-from skewless.pipelines.intake.batch import Batch
-from skewless.pipelines.records.quarantine import quarantine_lines
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Source
+from skewless.pipelines.formats import quarantine_lines
+from skewless.pipelines.intake import (
+    BAD_ROWS_SHOWN,
+    Batch,
+    deduplicated,
+    has_repeats,
+    joined_parts,
+    paths_read,
+    read_part,
+    table_keys,
+)
+from skewless.pipelines.intake import Part as IntakePart
+from skewless.pipelines.specs import Source, SourceRows
 
 _TAG = "rows"
 
@@ -35,7 +41,7 @@ _TAG = "rows"
 class _Read(NamedTuple):
     """What one batch gave, with only its first bad rows and the good rows at either end of its time."""
 
-    account: intake.Part
+    account: IntakePart
     table: pa.Table
 
 
@@ -162,7 +168,7 @@ class Sources:
         self, leaf: Source, reads: list[_Read], allowed: float, quarantine: Place | None
     ) -> None:
         accounts = [replace(read.account, rows=table_rows(read.table)) for read in reads]
-        judged = intake.joined_parts(leaf, accounts, allowed, table_keys(leaf, self.plan.groups.values()))
+        judged = joined_parts(leaf, accounts, allowed, table_keys(leaf, self.plan.groups.values()))
         self.warnings += judged.warnings
         if judged.bad:
             self.bad_rows[leaf.name] = count = sum(account.bad_count for account in accounts)
@@ -191,7 +197,7 @@ class Dealer(NamedTuple):
 
 
 def _wanted(leaf: Source, span: Span) -> Wanted:
-    return Wanted(intake.paths_read(leaf), work_bytes(leaf.types.values()), leaf=leaf, span=span)
+    return Wanted(paths_read(leaf), work_bytes(leaf.types.values()), leaf=leaf, span=span)
 
 
 def _within(rows: SourceRows, span: Span) -> SourceRows:
@@ -202,14 +208,14 @@ def _within(rows: SourceRows, span: Span) -> SourceRows:
 def _typed(deal: Dealer, quarantine: Place | None, split: int, batches: Iterator[Batch]) -> Emitted:
     leaf = deal.leaf
     for number, batch in enumerate(batches):
-        part = intake.read_part(leaf, batch)
-        bad = list(part.bad if quarantine else islice(part.bad, intake.BAD_ROWS_SHOWN))
+        part = read_part(leaf, batch)
+        bad = list(part.bad if quarantine else islice(part.bad, BAD_ROWS_SHOWN))
         if bad and quarantine:
             write_text(quarantine_lines(leaf.name, bad), quarantine / f"{split:05d}-{number:05d}.jsonl")
         time_ms = part.rows.time_ms
         ends = part.rows.take(
             np.array([time_ms.argmin(), time_ms.argmax()] if len(time_ms) else [], np.int64)
         )
-        account = replace(part, rows=SourceRows.empty(leaf), bad=bad[: intake.BAD_ROWS_SHOWN])
+        account = replace(part, rows=SourceRows.empty(leaf), bad=bad[:BAD_ROWS_SHOWN])
         yield _Read(account, rows_table(ends))
         yield from deal(split + number, part.rows)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.aggregation.stored import extent_of
+from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Aggregation, Group
-from skewless.pipelines.stored.summaries import extent_of
 
 FOREVER_MS = 2**62
 

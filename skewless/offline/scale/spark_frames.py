@@ -10,15 +10,13 @@ from typing import Any
 import pyarrow as pa
 
 from skewless.errors import InputError
-from skewless.offline.files.listing import CATALOG
+from skewless.offline.io.storage import CATALOG
 from skewless.offline.scale.engine import Emitted, Engine, Shuffle, decode, encode
 from skewless.offline.scale.inputs import Wanted
 from skewless.offline.scale.spans import FOREVER_MS
 from skewless.offline.scale.spark_errors import errors_explained
-from skewless.pipelines.arrow import to_table
-from skewless.pipelines.intake.batch import Batch, loose_name, table_batch
-from skewless.pipelines.intake.selection import roots_of
-from skewless.pipelines.packing import join_bytes
+from skewless.pipelines.columns import join_bytes, to_table
+from skewless.pipelines.intake import Batch, loose_name, roots_of, table_batch
 
 BLOBS = "blob binary"
 """The schema of a DataFrame whose rows are encoded tables."""

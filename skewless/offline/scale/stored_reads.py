@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skewless.offline.lookup import StateReader
 from skewless.offline.scale.archived import hold_archived, hold_arrived
 from skewless.offline.scale.chunks import raise_if_overflowed
 from skewless.offline.scale.engine import WORK_PER_BYTE_READ, Emitted, Shuffle, encode
@@ -19,14 +20,10 @@ from skewless.offline.scale.routing import rows_table, work_bytes
 from skewless.offline.scale.sampling import Sample
 from skewless.offline.scale.sources import Held, Sources
 from skewless.offline.scale.spans import Span, seen_from
-from skewless.offline.state_reader import StateReader
-from skewless.pipelines.column import Column
-from skewless.pipelines.fingerprints import fingerprint
-from skewless.pipelines.kernel import Floats, Ints
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Scene, Source
-from skewless.pipelines.stored import stored_group
-from skewless.pipelines.stored.keys import key_columns
+from skewless.pipelines.aggregation.stored import stored_group
+from skewless.pipelines.columns import Column, key_columns
+from skewless.pipelines.jit import Floats, Ints
+from skewless.pipelines.specs import Scene, Source, SourceRows, fingerprint
 
 _WORK_PER_ANSWERED_BYTE = 2 * WORK_PER_BYTE_READ
 """A part that asked reads its answers, and derives more from them."""

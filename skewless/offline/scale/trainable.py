@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from skewless.offline.files.sample_metadata import is_trainable, label_names
+from skewless.offline.io.writers import is_trainable, label_names
 from skewless.offline.scale.engine import Emitted
 from skewless.offline.scale.outputs import Job
 from skewless.offline.scale.results import Done, Result, Sink
 from skewless.offline.scale.routing import split, taken
 from skewless.offline.scale.spans import Span
 from skewless.offline.scale.tallies import added
-from skewless.pipelines.arrow import from_arrow
-from skewless.pipelines.joins.labels import is_positive
+from skewless.pipelines.columns import from_arrow
+from skewless.pipelines.joins import is_positive
 from skewless.pipelines.specs import DAY_MS
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from skewless.errors import StreamError
 from skewless.online.kafka.cluster import Cluster, checked_topic
-from skewless.online.kafka.destination import KafkaLog
-from skewless.pipelines.column import Column
-from skewless.pipelines.records.stages import Batch, encode_batch
+from skewless.online.stage_logs import KafkaLog
+from skewless.pipelines.columns import Column
+from skewless.pipelines.formats import Batch, encode_batch
 
 _CLOSE_WAIT_S = 30
 _logger = logging.getLogger("skewless")

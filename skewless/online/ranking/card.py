@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple, get_args
 
 from skewless.errors import InputError, ModelError, too_new
-from skewless.pipelines.model_spec import ModelSpec, spec_document, spec_from_document
+from skewless.pipelines.specs import ModelSpec, spec_document, spec_from_document
 
 CARD_KEY = "skewless"
 CARD_FORMAT = 1

@@ -7,12 +7,11 @@ import numpy as np
 
 from skewless.errors import ModelError, missing_extra, suggest
 from skewless.online.ranking.card import Card, read_card
-from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import FLOAT64
-from skewless.pipelines.kernel import Floats
-from skewless.pipelines.model_spec import Input, ModelSpec, unmet
-from skewless.pipelines.records.layout import model_id_of
-from skewless.pipelines.tensors import Ragged, TensorLayout, ragged, side_by_side
+from skewless.pipelines.columns import FLOAT64, Column
+from skewless.pipelines.execution import Ragged, TensorLayout, ragged, side_by_side
+from skewless.pipelines.formats import model_id_of
+from skewless.pipelines.jit import Floats
+from skewless.pipelines.specs import Input, ModelSpec, unmet
 
 _FLOATS, _DOUBLES, _INTS = "tensor(float)", "tensor(double)", "tensor(int64)"
 _TRIAL_ROWS = 3

@@ -12,21 +12,17 @@ from typing import Any
 import numpy as np
 
 from skewless.errors import InputError, ModelError, StateError
-from skewless.feature_defs.model_inputs import model_spec
-from skewless.feature_defs.plan import Plan
-from skewless.online.background import Background
-from skewless.online.durable_files import make_folder, replace_file
-from skewless.online.file_lock import FileLock
+from skewless.feature_defs.plan import Plan, model_spec
+from skewless.files import FileLock, make_folder, replace_file
 from skewless.online.ranking.model import Model
-from skewless.online.runtime import Runtime
-from skewless.online.served import Call, Served
-from skewless.pipelines.column import Column
-from skewless.pipelines.datatypes import STRING
-from skewless.pipelines.intake import typed_value
-from skewless.pipelines.intake.arguments import whole_number
-from skewless.pipelines.kernel import Floats, Ints
-from skewless.pipelines.model_spec import MODEL_ID, MODEL_SCORE, ModelSpec
-from skewless.pipelines.records import layout
+from skewless.online.serving import Runtime, Served
+from skewless.online.stage_logs import Call
+from skewless.online.state import Background
+from skewless.pipelines.columns import STRING, Column
+from skewless.pipelines.formats import layout
+from skewless.pipelines.intake import typed_value, whole_number
+from skewless.pipelines.jit import Floats, Ints
+from skewless.pipelines.specs import MODEL_ID, MODEL_SCORE, ModelSpec
 
 _LOOK_EVERY_S = 0.5
 _MAX_MODEL_BYTES = 2**31 - 1  # Protobuf's own limit.

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any, get_args
 
 from skewless.errors import InputError, ModelError, missing_extra, suggest
-from skewless.online.durable_files import make_folder, replace_file
+from skewless.files import make_folder, replace_file
 from skewless.online.ranking.card import CARD_KEY, Card, Scale, card_text
 from skewless.online.ranking.model import COMBINE_HEADS, Model
-from skewless.pipelines.model_spec import ModelSpec
+from skewless.pipelines.specs import ModelSpec
 
 
 def save_model(

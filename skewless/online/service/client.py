@@ -14,11 +14,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from skewless.errors import InputError, ServiceError
-from skewless.online.service.answers import arrow_stream
-from skewless.online.service.messages import ARROW, JSON, to_json
-from skewless.pipelines.intake.batch import streamed_table
-from skewless.pipelines.intake.raw import roomy_type
-from skewless.pipelines.tensors import Ragged, side_by_side
+from skewless.online.service.wire import ARROW, JSON, arrow_stream, to_json
+from skewless.pipelines.execution import Ragged, side_by_side
+from skewless.pipelines.intake import streamed_table
+from skewless.pipelines.intake.values import roomy_type
 
 _CONNECTIONS = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}
 

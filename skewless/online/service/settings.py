@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from skewless.online.kafka.destination import KafkaLog
+if TYPE_CHECKING:
+    from skewless.online.stage_logs import KafkaLog
 
 READ_TOKEN_VARIABLE = "SKEWLESS_READ_TOKEN"
 WRITE_TOKEN_VARIABLE = "SKEWLESS_WRITE_TOKEN"
@@ -16,7 +18,7 @@ class Settings:
     state: Path
     project: Path | None = None
     store: str | None = field(default=None, repr=False)
-    log_to: KafkaLog | None = None
+    log_to: "KafkaLog | None" = None
     host: str = "127.0.0.1"
     port: int = 8000
     workers: int = 1

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from skewless.errors import StateError, StoreUnavailable
-from skewless.online.deadlines import seconds_left
-from skewless.online.file_lock import FileLock
-from skewless.online.stores.contract import Entry, Role
+from skewless.files import FileLock
+from skewless.online.stores.deadlines import seconds_left
+from skewless.online.stores.interface import Entry, Role
 from skewless.online.stores.rocks import RocksStore
-from skewless.pipelines.records import layout
+from skewless.pipelines.formats import layout
 
 MAX_STALENESS_S = 1.0
 """A follower that has not caught up for this long does so before it reads."""

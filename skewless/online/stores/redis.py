@@ -13,8 +13,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from skewless.errors import InputError, StoreUnavailable, missing_extra
-from skewless.online.deadlines import seconds_left
-from skewless.online.stores.contract import SLICE_KEYS, Entry, Role
+from skewless.online.stores.deadlines import seconds_left
+from skewless.online.stores.interface import SLICE_KEYS, Entry, Role
 
 _TIMEOUT_S = 5.0
 _REFUSALS = re.compile("DB index is out of range|CERTIFICATE_VERIFY_FAILED|in cluster mode")

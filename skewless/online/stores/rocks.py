@@ -8,7 +8,7 @@ from typing import Literal
 import rocksdict
 
 from skewless.errors import StoreUnavailable
-from skewless.online.stores.contract import SLICE_KEYS, Entry
+from skewless.online.stores.interface import SLICE_KEYS, Entry
 
 Access = Literal["write", "read", "follow"]
 """One process may write. A reader sees the database as it was opened; a follower can catch up."""

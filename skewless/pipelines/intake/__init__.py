@@ -1,17 +1,86 @@
 """From users' data to typed columns: the same code for files, live ingest and requests."""
 
-from skewless.pipelines.intake.arguments import parse_time, typed_column, typed_value
-from skewless.pipelines.intake.faults import BadRow
-from skewless.pipelines.intake.limits import MAX_CANDIDATES, MAX_LIST_LENGTH
-from skewless.pipelines.intake.sources import Intake, source_rows
+from skewless.pipelines.intake.arguments import (
+    PLAIN_NUMBERS,
+    REQUEST_TIMES,
+    first_fault,
+    parse_time,
+    typed_column,
+    typed_value,
+    whole_number,
+)
+from skewless.pipelines.intake.batch import (
+    Batch,
+    batch_of,
+    find_name,
+    loose_name,
+    records_batch,
+    streamed_table,
+    table_batch,
+)
+from skewless.pipelines.intake.dedupe import counted_rows, deduplicated, has_repeats, repeats_of, row_contents
+from skewless.pipelines.intake.messages import message_rows
+from skewless.pipelines.intake.missing_fields import table_keys
+from skewless.pipelines.intake.pass_through import joined_table, label_count, refuse_unreadable, with_room_for
+from skewless.pipelines.intake.reading import BAD_ROWS_SHOWN
+from skewless.pipelines.intake.selection import (
+    INDEX,
+    Selection,
+    exploded_paths,
+    paths_behind,
+    paths_read,
+    roots_of,
+    within,
+)
+from skewless.pipelines.intake.source_intake import (
+    Intake,
+    Part,
+    joined_parts,
+    live_parts,
+    read_part,
+    source_rows,
+    whole_source,
+)
 
 __all__ = [
-    "MAX_CANDIDATES",
-    "MAX_LIST_LENGTH",
-    "BadRow",
+    "BAD_ROWS_SHOWN",
+    "INDEX",
+    "PLAIN_NUMBERS",
+    "REQUEST_TIMES",
+    "Batch",
     "Intake",
+    "Part",
+    "Selection",
+    "batch_of",
+    "counted_rows",
+    "deduplicated",
+    "exploded_paths",
+    "find_name",
+    "first_fault",
+    "has_repeats",
+    "joined_parts",
+    "joined_table",
+    "label_count",
+    "live_parts",
+    "loose_name",
+    "message_rows",
     "parse_time",
+    "paths_behind",
+    "paths_read",
+    "read_part",
+    "records_batch",
+    "refuse_unreadable",
+    "repeats_of",
+    "roots_of",
+    "row_contents",
     "source_rows",
+    "streamed_table",
+    "table_batch",
+    "table_keys",
     "typed_column",
     "typed_value",
+    "whole_number",
+    "whole_source",
+    "with_room_for",
+    "within",
 ]

@@ -10,14 +10,19 @@ from typing import Any
 import numpy as np
 
 from skewless.errors import InputError
-from skewless.pipelines.column import Column, all_true
-from skewless.pipelines.datatypes import TIMESTAMP, DataType
+from skewless.pipelines.columns import TIMESTAMP, Column, DataType, all_true
 from skewless.pipelines.intake.batch import raw_values
-from skewless.pipelines.intake.convert import Spelling, convert
-from skewless.pipelines.intake.decimal_marks import marks_seen, refuse_mixed_marks
-from skewless.pipelines.intake.faults import Fault, brief
-from skewless.pipelines.intake.raw import plain, text_column
-from skewless.pipelines.intake.times import YEAR_2200_MS
+from skewless.pipelines.intake.values import (
+    YEAR_2200_MS,
+    Fault,
+    Spelling,
+    brief,
+    convert,
+    marks_seen,
+    plain,
+    refuse_mixed_marks,
+    text_column,
+)
 
 REQUEST_TIMES = Spelling(end_ms=YEAR_2200_MS)
 PLAIN_NUMBERS = "write it as a plain number, such as 1500 or 1.5"

@@ -11,13 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from skewless.errors import InputError
-from skewless.pipelines.arrow import to_arrow
-from skewless.pipelines.column import Column
-from skewless.pipelines.intake.faults import BadRow, brief
-from skewless.pipelines.intake.objects import array_of
-from skewless.pipelines.intake.raw import Raw, is_text, plain, shown_objects, take
-from skewless.pipelines.kernel import Bools, Ints
-from skewless.pipelines.source_rows import by_position
+from skewless.pipelines.columns import Column, to_arrow
+from skewless.pipelines.intake.values import BadRow, Raw, array_of, brief, is_text, plain, shown_objects, take
+from skewless.pipelines.jit import Bools, Ints
+from skewless.pipelines.specs import by_position
 
 Fetch = Callable[[Ints | None], Raw | pa.ChunkedArray]
 """Gives a column's values at some rows, or at all. It spares the work for rows and columns not asked for."""

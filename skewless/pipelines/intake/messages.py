@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from skewless.pipelines.intake.absence import (
+from skewless.pipelines.intake.batch import Batch
+from skewless.pipelines.intake.missing_fields import (
     Keys,
     absence_message,
     flag_paths,
@@ -22,15 +23,20 @@ from skewless.pipelines.intake.absence import (
     paths_of_a_delete,
     unread_names,
 )
-from skewless.pipelines.intake.batch import Batch
-from skewless.pipelines.intake.faults import BadRow, faulty
-from skewless.pipelines.intake.nesting import Presence, field_presence, names_near, type_has_field
 from skewless.pipelines.intake.reading import Reading, bad_rows, read_rows, row_times
 from skewless.pipelines.intake.selection import roots_of
-from skewless.pipelines.intake.times import in_too_fine_a_unit, why_in_1970
-from skewless.pipelines.kernel import Bools, Ints
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Source
+from skewless.pipelines.intake.values import (
+    BadRow,
+    Presence,
+    faulty,
+    field_presence,
+    in_too_fine_a_unit,
+    names_near,
+    type_has_field,
+    why_in_1970,
+)
+from skewless.pipelines.jit import Bools, Ints
+from skewless.pipelines.specs import Source, SourceRows
 
 _ROWS_SAMPLED = 200
 

@@ -5,10 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skewless.pipelines.expressions import Call, Expr, conjuncts, names_in
 from skewless.pipelines.intake.batch import Batch
-from skewless.pipelines.intake.faults import BadRow, Fault, faulty
-from skewless.pipelines.intake.raw import shown_objects
 from skewless.pipelines.intake.selection import (
     INDEX,
     Selection,
@@ -19,9 +16,9 @@ from skewless.pipelines.intake.selection import (
     roots_of,
     within,
 )
-from skewless.pipelines.kernel import Bools, Ints
-from skewless.pipelines.source_rows import ALWAYS, SourceRows
-from skewless.pipelines.specs import Source, TimeColumn
+from skewless.pipelines.intake.values import BadRow, Fault, faulty, shown_objects
+from skewless.pipelines.jit import Bools, Ints
+from skewless.pipelines.specs import ALWAYS, Call, Expr, Source, SourceRows, TimeColumn, conjuncts, names_in
 
 BAD_ROWS_SHOWN = 5
 

@@ -9,20 +9,31 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from skewless.pipelines.arrow import to_arrow
-from skewless.pipelines.column import Column, offsets_of, owner_rows
-from skewless.pipelines.datatypes import STRING, TIMESTAMP, DataType
-from skewless.pipelines.expressions import Expr, names_in
+from skewless.pipelines.columns import STRING, TIMESTAMP, Column, DataType, offsets_of, owner_rows, to_arrow
+from skewless.pipelines.execution import evaluate
 from skewless.pipelines.intake.batch import Batch
-from skewless.pipelines.intake.convert import Spelling, convert
-from skewless.pipelines.intake.decimal_marks import MarksSeen, marks_seen
-from skewless.pipelines.intake.faults import Fault, faults_at, faulty, moved
-from skewless.pipelines.intake.nesting import field, field_names, holds_nothing, holds_pairs, lists_in
-from skewless.pipelines.intake.raw import Raw, as_objects, present, take
-from skewless.pipelines.intake.times import YEAR_2200_MS
-from skewless.pipelines.kernel import Bools, Ints
-from skewless.pipelines.program import evaluate
-from skewless.pipelines.specs import Source, SourceColumn, TimeColumn
+from skewless.pipelines.intake.values import (
+    YEAR_2200_MS,
+    Fault,
+    MarksSeen,
+    Raw,
+    Spelling,
+    as_objects,
+    convert,
+    faults_at,
+    faulty,
+    field,
+    field_names,
+    holds_nothing,
+    holds_pairs,
+    lists_in,
+    marks_seen,
+    moved,
+    present,
+    take,
+)
+from skewless.pipelines.jit import Bools, Ints
+from skewless.pipelines.specs import Expr, Source, SourceColumn, TimeColumn, names_in
 
 INDEX = "index"
 _GUESSED = "; this field's type was guessed from its use, so declare it under `columns` if it is another"

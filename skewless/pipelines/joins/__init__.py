@@ -2,3 +2,60 @@
 
 Each step looks only at rows that share its key, so it can run on any partition by that key.
 """
+
+from skewless.pipelines.joins.activity import Activity
+from skewless.pipelines.joins.completeness import Completeness, DayJudge, Shortfall, reaches_of
+from skewless.pipelines.joins.empty_joins import why_nothing_matched
+from skewless.pipelines.joins.impressions_to_wins import (
+    first_impressions,
+    impression_content,
+    join_wins,
+    timing_fates,
+)
+from skewless.pipelines.joins.label_attribution import (
+    REQUEST_ID,
+    Outcome,
+    closing_delay_ms,
+    column_label,
+    event_label,
+    is_positive,
+    joined_leaves,
+    match_columns,
+    needed_labels,
+    with_text_request_id,
+)
+from skewless.pipelines.joins.label_gaps import CONTEXT_MS
+from skewless.pipelines.joins.negative_sampling import sample_ids, scene_weights
+from skewless.pipelines.joins.outcomes import Fate, joined_impressions, left_out
+from skewless.pipelines.joins.wins_to_requests import distinct_wins, requests_of
+
+__all__ = [
+    "CONTEXT_MS",
+    "REQUEST_ID",
+    "Activity",
+    "Completeness",
+    "DayJudge",
+    "Fate",
+    "Outcome",
+    "Shortfall",
+    "closing_delay_ms",
+    "column_label",
+    "distinct_wins",
+    "event_label",
+    "first_impressions",
+    "impression_content",
+    "is_positive",
+    "join_wins",
+    "joined_impressions",
+    "joined_leaves",
+    "left_out",
+    "match_columns",
+    "needed_labels",
+    "reaches_of",
+    "requests_of",
+    "sample_ids",
+    "scene_weights",
+    "timing_fates",
+    "why_nothing_matched",
+    "with_text_request_id",
+]

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from skewless.pipelines.column import NO_INTS
-from skewless.pipelines.kernel import Bools, Ints
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import DAY_MS, Source
+from skewless.pipelines.columns import NO_INTS
+from skewless.pipelines.jit import Bools, Ints
+from skewless.pipelines.specs import DAY_MS, Source, SourceRows
 
 MINUTE_MS = 60_000
 

@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skewless.pipelines.intake.time_text import iso_time
+from skewless.pipelines.intake.values import iso_time
+from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.joins.activity import Activity
-from skewless.pipelines.joins.books import Fate
-from skewless.pipelines.joins.gaps import Gap, find_gaps, grace_ms, without_trickle
-from skewless.pipelines.joins.labels import closing_delay_ms
-from skewless.pipelines.kernel import Bools, Ints
+from skewless.pipelines.joins.label_attribution import closing_delay_ms
+from skewless.pipelines.joins.label_gaps import Gap, find_gaps, grace_ms, without_trickle
+from skewless.pipelines.joins.outcomes import Fate
 from skewless.pipelines.specs import DAY_MS, Label, Source
 
 _FOREVER_MS = 2**62

@@ -1,22 +1,9 @@
-"""The operators of expressions. Importing a theme registers its operators; `registry` says how to add one."""
+"""The operators that expressions may call.
 
-from skewless.pipelines.operators import (  # noqa: F401
-    across,
-    arithmetic,
-    casts,
-    comparisons,
-    ids,
-    lists,
-    logic,
-    maps,
-    matching,
-    maths,
-    reductions,
-    searches,
-    text,
-    times,
-)
-from skewless.pipelines.operators.calls import call, convert, id_count
-from skewless.pipelines.operators.registry import OPERATORS, looks_across, operator, scalar_operator
+`framework` declares operators, checks their types and runs them. `library` has the built-in ones, and
+importing this package registers them.
+"""
 
-__all__ = ["OPERATORS", "call", "convert", "id_count", "looks_across", "operator", "scalar_operator"]
+from skewless.pipelines.operators import library  # noqa: F401
+
+__all__: list[str] = []

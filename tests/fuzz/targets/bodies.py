@@ -8,11 +8,11 @@ from pathlib import Path
 import pyarrow as pa
 
 from skewless import InputError, ServiceError
-from skewless.online.service import routes
-from skewless.online.service.messages import ARROW, JSON, Request
-from skewless.online.service.plans import Plans
+from skewless.online.service.api import routes
+from skewless.online.service.api.plans import Plans
 from skewless.online.service.settings import Settings
-from skewless.pipelines.arrow import to_table
+from skewless.online.service.wire.messages import ARROW, JSON, Request
+from skewless.pipelines.columns.arrow import to_table
 from tests.fuzz.specimens import TYPES, columns
 from tests.fuzz.target import Target
 from tests.support.projects import write_project

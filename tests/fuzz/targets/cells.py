@@ -4,11 +4,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from skewless import InputError
-from skewless.feature_defs.durations import format_duration, parse_duration
+from skewless.feature_defs.parsing.durations import format_duration, parse_duration
 from skewless.pipelines.intake.arguments import first_fault
-from skewless.pipelines.intake.convert import Spelling, convert
-from skewless.pipelines.intake.raw import text_array
-from skewless.pipelines.specs import TimeColumn
+from skewless.pipelines.intake.values.conversion import Spelling, convert
+from skewless.pipelines.intake.values.raw import text_array
+from skewless.pipelines.specs.definitions import TimeColumn
 from tests.fuzz.specimens import TYPES
 from tests.fuzz.target import Target
 from tests.support.columns import values_of

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from skewless import StateError
-from skewless.online.keyspace import Standing
-from skewless.online.stores.contract import Memory
-from skewless.online.writing.progress import CommitProgress, horizon_after, standing_after
-from skewless.pipelines.column import Column
-from skewless.pipelines.records.commits import Note, Part, encode_commits, read_segment, runs_of
-from skewless.pipelines.records.frames import Kind, encode_frame, read_frames
-from skewless.pipelines.source_rows import SourceRows
-from skewless.pipelines.specs import Source, SourceColumn
+from skewless.online.ingest.progress import CommitProgress, horizon_after, standing_after
+from skewless.online.stores.interface import Memory
+from skewless.online.stores.keyspace import Standing
+from skewless.pipelines.columns.column import Column
+from skewless.pipelines.formats.commits import Note, Part, encode_commits, read_segment, runs_of
+from skewless.pipelines.formats.frames import Kind, encode_frame, read_frames
+from skewless.pipelines.specs.definitions import Source, SourceColumn
+from skewless.pipelines.specs.typed_rows import SourceRows
 from tests.fuzz.specimens import TYPES, assert_safe, columns
 from tests.fuzz.target import Target
 

@@ -4,8 +4,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import skewless
-from skewless.feature_defs.describe import describe, render
-from skewless.feature_defs.serialize import plan_from_json, plan_to_json
+from skewless.feature_defs.plan.descriptions import describe, render
+from skewless.feature_defs.plan.serialize import plan_from_json, plan_to_json
 from tests.fuzz.specimens import PROJECTS, plan_of
 from tests.fuzz.target import Target
 

@@ -4,8 +4,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from skewless.errors import SignatureError
-from skewless.feature_defs.expressions import guess_types, parse, to_text, typed
-from skewless.pipelines.program import evaluate
+from skewless.feature_defs.expressions.printing import to_text
+from skewless.feature_defs.expressions.syntax import parse
+from skewless.feature_defs.expressions.type_checking import typed
+from skewless.feature_defs.expressions.type_inference import guess_types
+from skewless.pipelines.execution.program import evaluate
 from tests.fuzz import specimens
 from tests.fuzz.target import Target
 from tests.support.columns import values_of

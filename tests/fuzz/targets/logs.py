@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from skewless import StateError
-from skewless.pipelines.column import Column
-from skewless.pipelines.records.frames import Kind, encode_frame, read_frames
-from skewless.pipelines.records.stages import (
+from skewless.pipelines.columns.column import Column
+from skewless.pipelines.formats.frames import Kind, encode_frame, read_frames
+from skewless.pipelines.formats.stage_records import (
     AuditRecords,
     Batch,
     RequestRecords,

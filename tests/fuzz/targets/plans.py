@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from skewless import StateError
-from skewless.feature_defs.serialize import plan_from_json, plan_to_json
+from skewless.feature_defs.plan.serialize import plan_from_json, plan_to_json
 from tests.fuzz.specimens import PROJECTS, plan_of
 from tests.fuzz.target import Target
 

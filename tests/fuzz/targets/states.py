@@ -7,11 +7,11 @@ from random import Random
 import numpy as np
 
 from skewless import StateError
-from skewless.pipelines.aggregates import AGGREGATES
-from skewless.pipelines.intake import source_rows
-from skewless.pipelines.packing import join_bytes, split_bytes
-from skewless.pipelines.stored import stored_group
-from skewless.pipelines.stored.keys import arrange
+from skewless.pipelines.aggregation.aggregates.registry import AGGREGATES
+from skewless.pipelines.aggregation.stored.groups import stored_group
+from skewless.pipelines.aggregation.stored.sorted_rows import arrange
+from skewless.pipelines.columns.packing import join_bytes, split_bytes
+from skewless.pipelines.intake.source_intake import source_rows
 from tests.fuzz.specimens import assert_safe
 from tests.fuzz.target import Target
 from tests.properties import feature_configs, worlds

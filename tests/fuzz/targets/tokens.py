@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from skewless import InputError, StateError
-from skewless.online.served import Call
-from skewless.online.tokens import Tokens
+from skewless.online.stage_logs.call import Call
+from skewless.online.stage_logs.tokens import Tokens
 from tests.fuzz.specimens import assert_safe, columns
 from tests.fuzz.target import Target
 from tests.properties.worlds import SCALARS

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from skewless import Feed, InputError
-from skewless.offline.files.writing import write_table
+from skewless.offline.io.writers.files import write_table
 from skewless.offline.samples.table import described
 from tests.support.projects import write_project
 from tests.support.training import LISTED, definitions, numbered_samples, numbers_in, project, traffic

@@ -11,7 +11,7 @@ import pytest
 
 import skewless
 from skewless import Feed, InputError
-from skewless.offline.files.writing import BY_REQUEST, write_table
+from skewless.offline.io.writers.files import BY_REQUEST, write_table
 from skewless.offline.samples.table import described
 from tests.support.cli import run
 from tests.support.training import (

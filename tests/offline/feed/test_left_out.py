@@ -10,9 +10,9 @@ import pytest
 
 import skewless
 from skewless import Feed, InputError, SkewlessWarning
-from skewless.offline.files.writing import write_table
+from skewless.offline.io.writers.files import write_table
 from tests.offline.feed.test_feed import FORMATS, as_a_loader_would, flat, read, serve_traffic
-from tests.offline.files.test_tfrecord import examples
+from tests.offline.io.test_tfrecord import examples
 from tests.support.cli import summary_of
 from tests.support.projects import write_project
 from tests.support.tampering import tamper

@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import skewless
-from skewless.jobs.replay import replay
-from skewless.offline.history import History
-from skewless.offline.request_rows import request_rows
+from skewless.jobs.admin.replay import replay
+from skewless.offline.lookup.history import History
+from skewless.offline.lookup.requests import request_rows
 from skewless.offline.scale import needs
 from tests.support.cli import refusal_of, run, summary_of
 from tests.support.projects import write_project

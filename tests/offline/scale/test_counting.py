@@ -3,10 +3,10 @@ import random
 import pytest
 
 from skewless.offline.scale.counting import counted, summary_of
-from skewless.pipelines.datatypes import FLOAT64, INT64, STRING
-from skewless.pipelines.expressions import Ref
-from skewless.pipelines.fitting import Fit, count_values, learn, summarized
-from skewless.pipelines.specs import Source
+from skewless.pipelines.columns.datatypes import FLOAT64, INT64, STRING
+from skewless.pipelines.execution.fitting import Fit, count_values, learn, summarized
+from skewless.pipelines.specs.definitions import Source
+from skewless.pipelines.specs.expressions import Ref
 from tests.support.columns import column_of
 from tests.support.engines import engine_of
 

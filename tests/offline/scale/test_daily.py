@@ -6,8 +6,8 @@ import pytest
 
 import skewless
 from skewless.offline.scale import logs, outputs, sources
-from skewless.online import log_files
-from skewless.online.runtime import Runtime
+from skewless.online.serving.runtime import Runtime
+from skewless.online.stage_logs import segment_files
 from tests.support.cli import refusal_of, run, summary_of
 from tests.support.shop import DAYS, backfill_command, rows_in, samples_command, served_shop, write_shop
 
@@ -171,7 +171,7 @@ def test_only_the_row_groups_that_a_day_can_see_are_read(shop, tmp_path, monkeyp
 
 def test_only_the_log_files_near_a_day_are_read(tmp_path, monkeypatch):
     won, read, in_bulk = Runtime.won, [], logs._in_bulk
-    monkeypatch.setattr(log_files, "SEGMENT_BYTES", 1)
+    monkeypatch.setattr(segment_files, "SEGMENT_BYTES", 1)
     # Each win then lies in a later file than its request.
     monkeypatch.setattr(Runtime, "won", lambda self, *given: (self.flush(), won(self, *given)))
     shop = served_shop(tmp_path / "shop")

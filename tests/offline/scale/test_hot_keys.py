@@ -4,8 +4,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import skewless
-from skewless.offline.history import History
-from skewless.offline.samples import build_samples
+from skewless.offline.lookup.history import History
+from skewless.offline.samples.build import build_samples
 from skewless.offline.scale import labels, routes
 from tests.support.engines import backfill_on, samples_on
 from tests.support.projects import write_project

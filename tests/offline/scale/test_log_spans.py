@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import skewless
+from skewless.offline.lookup.state_reader import StateReader
 from skewless.offline.scale.log_spans import logs_of
 from skewless.offline.scale.spans import Span
-from skewless.offline.state_reader import StateReader
-from skewless.online import log_files
+from skewless.online.stage_logs import segment_files
 from tests.support.shop import START_MS, write_shop
 from tests.support.timeline import Clock
 
@@ -18,7 +18,7 @@ from tests.support.timeline import Clock
 def test_each_process_keeps_the_files_that_may_reach_into_a_span(
     tmp_path, monkeypatch, first, last, expected
 ):
-    monkeypatch.setattr(log_files, "SEGMENT_BYTES", 1)
+    monkeypatch.setattr(segment_files, "SEGMENT_BYTES", 1)
     plan = skewless.load(write_shop(tmp_path / "shop"))
     for times in ([10, 20, 30, 40], [11, 21, 31, 41]):
         with skewless.Online(plan, tmp_path / "state", clock=(clock := Clock())) as online:
@@ -42,7 +42,7 @@ def test_a_file_that_starts_with_a_win_is_kept_however_late_its_first_request(tm
     with skewless.Online(plan, tmp_path / "state", clock=(clock := Clock())) as online:
         clock.now_ms = START_MS
         with monkeypatch.context() as patch:
-            patch.setattr(log_files, "SEGMENT_BYTES", 1)
+            patch.setattr(segment_files, "SEGMENT_BYTES", 1)
             early = online.request("s", {"user": "u"}, {"item": [1]}, request_id="early")
             online.flush()
         online.won(early, [0])

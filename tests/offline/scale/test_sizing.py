@@ -13,14 +13,14 @@ import pytest
 
 import skewless
 from skewless.errors import SkewlessError
-from skewless.feature_defs.plan import Location
+from skewless.feature_defs.plan.records import Location
 from skewless.jobs.cli.engines import Compute
 from skewless.offline.scale import engine, needs, sizing
 from skewless.offline.scale.inputs import Wanted, estimated_work_bytes, open_input
 from skewless.offline.scale.sizing import PartTooLarge, Sizing
 from skewless.offline.scale.spill import SpillEngine
-from skewless.pipelines.budget import OverBudget, budget, reserve, transient
-from skewless.pipelines.threads import PIECE_ROWS, each
+from skewless.pipelines.resources.memory_budget import OverBudget, budget, reserve, transient
+from skewless.pipelines.resources.threads import PIECE_ROWS, each
 from tests.support.cli import refusal_of, summary_of
 from tests.support.projects import write_project
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import skewless
-from skewless.online.service.access import Access
+from skewless.online.service.api.access import Access
 from skewless.online.service.settings import Settings
 from tests.support.cli import refusal_of
 from tests.support.service import Service

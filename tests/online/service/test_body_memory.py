@@ -10,13 +10,13 @@ import pyarrow as pa
 import pytest
 
 from skewless.errors import InputError, ServiceError
-from skewless.online.arguments import source_intake
-from skewless.online.service import events, json_input
-from skewless.online.service.answers import arrow_stream
-from skewless.online.service.bodies import Form, read_fields
-from skewless.online.service.events import read_events
-from skewless.online.service.messages import ARROW, JSON, Request
-from skewless.pipelines.arrow import to_table
+from skewless.online.service.wire import event_batches, json_input
+from skewless.online.service.wire.answers import arrow_stream
+from skewless.online.service.wire.bodies import Form, read_fields
+from skewless.online.service.wire.event_batches import read_events
+from skewless.online.service.wire.messages import ARROW, JSON, Request
+from skewless.online.serving.arguments import source_intake
+from skewless.pipelines.columns.arrow import to_table
 from tests.support.projects import write_project
 
 NOW_MS = 1_740_000_000_000
@@ -39,7 +39,7 @@ def plan(tmp_path_factory):
 @pytest.fixture
 def tiny_pieces(monkeypatch):
     monkeypatch.setattr(json_input, "_PIECE_BYTES", 150)
-    monkeypatch.setattr(events, "_ARROW_PIECE_ROWS", 3)
+    monkeypatch.setattr(event_batches, "_ARROW_PIECE_ROWS", 3)
 
 
 def request(source, body):

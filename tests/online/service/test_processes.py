@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 import skewless
-from skewless.offline.state_reader import StateReader
-from skewless.online.archive import Archive
+from skewless.offline.lookup.state_reader import StateReader
+from skewless.online.commit_log.archive import Archive
 from tests.support.cli import refusal_of
 from tests.support.driver import values, winners_in
 from tests.support.service import Service

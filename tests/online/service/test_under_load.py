@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 import pytest
 
 import skewless
-from skewless.jobs.demo.traffic import CANDIDATES, simulate
-from skewless.offline.history import History
-from skewless.offline.samples import build_samples
+from skewless.jobs.project.demo.traffic import CANDIDATES, simulate
+from skewless.offline.lookup.history import History
+from skewless.offline.samples.build import build_samples
 from tests.support.redis_server import PASSWORD, RedisServer
 from tests.support.service import Service
 from tests.support.waiting import eventually
@@ -81,7 +81,9 @@ def play(service, traffic, number):
 @pytest.mark.parametrize("store", ["rocksdb", "redis"])
 def test_the_demos_traffic_yields_samples_that_are_all_verified(tmp_path, request, store):
     (project := tmp_path / "project").mkdir()
-    (project / "skewless.yaml").write_text((files("skewless.jobs.demo") / "skewless.yaml").read_text())
+    (project / "skewless.yaml").write_text(
+        (files("skewless.jobs.project.demo") / "skewless.yaml").read_text()
+    )
     options = ["--store", request.getfixturevalue("redis").url] if store == "redis" else []
     traffic, prices = simulate(REQUESTS, seed=1), itertools.count(1.0)
     listed = traffic["items"].slice(0, len(traffic["items"]) // 2)

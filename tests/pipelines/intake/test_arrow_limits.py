@@ -6,9 +6,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from skewless.errors import InputError
-from skewless.pipelines.datatypes import BOOL, FLOAT64, INT64, STRING, TIMESTAMP, list_of, map_of
-from skewless.pipelines.intake import source_rows, typed_column
-from skewless.pipelines.intake.raw import plain, take
+from skewless.pipelines.columns.datatypes import BOOL, FLOAT64, INT64, STRING, TIMESTAMP, list_of, map_of
+from skewless.pipelines.intake.arguments import typed_column
+from skewless.pipelines.intake.source_intake import source_rows
+from skewless.pipelines.intake.values.raw import plain, take
 from tests.support.columns import values_of
 from tests.support.sources import columns_of, source_plan
 

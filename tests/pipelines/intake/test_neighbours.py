@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 from skewless.errors import InputError
-from skewless.offline.history import History
-from skewless.pipelines.intake import source_rows
+from skewless.offline.lookup.history import History
+from skewless.pipelines.intake.source_intake import source_rows
 from tests.support.sources import columns_of, read_file, read_source, source_plan
 
 NUMBERS = [

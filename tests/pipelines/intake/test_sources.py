@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from skewless.errors import InputError
-from skewless.pipelines.intake import source_rows
+from skewless.pipelines.intake.source_intake import source_rows
 from tests.support.sources import columns_of, read_file, read_source, source_plan
 
 EVENTS = {"kind": "events", "time": {"column": "t", "unit": "ms"}}

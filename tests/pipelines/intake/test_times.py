@@ -8,8 +8,9 @@ import pyarrow as pa
 import pytest
 
 from skewless.errors import InputError
-from skewless.pipelines.intake import parse_time, source_rows
-from skewless.pipelines.specs import Source, TimeColumn
+from skewless.pipelines.intake.arguments import parse_time
+from skewless.pipelines.intake.source_intake import source_rows
+from skewless.pipelines.specs.definitions import Source, TimeColumn
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pytest
 
 from skewless.errors import InputError
-from skewless.pipelines.arrow import to_arrow
-from skewless.pipelines.datatypes import (
+from skewless.pipelines.columns.arrow import to_arrow
+from skewless.pipelines.columns.datatypes import (
     BOOL,
     FLOAT64,
     INT64,
@@ -24,7 +24,8 @@ from skewless.pipelines.datatypes import (
     list_of,
     map_of,
 )
-from skewless.pipelines.intake import MAX_LIST_LENGTH, typed_column, typed_value
+from skewless.pipelines.intake.arguments import typed_column, typed_value
+from skewless.pipelines.intake.values.limits import MAX_LIST_LENGTH
 from tests.support.columns import column_of, random_values, values_of
 
 BIG = 2**63 - 1

@@ -1,0 +1,76 @@
+"""Scores each winner again, from its rebuilt row and with the model that ranked it."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from skewless.consistency.differences import MAX_EXAMPLES, Example, ScoreFindings, json_value, taken, within
+from skewless.errors import SkewlessError, StateError
+from skewless.feature_defs.plan import model_spec
+from skewless.offline.io.storage import Place
+from skewless.offline.lookup import Winners
+from skewless.online.ranking import Model
+from skewless.pipelines.columns import Column, group_codes, group_rows
+from skewless.pipelines.formats import layout
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.specs import MODEL_COLUMNS, MODEL_ID, MODEL_SCORE, Scene
+
+# A model's float32 sums round differently with the size of the batch and with the processor.
+_TOLERANCE = {"relative": 1e-4, "absolute": 1e-6}
+_ROWS_AT_ONCE = 4096
+
+
+def rescored(
+    state: Place, scene: Scene, winners: Winners, describe: Callable[[int], Example]
+) -> tuple[ScoreFindings | None, list[str]]:
+    """The findings, if a model ranked any winner, and warnings.
+
+    Rows that do not verify are left out, since they are reported already and their inputs are not known.
+    """
+    if not MODEL_COLUMNS.items() <= scene.win.items() or not winners.columns[MODEL_ID].valid.any():
+        return None, []
+    found, warnings = ScoreFindings(), []
+    ids = winners.columns[MODEL_ID].null_unless(winners.verified)
+    grouped, offsets = group_rows(*group_codes([ids]))
+    for rows in np.split(grouped, offsets[1:])[:-1]:
+        model_id = json_value(ids, rows[0])
+        try:
+            scores = _scores(_model(state, model_id, scene), winners, rows)
+        except SkewlessError as error:
+            warnings.append(f"the scores of model {model_id!r} were not checked: {error}")
+            continue
+        served = winners.columns[MODEL_SCORE].take(rows)
+        apart = np.flatnonzero(~within(served, scores, **_TOLERANCE))
+        found.compared += len(rows)
+        found.mismatched += len(apart)
+        found.models[model_id] = len(rows)
+        found.examples += [
+            describe(rows[place])
+            | {
+                "model": model_id,
+                "served": json_value(served, place),
+                "recomputed": json_value(scores, place),
+            }
+            for place in apart[: MAX_EXAMPLES - len(found.examples)]
+        ]
+    return found, warnings
+
+
+def _model(state: Place, model_id: str, scene: Scene) -> Model:
+    # A ranker may log any text as the id, and it must not lead out of the folder.
+    if not re.fullmatch(r"[0-9a-f]{16}", model_id):
+        raise StateError("no model that Skewless loaded has that id")
+    path = state / layout.model_file(model_id)
+    layout.check_model(content := path.read_bytes(), model_id, str(path))
+    model = Model(content)
+    model.require(model_spec(scene))
+    return model
+
+
+def _scores(model: Model, winners: Winners, rows: Ints) -> Column:
+    inputs = {one.name: winners.columns[one.name] for one in model.inputs}
+    batches = np.array_split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
+    return Column.floats(
+        np.concatenate([model.scores(taken(inputs, batch), len(batch)) for batch in batches])
+    )

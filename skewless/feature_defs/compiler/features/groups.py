@@ -1,0 +1,98 @@
+"""Compiles groups and derived features into the catalog of all features."""
+
+from skewless.errors import InputError
+from skewless.feature_defs.compiler.features.catalog import Catalog, CheckedDerived, CheckedGroup, about_of
+from skewless.feature_defs.compiler.features.fitted_constants import FittedNames
+from skewless.feature_defs.compiler.features.stored_features import feature_names, stored_features
+from skewless.feature_defs.compiler.sources import CheckedSource
+from skewless.feature_defs.expressions import parse, user_operator
+from skewless.feature_defs.parsing import AlreadyReported, Declarations, Entry, Mistakes, Namespace
+from skewless.feature_defs.plan import Derived
+from skewless.pipelines.columns import KEY_TYPES
+from skewless.pipelines.specs import Aggregation, Group, Lookup
+
+
+def compile_catalog(
+    declarations: Declarations, sources: Namespace[CheckedSource], fitted: FittedNames, mistakes: Mistakes
+) -> Catalog:
+    """Leaves out the groups with `use`, which need all the rest."""
+    catalog = Catalog(Namespace("feature"), declarations.namespace("groups", "group"))
+    if declarations.unread & {"groups", "features", "fitted"}:
+        catalog.excuse("")
+    for name in declarations.groups:
+        entry = declarations.groups.part(name)
+        if "use" not in entry:
+            with mistakes.at(entry.place):
+                _add_group(name, entry, sources, catalog, mistakes)
+    for name in declarations.features:
+        _add_derived(name, declarations.features.part(name), fitted, catalog, mistakes)
+    return catalog
+
+
+def _add_derived(name: str, entry: Entry, fitted: FittedNames, catalog: Catalog, mistakes: Mistakes) -> None:
+    is_claimed = catalog.claim(name, entry.place, about_of(entry), mistakes)
+    with mistakes.at(entry.place_of("expr")):
+        syntax, digests = fitted.filled(parse(entry["expr"]))
+        own = filter(None, map(user_operator, sorted(syntax.operators)))
+        versions = {overload.name: overload.origin.version for overload in own if overload.origin}
+        if is_claimed:
+            derived = Derived(entry["expr"], {need: need for need in syntax.names}, digests, versions)
+            catalog.features.values[name] = CheckedDerived(derived, syntax, entry.place_of("expr"))
+
+
+def _add_group(
+    name: str, entry: Entry, sources: Namespace[CheckedSource], catalog: Catalog, mistakes: Mistakes
+) -> None:
+    names = _claim_names(entry, catalog, mistakes)
+    source = sources.pick({entry["source"]: entry.place_of("source")}, mistakes)[entry["source"]]
+    features: dict[str, Aggregation | Lookup] = {}
+    for feature, definition in entry["features"].values.items():
+        with mistakes.at(definition.place):
+            features.update(stored_features(feature, definition, source, mistakes))
+    with mistakes.at(entry.place_of("ttl")):
+        _check_ttl(entry, source)
+    key = _key(entry["key"], source, mistakes)
+    group = Group(name, source.source, tuple(key), tuple(key.values()), features, entry.get("ttl"))
+    add_group(CheckedGroup(group, entry.get("stage"), entry.place_of("key"), names), catalog)
+
+
+def add_group(checked: CheckedGroup, catalog: Catalog) -> None:
+    catalog.groups.values[checked.group.name] = checked
+    catalog.features.values.update(
+        {name: checked for name in checked.names if name in checked.group.features}
+    )
+
+
+def _claim_names(entry: Entry, catalog: Catalog, mistakes: Mistakes) -> tuple[str, ...]:
+    if "features" not in entry.values:
+        catalog.excuse("")
+    elif not entry["features"]:
+        mistakes.add(entry.place_of("features"), "a group needs at least one feature")
+    claimed = []
+    for feature in entry.part("features"):
+        definition = entry["features"].part(feature)
+        about = about_of(definition, about_of(entry))
+        try:
+            names = feature_names(feature, definition)
+            claimed += [name for name in names if catalog.claim(name, definition.place, about, mistakes)]
+        except AlreadyReported:
+            catalog.excuse(feature)
+    return tuple(claimed)
+
+
+def _check_ttl(entry: Entry, source: CheckedSource) -> None:
+    if "ttl" in entry and source.source.kind == "events":
+        raise InputError("`ttl` is for tables; events leave by their `windows`")
+    if "ttl" in entry and source.source.is_timeless:
+        raise InputError(f"the rows of {source.source.name!r} have no age, as it has no `time`")
+
+
+def _key(key: Entry, source: CheckedSource, mistakes: Mistakes) -> dict[str, str]:
+    """What the scene supplies for each key column. In name order, as the written order means nothing."""
+    types = source.columns.pick(key.places, mistakes)
+    if unfit := [column for column, type in types.items() if type not in KEY_TYPES]:
+        for column in unfit:
+            message = f"{column!r} is {types[column]}; a key is one of {', '.join(map(str, KEY_TYPES))}"
+            mistakes.add(key.place_of(column), message)
+        raise AlreadyReported
+    return {column: key[column] for column in sorted(key)}

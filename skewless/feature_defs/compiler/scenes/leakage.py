@@ -1,0 +1,186 @@
+"""Refuses definitions under which training would see a label before serving could.
+
+A log row that holds its own outcome, such as an impression with a `click` column, was completed after its
+time. Unless its source declares `arrival` or `delay`, a backfill sees that outcome from the row's time on.
+
+1. Find the *outcomes*: the raw fields of impression rows that a label is made of.
+2. Find the *uses*: the raw fields behind each stored feature and fitted transform that a scene needs.
+3. Report each source with no declared arrival through which a use meets an outcome.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from skewless.feature_defs.compiler.scenes.source_overlap import Filter, exclude_each_other, share_data
+from skewless.feature_defs.parsing import Entry, Mistakes
+from skewless.feature_defs.plan import Plan
+from skewless.pipelines.execution import Fit
+from skewless.pipelines.intake import exploded_paths, loose_name, paths_behind, within
+from skewless.pipelines.joins import REQUEST_ID
+from skewless.pipelines.specs import Aggregation, Label, Scene, Source, behind, names_in, needs_of
+
+
+class _Outcome(NamedTuple):
+    """The raw `fields` of the rows of `shown` that give a label. `label` is its name, ready for a message."""
+
+    label: str
+    shown: Source
+    fields: set[str]
+
+
+class _Use(NamedTuple):
+    """The `columns` that a feature or a fitted transform reads of some rows. `user` names it in a message."""
+
+    user: str
+    rows: Filter
+    columns: list[str]
+
+
+def refuse_leakage(
+    plan: Plan, fits: Mapping[str, Fit], sources: Entry, scenes: Entry, mistakes: Mistakes
+) -> None:
+    """`sources` and `scenes` are the declarations, in which `delay: 0s` differs from no `delay`."""
+    outcomes = [outcome for scene in plan.scenes.values() for outcome in _outcomes(plan, scene)]
+    nearby = {
+        name: [outcome for outcome in outcomes if _share_data(plan, plan.sources[name], outcome.shown)]
+        for name in plan.locations
+        if "arrival" not in sources[name] and "delay" not in sources[name]
+    }
+    for use in _uses(plan, fits) if any(nearby.values()) else ():
+        leaf = use.rows.leaf
+        for outcome in nearby.get(leaf.name, ()):
+            if field := _outcome_seen(use, outcome):
+                mistakes.add(sources.place_of(leaf.name), _needs_delay(use, field, outcome))
+                del nearby[leaf.name]  # One line mends all the features of a source.
+                break
+    for scene in plan.scenes.values():
+        for label, message in _labels_among_inputs(scene):
+            mistakes.add(scenes[scene.name].part("labels").place_of(label), message)
+
+
+def _needs_delay(use: _Use, field: str, outcome: _Outcome) -> str:
+    time = "give this table a `time` and " if use.rows.leaf.is_timeless else ""
+    return (
+        f"leakage: {use.user} reads {field!r}, which gives {outcome.label}, so training would see each "
+        f"outcome before it happened; {time}add `delay: 1h` to this source, with the time that an outcome "
+        "takes to be known. `arrival: COLUMN` does as well, and `delay: 0s` says that it is known at once"
+    )
+
+
+def _share_data(plan: Plan, first: Source, second: Source) -> bool:
+    return first.name == second.name or share_data(plan.locations[first.name], plan.locations[second.name])
+
+
+def _outcomes(plan: Plan, scene: Scene) -> Iterator[_Outcome]:
+    for shown in scene.impressions.source.leaves if scene.impressions else ():
+        # These are known before the outcome, as `item_id` is in `contains(clicked_ids, item_id)`.
+        known = _fields(shown, shown.columns.keys() & {REQUEST_ID, *scene.key, *scene.request})
+        for name, label in scene.labels.items():
+            if fields := _label_fields(plan, scene, shown, label):
+                yield _Outcome(f"the label {name!r} of scene {scene.name!r}", shown, fields - known or fields)
+
+
+def _label_fields(plan: Plan, scene: Scene, shown: Source, label: Label) -> set[str]:
+    """The fields of an impression's own row that decide the label.
+
+    A label with a `source` has some if its events are the impressions' own rows, at the impressions' times.
+    """
+    if label.source is None:
+        return _fields(shown, names_in(label.of))
+    assert scene.impressions is not None
+    times = [shown.time.column if shown.time else None, scene.impressions.request_time]
+    shown_at = _fields(shown, filter(None, times))
+    every_shown = [Filter(leaf).conditions.values() for leaf in scene.impressions.source.leaves]
+    fields: set[str] = set()
+    for leaf in label.source.leaves:
+        events = Filter(leaf, label.where)
+        is_at_impression = leaf.time is not None and _fields(leaf, [leaf.time.column]) <= shown_at
+        if (
+            is_at_impression
+            and _share_data(plan, leaf, shown)
+            and not exclude_each_other(events, Filter(shown))
+        ):
+            fields |= _fields(leaf, names_in(label.of)) | _other_lists(leaf, shown)
+            for written, raw in events.conditions.items():
+                if not all(raw in tests for tests in every_shown):  # One that all pass tells no outcome.
+                    fields |= _fields(leaf, names_in(written))
+    return fields
+
+
+def _uses(plan: Plan, fits: Mapping[str, Fit]) -> Iterator[_Use]:
+    needed = {
+        name
+        for scene in plan.scenes.values()
+        for feature in scene.derived.keys() & plan.features.keys()
+        for name in plan.features[feature].fitted
+    }
+    needs = {name: list(fit.needs) for name, fit in fits.items()}
+    needed |= {other for name in needed for other in behind(needs, name)}
+    for scene in plan.scenes.values():
+        yield from _stored_uses(scene)
+    for fit in (fit for name, fit in fits.items() if name in needed):
+        if isinstance(fit.rows, Scene):
+            yield from _stored_uses(fit.rows)
+        else:
+            for leaf in fit.rows.leaves:
+                yield _Use(f"the fitted {fit.name!r}", Filter(leaf, fit.where), names_in(fit.of, fit.where))
+
+
+def _stored_uses(scene: Scene) -> Iterator[_Use]:
+    for read in scene.reads:
+        for name in read.features:
+            spec = read.group.features[name]
+            where = spec.where if isinstance(spec, Aggregation) else None
+            for leaf in read.group.source.leaves:
+                yield _Use(f"the feature {name!r}", Filter(leaf, where), read.group.columns_read(name))
+
+
+def _outcome_seen(use: _Use, outcome: _Outcome) -> str | None:
+    """The raw field through which the use sees the outcome, if there is one."""
+    leaf = use.rows.leaf
+    read = _fields(leaf, [*use.columns, *names_in(leaf.where, leaf.deleted)])
+    seen = _overlapping(read | _other_lists(leaf, outcome.shown), outcome.fields)
+    return min(seen) if seen and not exclude_each_other(use.rows, Filter(outcome.shown)) else None
+
+
+def _labels_among_inputs(scene: Scene) -> Iterator[tuple[str, str]]:
+    """Labels that are made only of the scene's own columns, when those feed its features. No delay helps."""
+    own_labels = {name: label for name, label in scene.labels.items() if label.source is None}
+    if scene.impressions is None or not own_labels:
+        return
+    needs = needs_of(scene)
+    inputs = scene.columns.keys() & {*scene.features, *(name for used in needs.values() for name in used)}
+    for name, label in own_labels.items():
+        for shown in scene.impressions.source.leaves:
+            fields = _fields(shown, names_in(label.of))
+            if fields and fields <= _fields(shown, inputs & shown.columns.keys()):
+                yield (
+                    name,
+                    f"leakage: this label is made of {min(fields)!r}, which is a column of the scene "
+                    "that feeds its features; an outcome cannot be under `request` or `candidate`",
+                )
+                break
+
+
+def _fields(leaf: Source, names: Iterable[str]) -> set[str]:
+    """The raw fields that the columns are read or computed from."""
+    return {path for name in names for path in paths_behind(leaf, name)}
+
+
+def _other_lists(leaf: Source, shown: Source) -> set[str]:
+    """The lists that only `leaf` explodes. Their lengths decide how many rows it has for an impression."""
+    return _list_fields(leaf) - _list_fields(shown)
+
+
+def _list_fields(leaf: Source) -> set[str]:
+    return _fields(leaf, exploded_paths(leaf))
+
+
+def _overlapping(fields: Collection[str], others: Collection[str]) -> list[str]:
+    """The fields that are among the others, lie inside one or hold one. Headers match in any letter case."""
+    loose = [loose_name(other) for other in others]
+    return [
+        field
+        for field in fields
+        if within(loose_name(field), loose) or any(within(other, [loose_name(field)]) for other in loose)
+    ]

@@ -1,0 +1,6 @@
+"""Compiles sources."""
+
+from skewless.feature_defs.compiler.sources.definitions import CheckedSource, compile_sources
+from skewless.feature_defs.compiler.sources.locations import locate_models, locate_sources
+
+__all__ = ["CheckedSource", "compile_sources", "locate_models", "locate_sources"]

@@ -1,0 +1,170 @@
+"""Compiles sources: how raw rows become typed and timed ones."""
+
+from dataclasses import dataclass, replace
+
+from skewless.errors import InputError
+from skewless.feature_defs.compiler.sources.columns import RowScope, time_column, whole_name
+from skewless.feature_defs.expressions import parse, typed
+from skewless.feature_defs.parsing import Declarations, Entry, Mistakes, Namespace, in_dependency_order
+from skewless.pipelines.columns import BOOL, FLOAT64, INT64, KEY_TYPES, STRING, TIMESTAMP, DataType
+from skewless.pipelines.intake import INDEX
+from skewless.pipelines.specs import DAY_MS, Expr, Source, SourceColumn, TimeColumn
+
+
+@dataclass(frozen=True)
+class CheckedSource:
+    """`columns` also knows those that have a mistake, so that their users are checked for the rest."""
+
+    source: Source
+    columns: Namespace[DataType]
+
+    def typed(
+        self, entry: Entry, key: str, mistakes: Mistakes, expected: DataType | None = None
+    ) -> Expr | None:
+        """The expression under `key`, over this source's columns. None if absent or mistaken."""
+        with mistakes.at(entry.place_of(key)):
+            text, place = entry[key], entry.place_of(key)
+            if text in self.columns and not text.isidentifier():
+                return whole_name(text, self.columns[text], expected)
+            syntax = parse(text)
+            return typed(
+                syntax, self.columns.pick(dict.fromkeys(syntax.names, place), mistakes), expected=expected
+            )
+        return None
+
+
+def compile_sources(declarations: Declarations, mistakes: Mistakes) -> Namespace[CheckedSource]:
+    declared = declarations.sources
+    sources: Namespace[CheckedSource] = declarations.namespace("sources", "source")
+
+    def members(name: str) -> list[str]:
+        return [member for member in declared.part(name).part("union") if member in declared]
+
+    for name in in_dependency_order(declared, members, declared.place_of, mistakes):
+        with mistakes.at(declared.place_of(name)):
+            entry = declared[name]
+            if "union" in entry:
+                sources.values[name] = _union(name, entry, sources, mistakes)
+            else:
+                sources.values[name] = _leaf(name, entry, mistakes)
+    return sources
+
+
+def _leaf(name: str, entry: Entry, mistakes: Mistakes) -> CheckedSource:
+    scope = RowScope(name, entry, mistakes)
+    _check_keys_fit(entry, mistakes)
+    identity = _identity(entry, scope, mistakes)
+    filters = {}
+    for key in ("where", "deleted"):
+        with mistakes.at(entry.place_of(key)):
+            filters[key] = scope.typed(entry[key], BOOL)
+    source = Source(
+        name,
+        entry["kind"],
+        scope.columns,
+        time=_time(entry, "time", scope, mistakes),
+        arrival=_time(entry, "arrival", scope, mistakes),
+        delay_ms=entry.get("delay", 0),
+        id=identity,
+        dedupe_ms=entry.get("dedupe_for", DAY_MS),
+        fields=scope.fields,
+        where=filters.get("where"),
+        explode=tuple(entry.part("explode")),
+        deleted=filters.get("deleted"),
+    )
+    return CheckedSource(source, scope.types)
+
+
+def _check_keys_fit(entry: Entry, mistakes: Mistakes) -> None:
+    is_events, is_table = entry.get("kind") == "events", entry.get("kind") == "table"
+    if is_events and "time" not in entry:
+        mistakes.add(entry.place, "a source of events needs `time`")
+    misfits = (
+        ("arrival", is_table and "time" not in entry, "a table with no `time` has always been there"),
+        ("delay", is_table and "time" not in entry, "a table with no `time` has always been there"),
+        ("delay", "arrival" in entry, "give `arrival` or `delay`, not both"),
+        ("deleted", is_events, "only a table's rows can be deleted; leave events out with `where`"),
+        ("dedupe_for", is_table, "a table's rows are never deduplicated"),
+        ("dedupe_for", is_events and "id" not in entry, "events are deduplicated by `id`, and there is none"),
+    )
+    for key, is_misfit, cause in misfits:
+        if key in entry and is_misfit:
+            mistakes.add(entry.place_of(key), cause)
+
+
+def _identity(entry: Entry, scope: RowScope, mistakes: Mistakes) -> tuple[str, ...]:
+    names = list(entry.part("id"))
+    if names and entry.part("explode") and INDEX not in names:
+        names.append(INDEX)
+    for name in names:
+        scope.declare_if_absent(name, INT64 if name == INDEX and entry.part("explode") else STRING)
+        with mistakes.at(entry.place_of("id")):
+            if scope.types[name] not in KEY_TYPES:
+                raise InputError(f"{name!r} is {scope.types[name]}, which cannot identify a row")
+    return tuple(names)
+
+
+def _time(entry: Entry, key: str, scope: RowScope, mistakes: Mistakes) -> TimeColumn | None:
+    if key not in entry:
+        return None
+    settings = entry.part(key)
+    with mistakes.at(entry.place_of(key)):
+        name = settings["column"]
+        time = time_column(name, settings)
+        if name not in scope.types:
+            scope.types.hints[name] = f"to use the time as a value, add `{name}: timestamp` to its columns"
+        elif (type := scope.types[name]) in (INT64, FLOAT64):
+            if "unit" not in settings and "format" not in settings:
+                raise InputError(f"{name!r} is a number, so give its unit: {{column: {name}, unit: ms}}")
+        elif type not in (STRING, TIMESTAMP):
+            raise InputError(f"{name!r} is {type}, which cannot be a time")
+        return time
+    return TimeColumn("")  # Keeps the source from passing for a timeless one in later checks.
+
+
+def _union(name: str, entry: Entry, sources: Namespace[CheckedSource], mistakes: Mistakes) -> CheckedSource:
+    checked = list(sources.pick(entry["union"].places, mistakes).values())
+    leaves = tuple(leaf for member in checked for leaf in member.source.leaves)
+    _check_members(leaves, entry.get("kind"))
+    columns = _shared_columns(name, checked)
+    shared = {column: SourceColumn(type) for column, type in columns.sound().items()}
+    identity = leaves[0].id
+    if any(leaf.id != identity for leaf in leaves) or not shared.keys() >= set(identity):
+        identity = ()
+    return CheckedSource(Source(name, leaves[0].kind, shared, id=identity, members=leaves), columns)
+
+
+def _check_members(leaves: tuple[Source, ...], kind: str | None) -> None:
+    first, seen = leaves[0], set()
+    if kind not in (None, first.kind):
+        raise InputError(f"the union's kind is {kind}, but that of {first.name!r} is {first.kind}")
+    for leaf in leaves:
+        if leaf.name in seen:
+            raise InputError(f"the union holds {leaf.name!r} twice")
+        if leaf.kind != first.kind:
+            raise InputError(
+                f"a union has one kind: {first.name!r} is {first.kind}, {leaf.name!r} is {leaf.kind}"
+            )
+        if leaf.is_timeless != first.is_timeless:
+            raise InputError(f"{first.name!r} and {leaf.name!r} must both have a `time`, or neither")
+        seen.add(leaf.name)
+
+
+def _shared_columns(name: str, members: list[CheckedSource]) -> Namespace[DataType]:
+    columns: Namespace[DataType] = Namespace("column", within=f"source {name!r}")
+    if any(member.columns.unread_prefixes for member in members):
+        return replace(columns, unread_prefixes=("",))
+    for column in dict.fromkeys(column for member in members for column in member.columns.values):
+        lacking = [member.source.name for member in members if column not in member.columns]
+        types = {member.source.name: member.columns.values.get(column) for member in members}
+        if lacking:
+            columns.hints[column] = f"its member {lacking[0]!r} lacks it"
+        elif None in types.values():
+            columns.values[column] = None
+        elif len(set(types.values())) > 1:
+            columns.hints[column] = "it is " + " but ".join(
+                f"{t} in {member!r}" for member, t in types.items()
+            )
+        else:
+            columns.values[column] = members[0].columns[column]
+    return columns

@@ -1,0 +1,78 @@
+"""The first pass: every file is read against the schema, and their sections are merged."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from skewless.feature_defs.parsing.mistakes import Mistakes, Namespace, Place
+from skewless.feature_defs.parsing.project_files import ProjectFile
+from skewless.feature_defs.parsing.schema import FILE, SECTIONS
+from skewless.feature_defs.parsing.value_kinds import Entry
+from skewless.feature_defs.parsing.yaml_nodes import MapNode, Node, YamlReader, is_null
+
+
+@dataclass(frozen=True)
+class Declarations:
+    """What the files say, by section and name. `unread` names the sections of which a part was lost."""
+
+    sources: Entry
+    groups: Entry
+    features: Entry
+    scenes: Entry
+    fitted: Entry
+    operators: Entry
+    unread: frozenset[str]
+
+    def namespace(self, section: str, what: str) -> Namespace[Any]:
+        """The section's names, none of them compiled yet."""
+        unread_prefixes = ("",) if section in self.unread else ()
+        return Namespace(what, dict.fromkeys(getattr(self, section)), unread_prefixes)
+
+
+def read_declarations(files: Sequence[ProjectFile], mistakes: Mistakes) -> Declarations:
+    merged = {section: Entry(Place("", 0)) for section in SECTIONS}
+    unread: set[str] = set()
+    for document in _documents(files, mistakes):
+        for section, entries in merged.items():
+            if document is None or document.is_broken(section):
+                unread.add(section)
+            else:
+                _merge(entries, document.part(section), mistakes)
+    return Declarations(**merged, unread=frozenset(unread))
+
+
+def _documents(files: Sequence[ProjectFile], mistakes: Mistakes) -> Iterator[Entry | None]:
+    """None stands for a file or a document that could not be read."""
+    reader = YamlReader(mistakes)
+    for file in files:
+        nodes = None
+        if file.text is not None:
+            with mistakes.at(Place(file.name, 1)):
+                nodes = reader.documents(file.name, file.text)
+        if nodes is None:
+            yield None
+            continue
+        for node in nodes:
+            if not is_null(node):
+                yield _document(node, Place(file.name, node.line), mistakes)
+
+
+def _document(node: Node, place: Place, mistakes: Mistakes) -> Entry | None:
+    with mistakes.at(place):
+        if isinstance(node, MapNode) and "version" in node.pairs:
+            # The keys of a newer version would all be reported as unknown.
+            version_only = MapNode(node.line, {"version": node.pairs["version"]})
+            if FILE.read(version_only, place, mistakes).is_broken("version"):
+                return None
+        return FILE.read(node, place, mistakes)
+    return None
+
+
+def _merge(merged: Entry, section: Entry, mistakes: Mistakes) -> None:
+    for name, place in section.places.items():
+        if name in merged:
+            mistakes.add(place, f"{name!r} is defined twice; also at {merged.places[name]}")
+            continue
+        merged.places[name] = place
+        if not section.is_broken(name):
+            merged.values[name] = section[name]

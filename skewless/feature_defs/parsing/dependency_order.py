@@ -1,0 +1,38 @@
+"""Orders definitions so that each comes after those it needs."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from skewless.feature_defs.parsing.mistakes import Mistakes, Place
+
+
+def in_dependency_order(
+    roots: Iterable[str],
+    needs: Callable[[str], Iterable[str]],
+    place_of: Callable[[str], Place],
+    mistakes: Mistakes,
+) -> list[str]:
+    """The roots and all that they need, each once. A cycle is reported, and cut where it closes.
+
+    The walk keeps its own stack, so a chain of any length fits.
+    """
+    done: dict[str, None] = {}
+    path: dict[str, Iterator[str]] = {}
+    remaining_roots = iter(roots)
+    while True:
+        name = next(path[next(reversed(path))] if path else remaining_roots, None)
+        if name is None:
+            if not path:
+                return list(done)
+            done[path.popitem()[0]] = None
+        elif name in path:
+            cycle = _cycle(list(path), name)
+            mistakes.add(place_of(cycle[0]), f"a cycle: {' -> '.join(cycle)}")
+        elif name not in done:
+            path[name] = iter(needs(name))
+
+
+def _cycle(path: list[str], again: str) -> list[str]:
+    """Starts at the least name, so that it reads the same from wherever it was entered."""
+    members = path[path.index(again) :]
+    start = members.index(min(members))
+    return [*members[start:], *members[: start + 1]]

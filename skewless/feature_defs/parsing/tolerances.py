@@ -1,0 +1,109 @@
+"""What `check` and `monitor` hold a feature, source or scene to. No part of any fingerprint."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+from skewless.errors import InputError
+from skewless.feature_defs.parsing import scalars
+from skewless.feature_defs.parsing.value_kinds import Entry, ListOf, MapOf, Nested, Record, Shape, Value
+
+Cause = Literal[
+    "late_data",
+    "missing_online",
+    "missing_offline",
+    "changed_data",
+    "duplicate",
+    "definition_changed",
+    "degraded",
+    "store_fault",
+    "rounding",
+    "unexplained",
+]
+CAUSES: tuple[Cause, ...] = get_args(Cause)
+ANY_CAUSE = "any"
+
+
+@dataclass(frozen=True)
+class Standards:
+    """The keys `tolerance`, `allow` and `expect`, each as the config has it."""
+
+    tolerance: Mapping[str, float] = field(default_factory=dict)
+    allow: Mapping[str, float] = field(default_factory=dict)
+    expect: Mapping[str, Any] = field(default_factory=dict)
+
+
+def standards_of(entry: Entry, parent: Standards) -> Standards:
+    """Each setting carries over from `parent`, unless the entry has its own."""
+    return Standards(
+        **{key: {**inherited, **_plain(entry.part(key))} for key, inherited in vars(parent).items()}
+    )
+
+
+def _plain(entry: Entry) -> dict[str, Any]:
+    return {key: _plain(value) if isinstance(value, Entry) else value for key, value in entry.values.items()}
+
+
+def _size(text: str) -> float:
+    if not 0 <= (size := float(scalars.number(text))) < float("inf"):
+        raise InputError(f"expected a number that is not negative, found {text}")
+    return size
+
+
+def _range(bounds: Any) -> tuple[int | float | None, ...]:
+    if not isinstance(bounds, list) or len(bounds) != 2 or any(isinstance(b, list | dict) for b in bounds):
+        raise InputError("expected [least, greatest], with null for an open end")
+    low, high = (None if bound is None else _bound(bound) for bound in bounds)
+    if low is None and high is None:
+        raise InputError("the range has no end")
+    if low is not None and high is not None and low > high:
+        raise InputError(f"the range is empty: {low} is above {high}")
+    return low, high
+
+
+def _bound(text: str) -> int | float:
+    if abs(number := scalars.number(text)) > 1e308:
+        raise InputError(f"{text} is too large")
+    return int(number) if number == int(number) and abs(number) < 2**63 else float(number)
+
+
+def _expectation(text: str) -> str:
+    if not (text.startswith("expect_") and text.isidentifier()):
+        raise InputError(f"expected a name such as expect_column_mean_to_be_between, found {text!r}")
+    return text
+
+
+def _arguments(arguments: Any) -> str:
+    """As JSON with every scalar still text: the column's type decides what `007` means."""
+    if not isinstance(arguments, dict | None):
+        raise InputError("expected the expectation's arguments, as a mapping of `name: value`")
+    return json.dumps(arguments or {})
+
+
+_SIZE = Value("a number", _size)
+_RANGE = Nested(_range)
+_DRIFT: dict[str, Shape] = {"max_psi": _SIZE, "max_js": scalars.SHARE}
+_BY_NAME = MapOf(Value("an expectation's name", _expectation), Nested(_arguments))
+_CHECK: dict[str, Shape] = {
+    "tolerance": Record("`tolerance`", {"absolute": _SIZE, "relative": _SIZE}, short="absolute"),
+    "allow": Record("`allow`", dict.fromkeys((*CAUSES, ANY_CAUSE), scalars.SHARE), short=ANY_CAUSE),
+}
+_OF_VALUES: dict[str, Shape] = {
+    "not_null": scalars.FLAG,
+    "coverage": scalars.SHARE,
+    "range": _RANGE,
+    "set": ListOf(scalars.TEXT, may_be_empty=False),
+    "great_expectations": _BY_NAME,
+}
+_OF_SAMPLES: dict[str, Shape] = {
+    "samples": _RANGE,
+    "freshness": scalars.LENGTH,
+    "join_rate": _RANGE,
+    "label_rate": MapOf(scalars.NAME, _RANGE),
+    "great_expectations": _BY_NAME,
+}
+
+FEATURE_STANDARDS: dict[str, Shape] = {**_CHECK, "expect": Record("`expect`", {**_OF_VALUES, **_DRIFT})}
+SCENE_STANDARDS: dict[str, Shape] = {**_CHECK, "expect": Record("`expect`", {**_OF_SAMPLES, **_DRIFT})}
+SOURCE_STANDARDS: dict[str, Shape] = {"expect": Record("`expect`", {"freshness": scalars.LENGTH})}

@@ -1,0 +1,160 @@
+"""What differs between two plans, whom that touches and what must be rebuilt: `skewless plan --against`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from skewless.feature_defs.plan.flatten import KINDS, STAGE, Fact, Facts, Subject
+from skewless.feature_defs.plan.records import Plan
+from skewless.pipelines.aggregation.stored import state_fingerprint
+
+_VERBS = {
+    "added": "added",
+    "removed": "removed",
+    "changed": "changed in meaning",
+    "moved": "read differently",
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    """One definition that differs. A source has "moved" if only its path, topic or file settings did.
+
+    `what` is source, group, feature or scene. `owners` are its own and those of the `scenes` that use it.
+    """
+
+    kind: Literal["added", "removed", "changed", "moved"]
+    what: str
+    name: str
+    details: tuple[str, ...] = ()
+    scenes: tuple[str, ...] = ()
+    owners: tuple[str, ...] = ()
+    rebuild: tuple[str, ...] = ()
+
+
+def compare(old: Plan, new: Plan) -> list[Change]:
+    """Empty if the plans differ only in layout, comments, owners, descriptions or tags."""
+    return _Comparison(old, new).changes()
+
+
+def summarize_changes(changes: Sequence[Change]) -> dict[str, Any]:
+    """Ready for JSON. It is `breaking` if a scene is gone, or its samples and models must be rebuilt."""
+    scenes = [change for change in changes if change.what == "scene"]
+    return {
+        "changed": any(change.kind != "moved" for change in changes),
+        "breaking": any(change.kind == "removed" or change.rebuild for change in scenes),
+        "scenes": sorted({scene for change in changes for scene in change.scenes}),
+        "owners": sorted({owner for change in changes for owner in change.owners}),
+        "rebuild": [rebuild for change in changes for rebuild in change.rebuild],
+        "changes": list(map(asdict, changes)),
+    }
+
+
+def render_changes(changes: Sequence[Change]) -> str:
+    if not changes:
+        return "Nothing changed in meaning, and nothing must be rebuilt."
+    lines = []
+    for change in changes:
+        lines.append(f"{change.what} {change.name}: {_VERBS[change.kind]}")
+        lines += [f"  {detail}" for detail in change.details]
+    summary = summarize_changes(changes)
+    lines.append("")
+    lines += [f"{key.title()} touched: {', '.join(summary[key]) or 'none'}" for key in ("scenes", "owners")]
+    rebuilds = [f"  {rebuild}" for rebuild in summary["rebuild"]]
+    return "\n".join([*lines, "Must be rebuilt:" if rebuilds else "Nothing must be rebuilt.", *rebuilds])
+
+
+class _Comparison:
+    def __init__(self, old: Plan, new: Plan) -> None:
+        self._old, self._new = Facts(old), Facts(new)
+        self._old_states = {state_fingerprint(group) for group in old.groups.values()}
+        self._details = {
+            subject: self._own_details(subject)
+            for subject in self._new.meanings
+            if subject in self._old.meanings
+        }
+        self._stale_scenes = {
+            name
+            for name in old.scenes.keys() & new.scenes.keys()
+            if _sample_facts(self._old.meanings["scene", name])
+            != _sample_facts(self._new.meanings["scene", name])
+        }
+        self._spread()
+
+    def _own_details(self, subject: Subject) -> list[str]:
+        old, new = self._old.meanings[subject], self._new.meanings[subject]
+        if "source" in old and "source" in new:
+            before, after = self._old.plan.sources, self._new.plan.sources
+            if before[old["source"].text] == after[new["source"].text]:
+                # A feature that reads other columns of it has changed, but the source has not.
+                new = {**new, "source": old["source"]}
+        # A feature that comes or goes takes its stage along, which is no news.
+        passing = {key for key in old.keys() ^ new.keys() if key.startswith(STAGE)}
+        old, new = ({key: side[key] for key in side if key not in passing} for side in (old, new))
+        return list(_differences(old, new))
+
+    def _spread(self) -> None:
+        """A feature or scene that reads a changed feature has changed too."""
+        changed = [
+            subject for subject, details in self._details.items() if details and subject[0] == "feature"
+        ]
+        for _, name in changed:  # The list grows as the change spreads.
+            for user in self._new.users.get(name, ()):
+                if user in self._details:
+                    if user[0] == "scene":
+                        self._stale_scenes.add(user[1])
+                    elif not self._details[user]:
+                        changed.append(user)
+                    self._details[user].append(f"uses {name}, which changed")
+
+    def changes(self) -> list[Change]:
+        subjects = sorted({*self._old.meanings, *self._new.meanings}, key=lambda s: (KINDS.index(s[0]), s[1]))
+        return [change for subject in subjects if (change := self._change(subject))]
+
+    def _change(self, subject: Subject) -> Change | None:
+        what, name = subject
+        if subject not in self._new.meanings:
+            return Change("removed", what, name, (), *self._touched(subject))
+        rebuild = self._rebuild(subject)
+        if subject not in self._old.meanings:
+            definition = self._new.meanings[subject].get("definition")
+            summary = (definition.text,) if definition else ()
+            return Change("added", what, name, summary, *self._touched(subject), rebuild)
+        moves = list(_differences(self._old.location(subject), self._new.location(subject)))
+        if details := self._details[subject]:
+            return Change("changed", what, name, (*details, *moves), *self._touched(subject), rebuild)
+        if rebuild:
+            return Change(
+                "changed", what, name, ("its stored state differs",), *self._touched(subject), rebuild
+            )
+        return Change("moved", what, name, tuple(moves), *self._touched(subject)) if moves else None
+
+    def _touched(self, subject: Subject) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        sides = (self._old, self._new)
+        scenes = sorted({scene for side in sides for scene in side.scenes.get(subject, ())})
+        subjects = [subject, *(("scene", scene) for scene in scenes)]
+        owners = {owner for side in sides for owner in map(side.owner, subjects) if owner}
+        return tuple(scenes), tuple(sorted(owners))
+
+    def _rebuild(self, subject: Subject) -> tuple[str, ...]:
+        what, name = subject
+        if what == "group" and state_fingerprint(self._new.plan.groups[name]) not in self._old_states:
+            return (f"the stored state of group {name}",)
+        if what == "scene" and name in self._stale_scenes:
+            return (f"the samples of scene {name}, and models trained on them",)
+        return ()
+
+
+def _sample_facts(facts: dict[str, Fact]) -> dict[str, str]:
+    return {key: fact.meaning for key, fact in facts.items() if not fact.is_logging}
+
+
+def _differences(old: dict[str, Fact], new: dict[str, Fact]) -> Iterator[str]:
+    for key in {**new, **old}:
+        if key not in old:
+            yield f"{key}: added, {new[key].text}"
+        elif key not in new:
+            yield f"{key}: removed, was {old[key].text}"
+        elif old[key].meaning != new[key].meaning:
+            was, now = old[key].text, new[key].text
+            yield f"{key}: was {was}, now {now}" if was != now else f"{key}: {now}, whose rows changed"

@@ -1,0 +1,32 @@
+"""Whether the rows that one plan ingests can feed the stored state of another."""
+
+from collections.abc import Iterable, Iterator
+
+from skewless.feature_defs.plan.records import Plan
+from skewless.pipelines.specs import Group, Source
+
+
+def stored_columns(groups: Iterable[Group]) -> dict[str, set[str]]:
+    """By source, the columns that the groups' states depend on. Unions count as their members."""
+    needed: dict[str, set[str]] = {}
+    for group in groups:
+        for leaf in group.stored_source.leaves:
+            needed.setdefault(leaf.name, set()).update(leaf.columns)
+    return needed
+
+
+def is_fed(source: Source, by: Plan) -> bool:
+    return not any(shortfalls(source, by, of_new=True))
+
+
+def shortfalls(source: Source, by: Plan, *, of_new: bool) -> Iterator[str]:
+    """What of `source` the plan reads otherwise; `of_new`, also what it does not read at all."""
+    for leaf in source.leaves:
+        if (theirs := by.sources.get(leaf.name)) is None:
+            yield from [f"source {leaf.name!r}"] * of_new
+        elif theirs.row_meaning != leaf.row_meaning:
+            yield f"source {leaf.name!r}"
+        else:
+            for name, meaning in leaf.column_meanings.items():
+                if theirs.column_meanings.get(name, None if of_new else meaning) != meaning:
+                    yield f"column {name!r} of source {leaf.name!r}"

@@ -1,0 +1,1 @@
+"""Jobs that fill, change and back up a state."""

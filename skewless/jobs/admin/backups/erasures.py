@@ -1,0 +1,83 @@
+"""Keeps a restore from bringing back the keys that were forgotten after its backup was taken.
+
+Only the state that was backed up knows those. So a backup names that state, and a restore reads its list.
+"""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from skewless.errors import InputError, StateError
+from skewless.files import replace_file
+from skewless.jobs.admin.changes import archived_columns, erase_from_logs
+from skewless.online.commit_log import Segments
+from skewless.online.state import ForgottenKeys, notes_in
+from skewless.pipelines.formats import encode_notes, layout
+
+_ADVICE = (
+    "Give --forgotten-from with the folder of the state that was backed up, or with a current copy of its "
+    f"{layout.FORGOTTEN}. If no key has been forgotten since the backup, give --nothing-forgotten"
+)
+
+
+def origin_of(state: Path) -> dict[str, str]:
+    """What a backup says of its state. The `id` passes to each state that is restored from it."""
+    secret = notes_in(state / layout.SECRET).get("secret", "")
+    own_id = hashlib.sha256(f"origin {secret}".encode()).hexdigest()[:16]
+    return {"id": notes_in(state / layout.ORIGIN).get("id", own_id), "path": str(state.absolute())}
+
+
+def later_list(unpacked: Path, given: Path | None, nothing_forgotten: bool) -> dict[str, Any]:
+    """The present list of forgotten keys: that at `given`, or else that of the state that was backed up.
+
+    The user's word that `nothing_forgotten` counts only where there is no list to read.
+    """
+    origin = notes_in(unpacked / layout.ORIGIN)
+    if given is None:
+        given = Path(origin.get("path", ""))
+        if not origin or not _is_state_of(given, origin):
+            if nothing_forgotten:
+                return {}
+            raise StateError(f"restore cannot tell which keys were forgotten after this backup. {_ADVICE}")
+    elif not given.is_file() and not _is_state_of(given, origin):
+        raise InputError(f"{given} is not the state that was backed up. {_ADVICE}")
+    notes = notes_in(given if given.is_file() else given / layout.FORGOTTEN)
+    own = notes_in(unpacked / layout.FORGOTTEN)
+    if (given.is_file() and notes.keys() != {"salt", "keys"}) or _beyond(own, notes):
+        raise InputError(f"{given} has no list of forgotten keys that is as new as the backup. {_ADVICE}")
+    return notes
+
+
+def erase_later_keys(unpacked: Path, notes: Mapping[str, Any]) -> list[str]:
+    """Erases the keys that the backup's own list lacks. Gives warnings of what else had to go."""
+    if not (later := _beyond(notes, notes_in(unpacked / layout.FORGOTTEN))):
+        return []
+    keys = ForgottenKeys({**notes, "keys": later})
+    archive = unpacked / layout.ARCHIVE
+    starts = layout.segment_starts(os.listdir(archive) if archive.exists() else ())
+    Segments(unpacked, starts, is_real=True).drop_rows(
+        lambda run: keys.rows(archived_columns(run), len(run.rows), run.commits[0].source)
+    )
+    erase_from_logs(unpacked, keys.rows)
+    replace_file(unpacked / layout.FORGOTTEN, encode_notes(notes))
+    if not (quarantine := unpacked / layout.QUARANTINE).exists():
+        return []
+    quarantine.unlink()  # Its rows have no types, so a hash cannot find a key in them.
+    return [f"{layout.QUARANTINE} may hold forgotten keys, so it was not restored; the backup still has it"]
+
+
+def _is_state_of(folder: Path, origin: Mapping[str, str]) -> bool:
+    """A backup of release 0.1.0 names no origin, and so any state may be its own."""
+    return (folder / layout.MARKER).is_file() and (not origin or origin_of(folder)["id"] == origin["id"])
+
+
+def _beyond(notes: Mapping[str, Any], others: Mapping[str, Any]) -> dict[str, dict[str, int]]:
+    """By column, the erasures in `notes` that `others` do not cover."""
+    beyond = {}
+    for name, keys in notes.get("keys", {}).items():
+        known = others.get("keys", {}).get(name, {})
+        if new := {key: time_ms for key, time_ms in keys.items() if known.get(key, time_ms - 1) < time_ms}:
+            beyond[name] = new
+    return beyond

@@ -1,0 +1,44 @@
+"""`restore`: a new state from a backup.
+
+It gets a secret of its own. So it shares no Redis hash with the state that was backed up, which may still be
+serving, and takes none of that state's tokens, whose pins may name commits that the backup lacks.
+"""
+
+from contextlib import closing
+from pathlib import Path
+
+from skewless.errors import SkewlessError, StateError
+from skewless.files import refuse_occupied, staged
+from skewless.jobs.admin.backups.erasures import erase_later_keys, later_list
+from skewless.jobs.admin.backups.rebuilding import Rebuilt, build_store
+from skewless.jobs.admin.backups.tar_file import Packed, unpack
+from skewless.jobs.admin.changes import held_state, live_plan
+from skewless.offline.io.storage import Place
+from skewless.online.state import StateFolder
+from skewless.online.stores import rebind, store_address
+from skewless.pipelines.formats import layout
+
+
+def restore(
+    backup: Place, state: Path, store: str | None, *, forgotten: Path | None, nothing_forgotten: bool
+) -> tuple[Packed, Rebuilt, list[str]]:
+    """The files appear first, all or none. If this is then killed, whatever opens them builds the store.
+
+    `forgotten` is where to read which keys have been erased since the backup. Also gives warnings.
+    """
+    if store is not None:
+        store_address(store)
+    refuse_occupied(state, "restore")
+    with backup.open() as stream, staged(state, last=layout.MARKER) as scratch:
+        packed = unpack(stream, str(backup), scratch)
+        live_plan(scratch)
+        warnings = erase_later_keys(scratch, later_list(scratch, forgotten, nothing_forgotten))
+        with closing(StateFolder(scratch)) as folder:
+            rebind(folder, store)
+    try:
+        with held_state(state, store) as live:
+            return packed, build_store(live), warnings
+    except SkewlessError as error:
+        raise StateError(
+            f"{state} is restored, but its store is not built: {error}. Mend that, and run `skewless rebuild`"
+        ) from error

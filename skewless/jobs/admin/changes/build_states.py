@@ -1,0 +1,166 @@
+"""Builds the stored state that a plan needs and the store lacks, beside that which is being served."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from skewless.errors import InputError, StateError
+from skewless.feature_defs.plan import Plan, is_fed, shortfalls, stored_columns
+from skewless.jobs.admin.changes.live_state import LiveState, ask, sealed
+from skewless.jobs.admin.materialize import leaves_of
+from skewless.jobs.progress import with_progress
+from skewless.offline.lookup import History, StateReader
+from skewless.online.commit_log import fill_columns
+from skewless.online.ingest import CommitProgress, SharedState
+from skewless.online.serving import rehearse
+from skewless.online.state import followers
+from skewless.pipelines.aggregation.stored import state_fingerprint
+from skewless.pipelines.formats import Commit, archived_names, layout
+from skewless.pipelines.specs import Group, Source, SourceRows
+
+
+@dataclass
+class Built:
+    """`loaded` counts by source the rows that the archive lacked, and `filled` those that gained a column."""
+
+    groups: list[str] = field(default_factory=list)
+    reused: list[str] = field(default_factory=list)
+    loaded: dict[str, int] = field(default_factory=dict)
+    filled: dict[str, int] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+@contextmanager
+def built_states(
+    live: LiveState, shared: SharedState, plan: Plan, history: History, *, accept_missing: bool
+) -> Iterator[Built]:
+    """Within the block the states are whole, and take every new commit.
+
+    Raises `StateError` if the archive and the files lack rows that they need, unless that is accepted.
+    """
+    groups = _lacking(live, shared, plan)
+    built = Built([*groups], [name for name in plan.groups if name not in groups])
+    leaves, columns = leaves_of(groups.values()), stored_columns(groups.values())
+    with_paths = [leaf for leaf in leaves.values() if history.has(leaf)]
+    history.allow_for(StateReader(live.path).plans())
+    # Read everything first, so that a bad file leaves the state as it was.
+    read = [(leaf, history.read(leaf)) for leaf in with_progress(with_paths, "Reading", "sources")]
+    commits = _headers(shared, leaves)
+    if live.lineup and not accept_missing:
+        served, files = live.folder.plan(live.lineup[0]), {leaf.name: rows for leaf, rows in read}
+        for name in leaves.keys() & served.sources.keys():
+            rows = files.get(name, SourceRows.empty(leaves[name]))
+            _refuse_lagging_files(served, shared, history, leaves[name], rows, columns[name])
+    for leaf, rows in read:
+        if fillable := _absent(leaf, columns[leaf.name], commits[leaf.name]).keys() - _in_use(live, leaf):
+            with sealed(shared) as segments:
+                built.filled[leaf.name] = fill_columns(segments, leaf, fillable, rows)
+            commits |= _headers(shared, {leaf.name: leaf})
+    if followers(live.path):
+        rehearse(plan)  # So that a server finds its kernels compiled.
+    with shared.also_under(plan) as materialize:
+        # Files of a table with no time would replace what has been ingested since they were written.
+        if loads := [(leaf, rows) for leaf, rows in read if not (leaf.is_timeless and commits[leaf.name])]:
+            built.loaded = materialize(lambda: loads)
+        shared.note_loaded([leaf for leaf, _ in loads], plan if accept_missing else None)
+        shared.require_history(plan)
+        for name, leaf in leaves.items():
+            built.warnings += _gaps(live, plan, leaf, columns[name], commits[name])
+        yield built
+
+
+def _lacking(live: LiveState, shared: SharedState, plan: Plan) -> dict[str, Group]:
+    """A state may be short of rows unless it has been served, or if ingest no longer feeds it."""
+    ask(shared, layout.DROP_REQUEST)
+    whole = _served_states(live, shared) & shared.applier.look().manifest.states.keys()
+    return {
+        name: group
+        for name, group in plan.groups.items()
+        if state_fingerprint(group) not in whole
+        or not is_fed(group.stored_source, live.folder.plan(live.lineup[0]))
+    }
+
+
+def _served_states(live: LiveState, shared: SharedState) -> set[str]:
+    """Leaves out what an unfinished `apply` built, and what just opening an edited plan did."""
+    states_of = shared.applier.catalog.of_plan
+    if (releases := live.releases).current:
+        return {name for plan in releases.kept for name in states_of(plan)}
+    if not live.lineup:
+        return set()
+    opened = (states_of(plan.fingerprint) for plan in StateReader(live.path).plans())
+    return set(states_of(live.lineup[0])).intersection(*opened)
+
+
+def _in_use(live: LiveState, leaf: Source) -> set[str]:
+    """The columns that an open plan stores. Were they filled in, its samples would no longer verify."""
+    groups = (
+        group for plan in live.folder.plans_in_use() for group in live.folder.plan(plan).groups.values()
+    )
+    stored = (
+        one for group in groups for one in group.stored_source.leaves if one.row_meaning == leaf.row_meaning
+    )
+    meanings = {meaning for one in stored for meaning in one.column_meanings.values()}
+    return {column for column, meaning in leaf.column_meanings.items() if meaning in meanings}
+
+
+def _absent(leaf: Source, columns: set[str], commits: list[Commit]) -> dict[str, int]:
+    """How many archived rows lack each column, if any do."""
+    named = archived_names(leaf)
+    counts = {
+        name: sum(c.row_count for c in commits if named[name] not in c.schema.types) for name in columns
+    }
+    return {name: count for name, count in sorted(counts.items()) if count}
+
+
+def _headers(shared: SharedState, leaves: Mapping[str, Source]) -> dict[str, list[Commit]]:
+    """Each source's commits, without their rows."""
+    found: dict[str, list[Commit]] = {name: [] for name in leaves}
+    for commit in shared.archive.commits(0, shared.applier.look().head.commit) if leaves else ():
+        if commit.source in leaves and commit.is_of(leaves[commit.source]):
+            found[commit.source].append(commit._replace(section=memoryview(b"")))
+    return found
+
+
+def _refuse_lagging_files(
+    served: Plan, shared: SharedState, history: History, leaf: Source, files: SourceRows, columns: set[str]
+) -> None:
+    """Rows that were ingested under another definition count only if the files have them too."""
+    names, former = archived_names(leaf), served.sources[leaf.name]
+    # A column that the files lack as well is simply new, and rightly null in old rows.
+    needed = {names[name] for name in columns if files.columns[name].valid.any()}
+    ingested_ms = max(
+        (
+            CommitProgress.of_commit(commit, shared.clock.shared_ms()).note.newest_ms
+            for commit in shared.archive.commits(0, shared.applier.look().head.commit)
+            if commit.is_of(former) and commit.row_count
+            if not (commit.is_of(leaf) and needed <= commit.schema.types.keys())
+        ),
+        default=None,
+    )
+    if ingested_ms is None or (files.time_ms >= ingested_ms).any():
+        return
+    with suppress(InputError):  # The new definition may only leave out the files' latest rows.
+        if history.has(leaf) and (history.under(served).read(former).time_ms >= ingested_ms).any():
+            return
+    raise StateError(
+        f"source {leaf.name!r} is now read in another way, and its files lack the latest rows that were "
+        "ingested, so its features would be short of them. Apply this once the files have caught up, or give "
+        "--accept-missing-history"
+    )
+
+
+def _gaps(
+    live: LiveState, plan: Plan, leaf: Source, columns: set[str], commits: list[Commit]
+) -> Iterator[str]:
+    """What the new state is short of, as far as that can be told."""
+    source, has_path = f"source {leaf.name!r}", bool(plan.locations[leaf.name].paths)
+    for column, count in _absent(leaf, columns, commits).items():
+        yield f"{source}: column {column!r} is null in the rows that were ingested without it: {count:,}"
+    if live.lineup and any(shortfalls(leaf.narrowed(()), live.folder.plan(live.lineup[0]), of_new=False)):
+        yield (
+            f"{source} has changed in meaning, so rows that were ingested live count only if its files have "
+            "them; run `skewless materialize` once those reach the time of this switch"
+        )
+    if not has_path and not commits:
+        yield f"{source} has no `path` and nothing archived, so its new features start empty"

@@ -1,0 +1,139 @@
+"""`gc`: frees the plans, stored state, logs and archived rows that are past their retention."""
+
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from skewless.feature_defs.plan import Plan
+from skewless.jobs.admin.changes.live_state import LiveState, ask, held_state, sealed
+from skewless.jobs.admin.changes.retention import Horizon, Retention
+from skewless.online.commit_log import FreedHistory
+from skewless.online.ingest import SharedState
+from skewless.online.stage_logs import batches_in, log_files, remove_unless_grown
+from skewless.online.state import SKEW_MS, claims
+from skewless.pipelines.columns import NO_INTS
+from skewless.pipelines.formats import DEGRADED_PIN, MARKS_PREFIX, RequestRecords, layout
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.joins import closing_delay_ms
+from skewless.pipelines.specs import ALWAYS, Scene
+
+_UNFLUSHED_S = 60.0  # A win may reach the disk before its request, which another process logs.
+
+
+@dataclass
+class Freed:
+    """`archive_rows` goes by source."""
+
+    plans: list[str] = field(default_factory=list)
+    states: int = 0
+    log_files: int = 0
+    log_bytes: int = 0
+    archive_rows: dict[str, int] = field(default_factory=dict)
+    archive_bytes: int = 0
+    warnings: list[str] = field(default_factory=list)
+
+
+class _LogFile:
+    def __init__(self, path: Path) -> None:
+        self.path, self.status = path, path.stat()
+        self.served: set[tuple[str, str]] = set()
+        calls, requests = [NO_INTS], []
+        for batch in batches_in(path):
+            self.served.add((batch.plan, batch.scene))
+            calls.append(batch.records.call)
+            if isinstance(records := batch.records, RequestRecords):
+                requests.append(np.stack([records.call, records.time_ms, records.pin]))
+        self.calls: Ints = np.unique(np.concatenate(calls))
+        self.requested, self.time_ms, self.pins = np.hstack([np.empty((3, 0), np.int64), *requests])
+
+
+def collect(
+    state: Path, *, now_ms: int, retain_ms: int, keep: int, store: str | None = None, dry_run: bool = False
+) -> Freed:
+    """Keeps the logs of the last `retain_ms`, and `keep` earlier sets of plans to roll back to.
+
+    Whatever goes is first made unneeded, so a kill at any point leaves a state that works.
+    """
+    with held_state(state, store) as live, live.opened() as shared:
+        releases = live.releases
+        trimmed = releases._replace(earlier=releases.earlier[:keep])
+        kept = {*trimmed.kept, *live.lineup, *live.folder.plans_in_use()}
+        freed = Freed(plans=sorted(releases.kept - kept))
+        head, manifest, ledger = shared.applier.look()
+        # A state that is played on a simulated clock has got only as far as its last commit.
+        committed_ms = max((source.committed_ms for source in ledger.sources.values()), default=ALWAYS)
+        reached_ms = max(min(committed_ms, shared.clock.shared_ms()) - SKEW_MS, head.horizon_ms)
+        earliest_ms = min(now_ms - retain_ms, reached_ms)
+        needed = {name for plan in kept for name in shared.applier.catalog.of_plan(plan)}
+        freed.states = len(manifest.states.keys() - needed)
+        if not dry_run:
+            if trimmed != releases:
+                trimmed.write(live.path)
+            ask(shared, layout.EXPIRE_REQUEST, horizon_ms=earliest_ms)
+        files = _free_logs(live, kept, now_ms, retain_ms, freed, dry_run)
+        horizon = _horizon(files, earliest_ms, head.commit)
+        plans = {*kept, *(plan for file in files for plan, _ in file.served)}
+        _free_archive(shared, [live.folder.plan(plan) for plan in plans], horizon, freed, dry_run)
+    return replace(freed, warnings=list(dict.fromkeys(freed.warnings)))
+
+
+def _horizon(files: list[_LogFile], time_ms: int, commit: int) -> Horizon:
+    """Every request in a file that stays must still verify, however old it is."""
+    return Horizon(
+        min([time_ms, *(int(file.time_ms.min(initial=time_ms)) for file in files)]),
+        min([commit, *(int(file.pins[file.pins != DEGRADED_PIN].min(initial=commit)) for file in files)]),
+    )
+
+
+def _free_logs(
+    live: LiveState, kept: set[str], now_ms: int, retain_ms: int, freed: Freed, dry_run: bool
+) -> list[_LogFile]:
+    """A file goes once every call in it is past the retention, and closed for every label. Gives the rest."""
+    files = [_LogFile(path) for path in log_files(live.path)]
+    claimed, recent = claims(live.folder), [NO_INTS]
+    for file in files:
+        names = {scene for _, scene in file.served}
+        plans = map(live.folder.plan, {*kept, *(plan for plan, _ in file.served)})
+        spans_ms = [_join_span_ms(plan.scenes[name]) for plan in plans for name in names & {*plan.scenes}]
+        from_ms = now_ms - max([retain_ms, *spans_ms])
+        for path, claim in claimed.items():
+            if claim.scene in names and claim.from_ms < from_ms:
+                from_ms = claim.from_ms
+                freed.warnings.append(
+                    f"older logs of scene {claim.scene!r} are kept for a stream job that has yet to finish "
+                    f"with them; if it will not run again, remove {path}"
+                )
+        recent.append(file.requested[file.time_ms >= from_ms])
+    calls, left = np.concatenate(recent), []
+    for file in files:
+        is_fresh = not len(file.requested) and time.time() - file.status.st_mtime < _UNFLUSHED_S
+        if is_fresh or np.isin(file.calls, calls).any():
+            left.append(file)
+        elif dry_run or remove_unless_grown(file.path, file.status.st_size):
+            freed.log_files += 1
+            freed.log_bytes += file.status.st_size
+        else:
+            left.append(_LogFile(file.path))
+    return left
+
+
+def _join_span_ms(scene: Scene) -> int:
+    """How long after a request its sample may still be open."""
+    if scene.impressions is None:
+        return 0
+    return scene.impressions.within_ms + closing_delay_ms(scene.labels)
+
+
+def _free_archive(
+    shared: SharedState, plans: list[Plan], horizon: Horizon, freed: Freed, dry_run: bool
+) -> None:
+    with sealed(shared, dry_run=dry_run) as segments:
+        retention = Retention(plans, horizon, segments)
+        if not dry_run:  # First, so that no kill leaves the archive short without a record of it.
+            retention.note_in(history := FreedHistory(shared.folder))
+            history.save()
+        counts = segments.drop_rows(retention.expired)
+    freed.archive_rows = {name: count for name, count in counts.items() if not name.startswith(MARKS_PREFIX)}
+    freed.archive_bytes = segments.freed_bytes

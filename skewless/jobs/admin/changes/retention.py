@@ -1,0 +1,113 @@
+"""Which archived rows no kept plan and no retained sample can still see."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from skewless.feature_defs.plan import Plan
+from skewless.online.commit_log import FreedHistory, Segments, key_meanings
+from skewless.online.ingest import LoadedRows, reach_of
+from skewless.pipelines.columns import group_codes, key_columns
+from skewless.pipelines.formats import MARKS_PREFIX, FreedRows, Run, as_declared
+from skewless.pipelines.intake import has_repeats
+from skewless.pipelines.jit import Bools, Ints
+from skewless.pipelines.specs import ALWAYS, DAY_MS, Source, SourceRows
+
+
+class Horizon(NamedTuple):
+    """No request that has still to be served or rebuilt is earlier than `time_ms`, or has a lower `pin`."""
+
+    time_ms: int
+    pin: int
+
+
+class Retention:
+    """Chooses the rows of `segments` that lie behind the horizon for all of the plans."""
+
+    def __init__(self, plans: Iterable[Plan], horizon: Horizon, segments: Segments) -> None:
+        self._horizon = horizon
+        self._segments = segments
+        self._reaches_ms: dict[str, float] = {}
+        tables: dict[str, list[tuple[Source, tuple[str, ...]]]] = {}
+        for plan in plans:
+            for leaf in (leaf for leaf in plan.sources.values() if not leaf.members):
+                if leaf.kind == "events":
+                    self._add_events(leaf, reach_of(plan, leaf))
+                else:
+                    groups = [group for group in plan.groups.values() if leaf in group.source.leaves]
+                    tables.setdefault(leaf.row_meaning, []).extend((leaf, group.key) for group in groups)
+        self._tables = tables
+        self._superseded = {of: self._versions_gone(keys, segments) for of, keys in tables.items()}
+
+    def expired(self, run: Run) -> Bools:
+        rows, meaning = run.rows, run.commits[0].schema.row_meaning
+        if meaning in self._superseded:
+            return np.isin(_places(run), self._superseded[meaning])
+        if meaning in self._reaches_ms:
+            earliest_ms = self._horizon.time_ms - self._reaches_ms[meaning]
+            return np.maximum(rows.time_ms, rows.arrival_ms) < earliest_ms
+        is_old = np.array([commit.time_ms <= self._horizon.time_ms for commit in run.commits])
+        return is_old.repeat([commit.row_count for commit in run.commits])
+
+    def note_in(self, history: FreedHistory) -> None:
+        """Records the days that are about to lose rows, and how many rows each of them has now."""
+        rows: Counter[tuple[str, int]] = Counter()
+        newest_ms: dict[tuple[str, int], int] = {}
+        for run in self._segments.runs():
+            if not run.commits[0].source.startswith(MARKS_PREFIX):
+                meaning, time_ms = run.commits[0].schema.row_meaning, run.rows.time_ms
+                days, places, counts = np.unique(time_ms // DAY_MS, return_inverse=True, return_counts=True)
+                latest, is_expired = np.full(len(days), ALWAYS - 1), self.expired(run)
+                np.maximum.at(latest, places[is_expired], time_ms[is_expired])
+                for day, count, freed_ms in zip(days.tolist(), counts.tolist(), latest.tolist(), strict=True):
+                    rows[meaning, day] += count
+                    if freed_ms >= ALWAYS:
+                        newest_ms[meaning, day] = max(freed_ms, newest_ms.get((meaning, day), freed_ms))
+        for meaning in {meaning for meaning, _ in newest_ms}:
+            keys = [key_meanings(leaf, key) for leaf, key in self._tables.get(meaning, ())]
+            freed = history.sources.setdefault(meaning, FreedRows(keys=keys))
+            freed.keys = [key for key in freed.keys if key in keys]
+        for (meaning, day), freed_ms in newest_ms.items():
+            if meaning not in self._tables:
+                history.sources[meaning].note_day(day, freed_ms, rows[meaning, day])
+
+    def _add_events(self, leaf: Source, reach_ms: int | None) -> None:
+        """An event stays while the store may know its id, or loading it again would take it for a repeat."""
+        needed_ms = math.inf if reach_ms is None else reach_ms + leaf.dedupe_ms * has_repeats(leaf)
+        for meaning in (leaf.row_meaning, LoadedRows(leaf, reach_ms).source.row_meaning):
+            self._reaches_ms[meaning] = max(needed_ms, self._reaches_ms.get(meaning, 0))
+
+    def _versions_gone(self, keys: Collection[tuple[Source, tuple[str, ...]]], segments: Segments) -> Ints:
+        """The places of a table's rows that a later one hides under every key. With no key, none is."""
+        if not keys:
+            return np.arange(0)
+        runs = list(segments.runs(of=next(iter(keys))[0]))
+        if not runs:
+            return np.arange(0)
+        distinct = {(key, *map(leaf.column_meanings.get, key)): (leaf, key) for leaf, key in keys}
+        hidden = [
+            self._hidden(as_declared(leaf.narrowed(key), (run.rows for run in runs)), key)
+            for leaf, key in distinct.values()
+        ]
+        return np.concatenate([_places(run) for run in runs])[np.logical_and.reduce(hidden)]
+
+    def _hidden(self, rows: SourceRows, key: tuple[str, ...]) -> Bools:
+        if rows.commit is None:
+            return np.zeros(0, np.bool_)
+        codes, count = group_codes(key_columns(key, rows.columns, len(rows)))
+        is_seen = np.maximum(rows.time_ms, rows.arrival_ms) <= self._horizon.time_ms
+        is_seen &= (rows.commit <= self._horizon.pin) & (codes >= 0)
+        age = np.where(rows.time_ms == ALWAYS, rows.commit, rows.time_ms)
+        latest = np.full(count + 1, ALWAYS)
+        np.maximum.at(latest, codes[is_seen], age[is_seen])
+        return age < latest[codes]
+
+
+def _places(run: Run) -> Ints:
+    """A number for each row that no other row of the archive has: its commit's, and its place in that."""
+    assert run.rows.commit is not None
+    first = np.searchsorted(run.rows.commit, run.rows.commit)
+    return run.rows.commit * 2**28 + np.arange(len(first)) - first

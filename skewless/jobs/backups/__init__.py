@@ -1,1 +1,0 @@
-"""Backing up a live state, restoring it, and building its store afresh from the archive."""

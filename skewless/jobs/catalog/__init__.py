@@ -1,1 +1,0 @@
-"""`skewless catalog`: what features a project has, who owns and uses them, and what they are made from."""

@@ -1,1 +1,0 @@
-"""Jobs that change a live state: `apply`, `rollback`, `gc` and `forget`."""

@@ -1,0 +1,162 @@
+"""`monitor`: expectations, drift, freshness and rates of a scene's samples."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from skewless.errors import InputError
+from skewless.jobs.cli import options
+from skewless.jobs.cli.engines import Compute, engine_options
+from skewless.jobs.cli.exits import DIFFERENCE_FOUND
+from skewless.jobs.cli.printing import counted, data_health, print_result, section, share
+
+if TYPE_CHECKING:
+    from skewless.consistency.monitor import Results, SampleTable
+    from skewless.jobs.cli.project import Project
+    from skewless.pipelines.specs import Scene
+
+_MOST_DRIFTED = 5
+
+
+@click.command()
+@options.project
+@options.scene
+@click.option(
+    "--samples", metavar="PATH", help="What `samples` or `backfill` wrote. By default, they are built."
+)
+@click.option(
+    "--state", type=options.FOLDER, help="The logs to build samples from, and the archive for freshness."
+)
+@click.option(
+    "--summary",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="With --samples: what `samples --json` printed, for the join rate.",
+)
+@click.option("--out", type=options.FOLDER, help="Gets monitor.json and monitor.prom.")
+@options.time_option("--since", "Monitor requests from this time on. Earlier ones are the reference.")
+@options.until("Monitor requests before this time, and count ages up to it. By default, now.")
+@click.option("--reference", metavar="PATH", help="Other samples to measure drift against.")
+@options.time_option("--reference-since", "Leave earlier requests out of the reference.")
+@engine_options(spills=False)
+@options.data_locations
+@options.as_json
+def monitor(
+    folder: Path,
+    scene: str,
+    samples: str | None,
+    state: Path | None,
+    summary: Path | None,
+    out: Path | None,
+    since_ms: int | None,
+    until_ms: int | None,
+    reference: str | None,
+    reference_since_ms: int | None,
+    compute: Compute,
+    data: Path | None,
+    sources: dict[str, list[str]],
+    as_json: bool,
+) -> None:
+    """Test a scene's samples against what its definitions `expect`, and measure drift.
+
+    The exit status is 1 if a test fails, or if there are no samples.
+    """
+    from skewless.clock import wall_clock_ms
+    from skewless.consistency.monitor import FILE_NAMES, Monitor, Watched, write_results
+    from skewless.jobs.cli.project import Project
+    from skewless.offline.lookup import StateReader
+
+    if samples is None and (summary or compute.engine == "spark"):
+        raise click.UsageError("--summary and --engine spark go with --samples")
+    if reference_since_ms is not None and reference is None and since_ms is None:
+        raise click.UsageError("--reference-since goes with --since or --reference")
+    project = Project.open(folder, data, sources, beside=out or folder / "monitor")
+    for path in (out / name for name in FILE_NAMES if out):
+        project.check_output(path, samples, reference)
+    job = Monitor(project.plan, scene)
+    with _reading(compute, project.plan.scene(scene)) as read:
+        table, books = (
+            (read(samples), _books(summary)) if samples else _built(project, scene, state, until_ms)
+        )
+        before = read(reference) if reference else None if since_ms is None else table.between(None, since_ms)
+        now_ms = wall_clock_ms()
+        watched = Watched(
+            table.between(since_ms, until_ms),
+            before and before.between(reference_since_ms, None),
+            books,
+            project.history,
+            None if state is None else StateReader(state),
+            now_ms if until_ms is None else until_ms,
+            now_ms,
+        )
+        results = job.run(watched)
+    if out is not None:
+        write_results(results, out)
+    printed = {"plan": project.plan.fingerprint, **results.to_json(), **project.health(results.warnings)}
+    print_result(printed, [*_lines(results), *data_health(printed)], as_json)
+    if not results.passed:
+        click.get_current_context().exit(DIFFERENCE_FOUND)
+
+
+@contextmanager
+def _reading(compute: Compute, scene: Scene) -> Iterator[Callable[[str], SampleTable]]:
+    from skewless.consistency.monitor import LocalTable, SparkTable
+    from skewless.offline.scale import spark_session
+
+    if compute.engine == "spark":
+        with spark_session(compute.master, compute.conf) as session:
+            yield lambda path: SparkTable.read(session, path, scene)
+    else:
+        yield lambda path: LocalTable.read(path, scene)
+
+
+def _built(project: Project, scene: str, state: Path | None, until_ms: int | None) -> tuple[SampleTable, Any]:
+    from skewless.consistency.monitor import LocalTable
+    from skewless.offline.samples import build_samples
+    from skewless.pipelines.columns import from_table
+
+    built = build_samples(project.plan, scene, project.history, state=state, until_ms=until_ms)
+    project.history.warnings += built.warnings
+    return LocalTable(from_table(built.table)), built.summary
+
+
+def _books(path: Path | None) -> dict[str, Any] | None:
+    if path is None:
+        return None
+    try:
+        summary = json.loads(path.read_bytes())
+        left_out = {reason: int(count) for reason, count in summary["left_out"].items()}
+        return {"impressions": int(summary["impressions"]), "left_out": left_out}
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+        raise InputError(f"{path} is not what `skewless samples --json` prints") from None
+
+
+def _lines(results: Results) -> list[str]:
+    failed = {
+        f"{one.subject}: {one.test}": f"{one.expected}; found {json.dumps(one.observed, ensure_ascii=False)}"
+        for one in results.outcomes
+        if not one.passed
+    }
+    rates = {
+        "join": results.join_rate,
+        **{f"label {name}": rate for name, rate in results.label_rates.items()},
+    }
+    drifted = sorted(
+        ((found["psi"], found["js"], name) for name, found in results.features.items() if "psi" in found),
+        reverse=True,
+    )
+    tests = counted(len(results.outcomes), "test")
+    verdict = f"Failed {len(failed):,} of {tests}" if failed else f"Passed {tests}"
+    return [
+        f"{verdict}, on {counted(results.samples, 'sample')}.",
+        *section("Failed", failed),
+        *section("Rates", {name: share(rate) for name, rate in rates.items() if rate is not None}),
+        *section(
+            "Most drift", {name: f"PSI {psi:.3f}, JS {js:.3f}" for psi, js, name in drifted[:_MOST_DRIFTED]}
+        ),
+    ]

@@ -1,1 +1,0 @@
-"""The streaming jobs on PyFlink: a shell that moves batches and holds state for `jobs.stream`'s pieces."""

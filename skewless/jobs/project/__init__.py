@@ -1,0 +1,1 @@
+"""Jobs that work on a project's definitions."""

@@ -1,0 +1,143 @@
+"""One entry for each feature of a plan, and the search among them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+
+from skewless.feature_defs.expressions import Apply, Name, Node, parse
+from skewless.feature_defs.plan import Facts, Plan
+from skewless.pipelines.specs import Group, fingerprint
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`types` and `stages` are those that it has in its `scenes`, which need it directly or not.
+
+    `needs` and `used_by` name features. `same_as` are other names for its definition.
+    """
+
+    name: str
+    definition: str
+    description: str | None
+    owner: str | None
+    tags: tuple[str, ...]
+    place: str
+    group: str | None
+    source: str | None
+    types: list[str]
+    stages: list[str]
+    needs: list[str]
+    used_by: list[str]
+    scenes: list[str]
+    scene_owners: list[str]
+    deprecated: str | None
+    same_as: list[str]
+
+    @property
+    def flags(self) -> list[str]:
+        raised = {
+            "unused": not self.scenes,
+            "deprecated": self.deprecated is not None and not self.scenes,
+            "deprecated-in-use": self.deprecated is not None and bool(self.scenes),
+            "duplicate": bool(self.same_as),
+        }
+        return [flag for flag, is_raised in raised.items() if is_raised]
+
+    @property
+    def searched_text(self) -> str:
+        parts = [self.name, self.definition, self.description, self.owner, self.group, self.source]
+        return " ".join(filter(None, [*parts, *self.tags, *self.scenes, *self.types, *self.flags])).lower()
+
+
+def entries_of(plan: Plan) -> list[Entry]:
+    """In name order."""
+    facts = Facts(plan)
+    groups = {name: group for group in plan.groups.values() for name in group.features}
+    names = sorted({*groups, *plan.features})
+    users = {name: [user for kind, user in facts.users.get(name, ()) if kind == "feature"] for name in names}
+    needs: dict[str, list[str]] = {name: [] for name in names}
+    for name in names:
+        for user in users[name]:
+            needs[user].append(name)
+    synonyms, uses = _synonyms(plan, groups, needs), _uses(plan)
+
+    def entry(name: str) -> Entry:
+        about, group, told = plan.about["feature"][name], groups.get(name), facts.meanings["feature", name]
+        scenes = sorted(facts.scenes.get(("feature", name), ()))
+        keyed = f"; {'key ' * bool(group.key)}{told['key'].text}" if group else ""
+        return Entry(
+            name=name,
+            definition=told["definition"].text + keyed,
+            description=about.description,
+            owner=about.owner,
+            tags=about.tags,
+            place=about.place,
+            group=group.name if group else None,
+            source=group.source.name if group else None,
+            types=sorted(
+                {type for type, _ in uses[name]} or ([str(group.features[name].type)] if group else [])
+            ),
+            stages=sorted({stage for _, stage in uses[name]}),
+            needs=needs[name],
+            used_by=sorted(users[name]),
+            scenes=scenes,
+            scene_owners=sorted({owner for scene in scenes if (owner := facts.owner(("scene", scene)))}),
+            deprecated=about.deprecated,
+            same_as=[other for other in synonyms[name] if other != name],
+        )
+
+    return list(map(entry, names))
+
+
+def search(entries: Sequence[Entry], words: Sequence[str]) -> list[Entry]:
+    """Those that have every word somewhere. Matches by name come first."""
+    wanted = " ".join(words).lower().split()
+    found = [entry for entry in entries if all(word in entry.searched_text for word in wanted)]
+    return sorted(found, key=lambda entry: -sum(word in entry.name.lower() for word in wanted))
+
+
+def _uses(plan: Plan) -> dict[str, set[tuple[str, str]]]:
+    """Each type and stage that a feature has in some scene."""
+    uses = defaultdict(set)
+    for scene in plan.scenes.values():
+        for read in scene.reads:
+            for name, type in read.types.items():
+                uses[name].add((str(type), str(read.stage)))
+        for name, expr in scene.derived.items():
+            uses[name].add((str(expr.type), "rank_win" if name in scene.across else "derived"))
+    return uses
+
+
+def _synonyms(
+    plan: Plan, groups: Mapping[str, Group], needs: Mapping[str, list[str]]
+) -> dict[str, list[str]]:
+    """For each feature, all those whose whole definition is the same but for names."""
+    meanings: dict[str, str] = {}
+
+    def of_node(node: Node, bound: Mapping[str, str]) -> str:
+        if isinstance(node, Name):
+            name = bound.get(node.text, node.text)
+            return meanings.get(name, name)
+        if isinstance(node, Apply):
+            return fingerprint(node.operator, node.keywords, [of_node(arg, bound) for arg in node.args])
+        return fingerprint(node)
+
+    for name in _in_order(needs):
+        if group := groups.get(name):
+            bindings = [meanings.get(binding, binding) for binding in group.bindings]
+            meanings[name] = fingerprint(
+                group.source.name, group.key, bindings, group.features[name], group.ttl_ms
+            )
+        else:
+            meanings[name] = of_node(parse(plan.features[name].text).root, plan.features[name].needs)
+    alike = defaultdict(list)
+    for name in sorted(meanings):
+        alike[meanings[name]].append(name)
+    return {name: alike[meaning] for name, meaning in meanings.items()}
+
+
+def _in_order(needs: Mapping[str, list[str]]) -> Iterator[str]:
+    """A feature may be named after the scene's column that it is made from."""
+    graph = {name: [need for need in needed if need != name] for name, needed in needs.items()}
+    return iter(TopologicalSorter(graph).static_order())

@@ -1,0 +1,27 @@
+"""The catalog as one HTML page, in the look of the check's report. It loads nothing."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from skewless.consistency.report import rendered
+from skewless.feature_defs.plan import Plan
+from skewless.jobs.project.catalog.entries import Entry
+from skewless.jobs.project.catalog.lineage import BOX_HEIGHT, picture_of
+from skewless.jobs.project.catalog.profiles import Profile
+
+
+def page(
+    title: str, plan: Plan, shown: Sequence[Entry], every: Sequence[Entry], profiles: Mapping[str, Profile]
+) -> str:
+    by_name = {entry.name: entry for entry in every}
+    values = {
+        "title": title,
+        "plan": plan,
+        "entries": shown,
+        "names": {entry.name for entry in shown},
+        "flags": Counter(flag for entry in shown for flag in entry.flags),
+        "profiles": profiles,
+        "picture_of": lambda name: picture_of(name, plan, by_name),
+        "box_height": BOX_HEIGHT,
+    }
+    return rendered(__package__, "site.html.jinja", values, script="site.js", sheet="site.css")

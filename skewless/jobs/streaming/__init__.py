@@ -1,0 +1,1 @@
+"""Ingest and the sample join from Kafka, in one process or on Flink."""

@@ -1,0 +1,93 @@
+"""A job's own folder under the state folder, which one process holds at a time."""
+
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from skewless.errors import InputError, StateError
+from skewless.files import PARTIAL_SUFFIX, FileLock, make_folder, replace_file
+from skewless.jobs.streaming.job.specs import SamplesJob
+from skewless.online.state import notes_in
+from skewless.pipelines.formats import encode_notes, layout
+from skewless.pipelines.joins.live import Channels
+from skewless.pipelines.specs import fingerprint
+
+_MANIFEST = "job.json"
+_OUT_MARKER = "_skewless-stream.json"
+_CHANGES = {
+    "engine": "another --engine",
+    "eager": "the other choice of --eager",
+    "log_topic": "another --log-topic",
+    "join": "--eager and other impressions, labels, key or negatives, or other definitions of their sources",
+}
+
+
+@dataclass(frozen=True)
+class JobFolder:
+    """`buckets` is how many parts its state has, which is settled when the job first runs."""
+
+    path: Path
+    buckets: int
+
+
+@contextmanager
+def held_folder(state: Path, name: str, meaning: Mapping[str, object], buckets: int) -> Iterator[JobFolder]:
+    """Refuses a folder whose state was built with another `meaning`."""
+    path = state / layout.STREAMS / name
+    make_folder(path)
+    with closing(FileLock(path / "job.lock")) as lock, ExitStack() as held:
+        if not lock.acquire():
+            raise StateError(f"this job is already running: another process holds {lock.path}")
+        held.callback(lock.release)
+        if not (path / _MANIFEST).exists():
+            replace_file(path / _MANIFEST, encode_notes({**meaning, "buckets": buckets}))
+        saved = notes_in(path / _MANIFEST)
+        for key, value in meaning.items():
+            if saved.get(key) != value:
+                raise StateError(
+                    f"the job in {path} was started with {_CHANGES[key]}; "
+                    "restore that, or start a new job by naming another output"
+                )
+        yield JobFolder(path, saved["buckets"])
+
+
+@contextmanager
+def samples_folder(job: SamplesJob, channels: Channels, engine: str, buckets: int = 1) -> Iterator[JobFolder]:
+    """A job is known by its output. A folder of samples names its job, so it may be moved or removed."""
+    join = join_meaning(channels) if job.eager else None  # No other join can correct what it has sent.
+    meaning = {"engine": engine, "eager": job.eager, "log_topic": job.log_topic, "join": join}
+    name = f"samples-{fingerprint(job.scene, job.out_topic)}" if job.out is None else _job_of(job, job.out)
+    with held_folder(job.state, name, meaning, buckets) as folder:
+        yield folder
+
+
+def join_meaning(channels: Channels) -> str:
+    """What a job's open joins depend on. Its features are no part of that."""
+    scene = channels.scene
+    return fingerprint(
+        scene.name,
+        channels.impressions,
+        channels.labels,
+        channels.selected,
+        channels.carried,
+        scene.negatives,
+    )
+
+
+def _job_of(job: SamplesJob, out: Path) -> str:
+    marker = out / _OUT_MARKER
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file; a stream writes a folder of Parquet files")
+    make_folder(out)
+    if not marker.exists():
+        if any(path.name != _OUT_MARKER + PARTIAL_SUFFIX for path in out.iterdir()):
+            raise InputError(f"{out} is not empty, and no stream has written it; name a new folder")
+        name = f"samples-{secrets.token_hex(8)}"
+        make_folder(job.state / layout.STREAMS / name)
+        replace_file(marker, encode_notes({"job": name}))
+    name = Path(str(notes_in(marker)["job"])).name
+    if not (job.state / layout.STREAMS / name).is_dir():
+        raise StateError(f"{out} was written by a job that {job.state} does not hold; name a new folder")
+    return name

@@ -1,0 +1,63 @@
+"""Tells the user, while it happens, that a label source is keeping samples from closing."""
+
+import logging
+import math
+import time
+from collections import Counter
+from typing import NamedTuple
+
+from skewless.jobs.streaming.job.specs import SamplesJob
+from skewless.pipelines.intake.values import iso_time
+from skewless.pipelines.joins.live import GAP_COUNTS, NEVER_MS, Progress
+
+FUTURE_COUNTS = "future_rows."
+"""Starts the count of a source's rows that were stamped in the future."""
+
+_WHEN_A_COUNT_RISES = {
+    GAP_COUNTS: "label source %r went on after a gap; its samples are left out as label_gap",
+    FUTURE_COUNTS: "label source %r has events from the future, which close nothing; check its clock",
+}
+_REPEAT_EVERY_S = 60.0
+_logger = logging.getLogger("skewless")
+
+
+class LabelSource(NamedTuple):
+    """A label source that the join waits for, and the event time that it has reached."""
+
+    name: str
+    topic: str | None
+    reached_ms: int
+    holds_join: bool
+
+    def __str__(self) -> str:
+        since = "so far" if self.reached_ms == NEVER_MS else f"since {iso_time(self.reached_ms)}"
+        return (
+            f"label source {self.name!r} (topic {self.topic!r}) has been silent {since}, which holds the "
+            "join; check its producer, or if the silence is real, accept it with --until or `silence: normal`"
+        )
+
+
+class HoldWatch:
+    """Logs what label sources do to the join, at most once a minute for each. `counts` are the job's."""
+
+    def __init__(self, job: SamplesJob, counts: Counter[str]) -> None:
+        self._job, self._counts = job, counts
+        self._quiet_until: dict[tuple[str, str], float] = {}
+
+    def look(self, progress: Progress, counts: Counter[str]) -> list[LabelSource]:
+        holding, sources = progress.holding_sources(self._job.lateness_ms), []
+        for name in self._job.awaited_sources:
+            topic, reached_ms = self._job.plan.locations[name].topic, progress.labels_ms.get(name, NEVER_MS)
+            sources.append(LabelSource(name, topic, reached_ms, name in holding))
+            if name in holding and self._may_speak_of("hold", name):
+                _logger.warning("%s", sources[-1])
+            for kind, message in _WHEN_A_COUNT_RISES.items():
+                if counts[kind + name] > self._counts[kind + name] and self._may_speak_of(kind, name):
+                    _logger.warning(message, name)
+        self._counts = counts
+        return sources
+
+    def _may_speak_of(self, kind: str, source: str) -> bool:
+        if is_time := time.monotonic() >= self._quiet_until.get((kind, source), -math.inf):
+            self._quiet_until[kind, source] = time.monotonic() + _REPEAT_EVERY_S
+        return is_time

@@ -1,0 +1,55 @@
+"""What a streaming job is asked to do. These travel to wherever it runs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from skewless.feature_defs.plan import Plan
+from skewless.online.kafka import Cluster
+from skewless.pipelines.joins import needed_labels, reaches_of
+from skewless.pipelines.joins.live import NEVER_MS
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamJob:
+    """`project` is where users' decoders are looked for."""
+
+    plan: Plan
+    project: Path
+    state: Path
+    cluster: Cluster
+    until_idle_ms: int | None = None
+    accept_loss: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class IngestJob(StreamJob):
+    store: str | None = None
+    group: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SamplesJob(StreamJob):
+    """Samples go to the folder `out`, or else to `out_topic`.
+
+    The runner fills in `closed_ms`: for each bucket, the impression time up to which its samples have closed.
+    """
+
+    scene: str
+    labels: tuple[str, ...] | None = None
+    out: Path | None = None
+    out_topic: str | None = None
+    log_topic: str | None = None
+    lateness_ms: int = 60_000
+    idle_ms: int = 10_000
+    roll_ms: int = 60_000
+    until_ms: int | None = None
+    eager: bool = False
+    closed_ms: tuple[int, ...] = (NEVER_MS,)
+
+    @property
+    def awaited_sources(self) -> list[str]:
+        """The label sources that have to show how far they are complete. `until_ms` vouches for them all."""
+        scene = self.plan.scene(self.scene)
+        labels = needed_labels(scene, scene.labels if self.labels is None else self.labels)
+        awaited = reaches_of(labels).keys() - self.plan.may_be_silent
+        return sorted(awaited) if self.until_ms is None else []

@@ -1,0 +1,63 @@
+"""The join that a samples job runs, whichever its runner."""
+
+from skewless.errors import InputError
+from skewless.jobs.streaming.job import SamplesJob
+from skewless.jobs.streaming.samples.output_tables import added_columns
+from skewless.jobs.streaming.topics import Messages
+from skewless.offline.lookup import StateReader
+from skewless.offline.samples import selected_labels
+from skewless.pipelines.joins import REQUEST_ID
+from skewless.pipelines.joins.live import (
+    Announcing,
+    Arrivals,
+    Channels,
+    Closing,
+    Correcting,
+    Crediting,
+    Progress,
+    Showing,
+    Step,
+)
+
+
+def channels_of(job: SamplesJob) -> Channels:
+    scene = job.plan.scene(job.scene)
+    return Channels(scene, selected_labels(scene, job.labels))
+
+
+def checked_channels(job: SamplesJob) -> Channels:
+    """Refuses a job that cannot run, before anything is written."""
+    channels = channels_of(job)
+    scene, source = channels.scene, channels.impressions.source
+    if REQUEST_ID not in source.columns:
+        raise InputError(f"impressions meet wins by request id, so source {source.name!r} must declare one")
+    taken = {*scene.columns, *scene.win, *scene.features, *scene.labels, *channels.impressions.keep}
+    if clashes := taken.intersection(added_columns(job)):
+        raise InputError(f"this job adds the column {min(clashes)!r} to samples; rename the scene's own")
+    if job.out_topic is not None and job.out_topic in (
+        job.log_topic,
+        *(location.topic for location in job.plan.locations.values()),
+    ):
+        raise InputError(f"topic {job.out_topic!r} is one of the project's inputs; name another for samples")
+    Messages(job.plan, job.project, channels.leaves.values())
+    StateReader(job.state)
+    return channels
+
+
+def steps_of(job: SamplesJob, channels: Channels, bucket: int = 0) -> list[Step]:
+    credits = [Crediting(channels, name) for name in channels.event_labels]
+    arrivals = Arrivals(channels, eager=job.eager)
+    if job.eager:
+        return [arrivals, Announcing(channels), *credits, Correcting(channels)]
+    return [
+        arrivals,
+        Showing(channels),
+        *credits,
+        Closing(channels, job.closed_ms[bucket], job.awaited_sources),
+    ]
+
+
+def watermark_of(job: SamplesJob, channels: Channels, progress: Progress) -> int:
+    """With `until_ms`, it ends just where the samples that a batch run would close are closed."""
+    final_ms = None if job.until_ms is None else job.until_ms + channels.slack_ms
+    return progress.watermark_ms(job.lateness_ms, final_ms)

@@ -1,0 +1,189 @@
+"""Where a job's results wait between the commit that made them and their files or topic."""
+
+import json
+import logging
+import struct
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from pathlib import Path
+
+import pyarrow as pa
+
+from skewless.clock import wall_clock_ms
+from skewless.files import make_folder, sync_folder
+from skewless.jobs.streaming.job import JobFolder, SamplesJob, join_meaning
+from skewless.jobs.streaming.samples.output_tables import SAMPLES, no_samples
+from skewless.jobs.streaming.topics import SampleTopic, from_message, to_message
+from skewless.offline.io.writers import write_table
+from skewless.online.kafka import BrokersAway
+from skewless.online.stores import RocksStore
+from skewless.pipelines.formats import encode_section, read_sections
+from skewless.pipelines.joins.live import NEVER_MS, Channels
+
+_BOOKS, _OUTPUT = b"outlet", b"output "
+_EMPTY = "empty.parquet"
+_PART_BYTES = 32 << 20
+_DRAFT_PREFIX = ".draft-"
+_logger = logging.getLogger("skewless")
+
+
+def encode_outputs(outputs: Sequence[tuple[str, pa.Table]]) -> bytes:
+    sections = (part for name, table in outputs for part in (name.encode(), to_message(table)))
+    return b"".join(encode_section(section, compress=False) for section in sections)
+
+
+def _decode_outputs(data: bytes) -> Iterator[tuple[str, pa.Table]]:
+    sections = read_sections(memoryview(data))
+    return ((bytes(name).decode(), from_message(next(sections))) for name in sections)
+
+
+@dataclass
+class _Books:
+    """Outputs are numbered. Those from `first` to `end` are not in files yet, and those from `sent` not sent.
+
+    `drafts` are files that count as written, and only lack their final names. The job's `join` is its
+    `generation`, counted from 0, and `is_clearing` while the state of the one before is still there.
+    """
+
+    first: int = 0
+    sent: int = 0
+    end: int = 0
+    size: int = 0
+    since_ms: int = 0
+    drafts: list[tuple[str, str]] = field(default_factory=list)
+    counts: dict[str, int] = field(default_factory=dict)
+    join: str = ""
+    generation: int = 0
+    is_clearing: bool = False
+    closed_ms: list[int] = field(default_factory=list)
+
+
+class Outlet:
+    """A file is written under a hidden name, entered in the store, and only then renamed: so exactly once.
+
+    A job whose join has changed starts again with no state. It is told how far the last one came.
+    """
+
+    def __init__(self, job: SamplesJob, channels: Channels, folder: JobFolder) -> None:
+        self._job, self._channels, self.aside = job, channels, folder.path / "aside"
+        self._topic = None if job.out_topic is None else SampleTopic(job.cluster, job.out_topic)
+        self.store = RocksStore(folder.path / "store")
+        self._books = _Books(**json.loads(self.store.get([_BOOKS])[0] or "{}"))
+        self._books.closed_ms = self._books.closed_ms or [NEVER_MS] * folder.buckets
+        self._follow_join()
+        self._name_drafts()
+
+    @property
+    def job(self) -> SamplesJob:
+        return replace(self._job, closed_ms=tuple(self._books.closed_ms))
+
+    @property
+    def generation(self) -> int:
+        return self._books.generation
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(self._books.counts)
+
+    def commit(
+        self,
+        outputs: bytes,
+        counts: Mapping[str, int],
+        state: Iterable[tuple[bytes, bytes]],
+        watermarks_ms: Iterable[tuple[int, int]],
+    ) -> None:
+        """Takes in encoded outputs, in one atomic write with the `state` and watermarks that made them."""
+        books, entries = self._books, list(state)
+        for bucket, watermark_ms in watermarks_ms:
+            books.closed_ms[bucket] = max(books.closed_ms[bucket], watermark_ms - self._channels.closing_ms)
+        books.counts = dict(self.counts + Counter(counts))
+        if outputs:
+            entries.append((_key(books.end), outputs))
+            books.since_ms = books.since_ms if books.size else wall_clock_ms()
+            books.end, books.size = books.end + 1, books.size + len(outputs)
+        self._save(entries)
+
+    def publish(self, *, is_last: bool = False) -> None:
+        books = self._books
+        if self._topic is not None and books.sent < books.end:
+            self.store.sync()
+            try:
+                self._topic.send(self._tables(books.sent).get(SAMPLES, ()))
+            except BrokersAway as error:
+                if is_last:
+                    raise
+                _logger.warning("%s; trying again", error)
+                return
+            books.sent = books.end
+            self._save(())
+        is_due = is_last or books.size >= _PART_BYTES or wall_clock_ms() - books.since_ms >= self._job.roll_ms
+        if books.size and is_due:
+            self._roll()
+        if is_last and (out := self._job.out) and not any(out.glob("part-*")):
+            write_table(no_samples(self._job, self._channels), out / _EMPTY, "parquet")
+
+    def close(self) -> None:
+        if self._topic is not None:
+            self._topic.close()
+        self.store.close()
+
+    def _follow_join(self) -> None:
+        books, join = self._books, join_meaning(self._channels)
+        if books.join not in ("", join):
+            _logger.warning("the join has changed; reading the topics again for the samples that were open")
+            books.generation, books.is_clearing = books.generation + 1, True
+            books.counts = {name: books.counts.get(name, 0) for name in ("written", "verified")}
+        books.join = join
+        if books.is_clearing:
+            self._save(())
+            for keys in self.store.scan(b""):
+                self.store.write((key, b"") for key in keys if not key.startswith((_BOOKS, _OUTPUT)))
+            books.is_clearing = False
+
+    def _roll(self) -> None:
+        books = self._books
+        for name, tables in self._tables(books.first).items():
+            if name == SAMPLES and self._topic is not None:
+                continue
+            make_folder(self._folder(name))
+            # The columns change only where the job was restarted under another plan.
+            runs = groupby(tables, lambda table: (table.schema, table.schema.metadata))
+            for number, (_, run) in enumerate(runs):
+                table, part = pa.concat_tables(run), f"part-{books.first:012d}-{number}.parquet"
+                table = table.sort_by("impression_time") if name == SAMPLES else table
+                write_table(table, self._folder(name) / (_DRAFT_PREFIX + part), "parquet")
+                books.drafts.append((name, part))
+            sync_folder(self._folder(name))
+        written = [(_key(number), b"") for number in range(books.first, books.end)]
+        books.first, books.size = books.end, 0
+        self._save(written)
+        self.store.sync()
+        self._name_drafts()
+
+    def _name_drafts(self) -> None:
+        for name, part in self._books.drafts:
+            if (draft := self._folder(name) / (_DRAFT_PREFIX + part)).exists():
+                draft.with_name(_EMPTY).unlink(missing_ok=True)
+                draft.replace(draft.with_name(part))
+                sync_folder(draft.parent)
+        self._books.drafts = []
+        self._save(())
+
+    def _tables(self, first: int) -> dict[str, list[pa.Table]]:
+        tables = defaultdict(list)
+        for outputs in self.store.get([_key(number) for number in range(first, self._books.end)]):
+            for name, table in _decode_outputs(outputs or b""):
+                tables[name].append(table)
+        return tables
+
+    def _folder(self, name: str) -> Path:
+        return self._job.out if name == SAMPLES and self._job.out else self.aside / name
+
+    def _save(self, entries: Iterable[tuple[bytes, bytes]]) -> None:
+        self.store.write([*entries, (_BOOKS, json.dumps(vars(self._books)).encode())])
+
+
+def _key(number: int) -> bytes:
+    return _OUTPUT + struct.pack(">q", number)

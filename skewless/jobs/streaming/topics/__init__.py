@@ -1,0 +1,31 @@
+"""Reads Kafka topics and decodes their messages."""
+
+from skewless.jobs.streaming.topics.log_tail import LogTime, read_messages, tail_files
+from skewless.jobs.streaming.topics.messages import Decoded, Messages
+from skewless.jobs.streaming.topics.reader import Polled, Share, TopicReader, partition_name
+from skewless.jobs.streaming.topics.sample_topic import (
+    SAMPLE_ID,
+    SampleMessage,
+    SampleTopic,
+    from_message,
+    read_samples,
+    to_message,
+)
+
+__all__ = [
+    "SAMPLE_ID",
+    "Decoded",
+    "LogTime",
+    "Messages",
+    "Polled",
+    "SampleMessage",
+    "SampleTopic",
+    "Share",
+    "TopicReader",
+    "from_message",
+    "partition_name",
+    "read_messages",
+    "read_samples",
+    "tail_files",
+    "to_message",
+]

@@ -1,0 +1,273 @@
+"""`skewless.Feed`: batches of samples for a trainer."""
+
+from __future__ import annotations
+
+import copy
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from skewless.errors import InputError, SkewlessWarning, missing_extra
+from skewless.offline.feed.agreement import Agreement, check_continues, layout_fingerprint
+from skewless.offline.feed.batch import Batch, Batcher
+from skewless.offline.feed.blocks import Block, gather
+from skewless.offline.feed.cursors import Cursor, RunPoint, file_cursor_text, parse_file_cursor
+from skewless.offline.feed.epochs import Epoch
+from skewless.offline.feed.options import (
+    check_rank,
+    checked_position,
+    checked_spec,
+    checked_time,
+    names,
+)
+from skewless.offline.feed.revisions import with_final_revisions
+from skewless.offline.feed.sample_files import UNVERIFIED, Period, Piece, SampleFile, naming, sample_files
+from skewless.offline.feed.shards import Settings, batch_bounds
+from skewless.pipelines.columns import Column, group_codes, group_rows
+from skewless.pipelines.intake import whole_number
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.joins import REQUEST_ID
+from skewless.pipelines.resources import each
+from skewless.pipelines.specs import REQUEST_TIME, ModelSpec, fingerprint
+
+if TYPE_CHECKING:
+    from skewless.offline.feed.pytorch import FeedDataset
+
+Path = str | os.PathLike[str]
+Time = int | str | datetime
+
+
+class Feed:
+    """Reads what `skewless samples` wrote, in the layout that `Online.request` serves.
+
+    `samples` is a file, folder, glob or URI, or a list of them; the files are listed once, now. `since` and
+    `until` bound the request time. `columns` names more columns to carry along. All files must have the same
+    features and labels, unless `spec` says which to read. `cursor` continues from a call of `cursor()`.
+
+    Samples that were served and could not be rebuilt as served are left out, and counted in `left_out`,
+    unless `keep_unverified` is set. Samples that never had stage logs are always read.
+    """
+
+    def __init__(
+        self,
+        samples: Path | Sequence[Path],
+        *,
+        batch_size: int = 1024,
+        shuffle: bool = True,
+        seed: int = 0,
+        drop_last: bool = False,
+        since: Time | None = None,
+        until: Time | None = None,
+        columns: Sequence[str] = (),
+        spec: ModelSpec | None = None,
+        cursor: str | None = None,
+        buffer_rows: int = 131_072,
+        prefetch: int = 1,
+        keep_unverified: bool = False,
+    ) -> None:
+        self._settings = Settings(
+            whole_number("batch_size", batch_size, 1),
+            bool(shuffle),
+            whole_number("seed", seed, 0),
+            whole_number("buffer_rows", buffer_rows, 1),
+            bool(drop_last),
+            world_size=1,
+        )
+        self._prefetch = whole_number("prefetch", prefetch, 0)
+        self._cursor = Cursor() if cursor is None else parse_file_cursor(cursor)
+        paths = [samples] if isinstance(samples, str | os.PathLike) else samples
+        files = _files_of_run(sample_files([os.fspath(path) for path in paths]), self._cursor.place)
+        self._files, self._keep_unverified = (
+            with_final_revisions(files, names(columns)),
+            bool(keep_unverified),
+        )
+        self._period = Period(
+            Period().start_ms if since is None else checked_time("since", since),
+            Period().end_ms if until is None else checked_time("until", until),
+        )
+        self._select_pieces()
+        used = list({id(piece.file): piece.file for piece in self._pieces}.values())
+        self._newest = max(used or self._files, key=lambda file: file.last_ms)
+        self._batcher = _batcher(self._newest, used, checked_spec(spec), names(columns))
+        self._layout = layout_fingerprint(self.spec)
+        if spec is None and used:
+            check_continues(self._cursor.layout, self.spec)
+        elif spec is None:
+            self._layout = self._cursor.layout or self._layout
+        if unverified := self._left_out[UNVERIFIED]:
+            message = (
+                f"{unverified:,} of {unverified + self.samples:,} samples are left out, because they could "
+                "not be rebuilt as they were served; `skewless check` gives the causes"
+            )
+            warnings.warn(message, SkewlessWarning, stacklevel=2)
+
+    def __repr__(self) -> str:
+        return f"<Feed of {self.samples:,} samples of scene {self.spec.scene!r}>"
+
+    def __iter__(self) -> Iterator[Batch]:
+        return self.batches()
+
+    @property
+    def spec(self) -> ModelSpec:
+        return self._batcher.spec
+
+    @property
+    def samples(self) -> int:
+        """How many samples an epoch has, over all ranks."""
+        return sum(piece.samples for piece in self._pieces)
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """How many rows of the feed's period are in no batch, by reason: `unverified` or `superseded`."""
+        return dict(+self._left_out)
+
+    def steps(self, world_size: int = 1) -> int:
+        """How many batches every rank gets in a whole epoch."""
+        return self._for_ranks(world_size).steps(self.samples)
+
+    def split(self, time: Time) -> tuple[Feed, Feed]:
+        """The requests before `time`, and the rest. The second feed neither shuffles nor drops a sample."""
+        time_ms = checked_time("split", time)
+        earlier, later = copy.copy(self), copy.copy(self)
+        later._settings = self._settings._replace(shuffle=False, drop_last=False)
+        later._cursor = self._cursor._replace(place=None)
+        for feed, period in (earlier, Period(end_ms=time_ms)), (later, Period(start_ms=time_ms)):
+            feed._period = self._period.within(period)
+            feed._select_pieces()
+        return earlier, later
+
+    def batches(
+        self, epoch: int = 0, *, rank: int = 0, world_size: int = 1, worker: int = 0, workers: int = 1
+    ) -> Iterator[Batch]:
+        """One worker's share of one rank's share of an epoch, less what the feed's cursor has behind it.
+
+        Taking a batch from each worker in turn, from worker 0, gives the rank's batches in order.
+        """
+        check_rank(rank, world_size)
+        if whole_number("worker", worker, 0) >= whole_number("workers", workers, 1):
+            raise InputError(f"`worker` must be below `workers`, and {worker} is not below {workers}")
+        settings = self._for_ranks(world_size)
+        done = self._steps_done(whole_number("epoch", epoch, 0), settings, workers)
+        # After a resume a loader starts at its worker 0 again, which so takes over the share that is next.
+        share = (worker + done) % workers
+        bounds = batch_bounds(self.samples, settings, rank, share, workers)
+        reading = Epoch(epoch, self._pieces, settings, self._batcher, self._empty(), self._prefetch)
+        blocks = reading.blocks(bounds, len(range(share, done, workers)))
+        return (
+            self._batcher.batch(block, (epoch, done + worker + number * workers + 1, world_size, workers))
+            for number, block in enumerate(blocks)
+        )
+
+    def arrays(self) -> Batch:
+        """Every sample in one batch, each request's together. `groups` has the sizes of the requests."""
+        batcher = Batcher(self.spec, [*self._batcher.others, REQUEST_ID, REQUEST_TIME])
+        blocks = each(lambda piece: piece.block(batcher), self._pieces, self.samples)
+        blocks.append(batcher.block(self._newest.nothing(batcher.names)))
+        request_id, request_time = (
+            Column.concat([block.others[batcher.others.index(name)] for block in blocks])
+            for name in (REQUEST_ID, REQUEST_TIME)
+        )
+        rows, offsets = group_rows(*_requests(request_id, request_time))
+        asked = [block._replace(others=block.others[: len(self._batcher.others)]) for block in blocks]
+        return replace(self._batcher.batch(gather(asked, rows)), groups=np.diff(offsets))
+
+    def torch_dataset(self, *, rank: int | None = None, world_size: int | None = None) -> FeedDataset:
+        """An `IterableDataset` of whole batches. By default the rank is that of `torch.distributed`."""
+        try:
+            from skewless.offline.feed.pytorch import FeedDataset
+        except ModuleNotFoundError as error:
+            raise missing_extra("torch", error) from None
+        return FeedDataset(self, self._fingerprint(), rank, world_size)
+
+    def cursor(self, position: Sequence[int] | None = None) -> str:
+        """Text to keep with a checkpoint, and to make a later feed from.
+
+        With a batch's `position`, that feed resumes right after the batch. With none, it reads only samples
+        that this feed does not have: files that are new, and times from this feed's `until` on.
+        """
+        read_until_ms = dict(self._cursor.read_until_ms)
+        if position is None:
+            for file in self._files:
+                read_until_ms[file.stamp] = max(self._period.end_ms, self._unread(file).start_ms)
+            return file_cursor_text(Cursor(read_until_ms, None, self._layout))
+        epoch, step, world_size, workers = checked_position(position)
+        settings, stamps = self._for_ranks(world_size)._asdict(), [file.stamp for file in self._files]
+        place = RunPoint(stamps, self._fingerprint(), settings, epoch, step, workers)
+        return file_cursor_text(Cursor(read_until_ms, place, self._layout))
+
+    def _for_ranks(self, world_size: int) -> Settings:
+        return self._settings._replace(world_size=whole_number("world_size", world_size, 1))
+
+    def _unread(self, file: SampleFile) -> Period:
+        return Period(self._cursor.read_until_ms.get(file.stamp, Period().start_ms))
+
+    def _select_pieces(self) -> None:
+        def pieces_of(file: SampleFile) -> list[Piece]:
+            return file.pieces(self._period.within(self._unread(file)), keep_unverified=self._keep_unverified)
+
+        rows = sum(file.footer.num_rows for file in self._files)
+        pieces = [piece for found in each(pieces_of, self._files, rows) for piece in found]
+        self._pieces = [piece for piece in pieces if piece.samples]
+        self._left_out: Counter[str] = Counter()
+        for piece in pieces:
+            self._left_out.update(piece.left_out)
+
+    def _empty(self) -> Block:
+        return gather([self._batcher.block(self._newest.nothing(self._batcher.names))])
+
+    def _fingerprint(self) -> str:
+        return fingerprint([(piece.file.stamp, piece.row_group, piece.samples) for piece in self._pieces])
+
+    def _steps_done(self, epoch: int, settings: Settings, workers: int) -> int:
+        place = self._cursor.place
+        if place is None or epoch > place.epoch:
+            return 0
+        if place.samples != self._fingerprint():
+            raise InputError(
+                "the cursor was saved by a feed with another `since`, `until` or split, or by one that left "
+                "out other samples; see `keep_unverified`"
+            )
+        saved, now = {**place.settings, "workers": place.workers}, {**settings._asdict(), "workers": workers}
+        changed = [f"{name}={saved.get(name)}" for name, value in now.items() if saved.get(name) != value]
+        if epoch == place.epoch and changed:
+            raise InputError(
+                f"to resume epoch {epoch}, read it as it was begun, with {', '.join(changed)}; "
+                f"or go on from epoch {epoch + 1}"
+            )
+        return place.step if epoch == place.epoch else settings.steps(self.samples)
+
+
+def _files_of_run(files: list[SampleFile], place: RunPoint | None) -> list[SampleFile]:
+    """A run that is resumed keeps to the files that it began with, in their order."""
+    if place is None:
+        return files
+    by_stamp = {file.stamp: file for file in files}
+    if gone := set(place.files) - by_stamp.keys():
+        raise InputError(f"cannot resume: {len(gone)} of the cursor's files are gone or were written again")
+    return [by_stamp[stamp] for stamp in place.files] or files
+
+
+def _batcher(
+    newest: SampleFile, files: Sequence[SampleFile], spec: ModelSpec | None, columns: Sequence[str]
+) -> Batcher:
+    """For `spec`, or else for that of the newest file, once every file is known to agree with it."""
+    batcher = Batcher(spec or newest.metadata.spec, columns)
+    agreement = Agreement(batcher, None if spec else newest.data.label)
+    for file in (newest, *files):
+        with naming(file.data):
+            agreement.check(file.data.label, file.metadata, file.types)
+    return Batcher(replace(batcher.spec, negative_rate=agreement.negative_rate), columns)
+
+
+def _requests(request_id: Column, request_time: Column) -> tuple[Ints, int]:
+    """A code for each sample's request, and how many there are. A sample with no id stands alone."""
+    codes, count = group_codes([request_id, request_time])
+    alone = np.flatnonzero(codes < 0)
+    codes[alone] = count + np.arange(len(alone))
+    return codes, count + len(alone)

@@ -1,0 +1,33 @@
+"""One reader for each file format."""
+
+from skewless.offline.io.readers.by_format import (
+    failing_to_read,
+    format_of,
+    read_batches,
+    read_file,
+    read_raw,
+)
+from skewless.offline.io.readers.columnar import (
+    Run,
+    open_parquet,
+    read_footer,
+    record_batches,
+    wanted_columns,
+)
+from skewless.offline.io.readers.encoding import block_count
+from skewless.offline.io.readers.json_lines import read_json_messages
+
+__all__ = [
+    "Run",
+    "block_count",
+    "failing_to_read",
+    "format_of",
+    "open_parquet",
+    "read_batches",
+    "read_file",
+    "read_footer",
+    "read_json_messages",
+    "read_raw",
+    "record_batches",
+    "wanted_columns",
+]

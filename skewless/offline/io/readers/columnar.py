@@ -1,0 +1,129 @@
+"""Parquet and Arrow IPC, whose columns come typed."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from skewless.offline.io.storage import DataFile
+from skewless.pipelines.intake import Batch, loose_name, table_batch
+
+_BATCH_ROWS = 1 << 22
+
+_parquet_file = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us", page_checksum_verification=True)
+
+
+class Run(NamedTuple):
+    """Neighbouring row groups of a Parquet file, to be read `batch_rows` at a time.
+
+    With no `groups` it is the whole of an Arrow file.
+    """
+
+    groups: range | None
+    first_row: int
+    batch_rows: int
+
+
+def read_parquet(file: DataFile, wanted: Collection[str] | None) -> Iterator[Batch]:
+    """Whole row groups, a few million rows at a time. `wanted` None asks for every column."""
+    with _seekable(file) as source:
+        parquet = _parquet_file(source)
+        names = parquet.schema_arrow.names
+        columns = wanted_columns(names, wanted)
+        groups: list[int] = []
+        start = end = 0
+        for group in range(parquet.num_row_groups):
+            if end - start >= _BATCH_ROWS:
+                yield _batch(parquet.read_row_groups(groups, columns), names, file.label, start, end)
+                groups, start = [], end
+            groups.append(group)
+            end += parquet.metadata.row_group(group).num_rows
+        yield _batch(parquet.read_row_groups(groups, columns), names, file.label, start, end)
+
+
+def read_run(file: DataFile, wanted: Collection[str] | None, run: Run) -> Iterator[Batch]:
+    """At least one batch, so that a run of no groups still shows the file's columns."""
+    if run.groups is None:
+        yield from _read_record_batches(file, run.batch_rows)
+        return
+    with open_parquet(file) as parquet:
+        names = parquet.schema_arrow.names
+        columns, start = wanted_columns(names, wanted), run.first_row
+        for rows in parquet.iter_batches(run.batch_rows, list(run.groups), columns) if run.groups else ():
+            yield _batch(rows, names, file.label, start, start + rows.num_rows)
+            start += rows.num_rows
+        if start == run.first_row:
+            yield _batch(parquet.read_row_groups([], columns), names, file.label, start, start)
+
+
+@contextmanager
+def open_parquet(file: DataFile) -> Iterator[pq.ParquetFile]:
+    """For reading a page at a time."""
+    with _seekable(file) as source:
+        yield _parquet_file(source, buffer_size=1 << 20, pre_buffer=False)
+
+
+def read_footer(file: DataFile) -> pq.FileMetaData:
+    with _seekable(file) as source:
+        return pq.read_metadata(source)
+
+
+def wanted_columns(names: list[str], wanted: Collection[str] | None) -> list[str] | None:
+    loose = set(map(loose_name, wanted or ()))
+    return None if wanted is None else [name for name in names if loose_name(name) in loose]
+
+
+def read_arrow(file: DataFile) -> Batch:
+    with record_batches(file) as (schema, batches):
+        table = pa.Table.from_batches(batches, schema)
+    return _batch(table, schema.names, file.label, 0, table.num_rows)
+
+
+def _read_record_batches(file: DataFile, batch_rows: int) -> Iterator[Batch]:
+    with record_batches(file) as (schema, batches):
+        waiting: list[pa.RecordBatch] = []
+        start = count = 0
+        for rows in (one.slice(at, batch_rows) for one in batches for at in range(0, len(one), batch_rows)):
+            if count + len(rows) > batch_rows:
+                yield _batch(pa.Table.from_batches(waiting), schema.names, file.label, start, start + count)
+                start, waiting, count = start + count, [], 0
+            waiting.append(rows)
+            count += len(rows)
+        yield _batch(pa.Table.from_batches(waiting, schema), schema.names, file.label, start, start + count)
+
+
+@contextmanager
+def record_batches(file: DataFile) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
+    """The schema of an Arrow file or stream, and its batches as they were written."""
+    with _seekable(file) as source:
+        is_stream = source.read(6) != b"ARROW1"
+        source.seek(0)
+        reader = (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(source)
+        batches = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
+        yield reader.schema, map(_validated, batches)
+
+
+def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
+    batch.validate(full=True)  # Nothing else stands between the file's offsets and compiled code.
+    return batch
+
+
+def _seekable(file: DataFile) -> pa.NativeFile:
+    source = file.open()
+    if source.seekable():
+        return source
+    with source:
+        return pa.BufferReader(source.read())
+
+
+def _batch(table: pa.Table, names: list[str], label: str, start: int, end: int) -> Batch:
+    locate = partial(_locate, label, start)
+    return replace(table_batch(table), length=end - start, names=names, origin=label, locate=locate)
+
+
+def _locate(label: str, start: int, row: int) -> str:
+    return f"{label}, row {start + row + 1}"

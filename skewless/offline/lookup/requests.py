@@ -1,0 +1,156 @@
+"""The rows that a job is asked about: a scene's columns and a time, beside whatever else the user keeps."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike, fspath
+
+import pyarrow as pa
+
+from skewless.errors import InputError, suggest
+from skewless.feature_defs.plan import Location
+from skewless.offline.io.readers import read_batches
+from skewless.pipelines.columns import FLOAT64, INT64, TIMESTAMP, Column, DataType, to_arrow
+from skewless.pipelines.intake import (
+    PLAIN_NUMBERS,
+    REQUEST_TIMES,
+    Batch,
+    batch_of,
+    find_name,
+    first_fault,
+    joined_table,
+    refuse_unreadable,
+)
+from skewless.pipelines.intake.values import (
+    MarksSeen,
+    Raw,
+    Spelling,
+    convert,
+    faults_at,
+    marks_seen,
+    plain,
+    refuse_mixed_marks,
+)
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.specs import REQUEST_TIME, Scene, TimeColumn, joined_locator
+
+_MAX_CHOICES = 20
+
+
+@dataclass(frozen=True)
+class RequestRows:
+    """`table` has every given column in its order, the scene's and the time as declared.
+
+    `columns` are the scene's. `locate` says where a row came from, for messages.
+    """
+
+    table: pa.Table
+    columns: Mapping[str, Column]
+    time_ms: Ints
+    locate: Callable[[int], str]
+
+    def __len__(self) -> int:
+        return len(self.time_ms)
+
+    def extra(self, name: str, type: DataType) -> Column | None:
+        """A column that the rows need not have, such as `request_id`."""
+        found = find_name(name, self.table.schema.names, "the rows")
+        return None if found is None else _typed(plain(self.table[found]), type, name, self.locate)
+
+
+def time_spelling(time: str | TimeColumn) -> TimeColumn:
+    """A column that is only named holds timestamps, milliseconds, or ISO 8601 text in UTC."""
+    return TimeColumn(time, "ms") if isinstance(time, str) else time
+
+
+def request_rows(scene: Scene, rows: object, time: str | TimeColumn = REQUEST_TIME) -> RequestRows:
+    """From a file, folder or glob, or from a table in memory. No row is left out: a bad one is an error."""
+    time = time_spelling(time)
+    if isinstance(rows, str | PathLike):
+        batches = list(
+            read_batches(Location((fspath(rows),)), [*scene.columns, time.column], everything=True)
+        )
+    else:
+        batches = [batch_of(rows)]
+    refuse_unreadable(batches)
+    batches = [batch for batch in batches if batch.length or batch.names]
+    refuse_missing(scene, batches, time.column)
+    return typed_rows(scene, batches, time)
+
+
+def typed_rows(scene: Scene, batches: Sequence[Batch], time: TimeColumn) -> RequestRows:
+    """A column that a batch lacks is null there."""
+    types = {**scene.columns, time.column: TIMESTAMP}
+    typed = [_typed_columns(batch, types, time) for batch in batches]
+    refuse_mixed_marks((marks for batch in batches for marks in _marks(batch, scene)), PLAIN_NUMBERS)
+    columns = {name: Column.concat_as(type, (part[name] for part in typed)) for name, type in types.items()}
+    table = joined_table([_passing(batch, types) for batch in batches], batches)
+    arrays = dict(zip(table.schema.names, table.columns, strict=True))
+    arrays |= {name: to_arrow(column) for name, column in columns.items()}
+    table = pa.Table.from_arrays(list(arrays.values()), names=list(arrays))
+    own = {name: columns[name] for name in scene.columns}
+    locate = joined_locator([batch.length for batch in batches], [batch.locate for batch in batches])
+    return RequestRows(table, own, columns[time.column].values, locate)
+
+
+def refuse_missing(scene: Scene, batches: Sequence[Batch], time_column: str) -> None:
+    """Whatever has a header must have every column; of rows that name their fields, some row must."""
+    records = [batch for batch in batches if not batch.has_header]
+    for group in [*([batch] for batch in batches if batch.has_header), *([records] if records else [])]:
+        names = {name for batch in group for name in batch.names}
+        lines = [
+            f"{group[0].origin}: no column {name!r}, which "
+            + (
+                _time_advice(names)
+                if name == time_column
+                else f"scene {scene.name!r} needs{suggest(name, names)}"
+            )
+            for name in dict.fromkeys([*scene.columns, time_column])
+            if not any(batch.find(name) for batch in group)
+        ]
+        if lines:
+            raise InputError("\n".join(lines))
+
+
+def _time_advice(names: set[str]) -> str:
+    choices = ", ".join(sorted(names)[:_MAX_CHOICES]) + (", ..." if len(names) > _MAX_CHOICES else "")
+    return f"is the time of each request; give --time-column (in Python, `time_column`) one of {choices}"
+
+
+def _typed_columns(batch: Batch, types: Mapping[str, DataType], time: TimeColumn) -> dict[str, Column]:
+    columns = {}
+    for name, type in types.items():
+        values = batch.values(found) if (found := batch.find(name)) else pa.nulls(batch.length)
+        columns[name] = _typed(values, type, name, batch.locate, time if name == time.column else None)
+    return columns
+
+
+def _marks(batch: Batch, scene: Scene) -> Iterator[MarksSeen]:
+    for name, type in scene.columns.items():
+        if type in (INT64, FLOAT64) and (found := batch.find(name)):
+            yield from marks_seen(batch.values(found), type, batch.origin, name)
+
+
+def _typed(
+    values: Raw,
+    type: DataType,
+    name: str,
+    locate: Callable[[int], str],
+    time: TimeColumn | None = None,
+) -> Column:
+    spelling = replace(REQUEST_TIMES, time=time) if time else Spelling()
+    column, faults = convert(values, type, spelling)
+    if time:
+        faults += faults_at(~column.valid, values, "is not a time, and every row needs one")
+    if faults:
+        row, cause = first_fault(faults)
+        raise InputError(f"{locate(row)}: column {name!r}: {cause}")
+    return column
+
+
+def _passing(batch: Batch, declared: Mapping[str, DataType]) -> dict[str, pa.Array | pa.ChunkedArray]:
+    """The batch's columns in order, with nulls holding the places of the declared ones."""
+    renamed = {batch.find(name): name for name in declared}
+    return {
+        renamed.get(name, name): pa.nulls(batch.length) if name in renamed else batch.as_given(name)
+        for name in batch.names
+    }

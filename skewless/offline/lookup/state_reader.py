@@ -1,0 +1,186 @@
+"""Reads a state folder's plans, archive and stage logs. It takes no lease, so a writer may be live."""
+
+import contextlib
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, takewhile
+
+from skewless.errors import InputError, SkewlessError, StateError
+from skewless.feature_defs.plan import Plan, plan_from_json
+from skewless.offline.io.storage import Place
+from skewless.offline.lookup.point_in_time import Stored
+from skewless.pipelines.formats import (
+    AuditRecords,
+    Batch,
+    Commit,
+    FreedRows,
+    Kind,
+    RequestRecords,
+    WinRecords,
+    decode_batch,
+    decode_notes,
+    freed_by_source,
+    joined,
+    layout,
+    read_archive,
+    read_frames,
+    rows_of_commits,
+    unsealed,
+)
+from skewless.pipelines.specs import Scene, Source, SourceRows
+
+
+@dataclass(frozen=True)
+class SceneLogs:
+    """All that one plan logged for one scene. `scene` is that plan's definition of it.
+
+    `audits` hold the features of audited calls' winners. Where the scene has `across` features,
+    `candidates` hold the candidate columns and those features' inputs for every candidate of these calls.
+    """
+
+    plan: Plan
+    scene: Scene
+    requests: RequestRecords
+    wins: WinRecords
+    audits: AuditRecords
+    candidates: AuditRecords
+
+
+class StateReader:
+    """Each call reads the folder as it is then. Read logs before the archive, and it has all their pins."""
+
+    def __init__(self, path: Place | str | os.PathLike[str]) -> None:
+        self.place = Place.of(path)
+        marker = self.place / layout.MARKER
+        with self._reading():
+            if not marker.info().is_file:
+                cause = f"it has no {layout.MARKER}" if self.place.exists() else "it does not exist"
+                raise StateError(f"{self.place} is not a state folder: {cause}")
+            layout.check_marker(marker.read_bytes(), str(marker))
+
+    def plan(self, fingerprint: str) -> Plan:
+        path = self.place / layout.plan_file(fingerprint)
+        with self._reading():
+            content = path.read_bytes()
+        try:
+            return plan_from_json(unsealed(content, "it"))
+        except SkewlessError as error:
+            raise StateError(f"cannot read {path}: {error}") from error
+
+    def plans(self) -> list[Plan]:
+        """Every plan that has opened the state."""
+        with self._reading():
+            names = (self.place / layout.PLANS).entries()
+        return [self.plan(name.removesuffix(".json")) for name in names if name.endswith(".json")]
+
+    def freed_rows(self) -> dict[str, FreedRows]:
+        """What `gc` has freed from the archive, by the meaning of a source's rows."""
+        path = self.place / layout.TRIMMED
+        with self._reading():
+            return freed_by_source(decode_notes(path.read_bytes(), str(path)) if path.exists() else {})
+
+    def stored(self, through: int) -> Stored:
+        """Stored features as the archive has them, for pins up to commit `through`."""
+        return functools.partial(self.archived, through=through)
+
+    def archived(self, source: Source, through: int | None = None) -> SourceRows:
+        """The rows that were committed for the source, or a union's members, up to commit `through`."""
+        return self.archived_in(list(self.archive_segments()), source, 0, through)
+
+    def archive_segments(self) -> dict[int, int]:
+        """The bytes of each segment, by its first commit."""
+        with self._reading():
+            entries = (self.place / layout.ARCHIVE).entries()
+        return {start: entries[layout.segment_name(start)].size for start in layout.segment_starts(entries)}
+
+    def archived_in(self, starts: list[int], source: Source, after: int, through: int | None) -> SourceRows:
+        """As `archived`, from the segments that begin at `starts`, and past commit `after`."""
+        commits = self.commits_in(starts, source, after, through)
+        found = [
+            rows_of_commits(leaf, (c for c in commits if c.source == leaf.name)) for leaf in source.leaves
+        ]
+        return SourceRows.concat(source, found)
+
+    def commits_in(self, starts: list[int], source: Source, after: int, through: int | None) -> list[Commit]:
+        """`through` must be a pin or the `last_commit`, as others may belong to an unfinished bulk load."""
+        names = {leaf.name for leaf in source.leaves}
+        with self._reading():
+            return [commit for commit in self._commits(starts, after, through) if commit.source in names]
+
+    def last_commit(self, starts: list[int]) -> int:
+        """The last that counts in those segments. Commits made together count once all of them are there."""
+        with self._reading():
+            for place in reversed(range(len(starts))):
+                commits = self._read(starts[place : place + 2], starts[place] - 1)
+                if finished := [commit.number for commit in commits if not commit.note.more]:
+                    return finished[-1]
+        return 0
+
+    def commits_of(self, leaf: Source) -> list[Commit]:
+        with self._reading():
+            return [commit for commit in self._commits(list(self.archive_segments())) if commit.is_of(leaf)]
+
+    def commit_times(self) -> dict[int, int]:
+        """When each commit was made, in ms, by its number."""
+        with self._reading():
+            return {commit.number: commit.time_ms for commit in self._commits(list(self.archive_segments()))}
+
+    def logs(self, scene_name: str) -> list[SceneLogs]:
+        """One for each plan that served the scene, the oldest first."""
+        by_plan: dict[str, list[Batch]] = defaultdict(list)
+        for batch in self._batches(scene_name):
+            by_plan[batch.plan].append(batch)
+        return [_scene_logs(self.plan(plan), scene_name, batches) for plan, batches in by_plan.items()]
+
+    def log_files(self, scene_name: str) -> dict[Place, int]:
+        """The bytes of each, the oldest first."""
+        folder = self.place / layout.scene_folder(scene_name)
+        with self._reading():
+            entries = folder.entries()
+        return {
+            folder / name: info.size for name, info in entries.items() if name.endswith(layout.LOG_SUFFIX)
+        }
+
+    def log_batches(self, file: Place) -> Iterator[Batch]:
+        with self._reading(), file.open() as stream:
+            for frame in read_frames(stream, str(file), may_be_torn=True):
+                yield decode_batch(frame, str(file))
+
+    def log_bytes(self, scene_name: str) -> int:
+        return sum(self.log_files(scene_name).values())
+
+    def _commits(self, starts: list[int], after: int = 0, through: int | None = None) -> Iterator[Commit]:
+        last = self.last_commit(starts) if through is None else through
+        return takewhile(lambda commit: commit.number <= last, self._read(starts, after))
+
+    def _read(self, starts: list[int], after: int) -> Iterator[Commit]:
+        folder = self.place / layout.ARCHIVE
+        return read_archive(
+            str(folder), starts, lambda name, _: (folder / name.rpartition("/")[2]).open(), after
+        )
+
+    def _batches(self, scene_name: str) -> Iterable[Batch]:
+        return chain.from_iterable(map(self.log_batches, self.log_files(scene_name)))
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            with self.place.failing_to("read"):
+                yield
+        except InputError as error:
+            raise StateError(str(error)) from None
+
+
+def _scene_logs(plan: Plan, scene_name: str, batches: list[Batch]) -> SceneLogs:
+    scene = plan.scene(scene_name)
+    return SceneLogs(
+        plan,
+        scene,
+        joined(RequestRecords, scene, Kind.REQUESTS, batches),
+        joined(WinRecords, scene, Kind.WINS, batches),
+        joined(AuditRecords, scene, Kind.AUDITS, batches),
+        joined(AuditRecords, scene, Kind.CANDIDATES, batches),
+    )

@@ -1,0 +1,239 @@
+"""The archive: every write to the store, numbered and made durable before it is applied.
+
+It is what all processes of a state share. Whichever holds its lock may append, so commits have one order.
+"""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from skewless.errors import StateError
+from skewless.files import AppendFile, FileLock, LockBusy, make_file, make_folder, sync_folder
+from skewless.pipelines.formats import (
+    MARKS_PREFIX,
+    Commit,
+    Part,
+    encode_commits,
+    layout,
+    read_archive,
+    read_segment,
+)
+
+SEGMENT_BYTES = 16 << 20
+LOCK_WAIT_S = 60.0
+
+_CHUNK_ROWS = 1_000_000
+
+
+class _Place(NamedTuple):
+    """Where in a segment the commits past `after` start."""
+
+    path: Path
+    offset: int
+    after: int
+
+
+class Archive:
+    """`last_commit` is as of the last time that this process held the lock.
+
+    Without `sync`, a commit survives the process but not a power cut, until the archive is closed.
+    """
+
+    def __init__(
+        self, folder: os.PathLike[str], *, sync: bool = True, segment_bytes: int = SEGMENT_BYTES
+    ) -> None:
+        self.folder = Path(folder) / layout.ARCHIVE
+        self._sync, self._segment_bytes = sync, segment_bytes
+        self._segment: AppendFile | None = None
+        self._news: _Place | None = None  # Where the commits that others made last begin.
+        self._is_unfinished = False  # Whether the segments may end in commits of a failed append.
+        # This file is there while commits that count only together may lie in several segments.
+        self._spanning = Path(folder) / layout.SPANNING
+        self.last_commit = 0
+        self.lock = FileLock(Path(folder) / layout.COMMIT_LOCK)
+
+    @contextmanager
+    def locked(self, wait_s: float = LOCK_WAIT_S) -> Iterator[None]:
+        """Keeps other writers out, learns of their commits, and cuts off whatever one left unfinished."""
+        with self.lock.held(wait_s):
+            try:
+                if not self._is_at_end():
+                    self._find_end()
+            except OSError as error:
+                raise StateError(f"cannot open the archive {self.folder}: {error.strerror}") from error
+            yield
+
+    def announced(self) -> int:
+        """The last commit of any process, without the lock. It is a hint, and may lag."""
+        try:
+            with open(self.lock.path, "rb", buffering=0) as file:
+                return int.from_bytes(file.read(8), "little")
+        except OSError:
+            return self.last_commit
+
+    def require(self, stored: int) -> None:
+        """Under the lock. `stored` is a commit that the store holds, so it was once whole in the archive."""
+        if stored > self.last_commit:
+            raise StateError(
+                f"{self.folder} is damaged: it ends at commit {self.last_commit}, but the store holds commit "
+                f"{stored}; restore a backup, or delete the store to go on without the commits that are lost"
+            )
+
+    def append(self, parts: Iterable[Part], time_ms: int) -> int:
+        """Under the lock. Commits each part, or none if this raises. Gives the last commit's number.
+
+        The parts may fill several segments. They count only once the last of them is written.
+        """
+        last, first_path = self.last_commit, self._segment and self._segment.path
+        try:
+            for commit in encode_commits(last + 1, time_ms, parts):
+                if last > self.last_commit and self._is_full(self._segment_bytes):
+                    make_file(self._spanning, bytes)
+                self._is_unfinished, last = True, commit.number
+                self._roll_if_full(last).append(commit.frame(), sync=self._sync and not commit.note.more)
+        except BaseException as error:
+            with suppress(OSError):  # Or else the next to take the lock does it.
+                self._find_end()
+            if not isinstance(error, OSError):
+                raise
+            raise StateError(
+                f"cannot write to the archive {self.folder}: {error.strerror}; the batch was not applied"
+            ) from error
+        self._is_unfinished = False
+        if self._segment is not None and self._segment.path != first_path:
+            with suppress(OSError):
+                self._spanning.unlink()
+        self._announce(last)
+        return last
+
+    def commits(self, after: int = 0, through: int | None = None) -> Iterator[Commit]:
+        """In order, by default up to `last_commit`. Needs no lock: segments grow, or are replaced whole."""
+        last = self.last_commit if through is None else through
+        if after >= last:
+            return
+        try:
+            for commit in self._read(after):
+                if commit.number <= last:  # A rewrite may have left that very commit out.
+                    yield commit
+                if commit.number >= last:
+                    return
+        except OSError as error:
+            raise StateError(f"cannot read the archive {self.folder}: {error.strerror}") from error
+        raise StateError(f"{self.folder} is damaged: it ends before commit {last}")
+
+    def seal(self) -> list[int]:
+        """Under the lock. Starts a new segment, and gives the first commits of those that no longer grow."""
+        try:
+            self._roll_if_full(self.last_commit + 1, full_bytes=1)
+            return layout.segment_starts(os.listdir(self.folder))[:-1]
+        except OSError as error:
+            raise StateError(f"cannot write to the archive {self.folder}: {error.strerror}") from error
+
+    def close(self) -> None:
+        try:
+            if self._segment is not None and not self.lock.file.closed:
+                with suppress(LockBusy), self.locked(0 if self._sync else LOCK_WAIT_S):
+                    # So that the next start need not read through a bulk load.
+                    self._roll_if_full(self.last_commit + 1).sync()
+        except OSError as error:
+            raise StateError(f"cannot write to the archive {self.folder}: {error.strerror}") from error
+        finally:
+            self.lock.close()
+            if self._segment is not None:
+                self._segment.close()
+
+    def _read(self, after: int) -> Iterator[Commit]:
+        if (news := self._news) is not None and news.after == after and self._is_growing(news.path):
+            for commit, _ in _commits_from(news):
+                yield commit
+                after = commit.number
+        starts = layout.segment_starts(os.listdir(self.folder))
+        yield from read_archive(str(self.folder), starts, open, after)
+
+    def _is_at_end(self) -> bool:
+        if self._segment is None or self._is_unfinished or self._segment.size >= self._segment_bytes:
+            return False
+        # Opening it, unlike `stat`, makes a network file system look again.
+        with open(self._segment.path, "rb", buffering=0) as file:
+            size = file.seek(0, os.SEEK_END)
+        return size == self._segment.size and self._is_growing(self._segment.path)
+
+    def _is_growing(self, path: Path) -> bool:
+        """Whether that is the segment that this process has open, neither sealed nor replaced since."""
+        if self._segment is None or self._segment.path != path or self._segment.is_replaced():
+            return False
+        following = self.folder / layout.segment_name(self.last_commit + 1)
+        return following == path or not following.exists()
+
+    def _find_end(self) -> None:
+        if self._segment is None:
+            make_folder(self.folder)
+        *earlier, first = layout.segment_starts(os.listdir(self.folder)) or [1]
+        start, end = self._whole_commits_in(first)
+        while end.offset == 0 and earlier and self._ends_unfinished(earlier[-1], first):
+            end.path.unlink()
+            sync_folder(self.folder)
+            start, end = self._whole_commits_in(first := earlier.pop())
+        known = self._segment
+        self._segment, self._news, self._is_unfinished = AppendFile(end.path, end.offset), start, False
+        if known is not None:
+            known.close()
+        self._announce(end.after)
+
+    def _whole_commits_in(self, first: int) -> tuple[_Place, _Place]:
+        """Where the segment's commits that are new to this process start, and where the finished ones end."""
+        known, path = self._segment, self.folder / layout.segment_name(first)
+        is_same = known is not None and known.path == path and not self._is_unfinished
+        end = start = (
+            _Place(path, known.size, self.last_commit) if known and is_same else _Place(path, 0, first - 1)
+        )
+        for commit, offset in _commits_from(start) if path.exists() else ():
+            if not commit.note.more:
+                end = _Place(path, offset, commit.number)
+        return start, end
+
+    def _ends_unfinished(self, first: int, following: int) -> bool:
+        """Whether the segment's last commit counts only together with commit `following`."""
+        if not self._spanning.exists() or (self._segment is not None and self.last_commit >= following - 1):
+            return False
+        commits = _commits_from(_Place(self.folder / layout.segment_name(first), 0, first - 1))
+        return any(commit.note.more for commit, _ in commits if commit.number == following - 1)
+
+    def _announce(self, last_commit: int) -> None:
+        self.last_commit = last_commit
+        with suppress(OSError):  # The next writer to take the lock finds the commit without it.
+            os.pwrite(self.lock.file.fileno(), last_commit.to_bytes(8, "little"), 0)
+
+    def _is_full(self, full_bytes: int) -> bool:
+        return self._segment is not None and self._segment.size >= full_bytes
+
+    def _roll_if_full(self, next_commit: int, full_bytes: int | None = None) -> AppendFile:
+        assert self._segment is not None, "taking the lock opens it"
+        if self._is_full(full_bytes or self._segment_bytes):
+            full = self._segment
+            full.sync()  # Only the last segment may ever be torn.
+            self._segment = AppendFile(self.folder / layout.segment_name(next_commit))
+            full.close()
+        return self._segment
+
+
+def _commits_from(place: _Place) -> Iterator[tuple[Commit, int]]:
+    with place.path.open("rb") as stream:
+        stream.seek(place.offset)
+        yield from read_segment(stream, str(place.path), place.after + 1, is_last=True, start=place.offset)
+
+
+def in_chunks(commits: Iterable[Commit], chunk_rows: int | None = None) -> Iterator[list[Commit]]:
+    """Runs of commits that have about `chunk_rows` rows, by default a million."""
+    chunk: list[Commit] = []
+    rows = 0
+    for commit in commits:
+        chunk.append(commit)
+        rows += 0 if commit.source.startswith(MARKS_PREFIX) else commit.row_count
+        if rows >= (chunk_rows or _CHUNK_ROWS):
+            yield chunk
+            chunk, rows = [], 0
+    if chunk:
+        yield chunk

@@ -1,0 +1,87 @@
+"""What `gc` has freed from the archive, so that no plan that needs those rows is served without them."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import asdict
+from itertools import chain
+
+import numpy as np
+
+from skewless.errors import StateError
+from skewless.feature_defs.plan import Plan
+from skewless.online.commit_log.archive import Archive, in_chunks
+from skewless.online.state import StateFolder
+from skewless.pipelines.formats import FreedRows, freed_by_source, layout, runs_of
+from skewless.pipelines.specs import DAY_MS, Group, Source
+
+
+def key_meanings(leaf: Source, key: Iterable[str]) -> list[str]:
+    return sorted(leaf.column_meanings[column] for column in key)
+
+
+class FreedHistory:
+    """`sources` goes by the meaning of a source's rows. Change it only under the upkeep lock."""
+
+    def __init__(self, folder: StateFolder) -> None:
+        self._folder = folder
+        self.sources = freed_by_source(folder.read_notes(layout.TRIMMED))
+
+    def save(self) -> None:
+        self._folder.write_notes(layout.TRIMMED, {of: asdict(freed) for of, freed in self.sources.items()})
+
+    def require(self, plan: Plan, archive: Archive, through: int, now_ms: int) -> None:
+        """Raises `StateError` unless the commits up to `through` have all that the plan needs at `now_ms`."""
+        for group, leaf, freed in self._concerning(plan):
+            if leaf.kind == "table":
+                key = set(key_meanings(leaf, group.key))
+                is_whole, what = any(map(key.issubset, freed.keys)), "rows that it needs"
+            else:
+                short = _short_periods(freed.covered_by(group, now_ms), leaf, archive, through)
+                is_whole, what = not short, f"events that its windows cover, on {_days(short)}"
+            if not is_whole:
+                raise StateError(
+                    f"group {group.name!r} cannot be served: `gc` has freed {what}. Load the files of source "
+                    f"{leaf.name!r} with `skewless materialize` or `skewless apply`. If no files have them, "
+                    "`skewless apply --accept-missing-history` serves the plan without them"
+                )
+
+    def note_loaded(self, leaves: Collection[Source], archive: Archive, through: int) -> None:
+        """Strikes off what the files of these sources have brought back."""
+        for leaf in leaves:
+            if (freed := self.sources.get(leaf.row_meaning)) is not None:
+                short = [] if leaf.kind == "table" else _short_periods(freed.periods, leaf, archive, through)
+                freed.periods = short
+                if not short:
+                    del self.sources[leaf.row_meaning]
+
+    def waive(self, plan: Plan, now_ms: int) -> None:
+        """Strikes off what the plan needs, as the user has chosen to do without it."""
+        for group, leaf, freed in self._concerning(plan):
+            if leaf.kind == "table":
+                freed.keys.append(key_meanings(leaf, group.key))
+            else:
+                covered = freed.covered_by(group, now_ms)
+                freed.periods = [period for period in freed.periods if period not in covered]
+
+    def _concerning(self, plan: Plan) -> Iterator[tuple[Group, Source, FreedRows]]:
+        for group in plan.groups.values():
+            for leaf in group.source.leaves:
+                if leaf.row_meaning in self.sources:
+                    yield group, leaf, self.sources[leaf.row_meaning]
+
+
+def _short_periods(periods: list[list[int]], leaf: Source, archive: Archive, through: int) -> list[list[int]]:
+    """Those in which the archive has fewer of the source's rows than it once had."""
+    if not periods:
+        return []
+    first_ms, last_ms, _, wanted = np.array(periods).T
+    found = np.zeros_like(wanted)
+    own = (c for c in archive.commits(0, through) if c.is_of(leaf) and c.note.newest_ms >= first_ms.min())
+    for run in chain.from_iterable(map(runs_of, in_chunks(own))):
+        times = np.sort(run.rows.time_ms)
+        found += times.searchsorted(last_ms, "right") - times.searchsorted(first_ms)
+    return [period for period, is_short in zip(periods, found < wanted, strict=True) if is_short]
+
+
+def _days(periods: list[list[int]]) -> str:
+    days = sorted({str(np.datetime64(period[0] // DAY_MS, "D")) for period in periods})
+    return " and ".join(days) if len(days) < 3 else f"{len(days)} days from {days[0]} to {days[-1]}"

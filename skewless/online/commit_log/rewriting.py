@@ -1,0 +1,84 @@
+"""Rewrites the sealed segments of the archive. A commit that stays keeps its number, so pins still hold."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from skewless.files import replace_file
+from skewless.pipelines.formats import Commit, Run, layout, read_segment, runs_of
+from skewless.pipelines.jit import Bools
+from skewless.pipelines.specs import Source, SourceRows
+
+Chooser = Callable[[Run], Bools]
+"""Picks rows of a run."""
+
+
+class Segments:
+    """The segments that begin at `starts`. Unless `is_real`, they are only measured, and never written."""
+
+    def __init__(self, state: Path, starts: list[int], *, is_real: bool) -> None:
+        self._paths = {start: state / layout.ARCHIVE / layout.segment_name(start) for start in starts}
+        self._is_real = is_real
+        self.freed_bytes = 0
+
+    def commits(self) -> Iterator[Commit]:
+        for start in self._paths:
+            yield from self._read(start)
+
+    def runs(self, of: Source | None = None) -> Iterator[Run]:
+        """A segment at a time."""
+        for start in self._paths:
+            yield from runs_of(commit for commit in self._read(start) if of is None or commit.is_of(of))
+
+    def drop_rows(self, chosen: Chooser) -> dict[str, int]:
+        """Gives how many rows went, by source."""
+        counts: dict[str, int] = {}
+        for start in self._paths:
+            commits = self._read(start)
+            revised: dict[int, Commit] = {}
+            for run in runs_of(commits):
+                if (dropped := chosen(run)).any():
+                    source = run.commits[0].source
+                    counts[source] = counts.get(source, 0) + int(np.count_nonzero(dropped))
+                    kept = split(run.commits, run.rows.take(np.flatnonzero(~dropped)))
+                    revised |= {
+                        old.number: old.with_rows(rows) for old, rows in kept if len(rows) < old.row_count
+                    }
+            self._write(start, commits, revised)
+        return counts
+
+    def replace(self, revised: Mapping[int, Commit]) -> None:
+        for start in self._paths:
+            self._write(start, self._read(start), revised)
+
+    def _read(self, start: int) -> list[Commit]:
+        with self._paths[start].open("rb") as stream:
+            found = read_segment(stream, str(self._paths[start]), start, is_last=not self._is_real)
+            return [commit for commit, _ in found]
+
+    def _write(self, start: int, commits: list[Commit], revised: Mapping[int, Commit]) -> None:
+        if any(commit.number in revised for commit in commits):
+            new = _without_empty(start, [revised.get(commit.number, commit) for commit in commits])
+            content = b"".join(commit.frame() for commit in new)
+            self.freed_bytes += self._paths[start].stat().st_size - len(content)
+            if self._is_real:
+                replace_file(self._paths[start], content)
+
+
+def split(commits: list[Commit], rows: SourceRows) -> Iterable[tuple[Commit, SourceRows]]:
+    """Each commit with those of the rows that carry its number. They must be in that order."""
+    assert rows.commit is not None
+    stops = np.searchsorted(rows.commit, [commit.number for commit in commits], "right")
+    return zip(commits, map(rows.take, map(np.arange, np.append(0, stops[:-1]), stops)), strict=True)
+
+
+def _without_empty(first: int, commits: list[Commit]) -> Iterator[Commit]:
+    """The last always stays, to lead on to the next segment. Stream offsets pass to the next that stays."""
+    offsets: dict[tuple[str, int], int] = {}
+    for commit in commits:
+        offsets |= {(topic, partition): offset for topic, partition, offset in commit.note.offsets}
+        if commit.row_count or commit is commits[-1]:
+            carried = [(*partition, offset) for partition, offset in offsets.items()]
+            yield commit._replace(note=commit.note._replace(skipped=commit.number - first, offsets=carried))
+            first, offsets = commit.number + 1, {}

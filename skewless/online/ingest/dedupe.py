@@ -1,0 +1,123 @@
+"""The states by which ingest knows an event that it has already counted.
+
+`reach_ms` is how long an event can count for any feature, or None if that is for ever. Once it is past that,
+a repeat changes no answer, and so need not be known.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from skewless.online.stores import Keyspace, Reader, get_in_slices
+from skewless.pipelines.columns import (
+    INT64,
+    Column,
+    Packer,
+    first_rows,
+    group_codes,
+    group_rows,
+    hash_text,
+    join_bytes,
+    list_of,
+    owner_rows,
+    surplus_rows,
+)
+from skewless.pipelines.formats import MARKS_PREFIX
+from skewless.pipelines.intake import has_repeats, repeats_of, row_contents
+from skewless.pipelines.jit import Bools, Ints
+from skewless.pipelines.specs import Source, SourceColumn, SourceRows, fingerprint
+
+_MINUTE_MS = 60_000
+
+
+class CountedIds:
+    """For each id of a source's events, the arrivals of those that were counted."""
+
+    def __init__(self, leaf: Source, reach_ms: int | None) -> None:
+        self.source, self.reach_ms = leaf.narrowed(()), reach_ms
+        self.keyspace = Keyspace(
+            fingerprint("ids", leaf.row_meaning, reach_ms), [leaf.types[name] for name in leaf.id]
+        )
+        self._arrivals = Packer([list_of(INT64)])
+
+    def without_repeats(self, store: Reader, rows: SourceRows) -> SourceRows:
+        keys = self.keyspace.keys(self.key_columns(rows))
+        (counted,) = self._arrivals.unpack(join_bytes(get_in_slices(store, keys)))
+        repeats = repeats_of(self.source, rows.arrival_ms, counted)
+        return rows.take(np.flatnonzero(~repeats)) if repeats.any() else rows
+
+    def key_columns(self, rows: SourceRows) -> Sequence[Column]:
+        return [rows.columns[name] for name in self.source.id]
+
+    def merged(self, values: Column, rows: SourceRows, codes: Ints, now_ms: int) -> Column:
+        (counted,) = self._arrivals.unpack(values)
+        order, offsets = group_rows(np.concatenate([owner_rows(counted.offsets), codes]), len(values))
+        arrivals = np.concatenate([counted.children[0].values, rows.arrival_ms])[order]
+        return self._arrivals.pack([Column.lists(offsets, Column.ints(arrivals))])
+
+    def dead(self, values: Column, now_ms: int) -> Bools:
+        if self.reach_ms is None:
+            return np.zeros(len(values), np.bool_)
+        (counted,) = self._arrivals.unpack(values)
+        recent = counted.children[0].values > now_ms - self.source.dedupe_ms - self.reach_ms
+        return np.bincount(owner_rows(counted.offsets)[recent], minlength=len(values)) == 0
+
+
+class LoadedRows:
+    """For each minute, hashes of the events with no id that were bulk loaded and have not yet come live.
+
+    Its source is one of marks, archived beside the events: +1 for an event loaded, -1 for one met again.
+    """
+
+    def __init__(self, leaf: Source, reach_ms: int | None) -> None:
+        self.leaf, self.reach_ms = leaf, reach_ms
+        columns = dict.fromkeys(("hash", "sign"), SourceColumn(INT64))
+        self.source = Source(MARKS_PREFIX + leaf.name, "events", columns)
+        self.keyspace = Keyspace(fingerprint("loaded", leaf.row_meaning, reach_ms), [INT64])
+        self._packer = Packer([INT64, list_of(INT64)])
+
+    def marks_of_load(self, rows: SourceRows) -> SourceRows:
+        return self._marks(rows.take(self._without_id(rows)), 1)
+
+    def without_loaded(self, store: Reader, rows: SourceRows) -> tuple[SourceRows, SourceRows]:
+        """The live rows that are new, and the marks of the others. A loaded event stands for one live one."""
+        anonymous = self._without_id(rows)
+        marks = self._marks(rows.take(anonymous), -1)
+        minutes = Column.ints(np.unique(marks.time_ms // _MINUTE_MS))
+        _, loaded = self._packer.unpack(join_bytes(store.get(self.keyspace.keys([minutes]))))
+        is_met = np.ones(len(marks), np.bool_)
+        is_met[surplus_rows(marks.columns["hash"], loaded.children[0])] = False
+        return rows.take(np.delete(np.arange(len(rows)), anonymous[is_met])), marks.take(
+            np.flatnonzero(is_met)
+        )
+
+    def key_columns(self, rows: SourceRows) -> Sequence[Column]:
+        return [Column.ints(rows.time_ms // _MINUTE_MS)]
+
+    def merged(self, values: Column, rows: SourceRows, codes: Ints, now_ms: int) -> Column:
+        _, loaded = self._packer.unpack(values)
+        keys = np.concatenate([owner_rows(loaded.offsets), codes])
+        hashes = np.concatenate([loaded.children[0].values, rows.columns["hash"].values])
+        signs = np.concatenate([np.ones(len(loaded.children[0]), np.int64), rows.columns["sign"].values])
+        events, count = group_codes([Column.ints(keys), Column.ints(hashes)])
+        left = first_rows(events, count).repeat(np.bincount(events, signs).astype(np.int64).clip(0))
+        order, offsets = group_rows(keys[left], len(values))
+        starts = Column.ints(rows.time_ms[first_rows(codes, len(values))] // _MINUTE_MS * _MINUTE_MS)
+        lists = Column.lists(offsets, Column.ints(hashes[left[order]]))
+        return self._packer.pack([starts, lists]).null_unless(lists.lengths > 0)
+
+    def dead(self, values: Column, now_ms: int) -> Bools:
+        if self.reach_ms is None:
+            return np.zeros(len(values), np.bool_)
+        return self._packer.unpack(values)[0].values <= now_ms - _MINUTE_MS - self.reach_ms
+
+    def _without_id(self, rows: SourceRows) -> Ints:
+        if not has_repeats(self.leaf):
+            return np.arange(len(rows))
+        return np.flatnonzero(~np.logical_and.reduce([rows.columns[name].valid for name in self.leaf.id]))
+
+    def _marks(self, rows: SourceRows, sign: int) -> SourceRows:
+        hashes, signs = hash_text(row_contents(rows)), np.full(len(rows), sign)
+        return SourceRows(
+            {"hash": Column.ints(hashes), "sign": Column.ints(signs)}, rows.time_ms, rows.time_ms
+        )

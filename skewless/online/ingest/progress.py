@@ -1,0 +1,64 @@
+"""How commits move the store's horizon, each source's freshness, and the streams' offsets.
+
+An event that is stamped in the future proves nothing, so it moves neither the horizon nor a freshness figure.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from skewless.online.state import SKEW_MS
+from skewless.online.stores import Head, Ingested, Ledger, Standing
+from skewless.pipelines.formats import MARKS_PREFIX, Commit, Note, Part, runs_of
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.specs import ALWAYS
+
+
+class CommitProgress(NamedTuple):
+    """A commit without its rows. `note.newest_ms` leaves out the events that lie in its future."""
+
+    source: str
+    time_ms: int
+    note: Note
+
+    @staticmethod
+    def of_part(part: Part, time_ms: int) -> "CommitProgress":
+        progress = CommitProgress(part.leaf.name, time_ms, part.note)
+        return progress._without_future(lambda: part.rows.time_ms)
+
+    @staticmethod
+    def of_commit(commit: Commit, now_ms: int) -> "CommitProgress":
+        """A commit that a wrong clock dated in the future counts as made now."""
+        progress = CommitProgress(commit.source, min(commit.time_ms, now_ms), commit.note)
+        return progress._without_future(lambda: runs_of([commit])[0].rows.time_ms)
+
+    def _without_future(self, read_times: Callable[[], Ints]) -> "CommitProgress":
+        if not _is_future(self.source, self.note.newest_ms, self.time_ms):
+            return self
+        times = read_times()
+        newest_ms = int(times[times <= self.time_ms + SKEW_MS].max(initial=ALWAYS))
+        return self._replace(note=self.note._replace(newest_ms=newest_ms))
+
+
+def horizon_after(horizon_ms: int, commits: Iterable[CommitProgress]) -> int:
+    """A time has passed only if both a clock and an event say so."""
+    real = (commit for commit in commits if not commit.source.startswith(MARKS_PREFIX))
+    return max([horizon_ms, *(min(commit.time_ms, commit.note.newest_ms) - SKEW_MS for commit in real)])
+
+
+def standing_after(
+    before: Standing, commits: Sequence[CommitProgress], last: int, horizon_ms: int, now_ms: int
+) -> Standing:
+    """Where the store stands once it has taken in the commits up to number `last`."""
+    sources, offsets = dict(before.ledger.sources), dict(before.ledger.offsets)
+    for source, time_ms, note in commits:
+        if note.plan:
+            known_ms = sources[source].newest_ms if source in sources else ALWAYS
+            known_ms = ALWAYS if _is_future(source, known_ms, now_ms) else known_ms
+            sources[source] = Ingested(note.plan, time_ms, max(note.newest_ms, known_ms))
+        offsets.update(((topic, partition), offset) for topic, partition, offset in note.offsets)
+    return Standing(Head(last, horizon_ms, before.head.epoch), before.manifest, Ledger(sources, offsets))
+
+
+def _is_future(source: str, event_ms: int, now_ms: int) -> bool:
+    """The marks of a bulk load are exempt: ingest needs their true latest time to recognise repeats."""
+    return event_ms > now_ms + SKEW_MS and not source.startswith(MARKS_PREFIX)

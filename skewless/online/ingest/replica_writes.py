@@ -1,0 +1,46 @@
+"""A follower's merged entries, on their way to the process that holds the store.
+
+The holder may be serving, and merging a batch would take the GIL from its requests for tens of milliseconds.
+The file is written after its commits, under the same lock. Nothing depends on it: when it is missing, torn or
+of other commits, the holder merges from the archive.
+"""
+
+import io
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from skewless.errors import StateError
+from skewless.online.stores import Entry, Head
+from skewless.pipelines.formats import Kind, encode_frame, read_frames
+
+
+class Handover(NamedTuple):
+    """The entries that take the store from one head to the other."""
+
+    before: Head
+    after: Head
+    entries: list[Entry]
+
+    def write(self, path: Path) -> None:
+        parts = list(chain(self.before.entry(), self.after.entry(), *self.entries))
+        sizes = np.array([len(parts), *map(len, parts)], "<u4")
+        with suppress(OSError):
+            path.write_bytes(encode_frame(Kind.HANDOVER, b"".join([sizes.tobytes(), *parts])))
+
+    @staticmethod
+    def take(path: Path) -> "Handover | None":
+        try:
+            with path.open("rb") as stream:
+                path.unlink()
+                (frame,) = read_frames(stream, str(path), may_be_torn=False)
+            payload = io.BytesIO(frame.payload.obj)  # Unlike a view, this is not copied.
+            count = int.from_bytes(payload.read(4), "little")
+            parts = map(payload.read, np.frombuffer(payload.read(4 * count), "<u4").tolist())
+            (_, before), (_, after), *entries = zip(parts, parts, strict=True)
+        except (OSError, StateError, ValueError):
+            return None
+        return Handover(Head.decode(before), Head.decode(after), entries)

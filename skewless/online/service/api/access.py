@@ -1,0 +1,68 @@
+"""Who may call. Reading and writing have a bearer token each, and neither stands in for the other."""
+
+import hmac
+import re
+from typing import Literal
+
+from skewless.errors import InputError, ServiceError
+from skewless.online.service.settings import READ_TOKEN_VARIABLE, WRITE_TOKEN_VARIABLE, Settings
+from skewless.online.service.wire import Headers
+
+Right = Literal["read", "write"]
+
+_VARIABLES: dict[Right, str] = {"read": READ_TOKEN_VARIABLE, "write": WRITE_TOKEN_VARIABLE}
+_TOKEN = re.compile(r"[!-~]{16,}")
+_LOOPBACK_HOST = re.compile(rb"(localhost|127(\.[0-9]+){3}|\[::1\])(:[0-9]+)?", re.IGNORECASE)
+
+
+class Access:
+    """With no token at all, everything is open. Otherwise a right that has no token is closed."""
+
+    def __init__(self, settings: Settings, on_loopback: bool) -> None:
+        given: dict[Right, str | None] = {"read": settings.read_token, "write": settings.write_token}
+        self._tokens = {right: _checked(right, token) for right, token in given.items() if token is not None}
+        if self._tokens and settings.no_auth:
+            raise InputError("--no-auth was given, and so was a token; drop one of the two")
+        if not (self._tokens or on_loopback or settings.no_auth):
+            raise InputError(
+                f"{settings.host!r} is not a loopback address: set {READ_TOKEN_VARIABLE} and "
+                f"{WRITE_TOKEN_VARIABLE}, or pass --no-auth to let in anyone who can reach it"
+            )
+        if len(set(self._tokens.values())) < len(self._tokens):
+            raise InputError(f"{READ_TOKEN_VARIABLE} and {WRITE_TOKEN_VARIABLE} must differ")
+        self._is_for_loopback_only = not (self._tokens or settings.no_auth)
+        self._own_host = settings.host.lower().encode()
+
+    @property
+    def needs_tokens(self) -> bool:
+        return bool(self._tokens)
+
+    def check(self, right: Right, headers: Headers) -> None:
+        if not self._tokens:
+            # Any page that is open in a browser can post to loopback. A browser always says so.
+            if b"origin" in headers:
+                raise ServiceError(403, "a service without tokens takes no requests from web pages")
+            return
+        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+        held = [name for name, known in self._tokens.items() if hmac.compare_digest(token.strip(), known)]
+        if scheme.lower() != b"bearer" or not held:
+            raise ServiceError(401, f"send the {right} token, as `Authorization: Bearer TOKEN`")
+        if right not in held:
+            raise ServiceError(403, f"this route needs the {right} token, not the {held[0]} token")
+
+    def check_page(self, headers: Headers) -> None:
+        """Checks a GET. A web page whose own name resolves to loopback sends it with no `Origin`."""
+        self.check("read", headers)
+        host = headers.get(b"host", b"localhost")
+        is_own = _LOOPBACK_HOST.fullmatch(host) or host.lower().partition(b":")[0] == self._own_host
+        if self._is_for_loopback_only and not is_own:
+            raise ServiceError(403, "Host is not a loopback address: behind a proxy, set tokens or --no-auth")
+
+
+def _checked(right: Right, token: str) -> bytes:
+    if not _TOKEN.fullmatch(token := token.strip()):
+        raise InputError(
+            f"{_VARIABLES[right]} must be 16 or more ASCII characters without spaces; "
+            "`openssl rand -hex 32` makes one"
+        )
+    return token.encode()

@@ -1,0 +1,87 @@
+"""The plans that a worker serves, each with its open runtime."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from skewless.clock import wall_clock_ms
+from skewless.errors import ServiceError, suggest
+from skewless.feature_defs.plan import Plan
+from skewless.online.ranking import Rankers
+from skewless.online.service.settings import Settings
+from skewless.online.service.wire import SplitTensors, json_array
+from skewless.online.serving import Runtime
+from skewless.online.state import Background, LivePlans
+from skewless.pipelines.columns import STRING, Column, map_of
+from skewless.pipelines.intake import typed_column
+from skewless.pipelines.intake.values import brief
+
+_FOLLOW_EVERY_S = 0.1
+
+
+class OpenPlan:
+    """Warm once it is built: no request under it waits for a kernel to compile."""
+
+    def __init__(self, plan: Plan, settings: Settings) -> None:
+        self.plan = plan
+        self.tensors = {name: SplitTensors(scene) for name, scene in plan.scenes.items()}
+        self.runtime = Runtime(
+            plan, settings.state, wall_clock_ms, store=settings.store, log_to=settings.log_to
+        )
+        try:
+            self.runtime.warm_up()
+            self._warm_up_answers()
+            self.rankers = Rankers(plan, settings.state, self.runtime)
+        except BaseException:
+            self.runtime.close()
+            raise
+
+    def close(self) -> None:
+        self.rankers.close()
+        self.runtime.close()
+
+    def _warm_up_answers(self) -> None:
+        json_array(typed_column([{"key": "value"}], map_of(STRING, STRING), "warm-up"), 1)
+        for name, scene in self.plan.scenes.items():
+            self.tensors[name].of({n: Column.nulls(type_, 1) for n, type_ in scene.features.items()}, 1)
+
+
+class Plans:
+    """Follows what is applied to the state. `plan` is the one that answers requests that name none."""
+
+    def __init__(self, plan: Plan, settings: Settings) -> None:
+        self._started_with = plan
+        self._live = LivePlans(
+            plan, settings.state, partial(OpenPlan, settings=settings), project=settings.project
+        )
+        self._following: Background | None = None
+
+    @property
+    def plan(self) -> Plan:
+        return self._live.current.plan if self._live.is_open else self._started_with
+
+    @property
+    def opened(self) -> Mapping[str, OpenPlan]:
+        return self._live.opened if self._live.is_open else {}
+
+    def open(self) -> None:
+        self._live.refresh()
+        self._following = Background()
+        self._following.repeat("following the plans", self._live.refresh, _FOLLOW_EVERY_S)
+
+    def close(self) -> None:
+        if self._following is not None:
+            self._following.close()
+        self._live.close()
+
+    def get(self, fingerprint: str | None = None) -> OpenPlan:
+        if not (opened := self.opened):
+            raise ServiceError(503, "the service is starting; /readyz says when it is ready")
+        if (found := self._live.current if fingerprint is None else opened.get(fingerprint)) is None:
+            message = f"plan {brief(fingerprint)} is not served here, only {', '.join(opened)}"
+            raise ServiceError(409, message, "plan")
+        return found
+
+
+def refuse_unknown(kind: str, name: str, known: Mapping[str, object]) -> None:
+    if name not in known:
+        raise ServiceError(404, f"unknown {kind} {brief(name)}{suggest(name[:100], known)}")

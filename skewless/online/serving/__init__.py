@@ -1,0 +1,30 @@
+"""The request path: reads the store, computes the features and logs the request."""
+
+from skewless.online.serving.arguments import (
+    candidate_columns,
+    ingested_source,
+    request_columns,
+    request_id_of,
+    source_intake,
+    win_columns,
+    winner_rows,
+)
+from skewless.online.serving.inspection import stored_now
+from skewless.online.serving.runtime import Runtime
+from skewless.online.serving.served import Served, call_of
+from skewless.online.serving.warm_up import rehearse
+
+__all__ = [
+    "Runtime",
+    "Served",
+    "call_of",
+    "candidate_columns",
+    "ingested_source",
+    "rehearse",
+    "request_columns",
+    "request_id_of",
+    "source_intake",
+    "stored_now",
+    "win_columns",
+    "winner_rows",
+]

@@ -1,0 +1,26 @@
+"""One request to a scene, with everything that it computed."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from skewless.pipelines.columns import Column
+from skewless.pipelines.execution import TensorLayout
+from skewless.pipelines.formats import DEGRADED_PIN
+from skewless.pipelines.specs import Scene
+
+
+class Call(NamedTuple):
+    """One call of a scene and all that it computed. A column has one row, or one for each candidate."""
+
+    scene: Scene
+    layout: TensorLayout
+    number: int
+    request_id: str
+    time_ms: int
+    columns: Mapping[str, Column]
+    length: int
+    pin: int
+
+    @property
+    def degraded(self) -> bool:
+        return self.pin == DEGRADED_PIN

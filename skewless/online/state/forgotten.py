@@ -1,0 +1,85 @@
+"""The keys that `forget` has erased, so that no load, replayed topic, late win or restore brings them back.
+
+Only a salted hash of each is kept, with the time up to which its rows are erased.
+"""
+
+import secrets
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skewless.online.state.folder import StateFolder, notes_in
+from skewless.pipelines.columns import Column, hash_text, join_bytes, pack
+from skewless.pipelines.formats import layout
+from skewless.pipelines.jit import Bools, Ints
+from skewless.pipelines.specs import ALWAYS, SourceRows
+
+NamedColumns = Iterable[tuple[str, Column]]
+
+
+def names_of(source: str, column: str) -> tuple[str, str]:
+    """That of the column in every source and scene, and that of it in this source alone."""
+    return column, f"{source}.{column}"
+
+
+def note_forgotten(folder: StateFolder, values: NamedColumns, through_ms: int) -> None:
+    """Each value is given with one of the `names_of` a column that may hold it."""
+    noted = folder.read_notes(layout.FORGOTTEN) or {"salt": secrets.token_hex(32), "keys": {}}
+    for column, value in values:
+        known, hashed = noted["keys"].setdefault(column, {}), str(_hashes(noted["salt"], value)[0])
+        known[hashed] = max(through_ms, known.get(hashed, through_ms))
+    folder.write_notes(layout.FORGOTTEN, noted)
+
+
+class ForgottenKeys:
+    """The notes of a `forgotten.json`. No row that is later than `latest_ms` is erased."""
+
+    def __init__(self, notes: Mapping[str, Any]) -> None:
+        self._salt = notes.get("salt", "")
+        self._keys = {
+            name: np.array(sorted((int(hashed), time_ms) for hashed, time_ms in keys.items())).T
+            for name, keys in notes.get("keys", {}).items()
+            if keys
+        }
+        self.latest_ms = max((int(times.max()) for _, times in self._keys.values()), default=ALWAYS - 1)
+
+    def rows(
+        self, columns: NamedColumns, length: int, source: str = "", time_ms: Ints | int = ALWAYS
+    ) -> Bools:
+        """The rows of a source, or else of a scene, that hold a key which was forgotten after their time."""
+        found = np.zeros(length, np.bool_)
+        for column_name, column in columns:
+            for name in self._keys.keys() & names_of(source, column_name) if not column.children else ():
+                known, through_ms = self._keys[name]
+                hashes = _hashes(self._salt, column)
+                places = np.searchsorted(known, hashes).clip(max=len(known) - 1)
+                found |= (known[places] == hashes) & (time_ms <= through_ms[places])
+        return found
+
+    def without(self, source: str, rows: SourceRows) -> SourceRows:
+        if not len(rows) or rows.time_ms.min() > self.latest_ms:
+            return rows
+        return rows.take(np.flatnonzero(~self.rows(rows.columns.items(), len(rows), source, rows.time_ms)))
+
+
+class ForgottenFile:
+    """A state's list, which is read again whenever `forget` has replaced it."""
+
+    def __init__(self, state: Path) -> None:
+        self._path = state / layout.FORGOTTEN
+        self._read: tuple[object, ForgottenKeys] = None, ForgottenKeys({})
+
+    def keys(self) -> ForgottenKeys:
+        try:
+            status = self._path.stat()
+        except FileNotFoundError:
+            return self._read[1]
+        if (version := (status.st_ino, status.st_size, status.st_mtime_ns)) != self._read[0]:
+            self._read = version, ForgottenKeys(notes_in(self._path))
+        return self._read[1]
+
+
+def _hashes(salt: str, values: Column) -> Ints:
+    return hash_text(pack([join_bytes([salt.encode()]), values], np.arange(len(values))))

@@ -1,0 +1,164 @@
+"""How a long-running process follows `apply` and `rollback`, and how those see that it has."""
+
+import logging
+import math
+import os
+import secrets
+import socket
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+from skewless.errors import SkewlessError, StoreUnavailable
+from skewless.feature_defs.compiler import load
+from skewless.feature_defs.plan import Plan
+from skewless.files import FileLock, is_locked, make_folder, replace_file
+from skewless.online.state.folder import StateFolder, notes_in
+from skewless.online.state.releases import Releases
+from skewless.pipelines.formats import encode_notes, layout
+from skewless.pipelines.operators.framework import supplying_operators
+
+LINGER_S = 60.0
+"""How long a plan stays open once it is replaced, for the requests under way and for their wins."""
+
+_logger = logging.getLogger("skewless")
+
+
+class Closable(Protocol):
+    def close(self) -> None: ...
+
+
+Opened = TypeVar("Opened", bound=Closable)
+
+
+class Follower(NamedTuple):
+    """What a process says of itself. `failures` has why it could not open a plan, by fingerprint."""
+
+    name: str
+    current: str | None
+    opened: list[str]
+    failures: dict[str, str]
+
+
+def followers(state: Path) -> list[Follower]:
+    """The processes that follow the state now. The files of those that were killed are removed."""
+    found = []
+    for path in (state / layout.FOLLOWERS).glob("*.json"):
+        if is_locked(path.with_suffix(".lock")):
+            if notes := notes_in(path):
+                found.append(Follower(*map(notes.__getitem__, Follower._fields)))
+        else:
+            _remove(path)
+    return found
+
+
+class LivePlans(Generic[Opened]):
+    """Keeps open the plans that the state is to serve: `plan`, until one has been applied to it.
+
+    One thread calls `refresh`, and any may read `current` and `opened`. `project` is the folder that `plan`
+    came from. It is read again for a new plan, whose own operators are never run from the state folder.
+    """
+
+    def __init__(
+        self, plan: Plan, state: Path, open: Callable[[Plan], Opened], *, project: Path | None = None
+    ) -> None:
+        self._own, self._state, self._open, self._project = plan, state, open, project
+        self.opened: Mapping[str, Opened] = {}
+        self._current: str | None = None
+        self._releases = Releases()
+        self._failures: dict[str, str] = {}
+        self._wanted_at: dict[str, float] = {}
+        self._presence: FileLock | None = None
+        self._reported: Follower | None = None
+        self._supplying = ExitStack()
+        if project is not None:  # This process may have to build a plan's states before it is told of it.
+            self._supplying.enter_context(supplying_operators(lambda: load(project)))
+
+    @property
+    def current(self) -> Opened:
+        assert self._current is not None, "`refresh` has returned once"
+        return self.opened[self._current]
+
+    @property
+    def is_open(self) -> bool:
+        return self._current is not None
+
+    def refresh(self) -> None:
+        """Raises until a first plan is open. From then on, a failure leaves that one serving."""
+        try:
+            self._report()
+            self._follow()
+            self._report()
+        except (SkewlessError, OSError) as error:
+            if not self.is_open:
+                raise
+            _logger.warning("cannot follow the plans of %s, and will try again: %s", self._state, error)
+
+    def close(self) -> None:
+        self._current = None
+        opened, self.opened = self.opened, {}
+        if (presence := self._presence) is not None:
+            self._presence = self._reported = None
+            _remove(presence.path)
+            presence.release()
+            presence.close()
+        for each in reversed(list(opened.values())):
+            each.close()
+        self._supplying.close()
+
+    def _follow(self) -> None:
+        if (releases := Releases.read(self._state)) != self._releases:
+            self._releases, self._failures = releases, {}
+        lineup = releases.current or (self._own.fingerprint,)
+        for plan in (*lineup, *releases.next):
+            self._wanted_at[plan] = time.monotonic()
+            if plan not in self.opened and plan not in self._failures:
+                self._add(plan)
+        if lineup[0] in self.opened and lineup[0] != self._current:
+            if self.is_open or lineup[0] != self._own.fingerprint:
+                was = self._current or self._own.fingerprint
+                _logger.warning("plan %s has been applied to the state, in place of %s", lineup[0], was)
+            self._wanted_at[self._current or lineup[0]] = time.monotonic()
+            self._current = lineup[0]
+        for plan in self.opened.keys() - {self._current, *lineup, *releases.next}:
+            if time.monotonic() - self._wanted_at[plan] > LINGER_S:
+                retired = self.opened[plan]
+                self.opened = {other: each for other, each in self.opened.items() if other != plan}
+                retired.close()
+
+    def _add(self, plan: str) -> None:
+        try:
+            self.opened = {**self.opened, plan: self._open(self._definitions(plan))}
+        except StoreUnavailable:
+            raise
+        except Exception as error:  # Whatever is wrong with a new plan, the old one must go on serving.
+            if not self.opened:
+                raise
+            self._failures[plan] = str(error)
+            _logger.error("cannot open plan %s: %s", plan, error)
+
+    def _definitions(self, fingerprint: str) -> Plan:
+        if fingerprint == self._own.fingerprint:
+            return self._own
+        with suppress(SkewlessError):
+            if self._project is not None and (plan := load(self._project)).fingerprint == fingerprint:
+                return plan
+        return StateFolder(self._state).plan(fingerprint)
+
+    def _report(self) -> None:
+        if self._presence is None:
+            make_folder(folder := StateFolder(self._state).path / layout.FOLLOWERS)
+            followers(self._state)  # Removes the files of those that were killed.
+            self._presence = FileLock(folder / f"{secrets.token_hex(8)}.lock")
+            self._presence.acquire(math.inf)
+        name = f"process {os.getpid()} on {socket.gethostname()}"
+        if (report := Follower(name, self._current, [*self.opened], {**self._failures})) != self._reported:
+            replace_file(self._presence.path.with_suffix(".json"), encode_notes(report._asdict()))
+            self._reported = report
+
+
+def _remove(follower: Path) -> None:
+    for suffix in (".json", ".lock"):
+        follower.with_suffix(suffix).unlink(missing_ok=True)

@@ -1,0 +1,50 @@
+"""Which plans a state is to serve, as `apply` and `rollback` have left it."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from skewless.files import is_locked, replace_file
+from skewless.online.state.folder import notes_in
+from skewless.pipelines.formats import encode_notes, layout
+
+Lineup = tuple[str, ...]
+"""The fingerprints of plans that are served together. The first answers the requests that name none."""
+
+
+class Releases(NamedTuple):
+    """`current` is empty until the first switch. `earlier` are what rollbacks return to, the latest first.
+
+    `next` is what a change that is under way has asked servers to open, before it switches them over.
+    """
+
+    current: Lineup = ()
+    earlier: tuple[Lineup, ...] = ()
+    next: Lineup = ()
+
+    @staticmethod
+    def read(state: Path) -> "Releases":
+        if not (fields := notes_in(state / layout.RELEASES)):
+            return Releases()
+        # A change that was killed no longer holds its lock.
+        is_changing = fields["next"] and is_locked(state / layout.CHANGE_LOCK)
+        upcoming = tuple(fields["next"]) if is_changing else ()
+        return Releases(tuple(fields["current"]), tuple(map(tuple, fields["earlier"])), upcoming)
+
+    def write(self, state: Path) -> None:
+        replace_file(state / layout.RELEASES, encode_notes(self._asdict()))
+
+    @property
+    def kept(self) -> set[str]:
+        """The plans that are served, or that a rollback can bring back."""
+        return {plan for lineup in (self.current, *self.earlier) for plan in lineup}
+
+
+def live_lineup(state: Path) -> Lineup:
+    """What the state serves. Until a plan has been applied, that is the one that was opened last."""
+    return Releases.read(state).current or tuple(last_opening(state)[:1])
+
+
+def last_opening(state: Path) -> list[str]:
+    """The plan and the kind of store that the state was last opened with, or nothing."""
+    notes = notes_in(state / layout.LAST_OPENED)
+    return [notes["plan"], notes["store"]] if notes else []

@@ -1,0 +1,163 @@
+"""Binds a state folder to one store, so that no command switches it by accident and no copy shares it.
+
+A copy of a folder is recognised when it is opened while none of its own processes is running. It then gets a
+Redis hash of its own, which is filled from its own archive. Any one of these signs is enough:
+
+- The folder's inode has changed, as it does with `cp` or `tar`.
+- The hash was last written by a process that this folder has never heard of.
+- A process is still writing its pulse to the hash, as it is after a snapshot of a live volume.
+"""
+
+import hashlib
+import logging
+import math
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from skewless.errors import StateError
+from skewless.files import FileLock
+from skewless.online.state import StateFolder, last_opening, notes_in
+from skewless.online.stores.addresses import store_address
+from skewless.online.stores.embedded import EmbeddedStore
+from skewless.online.stores.interface import Address, RemoteStore, Store
+from skewless.online.stores.keyspace import HEAD_KEY, PULSE_KEY
+from skewless.pipelines.formats import layout
+
+EMBEDDED = "embedded"
+
+_OPENERS_KEPT = 256
+_CLOSED = "closed"
+_PULSE_WAIT_S = 2.0
+_POLL_S = 0.05
+_logger = logging.getLogger("skewless")
+
+
+class Binding(NamedTuple):
+    """`names` are the URLs by which the store has been reached, without passwords, or just `EMBEDDED`.
+
+    `salt` sets a copy's hash apart from the original's. `openers` are the processes that opened it last.
+    """
+
+    names: Sequence[str] = ()
+    salt: str = ""
+    inode: int | None = None
+    openers: Sequence[str] = ()
+
+    @staticmethod
+    def read(state: Path) -> "Binding":
+        return Binding(**notes_in(state / layout.BINDING))
+
+    def namespace(self, folder: StateFolder) -> str:
+        return hashlib.sha256(folder.secret + self.salt.encode()).hexdigest()[:16]
+
+
+def store_name(url: str | None) -> str:
+    """The URL without its user, password and options."""
+    if url is None:
+        return EMBEDDED
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def open_store(folder: StateFolder, url: str | None) -> Store:
+    """Opens the state's own store. Raises `StateError` if `url`, or its absence, names another."""
+    if url is not None:
+        return open_remote_store(folder, url)
+    with _binding(folder, url) as binding:
+        if not binding.names:
+            _write(folder, Binding([EMBEDDED]))
+    return EmbeddedStore(folder.path)
+
+
+def open_remote_store(folder: StateFolder, url: str) -> RemoteStore:
+    """A URL that the state has not met is accepted if it leads to the state's data."""
+    address, name = store_address(url), store_name(url)
+    with _binding(folder, url) as binding:
+        if name not in binding.names and (binding.names or folder.plans_in_use()):
+            with closing(address.open(binding.namespace(folder))) as store:
+                if store.get([HEAD_KEY]) == [None]:
+                    raise _another_store(folder.path, binding, url)
+        if _is_copy(folder, binding, address):
+            _logger.warning(
+                "%s is a copy of another state, so it gets data of its own in %s", folder.path, name
+            )
+            binding = binding._replace(salt=secrets.token_hex(8))
+        names, openers = sorted({*binding.names, name}), [*binding.openers, folder.process][-_OPENERS_KEPT:]
+        _write(folder, Binding(names, binding.salt, folder.path.stat().st_ino, openers))
+    return address.open(binding.namespace(folder))
+
+
+def rebind(folder: StateFolder, url: str | None) -> None:
+    """Binds the state to an empty place in the store at `url`. No process may have the state open."""
+    binding = Binding([store_name(url)], secrets.token_hex(8))
+    if url is not None:
+        store_address(url).open(binding.namespace(folder)).close()  # A wrong URL must change nothing.
+    _write(folder, binding)
+
+
+def refuse_another_kind(state: Path, url: str | None) -> None:
+    """Raises `StateError` if the state has an embedded store and `url` is given, or the other way round."""
+    binding = Binding.read(state)
+    # Release 0.1.0 noted only the kind of store.
+    kinds = binding.names or [kind.replace(EmbeddedStore.kind, EMBEDDED) for kind in last_opening(state)[1:]]
+    if kinds and (EMBEDDED in kinds) != (url is None):
+        raise _another_store(state, binding._replace(names=kinds), url)
+
+
+def send_pulse(store: Store, folder: StateFolder) -> None:
+    """Shows any copy of the folder that the hash is in use."""
+    store.write([(PULSE_KEY, f"{folder.process} {secrets.token_hex(4)}".encode())], {})
+
+
+def end_pulse(store: Store, folder: StateFolder) -> None:
+    """Spares the next process the wait for a pulse, if this one is the last to close the state."""
+    folder.close()
+    if not folder.plans_in_use():
+        with suppress(StateError):
+            store.write([(PULSE_KEY, f"{folder.process} {_CLOSED}".encode())], {})
+
+
+@contextmanager
+def _binding(folder: StateFolder, url: str | None) -> Iterator[Binding]:
+    with closing(FileLock(folder.path / layout.BINDING_LOCK)) as lock, lock.held(math.inf):
+        refuse_another_kind(folder.path, url)
+        yield Binding.read(folder.path)
+
+
+def _write(folder: StateFolder, binding: Binding) -> None:
+    folder.write_notes(layout.BINDING, binding._asdict())
+
+
+def _is_copy(folder: StateFolder, binding: Binding, address: Address) -> bool:
+    with closing(address.open(binding.namespace(folder))) as store:
+        [first], deadline = store.get([PULSE_KEY]), time.monotonic() + _PULSE_WAIT_S
+        pulse = first
+        while not folder.plans_in_use():
+            if binding.inode not in (None, folder.path.stat().st_ino):
+                return True
+            if pulse is None:
+                return False
+            process, _, mark = pulse.decode().partition(" ")
+            if process not in binding.openers or (pulse != first and mark != _CLOSED):
+                return True
+            if mark == _CLOSED or time.monotonic() > deadline:
+                return False
+            time.sleep(_POLL_S)
+            [pulse] = store.get([PULSE_KEY])
+    return False
+
+
+def _another_store(state: Path, binding: Binding, url: str | None) -> StateError:
+    move = f"skewless rebuild --state {state} --move" + ("" if url is None else " --store URL")
+    if EMBEDDED in binding.names:
+        cause = "has an embedded store; leave out --store and $SKEWLESS_STORE"
+    else:
+        cause = f"has its store in {' or '.join(binding.names) or 'another Redis'}; give that URL as --store"
+    return StateError(
+        f"{state} {cause}. To move it to {store_name(url)}, stop its processes and run `{move}`"
+    )

@@ -1,0 +1,134 @@
+"""What the store's keys are. Each state has a prefix of its own, so one is never decoded as another."""
+
+import functools
+import json
+import struct
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from skewless.errors import StateError, too_new
+from skewless.online.stores.interface import Entry, Reader
+from skewless.pipelines.columns import INT64, Column, DataType, Packer, split_bytes
+from skewless.pipelines.formats import Partition
+from skewless.pipelines.specs import ALWAYS
+
+FORMAT_VERSION = 1
+HEAD_KEY = b"\x00head"
+MANIFEST_KEY = b"\x00manifest"
+LEDGER_KEY = b"\x00ledger"
+BUILD_KEY = b"\x00build"
+PULSE_KEY = b"\x00pulse"
+JOURNAL_PREFIX = b"\x00journal"
+STATES_PREFIX = b"\x01"
+UNDO_PREFIX = b"\x02"
+
+_HEAD = struct.Struct("<4q")
+
+
+class Head(NamedTuple):
+    """The last commit that the store holds. It is written with that commit, and read with any values.
+
+    `horizon_ms` is the earliest time that the store can answer for. `epoch` changes with the manifest.
+    `loading` counts the slices written of the next commits, if they are too large for one write.
+    """
+
+    commit: int = 0
+    horizon_ms: int = ALWAYS
+    epoch: int = 0
+    loading: int = 0
+
+    @staticmethod
+    def decode(value: bytes | None) -> "Head":
+        return Head() if value is None else Head(*_HEAD.unpack_from(value))
+
+    def entry(self) -> Entry:
+        return HEAD_KEY, _HEAD.pack(*self)
+
+    def expected(self) -> dict[bytes, bytes | None]:
+        """For a write that must fail if the store is no longer at this head."""
+        return {HEAD_KEY: None if self == Head() else _HEAD.pack(*self)}
+
+
+class Manifest(NamedTuple):
+    """The states that are whole up to the head, each with a plan that defines it.
+
+    Keys of the `partial` states may be lying about, half built or half removed. `erasures` counts
+    the runs of `forget` that the states reflect.
+    """
+
+    states: Mapping[str, str]
+    partial: Sequence[str] = ()
+    erasures: int = 0
+
+    @staticmethod
+    @functools.lru_cache(maxsize=8)
+    def decode(value: bytes | None) -> "Manifest":
+        if value is None:
+            return Manifest({})
+        fields = json.loads(value)
+        if fields["version"] > FORMAT_VERSION:
+            raise StateError(too_new("the store", fields["version"], FORMAT_VERSION))
+        return Manifest(fields["states"], fields["partial"], fields.get("erasures", 0))
+
+    def entry(self) -> Entry:
+        return MANIFEST_KEY, json.dumps({"version": FORMAT_VERSION, **self._asdict()}).encode()
+
+
+class Ingested(NamedTuple):
+    """The plan and the time of a source's last commit, and the source's latest event time."""
+
+    plan: str
+    committed_ms: int
+    newest_ms: int
+
+
+class Ledger(NamedTuple):
+    """What the notes of all commits up to the head come to."""
+
+    sources: Mapping[str, Ingested]
+    offsets: Mapping[Partition, int]
+
+    @staticmethod
+    @functools.lru_cache(maxsize=2)
+    def decode(value: bytes | None) -> "Ledger":
+        sources, offsets = json.loads(value) if value else ({}, [])
+        return Ledger(
+            {name: Ingested(*fields) for name, fields in sources.items()},
+            {(topic, partition): offset for topic, partition, offset in offsets},
+        )
+
+    def entry(self) -> Entry:
+        offsets = [[*partition, offset] for partition, offset in self.offsets.items()]
+        return LEDGER_KEY, json.dumps([self.sources, offsets], separators=(",", ":")).encode()
+
+
+class Standing(NamedTuple):
+    """Where a store stood at one moment."""
+
+    head: Head
+    manifest: Manifest
+    ledger: Ledger
+
+    @staticmethod
+    def of(store: Reader) -> "Standing":
+        head, manifest, ledger = store.get([HEAD_KEY, MANIFEST_KEY, LEDGER_KEY])
+        checked = Manifest.decode(manifest)  # First, since it holds the format version.
+        return Standing(Head.decode(head), checked, Ledger.decode(ledger))
+
+
+def prefix_of(state: str) -> bytes:
+    return STATES_PREFIX + bytes.fromhex(state)
+
+
+class Keyspace:
+    """The keys of one state: its prefix, then the packed key columns."""
+
+    def __init__(self, state: str, types: Sequence[DataType]) -> None:
+        self.state = state
+        self._packer = Packer(types or [INT64], prefix_of(state))
+
+    def keys(self, columns: Sequence[Column]) -> list[bytes]:
+        return split_bytes(self.packed(columns))
+
+    def packed(self, columns: Sequence[Column]) -> Column:
+        return self._packer.pack(columns)

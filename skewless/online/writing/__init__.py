@@ -1,1 +1,0 @@
-"""From a batch of rows to the archive, and from the archive to the store."""

@@ -1,0 +1,1 @@
+"""Windowed aggregates and table lookups: `windows`, then `aggregates`, then `stored`."""

@@ -1,0 +1,14 @@
+"""The aggregates. Importing a module of them registers them."""
+
+from skewless.pipelines.aggregation.aggregates import (  # noqa: F401
+    decayed,
+    frequencies,
+    moments,
+    selections,
+    sketches,
+)
+from skewless.pipelines.aggregation.aggregates.families import Family, Sums, Tally, Values, within_cap
+from skewless.pipelines.aggregation.aggregates.registry import AGGREGATES, aggregation
+from skewless.pipelines.aggregation.aggregates.window_view import Rows, View
+
+__all__ = ["AGGREGATES", "Family", "Rows", "Sums", "Tally", "Values", "View", "aggregation", "within_cap"]

@@ -1,0 +1,107 @@
+"""Counts and sums in which an event's weight halves with every half-life.
+
+Multiplying a running total by a decay factor would make the result depend on the order of events. Here time
+is cut into eras of 64 half-lives, an event's weight is fixed against the end of its era, and each era has an
+exact sum. A request scales the sums of its own era and the one before to its time.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skewless.pipelines.aggregation.aggregates.families import Sums, Values, ones
+from skewless.pipelines.aggregation.aggregates.registry import NUMBERS, Option, aggregate, whole_option
+from skewless.pipelines.aggregation.aggregates.window_view import View
+from skewless.pipelines.aggregation.windows import Extent, Spans
+from skewless.pipelines.columns import FLOAT64, Column, exact
+from skewless.pipelines.jit import Floats, Ints, kernel
+from skewless.pipelines.specs import Aggregation, Window
+
+_HALF_LIVES_IN_ERA = 64
+_LN_2 = 0.6931471805599453
+_HALF_LIFE = {"half_life": Option("duration")}
+
+
+@dataclass(frozen=True)
+class DecayedSums(Sums):
+    half_life_ms: int
+    is_count: bool
+
+    @property
+    def era_ms(self) -> int:
+        return _HALF_LIVES_IN_ERA * self.half_life_ms
+
+    @property
+    def horizon(self) -> Extent:
+        return (Window(self.era_ms, self.era_ms),)
+
+    def state(self, values: Values, time_ms: Ints) -> Values:
+        halvings, fractions = self.halvings(self.era_ms - time_ms % self.era_ms)
+        weights = exact.from_column(Column.floats(np.ldexp(fractions, -halvings)))
+        return ones(len(time_ms)), weights if self.is_count else exact.product(
+            weights, exact.from_column(values[0])
+        )
+
+    def halvings(self, elapsed_ms: Ints) -> tuple[Ints, Floats]:
+        """The decay over that time, as whole halvings and a factor from 1 down to a half."""
+        whole, rest_ms = np.divmod(elapsed_ms, self.half_life_ms)
+        return whole, _half_to_the(rest_ms / self.half_life_ms)
+
+
+@aggregate(
+    keeps=lambda spec: DecayedSums(1, whole_option(spec, "half_life"), is_count=True),
+    gives=FLOAT64,
+    needs_of=False,
+    options=_HALF_LIFE,
+    ages=True,
+    example=("half_life: 1s", 0.96875),
+)
+def decayed_count(view: View, spec: Aggregation) -> Column:
+    """The sum of `0.5 ** (age / half_life)` over events, or with `of`, over values. Events are ignored from
+    some age between 64 and 128 half-lives."""
+    return _decayed(view)
+
+
+@aggregate(
+    keeps=lambda spec: DecayedSums(1, whole_option(spec, "half_life"), is_count=False),
+    takes=NUMBERS,
+    gives=FLOAT64,
+    options=_HALF_LIFE,
+    ages=True,
+    example=("of: price, half_life: 1s", 2.6875),
+)
+def decayed_sum(view: View, spec: Aggregation) -> Column:
+    """The sum of the values, each weighed as in `decayed_count`."""
+    return _decayed(view)
+
+
+def _decayed(view: View) -> Column:
+    family, spans = view.family, view.spans
+    assert isinstance(family, DecayedSums)
+    row_eras, (eras, into_era_ms) = (
+        view.time_ms // family.era_ms,
+        np.divmod(view.query_time_ms, family.era_ms),
+    )
+    halvings, fractions = family.halvings(into_era_ms)
+    total = np.zeros(spans.queries)
+    # A query sees one even era and one odd.
+    for parity in (0, 1):
+        era = Spans(spans.seen_at, np.where(row_eras & 1 == parity, spans.gone_at, 0), spans.queries)
+        shifts = np.where(eras & 1 == parity, _HALF_LIVES_IN_ERA, 0) - halvings
+        # Halved and doubled again, so that a sum which fits does not overflow before it is scaled.
+        halves = exact.to_floats(era.exact_totals(view.state[1]), shifts=shifts - 1)
+        with np.errstate(all="ignore"):
+            total += halves * (2 * fractions)
+    return Column.floats(total)
+
+
+@kernel
+def _half_to_the(powers: Floats) -> Floats:
+    """For powers from 0 to 1. By a series, since the C library's `exp2` differs between machines."""
+    results = np.empty(len(powers), np.float64)
+    for row in range(len(powers)):
+        series = 1.0
+        for term in range(18, 0, -1):
+            series = 1.0 + series * (powers[row] * _LN_2) / term
+        results[row] = 1.0 / series
+    return results

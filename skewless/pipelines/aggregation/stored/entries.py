@@ -1,0 +1,106 @@
+"""The rows of one summary: how events become them, and how they are stored."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skewless.pipelines.aggregation.aggregates import Values
+from skewless.pipelines.aggregation.stored.summaries import Summary
+from skewless.pipelines.aggregation.windows import Timeline
+from skewless.pipelines.columns import Column, owner_rows, stable_order
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.specs import Expr
+
+
+@dataclass(frozen=True)
+class Entries:
+    """`by` has one column or none.
+
+    For an ordered family they are whole events, lists included, with the `ids` that order ties. For any other
+    they are one row of state for each value.
+    """
+
+    timeline: Timeline
+    state: Values
+    by: Values = ()
+    ids: Values = ()
+
+    @staticmethod
+    def of_events(
+        summary: Summary, timeline: Timeline, values: Mapping[Expr, Column], ids: Values
+    ) -> Entries:
+        """`values` has each of the summary's expressions, in the timeline's order."""
+        state = tuple(values[expr] for expr in summary.of)
+        by = () if summary.by is None else (values[summary.by],)
+        entries = Entries(timeline, state, by, ids if summary.family.is_ordered else ())
+        conditions = [column.valid for column in (() if summary.is_sequence else state) + by]
+        conditions += [] if summary.where is None else [values[summary.where].is_true]
+        if not all(condition.all() for condition in conditions):
+            entries = entries.take(np.flatnonzero(np.logical_and.reduce(conditions)))
+        if summary.family.is_ordered:
+            return entries._with_ties_ordered(summary)
+        entries, _ = entries.flattened(summary)
+        return replace(entries, state=summary.family.state(entries.state, entries.timeline.time_ms))
+
+    def take(self, rows: Ints, timeline: Timeline | None = None) -> Entries:
+        taken = (tuple(column.take(rows) for column in part) for part in (self.state, self.by, self.ids))
+        return Entries(self.timeline.take(rows) if timeline is None else timeline, *taken)
+
+    def followed_by(self, later: Entries, summary: Summary) -> Entries:
+        order, timeline = self.timeline.followed_by(later.timeline)
+        parts = zip((self.state, self.by, self.ids), (later.state, later.by, later.ids), strict=True)
+        joined = (tuple(map(Column.concat, zip(*part, strict=True))) for part in parts)
+        return Entries(timeline, *joined).take(order, timeline)._with_ties_ordered(summary)
+
+    def as_one_key(self, summary: Summary) -> Entries:
+        time_ms, arrival_ms = self.timeline.time_ms, self.timeline.arrival_ms
+        order = stable_order(time_ms)
+        timeline = Timeline(np.array([0, len(order)]), time_ms[order], arrival_ms[order])
+        return self.take(order, timeline)._with_ties_ordered(summary)
+
+    def flattened(self, summary: Summary) -> tuple[Entries, Ints | None]:
+        """A row for each element of a list, nulls aside, and, if there are lists, the row of each."""
+        entries, parents = self, None
+        if self.by and self.by[0].type.kind == "list":
+            elements, parents, _ = _elements(self.by[0])
+            entries = replace(replace(self, by=()).take(parents), by=(elements,))
+        if summary.lists != "whole" and self.state[0].type.kind == "list":
+            elements, rows, positions = _elements(entries.state[0])
+            by = (Column.ints(positions),) if summary.lists == "positions" else ()
+            entries = replace(entries, state=()).take(rows)
+            entries = replace(entries, state=(elements,), by=by or entries.by)
+            parents = rows if parents is None else parents[rows]
+        return entries, parents
+
+    def to_lists(self) -> Column:
+        """One list of rows for each key. An arrival is kept as its delay, which packs smaller."""
+        time_ms = self.timeline.time_ms
+        times = map(Column.ints, (time_ms, self.timeline.arrival_ms - time_ms))
+        return Column.lists(
+            self.timeline.key_offsets, Column.struct([*times, *self.state, *self.by, *self.ids])
+        )
+
+    def from_lists(self, lists: Column) -> Entries:
+        """The inverse of `to_lists`, for entries that have the same columns as these."""
+        time, delay, *columns = lists.children[0].children
+        by_at, ids_at = len(self.state), len(self.state) + len(self.by)
+        timeline = Timeline(lists.offsets, time.values, time.values + delay.values)
+        return Entries(
+            timeline, tuple(columns[:by_at]), tuple(columns[by_at:ids_at]), tuple(columns[ids_at:])
+        )
+
+    def _with_ties_ordered(self, summary: Summary) -> Entries:
+        if not summary.family.is_ordered:
+            return self
+        order = self.timeline.tie_order(lambda rows: [column.take(rows) for column in self.ids + self.state])
+        return self if order is None else self.take(order)
+
+
+def _elements(lists: Column) -> tuple[Column, Ints, Ints]:
+    """The elements that are not null, the row of each, and its position there."""
+    present = np.flatnonzero(lists.children[0].valid)
+    rows = owner_rows(lists.offsets)[present]
+    return lists.children[0].take(present), rows, present - lists.offsets[rows]

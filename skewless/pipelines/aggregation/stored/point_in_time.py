@@ -1,0 +1,138 @@
+"""A group's features for many requests, each as of its own time, from all of the source's rows."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from skewless.pipelines.aggregation.stored.groups import stored_group
+from skewless.pipelines.aggregation.stored.interface import Reading
+from skewless.pipelines.aggregation.stored.sorted_rows import arrange, in_order
+from skewless.pipelines.aggregation.windows import Queries, by_key_and_time
+from skewless.pipelines.columns import (
+    NO_INTS,
+    Assembly,
+    Column,
+    group_rows,
+    is_sorted,
+    key_columns,
+    match_codes,
+    sort_order,
+    stable_order,
+)
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.resources import PIECE_ROWS, each, reserve, transient, unfilled
+from skewless.pipelines.specs import Group, SourceRows
+
+
+class _Piece(NamedTuple):
+    """A range of keys and their requests, which can be read apart from all others."""
+
+    first_key: int
+    end_key: int
+    order: Ints
+    key_offsets: Ints
+
+
+class _Readings:
+    """The pieces' readings, laid end to end as threads finish them, and then put in the requests' order."""
+
+    def __init__(self, length: int) -> None:
+        self._assembly, self._table = Assembly(length), dict[str, Column]()
+        self._places, self._hits = unfilled(length, np.int64), unfilled(length, np.bool_)
+        self._capped: list[Counter[str]] = []
+
+    def put(self, start: int, requests: Ints, reading: Reading) -> None:
+        if reading.rows is None:
+            self._assembly.put(start, reading.features)
+            self._places[requests] = np.arange(start, start + len(requests))
+        else:
+            self._table, self._places[requests] = reading.features, reading.rows
+        self._hits[requests] = reading.hits
+        self._capped.append(Counter(reading.capped))
+
+    def joined(self, names: Sequence[str]) -> Reading:
+        def column(name: str) -> Column:
+            return (self._table[name] if self._table else self._assembly.pop(name)).take(self._places)
+
+        features = dict(zip(names, each(column, names, len(self._places)), strict=True))
+        capped = sum(self._capped, Counter[str]())
+        return Reading(features, self._hits, {name: capped[name] for name in names if name in capped})
+
+
+def read_as_of(
+    group: Group,
+    names: Sequence[str],
+    rows: SourceRows,
+    keys: Sequence[Column],
+    time_ms: Ints,
+    pins: Ints | None = None,
+) -> Reading:
+    """With `pins`, a request sees only the rows of commits up to its own."""
+    engine = stored_group(group)
+    engine.check(rows)
+    codes, row_codes, count = match_codes(keys, key_columns(group.key, rows.columns, len(rows)))
+    codes[codes < 0], count = count, count + 1  # Null keys get one more code, which no row has.
+    row_order, row_offsets = by_key_and_time(row_codes, count, rows.time_ms)
+    del row_codes
+    pieces = [
+        p for chain in _chains(time_ms, pins) for p in _pieces(*group_rows(codes, count, chain), row_offsets)
+    ]
+    starts = accumulate((len(piece.order) for piece in pieces[:-1]), initial=0)
+    readings = _Readings(len(time_ms))
+
+    def read(placed: tuple[int, _Piece]) -> None:
+        start, piece = placed
+        arranged = in_order(rows, *_of_keys(row_order, row_offsets, piece.first_key, piece.end_key))
+        queries = Queries(
+            piece.key_offsets, time_ms[piece.order], None if pins is None else pins[piece.order]
+        )
+        with transient():
+            reading = engine.read_rows(arranged, queries, names)
+        if reading.rows is None:  # The piece is kept, and copied once when the pieces are joined.
+            reserve(2 * sum(column.variable_bytes for column in reading.features.values()))
+        readings.put(start, piece.order, reading)
+
+    each(read, list(zip(starts, pieces, strict=True)), len(row_order) + len(time_ms))
+    row_order = NO_INTS  # Freed before the columns are joined.
+    return readings.joined(names)
+
+
+def read_carried(group: Group, rows: SourceRows, time_ms: Ints, earlier: Column) -> Reading:
+    """For requests and `rows` that all have one key, whose other rows are merged in the state `earlier`."""
+    engine, names, order = stored_group(group), list(group.features), stable_order(time_ms)
+    engine.check(rows)
+    queries = Queries(np.array([0, len(order)]), time_ms[order], None)
+    reading = engine.read_rows(arrange(rows, np.zeros(len(rows), np.int64), 1), queries, names, earlier)
+    readings = _Readings(len(order))
+    readings.put(0, order, reading)
+    return readings.joined(names)
+
+
+def _pieces(order: Ints, key_offsets: Ints, row_offsets: Ints) -> Iterator[_Piece]:
+    sizes = key_offsets + row_offsets
+    cuts = np.unique([0, *sizes.searchsorted(np.arange(0, sizes[-1], PIECE_ROWS)), len(sizes) - 1])
+    for first_key, end_key in pairwise(cuts.tolist()):
+        yield _Piece(first_key, end_key, *_of_keys(order, key_offsets, first_key, end_key))
+
+
+def _of_keys(order: Ints, key_offsets: Ints, first_key: int, end_key: int) -> tuple[Ints, Ints]:
+    offsets = key_offsets[first_key : end_key + 1]
+    return order[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def _chains(time_ms: Ints, pins: Ints | None) -> Iterator[Ints | None]:
+    """The requests in runs along which neither time nor pin falls. None is all of them, as they stand.
+
+    There is one run, unless some request was served from an older commit than an earlier request was.
+    """
+    if pins is None or not len(pins):
+        yield None if is_sorted(time_ms) else stable_order(time_ms)
+        return
+    left = sort_order([Column.ints(time_ms), Column.ints(pins)])
+    while len(left):
+        rising = pins[left] == np.maximum.accumulate(pins[left])
+        yield left[rising]
+        left = left[~rising]

@@ -1,0 +1,147 @@
+"""Lookups of a table's latest row."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from skewless.errors import InputError
+from skewless.pipelines.aggregation.stored.interface import Arranged, Reading
+from skewless.pipelines.aggregation.stored.sorted_rows import arrange
+from skewless.pipelines.aggregation.windows import NEVER, Queries, Reach, Timeline, lifetimes_of, newest_row
+from skewless.pipelines.columns import (
+    BOOL,
+    BYTES,
+    INT64,
+    Column,
+    Packer,
+    first_rows,
+    group_codes,
+    key_columns,
+    list_of,
+    struct_of,
+    to_arrow,
+)
+from skewless.pipelines.jit import Bools, Ints
+from skewless.pipelines.specs import Group, Lookup, SourceRows, Window
+
+_ROW_LAG_MS = 0
+_STATE = list_of(struct_of(INT64, INT64, BOOL, BYTES))
+
+
+class TableGroup:
+    """A key's state is a list of versions: the latest that is settled, while its `ttl` lasts, and
+    any that are not yet.
+
+    A version is its time, its arrival, whether it is deleted, and the packed row. The row has every declared
+    column, since any of them may have to break a tie.
+    """
+
+    def __init__(self, group: Group) -> None:
+        source = group.source
+        self._group = group
+        self._columns = sorted(source.columns)
+        self._tie_columns = [*source.id, *self._columns]
+        self._looked_up = {name: s.column for name, s in group.features.items() if isinstance(s, Lookup)}
+        self._rows = Packer([source.types[name] for name in self._columns])
+        self._states = Packer([_STATE])
+        extent = () if group.ttl_ms is None or source.is_timeless else (Window(group.ttl_ms),)
+        self._reach, self._lifetimes = Reach([extent], _ROW_LAG_MS), lifetimes_of([extent])
+
+    def check(self, rows: SourceRows) -> None:
+        if not self._group.source.is_timeless or rows.commit is not None or not len(rows):
+            return
+        keys = key_columns(self._group.key, rows.columns, len(rows))
+        codes, count = group_codes(keys)
+        if count == np.count_nonzero(codes >= 0):
+            return
+        versions, _ = group_codes([self._packed(rows), Column.bools(rows.are_deleted)])
+        firsts = np.append(first_rows(codes, count), 0)[codes]
+        for row in np.flatnonzero((codes >= 0) & (versions != versions[firsts]))[:1].tolist():
+            values = (to_arrow(column.slice(row, row + 1))[0].as_py() for column in keys)
+            key = ", ".join(f"{name}={value!r}" for name, value in zip(self._group.key, values, strict=False))
+            raise InputError(
+                f"{rows.locate(row)}: table {self._group.source.name!r} has two different rows for "
+                f"{key or 'its empty key'}, this and {rows.locate(int(firsts[row]))}; "
+                "drop one, or declare a `time` so that the latest counts"
+            )
+
+    def read_rows(
+        self, arranged: Arranged, queries: Queries, names: Sequence[str], earlier: Column | None = None
+    ) -> Reading:
+        if earlier is not None:
+            versions, keys = self._versions(earlier)
+            both = SourceRows.concat(self._group.source, [versions, arranged.rows.take(arranged.order)])
+            arranged = arrange(both, np.concatenate([keys, arranged.timeline.keys]), len(earlier))
+        rows, order, timeline = arranged.rows, arranged.order, arranged.timeline
+        deleted = rows.are_deleted
+
+        def tie_columns(tied: Ints) -> list[Column]:
+            columns = [rows.columns[name].take(order[tied]) for name in self._tie_columns]
+            return [*columns, Column.bools(deleted[order[tied]])]
+
+        if (ties := self._tie_order(timeline, tie_columns)) is not None:
+            order, timeline = order[ties], timeline.take(ties)
+        latest = self._latest(timeline, deleted[order], queries)
+        latest = np.append(order, -1)[latest]
+        return Reading(
+            {name: rows.columns[self._looked_up[name]] for name in names}, latest >= 0, rows=latest
+        )
+
+    def merge(self, states: Column, arranged: Arranged, now_ms: int) -> Column:
+        stored, stored_deleted, stored_rows = self._unpacked(states)
+        order, timeline = stored.followed_by(arranged.timeline)
+        deleted = np.concatenate([stored_deleted, arranged.rows.are_deleted[arranged.order]])
+        packed = Column.concat([stored_rows, self._packed(arranged.rows, arranged.order)])
+
+        def tie_columns(tied: Ints) -> list[Column]:
+            columns = dict(zip(self._columns, self._rows.unpack(packed.take(order[tied])), strict=True))
+            return [*(columns[name] for name in self._tie_columns), Column.bools(deleted[order[tied]])]
+
+        if (ties := self._tie_order(timeline, tie_columns)) is not None:
+            order, timeline = order[ties], timeline.take(ties)
+        keep = np.append(~timeline.settled(now_ms, _ROW_LAG_MS), False)
+        keep[newest_row(*timeline.spans(Queries.one_per_key(len(states), now_ms), self._reach))] = True
+        kept = np.flatnonzero(keep[:-1])
+        order, timeline = order[kept], timeline.take(kept)
+        times = map(Column.ints, (timeline.time_ms, timeline.arrival_ms))
+        versions = Column.struct([*times, Column.bools(deleted[order]), packed.take(order)])
+        lists = Column.lists(timeline.key_offsets, versions)
+        return self._states.pack([lists]).null_unless(lists.lengths > 0)
+
+    def combine(self, states: Column, now_ms: int) -> Column:
+        versions, keys = self._versions(states)
+        return self.merge(Column.nulls(BYTES, 1), arrange(versions, np.zeros_like(keys), 1), now_ms)
+
+    def read_states(self, states: Column, time_ms: int | Ints, names: Sequence[str]) -> Reading:
+        timeline, deleted, packed = self._unpacked(states)
+        queries, until_ms = Queries.one_per_key(len(states), time_ms), np.full(len(states), NEVER)
+        latest = self._latest(timeline, deleted, queries)
+        timeline.lower_to_next_change(queries, _ROW_LAG_MS, self._lifetimes, until_ms)
+        columns = dict(zip(self._columns, self._rows.unpack(packed.take(latest)), strict=True))
+        return Reading(
+            {name: columns[self._looked_up[name]] for name in names}, latest >= 0, until_ms=until_ms
+        )
+
+    def _packed(self, rows: SourceRows, order: Ints | None = None) -> Column:
+        return self._rows.pack([rows.columns[name] for name in self._columns], order)
+
+    def _unpacked(self, states: Column) -> tuple[Timeline, Bools, Column]:
+        (lists,) = self._states.unpack(states)
+        time, arrival, deleted, packed = lists.children[0].children
+        return Timeline(lists.offsets, time.values, arrival.values), deleted.values != 0, packed
+
+    def _versions(self, states: Column) -> tuple[SourceRows, Ints]:
+        """The rows that the states hold, and the key of each."""
+        timeline, deleted, packed = self._unpacked(states)
+        columns = dict(zip(self._columns, self._rows.unpack(packed), strict=True))
+        return SourceRows(columns, timeline.time_ms, timeline.arrival_ms, deleted), timeline.keys
+
+    def _tie_order(self, timeline: Timeline, columns_of: Callable[[Ints], list[Column]]) -> Ints | None:
+        if not self._group.source.is_timeless:
+            return timeline.tie_order(columns_of)
+        commit = timeline.commit
+        return None if commit is None else timeline.tie_order(lambda tied: [Column.ints(commit[tied])])
+
+    def _latest(self, timeline: Timeline, deleted: Bools, queries: Queries) -> Ints:
+        latest = newest_row(*timeline.spans(queries, self._reach))
+        return np.where(deleted[latest], -1, latest) if deleted.any() else latest

@@ -1,0 +1,52 @@
+"""Runs a scene's expressions over columns, and lays the results out for a model."""
+
+from skewless.pipelines.execution.digest import Digester, row_digests
+from skewless.pipelines.execution.fitting import (
+    SCALE_PARTS,
+    Counts,
+    Fit,
+    Summary,
+    count_values,
+    learn,
+    merge_counts,
+    merge_summaries,
+    summarized,
+)
+from skewless.pipelines.execution.program import Program, evaluate
+from skewless.pipelines.execution.request_grouping import call_codes
+from skewless.pipelines.execution.scene_program import KeyedRead, SceneProgram
+from skewless.pipelines.execution.tensors import (
+    FloatMatrix,
+    Ragged,
+    TensorLayout,
+    filled,
+    inputs_of,
+    ragged,
+    side_by_side,
+)
+
+__all__ = [
+    "SCALE_PARTS",
+    "Counts",
+    "Digester",
+    "Fit",
+    "FloatMatrix",
+    "KeyedRead",
+    "Program",
+    "Ragged",
+    "SceneProgram",
+    "Summary",
+    "TensorLayout",
+    "call_codes",
+    "count_values",
+    "evaluate",
+    "filled",
+    "inputs_of",
+    "learn",
+    "merge_counts",
+    "merge_summaries",
+    "ragged",
+    "row_digests",
+    "side_by_side",
+    "summarized",
+]

@@ -1,0 +1,58 @@
+"""Which archived row is which row of a source's history, even if they were read with different columns."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from skewless.pipelines.columns import Column, partner_rows
+from skewless.pipelines.formats.commits import Commit, Run, as_archived, as_declared, runs_of
+from skewless.pipelines.intake import row_contents
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.specs import Source, SourceRows
+
+
+class Pairing:
+    """Two rows pair if their times are equal, and so is every column that both were read with.
+
+    `partners` has, for each run of archived rows, the row of `history` that each pairs with, or -1.
+    """
+
+    def __init__(self, leaf: Source, history: SourceRows, commits: Iterable[Commit]) -> None:
+        self._leaf, self._history = leaf, as_archived(leaf, history)
+        self._is_free = np.ones(len(history), np.bool_)
+        self.runs = runs_of(commit for commit in commits if commit.is_of(leaf))
+        # Those that have most to compare choose first.
+        order = sorted(range(len(self.runs)), key=lambda run: -len(self._shared(self.runs[run])))
+        found = {run: self._pair(self.runs[run]) for run in order}
+        self.partners = [found[run] for run in range(len(self.runs))]
+
+    @property
+    def unpaired(self) -> Ints:
+        """The rows of history that the archive lacks."""
+        return np.flatnonzero(self._is_free)
+
+    def completed(self, run: int, columns: Iterable[str]) -> SourceRows:
+        """The run, with those of the archive's `columns` that it lacks taken from history, or else null."""
+        rows = self.runs[run].rows
+        lacking = (name for name in columns if name not in rows.columns)
+        added = {name: self._history.columns[name].take(self.partners[run]) for name in lacking}
+        return replace(rows, columns={**rows.columns, **added})
+
+    def archived(self) -> SourceRows:
+        """Every archived row, with all of the source's columns."""
+        runs = (self.completed(run, self._history.columns) for run in range(len(self.runs)))
+        return as_declared(self._leaf, runs)
+
+    def _shared(self, run: Run) -> list[str]:
+        return [name for name in run.rows.columns if name in self._history.columns and name not in run.filled]
+
+    def _pair(self, run: Run) -> Ints:
+        def contents(rows: SourceRows) -> Column:
+            return row_contents(replace(rows, columns={name: rows.columns[name] for name in shared}))
+
+        shared, free = self._shared(run), self.unpaired
+        candidates = self._history if len(free) == len(self._history) else self._history.take(free)
+        partners = np.append(free, -1)[partner_rows([contents(run.rows)], [contents(candidates)])]
+        self._is_free[partners[partners >= 0]] = False
+        return partners

@@ -1,0 +1,171 @@
+"""Turns calls and wins into stage records, in two steps.
+
+The first runs on the request path and copies the values into a few byte strings, so that an entry's size is
+known and nothing that the caller does later can change it. The second turns thousands of entries into
+columns at once, with no Python loop over them, and so never holds the GIL for long.
+"""
+
+import struct
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from skewless.pipelines.columns import (
+    BYTES,
+    STRING,
+    Column,
+    DataType,
+    Packer,
+    all_true,
+    offsets_of,
+    uniform_share,
+)
+from skewless.pipelines.execution import Digester
+from skewless.pipelines.formats.frames import Kind
+from skewless.pipelines.formats.stage_records import (
+    AuditRecords,
+    Records,
+    RequestRecords,
+    WinRecords,
+    logged_types,
+)
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.specs import Scene
+
+Entry = tuple[bytes, ...]
+"""One call's rows of one kind. Entries of a kind have the same parts, which are joined part by part."""
+
+_FIRST_ROW = np.zeros(1, np.int64)
+_ONE_VALID = all_true(1)
+_REQUEST_HEAD = struct.Struct("=4q")  # Call, bytes of request id, time, pin.
+_WIN_HEAD = struct.Struct("=4q")  # Call, bytes of request id, rows, whether the digests are known.
+_AUDIT_HEAD = struct.Struct("=2q")  # Call, rows.
+
+
+class ServedWinners(NamedTuple):
+    """The winners of one call: their `places` among its candidates, and their `rows` of the `columns`.
+
+    `digests` are None if some of the served values are gone.
+    """
+
+    places: Ints
+    digests: Ints | None
+    columns: Mapping[str, Column]
+    rows: Ints
+
+
+def is_audited(scene: Scene, request_id: bytes) -> bool:
+    if not scene.audit:
+        return False
+    id = Column(BYTES, _ONE_VALID, np.frombuffer(request_id, np.uint8), np.array((0, len(request_id))))
+    return bool(uniform_share(id)[0] < scene.audit)
+
+
+class _Rows:
+    """Packs some rows of named columns into two parts of an entry: where each ends, and their bytes."""
+
+    def __init__(self, types: Mapping[str, DataType]) -> None:
+        self._types = types
+        self._packer = Packer(list(types.values()))
+
+    def pack(self, columns: Mapping[str, Column], rows: Ints) -> Entry:
+        if not self._types:
+            return b"", b""
+        packed = self._packer.pack([columns[name] for name in self._types], rows)
+        return packed.offsets.tobytes(), packed.values.tobytes()
+
+    def unpack(self, offsets: bytes, data: bytes) -> dict[str, Column]:
+        if not self._types:
+            return {}
+        # Each entry's offsets start again from 0, and no packed row is empty.
+        ends = np.frombuffer(offsets, np.int64)
+        steps = ends[1:] - ends[:-1]
+        return dict(zip(self._types, self._packer.unpack(_text(BYTES, data, steps[steps > 0])), strict=True))
+
+
+class Collector:
+    """The stage records of one scene. Holds no entries itself, so threads may share it."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+        self._digester = Digester(scene)
+        self._win_values = _Rows(scene.win)
+        kinds = (Kind.REQUESTS, Kind.STAND_INS, Kind.AUDITS, Kind.CANDIDATES)
+        self._rows = {kind: _Rows(logged_types(scene, kind)) for kind in kinds}
+        self._rows[Kind.WINS] = _Rows(scene.logged_per_winner)
+
+    def request(
+        self, call: int, request_id: str, time_ms: int, pin: int, columns: Mapping[str, Column], length: int
+    ) -> dict[Kind, Entry]:
+        id = request_id.encode()
+        head = _REQUEST_HEAD.pack(call, len(id), time_ms, pin)
+        entries = {Kind.REQUESTS: (head, id, *self._rows[Kind.REQUESTS].pack(columns, _FIRST_ROW))}
+        if self._scene.across and length and is_audited(self._scene, id):
+            places = np.arange(length)
+            entries[Kind.CANDIDATES] = self._audit(Kind.CANDIDATES, call, places, columns, places)
+        return entries
+
+    def stand_in(
+        self, call: int, request_id: str, time_ms: int, pin: int, columns: Mapping[str, Column]
+    ) -> dict[Kind, Entry]:
+        """For a request whose own record may be lost. What `columns` lack is null."""
+        known = _or_null(columns, self._scene.logged_per_request)
+        return {Kind.STAND_INS: self.request(call, request_id, time_ms, pin, known, 0)[Kind.REQUESTS]}
+
+    def winners(self, columns: Mapping[str, Column], places: Ints) -> ServedWinners:
+        """From all of the columns that a call computed."""
+        return ServedWinners(places, self._digester.digests(columns, places), columns, places)
+
+    def wins(
+        self, call: int, request_id: str, winners: ServedWinners, values: Mapping[str, Column]
+    ) -> dict[Kind, Entry]:
+        """Served values that are gone are logged as null. `values` have a row for each winner."""
+        id, (places, digests, columns, rows) = request_id.encode(), winners
+        if digests is None:
+            columns = _or_null(columns, self._scene.logged_per_winner)
+        entry = (
+            _WIN_HEAD.pack(call, len(id), len(places), digests is not None),
+            id,
+            places.tobytes(),
+            (np.zeros_like(places) if digests is None else digests).tobytes(),
+            *self._rows[Kind.WINS].pack(columns, rows),
+            *self._win_values.pack(_or_null(values, self._scene.win), np.arange(len(places))),
+        )
+        if digests is not None and is_audited(self._scene, id):
+            return {Kind.WINS: entry, Kind.AUDITS: self._audit(Kind.AUDITS, call, places, columns, rows)}
+        return {Kind.WINS: entry}
+
+    def records(self, kind: Kind, entries: Sequence[Entry]) -> Records:
+        heads, *parts = map(b"".join, zip(*entries, strict=True))
+        call, *fields = np.frombuffer(heads, np.int64).reshape(len(entries), -1).T.copy()
+        rows = self._rows[kind]
+        if kind in (Kind.REQUESTS, Kind.STAND_INS):
+            id_sizes, time_ms, pin = fields
+            return RequestRecords(
+                call, _text(STRING, parts[0], id_sizes), time_ms, pin, rows.unpack(*parts[1:])
+            )
+        if kind == Kind.WINS:
+            id_sizes, counts, complete = fields
+            owners = np.arange(len(call)).repeat(counts)
+            return WinRecords(
+                call[owners],
+                _text(STRING, parts[0], id_sizes).take(owners),
+                np.frombuffer(parts[1], np.int64),
+                Column.ints(np.frombuffer(parts[2], np.int64), complete[owners] != 0),
+                rows.unpack(*parts[3:5]) | self._win_values.unpack(*parts[5:]),
+            )
+        return AuditRecords(
+            call.repeat(fields[0]), np.frombuffer(parts[0], np.int64), rows.unpack(*parts[1:])
+        )
+
+    def _audit(self, kind: Kind, call: int, places: Ints, columns: Mapping[str, Column], rows: Ints) -> Entry:
+        return _AUDIT_HEAD.pack(call, len(rows)), places.tobytes(), *self._rows[kind].pack(columns, rows)
+
+
+def _text(type: DataType, data: bytes, sizes: Ints) -> Column:
+    return Column(type, all_true(len(sizes)), np.frombuffer(data, np.uint8), offsets_of(sizes))
+
+
+def _or_null(columns: Mapping[str, Column], types: Mapping[str, DataType]) -> dict[str, Column]:
+    return {name: columns[name] if name in columns else Column.nulls(type, 1) for name, type in types.items()}

@@ -1,0 +1,178 @@
+"""Stage records: what serving writes down so that a winner's row can be rebuilt and checked later.
+
+Each kind has a few fixed fields and the scene's own `columns`. A `call` is the token of one request call,
+and an `index` is a candidate's place in that call.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from skewless.errors import StateError
+from skewless.pipelines.columns import INT64, STRING, Column, DataType
+from skewless.pipelines.formats.columnar import decode_column, encode_column
+from skewless.pipelines.formats.frames import Frame, Kind, encode_frame
+from skewless.pipelines.formats.malformed import decoding, require
+from skewless.pipelines.formats.schema import schema_from_json, schema_to_json
+from skewless.pipelines.formats.sections import encode_section, read_sections
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.specs import REQUEST_TIME, Ref, Scene, walk
+
+DEGRADED_PIN = -1
+"""The pin of a call that was served empty values, as the store did not answer. It sees no commit."""
+
+
+@dataclass(frozen=True)
+class RequestRecords:
+    """One row a call. `pin` is the last commit that it saw."""
+
+    call: Ints
+    request_id: Column
+    time_ms: Ints
+    pin: Ints
+    columns: Mapping[str, Column]
+
+
+@dataclass(frozen=True)
+class WinRecords:
+    """One row a winner. `digest` is null where the served values were gone by the time of the win."""
+
+    call: Ints
+    request_id: Column
+    index: Ints
+    digest: Column
+    columns: Mapping[str, Column]
+
+
+@dataclass(frozen=True)
+class AuditRecords:
+    """Rows of audited calls: the winners' features, or every candidate's inputs to `across` features."""
+
+    call: Ints
+    index: Ints
+    columns: Mapping[str, Column]
+
+
+Records = RequestRecords | WinRecords | AuditRecords
+SomeRecords = TypeVar("SomeRecords", RequestRecords, WinRecords, AuditRecords)
+
+
+class Batch(NamedTuple):
+    """What one frame holds. `plan` is the fingerprint of the plan that served."""
+
+    kind: Kind
+    scene: str
+    plan: str
+    records: Records
+
+    def take(self, rows: Ints) -> "Batch":
+        records = self.records
+        fixed: dict[str, Any] = {
+            name: part.take(rows) for name, part in vars(records).items() if name != "columns"
+        }
+        columns = {name: column.take(rows) for name, column in records.columns.items()}
+        return self._replace(records=replace(records, **fixed, columns=columns))
+
+
+_CLASSES: dict[int, type[Records]] = {
+    Kind.REQUESTS: RequestRecords,
+    Kind.STAND_INS: RequestRecords,
+    Kind.WINS: WinRecords,
+    Kind.AUDITS: AuditRecords,
+    Kind.CANDIDATES: AuditRecords,
+}
+_NULLABLE_FIELDS = {"request_id": STRING, "digest": INT64}
+_RISING_FIELDS = ("call", "time_ms", "pin")  # Stored as differences, which are small.
+
+
+def logged_types(scene: Scene, kind: Kind) -> dict[str, DataType]:
+    """The `columns` of one kind of record."""
+    if kind in (Kind.REQUESTS, Kind.STAND_INS):
+        return scene.logged_per_request
+    if kind == Kind.WINS:
+        return {**scene.logged_per_winner, **scene.win}
+    if kind == Kind.AUDITS:
+        return dict(scene.features)
+    nodes = (node for name in scene.across for node in walk(scene.derived[name]))
+    inputs = {node.name: node.type for node in nodes if isinstance(node, Ref) and node.name != REQUEST_TIME}
+    return {**scene.candidate, **inputs}
+
+
+def encode_batch(batch: Batch, padded_to: int = 0) -> bytes:
+    """A payload of fewer than `padded_to` bytes is made that long with zeros, which no reader looks at."""
+    records = batch.records
+    header = {
+        "scene": batch.scene,
+        "plan": batch.plan,
+        "rows": len(records.call),
+        "columns": schema_to_json({name: column.type for name, column in records.columns.items()}),
+    }
+    fixed = [_to_stored(name, getattr(records, name)) for name in _fixed_fields(type(records))]
+    columns = map(encode_column, [*fixed, *records.columns.values()])
+    sections = [json.dumps(header, separators=(",", ":")).encode(), *columns]
+    return encode_frame(batch.kind, b"".join(map(encode_section, sections)).ljust(padded_to, b"\0"))
+
+
+def decode_batch(frame: Frame, name: str) -> Batch:
+    if frame.kind not in _CLASSES:
+        raise StateError(f"{name} is damaged: the frame that ends at byte {frame.end} is no stage record")
+    with decoding(f"{name}: the frame that ends at byte {frame.end}"):
+        return _decoded(frame)
+
+
+def _decoded(frame: Frame) -> Batch:
+    sections = read_sections(frame.payload)
+    header = json.loads(bytes(next(sections)))
+    kinds = [type(header[key]) for key in ("scene", "plan", "rows")]
+    require(kinds == [str, str, int] and header["rows"] >= 0, "its header has a wrong value")
+
+    def column(type: DataType) -> Column:
+        return decode_column(next(sections), type, header["rows"])
+
+    fixed = {
+        field: _from_stored(field, column(_NULLABLE_FIELDS.get(field, INT64)))
+        for field in _fixed_fields(_CLASSES[frame.kind])
+    }
+    columns = {name: column(type) for name, type in schema_from_json(header["columns"]).items()}
+    records = _CLASSES[frame.kind](**fixed, columns=columns)
+    return Batch(Kind(frame.kind), header["scene"], header["plan"], records)
+
+
+def joined(cls: type[SomeRecords], scene: Scene, kind: Kind, batches: Sequence[Batch]) -> SomeRecords:
+    """The records of one kind among `batches`, end to end.
+
+    Stand-ins come after the requests' own records, so the first record of a call is the best that it has.
+    """
+    kinds = (kind, Kind.STAND_INS) if kind == Kind.REQUESTS else (kind,)
+    parts = [batch.records for wanted in kinds for batch in batches if batch.kind == wanted]
+    fixed: dict[str, Any] = {}
+    for name in _fixed_fields(cls):
+        values = [getattr(part, name) for part in parts]
+        if name in _NULLABLE_FIELDS:
+            fixed[name] = Column.concat_as(_NULLABLE_FIELDS[name], values)
+        else:
+            fixed[name] = Column.concat_as(INT64, map(Column.ints, values)).values
+    types = logged_types(scene, kind)
+    columns = {
+        name: Column.concat_as(type, (part.columns[name] for part in parts)) for name, type in types.items()
+    }
+    return cls(**fixed, columns=columns)
+
+
+def _fixed_fields(cls: type[Records]) -> list[str]:
+    return [field.name for field in fields(cls) if field.name != "columns"]
+
+
+def _to_stored(name: str, values: Any) -> Column:
+    if name in _NULLABLE_FIELDS:
+        return values
+    return Column.ints(np.diff(values, prepend=0) if name in _RISING_FIELDS else values)
+
+
+def _from_stored(name: str, column: Column) -> Any:
+    if name in _NULLABLE_FIELDS:
+        return column
+    return column.values.cumsum() if name in _RISING_FIELDS else column.values

@@ -1,0 +1,228 @@
+"""A source's raw rows to typed ones. Accounts for every bad row, and refuses data that would be misread."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from skewless.errors import InputError
+from skewless.pipelines.columns import TIMESTAMP, Column
+from skewless.pipelines.intake.batch import Batch, batch_of, loose_name
+from skewless.pipelines.intake.missing_fields import (
+    Keys,
+    absence_message,
+    flag_paths,
+    lacking_from_deletes,
+    misspellings,
+    optional_paths,
+)
+from skewless.pipelines.intake.reading import BAD_ROWS_SHOWN, bad_rows, read_rows, row_times
+from skewless.pipelines.intake.selection import paths_behind, paths_read, roots_of
+from skewless.pipelines.intake.values import (
+    DECLARE_DECIMAL,
+    BadRow,
+    MarksSeen,
+    faulty,
+    in_too_fine_a_unit,
+    refuse_mixed_marks,
+    warn_of_1970,
+)
+from skewless.pipelines.specs import Source, SourceRows, TimeColumn, names_in
+
+__all__ = [
+    "BAD_ROWS_SHOWN",
+    "Intake",
+    "Part",
+    "joined_parts",
+    "live_parts",
+    "paths_read",
+    "read_part",
+    "source_rows",
+    "whole_source",
+]
+
+
+@dataclass(frozen=True)
+class Intake:
+    """The good rows, and the bad ones that `max_bad_rows` let pass."""
+
+    rows: SourceRows
+    bad: tuple[BadRow, ...]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Part:
+    """What one batch gave. `wanted` counts its rows that `where` did not turn away, bad ones included.
+
+    `absent` has the paths that none of its rows has, each with the names found in its place, and `found` the
+    others. `sparse` are the absent ones that name a pair or a map's entry, which a live batch may lack.
+    `names` are the batch's columns. `only_deletes` means that it has rows, and each deletes its key.
+    """
+
+    rows: SourceRows
+    wanted: int
+    bad_count: int
+    bad: Iterable[BadRow]
+    absent: dict[str, set[str]]
+    found: set[str]
+    sparse: set[str]
+    origin: str
+    has_header: bool
+    names: Sequence[str]
+    only_deletes: bool
+    marks: list[MarksSeen]
+
+
+def source_rows(
+    leaf: Source, data: object, *, max_bad_rows: float = 0.0, decimal: str | None = None, keys: Keys = ()
+) -> Intake:
+    """One live batch, from a table, a list of dicts or a dict of lists."""
+    return live_parts(leaf, [read_part(leaf, replace(batch_of(data), decimal=decimal))], max_bad_rows, keys)
+
+
+def live_parts(leaf: Source, parts: list[Part], max_bad_rows: float, keys: Keys = ()) -> Intake:
+    """One live batch, read in parts. It is refused whole if no row has a column, as a file would be."""
+    if not (absent := _absent_from_all(parts)):
+        return _intake(leaf, parts, max_bad_rows, [], is_live=True)
+    misspelt = misspellings(leaf, absent)
+    needed = {path for part in parts for path in _needed(leaf, part, keys)}
+    needed -= flag_paths(leaf).union(*(part.sparse for part in parts)) - misspelt.keys()
+    if leaf.where and not any(part.wanted for part in parts):
+        # Rows of another kind need only the fields that turned them away.
+        needed &= {path for name in names_in(leaf.where) for path in paths_behind(leaf, name)}
+    _refuse_absent(leaf, {path: absent[path] for path in absent if path in needed}, parts[0].origin)
+    warnings = [
+        f"no row has {path!r}, so it is null; is {name!r} a misspelling?" for path, name in misspelt.items()
+    ]
+    return _intake(leaf, parts, max_bad_rows, warnings, is_live=True)
+
+
+def whole_source(leaf: Source, batches: Iterable[Batch], max_bad_rows: float, keys: Keys = ()) -> Intake:
+    return joined_parts(leaf, [read_part(leaf, batch) for batch in batches], max_bad_rows, keys)
+
+
+def joined_parts(leaf: Source, parts: list[Part], max_bad_rows: float, keys: Keys = ()) -> Intake:
+    """All of a source's history. What some files lack is null there, unless they seem to have renamed it."""
+    absent, optional = _absent_from_all(parts), optional_paths(leaf)
+    needed = [_needed(leaf, part, keys) if part.absent else set() for part in parts]
+    if lacking := {path: absent[path] for path in absent if any(path in paths for paths in needed)}:
+        others = " or the other files" if len({part.origin for part in parts}) > 1 else ""
+        _refuse_absent(leaf, lacking, parts[0].origin + others)
+    if any(needed):
+        _refuse_renamed(leaf, parts, needed)
+    warnings: dict[str, str] = {}
+    for part, paths in zip(parts, needed, strict=True):
+        for path in part.absent:
+            if path in paths | optional and (part.has_header or path in absent):
+                warnings.setdefault(path, f"{part.origin} has no column {path!r}, so it is null there")
+    return _intake(leaf, parts, max_bad_rows, list(warnings.values()), is_live=False)
+
+
+def read_part(leaf: Source, batch: Batch) -> Part:
+    reading = read_rows(leaf, batch)
+    is_bad = faulty(reading.faults, batch.length)
+    bad_count = int(is_bad.sum()) + len(batch.unreadable)
+    found = {path for seen in reading.selections for path in seen.found}
+    return Part(
+        reading.rows_without(is_bad),
+        reading.wanted + len(batch.unreadable),
+        bad_count,
+        bad_rows(leaf, batch, reading.faults) if bad_count else (),
+        {
+            path: names
+            for seen in reading.selections
+            for path, names in seen.absent.items()
+            if path not in found
+        },
+        found,
+        {path for seen in reading.selections for path in seen.sparse},
+        batch.origin,
+        batch.has_header,
+        batch.names,
+        bool(leaf.deleted and len(reading.rows) and reading.rows.are_deleted.all()),
+        [marks for seen in reading.selections for marks in seen.marks],
+    )
+
+
+def _absent_from_all(parts: list[Part]) -> dict[str, set[str]]:
+    """The paths that no part has, each with the names found in its place."""
+    found = {path for part in parts for path in part.found}
+    absent: dict[str, set[str]] = defaultdict(set)
+    for part in parts:
+        for path, names in part.absent.items():
+            if path not in found:
+                absent[path] |= names
+    return dict(absent)
+
+
+def _needed(leaf: Source, part: Part, keys: Keys) -> set[str]:
+    """The paths that the part lacks and should have."""
+    lacking = part.absent.keys() - optional_paths(leaf)
+    return lacking_from_deletes(leaf, lacking, keys) if part.only_deletes else lacking
+
+
+def _refuse_renamed(leaf: Source, parts: list[Part], needed: list[set[str]]) -> None:
+    """Raises if a file lacks a column, and has an unread one that the files with that column do not."""
+    read = {loose_name(root) for path in paths_read(leaf) for root in roots_of(path)}
+    files_with: dict[str, set[str]] = defaultdict(set)
+    names_beside: dict[str, set[str]] = defaultdict(set)
+    for part in parts:
+        names = set(map(loose_name, part.names))
+        for path in part.found:
+            files_with[path].add(part.origin)
+            names_beside[path] |= names
+    for part, paths in zip(parts, needed, strict=True):
+        for path in sorted(paths):
+            if part.origin in files_with[path]:
+                continue
+            if part.absent[path] <= set(part.names):
+                known = names_beside[path] | read
+                new = {name for name in part.names if loose_name(name) not in known}
+            else:  # Of a nested field's neighbours, only a likeness can tell.
+                new = set(misspellings(leaf, {path: part.absent[path]}).values())
+            if new:
+                _refuse_absent(leaf, {path: new}, part.origin)
+
+
+def _refuse_absent(leaf: Source, absent: dict[str, set[str]], origin: str) -> None:
+    if absent:
+        lines = (absence_message(leaf, path, names, origin) for path, names in absent.items())
+        raise InputError("\n".join(f"source {leaf.name!r}: {line}" for line in lines))
+
+
+def _intake(
+    leaf: Source, parts: list[Part], max_bad_rows: float, warnings: list[str], *, is_live: bool
+) -> Intake:
+    bad_count, wanted = sum(part.bad_count for part in parts), sum(part.wanted for part in parts)
+    bad = (row for part in parts for row in part.bad)
+    if bad_count and bad_count / wanted > max_bad_rows:
+        remedy = f"more than `max_bad_rows: {max_bad_rows:g}` allows"
+        if not max_bad_rows:
+            remedy = "mend the data or its definition, or set `max_bad_rows` to leave a share of rows out"
+        summary = f"source {leaf.name!r} has {bad_count:,} bad of {wanted:,} rows: {remedy}"
+        raise InputError("\n".join([*map(str, islice(bad, BAD_ROWS_SHOWN)), summary]))
+    refuse_mixed_marks((marks for part in parts for marks in part.marks), DECLARE_DECIMAL)
+    rows = SourceRows.concat(leaf, [part.rows for part in parts])
+    warnings = [*warnings, *_check_units(leaf, rows, is_live=is_live)]
+    return Intake(rows, tuple(bad), tuple(f"source {leaf.name!r}: {warning}" for warning in warnings))
+
+
+def _check_units(leaf: Source, rows: SourceRows, *, is_live: bool) -> Iterator[str]:
+    """Warns of a column whose times all fall in 1970. Raises if they would be recent in a coarser unit.
+
+    A live batch may be one row, so there only its event time and arrival are refused, and no date of birth.
+    """
+    times = {
+        name: (column.time or TimeColumn(name), rows.columns[name], not is_live)
+        for name, column in leaf.columns.items()
+        if column.type == TIMESTAMP
+    }
+    times |= {spec.column: (spec, Column.ints(ms), bool(spec.unit)) for spec, ms in row_times(leaf, rows)}
+    for spec, column, may_refuse in times.values():
+        if warning := warn_of_1970(column, spec):
+            time_ms = column.values[column.valid]
+            is_recent = in_too_fine_a_unit(time_ms.max(keepdims=True), spec.unit or "ms")[0]
+            if may_refuse and is_recent and time_ms.min() * 2 > time_ms.max():  # Made-up times start near 0.
+                raise InputError(f"source {leaf.name!r}: {warning}")
+            yield warning

@@ -1,0 +1,132 @@
+"""Raw values to a column of a declared type."""
+
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from skewless.pipelines.columns import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    NO_INTS,
+    STRING,
+    Column,
+    DataType,
+    from_arrow,
+    group_codes,
+    owner_rows,
+    sort_order,
+    to_arrow,
+)
+from skewless.pipelines.intake.values.bad_values import Converted, Fault, faults_at, faulty, moved
+from skewless.pipelines.intake.values.nesting import entries_in, lists_in
+from skewless.pipelines.intake.values.numbers import refused, to_bools, to_floats, to_ints, whole_numbers
+from skewless.pipelines.intake.values.objects import EXACT_IN_FLOAT, by_kind
+from skewless.pipelines.intake.values.raw import Raw, as_objects, is_text, take, text_array
+from skewless.pipelines.intake.values.times import YEAR_10000_MS, to_times
+from skewless.pipelines.specs import TimeColumn
+
+_MILLISECONDS = TimeColumn("", unit="ms")
+_LAST_ASCII = 127
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How numbers and times are written, and from when on a time is bad. `decimal` None is undeclared."""
+
+    decimal: str | None = None
+    time: TimeColumn = _MILLISECONDS
+    end_ms: int = YEAR_10000_MS
+
+
+def convert(values: Raw, type: DataType, spelling: Spelling) -> Converted:
+    if not isinstance(values, list) and values.null_count == len(values):
+        return Column.nulls(type, len(values)), []
+    if type.kind == "list":
+        return _lists(values, type, spelling)
+    if type.kind == "map":
+        return _maps(values, type, spelling)
+    if isinstance(values, list):
+        return _objects(values, type, spelling)
+    try:
+        return _scalars(values, type, spelling)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # Text that is not UTF-8, or a type with no cast.
+        return _objects(as_objects(values), type, spelling) if is_text(values) else refused(values, type)
+
+
+def _scalars(array: pa.Array, type: DataType, spelling: Spelling) -> Converted:
+    if type == INT64:
+        return to_ints(array, spelling.decimal)
+    if type == FLOAT64:
+        return to_floats(array, spelling.decimal)
+    if type == BOOL:
+        return to_bools(array)
+    return _strings(array) if type == STRING else to_times(array, spelling.time, spelling.end_ms)
+
+
+def _strings(array: pa.Array) -> Converted:
+    if is_text(array):
+        if (column := from_arrow(array)).values.max(initial=0) > _LAST_ASCII:
+            array.validate(full=True)  # Arrow's Parquet reader takes any bytes for text.
+        return column, []
+    if array.type.num_fields:
+        return refused(array, STRING)
+    if not pa.types.is_floating(array.type):
+        return from_arrow(array.cast(pa.string())), []
+    # pandas turns ids into floats when one is missing: 7.0 must still be the key "7".
+    floats = to_floats(array, ".")[0]
+    rounded = floats.valid & (np.abs(floats.values) >= EXACT_IN_FLOAT)
+    whole = to_arrow(whole_numbers(floats, array)[0]).cast(pa.string())
+    text = pc.coalesce(whole, to_arrow(floats.null_unless(~rounded)).cast(pa.string()))
+    return from_arrow(text), faults_at(
+        rounded, array, "is a float that may have lost digits; write it as text"
+    )
+
+
+def _objects(values: list[Any], type: DataType, spelling: Spelling) -> Converted:
+    parts, faults = [Column.nulls(type, 0)], []
+    places, filled = np.full(len(values), -1), 0
+    for rows, part in by_kind(values):
+        if not isinstance(part, list):
+            column, found = _scalars(part, type, spelling)
+        elif isinstance(part[0], Decimal):
+            column, found = _scalars(text_array(list(map(str, part))), type, replace(spelling, decimal="."))
+        else:
+            faults.append(Fault(rows, part, f"cannot be read as {type}"))
+            continue
+        if len(rows) == len(values) and not faults and column.valid.all():
+            return column, []
+        parts.append(column)
+        faults += moved(found, rows)
+        places[rows] = np.arange(filled, filled + len(rows))
+        filled += len(rows)
+    return Column.concat(parts).take(places), faults
+
+
+def _lists(values: Raw, type: DataType, spelling: Spelling) -> Converted:
+    lists = lists_in(values)
+    elements, faults = convert(lists.elements, type.element, spelling)
+    faults = lists.faults + (moved(faults, owner_rows(lists.offsets)) if faults else [])
+    return Column.lists(lists.offsets, elements, lists.valid).null_unless(
+        ~faulty(faults, len(values))
+    ), faults
+
+
+def _maps(values: Raw, type: DataType, spelling: Spelling) -> Converted:
+    entries, raw_items = entries_in(values)
+    owners = owner_rows(entries.offsets)
+    keys, key_faults = convert(entries.elements, type.children[0], spelling)
+    items, item_faults = convert(raw_items, type.element, spelling)
+    order = sort_order([Column.ints(owners), keys])
+    codes = group_codes([Column.ints(owners), keys])[0][order]
+    repeats = order[1:][(codes[1:] == codes[:-1]) & (codes[1:] >= 0)]
+    key_faults += faults_at(~keys.valid, entries.elements, "cannot be a map's key")
+    if len(repeats):
+        key_faults.append(Fault(repeats, take(entries.elements, repeats), "is a key twice in one map"))
+    faults = entries.faults + moved(key_faults + item_faults, owners)
+    column = Column(type, entries.valid, NO_INTS, entries.offsets, (keys.take(order), items.take(order)))
+    return column.null_unless(~faulty(faults, len(values))), faults

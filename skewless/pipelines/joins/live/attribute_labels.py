@@ -1,0 +1,64 @@
+"""A step for each label that has events: each event credits the sample whose window holds it."""
+
+import numpy as np
+
+from skewless.pipelines.columns import BOOL, Column
+from skewless.pipelines.joins.label_attribution import credited_rows, first_times, match_columns
+from skewless.pipelines.joins.live.channels import ASIDE, CLOSES, SAMPLE, Channels
+from skewless.pipelines.joins.live.keyed_buffer import EXPIRES, Index
+from skewless.pipelines.joins.live.keyed_state import Draft
+from skewless.pipelines.joins.live.records import KEY, TIME, Flow, Layout, Rows, are_whole
+from skewless.pipelines.joins.live.steps import Advance, Step
+from skewless.pipelines.joins.live.timed_queue import TimeQueue
+from skewless.pipelines.joins.tie_breaking import order_by
+
+_HAPPENED = ".happened"
+
+
+class Crediting(Step):
+    """An event from behind the watermark still counts if its sample is open. Otherwise it is late."""
+
+    def __init__(self, channels: Channels, label: str) -> None:
+        self._channels, self._label = channels, label
+        self.name = f"label {label}"
+        self.inputs = self._starts, self._events = f"starts {label}", f"events {label}"
+        self._match = match_columns(channels.scene, channels.labels[label])
+        self._waiting = TimeQueue(self._events, channels.layouts[self._events], TIME)
+        layout = Layout({**channels.layouts[self._starts].types, _HAPPENED: BOOL})
+        self._index = Index(self.name, {self._starts: layout})
+
+    def _step(self, draft: Draft, flow: Flow, advance: Advance) -> None:
+        channels = self._channels
+        new, events = (flow.receive(name, channels.layouts[name]) for name in (self._starts, self._events))
+        new = new.where(are_whole(new.each(self._match)))
+        new = new.plus({EXPIRES: new[CLOSES], _HAPPENED: Column.bools(np.zeros(len(new), np.bool_))})
+        events = self._waiting.advance(draft, events, advance.to_ms - channels.lag_ms[self._label])
+        held = self._index.open(draft, [new, events], advance.to_ms)
+        starts = self._index.layouts[self._starts].concat(held.tables[self._starts], new)
+        starts = starts.where(starts.ints(CLOSES) > advance.from_ms)
+        if len(events):
+            starts = self._credit(flow, starts, events, advance)
+        self._index.save(draft, held, {self._starts: starts}, advance.to_ms)
+
+    def _credit(self, flow: Flow, starts: Rows, events: Rows, advance: Advance) -> Rows:
+        channels, name = self._channels, self._label
+        starts = starts.take(order_by([starts[TIME]], starts.each(channels.identity)))
+        time_ms = events.ints(TIME)
+        owners = credited_rows(
+            channels.labels[name], starts.each(self._match), starts[TIME], events.each(self._match), time_ms
+        )
+        is_matched = owners >= 0
+        is_late = ~is_matched & (time_ms < advance.from_ms - channels.lag_ms[name])
+        flow.count(f"labels.{name}.matched", is_matched.sum())
+        flow.count(f"labels.{name}.unmatched", (~is_matched & ~is_late).sum())
+        flow.count(f"labels.{name}.late", is_late.sum())
+        flow.count("late.label_events", is_late.sum())
+        flow.send(f"{ASIDE}late/label-{name}", events.where(is_late))
+
+        owners, credits = owners[is_matched], events.where(is_matched)
+        credits = credits.plus({KEY: starts[SAMPLE].take(owners), CLOSES: starts[CLOSES].take(owners)})
+        flow.send(f"credits {name}", channels.layouts[f"credits {name}"].concat(credits))
+        first = first_times(owners, credits.ints(TIME), len(starts))
+        is_first = first.valid & ~starts[_HAPPENED].is_true
+        channels.send_starts(flow, name, starts.where(is_first), Column.ints(first.values[is_first]))
+        return starts.plus({_HAPPENED: Column.bools(first.valid | starts[_HAPPENED].is_true)})

@@ -1,0 +1,110 @@
+"""The first step: a source's rows lose their repeats, and become impressions and label events."""
+
+import numpy as np
+
+from skewless.pipelines.columns import INT64, Column, group_rows, match_codes, pack
+from skewless.pipelines.intake import counted_rows, has_repeats, repeats_of
+from skewless.pipelines.jit import Bools
+from skewless.pipelines.joins.label_attribution import REQUEST_ID, amounts_of, events_of, with_text_request_id
+from skewless.pipelines.joins.live.channels import AMOUNT, ARRIVAL, ASIDE, FRESH, IS_REPEAT, SHOWN, Channels
+from skewless.pipelines.joins.live.keyed_buffer import EXPIRES, Index
+from skewless.pipelines.joins.live.keyed_state import Draft
+from skewless.pipelines.joins.live.records import KEY, TIME, Flow, Layout, Rows, are_whole
+from skewless.pipelines.joins.live.steps import Advance, Step
+from skewless.pipelines.joins.live.timed_queue import TimeQueue
+from skewless.pipelines.specs import Source, SourceRows
+
+
+class Arrivals(Step):
+    name = "arrivals"
+
+    def __init__(self, channels: Channels, *, eager: bool) -> None:
+        self._channels, self._eager = channels, eager
+        self.inputs = [f"source {name}" for name in channels.leaves]
+        self._ids = {
+            name: _CountedIds(leaf, channels.layouts[f"source {name}"])
+            for name, leaf in channels.leaves.items()
+            if has_repeats(leaf)
+        }
+
+    def _step(self, draft: Draft, flow: Flow, advance: Advance) -> None:
+        channels = self._channels
+        for name, leaf in channels.leaves.items():
+            rows = flow.receive(f"source {name}", channels.layouts[f"source {name}"])
+            is_shown = leaf in channels.impressions.source.leaves
+            if is_shown:
+                flow.count("impressions", len(rows))
+            is_repeat = np.zeros(len(rows), np.bool_)
+            if is_shown and self._eager:
+                waits = rows.ints(TIME) >= max(advance.from_ms, advance.to_ms - channels.lag_ms[None])
+                fresh = _as_impressions(leaf, rows, is_repeat).where(waits)
+                flow.send(FRESH, channels.layouts[FRESH].concat(fresh))
+            if name in self._ids:
+                rows, is_repeat = self._ids[name].released(draft, rows, advance.to_ms)
+            if not len(rows):
+                continue
+            if is_shown:
+                self._send_impressions(flow, leaf, _as_impressions(leaf, rows, is_repeat), advance)
+            self._send_events(flow, leaf, with_text_request_id(_source_rows(leaf, rows)), is_repeat)
+
+    def _send_impressions(self, flow: Flow, leaf: Source, rows: Rows, advance: Advance) -> None:
+        # The events of its labels may be gone, so a late impression could only be a false negative.
+        is_late = rows.ints(TIME) < advance.from_ms
+        if is_late.any():
+            flow.count("left_out.arrived_late", is_late.sum())
+            flow.count("late.impressions", is_late.sum())
+            flow.send(f"{ASIDE}late/{leaf.name}", rows.where(is_late))
+        flow.send(SHOWN, self._channels.layouts[SHOWN].concat(rows.where(~is_late)))
+
+    def _send_events(self, flow: Flow, leaf: Source, rows: SourceRows, is_repeat: Bools) -> None:
+        channels = self._channels
+        for name, label in channels.event_labels.items():
+            if label.source is None or leaf not in label.source.leaves:
+                continue
+            events = events_of(label, rows.take(np.flatnonzero(~is_repeat)) if is_repeat.any() else rows)
+            if len(events):
+                found = Rows({**events.columns, TIME: Column.ints(events.time_ms)})
+                amounts = amounts_of(label, events, np.arange(len(events)))
+                added = {
+                    KEY: channels.match_key(name, found),
+                    **({} if amounts is None else {AMOUNT: amounts}),
+                }
+                flow.send(f"events {name}", channels.layouts[f"events {name}"].concat(found.plus(added)))
+
+
+class _CountedIds:
+    """Rows wait for the watermark, so that which of two repeats counts does not depend on their order."""
+
+    def __init__(self, leaf: Source, layout: Layout) -> None:
+        self._leaf = leaf
+        self._waiting = TimeQueue(f"source {leaf.name}", layout, TIME)
+        self._index = Index(f"ids {leaf.name}", {"ids": Layout({ARRIVAL: INT64})})
+
+    def released(self, draft: Draft, rows: Rows, watermark_ms: int) -> tuple[Rows, Bools]:
+        """The rows from before the watermark, and which of them are repeats."""
+        leaf = self._leaf
+        rows = self._waiting.advance(draft, rows, watermark_ms)
+        held = self._index.open(draft, [rows], watermark_ms)
+        known, is_counted = held.tables["ids"], np.zeros(len(rows), np.bool_)
+        if len(rows):
+            known_codes, codes, count = match_codes([known[KEY]], [rows[KEY]])
+            order, offsets = group_rows(known_codes, count)
+            arrivals = Column.lists(offsets, known[ARRIVAL].take(order)).take(codes)
+            fresh = np.flatnonzero(~repeats_of(leaf, rows.ints(ARRIVAL), arrivals))
+            is_counted[fresh[counted_rows(leaf, _source_rows(leaf, rows).take(fresh))]] = True
+        expires = Column.ints(rows.ints(ARRIVAL) + leaf.dedupe_ms)
+        ids = Rows({KEY: rows[KEY], ARRIVAL: rows[ARRIVAL], EXPIRES: expires})
+        counted = ids.where(is_counted & are_whole(rows.each(leaf.id)))
+        self._index.save(
+            draft, held, {"ids": self._index.layouts["ids"].concat(known, counted)}, watermark_ms
+        )
+        return rows, ~is_counted
+
+
+def _as_impressions(leaf: Source, rows: Rows, is_repeat: Bools) -> Rows:
+    columns = with_text_request_id(_source_rows(leaf, rows)).columns
+    return rows.plus({**columns, IS_REPEAT: Column.bools(is_repeat), KEY: pack([columns[REQUEST_ID]])})
+
+
+def _source_rows(leaf: Source, rows: Rows) -> SourceRows:
+    return SourceRows({name: rows[name] for name in leaf.columns}, rows.ints(TIME), rows.ints(ARRIVAL))

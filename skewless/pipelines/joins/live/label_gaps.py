@@ -1,0 +1,100 @@
+"""Gaps in a stream's label sources, found by the same rule as in a batch.
+
+A silent source holds the watermark. If it then goes on without the events that it missed, the watermark
+moves, and the samples whose windows meet the gap must not close as negatives.
+"""
+
+import json
+from collections.abc import Collection
+
+import numpy as np
+
+from skewless.pipelines.columns import TIMESTAMP, Column
+from skewless.pipelines.joins.activity import Activity
+from skewless.pipelines.joins.completeness import Shortfall, concerned_by, label_gaps, reaches_of
+from skewless.pipelines.joins.label_gaps import CONTEXT_MS, without_trickle
+from skewless.pipelines.joins.live.channels import ACTIVITY, ACTIVITY_LAYOUT, ASIDE, Channels
+from skewless.pipelines.joins.live.keyed_state import Draft
+from skewless.pipelines.joins.live.records import TIME, Flow, Rows
+from skewless.pipelines.specs import DAY_MS
+
+GAP_COUNTS = "label_gap."
+"""Starts the count of the samples that a source's gaps have kept out."""
+
+_INDEX = b"activity days"
+
+
+class LabelGaps:
+    """Keeps the activity of the join's sources, one entry for each day, and judges the `awaited` ones.
+
+    The index says how many minutes each entry has. Gaps are sought again only when that changes.
+    """
+
+    def __init__(self, channels: Channels, awaited: Collection[str]) -> None:
+        self._channels = channels
+        self._reaches = {
+            name: reach for name, reach in reaches_of(channels.labels).items() if name in awaited
+        }
+        self.inputs = [ACTIVITY + name for name in channels.leaves]
+        self._judged_index = b""
+        self._gaps: list[Shortfall] = []
+
+    def record(self, draft: Draft, flow: Flow, watermark_ms: int) -> None:
+        """Adds what was sent, and forgets the days that say nothing about any sample that is still open."""
+        first_day = (watermark_ms - self._channels.closing_ms - CONTEXT_MS) // DAY_MS
+        index = json.loads(draft.get(_INDEX) or "{}")
+        for name in self._channels.leaves:
+            sent, sizes = flow.receive(ACTIVITY + name, ACTIVITY_LAYOUT), index.setdefault(name, {})
+            new = Activity(sent.ints("first_ms"), sent.ints("last_ms"), sent.ints("rows"))
+            for day in np.unique(new.first_ms // DAY_MS).tolist():
+                total = Activity.total([_stored(draft, name, day), new.where(new.first_ms // DAY_MS == day)])
+                draft.put(
+                    _key(name, day), np.array([total.first_ms, total.last_ms, total.rows], "<i8").tobytes()
+                )
+                sizes[str(day)] = len(total)
+            for day in [day for day in sizes if int(day) < first_day]:
+                draft.put(_key(name, int(day)), b"")
+                del sizes[day]
+        draft.put(_INDEX, json.dumps(index).encode() if any(index.values()) else b"")
+
+    def outside(self, draft: Draft, flow: Flow, samples: Rows) -> Rows:
+        """Gives the samples that may close. The others are counted, and set aside with their gap."""
+        if not len(samples) or not (gaps := self._found(draft)):
+            return samples
+        places = concerned_by(gaps, samples.ints(TIME))
+        for place in np.unique(places[places >= 0]).tolist():
+            gap, held = gaps[place], samples.where(places == place)
+            flow.count("left_out.label_gap", len(held))
+            flow.count(GAP_COUNTS + gap.source, len(held))
+            ends = {".gap_after": gap.after_ms, ".gap_before": gap.before_ms}
+            columns = {name: held[name] for name in (*self._channels.identity, TIME)}
+            columns |= {
+                name: Column.ints(np.full(len(held), ms), type=TIMESTAMP) for name, ms in ends.items()
+            }
+            flow.send(f"{ASIDE}label_gap/{gap.source}", Rows(columns))
+        return samples.where(places < 0)
+
+    def _found(self, draft: Draft) -> list[Shortfall]:
+        if self._reaches and (index := draft.get(_INDEX)) != self._judged_index:
+            days = json.loads(index or "{}")
+            activity = {
+                name: Activity.total(_stored(draft, name, int(day)) for day in days.get(name, ()))
+                for name in self._channels.leaves
+            }
+            shown = Activity.total(activity[leaf.name] for leaf in self._channels.impressions.source.leaves)
+            self._judged_index = index
+            self._gaps = [
+                gap
+                for name, reach in self._reaches.items()
+                for gap in label_gaps(name, without_trickle(activity[name], shown), shown, reach)
+            ]
+        return self._gaps
+
+
+def _key(source: str, day: int) -> bytes:
+    return f"activity {source} {day}".encode()
+
+
+def _stored(draft: Draft, source: str, day: int) -> Activity:
+    first_ms, last_ms, rows = np.frombuffer(draft.get(_key(source, day)), "<i8").reshape(3, -1)
+    return Activity(first_ms, last_ms, rows)

@@ -1,0 +1,93 @@
+"""Batches of records on their way through the live join."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from skewless.pipelines.columns import Column, DataType, Packer
+from skewless.pipelines.jit import Bools, Ints
+
+# The join's own columns start with a dot, which no user's column does.
+KEY = ".key"
+"""The bytes by which the next step buckets a row and looks up what it holds."""
+TIME = ".time"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One or more named columns of one length."""
+
+    columns: Mapping[str, Column]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def __getitem__(self, name: str) -> Column:
+        return self.columns[name]
+
+    def ints(self, name: str) -> Ints:
+        return self.columns[name].values
+
+    def each(self, names: Iterable[str]) -> list[Column]:
+        return [self.columns[name] for name in names]
+
+    def take(self, rows: Ints) -> Rows:
+        return Rows({name: column.take(rows) for name, column in self.columns.items()})
+
+    def where(self, keep: Bools) -> Rows:
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def plus(self, columns: Mapping[str, Column]) -> Rows:
+        return Rows({**self.columns, **columns})
+
+
+class Layout:
+    """The columns of one kind of record. They are packed in name order, which no edit of a plan changes."""
+
+    def __init__(self, types: Mapping[str, DataType]) -> None:
+        self.types = dict(sorted(types.items()))
+        self._packer = Packer(list(self.types.values()))
+        self._empty = Rows({name: Column.nulls(type, 0) for name, type in self.types.items()})
+
+    def concat(self, *parts: Rows) -> Rows:
+        """The parts end to end, with just these columns."""
+        filled = [part for part in parts if len(part)]
+        if not filled:
+            return self._empty
+        return Rows({name: Column.concat([part[name] for part in filled]) for name in self.types})
+
+    def pack(self, columns: Mapping[str, Column], rows: Ints) -> Column:
+        return self._packer.pack([columns[name] for name in self.types], rows)
+
+    def unpack(self, packed: Column) -> Rows:
+        if not len(packed):
+            return self._empty
+        return Rows(dict(zip(self.types, self._packer.unpack(packed), strict=True)))
+
+
+@dataclass
+class Flow:
+    """Records by channel, and counts by dotted name. A step receives its channels and sends on others."""
+
+    channels: defaultdict[str, list[Rows]] = field(default_factory=lambda: defaultdict(list))
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def send(self, channel: str, rows: Rows) -> None:
+        if len(rows):
+            self.channels[channel].append(rows)
+
+    def receive(self, channel: str, layout: Layout) -> Rows:
+        return layout.concat(*self.channels.pop(channel, ()))
+
+    def count(self, name: str, count: int | np.integer) -> None:
+        if count:
+            self.counts[name] += int(count)
+
+
+def are_whole(columns: Sequence[Column]) -> Bools:
+    """Where no column is null. A key with a null in it meets nothing."""
+    return np.logical_and.reduce([column.valid for column in columns])

@@ -1,9 +1,0 @@
-"""The sample join on a stream, as a chain of steps over keyed state.
-
-    arrivals (by id) -> showing (by request id) -> crediting, once a label (by its match) -> closing
-
-A step takes records, a watermark and its state, and gives records and changes to that state. It puts records
-in order of event time, fetches what it holds under their keys, and hands both to `pipelines.joins`, the very
-functions that batch `samples` calls. So a step costs what its records cost, however long the windows are.
-Steps meet only rows of one key, so a runner may split each of them into buckets.
-"""

@@ -1,0 +1,178 @@
+"""Runs any number of operators' loops in one kernel call.
+
+The kernel is an interpreter, so it depends on no plan. It copies a block of rows into registers that stay
+in the cache, and calls each compiled loop on them. A register is a run of `words` and of `ok`. A float is
+its bits, and a text is an `extent` of `data`, which holds the inputs end to end.
+
+Every loop takes `(words, ok, data, places, size)`. `places` has where its result starts, where each operand
+does, and from `CONSTANTS` on, its constants. A result is flagged null already where an operand is.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skewless.pipelines.columns import FLOAT64, Column, DataType
+from skewless.pipelines.jit import (
+    Bools,
+    Ints,
+    OutBools,
+    OutInts,
+    call_at,
+    copy_bytes,
+    index,
+    inline,
+    kernel,
+    load_word,
+    subroutine,
+)
+from skewless.pipelines.resources import lazy
+
+_MOST_OPERANDS = 4
+_BLOCK_ROWS = 256
+CONSTANTS = 1 + _MOST_OPERANDS
+
+
+@dataclass(frozen=True)
+class Loop:
+    """An operator from fixed types or text to a fixed type, which is null if any operand is."""
+
+    function: Callable[..., None]
+    parameters: Sequence[DataType]
+    result: DataType
+    constants: Sequence[int] = ()
+
+    def __call__(self, *columns: Column) -> Column:
+        return self._alone.run(*columns)[0]
+
+    @lazy
+    def _alone(self) -> "Formulas":
+        count = len(self.parameters)
+        return Formulas(count, [Term(self, range(count))], [count])
+
+
+class Term(NamedTuple):
+    loop: Loop
+    operands: Sequence[int]
+
+
+class Formulas:
+    """Registers are numbered from 0: first the inputs, then the terms. `kept` are those to give back."""
+
+    def __init__(self, inputs: int, terms: Sequence[Term], kept: Sequence[int]) -> None:
+        types: dict[int, DataType] = {}
+        for register, (loop, operands) in enumerate(terms, inputs):
+            types.update(zip((register, *operands), (loop.result, *loop.parameters), strict=True))
+        self._terms = terms
+        self._is_text = np.array([types[register].is_text for register in range(inputs)])
+        self._kept = np.array(kept, np.int64)
+        self._results = [(register, types[register], types[register] == FLOAT64) for register in kept]
+        self._varying: dict[tuple[bool, ...], Bools] = {}
+
+    def run(self, *columns: Column) -> list[Column]:
+        """Each input has one row or the batch's length. What depends on one-row inputs alone has one row."""
+        arrays: list[Any] = []
+        count, shape = 1, []
+        for column in columns:
+            arrays += (column.valid, column.offsets, column.values)
+            shape.append(len(column.valid) != 1)
+            if shape[-1]:
+                count = len(column.valid)
+        varies, room = self._varies(tuple(shape)), count or 1
+        words, ok = np.empty(len(self._kept) * room, np.int64), np.empty(len(self._kept) * room, np.bool_)
+        _run_blocks(self._code, self._is_text, varies, self._kept, count, b"".join(arrays), words, ok)
+        floats, results, start = words.view(np.float64), [], 0
+        for register, type, is_float in self._results:
+            stop = start + (count if varies[register] else 1)
+            results.append(Column(type, ok[start:stop], (floats if is_float else words)[start:stop]))
+            start += room
+        return results
+
+    @lazy
+    def _code(self) -> Ints:
+        """For each term: its loop's address, how many `places` it has, and those."""
+        code = []
+        for register, (loop, operands) in enumerate(self._terms, len(self._is_text)):
+            starts = [r * _BLOCK_ROWS for r in (register, *islice(cycle(operands), _MOST_OPERANDS))]
+            code += [subroutine(loop.function), CONSTANTS + len(loop.constants), *starts, *loop.constants]
+        return np.array(code, np.int64)
+
+    def _varies(self, inputs: tuple[bool, ...]) -> Bools:
+        """Whether each register has a value for each row, and not one for all."""
+        if inputs not in self._varying:
+            varies = list(inputs)
+            for term in self._terms:
+                varies.append(any(varies[operand] for operand in term.operands))
+            self._varying[inputs] = np.array(varies)
+        return self._varying[inputs]
+
+
+@inline
+def extent(words: OutInts, at: int) -> tuple[int, int]:
+    """Where a text starts and stops in `data`. The second half of `words` has the stops."""
+    return words[index(at)], words[index(at + (len(words) >> 1))]
+
+
+@inline
+def _load(
+    words: OutInts, ok: OutBools, at: int, size: int,
+    data: Any, column: int, length: int, is_text: bool, first: int,
+) -> int:  # fmt: skip
+    """Loads `size` rows, from `first` on, of the input at byte `column`. Returns where the next one is."""
+    copy_bytes(ok, at, data, column + first, size)
+    column += length
+    if not is_text:
+        copy_bytes(words, 8 * at, data, column + 8 * first, 8 * size)
+        return column + 8 * length
+    text = column + 8 * (length + 1)
+    for i in range(size):
+        words[index(at + i)] = text + load_word(data, column + 8 * (first + i))
+        words[index(at + i + len(ok))] = text + load_word(data, column + 8 * (first + i + 1))
+    return text + load_word(data, column + 8 * length)
+
+
+@inline
+def _repeat(words: OutInts, ok: OutBools, at: int, size: int) -> None:
+    word, stop, flag = words[at], words[at + len(ok)], ok[at]
+    for i in range(at, at + size):
+        words[index(i)], words[index(i + len(ok))], ok[index(i)] = word, stop, flag
+
+
+@inline
+def _flag_known(ok: OutBools, places: Ints, size: int) -> None:
+    out, a, b, c, d = places[0], places[1], places[2], places[3], places[4]
+    for i in range(size):
+        ok[index(out + i)] = ok[index(a + i)] & ok[index(b + i)] & ok[index(c + i)] & ok[index(d + i)]
+
+
+@kernel
+def _run_blocks(
+    code: Ints, is_text: Bools, varies: Bools, kept: Ints, count: int, data: bytes,
+    out: OutInts, out_ok: OutBools,
+) -> None:  # fmt: skip
+    """A register with one value for all rows is computed once a block, and then filled with it."""
+    ok = np.empty(len(varies) * _BLOCK_ROWS, np.bool_)
+    words, room = np.empty(2 * len(ok), np.int64), count + (count == 0)
+    for start in range(0, room, _BLOCK_ROWS):
+        size, column, term = min(count - start, _BLOCK_ROWS), 0, 0
+        for register in range(len(varies)):
+            at = register * _BLOCK_ROWS
+            length, first, rows = (count, start, size) if varies[register] else (1, 0, 1)
+            if register < len(is_text):
+                column = _load(words, ok, at, rows, data, column, length, is_text[register], first)
+            elif column != len(data):
+                raise ValueError("a column's arrays do not agree in length")
+            else:
+                places = code[term + 2 : term + 2 + code[term + 1]]
+                _flag_known(ok, places, rows)
+                call_at(code[term], words, ok, data, places, rows)
+                term += 2 + len(places)
+            if not varies[register]:
+                _repeat(words, ok, at, size)
+        for i in range(len(kept)):
+            to, at, rows = i * room + start, kept[i] * _BLOCK_ROWS, size + (size == 0)
+            copy_bytes(out, 8 * to, words, 8 * at, 8 * rows)
+            copy_bytes(out_ok, to, ok, at, rows)

@@ -1,0 +1,20 @@
+"""The built-in operators, with one function for each and one module for each theme."""
+
+from skewless.pipelines.operators.library import (  # noqa: F401
+    across_candidates,
+    arithmetic,
+    casts,
+    comparisons,
+    ids,
+    list_reductions,
+    list_searches,
+    lists,
+    logic,
+    maps,
+    maths,
+    text,
+    text_matching,
+    times,
+)
+
+__all__: list[str] = []

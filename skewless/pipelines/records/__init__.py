@@ -1,1 +1,0 @@
-"""The formats of a state folder, as bytes and streams. `online` writes them and `offline` reads them."""

@@ -1,0 +1,89 @@
+"""A source's rows once they are typed and timed: what files, ingest and the archive all hand the engine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from skewless.pipelines.columns import NO_INTS, Column
+from skewless.pipelines.jit import Bools, Ints
+from skewless.pipelines.specs.definitions import Source
+
+ALWAYS = -(2**62)
+"""The time and arrival of a row in a table that has no time."""
+
+
+def by_position(row: int) -> str:
+    return f"row {row + 1}"
+
+
+def joined_locator(lengths: Sequence[int], locators: Sequence[Callable[[int], str]]) -> Callable[[int], str]:
+    """Says where a row came from, among parts of these lengths laid end to end."""
+    starts = np.cumsum([0, *lengths])
+
+    def locate(row: int) -> str:
+        index = int(np.searchsorted(starts, row, "right")) - 1
+        return locators[index](row - int(starts[index]))
+
+    return locate
+
+
+@dataclass(frozen=True)
+class SourceRows:
+    """`arrival_ms` is the declared arrival. `commit` is set for rows that come from the archive.
+
+    `locate` says where a row came from, such as `items.csv:12`, for messages.
+    """
+
+    columns: Mapping[str, Column]
+    time_ms: Ints
+    arrival_ms: Ints
+    deleted: Bools | None = None
+    commit: Ints | None = None
+    locate: Callable[[int], str] = by_position
+
+    @staticmethod
+    def empty(source: Source) -> SourceRows:
+        columns = {name: Column.nulls(type, 0) for name, type in source.types.items()}
+        return SourceRows(columns, NO_INTS, NO_INTS)
+
+    @staticmethod
+    def concat(source: Source, parts: Sequence[SourceRows]) -> SourceRows:
+        """The parts end to end, with the columns of `source`, which may be a union of theirs."""
+        parts = [part for part in parts if len(part)]
+        if not parts:
+            return SourceRows.empty(source)
+        any_deleted = any(part.deleted is not None for part in parts)
+        commits = [part.commit for part in parts if part.commit is not None]
+        return SourceRows(
+            {name: Column.concat([part.columns[name] for part in parts]) for name in source.columns},
+            _joined([part.time_ms for part in parts]),
+            _joined([part.arrival_ms for part in parts]),
+            np.concatenate([part.are_deleted for part in parts]) if any_deleted else None,
+            _joined(commits) if commits else None,
+            joined_locator([len(part) for part in parts], [part.locate for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.time_ms)
+
+    @property
+    def are_deleted(self) -> Bools:
+        return np.zeros(len(self), np.bool_) if self.deleted is None else self.deleted
+
+    def take(self, rows: Ints) -> SourceRows:
+        locate = self.locate
+        return SourceRows(
+            {name: column.take(rows) for name, column in self.columns.items()},
+            self.time_ms[rows],
+            self.arrival_ms[rows],
+            None if self.deleted is None else self.deleted[rows],
+            None if self.commit is None else self.commit[rows],
+            lambda row: locate(int(rows[row])),
+        )
+
+
+def _joined(arrays: list[Ints]) -> Ints:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

@@ -1,0 +1,44 @@
+"""A CSV file is read in pieces, which here are tiny."""
+
+import csv
+
+import pytest
+
+from skewless.errors import InputError
+from skewless.feature_defs.plan.records import Location
+from skewless.offline.io.readers import encoding
+from skewless.offline.io.readers.by_format import read_batches, read_raw
+
+ROWS = [{"id": str(n), "text": ["plain", 'two\nlines, "quoted"', "é"][n % 3]} for n in range(200)]
+
+
+@pytest.fixture
+def file(tmp_path, monkeypatch):
+    monkeypatch.setattr(encoding, "_BLOCK_BYTES", 101)
+    with open(tmp_path / "a.csv", "w", newline="", encoding="utf-8") as stream:
+        writer = csv.DictWriter(stream, ["id", "text"])
+        writer.writeheader()
+        writer.writerows(ROWS)
+    return tmp_path / "a.csv"
+
+
+def test_no_row_is_cut_and_each_knows_its_line(file):
+    batches = list(read_batches(Location((str(file),)), ["id", "text"]))
+
+    assert len(batches) > 20
+    assert read_raw(file).to_pylist() == ROWS
+    lines = [batch.locate(row).rpartition(":")[2] for batch in batches for row in range(batch.length)]
+    assert lines == [str(2 + n + (n + 1) // 3) for n in range(200)]
+
+
+def test_a_stray_quote_does_not_shift_the_cuts(file):
+    file.write_bytes(file.read_bytes().replace(b"\n30,plain", b'\n30,5" nails'))
+
+    assert read_raw(file).to_pylist() == [*ROWS[:30], {"id": "30", "text": '5" nails'}, *ROWS[31:]]
+
+
+def test_a_late_byte_that_is_not_utf8_is_placed(file):
+    file.write_bytes(file.read_bytes() + b"200,\xe9\r\n")
+
+    with pytest.raises(InputError, match=r"a\.csv:269: the text is not UTF-8"):
+        read_raw(file)
