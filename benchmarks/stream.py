@@ -22,8 +22,8 @@ from benchmarks.harness import Result, load_project, scaled
 from skewless.clock import wall_clock_ms
 from skewless.jobs.streaming import local_runner
 from skewless.jobs.streaming.flink import runner
-from skewless.jobs.streaming.job.specs import IngestJob, SamplesJob
-from skewless.jobs.streaming.job.status import Status
+from skewless.jobs.streaming.job.specs import IngestJob, StreamSamplesJob
+from skewless.jobs.streaming.job.status import JobStatus
 from tests.support.kafka_cluster import PARTITIONS, Kafka
 from tests.support.timeline import Clock
 
@@ -110,7 +110,7 @@ def _seconds(name: str, root: Path, kafka: Kafka, engine: str, parts: list[list[
     shared = {"plan": plan, "project": folder, "state": folder / "state", "cluster": kafka.cluster}
     job = IngestJob(**shared)
     if name == "samples":
-        job = SamplesJob(**shared, scene="feed", out=folder / "samples", idle_ms=3_600_000)
+        job = StreamSamplesJob(**shared, scene="feed", out=folder / "samples", idle_ms=3_600_000)
     backlog, seconds = _Backlog(kafka, topic), []
     with closing(_consumer(kafka, topic)) as alone, _running(job, engine) as status:
         for part in parts:
@@ -136,8 +136,8 @@ class _Backlog:
 
 
 @contextmanager
-def _running(job: IngestJob | SamplesJob, engine: str) -> Iterator[Status]:
-    status, stop = Status(), threading.Event()
+def _running(job: IngestJob | StreamSamplesJob, engine: str) -> Iterator[JobStatus]:
+    status, stop = JobStatus(), threading.Event()
     module, more = (runner, (1, FLINK)) if engine == "flink" else (local_runner, ())
     run = module.run_ingest if isinstance(job, IngestJob) else module.run_samples
     with ThreadPoolExecutor(1) as pool:
@@ -149,7 +149,7 @@ def _running(job: IngestJob | SamplesJob, engine: str) -> Iterator[Status]:
             running.result()
 
 
-def _wait_for(status: Status, messages: int) -> None:
+def _wait_for(status: JobStatus, messages: int) -> None:
     deadline = time.monotonic() + 600
     while status.counts["messages"] < messages:
         assert time.monotonic() < deadline, "the job has stalled"

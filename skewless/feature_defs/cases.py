@@ -10,15 +10,15 @@ from skewless.feature_defs.parsing import (
     SHARE,
     TEXT,
     AlreadyReported,
-    Entry,
+    ConfigEntry,
+    ConfigPlace,
     MapNode,
     MapOf,
+    MappingList,
     Mistakes,
     Namespace,
     Node,
-    Place,
     Record,
-    Rows,
     YamlReader,
     as_written,
     is_null,
@@ -33,7 +33,13 @@ _EXPECT = "expect"
 _DEFAULT_TOLERANCE = 1e-9
 _CASE = Record(
     "a case",
-    {"description": TEXT, "scene": NAME, "data": MapOf(NAME, Rows()), "rows": Rows(), "tolerance": SHARE},
+    {
+        "description": TEXT,
+        "scene": NAME,
+        "data": MapOf(NAME, MappingList()),
+        "rows": MappingList(),
+        "tolerance": SHARE,
+    },
     required=("rows",),
 )
 
@@ -42,7 +48,7 @@ _CASE = Record(
 class Expectation:
     """`value` is a column of one row."""
 
-    place: Place
+    place: ConfigPlace
     row: int
     feature: str
     value: Column
@@ -53,7 +59,7 @@ class Case:
     """Scalars in `data` and `rows` are still text, to be read by their declared types as a CSV file is."""
 
     name: str
-    place: Place
+    place: ConfigPlace
     scene: Scene
     data: Mapping[str, list[object]]
     rows: list[object]
@@ -67,10 +73,10 @@ def read_cases(folder: Path, plan: Plan) -> list[Case]:
     reader = YamlReader(mistakes)
     is_there = any(path.suffix.lower() in (".yaml", ".yml") for path in (folder / "tests").rglob("*"))
     for file in read_project(folder / "tests", mistakes) if is_there else ():
-        with mistakes.at(Place(file.name, 1)):
+        with mistakes.at(ConfigPlace(file.name, 1)):
             for node in reader.documents(file.name, file.text or ""):
                 if not is_null(node):
-                    entries = MapOf(TEXT, _CASE).read(node, Place(file.name, node.line), mistakes)
+                    entries = MapOf(TEXT, _CASE).read(node, ConfigPlace(file.name, node.line), mistakes)
                     for name, place in entries.places.items():
                         with mistakes.at(place):
                             cases.append(_case(name, entries[name], plan, mistakes))
@@ -80,7 +86,7 @@ def read_cases(folder: Path, plan: Plan) -> list[Case]:
     return cases
 
 
-def _case(name: str, entry: Entry, plan: Plan, mistakes: Mistakes) -> Case:
+def _case(name: str, entry: ConfigEntry, plan: Plan, mistakes: Mistakes) -> Case:
     scene = _scene(entry, plan, mistakes)
     leaves = Namespace("source", dict(plan.locations))
     leaves.hints = dict.fromkeys(plan.sources.keys() - plan.locations, "give rows to the union's members")
@@ -103,7 +109,7 @@ def _case(name: str, entry: Entry, plan: Plan, mistakes: Mistakes) -> Case:
     )
 
 
-def _scene(entry: Entry, plan: Plan, mistakes: Mistakes) -> Scene:
+def _scene(entry: ConfigEntry, plan: Plan, mistakes: Mistakes) -> Scene:
     if "scene" not in entry and len(plan.scenes) != 1:
         raise InputError(f"the case needs `scene`, as the project has {len(plan.scenes)} of them")
     with mistakes.at(entry.place_of("scene")):
@@ -111,7 +117,9 @@ def _scene(entry: Entry, plan: Plan, mistakes: Mistakes) -> Scene:
     raise AlreadyReported
 
 
-def _expectations(node: Node, at: Place, row: int, scene: Scene, mistakes: Mistakes) -> list[Expectation]:
+def _expectations(
+    node: Node, at: ConfigPlace, row: int, scene: Scene, mistakes: Mistakes
+) -> list[Expectation]:
     if not isinstance(node, MapNode) or not node.pairs:
         raise InputError("expected a mapping of `feature: value`")
     types, found = Namespace("feature", dict(scene.features), within=f"scene {scene.name!r}"), []

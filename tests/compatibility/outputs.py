@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import skewless
 from skewless.jobs.streaming.job.label_holds import LabelSource
 from skewless.jobs.streaming.job.metrics import serving_metrics
-from skewless.jobs.streaming.job.status import Status
+from skewless.jobs.streaming.job.status import JobStatus
 from tests.support.cli import summary_of
 from tests.support.kafka_cluster import Kafka
 from tests.support.ports import free_port
@@ -108,7 +108,7 @@ def _service_metrics() -> str:
 
 
 def _stream_metrics() -> str:
-    status, address = Status(), ("127.0.0.1", free_port())
+    status, address = JobStatus(), ("127.0.0.1", free_port())
     status.counts.update(["messages", "fenced", "impressions", "samples", "written", "verified"])
     status.counts.update(
         f"{name}.clicks" for name in ("rows", "bad_rows", "applied", "label_gap", "future_rows")

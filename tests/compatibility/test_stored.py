@@ -12,7 +12,7 @@ import skewless
 from skewless.offline.lookup.state_reader import StateReader
 from skewless.online.serving.runtime import Runtime
 from skewless.online.state.releases import live_lineup
-from skewless.online.stores.keyspace import Standing
+from skewless.online.stores.keyspace import StoreSnapshot
 from skewless.online.stores.rocks import RocksStore
 from tests.compatibility.playing import ADS, FEED, PROJECT, STATE, rows_of, serve, stream_samples
 from tests.compatibility.world import END, FORGOTTEN_USER, LOADED_UNTIL, SERVED_UNTIL, ms
@@ -36,7 +36,7 @@ def rows_checked(scene):
 
 def epoch():
     with closing(RocksStore(STATE / "store", "read")) as store:
-        return Standing.of(store).head.epoch
+        return StoreSnapshot.of(store).head.epoch
 
 
 def ordered(table):

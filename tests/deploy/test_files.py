@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from skewless.jobs.cli.root import main
-from skewless.online.service.settings import READ_TOKEN_VARIABLE, WRITE_TOKEN_VARIABLE, Settings
+from skewless.online.service.settings import READ_TOKEN_VARIABLE, WRITE_TOKEN_VARIABLE, ServiceSettings
 from tests.docs.pages import ROOT
 
 DOCKERFILE = (ROOT / "deploy/Dockerfile").read_text()
@@ -81,9 +81,12 @@ def test_the_service_is_reachable_and_has_its_tokens():
     probes = [container[f"{kind}Probe"]["httpGet"] for kind in ("readiness", "liveness")]
 
     assert service["spec"]["selector"] == pod["metadata"]["labels"]
-    assert (service["spec"]["ports"][0]["targetPort"], Settings.port) == (port["name"], port["containerPort"])
+    assert (service["spec"]["ports"][0]["targetPort"], ServiceSettings.port) == (
+        port["name"],
+        port["containerPort"],
+    )
     assert probes == [{"path": path, "port": port["name"]} for path in ("/readyz", "/healthz")]
-    assert COMPOSE["service"]["ports"][0].endswith(f":{Settings.port}")
+    assert COMPOSE["service"]["ports"][0].endswith(f":{ServiceSettings.port}")
     for names in (
         {variable["name"] for variable in container["env"]},
         set(COMPOSE["service"]["environment"]),

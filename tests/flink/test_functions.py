@@ -4,9 +4,9 @@ from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
-from skewless.jobs.streaming.flink.functions import Run, Stepping
+from skewless.jobs.streaming.flink.functions import JobRun, Stepping
 from skewless.jobs.streaming.flink.records import Mark, Parcel
-from skewless.jobs.streaming.job.specs import SamplesJob
+from skewless.jobs.streaming.job.specs import StreamSamplesJob
 from skewless.online.kafka.cluster import Cluster
 from skewless.pipelines.joins.live.watermarks import Progress
 from tests.support.projects import write_project
@@ -26,13 +26,13 @@ def keyed_state():
 def test_a_resumed_join_waits_for_a_reader_that_was_idle_before(tmp_path):
     definitions = feed()
     plan = write_project(tmp_path, definitions, {name: [] for name in definitions["sources"]})
-    job = SamplesJob(
+    job = StreamSamplesJob(
         plan=plan, project=tmp_path, state=tmp_path, cluster=Cluster("unused"), scene="s", lateness_ms=0
     )
     state, context = keyed_state(), MagicMock(get_current_key=lambda: 0)
 
     def watermarks_of_a_run(*heard):
-        function = Stepping(job, Run("run", 2, tmp_path / "failure.txt"), range(1))
+        function = Stepping(job, JobRun("run", 2, tmp_path / "failure.txt"), range(1))
         function.open(state)
         for reader, progress in heard:
             list(
@@ -50,12 +50,12 @@ def test_a_resumed_join_waits_for_a_reader_that_was_idle_before(tmp_path):
 def test_what_readers_said_under_until_closes_nothing_in_a_later_run(tmp_path):
     definitions = feed()
     plan = write_project(tmp_path, definitions, {name: [] for name in definitions["sources"]})
-    job = SamplesJob(plan=plan, project=tmp_path, state=tmp_path, cluster=Cluster("unused"), scene="s")
+    job = StreamSamplesJob(plan=plan, project=tmp_path, state=tmp_path, cluster=Cluster("unused"), scene="s")
     state, context = keyed_state(), MagicMock(get_current_key=lambda: 0)
     ended = Parcel(0, Mark(Progress(None, 1000, ended_ms=10**9), run_id="first"))
 
     def watermark_of(job, run_id, *parcels):
-        function = Stepping(job, Run(run_id, 1, tmp_path / "failure.txt"), range(1))
+        function = Stepping(job, JobRun(run_id, 1, tmp_path / "failure.txt"), range(1))
         function.open(state)
         for parcel in parcels:
             list(function.process_element((0, parcel.encode()), context))

@@ -22,7 +22,7 @@ from tqdm import tqdm
 
 import skewless
 from skewless.jobs.cli.root import main
-from skewless.online.serving.warm_up import rehearse
+from skewless.online.serving.warm_up import warm_up_plan
 from skewless.online.stores.rocks import RocksStore
 from tests.support.cli import run
 
@@ -50,7 +50,7 @@ def warm_up() -> None:
         run("init", ".")
         run("samples", ".", "--scene", "feed", "--out", "samples.parquet")
         run("monitor", ".", "--scene", "feed", "--samples", "samples.parquet")
-        rehearse(skewless.load("."))
+        warm_up_plan(skewless.load("."))
 
 
 def killed_at(folder: Path, command: Sequence[str], step: int | None, kind: str = "") -> Ended:

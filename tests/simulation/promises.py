@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from skewless.online.stage_logs.call import Call
+from skewless.online.stage_logs.call import SceneCall
 
 
 @dataclass(eq=False)
@@ -22,7 +22,7 @@ class Answer:
     least_pin: int
     seen: frozenset[int]
     clock_ms: int
-    call: Call | None = None
+    call: SceneCall | None = None
     rows: list[dict] = field(default_factory=list)
     is_final: bool = False
 

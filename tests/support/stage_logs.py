@@ -2,12 +2,12 @@
 
 from types import SimpleNamespace
 
-from skewless.online.stage_logs.call import Call
+from skewless.online.stage_logs.call import SceneCall
 from skewless.pipelines.formats.stage_collector import ServedWinners
 
 
 def call_of(scene, number, request_id, columns, time_ms=0, pin=0, length=1):
-    return Call(scene, None, number, request_id, time_ms, columns, length, pin)
+    return SceneCall(scene, None, number, request_id, time_ms, columns, length, pin)
 
 
 def log_bare_wins(log, plan, scene, number, request_id, columns, places):

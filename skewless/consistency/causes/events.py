@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from skewless.consistency.causes.records import Records
-from skewless.consistency.causes.row_differences import STATUS_OF, Ledger, Status
+from skewless.consistency.causes.row_differences import STATUS_OF, RowDifferences, RowStatus
 from skewless.consistency.differences import json_value
 from skewless.feature_defs.parsing import CAUSES
 from skewless.pipelines.aggregation.stored import EVENT_LAG_MS, arrange, extent_of
-from skewless.pipelines.aggregation.windows import Queries, Reach
+from skewless.pipelines.aggregation.windows import Queries, WindowEdges
 from skewless.pipelines.columns import Column, key_columns, match_codes
 from skewless.pipelines.execution import evaluate
 from skewless.pipelines.formats import DEGRADED_PIN
@@ -44,7 +44,7 @@ class Events:
         return [self._event(entry) for entry in entries[np.sort(kept)].tolist()]
 
     def behind(self, cause: str, limit: int) -> list[Event]:
-        status = next((status for status, its in _CAUSE_OF.items() if its == cause), Status.SAME)
+        status = next((status for status, its in _CAUSE_OF.items() if its == cause), RowStatus.SAME)
         entries = np.flatnonzero((self.offline != self.online) & (self._ledger.status == status))
         return [self._event(entry) for entry in entries[:limit].tolist()]
 
@@ -58,13 +58,13 @@ class Events:
             "committed": iso_time(self._records.commit_ms[commit]) if commit else None,
             "online": online,
             "offline": offline,
-            "cause": None if online == offline else _CAUSE_OF.get(Status(ledger.status[entry]), unseen),
+            "cause": None if online == offline else _CAUSE_OF.get(RowStatus(ledger.status[entry]), unseen),
             "deleted": bool(rows.are_deleted[entry]),
             "values": {name: json_value(column, entry) for name, column in rows.columns.items()},
         }
 
 
-def _of_key(ledger: Ledger, read: GroupRead, keys: Mapping[str, Column]) -> Ints:
+def _of_key(ledger: RowDifferences, read: GroupRead, keys: Mapping[str, Column]) -> Ints:
     sought = {name: keys[name] for name in read.group.bindings}
     length = 1
     if read.list_binding is not None:
@@ -74,7 +74,7 @@ def _of_key(ledger: Ledger, read: GroupRead, keys: Mapping[str, Column]) -> Ints
     return np.flatnonzero(match_codes(key_columns(read.group.bindings, sought, length), held)[1] >= 0)
 
 
-def _in_window(ledger: Ledger, group: Group, name: str, time_ms: int) -> Ints:
+def _in_window(ledger: RowDifferences, group: Group, name: str, time_ms: int) -> Ints:
     """Oldest first, by the engine's own rules of time."""
     spec, rows = group.features[name], replace(ledger.rows, commit=None)
     counted = np.zeros(len(rows), np.int64)
@@ -86,5 +86,5 @@ def _in_window(ledger: Ledger, group: Group, name: str, time_ms: int) -> Ints:
         extent, lag_ms = () if group.ttl_ms is None else (Window(group.ttl_ms),), 0
     arranged, request = arrange(rows, counted, 1), Queries.one_per_key(1, time_ms)
     timeline = arranged.timeline
-    (spans,) = timeline.spans(request, Reach([extent], lag_ms))
+    (spans,) = timeline.spans(request, WindowEdges([extent], lag_ms))
     return arranged.order[spans.seen_at < spans.gone_at]

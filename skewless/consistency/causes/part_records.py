@@ -10,7 +10,7 @@ from skewless.feature_defs.parsing import Cause
 from skewless.feature_defs.plan import Plan
 from skewless.offline.lookup import History, Question, StateReader, Stored
 from skewless.offline.scale import HITS, Ask, Asker, Desk, Topic, ask_columns
-from skewless.pipelines.aggregation.stored import Reading, read_as_of
+from skewless.pipelines.aggregation.stored import GroupValues, read_as_of
 from skewless.pipelines.columns import Column
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import GroupRead, SourceRows
@@ -58,7 +58,7 @@ class _Outcomes:
         self._desk, self._plan = desk, plan
         self._answer: dict[str, Column] | None = None
 
-    def reading(self, question: Question, causes: Sequence[Cause]) -> Reading:
+    def reading(self, question: Question, causes: Sequence[Cause]) -> GroupValues:
         if not len(question.time_ms):
             return read_as_of(
                 question.group, question.names, SourceRows.empty(question.group.source), *question[2:]
@@ -70,12 +70,12 @@ class _Outcomes:
         assert self._answer is not None
         shown = [cause for cause in causes if outcome_name([cause], HITS) in self._answer]
         features = {name: self._answer[outcome_name(shown, name)] for name in question.names}
-        return Reading(features, self._answer[outcome_name(shown, HITS)].is_true)
+        return GroupValues(features, self._answer[outcome_name(shown, HITS)].is_true)
 
 
 class _Under(NamedTuple):
     outcomes: _Outcomes
     causes: Sequence[Cause]
 
-    def answer(self, questions: Sequence[Question]) -> list[Reading]:
+    def answer(self, questions: Sequence[Question]) -> list[GroupValues]:
         return [self.outcomes.reading(question, self.causes) for question in questions]

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from skewless.consistency.causes.part_records import TrialAsked, outcome_name, trial_tag
 from skewless.consistency.causes.records import unreadable_warning
-from skewless.consistency.causes.row_differences import SUSPECTS, Ledger
+from skewless.consistency.causes.row_differences import SUSPECTS, RowDifferences
 from skewless.consistency.causes.stored import chosen_by, pins_under
 from skewless.errors import InputError
 from skewless.feature_defs.parsing import Cause
@@ -122,7 +122,7 @@ class _Trial:
     def send_entries(self, part: Part) -> Emitted:
         group = self.topic.group
         sides = [(_side(part, "offline", leaf), _side(part, "online", leaf)) for leaf in group.source.leaves]
-        ledger = Ledger.of(group.source, group.key, sides)
+        ledger = RowDifferences.of(group.source, group.key, sides)
         marks = {name: Column.ints(getattr(ledger, name).astype(np.int64)) for name in _MARKS}
         yield _Suspected(ledger.suspects())
         yield from scatter(
@@ -159,14 +159,14 @@ class _Trial:
     def _keys(self, rows: SourceRows) -> Sequence[Column]:
         return key_columns(self.topic.group.key, rows.columns, len(rows))
 
-    def _ledger(self, part: Part) -> Ledger:
+    def _ledger(self, part: Part) -> RowDifferences:
         source = self.topic.group.source
         if (table := part.table(_ENTRIES)) is None:
-            return Ledger.of(
+            return RowDifferences.of(
                 source, self.topic.group.key, [(SourceRows.empty(leaf),) * 2 for leaf in source.leaves]
             )
         status, is_online, is_shared, member = (ints_of(table, name) for name in _MARKS)
-        return Ledger(
+        return RowDifferences(
             source, table_rows(table), ints_of(table, "commit"), status, is_online > 0, is_shared > 0, member
         )
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from skewless.consistency.causes.row_differences import Ledger
+from skewless.consistency.causes.row_differences import RowDifferences
 from skewless.consistency.causes.stored import GroupTrial, pins_under, read_group
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
@@ -28,7 +28,7 @@ class Records:
     def __init__(self, present: Plan, served: Plan, history: History, reader: StateReader) -> None:
         self._present, self._served, self._history, self._reader = present, served, history, reader
         self._archived: dict[str, SourceRows] = {}
-        self._ledgers: dict[tuple[str, tuple[str, ...]], Ledger] = {}
+        self._ledgers: dict[tuple[str, tuple[str, ...]], RowDifferences] = {}
         self.warnings: list[str] = []
 
     @property
@@ -41,11 +41,11 @@ class Records:
             self._archived[source.name] = self._reader.archived(source, len(self.commit_ms) - 1)
         return self._archived[source.name]
 
-    def ledger(self, group: Group) -> Ledger:
+    def ledger(self, group: Group) -> RowDifferences:
         source = group.source
         if (source.name, group.key) not in self._ledgers:
             sides = [(self._offline(leaf), self.archived(leaf)) for leaf in source.leaves]
-            self._ledgers[source.name, group.key] = Ledger.of(source, group.key, sides)
+            self._ledgers[source.name, group.key] = RowDifferences.of(source, group.key, sides)
         return self._ledgers[source.name, group.key]
 
     def trial(self, read: GroupRead, keys: Mapping[str, Column], time_ms: Ints, pins: Ints) -> GroupTrial:

@@ -14,7 +14,7 @@ from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Source, SourceRows
 
 
-class Status(IntEnum):
+class RowStatus(IntEnum):
     """How an entry stands with the other side. All but the first are named after their cause."""
 
     SAME = 0
@@ -25,19 +25,19 @@ class Status(IntEnum):
     MISSING_ONLINE = 5
 
 
-STATUS_OF: dict[Cause, Status] = {
-    "rounding": Status.ROUNDING,
-    "changed_data": Status.CHANGED_DATA,
-    "duplicate": Status.DUPLICATE,
-    "missing_offline": Status.MISSING_OFFLINE,
-    "missing_online": Status.MISSING_ONLINE,
+STATUS_OF: dict[Cause, RowStatus] = {
+    "rounding": RowStatus.ROUNDING,
+    "changed_data": RowStatus.CHANGED_DATA,
+    "duplicate": RowStatus.DUPLICATE,
+    "missing_offline": RowStatus.MISSING_OFFLINE,
+    "missing_online": RowStatus.MISSING_ONLINE,
 }
 SUSPECTS: tuple[Cause, ...] = (*STATUS_OF, "late_data")
 """Lateness is last, as it hides the others."""
 
 
 @dataclass(frozen=True)
-class Ledger:
+class RowDifferences:
     """A row that is the same on both sides is one entry, which `is_online`; any other row is an entry too.
 
     An offline entry has the commit of its counterpart, or 0. `is_shared` marks the entries that have one.
@@ -53,18 +53,20 @@ class Ledger:
     member: Ints
 
     @staticmethod
-    def of(source: Source, key: Sequence[str], sides: Sequence[tuple[SourceRows, SourceRows]]) -> "Ledger":
+    def of(
+        source: Source, key: Sequence[str], sides: Sequence[tuple[SourceRows, SourceRows]]
+    ) -> "RowDifferences":
         """`sides` has the offline and the archived rows of each leaf. `key` helps to tell rows apart."""
         parts = [_Matching(leaf, key, *rows) for leaf, rows in zip(source.leaves, sides, strict=True)]
         rows, *marks = zip(*(entries for part in parts for entries in part.entries()), strict=True)
         member = (np.arange(len(rows)) // 2).repeat([len(part) for part in rows])
         commit, status, is_online, is_shared = map(np.concatenate, marks)
         joined = replace(SourceRows.concat(source, rows), commit=commit)
-        return Ledger(source, joined, commit, status, is_online, is_shared, member)
+        return RowDifferences(source, joined, commit, status, is_online, is_shared, member)
 
-    def take(self, entries: Ints) -> "Ledger":
+    def take(self, entries: Ints) -> "RowDifferences":
         marks: list[Any] = [self.commit, self.status, self.is_online, self.is_shared, self.member]
-        return Ledger(self.source, self.rows.take(entries), *(mark[entries] for mark in marks))
+        return RowDifferences(self.source, self.rows.take(entries), *(mark[entries] for mark in marks))
 
     def suspects(self) -> list[Cause]:
         """The causes that these entries could give."""
@@ -72,7 +74,7 @@ class Ledger:
 
     def present_under(self, causes: Collection[Cause]) -> Bools:
         applied = np.isin(self.status, [STATUS_OF[cause] for cause in causes if cause in STATUS_OF])
-        return (self.status == Status.SAME) | (applied == self.is_online)
+        return (self.status == RowStatus.SAME) | (applied == self.is_online)
 
     def under(self, causes: Collection[Cause]) -> SourceRows:
         """The offline rows, edited by these causes alone. With all of them, that is the archive."""
@@ -83,7 +85,7 @@ class Ledger:
 class _Side:
     """`partner` is the row of the other side that each row stands for, or -1."""
 
-    def __init__(self, rows: SourceRows, lacking: Status) -> None:
+    def __init__(self, rows: SourceRows, lacking: RowStatus) -> None:
         self.rows, self._lacking = rows, lacking
         self.status = np.full(len(rows), lacking.value)
         self.partner = np.full(len(rows), -1)
@@ -101,8 +103,8 @@ class _Matching:
 
     def __init__(self, leaf: Source, key: Sequence[str], offline: SourceRows, online: SourceRows) -> None:
         self._leaf = leaf
-        self._offline = _Side(offline, Status.MISSING_ONLINE)
-        self._online = _Side(online, Status.MISSING_OFFLINE)
+        self._offline = _Side(offline, RowStatus.MISSING_ONLINE)
+        self._online = _Side(online, RowStatus.MISSING_OFFLINE)
         if leaf.is_timeless:
             self._match_versions(lambda rows: key_columns(key, rows.columns, len(rows)))
         else:
@@ -111,7 +113,7 @@ class _Matching:
     def entries(self) -> list[tuple[SourceRows, Ints, Ints, Bools, Bools]]:
         offline, online = self._offline, self._online
         commit = np.empty(0, np.int64) if online.rows.commit is None else online.rows.commit
-        own = np.flatnonzero(offline.status != Status.SAME)
+        own = np.flatnonzero(offline.status != RowStatus.SAME)
         partner = offline.partner[own]
         offline_marks = (np.append(commit, 0)[partner], offline.status[own], own < 0, partner >= 0)
         online_marks = (commit, online.status, commit >= 0, online.partner >= 0)
@@ -120,14 +122,14 @@ class _Matching:
     def _match_versions(self, key: _Identity) -> None:
         """A table with no time has one row a key offline, and online each version that was ever ingested."""
         self._pair(key)
-        self._mark_copies(self._offline, key, Status.DUPLICATE)
-        self._mark_copies(self._online, self._content(self._leaf.columns), Status.DUPLICATE)
-        later = self._mark_copies(self._online, key, Status.CHANGED_DATA)
+        self._mark_copies(self._offline, key, RowStatus.DUPLICATE)
+        self._mark_copies(self._online, self._content(self._leaf.columns), RowStatus.DUPLICATE)
+        later = self._mark_copies(self._online, key, RowStatus.CHANGED_DATA)
         # A version that restores the first one is a change too, and no mere copy.
-        copies = np.flatnonzero(self._online.status == Status.DUPLICATE)
+        copies = np.flatnonzero(self._online.status == RowStatus.DUPLICATE)
         changed_keys = key(self._online.rows.take(later))
         restoring = match_codes(changed_keys, key(self._online.rows.take(copies)))[1] >= 0
-        self._online.status[copies[restoring]] = Status.CHANGED_DATA
+        self._online.status[copies[restoring]] = RowStatus.CHANGED_DATA
 
     def _match_events(self, key: Sequence[str]) -> None:
         leaf, content = self._leaf, self._content(self._leaf.columns)
@@ -141,9 +143,9 @@ class _Matching:
         if has_id:
             self._pair(by_id)
         for side in (self._offline, self._online):
-            self._mark_copies(side, content, Status.DUPLICATE)
+            self._mark_copies(side, content, RowStatus.DUPLICATE)
             if has_id:
-                self._mark_copies(side, by_id, Status.DUPLICATE)
+                self._mark_copies(side, by_id, RowStatus.DUPLICATE)
         if not has_id:
             self._pair(self._content(key, with_deleted=False))
         if not has_id and leaf.kind == "events" and (others := leaf.columns.keys() - set(key)):
@@ -175,9 +177,11 @@ class _Matching:
         unsure = np.flatnonzero(near & (left != right))
         for name in self._leaf.columns:
             near[unsure] &= rounded(ours.columns[name].take(unsure), theirs.columns[name].take(unsure))
-        return np.select([near & (left == right), near], [Status.SAME, Status.ROUNDING], Status.CHANGED_DATA)
+        return np.select(
+            [near & (left == right), near], [RowStatus.SAME, RowStatus.ROUNDING], RowStatus.CHANGED_DATA
+        )
 
-    def _mark_copies(self, side: _Side, identity: _Identity, status: Status) -> Ints:
+    def _mark_copies(self, side: _Side, identity: _Identity, status: RowStatus) -> Ints:
         """Settles, and returns, the rows that repeat a paired row of their own side."""
         spare, known = side.unsettled, np.flatnonzero(side.partner >= 0)
         if not len(spare):

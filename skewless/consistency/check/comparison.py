@@ -9,13 +9,13 @@ import numpy as np
 from skewless.consistency.causes import Blame, Root
 from skewless.consistency.differences import (
     MAX_EXAMPLES,
-    Bins,
     Differences,
     Example,
     FeatureFindings,
     Finding,
     Histogram,
-    Period,
+    HistogramBins,
+    PeriodCounts,
     Report,
     differing,
     json_value,
@@ -112,7 +112,7 @@ class Comparison:
         for start_ms, places in periods(sides.time_ms[known], max(report.period_ms, 1)).items():
             rows = known[places]
             causes = {cause: count for cause, its in by_cause.items() if (count := int(its[rows].sum()))}
-            report.over_time[start_ms] = Period(len(rows), int(mismatched[rows].sum()), causes)
+            report.over_time[start_ms] = PeriodCounts(len(rows), int(mismatched[rows].sum()), causes)
 
     def _example(self, name: str, row: int) -> Example:
         sides = self._sides
@@ -145,7 +145,7 @@ class Comparison:
         found.over_time = differences.over_time(self._sides.time_ms[rows], self._report.period_ms)
         if online.type == offline.type:
             both = [side.take(np.flatnonzero(self._compared(name))) for side in (online, offline)]
-            bins = Bins.of(Column.concat(both))
+            bins = HistogramBins.of(Column.concat(both))
             found.histogram = Histogram(bins.labels, *(bins.counts(side).tolist() for side in both))
 
     def _earliest(self, among: Bools) -> list[int]:

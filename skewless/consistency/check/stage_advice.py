@@ -92,7 +92,7 @@ def advise(
     present, reader = plan.scene(scene), StateReader(state)
     logs = _latest_logs(present, reader)
     archived = _once_each(reader.archived)
-    evidence = _Evidence(logs, reader, archived)
+    evidence = _StageTrials(logs, reader, archived)
     impressions, changed = _changed_shares(plan, present, state, history, archived)
     groups = {}
     for read in present.reads:
@@ -141,7 +141,7 @@ def _cheapest(sizes: Mapping[Stage, int], may_wait: bool, present: Stage) -> Sta
     return min(exact, key=lambda stage: (sizes[stage], stage != present))
 
 
-class _Evidence:
+class _StageTrials:
     """What was served, against what each other stage would have logged or rebuilt."""
 
     def __init__(self, logs: SceneLogs, reader: StateReader, archived: Archived) -> None:

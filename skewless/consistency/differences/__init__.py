@@ -1,6 +1,6 @@
 """Compares values, and holds what a check has found."""
 
-from skewless.consistency.differences.distributions import Bins, jensen_shannon, psi
+from skewless.consistency.differences.distributions import HistogramBins, jensen_shannon, psi
 from skewless.consistency.differences.findings import (
     MAX_EXAMPLES,
     Example,
@@ -8,7 +8,7 @@ from skewless.consistency.differences.findings import (
     Finding,
     Histogram,
     Lag,
-    Period,
+    PeriodCounts,
     Report,
     ScoreFindings,
 )
@@ -29,14 +29,14 @@ from skewless.consistency.differences.verdicts import Rates, judge, tolerance_of
 __all__ = [
     "MAX_EXAMPLES",
     "MEANINGS",
-    "Bins",
     "Differences",
     "Example",
     "FeatureFindings",
     "Finding",
     "Histogram",
+    "HistogramBins",
     "Lag",
-    "Period",
+    "PeriodCounts",
     "Rates",
     "Report",
     "ScoreFindings",

@@ -17,7 +17,7 @@ _LEAST_SHARE = 1e-4  # What an empty bin counts as in PSI, which would otherwise
 
 
 @dataclass(frozen=True)
-class Bins:
+class HistogramBins:
     """Ranges between `edges`, or else the `common` values and one bin for the others. Nulls come last.
 
     Lists and maps are binned by their length.
@@ -28,7 +28,7 @@ class Bins:
     labels: list[str]
 
     @staticmethod
-    def of(column: Column, *, is_id: bool = False) -> Bins:
+    def of(column: Column, *, is_id: bool = False) -> HistogramBins:
         """Deciles of numbers; the most frequent of text, of ids, and of anything with few values."""
         column, lead = _scalar(column), "length " if column.children else ""
         codes, distinct = ranked(column)
@@ -42,11 +42,11 @@ class Bins:
                 *(f"{low} to {high}" for low, high in pairwise(texts)),
                 f"> {texts[-1]}",
             ]
-            return Bins(edges, distinct.slice(0, 0), [*(lead + text for text in ranges), "null"])
+            return HistogramBins(edges, distinct.slice(0, 0), [*(lead + text for text in ranges), "null"])
         frequent = np.argsort(-np.bincount(codes[codes >= 0], minlength=len(distinct)), kind="stable")
         common = distinct.take(np.sort(frequent[:_BINS]))
         labels = [f"{lead}{json_value(common, row)!r}" for row in range(len(common))]
-        return Bins(None, common, [*labels, "other", "null"])
+        return HistogramBins(None, common, [*labels, "other", "null"])
 
     def counts(self, column: Column) -> Ints:
         column = _scalar(column)

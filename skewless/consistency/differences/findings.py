@@ -96,7 +96,7 @@ class ScoreFindings:
 
 
 @dataclass
-class Period:
+class PeriodCounts:
     rows: int = 0
     mismatched_rows: int = 0
     causes: dict[str, int] = field(default_factory=dict)
@@ -122,7 +122,7 @@ class Report:
     untraced_rows: int = 0
     findings: dict[str, Finding] = field(default_factory=dict)
     period_ms: int = 0
-    over_time: dict[int, Period] = field(default_factory=dict)
+    over_time: dict[int, PeriodCounts] = field(default_factory=dict)
     funnel: dict[str, int] = field(default_factory=dict)
     evidence: dict[str, int] = field(default_factory=dict)
     left_out: dict[str, int] = field(default_factory=dict)

@@ -6,7 +6,7 @@ from skewless.errors import InputError
 from skewless.feature_defs.plan import Location
 from skewless.offline.io.readers import read_batches
 from skewless.pipelines.columns import Column, DataType
-from skewless.pipelines.intake import Batch, first_fault, refuse_unreadable
+from skewless.pipelines.intake import RawBatch, first_fault, refuse_unreadable
 from skewless.pipelines.intake.values import Spelling, convert
 
 
@@ -21,7 +21,7 @@ def read_typed(path: str, types: Mapping[str, DataType]) -> dict[str, Column]:
     }
 
 
-def _typed(batch: Batch, name: str, type: DataType) -> Column:
+def _typed(batch: RawBatch, name: str, type: DataType) -> Column:
     if (found := batch.find(name)) is None:
         return Column.nulls(type, batch.length)
     column, faults = convert(batch.values(found), type, Spelling())

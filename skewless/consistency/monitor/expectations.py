@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from skewless.consistency.monitor.results import Outcome
+from skewless.consistency.monitor.results import ExpectationResult
 from skewless.consistency.monitor.tables import SampleTable
 from skewless.errors import InputError, missing_extra, suggest
 from skewless.feature_defs.plan import Plan
@@ -63,7 +63,7 @@ class Suite:
         self._expected = expected
         self._expectations = [self._built(one, at) for at, one in enumerate(expected)]
 
-    def run(self, table: SampleTable) -> list[Outcome]:
+    def run(self, table: SampleTable) -> list[ExpectationResult]:
         base = self._gx.data_context.types.base
         config = base.DataContextConfig(
             store_backend_defaults=base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
@@ -160,7 +160,7 @@ def _read(value: Any) -> Any:
     return value if isinstance(read, float) and not math.isfinite(read) else read
 
 
-def _outcome(expected: Expected, result: Any) -> Outcome:
+def _outcome(expected: Expected, result: Any) -> ExpectationResult:
     document = result.to_json_dict()
     observed = {key: document["result"][key] for key in _OBSERVED if document["result"].get(key) is not None}
     problems = document["exception_info"] or {}
@@ -172,6 +172,6 @@ def _outcome(expected: Expected, result: Any) -> Outcome:
     )
     # Through JSON, so that a NaN or an infinity becomes null.
     plain = json.loads(json.dumps(observed, default=str), parse_constant=lambda _: None)
-    return Outcome(
+    return ExpectationResult(
         expected.subject, expected.test, bool(result.success), " ".join([expected.name, *settings]), plain
     )

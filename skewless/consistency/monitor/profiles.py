@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from skewless.consistency.differences import Bins, numbers
+from skewless.consistency.differences import HistogramBins, numbers
 from skewless.pipelines.columns import Column
 from skewless.pipelines.joins import is_positive
 from skewless.pipelines.specs import REQUEST_TIME
@@ -16,7 +16,7 @@ WEIGHT = "weight"
 
 
 @dataclass
-class Profile:
+class SampleProfile:
     """`bins` end with the nulls. `labels` have the weight of their positives, and of all but nulls."""
 
     rows: int = 0
@@ -25,8 +25,8 @@ class Profile:
     labels: dict[str, list[float]] = field(default_factory=dict)
 
     @staticmethod
-    def total(parts: Iterable[Profile]) -> Profile:
-        total = Profile()
+    def total(parts: Iterable[SampleProfile]) -> SampleProfile:
+        total = SampleProfile()
         for part in parts:
             total.rows += part.rows
             times = [time_ms for time_ms in (total.newest_ms, part.newest_ms) if time_ms is not None]
@@ -40,15 +40,15 @@ class Profile:
 class Profiler:
     """A request after `present_ms` is counted, but is never the newest."""
 
-    bins: Mapping[str, Bins]
+    bins: Mapping[str, HistogramBins]
     labels: Sequence[str]
     present_ms: int
 
-    def __call__(self, columns: Mapping[str, Column]) -> Profile:
+    def __call__(self, columns: Mapping[str, Column]) -> SampleProfile:
         times = columns[REQUEST_TIME]
         weights = numbers(columns[WEIGHT]) if WEIGHT in columns else np.ones(len(times))
         past_ms = times.values[times.valid & (times.values <= self.present_ms)]
-        return Profile(
+        return SampleProfile(
             len(times),
             int(past_ms.max()) if len(past_ms) else None,
             {

@@ -14,7 +14,7 @@ FILE_NAMES = ("monitor.json", "monitor.prom")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ExpectationResult:
     """One test of a feature, label, source or scene. `observed` is ready for JSON."""
 
     subject: str
@@ -37,7 +37,7 @@ class Results:
     join_rate: float | None = None
     label_rates: dict[str, float | None] = field(default_factory=dict)
     features: dict[str, dict[str, float]] = field(default_factory=dict)
-    outcomes: list[Outcome] = field(default_factory=list)
+    outcomes: list[ExpectationResult] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     @property

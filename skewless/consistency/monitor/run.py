@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from skewless.consistency.differences import Bins, jensen_shannon, psi
+from skewless.consistency.differences import HistogramBins, jensen_shannon, psi
 from skewless.consistency.monitor.expectations import Suite, declared
-from skewless.consistency.monitor.profiles import Profile, Profiler
-from skewless.consistency.monitor.results import Outcome, Results
+from skewless.consistency.monitor.profiles import Profiler, SampleProfile
+from skewless.consistency.monitor.results import ExpectationResult, Results
 from skewless.consistency.monitor.tables import SampleTable
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.plan import Plan
@@ -87,7 +87,7 @@ class Monitor:
         derived = self._scene.derived
         known = watched.reference.some(_ROWS_FOR_BINS) if watched.reference else {}
         bins = {
-            name: Bins.of(
+            name: HistogramBins.of(
                 known.get(name) or Column.nulls(type, 0),
                 is_id=name in derived and id_count(derived[name], derived) is not None,
             )
@@ -108,7 +108,7 @@ class Monitor:
         past_ms = np.minimum(rows.time_ms, rows.arrival_ms)[rows.time_ms <= watched.present_ms]
         return watched.until_ms - int(past_ms.max()) if len(past_ms) else None
 
-    def _outcomes(self, results: Results) -> Iterator[Outcome]:
+    def _outcomes(self, results: Results) -> Iterator[ExpectationResult]:
         scene, expect = f"scene {results.scene}", self._expect
         if results.reference_samples is not None and self._drift_limits():
             yield _within(scene, "reference_samples", results.reference_samples, (1, None))
@@ -150,7 +150,7 @@ class Monitor:
             yield f"not tested, as the scene does not list them: {', '.join(untested)}"
 
 
-def _feature_measures(current: Profile, reference: Profile | None) -> dict[str, dict[str, float]]:
+def _feature_measures(current: SampleProfile, reference: SampleProfile | None) -> dict[str, dict[str, float]]:
     features = {}
     for name, counts in current.bins.items():
         features[name] = {"coverage": 1 - counts[-1] / current.rows}
@@ -160,7 +160,7 @@ def _feature_measures(current: Profile, reference: Profile | None) -> dict[str, 
     return features
 
 
-def _within(subject: str, test: str, value: float | None, bounds: Range, unit: str = "") -> Outcome:
+def _within(subject: str, test: str, value: float | None, bounds: Range, unit: str = "") -> ExpectationResult:
     """What could not be measured does not pass."""
     least, most = bounds
     passed = value is not None and (least is None or value >= least) and (most is None or value <= most)
@@ -169,4 +169,4 @@ def _within(subject: str, test: str, value: float | None, bounds: Range, unit: s
         for word, bound in (("at least", least), ("at most", most))
         if bound is not None
     )
-    return Outcome(subject, test, passed, ", ".join(ends), {"observed_value": value})
+    return ExpectationResult(subject, test, passed, ", ".join(ends), {"observed_value": value})

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from skewless.consistency.differences import read_typed, taken
-from skewless.consistency.monitor.profiles import WEIGHT, Profile, Profiler
+from skewless.consistency.monitor.profiles import WEIGHT, Profiler, SampleProfile
 from skewless.errors import InputError
 from skewless.pipelines.columns import BOOL, FLOAT64, STRING, TIMESTAMP, Column, DataType, to_table
 from skewless.pipelines.intake import typed_column
@@ -29,7 +29,7 @@ class SampleTable(Protocol):
     def some(self, limit: int) -> dict[str, Column]:
         """Every row, or about `limit` from all over the table."""
 
-    def profile(self, profiler: Profiler) -> Profile: ...
+    def profile(self, profiler: Profiler) -> SampleProfile: ...
 
     def batch(self, context: Any) -> Any:
         """The rows as a batch of this Great Expectations context."""
@@ -79,7 +79,7 @@ class LocalTable:
         rows = len(self.columns[REQUEST_TIME])
         return taken(self.columns, np.arange(0, rows, rows // limit + 1))
 
-    def profile(self, profiler: Profiler) -> Profile:
+    def profile(self, profiler: Profiler) -> SampleProfile:
         return profiler(self.columns)
 
     def batch(self, context: Any) -> Any:
@@ -120,15 +120,15 @@ class SparkTable:
         frame = self.frame if rows < limit else self.frame.sample(fraction=limit / rows, seed=0)
         return _typed(frame.toArrow(), self.types)
 
-    def profile(self, profiler: Profiler) -> Profile:
+    def profile(self, profiler: Profiler) -> SampleProfile:
         types = self.types
 
         def summed(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            total = Profile.total(profiler(_typed(batch, types)) for batch in batches)
+            total = SampleProfile.total(profiler(_typed(batch, types)) for batch in batches)
             yield pa.record_batch({"profile": [json.dumps(asdict(total))]})
 
         parts = self.frame.mapInArrow(summed, "profile string").collect()
-        return Profile.total(Profile(**json.loads(part.profile)) for part in parts)
+        return SampleProfile.total(SampleProfile(**json.loads(part.profile)) for part in parts)
 
     def batch(self, context: Any) -> Any:
         return _whole(context.data_sources.add_spark("samples", persist=False), self.frame)

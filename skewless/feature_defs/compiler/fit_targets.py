@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from skewless.errors import InputError
-from skewless.feature_defs.compiler.features import Catalog, CheckedDerived
+from skewless.feature_defs.compiler.features import CheckedDerived, FeatureCatalog
 from skewless.feature_defs.compiler.scenes import Resolver, columns_of
 from skewless.feature_defs.compiler.sources import CheckedSource
 from skewless.feature_defs.expressions import is_across
 from skewless.feature_defs.parsing import (
     AlreadyReported,
+    ConfigEntry,
     Declarations,
-    Entry,
     Mistakes,
     Namespace,
     in_dependency_order,
@@ -32,7 +32,7 @@ _KIND_OF_OPTION = {"min_count": "vocabulary", "max_size": "vocabulary", "buckets
 class FitCompiler:
     declarations: Declarations
     sources: Namespace[CheckedSource]
-    catalog: Catalog
+    catalog: FeatureCatalog
     scenes: Mapping[str, Scene]
     mistakes: Mistakes
 
@@ -58,7 +58,7 @@ class FitCompiler:
         if name in self.catalog.features or name in (REQUEST_TIME, *columns):
             raise InputError(f"{name!r} is already a feature or a scene's column; choose another name")
 
-    def _fit(self, name: str, entry: Entry) -> Fit:
+    def _fit(self, name: str, entry: ConfigEntry) -> Fit:
         options = {key: entry[key] for key in _KIND_OF_OPTION if key in entry}
         for key in options:
             if _KIND_OF_OPTION[key] != entry["fit"]:
@@ -75,7 +75,7 @@ class FitCompiler:
         settings = fit.kind, fit.min_count, fit.max_size, fit.buckets
         return replace(fit, definition=fingerprint(fit.definition, settings))
 
-    def _of_source(self, name: str, entry: Entry) -> Fit:
+    def _of_source(self, name: str, entry: ConfigEntry) -> Fit:
         checked = self.sources.pick({entry["source"]: entry.place_of("source")}, self.mistakes)[
             entry["source"]
         ]
@@ -88,7 +88,7 @@ class FitCompiler:
         definition = fingerprint(checked.source.narrowed(names_in(of, where)), of, where)
         return Fit(name, entry["fit"], checked.source, of, definition, where=where)
 
-    def _of_scene(self, name: str, entry: Entry) -> Fit:
+    def _of_scene(self, name: str, entry: ConfigEntry) -> Fit:
         """The scene is cut down to the one feature, which it need not list."""
         if "where" in entry:
             raise InputError("`where` goes with `source`; make the feature null where it should not count")

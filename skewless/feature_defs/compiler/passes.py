@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skewless.feature_defs.compiler.features import (
-    Catalog,
     CheckedDerived,
+    FeatureCatalog,
     FittedNames,
     about_of,
     add_roles,
@@ -75,7 +75,7 @@ def _learned_on_disk(
 
 
 def _plan(
-    declarations: Declarations, sources: dict[str, Source], catalog: Catalog, scenes: dict[str, Scene]
+    declarations: Declarations, sources: dict[str, Source], catalog: FeatureCatalog, scenes: dict[str, Scene]
 ) -> Plan:
     locations = locate_sources(declarations)
     groups = {name: checked.group for name, checked in catalog.groups.sound().items()}
@@ -95,7 +95,7 @@ def _plan(
     )
 
 
-def _about(declarations: Declarations, catalog: Catalog) -> dict[str, dict[str, About]]:
+def _about(declarations: Declarations, catalog: FeatureCatalog) -> dict[str, dict[str, About]]:
     sections = {"source": declarations.sources, "group": declarations.groups, "scene": declarations.scenes}
     about = {kind: {name: about_of(section[name]) for name in section} for kind, section in sections.items()}
     return {**about, "feature": catalog.about}

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from skewless.errors import InputError, OperatorError, SignatureError, suggest
-from skewless.feature_defs.parsing import AlreadyReported, Entry, Mistakes
+from skewless.feature_defs.parsing import AlreadyReported, ConfigEntry, Mistakes
 from skewless.pipelines.operators.framework import OPERATORS, Overload, import_operators
 
 ENTRY_POINTS = "skewless.operators"
@@ -50,7 +50,7 @@ _CURRENT: ContextVar[_ProjectOperators | None] = ContextVar("project_operators",
 
 
 @contextmanager
-def project_operators(modules: Entry, folder: Path, mistakes: Mistakes) -> Iterator[None]:
+def project_operators(modules: ConfigEntry, folder: Path, mistakes: Mistakes) -> Iterator[None]:
     """Within the block, and on this thread alone, expressions may call the operators of these modules."""
     operators, added = _ProjectOperators(), 0
     for module, place in modules.places.items():

@@ -13,12 +13,12 @@ from skewless.feature_defs.parsing.fitted_files import (
     vocabularies_in,
     vocabulary_file,
 )
-from skewless.feature_defs.parsing.mistakes import AlreadyReported, Mistakes, Namespace, Place
+from skewless.feature_defs.parsing.mistakes import AlreadyReported, ConfigPlace, Mistakes, Namespace
 from skewless.feature_defs.parsing.project_files import read_project
 from skewless.feature_defs.parsing.scalars import NAME, SHARE, TEXT, number
 from skewless.feature_defs.parsing.schema import AGGREGATE_OPTIONS, FILE_SETTINGS, TIME_SETTINGS
 from skewless.feature_defs.parsing.tolerances import ANY_CAUSE, CAUSES, Cause, Standards, standards_of
-from skewless.feature_defs.parsing.value_kinds import Entry, MapOf, Record, Rows
+from skewless.feature_defs.parsing.value_kinds import ConfigEntry, MapOf, MappingList, Record
 from skewless.feature_defs.parsing.yaml_nodes import MapNode, Node, YamlReader, as_written, is_null
 
 __all__ = [
@@ -34,17 +34,17 @@ __all__ = [
     "VOCABULARY_FILES",
     "AlreadyReported",
     "Cause",
+    "ConfigEntry",
+    "ConfigPlace",
     "Declarations",
-    "Entry",
     "Learned",
     "MapNode",
     "MapOf",
+    "MappingList",
     "Mistakes",
     "Namespace",
     "Node",
-    "Place",
     "Record",
-    "Rows",
     "Standards",
     "YamlReader",
     "as_written",

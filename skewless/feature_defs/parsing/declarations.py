@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from skewless.feature_defs.parsing.mistakes import Mistakes, Namespace, Place
+from skewless.feature_defs.parsing.mistakes import ConfigPlace, Mistakes, Namespace
 from skewless.feature_defs.parsing.project_files import ProjectFile
 from skewless.feature_defs.parsing.schema import FILE, SECTIONS
-from skewless.feature_defs.parsing.value_kinds import Entry
+from skewless.feature_defs.parsing.value_kinds import ConfigEntry
 from skewless.feature_defs.parsing.yaml_nodes import MapNode, Node, YamlReader, is_null
 
 
@@ -15,12 +15,12 @@ from skewless.feature_defs.parsing.yaml_nodes import MapNode, Node, YamlReader, 
 class Declarations:
     """What the files say, by section and name. `unread` names the sections of which a part was lost."""
 
-    sources: Entry
-    groups: Entry
-    features: Entry
-    scenes: Entry
-    fitted: Entry
-    operators: Entry
+    sources: ConfigEntry
+    groups: ConfigEntry
+    features: ConfigEntry
+    scenes: ConfigEntry
+    fitted: ConfigEntry
+    operators: ConfigEntry
     unread: frozenset[str]
 
     def namespace(self, section: str, what: str) -> Namespace[Any]:
@@ -30,7 +30,7 @@ class Declarations:
 
 
 def read_declarations(files: Sequence[ProjectFile], mistakes: Mistakes) -> Declarations:
-    merged = {section: Entry(Place("", 0)) for section in SECTIONS}
+    merged = {section: ConfigEntry(ConfigPlace("", 0)) for section in SECTIONS}
     unread: set[str] = set()
     for document in _documents(files, mistakes):
         for section, entries in merged.items():
@@ -41,23 +41,23 @@ def read_declarations(files: Sequence[ProjectFile], mistakes: Mistakes) -> Decla
     return Declarations(**merged, unread=frozenset(unread))
 
 
-def _documents(files: Sequence[ProjectFile], mistakes: Mistakes) -> Iterator[Entry | None]:
+def _documents(files: Sequence[ProjectFile], mistakes: Mistakes) -> Iterator[ConfigEntry | None]:
     """None stands for a file or a document that could not be read."""
     reader = YamlReader(mistakes)
     for file in files:
         nodes = None
         if file.text is not None:
-            with mistakes.at(Place(file.name, 1)):
+            with mistakes.at(ConfigPlace(file.name, 1)):
                 nodes = reader.documents(file.name, file.text)
         if nodes is None:
             yield None
             continue
         for node in nodes:
             if not is_null(node):
-                yield _document(node, Place(file.name, node.line), mistakes)
+                yield _document(node, ConfigPlace(file.name, node.line), mistakes)
 
 
-def _document(node: Node, place: Place, mistakes: Mistakes) -> Entry | None:
+def _document(node: Node, place: ConfigPlace, mistakes: Mistakes) -> ConfigEntry | None:
     with mistakes.at(place):
         if isinstance(node, MapNode) and "version" in node.pairs:
             # The keys of a newer version would all be reported as unknown.
@@ -68,7 +68,7 @@ def _document(node: Node, place: Place, mistakes: Mistakes) -> Entry | None:
     return None
 
 
-def _merge(merged: Entry, section: Entry, mistakes: Mistakes) -> None:
+def _merge(merged: ConfigEntry, section: ConfigEntry, mistakes: Mistakes) -> None:
     for name, place in section.places.items():
         if name in merged:
             mistakes.add(place, f"{name!r} is defined twice; also at {merged.places[name]}")

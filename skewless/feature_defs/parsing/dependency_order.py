@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from skewless.feature_defs.parsing.mistakes import Mistakes, Place
+from skewless.feature_defs.parsing.mistakes import ConfigPlace, Mistakes
 
 
 def in_dependency_order(
     roots: Iterable[str],
     needs: Callable[[str], Iterable[str]],
-    place_of: Callable[[str], Place],
+    place_of: Callable[[str], ConfigPlace],
     mistakes: Mistakes,
 ) -> list[str]:
     """The roots and all that they need, each once. A cycle is reported, and cut where it closes.

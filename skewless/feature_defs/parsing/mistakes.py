@@ -18,15 +18,15 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Place:
+class ConfigPlace:
     """`keys` lead from the top of the file to the value, as in `groups.item_exposure.source`."""
 
     file: str
     line: int
     keys: str = ""
 
-    def child(self, key: str, line: int) -> "Place":
-        return Place(self.file, line, f"{self.keys}.{key}" if self.keys else key)
+    def child(self, key: str, line: int) -> "ConfigPlace":
+        return ConfigPlace(self.file, line, f"{self.keys}.{key}" if self.keys else key)
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
@@ -40,17 +40,17 @@ class Mistakes:
     def __init__(self) -> None:
         self._found: set[Mistake] = set()
 
-    def add(self, place: Place, message: str) -> None:
+    def add(self, place: ConfigPlace, message: str) -> None:
         if len(self._found) == MAX_MISTAKES:
             self.stop(place, f"stopped here, after {MAX_MISTAKES} mistakes")
         self._found.add(_mistake(place, message))
 
-    def stop(self, place: Place, message: str) -> None:
+    def stop(self, place: ConfigPlace, message: str) -> None:
         """Report a mistake after which there is no point in reading on."""
         raise DefinitionError([*self._found, _mistake(place, message)])
 
     @contextmanager
-    def at(self, place: Place) -> Iterator[None]:
+    def at(self, place: ConfigPlace) -> Iterator[None]:
         """Run one check. If it fails, the mistake is noted and the code after the block goes on."""
         try:
             yield
@@ -64,7 +64,7 @@ class Mistakes:
             raise DefinitionError(self._found)
 
 
-def _mistake(place: Place, message: str) -> Mistake:
+def _mistake(place: ConfigPlace, message: str) -> Mistake:
     text = f"{place.keys}: {message}" if place.keys else message
     if len(text) > _MAX_MESSAGE_CHARS:
         text = f"{text[: _MAX_MESSAGE_CHARS // 2]} ... {text[-_MAX_MESSAGE_CHARS // 2 :]}"
@@ -97,7 +97,7 @@ class Namespace(Generic[T]):
         where = f" in {self.within}" if self.within else ""
         raise InputError(f"unknown {self.what} {name!r}{where}{advice}")
 
-    def pick(self, places: Mapping[str, Place], mistakes: Mistakes) -> dict[str, T]:
+    def pick(self, places: Mapping[str, ConfigPlace], mistakes: Mistakes) -> dict[str, T]:
         """The values of all the names. Reports every unknown one before it gives up."""
         picked = {}
         for name, place in places.items():

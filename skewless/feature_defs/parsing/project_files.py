@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skewless.errors import InputError
-from skewless.feature_defs.parsing.mistakes import Mistakes, Place
+from skewless.feature_defs.parsing.mistakes import ConfigPlace, Mistakes
 from skewless.pipelines.formats import layout
 
 MAX_FILE_BYTES = 2 * 2**20
@@ -36,7 +36,7 @@ def read_project(folder: Path, mistakes: Mistakes) -> list[ProjectFile]:
         raise InputError(f"{folder} {cause}")
     files, total_bytes = [], 0
     for path in _yaml_paths(folder, mistakes):
-        place, text = Place(str(path), 1), None
+        place, text = ConfigPlace(str(path), 1), None
         with mistakes.at(place):
             data = _read(path)
             total_bytes += len(data)
@@ -60,7 +60,7 @@ def _yaml_paths(folder: Path, mistakes: Mistakes) -> Iterator[Path]:
         return len(seen) > count
 
     def unreadable(error: OSError) -> None:
-        mistakes.add(Place(error.filename, 1), f"cannot read this folder: {error.strerror}")
+        mistakes.add(ConfigPlace(error.filename, 1), f"cannot read this folder: {error.strerror}")
 
     is_new(folder)
     for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
@@ -93,13 +93,15 @@ def _read(path: Path) -> bytes:
     return data
 
 
-def _decode(data: bytes, place: Place, mistakes: Mistakes) -> str | None:
+def _decode(data: bytes, place: ConfigPlace, mistakes: Mistakes) -> str | None:
     encoding = _encoding_of(data)
     try:
         return data.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        mistakes.add(Place(place.file, line), f"this is not {encoding.upper()} text; save the file as UTF-8")
+        mistakes.add(
+            ConfigPlace(place.file, line), f"this is not {encoding.upper()} text; save the file as UTF-8"
+        )
         return None
 
 

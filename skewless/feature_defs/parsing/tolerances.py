@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 
 from skewless.errors import InputError
 from skewless.feature_defs.parsing import scalars
-from skewless.feature_defs.parsing.value_kinds import Entry, ListOf, MapOf, Nested, Record, Shape, Value
+from skewless.feature_defs.parsing.value_kinds import ConfigEntry, ListOf, MapOf, Nested, Record, Shape, Value
 
 Cause = Literal[
     "late_data",
@@ -34,15 +34,17 @@ class Standards:
     expect: Mapping[str, Any] = field(default_factory=dict)
 
 
-def standards_of(entry: Entry, parent: Standards) -> Standards:
+def standards_of(entry: ConfigEntry, parent: Standards) -> Standards:
     """Each setting carries over from `parent`, unless the entry has its own."""
     return Standards(
         **{key: {**inherited, **_plain(entry.part(key))} for key, inherited in vars(parent).items()}
     )
 
 
-def _plain(entry: Entry) -> dict[str, Any]:
-    return {key: _plain(value) if isinstance(value, Entry) else value for key, value in entry.values.items()}
+def _plain(entry: ConfigEntry) -> dict[str, Any]:
+    return {
+        key: _plain(value) if isinstance(value, ConfigEntry) else value for key, value in entry.values.items()
+    }
 
 
 def _size(text: str) -> float:

@@ -11,19 +11,19 @@ from difflib import get_close_matches
 from typing import Any
 
 from skewless.errors import InputError, suggest
-from skewless.feature_defs.parsing.mistakes import AlreadyReported, Mistakes, Place
+from skewless.feature_defs.parsing.mistakes import AlreadyReported, ConfigPlace, Mistakes
 from skewless.feature_defs.parsing.yaml_nodes import ListNode, MapNode, Node, TextNode, as_written, is_null
 
 
 @dataclass
-class Entry:
+class ConfigEntry:
     """A mapping or a list once it is read: values by key, or by their own text, each with its place.
 
     A key whose value has a mistake has a place and no value.
     """
 
-    place: Place
-    places: dict[str, Place] = field(default_factory=dict)
+    place: ConfigPlace
+    places: dict[str, ConfigPlace] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[str]:
@@ -44,17 +44,17 @@ class Entry:
     def get(self, key: str, default: Any = None) -> Any:
         return self.values.get(key, default)
 
-    def part(self, key: str) -> Entry:
+    def part(self, key: str) -> ConfigEntry:
         """The mapping or list under `key`; empty if there is none to read."""
-        return self.values[key] if key in self.values else Entry(self.place_of(key))
+        return self.values[key] if key in self.values else ConfigEntry(self.place_of(key))
 
     def is_broken(self, key: str) -> bool:
         return key in self.places and key not in self.values
 
-    def place_of(self, key: str) -> Place:
+    def place_of(self, key: str) -> ConfigPlace:
         return self.places.get(key, self.place)
 
-    def read(self, key: str, shape: Shape, node: Node, place: Place, mistakes: Mistakes) -> None:
+    def read(self, key: str, shape: Shape, node: Node, place: ConfigPlace, mistakes: Mistakes) -> None:
         self.places[key] = place
         with mistakes.at(place):
             self.values[key] = shape.read(node, place, mistakes)
@@ -68,7 +68,7 @@ class Value:
     parse: Callable[[str], object] = str
     schema: Mapping[str, object] = field(default_factory=dict)
 
-    def read(self, node: Node, place: Place, mistakes: Mistakes) -> object:
+    def read(self, node: Node, place: ConfigPlace, mistakes: Mistakes) -> object:
         if not isinstance(node, TextNode) or node.is_null or not node.text:
             raise _unexpected(self.what, node)
         return self.parse(node.text)
@@ -81,15 +81,15 @@ class ListOf:
     item: Value
     may_be_empty: bool = True
 
-    def read(self, node: Node, place: Place, mistakes: Mistakes) -> Entry:
+    def read(self, node: Node, place: ConfigPlace, mistakes: Mistakes) -> ConfigEntry:
         if isinstance(node, MapNode):
             raise _unexpected("a list", node)
         items = node.items if isinstance(node, ListNode) else [node]
         if not items and not self.may_be_empty:
             raise InputError("the list is empty")
-        entry = Entry(place)
+        entry = ConfigEntry(place)
         for item in items:
-            item_place = Place(place.file, item.line, place.keys)
+            item_place = ConfigPlace(place.file, item.line, place.keys)
             if not isinstance(item, TextNode):
                 raise _unexpected(f"{self.item.what} in the list", item)
             if item.text in entry:
@@ -105,10 +105,10 @@ class MapOf:
     name: Value
     value: Shape
 
-    def read(self, node: Node, place: Place, mistakes: Mistakes) -> Entry:
+    def read(self, node: Node, place: ConfigPlace, mistakes: Mistakes) -> ConfigEntry:
         if not isinstance(node, MapNode):
             raise _unexpected("a mapping of `name: value`", node)
-        entry = Entry(place)
+        entry = ConfigEntry(place)
         for name, (line, value) in _rejoined(node, place, mistakes).items():
             child = place.child(name, line)
             with mistakes.at(child):
@@ -128,8 +128,8 @@ class Record:
     required: tuple[str, ...] = ()
     short: str | None = None
 
-    def read(self, node: Node, place: Place, mistakes: Mistakes) -> Entry:
-        entry = Entry(place)
+    def read(self, node: Node, place: ConfigPlace, mistakes: Mistakes) -> ConfigEntry:
+        entry = ConfigEntry(place)
         if self.short and isinstance(node, TextNode):
             entry.read(self.short, self.keys[self.short], node, place, mistakes)
             return entry
@@ -147,10 +147,12 @@ class Record:
                 entry.places[key] = place
         return entry
 
-    def _meant(self, written: str, node: MapNode, line: int, place: Place, mistakes: Mistakes) -> str | None:
+    def _meant(
+        self, written: str, node: MapNode, line: int, place: ConfigPlace, mistakes: Mistakes
+    ) -> str | None:
         """Reports an unknown key. Its value is then read under the nearest one, which so is not missed."""
         free = [key for key in self.keys if key not in node.pairs]
-        at, unknown = Place(place.file, line, place.keys), f"unknown key {written!r} in {self.what}"
+        at, unknown = ConfigPlace(place.file, line, place.keys), f"unknown key {written!r} in {self.what}"
         homes = [
             key for key, shape in self.keys.items() if isinstance(shape, Record) and written in shape.keys
         ]
@@ -167,7 +169,7 @@ class OneOf:
 
     records: tuple[Record, ...]
 
-    def read(self, node: Node, place: Place, mistakes: Mistakes) -> Entry:
+    def read(self, node: Node, place: ConfigPlace, mistakes: Mistakes) -> ConfigEntry:
         keys = node.pairs if isinstance(node, MapNode) else {}
         chosen = next((record for record in self.records if record.required[0] in keys), None)
 
@@ -184,11 +186,11 @@ class Pairs:
     name: Value
     value: Value
 
-    def read(self, node: Node, place: Place, mistakes: Mistakes) -> Entry:
+    def read(self, node: Node, place: ConfigPlace, mistakes: Mistakes) -> ConfigEntry:
         if not isinstance(node, MapNode):
             return ListOf(self.name).read(node, place, mistakes)
         entry = MapOf(self.name, self.value).read(node, place, mistakes)
-        return Entry(place, dict(sorted(entry.places.items())), entry.values)
+        return ConfigEntry(place, dict(sorted(entry.places.items())), entry.values)
 
 
 @dataclass(frozen=True)
@@ -198,15 +200,15 @@ class OneOrMany:
     one: Value
     many: Pairs
 
-    def read(self, node: Node, place: Place, mistakes: Mistakes) -> object:
+    def read(self, node: Node, place: ConfigPlace, mistakes: Mistakes) -> object:
         return (self.one if isinstance(node, TextNode) else self.many).read(node, place, mistakes)
 
 
 @dataclass(frozen=True)
-class Rows:
+class MappingList:
     """A list of mappings, left as nodes for a reader that knows their columns."""
 
-    def read(self, node: Node, place: Place, mistakes: Mistakes) -> list[MapNode]:
+    def read(self, node: Node, place: ConfigPlace, mistakes: Mistakes) -> list[MapNode]:
         if not isinstance(node, ListNode):
             raise _unexpected("a list of rows", node)
         for item in node.items:
@@ -221,11 +223,11 @@ class Nested:
 
     parse: Callable[[Any], object]
 
-    def read(self, node: Node, place: Place, mistakes: Mistakes) -> object:
+    def read(self, node: Node, place: ConfigPlace, mistakes: Mistakes) -> object:
         return self.parse(as_written(node))
 
 
-Shape = Value | ListOf | MapOf | Record | OneOf | Pairs | OneOrMany | Rows | Nested
+Shape = Value | ListOf | MapOf | Record | OneOf | Pairs | OneOrMany | MappingList | Nested
 
 
 def _unexpected(what: str, node: Node) -> InputError:
@@ -236,7 +238,7 @@ def _unexpected(what: str, node: Node) -> InputError:
     return InputError(f"expected {what}, found {found}")
 
 
-def _rejoined(node: MapNode, place: Place, mistakes: Mistakes) -> dict[str, tuple[int, Node | None]]:
+def _rejoined(node: MapNode, place: ConfigPlace, mistakes: Mistakes) -> dict[str, tuple[int, Node | None]]:
     """Undoes what YAML does to `{of: max(a, b)}`: it cuts at the comma, and takes `b)` for a key.
 
     Only a type, `map<K, V>`, is sure to be whole again. An expression is reported and left as None.

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from skewless.feature_defs.parsing.mistakes import AlreadyReported, Mistakes, Place
+from skewless.feature_defs.parsing.mistakes import AlreadyReported, ConfigPlace, Mistakes
 
 MAX_DEPTH = 32
 MAX_VALUES = 500_000
@@ -87,14 +87,14 @@ class YamlReader:
             raise self._refuse(text.count("\n", 0, max(position, 0)) + 1, message) from error
 
     def _refuse(self, line: int, message: str) -> AlreadyReported:
-        self._mistakes.add(Place(self._file, line), message)
+        self._mistakes.add(ConfigPlace(self._file, line), message)
         return AlreadyReported()
 
     def _count(self, values: int, line: int) -> None:
         self._values += values
         if self._values > MAX_VALUES:
             message = f"with its aliases expanded, the project passes the limit of {MAX_VALUES:,} values"
-            self._mistakes.stop(Place(self._file, line), message)
+            self._mistakes.stop(ConfigPlace(self._file, line), message)
 
     def _node(self, event: yaml.Event, depth: int) -> Node:
         assert isinstance(event, yaml.NodeEvent) and event.start_mark is not None
@@ -140,9 +140,9 @@ class YamlReader:
             if key.text == "<<":
                 merged = {**self._merged(value), **merged}
             elif key.text in own:
-                first = Place(self._file, own[key.text][0])
+                first = ConfigPlace(self._file, own[key.text][0])
                 self._mistakes.add(
-                    Place(self._file, key.line), f"{key.text!r} is defined twice; also at {first}"
+                    ConfigPlace(self._file, key.line), f"{key.text!r} is defined twice; also at {first}"
                 )
             else:
                 own[key.text] = key.line, value

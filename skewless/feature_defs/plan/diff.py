@@ -34,7 +34,7 @@ class Change:
 
 def compare(old: Plan, new: Plan) -> list[Change]:
     """Empty if the plans differ only in layout, comments, owners, descriptions or tags."""
-    return _Comparison(old, new).changes()
+    return _PlanComparison(old, new).changes()
 
 
 def summarize_changes(changes: Sequence[Change]) -> dict[str, Any]:
@@ -64,7 +64,7 @@ def render_changes(changes: Sequence[Change]) -> str:
     return "\n".join([*lines, "Must be rebuilt:" if rebuilds else "Nothing must be rebuilt.", *rebuilds])
 
 
-class _Comparison:
+class _PlanComparison:
     def __init__(self, old: Plan, new: Plan) -> None:
         self._old, self._new = Facts(old), Facts(new)
         self._old_states = {state_fingerprint(group) for group in old.groups.values()}

@@ -32,7 +32,7 @@ class Replayed:
     summary: dict[str, Any]
 
 
-class _Batch(NamedTuple):
+class _Delivery(NamedTuple):
     """The rows of one source that arrive between two calls, and when the last of them does."""
 
     time_ms: int
@@ -95,7 +95,7 @@ class _Player:
     def clock(self) -> int:
         return self.now_ms
 
-    def ingest(self, runtime: Runtime, batches: Sequence[_Batch]) -> None:
+    def ingest(self, runtime: Runtime, batches: Sequence[_Delivery]) -> None:
         for batch in batches:
             self.now_ms = batch.time_ms
             self.ingested[batch.leaf.name] += runtime.ingest(batch.leaf, batch.source_rows.take(batch.rows))
@@ -116,7 +116,7 @@ class _Player:
 
 def _schedule(
     leaves: Sequence[Source], history: History, call_ms: Ints, lags_ms: Mapping[str, int]
-) -> Mapping[int, list[_Batch]]:
+) -> Mapping[int, list[_Delivery]]:
     """The batches to ingest before each call, and after the last, in order of time."""
     read = [(leaf, history.read(leaf)) for leaf in with_progress(leaves, "Reading", "sources")]
     timed = [rows.arrival_ms for leaf, rows in read if not leaf.is_timeless]
@@ -124,11 +124,11 @@ def _schedule(
     schedule = defaultdict(list)
     for leaf, rows in sorted(read, key=lambda pair: not pair[0].is_timeless):
         if leaf.is_timeless:
-            schedule[0].append(_Batch(start_ms, leaf, rows, np.arange(len(rows))))
+            schedule[0].append(_Delivery(start_ms, leaf, rows, np.arange(len(rows))))
             continue
         arrival_ms = rows.arrival_ms + lags_ms.get(leaf.name, 0)
         for call, arrived in _between_calls(arrival_ms, call_ms):
-            schedule[call].append(_Batch(int(arrival_ms[arrived[-1]]), leaf, rows, arrived))
+            schedule[call].append(_Delivery(int(arrival_ms[arrived[-1]]), leaf, rows, arrived))
     for batches in schedule.values():
         batches.sort(key=lambda batch: batch.time_ms)
     return schedule

@@ -22,7 +22,15 @@ from skewless.files import make_folder, replace_file
 from skewless.jobs.admin.replay_calls import impressions_as_rows
 from skewless.offline.lookup import History, features_at, request_rows
 from skewless.pipelines.columns import INT64_MAX, STRING, Column
-from skewless.pipelines.execution import Fit, Summary, call_codes, count_values, evaluate, learn, summarized
+from skewless.pipelines.execution import (
+    Fit,
+    FitSummary,
+    call_codes,
+    count_values,
+    evaluate,
+    learn,
+    summarized,
+)
 from skewless.pipelines.specs import Scene, Source, SourceRows, TimeColumn, names_in
 
 
@@ -50,7 +58,7 @@ class Fitting:
         """Those whose rows something is to be learned from."""
         return [fit.rows for fit in self._compiled.due if isinstance(fit.rows, Scene)]
 
-    def run(self, count: Callable[[Fit, int], Summary], until_ms: int | None) -> dict[str, Learned]:
+    def run(self, count: Callable[[Fit, int], FitSummary], until_ms: int | None) -> dict[str, Learned]:
         """What was learned. Nothing is written unless all of it was, and the project compiles with it."""
         fresh: dict[str, Learned] = {}
         while due := {fit.name: fit for fit in self._compiled.due}:
@@ -74,7 +82,7 @@ class LocalCounter:
     time: TimeColumn
     warnings: list[str] = field(default_factory=list)
 
-    def count(self, fit: Fit, until_ms: int) -> Summary:
+    def count(self, fit: Fit, until_ms: int) -> FitSummary:
         if isinstance(fit.rows, Source):
             values = source_values(fit, self.history.rows(fit.rows), until_ms)
         else:

@@ -13,12 +13,12 @@ from skewless.offline.scale import (
     FOREVER_MS,
     Emitted,
     Engine,
-    Input,
     Part,
     Result,
     Shuffle,
     Sources,
     Span,
+    SplitInput,
     backfill_in_parts,
     counted,
     key_parts,
@@ -30,8 +30,8 @@ from skewless.offline.scale import (
     table_rows,
 )
 from skewless.pipelines.columns import from_arrow
-from skewless.pipelines.execution import Fit, Summary, evaluate
-from skewless.pipelines.intake import Batch, table_batch
+from skewless.pipelines.execution import Fit, FitSummary, evaluate
+from skewless.pipelines.intake import RawBatch, table_batch
 from skewless.pipelines.specs import REQUEST_TIME, Scene, Source, SourceRows, TimeColumn, names_in
 
 _SHOWN = "impressions"
@@ -46,10 +46,10 @@ class PartsCounter:
     time: TimeColumn
     warnings: list[str] = field(default_factory=list)
 
-    def count(self, fit: Fit, until_ms: int) -> Summary:
+    def count(self, fit: Fit, until_ms: int) -> FitSummary:
         return self.sources.engine.sizing.run(lambda: self._counted(fit, until_ms))
 
-    def _counted(self, fit: Fit, until_ms: int) -> Summary:
+    def _counted(self, fit: Fit, until_ms: int) -> FitSummary:
         engine, last_ms = self.sources.engine, min(until_ms, FOREVER_MS)
         if isinstance(fit.rows, Source):
             held = [self.sources.hold(leaf, Span(last_ms=last_ms)) for leaf in fit.rows.leaves]
@@ -83,7 +83,7 @@ class PartsCounter:
         return done.finished.results
 
 
-class _ImpliedRequests(Input):
+class _ImpliedRequests(SplitInput):
     """A scene's impressions as rows of requests, each request's in one split."""
 
     def __init__(self, sources: Sources, scene: Scene) -> None:
@@ -94,7 +94,7 @@ class _ImpliedRequests(Input):
         parts = self._engine.parts_for(self.rows * row_bytes(scene))
         self._shown = [leaf.routed(self._engine, partial(_by_request, source, parts), parts) for leaf in held]
 
-    def scan(self, task: Callable[[int, Iterator[Batch]], Emitted], parts: int) -> Shuffle:
+    def scan(self, task: Callable[[int, Iterator[RawBatch]], Emitted], parts: int) -> Shuffle:
         scene = self._scene
 
         def run(part: Part) -> Emitted:

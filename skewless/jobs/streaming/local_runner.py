@@ -6,10 +6,10 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from skewless.jobs.streaming.ingest import Ingest
-from skewless.jobs.streaming.job import HoldWatch, IngestJob, SamplesJob, Status, samples_folder
+from skewless.jobs.streaming.job import HoldWatch, IngestJob, JobStatus, StreamSamplesJob, samples_folder
 from skewless.jobs.streaming.samples import (
     Finisher,
-    Outlet,
+    Outbox,
     SampleInput,
     checked_channels,
     encode_outputs,
@@ -17,34 +17,34 @@ from skewless.jobs.streaming.samples import (
     watermark_of,
 )
 from skewless.jobs.streaming.topics import Share
-from skewless.pipelines.joins.live import Draft, Flow
+from skewless.pipelines.joins.live import Flow, PendingState
 
 _CURSOR = b"cursor"
 _LEAST_STEP_S = 0.2
 
 
-def run_ingest(job: IngestJob, status: Status, stop: threading.Event) -> None:
+def run_ingest(job: IngestJob, status: JobStatus, stop: threading.Event) -> None:
     with closing(Ingest(job, Share())) as ingest:
         while not (stop.is_set() or ingest.is_done):
             status.counts.update(ingest.step())
             status.lag = ingest.lag
 
 
-def run_samples(job: SamplesJob, status: Status, stop: threading.Event) -> Path:
+def run_samples(job: StreamSamplesJob, status: JobStatus, stop: threading.Event) -> Path:
     """Gives the folder of the side output."""
     channels = checked_channels(job)
     with ExitStack() as opened:
         folder = opened.enter_context(samples_folder(job, channels, "local"))
-        outlet = opened.enter_context(closing(Outlet(job, channels, folder)))
-        job = outlet.job
+        outbox = opened.enter_context(closing(Outbox(job, channels, folder)))
+        job = outbox.job
         steps = steps_of(job, channels)
         finisher = opened.enter_context(closing(Finisher(job, channels, folder.path / "pinned")))
-        cursor = outlet.store.get([_CURSOR])[0]
+        cursor = outbox.store.get([_CURSOR])[0]
         source = opened.enter_context(closing(SampleInput(job, channels, Share(), cursor)))
-        holds = HoldWatch(job, outlet.counts)
+        holds = HoldWatch(job, outbox.counts)
         while True:
             next_step_at = time.monotonic() + _LEAST_STEP_S
-            flow, draft = Flow(), Draft(outlet.store.get)
+            flow, draft = Flow(), PendingState(outbox.store.get)
             source.read(flow)
             is_done, progress = source.is_done, source.progress
             watermark_ms = watermark_of(job, channels, progress)
@@ -53,14 +53,14 @@ def run_samples(job: SamplesJob, status: Status, stop: threading.Event) -> Path:
             outputs = encode_outputs(finisher.outputs(flow, watermark_ms))
             if draft.changes or source.cursor != cursor:
                 cursor = source.cursor
-                outlet.commit(
+                outbox.commit(
                     outputs, flow.counts, [*draft.changes.items(), (_CURSOR, cursor)], [(0, watermark_ms)]
                 )
-            status.counts, status.lag, status.watermark_ms = outlet.counts, source.lag, watermark_ms
+            status.counts, status.lag, status.watermark_ms = outbox.counts, source.lag, watermark_ms
             status.label_sources = holds.look(progress, status.counts)
             is_last = stop.is_set() or is_done
-            outlet.publish(is_last=is_last)
+            outbox.publish(is_last=is_last)
             if is_last:
-                return outlet.aside
+                return outbox.aside
             if not any(source.lag.values()):
                 stop.wait(next_step_at - time.monotonic())

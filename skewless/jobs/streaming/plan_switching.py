@@ -10,15 +10,15 @@ from typing import Generic, TypeVar
 from skewless.errors import InputError, StoreUnavailable
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.streaming.ingest import streamed_leaves
-from skewless.jobs.streaming.job import IngestJob, SamplesJob, Status, join_meaning
+from skewless.jobs.streaming.job import IngestJob, JobStatus, StreamSamplesJob, join_meaning
 from skewless.jobs.streaming.samples import channels_of, checked_channels
-from skewless.jobs.streaming.topics import Messages
+from skewless.jobs.streaming.topics import MessageDecoder
 from skewless.online.kafka import BrokersAway
 from skewless.online.state import Background, Claim, LivePlans, StateFolder, stake
 from skewless.pipelines.joins.live import NEVER_MS
 from skewless.pipelines.specs import fingerprint
 
-Job = TypeVar("Job", IngestJob, SamplesJob)
+Job = TypeVar("Job", IngestJob, StreamSamplesJob)
 Result = TypeVar("Result")
 
 _LOOK_EVERY_S = 0.1
@@ -38,27 +38,30 @@ class _Checked(Generic[Job]):
 
 
 def follow_ingest(
-    job: IngestJob, status: Status, stop: threading.Event, run: Callable[[IngestJob, threading.Event], None]
+    job: IngestJob,
+    status: JobStatus,
+    stop: threading.Event,
+    run: Callable[[IngestJob, threading.Event], None],
 ) -> None:
     def under(plan: Plan, running: IngestJob | None) -> IngestJob:
         moved = replace(job, plan=plan)
-        Messages(plan, job.project, streamed_leaves(moved).values())
+        MessageDecoder(plan, job.project, streamed_leaves(moved).values())
         return moved
 
     _follow(under(job.plan, None), under, status, stop, run)
 
 
 def follow_samples(
-    job: SamplesJob,
-    status: Status,
+    job: StreamSamplesJob,
+    status: JobStatus,
     stop: threading.Event,
-    run: Callable[[SamplesJob, threading.Event], Result],
+    run: Callable[[StreamSamplesJob, threading.Event], Result],
 ) -> Result:
     """A plan that no longer has these samples leaves the job as it is, to close those that are open."""
     channels = checked_channels(job)
     folder, name = StateFolder(job.state), fingerprint(job.scene, str(job.out), job.out_topic)
 
-    def under(plan: Plan, running: SamplesJob | None) -> SamplesJob | None:
+    def under(plan: Plan, running: StreamSamplesJob | None) -> StreamSamplesJob | None:
         try:
             join = join_meaning(checked_channels(moved := replace(job, plan=plan)))
         except InputError as error:
@@ -71,7 +74,7 @@ def follow_samples(
             )
         return moved
 
-    def run_claiming(job: SamplesJob, stop: threading.Event) -> Result:
+    def run_claiming(job: StreamSamplesJob, stop: threading.Event) -> Result:
         nonlocal channels
         channels = channels_of(job)
         return run(job, stop)
@@ -91,7 +94,7 @@ def follow_samples(
 def _follow(
     job: Job,
     under: Callable[[Plan, Job | None], Job | None],
-    status: Status,
+    status: JobStatus,
     stop: threading.Event,
     run: Callable[[Job, threading.Event], Result],
 ) -> Result:

@@ -38,7 +38,7 @@ from skewless.pipelines.specs import ModelSpec
 _REMEMBERED_SAMPLES = 250_000
 
 
-class _Place(NamedTuple):
+class _PartitionPosition(NamedTuple):
     """In a partition, the next message to read, and how many of its rows are done."""
 
     offset: int = 0
@@ -133,17 +133,20 @@ class TopicFeed:
                     agreement = Agreement(batcher, self._spec_origin)
                 with self._naming(message):
                     block, rows = self._block(message, batcher, agreement), repeats.new_rows(message)
-                    offset, start = message.next_offset - 1, self._start.get(message.partition, _Place())
+                    offset, start = (
+                        message.next_offset - 1,
+                        self._start.get(message.partition, _PartitionPosition()),
+                    )
                     rows = self._trainable(
                         message, rows[rows >= (start.row if offset == start.offset else 0)]
                     )
                 while len(rows) >= room:
-                    places[message.partition] = _Place(offset, int(rows[room - 1]) + 1)
+                    places[message.partition] = _PartitionPosition(offset, int(rows[room - 1]) + 1)
                     yield batcher.batch(gather([*waiting, gather([block], rows[:room])]), _position(places))
                     waiting, rows, room = [], rows[room:], self._batch_size
                 waiting += [gather([block], rows)] if len(rows) else []
                 room -= len(rows)
-                places[message.partition] = _Place(message.next_offset)
+                places[message.partition] = _PartitionPosition(message.next_offset)
         if batcher and waiting:
             yield batcher.batch(gather(waiting), _position(places))
 
@@ -183,7 +186,7 @@ class TopicFeed:
     def _reader(self) -> dict[str, object]:
         return {"topic": self._topic, "rank": self._share.number, "world_size": self._share.readers}
 
-    def _places_in(self, cursor: str) -> dict[int, _Place]:
+    def _places_in(self, cursor: str) -> dict[int, _PartitionPosition]:
         content = cursor_content("a topic", cursor)
         if changed := [
             f"{key}={content.get(key)!r}" for key, v in self._reader().items() if content.get(key) != v
@@ -193,7 +196,7 @@ class TopicFeed:
             triples = np.array(content["position"], np.uint64).reshape(-1, 3).tolist()
         except (LookupError, TypeError, ValueError, OverflowError):
             raise damaged_cursor() from None
-        return {partition: _Place(offset, row) for partition, offset, row in triples}
+        return {partition: _PartitionPosition(offset, row) for partition, offset, row in triples}
 
     def _messages(self) -> Generator[SampleMessage, None, None]:
         offsets = {partition: place.offset for partition, place in self._start.items()}
@@ -210,5 +213,5 @@ class TopicFeed:
         return f"{partition_name((self._topic, message.partition))}:{message.next_offset - 1}"
 
 
-def _position(places: Mapping[int, _Place]) -> tuple[int, ...]:
+def _position(places: Mapping[int, _PartitionPosition]) -> tuple[int, ...]:
     return tuple(chain.from_iterable((partition, *place) for partition, place in sorted(places.items())))

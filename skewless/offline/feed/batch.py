@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from skewless.errors import InputError, suggest
-from skewless.offline.feed.blocks import Block, Lists
+from skewless.offline.feed.blocks import Block, ListBlock
 from skewless.offline.io.writers import SampleColumns
 from skewless.pipelines.columns import declared_type, is_declared, offsets_of, to_table
 from skewless.pipelines.execution import FloatMatrix, Ragged, TensorLayout, ragged, side_by_side
@@ -85,15 +85,15 @@ class Batcher:
         return Batch(dense, sparse, lists, named, weight, others, position)
 
 
-def _lists(samples: SampleColumns, name: str) -> Lists:
+def _lists(samples: SampleColumns, name: str) -> ListBlock:
     if name in samples.own:
         values, offsets = ragged(samples.own[name], copy=False)
-        return Lists(values, offsets[:-1], offsets[1:])
+        return ListBlock(values, offsets[:-1], offsets[1:])
     values, offsets = ragged(samples.shared[name], copy=False)
-    return Lists(values, offsets[samples.requests], offsets[samples.requests + 1])
+    return ListBlock(values, offsets[samples.requests], offsets[samples.requests + 1])
 
 
-def _ragged(lists: Lists) -> Ragged:
+def _ragged(lists: ListBlock) -> Ragged:
     offsets = offsets_of(lists.stops - lists.starts)
     start = lists.starts[0] if len(lists.starts) else 0
     return Ragged(lists.values[start : start + offsets[-1]], offsets)

@@ -13,7 +13,7 @@ from skewless.pipelines.jit import Bytes, Ints, OutBytes, OutInts, copy_bytes, k
 from skewless.pipelines.resources import unfilled_matrix
 
 
-class Lists(NamedTuple):
+class ListBlock(NamedTuple):
     """Row i is `values[starts[i]:stops[i]]`, so the samples of a request can share one sequence."""
 
     values: NDArray[Any]
@@ -25,7 +25,7 @@ class Block(NamedTuple):
     """`matrices` are the dense one, the sparse one, and one of the labels and the weight."""
 
     matrices: Sequence[NDArray[Any]]
-    lists: Sequence[Lists]
+    lists: Sequence[ListBlock]
     others: Sequence[Column]
 
     @property
@@ -35,7 +35,7 @@ class Block(NamedTuple):
     def slice(self, start: int, stop: int) -> Block:
         return Block(
             [matrix[start:stop] for matrix in self.matrices],
-            [Lists(one.values, one.starts[start:stop], one.stops[start:stop]) for one in self.lists],
+            [ListBlock(one.values, one.starts[start:stop], one.stops[start:stop]) for one in self.lists],
             [column.slice(start, stop) for column in self.others],
         )
 
@@ -77,7 +77,7 @@ def _matrix(draws: Sequence[_Draw], number: int, length: int) -> NDArray[Any]:
     return matrix
 
 
-def _lists(draws: Sequence[_Draw], number: int, length: int) -> Lists:
+def _lists(draws: Sequence[_Draw], number: int, length: int) -> ListBlock:
     starts, sizes = np.empty(length, np.int64), np.empty(length, np.int64)
     for block, rows, places in draws:
         _locate_lists(starts, sizes, places, block.lists[number].starts, block.lists[number].stops, rows)
@@ -85,7 +85,7 @@ def _lists(draws: Sequence[_Draw], number: int, length: int) -> Lists:
     data = _bytes(unfilled_matrix(offsets[-1], 1, np.int64))
     for block, _, places in draws:
         _copy_lists(data, offsets, places, _bytes(block.lists[number].values), starts)
-    return Lists(data.view(draws[0].block.lists[number].values.dtype), offsets[:-1], offsets[1:])
+    return ListBlock(data.view(draws[0].block.lists[number].values.dtype), offsets[:-1], offsets[1:])
 
 
 def _column(draws: Sequence[_Draw], number: int, places: Ints) -> Column:

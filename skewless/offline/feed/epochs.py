@@ -11,8 +11,8 @@ import numpy as np
 
 from skewless.offline.feed.batch import Batcher
 from skewless.offline.feed.blocks import Block, gather
-from skewless.offline.feed.sample_files import Piece
-from skewless.offline.feed.shards import Part, Settings, Window, windows
+from skewless.offline.feed.sample_files import RowGroupSamples
+from skewless.offline.feed.shards import EpochSettings, SampleRange, ShuffleWindow, windows
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.resources import thread_count
 
@@ -26,8 +26,8 @@ class Epoch:
     """`empty` is a block of no samples, and `prefetch` how many windows are read ahead."""
 
     number: int
-    pieces: Sequence[Piece]
-    settings: Settings
+    pieces: Sequence[RowGroupSamples]
+    settings: EpochSettings
     batcher: Batcher
     empty: Block
     prefetch: int
@@ -63,13 +63,15 @@ class Epoch:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _start(self, pool: Executor, window: Window) -> tuple[Window, Future[Ints], Iterator[Block]]:
+    def _start(
+        self, pool: Executor, window: ShuffleWindow
+    ) -> tuple[ShuffleWindow, Future[Ints], Iterator[Block]]:
         """Has the pool draw the window's order and read its parts."""
         samples = window.stop - window.start
         order = pool.submit(self.settings.order, samples, self.number, window.start, window.stop)
         return window, order, pool.map(self._read, window.parts)
 
-    def _read(self, part: Part) -> Block:
+    def _read(self, part: SampleRange) -> Block:
         piece = self.pieces[part.piece]
         block = piece.block(self.batcher)
         if part.stop - part.start == piece.samples:

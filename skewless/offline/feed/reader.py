@@ -27,8 +27,15 @@ from skewless.offline.feed.options import (
     names,
 )
 from skewless.offline.feed.revisions import with_final_revisions
-from skewless.offline.feed.sample_files import UNVERIFIED, Period, Piece, SampleFile, naming, sample_files
-from skewless.offline.feed.shards import Settings, batch_bounds
+from skewless.offline.feed.sample_files import (
+    UNVERIFIED,
+    RowGroupSamples,
+    SampleFile,
+    TimeRange,
+    naming,
+    sample_files,
+)
+from skewless.offline.feed.shards import EpochSettings, batch_bounds
 from skewless.pipelines.columns import Column, group_codes, group_rows
 from skewless.pipelines.intake import whole_number
 from skewless.pipelines.jit import Ints
@@ -71,7 +78,7 @@ class Feed:
         prefetch: int = 1,
         keep_unverified: bool = False,
     ) -> None:
-        self._settings = Settings(
+        self._settings = EpochSettings(
             whole_number("batch_size", batch_size, 1),
             bool(shuffle),
             whole_number("seed", seed, 0),
@@ -87,9 +94,9 @@ class Feed:
             with_final_revisions(files, names(columns)),
             bool(keep_unverified),
         )
-        self._period = Period(
-            Period().start_ms if since is None else checked_time("since", since),
-            Period().end_ms if until is None else checked_time("until", until),
+        self._period = TimeRange(
+            TimeRange().start_ms if since is None else checked_time("since", since),
+            TimeRange().end_ms if until is None else checked_time("until", until),
         )
         self._select_pieces()
         used = list({id(piece.file): piece.file for piece in self._pieces}.values())
@@ -137,7 +144,7 @@ class Feed:
         earlier, later = copy.copy(self), copy.copy(self)
         later._settings = self._settings._replace(shuffle=False, drop_last=False)
         later._cursor = self._cursor._replace(place=None)
-        for feed, period in (earlier, Period(end_ms=time_ms)), (later, Period(start_ms=time_ms)):
+        for feed, period in (earlier, TimeRange(end_ms=time_ms)), (later, TimeRange(start_ms=time_ms)):
             feed._period = self._period.within(period)
             feed._select_pieces()
         return earlier, later
@@ -201,14 +208,14 @@ class Feed:
         place = RunPoint(stamps, self._fingerprint(), settings, epoch, step, workers)
         return file_cursor_text(Cursor(read_until_ms, place, self._layout))
 
-    def _for_ranks(self, world_size: int) -> Settings:
+    def _for_ranks(self, world_size: int) -> EpochSettings:
         return self._settings._replace(world_size=whole_number("world_size", world_size, 1))
 
-    def _unread(self, file: SampleFile) -> Period:
-        return Period(self._cursor.read_until_ms.get(file.stamp, Period().start_ms))
+    def _unread(self, file: SampleFile) -> TimeRange:
+        return TimeRange(self._cursor.read_until_ms.get(file.stamp, TimeRange().start_ms))
 
     def _select_pieces(self) -> None:
-        def pieces_of(file: SampleFile) -> list[Piece]:
+        def pieces_of(file: SampleFile) -> list[RowGroupSamples]:
             return file.pieces(self._period.within(self._unread(file)), keep_unverified=self._keep_unverified)
 
         rows = sum(file.footer.num_rows for file in self._files)
@@ -224,7 +231,7 @@ class Feed:
     def _fingerprint(self) -> str:
         return fingerprint([(piece.file.stamp, piece.row_group, piece.samples) for piece in self._pieces])
 
-    def _steps_done(self, epoch: int, settings: Settings, workers: int) -> int:
+    def _steps_done(self, epoch: int, settings: EpochSettings, workers: int) -> int:
         place = self._cursor.place
         if place is None or epoch > place.epoch:
             return 0

@@ -26,14 +26,14 @@ UNVERIFIED, SUPERSEDED = "unverified", "superseded"
 _TRAILER_BYTES = 8
 
 
-class Period(NamedTuple):
+class TimeRange(NamedTuple):
     """Request times from `start_ms` up to, but not including, `end_ms`."""
 
     start_ms: int = INT64_MIN
     end_ms: int = INT64_MAX
 
-    def within(self, other: "Period") -> "Period":
-        return Period(max(self.start_ms, other.start_ms), min(self.end_ms, other.end_ms))
+    def within(self, other: "TimeRange") -> "TimeRange":
+        return TimeRange(max(self.start_ms, other.start_ms), min(self.end_ms, other.end_ms))
 
 
 class _RowGroup(NamedTuple):
@@ -62,7 +62,7 @@ class SampleFile:
     def last_ms(self) -> int:
         return max((group.last_ms for group in self.row_groups), default=INT64_MIN)
 
-    def pieces(self, period: Period, *, keep_unverified: bool) -> list["Piece"]:
+    def pieces(self, period: TimeRange, *, keep_unverified: bool) -> list["RowGroupSamples"]:
         """The row groups that overlap the period. One is read only if its statistics cannot settle it."""
         pieces = []
         for number, group in enumerate(self.row_groups):
@@ -74,10 +74,10 @@ class SampleFile:
             if needed or number in self.superseded:
                 pieces.append(self._filtered(number, period, needed))
             else:
-                pieces.append(Piece(self, number, group.samples))
+                pieces.append(RowGroupSamples(self, number, group.samples))
         return pieces
 
-    def _filtered(self, row_group: int, period: Period, names: Sequence[str]) -> "Piece":
+    def _filtered(self, row_group: int, period: TimeRange, names: Sequence[str]) -> "RowGroupSamples":
         """Filters by the request time and by `verified`, as far as they are among `names`."""
         samples, kept = self.read(row_group, names), np.ones(self.row_groups[row_group].samples, np.bool_)
         if REQUEST_TIME in names:
@@ -91,7 +91,7 @@ class SampleFile:
             kept &= samples.column(VERIFIED).is_true
         count = int(kept.sum())
         left_out = {SUPERSEDED: in_period - current, UNVERIFIED: current - count}
-        return Piece(self, row_group, count, np.packbits(kept), left_out)
+        return RowGroupSamples(self, row_group, count, np.packbits(kept), left_out)
 
     def read(self, row_group: int, names: Sequence[str]) -> SampleColumns:
         data, names = self.data, list(dict.fromkeys((*names, WEIGHT)))
@@ -109,7 +109,7 @@ class SampleFile:
         return SampleColumns({name: Column.nulls(declared_type(self.types[name]), 0) for name in names})
 
 
-class Piece(NamedTuple):
+class RowGroupSamples(NamedTuple):
     """The samples of one row group that a feed reads: all of them, or those whose bit in `kept` is set."""
 
     file: SampleFile

@@ -13,7 +13,7 @@ from skewless.pipelines.columns import offsets_of
 from skewless.pipelines.jit import Ints
 
 
-class Settings(NamedTuple):
+class EpochSettings(NamedTuple):
     """All that decides an epoch's batches, apart from the samples and the number of workers."""
 
     batch_size: int
@@ -34,7 +34,7 @@ class Settings(NamedTuple):
         return np.random.default_rng([self.seed, len(stream), *stream]).permutation(count)
 
 
-class Part(NamedTuple):
+class SampleRange(NamedTuple):
     """Samples `start` to `stop` of a piece."""
 
     piece: int
@@ -42,15 +42,15 @@ class Part(NamedTuple):
     stop: int
 
 
-class Window(NamedTuple):
+class ShuffleWindow(NamedTuple):
     """Parts that are shuffled together. They lie from `start` to `stop` on the epoch's line."""
 
     start: int
     stop: int
-    parts: list[Part]
+    parts: list[SampleRange]
 
 
-def batch_bounds(samples: int, settings: Settings, rank: int, worker: int, workers: int) -> Ints:
+def batch_bounds(samples: int, settings: EpochSettings, rank: int, worker: int, workers: int) -> Ints:
     """Where on the line each of the worker's batches starts, and where the last one ends.
 
     Worker w has steps w, w + workers and so on, which is the order that a loader collects them in.
@@ -66,7 +66,9 @@ def batch_bounds(samples: int, settings: Settings, rank: int, worker: int, worke
     return bounds[first : first + len(range(worker, steps, workers)) + 1]
 
 
-def windows(sizes: Sequence[int], settings: Settings, epoch: int, start: int, stop: int) -> Iterator[Window]:
+def windows(
+    sizes: Sequence[int], settings: EpochSettings, epoch: int, start: int, stop: int
+) -> Iterator[ShuffleWindow]:
     """The line from `start` to `stop`, in runs of pieces that just reach `buffer_rows`."""
     order = settings.order(len(sizes), epoch)
     offsets = offsets_of(np.array(sizes, np.int64)[order]).tolist()
@@ -74,7 +76,7 @@ def windows(sizes: Sequence[int], settings: Settings, epoch: int, start: int, st
     for piece, low, high in zip(order.tolist(), offsets, offsets[1:], strict=False):
         begin, end = max(low, start), min(high, stop)
         if begin < end:
-            parts.append(Part(piece, begin - low, end - low))
+            parts.append(SampleRange(piece, begin - low, end - low))
             if end - window_start >= settings.buffer_rows or end == stop:
-                yield Window(window_start, end, parts)
+                yield ShuffleWindow(window_start, end, parts)
                 parts, window_start = [], end

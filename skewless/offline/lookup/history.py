@@ -12,7 +12,7 @@ from skewless.offline.io.storage import Place
 from skewless.offline.io.writers import write_text
 from skewless.offline.lookup.point_in_time import RemoteRows, Stored
 from skewless.pipelines.formats import quarantine_lines
-from skewless.pipelines.intake import Batch, batch_of, deduplicated, paths_read, table_keys, whole_source
+from skewless.pipelines.intake import RawBatch, batch_of, deduplicated, paths_read, table_keys, whole_source
 from skewless.pipelines.intake.values import BadRow
 from skewless.pipelines.specs import Source, SourceRows
 
@@ -98,7 +98,7 @@ class History:
             self._counted[source.name] = rows
         return self._counted[source.name]
 
-    def _batches(self, leaf: Source) -> Iterable[Batch]:
+    def _batches(self, leaf: Source) -> Iterable[RawBatch]:
         location = self._plan.locations[leaf.name]
         if leaf.name in self._tables:
             given = self._tables[leaf.name]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from skewless.pipelines.aggregation.stored import Reading, read_as_of
+from skewless.pipelines.aggregation.stored import GroupValues, read_as_of
 from skewless.pipelines.columns import TIMESTAMP, Column, key_columns
 from skewless.pipelines.execution import KeyedRead, SceneProgram
 from skewless.pipelines.jit import Ints
@@ -39,7 +39,7 @@ class Question(NamedTuple):
 class RemoteRows(Protocol):
     """Sources whose rows lie elsewhere. Whoever holds them warns of misses and caps."""
 
-    def answer(self, questions: Sequence[Question]) -> list[Reading]: ...
+    def answer(self, questions: Sequence[Question]) -> list[GroupValues]: ...
 
 
 Stored = Callable[[Source], SourceRows] | RemoteRows
@@ -84,7 +84,7 @@ def features_at(
         own_pins = None if pins is None else pins[owners]
         return Question(keyed.read.group, keyed.read.features, keyed.keys, time_ms[owners], own_pins)
 
-    def read(question: Question, rows: SourceRows) -> Reading:
+    def read(question: Question, rows: SourceRows) -> GroupValues:
         reading = read_as_of(question.group, question.names, rows, *question[2:])
         if len(reading.hits) and not reading.hits.any():
             computed.warnings.append(miss_warning(question.group.name, miss_cause(question, rows)))

@@ -13,7 +13,7 @@ from skewless.pipelines.columns import FLOAT64, INT64, TIMESTAMP, Column, DataTy
 from skewless.pipelines.intake import (
     PLAIN_NUMBERS,
     REQUEST_TIMES,
-    Batch,
+    RawBatch,
     batch_of,
     find_name,
     first_fault,
@@ -77,7 +77,7 @@ def request_rows(scene: Scene, rows: object, time: str | TimeColumn = REQUEST_TI
     return typed_rows(scene, batches, time)
 
 
-def typed_rows(scene: Scene, batches: Sequence[Batch], time: TimeColumn) -> RequestRows:
+def typed_rows(scene: Scene, batches: Sequence[RawBatch], time: TimeColumn) -> RequestRows:
     """A column that a batch lacks is null there."""
     types = {**scene.columns, time.column: TIMESTAMP}
     typed = [_typed_columns(batch, types, time) for batch in batches]
@@ -92,7 +92,7 @@ def typed_rows(scene: Scene, batches: Sequence[Batch], time: TimeColumn) -> Requ
     return RequestRows(table, own, columns[time.column].values, locate)
 
 
-def refuse_missing(scene: Scene, batches: Sequence[Batch], time_column: str) -> None:
+def refuse_missing(scene: Scene, batches: Sequence[RawBatch], time_column: str) -> None:
     """Whatever has a header must have every column; of rows that name their fields, some row must."""
     records = [batch for batch in batches if not batch.has_header]
     for group in [*([batch] for batch in batches if batch.has_header), *([records] if records else [])]:
@@ -116,7 +116,7 @@ def _time_advice(names: set[str]) -> str:
     return f"is the time of each request; give --time-column (in Python, `time_column`) one of {choices}"
 
 
-def _typed_columns(batch: Batch, types: Mapping[str, DataType], time: TimeColumn) -> dict[str, Column]:
+def _typed_columns(batch: RawBatch, types: Mapping[str, DataType], time: TimeColumn) -> dict[str, Column]:
     columns = {}
     for name, type in types.items():
         values = batch.values(found) if (found := batch.find(name)) else pa.nulls(batch.length)
@@ -124,7 +124,7 @@ def _typed_columns(batch: Batch, types: Mapping[str, DataType], time: TimeColumn
     return columns
 
 
-def _marks(batch: Batch, scene: Scene) -> Iterator[MarksSeen]:
+def _marks(batch: RawBatch, scene: Scene) -> Iterator[MarksSeen]:
     for name, type in scene.columns.items():
         if type in (INT64, FLOAT64) and (found := batch.find(name)):
             yield from marks_seen(batch.values(found), type, batch.origin, name)
@@ -147,7 +147,7 @@ def _typed(
     return column
 
 
-def _passing(batch: Batch, declared: Mapping[str, DataType]) -> dict[str, pa.Array | pa.ChunkedArray]:
+def _passing(batch: RawBatch, declared: Mapping[str, DataType]) -> dict[str, pa.Array | pa.ChunkedArray]:
     """The batch's columns in order, with nulls holding the places of the declared ones."""
     renamed = {batch.find(name): name for name in declared}
     return {

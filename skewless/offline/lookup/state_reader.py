@@ -14,11 +14,11 @@ from skewless.offline.io.storage import Place
 from skewless.offline.lookup.point_in_time import Stored
 from skewless.pipelines.formats import (
     AuditRecords,
-    Batch,
     Commit,
     FreedRows,
     Kind,
     RequestRecords,
+    StageBatch,
     WinRecords,
     decode_batch,
     decode_notes,
@@ -130,7 +130,7 @@ class StateReader:
 
     def logs(self, scene_name: str) -> list[SceneLogs]:
         """One for each plan that served the scene, the oldest first."""
-        by_plan: dict[str, list[Batch]] = defaultdict(list)
+        by_plan: dict[str, list[StageBatch]] = defaultdict(list)
         for batch in self._batches(scene_name):
             by_plan[batch.plan].append(batch)
         return [_scene_logs(self.plan(plan), scene_name, batches) for plan, batches in by_plan.items()]
@@ -144,7 +144,7 @@ class StateReader:
             folder / name: info.size for name, info in entries.items() if name.endswith(layout.LOG_SUFFIX)
         }
 
-    def log_batches(self, file: Place) -> Iterator[Batch]:
+    def log_batches(self, file: Place) -> Iterator[StageBatch]:
         with self._reading(), file.open() as stream:
             for frame in read_frames(stream, str(file), may_be_torn=True):
                 yield decode_batch(frame, str(file))
@@ -162,7 +162,7 @@ class StateReader:
             str(folder), starts, lambda name, _: (folder / name.rpartition("/")[2]).open(), after
         )
 
-    def _batches(self, scene_name: str) -> Iterable[Batch]:
+    def _batches(self, scene_name: str) -> Iterable[StageBatch]:
         return chain.from_iterable(map(self.log_batches, self.log_files(scene_name)))
 
     @contextlib.contextmanager
@@ -174,7 +174,7 @@ class StateReader:
             raise StateError(str(error)) from None
 
 
-def _scene_logs(plan: Plan, scene_name: str, batches: list[Batch]) -> SceneLogs:
+def _scene_logs(plan: Plan, scene_name: str, batches: list[StageBatch]) -> SceneLogs:
     scene = plan.scene(scene_name)
     return SceneLogs(
         plan,

@@ -26,7 +26,7 @@ from skewless.pipelines.joins import (
     REQUEST_ID,
     Activity,
     Completeness,
-    Fate,
+    ImpressionOutcome,
     first_impressions,
     is_positive,
     joined_leaves,
@@ -121,7 +121,7 @@ class SampleRun:
         self._scene, self._selected, self._log, self._requests = scene, selected, log, requests
         self._until_ms = completeness.until_ms
         identity = [log.request_id, *(log.rows.columns[name] for name in scene.key)]
-        joined = requests.fates == Fate.SAMPLE
+        joined = requests.outcomes == ImpressionOutcome.SAMPLE
         shown = first_impressions(
             identity, log.rows.time_ms, log.content, np.flatnonzero(joined & ~log.is_repeat)
         )
@@ -137,12 +137,16 @@ class SampleRun:
             scene, selected, self.labelling.outcomes, [column.take(shown) for column in identity], time_ms
         )
 
-        self.fates = np.where(joined, Fate.DUPLICATE, requests.fates)
-        fates = completeness.fates(time_ms)
-        self.fates[shown] = np.where((fates == Fate.SAMPLE) & (self._weights == 0), Fate.SAMPLED_OUT, fates)
+        self.outcomes = np.where(joined, ImpressionOutcome.DUPLICATE, requests.outcomes)
+        outcomes = completeness.outcomes(time_ms)
+        self.outcomes[shown] = np.where(
+            (outcomes == ImpressionOutcome.SAMPLE) & (self._weights == 0),
+            ImpressionOutcome.SAMPLED_OUT,
+            outcomes,
+        )
         is_wanted = True if wanted is None else wanted[shown]
         self.concerned = completeness.concerned(time_ms if wanted is None else time_ms[is_wanted])
-        kept = np.flatnonzero((self.fates[shown] == Fate.SAMPLE) & is_wanted)
+        kept = np.flatnonzero((self.outcomes[shown] == ImpressionOutcome.SAMPLE) & is_wanted)
         self._kept = kept[stable_order(time_ms[kept])]
         self._rows = shown[self._kept]
         self.features = requests.features(self._rows, shown)
@@ -164,10 +168,10 @@ class SampleRun:
         features = self.features
         return {
             "until_ms": self._until_ms,
-            "impressions": len(self.fates) + self._log.bad_rows,
+            "impressions": len(self.outcomes) + self._log.bad_rows,
             "samples": len(self._rows),
             "verified": int(np.count_nonzero(features.verified)),
-            "left_out": left_out(self.fates, self._log.bad_rows),
+            "left_out": left_out(self.outcomes, self._log.bad_rows),
             "labels": {name: self._label_counts(name) for name in self._selected},
             "hit_rates": dict(features.hit_rates),
             "capped": dict(features.capped),
@@ -179,7 +183,7 @@ class SampleRun:
 
     def warnings(self) -> Iterator[str]:
         negatives = self._scene.negatives
-        if not len(self.fates):
+        if not len(self.outcomes):
             yield f"source {self._log.spec.source.name!r} has no impressions"
         if len(self.is_over):
             yield from self.labelling.unmatched_warnings()

@@ -9,7 +9,7 @@ from skewless.offline.samples.impression_log import ImpressionLog
 from skewless.pipelines.columns import TIMESTAMP, Column
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.joins import (
-    Outcome,
+    LabelValues,
     column_label,
     event_label,
     match_columns,
@@ -32,7 +32,7 @@ class Labelling:
         history: History,
     ) -> None:
         self._scene, self._labels, self._column, self._history = scene, labels, column, history
-        self.outcomes: dict[str, Outcome] = {}
+        self.outcomes: dict[str, LabelValues] = {}
         shown_at = Column.ints(log.rows.time_ms[shown], type=TIMESTAMP)
         for name, label in labels.items():
             start = shown_at if label.after is None else self.outcomes[label.after].first
@@ -50,7 +50,7 @@ class Labelling:
             elif label.source is not None and not outcome.matched:
                 yield unmatched_warning(name, label, self._keys(label), self._events(label), outcome)
 
-    def _event_outcome(self, name: str, start: Column) -> Outcome:
+    def _event_outcome(self, name: str, start: Column) -> LabelValues:
         label = self._labels[name]
         return event_label(label, self._keys(label), start, self._events(label))
 
@@ -63,7 +63,7 @@ class Labelling:
 
 
 def unmatched_warning(
-    name: str, label: Label, keys: Mapping[str, Column], events: SourceRows, outcome: Outcome
+    name: str, label: Label, keys: Mapping[str, Column], events: SourceRows, outcome: LabelValues
 ) -> str:
     assert label.source is not None
     started = np.flatnonzero(outcome.start.valid)

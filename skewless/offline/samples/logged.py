@@ -7,7 +7,7 @@ import numpy as np
 
 from skewless.offline.lookup import History, LoggedWins, StateReader
 from skewless.offline.samples.impression_log import ImpressionLog
-from skewless.offline.samples.requests import Features
+from skewless.offline.samples.requests import SampleFeatures
 from skewless.offline.samples.served import served_features
 from skewless.pipelines.columns import BOOL, NO_INTS, STRING, Column, DataType, offsets_of, stable_order
 from skewless.pipelines.formats import DEGRADED_PIN
@@ -30,7 +30,7 @@ class LoggedRequests:
         won, request_ms, order = self._win_keys(key)
         identity = [log.rows.columns[name] for name in (REQUEST_ID, *key)]
         ordered = [column.take(order) for column in won]
-        wins, self.fates = join_wins(log.spec, identity, log.rows.time_ms, ordered, request_ms[order])
+        wins, self.outcomes = join_wins(log.spec, identity, log.rows.time_ms, ordered, request_ms[order])
         self._wins = np.append(order, -1)[wins]
         self.request_ms = np.append(request_ms, 0)[self._wins]
         self._warnings = loss_warnings(self._win_counts())
@@ -47,7 +47,7 @@ class LoggedRequests:
             restore
         )
 
-    def features(self, rows: Ints, shown: Ints) -> Features:
+    def features(self, rows: Ints, shown: Ints) -> SampleFeatures:
         scene = self._scene
         by_plan, restore = self._by_plan(rows)
         parts = [
@@ -62,7 +62,7 @@ class LoggedRequests:
         verified = (
             Column.concat_as(BOOL, [Column.bools(part.verified) for part in parts]).take(restore).is_true
         )
-        return Features(
+        return SampleFeatures(
             {
                 name: Column.concat_as(type, [part.columns[name] for part in parts]).take(restore)
                 for name, type in scene.features.items()

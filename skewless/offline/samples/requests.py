@@ -9,7 +9,7 @@ from skewless.pipelines.jit import Bools, Ints
 
 
 @dataclass(frozen=True)
-class Features:
+class SampleFeatures:
     """The scene's features for some impressions.
 
     `plans` counts the rows that each plan served. `backfilled` names the features that were computed from
@@ -31,11 +31,11 @@ class Features:
 class Requests(Protocol):
     """Rows are those of the impressions. Only one whose fate is `SAMPLE` has a request to ask about."""
 
-    fates: Ints
+    outcomes: Ints
     request_ms: Ints
 
     def column(self, name: str, rows: Ints) -> Column:
         """A request, candidate or win column."""
 
-    def features(self, rows: Ints, shown: Ints) -> Features:
+    def features(self, rows: Ints, shown: Ints) -> SampleFeatures:
         """`shown` are all joined impressions, of which `rows` became samples."""

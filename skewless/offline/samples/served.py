@@ -18,7 +18,7 @@ from skewless.offline.lookup import (
 )
 from skewless.offline.samples.arrived import ArrivedRows
 from skewless.offline.samples.impression_log import ImpressionLog
-from skewless.offline.samples.requests import Features
+from skewless.offline.samples.requests import SampleFeatures
 from skewless.pipelines.columns import Column, key_columns, owner_rows
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.joins import why_nothing_matched
@@ -27,7 +27,7 @@ from skewless.pipelines.specs import GroupRead, Scene
 
 def served_features(
     scene: Scene, wins: LoggedWins, log: ImpressionLog, rows: Ints, reader: StateReader, history: History
-) -> Features:
+) -> SampleFeatures:
     """`rows` are the impressions of `wins`. What their plan lacked is computed from history."""
     winners = rebuild(reader, wins)
     served = wins.logs.plan
@@ -50,7 +50,7 @@ def served_features(
     wanted = {**scene.columns, **scene.win}.items()
     across = [name for name in scene.across if name not in unchanged(scene, wins.logs.scene)]
     unrecorded = [name for name, type in wanted if not wins.has(name, type) and not log.has(name, type)]
-    return Features(
+    return SampleFeatures(
         columns,
         winners.verified,
         {read.group.name: hit_rates[read.group.name] for read in scene.reads},

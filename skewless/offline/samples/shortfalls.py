@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from skewless.pipelines.joins import Completeness, Fate, Shortfall
+from skewless.pipelines.joins import Completeness, ImpressionOutcome, Shortfall
 
 _MOST_WARNINGS = 10
 
@@ -22,7 +22,7 @@ def shortfall_warnings(completeness: Completeness, concerned: Mapping[Shortfall,
     for shortfall, count in found[:_MOST_WARNINGS]:
         if completeness.is_stated:
             yield f"{shortfall}, but --until calls it complete, so {count:,} impressions closed over it"
-        elif shortfall.fate == Fate.PENDING:
+        elif shortfall.outcome == ImpressionOutcome.PENDING:
             yield (
                 f"{shortfall}, so {count:,} impressions are pending; run again once it has later rows, or if "
                 "it is complete, say up to when with --until"

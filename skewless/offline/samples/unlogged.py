@@ -6,11 +6,11 @@ import numpy as np
 
 from skewless.offline.lookup import History, features_at
 from skewless.offline.samples.impression_log import ImpressionLog
-from skewless.offline.samples.requests import Features
+from skewless.offline.samples.requests import SampleFeatures
 from skewless.pipelines.columns import TIMESTAMP, Column
 from skewless.pipelines.execution import call_codes
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.joins import Fate, timing_fates
+from skewless.pipelines.joins import ImpressionOutcome, timing_fates
 from skewless.pipelines.specs import Scene
 
 
@@ -23,12 +23,12 @@ class UnloggedRequests:
         name = log.spec.request_time
         self._stated = Column.nulls(TIMESTAMP, len(log.rows)) if name is None else log.rows.columns[name]
         self.request_ms = np.where(self._stated.valid, self._stated.values, log.rows.time_ms)
-        self.fates = timing_fates(log.spec, log.rows.time_ms, self.request_ms)
+        self.outcomes = timing_fates(log.spec, log.rows.time_ms, self.request_ms)
 
     def column(self, name: str, rows: Ints) -> Column:
         return self._log.column(name, {**self._scene.columns, **self._scene.win}[name], rows)
 
-    def features(self, rows: Ints, shown: Ints) -> Features:
+    def features(self, rows: Ints, shown: Ints) -> SampleFeatures:
         scene = self._scene
         # A rank within the request must not change with what is pending or sampled out.
         peers = (
@@ -37,7 +37,7 @@ class UnloggedRequests:
         columns = {name: self.column(name, peers) for name in scene.columns}
         calls = self._calls(peers, columns) if scene.across else None
         computed = features_at(scene, columns, self.request_ms[peers], self._history.stored, requests=calls)
-        return Features(
+        return SampleFeatures(
             {name: computed.columns[name].slice(0, len(rows)) for name in scene.features},
             np.zeros(len(rows), np.bool_),
             computed.hit_rates,
@@ -48,7 +48,7 @@ class UnloggedRequests:
         )
 
     def _timing_warnings(self) -> Iterator[str]:
-        if len(self.fates) and not (self.fates == Fate.SAMPLE).any():
+        if len(self.outcomes) and not (self.outcomes == ImpressionOutcome.SAMPLE).any():
             column = self._log.spec.request_time
             yield f"no impression is in the window of its {column!r}; check that column's unit and zone"
 

@@ -8,7 +8,7 @@ from skewless.offline.scale.archived import hold_archived
 from skewless.offline.scale.backfill import backfill_in_parts, request_input
 from skewless.offline.scale.chunks import in_chunks, raise_if_overflowed
 from skewless.offline.scale.counting import counted, summary_of
-from skewless.offline.scale.engine import Emitted, Engine, Input, Part, Piece, Shuffle
+from skewless.offline.scale.engine import Emitted, Engine, Part, Piece, Shuffle, SplitInput
 from skewless.offline.scale.log_spans import logs_of
 from skewless.offline.scale.logs import deal_logs, log_work_bytes, row_bytes
 from skewless.offline.scale.needs import (
@@ -58,7 +58,6 @@ __all__ = [
     "Emitted",
     "Engine",
     "Held",
-    "Input",
     "Job",
     "Output",
     "Part",
@@ -76,6 +75,7 @@ __all__ = [
     "Span",
     "SparkEngine",
     "SpillEngine",
+    "SplitInput",
     "StoredReads",
     "Topic",
     "ask_columns",

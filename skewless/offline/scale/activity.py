@@ -8,7 +8,7 @@ import numpy as np
 from skewless.offline.scale.engine import Emitted
 from skewless.offline.scale.sources import Held, Sources
 from skewless.offline.scale.spans import Span
-from skewless.pipelines.intake import Batch, read_part
+from skewless.pipelines.intake import RawBatch, read_part
 from skewless.pipelines.joins import Activity
 from skewless.pipelines.specs import Source, SourceRows
 
@@ -23,7 +23,7 @@ def held_activity(sources: Sources, held: Held, span: Span, now_ms: int) -> Acti
 def scanned_activity(sources: Sources, leaf: Source, span: Span, now_ms: int) -> Activity:
     """Reads the source over `span`, and keeps nothing else of it. Bad rows are no evidence, and no error."""
 
-    def task(split: int, batches: Iterator[Batch]) -> Emitted:
+    def task(split: int, batches: Iterator[RawBatch]) -> Emitted:
         yield Activity.total(
             _activity_in(leaf, span, now_ms, read_part(leaf, batch).rows) for batch in batches
         )

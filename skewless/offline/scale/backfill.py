@@ -10,7 +10,7 @@ import pyarrow as pa
 from skewless.feature_defs.plan import Location
 from skewless.offline.backfill import NO_REQUEST_IDS, run_backfill
 from skewless.offline.lookup import RequestRows, refuse_missing, time_spelling, typed_rows
-from skewless.offline.scale.engine import Emitted, Engine, Input
+from skewless.offline.scale.engine import Emitted, Engine, SplitInput
 from skewless.offline.scale.inputs import Wanted, open_input
 from skewless.offline.scale.logs import row_bytes
 from skewless.offline.scale.part_views import PartHistory
@@ -24,7 +24,7 @@ from skewless.offline.scale.spans import Span
 from skewless.offline.scale.stored_reads import StoredReads
 from skewless.offline.scale.tallies import added
 from skewless.pipelines.columns import STRING, Column, from_arrow, offsets_of, to_arrow
-from skewless.pipelines.intake import Batch, refuse_unreadable
+from skewless.pipelines.intake import RawBatch, refuse_unreadable
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import DAY_MS, Scene, Source, TimeColumn, by_position
 
@@ -39,13 +39,15 @@ class _Read(NamedTuple):
     """One batch of the rows: its names without its values, and how many rows of it each day has."""
 
     split: int
-    outline: Batch
+    outline: RawBatch
     shapes: dict[str, Shape]
     days: dict[int, int]
     has_request_ids: bool
 
 
-def request_input(engine: Engine, scene: Scene, rows: object, time: str | TimeColumn, span: Span) -> Input:
+def request_input(
+    engine: Engine, scene: Scene, rows: object, time: str | TimeColumn, span: Span
+) -> SplitInput:
     time = time_spelling(time)
     clock = Source("rows", "events", {}, time)
     wanted = Wanted([*scene.columns, time.column], row_bytes(scene) + _PASSING_BYTES, True, clock, span)
@@ -53,7 +55,7 @@ def request_input(engine: Engine, scene: Scene, rows: object, time: str | TimeCo
 
 
 def backfill_in_parts(
-    sources: Sources, scene: Scene, given: Input, time: str | TimeColumn, sink: Sink, span: Span
+    sources: Sources, scene: Scene, given: SplitInput, time: str | TimeColumn, sink: Sink, span: Span
 ) -> Done:
     engine, plan, time = sources.engine, sources.plan, time_spelling(time)
     parts = engine.parts_for(given.rows * (row_bytes(scene) + _PASSING_BYTES))
@@ -93,7 +95,7 @@ class _Dealer:
     span: Span
     parts: int
 
-    def __call__(self, split: int, batches: Iterator[Batch]) -> Emitted:
+    def __call__(self, split: int, batches: Iterator[RawBatch]) -> Emitted:
         dealt = 0
         for batch in batches:
             refuse_unreadable([batch])

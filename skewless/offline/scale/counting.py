@@ -16,9 +16,9 @@ from skewless.offline.scale.routing import carrier, hashed_parts, ints_of, scatt
 from skewless.offline.scale.sampling import Sample, even_cuts, sample_rows
 from skewless.pipelines.columns import Column, from_arrow, offsets_of, ranked, stable_order
 from skewless.pipelines.execution import (
-    Counts,
     Fit,
-    Summary,
+    FitSummary,
+    ValueCounts,
     count_values,
     merge_counts,
     merge_summaries,
@@ -45,11 +45,11 @@ def counted(fit: Fit, values: Column, parts: int) -> Emitted:
     return [sample, *scatter(_table(counts), hashed_parts([counts.values], parts), _TAG)]
 
 
-def summary_of(engine: Engine, fit: Fit, shuffles: Sequence[Shuffle]) -> Summary:
+def summary_of(engine: Engine, fit: Fit, shuffles: Sequence[Shuffle]) -> FitSummary:
     if samples := [sample for shuffle in shuffles for sample in shuffle.notes(Sample)]:
         shuffles = [_by_ranges(engine, fit, shuffles, samples)]
     nothing = summarized(fit, _no_counts(fit))
-    return merge_summaries([nothing, *(note for shuffle in shuffles for note in shuffle.notes(Summary))])
+    return merge_summaries([nothing, *(note for shuffle in shuffles for note in shuffle.notes(FitSummary))])
 
 
 def _by_ranges(engine: Engine, fit: Fit, shuffles: Sequence[Shuffle], samples: Sequence[Sample]) -> Shuffle:
@@ -87,15 +87,15 @@ def _shares(spectra: Sequence[_Spectrum], size: int) -> Ints:
     return shares
 
 
-def _table(counts: Counts) -> pa.Table:
+def _table(counts: ValueCounts) -> pa.Table:
     return carrier({}, values=counts.values, counts=counts.counts)
 
 
-def _counts_in(fit: Fit, part: Part) -> Counts:
+def _counts_in(fit: Fit, part: Part) -> ValueCounts:
     if (table := part.table(_TAG)) is None:
         return _no_counts(fit)
-    return merge_counts([Counts(from_arrow(table["values"]), ints_of(table, "counts"))])
+    return merge_counts([ValueCounts(from_arrow(table["values"]), ints_of(table, "counts"))])
 
 
-def _no_counts(fit: Fit) -> Counts:
+def _no_counts(fit: Fit) -> ValueCounts:
     return count_values(Column.nulls(fit.of.type, 0))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import pyarrow as pa
 
 from skewless.offline.scale.sizing import Sizing
-from skewless.pipelines.intake import Batch
+from skewless.pipelines.intake import RawBatch
 
 Item = TypeVar("Item")
 Note = TypeVar("Note")
@@ -74,7 +74,7 @@ class Shuffle(ABC):
         return [note for note in self.all_notes if isinstance(note, kind)]
 
 
-class Input(Protocol):
+class SplitInput(Protocol):
     """Raw rows that tasks can read in splits.
 
     `rows` may be an estimate. A row that is wider than its types suggest counts as several.
@@ -82,7 +82,7 @@ class Input(Protocol):
 
     rows: int
 
-    def scan(self, task: Callable[[int, Iterator[Batch]], Emitted], parts: int) -> Shuffle:
+    def scan(self, task: Callable[[int, Iterator[RawBatch]], Emitted], parts: int) -> Shuffle:
         """Runs `task` on the number and the batches of each split."""
 
 
@@ -117,11 +117,11 @@ class Engine(ABC):
         """What any task may call to get `blob`."""
         return lambda: blob
 
-    def frame(self, given: object, wanted: Any) -> Frame | None:
+    def frame(self, given: object, wanted: Any) -> NativeTable | None:
         """`given` as an input, if it is a table that only this engine can read."""
         return None
 
 
-class Frame(Input, Protocol):
+class NativeTable(SplitInput, Protocol):
     def collected(self) -> Any:
         """All of its rows, as an Arrow table in this process."""

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Location
 from skewless.offline.io.readers import (
-    Run,
+    RowGroupRun,
     block_count,
     failing_to_read,
     format_of,
@@ -25,11 +25,11 @@ from skewless.offline.io.readers import (
     record_batches,
 )
 from skewless.offline.io.storage import DataFile, distinct_files
-from skewless.offline.scale.engine import Emitted, Engine, Input, Shuffle
+from skewless.offline.scale.engine import Emitted, Engine, Shuffle, SplitInput
 from skewless.offline.scale.routing import work_for_width
 from skewless.offline.scale.spans import Span
 from skewless.offline.scale.widths import plain_bytes_and_lines, probed_row_bytes, spread, stated_row_bytes
-from skewless.pipelines.intake import Batch, batch_of, roots_of, source_rows
+from skewless.pipelines.intake import RawBatch, batch_of, roots_of, source_rows
 from skewless.pipelines.jit import Bools
 from skewless.pipelines.specs import DAY_MS, Source
 
@@ -76,7 +76,7 @@ class _Split:
     """`batches` is about how many `read` gives."""
 
     work_bytes: int
-    read: Callable[[], Iterator[Batch]]
+    read: Callable[[], Iterator[RawBatch]]
     batches: int = 1
 
 
@@ -85,14 +85,14 @@ class _Splits:
         self._engine, self._splits = engine, splits
         self.rows = sum(split.work_bytes for split in splits) // wanted.row_bytes
 
-    def scan(self, task: Callable[[int, Iterator[Batch]], Emitted], parts: int) -> Shuffle:
+    def scan(self, task: Callable[[int, Iterator[RawBatch]], Emitted], parts: int) -> Shuffle:
         """A split has the number of its first batch, so that batches dealt out in turn spread evenly."""
         numbers = accumulate((split.batches for split in self._splits), initial=0)
         numbered = list(zip(numbers, self._splits, strict=False))
         return self._engine.each(numbered, lambda _, split: task(split[0], split[1].read()), parts)
 
 
-def open_input(engine: Engine, given: object, location: Location, wanted: Wanted) -> Input:
+def open_input(engine: Engine, given: object, location: Location, wanted: Wanted) -> SplitInput:
     """`given` is a path or a table that stands in for the location's paths, or else None."""
     if isinstance(given, str | PathLike):
         return open_input(engine, None, replace(location, paths=(fspath(given),)), wanted)
@@ -141,7 +141,7 @@ def _file_splits(location: Location, wanted: Wanted, task_bytes: int) -> list[_S
 class _Rows(NamedTuple):
     rows: int
     work_bytes: int
-    run: Run
+    run: RowGroupRun
 
 
 def _arrow_run(file: DataFile, wanted: Wanted, task_bytes: int) -> _Rows:
@@ -150,7 +150,9 @@ def _arrow_run(file: DataFile, wanted: Wanted, task_bytes: int) -> _Rows:
         sizes = [(len(rows), wanted.work_per_row(rows.nbytes / len(rows))) for rows in batches if len(rows)]
     widest = max((row_bytes for _, row_bytes in sizes), default=1)
     work_bytes = sum(rows * row_bytes for rows, row_bytes in sizes)
-    return _Rows(sum(rows for rows, _ in sizes), work_bytes, Run(None, 0, _batch_rows(task_bytes, widest)))
+    return _Rows(
+        sum(rows for rows, _ in sizes), work_bytes, RowGroupRun(None, 0, _batch_rows(task_bytes, widest))
+    )
 
 
 def _runs(footer: pq.FileMetaData, wanted: Wanted, probed_bytes: float, task_bytes: int) -> list[_Rows]:
@@ -165,9 +167,9 @@ def _runs(footer: pq.FileMetaData, wanted: Wanted, probed_bytes: float, task_byt
             shared_rows = min(batch_rows, runs[-1].run.batch_rows)
             if runs[-1].rows + sizes[group] <= shared_rows:
                 first, work_bytes, batch_rows = groups.start, work_bytes + runs.pop().work_bytes, shared_rows
-        run = Run(range(first, group + 1), starts[first], batch_rows)
+        run = RowGroupRun(range(first, group + 1), starts[first], batch_rows)
         runs.append(_Rows(starts[group + 1] - starts[first], work_bytes, run))
-    return runs or [_Rows(0, 0, Run(range(0), 0, 1))]
+    return runs or [_Rows(0, 0, RowGroupRun(range(0), 0, 1))]
 
 
 def _may_be_in_span(footer: pq.FileMetaData, wanted: Wanted) -> Bools:

@@ -27,7 +27,7 @@ from skewless.offline.scale.sampling import Sample, sample_rows
 from skewless.offline.scale.sources import Held
 from skewless.pipelines.columns import Column, sort_order
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.joins import REQUEST_ID, Outcome, event_label, match_columns, with_text_request_id
+from skewless.pipelines.joins import REQUEST_ID, LabelValues, event_label, match_columns, with_text_request_id
 from skewless.pipelines.specs import Label, Scene, SourceRows
 
 _EVENTS = "events"
@@ -70,7 +70,7 @@ class PartLabelling(Labelling):
         self._desk, self._log, self._shown = desk, log, shown
         super().__init__(scene, labels, log, shown, *others)
 
-    def _event_outcome(self, name: str, start: Column) -> Outcome:
+    def _event_outcome(self, name: str, start: Column) -> LabelValues:
         label, rows = self._labels[name], self._log.rows
         if meets_at_home(self._scene, label):
             return super()._event_outcome(name, start)
@@ -89,8 +89,8 @@ class PartLabelling(Labelling):
         sample = sample_rows(open_keys, start.values[opened], self._desk.part.number)
         (answer,) = self._desk.ask([Ask(_topic(name), LabelAsked(name, len(start), sample), columns)])
         if answer is None:
-            return Outcome(Column.nulls(label.type, 0), start, start)
-        return Outcome(answer["values"], start, answer["first"])
+            return LabelValues(Column.nulls(label.type, 0), start, start)
+        return LabelValues(answer["values"], start, answer["first"])
 
 
 def serve_labels(engine: Engine, scene: Scene, held: Mapping[str, list[Held]], round: Round) -> list[Shuffle]:

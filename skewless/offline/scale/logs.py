@@ -15,8 +15,8 @@ from skewless.offline.scale.log_spans import LogSelection
 from skewless.offline.scale.routing import carrier, work_bytes
 from skewless.pipelines.columns import group_rows, join_bytes
 from skewless.pipelines.formats import (
-    Batch,
     Records,
+    StageBatch,
     WinRecords,
     decode_batch,
     encode_batch,
@@ -64,7 +64,7 @@ def measured_work_bytes(reader: StateReader, scene: Scene) -> Iterator[float]:
             yield wins * per_win + 2 * _decoded_bytes(batch)
 
 
-def _decoded_bytes(batch: Batch) -> int:
+def _decoded_bytes(batch: StageBatch) -> int:
     count, columns = len(batch.records.call), batch.records.columns.values()
     return _FRAME_BYTES + count * _RECORD_BYTES + sum(9 * count + column.variable_bytes for column in columns)
 
@@ -92,7 +92,7 @@ def deal_logs(
     return DealtLogs(shuffle, {fingerprint: reader.plan(fingerprint) for fingerprint in served})
 
 
-def batches_in(part: Part) -> Iterator[Batch]:
+def batches_in(part: Part) -> Iterator[StageBatch]:
     for table in part.tables(_TAG):
         for frame in read_frames(io.BytesIO(table["frame"][0].as_py()), "a shuffle", may_be_torn=False):
             batch = decode_batch(frame, "a shuffle")
@@ -100,9 +100,9 @@ def batches_in(part: Part) -> Iterator[Batch]:
             yield batch
 
 
-def _in_bulk(reader: StateReader, file: Place) -> Iterator[Batch]:
+def _in_bulk(reader: StateReader, file: Place) -> Iterator[StageBatch]:
     """The file's batches, joined by plan and kind, as each of its own has only a second's records."""
-    waiting: dict[object, list[Batch]] = defaultdict(list)
+    waiting: dict[object, list[StageBatch]] = defaultdict(list)
     size = 0
     for batch in reader.log_batches(file):
         waiting[batch.plan, batch.kind].append(batch)
@@ -113,7 +113,7 @@ def _in_bulk(reader: StateReader, file: Place) -> Iterator[Batch]:
     yield from (_joined(reader, batches) for batches in waiting.values())
 
 
-def _joined(reader: StateReader, batches: list[Batch]) -> Batch:
+def _joined(reader: StateReader, batches: list[StageBatch]) -> StageBatch:
     first = batches[0]
     kind: Any = type(first.records)
     return first._replace(

@@ -7,8 +7,8 @@ from skewless.feature_defs.plan import Plan
 from skewless.offline.lookup import History, Question, RemoteRows, StateReader, Stored
 from skewless.offline.scale.logs import batches_in
 from skewless.offline.scale.questions import Asker
-from skewless.pipelines.aggregation.stored import Reading
-from skewless.pipelines.formats import Batch
+from skewless.pipelines.aggregation.stored import GroupValues
+from skewless.pipelines.formats import StageBatch
 from skewless.pipelines.specs import Source, SourceRows
 
 
@@ -16,7 +16,7 @@ class _Arrived(NamedTuple):
     asker: Asker
     served: str
 
-    def answer(self, questions: Sequence[Question]) -> list[Reading]:
+    def answer(self, questions: Sequence[Question]) -> list[GroupValues]:
         return self.asker.answer(questions, self.served)
 
 
@@ -59,5 +59,5 @@ class PartReader(StateReader):
     def archived(self, source: Source, through: int | None = None) -> SourceRows:
         return SourceRows.empty(source)
 
-    def _batches(self, scene_name: str) -> Iterable[Batch]:
+    def _batches(self, scene_name: str) -> Iterable[StageBatch]:
         return batches_in(self._asker.desk.part)

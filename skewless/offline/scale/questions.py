@@ -15,7 +15,7 @@ from skewless.offline.scale.engine import decode
 from skewless.offline.scale.rounds import Ask, Desk
 from skewless.offline.scale.routing import table_rows
 from skewless.offline.scale.sampling import Sample, sample_rows
-from skewless.pipelines.aggregation.stored import Reading, read_as_of
+from skewless.pipelines.aggregation.stored import GroupValues, read_as_of
 from skewless.pipelines.columns import Column
 from skewless.pipelines.specs import Group, SourceRows, fingerprint
 
@@ -80,7 +80,7 @@ class Served(NamedTuple):
     cause: str
 
     @staticmethod
-    def of(question: Question, rows: SourceRows, reading: Reading) -> Served:
+    def of(question: Question, rows: SourceRows, reading: GroupValues) -> Served:
         hits = int(np.count_nonzero(reading.hits))
         cause = "" if hits else miss_cause(question, rows)
         return Served(
@@ -109,7 +109,7 @@ class Asker:
         self.desk, self._tables = desk, tables
         self.served: list[Served] = []
 
-    def answer(self, questions: Sequence[Question], served: str | None = None) -> list[Reading]:
+    def answer(self, questions: Sequence[Question], served: str | None = None) -> list[GroupValues]:
         answers = self.desk.ask([self._ask(question, served) for question in questions])
         return [self._reading(question, answer) for question, answer in zip(questions, answers, strict=True)]
 
@@ -125,10 +125,10 @@ class Asker:
         asked = Asked(topic, sample_rows(named, question.time_ms, self.desk.part.number), last_pin)
         return Ask(topic.name, asked, ask_columns(question))
 
-    def _reading(self, question: Question, answer: dict[str, Column] | None) -> Reading:
+    def _reading(self, question: Question, answer: dict[str, Column] | None) -> GroupValues:
         if answer is not None:
             hits = answer.pop(HITS).is_true
-            return Reading(answer, hits)
+            return GroupValues(answer, hits)
         source = question.group.source
         is_shared = self._is_small(question)
         rows = (

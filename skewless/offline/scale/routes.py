@@ -32,7 +32,7 @@ from skewless.offline.scale.routing import (
 )
 from skewless.offline.scale.spans import Span, seen_from
 from skewless.pipelines.aggregation.stored import (
-    Reading,
+    GroupValues,
     arrange,
     read_as_of,
     read_carried,
@@ -62,13 +62,13 @@ class _Reader(NamedTuple):
     rows: SourceRows
     earlier: Column | None
 
-    def read(self, asks: pa.Table) -> Reading:
+    def read(self, asks: pa.Table) -> GroupValues:
         question = self.topic.question(carried(asks))
         if self.earlier is None:
             return read_as_of(question.group, question.names, self.rows, *question[2:])
         return read_carried(question.group, self.rows, question.time_ms, self.earlier)
 
-    def send(self, reply: Reply, asks: pa.Table, reading: Reading) -> Emitted:
+    def send(self, reply: Reply, asks: pa.Table, reading: GroupValues) -> Emitted:
         yield Served.of(self.topic.question(carried(asks)), self.rows, reading)
         columns = {**reading.features, HITS: Column.bools(reading.hits)}
         yield from reply(self.topic.name, ints_of(asks, "ticket"), columns)
@@ -192,7 +192,7 @@ class Route:
             yield Piece(self._part_of(first), _tag("merged", topic, first), share)
 
 
-def _measured(scale: float, asks: pa.Table, reading: Reading) -> Emitted:
+def _measured(scale: float, asks: pa.Table, reading: GroupValues) -> Emitted:
     return [Measured(scale * sum(column.variable_bytes for column in reading.features.values()))]
 
 

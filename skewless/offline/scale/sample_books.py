@@ -131,18 +131,18 @@ def books_of(ledger: Ledger, run: SampleRun, log: ImpressionLog, columns: Mappin
         for day in np.unique(shown_on[ledger.span.holds(log.rows.time_ms)]).tolist():
             rows = np.flatnonzero(sampled_on == day)
             counted = {name: columns[name].take(rows) for name in ("verified", *ledger.selected)}
-            days[day] = _day_counts(ledger.selected, run.fates[shown_on == day], counted)
+            days[day] = _day_counts(ledger.selected, run.outcomes[shown_on == day], counted)
     return Books(summary, tally, days, [*run.features.warnings, *run.warnings()], run.concerned)
 
 
-def _day_counts(labels: Sequence[str], fates: np.ndarray, columns: Mapping[str, Column]) -> dict[str, Any]:
+def _day_counts(labels: Sequence[str], outcomes: np.ndarray, columns: Mapping[str, Column]) -> dict[str, Any]:
     def positives(name: str) -> int:
         return int(np.count_nonzero(is_positive(columns[name]))) if columns else 0
 
     return {
-        "impressions": len(fates),
+        "impressions": len(outcomes),
         "samples": len(columns["verified"]) if columns else 0,
         "verified": positives("verified"),
-        "left_out": left_out(fates, 0),
+        "left_out": left_out(outcomes, 0),
         "labels": {name: {"positives": positives(name)} for name in labels},
     }

@@ -16,7 +16,7 @@ from skewless.feature_defs.plan import Plan
 from skewless.offline.io.storage import Place
 from skewless.offline.io.writers import write_text
 from skewless.offline.lookup import History, bad_rows_warning
-from skewless.offline.scale.engine import Emitted, Engine, Input, Part, Piece, Shuffle
+from skewless.offline.scale.engine import Emitted, Engine, Part, Piece, Shuffle, SplitInput
 from skewless.offline.scale.inputs import Wanted, open_input
 from skewless.offline.scale.routing import key_parts, rows_table, scatter, table_rows, work_bytes
 from skewless.offline.scale.sampling import Sample, sample_rows
@@ -24,7 +24,8 @@ from skewless.offline.scale.spans import Span
 from skewless.pipelines.formats import quarantine_lines
 from skewless.pipelines.intake import (
     BAD_ROWS_SHOWN,
-    Batch,
+    BatchIntake,
+    RawBatch,
     deduplicated,
     has_repeats,
     joined_parts,
@@ -32,7 +33,6 @@ from skewless.pipelines.intake import (
     read_part,
     table_keys,
 )
-from skewless.pipelines.intake import Part as IntakePart
 from skewless.pipelines.specs import Source, SourceRows
 
 _TAG = "rows"
@@ -41,7 +41,7 @@ _TAG = "rows"
 class _Read(NamedTuple):
     """What one batch gave, with only its first bad rows and the good rows at either end of its time."""
 
-    account: IntakePart
+    account: BatchIntake
     table: pa.Table
 
 
@@ -158,7 +158,7 @@ class Sources:
         history.allow_for(self._older)
         return history
 
-    def input_of(self, leaf: Source, span: Span) -> Input:
+    def input_of(self, leaf: Source, span: Span) -> SplitInput:
         location = self.plan.locations[leaf.name]
         if not self.has(leaf):
             raise InputError(f"source {leaf.name!r} has no `path`, and this job needs its history")
@@ -205,7 +205,7 @@ def _within(rows: SourceRows, span: Span) -> SourceRows:
     return rows if inside.all() else rows.take(np.flatnonzero(inside))
 
 
-def _typed(deal: Dealer, quarantine: Place | None, split: int, batches: Iterator[Batch]) -> Emitted:
+def _typed(deal: Dealer, quarantine: Place | None, split: int, batches: Iterator[RawBatch]) -> Emitted:
     leaf = deal.leaf
     for number, batch in enumerate(batches):
         part = read_part(leaf, batch)

@@ -14,7 +14,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from skewless.errors import InputError
-from skewless.offline.scale.engine import Emitted, Engine, Frame, Item, Part, Piece, Shuffle, encode
+from skewless.offline.scale.engine import Emitted, Engine, Item, NativeTable, Part, Piece, Shuffle, encode
 from skewless.offline.scale.inputs import Wanted
 from skewless.offline.scale.spark_errors import errors_as_text, errors_explained
 from skewless.offline.scale.spark_frames import SparkFrame, data_frame
@@ -66,7 +66,7 @@ class SparkEngine(Engine):
         broadcast = self._context.broadcast(blob)
         return lambda: broadcast.value
 
-    def frame(self, given: object, wanted: Wanted) -> Frame | None:
+    def frame(self, given: object, wanted: Wanted) -> NativeTable | None:
         frame = data_frame(self.session, given)
         return None if frame is None else SparkFrame(frame, wanted, self, _scanned)
 

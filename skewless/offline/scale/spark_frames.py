@@ -16,7 +16,7 @@ from skewless.offline.scale.inputs import Wanted
 from skewless.offline.scale.spans import FOREVER_MS
 from skewless.offline.scale.spark_errors import errors_explained
 from skewless.pipelines.columns import join_bytes, to_table
-from skewless.pipelines.intake import Batch, loose_name, roots_of, table_batch
+from skewless.pipelines.intake import RawBatch, loose_name, roots_of, table_batch
 
 BLOBS = "blob binary"
 """The schema of a DataFrame whose rows are encoded tables."""
@@ -60,10 +60,10 @@ class SparkFrame:
         with errors_explained():
             return self._frame.toArrow()
 
-    def scan(self, task: Callable[[int, Iterator[Batch]], Emitted], parts: int) -> Shuffle:
+    def scan(self, task: Callable[[int, Iterator[RawBatch]], Emitted], parts: int) -> Shuffle:
         batch_rows, names = self._batch_rows, self._names
 
-        def batch(table: pa.Table) -> Batch:
+        def batch(table: pa.Table) -> RawBatch:
             return replace(table_batch(table), names=names)
 
         if not self.rows:  # Spark would run no task, and so show no columns.

@@ -14,7 +14,7 @@ from skewless.files import AppendFile, FileLock, LockBusy, make_file, make_folde
 from skewless.pipelines.formats import (
     MARKS_PREFIX,
     Commit,
-    Part,
+    PendingCommit,
     encode_commits,
     layout,
     read_archive,
@@ -27,7 +27,7 @@ LOCK_WAIT_S = 60.0
 _CHUNK_ROWS = 1_000_000
 
 
-class _Place(NamedTuple):
+class _SegmentPosition(NamedTuple):
     """Where in a segment the commits past `after` start."""
 
     path: Path
@@ -47,7 +47,7 @@ class Archive:
         self.folder = Path(folder) / layout.ARCHIVE
         self._sync, self._segment_bytes = sync, segment_bytes
         self._segment: AppendFile | None = None
-        self._news: _Place | None = None  # Where the commits that others made last begin.
+        self._news: _SegmentPosition | None = None  # Where the commits that others made last begin.
         self._is_unfinished = False  # Whether the segments may end in commits of a failed append.
         # This file is there while commits that count only together may lie in several segments.
         self._spanning = Path(folder) / layout.SPANNING
@@ -81,7 +81,7 @@ class Archive:
                 f"{stored}; restore a backup, or delete the store to go on without the commits that are lost"
             )
 
-    def append(self, parts: Iterable[Part], time_ms: int) -> int:
+    def append(self, parts: Iterable[PendingCommit], time_ms: int) -> int:
         """Under the lock. Commits each part, or none if this raises. Gives the last commit's number.
 
         The parts may fill several segments. They count only once the last of them is written.
@@ -182,23 +182,25 @@ class Archive:
             known.close()
         self._announce(end.after)
 
-    def _whole_commits_in(self, first: int) -> tuple[_Place, _Place]:
+    def _whole_commits_in(self, first: int) -> tuple[_SegmentPosition, _SegmentPosition]:
         """Where the segment's commits that are new to this process start, and where the finished ones end."""
         known, path = self._segment, self.folder / layout.segment_name(first)
         is_same = known is not None and known.path == path and not self._is_unfinished
         end = start = (
-            _Place(path, known.size, self.last_commit) if known and is_same else _Place(path, 0, first - 1)
+            _SegmentPosition(path, known.size, self.last_commit)
+            if known and is_same
+            else _SegmentPosition(path, 0, first - 1)
         )
         for commit, offset in _commits_from(start) if path.exists() else ():
             if not commit.note.more:
-                end = _Place(path, offset, commit.number)
+                end = _SegmentPosition(path, offset, commit.number)
         return start, end
 
     def _ends_unfinished(self, first: int, following: int) -> bool:
         """Whether the segment's last commit counts only together with commit `following`."""
         if not self._spanning.exists() or (self._segment is not None and self.last_commit >= following - 1):
             return False
-        commits = _commits_from(_Place(self.folder / layout.segment_name(first), 0, first - 1))
+        commits = _commits_from(_SegmentPosition(self.folder / layout.segment_name(first), 0, first - 1))
         return any(commit.note.more for commit, _ in commits if commit.number == following - 1)
 
     def _announce(self, last_commit: int) -> None:
@@ -219,7 +221,7 @@ class Archive:
         return self._segment
 
 
-def _commits_from(place: _Place) -> Iterator[tuple[Commit, int]]:
+def _commits_from(place: _SegmentPosition) -> Iterator[tuple[Commit, int]]:
     with place.path.open("rb") as stream:
         stream.seek(place.offset)
         yield from read_segment(stream, str(place.path), place.after + 1, is_last=True, start=place.offset)

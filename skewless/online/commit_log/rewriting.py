@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from skewless.files import replace_file
-from skewless.pipelines.formats import Commit, Run, layout, read_segment, runs_of
+from skewless.pipelines.formats import Commit, CommitRun, layout, read_segment, runs_of
 from skewless.pipelines.jit import Bools
 from skewless.pipelines.specs import Source, SourceRows
 
-Chooser = Callable[[Run], Bools]
+Chooser = Callable[[CommitRun], Bools]
 """Picks rows of a run."""
 
 
@@ -26,7 +26,7 @@ class Segments:
         for start in self._paths:
             yield from self._read(start)
 
-    def runs(self, of: Source | None = None) -> Iterator[Run]:
+    def runs(self, of: Source | None = None) -> Iterator[CommitRun]:
         """A segment at a time."""
         for start in self._paths:
             yield from runs_of(commit for commit in self._read(start) if of is None or commit.is_of(of))

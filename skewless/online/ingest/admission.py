@@ -3,10 +3,10 @@
 from skewless.errors import StateError
 from skewless.feature_defs.plan import Plan, shortfalls
 from skewless.online.state import Releases, StateFolder
-from skewless.online.stores import Ledger
+from skewless.online.stores import SourceProgress
 
 
-def refuse_redefined_sources(folder: StateFolder, plan: Plan, ledger: Ledger) -> None:
+def refuse_redefined_sources(folder: StateFolder, plan: Plan, ledger: SourceProgress) -> None:
     """Refuses a plan that would find its sources' rows gone, because it gives them another meaning."""
     releases = Releases.read(folder.path)
     if plan.fingerprint not in {*releases.kept, *releases.next}:

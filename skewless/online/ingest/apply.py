@@ -11,9 +11,9 @@ from operator import itemgetter
 from skewless.errors import StoreUnavailable
 from skewless.files import LockBusy
 from skewless.online.commit_log import LOCK_WAIT_S, Archive, in_chunks
-from skewless.online.ingest.progress import CommitProgress, horizon_after, standing_after
-from skewless.online.ingest.replica_writes import Handover
-from skewless.online.ingest.state_catalog import Catalog, changes_of_commits
+from skewless.online.ingest.progress import CommitProgress, horizon_after, snapshot_after
+from skewless.online.ingest.replica_writes import ReplicaWrite
+from skewless.online.ingest.state_catalog import StateCatalog, changes_of_commits
 from skewless.online.state import StateClock
 from skewless.online.stores import (
     HOLDER_HUNG,
@@ -22,8 +22,8 @@ from skewless.online.stores import (
     Entry,
     Head,
     Heartbeat,
-    Standing,
     Store,
+    StoreSnapshot,
     StoreView,
     Undone,
     journal_entries,
@@ -46,7 +46,7 @@ class Applier:
         self,
         store: Store,
         archive: Archive,
-        catalog: Catalog,
+        catalog: StateCatalog,
         view: StoreView,
         clock: StateClock,
         pause: Callable[[], None],
@@ -58,7 +58,7 @@ class Applier:
         self._is_failing = False
         self._level_at = self._looked_at = time.monotonic()
         self._seeing = threading.Lock()
-        self.standing = Standing.of(store)
+        self.snapshot = StoreSnapshot.of(store)
 
     @property
     def staleness_ms(self) -> int:
@@ -66,13 +66,13 @@ class Applier:
         return int((time.monotonic() - self._level_at) * 1000)
 
     @contextmanager
-    def level(self, wait_s: float = LOCK_WAIT_S) -> Iterator[Standing]:
+    def level(self, wait_s: float = LOCK_WAIT_S) -> Iterator[StoreSnapshot]:
         """Holds the archive's lock, with the store holding every commit. A follower waits for the holder."""
         deadline = time.monotonic() + wait_s
         while True:
             with self.archive.locked(wait_s):
-                if (standing := self.catch_up()).head.commit == self.archive.last_commit:
-                    yield standing
+                if (snapshot := self.catch_up()).head.commit == self.archive.last_commit:
+                    yield snapshot
                     return
             self.wait_for(self.archive.last_commit, deadline - time.monotonic())
 
@@ -103,12 +103,12 @@ class Applier:
             self._heartbeat.beat()
 
     def _is_stalled(self) -> bool:
-        head = self.standing.head
+        head = self.snapshot.head
         is_behind = self.store.role != "shared" and head.commit < self.archive.announced()
         return is_behind and self._heartbeat.has_hung(head, self._level_at)
 
     def _follow(self) -> bool:
-        started, announced, before = time.monotonic(), self.archive.announced(), self.standing.head
+        started, announced, before = time.monotonic(), self.archive.announced(), self.snapshot.head
         head, is_idle = before, started - self._looked_at > _IDLE_LOOK_S
         if announced > before.commit or is_idle:
             head = self.look().head
@@ -119,23 +119,25 @@ class Applier:
         if (head.commit < announced or is_idle) and self.store.role != "follower":
             with suppress(LockBusy), self.archive.locked(wait_s=10 * _POLL_S):
                 self.catch_up()
-        return self.standing.head != before
+        return self.snapshot.head != before
 
-    def look(self) -> Standing:
+    def look(self) -> StoreSnapshot:
         self.store.refresh()
-        return self._saw(Standing.of(self.store))
+        return self._saw(StoreSnapshot.of(self.store))
 
-    def catch_up(self, chunk_rows: int | None = None) -> Standing:
+    def catch_up(self, chunk_rows: int | None = None) -> StoreSnapshot:
         """Under the lock. Merges about `chunk_rows` rows at a time. A follower can only look."""
-        standing = self.look()
-        self.archive.require(standing.head.commit)
+        snapshot = self.look()
+        self.archive.require(snapshot.head.commit)
         if self.store.role != "follower":
-            handed = Handover.take(self._handover) if self.store.role == "holder" else None
-            if standing.head.commit < self.archive.last_commit:
-                standing = self._replay(standing, handed, chunk_rows)
-        return standing
+            handed = ReplicaWrite.take(self._handover) if self.store.role == "holder" else None
+            if snapshot.head.commit < self.archive.last_commit:
+                snapshot = self._replay(snapshot, handed, chunk_rows)
+        return snapshot
 
-    def apply(self, before: Head, entries: Iterable[Entry], after: Standing, paced: bool = False) -> Standing:
+    def apply(
+        self, before: Head, entries: Iterable[Entry], after: StoreSnapshot, paced: bool = False
+    ) -> StoreSnapshot:
         """Under the lock. Fails, with nothing made visible, unless the store is still at `before`.
 
         A follower hands the entries to the holder, and the store stands where it did. A write that is `paced`
@@ -143,8 +145,8 @@ class Applier:
         """
         if self.store.role == "follower":
             in_order = sorted(entries, key=itemgetter(0))  # RocksDB inserts them faster so.
-            Handover(before, after.head, in_order).write(self._handover)
-            return self.standing
+            ReplicaWrite(before, after.head, in_order).write(self._handover)
+            return self.snapshot
         rest, closing = iter(entries), [after.ledger.entry(), after.head.entry()]
         first = list(islice(rest, _KEYS_PER_WRITE))
         if len(first) < _KEYS_PER_WRITE and not before.loading:
@@ -160,10 +162,12 @@ class Applier:
             self.pause()
         return after
 
-    def _replay(self, standing: Standing, handed: Handover | None, chunk_rows: int | None) -> Standing:
+    def _replay(
+        self, snapshot: StoreSnapshot, handed: ReplicaWrite | None, chunk_rows: int | None
+    ) -> StoreSnapshot:
         """Applies the archive's commits in chunks. A chunk that ends within a bulk load is written unseen."""
-        head, now_ms = self._roll_back(standing.head), self._clock.shared_ms()
-        states, unseen = self.catalog.of_manifest(standing.manifest), list[CommitProgress]()
+        head, now_ms = self._roll_back(snapshot.head), self._clock.shared_ms()
+        states, unseen = self.catalog.of_manifest(snapshot.manifest), list[CommitProgress]()
         for commits in in_chunks(self.archive.commits(after=head.commit), chunk_rows):
             unseen += [CommitProgress.of_commit(commit, now_ms) for commit in commits]
             horizon_ms, last = horizon_after(head.horizon_ms, unseen), commits[-1]
@@ -175,10 +179,10 @@ class Applier:
             if handed is not None and (handed.before, handed.after.commit) == (head, last.number):
                 entries, horizon_ms = handed.entries, handed.after.horizon_ms
                 paced = len(handed.entries) > _MOST_UNPACED_KEYS
-            after = standing_after(standing, unseen, last.number, horizon_ms, now_ms)
-            standing = self.apply(head, entries, after, paced)
-            head, unseen = standing.head, []
-        return standing
+            after = snapshot_after(snapshot, unseen, last.number, horizon_ms, now_ms)
+            snapshot = self.apply(head, entries, after, paced)
+            head, unseen = snapshot.head, []
+        return snapshot
 
     def _paced(self, entries: list[Entry]) -> Iterator[Entry]:
         """Reading a handover, filling a batch and writing it each hold the GIL. No request need meet two."""
@@ -206,13 +210,13 @@ class Applier:
     def _write_slice(self, head: Head, entries: list[Entry]) -> Head:
         after = head._replace(loading=head.loading + 1)
         self.store.write([*entries, after.entry()], head.expected())
-        self._saw(self.standing._replace(head=after))
+        self._saw(self.snapshot._replace(head=after))
         self.pause()
         return after
 
-    def _saw(self, standing: Standing) -> Standing:
+    def _saw(self, snapshot: StoreSnapshot) -> StoreSnapshot:
         with self._seeing:
-            if standing.head.commit >= self.standing.head.commit:
-                self.standing = standing
-        self.view.saw(standing.head)
-        return standing
+            if snapshot.head.commit >= self.snapshot.head.commit:
+                self.snapshot = snapshot
+        self.view.saw(snapshot.head)
+        return snapshot

@@ -18,12 +18,20 @@ from skewless.online.commit_log import LOCK_WAIT_S, in_chunks
 from skewless.online.ingest.apply import Applier
 from skewless.online.ingest.dedupe import CountedIds, LoadedRows
 from skewless.online.ingest.merge import GroupState
-from skewless.online.ingest.progress import CommitProgress, horizon_after, standing_after
+from skewless.online.ingest.progress import CommitProgress, horizon_after, snapshot_after
 from skewless.online.ingest.state_catalog import changes_of_parts
 from skewless.online.state import ForgottenFile, StateClock
-from skewless.online.stores import HEAD_KEY, LOST_DATA, Entry, Ledger, Reader, Standing, get_in_slices
+from skewless.online.stores import (
+    HEAD_KEY,
+    LOST_DATA,
+    Entry,
+    SourceProgress,
+    StoreReader,
+    StoreSnapshot,
+    get_in_slices,
+)
 from skewless.pipelines.columns import NO_INTS, stable_order
-from skewless.pipelines.formats import Commit, Note, Pairing, Part, Partition, runs_of
+from skewless.pipelines.formats import Commit, Note, Pairing, Partition, PendingCommit, runs_of
 from skewless.pipelines.intake import deduplicated
 from skewless.pipelines.jit import Bools
 from skewless.pipelines.specs import Source, SourceRows
@@ -36,14 +44,14 @@ Advances = Mapping[Partition, tuple[int | None, int]]
 
 _MAX_DRAFTED_ROWS = 200_000  # More are merged a slice at a time, once they are archived.
 _LOAD_COMMIT_ROWS = 100_000  # Whoever reads the archive decodes a commit whole.
-_NO_ROWS = Part(Source("", "events", {}), SourceRows({}, NO_INTS, NO_INTS), Note())
+_NO_ROWS = PendingCommit(Source("", "events", {}), SourceRows({}, NO_INTS, NO_INTS), Note())
 _logger = logging.getLogger("skewless")
 
 
 class _Reads:
     """A reader that remembers what it read. Threads may share one."""
 
-    def __init__(self, store: Reader) -> None:
+    def __init__(self, store: StoreReader) -> None:
         self._store = store
         self._reads: list[tuple[list[bytes], list[bytes | None]]] = []
 
@@ -56,12 +64,12 @@ class _Reads:
         return all(get_in_slices(self._store, keys) == values for keys, values in self._reads)
 
 
-class _Draft(NamedTuple):
+class _PreparedCommit(NamedTuple):
     """`entries` are None where the merging is left to whoever applies the commits."""
 
-    basis: Standing
+    basis: StoreSnapshot
     reads: _Reads
-    parts: list[Part]
+    parts: list[PendingCommit]
     horizon_ms: int
     entries: list[Entry] | None
 
@@ -81,11 +89,11 @@ class Writer:
         """Rows that come with `offsets` are in a topic's order, so a later one may replace an earlier."""
         batches = _by_source(batches) if offsets else self._checked(batches)
         draft = self._draft(self._whole(self._applier.look()), batches)
-        with self._applier.level() as standing:
-            _check_offsets(self._whole(standing).ledger, offsets)
-            if not self._holds(draft, standing):
-                draft = self._draft(standing, batches)
-            last = self._commit(standing, draft._replace(parts=_with_offsets(draft.parts, offsets)))
+        with self._applier.level() as snapshot:
+            _check_offsets(self._whole(snapshot).ledger, offsets)
+            if not self._holds(draft, snapshot):
+                draft = self._draft(snapshot, batches)
+            last = self._commit(snapshot, draft._replace(parts=_with_offsets(draft.parts, offsets)))
         self._await(last, LOCK_WAIT_S)
         self._applier.view.require(last)
         return _counts(batches, draft.parts)
@@ -96,26 +104,26 @@ class Writer:
         The history is read twice, a part at a time: to compare it with the archive while others go on
         writing, and then under the lock.
         """
-        with self._applier.level(math.inf) as standing:
-            compared = standing.head.commit
+        with self._applier.level(math.inf) as snapshot:
+            compared = snapshot.head.commit
         lacking, counts, largest = [], {}, 0
         for leaf, rows in history():
             self._checked([(leaf, rows)])
             lacking.append(np.packbits(_not_in(self._archive.commits(0, compared), leaf, rows)))
             counts[leaf.name], largest = 0, max(len(rows), largest)
 
-        def parts(standing: Standing, meanwhile: list[Commit]) -> Iterator[Part]:
+        def parts(snapshot: StoreSnapshot, meanwhile: list[Commit]) -> Iterator[PendingCommit]:
             for (leaf, rows), bits in zip(history(), lacking, strict=True):
                 rows = _only(rows, np.unpackbits(bits, count=len(rows)).view(np.bool_))
                 rows = self._forgotten.keys().without(leaf.name, _only(rows, _not_in(meanwhile, leaf, rows)))
-                found = self._parts_of_load(standing, leaf, rows)
+                found = self._parts_of_load(snapshot, leaf, rows)
                 counts[leaf.name] += sum(len(part.rows) for part in found if part.leaf is leaf)
                 yield from found
-            self._confirm_reads(standing)
+            self._confirm_reads(snapshot)
 
-        with self._applier.level(math.inf) as standing:
+        with self._applier.level(math.inf) as snapshot:
             meanwhile = list(self._archive.commits(compared))
-            last = self._archive.append(parts(self._whole(standing), meanwhile), self._clock.commit_ms())
+            last = self._archive.append(parts(self._whole(snapshot), meanwhile), self._clock.commit_ms())
             try:
                 self._applier.catch_up(chunk_rows=largest)  # That many rows are known to fit in memory.
             except StateError as error:
@@ -135,12 +143,12 @@ class Writer:
         states = (fed.state for fed in self._own.values() if leaf.row_meaning in fed.leaves)
         return [state for state in states if isinstance(state, GroupState)]
 
-    def _whole(self, standing: Standing) -> Standing:
-        if not standing.head.epoch or not self._own.keys() <= standing.manifest.states.keys():
+    def _whole(self, snapshot: StoreSnapshot) -> StoreSnapshot:
+        if not snapshot.head.epoch or not self._own.keys() <= snapshot.manifest.states.keys():
             raise StoreUnavailable(LOST_DATA)
-        return standing
+        return snapshot
 
-    def _draft(self, basis: Standing, batches: Batches) -> _Draft:
+    def _draft(self, basis: StoreSnapshot, batches: Batches) -> _PreparedCommit:
         reads, parts = _Reads(self._store), []
         for leaf, rows in batches:
             if not leaf.is_timeless:  # A row with no time may be from after its key was forgotten.
@@ -154,24 +162,26 @@ class Writer:
         horizon_ms = horizon_after(basis.head.horizon_ms, (CommitProgress.of_part(p, now_ms) for p in parts))
         if sum(len(part.rows) for part in parts) <= _MAX_DRAFTED_ROWS:
             entries = changes_of_parts(self._catalog.of_manifest(basis.manifest), reads, parts, horizon_ms)
-        return _Draft(basis, reads, parts, horizon_ms, entries)
+        return _PreparedCommit(basis, reads, parts, horizon_ms, entries)
 
-    def _holds(self, draft: _Draft, standing: Standing) -> bool:
+    def _holds(self, draft: _PreparedCommit, snapshot: StoreSnapshot) -> bool:
         # Redis may have gone back to a snapshot and caught up again meanwhile, so there the head cannot tell.
-        if draft.basis.head == standing.head and self._store.role != "shared":
+        if draft.basis.head == snapshot.head and self._store.role != "shared":
             return True
         return (
-            draft.basis.head.epoch == standing.head.epoch
-            and self._loaded_through_ms(draft.basis) == self._loaded_through_ms(standing)
+            draft.basis.head.epoch == snapshot.head.epoch
+            and self._loaded_through_ms(draft.basis) == self._loaded_through_ms(snapshot)
             and draft.reads.still_hold()
         )
 
-    def _loaded_through_ms(self, standing: Standing) -> dict[str, int]:
-        sources = standing.ledger.sources
+    def _loaded_through_ms(self, snapshot: StoreSnapshot) -> dict[str, int]:
+        sources = snapshot.ledger.sources
         marked = {name: state.source.name for name, state in self._loaded.items()}
         return {name: sources[marks].newest_ms for name, marks in marked.items() if marks in sources}
 
-    def _without_counted(self, basis: Standing, store: Reader, leaf: Source, rows: SourceRows) -> SourceRows:
+    def _without_counted(
+        self, basis: StoreSnapshot, store: StoreReader, leaf: Source, rows: SourceRows
+    ) -> SourceRows:
         known = [
             fed.state
             for fed in self._catalog.of_manifest(basis.manifest)
@@ -182,8 +192,8 @@ class Writer:
         longest = max(known, key=lambda ids: math.inf if ids.reach_ms is None else ids.reach_ms)
         return deduplicated(leaf, longest.without_repeats(store, rows))
 
-    def _parts_of_load(self, standing: Standing, leaf: Source, rows: SourceRows) -> list[Part]:
-        rows = self._without_counted(standing, self._store, leaf, rows)
+    def _parts_of_load(self, snapshot: StoreSnapshot, leaf: Source, rows: SourceRows) -> list[PendingCommit]:
+        rows = self._without_counted(snapshot, self._store, leaf, rows)
         parts = []
         for piece in _in_time_slices(rows):
             parts += self._part(leaf, piece)
@@ -192,26 +202,26 @@ class Writer:
         self._try_operators(parts)
         return [part._replace(note=part.note._replace(is_history=True)) for part in parts]
 
-    def _part(self, leaf: Source, rows: SourceRows) -> list[Part]:
+    def _part(self, leaf: Source, rows: SourceRows) -> list[PendingCommit]:
         if not len(rows):
             return []
-        return [Part(leaf, rows, Note(self._plan, int(rows.time_ms.max())))]
+        return [PendingCommit(leaf, rows, Note(self._plan, int(rows.time_ms.max())))]
 
-    def _confirm_reads(self, standing: Standing) -> None:
+    def _confirm_reads(self, snapshot: StoreSnapshot) -> None:
         """Nobody can refill Redis while the lock is held, so its head vouches for all that was read since."""
-        if self._store.role == "shared" and self._store.get([HEAD_KEY]) != [standing.head.entry()[1]]:
+        if self._store.role == "shared" and self._store.get([HEAD_KEY]) != [snapshot.head.entry()[1]]:
             raise StoreUnavailable(LOST_DATA)
 
-    def _try_operators(self, parts: list[Part]) -> None:
+    def _try_operators(self, parts: list[PendingCommit]) -> None:
         """A commit on which a user's operator fails could not be merged, and would hold up all later ones."""
         for part in parts:
             for group in self._groups_of(part.leaf):
                 group.evaluate(part.rows)
 
-    def _commit(self, standing: Standing, draft: _Draft) -> int:
+    def _commit(self, snapshot: StoreSnapshot, draft: _PreparedCommit) -> int:
         if not draft.parts:
-            return standing.head.commit
-        self._confirm_reads(standing)
+            return snapshot.head.commit
+        self._confirm_reads(snapshot)
         if draft.entries is None:
             self._try_operators(draft.parts)
         time_ms = self._clock.commit_ms()
@@ -221,9 +231,9 @@ class Writer:
                 self._applier.catch_up()
             else:
                 commits = [CommitProgress.of_part(part, time_ms) for part in draft.parts]
-                horizon_ms = max(draft.horizon_ms, standing.head.horizon_ms)
-                after = standing_after(standing, commits, last, horizon_ms, self._clock.shared_ms())
-                self._applier.apply(standing.head, draft.entries, after)
+                horizon_ms = max(draft.horizon_ms, snapshot.head.horizon_ms)
+                after = snapshot_after(snapshot, commits, last, horizon_ms, self._clock.shared_ms())
+                self._applier.apply(snapshot.head, draft.entries, after)
         except StateError as error:
             _report_delay(last, error)
         return last
@@ -233,7 +243,7 @@ class Writer:
         try:
             if self._store.role == "follower":
                 self._applier.wait_for(commit, wait_s)
-            if self._store.role == "holder" and self._applier.standing.head.commit < commit:
+            if self._store.role == "holder" and self._applier.snapshot.head.commit < commit:
                 with self._archive.locked(wait_s):
                     self._applier.catch_up()
         except StateError as error:
@@ -280,7 +290,7 @@ def _report_delay(commit: int, error: StateError) -> None:
     _logger.warning("commit %d is archived, and will be applied once the store is back: %s", commit, error)
 
 
-def _check_offsets(ledger: Ledger, offsets: Advances) -> None:
+def _check_offsets(ledger: SourceProgress, offsets: Advances) -> None:
     for (topic, partition), (expected, _) in offsets.items():
         if (stored := ledger.offsets.get((topic, partition))) != expected:
             raise Fenced(
@@ -289,7 +299,7 @@ def _check_offsets(ledger: Ledger, offsets: Advances) -> None:
             )
 
 
-def _with_offsets(parts: list[Part], offsets: Advances) -> list[Part]:
+def _with_offsets(parts: list[PendingCommit], offsets: Advances) -> list[PendingCommit]:
     moved = tuple(
         (topic, int(number), int(new)) for (topic, number), (old, new) in offsets.items() if new != old
     )
@@ -307,6 +317,6 @@ def _by_source(batches: Batches) -> Batches:
     ]
 
 
-def _counts(batches: Batches, parts: list[Part]) -> dict[str, int]:
+def _counts(batches: Batches, parts: list[PendingCommit]) -> dict[str, int]:
     applied = {part.leaf.name: len(part.rows) for part in parts}
     return {leaf.name: applied.get(leaf.name, 0) for leaf, _ in batches}

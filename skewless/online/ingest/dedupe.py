@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skewless.online.stores import Keyspace, Reader, get_in_slices
+from skewless.online.stores import Keyspace, StoreReader, get_in_slices
 from skewless.pipelines.columns import (
     INT64,
     Column,
@@ -40,7 +40,7 @@ class CountedIds:
         )
         self._arrivals = Packer([list_of(INT64)])
 
-    def without_repeats(self, store: Reader, rows: SourceRows) -> SourceRows:
+    def without_repeats(self, store: StoreReader, rows: SourceRows) -> SourceRows:
         keys = self.keyspace.keys(self.key_columns(rows))
         (counted,) = self._arrivals.unpack(join_bytes(get_in_slices(store, keys)))
         repeats = repeats_of(self.source, rows.arrival_ms, counted)
@@ -79,7 +79,7 @@ class LoadedRows:
     def marks_of_load(self, rows: SourceRows) -> SourceRows:
         return self._marks(rows.take(self._without_id(rows)), 1)
 
-    def without_loaded(self, store: Reader, rows: SourceRows) -> tuple[SourceRows, SourceRows]:
+    def without_loaded(self, store: StoreReader, rows: SourceRows) -> tuple[SourceRows, SourceRows]:
         """The live rows that are new, and the marks of the others. A loaded event stands for one live one."""
         anonymous = self._without_id(rows)
         marks = self._marks(rows.take(anonymous), -1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from skewless.online.commit_log import in_chunks
 from skewless.online.ingest.merge import changes
-from skewless.online.ingest.state_catalog import Fed, runs_for
+from skewless.online.ingest.state_catalog import StateInputs, runs_for
 from skewless.online.stores import Entry, Memory
 from skewless.pipelines.columns import match_codes
 from skewless.pipelines.formats import Commit, read_commits, rows_of_runs
@@ -19,7 +19,7 @@ from skewless.pipelines.formats import Commit, read_commits, rows_of_runs
 class Erasure:
     """`erased` is a file of commits that hold just the erased rows."""
 
-    def __init__(self, states: Sequence[Fed], erased: Path) -> None:
+    def __init__(self, states: Sequence[StateInputs], erased: Path) -> None:
         with erased.open("rb") as stream:
             runs = runs_for(states, read_commits(stream, str(erased)))
         rows = {fed: rows_of_runs(fed.state.source, runs) for fed in states}

@@ -19,7 +19,7 @@ from skewless.online.commit_log import in_chunks
 from skewless.online.ingest.apply import Applier
 from skewless.online.ingest.erasure import Erasure
 from skewless.online.ingest.merge import GroupState
-from skewless.online.ingest.state_catalog import Fed, changes_of_commits
+from skewless.online.ingest.state_catalog import StateInputs, changes_of_commits
 from skewless.online.state import StateFolder, notes_in
 from skewless.online.stores import (
     BUILD_KEY,
@@ -29,7 +29,7 @@ from skewless.online.stores import (
     Entry,
     Head,
     Manifest,
-    Standing,
+    StoreSnapshot,
     cleared_journal,
     prefix_of,
 )
@@ -44,7 +44,7 @@ _POLL_S = 0.01
 _WENT_BACK = "the store has lost data since its states were listed"
 
 
-class Upkeep:
+class Maintenance:
     def __init__(self, folder: StateFolder, applier: Applier) -> None:
         self._folder, self._applier = folder, applier
         self._store, self._catalog = applier.store, applier.catalog
@@ -83,7 +83,7 @@ class Upkeep:
             return
         try:
             is_asked = (asking := self._folder.path / layout.DROP_REQUEST).exists()
-            head, manifest, _ = Standing.of(self._store)
+            head, manifest, _ = StoreSnapshot.of(self._store)
             wanted = self._catalog.wanted(manifest)
             unused = manifest.states.keys() - wanted.keys() if drop or is_asked else set()
             # A store that has gone back to before a `forget` holds erased rows, and no commit takes them out.
@@ -120,8 +120,8 @@ class Upkeep:
             if is_asked and asking.stat().st_size:  # Release 0.1.0 asked with an empty file.
                 self._advance_horizon(notes_in(asking).get("horizon_ms", ALWAYS))
             for keys in self._store.scan(UNDO_PREFIX):  # Left by a process killed just after a load.
-                with self._applier.level() as standing:
-                    self._store.write(((key, b"") for key in keys), standing.head.expected())
+                with self._applier.level() as snapshot:
+                    self._store.write(((key, b"") for key in keys), snapshot.head.expected())
             removed = sum(map(self._expire, self._store.scan(STATES_PREFIX)))
             os.utime(self._lock.path)
             if is_asked:
@@ -156,14 +156,14 @@ class Upkeep:
 
     def _clear(self, manifest: Manifest, unused: Collection[str], missing: Collection[str]) -> "_Build":
         # A state leaves the manifest before it falls behind, and joins it only once it is whole.
-        with self._applier.level(math.inf) as standing:
-            if standing.manifest != manifest:
+        with self._applier.level(math.inf) as snapshot:
+            if snapshot.manifest != manifest:
                 raise StoreUnavailable(_WENT_BACK)
             states, partial, erasures = manifest
             kept = {name: plan for name, plan in states.items() if name not in unused}
             build = _Build(self._applier)
             cleared = Manifest(kept, sorted({*partial, *unused, *missing}), max(erasures, self._erasures()))
-            self._publish(standing, cleared, build)
+            self._publish(snapshot, cleared, build)
         for name in (*partial, *unused):
             build.remove(name)
         return build
@@ -172,10 +172,10 @@ class Upkeep:
         states = [self._catalog.of_plan(plan)[name] for name, plan in missing.items()]
         for _ in range(_ROUNDS_WITHOUT_LOCK):
             build.extend(states, self._applier.look().head)
-        with self._applier.level(math.inf) as standing:
-            build.extend(states, standing.head)
-            whole = Manifest({**standing.manifest.states, **wanted}, (), standing.manifest.erasures)
-            self._publish(standing, whole, build)
+        with self._applier.level(math.inf) as snapshot:
+            build.extend(states, snapshot.head)
+            whole = Manifest({**snapshot.manifest.states, **wanted}, (), snapshot.manifest.erasures)
+            self._publish(snapshot, whole, build)
 
     def _erase(self, erased: Path) -> None:
         head, manifest, _ = self._applier.look()
@@ -184,12 +184,12 @@ class Upkeep:
         erasures = self._erasures() + 1
         erasure = Erasure(self._catalog.of_manifest(manifest), erased)
         erasure.extend(self._applier.archive.commits(0, head.commit), head.horizon_ms)
-        with self._applier.level(math.inf) as standing:
-            erasure.extend(self._applier.archive.commits(head.commit), standing.head.horizon_ms)
-            if standing.manifest != manifest:
+        with self._applier.level(math.inf) as snapshot:
+            erasure.extend(self._applier.archive.commits(head.commit), snapshot.head.horizon_ms)
+            if snapshot.manifest != manifest:
                 raise StoreUnavailable(_WENT_BACK)
-            renewed = manifest._replace(erasures=erasures).entry(), _with_new_epoch(standing.head).entry()
-            self._store.write([*erasure.entries(), *cleared_journal(), *renewed], standing.head.expected())
+            renewed = manifest._replace(erasures=erasures).entry(), _with_new_epoch(snapshot.head).entry()
+            self._store.write([*erasure.entries(), *cleared_journal(), *renewed], snapshot.head.expected())
         self._store.purge()  # Until then a power cut can undo the write, and only the file tells of it.
         self._folder.write_notes(layout.ERASURES, {"count": erasures})
         erased.unlink()
@@ -197,9 +197,9 @@ class Upkeep:
     def _erasures(self) -> int:
         return self._folder.read_notes(layout.ERASURES).get("count", 0)
 
-    def _publish(self, standing: Standing, manifest: Manifest, build: "_Build") -> None:
-        entries = [*cleared_journal(), manifest.entry(), _with_new_epoch(standing.head).entry()]
-        build.write(entries, standing.head.expected())
+    def _publish(self, snapshot: StoreSnapshot, manifest: Manifest, build: "_Build") -> None:
+        entries = [*cleared_journal(), manifest.entry(), _with_new_epoch(snapshot.head).entry()]
+        build.write(entries, snapshot.head.expected())
 
     def _expire(self, keys: list[bytes]) -> int:
         with self._applier.level() as (head, manifest, _):
@@ -232,7 +232,7 @@ class _Build:
         self._last_write: dict[bytes, bytes | None] = {}
         self._commit = 0
 
-    def extend(self, states: list[Fed], head: Head) -> None:
+    def extend(self, states: list[StateInputs], head: Head) -> None:
         for commits in in_chunks(self._applier.archive.commits(self._commit, head.commit) if states else ()):
             entries = changes_of_commits(states, self._applier.store, commits, head.horizon_ms)
             while written := list(islice(entries, SLICE_KEYS)):

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from skewless.online.stores import SLICE_KEYS, Entry, Keyspace, Reader
+from skewless.online.stores import SLICE_KEYS, Entry, Keyspace, StoreReader
 from skewless.pipelines.aggregation.stored import arrange, state_fingerprint, stored_group
 from skewless.pipelines.columns import (
     Column,
@@ -40,7 +40,7 @@ class State(Protocol):
         """Which keys no request from `now_ms` on can tell from keys that were never there."""
 
 
-def changes(state: State, store: Reader, rows: SourceRows, now_ms: int) -> Iterator[Entry]:
+def changes(state: State, store: StoreReader, rows: SourceRows, now_ms: int) -> Iterator[Entry]:
     """The new value of each key that the rows touch. Many keys are read and merged a slice at a time."""
     columns = state.key_columns(rows)
     codes, count = group_codes(columns)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from skewless.online.state import SKEW_MS
-from skewless.online.stores import Head, Ingested, Ledger, Standing
-from skewless.pipelines.formats import MARKS_PREFIX, Commit, Note, Part, runs_of
+from skewless.online.stores import Head, Ingested, SourceProgress, StoreSnapshot
+from skewless.pipelines.formats import MARKS_PREFIX, Commit, Note, PendingCommit, runs_of
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import ALWAYS
 
@@ -21,7 +21,7 @@ class CommitProgress(NamedTuple):
     note: Note
 
     @staticmethod
-    def of_part(part: Part, time_ms: int) -> "CommitProgress":
+    def of_part(part: PendingCommit, time_ms: int) -> "CommitProgress":
         progress = CommitProgress(part.leaf.name, time_ms, part.note)
         return progress._without_future(lambda: part.rows.time_ms)
 
@@ -45,9 +45,9 @@ def horizon_after(horizon_ms: int, commits: Iterable[CommitProgress]) -> int:
     return max([horizon_ms, *(min(commit.time_ms, commit.note.newest_ms) - SKEW_MS for commit in real)])
 
 
-def standing_after(
-    before: Standing, commits: Sequence[CommitProgress], last: int, horizon_ms: int, now_ms: int
-) -> Standing:
+def snapshot_after(
+    before: StoreSnapshot, commits: Sequence[CommitProgress], last: int, horizon_ms: int, now_ms: int
+) -> StoreSnapshot:
     """Where the store stands once it has taken in the commits up to number `last`."""
     sources, offsets = dict(before.ledger.sources), dict(before.ledger.offsets)
     for source, time_ms, note in commits:
@@ -56,7 +56,9 @@ def standing_after(
             known_ms = ALWAYS if _is_future(source, known_ms, now_ms) else known_ms
             sources[source] = Ingested(note.plan, time_ms, max(note.newest_ms, known_ms))
         offsets.update(((topic, partition), offset) for topic, partition, offset in note.offsets)
-    return Standing(Head(last, horizon_ms, before.head.epoch), before.manifest, Ledger(sources, offsets))
+    return StoreSnapshot(
+        Head(last, horizon_ms, before.head.epoch), before.manifest, SourceProgress(sources, offsets)
+    )
 
 
 def _is_future(source: str, event_ms: int, now_ms: int) -> bool:

@@ -18,7 +18,7 @@ from skewless.online.stores import Entry, Head
 from skewless.pipelines.formats import Kind, encode_frame, read_frames
 
 
-class Handover(NamedTuple):
+class ReplicaWrite(NamedTuple):
     """The entries that take the store from one head to the other."""
 
     before: Head
@@ -32,7 +32,7 @@ class Handover(NamedTuple):
             path.write_bytes(encode_frame(Kind.HANDOVER, b"".join([sizes.tobytes(), *parts])))
 
     @staticmethod
-    def take(path: Path) -> "Handover | None":
+    def take(path: Path) -> "ReplicaWrite | None":
         try:
             with path.open("rb") as stream:
                 path.unlink()
@@ -43,4 +43,4 @@ class Handover(NamedTuple):
             (_, before), (_, after), *entries = zip(parts, parts, strict=True)
         except (OSError, StateError, ValueError):
             return None
-        return Handover(Head.decode(before), Head.decode(after), entries)
+        return ReplicaWrite(Head.decode(before), Head.decode(after), entries)

@@ -15,8 +15,8 @@ from skewless.online.commit_log import Archive, FreedHistory
 from skewless.online.ingest.admission import refuse_redefined_sources
 from skewless.online.ingest.apply import Applier
 from skewless.online.ingest.commit import HistoryParts, Writer
-from skewless.online.ingest.maintenance import Upkeep
-from skewless.online.ingest.state_catalog import Catalog
+from skewless.online.ingest.maintenance import Maintenance
+from skewless.online.ingest.state_catalog import StateCatalog
 from skewless.online.state import Background, ForgottenFile, Releases, StateClock, StateFolder
 from skewless.online.stores import StoreView, end_pulse, open_store, send_pulse, store_address
 from skewless.pipelines.aggregation.stored import state_fingerprint
@@ -61,16 +61,16 @@ class SharedState:
             self.clock = StateClock(clock, self.archive.lock.path, replaying=simulated)
             self.clock.check()
             self.view = StoreView(self.store, [state_fingerprint(group) for group in plan.groups.values()])
-            catalog = Catalog(self.folder)
+            catalog = StateCatalog(self.folder)
             self.applier = Applier(self.store, self.archive, catalog, self.view, self.clock, self._pause)
-            self.upkeep = opened.enter_context(closing(Upkeep(self.folder, self.applier)))
+            self.maintenance = opened.enter_context(closing(Maintenance(self.folder, self.applier)))
             self.background = opened.enter_context(closing(Background()))
             self.folder.save_plan(plan)
             self.forgotten = ForgottenFile(self.folder.path)
             self.writer = Writer(plan, self.applier, self.clock, self.forgotten)
-            with self.applier.level(math.inf) as standing:
+            with self.applier.level(math.inf) as snapshot:
                 if purpose != "change":
-                    refuse_redefined_sources(self.folder, plan, standing.ledger)
+                    refuse_redefined_sources(self.folder, plan, snapshot.ledger)
             if purpose == "serve":
                 self.require_history(plan)
             if purpose != "change" and plan.fingerprint not in Releases.read(self.folder.path).next:
@@ -82,11 +82,11 @@ class SharedState:
             self.background.repeat("showing a sign of life", beat, _BEAT_EVERY_S)
             self.folder.forget_dead_processes()
             self.background.repeat("following the archive", self.applier.follow, _FOLLOW_EVERY_S)
-            self.upkeep.prepare(plan.fingerprint)
+            self.maintenance.prepare(plan.fingerprint)
             if purpose == "serve":  # Again, since a `gc` may have run until the states were built.
                 self.require_history(plan)
-            self.background.repeat("building states", self.upkeep.attend, _TEND_EVERY_S)
-            self.background.repeat("expiring keys", self.upkeep.expire_if_due, _CHECK_EXPIRY_EVERY_S)
+            self.background.repeat("building states", self.maintenance.attend, _TEND_EVERY_S)
+            self.background.repeat("expiring keys", self.maintenance.expire_if_due, _CHECK_EXPIRY_EVERY_S)
             self.background.repeat("checking the clock", self.clock.check, _CHECK_CLOCK_EVERY_S)
             self._opened = opened.pop_all()
 
@@ -95,7 +95,7 @@ class SharedState:
         """Within the block the store has that plan's states too. Gives what materializes under it."""
         with closing(StateFolder(self.folder.path)) as presence:
             presence.use(plan)
-            self.upkeep.prepare(plan.fingerprint)
+            self.maintenance.prepare(plan.fingerprint)
             yield Writer(plan, self.applier, self.clock, self.forgotten).materialize
 
     def require_history(self, plan: Plan) -> None:
@@ -107,7 +107,10 @@ class SharedState:
         """Records that the sources' files are loaded, and that the plan `waived` may lack what they do."""
         if not FreedHistory(self.folder).sources:
             return
-        with closing(FileLock(self.folder.path / layout.UPKEEP_LOCK)) as upkeep, upkeep.held(math.inf):
+        with (
+            closing(FileLock(self.folder.path / layout.UPKEEP_LOCK)) as maintenance,
+            maintenance.held(math.inf),
+        ):
             freed = FreedHistory(self.folder)
             freed.note_loaded(leaves, self.archive, self.applier.look().head.commit)
             if waived is not None:
@@ -118,7 +121,7 @@ class SharedState:
         self._opened.close()
 
     def _earliest_request_ms(self) -> int:
-        return max(self.clock.request_ms(), self.applier.standing.head.horizon_ms)
+        return max(self.clock.request_ms(), self.applier.snapshot.head.horizon_ms)
 
     def _pause(self) -> None:
         """While this process serves requests, long work rests as long as it works, to leave them the GIL."""

@@ -12,9 +12,17 @@ from skewless.feature_defs.plan import Plan, is_fed
 from skewless.online.ingest.dedupe import CountedIds, LoadedRows
 from skewless.online.ingest.merge import GroupState, State, changes
 from skewless.online.state import Releases, StateFolder, live_lineup
-from skewless.online.stores import Entry, Manifest, Reader
+from skewless.online.stores import Entry, Manifest, StoreReader
 from skewless.pipelines.aggregation.stored import lifetime_ms
-from skewless.pipelines.formats import Commit, Part, Run, as_archived, as_declared, rows_of_runs, runs_of
+from skewless.pipelines.formats import (
+    Commit,
+    CommitRun,
+    PendingCommit,
+    as_archived,
+    as_declared,
+    rows_of_runs,
+    runs_of,
+)
 from skewless.pipelines.intake import has_repeats
 from skewless.pipelines.resources import each
 from skewless.pipelines.specs import DAY_MS, Source, SourceRows
@@ -22,7 +30,7 @@ from skewless.pipelines.specs import DAY_MS, Source, SourceRows
 _STORED_ROWS_PER_KEY = 256  # Roughly what a merge works through for each new row.
 
 
-class Fed:
+class StateInputs:
     """A state, and the sources whose rows it takes, by what those rows mean."""
 
     def __init__(self, state: State) -> None:
@@ -30,19 +38,21 @@ class Fed:
         self.leaves = {leaf.row_meaning: leaf for leaf in state.source.leaves}
 
 
-class Catalog:
+class StateCatalog:
     def __init__(self, folder: StateFolder) -> None:
         self._folder = folder
-        self._by_plan: dict[str, dict[str, Fed]] = {}
-        self._by_name: dict[str, Fed] = {}
+        self._by_plan: dict[str, dict[str, StateInputs]] = {}
+        self._by_name: dict[str, StateInputs] = {}
 
-    def of_plan(self, plan: str) -> dict[str, Fed]:
+    def of_plan(self, plan: str) -> dict[str, StateInputs]:
         if plan not in self._by_plan:
-            self._by_plan[plan] = {s.keyspace.state: Fed(s) for s in states_of(self._folder.plan(plan))}
+            self._by_plan[plan] = {
+                s.keyspace.state: StateInputs(s) for s in states_of(self._folder.plan(plan))
+            }
             self._by_name.update(self._by_plan[plan])
         return self._by_plan[plan]
 
-    def of_manifest(self, manifest: Manifest) -> list[Fed]:
+    def of_manifest(self, manifest: Manifest) -> list[StateInputs]:
         return [self._by_name.get(name) or self.of_plan(plan)[name] for name, plan in manifest.states.items()]
 
     def wanted(self, manifest: Manifest) -> dict[str, str]:
@@ -74,11 +84,11 @@ def states_of(plan: Plan) -> Iterator[State]:
 
 
 def changes_of_parts(
-    states: Iterable[Fed], store: Reader, parts: Sequence[Part], horizon_ms: int
+    states: Iterable[StateInputs], store: StoreReader, parts: Sequence[PendingCommit], horizon_ms: int
 ) -> list[Entry]:
     archived = [(part.leaf.row_meaning, as_archived(part.leaf, part.rows)) for part in parts]
 
-    def changes_of(fed: Fed) -> list[Entry]:
+    def changes_of(fed: StateInputs) -> list[Entry]:
         own = [as_declared(fed.leaves[of], [rows]) for of, rows in archived if of in fed.leaves]
         return list(changes(fed.state, store, SourceRows.concat(fed.state.source, own), horizon_ms))
 
@@ -88,7 +98,7 @@ def changes_of_parts(
 
 
 def changes_of_commits(
-    states: Sequence[Fed], store: Reader, commits: Sequence[Commit], horizon_ms: int
+    states: Sequence[StateInputs], store: StoreReader, commits: Sequence[Commit], horizon_ms: int
 ) -> Iterator[Entry]:
     runs = runs_for(states, commits)
     for fed in states:
@@ -96,7 +106,7 @@ def changes_of_commits(
             yield from changes(fed.state, store, rows, horizon_ms)
 
 
-def runs_for(states: Iterable[Fed], commits: Iterable[Commit]) -> list[Run]:
+def runs_for(states: Iterable[StateInputs], commits: Iterable[Commit]) -> list[CommitRun]:
     """Those of the commits that feed the states, decoded."""
     fed_by = {row_meaning for fed in states for row_meaning in fed.leaves}
     return runs_of(commit for commit in commits if commit.schema.row_meaning in fed_by)

@@ -10,7 +10,7 @@ from skewless.errors import StreamError
 from skewless.online.kafka.cluster import Cluster, checked_topic
 from skewless.online.stage_logs import KafkaLog
 from skewless.pipelines.columns import Column
-from skewless.pipelines.formats import Batch, encode_batch
+from skewless.pipelines.formats import StageBatch, encode_batch
 
 _CLOSE_WAIT_S = 30
 _logger = logging.getLogger("skewless")
@@ -36,7 +36,7 @@ class LogTopic:
             self._producer.close(timeout=0)
             raise
 
-    def write(self, batch: Batch, frame: bytes) -> None:
+    def write(self, batch: StageBatch, frame: bytes) -> None:
         with self._cluster.failing_to("write to"):
             for message in _messages(batch, frame, self._limit):
                 self._last = self._producer.send(
@@ -63,7 +63,7 @@ class LogTopic:
             self._producer.close(timeout=1)
 
 
-def _messages(batch: Batch, frame: bytes, limit: int) -> Iterator[bytes]:
+def _messages(batch: StageBatch, frame: bytes, limit: int) -> Iterator[bytes]:
     count = len(batch.records.call)
     if len(frame) <= limit or count == 1:
         yield frame

@@ -16,7 +16,7 @@ from skewless.feature_defs.plan import Plan, model_spec
 from skewless.files import FileLock, make_folder, replace_file
 from skewless.online.ranking.model import Model
 from skewless.online.serving import Runtime, Served
-from skewless.online.stage_logs import Call
+from skewless.online.stage_logs import SceneCall
 from skewless.online.state import Background
 from skewless.pipelines.columns import STRING, Column
 from skewless.pipelines.formats import layout
@@ -126,7 +126,7 @@ class Rankers:
             raise InputError(f"scene {scene!r} names no `model`, so it cannot rank")
         return self._files[scene].current()
 
-    def rank(self, model: Model, call: Call, k: int | None) -> Ranked:
+    def rank(self, model: Model, call: SceneCall, k: int | None) -> Ranked:
         """Logs the best `k` as winners. Ties keep the request's order, and a NaN score comes last."""
         try:
             scores = model.scores(call.columns, call.length)

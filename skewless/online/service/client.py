@@ -35,7 +35,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Features(Answer):
+class FeaturesAnswer(Answer):
     _table: pa.Table
 
     def to_arrow(self) -> pa.Table:
@@ -99,10 +99,10 @@ class Client:
         candidates: object = None,
         *,
         request_id: str | int | None = None,
-    ) -> Features:
+    ) -> FeaturesAnswer:
         """Every feature in its own type. `candidates` is a dict of lists or arrays, or a table."""
         about, table = self._look_up(scene, "features", request, candidates, request_id)
-        return Features(**about, _table=table.replace_schema_metadata())
+        return FeaturesAnswer(**about, _table=table.replace_schema_metadata())
 
     def tensors(
         self,

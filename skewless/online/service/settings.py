@@ -12,7 +12,7 @@ WRITE_TOKEN_VARIABLE = "SKEWLESS_WRITE_TOKEN"
 
 
 @dataclass(frozen=True)
-class Settings:
+class ServiceSettings:
     """`max_pending` is for each worker. `no_auth` lets an address other than loopback go without tokens."""
 
     state: Path

@@ -12,7 +12,7 @@ from skewless.online.serving.arguments import (
 from skewless.online.serving.inspection import stored_now
 from skewless.online.serving.runtime import Runtime
 from skewless.online.serving.served import Served, call_of
-from skewless.online.serving.warm_up import rehearse
+from skewless.online.serving.warm_up import warm_up_plan
 
 __all__ = [
     "Runtime",
@@ -20,11 +20,11 @@ __all__ = [
     "call_of",
     "candidate_columns",
     "ingested_source",
-    "rehearse",
     "request_columns",
     "request_id_of",
     "source_intake",
     "stored_now",
+    "warm_up_plan",
     "win_columns",
     "winner_rows",
 ]

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from skewless.online.serving.lookup import Looked
+from skewless.online.serving.lookup import LookupResult
 from skewless.pipelines.specs import Scene
 
 _NULLS_EVERY = 16  # Nulls are counted in one request of this many, as that takes a call for each feature.
 
 
-class Tally:
+class RequestCounters:
     """Safe to share between threads."""
 
     def __init__(self) -> None:
@@ -25,7 +25,7 @@ class Tally:
             lambda: Counter(keys=0, hits=0, values=0, nulls=0)
         )
 
-    def served(self, scene: Scene, looked: Looked) -> None:
+    def served(self, scene: Scene, looked: LookupResult) -> None:
         with self._lock:
             if looked.capped:
                 self._capped += looked.capped
@@ -51,7 +51,7 @@ class Tally:
             outcomes = {"requests": dict(self._failures), "wins": dict(self._wins)}
             return {"capped": dict(self._capped), **outcomes, "groups": groups}
 
-    def _count_nulls(self, scene: Scene, looked: Looked) -> None:
+    def _count_nulls(self, scene: Scene, looked: LookupResult) -> None:
         for read in scene.reads:
             valid = np.concatenate([looked.columns[name].valid for name in read.features])
             self._groups[read.group.name].update(values=len(valid), nulls=int(np.count_nonzero(~valid)))

@@ -21,7 +21,7 @@ class BeforeHorizon(Exception):
         self.horizon_ms = horizon_ms
 
 
-class Looked(NamedTuple):
+class LookupResult(NamedTuple):
     """`columns` has the inputs and every feature. One that depends on the request alone has one row."""
 
     columns: dict[str, Column]
@@ -36,7 +36,7 @@ class SceneLookup:
         self._reads = reads
         self._program = SceneProgram(scene)
 
-    def at(self, time_ms: int, columns: Mapping[str, Column], length: int) -> Looked:
+    def at(self, time_ms: int, columns: Mapping[str, Column], length: int) -> LookupResult:
         """Raises `StoreMoved` if a commit lands between two levels of reads, or else `BeforeHorizon`."""
         heads: list[Head] = []
         capped: Counter[str] = Counter()
@@ -59,4 +59,4 @@ class SceneLookup:
 
         inputs = {**columns, REQUEST_TIME: Column.ints(np.array([time_ms]), type=TIMESTAMP)}
         results = self._program.run(inputs, length, read)
-        return Looked(results, time_ms, heads[0].commit if heads else 0, capped, hits)
+        return LookupResult(results, time_ms, heads[0].commit if heads else 0, capped, hits)

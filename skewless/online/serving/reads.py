@@ -6,8 +6,8 @@ from itertools import chain, islice
 
 from skewless.online.ingest import GroupState
 from skewless.online.serving.row_cache import Probe, RowCache
-from skewless.online.stores import HEAD_KEY, Head, Reader, StoreView
-from skewless.pipelines.aggregation.stored import Reading
+from skewless.online.stores import HEAD_KEY, Head, StoreReader, StoreView
+from skewless.pipelines.aggregation.stored import GroupValues
 from skewless.pipelines.columns import BOOL, Column, Packer, join_bytes, split_bytes
 from skewless.pipelines.execution import KeyedRead
 from skewless.pipelines.specs import GroupRead, Scene
@@ -21,11 +21,11 @@ class StoreMoved(Exception):
 
 
 class DirectReads:
-    def __init__(self, scene: Scene, store: Reader) -> None:
+    def __init__(self, scene: Scene, store: StoreReader) -> None:
         self._store = store
         self._groups = {read.group.name: GroupState(read.group) for read in scene.reads}
 
-    def read(self, reads: Sequence[KeyedRead], time_ms: int, accept: Accept) -> list[Reading]:
+    def read(self, reads: Sequence[KeyedRead], time_ms: int, accept: Accept) -> list[GroupValues]:
         head, states = self._fetch([split_bytes(self._keys(keyed)) for keyed in reads])
         accept(head)
         return [self._finish(keyed.read, part, time_ms) for keyed, part in zip(reads, states, strict=True)]
@@ -37,7 +37,7 @@ class DirectReads:
         values = iter(self._store.get([HEAD_KEY, *chain(*keys)]))
         return Head.decode(next(values)), [list(islice(values, len(part))) for part in keys]
 
-    def _finish(self, read: GroupRead, states: list[bytes | None], time_ms: int) -> Reading:
+    def _finish(self, read: GroupRead, states: list[bytes | None], time_ms: int) -> GroupValues:
         return self._groups[read.group.name].engine.read_states(join_bytes(states), time_ms, read.features)
 
 
@@ -58,7 +58,7 @@ class CachedReads(DirectReads):
         self._head = Head()
         self._lock = threading.Lock()
 
-    def read(self, reads: Sequence[KeyedRead], time_ms: int, accept: Accept) -> list[Reading]:
+    def read(self, reads: Sequence[KeyedRead], time_ms: int, accept: Accept) -> list[GroupValues]:
         keys = list(map(self._keys, reads))
         with self._lock:
             head = self._caught_up()
@@ -97,7 +97,7 @@ class CachedReads(DirectReads):
         states: list[bytes | None],
         time_ms: int,
         head: Head,
-    ) -> Reading:
+    ) -> GroupValues:
         if not states:
             return self._reading(read, probe.rows, {})
         fresh = self._finish(read, states, time_ms)
@@ -114,6 +114,6 @@ class CachedReads(DirectReads):
             else self._reading(read, probe.with_rows(rows), fresh.capped)
         )
 
-    def _reading(self, read: GroupRead, rows: Column, capped: dict[str, int]) -> Reading:
+    def _reading(self, read: GroupRead, rows: Column, capped: dict[str, int]) -> GroupValues:
         hits, *features = self._rows[read.group.name].unpack(rows)
-        return Reading(dict(zip(read.features, features, strict=True)), hits.values != 0, capped)
+        return GroupValues(dict(zip(read.features, features, strict=True)), hits.values != 0, capped)

@@ -13,11 +13,11 @@ import numpy as np
 from skewless.errors import StateError, StoreUnavailable
 from skewless.feature_defs.plan import Plan
 from skewless.online.ingest import Advances, Batches, HistoryParts, SharedState
-from skewless.online.serving.counters import Tally
-from skewless.online.serving.lookup import BeforeHorizon, Looked, SceneLookup
+from skewless.online.serving.counters import RequestCounters
+from skewless.online.serving.lookup import BeforeHorizon, LookupResult, SceneLookup
 from skewless.online.serving.reads import CachedReads, DirectReads, StoreMoved
-from skewless.online.serving.warm_up import rehearse
-from skewless.online.stage_logs import Call, KafkaLog, LogSink, StageLog, Ticket, Tokens
+from skewless.online.serving.warm_up import warm_up_plan
+from skewless.online.stage_logs import KafkaLog, LogSink, SceneCall, StageLog, Ticket, Tokens
 from skewless.online.state import SKEW_MS, Quarantine
 from skewless.online.stores import DEADLINE, HEAD_KEY, Head, seconds_left
 from skewless.pipelines.columns import Column
@@ -81,7 +81,7 @@ class Runtime:
         self._closed = False
         # From a random start, so that no two processes are likely ever to number a call alike.
         self._calls = itertools.count(secrets.randbits(62))
-        self._tally = Tally()
+        self._tally = RequestCounters()
 
     def __enter__(self) -> Self:
         return self
@@ -103,8 +103,8 @@ class Runtime:
 
     def offsets(self) -> dict[Partition, int]:
         self._refuse_if_closed()
-        with self._state.applier.level() as standing:
-            return dict(standing.ledger.offsets)
+        with self._state.applier.level() as snapshot:
+            return dict(snapshot.ledger.offsets)
 
     def set_aside(self, source: str, bad: Sequence[BadRow]) -> None:
         self._refuse_if_closed()
@@ -119,7 +119,7 @@ class Runtime:
     def expire(self) -> int:
         """Removes dead keys now, and says how many. That also happens by itself every hour."""
         self._refuse_if_closed()
-        return self._state.upkeep.expire()
+        return self._state.maintenance.expire()
 
     def request(
         self,
@@ -128,7 +128,7 @@ class Runtime:
         length: int,
         request_id: str,
         deadline: float | None = None,
-    ) -> Call:
+    ) -> SceneCall:
         """The request's columns have one row, and the candidates' have `length`.
 
         If the store is down, or has not answered when `time.monotonic` reaches `deadline`, this raises
@@ -150,16 +150,18 @@ class Runtime:
         finally:
             DEADLINE.reset(outer_deadline)
         number = next(self._calls)
-        call = Call(scene, layout, number, request_id, looked.time_ms, looked.columns, length, looked.pin)
+        call = SceneCall(
+            scene, layout, number, request_id, looked.time_ms, looked.columns, length, looked.pin
+        )
         self._log.request(call)
         return call
 
-    def won(self, call: Call, winners: Ints, values: Mapping[str, Column]) -> None:
+    def won(self, call: SceneCall, winners: Ints, values: Mapping[str, Column]) -> None:
         """Raises `StateError`, and logs nothing, while the stage logs cannot be written."""
         self._refuse_if_closed()
         self._log.wins(call, winners, values)
 
-    def token(self, call: Call) -> str:
+    def token(self, call: SceneCall) -> str:
         """Holds all that the call's win needs."""
         return self._tokens.write(call)
 
@@ -188,7 +190,7 @@ class Runtime:
 
     def warm_up(self) -> None:
         """Compiles the kernels that the plan's requests and ingests use. Writes nothing."""
-        rehearse(self._plan)
+        warm_up_plan(self._plan)
 
     def ping(self, deadline: float | None = None) -> None:
         """Raises `StateError` if a request or a win would, because of the store, the clock or the disk."""
@@ -208,7 +210,7 @@ class Runtime:
     def stats(self) -> dict[str, Any]:
         """Of this process, as last seen. Never waits for the store."""
         store, applier = self._state.store, self._state.applier
-        head, _, ledger = applier.standing
+        head, _, ledger = applier.snapshot
         now_ms = self._own_clock()
         return {
             "commits": max(head.commit, self._state.archive.last_commit),
@@ -236,7 +238,7 @@ class Runtime:
         self._scenes = {}  # Their caches are large, and should not wait for the garbage collector.
         self._opened.close()
 
-    def _look_up(self, lookup: SceneLookup, columns: Mapping[str, Column], length: int) -> Looked:
+    def _look_up(self, lookup: SceneLookup, columns: Mapping[str, Column], length: int) -> LookupResult:
         """If commits keep landing in the middle of the request, it holds them up."""
         lock, tries = self._state.archive.lock, 0
         while True:

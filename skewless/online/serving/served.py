@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from skewless.errors import InputError
-from skewless.online.stage_logs import Call
+from skewless.online.stage_logs import SceneCall
 from skewless.pipelines.columns import to_table
 from skewless.pipelines.execution import Ragged, side_by_side
 
@@ -15,7 +15,7 @@ from skewless.pipelines.execution import Ragged, side_by_side
 class Served:
     """The features of one request, a row for each candidate. Each form is built when it is first used."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: SceneCall) -> None:
         self._call = call
 
     def __len__(self) -> int:
@@ -72,7 +72,7 @@ class Served:
         )
 
 
-def call_of(served: Served) -> Call:
+def call_of(served: Served) -> SceneCall:
     if not isinstance(served, Served):
         raise InputError(f"`served` must be what `request` returned, not {type(served).__name__}")
     return served._call

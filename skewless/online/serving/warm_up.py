@@ -18,7 +18,7 @@ from skewless.online.serving.row_cache import RowCache
 from skewless.online.stores import Memory
 from skewless.pipelines.columns import Column, DataType, join_bytes
 from skewless.pipelines.execution import TensorLayout
-from skewless.pipelines.formats import Batch, Collector, encode_batch
+from skewless.pipelines.formats import Collector, StageBatch, encode_batch
 from skewless.pipelines.intake import deduplicated, typed_column
 from skewless.pipelines.jit import compile_neighbours
 from skewless.pipelines.specs import Scene, Source, SourceRows
@@ -29,7 +29,7 @@ _NUMBERS = (1, 2, 1, 3, None, 1, 2, 3, 1, 2, 1, 1)
 _AGES_MS = (5, 900, 5, 70_000, 3, 1, 900, 4_000_000, -50, 2, 0, 5)
 
 
-def rehearse(plan: Plan) -> None:
+def warm_up_plan(plan: Plan) -> None:
     _cache_a_row()
     store = Memory()
     for state in states_of(plan):
@@ -67,7 +67,7 @@ def _serve(scene: Scene, store: Memory) -> None:
     entries = collector.request(0, "", _NOW_MS, 0, served, length)
     entries |= collector.wins(0, "", collector.winners(served, winners), {})
     for kind, entry in entries.items():
-        encode_batch(Batch(kind, scene.name, "", collector.records(kind, [entry])))
+        encode_batch(StageBatch(kind, scene.name, "", collector.records(kind, [entry])))
 
 
 def _rows(source: Source) -> SourceRows:

@@ -9,7 +9,7 @@ from skewless.pipelines.formats import DEGRADED_PIN
 from skewless.pipelines.specs import Scene
 
 
-class Call(NamedTuple):
+class SceneCall(NamedTuple):
     """One call of a scene and all that it computed. A column has one row, or one for each candidate."""
 
     scene: Scene

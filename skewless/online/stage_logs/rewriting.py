@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 
 from skewless.files import replace_file
-from skewless.pipelines.formats import Batch, decode_batch, encode_batch, layout, read_frames
+from skewless.pipelines.formats import StageBatch, decode_batch, encode_batch, layout, read_frames
 from skewless.pipelines.jit import Bools
 
 
@@ -17,7 +17,7 @@ def log_files(state: Path) -> list[Path]:
     return sorted((state / layout.LOGS).glob(f"*/*{layout.LOG_SUFFIX}"))
 
 
-def batches_in(path: Path) -> Iterator[Batch]:
+def batches_in(path: Path) -> Iterator[StageBatch]:
     with path.open("rb") as stream:
         for frame in read_frames(stream, str(path), may_be_torn=True):
             yield decode_batch(frame, str(path))
@@ -30,7 +30,7 @@ def remove_unless_grown(path: Path, size: int) -> bool:
     return is_same
 
 
-def drop_records(path: Path, chosen: Callable[[Batch], Bools], *, dry_run: bool) -> int:
+def drop_records(path: Path, chosen: Callable[[StageBatch], Bools], *, dry_run: bool) -> int:
     """Gives how many rows went. Every frame keeps its place and size, as stream jobs remember offsets."""
     frames, moved, count, start = [], [], 0, 0
     with _held(path) as stream:

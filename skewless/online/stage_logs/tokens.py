@@ -16,7 +16,7 @@ import numpy as np
 
 from skewless.errors import InputError, too_new
 from skewless.feature_defs.plan import Plan
-from skewless.online.stage_logs.call import Call
+from skewless.online.stage_logs.call import SceneCall
 from skewless.pipelines.columns import BYTES, INT64, Column, DataType, Packer, all_true, offsets_of
 from skewless.pipelines.execution import Digester
 from skewless.pipelines.formats import (
@@ -64,7 +64,7 @@ class Tokens:
         self._plan, self._plan_of = plan.fingerprint, plan_of
         self._payloads: dict[tuple[str, str, bool], _Payload] = {}
 
-    def write(self, call: Call) -> str:
+    def write(self, call: SceneCall) -> str:
         scene, request_id = call.scene.name.encode(), call.request_id.encode()
         sizes = (call.length, len(scene), len(request_id))
         head = _HEAD.pack(*self._origin, call.number, call.time_ms, call.pin, *sizes)

@@ -20,11 +20,11 @@ from typing import NamedTuple, Protocol
 
 from skewless.errors import SkewlessWarning, StateError
 from skewless.feature_defs.plan import Plan
-from skewless.online.stage_logs.call import Call
+from skewless.online.stage_logs.call import SceneCall
 from skewless.online.stage_logs.segment_files import LogFiles
 from skewless.online.stage_logs.tokens import Ticket
 from skewless.pipelines.columns import Column
-from skewless.pipelines.formats import Batch, Collector, Entry, Kind, ServedWinners, encode_batch
+from skewless.pipelines.formats import Collector, Kind, PackedRecord, ServedWinners, StageBatch, encode_batch
 from skewless.pipelines.jit import Ints
 
 BUFFER_BYTES = 64 << 20
@@ -37,14 +37,14 @@ _ENTRIES_PER_FRAME = 4096  # Joining this many holds the GIL for about a millise
 _PART_OVERHEAD_BYTES = 48  # What Python spends on a bytes object and its place in a tuple.
 
 _Served = tuple[str, str]  # A plan's fingerprint, and the name of a scene of it.
-_Waiting = dict[_Served, dict[Kind, list[Entry]]]
+_Waiting = dict[_Served, dict[Kind, list[PackedRecord]]]
 _logger = logging.getLogger("skewless")
 
 
 class LogSink(Protocol):
     """Another place for the frames to go, beside the files. It is called by one thread at a time."""
 
-    def write(self, batch: Batch, frame: bytes) -> None:
+    def write(self, batch: StageBatch, frame: bytes) -> None:
         """`frame` is `batch`, encoded."""
 
     def flush(self) -> None:
@@ -52,7 +52,7 @@ class LogSink(Protocol):
 
 
 @dataclass
-class _Counts:
+class _LogCounters:
     """A record here is what one call of `request` or `wins` logs of one kind."""
 
     records_written: int = 0
@@ -91,7 +91,7 @@ class StageLog:
         self._lock = threading.Lock()  # Guards what follows. Never held while writing.
         self._waiting: _Waiting = {}
         self._waiting_bytes = 0
-        self._counts = _Counts()
+        self._counts = _LogCounters()
         self._waiters: list[Future[None]] = []
         self._closed = False
         self._writing = threading.Lock()
@@ -104,12 +104,12 @@ class StageLog:
         self._thread.start()
         atexit.register(self.close)
 
-    def request(self, call: Call) -> None:
+    def request(self, call: SceneCall) -> None:
         served = self._plan, call.scene.name
         identity = call.number, call.request_id, call.time_ms, call.pin
         self._add(served, self._collectors[served].request(*identity, call.columns, call.length))
 
-    def wins(self, call: Call, places: Ints, values: Mapping[str, Column]) -> None:
+    def wins(self, call: SceneCall, places: Ints, values: Mapping[str, Column]) -> None:
         """Logs winners of a call of this process. Raises `StateError` if the log cannot take them."""
         if len(places):
             served = self._plan, call.scene.name
@@ -185,7 +185,7 @@ class StageLog:
         self,
         served: _Served,
         number: int,
-        call: Call | Ticket,
+        call: SceneCall | Ticket,
         winners: ServedWinners,
         values: Mapping[str, Column],
         *,
@@ -199,7 +199,7 @@ class StageLog:
             entries |= collector.stand_in(number, call.request_id, call.time_ms, call.pin, winners.columns)
         self._add(served, entries)
 
-    def _add(self, served: _Served, entries: dict[Kind, Entry]) -> None:
+    def _add(self, served: _Served, entries: dict[Kind, PackedRecord]) -> None:
         if self._wait_when_full and self._counts.bytes_buffered >= self._buffer_bytes:
             self.flush()
         size = 0
@@ -233,7 +233,7 @@ class StageLog:
                 self.flush()
             time.sleep(min(_REST_PER_CPU_S * (time.thread_time() - started_s), _MAX_REST_S))
 
-    def _encode(self, served: _Served, waiting: dict[Kind, list[Entry]]) -> str | None:
+    def _encode(self, served: _Served, waiting: dict[Kind, list[PackedRecord]]) -> str | None:
         """Queues the records' frames for the disk and sends them to the sinks. Gives the failure, if any."""
         scene, count = served[1], sum(map(len, waiting.values()))
         try:
@@ -271,7 +271,7 @@ class StageLog:
         self._failure = None
         return None
 
-    def _send(self, sink: LogSink, encoded: list[tuple[Batch, bytes]]) -> None:
+    def _send(self, sink: LogSink, encoded: list[tuple[StageBatch, bytes]]) -> None:
         try:
             for batch, frame in encoded:
                 sink.write(batch, frame)
@@ -281,13 +281,13 @@ class StageLog:
             with self._lock:
                 self._counts.sink_failures += 1
 
-    def _batches(self, served: _Served, waiting: dict[Kind, list[Entry]]) -> Iterator[Batch]:
+    def _batches(self, served: _Served, waiting: dict[Kind, list[PackedRecord]]) -> Iterator[StageBatch]:
         plan, scene = served
         # Requests go first, so that a torn file never holds a win without its request.
         for kind, entries in sorted(waiting.items(), key=lambda item: (item[0] != Kind.STAND_INS, item[0])):
             for start in range(0, len(entries), _ENTRIES_PER_FRAME):
                 records = self._collectors[served].records(kind, entries[start : start + _ENTRIES_PER_FRAME])
-                yield Batch(kind, scene, plan, records)
+                yield StageBatch(kind, scene, plan, records)
 
 
 def _unwritable(cause: str) -> StateError:

@@ -10,7 +10,7 @@ from skewless.online.state.forgotten import (
     names_of,
     note_forgotten,
 )
-from skewless.online.state.live_plans import Follower, LivePlans, followers
+from skewless.online.state.live_plans import LivePlans, PlanWatcher, plan_watchers
 from skewless.online.state.log_claims import Claim, claims, stake
 from skewless.online.state.quarantine import Quarantine
 from skewless.online.state.releases import Lineup, Releases, last_opening, live_lineup
@@ -20,22 +20,22 @@ __all__ = [
     "WILD_MS",
     "Background",
     "Claim",
-    "Follower",
     "ForgottenFile",
     "ForgottenKeys",
     "Lineup",
     "LivePlans",
     "NamedColumns",
+    "PlanWatcher",
     "Quarantine",
     "Releases",
     "StateClock",
     "StateFolder",
     "claims",
-    "followers",
     "last_opening",
     "live_lineup",
     "names_of",
     "note_forgotten",
     "notes_in",
+    "plan_watchers",
     "stake",
 ]

@@ -33,7 +33,7 @@ class Closable(Protocol):
 Opened = TypeVar("Opened", bound=Closable)
 
 
-class Follower(NamedTuple):
+class PlanWatcher(NamedTuple):
     """What a process says of itself. `failures` has why it could not open a plan, by fingerprint."""
 
     name: str
@@ -42,13 +42,13 @@ class Follower(NamedTuple):
     failures: dict[str, str]
 
 
-def followers(state: Path) -> list[Follower]:
+def plan_watchers(state: Path) -> list[PlanWatcher]:
     """The processes that follow the state now. The files of those that were killed are removed."""
     found = []
     for path in (state / layout.FOLLOWERS).glob("*.json"):
         if is_locked(path.with_suffix(".lock")):
             if notes := notes_in(path):
-                found.append(Follower(*map(notes.__getitem__, Follower._fields)))
+                found.append(PlanWatcher(*map(notes.__getitem__, PlanWatcher._fields)))
         else:
             _remove(path)
     return found
@@ -71,7 +71,7 @@ class LivePlans(Generic[Opened]):
         self._failures: dict[str, str] = {}
         self._wanted_at: dict[str, float] = {}
         self._presence: FileLock | None = None
-        self._reported: Follower | None = None
+        self._reported: PlanWatcher | None = None
         self._supplying = ExitStack()
         if project is not None:  # This process may have to build a plan's states before it is told of it.
             self._supplying.enter_context(supplying_operators(lambda: load(project)))
@@ -150,11 +150,11 @@ class LivePlans(Generic[Opened]):
     def _report(self) -> None:
         if self._presence is None:
             make_folder(folder := StateFolder(self._state).path / layout.FOLLOWERS)
-            followers(self._state)  # Removes the files of those that were killed.
+            plan_watchers(self._state)  # Removes the files of those that were killed.
             self._presence = FileLock(folder / f"{secrets.token_hex(8)}.lock")
             self._presence.acquire(math.inf)
         name = f"process {os.getpid()} on {socket.gethostname()}"
-        if (report := Follower(name, self._current, [*self.opened], {**self._failures})) != self._reported:
+        if (report := PlanWatcher(name, self._current, [*self.opened], {**self._failures})) != self._reported:
             replace_file(self._presence.path.with_suffix(".json"), encode_notes(report._asdict()))
             self._reported = report
 

@@ -12,7 +12,7 @@ from skewless.online.stores.binding import (
 from skewless.online.stores.cache_invalidation import cleared_journal, journal_entries
 from skewless.online.stores.deadlines import DEADLINE, seconds_left
 from skewless.online.stores.heartbeat import Heartbeat
-from skewless.online.stores.interface import SLICE_KEYS, Entry, Memory, Reader, Store, get_in_slices
+from skewless.online.stores.interface import SLICE_KEYS, Entry, Memory, Store, StoreReader, get_in_slices
 from skewless.online.stores.keyspace import (
     BUILD_KEY,
     HEAD_KEY,
@@ -21,9 +21,9 @@ from skewless.online.stores.keyspace import (
     Head,
     Ingested,
     Keyspace,
-    Ledger,
     Manifest,
-    Standing,
+    SourceProgress,
+    StoreSnapshot,
     prefix_of,
 )
 from skewless.online.stores.rocks import RocksStore
@@ -44,13 +44,13 @@ __all__ = [
     "Heartbeat",
     "Ingested",
     "Keyspace",
-    "Ledger",
     "Manifest",
     "Memory",
-    "Reader",
     "RocksStore",
-    "Standing",
+    "SourceProgress",
     "Store",
+    "StoreReader",
+    "StoreSnapshot",
     "StoreView",
     "Undone",
     "cleared_journal",

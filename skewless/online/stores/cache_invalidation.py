@@ -5,7 +5,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from skewless.online.stores.interface import Entry, Reader
+from skewless.online.stores.interface import Entry, StoreReader
 from skewless.online.stores.keyspace import JOURNAL_PREFIX, Head
 from skewless.pipelines.columns import BYTES, Column, all_true, offsets_of
 
@@ -26,7 +26,7 @@ def cleared_journal() -> list[Entry]:
     return [(_slot(commit), b"") for commit in range(_SLOTS)]
 
 
-def changed_keys(store: Reader, old: Head, new: Head) -> Column | None:
+def changed_keys(store: StoreReader, old: Head, new: Head) -> Column | None:
     """None if any key may have changed. Keys that only expired are left out, as that changes no answer."""
     if old.epoch != new.epoch or not 0 <= new.commit - old.commit <= _SLOTS:
         return None

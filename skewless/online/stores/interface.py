@@ -11,7 +11,7 @@ SLICE_KEYS = 1000
 """Long work goes in slices of this many keys, so that requests get their turn between them."""
 
 
-class Reader(Protocol):
+class StoreReader(Protocol):
     def get(self, keys: list[bytes]) -> list[bytes | None]:
         """The values as they all stood at one moment."""
 
@@ -23,13 +23,13 @@ class Memory(dict[bytes, bytes]):
         return [self[key] or None if key in self else None for key in keys]
 
 
-def get_in_slices(store: Reader, keys: list[bytes]) -> list[bytes | None]:
+def get_in_slices(store: StoreReader, keys: list[bytes]) -> list[bytes | None]:
     """For any number of keys. The values are not of one moment."""
     size = 10 * SLICE_KEYS
     return list(chain.from_iterable(store.get(keys[at : at + size]) for at in range(0, len(keys), size)))
 
 
-class Store(Reader, Protocol):
+class Store(StoreReader, Protocol):
     """Threads may share one. A follower can only `get` and `refresh`."""
 
     kind: str

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from skewless.errors import StateError, too_new
-from skewless.online.stores.interface import Entry, Reader
+from skewless.online.stores.interface import Entry, StoreReader
 from skewless.pipelines.columns import INT64, Column, DataType, Packer, split_bytes
 from skewless.pipelines.formats import Partition
 from skewless.pipelines.specs import ALWAYS
@@ -82,7 +82,7 @@ class Ingested(NamedTuple):
     newest_ms: int
 
 
-class Ledger(NamedTuple):
+class SourceProgress(NamedTuple):
     """What the notes of all commits up to the head come to."""
 
     sources: Mapping[str, Ingested]
@@ -90,9 +90,9 @@ class Ledger(NamedTuple):
 
     @staticmethod
     @functools.lru_cache(maxsize=2)
-    def decode(value: bytes | None) -> "Ledger":
+    def decode(value: bytes | None) -> "SourceProgress":
         sources, offsets = json.loads(value) if value else ({}, [])
-        return Ledger(
+        return SourceProgress(
             {name: Ingested(*fields) for name, fields in sources.items()},
             {(topic, partition): offset for topic, partition, offset in offsets},
         )
@@ -102,18 +102,18 @@ class Ledger(NamedTuple):
         return LEDGER_KEY, json.dumps([self.sources, offsets], separators=(",", ":")).encode()
 
 
-class Standing(NamedTuple):
+class StoreSnapshot(NamedTuple):
     """Where a store stood at one moment."""
 
     head: Head
     manifest: Manifest
-    ledger: Ledger
+    ledger: SourceProgress
 
     @staticmethod
-    def of(store: Reader) -> "Standing":
+    def of(store: StoreReader) -> "StoreSnapshot":
         head, manifest, ledger = store.get([HEAD_KEY, MANIFEST_KEY, LEDGER_KEY])
         checked = Manifest.decode(manifest)  # First, since it holds the format version.
-        return Standing(Head.decode(head), checked, Ledger.decode(ledger))
+        return StoreSnapshot(Head.decode(head), checked, SourceProgress.decode(ledger))
 
 
 def prefix_of(state: str) -> bytes:

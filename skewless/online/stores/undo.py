@@ -7,7 +7,7 @@ commit there were no values, so the first load keeps none.
 
 from collections.abc import Iterator
 
-from skewless.online.stores.interface import Entry, Reader, Store
+from skewless.online.stores.interface import Entry, Store, StoreReader
 from skewless.online.stores.keyspace import STATES_PREFIX, UNDO_PREFIX, Head
 
 
@@ -16,7 +16,7 @@ def undo_keys(head: Head, keys: list[bytes]) -> list[bytes]:
     return list(map(_undo_prefix(head).__add__, keys))
 
 
-def undo_entries(before: Reader, head: Head, keys: list[bytes]) -> list[Entry]:
+def undo_entries(before: StoreReader, head: Head, keys: list[bytes]) -> list[Entry]:
     if not head.commit:
         return []
     # A byte in front, since an empty value cannot be stored.
@@ -40,7 +40,7 @@ def _undo_prefix(head: Head) -> bytes:
 class Undone:
     """Reads the store as it was at `head`, for as long as that is its last commit."""
 
-    def __init__(self, store: Reader, head: Head) -> None:
+    def __init__(self, store: StoreReader, head: Head) -> None:
         self._store, self._head = store, head
 
     def get(self, keys: list[bytes]) -> list[bytes | None]:

@@ -7,8 +7,8 @@ from collections.abc import Collection
 from skewless.errors import StoreUnavailable
 from skewless.online.stores.cache_invalidation import changed_keys
 from skewless.online.stores.deadlines import seconds_left
-from skewless.online.stores.interface import Reader
-from skewless.online.stores.keyspace import Head, Standing
+from skewless.online.stores.interface import StoreReader
+from skewless.online.stores.keyspace import Head, StoreSnapshot
 from skewless.online.stores.undo import Undone
 from skewless.pipelines.columns import Column
 
@@ -22,7 +22,7 @@ class StoreView:
     `is_stalled` is set while the store cannot catch up with the archive.
     """
 
-    def __init__(self, store: Reader, states: Collection[str]) -> None:
+    def __init__(self, store: StoreReader, states: Collection[str]) -> None:
         self._store, self._states = store, set(states)
         self._sound_epoch: int | None = None
         self._loading: Head | None = None
@@ -81,7 +81,7 @@ class StoreView:
                 return head, values
 
     def _check_manifest(self) -> bool:
-        head, manifest, _ = Standing.of(self._store)
+        head, manifest, _ = StoreSnapshot.of(self._store)
         self._erasures = max(manifest.erasures, self._erasures)
         is_erased = manifest.erasures == self._erasures
         if is_sound := bool(head.epoch) and is_erased and self._states <= manifest.states.keys():

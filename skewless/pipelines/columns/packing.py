@@ -21,7 +21,7 @@ from skewless.pipelines.jit import Bools, Bytes, Ints
 from skewless.pipelines.resources import unfilled
 
 
-class _Shape(NamedTuple):
+class _RowLayout(NamedTuple):
     """Which columns are fixed, and the others' blocks in the order written. A parent of -1 is the row."""
 
     fixed: tuple[int, ...]
@@ -116,7 +116,7 @@ def appended(column: Column, rows: Ints, added: Column) -> Column:
 
 
 @functools.lru_cache(maxsize=1024)
-def _shape_of(types: tuple[DataType, ...]) -> _Shape:
+def _shape_of(types: tuple[DataType, ...]) -> _RowLayout:
     kinds: list[int] = []
     parents: list[int] = []
 
@@ -132,7 +132,7 @@ def _shape_of(types: tuple[DataType, ...]) -> _Shape:
     for i in others:
         add(types[i], -1)
     fixed = tuple(i for i, type in enumerate(types) if type.is_fixed)
-    return _Shape(fixed, others, np.array(kinds, np.int64), np.array(parents, np.int64))
+    return _RowLayout(fixed, others, np.array(kinds, np.int64), np.array(parents, np.int64))
 
 
 def _blocks(column: Column) -> Iterator[Column]:

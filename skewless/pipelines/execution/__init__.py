@@ -3,9 +3,9 @@
 from skewless.pipelines.execution.digest import Digester, row_digests
 from skewless.pipelines.execution.fitting import (
     SCALE_PARTS,
-    Counts,
     Fit,
-    Summary,
+    FitSummary,
+    ValueCounts,
     count_values,
     learn,
     merge_counts,
@@ -27,16 +27,16 @@ from skewless.pipelines.execution.tensors import (
 
 __all__ = [
     "SCALE_PARTS",
-    "Counts",
     "Digester",
     "Fit",
+    "FitSummary",
     "FloatMatrix",
     "KeyedRead",
     "Program",
     "Ragged",
     "SceneProgram",
-    "Summary",
     "TensorLayout",
+    "ValueCounts",
     "call_codes",
     "count_values",
     "evaluate",

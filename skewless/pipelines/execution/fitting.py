@@ -40,39 +40,39 @@ class Fit:
     buckets: int = 10
 
 
-class Counts(NamedTuple):
+class ValueCounts(NamedTuple):
     """Distinct values in ascending order, and how often each occurred."""
 
     values: Column
     counts: Ints
 
 
-class Summary(NamedTuple):
+class FitSummary(NamedTuple):
     """Of `rows` values, the few that decide a fit. For a scale, `sums` has the total and that of squares."""
 
     rows: int
-    kept: Counts
+    kept: ValueCounts
     sums: Column
 
 
-def count_values(column: Column) -> Counts:
+def count_values(column: Column) -> ValueCounts:
     """Each element of a list counts, and no null does."""
     values = column.children[0] if column.children else column
     if values.type == FLOAT64:
         values = Column(FLOAT64, values.valid, values.values + 0.0)  # -0.0 is 0.0.
     ranks, distinct = ranked(values)
-    return Counts(distinct, np.bincount(ranks[ranks >= 0], minlength=len(distinct)))
+    return ValueCounts(distinct, np.bincount(ranks[ranks >= 0], minlength=len(distinct)))
 
 
-def merge_counts(parts: Sequence[Counts]) -> Counts:
+def merge_counts(parts: Sequence[ValueCounts]) -> ValueCounts:
     """The counts of one or more parts of the rows, together."""
     ranks, distinct = ranked(Column.concat([part.values for part in parts]))
     counts = np.zeros(len(distinct), np.int64)
     np.add.at(counts, ranks, np.concatenate([part.counts for part in parts]))
-    return Counts(distinct, counts)
+    return ValueCounts(distinct, counts)
 
 
-def summarized(fit: Fit, counted: Counts, below: int = 0, above: int = 0) -> Summary:
+def summarized(fit: Fit, counted: ValueCounts, below: int = 0, above: int = 0) -> FitSummary:
     """`below` and `above` count the values in other parts that are less than all of these, and greater.
 
     Parts for a scale may share values. Those for a vocabulary may not, and those for quantiles are ranges.
@@ -80,10 +80,10 @@ def summarized(fit: Fit, counted: Counts, below: int = 0, above: int = 0) -> Sum
     values, counts = counted
     rows, sums = int(counts.sum()), Column.nulls(BYTES, 0)
     if not rows:
-        return Summary(rows, counted, sums)
+        return FitSummary(rows, counted, sums)
     if fit.kind == "vocabulary":
         chosen = np.sort(_most_frequent(fit, counts))
-        return Summary(rows, Counts(values.take(chosen), counts[chosen]), sums)
+        return FitSummary(rows, ValueCounts(values.take(chosen), counts[chosen]), sums)
     kept = np.unique([0, len(counts) - 1])
     if fit.kind == "quantiles":
         kept = np.union1d(kept, _boundary_places(fit, counts, below, below + rows + above))
@@ -92,17 +92,17 @@ def summarized(fit: Fit, counted: Counts, below: int = 0, above: int = 0) -> Sum
         weighted = exact.product(numbers, exact.from_column(Column.ints(counts)))
         sums = _totals([weighted, exact.product(weighted, numbers)])
     # A value that is kept counts for those up to the next, so it has as many below it as before.
-    return Summary(rows, Counts(values.take(kept), np.add.reduceat(counts, kept)), sums)
+    return FitSummary(rows, ValueCounts(values.take(kept), np.add.reduceat(counts, kept)), sums)
 
 
-def merge_summaries(parts: Sequence[Summary]) -> Summary:
+def merge_summaries(parts: Sequence[FitSummary]) -> FitSummary:
     sums = Column.concat([part.sums for part in parts])
     if len(sums):
         sums = _totals([sums.take(np.arange(first, len(sums), 2)) for first in range(2)])
-    return Summary(sum(part.rows for part in parts), merge_counts([part.kept for part in parts]), sums)
+    return FitSummary(sum(part.rows for part in parts), merge_counts([part.kept for part in parts]), sums)
 
 
-def learn(fit: Fit, summary: Summary) -> Mapping[str, Constant]:
+def learn(fit: Fit, summary: FitSummary) -> Mapping[str, Constant]:
     """The constants, by the names that expressions use."""
     if not summary.rows:
         raise InputError(f"cannot fit {fit.name!r}: {fit.rows.name!r} gives it no values in that time")
@@ -118,7 +118,7 @@ def _most_frequent(fit: Fit, counts: Ints) -> Ints:
     return stable_order(-counts)[: min(fit.max_size, int((counts >= fit.min_count).sum()))]
 
 
-def _vocabulary(fit: Fit, counted: Counts) -> Constant:
+def _vocabulary(fit: Fit, counted: ValueCounts) -> Constant:
     chosen = _most_frequent(fit, counted.counts)
     by_value = stable_order(chosen)
     values, ids = counted.values.take(chosen[by_value]), Column.ints(by_value + FIRST_KNOWN_ID)
@@ -131,7 +131,7 @@ def _boundary_places(fit: Fit, counts: Ints, below: int, total: int) -> Ints:
     return np.unique(np.minimum(np.searchsorted(below + np.cumsum(counts) - counts, wanted), len(counts) - 1))
 
 
-def _boundaries(fit: Fit, counted: Counts) -> Constant:
+def _boundaries(fit: Fit, counted: ValueCounts) -> Constant:
     places = _boundary_places(fit, counted.counts, 0, int(counted.counts.sum()))
     values = counted.values.values[places[places > 0]]
     return Constant(tuple(values.tolist()), list_of(FLOAT64 if counted.values.type == FLOAT64 else INT64))
@@ -143,7 +143,7 @@ def _totals(columns: Sequence[Column]) -> Column:
     return exact.totals(Column.concat(columns), owners, owners + 1, len(columns))
 
 
-def _scale(fit: Fit, summary: Summary) -> dict[str, float]:
+def _scale(fit: Fit, summary: FitSummary) -> dict[str, float]:
     count, values = np.array([summary.rows]), summary.kept.values.values
     total, squares = (summary.sums.take(np.array([row])) for row in range(2))
     scaled_squares = exact.product(squares, exact.from_column(Column.ints(count)))

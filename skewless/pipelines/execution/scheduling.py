@@ -16,7 +16,7 @@ class Operation(NamedTuple):
     result: int
 
 
-class Step(NamedTuple):
+class ProgramStep(NamedTuple):
     """`read` picks the arguments from the registers. With a list for `result`, `function` gives a list."""
 
     function: Callable[..., Any]
@@ -28,7 +28,7 @@ class Step(NamedTuple):
 _Call = tuple[Callable[..., Any], Sequence[int], int | list[int]]
 
 
-def schedule(operations: Sequence[Operation], outputs: Set[int]) -> list[Step]:
+def schedule(operations: Sequence[Operation], outputs: Set[int]) -> list[ProgramStep]:
     """Each operation must come after those that it reads."""
     levels = _levels(operations)
     crossing = {r for o in operations for r in o.arguments if levels.get(r) != levels[o.result]}
@@ -36,7 +36,7 @@ def schedule(operations: Sequence[Operation], outputs: Set[int]) -> list[Step]:
     for level in sorted(set(levels.values())):
         group = [operation for operation in operations if levels[operation.result] == level]
         calls += [_gathered(group, outputs | crossing)] if level % 2 else group
-    steps = [Step(function, _reader(arguments), result, []) for function, arguments, result in calls]
+    steps = [ProgramStep(function, _reader(arguments), result, []) for function, arguments, result in calls]
     last_reader = {r: step for step, (_, arguments, _) in zip(steps, calls, strict=True) for r in arguments}
     for register in last_reader.keys() & levels.keys() - outputs:
         last_reader[register].last_uses.append(register)

@@ -6,10 +6,10 @@ from skewless.pipelines.formats.commit_matching import Pairing
 from skewless.pipelines.formats.commits import (
     MARKS_PREFIX,
     Commit,
+    CommitRun,
     Note,
-    Part,
     Partition,
-    Run,
+    PendingCommit,
     archived_names,
     as_archived,
     as_declared,
@@ -29,13 +29,13 @@ from skewless.pipelines.formats.malformed import decoding, require
 from skewless.pipelines.formats.quarantine import quarantine_lines
 from skewless.pipelines.formats.sealed_files import decode_notes, encode_notes, sealed, unsealed
 from skewless.pipelines.formats.sections import encode_section, read_sections
-from skewless.pipelines.formats.stage_collector import Collector, Entry, ServedWinners, is_audited
+from skewless.pipelines.formats.stage_collector import Collector, PackedRecord, ServedWinners, is_audited
 from skewless.pipelines.formats.stage_records import (
     DEGRADED_PIN,
     AuditRecords,
-    Batch,
     Records,
     RequestRecords,
+    StageBatch,
     WinRecords,
     decode_batch,
     encode_batch,
@@ -48,20 +48,20 @@ __all__ = [
     "MARKER",
     "MARKS_PREFIX",
     "AuditRecords",
-    "Batch",
     "Collector",
     "Commit",
-    "Entry",
+    "CommitRun",
     "FreedRows",
     "Kind",
     "Note",
+    "PackedRecord",
     "Pairing",
-    "Part",
     "Partition",
+    "PendingCommit",
     "Records",
     "RequestRecords",
-    "Run",
     "ServedWinners",
+    "StageBatch",
     "WinRecords",
     "archived_names",
     "as_archived",

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from skewless.pipelines.columns import Column, partner_rows
-from skewless.pipelines.formats.commits import Commit, Run, as_archived, as_declared, runs_of
+from skewless.pipelines.formats.commits import Commit, CommitRun, as_archived, as_declared, runs_of
 from skewless.pipelines.intake import row_contents
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import Source, SourceRows
@@ -44,10 +44,10 @@ class Pairing:
         runs = (self.completed(run, self._history.columns) for run in range(len(self.runs)))
         return as_declared(self._leaf, runs)
 
-    def _shared(self, run: Run) -> list[str]:
+    def _shared(self, run: CommitRun) -> list[str]:
         return [name for name in run.rows.columns if name in self._history.columns and name not in run.filled]
 
-    def _pair(self, run: Run) -> Ints:
+    def _pair(self, run: CommitRun) -> Ints:
         def contents(rows: SourceRows) -> Column:
             return row_contents(replace(rows, columns={name: rows.columns[name] for name in shared}))
 

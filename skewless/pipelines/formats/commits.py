@@ -65,7 +65,7 @@ class Note(NamedTuple):
     filled: Sequence[str] = ()
 
 
-class Part(NamedTuple):
+class PendingCommit(NamedTuple):
     """A commit that has no number yet."""
 
     leaf: Source
@@ -113,7 +113,7 @@ class Commit(NamedTuple):
         return encode_frame(Kind.COMMIT, b"".join((head, self.schema.text, note, self.section)))
 
 
-class Run(NamedTuple):
+class CommitRun(NamedTuple):
     """Commits that have the same columns, and their rows end to end, under the archive's names."""
 
     commits: list[Commit]
@@ -148,7 +148,7 @@ def as_declared(leaf: Source, parts: Iterable[SourceRows]) -> SourceRows:
     )
 
 
-def encode_commits(first: int, time_ms: int, parts: Iterable[Part]) -> Iterator[Commit]:
+def encode_commits(first: int, time_ms: int, parts: Iterable[PendingCommit]) -> Iterator[Commit]:
     """Commits that stand or fall together, numbered from `first`. The last comes once `parts` has ended."""
     held: Commit | None = None
     for number, (leaf, rows, note) in enumerate(parts, first):
@@ -211,7 +211,7 @@ def rows_of_commits(leaf: Source, commits: Iterable[Commit]) -> SourceRows:
     return rows_of_runs(leaf, runs_of(commit for commit in commits if commit.is_of(leaf)))
 
 
-def rows_of_runs(source: Source, runs: Sequence[Run]) -> SourceRows:
+def rows_of_runs(source: Source, runs: Sequence[CommitRun]) -> SourceRows:
     """As `rows_of_commits`, for commits that are decoded already. `source` may be a union."""
     owned = [[run.rows for run in runs if run.commits[0].is_of(leaf)] for leaf in source.leaves]
     rows = SourceRows.concat(source, list(map(as_declared, source.leaves, owned)))
@@ -220,11 +220,11 @@ def rows_of_runs(source: Source, runs: Sequence[Run]) -> SourceRows:
     )
 
 
-def runs_of(commits: Iterable[Commit]) -> list[Run]:
+def runs_of(commits: Iterable[Commit]) -> list[CommitRun]:
     alike = defaultdict(list)
     for commit in commits:
         alike[commit.schema.text, *commit.note.filled].append(commit)
-    return [Run(run, _rows_of_run(run[0].schema, run)) for run in alike.values()]
+    return [CommitRun(run, _rows_of_run(run[0].schema, run)) for run in alike.values()]
 
 
 def _rows_of_run(schema: _Schema, commits: list[Commit]) -> SourceRows:

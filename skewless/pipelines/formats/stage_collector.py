@@ -33,7 +33,7 @@ from skewless.pipelines.formats.stage_records import (
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import Scene
 
-Entry = tuple[bytes, ...]
+PackedRecord = tuple[bytes, ...]
 """One call's rows of one kind. Entries of a kind have the same parts, which are joined part by part."""
 
 _FIRST_ROW = np.zeros(1, np.int64)
@@ -62,14 +62,14 @@ def is_audited(scene: Scene, request_id: bytes) -> bool:
     return bool(uniform_share(id)[0] < scene.audit)
 
 
-class _Rows:
+class _RowPacker:
     """Packs some rows of named columns into two parts of an entry: where each ends, and their bytes."""
 
     def __init__(self, types: Mapping[str, DataType]) -> None:
         self._types = types
         self._packer = Packer(list(types.values()))
 
-    def pack(self, columns: Mapping[str, Column], rows: Ints) -> Entry:
+    def pack(self, columns: Mapping[str, Column], rows: Ints) -> PackedRecord:
         if not self._types:
             return b"", b""
         packed = self._packer.pack([columns[name] for name in self._types], rows)
@@ -90,14 +90,14 @@ class Collector:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         self._digester = Digester(scene)
-        self._win_values = _Rows(scene.win)
+        self._win_values = _RowPacker(scene.win)
         kinds = (Kind.REQUESTS, Kind.STAND_INS, Kind.AUDITS, Kind.CANDIDATES)
-        self._rows = {kind: _Rows(logged_types(scene, kind)) for kind in kinds}
-        self._rows[Kind.WINS] = _Rows(scene.logged_per_winner)
+        self._rows = {kind: _RowPacker(logged_types(scene, kind)) for kind in kinds}
+        self._rows[Kind.WINS] = _RowPacker(scene.logged_per_winner)
 
     def request(
         self, call: int, request_id: str, time_ms: int, pin: int, columns: Mapping[str, Column], length: int
-    ) -> dict[Kind, Entry]:
+    ) -> dict[Kind, PackedRecord]:
         id = request_id.encode()
         head = _REQUEST_HEAD.pack(call, len(id), time_ms, pin)
         entries = {Kind.REQUESTS: (head, id, *self._rows[Kind.REQUESTS].pack(columns, _FIRST_ROW))}
@@ -108,7 +108,7 @@ class Collector:
 
     def stand_in(
         self, call: int, request_id: str, time_ms: int, pin: int, columns: Mapping[str, Column]
-    ) -> dict[Kind, Entry]:
+    ) -> dict[Kind, PackedRecord]:
         """For a request whose own record may be lost. What `columns` lack is null."""
         known = _or_null(columns, self._scene.logged_per_request)
         return {Kind.STAND_INS: self.request(call, request_id, time_ms, pin, known, 0)[Kind.REQUESTS]}
@@ -119,7 +119,7 @@ class Collector:
 
     def wins(
         self, call: int, request_id: str, winners: ServedWinners, values: Mapping[str, Column]
-    ) -> dict[Kind, Entry]:
+    ) -> dict[Kind, PackedRecord]:
         """Served values that are gone are logged as null. `values` have a row for each winner."""
         id, (places, digests, columns, rows) = request_id.encode(), winners
         if digests is None:
@@ -136,7 +136,7 @@ class Collector:
             return {Kind.WINS: entry, Kind.AUDITS: self._audit(Kind.AUDITS, call, places, columns, rows)}
         return {Kind.WINS: entry}
 
-    def records(self, kind: Kind, entries: Sequence[Entry]) -> Records:
+    def records(self, kind: Kind, entries: Sequence[PackedRecord]) -> Records:
         heads, *parts = map(b"".join, zip(*entries, strict=True))
         call, *fields = np.frombuffer(heads, np.int64).reshape(len(entries), -1).T.copy()
         rows = self._rows[kind]
@@ -159,7 +159,9 @@ class Collector:
             call.repeat(fields[0]), np.frombuffer(parts[0], np.int64), rows.unpack(*parts[1:])
         )
 
-    def _audit(self, kind: Kind, call: int, places: Ints, columns: Mapping[str, Column], rows: Ints) -> Entry:
+    def _audit(
+        self, kind: Kind, call: int, places: Ints, columns: Mapping[str, Column], rows: Ints
+    ) -> PackedRecord:
         return _AUDIT_HEAD.pack(call, len(rows)), places.tobytes(), *self._rows[kind].pack(columns, rows)
 
 

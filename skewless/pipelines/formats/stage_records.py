@@ -60,7 +60,7 @@ Records = RequestRecords | WinRecords | AuditRecords
 SomeRecords = TypeVar("SomeRecords", RequestRecords, WinRecords, AuditRecords)
 
 
-class Batch(NamedTuple):
+class StageBatch(NamedTuple):
     """What one frame holds. `plan` is the fingerprint of the plan that served."""
 
     kind: Kind
@@ -68,7 +68,7 @@ class Batch(NamedTuple):
     plan: str
     records: Records
 
-    def take(self, rows: Ints) -> "Batch":
+    def take(self, rows: Ints) -> "StageBatch":
         records = self.records
         fixed: dict[str, Any] = {
             name: part.take(rows) for name, part in vars(records).items() if name != "columns"
@@ -101,7 +101,7 @@ def logged_types(scene: Scene, kind: Kind) -> dict[str, DataType]:
     return {**scene.candidate, **inputs}
 
 
-def encode_batch(batch: Batch, padded_to: int = 0) -> bytes:
+def encode_batch(batch: StageBatch, padded_to: int = 0) -> bytes:
     """A payload of fewer than `padded_to` bytes is made that long with zeros, which no reader looks at."""
     records = batch.records
     header = {
@@ -116,14 +116,14 @@ def encode_batch(batch: Batch, padded_to: int = 0) -> bytes:
     return encode_frame(batch.kind, b"".join(map(encode_section, sections)).ljust(padded_to, b"\0"))
 
 
-def decode_batch(frame: Frame, name: str) -> Batch:
+def decode_batch(frame: Frame, name: str) -> StageBatch:
     if frame.kind not in _CLASSES:
         raise StateError(f"{name} is damaged: the frame that ends at byte {frame.end} is no stage record")
     with decoding(f"{name}: the frame that ends at byte {frame.end}"):
         return _decoded(frame)
 
 
-def _decoded(frame: Frame) -> Batch:
+def _decoded(frame: Frame) -> StageBatch:
     sections = read_sections(frame.payload)
     header = json.loads(bytes(next(sections)))
     kinds = [type(header[key]) for key in ("scene", "plan", "rows")]
@@ -138,10 +138,10 @@ def _decoded(frame: Frame) -> Batch:
     }
     columns = {name: column(type) for name, type in schema_from_json(header["columns"]).items()}
     records = _CLASSES[frame.kind](**fixed, columns=columns)
-    return Batch(Kind(frame.kind), header["scene"], header["plan"], records)
+    return StageBatch(Kind(frame.kind), header["scene"], header["plan"], records)
 
 
-def joined(cls: type[SomeRecords], scene: Scene, kind: Kind, batches: Sequence[Batch]) -> SomeRecords:
+def joined(cls: type[SomeRecords], scene: Scene, kind: Kind, batches: Sequence[StageBatch]) -> SomeRecords:
     """The records of one kind among `batches`, end to end.
 
     Stand-ins come after the requests' own records, so the first record of a call is the best that it has.

@@ -10,7 +10,7 @@ from skewless.pipelines.intake.arguments import (
     whole_number,
 )
 from skewless.pipelines.intake.batch import (
-    Batch,
+    RawBatch,
     batch_of,
     find_name,
     loose_name,
@@ -33,8 +33,8 @@ from skewless.pipelines.intake.selection import (
     within,
 )
 from skewless.pipelines.intake.source_intake import (
+    BatchIntake,
     Intake,
-    Part,
     joined_parts,
     live_parts,
     read_part,
@@ -47,9 +47,9 @@ __all__ = [
     "INDEX",
     "PLAIN_NUMBERS",
     "REQUEST_TIMES",
-    "Batch",
+    "BatchIntake",
     "Intake",
-    "Part",
+    "RawBatch",
     "Selection",
     "batch_of",
     "counted_rows",

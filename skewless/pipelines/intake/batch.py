@@ -21,7 +21,7 @@ Fetch = Callable[[Ints | None], Raw | pa.ChunkedArray]
 
 
 @dataclass(frozen=True)
-class Batch:
+class RawBatch:
     """`names` are all of its columns, and `columns` those that were read.
 
     `unreadable` are lines that gave no row. `has_header` is false where each row names its own fields.
@@ -86,9 +86,9 @@ def find_name(wanted: str, names: Collection[str], origin: str) -> str | None:
     return found[0] if found else None
 
 
-def table_batch(table: pa.Table | pa.RecordBatch) -> Batch:
+def table_batch(table: pa.Table | pa.RecordBatch) -> RawBatch:
     names = table.schema.names
-    return Batch(table.num_rows, names, dict(zip(names, table.columns, strict=True)))
+    return RawBatch(table.num_rows, names, dict(zip(names, table.columns, strict=True)))
 
 
 def streamed_table(data: Any) -> pa.Table:
@@ -97,7 +97,7 @@ def streamed_table(data: Any) -> pa.Table:
     return pa.Table.from_batches([batch for batch in reader if batch.num_rows], reader.schema)
 
 
-def batch_of(data: Any) -> Batch:
+def batch_of(data: Any) -> RawBatch:
     """From an Arrow, pandas or Polars table, a list of dicts or a dict of lists."""
     library = type(data).__module__.partition(".")[0]
     if isinstance(data, pa.Table | pa.RecordBatch):
@@ -115,7 +115,7 @@ def batch_of(data: Any) -> Batch:
     raise InputError(f"rows must be a table, a list of dicts or a dict of lists, not {type(data).__name__}")
 
 
-def records_batch(records: list[Any], locate: Callable[[int], str] = by_position) -> Batch:
+def records_batch(records: list[Any], locate: Callable[[int], str] = by_position) -> RawBatch:
     unreadable = []
     if not set(map(type, records)) <= {dict}:
         cause = "is not an object with named fields"
@@ -125,7 +125,7 @@ def records_batch(records: list[Any], locate: Callable[[int], str] = by_position
         records, locate = [records[row] for row in kept], partial(_locate_among, locate, kept)
     names = [name for name in dict.fromkeys(chain.from_iterable(records)) if isinstance(name, str)]
     columns = {name: partial(_record_values, records, name) for name in names}
-    batch = Batch(len(records), names, columns, locate=locate, unreadable=unreadable, has_header=False)
+    batch = RawBatch(len(records), names, columns, locate=locate, unreadable=unreadable, has_header=False)
     return replace(batch, records=partial(take, records))
 
 
@@ -157,16 +157,16 @@ def _record_values(records: list[Any], name: str, rows: Ints | None) -> Raw:
     return [record.get(name) for record in (records if rows is None else take(records, rows))]
 
 
-def _columns_batch(data: Mapping[Any, Any]) -> Batch:
+def _columns_batch(data: Mapping[Any, Any]) -> RawBatch:
     columns = {str(name): raw_values(values, str(name)) for name, values in data.items()}
     lengths = {len(values): name for name, values in columns.items()}
     if len(lengths) > 1:
         found = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
         raise InputError(f"columns must be equally long, but {found}")
-    return Batch(next(iter(lengths), 0), list(columns), columns)
+    return RawBatch(next(iter(lengths), 0), list(columns), columns)
 
 
-def _frame_batch(frame: Any) -> Batch:
+def _frame_batch(frame: Any) -> RawBatch:
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(levels)
 
@@ -174,7 +174,7 @@ def _frame_batch(frame: Any) -> Batch:
         return _series_values(frame.iloc[slice(None) if rows is None else rows, place])
 
     names = list(map(str, frame.columns))
-    return Batch(len(frame), names, {name: partial(fetch, place) for place, name in enumerate(names)})
+    return RawBatch(len(frame), names, {name: partial(fetch, place) for place, name in enumerate(names)})
 
 
 def _series_values(series: Any) -> Raw | pa.ChunkedArray:

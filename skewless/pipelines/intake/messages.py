@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from skewless.pipelines.intake.batch import Batch
+from skewless.pipelines.intake.batch import RawBatch
 from skewless.pipelines.intake.missing_fields import (
     Keys,
     absence_message,
@@ -23,7 +23,7 @@ from skewless.pipelines.intake.missing_fields import (
     paths_of_a_delete,
     unread_names,
 )
-from skewless.pipelines.intake.reading import Reading, bad_rows, read_rows, row_times
+from skewless.pipelines.intake.reading import RowReading, bad_rows, read_rows, row_times
 from skewless.pipelines.intake.selection import roots_of
 from skewless.pipelines.intake.values import (
     BadRow,
@@ -41,7 +41,7 @@ from skewless.pipelines.specs import Source, SourceRows
 _ROWS_SAMPLED = 200
 
 
-def message_rows(leaf: Source, batch: Batch, keys: Keys) -> tuple[SourceRows, list[BadRow]]:
+def message_rows(leaf: Source, batch: RawBatch, keys: Keys) -> tuple[SourceRows, list[BadRow]]:
     """The good rows and the bad ones. Rows that `batch.locate` puts in one place are of one message.
 
     A row that lacks a field is kept whole in its `BadRow`, so that it can be mended and sent again.
@@ -63,21 +63,21 @@ def message_rows(leaf: Source, batch: Batch, keys: Keys) -> tuple[SourceRows, li
     return good, [*bad_rows(leaf, batch, faults), *bad]
 
 
-def _wrong_units(leaf: Source, reading: Reading) -> Iterator[tuple[int, str, str]]:
+def _wrong_units(leaf: Source, reading: RowReading) -> Iterator[tuple[int, str, str]]:
     """The rows that have a time in another unit than the declared one, with its column and the cause."""
     for spec, time_ms in row_times(leaf, reading.rows):
         for row in np.flatnonzero(in_too_fine_a_unit(time_ms, spec.unit)).tolist() if spec.unit else ():
             yield int(reading.origins[row]), spec.column, why_in_1970(int(time_ms[row]), spec)
 
 
-def _lacking_fields(leaf: Source, batch: Batch, reading: Reading, keys: Keys) -> list[tuple[int, str]]:
+def _lacking_fields(leaf: Source, batch: RawBatch, reading: RowReading, keys: Keys) -> list[tuple[int, str]]:
     """The rows whose message lacks a field that they need, each with the field's path."""
     excused = optional_paths(leaf) | flag_paths(leaf)
     is_delete = np.zeros(batch.length, np.bool_)
     is_delete[reading.origins] = True
     is_delete[reading.origins[~reading.rows.are_deleted]] = False
     of_deletes, of_keys = paths_of_a_delete(leaf), key_paths(leaf, keys)
-    messages, lacking = _Messages(leaf, batch), defaultdict(list)
+    messages, lacking = _FieldPresence(leaf, batch), defaultdict(list)
     for path, rows in _null_rows(reading, excused).items():
         if path not in of_deletes.union(*of_keys):
             rows = rows[~is_delete[rows]]
@@ -91,7 +91,7 @@ def _lacking_fields(leaf: Source, batch: Batch, reading: Reading, keys: Keys) ->
     return found
 
 
-def _null_rows(reading: Reading, excused: set[str]) -> dict[str, Ints]:
+def _null_rows(reading: RowReading, excused: set[str]) -> dict[str, Ints]:
     """For each path, the rows in which it was looked for and gave no value."""
     selections = reading.selections
     paths = {path for selection in selections for path in selection.nulls} - excused
@@ -101,10 +101,10 @@ def _null_rows(reading: Reading, excused: set[str]) -> dict[str, Ints]:
     }
 
 
-class _Messages:
+class _FieldPresence:
     """Tells a field that is null from one that is absent, which typed columns no longer show."""
 
-    def __init__(self, leaf: Source, batch: Batch) -> None:
+    def __init__(self, leaf: Source, batch: RawBatch) -> None:
         self._leaf, self._batch = leaf, batch
         self._rows_by_place: dict[str, list[int]] = defaultdict(list)
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 
 from skewless.errors import InputError
-from skewless.pipelines.intake.batch import Batch
+from skewless.pipelines.intake.batch import RawBatch
 from skewless.pipelines.intake.values import array_of
 
 
-def refuse_unreadable(batches: Sequence[Batch]) -> None:
+def refuse_unreadable(batches: Sequence[RawBatch]) -> None:
     """For rows of which none may be left out, and no column."""
     for batch in batches:
         if batch.unreadable:
@@ -20,7 +20,7 @@ def refuse_unreadable(batches: Sequence[Batch]) -> None:
 
 
 def joined_table(
-    parts: Sequence[Mapping[str, pa.Array | pa.ChunkedArray]], batches: Sequence[Batch]
+    parts: Sequence[Mapping[str, pa.Array | pa.ChunkedArray]], batches: Sequence[RawBatch]
 ) -> pa.Table:
     """The columns of each batch, end to end. A column is null in the batches that lack it."""
     names = list(dict.fromkeys(name for part in parts for name in part))

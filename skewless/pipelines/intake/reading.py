@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skewless.pipelines.intake.batch import Batch
+from skewless.pipelines.intake.batch import RawBatch
 from skewless.pipelines.intake.selection import (
     INDEX,
     Selection,
@@ -24,7 +24,7 @@ BAD_ROWS_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Reading:
+class RowReading:
     """`rows` are the typed rows, bad ones included, and `faults` go by position in the batch.
 
     `wanted` counts the batch's rows that `where` did not turn away. `selections` are all that looked at the
@@ -46,7 +46,7 @@ class Reading:
         return self.rows.take(np.flatnonzero(~is_left_out[self.origins])) if is_left_out.any() else self.rows
 
 
-def read_rows(leaf: Source, batch: Batch) -> Reading:
+def read_rows(leaf: Source, batch: RawBatch) -> RowReading:
     conditions = conjuncts(leaf.where)
     per_element = [condition for condition in conditions if _looks_at_elements(leaf, condition)]
     visited: list[Selection] = []
@@ -55,7 +55,7 @@ def read_rows(leaf: Source, batch: Batch) -> Reading:
     rows = _typed(leaf, selection, batch)
     last = [whole_rows, selection] if leaf.explode else [selection]
     faults = [fault for one in last for fault in batch_faults(one)]
-    return Reading(rows, faults, whole_rows.length, visited + last)
+    return RowReading(rows, faults, whole_rows.length, visited + last)
 
 
 def row_times(leaf: Source, rows: SourceRows) -> list[tuple[TimeColumn, Ints]]:
@@ -64,7 +64,7 @@ def row_times(leaf: Source, rows: SourceRows) -> list[tuple[TimeColumn, Ints]]:
     return [(spec, time_ms) for spec, time_ms in both if spec]
 
 
-def bad_rows(leaf: Source, batch: Batch, faults: list[Fault]) -> Iterator[BadRow]:
+def bad_rows(leaf: Source, batch: RawBatch, faults: list[Fault]) -> Iterator[BadRow]:
     """Each bad row once, with the first fault found in it. Lazy, since an error shows only a few."""
     yield from batch.unreadable
     if not faults:
@@ -100,7 +100,7 @@ def _filtered(selection: Selection, conditions: list[Expr], visited: list[Select
     return selection
 
 
-def _typed(leaf: Source, selection: Selection, batch: Batch) -> SourceRows:
+def _typed(leaf: Source, selection: Selection, batch: RawBatch) -> SourceRows:
     """Rows that have a fault are still among these, and hold no meaningful time."""
     columns = {name: selection.column(name) for name in leaf.columns}
     for name in names_in(leaf.where):

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from skewless.pipelines.columns import STRING, TIMESTAMP, Column, DataType, offsets_of, owner_rows, to_arrow
 from skewless.pipelines.execution import evaluate
-from skewless.pipelines.intake.batch import Batch
+from skewless.pipelines.intake.batch import RawBatch
 from skewless.pipelines.intake.values import (
     YEAR_2200_MS,
     Fault,
@@ -86,7 +86,11 @@ class Selection:
     """
 
     def __init__(
-        self, leaf: Source, batch: Batch, rows: Ints | None = None, elements: Mapping[str, Raw] | None = None
+        self,
+        leaf: Source,
+        batch: RawBatch,
+        rows: Ints | None = None,
+        elements: Mapping[str, Raw] | None = None,
     ) -> None:
         self._leaf, self._batch, self._rows, self._elements = leaf, batch, rows, elements or {}
         self._columns: dict[str, Column] = {}

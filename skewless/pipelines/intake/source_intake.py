@@ -7,7 +7,7 @@ from itertools import islice
 
 from skewless.errors import InputError
 from skewless.pipelines.columns import TIMESTAMP, Column
-from skewless.pipelines.intake.batch import Batch, batch_of, loose_name
+from skewless.pipelines.intake.batch import RawBatch, batch_of, loose_name
 from skewless.pipelines.intake.missing_fields import (
     Keys,
     absence_message,
@@ -31,8 +31,8 @@ from skewless.pipelines.specs import Source, SourceRows, TimeColumn, names_in
 
 __all__ = [
     "BAD_ROWS_SHOWN",
+    "BatchIntake",
     "Intake",
-    "Part",
     "joined_parts",
     "live_parts",
     "paths_read",
@@ -52,7 +52,7 @@ class Intake:
 
 
 @dataclass(frozen=True)
-class Part:
+class BatchIntake:
     """What one batch gave. `wanted` counts its rows that `where` did not turn away, bad ones included.
 
     `absent` has the paths that none of its rows has, each with the names found in its place, and `found` the
@@ -81,7 +81,7 @@ def source_rows(
     return live_parts(leaf, [read_part(leaf, replace(batch_of(data), decimal=decimal))], max_bad_rows, keys)
 
 
-def live_parts(leaf: Source, parts: list[Part], max_bad_rows: float, keys: Keys = ()) -> Intake:
+def live_parts(leaf: Source, parts: list[BatchIntake], max_bad_rows: float, keys: Keys = ()) -> Intake:
     """One live batch, read in parts. It is refused whole if no row has a column, as a file would be."""
     if not (absent := _absent_from_all(parts)):
         return _intake(leaf, parts, max_bad_rows, [], is_live=True)
@@ -98,11 +98,11 @@ def live_parts(leaf: Source, parts: list[Part], max_bad_rows: float, keys: Keys 
     return _intake(leaf, parts, max_bad_rows, warnings, is_live=True)
 
 
-def whole_source(leaf: Source, batches: Iterable[Batch], max_bad_rows: float, keys: Keys = ()) -> Intake:
+def whole_source(leaf: Source, batches: Iterable[RawBatch], max_bad_rows: float, keys: Keys = ()) -> Intake:
     return joined_parts(leaf, [read_part(leaf, batch) for batch in batches], max_bad_rows, keys)
 
 
-def joined_parts(leaf: Source, parts: list[Part], max_bad_rows: float, keys: Keys = ()) -> Intake:
+def joined_parts(leaf: Source, parts: list[BatchIntake], max_bad_rows: float, keys: Keys = ()) -> Intake:
     """All of a source's history. What some files lack is null there, unless they seem to have renamed it."""
     absent, optional = _absent_from_all(parts), optional_paths(leaf)
     needed = [_needed(leaf, part, keys) if part.absent else set() for part in parts]
@@ -119,12 +119,12 @@ def joined_parts(leaf: Source, parts: list[Part], max_bad_rows: float, keys: Key
     return _intake(leaf, parts, max_bad_rows, list(warnings.values()), is_live=False)
 
 
-def read_part(leaf: Source, batch: Batch) -> Part:
+def read_part(leaf: Source, batch: RawBatch) -> BatchIntake:
     reading = read_rows(leaf, batch)
     is_bad = faulty(reading.faults, batch.length)
     bad_count = int(is_bad.sum()) + len(batch.unreadable)
     found = {path for seen in reading.selections for path in seen.found}
-    return Part(
+    return BatchIntake(
         reading.rows_without(is_bad),
         reading.wanted + len(batch.unreadable),
         bad_count,
@@ -145,7 +145,7 @@ def read_part(leaf: Source, batch: Batch) -> Part:
     )
 
 
-def _absent_from_all(parts: list[Part]) -> dict[str, set[str]]:
+def _absent_from_all(parts: list[BatchIntake]) -> dict[str, set[str]]:
     """The paths that no part has, each with the names found in its place."""
     found = {path for part in parts for path in part.found}
     absent: dict[str, set[str]] = defaultdict(set)
@@ -156,13 +156,13 @@ def _absent_from_all(parts: list[Part]) -> dict[str, set[str]]:
     return dict(absent)
 
 
-def _needed(leaf: Source, part: Part, keys: Keys) -> set[str]:
+def _needed(leaf: Source, part: BatchIntake, keys: Keys) -> set[str]:
     """The paths that the part lacks and should have."""
     lacking = part.absent.keys() - optional_paths(leaf)
     return lacking_from_deletes(leaf, lacking, keys) if part.only_deletes else lacking
 
 
-def _refuse_renamed(leaf: Source, parts: list[Part], needed: list[set[str]]) -> None:
+def _refuse_renamed(leaf: Source, parts: list[BatchIntake], needed: list[set[str]]) -> None:
     """Raises if a file lacks a column, and has an unread one that the files with that column do not."""
     read = {loose_name(root) for path in paths_read(leaf) for root in roots_of(path)}
     files_with: dict[str, set[str]] = defaultdict(set)
@@ -192,7 +192,7 @@ def _refuse_absent(leaf: Source, absent: dict[str, set[str]], origin: str) -> No
 
 
 def _intake(
-    leaf: Source, parts: list[Part], max_bad_rows: float, warnings: list[str], *, is_live: bool
+    leaf: Source, parts: list[BatchIntake], max_bad_rows: float, warnings: list[str], *, is_live: bool
 ) -> Intake:
     bad_count, wanted = sum(part.bad_count for part in parts), sum(part.wanted for part in parts)
     bad = (row for part in parts for row in part.bad)

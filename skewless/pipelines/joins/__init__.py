@@ -14,7 +14,7 @@ from skewless.pipelines.joins.impressions_to_wins import (
 )
 from skewless.pipelines.joins.label_attribution import (
     REQUEST_ID,
-    Outcome,
+    LabelValues,
     closing_delay_ms,
     column_label,
     event_label,
@@ -26,7 +26,7 @@ from skewless.pipelines.joins.label_attribution import (
 )
 from skewless.pipelines.joins.label_gaps import CONTEXT_MS
 from skewless.pipelines.joins.negative_sampling import sample_ids, scene_weights
-from skewless.pipelines.joins.outcomes import Fate, joined_impressions, left_out
+from skewless.pipelines.joins.outcomes import ImpressionOutcome, joined_impressions, left_out
 from skewless.pipelines.joins.wins_to_requests import distinct_wins, requests_of
 
 __all__ = [
@@ -35,8 +35,8 @@ __all__ = [
     "Activity",
     "Completeness",
     "DayJudge",
-    "Fate",
-    "Outcome",
+    "ImpressionOutcome",
+    "LabelValues",
     "Shortfall",
     "closing_delay_ms",
     "column_label",

@@ -6,7 +6,7 @@ from skewless.pipelines.columns import group_rows, stable_order
 from skewless.pipelines.jit import Ints, kernel
 
 
-class Timeline:
+class AsOfIndex:
     """Rows by key code and time. Of rows at one time, the later row wins. A code of -1 meets nothing."""
 
     def __init__(self, codes: Ints, count: int, time_ms: Ints) -> None:

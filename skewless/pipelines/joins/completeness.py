@@ -18,14 +18,14 @@ from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.joins.activity import Activity
 from skewless.pipelines.joins.label_attribution import closing_delay_ms
 from skewless.pipelines.joins.label_gaps import Gap, find_gaps, grace_ms, without_trickle
-from skewless.pipelines.joins.outcomes import Fate
+from skewless.pipelines.joins.outcomes import ImpressionOutcome
 from skewless.pipelines.specs import DAY_MS, Label, Source
 
 _FOREVER_MS = 2**62
 _MINUTES_THAT_GO_ON = 3
 
 
-class Reach(NamedTuple):
+class LabelReach(NamedTuple):
     """The events that can count for a sample lie from `early_ms` before it to `within_ms` after it."""
 
     early_ms: int
@@ -47,7 +47,7 @@ class Shortfall:
     last_ms: int = _FOREVER_MS
 
     @staticmethod
-    def of_gap(source: str, gap: Gap, reach: Reach) -> Shortfall:
+    def of_gap(source: str, gap: Gap, reach: LabelReach) -> Shortfall:
         first_ms, last_ms = gap.after_ms - reach.within_ms + 1, gap.before_ms + reach.early_ms - 1
         return Shortfall(source, *gap, first_ms, last_ms)
 
@@ -57,8 +57,8 @@ class Shortfall:
         return Shortfall(source, complete_ms, None, first_ms)
 
     @property
-    def fate(self) -> Fate:
-        return Fate.PENDING if self.before_ms is None else Fate.LABEL_GAP
+    def outcome(self) -> ImpressionOutcome:
+        return ImpressionOutcome.PENDING if self.before_ms is None else ImpressionOutcome.LABEL_GAP
 
     def __str__(self) -> str:
         if self.after_ms is None:
@@ -79,19 +79,19 @@ class NotOver(NamedTuple):
         return f"the day, or one of its label windows, is not over at {iso_time(self.until_ms)}"
 
 
-def reaches_of(labels: Mapping[str, Label]) -> dict[str, Reach]:
+def reaches_of(labels: Mapping[str, Label]) -> dict[str, LabelReach]:
     """For each source of these labels, or each member if it is a union. Windows add up along `after`."""
-    chains: dict[str | None, Reach] = {None: Reach(0, 0)}
-    reaches: dict[str, Reach] = {}
+    chains: dict[str | None, LabelReach] = {None: LabelReach(0, 0)}
+    reaches: dict[str, LabelReach] = {}
     for name, label in labels.items():
         early_ms, within_ms = chains[label.after]
-        chains[name] = chain = Reach(early_ms + label.early_ms, within_ms + label.within_ms)
+        chains[name] = chain = LabelReach(early_ms + label.early_ms, within_ms + label.within_ms)
         for leaf in label.source.leaves if label.source else ():
-            reaches[leaf.name] = Reach(*map(max, chain, reaches.get(leaf.name, chain)))
+            reaches[leaf.name] = LabelReach(*map(max, chain, reaches.get(leaf.name, chain)))
     return reaches
 
 
-def label_gaps(source: str, events: Activity, shown: Activity, reach: Reach) -> list[Shortfall]:
+def label_gaps(source: str, events: Activity, shown: Activity, reach: LabelReach) -> list[Shortfall]:
     """The gaps in a label source, given its `events` without their trickle, and the impressions."""
     gaps = find_gaps(events, shown, first_grace_ms=grace_ms(reach.within_ms))
     return [Shortfall.of_gap(source, gap, reach) for gap in gaps]
@@ -146,13 +146,17 @@ class Completeness:
             return Completeness(now_ms, closing_delay_ms(labels), False, [*ends, *gaps])
         return Completeness(until_ms, closing_delay_ms(labels), True, gaps)
 
-    def fates(self, time_ms: Ints) -> Ints:
+    def outcomes(self, time_ms: Ints) -> Ints:
         """For impressions at these times: `PENDING`, `LABEL_GAP`, or `SAMPLE` if they may close."""
         is_pending, in_gap = ~self._are_over(time_ms), np.zeros(len(time_ms), np.bool_)
         if not self.is_stated:
-            is_pending |= concerned_by(self._of_fate(Fate.PENDING), time_ms) >= 0
-            in_gap = concerned_by(self._of_fate(Fate.LABEL_GAP), time_ms) >= 0
-        return np.select([is_pending, in_gap], [Fate.PENDING, Fate.LABEL_GAP], Fate.SAMPLE)
+            is_pending |= concerned_by(self._of_fate(ImpressionOutcome.PENDING), time_ms) >= 0
+            in_gap = concerned_by(self._of_fate(ImpressionOutcome.LABEL_GAP), time_ms) >= 0
+        return np.select(
+            [is_pending, in_gap],
+            [ImpressionOutcome.PENDING, ImpressionOutcome.LABEL_GAP],
+            ImpressionOutcome.SAMPLE,
+        )
 
     def concerned(self, time_ms: Ints) -> dict[Shortfall, int]:
         """How many impressions each shortfall concerns, of those whose windows are over by the clock."""
@@ -166,8 +170,8 @@ class Completeness:
     def _are_over(self, time_ms: Ints) -> Bools:
         return time_ms + self.closing_ms <= self.until_ms
 
-    def _of_fate(self, fate: Fate) -> list[Shortfall]:
-        return [shortfall for shortfall in self.shortfalls if shortfall.fate == fate]
+    def _of_fate(self, outcome: ImpressionOutcome) -> list[Shortfall]:
+        return [shortfall for shortfall in self.shortfalls if shortfall.outcome == outcome]
 
 
 class DayJudge:
@@ -191,7 +195,7 @@ class DayJudge:
         self._newest_ms = max(found.complete_ms or 0 for found in [self._events, *self._shown.values()])
         waited_ms = grace_ms(completeness.closing_ms)
         self._gaps = [
-            Shortfall.of_gap(name, gap, Reach(0, 0))
+            Shortfall.of_gap(name, gap, LabelReach(0, 0))
             for name, shown in self._shown.items()
             for gap in find_gaps(shown, self._events, first_grace_ms=waited_ms, grace_ms=waited_ms)
         ]

@@ -9,8 +9,8 @@ import numpy as np
 
 from skewless.pipelines.columns import Column, match_codes
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.joins.as_of_search import Timeline, within
-from skewless.pipelines.joins.outcomes import Fate
+from skewless.pipelines.joins.as_of_search import AsOfIndex, within
+from skewless.pipelines.joins.outcomes import ImpressionOutcome
 from skewless.pipelines.joins.tie_breaking import order_by, places_in_runs, run_codes
 from skewless.pipelines.specs import Impressions, Source
 
@@ -24,21 +24,27 @@ def join_wins(
     Of wins at one time it is the later row, so give them in an order that their content decides.
     """
     win_codes, codes, count = match_codes(won, identity)
-    timeline = Timeline(win_codes, count, request_ms)
+    timeline = AsOfIndex(win_codes, count, request_ms)
     before = timeline.latest(codes, time_ms)
     wins = within(before, request_ms, time_ms, spec.early_ms, spec.within_ms)
     missed = np.flatnonzero(wins < 0)
     after = timeline.next(codes[missed], time_ms[missed])
     wins[missed] = within(after, request_ms, time_ms[missed], spec.early_ms, spec.within_ms)
     reasons = [wins >= 0, codes < 0, before < 0]
-    return wins, np.select(reasons, [Fate.SAMPLE, Fate.NO_WIN, Fate.TOO_EARLY], Fate.TOO_LATE)
+    return wins, np.select(
+        reasons,
+        [ImpressionOutcome.SAMPLE, ImpressionOutcome.NO_WIN, ImpressionOutcome.TOO_EARLY],
+        ImpressionOutcome.TOO_LATE,
+    )
 
 
 def timing_fates(spec: Impressions, time_ms: Ints, request_ms: Ints) -> Ints:
     """The fate so far of impressions that name their own request's time."""
     elapsed_ms = time_ms - request_ms
     reasons = [elapsed_ms < -spec.early_ms, elapsed_ms >= spec.within_ms]
-    return np.select(reasons, [Fate.TOO_EARLY, Fate.TOO_LATE], Fate.SAMPLE)
+    return np.select(
+        reasons, [ImpressionOutcome.TOO_EARLY, ImpressionOutcome.TOO_LATE], ImpressionOutcome.SAMPLE
+    )
 
 
 def impression_content(source: Source, columns: Mapping[str, Column], arrival_ms: Ints) -> list[Column]:

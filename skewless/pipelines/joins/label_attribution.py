@@ -10,7 +10,7 @@ from skewless.pipelines.aggregation.stored import aggregate_by_code
 from skewless.pipelines.columns import INT64, TIMESTAMP, Column, from_arrow, match_codes, to_arrow
 from skewless.pipelines.execution import evaluate
 from skewless.pipelines.jit import Bools, Ints
-from skewless.pipelines.joins.as_of_search import Timeline, within
+from skewless.pipelines.joins.as_of_search import AsOfIndex, within
 from skewless.pipelines.specs import Label, Scene, Source, SourceRows, names_in
 
 REQUEST_ID = "request_id"
@@ -18,7 +18,7 @@ _NEVER = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
-class Outcome:
+class LabelValues:
     """One label of some impressions. `start` is when its window opens, and `first` when it first happened.
 
     `events` counts those that pass the label's `where`, and `matched` those that credit an impression.
@@ -69,7 +69,7 @@ def with_text_request_id(rows: SourceRows) -> SourceRows:
     return replace(rows, columns={**rows.columns, REQUEST_ID: text})
 
 
-def event_label(label: Label, keys: Mapping[str, Column], start: Column, events: SourceRows) -> Outcome:
+def event_label(label: Label, keys: Mapping[str, Column], start: Column, events: SourceRows) -> LabelValues:
     """The label of impressions with the given `keys`, whose windows open at `start`; null where that is null.
 
     An event credits the latest impression whose window holds it, and of those tied, the later row.
@@ -104,7 +104,7 @@ def credited_rows(
 ) -> Ints:
     """For each event, the impression that it credits, or -1."""
     codes, event_codes, distinct = match_codes(keys, event_keys)
-    timeline = Timeline(np.where(start.valid, codes, -1), distinct, start.values)
+    timeline = AsOfIndex(np.where(start.valid, codes, -1), distinct, start.values)
     latest = timeline.latest(event_codes, time_ms + label.early_ms)
     return within(latest, start.values, time_ms, label.early_ms, label.within_ms)
 
@@ -119,21 +119,21 @@ def first_times(owners: Ints, time_ms: Ints, count: int) -> Column:
 
 def credited_label(
     label: Label, start: Column, owners: Ints, time_ms: Ints, amounts: Column | None
-) -> Outcome:
+) -> LabelValues:
     """The label of impressions, from the events that credit them: each has an owner, a time and an amount."""
     first = first_times(owners, time_ms, len(start))
     if label.agg is None:
         values = Column.bools(first.valid)
     else:
         values = aggregate_by_code(label.agg, amounts, time_ms, owners, len(start))
-    return Outcome(values.retyped(label.type).null_unless(start.valid), start, first)
+    return LabelValues(values.retyped(label.type).null_unless(start.valid), start, first)
 
 
-def column_label(label: Label, columns: Mapping[str, Column], start: Column) -> Outcome:
+def column_label(label: Label, columns: Mapping[str, Column], start: Column) -> LabelValues:
     """A label that is read from the impression's own `columns`. Where positive, it happened at `start`."""
     assert label.of is not None
     values = evaluate(label.of, columns, len(start)).retyped(label.type).null_unless(start.valid)
-    return Outcome(values, start, start.null_unless(is_positive(values)))
+    return LabelValues(values, start, start.null_unless(is_positive(values)))
 
 
 def is_positive(values: Column) -> Bools:

@@ -6,7 +6,7 @@ import numpy as np
 
 from skewless.pipelines.columns import STRING, Column, all_true, hash_text, pack, uniform_share
 from skewless.pipelines.jit import Bools, Floats, Ints
-from skewless.pipelines.joins.label_attribution import Outcome, is_positive
+from skewless.pipelines.joins.label_attribution import LabelValues, is_positive
 from skewless.pipelines.joins.tie_breaking import places_in_runs, run_codes
 from skewless.pipelines.specs import Scene
 
@@ -14,7 +14,7 @@ from skewless.pipelines.specs import Scene
 def scene_weights(
     scene: Scene,
     selected: Sequence[str],
-    outcomes: Mapping[str, Outcome],
+    outcomes: Mapping[str, LabelValues],
     identity: Sequence[Column],
     time_ms: Ints,
 ) -> Floats:

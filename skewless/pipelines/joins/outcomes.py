@@ -8,7 +8,7 @@ import numpy as np
 from skewless.pipelines.jit import Ints
 
 
-class Fate(IntEnum):
+class ImpressionOutcome(IntEnum):
     """What became of an impression. Of the reasons for leaving one out, the first that fits counts."""
 
     SAMPLE = 0
@@ -22,14 +22,23 @@ class Fate(IntEnum):
     SAMPLED_OUT = 8
 
 
-def left_out(fates: Ints, bad_rows: int) -> dict[str, int]:
+def left_out(outcomes: Ints, bad_rows: int) -> dict[str, int]:
     """How many impressions each reason took, for the reasons that occurred."""
-    counts = np.bincount(fates, minlength=len(Fate))
-    counts[Fate.BAD_ROW] += bad_rows
-    return {fate.name.lower(): int(counts[fate]) for fate in Fate if fate != Fate.SAMPLE and counts[fate]}
+    counts = np.bincount(outcomes, minlength=len(ImpressionOutcome))
+    counts[ImpressionOutcome.BAD_ROW] += bad_rows
+    return {
+        outcome.name.lower(): int(counts[outcome])
+        for outcome in ImpressionOutcome
+        if outcome != ImpressionOutcome.SAMPLE and counts[outcome]
+    }
 
 
 def joined_impressions(impressions: int, reasons: Mapping[str, int]) -> int:
     """How many impressions found their win, given those `left_out`."""
-    unjoined = (Fate.BAD_ROW, Fate.NO_WIN, Fate.TOO_EARLY, Fate.TOO_LATE)
-    return impressions - sum(reasons.get(fate.name.lower(), 0) for fate in unjoined)
+    unjoined = (
+        ImpressionOutcome.BAD_ROW,
+        ImpressionOutcome.NO_WIN,
+        ImpressionOutcome.TOO_EARLY,
+        ImpressionOutcome.TOO_LATE,
+    )
+    return impressions - sum(reasons.get(outcome.name.lower(), 0) for outcome in unjoined)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from skewless import InputError, ServiceError
 from skewless.online.service.api import routes
 from skewless.online.service.api.plans import Plans
-from skewless.online.service.settings import Settings
+from skewless.online.service.settings import ServiceSettings
 from skewless.online.service.wire.messages import ARROW, JSON, Request
 from skewless.pipelines.columns.arrow import to_table
 from tests.fuzz.specimens import TYPES, columns
@@ -57,7 +57,7 @@ def _seeds() -> list[bytes]:
 
 @contextmanager
 def opened(folder: Path):
-    with closing(Plans(write_project(folder, _definitions()), Settings(folder / "state"))) as plans:
+    with closing(Plans(write_project(folder, _definitions()), ServiceSettings(folder / "state"))) as plans:
         plans.open()
 
         def post(data: bytes):

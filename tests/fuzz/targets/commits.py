@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from skewless import StateError
-from skewless.online.ingest.progress import CommitProgress, horizon_after, standing_after
+from skewless.online.ingest.progress import CommitProgress, horizon_after, snapshot_after
 from skewless.online.stores.interface import Memory
-from skewless.online.stores.keyspace import Standing
+from skewless.online.stores.keyspace import StoreSnapshot
 from skewless.pipelines.columns.column import Column
-from skewless.pipelines.formats.commits import Note, Part, encode_commits, read_segment, runs_of
+from skewless.pipelines.formats.commits import Note, PendingCommit, encode_commits, read_segment, runs_of
 from skewless.pipelines.formats.frames import Kind, encode_frame, read_frames
 from skewless.pipelines.specs.definitions import Source, SourceColumn
 from skewless.pipelines.specs.typed_rows import SourceRows
@@ -23,8 +23,10 @@ def read(data: bytes) -> None:
     stream = io.BytesIO(encode_frame(Kind.COMMIT, data))
     for commit, _ in read_segment(stream, "the archive", 1, is_last=True):
         commits = [CommitProgress.of_commit(commit, 1000)]
-        after = standing_after(Standing.of(Memory()), commits, commit.number, horizon_after(0, commits), 1000)
-        Standing.of(Memory([after.head.entry(), after.ledger.entry()]))
+        after = snapshot_after(
+            StoreSnapshot.of(Memory()), commits, commit.number, horizon_after(0, commits), 1000
+        )
+        StoreSnapshot.of(Memory([after.head.entry(), after.ledger.entry()]))
         rows = runs_of([commit])[0].rows
         for column in (Column.ints(rows.time_ms), Column.ints(rows.commit), *rows.columns.values()):
             assert_safe(column, commit.row_count)
@@ -34,7 +36,7 @@ def _payload(length: int, names) -> bytes:
     leaf = Source("clicks", "events", {name: SourceColumn(TYPES[name]) for name in names})
     rows = SourceRows(columns(length, names), np.arange(length), np.arange(length))
     note = Note("0" * 16, 7, [("topic", 0, 5)], filled=["a@0"])
-    frame = next(encode_commits(1, 1000, [Part(leaf, rows, note)])).frame()
+    frame = next(encode_commits(1, 1000, [PendingCommit(leaf, rows, note)])).frame()
     return bytes(next(read_frames(io.BytesIO(frame), "", may_be_torn=False)).payload)
 
 

@@ -11,8 +11,8 @@ from skewless.pipelines.columns.column import Column
 from skewless.pipelines.formats.frames import Kind, encode_frame, read_frames
 from skewless.pipelines.formats.stage_records import (
     AuditRecords,
-    Batch,
     RequestRecords,
+    StageBatch,
     WinRecords,
     decode_batch,
     encode_batch,
@@ -41,7 +41,7 @@ def opened(folder: Path):
         Kind.WINS: WinRecords(ints, some["text"], ints, some["whole"], columns(3, ["weights"])),
         Kind.AUDITS: AuditRecords(ints, ints, some),
     }
-    file = b"".join(encode_batch(Batch(kind, "feed", "0" * 16, one)) for kind, one in records.items())
+    file = b"".join(encode_batch(StageBatch(kind, "feed", "0" * 16, one)) for kind, one in records.items())
     frames = list(read_frames(io.BytesIO(file), "", may_be_torn=False))
     seeds = [bytes([f.kind]) + payload for f in frames for payload in (f.payload, uncompressed(f.payload))]
     yield Target(read, [*seeds, b"\0" + file], StateError)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from skewless import InputError, StateError
-from skewless.online.stage_logs.call import Call
+from skewless.online.stage_logs.call import SceneCall
 from skewless.online.stage_logs.tokens import Tokens
 from tests.fuzz.specimens import assert_safe, columns
 from tests.fuzz.target import Target
@@ -34,7 +34,7 @@ def opened(folder: Path):
 
     def body_of(length: int) -> bytes:
         values = columns(1, request) | columns(length, candidate)
-        token = tokens.write(Call(plan.scene("feed"), None, 7, "é1", 1000, values, length, 3))
+        token = tokens.write(SceneCall(plan.scene("feed"), None, 7, "é1", 1000, values, length, 3))
         return base64.urlsafe_b64decode(token)[: -len(tokens._signature(b""))]
 
     yield Target(read, list(map(body_of, (0, 1, 9))), (InputError, StateError))

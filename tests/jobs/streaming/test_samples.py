@@ -10,11 +10,11 @@ from prometheus_client.parser import text_string_to_metric_families
 import skewless
 from skewless.jobs.streaming.job.folder import JobFolder
 from skewless.jobs.streaming.job.metrics import exposition
-from skewless.jobs.streaming.job.specs import SamplesJob
-from skewless.jobs.streaming.job.status import Status
+from skewless.jobs.streaming.job.specs import StreamSamplesJob
+from skewless.jobs.streaming.job.status import JobStatus
 from skewless.jobs.streaming.samples.input import SampleInput
 from skewless.jobs.streaming.samples.join import channels_of
-from skewless.jobs.streaming.samples.outbox import Outlet, encode_outputs
+from skewless.jobs.streaming.samples.outbox import Outbox, encode_outputs
 from skewless.jobs.streaming.topics.reader import ALONE, TopicReader
 from skewless.jobs.streaming.topics.sample_topic import read_samples
 from skewless.jobs.streaming.topics.topic_watcher import Surveyor
@@ -147,18 +147,18 @@ def test_samples_for_a_topic_wait_out_an_outage_and_fit_its_messages(tmp_path, k
             "delivery_timeout_ms": "2500",
         }
         plan, topic = write_project(tmp_path, feed()), kafka.topic()
-        job = SamplesJob(
+        job = StreamSamplesJob(
             plan=plan, project=tmp_path, state=tmp_path, cluster=gateway.cluster, scene="s", out_topic=topic
         )
-        with closing(Outlet(job, channels_of(job), JobFolder(tmp_path, 1))) as outlet:
-            outlet.commit(encode_outputs([("samples", table[:1])]), {}, [], [])
-            outlet.publish()
-            outlet.commit(encode_outputs([("samples", table[1:])]), {}, [], [])
+        with closing(Outbox(job, channels_of(job), JobFolder(tmp_path, 1))) as outbox:
+            outbox.commit(encode_outputs([("samples", table[:1])]), {}, [], [])
+            outbox.publish()
+            outbox.commit(encode_outputs([("samples", table[1:])]), {}, [], [])
             gateway.set_down(True)
-            outlet.publish()
+            outbox.publish()
             gateway.set_down(False)
             assert "trying again" in caplog.text
-            eventually(lambda: outlet.publish(is_last=True) is None, despite=skewless.StreamError)
+            eventually(lambda: outbox.publish(is_last=True) is None, despite=skewless.StreamError)
 
     messages = read_samples(kafka.cluster, topic, until_idle_s=0.2)
     assert {id for each in messages for id in each.table["sample_id"].to_pylist()} == {*table[0].to_pylist()}
@@ -167,7 +167,7 @@ def test_samples_for_a_topic_wait_out_an_outage_and_fit_its_messages(tmp_path, k
 @pytest.mark.parametrize("trouble", ["backlog", "outage"])
 def test_a_partition_that_was_idle_is_waited_for_again(tmp_path, kafka, live, monkeypatch, trouble):
     plan, clicks = skewless.load(tmp_path / "project"), live[1]["clicks"]
-    job = SamplesJob(
+    job = StreamSamplesJob(
         plan=plan, project=tmp_path, state=tmp_path / "state", cluster=kafka.cluster, scene="s", idle_ms=100
     )
     with closing(SampleInput(job, channels_of(job), ALONE, None)) as source:
@@ -221,7 +221,7 @@ def test_outputs_that_would_mix_with_other_files_are_refused(tmp_path, live):
 
 
 def test_metrics_are_valid_for_prometheus():
-    status = Status(lag={"shows[0]": 7, "a.log": 9}, watermark_ms=1500)
+    status = JobStatus(lag={"shows[0]": 7, "a.log": 9}, watermark_ms=1500)
     status.counts.update({"samples": 2, "labels.clicked.matched": 1, "late.wins": 3})
 
     families = text_string_to_metric_families(exposition(status))

@@ -1,11 +1,11 @@
 from collections import Counter
 
 from skewless.jobs.streaming.job.metrics import exposition
-from skewless.jobs.streaming.job.status import Status
+from skewless.jobs.streaming.job.status import JobStatus
 
 
 def test_a_source_with_a_dot_in_its_name_is_counted_whole():
-    status = Status(Counter({"rows.ads": 1, "rows.ads.clicks": 5, "applied.ads.clicks": 4}))
+    status = JobStatus(Counter({"rows.ads": 1, "rows.ads.clicks": 5, "applied.ads.clicks": 4}))
     assert status.ingest_summary()["sources"] == {
         "ads": {"read": 1, "applied": 0},
         "ads.clicks": {"read": 5, "applied": 4},
@@ -14,6 +14,6 @@ def test_a_source_with_a_dot_in_its_name_is_counted_whole():
 
 
 def test_a_label_with_a_dot_in_its_name_is_counted_whole():
-    status = Status(Counter({"labels.cart.add.matched": 2}))
+    status = JobStatus(Counter({"labels.cart.add.matched": 2}))
     assert status.samples_summary()["labels"] == {"cart.add": {"matched": 2}}
     assert 'skewless_stream_labels_total{label="cart.add",outcome="matched"} 2\n' in exposition(status)

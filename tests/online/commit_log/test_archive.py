@@ -12,7 +12,7 @@ from skewless.online.commit_log.archive import Archive
 from skewless.online.state.folder import StateFolder
 from skewless.pipelines.columns.arrow import from_table, to_table
 from skewless.pipelines.columns.datatypes import FLOAT64, INT64, STRING, list_of
-from skewless.pipelines.formats.commits import Note, Part
+from skewless.pipelines.formats.commits import Note, PendingCommit
 from skewless.pipelines.specs.definitions import Source, SourceColumn
 from skewless.pipelines.specs.typed_rows import SourceRows
 from tests.support.full_disk import files_limited_to
@@ -47,7 +47,7 @@ def opened(state, **options):
 
 def append(archive, leaf, rows, time_ms, note=NOTE):
     with archive.locked():
-        return archive.append([Part(leaf, rows, note)], time_ms)
+        return archive.append([PendingCommit(leaf, rows, note)], time_ms)
 
 
 def fill(state, count, **options):
@@ -175,8 +175,8 @@ def test_rows_are_never_read_as_those_of_a_source_with_other_times(state):
 
 def test_commits_made_together_are_cut_off_together(state):
     with opened(state) as archive, archive.locked():
-        archive.append([Part(ITEMS, items(1))], 1)
-        assert archive.append([Part(ITEMS, items(2)), Part(ITEMS, items(3))], 2) == 3
+        archive.append([PendingCommit(ITEMS, items(1))], 1)
+        assert archive.append([PendingCommit(ITEMS, items(2)), PendingCommit(ITEMS, items(3))], 2) == 3
     [segment] = (state.path / "archive").iterdir()
     os.truncate(segment, segment.stat().st_size - 1)
 

@@ -163,7 +163,7 @@ def test_a_load_in_parts_is_seen_all_at_once(between_slices, small_segments, sta
 def test_a_load_whose_last_part_fails_leaves_nothing(
     small_segments, start, plan, state, monkeypatch, is_killed
 ):
-    def fail_at_the_end(writer, standing):
+    def fail_at_the_end(writer, snapshot):
         assert len(list((state / "archive").iterdir())) > 2
         assert len(StateReader(state).archived(plan.source("clicks"))) == 1
         if is_killed:

@@ -6,7 +6,7 @@ from threading import current_thread
 import pytest
 
 from skewless.online.ingest.merge import GroupState
-from skewless.online.ingest.replica_writes import Handover
+from skewless.online.ingest.replica_writes import ReplicaWrite
 from skewless.pipelines.formats import layout
 from tests.support.driver import clicks, values
 
@@ -58,7 +58,9 @@ SPOILED = {
     "torn": lambda path: path.write_bytes(path.read_bytes()[:-9]),
     "damaged": lambda path: path.write_bytes(path.read_bytes().replace(b"\x02", b"\x03")),
     "of other commits": lambda path: (
-        (left := Handover.take(path))._replace(after=left.after._replace(commit=9), entries=[]).write(path)
+        (left := ReplicaWrite.take(path))
+        ._replace(after=left.after._replace(commit=9), entries=[])
+        .write(path)
     ),
 }
 
@@ -68,14 +70,14 @@ def test_without_a_sound_handover_the_holder_merges_from_the_archive(
     start, monkeypatch, merging_threads, how
 ):
     holder, follower = start(), start()
-    write = Handover.write
+    write = ReplicaWrite.write
 
     def write_and_spoil(handover, path):
-        monkeypatch.setattr(Handover, "write", write)
+        monkeypatch.setattr(ReplicaWrite, "write", write)
         handover.write(path)
         SPOILED[how](path)
 
-    monkeypatch.setattr(Handover, "write", write_and_spoil)
+    monkeypatch.setattr(ReplicaWrite, "write", write_and_spoil)
     follower.send(clicks=clicks(1, 2))
 
     assert (holder.served(), len(merging_threads)) == (2, 2)

@@ -4,7 +4,7 @@ import pytest
 
 import skewless
 from skewless.online.service.api.access import Access
-from skewless.online.service.settings import Settings
+from skewless.online.service.settings import ServiceSettings
 from tests.support.cli import refusal_of
 from tests.support.service import Service
 
@@ -22,25 +22,27 @@ READ, WRITE = "r" * 16, "w" * 16
 )
 def test_unsafe_settings_are_refused(given, on_loopback, said):
     with pytest.raises(skewless.InputError, match=said):
-        Access(Settings(Path("state"), **given), on_loopback)
+        Access(ServiceSettings(Path("state"), **given), on_loopback)
 
 
 def test_no_auth_opens_any_address_and_a_right_without_a_token_is_closed():
-    assert not Access(Settings(Path("state"), no_auth=True), on_loopback=False).needs_tokens
+    assert not Access(ServiceSettings(Path("state"), no_auth=True), on_loopback=False).needs_tokens
 
     with pytest.raises(skewless.ServiceError, match="send the write token"):
-        Access(Settings(Path("state"), read_token=READ), on_loopback=False).check("write", {})
+        Access(ServiceSettings(Path("state"), read_token=READ), on_loopback=False).check("write", {})
 
 
 def test_without_tokens_a_page_is_given_only_under_a_loopback_name():
-    access = Access(Settings(Path("state"), host="my-laptop"), on_loopback=True)
+    access = Access(ServiceSettings(Path("state"), host="my-laptop"), on_loopback=True)
     for host in (b"127.0.0.1:8000", b"LocalHost", b"[::1]:80", b"my-laptop:8000"):
         access.check_page({b"host": host})
     for host in (b"example.com:8000", b"127.0.0.1.example.com", b"localhost.example.com"):
         with pytest.raises(skewless.ServiceError, match="Host is not a loopback address"):
             access.check_page({b"host": host})
 
-    Access(Settings(Path("state"), no_auth=True), on_loopback=True).check_page({b"host": b"example.com"})
+    Access(ServiceSettings(Path("state"), no_auth=True), on_loopback=True).check_page(
+        {b"host": b"example.com"}
+    )
 
 
 def test_the_command_refuses_every_address_at_once_without_tokens(project, tmp_path):

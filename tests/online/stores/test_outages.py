@@ -10,7 +10,7 @@ from skewless.offline.lookup.history import History
 from skewless.offline.samples.build import build_samples
 from skewless.online.ingest.commit import Writer
 from skewless.online.ingest.shared_state import SharedState
-from skewless.online.ingest.state_catalog import Catalog
+from skewless.online.ingest.state_catalog import StateCatalog
 from skewless.online.stores.redis import RedisStore
 from tests.support.driver import clicks, winners_in
 from tests.support.projects import write_project
@@ -165,7 +165,7 @@ def test_keys_that_a_snapshot_brings_back_after_their_removal_are_not_built_upon
 def test_a_redis_emptied_just_before_a_build_has_every_state_built(
     start, own_redis, definitions, tmp_path, monkeypatch
 ):
-    def empty_once_wanted(catalog, manifest, wanted=Catalog.wanted):
+    def empty_once_wanted(catalog, manifest, wanted=StateCatalog.wanted):
         own_redis.command("FLUSHALL")
         return wanted(catalog, manifest)
 
@@ -174,7 +174,7 @@ def test_a_redis_emptied_just_before_a_build_has_every_state_built(
     definitions["groups"]["response"]["features"]["clicks"]["windows"].append("7d")
     changed = write_project(tmp_path / "changed", definitions)
     with monkeypatch.context() as patch, pytest.raises(skewless.StoreUnavailable, match="lost data"):
-        patch.setattr(Catalog, "wanted", empty_once_wanted)
+        patch.setattr(StateCatalog, "wanted", empty_once_wanted)
         start(changed)
 
     assert start(changed).served("price") == 2.0

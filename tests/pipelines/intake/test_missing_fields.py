@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from skewless.errors import InputError
-from skewless.jobs.streaming.topics.messages import Decoded, Messages
+from skewless.jobs.streaming.topics.messages import Decoded, MessageDecoder
 from skewless.offline.lookup.history import History
 from skewless.online.serving.arguments import source_intake
 from skewless.pipelines.intake.source_intake import source_rows
@@ -94,7 +94,7 @@ def json_message(rows):
 def streamed(plan, *polls):
     """The good rows and the bad ones, from lists of messages that are read together."""
     leaf, decoded, offsets = plan.source("src"), Decoded(), iter(range(10**6))
-    messages = Messages(plan, None, [leaf])
+    messages = MessageDecoder(plan, None, [leaf])
     for values in polls:
         records = [SimpleNamespace(value=value, offset=next(offsets)) for value in values]
         messages.decode("items", "items[0]", records, decoded)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from skewless.pipelines.joins.as_of_search import Timeline
+from skewless.pipelines.joins.as_of_search import AsOfIndex
 
 
 @pytest.mark.parametrize("rows", [0, 1, 5, 200])
@@ -9,7 +9,7 @@ def test_searches_agree_with_a_scan(rows):
     rng = np.random.default_rng(rows)
     codes, time_ms = rng.integers(-1, 4, rows), rng.integers(-9, 9, rows)
     probe_codes, probe_ms = rng.integers(-1, 4, 300), rng.integers(-11, 11, 300)
-    timeline = Timeline(codes, 4, time_ms)
+    timeline = AsOfIndex(codes, 4, time_ms)
 
     latest, following = [], []
     for code, time in zip(probe_codes, probe_ms, strict=True):

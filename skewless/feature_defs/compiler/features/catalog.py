@@ -3,7 +3,14 @@
 from dataclasses import dataclass, field
 
 from skewless.feature_defs.expressions import Syntax
-from skewless.feature_defs.parsing import Entry, Mistakes, Namespace, Place, Standards, standards_of
+from skewless.feature_defs.parsing import (
+    ConfigEntry,
+    ConfigPlace,
+    Mistakes,
+    Namespace,
+    Standards,
+    standards_of,
+)
 from skewless.feature_defs.plan import About, Derived
 from skewless.pipelines.specs import REQUEST_TIME, Group, Stage
 
@@ -16,7 +23,7 @@ class CheckedGroup:
 
     group: Group
     stage: Stage | None
-    key_place: Place
+    key_place: ConfigPlace
     names: tuple[str, ...]
 
     @property
@@ -28,7 +35,7 @@ class CheckedGroup:
 class CheckedDerived:
     derived: Derived
     syntax: Syntax
-    place: Place
+    place: ConfigPlace
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -36,15 +43,15 @@ class CheckedDerived:
 
 
 @dataclass
-class Catalog:
+class FeatureCatalog:
     """In `features`, a stored feature stands for its group."""
 
     features: Namespace[CheckedGroup | CheckedDerived]
     groups: Namespace[CheckedGroup]
-    places: dict[str, Place] = field(default_factory=dict)
+    places: dict[str, ConfigPlace] = field(default_factory=dict)
     about: dict[str, About] = field(default_factory=dict)
 
-    def claim(self, name: str, place: Place, about: About, mistakes: Mistakes) -> bool:
+    def claim(self, name: str, place: ConfigPlace, about: About, mistakes: Mistakes) -> bool:
         """Takes the name for a feature that is yet to be compiled. False if it is not to be had."""
         if len(self.places) == MAX_FEATURES:
             mistakes.stop(place, f"the project passes the limit of {MAX_FEATURES:,} features")
@@ -63,7 +70,7 @@ class Catalog:
         self.features.unread_prefixes += (prefix,)
 
 
-def about_of(entry: Entry, parent: About | None = None) -> About:
+def about_of(entry: ConfigEntry, parent: About | None = None) -> About:
     """All but the description carries over from `parent`, unless the entry has its own."""
     return About(
         entry.place.file,

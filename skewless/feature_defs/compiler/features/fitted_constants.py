@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skewless.errors import InputError, SignatureError
 from skewless.feature_defs.expressions import Apply, Name, Node, Syntax
-from skewless.feature_defs.parsing import Entry, Learned, Mistakes
+from skewless.feature_defs.parsing import ConfigEntry, Learned, Mistakes
 from skewless.pipelines.columns import FLOAT64, NULL, list_of
 from skewless.pipelines.execution import SCALE_PARTS, Fit
 from skewless.pipelines.specs import Constant
@@ -16,7 +16,7 @@ from skewless.pipelines.specs import Constant
 class FittedNames:
     """What is not `learned` yet has a stand-in, so that the rest of the project can be checked."""
 
-    declared: Entry
+    declared: ConfigEntry
     learned: Mapping[str, Learned]
 
     def filled(self, syntax: Syntax) -> tuple[Syntax, dict[str, str]]:

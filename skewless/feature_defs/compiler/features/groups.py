@@ -1,12 +1,17 @@
 """Compiles groups and derived features into the catalog of all features."""
 
 from skewless.errors import InputError
-from skewless.feature_defs.compiler.features.catalog import Catalog, CheckedDerived, CheckedGroup, about_of
+from skewless.feature_defs.compiler.features.catalog import (
+    CheckedDerived,
+    CheckedGroup,
+    FeatureCatalog,
+    about_of,
+)
 from skewless.feature_defs.compiler.features.fitted_constants import FittedNames
 from skewless.feature_defs.compiler.features.stored_features import feature_names, stored_features
 from skewless.feature_defs.compiler.sources import CheckedSource
 from skewless.feature_defs.expressions import parse, user_operator
-from skewless.feature_defs.parsing import AlreadyReported, Declarations, Entry, Mistakes, Namespace
+from skewless.feature_defs.parsing import AlreadyReported, ConfigEntry, Declarations, Mistakes, Namespace
 from skewless.feature_defs.plan import Derived
 from skewless.pipelines.columns import KEY_TYPES
 from skewless.pipelines.specs import Aggregation, Group, Lookup
@@ -14,9 +19,9 @@ from skewless.pipelines.specs import Aggregation, Group, Lookup
 
 def compile_catalog(
     declarations: Declarations, sources: Namespace[CheckedSource], fitted: FittedNames, mistakes: Mistakes
-) -> Catalog:
+) -> FeatureCatalog:
     """Leaves out the groups with `use`, which need all the rest."""
-    catalog = Catalog(Namespace("feature"), declarations.namespace("groups", "group"))
+    catalog = FeatureCatalog(Namespace("feature"), declarations.namespace("groups", "group"))
     if declarations.unread & {"groups", "features", "fitted"}:
         catalog.excuse("")
     for name in declarations.groups:
@@ -29,7 +34,9 @@ def compile_catalog(
     return catalog
 
 
-def _add_derived(name: str, entry: Entry, fitted: FittedNames, catalog: Catalog, mistakes: Mistakes) -> None:
+def _add_derived(
+    name: str, entry: ConfigEntry, fitted: FittedNames, catalog: FeatureCatalog, mistakes: Mistakes
+) -> None:
     is_claimed = catalog.claim(name, entry.place, about_of(entry), mistakes)
     with mistakes.at(entry.place_of("expr")):
         syntax, digests = fitted.filled(parse(entry["expr"]))
@@ -41,7 +48,11 @@ def _add_derived(name: str, entry: Entry, fitted: FittedNames, catalog: Catalog,
 
 
 def _add_group(
-    name: str, entry: Entry, sources: Namespace[CheckedSource], catalog: Catalog, mistakes: Mistakes
+    name: str,
+    entry: ConfigEntry,
+    sources: Namespace[CheckedSource],
+    catalog: FeatureCatalog,
+    mistakes: Mistakes,
 ) -> None:
     names = _claim_names(entry, catalog, mistakes)
     source = sources.pick({entry["source"]: entry.place_of("source")}, mistakes)[entry["source"]]
@@ -56,14 +67,14 @@ def _add_group(
     add_group(CheckedGroup(group, entry.get("stage"), entry.place_of("key"), names), catalog)
 
 
-def add_group(checked: CheckedGroup, catalog: Catalog) -> None:
+def add_group(checked: CheckedGroup, catalog: FeatureCatalog) -> None:
     catalog.groups.values[checked.group.name] = checked
     catalog.features.values.update(
         {name: checked for name in checked.names if name in checked.group.features}
     )
 
 
-def _claim_names(entry: Entry, catalog: Catalog, mistakes: Mistakes) -> tuple[str, ...]:
+def _claim_names(entry: ConfigEntry, catalog: FeatureCatalog, mistakes: Mistakes) -> tuple[str, ...]:
     if "features" not in entry.values:
         catalog.excuse("")
     elif not entry["features"]:
@@ -80,14 +91,14 @@ def _claim_names(entry: Entry, catalog: Catalog, mistakes: Mistakes) -> tuple[st
     return tuple(claimed)
 
 
-def _check_ttl(entry: Entry, source: CheckedSource) -> None:
+def _check_ttl(entry: ConfigEntry, source: CheckedSource) -> None:
     if "ttl" in entry and source.source.kind == "events":
         raise InputError("`ttl` is for tables; events leave by their `windows`")
     if "ttl" in entry and source.source.is_timeless:
         raise InputError(f"the rows of {source.source.name!r} have no age, as it has no `time`")
 
 
-def _key(key: Entry, source: CheckedSource, mistakes: Mistakes) -> dict[str, str]:
+def _key(key: ConfigEntry, source: CheckedSource, mistakes: Mistakes) -> dict[str, str]:
     """What the scene supplies for each key column. In name order, as the written order means nothing."""
     types = source.columns.pick(key.places, mistakes)
     if unfit := [column for column, type in types.items() if type not in KEY_TYPES]:

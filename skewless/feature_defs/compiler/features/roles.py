@@ -4,9 +4,14 @@ from collections import ChainMap
 from dataclasses import dataclass, field, replace
 
 from skewless.errors import InputError
-from skewless.feature_defs.compiler.features.catalog import Catalog, CheckedDerived, CheckedGroup, about_of
+from skewless.feature_defs.compiler.features.catalog import (
+    CheckedDerived,
+    CheckedGroup,
+    FeatureCatalog,
+    about_of,
+)
 from skewless.feature_defs.compiler.features.groups import add_group
-from skewless.feature_defs.parsing import Declarations, Entry, Mistakes, Namespace, in_dependency_order
+from skewless.feature_defs.parsing import ConfigEntry, Declarations, Mistakes, Namespace, in_dependency_order
 
 
 @dataclass
@@ -17,12 +22,12 @@ class _Role:
     """
 
     prefix: str
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[ConfigEntry] = field(default_factory=list)
     features: dict[str, str] = field(default_factory=dict)
     keys: dict[str, str] = field(default_factory=dict)
 
 
-def add_roles(declarations: Declarations, catalog: Catalog, mistakes: Mistakes) -> None:
+def add_roles(declarations: Declarations, catalog: FeatureCatalog, mistakes: Mistakes) -> None:
     declared = declarations.groups
     uses = {name: entry for name, entry in declared.values.items() if "use" in entry}
 
@@ -43,7 +48,9 @@ def add_roles(declarations: Declarations, catalog: Catalog, mistakes: Mistakes) 
             _rebind_listed(entry, role, catalog, mistakes)
 
 
-def _add_used_group(name: str, entry: Entry, role: _Role, catalog: Catalog, mistakes: Mistakes) -> None:
+def _add_used_group(
+    name: str, entry: ConfigEntry, role: _Role, catalog: FeatureCatalog, mistakes: Mistakes
+) -> None:
     base = catalog.groups.pick({entry["use"]: entry.place_of("use")}, mistakes)[entry["use"]]
     bindings = dict(zip(base.group.key, base.group.bindings, strict=True))
     if "key" in entry:
@@ -62,14 +69,16 @@ def _add_used_group(name: str, entry: Entry, role: _Role, catalog: Catalog, mist
     add_group(CheckedGroup(group, entry.get("stage", base.stage), entry.place_of("key"), names), catalog)
 
 
-def _claim(feature: str, entry: Entry, role: _Role, catalog: Catalog, mistakes: Mistakes) -> bool:
+def _claim(
+    feature: str, entry: ConfigEntry, role: _Role, catalog: FeatureCatalog, mistakes: Mistakes
+) -> bool:
     role.features[feature] = role.prefix + feature
     original = catalog.about[feature]
     about = replace(about_of(entry, original), description=original.description)
     return catalog.claim(role.prefix + feature, entry.place, about, mistakes)
 
 
-def _rebind_listed(entry: Entry, role: _Role, catalog: Catalog, mistakes: Mistakes) -> None:
+def _rebind_listed(entry: ConfigEntry, role: _Role, catalog: FeatureCatalog, mistakes: Mistakes) -> None:
     """Rebinds the listed derived features, and those through which they reach the role's groups or keys."""
     renames = ChainMap(role.keys, role.features)
 

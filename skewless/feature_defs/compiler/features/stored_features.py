@@ -6,7 +6,7 @@ from typing import Any
 
 from skewless.errors import InputError
 from skewless.feature_defs.compiler.sources import CheckedSource
-from skewless.feature_defs.parsing import AGGREGATE_OPTIONS, AlreadyReported, Entry, Mistakes
+from skewless.feature_defs.parsing import AGGREGATE_OPTIONS, AlreadyReported, ConfigEntry, Mistakes
 from skewless.pipelines.aggregation.aggregates import aggregation
 from skewless.pipelines.columns import BOOL
 from skewless.pipelines.specs import DAY_MS, DEFAULT_CAP, Aggregation, Expr, Lookup, Window
@@ -23,7 +23,7 @@ def _window(length_ms: int | None, step_ms: int | None = None) -> Window:
     return Window(length_ms, step_ms or next(fitting, 1))
 
 
-def feature_names(name: str, entry: Entry) -> Iterator[str]:
+def feature_names(name: str, entry: ConfigEntry) -> Iterator[str]:
     """The names that the entry defines, which are known even if the rest of it has a mistake."""
     if "column" in entry:
         yield name
@@ -40,7 +40,7 @@ def feature_names(name: str, entry: Entry) -> Iterator[str]:
 
 
 def stored_features(
-    name: str, entry: Entry, source: CheckedSource, mistakes: Mistakes
+    name: str, entry: ConfigEntry, source: CheckedSource, mistakes: Mistakes
 ) -> dict[str, Aggregation | Lookup]:
     kind, source_name = source.source.kind, source.source.name
     if "column" not in entry:
@@ -59,16 +59,16 @@ def _full_name(name: str, part: str | None, window: str) -> str:
     return f"{name}_{window}" if part is None else f"{name}_{part}_{window}"
 
 
-def _suffixes(entry: Entry) -> list[str | None]:
+def _suffixes(entry: ConfigEntry) -> list[str | None]:
     """One for each list of a sequence. A plain aggregate has only None."""
     of, age = entry.get("of"), [_AGE] if entry.get("age") else []
-    if isinstance(of, Entry):
+    if isinstance(of, ConfigEntry):
         return [*of, *age]
     return [of, *age] if age and of else [None]
 
 
 def _aggregations(
-    name: str, entry: Entry, source: CheckedSource, mistakes: Mistakes
+    name: str, entry: ConfigEntry, source: CheckedSource, mistakes: Mistakes
 ) -> dict[str, Aggregation | Lookup]:
     where, by = source.typed(entry, "where", mistakes, BOOL), source.typed(entry, "by", mistakes)
     parts = _typed_parts(entry, source, mistakes)
@@ -87,9 +87,11 @@ def _aggregations(
     }
 
 
-def _typed_parts(entry: Entry, source: CheckedSource, mistakes: Mistakes) -> dict[str | None, Expr | None]:
+def _typed_parts(
+    entry: ConfigEntry, source: CheckedSource, mistakes: Mistakes
+) -> dict[str | None, Expr | None]:
     """What is aggregated, by suffix. A plain aggregate has no suffix, and the ages have no expression."""
-    if isinstance(of := entry.get("of"), Entry):
+    if isinstance(of := entry.get("of"), ConfigEntry):
         parts: dict[str | None, Expr | None] = {part: source.typed(of, part, mistakes) for part in of}
     else:
         parts = {of if entry.get("age") else None: source.typed(entry, "of", mistakes)}
@@ -104,9 +106,9 @@ def _typed_parts(entry: Entry, source: CheckedSource, mistakes: Mistakes) -> dic
     return parts
 
 
-def _options(entry: Entry) -> dict[str, Any]:
+def _options(entry: ConfigEntry) -> dict[str, Any]:
     options = {key: entry[key] for key in AGGREGATE_OPTIONS if key in entry}
     return {
-        key: tuple(value[item] for item in value) if isinstance(value, Entry) else value
+        key: tuple(value[item] for item in value) if isinstance(value, ConfigEntry) else value
         for key, value in options.items()
     }

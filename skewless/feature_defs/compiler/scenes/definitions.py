@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from skewless.errors import InputError
-from skewless.feature_defs.compiler.features import Catalog, CheckedGroup
+from skewless.feature_defs.compiler.features import CheckedGroup, FeatureCatalog
 from skewless.feature_defs.compiler.scenes.labels import SampleRules
 from skewless.feature_defs.compiler.scenes.stages import Resolver
 from skewless.feature_defs.compiler.sources import CheckedSource
 from skewless.feature_defs.expressions import is_across
-from skewless.feature_defs.parsing import Declarations, Entry, Mistakes, Namespace, Place
+from skewless.feature_defs.parsing import ConfigEntry, ConfigPlace, Declarations, Mistakes, Namespace
 from skewless.pipelines.columns import KEY_TYPES, DataType
 from skewless.pipelines.joins import REQUEST_ID
 from skewless.pipelines.specs import MODEL_COLUMNS, REQUEST_TIME, Scene
@@ -18,7 +18,7 @@ _KEPT = "a kept column"
 
 
 def compile_scenes(
-    declarations: Declarations, sources: Namespace[CheckedSource], catalog: Catalog, mistakes: Mistakes
+    declarations: Declarations, sources: Namespace[CheckedSource], catalog: FeatureCatalog, mistakes: Mistakes
 ) -> dict[str, Scene]:
     entries = declarations.scenes.values
     columns = {name: columns_of(name, entry) for name, entry in entries.items()}
@@ -65,14 +65,14 @@ def _scene(name: str, rules: SampleRules, resolver: Resolver, features: dict[str
     )
 
 
-def columns_of(name: str, entry: Entry) -> Namespace[DataType]:
+def columns_of(name: str, entry: ConfigEntry) -> Namespace[DataType]:
     parts = entry.part("request"), entry.part("candidate")
     is_unread = entry.is_broken("request") or entry.is_broken("candidate")
     types = {column: part.get(column) for part in parts for column in part}
     return Namespace("column", types, ("",) if is_unread else (), within=f"scene {name!r}")
 
 
-def _key(entry: Entry, columns: Namespace[DataType], mistakes: Mistakes) -> tuple[str, ...]:
+def _key(entry: ConfigEntry, columns: Namespace[DataType], mistakes: Mistakes) -> tuple[str, ...]:
     """The sound columns of the key. The default is in name order, as a mapping's order means nothing."""
     candidate = entry.part("candidate")
     types = {column: candidate.get(column) for column in candidate}
@@ -94,7 +94,11 @@ def _key(entry: Entry, columns: Namespace[DataType], mistakes: Mistakes) -> tupl
 
 
 def _features(
-    entry: Entry, columns: Namespace[DataType], resolver: Resolver, catalog: Catalog, mistakes: Mistakes
+    entry: ConfigEntry,
+    columns: Namespace[DataType],
+    resolver: Resolver,
+    catalog: FeatureCatalog,
+    mistakes: Mistakes,
 ) -> dict[str, DataType]:
     features = {}
     for name, place in entry.part("features").places.items():
@@ -107,7 +111,7 @@ def _features(
     return features
 
 
-def _check_sample_columns(entry: Entry, scene: Scene, mistakes: Mistakes) -> None:
+def _check_sample_columns(entry: ConfigEntry, scene: Scene, mistakes: Mistakes) -> None:
     """No two columns of a sample, or of a winner's record, may share a name."""
     taken = dict.fromkeys(FIXED_COLUMNS, "a fixed column of every sample")
     if "model" in entry:
@@ -124,7 +128,7 @@ def _check_sample_columns(entry: Entry, scene: Scene, mistakes: Mistakes) -> Non
         mistakes.add(place, f"{name!r} is already a feature that the scene needs")
 
 
-def _sample_columns(entry: Entry) -> Iterator[tuple[str, Place, str]]:
+def _sample_columns(entry: ConfigEntry) -> Iterator[tuple[str, ConfigPlace, str]]:
     request, candidate = entry.part("request"), entry.part("candidate")
     # A column that is listed as a feature is still one column.
     features = {
@@ -143,7 +147,7 @@ def _sample_columns(entry: Entry) -> Iterator[tuple[str, Place, str]]:
 
 
 def _likely_columns(
-    scenes: list[Namespace[DataType]], sources: Entry, catalog: Catalog
+    scenes: list[Namespace[DataType]], sources: ConfigEntry, catalog: FeatureCatalog
 ) -> Namespace[DataType]:
     """The columns of a scene that is yet to be written, for checking the features that no scene lists.
 
@@ -164,7 +168,7 @@ def _likely_columns(
     return Namespace("column", likely, ("",) if is_unread else ())
 
 
-def _supplied_keys(checked: CheckedGroup, catalog: Catalog) -> Iterator[tuple[str, DataType]]:
+def _supplied_keys(checked: CheckedGroup, catalog: FeatureCatalog) -> Iterator[tuple[str, DataType]]:
     group = checked.group
     for column, binding in zip(group.key, group.bindings, strict=True):
         if binding not in catalog.features:

@@ -7,10 +7,10 @@ from skewless.errors import InputError
 from skewless.feature_defs.compiler.sources import CheckedSource
 from skewless.feature_defs.parsing import (
     AlreadyReported,
-    Entry,
+    ConfigEntry,
+    ConfigPlace,
     Mistakes,
     Namespace,
-    Place,
     in_dependency_order,
 )
 from skewless.pipelines.aggregation.aggregates import AGGREGATES, aggregation
@@ -25,7 +25,7 @@ _REQUEST_ID_TYPES = (STRING, INT64)
 class SampleRules:
     """Checks one scene's sample keys against its `columns`, of which `key` identify a candidate."""
 
-    scene: Entry
+    scene: ConfigEntry
     columns: Namespace[DataType]
     key: tuple[str, ...]
     sources: Namespace[CheckedSource]
@@ -74,7 +74,7 @@ class SampleRules:
     def _shown(self) -> CheckedSource | None:
         return self.sources.values.get(self.scene.part("impressions").get("source"))
 
-    def _events(self, entry: Entry) -> CheckedSource:
+    def _events(self, entry: ConfigEntry) -> CheckedSource:
         with self.mistakes.at(entry.place_of("source")):
             checked = self.sources[entry["source"]]
             if checked.source.kind != "events":
@@ -82,12 +82,12 @@ class SampleRules:
             return checked
         raise AlreadyReported
 
-    def _check_joins_on_identity(self, checked: CheckedSource, place: Place, what: str) -> None:
+    def _check_joins_on_identity(self, checked: CheckedSource, place: ConfigPlace, what: str) -> None:
         self._check_joins(checked, dict.fromkeys(self.key, place), what)
         if checked.columns.values.get(REQUEST_ID) not in (None, *_REQUEST_ID_TYPES):
             self.mistakes.add(place, f"{REQUEST_ID!r} of {checked.source.name!r} must be string or int64")
 
-    def _check_joins(self, checked: CheckedSource, places: Mapping[str, Place], what: str) -> None:
+    def _check_joins(self, checked: CheckedSource, places: Mapping[str, ConfigPlace], what: str) -> None:
         for column, place in places.items():
             with self.mistakes.at(place):
                 wanted = self._sample_type(column)
@@ -111,7 +111,7 @@ class SampleRules:
             raise AlreadyReported
         return self._shown.columns[column]
 
-    def _request_time(self, entry: Entry, shown: CheckedSource) -> str | None:
+    def _request_time(self, entry: ConfigEntry, shown: CheckedSource) -> str | None:
         if REQUEST_TIME not in entry and REQUEST_TIME not in shown.columns:
             return None
         with self.mistakes.at(entry.place_of(REQUEST_TIME)):
@@ -123,12 +123,12 @@ class SampleRules:
             return column
         return None
 
-    def _column_label(self, entry: Entry) -> Label:
+    def _column_label(self, entry: ConfigEntry) -> Label:
         if self._shown is None or (of := self._shown.typed(entry, "of", self.mistakes)) is None:
             raise AlreadyReported
         return Label(INT64 if of.type == BOOL else of.type, of=of)
 
-    def _event_label(self, entry: Entry, labels: Namespace[Label]) -> Label:
+    def _event_label(self, entry: ConfigEntry, labels: Namespace[Label]) -> Label:
         with self.mistakes.at(entry.place_of("after")):
             labels[entry["after"]]
         events = self._events(entry)
@@ -152,7 +152,7 @@ class SampleRules:
             of,
         )
 
-    def _check_joins_on_request(self, events: CheckedSource, place: Place) -> None:
+    def _check_joins_on_request(self, events: CheckedSource, place: ConfigPlace) -> None:
         self._check_joins_on_identity(events, place, "labels")
         for checked in (events, self._shown):
             if checked and REQUEST_ID not in checked.columns and not checked.columns.unread_prefixes:
@@ -162,7 +162,7 @@ class SampleRules:
                 )
 
 
-def _value_type(entry: Entry, of: Expr | None) -> DataType:
+def _value_type(entry: ConfigEntry, of: Expr | None) -> DataType:
     if "agg" not in entry:
         if "of" in entry:
             raise InputError("`of` needs `agg`, such as sum, to make one value of the matching events")

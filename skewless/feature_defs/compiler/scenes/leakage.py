@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from skewless.feature_defs.compiler.scenes.source_overlap import Filter, exclude_each_other, share_data
-from skewless.feature_defs.parsing import Entry, Mistakes
+from skewless.feature_defs.parsing import ConfigEntry, Mistakes
 from skewless.feature_defs.plan import Plan
 from skewless.pipelines.execution import Fit
 from skewless.pipelines.intake import exploded_paths, loose_name, paths_behind, within
@@ -20,7 +20,7 @@ from skewless.pipelines.joins import REQUEST_ID
 from skewless.pipelines.specs import Aggregation, Label, Scene, Source, behind, names_in, needs_of
 
 
-class _Outcome(NamedTuple):
+class _LabelFields(NamedTuple):
     """The raw `fields` of the rows of `shown` that give a label. `label` is its name, ready for a message."""
 
     label: str
@@ -37,7 +37,7 @@ class _Use(NamedTuple):
 
 
 def refuse_leakage(
-    plan: Plan, fits: Mapping[str, Fit], sources: Entry, scenes: Entry, mistakes: Mistakes
+    plan: Plan, fits: Mapping[str, Fit], sources: ConfigEntry, scenes: ConfigEntry, mistakes: Mistakes
 ) -> None:
     """`sources` and `scenes` are the declarations, in which `delay: 0s` differs from no `delay`."""
     outcomes = [outcome for scene in plan.scenes.values() for outcome in _outcomes(plan, scene)]
@@ -58,7 +58,7 @@ def refuse_leakage(
             mistakes.add(scenes[scene.name].part("labels").place_of(label), message)
 
 
-def _needs_delay(use: _Use, field: str, outcome: _Outcome) -> str:
+def _needs_delay(use: _Use, field: str, outcome: _LabelFields) -> str:
     time = "give this table a `time` and " if use.rows.leaf.is_timeless else ""
     return (
         f"leakage: {use.user} reads {field!r}, which gives {outcome.label}, so training would see each "
@@ -71,13 +71,15 @@ def _share_data(plan: Plan, first: Source, second: Source) -> bool:
     return first.name == second.name or share_data(plan.locations[first.name], plan.locations[second.name])
 
 
-def _outcomes(plan: Plan, scene: Scene) -> Iterator[_Outcome]:
+def _outcomes(plan: Plan, scene: Scene) -> Iterator[_LabelFields]:
     for shown in scene.impressions.source.leaves if scene.impressions else ():
         # These are known before the outcome, as `item_id` is in `contains(clicked_ids, item_id)`.
         known = _fields(shown, shown.columns.keys() & {REQUEST_ID, *scene.key, *scene.request})
         for name, label in scene.labels.items():
             if fields := _label_fields(plan, scene, shown, label):
-                yield _Outcome(f"the label {name!r} of scene {scene.name!r}", shown, fields - known or fields)
+                yield _LabelFields(
+                    f"the label {name!r} of scene {scene.name!r}", shown, fields - known or fields
+                )
 
 
 def _label_fields(plan: Plan, scene: Scene, shown: Source, label: Label) -> set[str]:
@@ -135,7 +137,7 @@ def _stored_uses(scene: Scene) -> Iterator[_Use]:
                 yield _Use(f"the feature {name!r}", Filter(leaf, where), read.group.columns_read(name))
 
 
-def _outcome_seen(use: _Use, outcome: _Outcome) -> str | None:
+def _outcome_seen(use: _Use, outcome: _LabelFields) -> str | None:
     """The raw field through which the use sees the outcome, if there is one."""
     leaf = use.rows.leaf
     read = _fields(leaf, [*use.columns, *names_in(leaf.where, leaf.deleted)])

@@ -30,7 +30,7 @@ _COMPARE = {
 }
 
 
-class _Comparison(NamedTuple):
+class _LiteralTest(NamedTuple):
     """True if `compare(subject, literal)` holds for any of the literals."""
 
     subject: Expr
@@ -111,18 +111,18 @@ def _over_raw_fields(leaf: Source, expr: Expr) -> Expr:
     return Ref(leaf.column_meanings[expr.name] if path is None else loose_name(path), type)
 
 
-def _comparisons(test: Expr) -> list[_Comparison]:
+def _comparisons(test: Expr) -> list[_LiteralTest]:
     """The parts of a test. One that is not a comparison with literals counts as `part == True`."""
     match test:
         case Call("and" | "or" | "not", args):
             return [comparison for arg in args for comparison in _comparisons(arg)]
         case Call("equal" | "not_equal" as name, (subject, Constant(value)) | (Constant(value), subject)):
-            return [_Comparison(subject, _COMPARE[name], (value,))]
+            return [_LiteralTest(subject, _COMPARE[name], (value,))]
         case Call(name, (subject, Constant(int() | float() as value))) if name in _COMPARE:
-            return [_Comparison(subject, _COMPARE[name], (value,))]
+            return [_LiteralTest(subject, _COMPARE[name], (value,))]
         case Call("contains", (Constant(tuple() as values, type), subject)) if type.kind == "list":
-            return [_Comparison(subject, operator.eq, values)]
-    return [_Comparison(test, operator.eq, (True,))]
+            return [_LiteralTest(subject, operator.eq, values)]
+    return [_LiteralTest(test, operator.eq, (True,))]
 
 
 def _values_to_try(tests: Sequence[Expr]) -> set[object]:

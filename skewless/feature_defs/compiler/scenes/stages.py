@@ -4,9 +4,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from skewless.errors import InputError, suggest
-from skewless.feature_defs.compiler.features import Catalog, CheckedDerived, CheckedGroup
+from skewless.feature_defs.compiler.features import CheckedDerived, CheckedGroup, FeatureCatalog
 from skewless.feature_defs.expressions import chained_depth, is_across, renamed, typed, with_across_hoisted
-from skewless.feature_defs.parsing import AlreadyReported, Mistakes, Namespace, Place, in_dependency_order
+from skewless.feature_defs.parsing import (
+    AlreadyReported,
+    ConfigPlace,
+    Mistakes,
+    Namespace,
+    in_dependency_order,
+)
 from skewless.pipelines.columns import TIMESTAMP, DataType, list_of
 from skewless.pipelines.specs import REQUEST_TIME, Expr, Group, GroupRead, Stage, names_in
 
@@ -22,7 +28,7 @@ class Resolver:
         columns: Namespace[DataType],
         candidate: frozenset[str],
         scene_columns: frozenset[str],
-        catalog: Catalog,
+        catalog: FeatureCatalog,
         mistakes: Mistakes,
     ) -> None:
         self._columns, self._scene_columns = columns, scene_columns
@@ -39,7 +45,7 @@ class Resolver:
         reads = (read for read in self._reads.values() if read is not None)
         return tuple(replace(read, features=tuple(self._read_features[read.group.name])) for read in reads)
 
-    def resolve(self, name: str, listed_at: Place) -> DataType:
+    def resolve(self, name: str, listed_at: ConfigPlace) -> DataType:
         """The type of a feature or column. What the scene fails to supply is reported at `listed_at`."""
         if name not in self.types and name not in self._catalog.features:
             self._unknown(name, listed_at)
@@ -65,7 +71,7 @@ class Resolver:
         unread = self._catalog.features.unread_prefixes + self._columns.unread_prefixes
         return name not in self.types and name not in self._catalog.features and not name.startswith(unread)
 
-    def _unknown(self, name: str, place: Place) -> None:
+    def _unknown(self, name: str, place: ConfigPlace) -> None:
         if self._is_missing(name):
             self._mistakes.add(place, f"unknown feature or column {name!r}{self._advice(name)}")
 
@@ -76,7 +82,7 @@ class Resolver:
                 return f"; it is a column of source {source.name!r}, so {cure}"
         return suggest(name, {*self._catalog.features.values, *self._scene_columns, REQUEST_TIME} - {name})
 
-    def _add(self, name: str, listed_at: Place) -> DataType:
+    def _add(self, name: str, listed_at: ConfigPlace) -> DataType:
         feature = self._catalog.features[name]
         if isinstance(feature, CheckedGroup):
             return self._add_stored(name, feature)

@@ -14,7 +14,7 @@ from skewless.feature_defs.expressions import (
 from skewless.feature_defs.parsing import (
     TIME_SETTINGS,
     AlreadyReported,
-    Entry,
+    ConfigEntry,
     Mistakes,
     Namespace,
     in_dependency_order,
@@ -31,7 +31,7 @@ def whole_name(name: str, type: DataType, expected: DataType | None) -> Ref:
     return Ref(name, type)
 
 
-def time_column(name: str, settings: Entry) -> TimeColumn:
+def time_column(name: str, settings: ConfigEntry) -> TimeColumn:
     if "unit" in settings and "format" in settings:
         raise InputError("give `unit` for a number or `format` for text, not both")
     return TimeColumn(name, settings.get("unit"), settings.get("format"), settings.get("zone", "UTC"))
@@ -40,7 +40,7 @@ def time_column(name: str, settings: Entry) -> TimeColumn:
 class RowScope:
     """The names that a source's own expressions can use: its columns, and any other field of the raw row."""
 
-    def __init__(self, name: str, entry: Entry, mistakes: Mistakes) -> None:
+    def __init__(self, name: str, entry: ConfigEntry, mistakes: Mistakes) -> None:
         self._entry = entry
         declared = entry.part("columns")
         self.types: Namespace[DataType] = Namespace(
@@ -68,7 +68,7 @@ class RowScope:
         """A list that is exploded may be declared as it is in the file. Each row holds one element of it."""
         return type.element if type and type.kind == "list" and name in self._entry.part("explode") else type
 
-    def _compile(self, declared: Entry, mistakes: Mistakes) -> dict[str, SourceColumn]:
+    def _compile(self, declared: ConfigEntry, mistakes: Mistakes) -> dict[str, SourceColumn]:
         columns, computed = {}, {}
         for name in declared:
             column = declared.part(name)
@@ -90,13 +90,13 @@ class RowScope:
             for name, one in columns.items()
         }
 
-    def _read_column(self, name: str, column: Entry) -> SourceColumn:
+    def _read_column(self, name: str, column: ConfigEntry) -> SourceColumn:
         type, path = self.types[name], column.get("from", name)
         if path == INDEX and self._entry.part("explode") and type != INT64:
             raise InputError(f"with `explode`, `{INDEX}` is the place in the list, an int64")
         return SourceColumn(type, path, time=self._time_settings(name, path, column))
 
-    def _computed_column(self, name: str, column: Entry, syntax: Syntax) -> SourceColumn:
+    def _computed_column(self, name: str, column: ConfigEntry, syntax: Syntax) -> SourceColumn:
         type, time = self.types[name], self._time_settings(name, name, column)
         if name in self._entry.part("explode"):
             fields = dict(self.fields)
@@ -112,7 +112,7 @@ class RowScope:
             time = replace(time, unit="ms")
         return SourceColumn(type, expr=expr, time=time)
 
-    def _time_settings(self, name: str, path: str, column: Entry) -> TimeColumn | None:
+    def _time_settings(self, name: str, path: str, column: ConfigEntry) -> TimeColumn | None:
         """A timestamp column's own settings, or else those of the `time` or `arrival` that names it."""
         type, has_settings = self.types[name], any(key in column for key in TIME_SETTINGS)
         if TIMESTAMP not in (type, *type.children):
@@ -156,7 +156,7 @@ def _written_as(time: TimeColumn) -> DataType:
     return STRING if time.format or time.zone != "UTC" else TIMESTAMP
 
 
-def _computed_syntax(column: Entry) -> Syntax:
+def _computed_syntax(column: ConfigEntry) -> Syntax:
     if "from" in column:
         raise InputError("a column with `expr` is computed, so it takes no `from`")
     return parse(column["expr"])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from skewless.errors import InputError
 from skewless.feature_defs.compiler.sources.columns import RowScope, time_column, whole_name
 from skewless.feature_defs.expressions import parse, typed
-from skewless.feature_defs.parsing import Declarations, Entry, Mistakes, Namespace, in_dependency_order
+from skewless.feature_defs.parsing import ConfigEntry, Declarations, Mistakes, Namespace, in_dependency_order
 from skewless.pipelines.columns import BOOL, FLOAT64, INT64, KEY_TYPES, STRING, TIMESTAMP, DataType
 from skewless.pipelines.intake import INDEX
 from skewless.pipelines.specs import DAY_MS, Expr, Source, SourceColumn, TimeColumn
@@ -19,7 +19,7 @@ class CheckedSource:
     columns: Namespace[DataType]
 
     def typed(
-        self, entry: Entry, key: str, mistakes: Mistakes, expected: DataType | None = None
+        self, entry: ConfigEntry, key: str, mistakes: Mistakes, expected: DataType | None = None
     ) -> Expr | None:
         """The expression under `key`, over this source's columns. None if absent or mistaken."""
         with mistakes.at(entry.place_of(key)):
@@ -50,7 +50,7 @@ def compile_sources(declarations: Declarations, mistakes: Mistakes) -> Namespace
     return sources
 
 
-def _leaf(name: str, entry: Entry, mistakes: Mistakes) -> CheckedSource:
+def _leaf(name: str, entry: ConfigEntry, mistakes: Mistakes) -> CheckedSource:
     scope = RowScope(name, entry, mistakes)
     _check_keys_fit(entry, mistakes)
     identity = _identity(entry, scope, mistakes)
@@ -75,7 +75,7 @@ def _leaf(name: str, entry: Entry, mistakes: Mistakes) -> CheckedSource:
     return CheckedSource(source, scope.types)
 
 
-def _check_keys_fit(entry: Entry, mistakes: Mistakes) -> None:
+def _check_keys_fit(entry: ConfigEntry, mistakes: Mistakes) -> None:
     is_events, is_table = entry.get("kind") == "events", entry.get("kind") == "table"
     if is_events and "time" not in entry:
         mistakes.add(entry.place, "a source of events needs `time`")
@@ -92,7 +92,7 @@ def _check_keys_fit(entry: Entry, mistakes: Mistakes) -> None:
             mistakes.add(entry.place_of(key), cause)
 
 
-def _identity(entry: Entry, scope: RowScope, mistakes: Mistakes) -> tuple[str, ...]:
+def _identity(entry: ConfigEntry, scope: RowScope, mistakes: Mistakes) -> tuple[str, ...]:
     names = list(entry.part("id"))
     if names and entry.part("explode") and INDEX not in names:
         names.append(INDEX)
@@ -104,7 +104,7 @@ def _identity(entry: Entry, scope: RowScope, mistakes: Mistakes) -> tuple[str, .
     return tuple(names)
 
 
-def _time(entry: Entry, key: str, scope: RowScope, mistakes: Mistakes) -> TimeColumn | None:
+def _time(entry: ConfigEntry, key: str, scope: RowScope, mistakes: Mistakes) -> TimeColumn | None:
     if key not in entry:
         return None
     settings = entry.part(key)
@@ -122,7 +122,9 @@ def _time(entry: Entry, key: str, scope: RowScope, mistakes: Mistakes) -> TimeCo
     return TimeColumn("")  # Keeps the source from passing for a timeless one in later checks.
 
 
-def _union(name: str, entry: Entry, sources: Namespace[CheckedSource], mistakes: Mistakes) -> CheckedSource:
+def _union(
+    name: str, entry: ConfigEntry, sources: Namespace[CheckedSource], mistakes: Mistakes
+) -> CheckedSource:
     checked = list(sources.pick(entry["union"].places, mistakes).values())
     leaves = tuple(leaf for member in checked for leaf in member.source.leaves)
     _check_members(leaves, entry.get("kind"))

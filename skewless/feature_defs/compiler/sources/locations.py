@@ -3,7 +3,7 @@
 import os
 import re
 
-from skewless.feature_defs.parsing import FILE_SETTINGS, Declarations, Entry
+from skewless.feature_defs.parsing import FILE_SETTINGS, ConfigEntry, Declarations
 from skewless.feature_defs.plan import Location
 
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
@@ -19,7 +19,7 @@ def locate_models(declarations: Declarations) -> dict[str, str]:
     return {name: _absolute(entry["model"], entry) for name, entry in entries.items() if "model" in entry}
 
 
-def _location(entry: Entry) -> Location:
+def _location(entry: ConfigEntry) -> Location:
     return Location(
         paths=tuple(_absolute(path, entry) for path in entry.part("path")),
         written_paths=tuple(entry.part("path")),
@@ -29,6 +29,6 @@ def _location(entry: Entry) -> Location:
     )
 
 
-def _absolute(path: str, entry: Entry) -> str:
+def _absolute(path: str, entry: ConfigEntry) -> str:
     folder = os.path.dirname(os.path.abspath(entry.place.file))
     return path if _URI.match(path) else os.path.normpath(os.path.join(folder, os.path.expanduser(path)))

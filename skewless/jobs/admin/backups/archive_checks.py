@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skewless.errors import StoreUnavailable
 from skewless.online.commit_log import Archive
-from skewless.online.stores import Reader, RocksStore, Standing
+from skewless.online.stores import RocksStore, StoreReader, StoreSnapshot
 from skewless.pipelines.formats import layout
 
 
@@ -19,10 +19,10 @@ def embedded_commit(state: Path) -> int:
     return 0
 
 
-def readable_commit(store: Reader) -> int:
+def readable_commit(store: StoreReader) -> int:
     """0 if the store's own records make no sense, which a rebuild is there to mend."""
     try:
-        return Standing.of(store).head.commit
+        return StoreSnapshot.of(store).head.commit
     except (struct.error, ValueError, TypeError, KeyError):
         return 0
 

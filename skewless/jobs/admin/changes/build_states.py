@@ -12,8 +12,8 @@ from skewless.jobs.progress import with_progress
 from skewless.offline.lookup import History, StateReader
 from skewless.online.commit_log import fill_columns
 from skewless.online.ingest import CommitProgress, SharedState
-from skewless.online.serving import rehearse
-from skewless.online.state import followers
+from skewless.online.serving import warm_up_plan
+from skewless.online.state import plan_watchers
 from skewless.pipelines.aggregation.stored import state_fingerprint
 from skewless.pipelines.formats import Commit, archived_names, layout
 from skewless.pipelines.specs import Group, Source, SourceRows
@@ -56,8 +56,8 @@ def built_states(
             with sealed(shared) as segments:
                 built.filled[leaf.name] = fill_columns(segments, leaf, fillable, rows)
             commits |= _headers(shared, {leaf.name: leaf})
-    if followers(live.path):
-        rehearse(plan)  # So that a server finds its kernels compiled.
+    if plan_watchers(live.path):
+        warm_up_plan(plan)  # So that a server finds its kernels compiled.
     with shared.also_under(plan) as materialize:
         # Files of a table with no time would replace what has been ingested since they were written.
         if loads := [(leaf, rows) for leaf, rows in read if not (leaf.is_timeless and commits[leaf.name])]:

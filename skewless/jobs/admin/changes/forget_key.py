@@ -20,7 +20,7 @@ from skewless.online.ingest import SharedState
 from skewless.online.stage_logs import batches_in, drop_records, log_files
 from skewless.online.state import WILD_MS, NamedColumns, Quarantine, note_forgotten
 from skewless.pipelines.columns import NO_INTS, Column, match_codes
-from skewless.pipelines.formats import Batch, RequestRecords, Run, declared_name, layout
+from skewless.pipelines.formats import CommitRun, RequestRecords, StageBatch, declared_name, layout
 from skewless.pipelines.jit import Bools
 from skewless.pipelines.specs import ALWAYS
 
@@ -67,10 +67,10 @@ def forget(
 def _from_archive_and_store(shared: SharedState, search: KeySearch, dry_run: bool) -> dict[str, int]:
     """The erased rows wait in a file until the store has been rid of them, so no kill can lose their keys."""
 
-    def holding(run: Run) -> Bools:
+    def holding(run: CommitRun) -> Bools:
         return search.rows(archived_columns(run), len(run.rows), run.commits[0].source)
 
-    shared.upkeep.have_done(layout.ERASING)
+    shared.maintenance.have_done(layout.ERASING)
     with sealed(shared, dry_run=dry_run) as segments:
         frames, newest_ms = [], ALWAYS
         for run in segments.runs():
@@ -88,12 +88,12 @@ def _from_archive_and_store(shared: SharedState, search: KeySearch, dry_run: boo
             replace_file(shared.folder.path / layout.ERASING, b"".join(frames))
         counts = segments.drop_rows(holding) if frames else {}
     if not dry_run:
-        shared.upkeep.have_done(layout.ERASING)
+        shared.maintenance.have_done(layout.ERASING)
         ask(shared, layout.EXPIRE_REQUEST)
     return counts
 
 
-def archived_columns(run: Run) -> list[tuple[str, Column]]:
+def archived_columns(run: CommitRun) -> list[tuple[str, Column]]:
     return [(declared_name(name), column) for name, column in run.rows.columns.items()]
 
 
@@ -118,19 +118,19 @@ def erase_from_logs(
             places.append(np.stack([records.call[found], records.index[found]]))
     whole, single = np.concatenate(calls), [*map(Column.ints, np.hstack(places))]
 
-    def chosen(batch: Batch) -> Bools:
+    def chosen(batch: StageBatch) -> Bools:
         records = batch.records
         found = np.isin(records.call, whole)
         if not isinstance(records, RequestRecords):
             found |= match_codes(single, [Column.ints(records.call), Column.ints(records.index)])[1] >= 0
         return found
 
-    def reported(batch: Batch) -> Bools:
+    def reported(batch: StageBatch) -> Bools:
         found = chosen(batch)
         look_elsewhere(f"the logs of scene {batch.scene!r}", batch.records.columns.items(), found)
         return found
 
-    def before_requests(batch: Batch) -> Bools:
+    def before_requests(batch: StageBatch) -> Bools:
         return chosen(batch) & (not isinstance(batch.records, RequestRecords))
 
     if dry_run:

@@ -16,7 +16,7 @@ from skewless.files import PARTIAL_SUFFIX, FileLock
 from skewless.offline.lookup import StateReader
 from skewless.online.commit_log import Segments
 from skewless.online.ingest import SharedState
-from skewless.online.state import Follower, Lineup, Releases, StateFolder, followers, live_lineup
+from skewless.online.state import Lineup, PlanWatcher, Releases, StateFolder, live_lineup, plan_watchers
 from skewless.online.stores import refuse_another_kind
 from skewless.pipelines.formats import layout
 
@@ -56,7 +56,7 @@ class LiveState:
                 raise StateError(
                     f"{late[0]} has not opened the plan in {wait_s:g} s, so nothing was switched"
                 )
-            for one in followers(self.path):
+            for one in plan_watchers(self.path):
                 for plan in one.failures.keys() & {*lineup}:
                     cause = one.failures[plan]
                     raise StateError(f"{one.name} cannot open the plan, so nothing was switched: {cause}")
@@ -65,11 +65,11 @@ class LiveState:
             raise
         releases.write(self.path)
         late = self._await(lambda one: one.current == lineup[0], wait_s)
-        return [one.name for one in followers(self.path) if one.current == lineup[0]], late
+        return [one.name for one in plan_watchers(self.path) if one.current == lineup[0]], late
 
-    def _await(self, is_ready: Callable[[Follower], bool], wait_s: float) -> list[str]:
+    def _await(self, is_ready: Callable[[PlanWatcher], bool], wait_s: float) -> list[str]:
         deadline = time.monotonic() + wait_s
-        while late := [one.name for one in followers(self.path) if not is_ready(one)]:
+        while late := [one.name for one in plan_watchers(self.path) if not is_ready(one)]:
             if time.monotonic() > deadline:
                 break
             time.sleep(_POLL_S)
@@ -113,7 +113,7 @@ def live_plan(state: Path) -> Plan:
 def ask(shared: SharedState, request: str, **details: object) -> None:
     """Has whichever process can write to the store do that, and waits for it."""
     shared.folder.write_notes(request, details)
-    shared.upkeep.have_done(request)
+    shared.maintenance.have_done(request)
 
 
 def discard_embedded_store(state: Path) -> None:
@@ -143,7 +143,7 @@ def in_use(state: Path) -> StateError:
 def sealed(shared: SharedState, *, dry_run: bool = False) -> Iterator[Segments]:
     """Everything that has been committed so far. No process builds a state from it meanwhile."""
     state = shared.folder.path
-    with closing(FileLock(state / layout.UPKEEP_LOCK)) as upkeep, upkeep.held(math.inf):
+    with closing(FileLock(state / layout.UPKEEP_LOCK)) as maintenance, maintenance.held(math.inf):
         with shared.applier.level(math.inf):
             names = [path.name for path in (state / layout.ARCHIVE).iterdir()]
             starts = layout.segment_starts(names) if dry_run else shared.archive.seal()

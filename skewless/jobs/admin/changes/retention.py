@@ -11,7 +11,7 @@ from skewless.feature_defs.plan import Plan
 from skewless.online.commit_log import FreedHistory, Segments, key_meanings
 from skewless.online.ingest import LoadedRows, reach_of
 from skewless.pipelines.columns import group_codes, key_columns
-from skewless.pipelines.formats import MARKS_PREFIX, FreedRows, Run, as_declared
+from skewless.pipelines.formats import MARKS_PREFIX, CommitRun, FreedRows, as_declared
 from skewless.pipelines.intake import has_repeats
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import ALWAYS, DAY_MS, Source, SourceRows
@@ -42,7 +42,7 @@ class Retention:
         self._tables = tables
         self._superseded = {of: self._versions_gone(keys, segments) for of, keys in tables.items()}
 
-    def expired(self, run: Run) -> Bools:
+    def expired(self, run: CommitRun) -> Bools:
         rows, meaning = run.rows, run.commits[0].schema.row_meaning
         if meaning in self._superseded:
             return np.isin(_places(run), self._superseded[meaning])
@@ -106,7 +106,7 @@ class Retention:
         return age < latest[codes]
 
 
-def _places(run: Run) -> Ints:
+def _places(run: CommitRun) -> Ints:
     """A number for each row that no other row of the archive has: its commit's, and its place in that."""
     assert run.rows.commit is not None
     first = np.searchsorted(run.rows.commit, run.rows.commit)

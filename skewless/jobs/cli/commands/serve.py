@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from skewless.jobs.cli import options
-from skewless.online.service.settings import READ_TOKEN_VARIABLE, WRITE_TOKEN_VARIABLE, Settings
+from skewless.online.service.settings import READ_TOKEN_VARIABLE, WRITE_TOKEN_VARIABLE, ServiceSettings
 
 
 def _count(name: str, default: int, help: str) -> Callable[[options.Command], options.Command]:
@@ -21,18 +21,18 @@ def _count(name: str, default: int, help: str) -> Callable[[options.Command], op
 @options.project
 @click.option("--state", required=True, type=options.FOLDER, help="The state folder; made if it is missing.")
 @options.store
-@click.option("--host", default=Settings.host, show_default=True, help="The address to listen on.")
+@click.option("--host", default=ServiceSettings.host, show_default=True, help="The address to listen on.")
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
-    default=Settings.port,
+    default=ServiceSettings.port,
     show_default=True,
     help="0 picks a free one.",
 )
-@_count("--workers", Settings.workers, "Processes that serve. Give one for each core.")
+@_count("--workers", ServiceSettings.workers, "Processes that serve. Give one for each core.")
 @options.duration("--deadline", "How long a lookup may wait for its turn and for the store.", "1s")
-@_count("--max-pending", Settings.max_pending, "Requests that a worker holds before it answers 429.")
-@_count("--max-body-bytes", Settings.max_body_bytes, "A larger body gets 413.")
+@_count("--max-pending", ServiceSettings.max_pending, "Requests that a worker holds before it answers 429.")
+@_count("--max-body-bytes", ServiceSettings.max_body_bytes, "A larger body gets 413.")
 @click.option("--access-log", is_flag=True, help="Log a line for every request.")
 @click.option("--no-auth", is_flag=True, help="Need no token, even on an address other than loopback.")
 @click.option("--log-topic", metavar="NAME", help="Send the stage logs to this Kafka topic too.")
@@ -61,5 +61,5 @@ def serve(
     read_token, write_token = map(os.environ.get, (READ_TOKEN_VARIABLE, WRITE_TOKEN_VARIABLE))
     with scratch_folder("serve") as scratch:
         supervisor.serve(
-            load(folder), Settings(**given, read_token=read_token, write_token=write_token), scratch
+            load(folder), ServiceSettings(**given, read_token=read_token, write_token=write_token), scratch
         )

@@ -16,7 +16,7 @@ from skewless.jobs.cli.commands.samples import label_lines
 from skewless.jobs.cli.printing import counted, data_health, print_result, section, share
 
 if TYPE_CHECKING:
-    from skewless.jobs.streaming.job import Status
+    from skewless.jobs.streaming.job import JobStatus
 
 
 def _address(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[str, int] | None:
@@ -109,14 +109,14 @@ def samples(
 ) -> None:
     """Join stage logs, impressions and labels into samples, live."""
     from skewless.jobs.cli.project import Project
-    from skewless.jobs.streaming.job import SamplesJob
+    from skewless.jobs.streaming.job import StreamSamplesJob
     from skewless.jobs.streaming.plan_switching import follow_samples
 
     if (out is None) == (out_topic is None):
         raise click.UsageError("give either --out or --out-topic")
     if isinstance(out, str) or (out and out.suffix.lower() in (".csv", ".jsonl", ".tfrecord")):
         raise InputError(f"{out}: a stream writes Parquet files to a folder on a mounted file system")
-    job = SamplesJob(
+    job = StreamSamplesJob(
         **_job_fields(given),
         **{
             name: given[name] for name in ("scene", "log_topic", "eager", "lateness_ms", "idle_ms", "roll_ms")
@@ -174,11 +174,11 @@ def _job_fields(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def _running(given: Mapping[str, Any]) -> Iterator[tuple["Status", threading.Event]]:
+def _running(given: Mapping[str, Any]) -> Iterator[tuple["JobStatus", threading.Event]]:
     """The first signal asks the job to finish its step and stop. A second one has its usual effect."""
-    from skewless.jobs.streaming.job import Status, serving_metrics
+    from skewless.jobs.streaming.job import JobStatus, serving_metrics
 
-    status, stop = Status(), threading.Event()
+    status, stop = JobStatus(), threading.Event()
     before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
 
     def restore() -> None:

@@ -11,7 +11,7 @@ from skewless.pipelines.specs import Group, fingerprint
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogEntry:
     """`types` and `stages` are those that it has in its `scenes`, which need it directly or not.
 
     `needs` and `used_by` name features. `same_as` are other names for its definition.
@@ -50,7 +50,7 @@ class Entry:
         return " ".join(filter(None, [*parts, *self.tags, *self.scenes, *self.types, *self.flags])).lower()
 
 
-def entries_of(plan: Plan) -> list[Entry]:
+def entries_of(plan: Plan) -> list[CatalogEntry]:
     """In name order."""
     facts = Facts(plan)
     groups = {name: group for group in plan.groups.values() for name in group.features}
@@ -62,11 +62,11 @@ def entries_of(plan: Plan) -> list[Entry]:
             needs[user].append(name)
     synonyms, uses = _synonyms(plan, groups, needs), _uses(plan)
 
-    def entry(name: str) -> Entry:
+    def entry(name: str) -> CatalogEntry:
         about, group, told = plan.about["feature"][name], groups.get(name), facts.meanings["feature", name]
         scenes = sorted(facts.scenes.get(("feature", name), ()))
         keyed = f"; {'key ' * bool(group.key)}{told['key'].text}" if group else ""
-        return Entry(
+        return CatalogEntry(
             name=name,
             definition=told["definition"].text + keyed,
             description=about.description,
@@ -90,7 +90,7 @@ def entries_of(plan: Plan) -> list[Entry]:
     return list(map(entry, names))
 
 
-def search(entries: Sequence[Entry], words: Sequence[str]) -> list[Entry]:
+def search(entries: Sequence[CatalogEntry], words: Sequence[str]) -> list[CatalogEntry]:
     """Those that have every word somewhere. Matches by name come first."""
     wanted = " ".join(words).lower().split()
     found = [entry for entry in entries if all(word in entry.searched_text for word in wanted)]

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from skewless.feature_defs.plan import Plan, Subject
-from skewless.jobs.project.catalog.entries import Entry
+from skewless.jobs.project.catalog.entries import CatalogEntry
 
 BOX_HEIGHT = 38
 _ROW_HEIGHT, _GAP_WIDTH, _CHARACTER_WIDTH, _PADDING = 50, 44, 7.3, 10
@@ -34,7 +34,7 @@ class Picture(NamedTuple):
     is_cut: bool
 
 
-def picture_of(name: str, plan: Plan, entries: Mapping[str, Entry]) -> Picture:
+def picture_of(name: str, plan: Plan, entries: Mapping[str, CatalogEntry]) -> Picture:
     above, is_cut_above = _nearest(name, lambda feature: entries[feature].needs)
     below, is_cut_below = _nearest(name, lambda feature: entries[feature].used_by)
     inputs: dict[Subject, list[Subject]] = defaultdict(list)

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from skewless.consistency.differences import Bins, read_typed
+from skewless.consistency.differences import HistogramBins, read_typed
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
 from skewless.pipelines.columns import Column
 
 
 @dataclass(frozen=True)
-class Profile:
+class FeatureProfile:
     """`coverage` is the share of rows that are not null. `bins` count the rows, and none is empty."""
 
     rows: int
@@ -18,7 +18,7 @@ class Profile:
     bins: list[tuple[str, int]]
 
 
-def profiles_of(plan: Plan, paths: Sequence[str]) -> dict[str, Profile]:
+def profiles_of(plan: Plan, paths: Sequence[str]) -> dict[str, FeatureProfile]:
     """For each feature that some scene lists and the samples have rows of."""
     types = {name: type for scene in plan.scenes.values() for name, type in scene.features.items()}
     parts: dict[str, list[Column]] = {}
@@ -30,7 +30,7 @@ def profiles_of(plan: Plan, paths: Sequence[str]) -> dict[str, Profile]:
     return {name: _profile(whole) for name in parts if len(whole := Column.concat(parts[name]))}
 
 
-def _profile(column: Column) -> Profile:
-    bins = Bins.of(column)
+def _profile(column: Column) -> FeatureProfile:
+    bins = HistogramBins.of(column)
     counts = zip(bins.labels, bins.counts(column).tolist(), strict=True)
-    return Profile(len(column), float(column.valid.mean()), [(label, n) for label, n in counts if n])
+    return FeatureProfile(len(column), float(column.valid.mean()), [(label, n) for label, n in counts if n])

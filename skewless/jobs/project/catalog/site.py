@@ -5,13 +5,17 @@ from collections.abc import Mapping, Sequence
 
 from skewless.consistency.report import rendered
 from skewless.feature_defs.plan import Plan
-from skewless.jobs.project.catalog.entries import Entry
+from skewless.jobs.project.catalog.entries import CatalogEntry
 from skewless.jobs.project.catalog.lineage import BOX_HEIGHT, picture_of
-from skewless.jobs.project.catalog.profiles import Profile
+from skewless.jobs.project.catalog.profiles import FeatureProfile
 
 
 def page(
-    title: str, plan: Plan, shown: Sequence[Entry], every: Sequence[Entry], profiles: Mapping[str, Profile]
+    title: str,
+    plan: Plan,
+    shown: Sequence[CatalogEntry],
+    every: Sequence[CatalogEntry],
+    profiles: Mapping[str, FeatureProfile],
 ) -> str:
     by_name = {entry.name: entry for entry in every}
     values = {

@@ -24,14 +24,14 @@ Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class _Catalog:
+class _Inventory:
     popularity: Floats
     category: Ints
     quality: Floats
 
 
 @dataclass(frozen=True)
-class _Requests:
+class _RankedRequests:
     """`ranked` holds each request's candidates, best first, and `appeal` how much its user likes each."""
 
     time_ms: Ints
@@ -43,7 +43,7 @@ class _Requests:
 def simulate(requests: int, seed: int) -> dict[str, pa.Table]:
     """The tables `items`, `requests`, `shows` and `clicks`."""
     random = np.random.default_rng(seed)
-    catalog = _Catalog(
+    catalog = _Inventory(
         _zipf(_ITEMS), random.integers(len(_CATEGORIES), size=_ITEMS), random.normal(size=_ITEMS)
     )
     asked = _rank(random, catalog, requests)
@@ -56,7 +56,7 @@ def simulate(requests: int, seed: int) -> dict[str, pa.Table]:
     }
 
 
-def _rank(random: Generator, catalog: _Catalog, count: int) -> _Requests:
+def _rank(random: Generator, catalog: _Inventory, count: int) -> _RankedRequests:
     in_burst = random.choice(random.uniform(0, _SPAN_MS, _BURSTS), count) + random.exponential(90_000, count)
     elapsed_ms = np.where(random.random(count) < 0.4, in_burst, random.uniform(0, _SPAN_MS, count))
     user = random.choice(_USERS, count, p=_zipf(_USERS))
@@ -66,7 +66,7 @@ def _rank(random: Generator, catalog: _Catalog, count: int) -> _Requests:
     favourite = random.integers(len(_CATEGORIES), size=_USERS)[user, None]
     appeal = catalog.quality[candidates] + 1.5 * (catalog.category[candidates] == favourite)
     best_first = np.argsort(random.normal(size=appeal.shape) - appeal)
-    return _Requests(
+    return _RankedRequests(
         _START_MS + np.sort(elapsed_ms).astype(np.int64),
         user,
         np.take_along_axis(candidates, best_first, 1),
@@ -74,7 +74,7 @@ def _rank(random: Generator, catalog: _Catalog, count: int) -> _Requests:
     )
 
 
-def _rows(random: Generator, asked: _Requests) -> pa.Table:
+def _rows(random: Generator, asked: _RankedRequests) -> pa.Table:
     request = np.arange(len(asked.user)).repeat(CANDIDATES)
     places = random.permuted(np.tile(np.arange(CANDIDATES), (len(asked.user), 1)), axis=1).ravel()
     columns = {
@@ -88,7 +88,7 @@ def _rows(random: Generator, asked: _Requests) -> pa.Table:
     return pa.table(columns)
 
 
-def _browse(random: Generator, catalog: _Catalog, asked: _Requests) -> tuple[pa.Table, pa.Table]:
+def _browse(random: Generator, catalog: _Inventory, asked: _RankedRequests) -> tuple[pa.Table, pa.Table]:
     """Each user scrolls part of the way down the winners, and clicks a few."""
     count = len(asked.user)
     scrolled_ms = random.exponential(6_000, (count, WINNERS)).cumsum(axis=1).astype(np.int64)
@@ -114,7 +114,7 @@ def _browse(random: Generator, catalog: _Catalog, asked: _Requests) -> tuple[pa.
     return pa.table(shows), pa.table(clicks).filter(clicked)
 
 
-def _items(random: Generator, catalog: _Catalog) -> pa.Table:
+def _items(random: Generator, catalog: _Inventory) -> pa.Table:
     """Every item as listed the day before, then price changes, most of them to popular items."""
     changed = random.choice(_ITEMS, _ITEMS, p=catalog.popularity)
     item = np.concatenate([np.arange(_ITEMS), changed])

@@ -26,7 +26,7 @@ _RESERVED = (
 
 
 @dataclass(frozen=True)
-class Draft:
+class DraftProject:
     """`guesses` say which column plays each role, if any does."""
 
     text: str
@@ -34,7 +34,7 @@ class Draft:
     warnings: list[str]
 
 
-def draft(log: Path, folder: Path, time_column: str | None = None) -> Draft:
+def draft(log: Path, folder: Path, time_column: str | None = None) -> DraftProject:
     """Definitions for a project in `folder`, with a source `log` and a scene `main`."""
     table = read_raw(log, skip_torn=True)
     if not table.num_rows:
@@ -65,7 +65,7 @@ def draft(log: Path, folder: Path, time_column: str | None = None) -> Draft:
             "the log seems to mix kinds of row, and the draft counts them all as impressions: "
             f"{roles.kind.path!r} is {', '.join(map(repr, roles.kind.few_values))}; choose one with `where`"
         )
-    return Draft(text, _guesses(roles), doubts)
+    return DraftProject(text, _guesses(roles), doubts)
 
 
 def _guesses(roles: Roles) -> dict[str, str | None]:

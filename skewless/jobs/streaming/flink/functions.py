@@ -19,9 +19,9 @@ from pyflink.datastream.state import ListStateDescriptor, MapStateDescriptor, Va
 from skewless.errors import SkewlessError
 from skewless.feature_defs.compiler import load
 from skewless.files import replace_file
-from skewless.jobs.streaming.flink.records import Mark, Parcel, Report, by_bucket, unpack_into
+from skewless.jobs.streaming.flink.records import Mark, Parcel, SinkReport, by_bucket, unpack_into
 from skewless.jobs.streaming.ingest import Ingest
-from skewless.jobs.streaming.job import IngestJob, SamplesJob, StreamJob
+from skewless.jobs.streaming.job import IngestJob, StreamJob, StreamSamplesJob
 from skewless.jobs.streaming.samples import (
     Finisher,
     SampleInput,
@@ -31,7 +31,7 @@ from skewless.jobs.streaming.samples import (
     watermark_of,
 )
 from skewless.jobs.streaming.topics import Share
-from skewless.pipelines.joins.live import Draft, Flow
+from skewless.pipelines.joins.live import Flow, PendingState
 from skewless.pipelines.operators.framework import supplying_operators
 
 Job = TypeVar("Job", bound=StreamJob)
@@ -44,7 +44,7 @@ _SPEAK_EVERY_S = 0.2
 
 
 @dataclass(frozen=True)
-class Run:
+class JobRun:
     """One submission of a job. A failure that the user can mend is written to `failure_file`."""
 
     id: str
@@ -53,7 +53,7 @@ class Run:
 
 
 class _Timed(KeyedProcessFunction, Generic[Job]):  # type: ignore[misc]
-    def __init__(self, job: Job, run: Run) -> None:
+    def __init__(self, job: Job, run: JobRun) -> None:
         self._job, self._run = job, run
 
     def open(self, runtime_context: Any) -> None:
@@ -94,7 +94,7 @@ class _Timed(KeyedProcessFunction, Generic[Job]):  # type: ignore[misc]
 
     def _report(self, parcel: Parcel, books: dict[str, Any], outputs: bytes = b"") -> str:
         books["serial"] = books.get("serial", 0) + 1
-        return Report(
+        return SinkReport(
             parcel.sender, books["serial"], parcel.mark, parcel.counts, parcel.lags, outputs
         ).encode()
 
@@ -130,7 +130,7 @@ class Ingesting(_Polling[IngestJob]):
             yield self._report(Parcel(bucket, mark, [], counts, {str(bucket): ingest.lag}), books)
 
 
-class Reading(_Polling[SamplesJob]):
+class ReadTopics(_Polling[StreamSamplesJob]):
     """Its offsets are keyed state, so a checkpoint holds them together with all that they caused."""
 
     def _work(self, bucket: int, books: dict[str, Any], ctx: Any) -> Iterator[tuple[int, bytes]]:
@@ -149,10 +149,10 @@ class Reading(_Polling[SamplesJob]):
             )
 
 
-class Stepping(_Timed[SamplesJob]):
+class Stepping(_Timed[StreamSamplesJob]):
     """Some steps of the join, by their `numbers`. Parcels gather for a moment, to be run together."""
 
-    def __init__(self, job: SamplesJob, run: Run, numbers: range) -> None:
+    def __init__(self, job: StreamSamplesJob, run: JobRun, numbers: range) -> None:
         super().__init__(job, run)
         self._numbers = numbers
 
@@ -186,7 +186,7 @@ class Stepping(_Timed[SamplesJob]):
         # run held under its options, such as --until, and must not move the watermark now.
         if self._numbers.start == 0 and mark.run_id == self._run.id:
             watermark_ms = watermark_of(self._job, self._channels, mark.progress)
-        draft = Draft(lambda keys: list(map(self._state.get, keys)))
+        draft = PendingState(lambda keys: list(map(self._state.get, keys)))
         for number in self._numbers:
             watermark_ms = self._steps(bucket)[number].run(draft, flow, watermark_ms)
         self._state.put_all({key: value for key, value in draft.changes.items() if value})

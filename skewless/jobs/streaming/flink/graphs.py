@@ -15,8 +15,8 @@ from pyflink.datastream.functions import SourceFunction
 from pyflink.java_gateway import get_gateway
 
 import skewless
-from skewless.jobs.streaming.flink.functions import Ingesting, Reading, Run, Stepping
-from skewless.jobs.streaming.job import IngestJob, SamplesJob
+from skewless.jobs.streaming.flink.functions import Ingesting, JobRun, ReadTopics, Stepping
+from skewless.jobs.streaming.job import IngestJob, StreamSamplesJob
 from skewless.jobs.streaming.samples import channels_of, steps_of
 
 _TICKS_PER_BUCKET_S = 10
@@ -61,14 +61,16 @@ def environment(folder: Path, parallelism: int, settings: Mapping[str, str]) -> 
     return StreamExecutionEnvironment(java.StreamExecutionEnvironment(config._j_configuration))
 
 
-def submit(env: StreamExecutionEnvironment, job: IngestJob | SamplesJob, run: Run, reports: Path) -> Any:
+def submit(
+    env: StreamExecutionEnvironment, job: IngestJob | StreamSamplesJob, run: JobRun, reports: Path
+) -> Any:
     """Gives the Java client of the job."""
     ticks = _ticks(env, run.buckets).key_by(int, Types.INT())
     if isinstance(job, IngestJob):
         stream = _named(ticks.process(Ingesting(job, run), Types.STRING()), "ingest")
     else:
         parcels = Types.TUPLE([Types.INT(), Types.PICKLED_BYTE_ARRAY()])
-        stream = _named(ticks.process(Reading(job, run), parcels), "read")
+        stream = _named(ticks.process(ReadTopics(job, run), parcels), "read")
         steps = steps_of(job, channels_of(job))
         # Moving rows between operators costs more than joining them, and one bucket has no need to.
         width = len(steps) if run.buckets == 1 else 1

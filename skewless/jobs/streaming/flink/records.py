@@ -14,7 +14,7 @@ import numpy as np
 from skewless.jobs.streaming.topics import from_message, to_message
 from skewless.pipelines.columns import from_table, hash_text, to_table
 from skewless.pipelines.formats import encode_section, read_sections
-from skewless.pipelines.joins.live import ACTIVITY, KEY, NEVER_MS, Flow, Progress, Rows
+from skewless.pipelines.joins.live import ACTIVITY, KEY, NEVER_MS, Flow, Progress, RecordRows
 
 
 class Mark(NamedTuple):
@@ -75,7 +75,7 @@ class Parcel:
 
 def unpack_into(flow: Flow, batches: Iterable[tuple[str, bytes]]) -> None:
     for channel, data in batches:
-        flow.send(channel, Rows(from_table(from_message(data))))
+        flow.send(channel, RecordRows(from_table(from_message(data))))
 
 
 def by_bucket(flow: Flow, buckets: int, own: int) -> Mapping[int, list[tuple[str, bytes]]]:
@@ -98,7 +98,7 @@ def by_bucket(flow: Flow, buckets: int, own: int) -> Mapping[int, list[tuple[str
 
 
 @dataclass
-class Report:
+class SinkReport:
     """A line of Flink's file sink, which commits it with a checkpoint. A sender's `serial` rises."""
 
     sender: int
@@ -113,7 +113,7 @@ class Report:
         return f"{base64.b64encode(self.outputs).decode()} {head}"
 
     @staticmethod
-    def decode(line: bytes) -> Report:
+    def decode(line: bytes) -> SinkReport:
         outputs, _, head = line.partition(b" ")
         sender, serial, mark, counts, lags = json.loads(head)
-        return Report(sender, serial, Mark.of_json(mark), counts, lags, base64.b64decode(outputs))
+        return SinkReport(sender, serial, Mark.of_json(mark), counts, lags, base64.b64decode(outputs))

@@ -9,12 +9,19 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from skewless.errors import InputError
-from skewless.jobs.streaming.flink.records import Mark, Report
+from skewless.jobs.streaming.flink.records import Mark, SinkReport
 from skewless.jobs.streaming.flink.submission import REPORTS, Submission, files_of, require_flink
 from skewless.jobs.streaming.ingest import streamed_leaves
-from skewless.jobs.streaming.job import HoldWatch, IngestJob, SamplesJob, Status, held_folder, samples_folder
-from skewless.jobs.streaming.samples import Outlet, checked_channels
-from skewless.jobs.streaming.topics import Messages
+from skewless.jobs.streaming.job import (
+    HoldWatch,
+    IngestJob,
+    JobStatus,
+    StreamSamplesJob,
+    held_folder,
+    samples_folder,
+)
+from skewless.jobs.streaming.samples import Outbox, checked_channels
+from skewless.jobs.streaming.topics import MessageDecoder
 from skewless.online.state import StateFolder
 
 _LAST_TAKEN = b"last report file"
@@ -23,18 +30,18 @@ _KEEP_EMPTIED_S = 900
 
 
 def run_ingest(
-    job: IngestJob, status: Status, stop: threading.Event, parallelism: int, settings: Mapping[str, str]
+    job: IngestJob, status: JobStatus, stop: threading.Event, parallelism: int, settings: Mapping[str, str]
 ) -> None:
     require_flink()
     if parallelism > 1 and job.store is None:
         raise InputError("the embedded store has one writer; --parallelism above 1 needs --store redis://...")
     if job.group is not None:
         raise InputError("on Flink, --parallelism shares the partitions out; leave out --group")
-    Messages(job.plan, job.project, streamed_leaves(job).values())
+    MessageDecoder(job.plan, job.project, streamed_leaves(job).values())
     job.cluster.consumer().close()
     StateFolder(job.state).close()
 
-    def take(name: str, reports: list[Report]) -> None:
+    def take(name: str, reports: list[SinkReport]) -> None:
         for report in reports:
             status.counts.update(report.counts)
 
@@ -43,7 +50,11 @@ def run_ingest(
 
 
 def run_samples(
-    job: SamplesJob, status: Status, stop: threading.Event, parallelism: int, settings: Mapping[str, str]
+    job: StreamSamplesJob,
+    status: JobStatus,
+    stop: threading.Event,
+    parallelism: int,
+    settings: Mapping[str, str],
 ) -> Path:
     """Gives the folder of the side output."""
     require_flink()
@@ -51,32 +62,32 @@ def run_samples(
     job.cluster.consumer().close()
     with ExitStack() as opened:
         folder = opened.enter_context(samples_folder(job, channels, "flink", _buckets(parallelism)))
-        outlet = opened.enter_context(closing(Outlet(job, channels, folder)))
-        status.counts = outlet.counts
-        files = files_of(folder, outlet.generation)
+        outbox = opened.enter_context(closing(Outbox(job, channels, folder)))
+        status.counts = outbox.counts
+        files = files_of(folder, outbox.generation)
         # A crash may have come between taking this file and emptying it.
-        if taken := outlet.store.get([_LAST_TAKEN])[0]:
+        if taken := outbox.store.get([_LAST_TAKEN])[0]:
             _empty(files / REPORTS / taken.decode())
 
-        def take(name: str, reports: list[Report]) -> None:
+        def take(name: str, reports: list[SinkReport]) -> None:
             counts = sum((Counter(report.counts) for report in reports), Counter[str]())
             outputs = b"".join(report.outputs for report in reports)
             watermarks_ms = [(report.sender, report.mark.watermark_ms) for report in reports]
-            outlet.commit(outputs, counts, [(_LAST_TAKEN, name.encode())], watermarks_ms)
-            outlet.store.sync()
-            status.counts = outlet.counts
+            outbox.commit(outputs, counts, [(_LAST_TAKEN, name.encode())], watermarks_ms)
+            outbox.store.sync()
+            status.counts = outbox.counts
 
-        holds = HoldWatch(job, outlet.counts)
+        holds = HoldWatch(job, outbox.counts)
 
         def publish(mark: Mark) -> None:
             status.label_sources = holds.look(mark.progress, status.counts)
-            outlet.publish()
+            outbox.publish()
 
-        submission = Submission(outlet.job, folder, files, parallelism, settings)
+        submission = Submission(outbox.job, folder, files, parallelism, settings)
         last = _attend(submission, status, stop, take, publish)
         status.label_sources = holds.look(last.progress, status.counts)
-        outlet.publish(is_last=True)
-        return outlet.aside
+        outbox.publish(is_last=True)
+        return outbox.aside
 
 
 def _buckets(parallelism: int) -> int:
@@ -86,13 +97,13 @@ def _buckets(parallelism: int) -> int:
 
 def _attend(
     submission: Submission,
-    status: Status,
+    status: JobStatus,
     stop: threading.Event,
-    take: Callable[[str, list[Report]], None],
+    take: Callable[[str, list[SinkReport]], None],
     publish: Callable[[Mark], None] = lambda mark: None,
 ) -> Mark:
     """Stays with the job until it ends, and gives its last mark."""
-    latest: dict[int, Report] = {}
+    latest: dict[int, SinkReport] = {}
     lags: dict[str, Mapping[str, int]] = {}
 
     def collect() -> Mark:
@@ -118,7 +129,7 @@ def _attend(
     return collect()
 
 
-def _committed(folder: Path) -> Iterator[tuple[str, list[Report]]]:
+def _committed(folder: Path) -> Iterator[tuple[str, list[SinkReport]]]:
     """Each file of reports that has not been taken, oldest first. It is emptied once the caller has it.
 
     It is not removed until much later, since a job that recovers looks for the files that it last committed.
@@ -128,7 +139,7 @@ def _committed(folder: Path) -> Iterator[tuple[str, list[Report]]]:
     newest_s = max((stat.st_mtime for stat in files.values() if stat.st_size), default=0)
     for path in sorted(files, key=lambda path: (files[path].st_mtime_ns, path)):
         if files[path].st_size:
-            yield path.name, list(map(Report.decode, path.read_bytes().splitlines()))
+            yield path.name, list(map(SinkReport.decode, path.read_bytes().splitlines()))
             _empty(path)
         elif files[path].st_mtime < newest_s - _KEEP_EMPTIED_S:
             path.unlink()

@@ -16,7 +16,7 @@ from typing import Any
 
 from skewless.errors import StreamError
 from skewless.files import replace_file
-from skewless.jobs.streaming.job import IngestJob, JobFolder, SamplesJob
+from skewless.jobs.streaming.job import IngestJob, JobFolder, StreamSamplesJob
 
 REPORTS = "reports"
 
@@ -41,7 +41,7 @@ class Submission:
 
     def __init__(
         self,
-        job: IngestJob | SamplesJob,
+        job: IngestJob | StreamSamplesJob,
         folder: JobFolder,
         files: Path,
         parallelism: int,
@@ -55,9 +55,9 @@ class Submission:
         # Otherwise PyFlink starts a Beam worker pool here, which thread mode never uses.
         os.environ.setdefault("_python_worker_execution_mode", "process")
         from skewless.jobs.streaming.flink import graphs
-        from skewless.jobs.streaming.flink.functions import Run
+        from skewless.jobs.streaming.flink.functions import JobRun
 
-        self.run = Run(secrets.token_hex(8), folder.buckets, self._folder / "failure.txt")
+        self.run = JobRun(secrets.token_hex(8), folder.buckets, self._folder / "failure.txt")
         self.run.failure_file.unlink(missing_ok=True)
         with self._failing_to("start the job"):
             self._cancel_orphan()

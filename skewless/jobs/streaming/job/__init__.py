@@ -3,17 +3,17 @@
 from skewless.jobs.streaming.job.folder import JobFolder, held_folder, join_meaning, samples_folder
 from skewless.jobs.streaming.job.label_holds import FUTURE_COUNTS, HoldWatch
 from skewless.jobs.streaming.job.metrics import serving_metrics
-from skewless.jobs.streaming.job.specs import IngestJob, SamplesJob, StreamJob
-from skewless.jobs.streaming.job.status import Status
+from skewless.jobs.streaming.job.specs import IngestJob, StreamJob, StreamSamplesJob
+from skewless.jobs.streaming.job.status import JobStatus
 
 __all__ = [
     "FUTURE_COUNTS",
     "HoldWatch",
     "IngestJob",
     "JobFolder",
-    "SamplesJob",
-    "Status",
+    "JobStatus",
     "StreamJob",
+    "StreamSamplesJob",
     "held_folder",
     "join_meaning",
     "samples_folder",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from skewless.errors import InputError, StateError
 from skewless.files import PARTIAL_SUFFIX, FileLock, make_folder, replace_file
-from skewless.jobs.streaming.job.specs import SamplesJob
+from skewless.jobs.streaming.job.specs import StreamSamplesJob
 from skewless.online.state import notes_in
 from skewless.pipelines.formats import encode_notes, layout
 from skewless.pipelines.joins.live import Channels
@@ -54,7 +54,9 @@ def held_folder(state: Path, name: str, meaning: Mapping[str, object], buckets: 
 
 
 @contextmanager
-def samples_folder(job: SamplesJob, channels: Channels, engine: str, buckets: int = 1) -> Iterator[JobFolder]:
+def samples_folder(
+    job: StreamSamplesJob, channels: Channels, engine: str, buckets: int = 1
+) -> Iterator[JobFolder]:
     """A job is known by its output. A folder of samples names its job, so it may be moved or removed."""
     join = join_meaning(channels) if job.eager else None  # No other join can correct what it has sent.
     meaning = {"engine": engine, "eager": job.eager, "log_topic": job.log_topic, "join": join}
@@ -76,7 +78,7 @@ def join_meaning(channels: Channels) -> str:
     )
 
 
-def _job_of(job: SamplesJob, out: Path) -> str:
+def _job_of(job: StreamSamplesJob, out: Path) -> str:
     marker = out / _OUT_MARKER
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file; a stream writes a folder of Parquet files")

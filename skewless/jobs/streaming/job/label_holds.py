@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from typing import NamedTuple
 
-from skewless.jobs.streaming.job.specs import SamplesJob
+from skewless.jobs.streaming.job.specs import StreamSamplesJob
 from skewless.pipelines.intake.values import iso_time
 from skewless.pipelines.joins.live import GAP_COUNTS, NEVER_MS, Progress
 
@@ -40,7 +40,7 @@ class LabelSource(NamedTuple):
 class HoldWatch:
     """Logs what label sources do to the join, at most once a minute for each. `counts` are the job's."""
 
-    def __init__(self, job: SamplesJob, counts: Counter[str]) -> None:
+    def __init__(self, job: StreamSamplesJob, counts: Counter[str]) -> None:
         self._job, self._counts = job, counts
         self._quiet_until: dict[tuple[str, str], float] = {}
 

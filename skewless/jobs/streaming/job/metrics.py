@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from skewless.errors import InputError
-from skewless.jobs.streaming.job.status import Status, count_path
+from skewless.jobs.streaming.job.status import JobStatus, count_path
 from skewless.pipelines.joins.live import NEVER_MS
 from skewless.prometheus import CONTENT_TYPE, heading, sample_line
 
@@ -19,7 +19,7 @@ _LABELS = {
 }
 
 
-def exposition(status: Status) -> str:
+def exposition(status: JobStatus) -> str:
     series: dict[str, list[tuple[dict[str, str], float]]] = defaultdict(list)
     for name, count in sorted(dict(status.counts).items()):
         family, *values = count_path(name)
@@ -44,7 +44,7 @@ def exposition(status: Status) -> str:
 
 
 @contextmanager
-def serving_metrics(status: Status, address: tuple[str, int] | None) -> Iterator[None]:
+def serving_metrics(status: JobStatus, address: tuple[str, int] | None) -> Iterator[None]:
     if address is None:
         yield
         return

@@ -28,7 +28,7 @@ class IngestJob(StreamJob):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SamplesJob(StreamJob):
+class StreamSamplesJob(StreamJob):
     """Samples go to the folder `out`, or else to `out_topic`.
 
     The runner fills in `closed_ms`: for each bucket, the impression time up to which its samples have closed.

@@ -17,7 +17,7 @@ def count_path(name: str) -> list[str]:
 
 
 @dataclass
-class Status:
+class JobStatus:
     """`counts` go by dotted names. `lag` has the unread messages of a partition, or bytes of a log file."""
 
     counts: Counter[str] = field(default_factory=Counter)

@@ -9,9 +9,17 @@ import numpy as np
 
 from skewless.offline.lookup import Question, StateReader, Stored
 from skewless.online.stores import RocksStore
-from skewless.pipelines.aggregation.stored import Reading, read_as_of
+from skewless.pipelines.aggregation.stored import GroupValues, read_as_of
 from skewless.pipelines.columns import BOOL, INT64, Column, key_columns, pack
-from skewless.pipelines.joins.live import EXPIRES, KEY, TIME, Draft, Index, Layout, Rows
+from skewless.pipelines.joins.live import (
+    EXPIRES,
+    KEY,
+    TIME,
+    KeyedBuffer,
+    PendingState,
+    RecordLayout,
+    RecordRows,
+)
 from skewless.pipelines.specs import Aggregation, Group, SourceRows, fingerprint
 
 _ARRIVAL, _DELETED, _COMMIT = ".arrival", ".deleted", ".commit"
@@ -38,7 +46,7 @@ class PinnedReader(StateReader):
         self._through = max(self._through, through)
         return self
 
-    def answer(self, questions: Sequence[Question]) -> list[Reading]:
+    def answer(self, questions: Sequence[Question]) -> list[GroupValues]:
         return [read_as_of(asked.group, asked.names, self._rows(asked), *asked[2:]) for asked in questions]
 
     def close(self) -> None:
@@ -64,7 +72,7 @@ class _GroupRows:
     def __init__(self, name: str, group: Group, store: RocksStore) -> None:
         self._group, self._store = group, store
         own = {TIME: INT64, _ARRIVAL: INT64, _DELETED: BOOL, _COMMIT: INT64}
-        self._index = Index(name, {_ROWS: Layout({**group.source.types, **own})})
+        self._index = KeyedBuffer(name, {_ROWS: RecordLayout({**group.source.types, **own})})
         self.through = 0
 
     def add(self, rows: SourceRows, horizon_ms: int) -> None:
@@ -73,10 +81,10 @@ class _GroupRows:
         reach_ms = _reach_ms(self._group)
         ints = {TIME: rows.time_ms, _ARRIVAL: rows.arrival_ms, _COMMIT: rows.commit}
         ints[EXPIRES] = np.full(len(rows), _FOREVER_MS) if reach_ms is None else rows.time_ms + reach_ms
-        new = Rows({**rows.columns, **{name: Column.ints(values) for name, values in ints.items()}})
+        new = RecordRows({**rows.columns, **{name: Column.ints(values) for name, values in ints.items()}})
         key = pack(key_columns(self._group.key, rows.columns, len(rows)))
         new = new.plus({KEY: key, _DELETED: Column.bools(rows.are_deleted)})
-        draft = Draft(self._store.get)
+        draft = PendingState(self._store.get)
         held = self._index.open(draft, [new], horizon_ms)
         self._index.save(
             draft, held, {_ROWS: self._index.layouts[_ROWS].concat(held.tables[_ROWS], new)}, horizon_ms
@@ -84,8 +92,8 @@ class _GroupRows:
         self._store.write(draft.changes.items())
 
     def under(self, keys: Sequence[Column]) -> SourceRows:
-        wanted = Rows({KEY: pack(keys)})
-        rows = self._index.open(Draft(self._store.get), [wanted], -_FOREVER_MS).tables[_ROWS]
+        wanted = RecordRows({KEY: pack(keys)})
+        rows = self._index.open(PendingState(self._store.get), [wanted], -_FOREVER_MS).tables[_ROWS]
         columns = {name: rows[name] for name in self._group.source.columns}
         return SourceRows(
             columns, rows.ints(TIME), rows.ints(_ARRIVAL), rows[_DELETED].is_true, rows.ints(_COMMIT)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from skewless.clock import wall_clock_ms
-from skewless.jobs.streaming.job import FUTURE_COUNTS, SamplesJob
+from skewless.jobs.streaming.job import FUTURE_COUNTS, StreamSamplesJob
 from skewless.jobs.streaming.topics import (
     Decoded,
     LogTime,
-    Messages,
+    MessageDecoder,
     Share,
     TopicReader,
     partition_name,
@@ -21,7 +21,7 @@ from skewless.jobs.streaming.topics import (
     tail_files,
 )
 from skewless.pipelines.columns import NO_INTS, STRING
-from skewless.pipelines.formats import Batch, Partition
+from skewless.pipelines.formats import Partition, StageBatch
 from skewless.pipelines.intake import typed_column
 from skewless.pipelines.intake.values import BadRow
 from skewless.pipelines.joins import Activity
@@ -34,7 +34,7 @@ from skewless.pipelines.joins.live import (
     LabelClock,
     PartitionClock,
     Progress,
-    Rows,
+    RecordRows,
     present_times,
 )
 from skewless.pipelines.specs import SourceRows
@@ -48,9 +48,9 @@ _logger = logging.getLogger("skewless")
 class SampleInput:
     """Goes on from `cursor`. The runner commits the new `cursor` together with what `read` gave."""
 
-    def __init__(self, job: SamplesJob, channels: Channels, share: Share, cursor: bytes | None) -> None:
+    def __init__(self, job: StreamSamplesJob, channels: Channels, share: Share, cursor: bytes | None) -> None:
         self._job, self._channels, self._share = job, channels, share
-        self._messages = Messages(job.plan, job.project, channels.leaves.values())
+        self._messages = MessageDecoder(job.plan, job.project, channels.leaves.values())
         self._idle_ms = job.idle_ms if job.until_idle_ms is None else min(job.idle_ms, job.until_idle_ms)
         saved = json.loads(cursor) if cursor else {"topics": [], "files": {}, "times": {}}
         self._offsets: dict[Partition, int] = {(topic, n): offset for topic, n, offset in saved["topics"]}
@@ -135,7 +135,7 @@ class SampleInput:
                 clock.caught_up_at_ms = now_ms
             self._send_logs(flow, name, tail.batches)
 
-    def _send_logs(self, flow: Flow, name: str, batches: Sequence[Batch]) -> None:
+    def _send_logs(self, flow: Flow, name: str, batches: Sequence[StageBatch]) -> None:
         clock, time, now_ms = self._clocks[name], self._log_times[name], wall_clock_ms()
         clock.newest_ms = max(
             clock.newest_ms, time.reached_ms(batches, now_ms, is_at_end=not self.lag.get(name))
@@ -198,4 +198,4 @@ def _set_aside(flow: Flow, source: str, bad: Sequence[BadRow]) -> None:
             "row": [json.dumps(row.row, default=str) for row in bad],
         }
         columns = {name: typed_column(values, STRING, name) for name, values in cells.items()}
-        flow.send(f"{ASIDE}bad_rows/{source}", Rows(columns))
+        flow.send(f"{ASIDE}bad_rows/{source}", RecordRows(columns))

@@ -1,9 +1,9 @@
 """The join that a samples job runs, whichever its runner."""
 
 from skewless.errors import InputError
-from skewless.jobs.streaming.job import SamplesJob
+from skewless.jobs.streaming.job import StreamSamplesJob
 from skewless.jobs.streaming.samples.output_tables import added_columns
-from skewless.jobs.streaming.topics import Messages
+from skewless.jobs.streaming.topics import MessageDecoder
 from skewless.offline.lookup import StateReader
 from skewless.offline.samples import selected_labels
 from skewless.pipelines.joins import REQUEST_ID
@@ -14,18 +14,18 @@ from skewless.pipelines.joins.live import (
     Closing,
     Correcting,
     Crediting,
+    JoinStep,
     Progress,
     Showing,
-    Step,
 )
 
 
-def channels_of(job: SamplesJob) -> Channels:
+def channels_of(job: StreamSamplesJob) -> Channels:
     scene = job.plan.scene(job.scene)
     return Channels(scene, selected_labels(scene, job.labels))
 
 
-def checked_channels(job: SamplesJob) -> Channels:
+def checked_channels(job: StreamSamplesJob) -> Channels:
     """Refuses a job that cannot run, before anything is written."""
     channels = channels_of(job)
     scene, source = channels.scene, channels.impressions.source
@@ -39,12 +39,12 @@ def checked_channels(job: SamplesJob) -> Channels:
         *(location.topic for location in job.plan.locations.values()),
     ):
         raise InputError(f"topic {job.out_topic!r} is one of the project's inputs; name another for samples")
-    Messages(job.plan, job.project, channels.leaves.values())
+    MessageDecoder(job.plan, job.project, channels.leaves.values())
     StateReader(job.state)
     return channels
 
 
-def steps_of(job: SamplesJob, channels: Channels, bucket: int = 0) -> list[Step]:
+def steps_of(job: StreamSamplesJob, channels: Channels, bucket: int = 0) -> list[JoinStep]:
     credits = [Crediting(channels, name) for name in channels.event_labels]
     arrivals = Arrivals(channels, eager=job.eager)
     if job.eager:
@@ -57,7 +57,7 @@ def steps_of(job: SamplesJob, channels: Channels, bucket: int = 0) -> list[Step]
     ]
 
 
-def watermark_of(job: SamplesJob, channels: Channels, progress: Progress) -> int:
+def watermark_of(job: StreamSamplesJob, channels: Channels, progress: Progress) -> int:
     """With `until_ms`, it ends just where the samples that a batch run would close are closed."""
     final_ms = None if job.until_ms is None else job.until_ms + channels.slack_ms
     return progress.watermark_ms(job.lateness_ms, final_ms)

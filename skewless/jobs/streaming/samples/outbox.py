@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from skewless.clock import wall_clock_ms
 from skewless.files import make_folder, sync_folder
-from skewless.jobs.streaming.job import JobFolder, SamplesJob, join_meaning
+from skewless.jobs.streaming.job import JobFolder, StreamSamplesJob, join_meaning
 from skewless.jobs.streaming.samples.output_tables import SAMPLES, no_samples
 from skewless.jobs.streaming.topics import SampleTopic, from_message, to_message
 from skewless.offline.io.writers import write_table
@@ -40,7 +40,7 @@ def _decode_outputs(data: bytes) -> Iterator[tuple[str, pa.Table]]:
 
 
 @dataclass
-class _Books:
+class _OutboxRange:
     """Outputs are numbered. Those from `first` to `end` are not in files yet, and those from `sent` not sent.
 
     `drafts` are files that count as written, and only lack their final names. The job's `join` is its
@@ -60,23 +60,23 @@ class _Books:
     closed_ms: list[int] = field(default_factory=list)
 
 
-class Outlet:
+class Outbox:
     """A file is written under a hidden name, entered in the store, and only then renamed: so exactly once.
 
     A job whose join has changed starts again with no state. It is told how far the last one came.
     """
 
-    def __init__(self, job: SamplesJob, channels: Channels, folder: JobFolder) -> None:
+    def __init__(self, job: StreamSamplesJob, channels: Channels, folder: JobFolder) -> None:
         self._job, self._channels, self.aside = job, channels, folder.path / "aside"
         self._topic = None if job.out_topic is None else SampleTopic(job.cluster, job.out_topic)
         self.store = RocksStore(folder.path / "store")
-        self._books = _Books(**json.loads(self.store.get([_BOOKS])[0] or "{}"))
+        self._books = _OutboxRange(**json.loads(self.store.get([_BOOKS])[0] or "{}"))
         self._books.closed_ms = self._books.closed_ms or [NEVER_MS] * folder.buckets
         self._follow_join()
         self._name_drafts()
 
     @property
-    def job(self) -> SamplesJob:
+    def job(self) -> StreamSamplesJob:
         return replace(self._job, closed_ms=tuple(self._books.closed_ms))
 
     @property

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from skewless.jobs.streaming.job import SamplesJob
+from skewless.jobs.streaming.job import StreamSamplesJob
 from skewless.jobs.streaming.samples.archive_index import PinnedReader
 from skewless.jobs.streaming.topics import SAMPLE_ID
 from skewless.offline.lookup import LoggedWins, SceneLogs, rebuild
@@ -26,7 +26,17 @@ from skewless.pipelines.columns import (
 )
 from skewless.pipelines.formats import AuditRecords, Kind, RequestRecords, WinRecords, joined, logged_types
 from skewless.pipelines.joins import REQUEST_ID, sample_ids
-from skewless.pipelines.joins.live import ASIDE, DONE, EXPIRES, KEY, TIME, Channels, Flow, Layout, Rows
+from skewless.pipelines.joins.live import (
+    ASIDE,
+    DONE,
+    EXPIRES,
+    KEY,
+    TIME,
+    Channels,
+    Flow,
+    RecordLayout,
+    RecordRows,
+)
 from skewless.pipelines.joins.live import channels as names
 from skewless.pipelines.specs import SourceRows
 
@@ -36,14 +46,14 @@ SAMPLES = "samples"
 REVISION, CORRECTION = "revision", "correction"
 
 
-def added_columns(job: SamplesJob) -> dict[str, DataType]:
+def added_columns(job: StreamSamplesJob) -> dict[str, DataType]:
     """What a stream's samples have beyond those of a batch."""
     if job.eager:
         return {SAMPLE_ID: STRING, REVISION: INT64, CORRECTION: BOOL}
     return {SAMPLE_ID: STRING} if job.out_topic else {}
 
 
-def no_samples(job: SamplesJob, channels: Channels) -> pa.Table:
+def no_samples(job: StreamSamplesJob, channels: Channels) -> pa.Table:
     """A table with the job's columns."""
 
     def empty(types: Mapping[str, DataType]) -> dict[str, Column]:
@@ -66,7 +76,7 @@ def no_samples(job: SamplesJob, channels: Channels) -> pa.Table:
 class Finisher:
     """This is the one place where the present plan's features matter. `scratch` is a folder for it alone."""
 
-    def __init__(self, job: SamplesJob, channels: Channels, scratch: Path) -> None:
+    def __init__(self, job: StreamSamplesJob, channels: Channels, scratch: Path) -> None:
         self._job, self._channels = job, channels
         self._reader = PinnedReader(job.state, scratch)
         self.close = self._reader.close
@@ -85,7 +95,7 @@ class Finisher:
         self._reader.horizon_ms = watermark_ms - channels.closing_ms - channels.impressions.within_ms
         return outputs
 
-    def _samples(self, flow: Flow, rows: Rows) -> pa.Table:
+    def _samples(self, flow: Flow, rows: RecordRows) -> pa.Table:
         """Of rows that one plan served."""
         channels, scene = self._channels, self._channels.scene
         rows = rows.take(sort_order(rows.each([TIME, *channels.identity])))
@@ -119,11 +129,11 @@ class Finisher:
         flow.count("verified", winners.verified.sum())
         return _described(self._job, channels, {**columns, **self._marks(rows)})
 
-    def _wins(self, rows: Rows) -> LoggedWins:
+    def _wins(self, rows: RecordRows) -> LoggedWins:
         plan = self._reader.plan(to_arrow(rows[names.PLAN].slice(0, 1))[0].as_py())
         scene = plan.scene(self._job.scene)
-        asked = Layout(logged_types(scene, Kind.REQUESTS)).unpack(rows[names.REQUEST_VALUES]).columns
-        won = Layout(logged_types(scene, Kind.WINS)).unpack(rows[names.WIN_VALUES]).columns
+        asked = RecordLayout(logged_types(scene, Kind.REQUESTS)).unpack(rows[names.REQUEST_VALUES]).columns
+        won = RecordLayout(logged_types(scene, Kind.WINS)).unpack(rows[names.WIN_VALUES]).columns
         call, request_id, every = rows.ints(names.CALL), rows[REQUEST_ID], np.arange(len(rows))
         logs = SceneLogs(
             plan,
@@ -135,7 +145,7 @@ class Finisher:
         )
         return LoggedWins(logs, every, every, 0)
 
-    def _marks(self, rows: Rows) -> Mapping[str, Column]:
+    def _marks(self, rows: RecordRows) -> Mapping[str, Column]:
         if not added_columns(self._job):
             return {}
         marks = {SAMPLE_ID: sample_ids(rows.each(self._channels.identity))}
@@ -144,12 +154,12 @@ class Finisher:
         return marks
 
 
-def _described(job: SamplesJob, channels: Channels, columns: Mapping[str, Column]) -> pa.Table:
+def _described(job: StreamSamplesJob, channels: Channels, columns: Mapping[str, Column]) -> pa.Table:
     description = {"scene": job.scene, "plan": job.plan.fingerprint}
     return described(to_table(columns), channels.scene, channels.selected, description)
 
 
-def _aside(rows: Rows) -> pa.Table:
+def _aside(rows: RecordRows) -> pa.Table:
     """The join's own columns start with an underscore here, so that they clash with none of the user's."""
     columns = {
         name.replace(".", "_", 1) if name.startswith(".") else name: (

@@ -1,7 +1,7 @@
 """Reads Kafka topics and decodes their messages."""
 
 from skewless.jobs.streaming.topics.log_tail import LogTime, read_messages, tail_files
-from skewless.jobs.streaming.topics.messages import Decoded, Messages
+from skewless.jobs.streaming.topics.messages import Decoded, MessageDecoder
 from skewless.jobs.streaming.topics.reader import Polled, Share, TopicReader, partition_name
 from skewless.jobs.streaming.topics.sample_topic import (
     SAMPLE_ID,
@@ -16,7 +16,7 @@ __all__ = [
     "SAMPLE_ID",
     "Decoded",
     "LogTime",
-    "Messages",
+    "MessageDecoder",
     "Polled",
     "SampleMessage",
     "SampleTopic",

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from skewless.errors import StateError
 from skewless.jobs.streaming.topics.reader import Share
-from skewless.pipelines.formats import Batch, Kind, RequestRecords, decode_batch, layout, read_frames
+from skewless.pipelines.formats import Kind, RequestRecords, StageBatch, decode_batch, layout, read_frames
 from skewless.pipelines.intake.values import BadRow
 from skewless.pipelines.joins.live import NEVER_MS, present_times
 
@@ -19,7 +19,7 @@ _READ_BYTES = 1 << 20
 class Tail(NamedTuple):
     """What a file gave. A torn last frame is not counted among the `unread_bytes`."""
 
-    batches: list[Batch]
+    batches: list[StageBatch]
     offset: int
     unread_bytes: int
 
@@ -41,7 +41,7 @@ def tail_files(
 def _tail(path: str, start: int, is_held: bool) -> Tail:
     if (size := os.path.getsize(path)) <= start or is_held:
         return Tail([], start, size - start)
-    batches: list[Batch] = []
+    batches: list[StageBatch] = []
     offset = start
     with open(path, "rb") as stream:
         stream.seek(start)
@@ -53,7 +53,7 @@ def _tail(path: str, start: int, is_held: bool) -> Tail:
     return Tail(batches, offset, 0)
 
 
-def read_messages(label: str, scene: str, records: Sequence[Any]) -> tuple[list[Batch], list[BadRow]]:
+def read_messages(label: str, scene: str, records: Sequence[Any]) -> tuple[list[StageBatch], list[BadRow]]:
     """The scene's frames among a log topic's messages."""
     batches, bad, key = [], [], scene.encode()
     for record in records:
@@ -78,7 +78,7 @@ class LogTime:
         self.latest_ms = self._settled_ms = NEVER_MS
         self._last_kind = Kind.REQUESTS
 
-    def reached_ms(self, batches: Sequence[Batch], now_ms: int, *, is_at_end: bool) -> int:
+    def reached_ms(self, batches: Sequence[StageBatch], now_ms: int, *, is_at_end: bool) -> int:
         for batch in batches:
             if batch.kind == Kind.REQUESTS and isinstance(batch.records, RequestRecords):
                 if self._last_kind != Kind.REQUESTS:

@@ -22,7 +22,14 @@ from skewless.feature_defs.plan import Plan
 from skewless.offline.io.readers import read_json_messages
 from skewless.pipelines.columns import join_bytes
 from skewless.pipelines.formats import quarantine_lines
-from skewless.pipelines.intake import Batch, message_rows, paths_read, records_batch, table_batch, table_keys
+from skewless.pipelines.intake import (
+    RawBatch,
+    message_rows,
+    paths_read,
+    records_batch,
+    table_batch,
+    table_keys,
+)
 from skewless.pipelines.intake.values import BadRow
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.operators.framework import run_module
@@ -44,7 +51,7 @@ class Decoded:
     bad: dict[str, list[BadRow]] = field(default_factory=lambda: defaultdict(list))
 
 
-class Messages:
+class MessageDecoder:
     """Decodes a topic's messages once for all of the `leaves` that share the topic and its decoder."""
 
     def __init__(self, plan: Plan, project: Path, leaves: Iterable[Source]) -> None:
@@ -100,7 +107,7 @@ class Messages:
     def _read(
         self, decoder: str | None, leaves: list[Source], label: str, values: list[bytes | None], offsets: Ints
     ) -> Iterator[_Taken]:
-        reading = _Reading(label, [path for leaf in leaves for path in paths_read(leaf)])
+        reading = _MessageForms(label, [path for leaf in leaves for path in paths_read(leaf)])
         if decoder is None:
             reading.read_built_in(values, offsets)
         else:
@@ -114,7 +121,7 @@ class Messages:
             quarantine_lines(leaf.name, bad)  # Raises here, not at the commit, if a row cannot be written.
             yield leaf.name, parts, bad
 
-    def _taken_in(self, leaf: Source, batch: Batch, bad: list[BadRow]) -> SourceRows:
+    def _taken_in(self, leaf: Source, batch: RawBatch, bad: list[BadRow]) -> SourceRows:
         batch = replace(batch, decimal=self._plan.locations[leaf.name].decimal)
         rows, refused = message_rows(leaf, batch, table_keys(leaf, self._plan.groups.values()))
         bad += refused
@@ -128,7 +135,7 @@ class Messages:
                 _logger.warning("source %r: rows are being set aside, such as %s", source, row)
 
 
-class _Reading:
+class _MessageForms:
     """Gathers messages of one form, so that each form is typed as one batch."""
 
     def __init__(self, label: str, paths: Sequence[str]) -> None:
@@ -160,7 +167,7 @@ class _Reading:
             except Exception as error:  # A user's decoder may raise anything.
                 self.bad.append(_bad_message(self._label, offset, value, error))
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[RawBatch]:
         if self._lines:
             yield read_json_messages(self._lines, np.array(self._line_offsets), self._paths, self._label)
         if self._records:

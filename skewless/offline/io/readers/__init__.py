@@ -8,7 +8,7 @@ from skewless.offline.io.readers.by_format import (
     read_raw,
 )
 from skewless.offline.io.readers.columnar import (
-    Run,
+    RowGroupRun,
     open_parquet,
     read_footer,
     record_batches,
@@ -18,7 +18,7 @@ from skewless.offline.io.readers.encoding import block_count
 from skewless.offline.io.readers.json_lines import read_json_messages
 
 __all__ = [
-    "Run",
+    "RowGroupRun",
     "block_count",
     "failing_to_read",
     "format_of",

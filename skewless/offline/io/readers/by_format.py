@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Location
-from skewless.offline.io.readers.columnar import Run, read_arrow, read_parquet, read_run
+from skewless.offline.io.readers.columnar import RowGroupRun, read_arrow, read_parquet, read_run
 from skewless.offline.io.readers.delimited import read_delimited
 from skewless.offline.io.readers.encoding import detect_encoding
 from skewless.offline.io.readers.json_lines import read_json_lines
 from skewless.offline.io.storage import DataFile, distinct_files
-from skewless.pipelines.intake import Batch, joined_table, refuse_unreadable, roots_of
+from skewless.pipelines.intake import RawBatch, joined_table, refuse_unreadable, roots_of
 from skewless.pipelines.intake.values import take, text_array
 
 _FORMAT_OF_MAGIC = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff\xff\xff\xff": "arrow"}
@@ -27,15 +27,22 @@ _UNSUPPORTED = {
 }
 
 
-def read_batches(location: Location, paths: Collection[str], *, everything: bool = False) -> Iterator[Batch]:
+def read_batches(
+    location: Location, paths: Collection[str], *, everything: bool = False
+) -> Iterator[RawBatch]:
     """The rows of every file, with the columns that `paths` lead into, or with `everything`."""
     for file in distinct_files(location.paths):
         yield from read_file(file, location, paths, everything=everything)
 
 
 def read_file(
-    file: DataFile, location: Location, paths: Collection[str], *, everything: bool, run: Run | None = None
-) -> Iterator[Batch]:
+    file: DataFile,
+    location: Location,
+    paths: Collection[str],
+    *,
+    everything: bool,
+    run: RowGroupRun | None = None,
+) -> Iterator[RawBatch]:
     """`run` picks a part of a Parquet file."""
     with failing_to_read(file):
         for batch in _read_file(file, location, paths, everything, run):
@@ -65,8 +72,8 @@ def read_raw(path: str | PathLike[str], *, skip_torn: bool = False) -> pa.Table:
 
 
 def _read_file(
-    file: DataFile, location: Location, paths: Collection[str], everything: bool, run: Run | None
-) -> Iterator[Batch]:
+    file: DataFile, location: Location, paths: Collection[str], everything: bool, run: RowGroupRun | None
+) -> Iterator[RawBatch]:
     roots = {root for path in paths for root in roots_of(path)}
     if run is not None:
         yield from read_run(file, None if everything else roots, run)
@@ -96,7 +103,7 @@ def format_of(file: DataFile, location: Location) -> str:
     return "jsonl" if text.startswith(('{"', "{ ", '[{"')) else file.named_format or "csv"
 
 
-def _with_partitions(batch: Batch, file: DataFile) -> Batch:
+def _with_partitions(batch: RawBatch, file: DataFile) -> RawBatch:
     if not batch.names and not batch.length:
         return batch
     added = {

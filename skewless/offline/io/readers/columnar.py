@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from skewless.offline.io.storage import DataFile
-from skewless.pipelines.intake import Batch, loose_name, table_batch
+from skewless.pipelines.intake import RawBatch, loose_name, table_batch
 
 _BATCH_ROWS = 1 << 22
 
 _parquet_file = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us", page_checksum_verification=True)
 
 
-class Run(NamedTuple):
+class RowGroupRun(NamedTuple):
     """Neighbouring row groups of a Parquet file, to be read `batch_rows` at a time.
 
     With no `groups` it is the whole of an Arrow file.
@@ -28,7 +28,7 @@ class Run(NamedTuple):
     batch_rows: int
 
 
-def read_parquet(file: DataFile, wanted: Collection[str] | None) -> Iterator[Batch]:
+def read_parquet(file: DataFile, wanted: Collection[str] | None) -> Iterator[RawBatch]:
     """Whole row groups, a few million rows at a time. `wanted` None asks for every column."""
     with _seekable(file) as source:
         parquet = _parquet_file(source)
@@ -45,7 +45,7 @@ def read_parquet(file: DataFile, wanted: Collection[str] | None) -> Iterator[Bat
         yield _batch(parquet.read_row_groups(groups, columns), names, file.label, start, end)
 
 
-def read_run(file: DataFile, wanted: Collection[str] | None, run: Run) -> Iterator[Batch]:
+def read_run(file: DataFile, wanted: Collection[str] | None, run: RowGroupRun) -> Iterator[RawBatch]:
     """At least one batch, so that a run of no groups still shows the file's columns."""
     if run.groups is None:
         yield from _read_record_batches(file, run.batch_rows)
@@ -77,13 +77,13 @@ def wanted_columns(names: list[str], wanted: Collection[str] | None) -> list[str
     return None if wanted is None else [name for name in names if loose_name(name) in loose]
 
 
-def read_arrow(file: DataFile) -> Batch:
+def read_arrow(file: DataFile) -> RawBatch:
     with record_batches(file) as (schema, batches):
         table = pa.Table.from_batches(batches, schema)
     return _batch(table, schema.names, file.label, 0, table.num_rows)
 
 
-def _read_record_batches(file: DataFile, batch_rows: int) -> Iterator[Batch]:
+def _read_record_batches(file: DataFile, batch_rows: int) -> Iterator[RawBatch]:
     with record_batches(file) as (schema, batches):
         waiting: list[pa.RecordBatch] = []
         start = count = 0
@@ -120,7 +120,7 @@ def _seekable(file: DataFile) -> pa.NativeFile:
         return pa.BufferReader(source.read())
 
 
-def _batch(table: pa.Table, names: list[str], label: str, start: int, end: int) -> Batch:
+def _batch(table: pa.Table, names: list[str], label: str, start: int, end: int) -> RawBatch:
     locate = partial(_locate, label, start)
     return replace(table_batch(table), length=end - start, names=names, origin=label, locate=locate)
 

@@ -15,7 +15,7 @@ _HEAD_LINES = 60
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     """`lines_above` counts the lines before the first row.
 
     A `padded` header has a space after each delimiter.
@@ -27,7 +27,7 @@ class Layout:
     padded: bool
 
 
-def find_layout(data: bytes, delimiter: str | None, wanted: Collection[str]) -> Layout | None:
+def find_layout(data: bytes, delimiter: str | None, wanted: Collection[str]) -> CsvLayout | None:
     """The header is the first line with the most `wanted` names, else the first that is as wide as the rows.
 
     None if the file holds no text.
@@ -42,7 +42,7 @@ def find_layout(data: bytes, delimiter: str | None, wanted: Collection[str]) -> 
     _, chosen, cells, lines_above = max(scored, key=lambda found: found[0])
     names = tuple(cell.strip().lstrip("\ufeff") or f"column_{place + 1}" for place, cell in enumerate(cells))
     padded = lines[lines_above - 1].count(f"{chosen} ") >= len(cells) - 1 > 0
-    return Layout(chosen, names, lines_above, padded)
+    return CsvLayout(chosen, names, lines_above, padded)
 
 
 def _headers(

@@ -17,10 +17,10 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from skewless.errors import InputError
-from skewless.offline.io.readers.csv_layout import Layout, find_layout
+from skewless.offline.io.readers.csv_layout import CsvLayout, find_layout
 from skewless.offline.io.readers.encoding import ENCODING_ADVICE, utf8_blocks
 from skewless.offline.io.storage import DataFile
-from skewless.pipelines.intake import Batch, loose_name
+from skewless.pipelines.intake import RawBatch, loose_name
 from skewless.pipelines.intake.values import BadRow, flags, take, text_array
 from skewless.pipelines.jit import Bytes, Ints
 
@@ -29,7 +29,7 @@ _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|$)")
 
 def read_delimited(
     file: DataFile, encoding: str | None, delimiter: str | None, wanted: Collection[str], *, only_wanted: bool
-) -> Iterator[Batch]:
+) -> Iterator[RawBatch]:
     # The default refuses a cell over 128 KiB, and there is no limit per reader.
     csv.field_size_limit(2**31 - 1)
     bodies = partial(_bodies, file, encoding, delimiter, wanted)
@@ -41,14 +41,14 @@ def read_delimited(
         else:
             columns = {layout.names[place]: table[str(place)] for place in places}
             lines = cache(partial(_lines_of, bodies, number, file.label))
-            batch = Batch(table.num_rows, layout.names, columns, file.label, _locator(file.label, lines))
+            batch = RawBatch(table.num_rows, layout.names, columns, file.label, _locator(file.label, lines))
         yield batch
     if batch is None:
-        yield Batch(0, [], {}, file.label)
+        yield RawBatch(0, [], {}, file.label)
 
 
 def _lines_of(
-    bodies: Callable[[], Iterator[tuple[memoryview, Layout]]], number: int, label: str
+    bodies: Callable[[], Iterator[tuple[memoryview, CsvLayout]]], number: int, label: str
 ) -> list[int]:
     body, layout = next(islice(bodies(), number, None))
     return [line for line, _ in _records(body, layout, label)]
@@ -56,7 +56,7 @@ def _lines_of(
 
 def _bodies(
     file: DataFile, encoding: str | None, delimiter: str | None, wanted: Collection[str]
-) -> Iterator[tuple[memoryview, Layout]]:
+) -> Iterator[tuple[memoryview, CsvLayout]]:
     """The file's rows in large pieces, each with a layout that counts the lines above it."""
     data, layout, lines_before = b"", None, 0
     for block, following in pairwise(chain(utf8_blocks(file, encoding), [None])):
@@ -91,14 +91,14 @@ def _refuse_other_encodings(data: bytes, label: str, lines_before: int) -> None:
         raise InputError(f"{label}:{line}: the text is not UTF-8; {ENCODING_ADVICE}") from None
 
 
-def _body(data: bytes, layout: Layout) -> memoryview:
+def _body(data: bytes, layout: CsvLayout) -> memoryview:
     start = 0
     for _, line in zip(range(layout.lines_above), _LINE.finditer(data), strict=False):
         start = line.end()
     return memoryview(data)[start:]
 
 
-def _read_regular(body: memoryview, layout: Layout, places: list[int]) -> pa.Table | None:
+def _read_regular(body: memoryview, layout: CsvLayout, places: list[int]) -> pa.Table | None:
     """None if Arrow cannot read the rows, or might read them otherwise than they were meant."""
     text = np.frombuffer(body, np.uint8)
     quotes = np.flatnonzero(text == ord('"'))
@@ -149,7 +149,7 @@ def _may_have_empty_rows(table: pa.Table) -> bool:
     return False
 
 
-def _read_irregular(body: memoryview, layout: Layout, places: list[int], label: str) -> Batch:
+def _read_irregular(body: memoryview, layout: CsvLayout, places: list[int], label: str) -> RawBatch:
     width = len(layout.names)
     named = max((i + 1 for i, name in enumerate(layout.names) if name != f"column_{i + 1}"), default=width)
     lines, rows, unreadable = [], [], []
@@ -163,10 +163,10 @@ def _read_irregular(body: memoryview, layout: Layout, places: list[int], label: 
             lines.append(line)
             rows.append([cells[place] or None if place < len(cells) else None for place in places])
     columns = {layout.names[place]: text_array([row[i] for row in rows]) for i, place in enumerate(places)}
-    return Batch(len(rows), layout.names, columns, label, _locator(label, lambda: lines), unreadable)
+    return RawBatch(len(rows), layout.names, columns, label, _locator(label, lambda: lines), unreadable)
 
 
-def _records(body: memoryview, layout: Layout, label: str) -> Iterator[tuple[int, list[str]]]:
+def _records(body: memoryview, layout: CsvLayout, label: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not empty, each with the line of the file on which it starts."""
     lines = io.TextIOWrapper(io.BytesIO(body), "utf-8", newline="")
     if layout.delimiter == "\t":
@@ -188,7 +188,7 @@ def _records(body: memoryview, layout: Layout, label: str) -> Iterator[tuple[int
         ) from None
 
 
-def _tab_records(lines: list[str], layout: Layout) -> Iterator[tuple[int, list[str]]]:
+def _tab_records(lines: list[str], layout: CsvLayout) -> Iterator[tuple[int, list[str]]]:
     """Many writers of tabs never quote, so each row is read with quoting only if its own quotes allow it.
 
     Quotes that would join lines are text too, if each of those lines is a whole row.

@@ -21,7 +21,7 @@ from skewless.offline.io.readers.encoding import ENCODING_ADVICE, utf8_blocks
 from skewless.offline.io.readers.json_schema import json_type, paths_under
 from skewless.offline.io.storage import DataFile
 from skewless.pipelines.columns import from_arrow
-from skewless.pipelines.intake import Batch, records_batch, roots_of
+from skewless.pipelines.intake import RawBatch, records_batch, roots_of
 from skewless.pipelines.intake.values import EXACT_IN_FLOAT, BadRow, flags, take
 from skewless.pipelines.jit import Bools, Ints
 
@@ -83,7 +83,9 @@ class _Lines:
         return int(np.searchsorted(self.starts, at, "right")) - 1
 
 
-def read_json_lines(file: DataFile, encoding: str | None, paths: Collection[str] | None) -> Iterator[Batch]:
+def read_json_lines(
+    file: DataFile, encoding: str | None, paths: Collection[str] | None
+) -> Iterator[RawBatch]:
     """`paths` None asks for every field."""
     blocks = utf8_blocks(file, encoding)
     first = next(blocks, b"")
@@ -101,7 +103,7 @@ def read_json_lines(file: DataFile, encoding: str | None, paths: Collection[str]
             yield replace(batch, origin=file.label)
 
 
-def read_json_messages(lines: list[bytes], numbers: Ints, paths: Collection[str], label: str) -> Batch:
+def read_json_messages(lines: list[bytes], numbers: Ints, paths: Collection[str], label: str) -> RawBatch:
     """Rows that are one line each, and go by `numbers` in messages."""
     parsed = _Lines(b"\n".join(lines), 0)
     parsed.numbers = numbers[parsed.numbers]
@@ -109,7 +111,7 @@ def read_json_messages(lines: list[bytes], numbers: Ints, paths: Collection[str]
     return replace(batch or _read_irregular(parsed, label), origin=label)
 
 
-def _read_array(data: bytes, label: str) -> Batch:
+def _read_array(data: bytes, label: str) -> RawBatch:
     try:
         records = json.loads(data)
     except (ValueError, RecursionError) as error:
@@ -118,7 +120,7 @@ def _read_array(data: bytes, label: str) -> Batch:
     return replace(records_batch(records, lambda row: f"{label}, row {row + 1}"), origin=label)
 
 
-def _read_regular(lines: _Lines, paths: Collection[str] | None, label: str) -> Batch | None:
+def _read_regular(lines: _Lines, paths: Collection[str] | None, label: str) -> RawBatch | None:
     """None if a line is broken, or if a field changes its type where the sample did not look."""
     roots = {root for path in paths or () for root in roots_of(path)}
     firsts = {root: row for root in roots if (row := lines.first_with(root)) is not None}
@@ -140,7 +142,7 @@ def _read_regular(lines: _Lines, paths: Collection[str] | None, label: str) -> B
     exact = {name: table[name] for name in table.schema.names if not _may_be_rounded(table[name])}
     # A key that the search found only inside another object, or inside text, is no column.
     columns = {name: exact.get(name, partial(lines.values, name)) for name in types if name in names}
-    batch = Batch(len(lines), names, columns, label, _locator(label, lines.numbers), has_header=False)
+    batch = RawBatch(len(lines), names, columns, label, _locator(label, lines.numbers), has_header=False)
     return replace(batch, records=lines.records, spells_out=lines.spell_out)
 
 
@@ -167,7 +169,7 @@ def _may_be_rounded(values: pa.Array | pa.ChunkedArray) -> bool:
     )
 
 
-def _read_irregular(lines: _Lines, label: str) -> Batch:
+def _read_irregular(lines: _Lines, label: str) -> RawBatch:
     records, rows, unreadable = [], [], []
     for row in range(len(lines)):
         try:

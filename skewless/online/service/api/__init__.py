@@ -3,6 +3,6 @@
 from skewless.online.service.api.access import Access
 from skewless.online.service.api.openapi import openapi_document
 from skewless.online.service.api.plans import Plans
-from skewless.online.service.api.routes import ROUTES, Route
+from skewless.online.service.api.routes import ROUTES, ApiRoute
 
-__all__ = ["ROUTES", "Access", "Plans", "Route", "openapi_document"]
+__all__ = ["ROUTES", "Access", "ApiRoute", "Plans", "openapi_document"]

@@ -5,7 +5,7 @@ import re
 from typing import Literal
 
 from skewless.errors import InputError, ServiceError
-from skewless.online.service.settings import READ_TOKEN_VARIABLE, WRITE_TOKEN_VARIABLE, Settings
+from skewless.online.service.settings import READ_TOKEN_VARIABLE, WRITE_TOKEN_VARIABLE, ServiceSettings
 from skewless.online.service.wire import Headers
 
 Right = Literal["read", "write"]
@@ -18,7 +18,7 @@ _LOOPBACK_HOST = re.compile(rb"(localhost|127(\.[0-9]+){3}|\[::1\])(:[0-9]+)?", 
 class Access:
     """With no token at all, everything is open. Otherwise a right that has no token is closed."""
 
-    def __init__(self, settings: Settings, on_loopback: bool) -> None:
+    def __init__(self, settings: ServiceSettings, on_loopback: bool) -> None:
         given: dict[Right, str | None] = {"read": settings.read_token, "write": settings.write_token}
         self._tokens = {right: _checked(right, token) for right, token in given.items() if token is not None}
         if self._tokens and settings.no_auth:

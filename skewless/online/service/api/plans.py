@@ -7,7 +7,7 @@ from skewless.clock import wall_clock_ms
 from skewless.errors import ServiceError, suggest
 from skewless.feature_defs.plan import Plan
 from skewless.online.ranking import Rankers
-from skewless.online.service.settings import Settings
+from skewless.online.service.settings import ServiceSettings
 from skewless.online.service.wire import SplitTensors, json_array
 from skewless.online.serving import Runtime
 from skewless.online.state import Background, LivePlans
@@ -21,7 +21,7 @@ _FOLLOW_EVERY_S = 0.1
 class OpenPlan:
     """Warm once it is built: no request under it waits for a kernel to compile."""
 
-    def __init__(self, plan: Plan, settings: Settings) -> None:
+    def __init__(self, plan: Plan, settings: ServiceSettings) -> None:
         self.plan = plan
         self.tensors = {name: SplitTensors(scene) for name, scene in plan.scenes.items()}
         self.runtime = Runtime(
@@ -48,7 +48,7 @@ class OpenPlan:
 class Plans:
     """Follows what is applied to the state. `plan` is the one that answers requests that name none."""
 
-    def __init__(self, plan: Plan, settings: Settings) -> None:
+    def __init__(self, plan: Plan, settings: ServiceSettings) -> None:
         self._started_with = plan
         self._live = LivePlans(
             plan, settings.state, partial(OpenPlan, settings=settings), project=settings.project

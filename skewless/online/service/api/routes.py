@@ -29,7 +29,7 @@ from skewless.online.serving import (
     win_columns,
     winner_rows,
 )
-from skewless.online.stage_logs import Call
+from skewless.online.stage_logs import SceneCall
 from skewless.pipelines.columns import Column, pack
 from skewless.pipelines.intake.values import MAX_CANDIDATES
 
@@ -52,7 +52,7 @@ _WINS = Form(
 )
 
 
-class Route(NamedTuple):
+class ApiRoute(NamedTuple):
     """`POST /v1/{collection}/{name}/{action}`."""
 
     collection: Literal["scenes", "sources"]
@@ -127,7 +127,7 @@ def events(plans: Plans, request: Request) -> Response:
     return json_response({"applied": applied, "bad_rows": len(intake.bad), "warnings": intake.warnings})
 
 
-def _look_up(served_by: OpenPlan, request: Request, fields: Mapping[str, Any]) -> Call:
+def _look_up(served_by: OpenPlan, request: Request, fields: Mapping[str, Any]) -> SceneCall:
     """Serves a body that has `_LOOKUP_FIELDS`."""
     refuse_unknown("scene", request.name, served_by.plan.scenes)
     scene = served_by.plan.scenes[request.name]
@@ -146,7 +146,7 @@ def _look_up(served_by: OpenPlan, request: Request, fields: Mapping[str, Any]) -
     return served_by.runtime.request(scene, columns | shared, length, request_id, deadline_s)
 
 
-def _about(served_by: OpenPlan, call: Call) -> dict[str, object]:
+def _about(served_by: OpenPlan, call: SceneCall) -> dict[str, object]:
     return {
         "request_id": call.request_id,
         "plan": served_by.plan.fingerprint,
@@ -160,8 +160,8 @@ def _bytes_of(columns: Mapping[str, Column]) -> int:
 
 
 ROUTES = (
-    Route("scenes", "features", "read", features),
-    Route("scenes", "rank", "read", rank),
-    Route("scenes", "wins", "read", wins),
-    Route("sources", "events", "write", events),
+    ApiRoute("scenes", "features", "read", features),
+    ApiRoute("scenes", "rank", "read", rank),
+    ApiRoute("scenes", "wins", "read", wins),
+    ApiRoute("sources", "events", "write", events),
 )

@@ -9,14 +9,14 @@ from functools import partial
 from typing import Any
 
 from skewless.errors import InputError, ServiceError, StateError
-from skewless.online.service.api import ROUTES, Access, Plans, Route, openapi_document
+from skewless.online.service.api import ROUTES, Access, ApiRoute, Plans, openapi_document
 from skewless.online.service.server import metrics
 from skewless.online.service.server.logs import log
 from skewless.online.service.server.peers import Peers
 from skewless.online.service.server.readiness import Readiness
 from skewless.online.service.server.uploads import Receive, Uploads
 from skewless.online.service.server.work_queues import Lane, LookupLane
-from skewless.online.service.settings import Settings
+from skewless.online.service.settings import ServiceSettings
 from skewless.online.service.wire import Headers, Request, Response, error_response, json_response
 from skewless.prometheus import CONTENT_TYPE
 
@@ -30,7 +30,7 @@ _MAX_PENDING_BATCHES = 32
 
 class App:
     def __init__(
-        self, settings: Settings, access: Access, plans: Plans, readiness: Readiness, peers: Peers
+        self, settings: ServiceSettings, access: Access, plans: Plans, readiness: Readiness, peers: Peers
     ) -> None:
         self._settings = settings
         self._access = access
@@ -83,7 +83,7 @@ class App:
         await send({"type": "http.response.start", "status": response.status, "headers": headers})
         await send({"type": "http.response.body", "body": response.body})
 
-    async def _post(self, route: Route, name: str, receive: Receive, headers: Headers) -> Response:
+    async def _post(self, route: ApiRoute, name: str, receive: Receive, headers: Headers) -> Response:
         self._access.check(route.right, headers)
         lane, uploads = self._lanes[route.right], self._uploads[route.right]
         lane.refuse_if_full()  # Spares the upload. A request takes its place only once its body is whole.
@@ -100,7 +100,7 @@ class App:
                 raise ServiceError(503, f"the stage logs were not written in {_WRITE_WAIT_S} s") from None
         return response
 
-    def _count(self, route: Route, name: str, status: int, elapsed_s: float) -> None:
+    def _count(self, route: ApiRoute, name: str, status: int, elapsed_s: float) -> None:
         # Only the plan's own names become labels, or callers could make series without end.
         known = name in getattr(self._plans.plan, route.collection)
         kind = route.collection.removesuffix("s")

@@ -21,13 +21,13 @@ from skewless.online.service.server.connection import allow_many_connections
 from skewless.online.service.server.logs import log, log_as_json
 from skewless.online.service.server.peers import Peers
 from skewless.online.service.server.worker import BACKLOG, STOP_SIGNALS, Worker
-from skewless.online.service.settings import Settings
+from skewless.online.service.settings import ServiceSettings
 
 _CANNOT_SERVE = 2
 _RESTART_PAUSE_S = 0.5
 
 
-def serve(plan: Plan, settings: Settings, scratch: Path) -> None:
+def serve(plan: Plan, settings: ServiceSettings, scratch: Path) -> None:
     """`scratch` is a private folder, for the sockets over which workers talk."""
     family, address = _resolve(settings)
     access = Access(settings, on_loopback=ipaddress.ip_address(address[0]).is_loopback)
@@ -49,7 +49,7 @@ def serve(plan: Plan, settings: Settings, scratch: Path) -> None:
         _Supervisor(worker, listeners).run()
 
 
-def _resolve(settings: Settings) -> tuple[socket.AddressFamily, tuple[str, int]]:
+def _resolve(settings: ServiceSettings) -> tuple[socket.AddressFamily, tuple[str, int]]:
     try:
         family, *_, address = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)[0]
     except (OSError, UnicodeError) as error:

@@ -16,7 +16,7 @@ from skewless.online.service.server.connection import Connection
 from skewless.online.service.server.logs import log
 from skewless.online.service.server.peers import Peers
 from skewless.online.service.server.readiness import Readiness
-from skewless.online.service.settings import Settings
+from skewless.online.service.settings import ServiceSettings
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 BACKLOG = 1024
@@ -27,7 +27,7 @@ _KEEP_ALIVE_S = 120
 
 
 class Worker:
-    def __init__(self, plan: Plan, settings: Settings, access: Access, peers: Peers) -> None:
+    def __init__(self, plan: Plan, settings: ServiceSettings, access: Access, peers: Peers) -> None:
         self._plans = Plans(plan, settings)
         self._readiness = Readiness(self._plans, give_up=self.stop)
         self._app = App(settings, access, self._plans, self._readiness, peers)

@@ -13,7 +13,7 @@ from skewless.online.service.wire.json_output import json_array
 from skewless.online.service.wire.messages import ARROW, JSON, Headers, Response, json_response, to_json
 from skewless.online.service.wire.tensor_output import SplitTensors
 from skewless.online.serving import Served
-from skewless.online.stage_logs import Call
+from skewless.online.stage_logs import SceneCall
 from skewless.pipelines.columns import Column, to_arrow
 from skewless.pipelines.intake.values import text_array
 
@@ -24,14 +24,16 @@ def accepted_format(headers: Headers) -> str:
     return media_type
 
 
-def features_answer(call: Call, about: Mapping[str, object], media_type: str) -> Response:
+def features_answer(call: SceneCall, about: Mapping[str, object], media_type: str) -> Response:
     if media_type == ARROW:
         return _arrow_response(Served(call).to_arrow(), about)
     arrays = {n: orjson.Fragment(json_array(call.columns[n], call.length)) for n in call.scene.features}
     return json_response({**about, "features": arrays})
 
 
-def tensors_answer(call: Call, split: SplitTensors, about: Mapping[str, object], media_type: str) -> Response:
+def tensors_answer(
+    call: SceneCall, split: SplitTensors, about: Mapping[str, object], media_type: str
+) -> Response:
     tensors = split.of(call.columns, call.length)
     if media_type == ARROW:
         return _arrow_response(pa.table({name: _one_row(value) for name, value in tensors.items()}), about)

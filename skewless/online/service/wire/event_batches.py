@@ -25,8 +25,8 @@ from skewless.pipelines.columns import pack
 from skewless.pipelines.intake import (
     BAD_ROWS_SHOWN,
     INDEX,
-    Batch,
     Intake,
+    RawBatch,
     Selection,
     exploded_paths,
     live_parts,
@@ -84,7 +84,7 @@ def _pieces(request: Request) -> tuple[int, Iterable[list[Any] | pa.Table]]:
     return len(rows), (rows.slice(start, _ARROW_PIECE_ROWS) for start in starts)
 
 
-def _batches(pieces: Iterable[list[Any] | pa.Table], decimal: str | None) -> Iterator[Batch]:
+def _batches(pieces: Iterable[list[Any] | pa.Table], decimal: str | None) -> Iterator[RawBatch]:
     """Each names its rows by their place in the whole body."""
     first_row = 0
     for piece in pieces:
@@ -100,7 +100,7 @@ def _locate(first_row: int, row: int) -> str:
     return by_position(first_row + row)
 
 
-def _exploded_bytes(leaf: Source, batch: Batch, row_bytes: int) -> int:
+def _exploded_bytes(leaf: Source, batch: RawBatch, row_bytes: int) -> int:
     """`explode` makes a row of each element, and repeats the other columns in it."""
     whole_rows = Selection(leaf, batch)
     owners = whole_rows.exploded().rows

@@ -9,6 +9,16 @@ from skewless.pipelines.aggregation.aggregates import (  # noqa: F401
 )
 from skewless.pipelines.aggregation.aggregates.families import Family, Sums, Tally, Values, within_cap
 from skewless.pipelines.aggregation.aggregates.registry import AGGREGATES, aggregation
-from skewless.pipelines.aggregation.aggregates.window_view import Rows, View
+from skewless.pipelines.aggregation.aggregates.window_view import FamilyRows, WindowView
 
-__all__ = ["AGGREGATES", "Family", "Rows", "Sums", "Tally", "Values", "View", "aggregation", "within_cap"]
+__all__ = [
+    "AGGREGATES",
+    "Family",
+    "FamilyRows",
+    "Sums",
+    "Tally",
+    "Values",
+    "WindowView",
+    "aggregation",
+    "within_cap",
+]

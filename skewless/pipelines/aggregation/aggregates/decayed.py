@@ -11,7 +11,7 @@ import numpy as np
 
 from skewless.pipelines.aggregation.aggregates.families import Sums, Values, ones
 from skewless.pipelines.aggregation.aggregates.registry import NUMBERS, Option, aggregate, whole_option
-from skewless.pipelines.aggregation.aggregates.window_view import View
+from skewless.pipelines.aggregation.aggregates.window_view import WindowView
 from skewless.pipelines.aggregation.windows import Extent, Spans
 from skewless.pipelines.columns import FLOAT64, Column, exact
 from skewless.pipelines.jit import Floats, Ints, kernel
@@ -56,7 +56,7 @@ class DecayedSums(Sums):
     ages=True,
     example=("half_life: 1s", 0.96875),
 )
-def decayed_count(view: View, spec: Aggregation) -> Column:
+def decayed_count(view: WindowView, spec: Aggregation) -> Column:
     """The sum of `0.5 ** (age / half_life)` over events, or with `of`, over values. Events are ignored from
     some age between 64 and 128 half-lives."""
     return _decayed(view)
@@ -70,12 +70,12 @@ def decayed_count(view: View, spec: Aggregation) -> Column:
     ages=True,
     example=("of: price, half_life: 1s", 2.6875),
 )
-def decayed_sum(view: View, spec: Aggregation) -> Column:
+def decayed_sum(view: WindowView, spec: Aggregation) -> Column:
     """The sum of the values, each weighed as in `decayed_count`."""
     return _decayed(view)
 
 
-def _decayed(view: View) -> Column:
+def _decayed(view: WindowView) -> Column:
     family, spans = view.family, view.spans
     assert isinstance(family, DecayedSums)
     row_eras, (eras, into_era_ms) = (

@@ -6,13 +6,13 @@ import numpy as np
 
 from skewless.pipelines.aggregation.aggregates.families import Sums
 from skewless.pipelines.aggregation.aggregates.registry import NUMBERS, aggregate
-from skewless.pipelines.aggregation.aggregates.window_view import View
+from skewless.pipelines.aggregation.aggregates.window_view import WindowView
 from skewless.pipelines.columns import FLOAT64, INT64, Column, exact, list_of
 from skewless.pipelines.specs import Aggregation
 
 
 @aggregate(keeps=lambda spec: Sums(0), gives=INT64, needs_of=False, example=("of: price", 4))
-def count(view: View, spec: Aggregation) -> Column:
+def count(view: WindowView, spec: Aggregation) -> Column:
     """How many events there are, or with `of`, how many values."""
     return Column.ints(view.count)
 
@@ -23,7 +23,7 @@ def count(view: View, spec: Aggregation) -> Column:
     gives=lambda type: type if type == FLOAT64 else INT64,
     example=("of: price", 16.0),
 )
-def sum_(view: View, spec: Aggregation) -> Column:
+def sum_(view: WindowView, spec: Aggregation) -> Column:
     """The exact sum, rounded once. Null if it overflows."""
     if _is_of_floats(spec):
         return Column.floats(view.float_sum)
@@ -31,7 +31,7 @@ def sum_(view: View, spec: Aggregation) -> Column:
 
 
 @aggregate(keeps=lambda spec: Sums(1), takes=NUMBERS, gives=FLOAT64, example=("of: price", 4.0))
-def mean(view: View, spec: Aggregation) -> Column:
+def mean(view: WindowView, spec: Aggregation) -> Column:
     """The sum over the count."""
     if _is_of_floats(spec):
         return Column.floats(view.float_sum / np.maximum(view.count, 1), view.count > 0)
@@ -45,32 +45,32 @@ def mean(view: View, spec: Aggregation) -> Column:
     lists="positions",
     example=("of: vector", [2.0, 3.0]),
 )
-def vector_mean(view: View, spec: Aggregation) -> Column:
+def vector_mean(view: WindowView, spec: Aggregation) -> Column:
     """The mean of each position of a list, up to the last position that has a value."""
     return mean(view, spec)
 
 
 @aggregate(keeps=lambda spec: Sums(2), takes=NUMBERS, gives=FLOAT64, example=("of: price", 6.0))
-def variance(view: View, spec: Aggregation) -> Column:
+def variance(view: WindowView, spec: Aggregation) -> Column:
     """The population variance, correctly rounded."""
     return Column.floats(exact.to_floats(_central_moment(view, 2), view.count, 2), view.count > 0)
 
 
 @aggregate(keeps=lambda spec: Sums(2), takes=NUMBERS, gives=FLOAT64, example=("of: price", 6**0.5))
-def stddev(view: View, spec: Aggregation) -> Column:
+def stddev(view: WindowView, spec: Aggregation) -> Column:
     """The square root of `variance`."""
     spread = variance(view, spec)
     return Column(FLOAT64, spread.valid, np.sqrt(spread.values))
 
 
 @aggregate(keeps=lambda spec: Sums(3), takes=NUMBERS, gives=FLOAT64, example=("of: price", 0.816496580927726))
-def skew(view: View, spec: Aggregation) -> Column:
+def skew(view: WindowView, spec: Aggregation) -> Column:
     """The population skewness. Null if all values are equal."""
     return _standardized(_central_moment(view, 3), _central_moment(view, 2), 3)
 
 
 @aggregate(keeps=lambda spec: Sums(4), takes=NUMBERS, gives=FLOAT64, example=("of: price", -1.0))
-def kurtosis(view: View, spec: Aggregation) -> Column:
+def kurtosis(view: WindowView, spec: Aggregation) -> Column:
     """The population excess kurtosis, which is 0 for a normal distribution. Null if all values are equal."""
     second = _central_moment(view, 2)
     excess = exact.weighted_sum((1, _central_moment(view, 4)), (-3, exact.product(second, second)))
@@ -81,7 +81,7 @@ def _is_of_floats(spec: Aggregation) -> bool:
     return spec.of is not None and spec.of.type in (FLOAT64, list_of(FLOAT64))
 
 
-def _central_moment(view: View, order: int) -> Column:
+def _central_moment(view: WindowView, order: int) -> Column:
     """Exactly `count**order` times that moment: the binomial expansion of `(x - mean)**order`, by Horner."""
     count, total = exact.from_column(Column.ints(view.count)), view.power_sum(1)
     # The terms of powers 0 and 1 are alike, and start the sum together.

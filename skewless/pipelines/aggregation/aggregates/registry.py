@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from skewless.errors import SignatureError, suggest
 from skewless.pipelines.aggregation.aggregates.families import Family
-from skewless.pipelines.aggregation.aggregates.window_view import View
+from skewless.pipelines.aggregation.aggregates.window_view import WindowView
 from skewless.pipelines.columns import (
     BOOL,
     FLOAT64,
@@ -46,7 +46,7 @@ class Aggregate:
     """
 
     name: str
-    finish: Callable[[View, Aggregation], Column]
+    finish: Callable[[WindowView, Aggregation], Column]
     keeps: Callable[[Aggregation], Family]
     gives: DataType | Callable[[DataType], DataType]
     example: tuple[str, object]
@@ -61,7 +61,7 @@ class Aggregate:
 
 
 AGGREGATES: dict[str, Aggregate] = {}
-Finish = Callable[[View, Aggregation], Column]
+Finish = Callable[[WindowView, Aggregation], Column]
 
 
 def aggregate(**declared: Any) -> Callable[[Finish], Finish]:

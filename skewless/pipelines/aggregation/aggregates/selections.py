@@ -13,7 +13,7 @@ from skewless.pipelines.aggregation.aggregates.families import (
     Picking,
 )
 from skewless.pipelines.aggregation.aggregates.registry import K, aggregate, same, whole_option
-from skewless.pipelines.aggregation.aggregates.window_view import View
+from skewless.pipelines.aggregation.aggregates.window_view import WindowView
 from skewless.pipelines.aggregation.windows import Spans, greatest, least, newest_row, oldest_row
 from skewless.pipelines.columns import INT64, Column, from_order_words, list_of, owner_rows, ranked
 from skewless.pipelines.jit import Ints
@@ -21,37 +21,37 @@ from skewless.pipelines.specs import Aggregation
 
 
 @aggregate(keeps=lambda spec: Least(1), gives=same, example=("of: price", 2.0))
-def min_(view: View, spec: Aggregation) -> Column:
+def min_(view: WindowView, spec: Aggregation) -> Column:
     """The least value."""
     return _extreme(view, least)
 
 
 @aggregate(keeps=lambda spec: Greatest(1), gives=same, example=("of: price", 8.0))
-def max_(view: View, spec: Aggregation) -> Column:
+def max_(view: WindowView, spec: Aggregation) -> Column:
     """The greatest value."""
     return _extreme(view, greatest)
 
 
 @aggregate(keeps=lambda spec: Oldest(1), gives=same, lists="whole", example=("of: item", "a"))
-def first(view: View, spec: Aggregation) -> Column:
+def first(view: WindowView, spec: Aggregation) -> Column:
     """The oldest value. A list or map is one value."""
     return view.state[0].take(oldest_row(view.spans))
 
 
 @aggregate(keeps=lambda spec: Newest(1), gives=same, lists="whole", example=("of: item", "c"))
-def last(view: View, spec: Aggregation) -> Column:
+def last(view: WindowView, spec: Aggregation) -> Column:
     """The newest value. A list or map is one value."""
     return view.state[0].take(newest_row(view.spans))
 
 
 @aggregate(keeps=lambda spec: Oldest(1), gives=INT64, needs_of=False, ages=True, example=("", 5000))
-def time_since_first(view: View, spec: Aggregation) -> Column:
+def time_since_first(view: WindowView, spec: Aggregation) -> Column:
     """Milliseconds from the oldest event, or with `of` the oldest value, to the request."""
     return _ages(view, oldest_row(view.spans), view.query_time_ms)
 
 
 @aggregate(keeps=lambda spec: Newest(1), gives=INT64, needs_of=False, ages=True, example=("of: price", 2000))
-def time_since_last(view: View, spec: Aggregation) -> Column:
+def time_since_last(view: WindowView, spec: Aggregation) -> Column:
     """Milliseconds from the newest event, or with `of` the newest value, to the request."""
     return _ages(view, newest_row(view.spans), view.query_time_ms)
 
@@ -64,7 +64,7 @@ def time_since_last(view: View, spec: Aggregation) -> Column:
     makes_sequences=True,
     example=("of: item, k: 2", ["a", "b"]),
 )
-def first_k(view: View, spec: Aggregation) -> Column:
+def first_k(view: WindowView, spec: Aggregation) -> Column:
     """The `k` oldest values, oldest first."""
     return _picked(view, spec)
 
@@ -77,7 +77,7 @@ def first_k(view: View, spec: Aggregation) -> Column:
     makes_sequences=True,
     example=("of: item, k: 3", ["c", "a", "a"]),
 )
-def last_k(view: View, spec: Aggregation) -> Column:
+def last_k(view: WindowView, spec: Aggregation) -> Column:
     """The `k` newest values, newest first."""
     return _picked(view, spec)
 
@@ -89,7 +89,7 @@ def last_k(view: View, spec: Aggregation) -> Column:
     refuses_vectors=True,
     example=("of: item, k: 3", ["c", "a", "b"]),
 )
-def last_k_distinct(view: View, spec: Aggregation) -> Column:
+def last_k_distinct(view: WindowView, spec: Aggregation) -> Column:
     """The `k` values seen most recently, each once, newest first."""
     return _picked(view, spec)
 
@@ -100,7 +100,7 @@ def last_k_distinct(view: View, spec: Aggregation) -> Column:
     options=K,
     example=("of: price, k: 2", [8.0, 4.0]),
 )
-def top_k(view: View, spec: Aggregation) -> Column:
+def top_k(view: WindowView, spec: Aggregation) -> Column:
     """The `k` greatest values, greatest first, repeats included."""
     return _picked(view, spec)
 
@@ -111,12 +111,12 @@ def top_k(view: View, spec: Aggregation) -> Column:
     options=K,
     example=("of: price, k: 2", [2.0, 2.0]),
 )
-def bottom_k(view: View, spec: Aggregation) -> Column:
+def bottom_k(view: WindowView, spec: Aggregation) -> Column:
     """The `k` least values, least first, repeats included."""
     return _picked(view, spec)
 
 
-def _extreme(view: View, pick: Callable[[Spans, Ints], Ints]) -> Column:
+def _extreme(view: WindowView, pick: Callable[[Spans, Ints], Ints]) -> Column:
     values, present = view.state[0], view.spans.counts > 0
     if values.type.is_fixed:
         return from_order_words(pick(view.spans, view.rows.order_words), present, values.type)
@@ -124,7 +124,7 @@ def _extreme(view: View, pick: Callable[[Spans, Ints], Ints]) -> Column:
     return distinct.take(np.where(present, pick(view.spans, ranks), -1))
 
 
-def _picked(view: View, spec: Aggregation) -> Column:
+def _picked(view: WindowView, spec: Aggregation) -> Column:
     assert isinstance(view.family, Picking)
     offsets, rows = view.family.pick(view.state, view.spans, whole_option(spec, "k"))
     if spec.of is None:
@@ -132,6 +132,6 @@ def _picked(view: View, spec: Aggregation) -> Column:
     return Column.lists(offsets, view.state[spec.aligned.index(spec.of) if spec.aligned else 0].take(rows))
 
 
-def _ages(view: View, rows: Ints, at_ms: Ints) -> Column:
+def _ages(view: WindowView, rows: Ints, at_ms: Ints) -> Column:
     times = Column.ints(view.time_ms).take(rows)
     return Column.ints(at_ms - times.values, times.valid)

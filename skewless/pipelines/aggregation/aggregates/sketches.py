@@ -6,7 +6,7 @@ import numpy as np
 
 from skewless.pipelines.aggregation.aggregates.families import Picking, Tally, Values, ones
 from skewless.pipelines.aggregation.aggregates.registry import Option, aggregate, whole_option
-from skewless.pipelines.aggregation.aggregates.window_view import View
+from skewless.pipelines.aggregation.aggregates.window_view import WindowView
 from skewless.pipelines.aggregation.windows import Picks, Spans, nth_least, top_rows
 from skewless.pipelines.columns import (
     FLOAT64,
@@ -54,7 +54,7 @@ class Bins(Tally):
     options={"k": Option("count", 1024)},
     example=("of: item", 3),
 )
-def approx_count_distinct(view: View, spec: Aggregation) -> Column:
+def approx_count_distinct(view: WindowView, spec: Aggregation) -> Column:
     """About how many different values there are: exact below `k`, then with a standard error of
     `1 / sqrt(k)`, which is 3% by default. Keeps at most `k` hashes for each step."""
     k, hashes = max(whole_option(spec, "k"), 2), view.state[0]
@@ -71,7 +71,7 @@ def approx_count_distinct(view: View, spec: Aggregation) -> Column:
     options={"quantiles": Option("shares")},
     example=("of: price, quantiles: [0.5, 1.0]", [2.0, 8.0]),
 )
-def approx_quantiles(view: View, spec: Aggregation) -> Column:
+def approx_quantiles(view: WindowView, spec: Aggregation) -> Column:
     """For each of `quantiles`, the value of rank `ceil(q * n)`, cut toward zero by less than 0.8%; whole
     numbers up to 256 are exact. Keeps, for each step, at most 128 counts for each doubling of the values."""
     weights, shares = view.state[1].values, np.array(spec.options["quantiles"])

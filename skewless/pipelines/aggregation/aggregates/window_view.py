@@ -7,7 +7,7 @@ from skewless.pipelines.jit import Floats, Ints
 from skewless.pipelines.resources import lazy
 
 
-class Rows:
+class FamilyRows:
     """A family's rows, and what holds of them in every window."""
 
     def __init__(self, family: Family, state: Values, time_ms: Ints) -> None:
@@ -25,10 +25,10 @@ class Rows:
         return order_words(self.state[0])
 
 
-class View:
+class WindowView:
     """A family's rows as one window shows them to each query. Aggregates of one window share its sweeps."""
 
-    def __init__(self, rows: Rows, spans: Spans, query_time_ms: Ints) -> None:
+    def __init__(self, rows: FamilyRows, spans: Spans, query_time_ms: Ints) -> None:
         self.rows = rows
         self.family, self.state, self.time_ms = rows.family, rows.state, rows.time_ms
         self.spans = spans

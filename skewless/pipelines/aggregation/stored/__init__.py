@@ -2,7 +2,7 @@
 
 from skewless.pipelines.aggregation.stored.compaction import EVENT_LAG_MS
 from skewless.pipelines.aggregation.stored.groups import stored_group
-from skewless.pipelines.aggregation.stored.interface import Reading
+from skewless.pipelines.aggregation.stored.interface import GroupValues
 from skewless.pipelines.aggregation.stored.point_in_time import read_as_of, read_carried
 from skewless.pipelines.aggregation.stored.sorted_rows import arrange
 from skewless.pipelines.aggregation.stored.summaries import (
@@ -15,7 +15,7 @@ from skewless.pipelines.aggregation.stored.totals import aggregate_by_code
 
 __all__ = [
     "EVENT_LAG_MS",
-    "Reading",
+    "GroupValues",
     "aggregate_by_code",
     "arrange",
     "extent_of",

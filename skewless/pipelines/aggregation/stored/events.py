@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skewless.pipelines.aggregation.aggregates import AGGREGATES, Rows, Values, View
+from skewless.pipelines.aggregation.aggregates import AGGREGATES, FamilyRows, Values, WindowView
 from skewless.pipelines.aggregation.stored.compaction import EVENT_LAG_MS, compacted
 from skewless.pipelines.aggregation.stored.entries import Entries
-from skewless.pipelines.aggregation.stored.interface import Arranged, Reading
+from skewless.pipelines.aggregation.stored.interface import Arranged, GroupValues
 from skewless.pipelines.aggregation.stored.layers import HEAD_BYTES, Layers, as_layers
 from skewless.pipelines.aggregation.stored.summaries import Summary, extent_of, summaries_of
 from skewless.pipelines.aggregation.stored.validation import checked
@@ -17,9 +17,9 @@ from skewless.pipelines.aggregation.windows import (
     NEVER,
     Categories,
     Queries,
-    Reach,
     Spans,
     Timeline,
+    WindowEdges,
     lifetimes_of,
 )
 from skewless.pipelines.columns import FLOAT64, NO_INTS, Column, Packer, appended
@@ -28,7 +28,7 @@ from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Aggregation, Group, SourceRows, names_in
 
 
-class _Wanted(NamedTuple):
+class _WantedFeatures(NamedTuple):
     """The features that a summary is read for, by the number of their extent."""
 
     summary: Summary
@@ -46,7 +46,7 @@ class EventGroup:
         self._lifetimes = [lifetimes_of(summary.extents) for summary in self._summaries]
         self._wanted_of_rows = cache(lambda names: self._wanted(summaries_of(group, names), names))
         self._wanted_of_states = cache(partial(self._wanted, self._summaries))
-        self._reach = cache(lambda numbers: Reach([self._extents[n] for n in numbers], EVENT_LAG_MS))
+        self._reach = cache(lambda numbers: WindowEdges([self._extents[n] for n in numbers], EVENT_LAG_MS))
         self._ageing = {name for name, spec in self._specs.items() if _ages(spec)}
 
     def check(self, rows: SourceRows) -> None:
@@ -54,7 +54,7 @@ class EventGroup:
 
     def read_rows(
         self, arranged: Arranged, queries: Queries, names: Sequence[str], earlier: Column | None = None
-    ) -> Reading:
+    ) -> GroupValues:
         if earlier is not None:
             return self._read(self._wanted_of_states(tuple(names)), self._joined(earlier, arranged), queries)
         wanted = self._wanted_of_rows(tuple(names))
@@ -82,7 +82,7 @@ class EventGroup:
         packed = self._packer.pack([part.to_lists() for part in entries])
         return as_layers(packed, latest_ms).null_unless(latest_ms > -NEVER)
 
-    def read_states(self, states: Column, time_ms: int | Ints, names: Sequence[str]) -> Reading:
+    def read_states(self, states: Column, time_ms: int | Ints, names: Sequence[str]) -> GroupValues:
         queries, wanted = Queries.one_per_key(len(states), time_ms), self._wanted_of_states(tuple(names))
         entries, until_ms = list(self._unpacked(states)), np.full(len(states), NEVER)
         reading = self._read(wanted, entries, queries)
@@ -91,10 +91,10 @@ class EventGroup:
         for (_, served), part, lifetimes in zip(wanted, entries, self._lifetimes, strict=True):
             if served:
                 part.timeline.lower_to_next_change(queries, EVENT_LAG_MS, lifetimes, until_ms)
-        return Reading(reading.features, reading.hits, reading.capped, until_ms=until_ms)
+        return GroupValues(reading.features, reading.hits, reading.capped, until_ms=until_ms)
 
-    def _wanted(self, summaries: Mapping[Summary, list[str]], names: Sequence[str]) -> list[_Wanted]:
-        wanted = [_Wanted(summary, {}) for summary in summaries]
+    def _wanted(self, summaries: Mapping[Summary, list[str]], names: Sequence[str]) -> list[_WantedFeatures]:
+        wanted = [_WantedFeatures(summary, {}) for summary in summaries]
         for summary, features in wanted:
             for name in filter(names.__contains__, summaries[summary]):
                 spec = self._specs[name]
@@ -130,8 +130,10 @@ class EventGroup:
         ids = tuple(arranged.column(name) for name in self._group.source.id if needs_ids)
         return (Entries.of_events(summary, arranged.timeline, values, ids) for summary in summaries)
 
-    def _read(self, wanted: Iterable[_Wanted], parts: Iterable[Entries], queries: Queries) -> Reading:
-        reading = Reading({}, np.zeros(len(queries.time_ms), np.bool_))
+    def _read(
+        self, wanted: Iterable[_WantedFeatures], parts: Iterable[Entries], queries: Queries
+    ) -> GroupValues:
+        reading = GroupValues({}, np.zeros(len(queries.time_ms), np.bool_))
         timeline = None
         spans: dict[int, Spans] = {}  # Summaries that leave out none of a timeline's rows share them.
         for (summary, features), entries in zip(wanted, parts, strict=True):
@@ -142,9 +144,9 @@ class EventGroup:
                 spans.update(zip(lacking, timeline.spans(queries, self._reach(lacking)), strict=True))
                 for number in lacking:
                     np.logical_or(reading.hits, spans[number].counts, out=reading.hits)
-            rows = Rows(summary.family, entries.state, timeline.time_ms)
+            rows = FamilyRows(summary.family, entries.state, timeline.time_ms)
             for number, specs in features.items():
-                window = _Window(summary, rows, entries.by, spans[number], queries)
+                window = _WindowFinisher(summary, rows, entries.by, spans[number], queries)
                 for name, spec in specs.items():
                     reading.features[name], capped = window.finish(spec)
                     if capped:
@@ -165,17 +167,19 @@ def _ages(spec: Aggregation) -> bool:
     return AGGREGATES[spec.function].ages or bool(spec.aligned and spec.of is None)
 
 
-class _Window:
+class _WindowFinisher:
     """Finishes the features of one summary and extent, by category if they have one, within their caps."""
 
-    def __init__(self, summary: Summary, rows: Rows, by: Values, spans: Spans, queries: Queries) -> None:
+    def __init__(
+        self, summary: Summary, rows: FamilyRows, by: Values, spans: Spans, queries: Queries
+    ) -> None:
         self._categories = Categories(spans, by[0], summary.cap) if by else None
         self._crowded: Bools | None = spans.counts > summary.cap if summary.is_per_event else None
         query_time_ms = queries.time_ms
         if self._categories is not None:
             spans, query_time_ms = self._categories.spans, query_time_ms[self._categories.queries]
             self._crowded = self._categories.crowded if self._crowded is None else self._crowded
-        self._view = View(rows, spans, query_time_ms)
+        self._view = WindowView(rows, spans, query_time_ms)
 
     def finish(self, spec: Aggregation) -> tuple[Column, int]:
         """The feature, and for how many queries a cap made all or part of it null."""

@@ -11,7 +11,7 @@ from skewless.pipelines.specs import SourceRows
 
 
 @dataclass(frozen=True)
-class Reading:
+class GroupValues:
     """One row for each query. `hits` is where a row of the source counted; `capped` where a cap gave null.
 
     With `rows`, the features are a table's whole columns, and each query's values are those of its row.
@@ -48,7 +48,7 @@ class StoredGroup(Protocol):
 
     def read_rows(
         self, arranged: Arranged, queries: Queries, names: Sequence[str], earlier: Column | None = None
-    ) -> Reading:
+    ) -> GroupValues:
         """`earlier` has the state of each key's other rows, merged no later than its first query."""
 
     def combine(self, states: Column, now_ms: int) -> Column:
@@ -57,4 +57,4 @@ class StoredGroup(Protocol):
     def merge(self, states: Column, arranged: Arranged, now_ms: int) -> Column:
         """The state of each key once it has taken in its new rows."""
 
-    def read_states(self, states: Column, time_ms: int | Ints, names: Sequence[str]) -> Reading: ...
+    def read_states(self, states: Column, time_ms: int | Ints, names: Sequence[str]) -> GroupValues: ...

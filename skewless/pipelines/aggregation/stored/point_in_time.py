@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skewless.pipelines.aggregation.stored.groups import stored_group
-from skewless.pipelines.aggregation.stored.interface import Reading
+from skewless.pipelines.aggregation.stored.interface import GroupValues
 from skewless.pipelines.aggregation.stored.sorted_rows import arrange, in_order
 from skewless.pipelines.aggregation.windows import Queries, by_key_and_time
 from skewless.pipelines.columns import (
@@ -27,7 +27,7 @@ from skewless.pipelines.resources import PIECE_ROWS, each, reserve, transient, u
 from skewless.pipelines.specs import Group, SourceRows
 
 
-class _Piece(NamedTuple):
+class _KeyRange(NamedTuple):
     """A range of keys and their requests, which can be read apart from all others."""
 
     first_key: int
@@ -44,7 +44,7 @@ class _Readings:
         self._places, self._hits = unfilled(length, np.int64), unfilled(length, np.bool_)
         self._capped: list[Counter[str]] = []
 
-    def put(self, start: int, requests: Ints, reading: Reading) -> None:
+    def put(self, start: int, requests: Ints, reading: GroupValues) -> None:
         if reading.rows is None:
             self._assembly.put(start, reading.features)
             self._places[requests] = np.arange(start, start + len(requests))
@@ -53,13 +53,13 @@ class _Readings:
         self._hits[requests] = reading.hits
         self._capped.append(Counter(reading.capped))
 
-    def joined(self, names: Sequence[str]) -> Reading:
+    def joined(self, names: Sequence[str]) -> GroupValues:
         def column(name: str) -> Column:
             return (self._table[name] if self._table else self._assembly.pop(name)).take(self._places)
 
         features = dict(zip(names, each(column, names, len(self._places)), strict=True))
         capped = sum(self._capped, Counter[str]())
-        return Reading(features, self._hits, {name: capped[name] for name in names if name in capped})
+        return GroupValues(features, self._hits, {name: capped[name] for name in names if name in capped})
 
 
 def read_as_of(
@@ -69,7 +69,7 @@ def read_as_of(
     keys: Sequence[Column],
     time_ms: Ints,
     pins: Ints | None = None,
-) -> Reading:
+) -> GroupValues:
     """With `pins`, a request sees only the rows of commits up to its own."""
     engine = stored_group(group)
     engine.check(rows)
@@ -83,7 +83,7 @@ def read_as_of(
     starts = accumulate((len(piece.order) for piece in pieces[:-1]), initial=0)
     readings = _Readings(len(time_ms))
 
-    def read(placed: tuple[int, _Piece]) -> None:
+    def read(placed: tuple[int, _KeyRange]) -> None:
         start, piece = placed
         arranged = in_order(rows, *_of_keys(row_order, row_offsets, piece.first_key, piece.end_key))
         queries = Queries(
@@ -100,7 +100,7 @@ def read_as_of(
     return readings.joined(names)
 
 
-def read_carried(group: Group, rows: SourceRows, time_ms: Ints, earlier: Column) -> Reading:
+def read_carried(group: Group, rows: SourceRows, time_ms: Ints, earlier: Column) -> GroupValues:
     """For requests and `rows` that all have one key, whose other rows are merged in the state `earlier`."""
     engine, names, order = stored_group(group), list(group.features), stable_order(time_ms)
     engine.check(rows)
@@ -111,11 +111,11 @@ def read_carried(group: Group, rows: SourceRows, time_ms: Ints, earlier: Column)
     return readings.joined(names)
 
 
-def _pieces(order: Ints, key_offsets: Ints, row_offsets: Ints) -> Iterator[_Piece]:
+def _pieces(order: Ints, key_offsets: Ints, row_offsets: Ints) -> Iterator[_KeyRange]:
     sizes = key_offsets + row_offsets
     cuts = np.unique([0, *sizes.searchsorted(np.arange(0, sizes[-1], PIECE_ROWS)), len(sizes) - 1])
     for first_key, end_key in pairwise(cuts.tolist()):
-        yield _Piece(first_key, end_key, *_of_keys(order, key_offsets, first_key, end_key))
+        yield _KeyRange(first_key, end_key, *_of_keys(order, key_offsets, first_key, end_key))
 
 
 def _of_keys(order: Ints, key_offsets: Ints, first_key: int, end_key: int) -> tuple[Ints, Ints]:

@@ -5,9 +5,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from skewless.errors import InputError
-from skewless.pipelines.aggregation.stored.interface import Arranged, Reading
+from skewless.pipelines.aggregation.stored.interface import Arranged, GroupValues
 from skewless.pipelines.aggregation.stored.sorted_rows import arrange
-from skewless.pipelines.aggregation.windows import NEVER, Queries, Reach, Timeline, lifetimes_of, newest_row
+from skewless.pipelines.aggregation.windows import (
+    NEVER,
+    Queries,
+    Timeline,
+    WindowEdges,
+    lifetimes_of,
+    newest_row,
+)
 from skewless.pipelines.columns import (
     BOOL,
     BYTES,
@@ -45,7 +52,7 @@ class TableGroup:
         self._rows = Packer([source.types[name] for name in self._columns])
         self._states = Packer([_STATE])
         extent = () if group.ttl_ms is None or source.is_timeless else (Window(group.ttl_ms),)
-        self._reach, self._lifetimes = Reach([extent], _ROW_LAG_MS), lifetimes_of([extent])
+        self._reach, self._lifetimes = WindowEdges([extent], _ROW_LAG_MS), lifetimes_of([extent])
 
     def check(self, rows: SourceRows) -> None:
         if not self._group.source.is_timeless or rows.commit is not None or not len(rows):
@@ -67,7 +74,7 @@ class TableGroup:
 
     def read_rows(
         self, arranged: Arranged, queries: Queries, names: Sequence[str], earlier: Column | None = None
-    ) -> Reading:
+    ) -> GroupValues:
         if earlier is not None:
             versions, keys = self._versions(earlier)
             both = SourceRows.concat(self._group.source, [versions, arranged.rows.take(arranged.order)])
@@ -83,7 +90,7 @@ class TableGroup:
             order, timeline = order[ties], timeline.take(ties)
         latest = self._latest(timeline, deleted[order], queries)
         latest = np.append(order, -1)[latest]
-        return Reading(
+        return GroupValues(
             {name: rows.columns[self._looked_up[name]] for name in names}, latest >= 0, rows=latest
         )
 
@@ -112,13 +119,13 @@ class TableGroup:
         versions, keys = self._versions(states)
         return self.merge(Column.nulls(BYTES, 1), arrange(versions, np.zeros_like(keys), 1), now_ms)
 
-    def read_states(self, states: Column, time_ms: int | Ints, names: Sequence[str]) -> Reading:
+    def read_states(self, states: Column, time_ms: int | Ints, names: Sequence[str]) -> GroupValues:
         timeline, deleted, packed = self._unpacked(states)
         queries, until_ms = Queries.one_per_key(len(states), time_ms), np.full(len(states), NEVER)
         latest = self._latest(timeline, deleted, queries)
         timeline.lower_to_next_change(queries, _ROW_LAG_MS, self._lifetimes, until_ms)
         columns = dict(zip(self._columns, self._rows.unpack(packed.take(latest)), strict=True))
-        return Reading(
+        return GroupValues(
             {name: columns[self._looked_up[name]] for name in names}, latest >= 0, until_ms=until_ms
         )
 

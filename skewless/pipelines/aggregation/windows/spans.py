@@ -25,7 +25,7 @@ class Changes(NamedTuple):
     ends: Ints
 
 
-class Split(NamedTuple):
+class CategorySpans(NamedTuple):
     """Spans over pairs of a query and a code, which are in order of code and then of query."""
 
     spans: Spans
@@ -75,14 +75,14 @@ class Spans:
         _supersede(*self.changes, codes, np.full(count, -1), gone_at)
         return Spans(self.seen_at, gone_at, self.queries)
 
-    def split(self, codes: Ints, count: int) -> Split:
+    def split(self, codes: Ints, count: int) -> CategorySpans:
         """Gives each query one of its own for every code that has a row counting for it."""
         seen_at = np.where(self.seen_at < self.gone_at, self.seen_at, -1)
         order, _ = group_rows(codes, count, group_rows(seen_at, self.queries)[0])
         seen_at, gone_at, pairs = _renumber(order, codes, self.seen_at, self.gone_at)
         reserve((pairs - len(codes)) * _PAIR_BYTES)
         queries, rows = _list_pairs(order, self.seen_at, seen_at, gone_at, pairs)
-        return Split(Spans(seen_at, gone_at, len(queries)), queries, rows)
+        return CategorySpans(Spans(seen_at, gone_at, len(queries)), queries, rows)
 
 
 @kernel

@@ -37,7 +37,7 @@ class Queries:
         return Queries(np.arange(keys + 1), np.full(keys, time_ms))
 
 
-class Reach:
+class WindowEdges:
     """When rows count: from `lag_ms` after their time, until they leave each of some extents.
 
     `delays` has pairs of a step and a delay: first the lag's, then those in each extent's `rows`. A step of 0
@@ -103,7 +103,7 @@ class Timeline:
         """The rows that every request from `now_ms` on sees, until they expire."""
         return (self.time_ms + lag_ms <= now_ms) & (self.arrival_ms <= now_ms)
 
-    def spans(self, queries: Queries, reach: Reach) -> list[Spans]:
+    def spans(self, queries: Queries, reach: WindowEdges) -> list[Spans]:
         """One for each of the extents."""
         firsts = np.empty((len(reach.delays), len(self.time_ms)), np.int64)
         _first_after(

@@ -32,7 +32,7 @@ from skewless.pipelines.intake.values.raw import (
 from skewless.pipelines.jit import Bools, Ints
 
 
-class Lists(NamedTuple):
+class RawLists(NamedTuple):
     """A list for each row. A null or bad row is empty."""
 
     offsets: Ints
@@ -59,7 +59,7 @@ def pair_key(fields: Any) -> str | None:
     return "name" if "name" in fields else "key" if "key" in fields else None
 
 
-def lists_in(values: Raw) -> Lists:
+def lists_in(values: Raw) -> RawLists:
     too_long = f"has more than the limit of {MAX_LIST_LENGTH:,} elements"
     if not isinstance(values, list) and is_list(values):
         counted = from_arrow(pc.list_value_length(values).cast(pa.int64()))
@@ -67,7 +67,7 @@ def lists_in(values: Raw) -> Lists:
         fits = lengths <= MAX_LIST_LENGTH
         elements = plain(only(values, fits).flatten())
         faults = faults_at(~fits, values, too_long)
-        return Lists(offsets_of(lengths * fits), counted.valid & fits, elements, faults)
+        return RawLists(offsets_of(lengths * fits), counted.valid & fits, elements, faults)
     lists, faults = _containers(
         values, (list,), 'is not a list; in text, write it as JSON, such as ["a", "b"]'
     )
@@ -75,10 +75,10 @@ def lists_in(values: Raw) -> Lists:
     fits = lengths <= MAX_LIST_LENGTH
     elements = list(chain.from_iterable(items for items in lists if items and len(items) <= MAX_LIST_LENGTH))
     faults += faults_at(~fits, lists, too_long)
-    return Lists(offsets_of(lengths * fits), present(lists) & fits, elements, faults)
+    return RawLists(offsets_of(lengths * fits), present(lists) & fits, elements, faults)
 
 
-def entries_in(values: Raw) -> tuple[Lists, Raw]:
+def entries_in(values: Raw) -> tuple[RawLists, Raw]:
     """The keys of each row's map, and the values that go with them."""
     if not isinstance(values, list) and (key := _arrow_pair_key(values)):
         pairs = lists_in(values)
@@ -93,7 +93,7 @@ def entries_in(values: Raw) -> tuple[Lists, Raw]:
     entries = list(map(_entry, pairs.elements))
     strays = faults_at(~present(entries), pairs.elements, "is not a key with a value")
     faults += pairs.faults + moved(strays, owner_rows(pairs.offsets))
-    keys = Lists(pairs.offsets, pairs.valid, [entry and entry[0] for entry in entries], faults)
+    keys = RawLists(pairs.offsets, pairs.valid, [entry and entry[0] for entry in entries], faults)
     return keys, [entry and entry[1] for entry in entries]
 
 

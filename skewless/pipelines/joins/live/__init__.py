@@ -15,11 +15,11 @@ from skewless.pipelines.joins.live.close_samples import Closing, Correcting
 from skewless.pipelines.joins.live.dedupe_events import Arrivals
 from skewless.pipelines.joins.live.emit_corrections import Announcing
 from skewless.pipelines.joins.live.join_impressions import Showing
-from skewless.pipelines.joins.live.keyed_buffer import EXPIRES, Index
-from skewless.pipelines.joins.live.keyed_state import Draft
+from skewless.pipelines.joins.live.keyed_buffer import EXPIRES, KeyedBuffer
+from skewless.pipelines.joins.live.keyed_state import PendingState
 from skewless.pipelines.joins.live.label_gaps import GAP_COUNTS
-from skewless.pipelines.joins.live.records import KEY, TIME, Flow, Layout, Rows
-from skewless.pipelines.joins.live.steps import Step
+from skewless.pipelines.joins.live.records import KEY, TIME, Flow, RecordLayout, RecordRows
+from skewless.pipelines.joins.live.steps import JoinStep
 from skewless.pipelines.joins.live.watermarks import (
     NEVER_MS,
     SKEW_MS,
@@ -45,16 +45,16 @@ __all__ = [
     "Closing",
     "Correcting",
     "Crediting",
-    "Draft",
     "Flow",
-    "Index",
+    "JoinStep",
+    "KeyedBuffer",
     "LabelClock",
-    "Layout",
     "PartitionClock",
+    "PendingState",
     "Progress",
-    "Rows",
+    "RecordLayout",
+    "RecordRows",
     "Showing",
-    "Step",
     "channels",
     "present_times",
 ]

@@ -5,17 +5,17 @@ import numpy as np
 from skewless.pipelines.columns import BOOL, Column
 from skewless.pipelines.joins.label_attribution import credited_rows, first_times, match_columns
 from skewless.pipelines.joins.live.channels import ASIDE, CLOSES, SAMPLE, Channels
-from skewless.pipelines.joins.live.keyed_buffer import EXPIRES, Index
-from skewless.pipelines.joins.live.keyed_state import Draft
-from skewless.pipelines.joins.live.records import KEY, TIME, Flow, Layout, Rows, are_whole
-from skewless.pipelines.joins.live.steps import Advance, Step
+from skewless.pipelines.joins.live.keyed_buffer import EXPIRES, KeyedBuffer
+from skewless.pipelines.joins.live.keyed_state import PendingState
+from skewless.pipelines.joins.live.records import KEY, TIME, Flow, RecordLayout, RecordRows, are_whole
+from skewless.pipelines.joins.live.steps import Advance, JoinStep
 from skewless.pipelines.joins.live.timed_queue import TimeQueue
 from skewless.pipelines.joins.tie_breaking import order_by
 
 _HAPPENED = ".happened"
 
 
-class Crediting(Step):
+class Crediting(JoinStep):
     """An event from behind the watermark still counts if its sample is open. Otherwise it is late."""
 
     def __init__(self, channels: Channels, label: str) -> None:
@@ -24,10 +24,10 @@ class Crediting(Step):
         self.inputs = self._starts, self._events = f"starts {label}", f"events {label}"
         self._match = match_columns(channels.scene, channels.labels[label])
         self._waiting = TimeQueue(self._events, channels.layouts[self._events], TIME)
-        layout = Layout({**channels.layouts[self._starts].types, _HAPPENED: BOOL})
-        self._index = Index(self.name, {self._starts: layout})
+        layout = RecordLayout({**channels.layouts[self._starts].types, _HAPPENED: BOOL})
+        self._index = KeyedBuffer(self.name, {self._starts: layout})
 
-    def _step(self, draft: Draft, flow: Flow, advance: Advance) -> None:
+    def _step(self, draft: PendingState, flow: Flow, advance: Advance) -> None:
         channels = self._channels
         new, events = (flow.receive(name, channels.layouts[name]) for name in (self._starts, self._events))
         new = new.where(are_whole(new.each(self._match)))
@@ -40,7 +40,7 @@ class Crediting(Step):
             starts = self._credit(flow, starts, events, advance)
         self._index.save(draft, held, {self._starts: starts}, advance.to_ms)
 
-    def _credit(self, flow: Flow, starts: Rows, events: Rows, advance: Advance) -> Rows:
+    def _credit(self, flow: Flow, starts: RecordRows, events: RecordRows, advance: Advance) -> RecordRows:
         channels, name = self._channels, self._label
         starts = starts.take(order_by([starts[TIME]], starts.each(channels.identity)))
         time_ms = events.ints(TIME)

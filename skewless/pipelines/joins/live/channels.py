@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from skewless.pipelines.columns import BOOL, BYTES, INT64, STRING, Column, DataType, pack
-from skewless.pipelines.formats import Batch, Kind, RequestRecords, WinRecords
+from skewless.pipelines.formats import Kind, RequestRecords, StageBatch, WinRecords
 from skewless.pipelines.intake import has_repeats
 from skewless.pipelines.joins.activity import Activity
 from skewless.pipelines.joins.label_attribution import (
@@ -15,7 +15,7 @@ from skewless.pipelines.joins.label_attribution import (
     match_columns,
     needed_labels,
 )
-from skewless.pipelines.joins.live.records import KEY, TIME, Flow, Layout, Rows
+from skewless.pipelines.joins.live.records import KEY, TIME, Flow, RecordLayout, RecordRows
 from skewless.pipelines.specs import Scene, Source, SourceRows
 
 REQUESTS, WINS, SHOWN, JOINED, DONE = "requests", "wins", "shown", "joined", "done"
@@ -25,7 +25,7 @@ ASIDE = "aside "
 """Starts the channels of records that the join could not use. The rest is their folder in the side output."""
 ACTIVITY = "activity "
 """Starts the channels that say when a source had rows. Every bucket of the last step gets all of them."""
-ACTIVITY_LAYOUT = Layout({"first_ms": INT64, "last_ms": INT64, "rows": INT64})
+ACTIVITY_LAYOUT = RecordLayout({"first_ms": INT64, "last_ms": INT64, "rows": INT64})
 
 ARRIVAL, IS_REPEAT, AMOUNT = ".arrival", ".is_repeat", ".amount"
 PLAN, CALL, PIN, INDEX, DIGEST, IS_STAND_IN = ".plan", ".call", ".pin", ".index", ".digest", ".is_stand_in"
@@ -60,29 +60,29 @@ class Channels:
         self.closing_ms = closing_delay_ms(self.labels) + self.slack_ms
 
         self.identity = (REQUEST_ID, *scene.key)
-        self.impression = Layout({**self.impressions.source.types, REQUEST_ID: STRING})
+        self.impression = RecordLayout({**self.impressions.source.types, REQUEST_ID: STRING})
         known = {**self.impression.types, **scene.columns, **scene.win, REQUEST_ID: STRING}
         matched = [name for label in self.event_labels.values() for name in match_columns(scene, label)]
         self.carried = {name: known[name] for name in (*self.identity, *matched)}
         of_scene = {*scene.columns, *scene.win} - {REQUEST_ID}
         self.served = {name: type for name, type in self.carried.items() if name in of_scene}
-        self.layouts = {name: Layout({**types, KEY: BYTES}) for name, types in self._types().items()}
+        self.layouts = {name: RecordLayout({**types, KEY: BYTES}) for name, types in self._types().items()}
 
     def send_source(self, flow: Flow, leaf: Source, rows: SourceRows) -> None:
         times = {TIME: Column.ints(rows.time_ms), ARRIVAL: Column.ints(rows.arrival_ms)}
         key = pack([rows.columns[name] for name in leaf.id] if has_repeats(leaf) else [times[TIME]])
-        flow.send(f"source {leaf.name}", Rows({**rows.columns, **times, KEY: key}))
+        flow.send(f"source {leaf.name}", RecordRows({**rows.columns, **times, KEY: key}))
 
     def send_activity(self, flow: Flow, leaf: Source, activity: Activity) -> None:
         columns = {name: Column.ints(getattr(activity, name)) for name in ACTIVITY_LAYOUT.types}
-        flow.send(ACTIVITY + leaf.name, Rows(columns))
+        flow.send(ACTIVITY + leaf.name, RecordRows(columns))
 
-    def send_log(self, flow: Flow, batch: Batch, read_at_ms: int) -> None:
+    def send_log(self, flow: Flow, batch: StageBatch, read_at_ms: int) -> None:
         """A win has no time of its own, so until its request is known it goes by `read_at_ms`."""
         records = batch.records
         if not isinstance(records, RequestRecords | WinRecords) or not (count := len(records.call)):
             return
-        logged = Layout({name: column.type for name, column in records.columns.items()})
+        logged = RecordLayout({name: column.type for name, column in records.columns.items()})
         values = logged.pack(records.columns, np.arange(count))
         columns = {KEY: pack([records.request_id]), REQUEST_ID: records.request_id}
         columns[CALL] = Column.ints(records.call)
@@ -92,19 +92,19 @@ class Channels:
             columns[HAS + name] = Column.bools(np.full(count, has))
         if isinstance(records, WinRecords):
             columns |= {INDEX: Column.ints(records.index), DIGEST: records.digest, WIN_VALUES: values}
-            flow.send(WINS, Rows({**columns, TIME: Column.ints(np.full(count, read_at_ms))}))
+            flow.send(WINS, RecordRows({**columns, TIME: Column.ints(np.full(count, read_at_ms))}))
             return
         columns |= {REQUEST_TIME: Column.ints(records.time_ms), PIN: Column.ints(records.pin)}
         columns |= {PLAN: _repeated(batch.plan, count), REQUEST_VALUES: values}
         columns[IS_STAND_IN] = Column.bools(np.full(count, batch.kind != Kind.REQUESTS))
-        flow.send(REQUESTS, Rows(columns))
+        flow.send(REQUESTS, RecordRows(columns))
 
-    def match_key(self, label: str, rows: Rows) -> Column:
+    def match_key(self, label: str, rows: RecordRows) -> Column:
         """Where the match has the request id, all of a request's candidates share one entry."""
         names = match_columns(self.scene, self.labels[label])
         return pack(rows.each([REQUEST_ID] if REQUEST_ID in names else sorted(names)))
 
-    def send_starts(self, flow: Flow, after: str | None, samples: Rows, start_ms: Column) -> None:
+    def send_starts(self, flow: Flow, after: str | None, samples: RecordRows, start_ms: Column) -> None:
         """Opens, for these samples, the window of each label that runs `after` another or the impression."""
         for name, label in self.event_labels.items():
             if label.after == after and len(samples):

@@ -6,7 +6,7 @@ import numpy as np
 
 from skewless.pipelines.columns import INT64, TIMESTAMP, Column, match_codes, pack
 from skewless.pipelines.jit import Bools, Ints
-from skewless.pipelines.joins.label_attribution import Outcome, column_label, credited_label, is_positive
+from skewless.pipelines.joins.label_attribution import LabelValues, column_label, credited_label, is_positive
 from skewless.pipelines.joins.live.channels import (
     AMOUNT,
     ANNOUNCED,
@@ -24,11 +24,11 @@ from skewless.pipelines.joins.live.channels import (
     WEIGHT,
     Channels,
 )
-from skewless.pipelines.joins.live.keyed_buffer import EXPIRES, Index
-from skewless.pipelines.joins.live.keyed_state import Draft
+from skewless.pipelines.joins.live.keyed_buffer import EXPIRES, KeyedBuffer
+from skewless.pipelines.joins.live.keyed_state import PendingState
 from skewless.pipelines.joins.live.label_gaps import LabelGaps
-from skewless.pipelines.joins.live.records import KEY, TIME, Flow, Layout, Rows
-from skewless.pipelines.joins.live.steps import Advance, Step
+from skewless.pipelines.joins.live.records import KEY, TIME, Flow, RecordLayout, RecordRows
+from skewless.pipelines.joins.live.steps import Advance, JoinStep
 from skewless.pipelines.joins.live.timed_queue import TimeQueue
 from skewless.pipelines.joins.negative_sampling import scene_weights
 
@@ -36,7 +36,7 @@ _REDONE = ".redone"
 """1 for a sample that was announced with another impression or win, which counts as a revision."""
 
 
-class Closing(Step):
+class Closing(JoinStep):
     """Samples and their credits wait until the sample's last window has closed.
 
     Those of impressions up to `closed_ms` have been closed already, by the join that this one replaces.
@@ -51,7 +51,7 @@ class Closing(Step):
         self.inputs = [*_inputs(channels), *self._gaps.inputs]
         self._waiting = {name: TimeQueue(name, channels.layouts[name], CLOSES) for name in _inputs(channels)}
 
-    def _step(self, draft: Draft, flow: Flow, advance: Advance) -> None:
+    def _step(self, draft: PendingState, flow: Flow, advance: Advance) -> None:
         channels = self._channels
         due = {
             name: queue.advance(draft, flow.receive(name, channels.layouts[name]), advance.to_ms + 1)
@@ -67,7 +67,7 @@ class Closing(Step):
             flow.send(DONE, closed.where(closed[WEIGHT].values > 0))
 
 
-class Correcting(Step):
+class Correcting(JoinStep):
     """A sample leaves as soon as it is announced or joined, and again whenever what was sent has changed."""
 
     name = "correcting"
@@ -76,9 +76,11 @@ class Correcting(Step):
         self._channels = channels
         self.inputs = [*_inputs(channels), ANNOUNCED, EARLIER, RETRACTED]
         layouts = {name: channels.layouts[name] for name in _inputs(channels)}
-        self._index = Index(self.name, layouts | {JOINED: Layout({**layouts[JOINED].types, _REDONE: INT64})})
+        self._index = KeyedBuffer(
+            self.name, layouts | {JOINED: RecordLayout({**layouts[JOINED].types, _REDONE: INT64})}
+        )
 
-    def _step(self, draft: Draft, flow: Flow, advance: Advance) -> None:
+    def _step(self, draft: PendingState, flow: Flow, advance: Advance) -> None:
         channels = self._channels
         new = {name: flow.receive(name, channels.layouts[name]) for name in self.inputs}
         flow.send(DONE, _marked(self._kept(new.pop(ANNOUNCED)), False))
@@ -103,7 +105,7 @@ class Correcting(Step):
             _keep_books(channels, flow, after.where(samples.ints(CLOSES) <= advance.to_ms))
         self._index.save(draft, held, tables, advance.to_ms)
 
-    def _kept(self, samples: Rows) -> Rows:
+    def _kept(self, samples: RecordRows) -> RecordRows:
         """Those that are sent before any event has credited them."""
         if not len(samples):
             return samples
@@ -111,7 +113,7 @@ class Correcting(Step):
         samples = _labelled(self._channels, {**credits, JOINED: samples})
         return samples.where(samples[WEIGHT].values > 0)
 
-    def _retract(self, flow: Flow, sent: Rows) -> None:
+    def _retract(self, flow: Flow, sent: RecordRows) -> None:
         gone = {
             WEIGHT: Column.floats(np.zeros(len(sent))),
             REVISION: Column.ints(np.ones(len(sent), np.int64)),
@@ -119,13 +121,13 @@ class Correcting(Step):
         flow.send(DONE, _marked(sent, True).plus(gone))
         flow.count("corrections", len(sent))
 
-    def _as_announced(self, samples: Rows, sent: Rows) -> tuple[Bools, Bools]:
+    def _as_announced(self, samples: RecordRows, sent: RecordRows) -> tuple[Bools, Bools]:
         """Which samples have been sent, and which of those with another impression or win."""
         names = [KEY, TIME, CALL, INDEX, IMPRESSION]
         is_sent = _owners(sent, samples) >= 0
         return is_sent, is_sent & (match_codes(sent.each(names), samples.each(names))[1] < 0)
 
-    def _correct(self, flow: Flow, before: Rows, after: Rows) -> None:
+    def _correct(self, flow: Flow, before: RecordRows, after: RecordRows) -> None:
         was_kept, is_kept = before[WEIGHT].values > 0, after[WEIGHT].values > 0
         names = [WEIGHT, *(LABEL + name for name in self._channels.selected)]
         old_codes, new_codes, _ = match_codes([pack(before.each(names))], [pack(after.each(names))])
@@ -134,7 +136,7 @@ class Correcting(Step):
         flow.count("corrections", (is_news & was_kept).sum())
 
 
-def _marked(samples: Rows, is_correction: Bools | bool) -> Rows:
+def _marked(samples: RecordRows, is_correction: Bools | bool) -> RecordRows:
     return samples.plus({IS_CORRECTION: Column.bools(np.full(len(samples), is_correction))})
 
 
@@ -142,15 +144,15 @@ def _inputs(channels: Channels) -> list[str]:
     return [JOINED, *(f"credits {name}" for name in channels.event_labels)]
 
 
-def _owners(samples: Rows, credits: Rows) -> Ints:
+def _owners(samples: RecordRows, credits: RecordRows) -> Ints:
     return match_codes([samples[KEY]], [credits[KEY]])[1]
 
 
-def _labelled(channels: Channels, tables: Mapping[str, Rows]) -> Rows:
+def _labelled(channels: Channels, tables: Mapping[str, RecordRows]) -> RecordRows:
     """The samples with their labels and weights. A sample's revision is how many events have credited it."""
     samples = tables[JOINED]
     shown_at = samples[TIME].retyped(TIMESTAMP)
-    outcomes: dict[str, Outcome] = {}
+    outcomes: dict[str, LabelValues] = {}
     revisions = np.zeros(len(samples), np.int64) + (
         samples.ints(_REDONE) if _REDONE in samples.columns else 0
     )
@@ -170,7 +172,7 @@ def _labelled(channels: Channels, tables: Mapping[str, Rows]) -> Rows:
     return samples.plus({**labels, WEIGHT: Column.floats(weights), REVISION: Column.ints(revisions)})
 
 
-def _keep_books(channels: Channels, flow: Flow, closed: Rows) -> None:
+def _keep_books(channels: Channels, flow: Flow, closed: RecordRows) -> None:
     is_kept = closed[WEIGHT].values > 0
     flow.count("samples", is_kept.sum())
     flow.count("left_out.sampled_out", (~is_kept).sum())

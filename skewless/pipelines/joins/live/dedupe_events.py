@@ -7,27 +7,27 @@ from skewless.pipelines.intake import counted_rows, has_repeats, repeats_of
 from skewless.pipelines.jit import Bools
 from skewless.pipelines.joins.label_attribution import REQUEST_ID, amounts_of, events_of, with_text_request_id
 from skewless.pipelines.joins.live.channels import AMOUNT, ARRIVAL, ASIDE, FRESH, IS_REPEAT, SHOWN, Channels
-from skewless.pipelines.joins.live.keyed_buffer import EXPIRES, Index
-from skewless.pipelines.joins.live.keyed_state import Draft
-from skewless.pipelines.joins.live.records import KEY, TIME, Flow, Layout, Rows, are_whole
-from skewless.pipelines.joins.live.steps import Advance, Step
+from skewless.pipelines.joins.live.keyed_buffer import EXPIRES, KeyedBuffer
+from skewless.pipelines.joins.live.keyed_state import PendingState
+from skewless.pipelines.joins.live.records import KEY, TIME, Flow, RecordLayout, RecordRows, are_whole
+from skewless.pipelines.joins.live.steps import Advance, JoinStep
 from skewless.pipelines.joins.live.timed_queue import TimeQueue
 from skewless.pipelines.specs import Source, SourceRows
 
 
-class Arrivals(Step):
+class Arrivals(JoinStep):
     name = "arrivals"
 
     def __init__(self, channels: Channels, *, eager: bool) -> None:
         self._channels, self._eager = channels, eager
         self.inputs = [f"source {name}" for name in channels.leaves]
         self._ids = {
-            name: _CountedIds(leaf, channels.layouts[f"source {name}"])
+            name: _SeenIds(leaf, channels.layouts[f"source {name}"])
             for name, leaf in channels.leaves.items()
             if has_repeats(leaf)
         }
 
-    def _step(self, draft: Draft, flow: Flow, advance: Advance) -> None:
+    def _step(self, draft: PendingState, flow: Flow, advance: Advance) -> None:
         channels = self._channels
         for name, leaf in channels.leaves.items():
             rows = flow.receive(f"source {name}", channels.layouts[f"source {name}"])
@@ -47,7 +47,7 @@ class Arrivals(Step):
                 self._send_impressions(flow, leaf, _as_impressions(leaf, rows, is_repeat), advance)
             self._send_events(flow, leaf, with_text_request_id(_source_rows(leaf, rows)), is_repeat)
 
-    def _send_impressions(self, flow: Flow, leaf: Source, rows: Rows, advance: Advance) -> None:
+    def _send_impressions(self, flow: Flow, leaf: Source, rows: RecordRows, advance: Advance) -> None:
         # The events of its labels may be gone, so a late impression could only be a false negative.
         is_late = rows.ints(TIME) < advance.from_ms
         if is_late.any():
@@ -63,7 +63,7 @@ class Arrivals(Step):
                 continue
             events = events_of(label, rows.take(np.flatnonzero(~is_repeat)) if is_repeat.any() else rows)
             if len(events):
-                found = Rows({**events.columns, TIME: Column.ints(events.time_ms)})
+                found = RecordRows({**events.columns, TIME: Column.ints(events.time_ms)})
                 amounts = amounts_of(label, events, np.arange(len(events)))
                 added = {
                     KEY: channels.match_key(name, found),
@@ -72,15 +72,15 @@ class Arrivals(Step):
                 flow.send(f"events {name}", channels.layouts[f"events {name}"].concat(found.plus(added)))
 
 
-class _CountedIds:
+class _SeenIds:
     """Rows wait for the watermark, so that which of two repeats counts does not depend on their order."""
 
-    def __init__(self, leaf: Source, layout: Layout) -> None:
+    def __init__(self, leaf: Source, layout: RecordLayout) -> None:
         self._leaf = leaf
         self._waiting = TimeQueue(f"source {leaf.name}", layout, TIME)
-        self._index = Index(f"ids {leaf.name}", {"ids": Layout({ARRIVAL: INT64})})
+        self._index = KeyedBuffer(f"ids {leaf.name}", {"ids": RecordLayout({ARRIVAL: INT64})})
 
-    def released(self, draft: Draft, rows: Rows, watermark_ms: int) -> tuple[Rows, Bools]:
+    def released(self, draft: PendingState, rows: RecordRows, watermark_ms: int) -> tuple[RecordRows, Bools]:
         """The rows from before the watermark, and which of them are repeats."""
         leaf = self._leaf
         rows = self._waiting.advance(draft, rows, watermark_ms)
@@ -93,7 +93,7 @@ class _CountedIds:
             fresh = np.flatnonzero(~repeats_of(leaf, rows.ints(ARRIVAL), arrivals))
             is_counted[fresh[counted_rows(leaf, _source_rows(leaf, rows).take(fresh))]] = True
         expires = Column.ints(rows.ints(ARRIVAL) + leaf.dedupe_ms)
-        ids = Rows({KEY: rows[KEY], ARRIVAL: rows[ARRIVAL], EXPIRES: expires})
+        ids = RecordRows({KEY: rows[KEY], ARRIVAL: rows[ARRIVAL], EXPIRES: expires})
         counted = ids.where(is_counted & are_whole(rows.each(leaf.id)))
         self._index.save(
             draft, held, {"ids": self._index.layouts["ids"].concat(known, counted)}, watermark_ms
@@ -101,10 +101,10 @@ class _CountedIds:
         return rows, ~is_counted
 
 
-def _as_impressions(leaf: Source, rows: Rows, is_repeat: Bools) -> Rows:
+def _as_impressions(leaf: Source, rows: RecordRows, is_repeat: Bools) -> RecordRows:
     columns = with_text_request_id(_source_rows(leaf, rows)).columns
     return rows.plus({**columns, IS_REPEAT: Column.bools(is_repeat), KEY: pack([columns[REQUEST_ID]])})
 
 
-def _source_rows(leaf: Source, rows: Rows) -> SourceRows:
+def _source_rows(leaf: Source, rows: RecordRows) -> SourceRows:
     return SourceRows({name: rows[name] for name in leaf.columns}, rows.ints(TIME), rows.ints(ARRIVAL))

@@ -7,7 +7,7 @@ from skewless.pipelines.jit import Ints
 from skewless.pipelines.joins.live.channels import ANNOUNCED, EARLIER, FRESH, RETRACTED, SHOWN, Channels
 from skewless.pipelines.joins.live.join_impressions import SAMPLED, Showing
 from skewless.pipelines.joins.live.keyed_buffer import EXPIRES
-from skewless.pipelines.joins.live.records import KEY, TIME, Flow, Rows
+from skewless.pipelines.joins.live.records import KEY, TIME, Flow, RecordRows
 from skewless.pipelines.joins.live.steps import Advance
 
 
@@ -23,7 +23,12 @@ class Announcing(Showing):
         self.inputs = [*self.inputs, FRESH]
 
     def _meet(
-        self, flow: Flow, tables: dict[str, Rows], owners: Ints, new: Mapping[str, Rows], advance: Advance
+        self,
+        flow: Flow,
+        tables: dict[str, RecordRows],
+        owners: Ints,
+        new: Mapping[str, RecordRows],
+        advance: Advance,
     ) -> None:
         won = self._winners(tables, owners)
         if len(new[SHOWN]):
@@ -40,7 +45,7 @@ class Announcing(Showing):
         if len(tables[FRESH]) and len(won):
             self._announce(flow, tables, won)
 
-    def _announce(self, flow: Flow, tables: dict[str, Rows], won: Rows) -> None:
+    def _announce(self, flow: Flow, tables: dict[str, RecordRows], won: RecordRows) -> None:
         layouts, fresh = self._index.layouts, tables[FRESH]
         firsts, wins, _ = self._met(fresh, won, layouts[SAMPLED].concat(tables[SAMPLED], tables[ANNOUNCED]))
         joined = self._joined(fresh.take(firsts), won.take(wins))
@@ -49,10 +54,10 @@ class Announcing(Showing):
         tables[ANNOUNCED] = layouts[ANNOUNCED].concat(tables[ANNOUNCED], by_request)
         tables[FRESH] = fresh.where(self._places(joined, fresh) < 0)
 
-    def _places(self, among: Rows, rows: Rows) -> Ints:
+    def _places(self, among: RecordRows, rows: RecordRows) -> Ints:
         """For each row, the one `among` those that has its identity, or -1. No two of those have the same."""
         identity = self._channels.identity
         return match_codes(among.each(identity), rows.each(identity))[1]
 
-    def _send(self, flow: Flow, channel: str, rows: Rows) -> None:
+    def _send(self, flow: Flow, channel: str, rows: RecordRows) -> None:
         flow.send(channel, self._channels.layouts[channel].concat(rows))

@@ -32,12 +32,12 @@ from skewless.pipelines.joins.live.channels import (
     WINS,
     Channels,
 )
-from skewless.pipelines.joins.live.keyed_buffer import EXPIRES, Index
-from skewless.pipelines.joins.live.keyed_state import Draft
-from skewless.pipelines.joins.live.records import KEY, TIME, Flow, Layout, Rows
-from skewless.pipelines.joins.live.steps import Advance, Step
+from skewless.pipelines.joins.live.keyed_buffer import EXPIRES, KeyedBuffer
+from skewless.pipelines.joins.live.keyed_state import PendingState
+from skewless.pipelines.joins.live.records import KEY, TIME, Flow, RecordLayout, RecordRows
+from skewless.pipelines.joins.live.steps import Advance, JoinStep
 from skewless.pipelines.joins.live.timed_queue import TimeQueue
-from skewless.pipelines.joins.outcomes import Fate, left_out
+from skewless.pipelines.joins.outcomes import ImpressionOutcome, left_out
 from skewless.pipelines.joins.wins_to_requests import distinct_wins, requests_of
 
 SAMPLED = "sampled"
@@ -46,22 +46,22 @@ SAMPLED = "sampled"
 _LEAST_MEMORY_MS = 60_000
 
 
-class Showing(Step):
+class Showing(JoinStep):
     """A request is held for twice its impression window, so that the books can tell too late from no win."""
 
     name = "showing"
 
-    def __init__(self, channels: Channels, more_tables: Mapping[str, Layout] = {}) -> None:
+    def __init__(self, channels: Channels, more_tables: Mapping[str, RecordLayout] = {}) -> None:
         self.inputs = [REQUESTS, WINS, SHOWN]
         self._channels, spec = channels, channels.impressions
         self._useful_ms = spec.within_ms + spec.early_ms
         self._held_ms = self._useful_ms + max(spec.within_ms, _LEAST_MEMORY_MS)
         self._waiting = TimeQueue(SHOWN, channels.layouts[SHOWN], TIME)
         layouts = {name: channels.layouts[name] for name in (REQUESTS, WINS)}
-        layouts[SAMPLED] = Layout({name: channels.carried[name] for name in channels.identity})
-        self._index = Index(self.name, {**layouts, **more_tables})
+        layouts[SAMPLED] = RecordLayout({name: channels.carried[name] for name in channels.identity})
+        self._index = KeyedBuffer(self.name, {**layouts, **more_tables})
 
-    def _step(self, draft: Draft, flow: Flow, advance: Advance) -> None:
+    def _step(self, draft: PendingState, flow: Flow, advance: Advance) -> None:
         channels, layouts = self._channels, self._index.layouts
         new = {name: flow.receive(name, channels.layouts[name]) for name in self.inputs}
         new[SHOWN] = self._waiting.advance(draft, new[SHOWN], advance.to_ms - channels.lag_ms[None])
@@ -85,17 +85,28 @@ class Showing(Step):
         self._index.save(draft, held, tables, advance.to_ms)
 
     def _meet(
-        self, flow: Flow, tables: dict[str, Rows], owners: Ints, new: Mapping[str, Rows], advance: Advance
+        self,
+        flow: Flow,
+        tables: dict[str, RecordRows],
+        owners: Ints,
+        new: Mapping[str, RecordRows],
+        advance: Advance,
     ) -> None:
         """`tables` is what will be held, to change in place. `owners` has the request of each of its wins."""
         if len(new[SHOWN]):
             self._join(flow, tables, self._winners(tables, owners), new[SHOWN])
 
-    def _expiring(self, rows: Rows, time_column: str) -> Rows:
+    def _expiring(self, rows: RecordRows, time_column: str) -> RecordRows:
         return rows.plus({EXPIRES: Column.ints(rows.ints(time_column) + self._held_ms)})
 
     def _set_aside(
-        self, flow: Flow, requests: Rows, wins: Rows, new_count: int, request_ms: Column, advance: Advance
+        self,
+        flow: Flow,
+        requests: RecordRows,
+        wins: RecordRows,
+        new_count: int,
+        request_ms: Column,
+        advance: Advance,
     ) -> None:
         """Records that came after their last impression could have, and wins whose request never came."""
         last_useful_ms = advance.from_ms - self._useful_ms
@@ -110,7 +121,7 @@ class Showing(Step):
                 flow.count(f"{reason}.{kind}", is_unused.sum())
                 flow.send(f"{ASIDE}{reason}/stage-{kind}", rows.where(is_unused))
 
-    def _winners(self, tables: Mapping[str, Rows], owners: Ints) -> Rows:
+    def _winners(self, tables: Mapping[str, RecordRows], owners: Ints) -> RecordRows:
         """Distinct wins with their requests, in the order that settles ties in time."""
         requests, wins = tables[REQUESTS], tables[WINS]
         rows = distinct_wins(wins.ints(CALL), wins.ints(INDEX), wins.each([DIGEST, WIN_VALUES]))
@@ -125,14 +136,16 @@ class Showing(Step):
             both = Column.concat([wins[name], requests[name]])
             columns[name] = both.take(np.where(in_win, rows, len(wins) + asked))
             columns[HAS + name] = Column.bools(in_win | requests[HAS + name].is_true[asked])
-        return Rows(columns)
+        return RecordRows(columns)
 
-    def _join(self, flow: Flow, tables: dict[str, Rows], won: Rows, shown: Rows) -> Rows:
+    def _join(
+        self, flow: Flow, tables: dict[str, RecordRows], won: RecordRows, shown: RecordRows
+    ) -> RecordRows:
         """Sends and gives the impressions that become samples, and marks their identities in `tables`."""
-        firsts, wins, fates = self._met(shown, won, tables[SAMPLED])
-        for reason, count in left_out(fates, 0).items():
+        firsts, wins, outcomes = self._met(shown, won, tables[SAMPLED])
+        for reason, count in left_out(outcomes, 0).items():
             flow.count(f"left_out.{reason}", count)
-        flow.send(f"{ASIDE}no_win/impressions", shown.where(fates == Fate.NO_WIN))
+        flow.send(f"{ASIDE}no_win/impressions", shown.where(outcomes == ImpressionOutcome.NO_WIN))
         shown = shown.take(firsts)
         joined = self._joined(shown, won.take(wins))
         if len(joined):
@@ -141,23 +154,23 @@ class Showing(Step):
         tables[SAMPLED] = self._index.layouts[SAMPLED].concat(tables[SAMPLED], marks)
         return joined
 
-    def _met(self, shown: Rows, won: Rows, sampled: Rows) -> tuple[Ints, Ints, Ints]:
+    def _met(self, shown: RecordRows, won: RecordRows, sampled: RecordRows) -> tuple[Ints, Ints, Ints]:
         """The impressions that make samples, their wins, and the fate of every impression."""
         channels = self._channels
         identity, time_ms = shown.each(channels.identity), shown.ints(TIME)
-        wins, fates = join_wins(
+        wins, outcomes = join_wins(
             channels.impressions, identity, time_ms, won.each(channels.identity), won.ints(REQUEST_TIME)
         )
         is_first = match_codes(sampled.each(channels.identity), identity)[1] < 0
-        rivals = np.flatnonzero((fates == Fate.SAMPLE) & is_first & ~shown[IS_REPEAT].is_true)
+        rivals = np.flatnonzero((outcomes == ImpressionOutcome.SAMPLE) & is_first & ~shown[IS_REPEAT].is_true)
         own = {name: shown[name] for name in channels.impression.types}
         content = impression_content(channels.impressions.source, own, shown.ints(ARRIVAL))
         firsts = first_impressions(identity, time_ms, content, rivals)
-        fates = np.where(fates == Fate.SAMPLE, Fate.DUPLICATE, fates)
-        fates[firsts] = Fate.SAMPLE
-        return firsts, wins[firsts], fates
+        outcomes = np.where(outcomes == ImpressionOutcome.SAMPLE, ImpressionOutcome.DUPLICATE, outcomes)
+        outcomes[firsts] = ImpressionOutcome.SAMPLE
+        return firsts, wins[firsts], outcomes
 
-    def _joined(self, shown: Rows, won: Rows) -> Rows:
+    def _joined(self, shown: RecordRows, won: RecordRows) -> RecordRows:
         channels, every = self._channels, np.arange(len(shown))
         sample = pack([*shown.each(channels.identity), shown[TIME]])
         columns = {name: shown[name] for name in channels.carried if name not in channels.served}
@@ -170,10 +183,10 @@ class Showing(Step):
         impression = channels.impression.pack(shown.columns, every)
         return won.plus({**columns, KEY: sample, TIME: shown[TIME], IMPRESSION: impression})
 
-    def _send_samples(self, flow: Flow, shown: Rows, joined: Rows) -> None:
+    def _send_samples(self, flow: Flow, shown: RecordRows, joined: RecordRows) -> None:
         channels = self._channels
         flow.send(JOINED, channels.layouts[JOINED].concat(joined))
-        samples = Rows({name: joined[name] for name in (*channels.carried, SAMPLE, CLOSES)})
+        samples = RecordRows({name: joined[name] for name in (*channels.carried, SAMPLE, CLOSES)})
         channels.send_starts(flow, None, samples, shown[TIME])
         for name, label in channels.labels.items():
             if label.source is None:

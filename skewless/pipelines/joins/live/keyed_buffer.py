@@ -24,41 +24,42 @@ from skewless.pipelines.columns import (
     struct_of,
 )
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.joins.live.keyed_state import Draft
-from skewless.pipelines.joins.live.records import KEY, TIME, Layout, Rows
+from skewless.pipelines.joins.live.keyed_state import PendingState
+from skewless.pipelines.joins.live.records import KEY, TIME, RecordLayout, RecordRows
 from skewless.pipelines.joins.live.timed_queue import TimeQueue
 
 EXPIRES = ".expires"
 """A row is dropped once the watermark has reached this time."""
 
-_ALARMS = Layout({KEY: BYTES, TIME: INT64})
+_ALARMS = RecordLayout({KEY: BYTES, TIME: INT64})
 _NO_KEYS = Column.nulls(BYTES, 0)
 _EARLIEST = np.iinfo(np.int64).min
 
 
 @dataclass(frozen=True)
-class Held:
-    """The `tables` of rows under some keys. The other fields are what `Index.save` needs."""
+class BufferedRows:
+    """The `tables` of rows under some keys. The other fields are what `KeyedBuffer.save` needs."""
 
-    tables: Mapping[str, Rows]
+    tables: Mapping[str, RecordRows]
     keys: Column
     stored_keys: list[bytes]
     values: list[bytes | None]
     alarm_ms: Column
 
 
-class Index:
+class KeyedBuffer:
     """Holds several tables under one key, so that a key costs one read. All have `KEY` and `EXPIRES`.
 
     Each key has an alarm in a queue, so that it is visited, and so cleared, even if no record names it again.
     """
 
-    def __init__(self, name: str, layouts: Mapping[str, Layout]) -> None:
+    def __init__(self, name: str, layouts: Mapping[str, RecordLayout]) -> None:
         self.layouts = {
-            table: Layout({**layout.types, KEY: BYTES, EXPIRES: INT64}) for table, layout in layouts.items()
+            table: RecordLayout({**layout.types, KEY: BYTES, EXPIRES: INT64})
+            for table, layout in layouts.items()
         }
         self._rows = {
-            table: Layout({name: type for name, type in layout.types.items() if name != KEY})
+            table: RecordLayout({name: type for name, type in layout.types.items() if name != KEY})
             for table, layout in sorted(self.layouts.items())
         }
         self._keys = Packer([BYTES], f"index {name}\0".encode())
@@ -66,13 +67,13 @@ class Index:
         self._values = Packer([INT64, *lists])
         self._alarms = TimeQueue(f"alarms of {name}", _ALARMS, TIME)
 
-    def open(self, draft: Draft, wanted: Iterable[Rows], watermark_ms: int) -> Held:
+    def open(self, draft: PendingState, wanted: Iterable[RecordRows], watermark_ms: int) -> BufferedRows:
         """What is held under the keys of `wanted` and under those whose alarm is due, expired or not."""
         due = self._alarms.advance(draft, _ALARMS.concat(), watermark_ms + 1)
         keys = Column.concat([_NO_KEYS, due[KEY], *(rows[KEY] for rows in wanted)])
         if not len(keys):
             tables = {table: layout.concat() for table, layout in self.layouts.items()}
-            return Held(tables, keys, [], [], Column.nulls(INT64, 0))
+            return BufferedRows(tables, keys, [], [], Column.nulls(INT64, 0))
         keys = keys.take(first_rows(*group_codes([keys])))
         stored_keys = split_bytes(self._keys.pack([keys]))
         values = draft.fetch(stored_keys)
@@ -80,10 +81,12 @@ class Index:
         tables = {}
         for (table, layout), held in zip(self._rows.items(), lists, strict=True):
             columns = dict(zip(layout.types, held.children[0].children, strict=True))
-            tables[table] = Rows({**columns, KEY: keys.take(owner_rows(held.offsets))})
-        return Held(tables, keys, stored_keys, values, alarm_ms)
+            tables[table] = RecordRows({**columns, KEY: keys.take(owner_rows(held.offsets))})
+        return BufferedRows(tables, keys, stored_keys, values, alarm_ms)
 
-    def save(self, draft: Draft, held: Held, tables: Mapping[str, Rows], watermark_ms: int) -> None:
+    def save(
+        self, draft: PendingState, held: BufferedRows, tables: Mapping[str, RecordRows], watermark_ms: int
+    ) -> None:
         """Replaces all that was `held` by the rows of `tables` that have not expired."""
         if not len(held.keys):
             return
@@ -92,7 +95,7 @@ class Index:
         is_kept = last_ms != _EARLIEST
         needs_alarm = is_kept & ~(held.alarm_ms.valid & (held.alarm_ms.values > watermark_ms))
         alarm_ms = Column.ints(np.where(needs_alarm, last_ms, held.alarm_ms.values))
-        alarms = Rows({KEY: held.keys, TIME: alarm_ms}).where(needs_alarm)
+        alarms = RecordRows({KEY: held.keys, TIME: alarm_ms}).where(needs_alarm)
         self._alarms.advance(draft, alarms, watermark_ms + 1)
 
         kept = np.flatnonzero(is_kept)
@@ -102,7 +105,7 @@ class Index:
         before = [value or b"" for value in held.values]
         draft.update(compress(zip(held.stored_keys, values, strict=True), map(ne, values, before)))
 
-    def _by_key(self, keys: Column, rows: Rows, table: str, watermark_ms: int, last_ms: Ints) -> Column:
+    def _by_key(self, keys: Column, rows: RecordRows, table: str, watermark_ms: int, last_ms: Ints) -> Column:
         """A list of rows for each key. Raises `last_ms` to each key's last expiry."""
         rows = rows.where(rows.ints(EXPIRES) > watermark_ms)
         if len(rows):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 Read = Callable[[list[bytes]], list[bytes | None]]
 
 
-class Draft:
+class PendingState:
     """Collects `changes` for the runner to commit, and reads them back. An empty value removes its key."""
 
     def __init__(self, read: Read) -> None:

@@ -14,8 +14,8 @@ from skewless.pipelines.joins.activity import Activity
 from skewless.pipelines.joins.completeness import Shortfall, concerned_by, label_gaps, reaches_of
 from skewless.pipelines.joins.label_gaps import CONTEXT_MS, without_trickle
 from skewless.pipelines.joins.live.channels import ACTIVITY, ACTIVITY_LAYOUT, ASIDE, Channels
-from skewless.pipelines.joins.live.keyed_state import Draft
-from skewless.pipelines.joins.live.records import TIME, Flow, Rows
+from skewless.pipelines.joins.live.keyed_state import PendingState
+from skewless.pipelines.joins.live.records import TIME, Flow, RecordRows
 from skewless.pipelines.specs import DAY_MS
 
 GAP_COUNTS = "label_gap."
@@ -39,7 +39,7 @@ class LabelGaps:
         self._judged_index = b""
         self._gaps: list[Shortfall] = []
 
-    def record(self, draft: Draft, flow: Flow, watermark_ms: int) -> None:
+    def record(self, draft: PendingState, flow: Flow, watermark_ms: int) -> None:
         """Adds what was sent, and forgets the days that say nothing about any sample that is still open."""
         first_day = (watermark_ms - self._channels.closing_ms - CONTEXT_MS) // DAY_MS
         index = json.loads(draft.get(_INDEX) or "{}")
@@ -57,7 +57,7 @@ class LabelGaps:
                 del sizes[day]
         draft.put(_INDEX, json.dumps(index).encode() if any(index.values()) else b"")
 
-    def outside(self, draft: Draft, flow: Flow, samples: Rows) -> Rows:
+    def outside(self, draft: PendingState, flow: Flow, samples: RecordRows) -> RecordRows:
         """Gives the samples that may close. The others are counted, and set aside with their gap."""
         if not len(samples) or not (gaps := self._found(draft)):
             return samples
@@ -71,10 +71,10 @@ class LabelGaps:
             columns |= {
                 name: Column.ints(np.full(len(held), ms), type=TIMESTAMP) for name, ms in ends.items()
             }
-            flow.send(f"{ASIDE}label_gap/{gap.source}", Rows(columns))
+            flow.send(f"{ASIDE}label_gap/{gap.source}", RecordRows(columns))
         return samples.where(places < 0)
 
-    def _found(self, draft: Draft) -> list[Shortfall]:
+    def _found(self, draft: PendingState) -> list[Shortfall]:
         if self._reaches and (index := draft.get(_INDEX)) != self._judged_index:
             days = json.loads(index or "{}")
             activity = {
@@ -95,6 +95,6 @@ def _key(source: str, day: int) -> bytes:
     return f"activity {source} {day}".encode()
 
 
-def _stored(draft: Draft, source: str, day: int) -> Activity:
+def _stored(draft: PendingState, source: str, day: int) -> Activity:
     first_ms, last_ms, rows = np.frombuffer(draft.get(_key(source, day)), "<i8").reshape(3, -1)
     return Activity(first_ms, last_ms, rows)

@@ -18,7 +18,7 @@ TIME = ".time"
 
 
 @dataclass(frozen=True)
-class Rows:
+class RecordRows:
     """One or more named columns of one length."""
 
     columns: Mapping[str, Column]
@@ -35,52 +35,52 @@ class Rows:
     def each(self, names: Iterable[str]) -> list[Column]:
         return [self.columns[name] for name in names]
 
-    def take(self, rows: Ints) -> Rows:
-        return Rows({name: column.take(rows) for name, column in self.columns.items()})
+    def take(self, rows: Ints) -> RecordRows:
+        return RecordRows({name: column.take(rows) for name, column in self.columns.items()})
 
-    def where(self, keep: Bools) -> Rows:
+    def where(self, keep: Bools) -> RecordRows:
         return self if keep.all() else self.take(np.flatnonzero(keep))
 
-    def plus(self, columns: Mapping[str, Column]) -> Rows:
-        return Rows({**self.columns, **columns})
+    def plus(self, columns: Mapping[str, Column]) -> RecordRows:
+        return RecordRows({**self.columns, **columns})
 
 
-class Layout:
+class RecordLayout:
     """The columns of one kind of record. They are packed in name order, which no edit of a plan changes."""
 
     def __init__(self, types: Mapping[str, DataType]) -> None:
         self.types = dict(sorted(types.items()))
         self._packer = Packer(list(self.types.values()))
-        self._empty = Rows({name: Column.nulls(type, 0) for name, type in self.types.items()})
+        self._empty = RecordRows({name: Column.nulls(type, 0) for name, type in self.types.items()})
 
-    def concat(self, *parts: Rows) -> Rows:
+    def concat(self, *parts: RecordRows) -> RecordRows:
         """The parts end to end, with just these columns."""
         filled = [part for part in parts if len(part)]
         if not filled:
             return self._empty
-        return Rows({name: Column.concat([part[name] for part in filled]) for name in self.types})
+        return RecordRows({name: Column.concat([part[name] for part in filled]) for name in self.types})
 
     def pack(self, columns: Mapping[str, Column], rows: Ints) -> Column:
         return self._packer.pack([columns[name] for name in self.types], rows)
 
-    def unpack(self, packed: Column) -> Rows:
+    def unpack(self, packed: Column) -> RecordRows:
         if not len(packed):
             return self._empty
-        return Rows(dict(zip(self.types, self._packer.unpack(packed), strict=True)))
+        return RecordRows(dict(zip(self.types, self._packer.unpack(packed), strict=True)))
 
 
 @dataclass
 class Flow:
     """Records by channel, and counts by dotted name. A step receives its channels and sends on others."""
 
-    channels: defaultdict[str, list[Rows]] = field(default_factory=lambda: defaultdict(list))
+    channels: defaultdict[str, list[RecordRows]] = field(default_factory=lambda: defaultdict(list))
     counts: Counter[str] = field(default_factory=Counter)
 
-    def send(self, channel: str, rows: Rows) -> None:
+    def send(self, channel: str, rows: RecordRows) -> None:
         if len(rows):
             self.channels[channel].append(rows)
 
-    def receive(self, channel: str, layout: Layout) -> Rows:
+    def receive(self, channel: str, layout: RecordLayout) -> RecordRows:
         return layout.concat(*self.channels.pop(channel, ()))
 
     def count(self, name: str, count: int | np.integer) -> None:

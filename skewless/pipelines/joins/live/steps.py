@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from typing import NamedTuple
 
-from skewless.pipelines.joins.live.keyed_state import Draft
+from skewless.pipelines.joins.live.keyed_state import PendingState
 from skewless.pipelines.joins.live.records import Flow
 from skewless.pipelines.joins.live.watermarks import NEVER_MS
 
@@ -16,13 +16,13 @@ class Advance(NamedTuple):
     to_ms: int
 
 
-class Step(ABC):
+class JoinStep(ABC):
     """`inputs` are the channels that it receives. Their rows must reach it bucketed by `KEY`."""
 
     name: str
     inputs: Collection[str]
 
-    def run(self, draft: Draft, flow: Flow, watermark_ms: int) -> int:
+    def run(self, draft: PendingState, flow: Flow, watermark_ms: int) -> int:
         """Gives the step's watermark, which never falls."""
         key = f"watermark {self.name}".encode()
         before_ms = int(draft.get(key) or NEVER_MS)
@@ -33,4 +33,4 @@ class Step(ABC):
         return advance.to_ms
 
     @abstractmethod
-    def _step(self, draft: Draft, flow: Flow, advance: Advance) -> None: ...
+    def _step(self, draft: PendingState, flow: Flow, advance: Advance) -> None: ...

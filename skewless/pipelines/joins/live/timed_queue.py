@@ -8,8 +8,8 @@ import numpy as np
 from skewless.pipelines.columns import BYTES, NO_INTS, Column, all_true, offsets_of, stable_order
 from skewless.pipelines.formats import encode_section, read_sections
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.joins.live.keyed_state import Draft
-from skewless.pipelines.joins.live.records import Layout, Rows
+from skewless.pipelines.joins.live.keyed_state import PendingState
+from skewless.pipelines.joins.live.records import RecordLayout, RecordRows
 
 _NODE = struct.Struct("<Bq")
 _SHIFTS = (30, 20, 10, 0)
@@ -23,11 +23,11 @@ class TimeQueue:
     its first was, so a row is rewritten a logarithmic number of times, and a step never scans the queue.
     """
 
-    def __init__(self, name: str, layout: Layout, time_column: str) -> None:
+    def __init__(self, name: str, layout: RecordLayout, time_column: str) -> None:
         self._prefix = f"queue {name}\0".encode()
         self._layout, self._time_column = layout, time_column
 
-    def advance(self, draft: Draft, rows: Rows, before_ms: int) -> Rows:
+    def advance(self, draft: PendingState, rows: RecordRows, before_ms: int) -> RecordRows:
         """Adds `rows`, then removes and returns every row whose time is less than `before_ms`."""
         is_due = rows.ints(self._time_column) < before_ms
         waiting = np.flatnonzero(~is_due)
@@ -43,7 +43,7 @@ class TimeQueue:
         self._store(draft, times[order], packed.take(order), before_ms)
         return self._layout.concat(released, rows.where(is_due))
 
-    def _store(self, draft: Draft, sorted_ms: Ints, packed: Column, now_ms: int) -> None:
+    def _store(self, draft: PendingState, sorted_ms: Ints, packed: Column, now_ms: int) -> None:
         cuts = np.unique([0, *sorted_ms.searchsorted(now_ms + _DISTANCES_MS), len(sorted_ms)])
         for start, stop in pairwise(cuts.tolist()):
             piece = packed.slice(start, stop)
@@ -51,7 +51,7 @@ class TimeQueue:
             data = encode_section(head) + encode_section(piece.values.tobytes())
             self._insert(draft, int(sorted_ms[start]), data)
 
-    def _insert(self, draft: Draft, time_ms: int, piece: bytes) -> None:
+    def _insert(self, draft: PendingState, time_ms: int, piece: bytes) -> None:
         key = self._key(0, 0)
         for depth, shift in enumerate(_SHIFTS, 1):
             child = self._key(depth, time_ms >> shift)
@@ -60,7 +60,7 @@ class TimeQueue:
             key = child
         draft.put(key, draft.get(key) + piece)
 
-    def _remove(self, draft: Draft, depth: int, node: int, before_ms: int) -> list[bytes]:
+    def _remove(self, draft: PendingState, depth: int, node: int, before_ms: int) -> list[bytes]:
         key = self._key(depth, node)
         value = draft.get(key)
         if depth == len(_SHIFTS):

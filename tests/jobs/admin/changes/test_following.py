@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from skewless.errors import StoreUnavailable
-from skewless.jobs.streaming.job.specs import SamplesJob
-from skewless.jobs.streaming.job.status import Status
+from skewless.jobs.streaming.job.specs import StreamSamplesJob
+from skewless.jobs.streaming.job.status import JobStatus
 from skewless.jobs.streaming.plan_switching import follow_samples
 from skewless.online.kafka.cluster import BrokersAway, Cluster
 from skewless.online.state.folder import StateFolder
@@ -18,7 +18,7 @@ def samples_job(now, **options):
     now.definitions["sources"]["shows"]["topic"] = "shows"
     plan, cluster = now.write(), Cluster("127.0.0.1:1", {})
     now.online().close()
-    return SamplesJob(
+    return StreamSamplesJob(
         plan=plan,
         project=now.folder,
         state=now.state,
@@ -30,7 +30,7 @@ def samples_job(now, **options):
 
 
 def test_samples_start_under_the_applied_plan_and_claim_its_logs(now):
-    job, status = samples_job(now), Status(watermark_ms=now.now_ms)
+    job, status = samples_job(now), JobStatus(watermark_ms=now.now_ms)
     now.definitions["scenes"]["feed"]["impressions"]["within"] = "1h"
     new = now.write()
     run("apply", now.folder, "--state", now.state)
@@ -49,7 +49,7 @@ def test_an_eager_job_holds_off_another_join_and_outlives_its_scene(now):
         interrupt.wait()
 
     with ThreadPoolExecutor() as pool:
-        following = pool.submit(follow_samples, job, Status(), stop, runner)
+        following = pool.submit(follow_samples, job, JobStatus(), stop, runner)
         try:
             eventually(lambda: ran or following.done())
             now.add("week", "clicks", "item", agg="count", windows=["7d"])
@@ -79,9 +79,9 @@ def test_an_outage_stops_a_job_that_is_starting_but_not_one_that_is_switching(no
             raise outage("down")
 
     with pytest.raises(outage):
-        follow_samples(job, Status(), stop, runner)
+        follow_samples(job, JobStatus(), stop, runner)
     with ThreadPoolExecutor() as pool:
-        following = pool.submit(follow_samples, job, Status(), stop, runner)
+        following = pool.submit(follow_samples, job, JobStatus(), stop, runner)
         try:
             eventually(lambda: len(ran) == 2)
             now.add("week", "clicks", "item", agg="count", windows=["7d"])

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 import skewless
-from skewless.jobs.streaming.job.specs import SamplesJob
-from skewless.jobs.streaming.job.status import Status
+from skewless.jobs.streaming.job.specs import StreamSamplesJob
+from skewless.jobs.streaming.job.status import JobStatus
 from skewless.jobs.streaming.samples.join import channels_of, steps_of
 from skewless.jobs.streaming.samples.output_tables import SAMPLES, Finisher
 from skewless.offline.lookup.history import History
@@ -21,7 +21,7 @@ from skewless.pipelines.columns.column import Column
 from skewless.pipelines.columns.hashing import hash_text
 from skewless.pipelines.formats.stage_records import RequestRecords, WinRecords
 from skewless.pipelines.joins.live.channels import ACTIVITY
-from skewless.pipelines.joins.live.keyed_state import Draft
+from skewless.pipelines.joins.live.keyed_state import PendingState
 from skewless.pipelines.joins.live.records import KEY, Flow
 from tests.cases.test_cases import SAMPLE_CASES, sample_job
 from tests.support.runtimes import by_replay, plain_columns, spelled_out
@@ -36,11 +36,11 @@ class LiveJoin:
     """Runs the steps on dicts. Each record comes up to `lateness_ms` after its time, in a seeded order."""
 
     def __init__(self, plan, state, *, buckets=1, **options):
-        self.job = SamplesJob(plan=plan, project=state, state=state, cluster=None, scene="s", **options)
+        self.job = StreamSamplesJob(plan=plan, project=state, state=state, cluster=None, scene="s", **options)
         self.channels = channels_of(self.job)
         self.steps = steps_of(self.job, self.channels)
         self.stores = [{} for _ in range(buckets)]
-        self.status, self.outputs, self.bytes_read = Status(), defaultdict(list), 0
+        self.status, self.outputs, self.bytes_read = JobStatus(), defaultdict(list), 0
         self._finisher = Finisher(self.job, self.channels, state / "scratch")
 
     def records(self):
@@ -83,7 +83,7 @@ class LiveJoin:
             for bucket, store in enumerate(self.stores):
                 for name, rows in taken.items():
                     flow.send(name, rows.where(hash_text(rows[KEY]) % len(self.stores) == bucket))
-                draft = Draft(lambda keys, store=store: self._read(store, keys))
+                draft = PendingState(lambda keys, store=store: self._read(store, keys))
                 step.run(draft, flow, watermark_ms)
                 store.update(draft.changes)
         for name, table in self._finisher.outputs(flow, watermark_ms):
