@@ -169,9 +169,8 @@ def _delays(folder: Path, kafka: Kafka, probes: int) -> Iterator[Result]:
         opened.enter_context(_running(job, "local"))
         for item in range(probes + 1):
             start = time.perf_counter()
-            producer.send(
-                topic, json.dumps({"type": "show", "item": item, "ts": wall_clock_ms() - 1}).encode()
-            )
+            row = {"type": "show", "request_id": "r", "user": 0, "item": item, "ts": wall_clock_ms() - 1}
+            producer.send(topic, json.dumps(row).encode())
             while not consumer.poll(100):
                 continue
             alone_s = time.perf_counter() - start

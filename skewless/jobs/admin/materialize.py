@@ -72,9 +72,9 @@ def materialize_in_parts(
 
 def _load(plan: Plan, state: Path, store: str | None, history: HistoryParts) -> dict[str, int]:
     with closing(SharedState(plan, state, wall_clock_ms, store, purpose="load")) as shared:
-        applied = shared.writer.materialize(history)
-        shared.note_loaded(_leaves_to_load(plan))
-    return applied
+        loaded = shared.writer.materialize(history)
+        shared.note_loaded(_leaves_to_load(plan), loaded)
+    return loaded.applied
 
 
 def _by_time(sources: Sources, held: Held) -> Shuffle:

@@ -1,6 +1,6 @@
 """What `gc` has freed from the archive, so that no plan that needs those rows is served without them."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict
 from itertools import chain
 
@@ -11,6 +11,7 @@ from skewless.feature_defs.plan import Plan
 from skewless.online.commit_log.archive import Archive, in_chunks
 from skewless.online.state import StateFolder
 from skewless.pipelines.formats import FreedRows, freed_by_source, layout, runs_of
+from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import DAY_MS, Group, Source
 
 
@@ -44,11 +45,17 @@ class FreedHistory:
                     "`skewless apply --accept-missing-history` serves the plan without them"
                 )
 
-    def note_loaded(self, leaves: Collection[Source], archive: Archive, through: int) -> None:
-        """Strikes off what the files of these sources have brought back."""
+    def note_loaded(
+        self, leaves: Collection[Source], archive: Archive, through: int, erased_ms: Mapping[str, list[Ints]]
+    ) -> None:
+        """Strikes off what the files of these sources have brought back.
+
+        `erased_ms` has, by source, the times of the files' rows that were left out as forgotten.
+        """
         for leaf in leaves:
             if (freed := self.sources.get(leaf.row_meaning)) is not None:
-                short = [] if leaf.kind == "table" else _short_periods(freed.periods, leaf, archive, through)
+                periods = [] if leaf.kind == "table" else freed.periods
+                short = _short_periods(periods, leaf, archive, through, erased_ms.get(leaf.name, ()))
                 freed.periods = short
                 if not short:
                     del self.sources[leaf.row_meaning]
@@ -69,15 +76,17 @@ class FreedHistory:
                     yield group, leaf, self.sources[leaf.row_meaning]
 
 
-def _short_periods(periods: list[list[int]], leaf: Source, archive: Archive, through: int) -> list[list[int]]:
+def _short_periods(
+    periods: list[list[int]], leaf: Source, archive: Archive, through: int, also_ms: Iterable[Ints] = ()
+) -> list[list[int]]:
     """Those in which the archive has fewer of the source's rows than it once had."""
     if not periods:
         return []
     first_ms, last_ms, _, wanted = np.array(periods).T
     found = np.zeros_like(wanted)
     own = (c for c in archive.commits(0, through) if c.is_of(leaf) and c.note.newest_ms >= first_ms.min())
-    for run in chain.from_iterable(map(runs_of, in_chunks(own))):
-        times = np.sort(run.rows.time_ms)
+    archived_ms = (run.rows.time_ms for chunk in in_chunks(own) for run in runs_of(chunk))
+    for times in map(np.sort, chain(archived_ms, also_ms)):
         found += times.searchsorted(last_ms, "right") - times.searchsorted(first_ms)
     return [period for period, is_short in zip(periods, found < wanted, strict=True) if is_short]
 

@@ -33,7 +33,7 @@ from skewless.online.stores import (
 from skewless.pipelines.columns import NO_INTS, stable_order
 from skewless.pipelines.formats import Commit, Note, Pairing, Partition, PendingCommit, runs_of
 from skewless.pipelines.intake import deduplicated
-from skewless.pipelines.jit import Bools
+from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Source, SourceRows
 
 Batches = Sequence[tuple[Source, SourceRows]]
@@ -46,6 +46,13 @@ _MAX_DRAFTED_ROWS = 200_000  # More are merged a slice at a time, once they are 
 _LOAD_COMMIT_ROWS = 100_000  # Whoever reads the archive decodes a commit whole.
 _NO_ROWS = PendingCommit(Source("", "events", {}), SourceRows({}, NO_INTS, NO_INTS), Note())
 _logger = logging.getLogger("skewless")
+
+
+class Loaded(NamedTuple):
+    """By source, the number of rows applied, and the times of those left out because they were forgotten."""
+
+    applied: dict[str, int]
+    erased_ms: dict[str, list[Ints]]
 
 
 class _Reads:
@@ -98,7 +105,7 @@ class Writer:
         self._applier.view.require(last)
         return _counts(batches, draft.parts)
 
-    def materialize(self, history: HistoryParts) -> dict[str, int]:
+    def materialize(self, history: HistoryParts) -> Loaded:
         """Commits, all at once, the rows that the archive lacks. If they then come live, they are repeats.
 
         The history is read twice, a part at a time: to compare it with the archive while others go on
@@ -106,7 +113,7 @@ class Writer:
         """
         with self._applier.level(math.inf) as snapshot:
             compared = snapshot.head.commit
-        lacking, counts, largest = [], {}, 0
+        lacking, counts, largest, erased_ms = [], {}, 0, dict[str, list[Ints]]()
         for leaf, rows in history():
             self._checked([(leaf, rows)])
             lacking.append(np.packbits(_not_in(self._archive.commits(0, compared), leaf, rows)))
@@ -115,7 +122,10 @@ class Writer:
         def parts(snapshot: StoreSnapshot, meanwhile: list[Commit]) -> Iterator[PendingCommit]:
             for (leaf, rows), bits in zip(history(), lacking, strict=True):
                 rows = _only(rows, np.unpackbits(bits, count=len(rows)).view(np.bool_))
-                rows = self._forgotten.keys().without(leaf.name, _only(rows, _not_in(meanwhile, leaf, rows)))
+                rows = _only(rows, _not_in(meanwhile, leaf, rows))
+                is_erased = self._forgotten.keys().among(leaf.name, rows)
+                erased_ms.setdefault(leaf.name, []).append(rows.time_ms[is_erased])
+                rows = _only(rows, ~is_erased)
                 found = self._parts_of_load(snapshot, leaf, rows)
                 counts[leaf.name] += sum(len(part.rows) for part in found if part.leaf is leaf)
                 yield from found
@@ -129,7 +139,7 @@ class Writer:
             except StateError as error:
                 _report_delay(last, error)
         self._await(last, math.inf)
-        return counts
+        return Loaded(counts, erased_ms)
 
     def _checked(self, batches: Batches) -> Batches:
         """One batch for each source. Whatever could refuse its rows does so before they are archived."""
@@ -152,7 +162,7 @@ class Writer:
         reads, parts = _Reads(self._store), []
         for leaf, rows in batches:
             if not leaf.is_timeless:  # A row with no time may be from after its key was forgotten.
-                rows = self._forgotten.keys().without(leaf.name, rows)
+                rows = _only(rows, ~self._forgotten.keys().among(leaf.name, rows))
             rows = self._without_counted(basis, reads, leaf, rows)
             if len(rows) and rows.time_ms.min() <= self._loaded_through_ms(basis).get(leaf.name, -math.inf):
                 rows, marks = self._loaded[leaf.name].without_loaded(reads, rows)

@@ -14,7 +14,7 @@ from skewless.files import FileLock
 from skewless.online.commit_log import Archive, FreedHistory
 from skewless.online.ingest.admission import refuse_redefined_sources
 from skewless.online.ingest.apply import Applier
-from skewless.online.ingest.commit import HistoryParts, Writer
+from skewless.online.ingest.commit import HistoryParts, Loaded, Writer
 from skewless.online.ingest.maintenance import Maintenance
 from skewless.online.ingest.state_catalog import StateCatalog
 from skewless.online.state import Background, ForgottenFile, Releases, StateClock, StateFolder
@@ -91,7 +91,7 @@ class SharedState:
             self._opened = opened.pop_all()
 
     @contextmanager
-    def also_under(self, plan: Plan) -> Iterator[Callable[[HistoryParts], dict[str, int]]]:
+    def also_under(self, plan: Plan) -> Iterator[Callable[[HistoryParts], Loaded]]:
         """Within the block the store has that plan's states too. Gives what materializes under it."""
         with closing(StateFolder(self.folder.path)) as presence:
             presence.use(plan)
@@ -103,7 +103,7 @@ class SharedState:
         freed = FreedHistory(self.folder)
         freed.require(plan, self.archive, self.applier.look().head.commit, self._earliest_request_ms())
 
-    def note_loaded(self, leaves: Collection[Source], waived: Plan | None = None) -> None:
+    def note_loaded(self, leaves: Collection[Source], loaded: Loaded, waived: Plan | None = None) -> None:
         """Records that the sources' files are loaded, and that the plan `waived` may lack what they do."""
         if not FreedHistory(self.folder).sources:
             return
@@ -112,7 +112,7 @@ class SharedState:
             maintenance.held(math.inf),
         ):
             freed = FreedHistory(self.folder)
-            freed.note_loaded(leaves, self.archive, self.applier.look().head.commit)
+            freed.note_loaded(leaves, self.archive, self.applier.look().head.commit, loaded.erased_ms)
             if waived is not None:
                 freed.waive(waived, self._earliest_request_ms())
             freed.save()

@@ -114,7 +114,7 @@ class Runtime:
     def materialize(self, history: HistoryParts) -> dict[str, int]:
         """Loads history, which requests see all at once. Rows ingested before or after count only once."""
         self._refuse_if_closed()
-        return self._state.writer.materialize(history)
+        return self._state.writer.materialize(history).applied
 
     def expire(self) -> int:
         """Removes dead keys now, and says how many. That also happens by itself every hour."""
@@ -159,6 +159,8 @@ class Runtime:
     def won(self, call: SceneCall, winners: Ints, values: Mapping[str, Column]) -> None:
         """Raises `StateError`, and logs nothing, while the stage logs cannot be written."""
         self._refuse_if_closed()
+        if (kept := self._unforgotten(call.time_ms, call.scene, call.columns, winners, values)) is not None:
+            winners, values = winners[kept], {name: column.take(kept) for name, column in values.items()}
         self._log.wins(call, winners, values)
 
     def token(self, call: SceneCall) -> str:
@@ -170,12 +172,11 @@ class Runtime:
         return self._tokens.read(token)
 
     def won_by_ticket(self, ticket: Ticket, places: Ints, values: Mapping[str, Column]) -> None:
-        """As `won`. A winner that holds a key which was forgotten since its request is not logged."""
+        """As `won`, for a call that any process of the state has served."""
         self._refuse_if_closed()
-        winners, forgotten = self._tokens.winners(ticket, places), self._state.forgotten.keys()
-        if ticket.time_ms <= forgotten.latest_ms:
-            columns = {**winners.columns, **values}.items()
-            kept = np.flatnonzero(~forgotten.rows(columns, len(places), time_ms=ticket.time_ms))
+        winners = self._tokens.winners(ticket, places)
+        kept = self._unforgotten(ticket.time_ms, ticket.scene, winners.columns, winners.rows, values)
+        if kept is not None:
             winners = self._tokens.winners(ticket, places[kept])
             values = {name: column.take(kept) for name, column in values.items()}
         if len(winners.places):
@@ -237,6 +238,21 @@ class Runtime:
         self._closed = True
         self._scenes = {}  # Their caches are large, and should not wait for the garbage collector.
         self._opened.close()
+
+    def _unforgotten(
+        self,
+        time_ms: int,
+        scene: Scene,
+        columns: Mapping[str, Column],
+        rows: Ints,
+        values: Mapping[str, Column],
+    ) -> Ints | None:
+        """Which of the winning rows hold no key that was forgotten since their request. None means all."""
+        if time_ms > (forgotten := self._state.forgotten.keys()).latest_ms:
+            return None
+        given = {name: columns[name] for name in scene.columns if name in columns}
+        won = {name: column if len(column) == 1 else column.take(rows) for name, column in given.items()}
+        return np.flatnonzero(~forgotten.rows({**won, **values}.items(), len(rows), time_ms=time_ms))
 
     def _look_up(self, lookup: SceneLookup, columns: Mapping[str, Column], length: int) -> LookupResult:
         """If commits keep landing in the middle of the request, it holds them up."""

@@ -98,6 +98,9 @@ class StateFolder:
         """The fingerprints of the plans that processes have open."""
         return {path.stem.partition("-")[2] for path in self._serving("*.lock") if is_locked(path)}
 
+    def processes_alive(self) -> set[str]:
+        return {path.stem.partition("-")[0] for path in self._serving("*.lock") if is_locked(path)}
+
     def forget_dead_processes(self) -> None:
         with self._changing():
             for path in self._serving("*"):

@@ -58,10 +58,11 @@ class ForgottenKeys:
                 found |= (known[places] == hashes) & (time_ms <= through_ms[places])
         return found
 
-    def without(self, source: str, rows: SourceRows) -> SourceRows:
+    def among(self, source: str, rows: SourceRows) -> Bools:
+        """Which of a source's rows are erased."""
         if not len(rows) or rows.time_ms.min() > self.latest_ms:
-            return rows
-        return rows.take(np.flatnonzero(~self.rows(rows.columns.items(), len(rows), source, rows.time_ms)))
+            return np.zeros(len(rows), np.bool_)
+        return self.rows(rows.columns.items(), len(rows), source, rows.time_ms)
 
 
 class ForgottenFile:

@@ -3,6 +3,7 @@
 from skewless.online.stores.addresses import store_address
 from skewless.online.stores.binding import (
     end_pulse,
+    former_hashes,
     open_remote_store,
     open_store,
     rebind,
@@ -55,6 +56,7 @@ __all__ = [
     "Undone",
     "cleared_journal",
     "end_pulse",
+    "former_hashes",
     "get_in_slices",
     "journal_entries",
     "open_remote_store",

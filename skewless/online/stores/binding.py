@@ -3,7 +3,8 @@
 A copy of a folder is recognised when it is opened while none of its own processes is running. It then gets a
 Redis hash of its own, which is filled from its own archive. Any one of these signs is enough:
 
-- The folder's inode has changed, as it does with `cp` or `tar`.
+- The folder's inode has changed, as it does with `cp` or `tar`. Release 0.1.0 noted no inode, and there
+  the sign is that the folder's files are newer than its last commit.
 - The hash was last written by a process that this folder has never heard of.
 - A process is still writing its pulse to the hash, as it is after a snapshot of a live volume.
 """
@@ -11,6 +12,7 @@ Redis hash of its own, which is filled from its own archive. Any one of these si
 import hashlib
 import logging
 import math
+import os
 import secrets
 import time
 from collections.abc import Iterator, Sequence
@@ -26,7 +28,7 @@ from skewless.online.stores.addresses import store_address
 from skewless.online.stores.embedded import EmbeddedStore
 from skewless.online.stores.interface import Address, RemoteStore, Store
 from skewless.online.stores.keyspace import HEAD_KEY, PULSE_KEY
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats import layout, read_archive
 
 EMBEDDED = "embedded"
 
@@ -41,12 +43,14 @@ class Binding(NamedTuple):
     """`names` are the URLs by which the store has been reached, without passwords, or just `EMBEDDED`.
 
     `salt` sets a copy's hash apart from the original's. `openers` are the processes that opened it last.
+    `former` are the hashes that the folder had before it was taken for a copy, or moved to another server.
     """
 
     names: Sequence[str] = ()
     salt: str = ""
     inode: int | None = None
     openers: Sequence[str] = ()
+    former: Sequence[str] = ()
 
     @staticmethod
     def read(state: Path) -> "Binding":
@@ -70,7 +74,7 @@ def open_store(folder: StateFolder, url: str | None) -> Store:
         return open_remote_store(folder, url)
     with _binding(folder, url) as binding:
         if not binding.names:
-            _write(folder, Binding([EMBEDDED]))
+            _write(folder, binding._replace(names=[EMBEDDED], inode=folder.path.stat().st_ino))
     return EmbeddedStore(folder.path)
 
 
@@ -86,18 +90,34 @@ def open_remote_store(folder: StateFolder, url: str) -> RemoteStore:
             _logger.warning(
                 "%s is a copy of another state, so it gets data of its own in %s", folder.path, name
             )
-            binding = binding._replace(salt=secrets.token_hex(8))
-        names, openers = sorted({*binding.names, name}), [*binding.openers, folder.process][-_OPENERS_KEPT:]
-        _write(folder, Binding(names, binding.salt, folder.path.stat().st_ino, openers))
+            former = [*binding.former, f"skewless:{binding.namespace(folder)} in {name}"]
+            binding = binding._replace(salt=secrets.token_hex(8), former=former)
+        # A server may outlive any number of short jobs, and must still be known when it closes.
+        live = folder.processes_alive()
+        openers = [one for one in binding.openers[:-_OPENERS_KEPT] if one in live]
+        openers += [*binding.openers[-_OPENERS_KEPT:], folder.process]
+        names, inode = sorted({*binding.names, name}), folder.path.stat().st_ino
+        _write(folder, binding._replace(names=names, inode=inode, openers=openers))
     return address.open(binding.namespace(folder))
 
 
 def rebind(folder: StateFolder, url: str | None) -> None:
-    """Binds the state to an empty place in the store at `url`. No process may have the state open."""
-    binding = Binding([store_name(url)], secrets.token_hex(8))
+    """Binds the state to the store at `url`, which the caller must empty. No process may have it open."""
+    binding, name = Binding.read(folder.path), store_name(url)
     if url is not None:
         store_address(url).open(binding.namespace(folder)).close()  # A wrong URL must change nothing.
-    _write(folder, binding)
+    hashes = {one: f"skewless:{binding.namespace(folder)} in {one}" for one in (*binding.names, name)}
+    left = [hashes[one] for one in binding.names if one != EMBEDDED]
+    former = [one for one in dict.fromkeys([*binding.former, *left]) if one != hashes[name]]
+    _write(folder, binding._replace(names=[name], former=former))
+
+
+def former_hashes(state: Path) -> list[str]:
+    """A sentence on each Redis hash that the state once used, and that `forget` therefore cannot reach."""
+    return [
+        f"the hash {one}, which this folder used before; delete it unless another state uses it"
+        for one in Binding.read(state).former
+    ]
 
 
 def refuse_another_kind(state: Path, url: str | None) -> None:
@@ -138,6 +158,8 @@ def _is_copy(folder: StateFolder, binding: Binding, address: Address) -> bool:
         [first], deadline = store.get([PULSE_KEY]), time.monotonic() + _PULSE_WAIT_S
         pulse = first
         while not folder.plans_in_use():
+            if binding.inode is None and store.get([HEAD_KEY]) != [None]:
+                return _is_newer_than_its_archive(folder.path)
             if binding.inode not in (None, folder.path.stat().st_ino):
                 return True
             if pulse is None:
@@ -150,6 +172,14 @@ def _is_copy(folder: StateFolder, binding: Binding, address: Address) -> bool:
             time.sleep(_POLL_S)
             [pulse] = store.get([PULSE_KEY])
     return False
+
+
+def _is_newer_than_its_archive(state: Path) -> bool:
+    """The original's marker is older than every commit, and a copy's dates from when it was copied."""
+    archive, made_ms = state / layout.ARCHIVE, (state / layout.MARKER).stat().st_ctime_ns // 1_000_000
+    starts = layout.segment_starts(os.listdir(archive) if archive.exists() else ())
+    commits = read_archive(str(archive), starts, open, after=max(starts[-2:][:1], default=1) - 1)
+    return all(commit.time_ms < made_ms for commit in commits)
 
 
 def _another_store(state: Path, binding: Binding, url: str | None) -> StateError:

@@ -1,15 +1,18 @@
 """A state keeps to its own store, and a copy of it keeps out of that."""
 
 import shutil
+import time
 
 import pytest
 
+from skewless.clock import wall_clock_ms
 from skewless.errors import StateError
 from skewless.online.state.folder import StateFolder
 from skewless.online.stores import binding
 from skewless.online.stores.binding import Binding
+from skewless.online.stores.keyspace import PULSE_KEY
 from skewless.pipelines.formats import layout
-from tests.support.cli import refusal_of, run
+from tests.support.cli import refusal_of, run, summary_of
 from tests.support.driver import Driver, clicks
 from tests.support.redis_server import PASSWORD
 from tests.support.waiting import eventually
@@ -23,7 +26,8 @@ def store(own_redis):
 def snapshot(state, copy):
     """As a volume's snapshot, it passes for the same folder."""
     shutil.copytree(state, copy)
-    StateFolder(copy).write_notes(layout.BINDING, Binding.read(copy)._replace(inode=None)._asdict())
+    binding = Binding.read(copy)._replace(inode=copy.stat().st_ino)
+    StateFolder(copy).write_notes(layout.BINDING, binding._asdict())
 
 
 def test_no_store_or_another_one_is_refused_and_the_message_names_the_right_one(
@@ -115,3 +119,31 @@ def test_a_snapshot_of_redis_does_not_bring_back_a_forgotten_key(start, state, s
 
     runtime = runtime if is_live else start()
     assert eventually(lambda: [runtime.served(item=n) for n in (1, 2)], despite=StateError) == [0, 1]
+
+
+def test_a_state_of_the_last_release_keeps_its_hash_and_a_copy_of_it_does_not(plan, state, store, own_redis):
+    def served_after_a_click(folder, click):
+        with Driver(plan, folder, wall_clock_ms, store=store) as runtime:
+            runtime.send(clicks=clicks(click, t=wall_clock_ms() - 1000))
+            return runtime.served()
+
+    served_after_a_click(state, 1)
+    (state / layout.BINDING).unlink()
+    own_redis.command("HDEL", *own_redis.command("KEYS", "*"), PULSE_KEY)
+    time.sleep(0.02)  # A file's time is that coarse.
+    staging = shutil.copytree(state, state.with_name("staging"))
+
+    assert [served_after_a_click(folder, n) for n, folder in enumerate((staging, state), 2)] == [2, 2]
+    assert (len(Binding.read(staging).former), len(Binding.read(state).former)) == (1, 0)
+    report = summary_of("forget", "--state", staging, "--store", store, "--key", "item=1")
+    assert any("which this folder used before" in place for place in report["not_reached"])
+
+
+def test_a_server_that_outlives_many_jobs_is_still_known(start, own_redis, monkeypatch):
+    monkeypatch.setattr("skewless.online.stores.binding._OPENERS_KEPT", 1)
+    with start() as server:
+        server.send(clicks=clicks(1))
+        for _ in range(3):
+            start().close()
+
+    assert (start().served(), len(own_redis.command("KEYS", "*"))) == (1, 1)

@@ -6,6 +6,7 @@ Only the state that was backed up knows those. So a backup names that state, and
 import hashlib
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ def later_list(unpacked: Path, given: Path | None, nothing_forgotten: bool) -> d
             if nothing_forgotten:
                 return {}
             raise StateError(f"restore cannot tell which keys were forgotten after this backup. {_ADVICE}")
+        _refuse_if_superseded(given, origin)
     elif not given.is_file() and not _is_state_of(given, origin):
         raise InputError(f"{given} is not the state that was backed up. {_ADVICE}")
     notes = notes_in(given if given.is_file() else given / layout.FORGOTTEN)
@@ -48,6 +50,25 @@ def later_list(unpacked: Path, given: Path | None, nothing_forgotten: bool) -> d
     if (given.is_file() and notes.keys() != {"salt", "keys"}) or _beyond(own, notes):
         raise InputError(f"{given} has no list of forgotten keys that is as new as the backup. {_ADVICE}")
     return notes
+
+
+def note_restored(state: Path) -> None:
+    """Tells the state that was backed up of this one, which may take its place and forget more keys."""
+    origin = notes_in(state / layout.ORIGIN)
+    if origin and (original := Path(origin["path"])) != state.absolute() and _is_state_of(original, origin):
+        paths = {*notes_in(original / layout.RESTORED).get("paths", ()), str(state.absolute())}
+        with suppress(OSError):  # It may be on a disk that has failed.
+            replace_file(original / layout.RESTORED, encode_notes({"paths": sorted(paths)}))
+
+
+def _refuse_if_superseded(original: Path, origin: Mapping[str, str]) -> None:
+    known = notes_in(original / layout.FORGOTTEN)
+    for other in map(Path, notes_in(original / layout.RESTORED).get("paths", ())):
+        if _is_state_of(other, origin) and _beyond(notes_in(other / layout.FORGOTTEN), known):
+            raise StateError(
+                f"{other} was restored from {original}, and has forgotten keys since. Give --forgotten-from "
+                "with the one of them that is in use"
+            )
 
 
 def erase_later_keys(unpacked: Path, notes: Mapping[str, Any]) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from skewless.errors import SkewlessError, StateError
 from skewless.files import refuse_occupied, staged
-from skewless.jobs.admin.backups.erasures import erase_later_keys, later_list
+from skewless.jobs.admin.backups.erasures import erase_later_keys, later_list, note_restored
 from skewless.jobs.admin.backups.rebuilding import Rebuilt, build_store
 from skewless.jobs.admin.backups.tar_file import Packed, unpack
 from skewless.jobs.admin.changes import held_state, live_plan
@@ -35,6 +35,7 @@ def restore(
         warnings = erase_later_keys(scratch, later_list(scratch, forgotten, nothing_forgotten))
         with closing(StateFolder(scratch)) as folder:
             rebind(folder, store)
+    note_restored(state)
     try:
         with held_state(state, store) as live:
             return packed, build_store(live), warnings

@@ -60,9 +60,10 @@ def built_states(
         warm_up_plan(plan)  # So that a server finds its kernels compiled.
     with shared.also_under(plan) as materialize:
         # Files of a table with no time would replace what has been ingested since they were written.
-        if loads := [(leaf, rows) for leaf, rows in read if not (leaf.is_timeless and commits[leaf.name])]:
-            built.loaded = materialize(lambda: loads)
-        shared.note_loaded([leaf for leaf, _ in loads], plan if accept_missing else None)
+        loads = [(leaf, rows) for leaf, rows in read if not (leaf.is_timeless and commits[leaf.name])]
+        loaded = materialize(lambda: loads)
+        built.loaded = loaded.applied
+        shared.note_loaded([leaf for leaf, _ in loads], loaded, plan if accept_missing else None)
         shared.require_history(plan)
         for name, leaf in leaves.items():
             built.warnings += _gaps(live, plan, leaf, columns[name], commits[name])

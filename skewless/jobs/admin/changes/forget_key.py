@@ -19,6 +19,7 @@ from skewless.online.commit_log import split
 from skewless.online.ingest import SharedState
 from skewless.online.stage_logs import batches_in, drop_records, log_files
 from skewless.online.state import WILD_MS, NamedColumns, Quarantine, note_forgotten
+from skewless.online.stores import former_hashes
 from skewless.pipelines.columns import NO_INTS, Column, match_codes
 from skewless.pipelines.formats import CommitRun, RequestRecords, StageBatch, declared_name, layout
 from skewless.pipelines.jit import Bools
@@ -168,6 +169,7 @@ def _out_of_reach(live: LiveState, plan: Plan, search: KeySearch, is_live: bool)
         yield f"fitted transforms, if they learned the value: {', '.join(fitted)}"
     if live.store is not None:
         yield "the snapshots, append-only file and replicas of Redis"
+    yield from former_hashes(live.path)
     if is_live:
         yield "the memory of running servers, and the tokens that they have issued"
     yield "samples, reports, log topics, models and backups that were made from this state"

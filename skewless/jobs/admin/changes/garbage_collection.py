@@ -17,8 +17,9 @@ from skewless.pipelines.columns import NO_INTS
 from skewless.pipelines.formats import DEGRADED_PIN, MARKS_PREFIX, RequestRecords, layout
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.joins import closing_delay_ms
-from skewless.pipelines.specs import ALWAYS, Scene
+from skewless.pipelines.specs import ALWAYS, DAY_MS, Scene
 
+_MOST_IDLE_MS = 180 * DAY_MS
 _UNFLUSHED_S = 60.0  # A win may reach the disk before its request, which another process logs.
 
 
@@ -50,9 +51,17 @@ class _LogFile:
 
 
 def collect(
-    state: Path, *, now_ms: int, retain_ms: int, keep: int, store: str | None = None, dry_run: bool = False
+    state: Path,
+    *,
+    now_ms: int | None,
+    retain_ms: int,
+    keep: int,
+    store: str | None = None,
+    dry_run: bool = False,
 ) -> Freed:
     """Keeps the logs of the last `retain_ms`, and `keep` earlier sets of plans to roll back to.
+
+    That is counted back from `now_ms`, by default the present.
 
     Whatever goes is first made unneeded, so a kill at any point leaves a state that works.
     """
@@ -62,6 +71,7 @@ def collect(
         kept = {*trimmed.kept, *live.lineup, *live.folder.plans_in_use()}
         freed = Freed(plans=sorted(releases.kept - kept))
         head, manifest, ledger = shared.applier.look()
+        now_ms = _present_ms(shared, freed) if now_ms is None else now_ms
         # A state that is played on a simulated clock has got only as far as its last commit.
         committed_ms = max((source.committed_ms for source in ledger.sources.values()), default=ALWAYS)
         reached_ms = max(min(committed_ms, shared.clock.shared_ms()) - SKEW_MS, head.horizon_ms)
@@ -77,6 +87,19 @@ def collect(
         plans = {*kept, *(plan for file in files for plan, _ in file.served)}
         _free_archive(shared, [live.folder.plan(plan) for plan in plans], horizon, freed, dry_run)
     return replace(freed, warnings=list(dict.fromkeys(freed.warnings)))
+
+
+def _present_ms(shared: SharedState, freed: Freed) -> int:
+    """A machine and its own disk can be wrong together, so the events must bear the clock out."""
+    now_ms, sources = shared.clock.commit_ms(), shared.applier.snapshot.ledger.sources
+    newest_ms = max((source.newest_ms for source in sources.values()), default=ALWAYS)
+    if newest_ms == ALWAYS or now_ms - newest_ms < _MOST_IDLE_MS:
+        return now_ms
+    freed.warnings.append(
+        f"the newest event is {(now_ms - newest_ms) // DAY_MS:,} days older than this machine's clock, so "
+        "the retention is counted back from that event; if the clock is right, give its time as --now"
+    )
+    return newest_ms
 
 
 def _horizon(files: list[_LogFile], time_ms: int, commit: int) -> Horizon:

@@ -85,9 +85,10 @@ def rebuild(state: Path, store: str | None, move: bool, as_json: bool) -> None:
     own.
     """
     from skewless.jobs.admin.backups import rebuilding
+    from skewless.online.stores import former_hashes
 
     rebuilt = rebuilding.rebuild(state, store, move=move)
     line = f"Rebuilt the store of {state} from {counted(rebuilt.commits, 'commit')}, for plan {rebuilt.plan}."
-    left = ["if the state was on another Redis, delete its old hash there, which `forget` no longer reaches"]
-    summary = {"state": str(state), **rebuilt._asdict(), "warnings": left if move else []}
+    left = [f"`forget` does not reach {one}" for one in former_hashes(state)]
+    summary = {"state": str(state), **rebuilt._asdict(), "warnings": left}
     print_result(summary, [line], as_json)

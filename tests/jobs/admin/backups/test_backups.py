@@ -183,6 +183,16 @@ def test_keys_that_were_forgotten_before_the_backup_or_after_it_stay_so(told):
     assert not Path("restored", layout.QUARANTINE).exists()
 
 
+def test_a_restore_does_not_trust_an_original_that_a_restored_state_has_replaced():
+    run(*BACKUP)
+    run("restore", "--from", "backup.tar", "--state", "second")
+    run("forget", "--state", "second", "--key", "user_id=u1")
+
+    assert "has forgotten keys since" in refusal_of(*RESTORE)
+    run(*RESTORE, "--forgotten-from", "second")
+    assert facts_of(Path("restored"))["answers"][1]["user_clicks_all"][0] == 0
+
+
 def test_a_restore_that_cannot_know_what_was_forgotten_asks():
     run("forget", "--state", "state", "--key", "user_id=u1")
     shutil.copy("state/forgotten.json", "stale.json")

@@ -181,6 +181,28 @@ def test_a_table_under_a_new_key_is_refused_once_gc_has_freed_its_versions(now):
     now.online().close()
 
 
+def test_rows_that_were_forgotten_are_not_missing_history(now, quarter):
+    now.data["clicks"][0]["user"] = SECRET
+    forget(now)
+    now.write()
+
+    run("apply", now.folder, "--state", now.state)
+    with now.online() as online:
+        assert now.serve(online)[quarter] == 2
+
+
+def test_gc_does_not_believe_a_clock_that_is_far_past_every_event(now):
+    live_a_day(now, 1.0)
+    now.now_ms += 365 * DAY_MS
+    with now.online() as online:
+        online.ingest("clicks", [now.click(364 * DAY_MS)])
+
+    freed = summary_of("gc", "--state", now.state)
+
+    assert (freed["archive_rows"], freed["log_files"]) == ({}, 0)
+    assert "give its time as --now" in freed["warnings"][0]
+
+
 def test_a_gc_that_is_cut_short_has_noted_whatever_it_freed(now, monkeypatch):
     def drop_and_die(segments, chosen, drop_rows=Segments.drop_rows):
         drop_rows(segments, chosen)
@@ -203,8 +225,10 @@ def test_a_forgotten_key_comes_back_neither_by_a_replayed_event_nor_by_a_late_wi
     with now.online(plan) as online, Runtime(plan, now.state, lambda: now.now_ms) as runtime:
         online.ingest("clicks", [old := now.click(5, user=SECRET)])
         token = runtime.token(runtime.request(plan.scene("feed"), columns, 1, "r"))
+        served = online.request("feed", {"user": SECRET}, {"item": [1]})
         runtime.flush()
         forget(now)
+        online.won(served)
         runtime.won_by_ticket(runtime.ticket(token), np.arange(1), {})
         now.now_ms += 10
 
