@@ -83,7 +83,7 @@ def test_one_that_must_run_alone_is_refused_while_another_is_at_work(name, works
 
 
 def test_a_load_does_not_bring_back_a_key_that_is_forgotten_meanwhile(workspace, monkeypatch):
-    compare, waiting = Writer._less_archived, [COMMANDS["forget"]]
+    compare, waiting = Writer._checked, [COMMANDS["forget"]]
 
     def overtaken(*arguments):
         batches = compare(*arguments)
@@ -91,7 +91,7 @@ def test_a_load_does_not_bring_back_a_key_that_is_forgotten_meanwhile(workspace,
             run(*waiting.pop())
         return batches
 
-    monkeypatch.setattr(Writer, "_less_archived", overtaken)
+    monkeypatch.setattr(Writer, "_checked", overtaken)
     monkeypatch.setattr("skewless.jobs.admin.changes.forget_key._FLUSH_S", 0)
     with chdir(workspace.folder):
         with open("data/clicks.csv", "a") as clicks:

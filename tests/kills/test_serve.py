@@ -46,8 +46,8 @@ def test_each_acknowledged_batch_counts_once_and_a_restart_clears_what_was_left(
     kinds = {"torn": APPEND, "unapplied": STORE_WRITE}
     sent = {user: acknowledged_until_killed(workspace, launcher, user, kinds[user], step) for user in kinds}
 
-    for folder in (f"state/{layout.SERVING}", f"state/{layout.FOLLOWERS}", "tmp"):
-        assert len(list((workspace.folder / folder).iterdir())) == 2, f"{folder}: not one process's files"
+    for folder, files in {f"state/{layout.SERVING}": 1, f"state/{layout.FOLLOWERS}": 2, "tmp": 2}.items():
+        assert len(list((workspace.folder / folder).iterdir())) == files, f"{folder}: not one process's files"
     with chdir(workspace.folder):
         with skewless.Online(skewless.load("."), "state") as online:
             served = {user: online.request("probe", {"user_id": user}, {"item_id": [1]}) for user in kinds}

@@ -36,7 +36,7 @@ def test_each_winner_is_scored_again_by_the_model_that_ranked_it(plan, tmp_path)
     second, _ = rank_with(plan, tmp_path / "state", [-0.02, 0, 1], "r1")
 
     report = summary_of("check", *arguments(tmp_path))
-    run("samples", *arguments(tmp_path, "samples"))
+    run("samples", *arguments(tmp_path, "samples"), "--until", START_MS + 10**8)
 
     assert report["scores"] == {
         "compared": 4,

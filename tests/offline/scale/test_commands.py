@@ -156,7 +156,7 @@ def test_materialize(shop, tmp_path, in_parts):
     served = []
     for state in ("whole", "parts"):
         with skewless.Online(
-            skewless.load(shop), tmp_path / state, clock=lambda: 1_741_132_800_000
+            skewless.load(shop), tmp_path / state, clock=lambda: 1_741_240_000_000
         ) as online:
             served.append(online.request("s", {"user": "hot"}, {"item": list(range(12))}).to_arrow())
     assert served[0].equals(served[1])
