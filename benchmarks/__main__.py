@@ -71,7 +71,7 @@ NAMES = [*BENCHMARKS, *AGAINST_FEAST, *SOAKS]
     "--write",
     "page",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A page whose tables and chart to replace, such as docs/performance.md.",
+    help="A page whose tables and chart to replace, such as docs/reference/performance.md.",
 )
 def main(names: tuple[str, ...], scale: float, rounds: int, page: Path | None) -> None:
     """Run the named benchmarks, or all. A ratio below 1 means that Skewless is faster than its peer."""

@@ -1,6 +1,6 @@
 """The chart of a page's ratios. It is drawn from the page's tables, so it is right whichever were rerun.
 
-`python -m benchmarks.chart docs/performance.md` draws it again with no benchmark run.
+`python -m benchmarks.chart docs/reference/performance.md` draws it again with no benchmark run.
 """
 
 import math

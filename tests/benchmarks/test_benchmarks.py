@@ -12,7 +12,7 @@ from benchmarks.harness import Contest, Result, Timed, measure
 from benchmarks.tables import table, with_table
 from tests.docs.pages import ROOT
 
-PAGE = ROOT / "docs" / "performance.md"
+PAGE = ROOT / "docs/reference/performance.md"
 TINY = ["--scale", "0.002", "--rounds", "1"]
 
 

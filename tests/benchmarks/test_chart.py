@@ -7,7 +7,7 @@ from benchmarks.harness import Result
 from benchmarks.tables import table
 from tests.docs.pages import ROOT
 
-PAGE = ROOT / "docs" / "performance.md"
+PAGE = ROOT / "docs/reference/performance.md"
 
 
 def test_the_manual_has_the_chart_of_its_tables():
@@ -15,7 +15,7 @@ def test_the_manual_has_the_chart_of_its_tables():
 
     assert sum(map(len, sections(page).values())) == page.count(" | **")
     assert PAGE.with_suffix(".svg").read_text(encoding="utf-8") == chart(page), (
-        "run: python -m benchmarks.chart docs/performance.md"
+        "run: python -m benchmarks.chart docs/reference/performance.md"
     )
 
 

@@ -23,7 +23,7 @@ from tests.support.kafka_cluster import Kafka
 
 pytestmark = pytest.mark.usefixtures("stored")
 
-MANUAL = Path(__file__).parents[2] / "docs" / "formats.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/formats.md"
 NEWER = 9  # As long as the present number, so that no offset moves.
 
 

@@ -22,5 +22,5 @@ def test_the_recipes_add_an_operator_an_aggregate_and_a_store(tmp_path):
             file = tmp_path / heading.removeprefix("# ")
             file.write_text(f"{file.read_text('utf-8')}\n\n{code}", "utf-8")
 
-    assert "softsign" in (tmp_path / "docs/operators.md").read_text("utf-8")
-    assert "mean_square" in (tmp_path / "docs/aggregates.md").read_text("utf-8")
+    assert "softsign" in (tmp_path / "docs/reference/operators.md").read_text("utf-8")
+    assert "mean_square" in (tmp_path / "docs/reference/aggregates.md").read_text("utf-8")

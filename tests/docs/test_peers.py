@@ -1,4 +1,4 @@
-"""Every spelling that docs/peers.md offers must compile."""
+"""Every spelling that docs/getting-started/peers.md offers must compile."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,7 @@ import yaml
 
 from skewless.feature_defs.compiler.passes import compile_project
 
-PAGE = (Path(__file__).parents[2] / "docs/peers.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/getting-started/peers.md").read_text(encoding="utf-8")
 ROWS = [re.split(r"(?<!\\)\|", line)[1:-1] for line in PAGE.splitlines() if line.startswith("| ")]
 MAPPINGS = [[cell.strip() for cell in row] for row in ROWS if len(row) == 3 and row[1] != " Skewless "]
 SPELLINGS = sorted({text.replace(r"\|", "|") for row in MAPPINGS for text in re.findall("`(.+?)`", row[1])})

@@ -1,4 +1,4 @@
-"""Writes the reference half of docs/aggregates.md from the registry. Run this module to refresh it."""
+"""Writes the table in docs/reference/aggregates.md from the registry. Run this module to refresh it."""
 
 import inspect
 import json

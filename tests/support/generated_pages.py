@@ -15,7 +15,7 @@ class GeneratedPage:
 
     @property
     def path(self) -> Path:
-        return Path(__file__).parents[2] / "docs" / self.name
+        return Path(__file__).parents[2] / "docs/reference" / self.name
 
     def refreshed(self) -> str:
         mark = f"<!-- Generated from here on: python -m {self.module} -->\n"

@@ -1,4 +1,4 @@
-"""Writes the reference half of docs/operators.md from the registry. Run this module to refresh it."""
+"""Writes the tables in docs/reference/operators.md from the registry. Run this module to refresh them."""
 
 import inspect
 
