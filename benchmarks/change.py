@@ -17,7 +17,7 @@ from skewless.feature_defs.plan.records import Plan
 from skewless.jobs.admin.changes.switch_plans import apply
 from skewless.offline.lookup.history import History
 from skewless.online.stores.rocks import RocksStore
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.specs.definitions import DAY_MS
 
 SOURCES, GROUPS, ROUNDS = 4, 20, 3

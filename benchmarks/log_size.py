@@ -12,8 +12,8 @@ from benchmarks.harness import Result, load_project, scaled
 from benchmarks.marketplace import NOW_MS, Marketplace
 from skewless.offline.lookup.state_reader import StateReader
 from skewless.pipelines.columns.arrow import from_table
-from skewless.pipelines.formats.columnar import encode_column
-from skewless.pipelines.formats.sections import encode_section
+from skewless.pipelines.formats.encoding.columnar import encode_column
+from skewless.pipelines.formats.encoding.sections import encode_section
 
 WINNERS = 10
 REQUESTS_PER_FRAME = 200

@@ -20,7 +20,7 @@ from benchmarks.marketplace import FEATURES, NOW_MS, Marketplace
 from skewless.online.ingest.merge import GroupState
 from skewless.online.stores.rocks import RocksStore
 from skewless.pipelines.columns.column import Column
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 
 ROUNDS = 5
 BATCH_EVENTS = 1000

@@ -6,24 +6,18 @@ from pathlib import Path
 
 from skewless.errors import InputError
 from skewless.feature_defs.parsing import (
-    NAME,
-    SHARE,
-    TEXT,
     AlreadyReported,
-    ConfigEntry,
     ConfigPlace,
     MapNode,
-    MapOf,
-    MappingList,
     Mistakes,
     Namespace,
     Node,
-    Record,
     YamlReader,
     as_written,
     is_null,
     read_project,
 )
+from skewless.feature_defs.parsing.schema import NAME, SHARE, TEXT, ConfigEntry, MapOf, MappingList, Record
 from skewless.feature_defs.plan import Plan
 from skewless.pipelines.columns import Column
 from skewless.pipelines.intake import typed_value

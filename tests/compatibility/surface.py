@@ -15,8 +15,8 @@ from pathlib import Path
 import click
 
 import skewless
-from skewless.feature_defs.parsing.schema import FILE
-from skewless.feature_defs.parsing.value_kinds import MapOf, OneOf, Record, Shape, Value
+from skewless.feature_defs.parsing.schema.keys import FILE
+from skewless.feature_defs.parsing.schema.value_kinds import MapOf, OneOf, Record, Shape, Value
 from skewless.jobs.cli.root import main
 from skewless.online.service.api.openapi import openapi_document
 from skewless.pipelines.aggregation.aggregates.registry import AGGREGATES

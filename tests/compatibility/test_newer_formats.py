@@ -15,8 +15,8 @@ import pytest
 import skewless
 from skewless.online.stores.keyspace import MANIFEST_KEY
 from skewless.online.stores.rocks import RocksStore
-from skewless.pipelines.formats import layout
-from skewless.pipelines.formats.sealed_files import sealed, unsealed
+from skewless.pipelines.formats.state_folder import layout
+from skewless.pipelines.formats.state_folder.sealed_files import sealed, unsealed
 from tests.compatibility.playing import ADS, FEED, PROJECT, STATE
 from tests.support.cli import refusal_of
 from tests.support.kafka_cluster import Kafka

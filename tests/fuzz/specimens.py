@@ -8,7 +8,7 @@ import numpy as np
 import skewless
 from skewless.pipelines.columns.column import Column
 from skewless.pipelines.columns.datatypes import FLOAT64, INT64, STRING, map_of
-from skewless.pipelines.formats.sections import encode_section, read_sections
+from skewless.pipelines.formats.encoding.sections import encode_section, read_sections
 from tests.properties.worlds import VALUE_COLUMNS
 from tests.support.columns import column_of, random_values
 

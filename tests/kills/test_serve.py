@@ -5,7 +5,7 @@ from contextlib import chdir, suppress
 import pytest
 
 import skewless
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 from tests.kills.stepping import APPEND, KILLED, STORE_WRITE, killed_at
 from tests.kills.workspace import IS_THOROUGH
 from tests.support.cli import summary_of

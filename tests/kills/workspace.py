@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 from tests.support.cli import run
 from tests.support.starter_state import ROWS, SCENE, facts_of, serve_starter
 

@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 from random import Random
 
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 
 _SECTOR_BYTES = 512
 _VARYING = re.compile(r"[0-9a-f-]{8,}")

@@ -10,7 +10,7 @@ from random import Random
 
 from skewless.errors import StateError, StoreUnavailable
 from skewless.files.locks import is_locked
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 from tests.simulation.disk import Disk
 
 FAULTS = KILL, POWER_CUT, FULL_DISK, TIME_OUT, GOING_BACK = (

@@ -9,7 +9,7 @@ from skewless.offline.lookup.history import History
 from skewless.offline.lookup.state_reader import StateReader
 from skewless.offline.lookup.winners import LoggedWins
 from skewless.offline.samples.build import build_samples
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 from tests.reference.features import Request, Row
 from tests.reference.samples import reference_samples
 from tests.simulation.promises import Answer, Promises, Win

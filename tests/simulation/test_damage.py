@@ -17,7 +17,7 @@ from skewless.offline.samples.build import build_samples
 from skewless.online.state.folder import StateFolder
 from skewless.online.state.log_claims import Claim, claims, stake
 from skewless.online.state.releases import Releases, last_opening
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 from tests.simulation.traffic import DAY_MS, ITEMS, SCENE, START_MS, USERS, Traffic, plans
 from tests.support.timeline import Clock
 

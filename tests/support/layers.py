@@ -2,7 +2,7 @@
 
 from unittest.mock import patch
 
-from skewless.pipelines.aggregation.stored import layers
+from skewless.pipelines.aggregation.state import layers
 
 
 def always_layered():

@@ -5,7 +5,7 @@ from typing import Any
 
 from skewless.feature_defs.plan.records import Plan
 from skewless.offline.lookup.history import History
-from skewless.pipelines.specs.typed_rows import SourceRows
+from skewless.pipelines.specs.source_rows import SourceRows
 from tests.support.columns import values_of
 from tests.support.projects import write_project
 

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from skewless.online.stage_logs.call import SceneCall
-from skewless.pipelines.formats.stage_collector import ServedWinners
+from skewless.pipelines.formats.stage_logs.record_builder import ServedWinners
 
 
 def call_of(scene, number, request_id, columns, time_ms=0, pin=0, length=1):

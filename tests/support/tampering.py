@@ -6,7 +6,7 @@ from contextlib import closing
 from rocksdict import Options, Rdict
 
 from skewless.online.stores.keyspace import prefix_of
-from skewless.pipelines.aggregation.stored.summaries import state_fingerprint
+from skewless.pipelines.aggregation.state.summaries import state_fingerprint
 
 
 def _opened(state):

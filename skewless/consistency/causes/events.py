@@ -9,12 +9,13 @@ import numpy as np
 from skewless.consistency.causes.records import Records
 from skewless.consistency.causes.row_differences import STATUS_OF, RowDifferences, RowStatus
 from skewless.consistency.differences import json_value
-from skewless.feature_defs.parsing import CAUSES
-from skewless.pipelines.aggregation.stored import EVENT_LAG_MS, arrange, extent_of
+from skewless.feature_defs.parsing.schema import CAUSES
+from skewless.pipelines.aggregation.groups import arrange
+from skewless.pipelines.aggregation.state import EVENT_LAG_MS, extent_of
 from skewless.pipelines.aggregation.windows import Queries, WindowEdges
 from skewless.pipelines.columns import Column, key_columns, match_codes
 from skewless.pipelines.execution import evaluate
-from skewless.pipelines.formats import DEGRADED_PIN
+from skewless.pipelines.formats.stage_logs import DEGRADED_PIN
 from skewless.pipelines.intake.values import iso_time
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Aggregation, Group, GroupRead, Window

@@ -17,7 +17,7 @@ from skewless.consistency.causes.records import unreadable_warning
 from skewless.consistency.causes.row_differences import SUSPECTS, RowDifferences
 from skewless.consistency.causes.stored import chosen_by, pins_under
 from skewless.errors import InputError
-from skewless.feature_defs.parsing import Cause
+from skewless.feature_defs.parsing.schema import Cause
 from skewless.feature_defs.plan import Plan
 from skewless.offline.lookup import StateReader
 from skewless.offline.scale import (
@@ -44,7 +44,7 @@ from skewless.offline.scale import (
     table_rows,
     work_bytes,
 )
-from skewless.pipelines.aggregation.stored import read_as_of
+from skewless.pipelines.aggregation.groups import read_as_of
 from skewless.pipelines.columns import INT64_MAX, Column, key_columns, stable_order
 from skewless.pipelines.specs import Source, SourceRows
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from skewless.consistency.differences import rounded
-from skewless.feature_defs.parsing import Cause
+from skewless.feature_defs.parsing.schema import Cause
 from skewless.pipelines.columns import Column, first_rows, key_columns, match_codes, pack, paired
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Source, SourceRows

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from skewless.consistency.differences import differing, rounded
-from skewless.feature_defs.parsing import Cause
+from skewless.feature_defs.parsing.schema import Cause
 from skewless.offline.lookup import RemoteRows, features_at
 from skewless.pipelines.columns import Column
 from skewless.pipelines.jit import Bools, Ints

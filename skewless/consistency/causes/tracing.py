@@ -8,11 +8,11 @@ import numpy as np
 
 from skewless.consistency.causes.records import Records
 from skewless.consistency.differences import differing, patched, rounded
-from skewless.feature_defs.parsing import Cause
+from skewless.feature_defs.parsing.schema import Cause
 from skewless.feature_defs.plan import meanings
 from skewless.pipelines.columns import Column
 from skewless.pipelines.execution import Program
-from skewless.pipelines.formats import DEGRADED_PIN
+from skewless.pipelines.formats.stage_logs import DEGRADED_PIN
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import (
     REQUEST_TIME,

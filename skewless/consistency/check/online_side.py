@@ -13,7 +13,7 @@ from skewless.offline.lookup import SceneLogs, StateReader, Winners, features_at
 from skewless.online.serving import stored_now
 from skewless.pipelines.columns import Column, first_rows, match_codes
 from skewless.pipelines.execution import row_digests
-from skewless.pipelines.formats import AuditRecords
+from skewless.pipelines.formats.stage_logs import AuditRecords
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Scene, SourceRows, reads_by_feature, resting_on
 

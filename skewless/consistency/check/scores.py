@@ -12,7 +12,7 @@ from skewless.offline.io.storage import Place
 from skewless.offline.lookup import Winners
 from skewless.online.ranking import Model
 from skewless.pipelines.columns import Column, group_codes, group_rows
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import MODEL_COLUMNS, MODEL_ID, MODEL_SCORE, Scene
 

@@ -17,7 +17,7 @@ from skewless.feature_defs.plan import Plan, unchanged
 from skewless.offline.lookup import History, SceneLogs, StateReader, features_at, rebuild_winners
 from skewless.offline.samples import build_samples
 from skewless.pipelines.columns import Column, from_table
-from skewless.pipelines.formats import encode_column, encode_section
+from skewless.pipelines.formats.encoding import encode_column, encode_section
 from skewless.pipelines.specs import (
     GroupRead,
     Scene,

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from typing import Any, TypeVar
 
 from skewless.consistency.differences.measures import Measures, period_for
-from skewless.feature_defs.parsing import Cause
+from skewless.feature_defs.parsing.schema import Cause
 
 REPORT_VERSION = 1
 MAX_EXAMPLES = 5

@@ -1,7 +1,7 @@
 """What each cause means, and what to do about it."""
 
 from skewless.consistency.differences.findings import Finding, Lag, Report
-from skewless.feature_defs.parsing import Cause
+from skewless.feature_defs.parsing.schema import Cause
 
 MEANINGS: dict[Cause, str] = {
     "late_data": "Events reached the store only after the request",

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from skewless.consistency.differences.findings import FeatureFindings, Report
 from skewless.consistency.differences.remedies import advice_for
-from skewless.feature_defs.parsing import ANY_CAUSE
+from skewless.feature_defs.parsing.schema import ANY_CAUSE
 from skewless.feature_defs.plan import Plan
 from skewless.pipelines.specs import behind, needs_of
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Sequence
 
 from skewless.consistency.differences import Report
-from skewless.feature_defs.parsing import CAUSES
+from skewless.feature_defs.parsing.schema import CAUSES
 
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 _COUNTS = ("compared", "mismatched", "tolerated", "null_online_only", "null_offline_only")

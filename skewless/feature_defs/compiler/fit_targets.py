@@ -10,12 +10,12 @@ from skewless.feature_defs.compiler.sources import CheckedSource
 from skewless.feature_defs.expressions import is_across
 from skewless.feature_defs.parsing import (
     AlreadyReported,
-    ConfigEntry,
     Declarations,
     Mistakes,
     Namespace,
     in_dependency_order,
 )
+from skewless.feature_defs.parsing.schema import ConfigEntry
 from skewless.feature_defs.plan import meanings
 from skewless.pipelines.columns import BOOL, FLOAT64, INT64, KEY_TYPES, TIMESTAMP
 from skewless.pipelines.execution import Fit

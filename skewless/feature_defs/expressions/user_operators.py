@@ -7,7 +7,8 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from skewless.errors import InputError, OperatorError, SignatureError, suggest
-from skewless.feature_defs.parsing import AlreadyReported, ConfigEntry, Mistakes
+from skewless.feature_defs.parsing import AlreadyReported, Mistakes
+from skewless.feature_defs.parsing.schema import ConfigEntry
 from skewless.pipelines.operators.framework import OPERATORS, Overload, import_operators
 
 ENTRY_POINTS = "skewless.operators"

@@ -6,8 +6,7 @@ from typing import Any
 
 from skewless.feature_defs.parsing.mistakes import ConfigPlace, Mistakes, Namespace
 from skewless.feature_defs.parsing.project_files import ProjectFile
-from skewless.feature_defs.parsing.schema import FILE, SECTIONS
-from skewless.feature_defs.parsing.value_kinds import ConfigEntry
+from skewless.feature_defs.parsing.schema import FILE, SECTIONS, ConfigEntry
 from skewless.feature_defs.parsing.yaml_nodes import MapNode, Node, YamlReader, is_null
 
 

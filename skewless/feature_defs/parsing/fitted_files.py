@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from skewless.errors import InputError, SignatureError, too_new
-from skewless.feature_defs.parsing.scalars import NAME, TYPE
+from skewless.feature_defs.parsing.schema import NAME, TYPE
 from skewless.pipelines.columns import FLOAT64, INT64, DataType, list_of
 from skewless.pipelines.operators.framework import id_map, literal
 from skewless.pipelines.specs import Constant, Vocabulary, fingerprint

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from skewless.errors import InputError
 from skewless.feature_defs.parsing.mistakes import ConfigPlace, Mistakes
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 
 MAX_FILE_BYTES = 2 * 2**20
 MAX_PROJECT_BYTES = 16 * 2**20

@@ -16,7 +16,7 @@ from skewless.feature_defs.plan.definition_text import (
     window_text,
 )
 from skewless.feature_defs.plan.records import Plan
-from skewless.pipelines.aggregation.stored import state_fingerprint
+from skewless.pipelines.aggregation.state import state_fingerprint
 from skewless.pipelines.specs import Aggregation, Group, GroupRead, Lookup, Scene, Source
 
 Description = dict[str, Any]

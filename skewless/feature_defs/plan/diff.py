@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from skewless.feature_defs.plan.flatten import KINDS, STAGE, Fact, Facts, Subject
 from skewless.feature_defs.plan.records import Plan
-from skewless.pipelines.aggregation.stored import state_fingerprint
+from skewless.pipelines.aggregation.state import state_fingerprint
 
 _VERBS = {
     "added": "added",

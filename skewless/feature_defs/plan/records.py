@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from skewless.errors import InputError, suggest
-from skewless.feature_defs.parsing import Standards
+from skewless.feature_defs.parsing.schema import Standards
 from skewless.pipelines.specs import Group, Scene, Source
 
 

@@ -21,7 +21,7 @@ from skewless.offline.scale import (
     time_cuts,
 )
 from skewless.online.ingest import HistoryParts, SharedState
-from skewless.pipelines.aggregation.stored import stored_group
+from skewless.pipelines.aggregation.groups import stored_group
 from skewless.pipelines.specs import Group, Source, SourceRows
 
 _ROWS = "rows"

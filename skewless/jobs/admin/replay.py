@@ -19,7 +19,7 @@ from skewless.offline.backfill import with_features
 from skewless.offline.lookup import History, RequestRows
 from skewless.online.serving import Runtime
 from skewless.pipelines.columns import Column, offsets_of, owner_rows, stable_order
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import Scene, Source, SourceRows
 

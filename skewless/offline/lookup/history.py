@@ -11,7 +11,7 @@ from skewless.offline.io.readers import read_batches
 from skewless.offline.io.storage import Place
 from skewless.offline.io.writers import write_text
 from skewless.offline.lookup.point_in_time import RemoteRows, Stored
-from skewless.pipelines.formats import quarantine_lines
+from skewless.pipelines.formats.state_folder import quarantine_lines
 from skewless.pipelines.intake import RawBatch, batch_of, deduplicated, paths_read, table_keys, whole_source
 from skewless.pipelines.intake.values import BadRow
 from skewless.pipelines.specs import Source, SourceRows

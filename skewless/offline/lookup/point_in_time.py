@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from skewless.pipelines.aggregation.stored import GroupValues, read_as_of
+from skewless.pipelines.aggregation.groups import GroupValues, read_as_of
 from skewless.pipelines.columns import TIMESTAMP, Column, key_columns
 from skewless.pipelines.execution import KeyedRead, SceneProgram
 from skewless.pipelines.jit import Ints

@@ -12,24 +12,23 @@ from skewless.errors import InputError, SkewlessError, StateError
 from skewless.feature_defs.plan import Plan, plan_from_json
 from skewless.offline.io.storage import Place
 from skewless.offline.lookup.point_in_time import Stored
-from skewless.pipelines.formats import (
-    AuditRecords,
+from skewless.pipelines.formats.archive import (
     Commit,
     FreedRows,
-    Kind,
+    freed_by_source,
+    read_archive,
+    rows_of_commits,
+)
+from skewless.pipelines.formats.encoding import Kind, read_frames
+from skewless.pipelines.formats.stage_logs import (
+    AuditRecords,
     RequestRecords,
     StageBatch,
     WinRecords,
     decode_batch,
-    decode_notes,
-    freed_by_source,
     joined,
-    layout,
-    read_archive,
-    read_frames,
-    rows_of_commits,
-    unsealed,
 )
+from skewless.pipelines.formats.state_folder import decode_notes, layout, unsealed
 from skewless.pipelines.specs import Scene, Source, SourceRows
 
 

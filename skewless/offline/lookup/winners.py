@@ -11,7 +11,7 @@ from skewless.offline.lookup.point_in_time import Computed, features_at
 from skewless.offline.lookup.state_reader import SceneLogs, StateReader
 from skewless.pipelines.columns import Column, DataType
 from skewless.pipelines.execution import row_digests
-from skewless.pipelines.formats import DEGRADED_PIN
+from skewless.pipelines.formats.stage_logs import DEGRADED_PIN
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.joins import distinct_wins, requests_of
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from skewless.feature_defs.plan import Plan
 from skewless.offline.lookup import History, StateReader
-from skewless.pipelines.formats import Commit, Pairing
+from skewless.pipelines.formats.archive import Commit, Pairing
 from skewless.pipelines.intake import deduplicated
 from skewless.pipelines.specs import Source, SourceRows
 

@@ -10,7 +10,7 @@ from skewless.offline.samples.impression_log import ImpressionLog
 from skewless.offline.samples.requests import SampleFeatures
 from skewless.offline.samples.served import served_features
 from skewless.pipelines.columns import BOOL, NO_INTS, STRING, Column, DataType, offsets_of, stable_order
-from skewless.pipelines.formats import DEGRADED_PIN
+from skewless.pipelines.formats.stage_logs import DEGRADED_PIN
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.joins import REQUEST_ID, join_wins, why_nothing_matched
 from skewless.pipelines.specs import Scene

@@ -24,7 +24,8 @@ from skewless.offline.scale.sizing import refuse_unless_held
 from skewless.offline.scale.sources import Dealer, Held, Sources
 from skewless.offline.scale.spans import Span
 from skewless.pipelines.columns import INT64_MAX, join_bytes
-from skewless.pipelines.formats import Commit, decoding, read_commits, read_sections, rows_of_commits
+from skewless.pipelines.formats.archive import Commit, read_commits, rows_of_commits
+from skewless.pipelines.formats.encoding import decoding, read_sections
 from skewless.pipelines.intake import has_repeats
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import Source, SourceRows

@@ -14,7 +14,8 @@ import numpy as np
 from skewless.offline.io.storage import Place
 from skewless.offline.lookup import StateReader
 from skewless.offline.scale.spans import Span
-from skewless.pipelines.formats import Kind, RequestRecords
+from skewless.pipelines.formats.encoding import Kind
+from skewless.pipelines.formats.stage_logs import RequestRecords
 from skewless.pipelines.jit import Bools, Ints
 
 _CALLS_APART = 1 << 36

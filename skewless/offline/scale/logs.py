@@ -14,14 +14,14 @@ from skewless.offline.scale.engine import Emitted, Engine, Part, Piece, Shuffle
 from skewless.offline.scale.log_spans import LogSelection
 from skewless.offline.scale.routing import carrier, work_bytes
 from skewless.pipelines.columns import group_rows, join_bytes
-from skewless.pipelines.formats import (
+from skewless.pipelines.formats.encoding import read_frames
+from skewless.pipelines.formats.stage_logs import (
     Records,
     StageBatch,
     WinRecords,
     decode_batch,
     encode_batch,
     joined,
-    read_frames,
 )
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.resources import reserve

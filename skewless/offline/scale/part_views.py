@@ -7,8 +7,8 @@ from skewless.feature_defs.plan import Plan
 from skewless.offline.lookup import History, Question, RemoteRows, StateReader, Stored
 from skewless.offline.scale.logs import batches_in
 from skewless.offline.scale.questions import Asker
-from skewless.pipelines.aggregation.stored import GroupValues
-from skewless.pipelines.formats import StageBatch
+from skewless.pipelines.aggregation.groups import GroupValues
+from skewless.pipelines.formats.stage_logs import StageBatch
 from skewless.pipelines.specs import Source, SourceRows
 
 

@@ -15,7 +15,7 @@ from skewless.offline.scale.engine import decode
 from skewless.offline.scale.rounds import Ask, Desk
 from skewless.offline.scale.routing import table_rows
 from skewless.offline.scale.sampling import Sample, sample_rows
-from skewless.pipelines.aggregation.stored import GroupValues, read_as_of
+from skewless.pipelines.aggregation.groups import GroupValues, read_as_of
 from skewless.pipelines.columns import Column
 from skewless.pipelines.specs import Group, SourceRows, fingerprint
 

@@ -31,14 +31,8 @@ from skewless.offline.scale.routing import (
     taken,
 )
 from skewless.offline.scale.spans import Span, seen_from
-from skewless.pipelines.aggregation.stored import (
-    GroupValues,
-    arrange,
-    read_as_of,
-    read_carried,
-    stored_group,
-    summaries_of,
-)
+from skewless.pipelines.aggregation.groups import GroupValues, arrange, read_as_of, read_carried, stored_group
+from skewless.pipelines.aggregation.state import summaries_of
 from skewless.pipelines.columns import BYTES, Column, from_arrow, key_columns
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import Group, SourceRows, names_in

@@ -34,7 +34,7 @@ from skewless.offline.scale.sources import Held, Sources
 from skewless.offline.scale.spans import Span
 from skewless.offline.scale.stored_reads import StoredReads
 from skewless.pipelines.columns import Column, from_arrow, to_table
-from skewless.pipelines.formats import AuditRecords, Records
+from skewless.pipelines.formats.stage_logs import AuditRecords, Records
 from skewless.pipelines.intake import counted_rows
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.joins import (

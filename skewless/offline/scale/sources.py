@@ -21,7 +21,7 @@ from skewless.offline.scale.inputs import Wanted, open_input
 from skewless.offline.scale.routing import key_parts, rows_table, scatter, table_rows, work_bytes
 from skewless.offline.scale.sampling import Sample, sample_rows
 from skewless.offline.scale.spans import Span
-from skewless.pipelines.formats import quarantine_lines
+from skewless.pipelines.formats.state_folder import quarantine_lines
 from skewless.pipelines.intake import (
     BAD_ROWS_SHOWN,
     BatchIntake,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from skewless.pipelines.aggregation.stored import extent_of
+from skewless.pipelines.aggregation.state import extent_of
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Aggregation, Group
 

@@ -20,7 +20,7 @@ from skewless.offline.scale.routing import rows_table, work_bytes
 from skewless.offline.scale.sampling import Sample
 from skewless.offline.scale.sources import Held, Sources
 from skewless.offline.scale.spans import Span, seen_from
-from skewless.pipelines.aggregation.stored import stored_group
+from skewless.pipelines.aggregation.groups import stored_group
 from skewless.pipelines.columns import Column, key_columns
 from skewless.pipelines.jit import Floats, Ints
 from skewless.pipelines.specs import Scene, Source, SourceRows, fingerprint

@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 from skewless.errors import StateError
 from skewless.files import AppendFile, FileLock, LockBusy, make_file, make_folder, sync_folder
-from skewless.pipelines.formats import (
+from skewless.pipelines.formats.archive import (
     MARKS_PREFIX,
     Commit,
     PendingCommit,
     encode_commits,
-    layout,
     read_archive,
     read_segment,
 )
+from skewless.pipelines.formats.state_folder import layout
 
 SEGMENT_BYTES = 16 << 20
 LOCK_WAIT_S = 60.0

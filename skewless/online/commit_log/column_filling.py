@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from skewless.online.commit_log.rewriting import Segments, split
-from skewless.pipelines.formats import Pairing, archived_names
+from skewless.pipelines.formats.archive import Pairing, archived_names
 from skewless.pipelines.specs import Source, SourceRows
 
 

@@ -10,7 +10,8 @@ from skewless.errors import StateError
 from skewless.feature_defs.plan import Plan
 from skewless.online.commit_log.archive import Archive, in_chunks
 from skewless.online.state import StateFolder
-from skewless.pipelines.formats import FreedRows, freed_by_source, layout, runs_of
+from skewless.pipelines.formats.archive import FreedRows, freed_by_source, runs_of
+from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import DAY_MS, Group, Source
 

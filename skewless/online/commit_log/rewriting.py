@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from skewless.files import replace_file
-from skewless.pipelines.formats import Commit, CommitRun, layout, read_segment, runs_of
+from skewless.pipelines.formats.archive import Commit, CommitRun, read_segment, runs_of
+from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.jit import Bools
 from skewless.pipelines.specs import Source, SourceRows
 

@@ -30,7 +30,7 @@ from skewless.online.stores import (
     replaced_entries,
     undo_entries,
 )
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 
 _KEYS_PER_WRITE = 50 * SLICE_KEYS
 _MOST_UNPACED_KEYS = 100

@@ -31,7 +31,7 @@ from skewless.online.stores import (
     get_in_slices,
 )
 from skewless.pipelines.columns import NO_INTS, stable_order
-from skewless.pipelines.formats import Commit, Note, Pairing, Partition, PendingCommit, runs_of
+from skewless.pipelines.formats.archive import Commit, Note, Pairing, Partition, PendingCommit, runs_of
 from skewless.pipelines.intake import deduplicated
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Source, SourceRows

@@ -22,7 +22,7 @@ from skewless.pipelines.columns import (
     owner_rows,
     surplus_rows,
 )
-from skewless.pipelines.formats import MARKS_PREFIX
+from skewless.pipelines.formats.archive import MARKS_PREFIX
 from skewless.pipelines.intake import has_repeats, repeats_of, row_contents
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Source, SourceColumn, SourceRows, fingerprint

@@ -13,7 +13,7 @@ from skewless.online.ingest.merge import changes
 from skewless.online.ingest.state_catalog import StateInputs, runs_for
 from skewless.online.stores import Entry, Memory
 from skewless.pipelines.columns import match_codes
-from skewless.pipelines.formats import Commit, read_commits, rows_of_runs
+from skewless.pipelines.formats.archive import Commit, read_commits, rows_of_runs
 
 
 class Erasure:

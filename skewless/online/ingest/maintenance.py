@@ -34,7 +34,7 @@ from skewless.online.stores import (
     prefix_of,
 )
 from skewless.pipelines.columns import join_bytes
-from skewless.pipelines.formats import encode_notes, layout
+from skewless.pipelines.formats.state_folder import encode_notes, layout
 from skewless.pipelines.specs import ALWAYS
 
 EXPIRE_EVERY_S = 3600.0

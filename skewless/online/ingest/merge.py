@@ -8,7 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from skewless.online.stores import SLICE_KEYS, Entry, Keyspace, StoreReader
-from skewless.pipelines.aggregation.stored import arrange, state_fingerprint, stored_group
+from skewless.pipelines.aggregation.groups import arrange, stored_group
+from skewless.pipelines.aggregation.state import state_fingerprint
 from skewless.pipelines.columns import (
     Column,
     first_rows,

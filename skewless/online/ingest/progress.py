@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from skewless.online.state import SKEW_MS
 from skewless.online.stores import Head, Ingested, SourceProgress, StoreSnapshot
-from skewless.pipelines.formats import MARKS_PREFIX, Commit, Note, PendingCommit, runs_of
+from skewless.pipelines.formats.archive import MARKS_PREFIX, Commit, Note, PendingCommit, runs_of
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import ALWAYS
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from skewless.errors import StateError
 from skewless.online.stores import Entry, Head
-from skewless.pipelines.formats import Kind, encode_frame, read_frames
+from skewless.pipelines.formats.encoding import Kind, encode_frame, read_frames
 
 
 class ReplicaWrite(NamedTuple):

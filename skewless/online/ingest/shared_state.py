@@ -19,8 +19,8 @@ from skewless.online.ingest.maintenance import Maintenance
 from skewless.online.ingest.state_catalog import StateCatalog
 from skewless.online.state import Background, ForgottenFile, Releases, StateClock, StateFolder
 from skewless.online.stores import StoreView, end_pulse, open_store, send_pulse, store_address
-from skewless.pipelines.aggregation.stored import state_fingerprint
-from skewless.pipelines.formats import layout
+from skewless.pipelines.aggregation.state import state_fingerprint
+from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.specs import Source
 
 _FOLLOW_EVERY_S = 0.02

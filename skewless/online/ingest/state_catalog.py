@@ -13,8 +13,8 @@ from skewless.online.ingest.dedupe import CountedIds, LoadedRows
 from skewless.online.ingest.merge import GroupState, State, changes
 from skewless.online.state import Releases, StateFolder, live_lineup
 from skewless.online.stores import Entry, Manifest, StoreReader
-from skewless.pipelines.aggregation.stored import lifetime_ms
-from skewless.pipelines.formats import (
+from skewless.pipelines.aggregation.state import lifetime_ms
+from skewless.pipelines.formats.archive import (
     Commit,
     CommitRun,
     PendingCommit,

@@ -10,7 +10,7 @@ from skewless.errors import StreamError
 from skewless.online.kafka.cluster import Cluster, checked_topic
 from skewless.online.stage_logs import KafkaLog
 from skewless.pipelines.columns import Column
-from skewless.pipelines.formats import StageBatch, encode_batch
+from skewless.pipelines.formats.stage_logs import StageBatch, encode_batch
 
 _CLOSE_WAIT_S = 30
 _logger = logging.getLogger("skewless")

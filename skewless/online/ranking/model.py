@@ -9,7 +9,7 @@ from skewless.errors import ModelError, missing_extra, suggest
 from skewless.online.ranking.card import Card, read_card
 from skewless.pipelines.columns import FLOAT64, Column
 from skewless.pipelines.execution import Ragged, TensorLayout, ragged, side_by_side
-from skewless.pipelines.formats import model_id_of
+from skewless.pipelines.formats.state_folder import model_id_of
 from skewless.pipelines.jit import Floats
 from skewless.pipelines.specs import Input, ModelSpec, unmet
 

@@ -19,7 +19,7 @@ from skewless.online.serving import Runtime, Served
 from skewless.online.stage_logs import SceneCall
 from skewless.online.state import Background
 from skewless.pipelines.columns import STRING, Column
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.intake import typed_value, whole_number
 from skewless.pipelines.jit import Floats, Ints
 from skewless.pipelines.specs import MODEL_ID, MODEL_SCORE, ModelSpec

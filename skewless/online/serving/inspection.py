@@ -8,7 +8,7 @@ from skewless.online.ingest import GroupState
 from skewless.online.stores import RocksStore
 from skewless.pipelines.columns import TIMESTAMP, Column, join_bytes
 from skewless.pipelines.execution import KeyedRead, SceneProgram
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import REQUEST_TIME, Scene
 

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from skewless.online.ingest import GroupState
 from skewless.online.serving.row_cache import Probe, RowCache
 from skewless.online.stores import HEAD_KEY, Head, StoreReader, StoreView
-from skewless.pipelines.aggregation.stored import GroupValues
+from skewless.pipelines.aggregation.groups import GroupValues
 from skewless.pipelines.columns import BOOL, Column, Packer, join_bytes, split_bytes
 from skewless.pipelines.execution import KeyedRead
 from skewless.pipelines.specs import GroupRead, Scene

@@ -22,7 +22,8 @@ from skewless.online.state import SKEW_MS, Quarantine
 from skewless.online.stores import DEADLINE, HEAD_KEY, Head, seconds_left
 from skewless.pipelines.columns import Column
 from skewless.pipelines.execution import TensorLayout
-from skewless.pipelines.formats import DEGRADED_PIN, Partition
+from skewless.pipelines.formats.archive import Partition
+from skewless.pipelines.formats.stage_logs import DEGRADED_PIN
 from skewless.pipelines.intake.values import BadRow
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import ALWAYS, Scene, Source, SourceRows

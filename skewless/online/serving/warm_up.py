@@ -18,7 +18,7 @@ from skewless.online.serving.row_cache import RowCache
 from skewless.online.stores import Memory
 from skewless.pipelines.columns import Column, DataType, join_bytes
 from skewless.pipelines.execution import TensorLayout
-from skewless.pipelines.formats import Collector, StageBatch, encode_batch
+from skewless.pipelines.formats.stage_logs import Collector, StageBatch, encode_batch
 from skewless.pipelines.intake import deduplicated, typed_column
 from skewless.pipelines.jit import compile_neighbours
 from skewless.pipelines.specs import Scene, Source, SourceRows

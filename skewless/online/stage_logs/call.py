@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from skewless.pipelines.columns import Column
 from skewless.pipelines.execution import TensorLayout
-from skewless.pipelines.formats import DEGRADED_PIN
+from skewless.pipelines.formats.stage_logs import DEGRADED_PIN
 from skewless.pipelines.specs import Scene
 
 

@@ -9,7 +9,9 @@ from typing import IO
 import numpy as np
 
 from skewless.files import replace_file
-from skewless.pipelines.formats import StageBatch, decode_batch, encode_batch, layout, read_frames
+from skewless.pipelines.formats.encoding import read_frames
+from skewless.pipelines.formats.stage_logs import StageBatch, decode_batch, encode_batch
+from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.jit import Bools
 
 

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from skewless.files import AppendFile, make_folder
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 
 SEGMENT_BYTES = 64 << 20
 _SEGMENT_S = 86_400  # `gc` frees whole files, so a quiet scene must start new ones too.

@@ -19,15 +19,14 @@ from skewless.feature_defs.plan import Plan
 from skewless.online.stage_logs.call import SceneCall
 from skewless.pipelines.columns import BYTES, INT64, Column, DataType, Packer, all_true, offsets_of
 from skewless.pipelines.execution import Digester
-from skewless.pipelines.formats import (
-    ServedWinners,
+from skewless.pipelines.formats.encoding import (
     decode_columns,
     decoding,
     encode_section,
-    is_audited,
     read_sections,
     require,
 )
+from skewless.pipelines.formats.stage_logs import ServedWinners, is_audited
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import Scene
 

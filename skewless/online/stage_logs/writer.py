@@ -24,7 +24,14 @@ from skewless.online.stage_logs.call import SceneCall
 from skewless.online.stage_logs.segment_files import LogFiles
 from skewless.online.stage_logs.tokens import Ticket
 from skewless.pipelines.columns import Column
-from skewless.pipelines.formats import Collector, Kind, PackedRecord, ServedWinners, StageBatch, encode_batch
+from skewless.pipelines.formats.encoding import Kind
+from skewless.pipelines.formats.stage_logs import (
+    Collector,
+    PackedRecord,
+    ServedWinners,
+    StageBatch,
+    encode_batch,
+)
 from skewless.pipelines.jit import Ints
 
 BUFFER_BYTES = 64 << 20

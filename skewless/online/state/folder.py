@@ -11,7 +11,7 @@ from typing import Any
 from skewless.errors import SkewlessError, StateError
 from skewless.feature_defs.plan import Plan, plan_from_json, plan_to_json
 from skewless.files import PARTIAL_SUFFIX, FileLock, is_locked, make_file, make_folder, replace_file
-from skewless.pipelines.formats import decode_notes, encode_notes, layout, sealed, unsealed
+from skewless.pipelines.formats.state_folder import decode_notes, encode_notes, layout, sealed, unsealed
 
 # What a crash while creating the folder, or a freshly mounted volume, can leave in it.
 _LEFTOVERS = {layout.FOLDER_LOCK, layout.MARKER + PARTIAL_SUFFIX, "lost+found"}

@@ -12,7 +12,7 @@ import numpy as np
 
 from skewless.online.state.folder import StateFolder, notes_in
 from skewless.pipelines.columns import Column, hash_text, join_bytes, pack
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import ALWAYS, SourceRows
 

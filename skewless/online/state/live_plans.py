@@ -17,7 +17,7 @@ from skewless.feature_defs.plan import Plan
 from skewless.files import FileLock, is_locked, make_folder, replace_file
 from skewless.online.state.folder import StateFolder, notes_in
 from skewless.online.state.releases import Releases
-from skewless.pipelines.formats import encode_notes, layout
+from skewless.pipelines.formats.state_folder import encode_notes, layout
 from skewless.pipelines.operators.framework import supplying_operators
 
 LINGER_S = 60.0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from skewless.files import make_folder
 from skewless.online.state.folder import StateFolder
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 
 
 class Claim(NamedTuple):

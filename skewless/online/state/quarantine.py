@@ -11,7 +11,7 @@ from pathlib import Path
 
 from skewless.errors import StateError
 from skewless.files import AppendFile, FileLock, make_folder, replace_file
-from skewless.pipelines.formats import layout, quarantine_lines
+from skewless.pipelines.formats.state_folder import layout, quarantine_lines
 from skewless.pipelines.intake.values import BadRow
 
 

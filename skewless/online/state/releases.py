@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from skewless.files import is_locked, replace_file
 from skewless.online.state.folder import notes_in
-from skewless.pipelines.formats import encode_notes, layout
+from skewless.pipelines.formats.state_folder import encode_notes, layout
 
 Lineup = tuple[str, ...]
 """The fingerprints of plans that are served together. The first answers the requests that name none."""

@@ -28,7 +28,8 @@ from skewless.online.stores.addresses import store_address
 from skewless.online.stores.embedded import EmbeddedStore
 from skewless.online.stores.interface import Address, RemoteStore, Store
 from skewless.online.stores.keyspace import HEAD_KEY, PULSE_KEY
-from skewless.pipelines.formats import layout, read_archive
+from skewless.pipelines.formats.archive import read_archive
+from skewless.pipelines.formats.state_folder import layout
 
 EMBEDDED = "embedded"
 

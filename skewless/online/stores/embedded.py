@@ -11,7 +11,7 @@ from skewless.files import FileLock
 from skewless.online.stores.deadlines import seconds_left
 from skewless.online.stores.interface import Entry, Role
 from skewless.online.stores.rocks import RocksStore
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 
 MAX_STALENESS_S = 1.0
 """A follower that has not caught up for this long does so before it reads."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from skewless.errors import StateError, too_new
 from skewless.online.stores.interface import Entry, StoreReader
 from skewless.pipelines.columns import INT64, Column, DataType, Packer, split_bytes
-from skewless.pipelines.formats import Partition
+from skewless.pipelines.formats.archive import Partition
 from skewless.pipelines.specs import ALWAYS
 
 FORMAT_VERSION = 1

@@ -49,7 +49,6 @@ from skewless.pipelines.columns.ordering import (
     stable_order,
 )
 from skewless.pipelines.columns.packing import Packer, appended, join_bytes, pack, split_bytes
-from skewless.pipelines.columns.piecewise import Assembly, in_pieces
 from skewless.pipelines.columns.row_pairing import paired, partner_rows, surplus_rows
 
 __all__ = [
@@ -66,7 +65,6 @@ __all__ = [
     "SCALAR_TYPES",
     "STRING",
     "TIMESTAMP",
-    "Assembly",
     "Column",
     "DataType",
     "Kind",
@@ -86,7 +84,6 @@ __all__ = [
     "group_codes",
     "group_rows",
     "hash_text",
-    "in_pieces",
     "is_declared",
     "is_sorted",
     "join_bytes",

@@ -12,6 +12,7 @@ from skewless.pipelines.execution.fitting import (
     merge_summaries,
     summarized,
 )
+from skewless.pipelines.execution.piecewise import Assembly
 from skewless.pipelines.execution.program import Program, evaluate
 from skewless.pipelines.execution.request_grouping import call_codes
 from skewless.pipelines.execution.scene_program import KeyedRead, SceneProgram
@@ -27,6 +28,7 @@ from skewless.pipelines.execution.tensors import (
 
 __all__ = [
     "SCALE_PARTS",
+    "Assembly",
     "Digester",
     "Fit",
     "FitSummary",

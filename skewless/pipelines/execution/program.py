@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from skewless.pipelines.columns import Column, in_pieces
+from skewless.pipelines.columns import Column
+from skewless.pipelines.execution.piecewise import in_pieces
 from skewless.pipelines.execution.scheduling import Operation, schedule
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.operators.framework import constant_column, implementation, looks_across

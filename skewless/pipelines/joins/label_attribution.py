@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from skewless.pipelines.aggregation.stored import aggregate_by_code
+from skewless.pipelines.aggregation.groups import aggregate_by_code
 from skewless.pipelines.columns import INT64, TIMESTAMP, Column, from_arrow, match_codes, to_arrow
 from skewless.pipelines.execution import evaluate
 from skewless.pipelines.jit import Bools, Ints

@@ -1,7 +1,7 @@
 """Threads and memory for the engine."""
 
 from skewless.pipelines.resources.allocation import unfilled, unfilled_matrix
-from skewless.pipelines.resources.caching import lazy
+from skewless.pipelines.resources.lazy_property import lazy
 from skewless.pipelines.resources.memory_budget import OverBudget, active_budget, budget, reserve, transient
 from skewless.pipelines.resources.threads import PIECE_ROWS, each, thread_count
 

@@ -55,7 +55,7 @@ from skewless.pipelines.specs.model_spec import (
     spec_from_document,
     unmet,
 )
-from skewless.pipelines.specs.typed_rows import ALWAYS, SourceRows, by_position, joined_locator
+from skewless.pipelines.specs.source_rows import ALWAYS, SourceRows, by_position, joined_locator
 
 __all__ = [
     "ALWAYS",

@@ -9,7 +9,7 @@ import pytest
 import skewless
 from skewless.consistency.check.explanations import explain
 from skewless.consistency.check.run import check
-from skewless.feature_defs.parsing.tolerances import CAUSES
+from skewless.feature_defs.parsing.schema.tolerances import CAUSES
 from skewless.offline.lookup.history import History
 from tests.support.engines import checked
 from tests.support.projects import write_project

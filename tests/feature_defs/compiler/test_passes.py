@@ -7,7 +7,7 @@ import pytest
 from skewless.feature_defs.expressions.printing import to_text
 from skewless.feature_defs.parsing.durations import parse_duration
 from skewless.feature_defs.plan.records import About
-from skewless.pipelines.aggregation.stored.summaries import state_fingerprint
+from skewless.pipelines.aggregation.state.summaries import state_fingerprint
 from skewless.pipelines.columns.datatypes import FLOAT64, INT64, STRING, list_of, map_of
 from skewless.pipelines.specs.definitions import Field, SourceColumn, TimeColumn, Window
 from skewless.pipelines.specs.expressions import names_in

@@ -6,7 +6,7 @@ from skewless.errors import DefinitionError, InputError
 from skewless.feature_defs.compiler.passes import load
 from skewless.feature_defs.parsing.mistakes import MAX_MISTAKES
 from skewless.feature_defs.parsing.project_files import MAX_FILE_BYTES
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 
 
 def write(path, text):

@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from skewless.feature_defs.parsing.schema import FILE
-from skewless.feature_defs.parsing.value_kinds import MapOf, OneOf, Record
+from skewless.feature_defs.parsing.schema.keys import FILE
+from skewless.feature_defs.parsing.schema.value_kinds import MapOf, OneOf, Record
 
 
 def keys_in(shape):

@@ -11,10 +11,16 @@ from skewless.online.ingest.progress import CommitProgress, horizon_after, snaps
 from skewless.online.stores.interface import Memory
 from skewless.online.stores.keyspace import StoreSnapshot
 from skewless.pipelines.columns.column import Column
-from skewless.pipelines.formats.commits import Note, PendingCommit, encode_commits, read_segment, runs_of
-from skewless.pipelines.formats.frames import Kind, encode_frame, read_frames
+from skewless.pipelines.formats.archive.commits import (
+    Note,
+    PendingCommit,
+    encode_commits,
+    read_segment,
+    runs_of,
+)
+from skewless.pipelines.formats.encoding.frames import Kind, encode_frame, read_frames
 from skewless.pipelines.specs.definitions import Source, SourceColumn
-from skewless.pipelines.specs.typed_rows import SourceRows
+from skewless.pipelines.specs.source_rows import SourceRows
 from tests.fuzz.specimens import TYPES, assert_safe, columns
 from tests.fuzz.target import Target
 

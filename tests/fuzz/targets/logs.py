@@ -8,8 +8,8 @@ import numpy as np
 
 from skewless import StateError
 from skewless.pipelines.columns.column import Column
-from skewless.pipelines.formats.frames import Kind, encode_frame, read_frames
-from skewless.pipelines.formats.stage_records import (
+from skewless.pipelines.formats.encoding.frames import Kind, encode_frame, read_frames
+from skewless.pipelines.formats.stage_logs.records import (
     AuditRecords,
     RequestRecords,
     StageBatch,

@@ -8,8 +8,8 @@ import numpy as np
 
 from skewless import StateError
 from skewless.pipelines.aggregation.aggregates.registry import AGGREGATES
-from skewless.pipelines.aggregation.stored.groups import stored_group
-from skewless.pipelines.aggregation.stored.sorted_rows import arrange
+from skewless.pipelines.aggregation.groups.by_source_kind import stored_group
+from skewless.pipelines.aggregation.groups.sorted_rows import arrange
 from skewless.pipelines.columns.packing import join_bytes, split_bytes
 from skewless.pipelines.intake.source_intake import source_rows
 from tests.fuzz.specimens import assert_safe

@@ -12,9 +12,9 @@ from skewless.online.commit_log.archive import Archive
 from skewless.online.state.folder import StateFolder
 from skewless.pipelines.columns.arrow import from_table, to_table
 from skewless.pipelines.columns.datatypes import FLOAT64, INT64, STRING, list_of
-from skewless.pipelines.formats.commits import Note, PendingCommit
+from skewless.pipelines.formats.archive.commits import Note, PendingCommit
 from skewless.pipelines.specs.definitions import Source, SourceColumn
-from skewless.pipelines.specs.typed_rows import SourceRows
+from skewless.pipelines.specs.source_rows import SourceRows
 from tests.support.full_disk import files_limited_to
 
 COLUMNS = {"id": SourceColumn(INT64), "price": SourceColumn(FLOAT64), "tags": SourceColumn(list_of(STRING))}

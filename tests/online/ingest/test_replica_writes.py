@@ -7,7 +7,7 @@ import pytest
 
 from skewless.online.ingest.merge import GroupState
 from skewless.online.ingest.replica_writes import ReplicaWrite
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 from tests.support.driver import clicks, values
 
 

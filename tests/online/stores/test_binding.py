@@ -11,7 +11,7 @@ from skewless.online.state.folder import StateFolder
 from skewless.online.stores import binding
 from skewless.online.stores.binding import Binding
 from skewless.online.stores.keyspace import PULSE_KEY
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 from tests.support.cli import refusal_of, run, summary_of
 from tests.support.driver import Driver, clicks
 from tests.support.redis_server import PASSWORD

@@ -1,7 +1,7 @@
 import numpy as np
 
 from skewless.pipelines.aggregation.windows.categories import Categories
-from skewless.pipelines.aggregation.windows.spans import Spans
+from skewless.pipelines.aggregation.windows.sweep import Spans
 from skewless.pipelines.columns.column import Column
 
 

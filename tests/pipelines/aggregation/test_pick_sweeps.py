@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from skewless.pipelines.aggregation.windows.pick_sweeps import greatest, top_rows
-from skewless.pipelines.aggregation.windows.spans import Spans
+from skewless.pipelines.aggregation.windows.sweep import Spans
 
 
 @pytest.mark.parametrize("queries", [1, 7, 8192, 30_000])

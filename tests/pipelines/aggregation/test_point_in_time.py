@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from skewless.pipelines.aggregation.aggregates.registry import aggregation
-from skewless.pipelines.aggregation.stored.point_in_time import read_as_of
+from skewless.pipelines.aggregation.groups.point_in_time import read_as_of
 from skewless.pipelines.columns.column import Column
 from skewless.pipelines.columns.datatypes import INT64
 from skewless.pipelines.specs.definitions import Group, Lookup, Source, SourceColumn, TimeColumn, Window
 from skewless.pipelines.specs.expressions import Ref
-from skewless.pipelines.specs.typed_rows import SourceRows
+from skewless.pipelines.specs.source_rows import SourceRows
 from tests.support.columns import values_of
 
 COLUMNS = {"k": SourceColumn(INT64), "v": SourceColumn(INT64)}

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from skewless.errors import StateError
-from skewless.pipelines.aggregation.stored.groups import stored_group
-from skewless.pipelines.aggregation.stored.sorted_rows import arrange
+from skewless.pipelines.aggregation.groups.by_source_kind import stored_group
+from skewless.pipelines.aggregation.groups.sorted_rows import arrange
 from skewless.pipelines.columns.packing import join_bytes
 from skewless.pipelines.intake.source_intake import source_rows
 from tests.support.projects import write_project

@@ -2,7 +2,7 @@ import pyarrow as pa
 import pytest
 
 from skewless.pipelines.columns.arrow import from_arrow, to_arrow
-from skewless.pipelines.formats.columnar import decode_column, encode_column
+from skewless.pipelines.formats.encoding.columnar import decode_column, encode_column
 
 ARRAYS = [
     pa.array([0, 0, 0]),

@@ -3,8 +3,8 @@ import io
 import pytest
 
 from skewless.errors import StateError
-from skewless.pipelines.formats import frames
-from skewless.pipelines.formats.frames import Kind, encode_frame, read_frames
+from skewless.pipelines.formats.encoding import frames
+from skewless.pipelines.formats.encoding.frames import Kind, encode_frame, read_frames
 
 FIRST, SECOND = encode_frame(Kind.WINS, b"first"), encode_frame(Kind.AUDITS, b"second\0\0\0\0")
 

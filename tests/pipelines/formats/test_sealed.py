@@ -3,7 +3,7 @@ import json
 import pytest
 
 from skewless.errors import StateError
-from skewless.pipelines.formats.sealed_files import decode_notes, encode_notes
+from skewless.pipelines.formats.state_folder.sealed_files import decode_notes, encode_notes
 
 NOTES = {"plan": "é", "through": [1, 2]}
 CONTENT = encode_notes(NOTES)

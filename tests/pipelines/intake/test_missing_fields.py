@@ -13,7 +13,7 @@ from skewless.jobs.streaming.topics.messages import Decoded, MessageDecoder
 from skewless.offline.lookup.history import History
 from skewless.online.serving.arguments import source_intake
 from skewless.pipelines.intake.source_intake import source_rows
-from skewless.pipelines.specs.typed_rows import SourceRows
+from skewless.pipelines.specs.source_rows import SourceRows
 from tests.support.projects import write_project
 from tests.support.sources import columns_of, read_source
 

@@ -8,7 +8,7 @@ from skewless.feature_defs.compiler.features.catalog import (
 )
 from skewless.feature_defs.compiler.features.fitted_constants import FittedNames
 from skewless.feature_defs.compiler.features.groups import compile_catalog
-from skewless.feature_defs.compiler.features.roles import add_roles
+from skewless.feature_defs.compiler.features.reused_groups import add_roles
 
 __all__ = [
     "CheckedDerived",

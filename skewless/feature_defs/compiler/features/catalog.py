@@ -3,14 +3,8 @@
 from dataclasses import dataclass, field
 
 from skewless.feature_defs.expressions import Syntax
-from skewless.feature_defs.parsing import (
-    ConfigEntry,
-    ConfigPlace,
-    Mistakes,
-    Namespace,
-    Standards,
-    standards_of,
-)
+from skewless.feature_defs.parsing import ConfigPlace, Mistakes, Namespace
+from skewless.feature_defs.parsing.schema import ConfigEntry, Standards, standards_of
 from skewless.feature_defs.plan import About, Derived
 from skewless.pipelines.specs import REQUEST_TIME, Group, Stage
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from skewless.errors import InputError, SignatureError
 from skewless.feature_defs.expressions import Apply, Name, Node, Syntax
-from skewless.feature_defs.parsing import ConfigEntry, Learned, Mistakes
+from skewless.feature_defs.parsing import Learned, Mistakes
+from skewless.feature_defs.parsing.schema import ConfigEntry
 from skewless.pipelines.columns import FLOAT64, NULL, list_of
 from skewless.pipelines.execution import SCALE_PARTS, Fit
 from skewless.pipelines.specs import Constant

@@ -11,7 +11,8 @@ from skewless.feature_defs.compiler.features.fitted_constants import FittedNames
 from skewless.feature_defs.compiler.features.stored_features import feature_names, stored_features
 from skewless.feature_defs.compiler.sources import CheckedSource
 from skewless.feature_defs.expressions import parse, user_operator
-from skewless.feature_defs.parsing import AlreadyReported, ConfigEntry, Declarations, Mistakes, Namespace
+from skewless.feature_defs.parsing import AlreadyReported, Declarations, Mistakes, Namespace
+from skewless.feature_defs.parsing.schema import ConfigEntry
 from skewless.feature_defs.plan import Derived
 from skewless.pipelines.columns import KEY_TYPES
 from skewless.pipelines.specs import Aggregation, Group, Lookup

@@ -6,7 +6,8 @@ from typing import Any
 
 from skewless.errors import InputError
 from skewless.feature_defs.compiler.sources import CheckedSource
-from skewless.feature_defs.parsing import AGGREGATE_OPTIONS, AlreadyReported, ConfigEntry, Mistakes
+from skewless.feature_defs.parsing import AlreadyReported, Mistakes
+from skewless.feature_defs.parsing.schema import AGGREGATE_OPTIONS, ConfigEntry
 from skewless.pipelines.aggregation.aggregates import aggregation
 from skewless.pipelines.columns import BOOL
 from skewless.pipelines.specs import DAY_MS, DEFAULT_CAP, Aggregation, Expr, Lookup, Window

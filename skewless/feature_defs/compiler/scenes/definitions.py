@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from skewless.errors import InputError
 from skewless.feature_defs.compiler.features import CheckedGroup, FeatureCatalog
 from skewless.feature_defs.compiler.scenes.labels import SampleRules
-from skewless.feature_defs.compiler.scenes.stages import Resolver
+from skewless.feature_defs.compiler.scenes.resolution import Resolver
 from skewless.feature_defs.compiler.sources import CheckedSource
 from skewless.feature_defs.expressions import is_across
-from skewless.feature_defs.parsing import ConfigEntry, ConfigPlace, Declarations, Mistakes, Namespace
+from skewless.feature_defs.parsing import ConfigPlace, Declarations, Mistakes, Namespace
+from skewless.feature_defs.parsing.schema import ConfigEntry
 from skewless.pipelines.columns import KEY_TYPES, DataType
 from skewless.pipelines.joins import REQUEST_ID
 from skewless.pipelines.specs import MODEL_COLUMNS, REQUEST_TIME, Scene

@@ -7,12 +7,12 @@ from skewless.errors import InputError
 from skewless.feature_defs.compiler.sources import CheckedSource
 from skewless.feature_defs.parsing import (
     AlreadyReported,
-    ConfigEntry,
     ConfigPlace,
     Mistakes,
     Namespace,
     in_dependency_order,
 )
+from skewless.feature_defs.parsing.schema import ConfigEntry
 from skewless.pipelines.aggregation.aggregates import AGGREGATES, aggregation
 from skewless.pipelines.columns import BOOL, INT64, KEY_TYPES, STRING, TIMESTAMP, DataType
 from skewless.pipelines.joins import REQUEST_ID

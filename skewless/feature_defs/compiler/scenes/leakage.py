@@ -12,7 +12,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from skewless.feature_defs.compiler.scenes.source_overlap import Filter, exclude_each_other, share_data
-from skewless.feature_defs.parsing import ConfigEntry, Mistakes
+from skewless.feature_defs.parsing import Mistakes
+from skewless.feature_defs.parsing.schema import ConfigEntry
 from skewless.feature_defs.plan import Plan
 from skewless.pipelines.execution import Fit
 from skewless.pipelines.intake import exploded_paths, loose_name, paths_behind, within

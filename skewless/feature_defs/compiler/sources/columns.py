@@ -11,14 +11,8 @@ from skewless.feature_defs.expressions import (
     renamed,
     typed,
 )
-from skewless.feature_defs.parsing import (
-    TIME_SETTINGS,
-    AlreadyReported,
-    ConfigEntry,
-    Mistakes,
-    Namespace,
-    in_dependency_order,
-)
+from skewless.feature_defs.parsing import AlreadyReported, Mistakes, Namespace, in_dependency_order
+from skewless.feature_defs.parsing.schema import TIME_SETTINGS, ConfigEntry
 from skewless.pipelines.columns import BOOL, FLOAT64, INT64, STRING, TIMESTAMP, DataType
 from skewless.pipelines.intake import INDEX
 from skewless.pipelines.specs import Expr, Field, Ref, SourceColumn, TimeColumn

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from skewless.errors import InputError
 from skewless.feature_defs.compiler.sources.columns import RowScope, time_column, whole_name
 from skewless.feature_defs.expressions import parse, typed
-from skewless.feature_defs.parsing import ConfigEntry, Declarations, Mistakes, Namespace, in_dependency_order
+from skewless.feature_defs.parsing import Declarations, Mistakes, Namespace, in_dependency_order
+from skewless.feature_defs.parsing.schema import ConfigEntry
 from skewless.pipelines.columns import BOOL, FLOAT64, INT64, KEY_TYPES, STRING, TIMESTAMP, DataType
 from skewless.pipelines.intake import INDEX
 from skewless.pipelines.specs import DAY_MS, Expr, Source, SourceColumn, TimeColumn

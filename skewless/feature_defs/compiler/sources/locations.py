@@ -3,7 +3,8 @@
 import os
 import re
 
-from skewless.feature_defs.parsing import FILE_SETTINGS, ConfigEntry, Declarations
+from skewless.feature_defs.parsing import Declarations
+from skewless.feature_defs.parsing.schema import FILE_SETTINGS, ConfigEntry
 from skewless.feature_defs.plan import Location
 
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")

@@ -7,7 +7,7 @@ from pathlib import Path
 from skewless.errors import StoreUnavailable
 from skewless.online.commit_log import Archive
 from skewless.online.stores import RocksStore, StoreReader, StoreSnapshot
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 
 
 def embedded_commit(state: Path) -> int:

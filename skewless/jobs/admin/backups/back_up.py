@@ -23,7 +23,8 @@ from skewless.offline.io.writers import write_file
 from skewless.offline.lookup import StateReader
 from skewless.online.commit_log import Archive
 from skewless.online.stage_logs import log_files
-from skewless.pipelines.formats import encode_notes, layout, read_frames, unsealed
+from skewless.pipelines.formats.encoding import read_frames
+from skewless.pipelines.formats.state_folder import encode_notes, layout, unsealed
 
 _SEALED = (layout.RELEASES, layout.LAST_OPENED, layout.FORGOTTEN, layout.TRIMMED, layout.plan_file("*"))
 _MODELS = layout.model_file("*")

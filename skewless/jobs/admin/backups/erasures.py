@@ -15,7 +15,7 @@ from skewless.files import replace_file
 from skewless.jobs.admin.changes import archived_columns, erase_from_logs
 from skewless.online.commit_log import Segments
 from skewless.online.state import ForgottenKeys, notes_in
-from skewless.pipelines.formats import encode_notes, layout
+from skewless.pipelines.formats.state_folder import encode_notes, layout
 
 _ADVICE = (
     "Give --forgotten-from with the folder of the state that was backed up, or with a current copy of its "

@@ -16,7 +16,7 @@ from skewless.jobs.admin.changes import held_state, live_plan
 from skewless.offline.io.storage import Place
 from skewless.online.state import StateFolder
 from skewless.online.stores import rebind, store_address
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 
 
 def restore(

@@ -14,8 +14,9 @@ from skewless.online.commit_log import fill_columns
 from skewless.online.ingest import CommitProgress, SharedState
 from skewless.online.serving import warm_up_plan
 from skewless.online.state import plan_watchers
-from skewless.pipelines.aggregation.stored import state_fingerprint
-from skewless.pipelines.formats import Commit, archived_names, layout
+from skewless.pipelines.aggregation.state import state_fingerprint
+from skewless.pipelines.formats.archive import Commit, archived_names
+from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.specs import Group, Source, SourceRows
 
 

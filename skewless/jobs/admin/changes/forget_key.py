@@ -21,7 +21,9 @@ from skewless.online.stage_logs import batches_in, drop_records, log_files
 from skewless.online.state import WILD_MS, NamedColumns, Quarantine, note_forgotten
 from skewless.online.stores import former_hashes
 from skewless.pipelines.columns import NO_INTS, Column, match_codes
-from skewless.pipelines.formats import CommitRun, RequestRecords, StageBatch, declared_name, layout
+from skewless.pipelines.formats.archive import CommitRun, declared_name
+from skewless.pipelines.formats.stage_logs import RequestRecords, StageBatch
+from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.jit import Bools
 from skewless.pipelines.specs import ALWAYS
 

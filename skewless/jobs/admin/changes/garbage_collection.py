@@ -14,7 +14,9 @@ from skewless.online.ingest import SharedState
 from skewless.online.stage_logs import batches_in, log_files, remove_unless_grown
 from skewless.online.state import SKEW_MS, claims
 from skewless.pipelines.columns import NO_INTS
-from skewless.pipelines.formats import DEGRADED_PIN, MARKS_PREFIX, RequestRecords, layout
+from skewless.pipelines.formats.archive import MARKS_PREFIX
+from skewless.pipelines.formats.stage_logs import DEGRADED_PIN, RequestRecords
+from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.joins import closing_delay_ms
 from skewless.pipelines.specs import ALWAYS, DAY_MS, Scene

@@ -18,7 +18,7 @@ from skewless.online.commit_log import Segments
 from skewless.online.ingest import SharedState
 from skewless.online.state import Lineup, PlanWatcher, Releases, StateFolder, live_lineup, plan_watchers
 from skewless.online.stores import refuse_another_kind
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 
 _POLL_S = 0.05
 

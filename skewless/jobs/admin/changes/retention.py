@@ -11,7 +11,7 @@ from skewless.feature_defs.plan import Plan
 from skewless.online.commit_log import FreedHistory, Segments, key_meanings
 from skewless.online.ingest import LoadedRows, reach_of
 from skewless.pipelines.columns import group_codes, key_columns
-from skewless.pipelines.formats import MARKS_PREFIX, CommitRun, FreedRows, as_declared
+from skewless.pipelines.formats.archive import MARKS_PREFIX, CommitRun, FreedRows, as_declared
 from skewless.pipelines.intake import has_repeats
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import ALWAYS, DAY_MS, Source, SourceRows

@@ -23,7 +23,7 @@ _MAX_LISTED = 20
 
 def _rates(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, float]:
     from skewless.errors import InputError, suggest
-    from skewless.feature_defs.parsing import ANY_CAUSE, CAUSES, number
+    from skewless.feature_defs.parsing.schema import ANY_CAUSE, CAUSES, number
 
     rates = {}
     for cause, text in options.pairs(ctx, param, values).items():

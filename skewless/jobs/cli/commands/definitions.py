@@ -77,14 +77,14 @@ def plan(folder: Path, against: Path | None, fail_on: str, as_json: bool) -> Non
 @click.command()
 def schema() -> None:
     """Print the config's JSON Schema, for editors."""
-    from skewless.feature_defs.parsing import json_schema
+    from skewless.feature_defs.parsing.schema import json_schema
 
     print_json(json_schema())
 
 
 def _plan_in(folder: Path) -> "Plan":
     from skewless.feature_defs.compiler import load
-    from skewless.pipelines.formats import MARKER
+    from skewless.pipelines.formats.state_folder import MARKER
 
     if not (folder / MARKER).exists():
         return load(folder)

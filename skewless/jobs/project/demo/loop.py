@@ -19,7 +19,7 @@ from skewless.offline.io.writers import write_table, write_text
 from skewless.offline.lookup import History, StateReader, features_at, request_rows
 from skewless.offline.samples import build_samples
 from skewless.pipelines.columns import from_table, match_codes, pack
-from skewless.pipelines.formats import encode_column, encode_section
+from skewless.pipelines.formats.encoding import encode_column, encode_section
 from skewless.pipelines.specs import Scene
 
 _SCENE = "feed"

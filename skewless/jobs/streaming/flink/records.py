@@ -13,7 +13,7 @@ import numpy as np
 
 from skewless.jobs.streaming.topics import from_message, to_message
 from skewless.pipelines.columns import from_table, hash_text, to_table
-from skewless.pipelines.formats import encode_section, read_sections
+from skewless.pipelines.formats.encoding import encode_section, read_sections
 from skewless.pipelines.joins.live import ACTIVITY, KEY, NEVER_MS, Flow, Progress, RecordRows
 
 

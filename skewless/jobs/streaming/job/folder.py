@@ -10,7 +10,7 @@ from skewless.errors import InputError, StateError
 from skewless.files import PARTIAL_SUFFIX, FileLock, make_folder, replace_file
 from skewless.jobs.streaming.job.specs import StreamSamplesJob
 from skewless.online.state import notes_in
-from skewless.pipelines.formats import encode_notes, layout
+from skewless.pipelines.formats.state_folder import encode_notes, layout
 from skewless.pipelines.joins.live import Channels
 from skewless.pipelines.specs import fingerprint
 

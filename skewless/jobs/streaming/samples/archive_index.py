@@ -9,7 +9,7 @@ import numpy as np
 
 from skewless.offline.lookup import Question, StateReader, Stored
 from skewless.online.stores import RocksStore
-from skewless.pipelines.aggregation.stored import GroupValues, read_as_of
+from skewless.pipelines.aggregation.groups import GroupValues, read_as_of
 from skewless.pipelines.columns import BOOL, INT64, Column, key_columns, pack
 from skewless.pipelines.joins.live import (
     EXPIRES,

@@ -21,7 +21,8 @@ from skewless.jobs.streaming.topics import (
     tail_files,
 )
 from skewless.pipelines.columns import NO_INTS, STRING
-from skewless.pipelines.formats import Partition, StageBatch
+from skewless.pipelines.formats.archive import Partition
+from skewless.pipelines.formats.stage_logs import StageBatch
 from skewless.pipelines.intake import typed_column
 from skewless.pipelines.intake.values import BadRow
 from skewless.pipelines.joins import Activity

@@ -19,7 +19,7 @@ from skewless.jobs.streaming.topics import SampleTopic, from_message, to_message
 from skewless.offline.io.writers import write_table
 from skewless.online.kafka import BrokersAway
 from skewless.online.stores import RocksStore
-from skewless.pipelines.formats import encode_section, read_sections
+from skewless.pipelines.formats.encoding import encode_section, read_sections
 from skewless.pipelines.joins.live import NEVER_MS, Channels
 
 _BOOKS, _OUTPUT = b"outlet", b"output "

@@ -24,7 +24,14 @@ from skewless.pipelines.columns import (
     to_arrow,
     to_table,
 )
-from skewless.pipelines.formats import AuditRecords, Kind, RequestRecords, WinRecords, joined, logged_types
+from skewless.pipelines.formats.encoding import Kind
+from skewless.pipelines.formats.stage_logs import (
+    AuditRecords,
+    RequestRecords,
+    WinRecords,
+    joined,
+    logged_types,
+)
 from skewless.pipelines.joins import REQUEST_ID, sample_ids
 from skewless.pipelines.joins.live import (
     ASIDE,

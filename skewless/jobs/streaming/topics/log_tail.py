@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 from skewless.errors import StateError
 from skewless.jobs.streaming.topics.reader import Share
-from skewless.pipelines.formats import Kind, RequestRecords, StageBatch, decode_batch, layout, read_frames
+from skewless.pipelines.formats.encoding import Kind, read_frames
+from skewless.pipelines.formats.stage_logs import RequestRecords, StageBatch, decode_batch
+from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.intake.values import BadRow
 from skewless.pipelines.joins.live import NEVER_MS, present_times
 

@@ -21,7 +21,7 @@ from skewless.errors import InputError, OperatorError
 from skewless.feature_defs.plan import Plan
 from skewless.offline.io.readers import read_json_messages
 from skewless.pipelines.columns import join_bytes
-from skewless.pipelines.formats import quarantine_lines
+from skewless.pipelines.formats.state_folder import quarantine_lines
 from skewless.pipelines.intake import (
     RawBatch,
     message_rows,

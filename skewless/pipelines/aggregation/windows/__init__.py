@@ -10,7 +10,7 @@ from skewless.pipelines.aggregation.windows.pick_sweeps import (
     oldest_row,
     top_rows,
 )
-from skewless.pipelines.aggregation.windows.spans import Spans
+from skewless.pipelines.aggregation.windows.sweep import Spans
 from skewless.pipelines.aggregation.windows.window_edges import (
     NEVER,
     Extent,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skewless.pipelines.aggregation.windows.spans import Spans
+from skewless.pipelines.aggregation.windows.sweep import Spans
 from skewless.pipelines.columns import NO_INTS, Column, all_true, group_rows, map_of, offsets_of, ranked
 
 

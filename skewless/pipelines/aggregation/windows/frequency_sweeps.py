@@ -3,7 +3,7 @@
 import numpy as np
 
 from skewless.pipelines.aggregation.windows.pick_sweeps import PICK_BYTES
-from skewless.pipelines.aggregation.windows.spans import Spans
+from skewless.pipelines.aggregation.windows.sweep import Spans
 from skewless.pipelines.jit import Ints, OutInts, inline, kernel
 from skewless.pipelines.resources import reserve
 

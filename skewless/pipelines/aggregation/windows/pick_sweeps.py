@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skewless.pipelines.aggregation.windows.spans import Spans
+from skewless.pipelines.aggregation.windows.sweep import Spans
 from skewless.pipelines.columns import NO_INTS, offsets_of
 from skewless.pipelines.jit import Ints, OutInts, bit_length, index, inline, kernel
 from skewless.pipelines.resources import reserve

@@ -8,7 +8,7 @@ from itertools import chain
 
 import numpy as np
 
-from skewless.pipelines.aggregation.windows.spans import Spans
+from skewless.pipelines.aggregation.windows.sweep import Spans
 from skewless.pipelines.columns import Column, group_rows, is_sorted, owner_rows, sort_order, stable_order
 from skewless.pipelines.jit import Bools, IntMatrix, Ints, OutIntMatrix, OutInts, index, kernel
 from skewless.pipelines.specs import Window

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from skewless.pipelines.columns import BOOL, BYTES, INT64, STRING, Column, DataType, pack
-from skewless.pipelines.formats import Kind, RequestRecords, StageBatch, WinRecords
+from skewless.pipelines.formats.encoding import Kind
+from skewless.pipelines.formats.stage_logs import RequestRecords, StageBatch, WinRecords
 from skewless.pipelines.intake import has_repeats
 from skewless.pipelines.joins.activity import Activity
 from skewless.pipelines.joins.label_attribution import (

@@ -19,7 +19,7 @@ from skewless.online.serving.runtime import Runtime
 from skewless.online.state.folder import StateFolder
 from skewless.online.stores.binding import open_store
 from skewless.online.stores.keyspace import HEAD_KEY, MANIFEST_KEY
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 from tests.support.cli import refusal_of, run, summary_of
 from tests.support.driver import values
 from tests.support.starter_state import facts_of, probed

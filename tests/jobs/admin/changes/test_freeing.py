@@ -15,7 +15,7 @@ from skewless.online.state.folder import StateFolder
 from skewless.online.state.log_claims import Claim, stake
 from skewless.online.stores.embedded import EmbeddedStore
 from skewless.pipelines.columns.datatypes import INT64, STRING
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.intake.arguments import typed_column
 from skewless.pipelines.intake.source_intake import source_rows
 from skewless.pipelines.specs.definitions import DAY_MS

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from skewless.clock import wall_clock_ms
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.specs.definitions import DAY_MS
 from tests.support.cli import run, summary_of
 from tests.support.service import Service

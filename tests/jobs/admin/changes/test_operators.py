@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 from tests.support.streams import started
 from tests.support.switching_streams import OPERATORS
 from tests.support.waiting import eventually

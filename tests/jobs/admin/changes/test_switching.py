@@ -9,7 +9,7 @@ import skewless
 from skewless.online.state import live_plans
 from skewless.online.state.background import Background
 from skewless.online.state.live_plans import LivePlans
-from skewless.pipelines.aggregation.stored.summaries import state_fingerprint
+from skewless.pipelines.aggregation.state.summaries import state_fingerprint
 from skewless.pipelines.specs.definitions import DAY_MS
 from tests.support.cli import refusal_of, run, summary_of
 

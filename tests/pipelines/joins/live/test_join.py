@@ -19,7 +19,7 @@ from skewless.offline.lookup.state_reader import StateReader
 from skewless.offline.samples.build import build_samples
 from skewless.pipelines.columns.column import Column
 from skewless.pipelines.columns.hashing import hash_text
-from skewless.pipelines.formats.stage_records import RequestRecords, WinRecords
+from skewless.pipelines.formats.stage_logs.records import RequestRecords, WinRecords
 from skewless.pipelines.joins.live.channels import ACTIVITY
 from skewless.pipelines.joins.live.keyed_state import PendingState
 from skewless.pipelines.joins.live.records import KEY, Flow

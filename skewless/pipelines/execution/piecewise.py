@@ -5,7 +5,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from skewless.pipelines.columns.column import Column
+from skewless.pipelines.columns import Column
 from skewless.pipelines.resources import PIECE_ROWS, each, unfilled
 
 Compute = Callable[[Mapping[str, Column], int], dict[str, Column]]

@@ -28,11 +28,19 @@ from skewless.pipelines.columns import (
     offsets_of,
     stable_order,
 )
-from skewless.pipelines.formats.frames import Frame, Kind, encode_frame, read_frames
-from skewless.pipelines.formats.layout import segment_name
-from skewless.pipelines.formats.malformed import decoding, require
-from skewless.pipelines.formats.schema import schema_from_json, schema_to_json
-from skewless.pipelines.formats.sections import encode_section, read_sections
+from skewless.pipelines.formats.encoding import (
+    Frame,
+    Kind,
+    decoding,
+    encode_frame,
+    encode_section,
+    read_frames,
+    read_sections,
+    require,
+    schema_from_json,
+    schema_to_json,
+)
+from skewless.pipelines.formats.state_folder import segment_name
 from skewless.pipelines.specs import ALWAYS, Source, SourceRows
 
 MARKS_PREFIX = "loaded "

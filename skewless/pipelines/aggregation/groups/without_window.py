@@ -3,8 +3,8 @@
 import numpy as np
 
 from skewless.pipelines.aggregation.aggregates import aggregation
-from skewless.pipelines.aggregation.stored.events import EventGroup
-from skewless.pipelines.aggregation.stored.sorted_rows import arrange
+from skewless.pipelines.aggregation.groups.events import EventGroup
+from skewless.pipelines.aggregation.groups.sorted_rows import arrange
 from skewless.pipelines.aggregation.windows import Queries
 from skewless.pipelines.columns import Column
 from skewless.pipelines.jit import Ints

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.parsing.durations import parse_duration
-from skewless.feature_defs.parsing.value_kinds import Value
+from skewless.feature_defs.parsing.schema.value_kinds import Value
 from skewless.pipelines.columns import KEY_TYPES, SCALAR_TYPES, DataType, list_of, map_of
 from skewless.pipelines.intake.values import format_pattern
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from skewless.pipelines.aggregation.stored import lifetime_ms
+from skewless.pipelines.aggregation.state import lifetime_ms
 from skewless.pipelines.specs import ALWAYS, DAY_MS, Group
 
 

@@ -2,8 +2,8 @@
 
 from skewless.errors import StateError
 from skewless.pipelines.aggregation.aggregates import Sums, Tally
-from skewless.pipelines.aggregation.stored.entries import Entries
-from skewless.pipelines.aggregation.stored.summaries import Summary
+from skewless.pipelines.aggregation.state.summaries import Summary
+from skewless.pipelines.aggregation.state.summary_rows import Entries
 from skewless.pipelines.columns import NO_INTS
 from skewless.pipelines.jit import Bytes, Ints, kernel, load_u32
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from skewless.pipelines.aggregation.aggregates import Values, within_cap
-from skewless.pipelines.aggregation.stored.entries import Entries
-from skewless.pipelines.aggregation.stored.summaries import Summary
+from skewless.pipelines.aggregation.state.summaries import Summary
+from skewless.pipelines.aggregation.state.summary_rows import Entries
 from skewless.pipelines.aggregation.windows import Spans, top_rows
 from skewless.pipelines.columns import Column, group_codes, stable_order
 from skewless.pipelines.jit import Bools, IntMatrix, Ints, OutInts, index, kernel

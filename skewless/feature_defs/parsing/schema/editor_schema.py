@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from skewless.feature_defs.parsing.schema import FILE
-from skewless.feature_defs.parsing.value_kinds import (
+from skewless.feature_defs.parsing.schema.keys import FILE
+from skewless.feature_defs.parsing.schema.value_kinds import (
     ListOf,
     MapOf,
     OneOf,

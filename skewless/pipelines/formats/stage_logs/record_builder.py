@@ -22,8 +22,8 @@ from skewless.pipelines.columns import (
     uniform_share,
 )
 from skewless.pipelines.execution import Digester
-from skewless.pipelines.formats.frames import Kind
-from skewless.pipelines.formats.stage_records import (
+from skewless.pipelines.formats.encoding import Kind
+from skewless.pipelines.formats.stage_logs.records import (
     AuditRecords,
     Records,
     RequestRecords,

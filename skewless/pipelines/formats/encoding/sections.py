@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from skewless.pipelines.formats.malformed import require
+from skewless.pipelines.formats.encoding.malformed import require
 
 _SIZES = struct.Struct("<QQ")  # As stored, and once decompressed. They are equal if it is stored plain.
 _MAX_RATIO = 1 << 15  # At best, zstd writes a block of 128 KiB in 4 bytes.

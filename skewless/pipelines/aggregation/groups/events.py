@@ -7,12 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from skewless.pipelines.aggregation.aggregates import AGGREGATES, FamilyRows, Values, WindowView
-from skewless.pipelines.aggregation.stored.compaction import EVENT_LAG_MS, compacted
-from skewless.pipelines.aggregation.stored.entries import Entries
-from skewless.pipelines.aggregation.stored.interface import Arranged, GroupValues
-from skewless.pipelines.aggregation.stored.layers import HEAD_BYTES, Layers, as_layers
-from skewless.pipelines.aggregation.stored.summaries import Summary, extent_of, summaries_of
-from skewless.pipelines.aggregation.stored.validation import checked
+from skewless.pipelines.aggregation.groups.interface import Arranged, GroupValues
+from skewless.pipelines.aggregation.state import (
+    EVENT_LAG_MS,
+    HEAD_BYTES,
+    Entries,
+    Layers,
+    Summary,
+    as_layers,
+    checked,
+    compacted,
+    extent_of,
+    summaries_of,
+)
 from skewless.pipelines.aggregation.windows import (
     NEVER,
     Categories,

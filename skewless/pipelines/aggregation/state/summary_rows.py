@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skewless.pipelines.aggregation.aggregates import Values
-from skewless.pipelines.aggregation.stored.summaries import Summary
+from skewless.pipelines.aggregation.state.summaries import Summary
 from skewless.pipelines.aggregation.windows import Timeline
 from skewless.pipelines.columns import Column, owner_rows, stable_order
 from skewless.pipelines.jit import Ints

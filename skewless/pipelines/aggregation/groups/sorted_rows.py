@@ -1,6 +1,6 @@
 """A group's keys, and a source's rows arranged by them."""
 
-from skewless.pipelines.aggregation.stored.interface import Arranged
+from skewless.pipelines.aggregation.groups.interface import Arranged
 from skewless.pipelines.aggregation.windows import Timeline, by_key_and_time
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import SourceRows

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from skewless.errors import StateError
-from skewless.pipelines.formats import layout
+from skewless.pipelines.formats.state_folder import layout
 
 
 def sealed(document: str) -> bytes:

@@ -6,8 +6,16 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from skewless.errors import InputError
-from skewless.feature_defs.parsing import scalars
-from skewless.feature_defs.parsing.value_kinds import ConfigEntry, ListOf, MapOf, Nested, Record, Shape, Value
+from skewless.feature_defs.parsing.schema import scalars
+from skewless.feature_defs.parsing.schema.value_kinds import (
+    ConfigEntry,
+    ListOf,
+    MapOf,
+    Nested,
+    Record,
+    Shape,
+    Value,
+)
 
 Cause = Literal[
     "late_data",

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from skewless.pipelines.columns import Column, partner_rows
-from skewless.pipelines.formats.commits import Commit, CommitRun, as_archived, as_declared, runs_of
+from skewless.pipelines.formats.archive.commits import Commit, CommitRun, as_archived, as_declared, runs_of
 from skewless.pipelines.intake import row_contents
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import Source, SourceRows

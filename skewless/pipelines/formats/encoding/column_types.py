@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from skewless.pipelines.columns import BYTES, SCALAR_TYPES, DataType
-from skewless.pipelines.formats.malformed import require
+from skewless.pipelines.formats.encoding.malformed import require
 
 _CHILDREN = {"list": 1, "map": 2} | {type.kind: 0 for type in (*SCALAR_TYPES, BYTES)}
 

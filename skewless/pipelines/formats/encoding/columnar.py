@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skewless.pipelines.columns import FLOAT64, NO_INTS, Column, DataType, offsets_of
-from skewless.pipelines.formats.malformed import require
+from skewless.pipelines.formats.encoding.malformed import require
 from skewless.pipelines.jit import Ints
 
 

@@ -11,7 +11,8 @@ from skewless.feature_defs.compiler.features.catalog import (
     about_of,
 )
 from skewless.feature_defs.compiler.features.groups import add_group
-from skewless.feature_defs.parsing import ConfigEntry, Declarations, Mistakes, Namespace, in_dependency_order
+from skewless.feature_defs.parsing import Declarations, Mistakes, Namespace, in_dependency_order
+from skewless.feature_defs.parsing.schema import ConfigEntry
 
 
 @dataclass

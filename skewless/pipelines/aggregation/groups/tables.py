@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from skewless.errors import InputError
-from skewless.pipelines.aggregation.stored.interface import Arranged, GroupValues
-from skewless.pipelines.aggregation.stored.sorted_rows import arrange
+from skewless.pipelines.aggregation.groups.interface import Arranged, GroupValues
+from skewless.pipelines.aggregation.groups.sorted_rows import arrange
 from skewless.pipelines.aggregation.windows import (
     NEVER,
     Queries,

@@ -13,11 +13,19 @@ import numpy as np
 
 from skewless.errors import StateError
 from skewless.pipelines.columns import INT64, STRING, Column, DataType
-from skewless.pipelines.formats.columnar import decode_column, encode_column
-from skewless.pipelines.formats.frames import Frame, Kind, encode_frame
-from skewless.pipelines.formats.malformed import decoding, require
-from skewless.pipelines.formats.schema import schema_from_json, schema_to_json
-from skewless.pipelines.formats.sections import encode_section, read_sections
+from skewless.pipelines.formats.encoding import (
+    Frame,
+    Kind,
+    decode_column,
+    decoding,
+    encode_column,
+    encode_frame,
+    encode_section,
+    read_sections,
+    require,
+    schema_from_json,
+    schema_to_json,
+)
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import REQUEST_TIME, Ref, Scene, walk
 

@@ -2,8 +2,8 @@
 
 from typing import get_args
 
-from skewless.feature_defs.parsing import scalars
-from skewless.feature_defs.parsing.scalars import (
+from skewless.feature_defs.parsing.schema import scalars
+from skewless.feature_defs.parsing.schema.scalars import (
     COLUMN,
     DURATION,
     EXPRESSION,
@@ -14,8 +14,20 @@ from skewless.feature_defs.parsing.scalars import (
     TYPE,
     choice,
 )
-from skewless.feature_defs.parsing.tolerances import FEATURE_STANDARDS, SCENE_STANDARDS, SOURCE_STANDARDS
-from skewless.feature_defs.parsing.value_kinds import ListOf, MapOf, OneOf, OneOrMany, Pairs, Record, Shape
+from skewless.feature_defs.parsing.schema.tolerances import (
+    FEATURE_STANDARDS,
+    SCENE_STANDARDS,
+    SOURCE_STANDARDS,
+)
+from skewless.feature_defs.parsing.schema.value_kinds import (
+    ListOf,
+    MapOf,
+    OneOf,
+    OneOrMany,
+    Pairs,
+    Record,
+    Shape,
+)
 from skewless.pipelines.aggregation.aggregates import AGGREGATES
 from skewless.pipelines.specs import Stage, TimeUnit
 

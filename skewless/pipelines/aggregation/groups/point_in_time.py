@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skewless.pipelines.aggregation.stored.groups import stored_group
-from skewless.pipelines.aggregation.stored.interface import GroupValues
-from skewless.pipelines.aggregation.stored.sorted_rows import arrange, in_order
+from skewless.pipelines.aggregation.groups.by_source_kind import stored_group
+from skewless.pipelines.aggregation.groups.interface import GroupValues
+from skewless.pipelines.aggregation.groups.sorted_rows import arrange, in_order
 from skewless.pipelines.aggregation.windows import Queries, by_key_and_time
 from skewless.pipelines.columns import (
     NO_INTS,
-    Assembly,
     Column,
     group_rows,
     is_sorted,
@@ -22,6 +21,7 @@ from skewless.pipelines.columns import (
     sort_order,
     stable_order,
 )
+from skewless.pipelines.execution import Assembly
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.resources import PIECE_ROWS, each, reserve, transient, unfilled
 from skewless.pipelines.specs import Group, SourceRows

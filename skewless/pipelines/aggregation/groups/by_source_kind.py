@@ -1,8 +1,8 @@
 """Chooses the engine for a group by the kind of its source."""
 
-from skewless.pipelines.aggregation.stored.events import EventGroup
-from skewless.pipelines.aggregation.stored.interface import StoredGroup
-from skewless.pipelines.aggregation.stored.tables import TableGroup
+from skewless.pipelines.aggregation.groups.events import EventGroup
+from skewless.pipelines.aggregation.groups.interface import StoredGroup
+from skewless.pipelines.aggregation.groups.tables import TableGroup
 from skewless.pipelines.specs import Group
 
 

@@ -1,0 +1,36 @@
+"""The schema of the definitions: every key, and the kind of value that it takes."""
+
+from skewless.feature_defs.parsing.schema.editor_schema import json_schema
+from skewless.feature_defs.parsing.schema.keys import (
+    AGGREGATE_OPTIONS,
+    FILE,
+    FILE_SETTINGS,
+    SECTIONS,
+    TIME_SETTINGS,
+)
+from skewless.feature_defs.parsing.schema.scalars import NAME, SHARE, TEXT, TYPE, number
+from skewless.feature_defs.parsing.schema.tolerances import ANY_CAUSE, CAUSES, Cause, Standards, standards_of
+from skewless.feature_defs.parsing.schema.value_kinds import ConfigEntry, MapOf, MappingList, Record
+
+__all__ = [
+    "AGGREGATE_OPTIONS",
+    "ANY_CAUSE",
+    "CAUSES",
+    "FILE",
+    "FILE_SETTINGS",
+    "NAME",
+    "SECTIONS",
+    "SHARE",
+    "TEXT",
+    "TIME_SETTINGS",
+    "TYPE",
+    "Cause",
+    "ConfigEntry",
+    "MapOf",
+    "MappingList",
+    "Record",
+    "Standards",
+    "json_schema",
+    "number",
+    "standards_of",
+]
