@@ -16,7 +16,7 @@ import click
 
 import skewless
 from skewless.feature_defs.parsing.schema.keys import FILE
-from skewless.feature_defs.parsing.schema.value_kinds import MapOf, OneOf, Record, Shape, Value
+from skewless.feature_defs.parsing.schema.value_kinds import MapOf, OneOf, Record, Value, ValueKind
 from skewless.jobs.cli.root import main
 from skewless.online.service.api.openapi import openapi_document
 from skewless.pipelines.aggregation.aggregates.registry import AGGREGATES
@@ -98,7 +98,7 @@ def _commands(label: str, command: click.Command) -> Iterator[str]:
         yield from _commands(f"{label} {name}", inner)
 
 
-def _config(label: str, shape: Shape) -> Iterator[str]:
+def _config(label: str, shape: ValueKind) -> Iterator[str]:
     match shape:
         case Record():
             yield from [f"{label.rstrip('.')} needs {', '.join(shape.required)}"] if shape.required else ()

@@ -41,7 +41,7 @@ def _row(aggregate: Aggregate) -> str:
     return table_row(
         [
             f"`{aggregate.name}`",
-            takes if aggregate.needs_of else f"{takes}, or left out",
+            takes if aggregate.requires_of else f"{takes}, or left out",
             "<br>".join(options),
             " ".join(inspect.getdoc(aggregate.finish).split()),
             f"`{feature_text(aggregate)}` is `{json.dumps(aggregate.example[1])}`",

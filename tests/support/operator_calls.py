@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from skewless.feature_defs.expressions.syntax import parse
-from skewless.feature_defs.expressions.type_checking import typed
+from skewless.feature_defs.expressions.type_checking import check_types
 from skewless.pipelines.columns.datatypes import INT64, STRING, DataType, list_of, map_of
 from skewless.pipelines.operators.framework.overloads import call
 from skewless.pipelines.operators.framework.registry import OPERATORS, Overload
@@ -61,7 +61,7 @@ def _shapes(overload: Overload, args: list[Expr]) -> Iterator[Call]:
 def _example_arguments(overload: Overload) -> list[tuple[Expr, ...]]:
     if not any(parameter.is_const for parameter in overload.signature.parameters):
         return [()]
-    nodes = (node for text in overload.examples for node in walk(typed(parse(text), {"x": INT64})))
+    nodes = (node for text in overload.examples for node in walk(check_types(parse(text), {"x": INT64})))
     found = [node.args for node in nodes if isinstance(node, Call) and node.operator == overload.name]
     return [tuple(arg if isinstance(arg, Constant) else None for arg in args) for args in found]
 

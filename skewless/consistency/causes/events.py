@@ -10,7 +10,7 @@ from skewless.consistency.causes.records import Records
 from skewless.consistency.causes.row_differences import STATUS_OF, RowDifferences, RowStatus
 from skewless.consistency.differences import json_value
 from skewless.feature_defs.parsing.schema import CAUSES
-from skewless.pipelines.aggregation.groups import arrange
+from skewless.pipelines.aggregation.groups import sort_rows
 from skewless.pipelines.aggregation.state import EVENT_LAG_MS, extent_of
 from skewless.pipelines.aggregation.windows import Queries, WindowEdges
 from skewless.pipelines.columns import Column, key_columns, match_codes
@@ -85,7 +85,7 @@ def _in_window(ledger: RowDifferences, group: Group, name: str, time_ms: int) ->
             counted[~evaluate(spec.where, rows.columns, len(rows)).is_true] = -1
     else:
         extent, lag_ms = () if group.ttl_ms is None else (Window(group.ttl_ms),), 0
-    arranged, request = arrange(rows, counted, 1), Queries.one_per_key(1, time_ms)
+    arranged, request = sort_rows(rows, counted, 1), Queries.one_per_key(1, time_ms)
     timeline = arranged.timeline
     (spans,) = timeline.spans(request, WindowEdges([extent], lag_ms))
     return arranged.order[spans.seen_at < spans.gone_at]

@@ -9,7 +9,7 @@ import numpy as np
 
 from skewless.consistency.differences import rounded
 from skewless.feature_defs.parsing.schema import Cause
-from skewless.pipelines.columns import Column, first_rows, key_columns, match_codes, pack, paired
+from skewless.pipelines.columns import Column, first_rows, key_columns, match_codes, matched_pairs, pack
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Source, SourceRows
 
@@ -163,7 +163,7 @@ class _Matching:
         offline, online = self._offline, self._online
         ours, theirs = offline.unsettled, online.unsettled
         if len(ours) and len(theirs):
-            left, right = paired(identity(offline.rows.take(ours)), identity(online.rows.take(theirs)))
+            left, right = matched_pairs(identity(offline.rows.take(ours)), identity(online.rows.take(theirs)))
             ours, theirs = ours[left], theirs[right]
             offline.partner[ours], online.partner[theirs] = theirs, ours
             status = self._likeness(offline.rows.take(ours), online.rows.take(theirs))

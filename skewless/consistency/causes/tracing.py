@@ -9,7 +9,7 @@ import numpy as np
 from skewless.consistency.causes.records import Records
 from skewless.consistency.differences import differing, patched, rounded
 from skewless.feature_defs.parsing.schema import Cause
-from skewless.feature_defs.plan import meanings
+from skewless.feature_defs.plan import fingerprints_by_name
 from skewless.pipelines.columns import Column
 from skewless.pipelines.execution import Program
 from skewless.pipelines.formats.stage_logs import DEGRADED_PIN
@@ -18,10 +18,10 @@ from skewless.pipelines.specs import (
     REQUEST_TIME,
     GroupRead,
     Scene,
-    behind,
-    in_order,
-    needs_of,
+    direct_inputs,
+    evaluation_order,
     reads_by_feature,
+    upstream_of,
 )
 
 
@@ -59,8 +59,10 @@ class Tracer:
 
     def __init__(self, present: Scene, scene: Scene, cases: Cases, records: Records) -> None:
         self._scene, self._cases, self._records = scene, cases, records
-        self._inputs = needs_of(scene)
-        now, then = ({}, {}) if present == scene else (meanings(present), meanings(scene))
+        self._inputs = direct_inputs(scene)
+        now, then = (
+            ({}, {}) if present == scene else (fingerprints_by_name(present), fingerprints_by_name(scene))
+        )
         self._redefined = {name for name in then if now.get(name) != then[name]}
         # The offline value of each input. One that is gone from the present scene is computed on the way.
         self._offline = {name: cases.served[name] for name in (*scene.columns, REQUEST_TIME)}
@@ -68,7 +70,7 @@ class Tracer:
 
     def trace(self, across: Mapping[str, Blame]) -> dict[str, Blame]:
         """`across` has the blame of features that look across candidates, if these rows are only winners."""
-        for step in in_order(self._scene):
+        for step in evaluation_order(self._scene):
             if isinstance(step, GroupRead):
                 self._trace_group(step)
             elif step in self._scene.across and self._cases.calls is None:
@@ -146,7 +148,7 @@ class Tracer:
         if self._cases.calls is None:
             logged |= self._scene.logged_per_winner.keys()
         stored = set(reads_by_feature(self._scene))
-        replayed = sorted(behind(self._inputs, name) & stored - logged)
+        replayed = sorted(upstream_of(self._inputs, name) & stored - logged)
         roots = [Root("store_fault", feature) for feature in replayed] or [Root("unexplained", name)]
         return {Root("rounding", name): rows & nearly} | dict.fromkeys(roots, rows & ~nearly)
 

@@ -9,7 +9,7 @@ from skewless.consistency.causes import Blame, Cases, Events, Records, Root, Tra
 from skewless.consistency.check.offline_side import recomputed_rows, rivals_of
 from skewless.consistency.check.online_side import Evidence, audited_rows, served_rows
 from skewless.consistency.differences import Example, differing, json_value, taken
-from skewless.feature_defs.plan import Change, Plan, compare
+from skewless.feature_defs.plan import Change, Plan, diff_plans
 from skewless.offline.lookup import History, SceneLogs, StateReader, Winners, features_at
 from skewless.pipelines.intake.values import iso_time
 from skewless.pipelines.jit import Ints
@@ -99,7 +99,7 @@ class Diagnosis:
 
     @cached_property
     def _changes(self) -> dict[str, Change]:
-        return {f"{change.what} {change.name}": change for change in compare(self.logs.plan, self._plan)}
+        return {f"{change.what} {change.name}": change for change in diff_plans(self.logs.plan, self._plan)}
 
     def _blame_across(self, rows: Ints) -> dict[str, Blame]:
         """A rank differs because of any candidate, so the losers of audited calls are traced as well."""

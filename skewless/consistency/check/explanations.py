@@ -16,7 +16,7 @@ from skewless.offline.lookup import History, LoggedWins, StateReader, rebuild
 from skewless.pipelines.columns import STRING
 from skewless.pipelines.intake import typed_value
 from skewless.pipelines.jit import Bools
-from skewless.pipelines.specs import Aggregation, Scene, behind, needs_of, reads_by_feature
+from skewless.pipelines.specs import Aggregation, Scene, direct_inputs, reads_by_feature, upstream_of
 
 Explanation = dict[str, Any]
 
@@ -33,7 +33,7 @@ def explain(
     max_events: int = 20,
 ) -> list[Explanation]:
     """One explanation for each winner of the request that has the `candidate` values."""
-    known = needs_of(plan.scene(scene)).keys() | plan.scene(scene).features.keys()
+    known = direct_inputs(plan.scene(scene)).keys() | plan.scene(scene).features.keys()
     if feature not in known:
         raise InputError(f"scene {scene!r} has no feature {feature!r}{suggest(feature, known)}")
     reader, found = StateReader(state), []
@@ -67,12 +67,12 @@ def _selected(wins: LoggedWins, request_id: str, candidate: Mapping[str, str]) -
 class _Row:
     def __init__(self, diagnosis: Diagnosis, blame: Mapping[str, Blame], row: int, max_events: int) -> None:
         self._diagnosis, self._blame, self._row, self._max_events = diagnosis, blame, row, max_events
-        self._inputs = needs_of(diagnosis.logs.scene)
+        self._inputs = direct_inputs(diagnosis.logs.scene)
 
     def explained(self, feature: str) -> Explanation:
         """`values` has the feature, and all that it rests on under the definitions that served."""
         diagnosis, row = self._diagnosis, self._row
-        names = [feature, *sorted(behind(self._inputs, feature))]
+        names = [feature, *sorted(upstream_of(self._inputs, feature))]
         return diagnosis.describe(row) | {
             "plan": diagnosis.logs.plan.fingerprint,
             "pin": int(diagnosis.winners.pin[row]),

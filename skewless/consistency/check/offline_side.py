@@ -12,7 +12,7 @@ from skewless.offline.lookup import History, SceneLogs, Winners, features_at
 from skewless.pipelines.columns import Column, group_codes
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.joins import requests_of
-from skewless.pipelines.specs import Scene, resting_on
+from skewless.pipelines.specs import Scene, downstream_of
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,6 @@ def recomputed_rows(scene: Scene, logs: SceneLogs, winners: Winners, history: Hi
         given |= {name: patched(given[name], rows, candidates[name].take(records)) for name in scene.across}
         has_all_candidates[rows] = True
     computed = features_at(scene, given, winners.time_ms, history.stored)
-    unknown = resting_on(scene, missing)
+    unknown = downstream_of(scene, missing)
     columns = {name: column for name, column in computed.columns.items() if name not in unknown}
     return RecomputedRows(columns, has_all_candidates, candidates, computed.warnings)

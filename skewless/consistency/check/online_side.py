@@ -15,7 +15,7 @@ from skewless.pipelines.columns import Column, first_rows, match_codes
 from skewless.pipelines.execution import row_digests
 from skewless.pipelines.formats.stage_logs import AuditRecords
 from skewless.pipelines.jit import Bools, Ints
-from skewless.pipelines.specs import Scene, SourceRows, reads_by_feature, resting_on
+from skewless.pipelines.specs import Scene, SourceRows, downstream_of, reads_by_feature
 
 
 class Evidence(IntEnum):
@@ -69,7 +69,7 @@ def audited_rows(winners: Winners, audits: AuditRecords) -> tuple[Ints, Ints]:
 
 def suspects(scene: Scene) -> list[str]:
     """What can be wrong in a row that does not verify: whatever was not logged as it was served."""
-    pinned = resting_on(scene, scene.stored_at("impression"), given=_logged(scene))
+    pinned = downstream_of(scene, scene.stored_at("impression"), given=_logged(scene))
     names = dict.fromkeys((*scene.features, *reads_by_feature(scene)))
     return [name for name in names if name in pinned] or list(scene.features)
 

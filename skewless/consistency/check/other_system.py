@@ -25,7 +25,7 @@ from skewless.errors import InputError, suggest
 from skewless.feature_defs.plan import Plan
 from skewless.offline.backfill import run_backfill
 from skewless.offline.lookup import History, RequestRows, StateReader, rebuild_winners, request_rows
-from skewless.pipelines.columns import STRING, Column, DataType, paired
+from skewless.pipelines.columns import STRING, Column, DataType, matched_pairs
 from skewless.pipelines.intake.values import iso_time
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.joins import REQUEST_ID
@@ -123,7 +123,7 @@ def _joined(
     counts = {"only_ours": len(ours[REQUEST_TIME]), "only_theirs": len(next(iter(theirs.values())))}
     if not keys:
         return np.arange(counts["only_ours"]), np.arange(counts["only_theirs"])
-    our_rows, their_rows = paired([ours[name] for name in keys], [theirs[name] for name in keys])
+    our_rows, their_rows = matched_pairs([ours[name] for name in keys], [theirs[name] for name in keys])
     report.left_out = {side: count - len(our_rows) for side, count in counts.items() if count > len(our_rows)}
     for side, count in report.left_out.items():
         whose = "our" if side == "only_ours" else "their"

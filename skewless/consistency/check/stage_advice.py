@@ -13,7 +13,7 @@ from skewless.consistency.causes import read_group
 from skewless.consistency.check.online_side import Evidence, served_rows
 from skewless.consistency.differences import differing
 from skewless.errors import InputError
-from skewless.feature_defs.plan import Plan, unchanged
+from skewless.feature_defs.plan import Plan, unchanged_features
 from skewless.offline.lookup import History, SceneLogs, StateReader, features_at, rebuild_winners
 from skewless.offline.samples import build_samples
 from skewless.pipelines.columns import Column, from_table
@@ -120,7 +120,7 @@ def _group_advice(stage: Stage, features: dict[str, FeatureAdvice], rows: int, p
 def _latest_logs(scene: Scene, reader: StateReader) -> SceneLogs:
     names = reads_by_feature(scene)
     for logs in reversed(reader.logs(scene.name)):
-        former_names = unchanged(scene, logs.scene)
+        former_names = unchanged_features(scene, logs.scene)
         if logs.wins.digest.valid.any() and all(former_names.get(name) == name for name in names):
             return logs
     raise InputError(

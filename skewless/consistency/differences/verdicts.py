@@ -6,7 +6,7 @@ from skewless.consistency.differences.findings import FeatureFindings, Report
 from skewless.consistency.differences.remedies import advice_for
 from skewless.feature_defs.parsing.schema import ANY_CAUSE
 from skewless.feature_defs.plan import Plan
-from skewless.pipelines.specs import behind, needs_of
+from skewless.pipelines.specs import direct_inputs, upstream_of
 
 Rates = Mapping[str, float]
 
@@ -38,8 +38,8 @@ def _judged_inputs(report: Report, plan: Plan) -> list[str]:
     That cannot be seen behind a feature across candidates, as only audited requests recompute it.
     """
     scene = plan.scene(report.scene)
-    inputs = needs_of(scene)
-    hidden = {input for name in scene.across for input in behind(inputs, name)}
+    inputs = direct_inputs(scene)
+    hidden = {input for name in scene.across for input in upstream_of(inputs, name)}
     return [name for name in report.inputs if name in hidden or plan.standards("feature", name).allow]
 
 

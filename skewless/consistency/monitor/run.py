@@ -17,7 +17,7 @@ from skewless.offline.lookup import History, StateReader
 from skewless.pipelines.columns import BOOL, FLOAT64, INT64, Column
 from skewless.pipelines.joins import joined_impressions
 from skewless.pipelines.operators.framework import id_count
-from skewless.pipelines.specs import Source, needs_of, sources_read
+from skewless.pipelines.specs import Source, direct_inputs, sources_read
 
 _ROWS_FOR_BINS = 200_000
 
@@ -145,7 +145,7 @@ class Monitor:
             yield "a file of samples does not hold the join rate; give --summary"
         if absent := [name for name in scene.features if name not in watched.samples.types]:
             yield f"the samples lack these features: {', '.join(absent)}"
-        unlisted = (name for name in needs_of(scene) if name not in scene.features)
+        unlisted = (name for name in direct_inputs(scene) if name not in scene.features)
         if untested := [name for name in unlisted if self._plan.standards("feature", name).expect]:
             yield f"not tested, as the scene does not list them: {', '.join(untested)}"
 

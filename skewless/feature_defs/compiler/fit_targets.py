@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from skewless.errors import InputError
 from skewless.feature_defs.compiler.features import CheckedDerived, FeatureCatalog
-from skewless.feature_defs.compiler.scenes import Resolver, columns_of
+from skewless.feature_defs.compiler.scenes import FeatureResolver, columns_of
 from skewless.feature_defs.compiler.sources import CheckedSource
 from skewless.feature_defs.expressions import is_across
 from skewless.feature_defs.parsing import (
@@ -16,7 +16,7 @@ from skewless.feature_defs.parsing import (
     in_dependency_order,
 )
 from skewless.feature_defs.parsing.schema import ConfigEntry
-from skewless.feature_defs.plan import meanings
+from skewless.feature_defs.plan import fingerprints_by_name
 from skewless.pipelines.columns import BOOL, FLOAT64, INT64, KEY_TYPES, TIMESTAMP
 from skewless.pipelines.execution import Fit
 from skewless.pipelines.specs import REQUEST_TIME, Ref, Scene, fingerprint, names_in
@@ -45,7 +45,7 @@ class FitCompiler:
                 fits[name] = self._fit(name, declared[name])
 
         def needs(name: str) -> list[str]:
-            return [need for need in fits[name].needs if need in fits]
+            return [need for need in fits[name].depends_on if need in fits]
 
         return {
             name: fits[name] for name in in_dependency_order(fits, needs, declared.place_of, self.mistakes)
@@ -96,7 +96,9 @@ class FitCompiler:
         known.values.update(self.scenes)
         scene = known.pick({entry["scene"]: entry.place_of("scene")}, self.mistakes)[entry["scene"]]
         columns = columns_of(scene.name, self.declarations.scenes[scene.name])
-        resolver = Resolver(columns, frozenset(scene.candidate), frozenset(), self.catalog, self.mistakes)
+        resolver = FeatureResolver(
+            columns, frozenset(scene.candidate), frozenset(), self.catalog, self.mistakes
+        )
         of = Ref(entry["of"], resolver.resolve(entry["of"], entry.place_of("of")))
         across = tuple(feature for feature, expr in resolver.derived.items() if is_across(expr))
         scene = replace(
@@ -104,5 +106,5 @@ class FitCompiler:
         )
         features = map(self.catalog.features.values.get, resolver.derived)
         needs = {need for one in features if isinstance(one, CheckedDerived) for need in one.derived.fitted}
-        definition = fingerprint(scene.name, meanings(scene).get(of.name))
+        definition = fingerprint(scene.name, fingerprints_by_name(scene).get(of.name))
         return Fit(name, entry["fit"], scene, of, definition, tuple(sorted(needs)))

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from skewless.feature_defs.compiler.features import (
     CheckedDerived,
     FeatureCatalog,
-    FittedNames,
+    FittedConstants,
     about_of,
-    add_roles,
-    compile_catalog,
+    add_reused_groups,
+    compile_features,
 )
 from skewless.feature_defs.compiler.fit_targets import FitCompiler
 from skewless.feature_defs.compiler.scenes import compile_scenes, refuse_leakage
@@ -47,11 +47,11 @@ def compile_project(folder: Path, learned: Mapping[str, Learned] | None = None) 
     mistakes = Mistakes()
     declarations = read_declarations(read_project(folder, mistakes), mistakes)
     known = learned if learned is not None else _learned_on_disk(declarations, folder, mistakes)
-    fitted = FittedNames(declarations.fitted, known or {})
+    fitted = FittedConstants(declarations.fitted, known or {})
     with project_operators(declarations.operators, folder, mistakes):
         sources = compile_sources(declarations, mistakes)
-        catalog = compile_catalog(declarations, sources, fitted, mistakes)
-        add_roles(declarations, catalog, mistakes)
+        catalog = compile_features(declarations, sources, fitted, mistakes)
+        add_reused_groups(declarations, catalog, mistakes)
         scenes = compile_scenes(declarations, sources, catalog, mistakes)
         fits = FitCompiler(declarations, sources, catalog, scenes, mistakes).fits()
     if learned is None and known is not None:
@@ -78,8 +78,8 @@ def _plan(
     declarations: Declarations, sources: dict[str, Source], catalog: FeatureCatalog, scenes: dict[str, Scene]
 ) -> Plan:
     locations = locate_sources(declarations)
-    groups = {name: checked.group for name, checked in catalog.groups.sound().items()}
-    features = catalog.features.sound()
+    groups = {name: checked.group for name, checked in catalog.groups.valid().items()}
+    features = catalog.features.valid()
     # The order of a scene's features is the model's input layout; no other mapping's order means anything.
     layouts = {name: tuple(scene.features) for name, scene in scenes.items()}
     return Plan(

@@ -11,7 +11,7 @@ from skewless.pipelines.specs import Constant, Expr, TimeColumn
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "contains")
 
 
-def with_times_read(operator: str, args: Sequence[Expr]) -> Sequence[Expr]:
+def with_time_literals(operator: str, args: Sequence[Expr]) -> Sequence[Expr]:
     """The arguments, with such text as UTC milliseconds."""
     if operator in _COMPARISONS and any(_holds(arg.type, TIMESTAMP) for arg in args):
         return [_read(arg) if isinstance(arg, Constant) and _holds(arg.type, STRING) else arg for arg in args]

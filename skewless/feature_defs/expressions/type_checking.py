@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from skewless.errors import SignatureError, suggest
 from skewless.feature_defs.expressions.syntax import MAX_DEPTH, TOO_DEEP, Apply, Name, Node, Syntax
-from skewless.feature_defs.expressions.time_literals import with_times_read
+from skewless.feature_defs.expressions.time_literals import with_time_literals
 from skewless.feature_defs.expressions.user_operators import user_operator
 from skewless.pipelines.columns import FLOAT64, INT64, TIMESTAMP, DataType
 from skewless.pipelines.operators.framework import call, convert
@@ -13,7 +13,7 @@ from skewless.pipelines.specs import Call, Expr, Ref
 MAX_CHAINED_DEPTH = 1_000
 
 
-def typed(syntax: Syntax, types: Mapping[str, DataType], *, expected: DataType | None = None) -> Expr:
+def check_types(syntax: Syntax, types: Mapping[str, DataType], *, expected: DataType | None = None) -> Expr:
     """Raises `SignatureError` for an unknown name, or types that do not fit each other or `expected`."""
     expr = typed_node(syntax.root, types)
     if chained_depth(expr, {}) > MAX_DEPTH:  # Conversions have added levels.
@@ -31,7 +31,7 @@ def typed(syntax: Syntax, types: Mapping[str, DataType], *, expected: DataType |
 
 def typed_node(node: Node, types: Mapping[str, DataType]) -> Expr:
     if isinstance(node, Apply):
-        return applied(node, [typed_node(arg, types) for arg in node.args])
+        return typed_call(node, [typed_node(arg, types) for arg in node.args])
     if not isinstance(node, Name):
         return node
     if node.text not in types:
@@ -39,9 +39,9 @@ def typed_node(node: Node, types: Mapping[str, DataType]) -> Expr:
     return Ref(node.text, types[node.text])
 
 
-def applied(node: Apply, args: Sequence[Expr]) -> Expr:
+def typed_call(node: Apply, args: Sequence[Expr]) -> Expr:
     """The node's operator on typed arguments."""
-    args = with_times_read(node.operator, args)
+    args = with_time_literals(node.operator, args)
     positional = len(args) - len(node.keywords)
     keywords = dict(zip(node.keywords, args[positional:], strict=True))
     return call(node.operator, args[:positional], keywords, user_operator(node.operator))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from skewless.errors import SignatureError
 from skewless.feature_defs.expressions.syntax import Apply, Name, Node, Syntax
-from skewless.feature_defs.expressions.type_checking import applied, typed_node
+from skewless.feature_defs.expressions.type_checking import typed_call, typed_node
 from skewless.pipelines.columns import BOOL, FLOAT64, INT64, NULL, STRING, TIMESTAMP, DataType, list_of
 from skewless.pipelines.specs import Constant, Expr, Ref
 
@@ -79,7 +79,7 @@ def _typed_so_far(node: Node, types: Mapping[str, DataType]) -> Expr:
 
 def _fits(node: Apply, args: list[Expr], place: int, type: DataType) -> bool:
     try:
-        applied(node, [*args[:place], Ref("", type), *args[place + 1 :]])
+        typed_call(node, [*args[:place], Ref("", type), *args[place + 1 :]])
     except SignatureError:
         return False
     return True

@@ -107,6 +107,6 @@ class Namespace(Generic[T]):
             raise AlreadyReported
         return picked
 
-    def sound(self) -> dict[str, T]:
+    def valid(self) -> dict[str, T]:
         """The definitions that have no mistake."""
         return {name: value for name, value in self.values.items() if value is not None}

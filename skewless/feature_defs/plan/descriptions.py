@@ -102,7 +102,7 @@ def _read(read: GroupRead) -> Description:
     return {"group": read.group.name, "stage": read.stage, "features": list(read.features)}
 
 
-def render(description: Description) -> str:
+def render_description(description: Description) -> str:
     """A description as text for a terminal."""
     blocks = [[f"plan {description['plan']}"]]
     blocks += [list(_source_lines(name, source)) for name, source in description["sources"].items()]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from skewless.feature_defs.plan.flatten import KINDS, STAGE, Fact, Facts, Subject
+from skewless.feature_defs.plan.flatten import KINDS, STAGE, DefinitionKey, FlatPlan, FlatSetting
 from skewless.feature_defs.plan.records import Plan
 from skewless.pipelines.aggregation.state import state_fingerprint
 
@@ -32,7 +32,7 @@ class Change:
     rebuild: tuple[str, ...] = ()
 
 
-def compare(old: Plan, new: Plan) -> list[Change]:
+def diff_plans(old: Plan, new: Plan) -> list[Change]:
     """Empty if the plans differ only in layout, comments, owners, descriptions or tags."""
     return _PlanComparison(old, new).changes()
 
@@ -66,23 +66,23 @@ def render_changes(changes: Sequence[Change]) -> str:
 
 class _PlanComparison:
     def __init__(self, old: Plan, new: Plan) -> None:
-        self._old, self._new = Facts(old), Facts(new)
+        self._old, self._new = FlatPlan(old), FlatPlan(new)
         self._old_states = {state_fingerprint(group) for group in old.groups.values()}
         self._details = {
             subject: self._own_details(subject)
-            for subject in self._new.meanings
-            if subject in self._old.meanings
+            for subject in self._new.settings
+            if subject in self._old.settings
         }
         self._stale_scenes = {
             name
             for name in old.scenes.keys() & new.scenes.keys()
-            if _sample_facts(self._old.meanings["scene", name])
-            != _sample_facts(self._new.meanings["scene", name])
+            if _sample_facts(self._old.settings["scene", name])
+            != _sample_facts(self._new.settings["scene", name])
         }
         self._spread()
 
-    def _own_details(self, subject: Subject) -> list[str]:
-        old, new = self._old.meanings[subject], self._new.meanings[subject]
+    def _own_details(self, subject: DefinitionKey) -> list[str]:
+        old, new = self._old.settings[subject], self._new.settings[subject]
         if "source" in old and "source" in new:
             before, after = self._old.plan.sources, self._new.plan.sources
             if before[old["source"].text] == after[new["source"].text]:
@@ -108,16 +108,16 @@ class _PlanComparison:
                     self._details[user].append(f"uses {name}, which changed")
 
     def changes(self) -> list[Change]:
-        subjects = sorted({*self._old.meanings, *self._new.meanings}, key=lambda s: (KINDS.index(s[0]), s[1]))
+        subjects = sorted({*self._old.settings, *self._new.settings}, key=lambda s: (KINDS.index(s[0]), s[1]))
         return [change for subject in subjects if (change := self._change(subject))]
 
-    def _change(self, subject: Subject) -> Change | None:
+    def _change(self, subject: DefinitionKey) -> Change | None:
         what, name = subject
-        if subject not in self._new.meanings:
+        if subject not in self._new.settings:
             return Change("removed", what, name, (), *self._touched(subject))
         rebuild = self._rebuild(subject)
-        if subject not in self._old.meanings:
-            definition = self._new.meanings[subject].get("definition")
+        if subject not in self._old.settings:
+            definition = self._new.settings[subject].get("definition")
             summary = (definition.text,) if definition else ()
             return Change("added", what, name, summary, *self._touched(subject), rebuild)
         moves = list(_differences(self._old.location(subject), self._new.location(subject)))
@@ -129,14 +129,14 @@ class _PlanComparison:
             )
         return Change("moved", what, name, tuple(moves), *self._touched(subject)) if moves else None
 
-    def _touched(self, subject: Subject) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    def _touched(self, subject: DefinitionKey) -> tuple[tuple[str, ...], tuple[str, ...]]:
         sides = (self._old, self._new)
         scenes = sorted({scene for side in sides for scene in side.scenes.get(subject, ())})
         subjects = [subject, *(("scene", scene) for scene in scenes)]
         owners = {owner for side in sides for owner in map(side.owner, subjects) if owner}
         return tuple(scenes), tuple(sorted(owners))
 
-    def _rebuild(self, subject: Subject) -> tuple[str, ...]:
+    def _rebuild(self, subject: DefinitionKey) -> tuple[str, ...]:
         what, name = subject
         if what == "group" and state_fingerprint(self._new.plan.groups[name]) not in self._old_states:
             return (f"the stored state of group {name}",)
@@ -145,11 +145,11 @@ class _PlanComparison:
         return ()
 
 
-def _sample_facts(facts: dict[str, Fact]) -> dict[str, str]:
+def _sample_facts(facts: dict[str, FlatSetting]) -> dict[str, str]:
     return {key: fact.meaning for key, fact in facts.items() if not fact.is_logging}
 
 
-def _differences(old: dict[str, Fact], new: dict[str, Fact]) -> Iterator[str]:
+def _differences(old: dict[str, FlatSetting], new: dict[str, FlatSetting]) -> Iterator[str]:
     for key in {**new, **old}:
         if key not in old:
             yield f"{key}: added, {new[key].text}"

@@ -5,14 +5,18 @@ import functools
 from skewless.pipelines.specs import Call, Expr, Ref, Scene, fingerprint, reads_by_feature
 
 
-def unchanged(scene: Scene, served: Scene) -> dict[str, str]:
+def unchanged_features(scene: Scene, served: Scene) -> dict[str, str]:
     """For each column or feature of `scene` that `served` had too, the name that it had there."""
-    old = meanings(served)
+    old = fingerprints_by_name(served)
     by_meaning = {meaning: name for name, meaning in old.items()}
-    return {name: by_meaning[meaning] for name, meaning in meanings(scene).items() if meaning in by_meaning}
+    return {
+        name: by_meaning[meaning]
+        for name, meaning in fingerprints_by_name(scene).items()
+        if meaning in by_meaning
+    }
 
 
-def meanings(scene: Scene) -> dict[str, str]:
+def fingerprints_by_name(scene: Scene) -> dict[str, str]:
     """A fingerprint of each value's whole definition, in which no feature's name or stage has a part."""
     reads = reads_by_feature(scene)
 

@@ -20,7 +20,7 @@ from skewless.pipelines.specs import (
     sources_read,
 )
 
-Subject = tuple[str, str]
+DefinitionKey = tuple[str, str]
 """The kind of a definition, and its name."""
 
 KINDS = ("source", "group", "feature", "scene")
@@ -28,7 +28,7 @@ STAGE = "stage of "
 
 
 @dataclass(frozen=True)
-class Fact:
+class FlatSetting:
     """`meaning` is what is compared, and `text` what is shown. Samples depend on it unless `is_logging`."""
 
     text: str
@@ -36,42 +36,42 @@ class Fact:
     is_logging: bool = False
 
 
-class Facts:
+class FlatPlan:
     """`users` has the features and scenes that name each feature; `scenes`, those that need each subject."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.meanings: dict[Subject, dict[str, Fact]] = {}
-        self.users: dict[str, list[Subject]] = defaultdict(list)
-        self.scenes: dict[Subject, set[str]] = defaultdict(set)
+        self.settings: dict[DefinitionKey, dict[str, FlatSetting]] = {}
+        self.users: dict[str, list[DefinitionKey]] = defaultdict(list)
+        self.scenes: dict[DefinitionKey, set[str]] = defaultdict(set)
         for name, scene in plan.scenes.items():
-            self.meanings["scene", name] = _scene_facts(scene)
+            self.settings["scene", name] = _scene_facts(scene)
             self._add_user(("scene", name), scene.features.keys() - scene.columns.keys())
             for subject in _needed_by(scene):
                 self.scenes[subject].add(name)
         for name, source in plan.sources.items():
-            self.meanings["source", name] = _source_facts(source)
+            self.settings["source", name] = _source_facts(source)
         for name, group in plan.groups.items():
-            self.meanings["group", name] = _group_facts(group)
+            self.settings["group", name] = _group_facts(group)
             for feature in group.features:
-                self.meanings["feature", feature] = _stored_facts(group, feature)
+                self.settings["feature", feature] = _stored_facts(group, feature)
                 self._add_user(("feature", feature), group.bindings)
         for name, derived in plan.features.items():
-            self.meanings["feature", name] = _derived_facts(derived)
+            self.settings["feature", name] = _derived_facts(derived)
             self._add_user(("feature", name), derived.needs.values())
 
-    def owner(self, subject: Subject) -> str | None:
+    def owner(self, subject: DefinitionKey) -> str | None:
         about = self.plan.about[subject[0]].get(subject[1])
         return about.owner if about else None
 
-    def location(self, subject: Subject) -> dict[str, Fact]:
+    def location(self, subject: DefinitionKey) -> dict[str, FlatSetting]:
         location = self.plan.locations.get(subject[1]) if subject[0] == "source" else None
         if location is None:
             return {}
         settings = set_fields(replace(location, paths=(), written_paths=()))
         return _facts({"path": ", ".join(location.written_paths), **{k: str(v) for k, v in settings.items()}})
 
-    def _add_user(self, user: Subject, names: Iterable[str]) -> None:
+    def _add_user(self, user: DefinitionKey, names: Iterable[str]) -> None:
         scenes = [self.plan.scenes[scene] for scene in self.scenes.get(user, ())]
         for name in sorted(set(names)):
             is_hidden = scenes and all(name in scene.columns for scene in scenes)
@@ -79,11 +79,11 @@ class Facts:
                 self.users[name].append(user)
 
 
-def _facts(texts: Mapping[str, str]) -> dict[str, Fact]:
-    return {key: Fact(text, text) for key, text in texts.items() if text}
+def _facts(texts: Mapping[str, str]) -> dict[str, FlatSetting]:
+    return {key: FlatSetting(text, text) for key, text in texts.items() if text}
 
 
-def _needed_by(scene: Scene) -> list[Subject]:
+def _needed_by(scene: Scene) -> list[DefinitionKey]:
     sources = sources_read(scene, with_labels=True)
     return [
         ("scene", scene.name),
@@ -94,42 +94,42 @@ def _needed_by(scene: Scene) -> list[Subject]:
     ]
 
 
-def _source_facts(source: Source) -> dict[str, Fact]:
+def _source_facts(source: Source) -> dict[str, FlatSetting]:
     columns = {
         f"column {name}": definition_text.column_text(name, column) for name, column in source.columns.items()
     }
     return _facts({"kind": source.kind, **definition_text.source_texts(source), **columns})
 
 
-def _rows_fact(source: Source, columns: Iterable[str]) -> Fact:
+def _rows_fact(source: Source, columns: Iterable[str]) -> FlatSetting:
     """The source as far as it bears on `columns`: adding another column changes no one's meaning."""
-    return Fact(source.name, fingerprint(source.narrowed(columns).leaves))
+    return FlatSetting(source.name, fingerprint(source.narrowed(columns).leaves))
 
 
-def _group_facts(group: Group) -> dict[str, Fact]:
+def _group_facts(group: Group) -> dict[str, FlatSetting]:
     key = definition_text.key_text(dict(zip(group.key, group.bindings, strict=True))).removeprefix("key ")
     ttl = format_duration(group.ttl_ms) if group.ttl_ms else ""
     return _facts({"source": group.source.name, "key": key, "ttl": ttl})
 
 
-def _stored_facts(group: Group, feature: str) -> dict[str, Fact]:
+def _stored_facts(group: Group, feature: str) -> dict[str, FlatSetting]:
     spec = group.features[feature]
     text = definition_text.stored_text(spec)
     if isinstance(spec, Aggregation):
         text += f", {definition_text.window_text(spec.window)}"
     source = _rows_fact(group.source, group.columns_read(feature))
-    return {"definition": Fact(text, fingerprint(spec)), **_group_facts(group), "source": source}
+    return {"definition": FlatSetting(text, fingerprint(spec)), **_group_facts(group), "source": source}
 
 
-def _derived_facts(derived: Derived) -> dict[str, Fact]:
+def _derived_facts(derived: Derived) -> dict[str, FlatSetting]:
     rebound = ", ".join(f"{written} <- {need}" for written, need in derived.needs.items() if written != need)
     text = " ".join(derived.text.split()) + (f", with {rebound}" if rebound else "")
     uses = {f"fitted {name}": digest for name, digest in derived.fitted.items()}
     uses |= {f"operator {name}": f"version {version}" for name, version in derived.versions.items()}
-    return {"definition": Fact(text, fingerprint(parse(derived.text), derived.needs)), **_facts(uses)}
+    return {"definition": FlatSetting(text, fingerprint(parse(derived.text), derived.needs)), **_facts(uses)}
 
 
-def _scene_facts(scene: Scene) -> dict[str, Fact]:
+def _scene_facts(scene: Scene) -> dict[str, FlatSetting]:
     parts = {"request column": scene.request, "candidate column": scene.candidate, "win value": scene.win}
     texts = {f"{what} {name}": str(type) for what, types in parts.items() for name, type in types.items()}
     texts |= {"key": ", ".join(scene.key), "features": f"[{', '.join(scene.features)}]"}
@@ -140,15 +140,15 @@ def _scene_facts(scene: Scene) -> dict[str, Fact]:
         own = [name for label in scene.labels.values() for name in (*label.match, *names_in(label.of))]
         rows = _rows_fact(shown.source, [*joined, *shown.keep, *own, shown.request_time or ""])
         text = definition_text.impressions_text(shown)
-        facts["impressions"] = Fact(text, fingerprint(text, rows.meaning))
+        facts["impressions"] = FlatSetting(text, fingerprint(text, rows.meaning))
     for name, label in scene.labels.items():
         columns = [*(label.match or joined), *names_in(label.of, label.where)]
         text = definition_text.label_text(label)
-        facts[f"label {name}"] = Fact(
+        facts[f"label {name}"] = FlatSetting(
             text, fingerprint(text, label.source and _rows_fact(label.source, columns))
         )
     logging = {STAGE + name: read.stage for read in scene.reads for name in read.features} | {
         "audit": str(scene.audit),
         "when_unavailable": "empty" if scene.degrades else "fail",
     }
-    return facts | {key: Fact(text, text, is_logging=True) for key, text in logging.items()}
+    return facts | {key: FlatSetting(text, text, is_logging=True) for key, text in logging.items()}

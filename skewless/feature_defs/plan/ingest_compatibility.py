@@ -15,18 +15,18 @@ def stored_columns(groups: Iterable[Group]) -> dict[str, set[str]]:
     return needed
 
 
-def is_fed(source: Source, by: Plan) -> bool:
-    return not any(shortfalls(source, by, of_new=True))
+def ingests_all_of(source: Source, by: Plan) -> bool:
+    return not any(ingest_differences(source, by, of_new=True))
 
 
-def shortfalls(source: Source, by: Plan, *, of_new: bool) -> Iterator[str]:
+def ingest_differences(source: Source, by: Plan, *, of_new: bool) -> Iterator[str]:
     """What of `source` the plan reads otherwise; `of_new`, also what it does not read at all."""
     for leaf in source.leaves:
         if (theirs := by.sources.get(leaf.name)) is None:
             yield from [f"source {leaf.name!r}"] * of_new
-        elif theirs.row_meaning != leaf.row_meaning:
+        elif theirs.rows_fingerprint != leaf.rows_fingerprint:
             yield f"source {leaf.name!r}"
         else:
-            for name, meaning in leaf.column_meanings.items():
-                if theirs.column_meanings.get(name, None if of_new else meaning) != meaning:
+            for name, meaning in leaf.column_fingerprints.items():
+                if theirs.column_fingerprints.get(name, None if of_new else meaning) != meaning:
                     yield f"column {name!r} of source {leaf.name!r}"

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from skewless.feature_defs.plan.feature_fingerprints import meanings
-from skewless.pipelines.execution import inputs_of
+from skewless.feature_defs.plan.feature_fingerprints import fingerprints_by_name
+from skewless.pipelines.execution import model_inputs_of
 from skewless.pipelines.joins import REQUEST_ID, match_columns, needed_labels
 from skewless.pipelines.specs import (
     NUMBERS,
@@ -22,15 +22,15 @@ from skewless.pipelines.specs import (
 def training_metadata(scene: Scene, labels: Sequence[str]) -> dict[str, Any]:
     """The entries that the feed reads from the metadata of samples that have these labels."""
     spec = model_spec(scene, labels)
-    in_spec, defined = spec.fingerprints, meanings(scene)
+    in_spec, defined = spec.fingerprints, fingerprints_by_name(scene)
     others = {name: defined[name] for name in scene.features if name not in in_spec}
     others |= {name: _label_fingerprint(scene, name) for name in labels}
     return {"spec": {**spec_document(spec), "other_fingerprints": others}, "per_request": _per_request(scene)}
 
 
 def model_spec(scene: Scene, labels: Sequence[str] = ()) -> ModelSpec:
-    fingerprints, negatives = meanings(scene), scene.negatives
-    inputs = tuple(one._replace(fingerprint=fingerprints[one.name]) for one in inputs_of(scene))
+    fingerprints, negatives = fingerprints_by_name(scene), scene.negatives
+    inputs = tuple(one._replace(fingerprint=fingerprints[one.name]) for one in model_inputs_of(scene))
     rate = negatives.rate if negatives and negatives.label in needed_labels(scene, labels) else 1.0
     return ModelSpec(scene.name, inputs, tuple(n for n in labels if scene.labels[n].type in NUMBERS), rate)
 

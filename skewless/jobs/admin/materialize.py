@@ -21,7 +21,7 @@ from skewless.offline.scale import (
     time_cuts,
 )
 from skewless.online.ingest import HistoryParts, SharedState
-from skewless.pipelines.aggregation.groups import stored_group
+from skewless.pipelines.aggregation.groups import group_engine
 from skewless.pipelines.specs import Group, Source, SourceRows
 
 _ROWS = "rows"
@@ -65,7 +65,7 @@ def materialize_in_parts(
     for leaf, rows in history(of_timeless=True):  # So that a bad table leaves no new state behind.
         for group in sources.plan.groups.values():
             if leaf.name in leaves_of([group]):
-                stored_group(group).check(rows)
+                group_engine(group).check(rows)
     applied = _load(sources.plan, state, store, history)
     return {rows.leaf.name: {"read": rows.rows, "applied": applied.get(rows.leaf.name, 0)} for rows in held}
 

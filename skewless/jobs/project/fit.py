@@ -29,7 +29,7 @@ from skewless.pipelines.execution import (
     count_values,
     evaluate,
     learn,
-    summarized,
+    summarize_counts,
 )
 from skewless.pipelines.specs import Scene, Source, SourceRows, TimeColumn, names_in
 
@@ -62,7 +62,7 @@ class Fitting:
         """What was learned. Nothing is written unless all of it was, and the project compiles with it."""
         fresh: dict[str, Learned] = {}
         while due := {fit.name: fit for fit in self._compiled.due}:
-            ready = [fit for fit in due.values() if due.keys().isdisjoint(fit.needs)]
+            ready = [fit for fit in due.values() if due.keys().isdisjoint(fit.depends_on)]
             if again := [fit.name for fit in ready if fit.name in fresh]:
                 raise InputError(f"the definition of {again[0]!r} changed while it was being fitted")
             for fit in ready:
@@ -87,7 +87,7 @@ class LocalCounter:
             values = source_values(fit, self.history.rows(fit.rows), until_ms)
         else:
             values = self._scene_values(fit, fit.rows, until_ms)
-        return summarized(fit, count_values(values))
+        return summarize_counts(fit, count_values(values))
 
     def _scene_values(self, fit: Fit, scene: Scene, until_ms: int) -> Column:
         if self.rows is not None:

@@ -8,7 +8,7 @@ from skewless.errors import InputError
 from skewless.offline.feed.batch import Batcher
 from skewless.offline.io.writers import SampleMetadata
 from skewless.pipelines.columns import DataType, declared_type
-from skewless.pipelines.specs import ModelSpec, fingerprint, unmet
+from skewless.pipelines.specs import ModelSpec, fingerprint, input_mismatches
 
 
 class Agreement:
@@ -44,7 +44,7 @@ class Agreement:
 
     def _against_spec(self, offered: ModelSpec) -> Iterator[str]:
         spec = self._batcher.spec
-        yield from unmet(spec.inputs, offered)
+        yield from input_mismatches(spec.inputs, offered)
         yield from (f"label {name!r} is missing" for name in spec.labels if name not in offered.labels)
         if self._origin is not None:
             features = spec.fingerprints

@@ -11,7 +11,7 @@ from skewless.errors import InputError, suggest
 from skewless.offline.feed.blocks import Block, ListBlock
 from skewless.offline.io.writers import SampleColumns
 from skewless.pipelines.columns import declared_type, is_declared, offsets_of, to_table
-from skewless.pipelines.execution import FloatMatrix, Ragged, TensorLayout, ragged, side_by_side
+from skewless.pipelines.execution import FloatMatrix, Ragged, TensorLayout, one_float_matrix, to_ragged
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import NUMBERS, ModelSpec
 
@@ -40,7 +40,7 @@ class Batch:
 
     @property
     def matrix(self) -> NDArray[np.float32]:
-        return side_by_side(self.dense, self.sparse)
+        return one_float_matrix(self.dense, self.sparse)
 
 
 class Batcher:
@@ -87,9 +87,9 @@ class Batcher:
 
 def _lists(samples: SampleColumns, name: str) -> ListBlock:
     if name in samples.own:
-        values, offsets = ragged(samples.own[name], copy=False)
+        values, offsets = to_ragged(samples.own[name], copy=False)
         return ListBlock(values, offsets[:-1], offsets[1:])
-    values, offsets = ragged(samples.shared[name], copy=False)
+    values, offsets = to_ragged(samples.shared[name], copy=False)
     return ListBlock(values, offsets[samples.requests], offsets[samples.requests + 1])
 
 

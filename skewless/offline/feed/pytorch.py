@@ -12,7 +12,7 @@ from skewless.errors import InputError
 from skewless.offline.feed.batch import Batch
 from skewless.offline.feed.options import check_rank
 from skewless.pipelines.columns import from_arrow
-from skewless.pipelines.execution import Ragged, filled
+from skewless.pipelines.execution import Ragged, fill_nulls
 from skewless.pipelines.intake import whole_number
 
 
@@ -85,4 +85,4 @@ def _other(values: pa.ChunkedArray) -> Any:
     column = from_arrow(values)
     if not column.type.is_fixed:
         return values.to_pylist()
-    return torch.from_numpy(filled(column))
+    return torch.from_numpy(fill_nulls(column))

@@ -40,7 +40,7 @@ from skewless.pipelines.columns import Column, group_codes, group_rows
 from skewless.pipelines.intake import whole_number
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.joins import REQUEST_ID
-from skewless.pipelines.resources import each
+from skewless.pipelines.resources import parallel_map
 from skewless.pipelines.specs import REQUEST_TIME, ModelSpec, fingerprint
 
 if TYPE_CHECKING:
@@ -174,7 +174,7 @@ class Feed:
     def arrays(self) -> Batch:
         """Every sample in one batch, each request's together. `groups` has the sizes of the requests."""
         batcher = Batcher(self.spec, [*self._batcher.others, REQUEST_ID, REQUEST_TIME])
-        blocks = each(lambda piece: piece.block(batcher), self._pieces, self.samples)
+        blocks = parallel_map(lambda piece: piece.block(batcher), self._pieces, self.samples)
         blocks.append(batcher.block(self._newest.nothing(batcher.names)))
         request_id, request_time = (
             Column.concat([block.others[batcher.others.index(name)] for block in blocks])
@@ -219,7 +219,7 @@ class Feed:
             return file.pieces(self._period.within(self._unread(file)), keep_unverified=self._keep_unverified)
 
         rows = sum(file.footer.num_rows for file in self._files)
-        pieces = [piece for found in each(pieces_of, self._files, rows) for piece in found]
+        pieces = [piece for found in parallel_map(pieces_of, self._files, rows) for piece in found]
         self._pieces = [piece for piece in pieces if piece.samples]
         self._left_out: Counter[str] = Counter()
         for piece in pieces:

@@ -62,7 +62,7 @@ class History:
     def allow_for(self, older: Iterable[Plan]) -> None:
         """A column that one of these plans had yet to declare becomes optional: the files may be as old."""
         for then in (source for plan in older for source in plan.sources.values()):
-            if (now := self._plan.sources.get(then.name)) and now.row_meaning == then.row_meaning:
+            if (now := self._plan.sources.get(then.name)) and now.rows_fingerprint == then.rows_fingerprint:
                 self._added.setdefault(now.name, set()).update(now.columns.keys() - then.columns.keys())
 
     def lenient(self, leaf: Source) -> Source:

@@ -19,14 +19,14 @@ from skewless.pipelines.formats.archive import (
     read_archive,
     rows_of_commits,
 )
-from skewless.pipelines.formats.encoding import Kind, read_frames
+from skewless.pipelines.formats.encoding import FrameKind, read_frames
 from skewless.pipelines.formats.stage_logs import (
     AuditRecords,
     RequestRecords,
     StageBatch,
     WinRecords,
+    concat_records,
     decode_batch,
-    joined,
 )
 from skewless.pipelines.formats.state_folder import decode_notes, layout, unsealed
 from skewless.pipelines.specs import Scene, Source, SourceRows
@@ -178,8 +178,8 @@ def _scene_logs(plan: Plan, scene_name: str, batches: list[StageBatch]) -> Scene
     return SceneLogs(
         plan,
         scene,
-        joined(RequestRecords, scene, Kind.REQUESTS, batches),
-        joined(WinRecords, scene, Kind.WINS, batches),
-        joined(AuditRecords, scene, Kind.AUDITS, batches),
-        joined(AuditRecords, scene, Kind.CANDIDATES, batches),
+        concat_records(RequestRecords, scene, FrameKind.REQUESTS, batches),
+        concat_records(WinRecords, scene, FrameKind.WINS, batches),
+        concat_records(AuditRecords, scene, FrameKind.AUDITS, batches),
+        concat_records(AuditRecords, scene, FrameKind.CANDIDATES, batches),
     )

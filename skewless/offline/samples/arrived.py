@@ -7,7 +7,7 @@ import numpy as np
 
 from skewless.feature_defs.plan import Plan
 from skewless.offline.lookup import History, StateReader
-from skewless.pipelines.formats.archive import Commit, Pairing
+from skewless.pipelines.formats.archive import Commit, HistoryMatch
 from skewless.pipelines.intake import deduplicated
 from skewless.pipelines.specs import Source, SourceRows
 
@@ -39,11 +39,13 @@ class ArrivedRows:
 
 def arrived_rows(served: Plan, leaf: Source, files: SourceRows, commits: Sequence[Commit]) -> SourceRows:
     """With their repeats."""
-    pairing = Pairing(leaf, files, commits)
-    unloaded = files.take(pairing.unpaired)
+    pairing = HistoryMatch(leaf, files, commits)
+    unloaded = files.take(pairing.unarchived_rows)
     parts = [replace(unloaded, commit=np.full(len(unloaded), _BEFORE_ANY_PIN))]
     if (archived := pairing.archived()).commit is not None:
-        was_ingested = (then := served.sources.get(leaf.name)) and then.row_meaning == leaf.row_meaning
+        was_ingested = (
+            then := served.sources.get(leaf.name)
+        ) and then.rows_fingerprint == leaf.rows_fingerprint
         # In a table with no time, only its commit can date a row that replaced another.
         loads = [c.number for c in commits[: 1 if leaf.is_timeless else None] if c.note.is_history]
         is_unpinned = np.isin(archived.commit, loads) | (not was_ingested)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from skewless.errors import StateError
-from skewless.feature_defs.plan import unchanged
+from skewless.feature_defs.plan import unchanged_features
 from skewless.offline.lookup import (
     Computed,
     History,
@@ -48,7 +48,7 @@ def served_features(
     if winners.degraded.any() and not scene.degrades:
         warnings.append("some samples were served degraded; `when_unavailable: empty` would mark them")
     wanted = {**scene.columns, **scene.win}.items()
-    across = [name for name in scene.across if name not in unchanged(scene, wins.logs.scene)]
+    across = [name for name in scene.across if name not in unchanged_features(scene, wins.logs.scene)]
     unrecorded = [name for name, type in wanted if not wins.has(name, type) and not log.has(name, type)]
     return SampleFeatures(
         columns,
@@ -71,7 +71,7 @@ def under_present_plan(
     pins: Ints | None = None,
 ) -> tuple[dict[str, Column], Computed]:
     """The values of `scene` that the winners were served, and then those that have to be computed."""
-    known = {name: winners.columns[old] for name, old in unchanged(scene, served).items()}
+    known = {name: winners.columns[old] for name, old in unchanged_features(scene, served).items()}
     for name, type in scene.columns.items():
         if name not in known:
             known[name] = log.column(name, type, rows)
@@ -83,12 +83,14 @@ def under_present_plan(
 
 def _refuse_freed_events(scene: Scene, wins: LoggedWins, reader: StateReader, history: History) -> None:
     """A new feature over a source with no files has only the archive to go by, and `gc` may have cut that."""
-    known = unchanged(scene, wins.logs.scene)
+    known = unchanged_features(scene, wins.logs.scene)
     groups = [read.group for read in scene.reads if not known.keys() >= set(read.features)]
     freed = reader.freed_rows() if groups and len(wins) else {}
     for group in groups:
-        for leaf in (leaf for leaf in group.source.leaves if leaf.row_meaning in freed):
-            if not history.has(leaf) and freed[leaf.row_meaning].covered_by(group, int(wins.time_ms.min())):
+        for leaf in (leaf for leaf in group.source.leaves if leaf.rows_fingerprint in freed):
+            if not history.has(leaf) and freed[leaf.rows_fingerprint].covered_by(
+                group, int(wins.time_ms.min())
+            ):
                 raise StateError(
                     f"group {group.name!r} cannot be computed for requests that were served without it: `gc` "
                     f"has freed events that its windows cover. Give source {leaf.name!r} a `path`, or leave "

@@ -22,7 +22,7 @@ from skewless.pipelines.execution import (
     count_values,
     merge_counts,
     merge_summaries,
-    summarized,
+    summarize_counts,
 )
 from skewless.pipelines.jit import Ints
 
@@ -40,7 +40,7 @@ def counted(fit: Fit, values: Column, parts: int) -> Emitted:
     """What a task emits for `summary_of`."""
     counts = count_values(values)
     if fit.kind == "scale":
-        return [summarized(fit, counts)]
+        return [summarize_counts(fit, counts)]
     sample = sample_rows({_TAG: counts.values}, counts.counts, len(values))
     return [sample, *scatter(_table(counts), hashed_parts([counts.values], parts), _TAG)]
 
@@ -48,7 +48,7 @@ def counted(fit: Fit, values: Column, parts: int) -> Emitted:
 def summary_of(engine: Engine, fit: Fit, shuffles: Sequence[Shuffle]) -> FitSummary:
     if samples := [sample for shuffle in shuffles for sample in shuffle.notes(Sample)]:
         shuffles = [_by_ranges(engine, fit, shuffles, samples)]
-    nothing = summarized(fit, _no_counts(fit))
+    nothing = summarize_counts(fit, _no_counts(fit))
     return merge_summaries([nothing, *(note for shuffle in shuffles for note in shuffle.notes(FitSummary))])
 
 
@@ -63,7 +63,7 @@ def _by_ranges(engine: Engine, fit: Fit, shuffles: Sequence[Shuffle], samples: S
 
     def summarize(part: Part) -> Emitted:
         own, above = replace(fit, max_size=sizes[part.number]), starts[-1] - starts[part.number + 1]
-        return [summarized(own, _counts_in(fit, part), starts[part.number], above)]
+        return [summarize_counts(own, _counts_in(fit, part), starts[part.number], above)]
 
     return engine.step(ranges, summarize, 1)
 

@@ -14,7 +14,7 @@ import numpy as np
 from skewless.offline.io.storage import Place
 from skewless.offline.lookup import StateReader
 from skewless.offline.scale.spans import Span
-from skewless.pipelines.formats.encoding import Kind
+from skewless.pipelines.formats.encoding import FrameKind
 from skewless.pipelines.formats.stage_logs import RequestRecords
 from skewless.pipelines.jit import Bools, Ints
 
@@ -58,7 +58,7 @@ def logs_of(reader: StateReader, scene: str, span: Span | None = None) -> LogSel
 def _start_of(reader: StateReader, file: Place) -> _Start | None:
     for place, batch in enumerate(reader.log_batches(file)):
         records = batch.records
-        if batch.kind == Kind.REQUESTS and isinstance(records, RequestRecords) and len(records.call):
+        if batch.kind == FrameKind.REQUESTS and isinstance(records, RequestRecords) and len(records.call):
             return _Start(int(records.call.min()), int(records.time_ms.min()), place > 0)
     return None
 

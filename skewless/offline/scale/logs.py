@@ -19,9 +19,9 @@ from skewless.pipelines.formats.stage_logs import (
     Records,
     StageBatch,
     WinRecords,
+    concat_records,
     decode_batch,
     encode_batch,
-    joined,
 )
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.resources import reserve
@@ -117,5 +117,5 @@ def _joined(reader: StateReader, batches: list[StageBatch]) -> StageBatch:
     first = batches[0]
     kind: Any = type(first.records)
     return first._replace(
-        records=joined(kind, reader.plan(first.plan).scene(first.scene), first.kind, batches)
+        records=concat_records(kind, reader.plan(first.plan).scene(first.scene), first.kind, batches)
     )

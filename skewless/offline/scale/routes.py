@@ -31,7 +31,13 @@ from skewless.offline.scale.routing import (
     taken,
 )
 from skewless.offline.scale.spans import Span, seen_from
-from skewless.pipelines.aggregation.groups import GroupValues, arrange, read_as_of, read_carried, stored_group
+from skewless.pipelines.aggregation.groups import (
+    GroupValues,
+    group_engine,
+    read_as_of,
+    read_one_key,
+    sort_rows,
+)
 from skewless.pipelines.aggregation.state import summaries_of
 from skewless.pipelines.columns import BYTES, Column, from_arrow, key_columns
 from skewless.pipelines.jit import Ints
@@ -60,7 +66,7 @@ class _Reader(NamedTuple):
         question = self.topic.question(carried(asks))
         if self.earlier is None:
             return read_as_of(question.group, question.names, self.rows, *question[2:])
-        return read_carried(question.group, self.rows, question.time_ms, self.earlier)
+        return read_one_key(question.group, self.rows, question.time_ms, self.earlier)
 
     def send(self, reply: Reply, asks: pa.Table, reading: GroupValues) -> Emitted:
         yield Served.of(self.topic.question(carried(asks)), self.rows, reading)
@@ -119,7 +125,7 @@ class Route:
             for first in _slices_in(part, "merged", topic):
                 shares = pa.concat_tables(part.tables(_tag("merged", topic, first)))
                 slices, states = ints_of(shares, "slice"), from_arrow(shares["state"])
-                engine, state = stored_group(topic.group), Column.nulls(BYTES, 1)
+                engine, state = group_engine(topic.group), Column.nulls(BYTES, 1)
                 for slice in self.hot.siblings(first)[:-1]:
                     own = states.take(np.flatnonzero(slices == slice))
                     state = engine.combine(Column.concat([state, own]), self.hot.end_ms(slice))
@@ -129,7 +135,7 @@ class Route:
     def answer(self, part: Part, reply: Reply) -> Emitted:
         for reader, asks in self._questions(part, self.topics):
             if asks is None:
-                stored_group(reader.topic.group).check(reader.rows)
+                group_engine(reader.topic.group).check(reader.rows)
             else:
                 yield from in_chunks(asks, reader.read, partial(reader.send, reply), self.limit_bytes)
 
@@ -180,8 +186,8 @@ class Route:
         for topic in self.topics:
             if not (in_reach := seen_from(Span(end_ms), topic.group).holds(rows.time_ms)).any():
                 continue
-            arranged = arrange(rows, np.where(in_reach, 0, -1), 1)
-            state = stored_group(topic.group).merge(Column.nulls(BYTES, 1), arranged, end_ms)
+            arranged = sort_rows(rows, np.where(in_reach, 0, -1), 1)
+            state = group_engine(topic.group).merge(Column.nulls(BYTES, 1), arranged, end_ms)
             share = carrier({}, slice=np.array([slice]), state=state)
             yield Piece(self._part_of(first), _tag("merged", topic, first), share)
 

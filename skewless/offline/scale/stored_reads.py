@@ -20,7 +20,7 @@ from skewless.offline.scale.routing import rows_table, work_bytes
 from skewless.offline.scale.sampling import Sample
 from skewless.offline.scale.sources import Held, Sources
 from skewless.offline.scale.spans import Span, seen_from
-from skewless.pipelines.aggregation.groups import stored_group
+from skewless.pipelines.aggregation.groups import group_engine
 from skewless.pipelines.columns import Column, key_columns
 from skewless.pipelines.jit import Floats, Ints
 from skewless.pipelines.specs import Scene, Source, SourceRows, fingerprint
@@ -74,7 +74,7 @@ class StoredReads:
         for group in (note.group for note in wanted):
             if group.source.name not in self.tables.shared:
                 rows = self._sources.whole(group.source)
-                stored_group(group).check(rows)  # Here a message can still name lines.
+                group_engine(group).check(rows)  # Here a message can still name lines.
                 self.tables.shared[group.source.name] = self._engine.share(encode(rows_table(rows)))
 
     def _hold(self, notes: Sequence[Asked]) -> list[Held]:

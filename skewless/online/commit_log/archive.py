@@ -12,7 +12,7 @@ from typing import NamedTuple
 from skewless.errors import StateError
 from skewless.files import AppendFile, FileLock, LockBusy, make_file, make_folder, sync_folder
 from skewless.pipelines.formats.archive import (
-    MARKS_PREFIX,
+    LOAD_MARKS_PREFIX,
     Commit,
     PendingCommit,
     encode_commits,
@@ -233,7 +233,7 @@ def in_chunks(commits: Iterable[Commit], chunk_rows: int | None = None) -> Itera
     rows = 0
     for commit in commits:
         chunk.append(commit)
-        rows += 0 if commit.source.startswith(MARKS_PREFIX) else commit.row_count
+        rows += 0 if commit.source.startswith(LOAD_MARKS_PREFIX) else commit.row_count
         if rows >= (chunk_rows or _CHUNK_ROWS):
             yield chunk
             chunk, rows = [], 0

@@ -3,15 +3,15 @@
 from collections.abc import Collection
 
 from skewless.online.commit_log.rewriting import Segments, split
-from skewless.pipelines.formats.archive import Pairing, archived_names
+from skewless.pipelines.formats.archive import HistoryMatch, archived_names
 from skewless.pipelines.specs import Source, SourceRows
 
 
 def fill_columns(segments: Segments, leaf: Source, columns: Collection[str], history: SourceRows) -> int:
     """Gives how many rows gained a column. A commit none of whose rows is in the history stays as it is."""
     named = [archived_names(leaf)[column] for column in sorted(columns)]
-    pairing, revised, filled = Pairing(leaf, history, segments.commits()), {}, 0
-    for number, (run, partners) in enumerate(zip(pairing.runs, pairing.partners, strict=True)):
+    pairing, revised, filled = HistoryMatch(leaf, history, segments.commits()), {}, 0
+    for number, (run, partners) in enumerate(zip(pairing.runs, pairing.history_rows, strict=True)):
         if lacking := [name for name in named if name not in run.rows.columns]:
             assert run.rows.commit is not None
             paired = run.rows.commit[partners >= 0]

@@ -10,14 +10,14 @@ from skewless.errors import StateError
 from skewless.feature_defs.plan import Plan
 from skewless.online.commit_log.archive import Archive, in_chunks
 from skewless.online.state import StateFolder
-from skewless.pipelines.formats.archive import FreedRows, freed_by_source, runs_of
+from skewless.pipelines.formats.archive import FreedRows, decode_runs, freed_by_source
 from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import DAY_MS, Group, Source
 
 
 def key_meanings(leaf: Source, key: Iterable[str]) -> list[str]:
-    return sorted(leaf.column_meanings[column] for column in key)
+    return sorted(leaf.column_fingerprints[column] for column in key)
 
 
 class FreedHistory:
@@ -54,12 +54,12 @@ class FreedHistory:
         `erased_ms` has, by source, the times of the files' rows that were left out as forgotten.
         """
         for leaf in leaves:
-            if (freed := self.sources.get(leaf.row_meaning)) is not None:
+            if (freed := self.sources.get(leaf.rows_fingerprint)) is not None:
                 periods = [] if leaf.kind == "table" else freed.periods
                 short = _short_periods(periods, leaf, archive, through, erased_ms.get(leaf.name, ()))
                 freed.periods = short
                 if not short:
-                    del self.sources[leaf.row_meaning]
+                    del self.sources[leaf.rows_fingerprint]
 
     def waive(self, plan: Plan, now_ms: int) -> None:
         """Strikes off what the plan needs, as the user has chosen to do without it."""
@@ -73,8 +73,8 @@ class FreedHistory:
     def _concerning(self, plan: Plan) -> Iterator[tuple[Group, Source, FreedRows]]:
         for group in plan.groups.values():
             for leaf in group.source.leaves:
-                if leaf.row_meaning in self.sources:
-                    yield group, leaf, self.sources[leaf.row_meaning]
+                if leaf.rows_fingerprint in self.sources:
+                    yield group, leaf, self.sources[leaf.rows_fingerprint]
 
 
 def _short_periods(
@@ -86,7 +86,7 @@ def _short_periods(
     first_ms, last_ms, _, wanted = np.array(periods).T
     found = np.zeros_like(wanted)
     own = (c for c in archive.commits(0, through) if c.is_of(leaf) and c.note.newest_ms >= first_ms.min())
-    archived_ms = (run.rows.time_ms for chunk in in_chunks(own) for run in runs_of(chunk))
+    archived_ms = (run.rows.time_ms for chunk in in_chunks(own) for run in decode_runs(chunk))
     for times in map(np.sort, chain(archived_ms, also_ms)):
         found += times.searchsorted(last_ms, "right") - times.searchsorted(first_ms)
     return [period for period, is_short in zip(periods, found < wanted, strict=True) if is_short]

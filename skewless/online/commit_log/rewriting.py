@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from skewless.files import replace_file
-from skewless.pipelines.formats.archive import Commit, CommitRun, read_segment, runs_of
+from skewless.pipelines.formats.archive import Commit, CommitRun, decode_runs, read_segment
 from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.jit import Bools
 from skewless.pipelines.specs import Source, SourceRows
@@ -30,7 +30,7 @@ class Segments:
     def runs(self, of: Source | None = None) -> Iterator[CommitRun]:
         """A segment at a time."""
         for start in self._paths:
-            yield from runs_of(commit for commit in self._read(start) if of is None or commit.is_of(of))
+            yield from decode_runs(commit for commit in self._read(start) if of is None or commit.is_of(of))
 
     def drop_rows(self, chosen: Chooser) -> dict[str, int]:
         """Gives how many rows went, by source."""
@@ -38,7 +38,7 @@ class Segments:
         for start in self._paths:
             commits = self._read(start)
             revised: dict[int, Commit] = {}
-            for run in runs_of(commits):
+            for run in decode_runs(commits):
                 if (dropped := chosen(run)).any():
                     source = run.commits[0].source
                     counts[source] = counts.get(source, 0) + int(np.count_nonzero(dropped))

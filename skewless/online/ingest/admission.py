@@ -1,7 +1,7 @@
 """Which plans may open a state as it is, and which need `apply` first."""
 
 from skewless.errors import StateError
-from skewless.feature_defs.plan import Plan, shortfalls
+from skewless.feature_defs.plan import Plan, ingest_differences
 from skewless.online.state import Releases, StateFolder
 from skewless.online.stores import SourceProgress
 
@@ -12,7 +12,7 @@ def refuse_redefined_sources(folder: StateFolder, plan: Plan, ledger: SourceProg
     if plan.fingerprint not in {*releases.kept, *releases.next}:
         leaves = (leaf for group in plan.groups.values() for leaf in group.stored_source.leaves)
         for leaf in (leaf for leaf in leaves if leaf.name in ledger.sources):
-            for what in shortfalls(leaf, folder.plan(ledger.sources[leaf.name].plan), of_new=False):
+            for what in ingest_differences(leaf, folder.plan(ledger.sources[leaf.name].plan), of_new=False):
                 raise StateError(
                     f"{what} was defined otherwise when its rows were ingested; "
                     "run `skewless apply`, which rebuilds it from history, or restore that definition"

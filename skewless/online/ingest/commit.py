@@ -31,7 +31,14 @@ from skewless.online.stores import (
     get_in_slices,
 )
 from skewless.pipelines.columns import NO_INTS, stable_order
-from skewless.pipelines.formats.archive import Commit, Note, Pairing, Partition, PendingCommit, runs_of
+from skewless.pipelines.formats.archive import (
+    Commit,
+    CommitMetadata,
+    HistoryMatch,
+    Partition,
+    PendingCommit,
+    decode_runs,
+)
 from skewless.pipelines.intake import deduplicated
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Source, SourceRows
@@ -44,7 +51,7 @@ Advances = Mapping[Partition, tuple[int | None, int]]
 
 _MAX_DRAFTED_ROWS = 200_000  # More are merged a slice at a time, once they are archived.
 _LOAD_COMMIT_ROWS = 100_000  # Whoever reads the archive decodes a commit whole.
-_NO_ROWS = PendingCommit(Source("", "events", {}), SourceRows({}, NO_INTS, NO_INTS), Note())
+_NO_ROWS = PendingCommit(Source("", "events", {}), SourceRows({}, NO_INTS, NO_INTS), CommitMetadata())
 _logger = logging.getLogger("skewless")
 
 
@@ -150,7 +157,7 @@ class Writer:
         return joined
 
     def _groups_of(self, leaf: Source) -> list[GroupState]:
-        states = (fed.state for fed in self._own.values() if leaf.row_meaning in fed.leaves)
+        states = (fed.state for fed in self._own.values() if leaf.rows_fingerprint in fed.leaves)
         return [state for state in states if isinstance(state, GroupState)]
 
     def _whole(self, snapshot: StoreSnapshot) -> StoreSnapshot:
@@ -195,7 +202,7 @@ class Writer:
         known = [
             fed.state
             for fed in self._catalog.of_manifest(basis.manifest)
-            if leaf.row_meaning in fed.leaves and isinstance(fed.state, CountedIds)
+            if leaf.rows_fingerprint in fed.leaves and isinstance(fed.state, CountedIds)
         ]
         if not known or not len(rows):
             return rows
@@ -215,7 +222,7 @@ class Writer:
     def _part(self, leaf: Source, rows: SourceRows) -> list[PendingCommit]:
         if not len(rows):
             return []
-        return [PendingCommit(leaf, rows, Note(self._plan, int(rows.time_ms.max())))]
+        return [PendingCommit(leaf, rows, CommitMetadata(self._plan, int(rows.time_ms.max())))]
 
     def _confirm_reads(self, snapshot: StoreSnapshot) -> None:
         """Nobody can refill Redis while the lock is held, so its head vouches for all that was read since."""
@@ -274,7 +281,7 @@ def _not_in(commits: Iterable[Commit], leaf: Source, rows: SourceRows) -> Bools:
     """Which of the rows the commits lack."""
     if not (overlapping := _during(leaf, rows, commits)):
         return np.ones(len(rows), np.bool_)
-    return np.bincount(Pairing(leaf, rows, overlapping).unpaired, minlength=len(rows)) > 0
+    return np.bincount(HistoryMatch(leaf, rows, overlapping).unarchived_rows, minlength=len(rows)) > 0
 
 
 def _only(rows: SourceRows, chosen: Bools) -> SourceRows:
@@ -288,7 +295,7 @@ def _during(leaf: Source, rows: SourceRows, commits: Iterable[Commit]) -> list[C
     first_ms, last_ms = rows.time_ms.min(), rows.time_ms.max()
     found: list[Commit] = []
     for chunk in in_chunks(c for c in commits if c.source == leaf.name and c.note.newest_ms >= first_ms):
-        for run in runs_of(chunk):
+        for run in decode_runs(chunk):
             owners = np.arange(len(run.commits)).repeat([commit.row_count for commit in run.commits])
             is_amid = (run.rows.time_ms >= first_ms) & (run.rows.time_ms <= last_ms)
             found += compress(run.commits, np.bincount(owners[is_amid]))

@@ -20,9 +20,9 @@ from skewless.pipelines.columns import (
     join_bytes,
     list_of,
     owner_rows,
-    surplus_rows,
+    unmatched_rows,
 )
-from skewless.pipelines.formats.archive import MARKS_PREFIX
+from skewless.pipelines.formats.archive import LOAD_MARKS_PREFIX
 from skewless.pipelines.intake import has_repeats, repeats_of, row_contents
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Source, SourceColumn, SourceRows, fingerprint
@@ -36,7 +36,7 @@ class CountedIds:
     def __init__(self, leaf: Source, reach_ms: int | None) -> None:
         self.source, self.reach_ms = leaf.narrowed(()), reach_ms
         self.keyspace = Keyspace(
-            fingerprint("ids", leaf.row_meaning, reach_ms), [leaf.types[name] for name in leaf.id]
+            fingerprint("ids", leaf.rows_fingerprint, reach_ms), [leaf.types[name] for name in leaf.id]
         )
         self._arrivals = Packer([list_of(INT64)])
 
@@ -72,8 +72,8 @@ class LoadedRows:
     def __init__(self, leaf: Source, reach_ms: int | None) -> None:
         self.leaf, self.reach_ms = leaf, reach_ms
         columns = dict.fromkeys(("hash", "sign"), SourceColumn(INT64))
-        self.source = Source(MARKS_PREFIX + leaf.name, "events", columns)
-        self.keyspace = Keyspace(fingerprint("loaded", leaf.row_meaning, reach_ms), [INT64])
+        self.source = Source(LOAD_MARKS_PREFIX + leaf.name, "events", columns)
+        self.keyspace = Keyspace(fingerprint("loaded", leaf.rows_fingerprint, reach_ms), [INT64])
         self._packer = Packer([INT64, list_of(INT64)])
 
     def marks_of_load(self, rows: SourceRows) -> SourceRows:
@@ -86,7 +86,7 @@ class LoadedRows:
         minutes = Column.ints(np.unique(marks.time_ms // _MINUTE_MS))
         _, loaded = self._packer.unpack(join_bytes(store.get(self.keyspace.keys([minutes]))))
         is_met = np.ones(len(marks), np.bool_)
-        is_met[surplus_rows(marks.columns["hash"], loaded.children[0])] = False
+        is_met[unmatched_rows(marks.columns["hash"], loaded.children[0])] = False
         return rows.take(np.delete(np.arange(len(rows)), anonymous[is_met])), marks.take(
             np.flatnonzero(is_met)
         )

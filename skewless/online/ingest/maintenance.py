@@ -35,7 +35,7 @@ from skewless.online.stores import (
 )
 from skewless.pipelines.columns import join_bytes
 from skewless.pipelines.formats.state_folder import encode_notes, layout
-from skewless.pipelines.specs import ALWAYS
+from skewless.pipelines.specs import TIMELESS_MS
 
 EXPIRE_EVERY_S = 3600.0
 
@@ -118,7 +118,7 @@ class Maintenance:
         try:
             is_asked = (asking := self._folder.path / layout.EXPIRE_REQUEST).exists()
             if is_asked and asking.stat().st_size:  # Release 0.1.0 asked with an empty file.
-                self._advance_horizon(notes_in(asking).get("horizon_ms", ALWAYS))
+                self._advance_horizon(notes_in(asking).get("horizon_ms", TIMELESS_MS))
             for keys in self._store.scan(UNDO_PREFIX):  # Left by a process killed just after a load.
                 with self._applier.level() as snapshot:
                     self._store.write(((key, b"") for key in keys), snapshot.head.expected())

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from skewless.online.stores import SLICE_KEYS, Entry, Keyspace, StoreReader
-from skewless.pipelines.aggregation.groups import arrange, stored_group
+from skewless.pipelines.aggregation.groups import group_engine, sort_rows
 from skewless.pipelines.aggregation.state import state_fingerprint
 from skewless.pipelines.columns import (
     Column,
@@ -74,7 +74,7 @@ class GroupState:
 
     def __init__(self, group: Group) -> None:
         self.source = group.stored_source
-        self.engine = stored_group(group)
+        self.engine = group_engine(group)
         self.keyspace = Keyspace(state_fingerprint(group), [group.source.types[name] for name in group.key])
         self._key = group.key
         specs = [spec for spec in group.features.values() if isinstance(spec, Aggregation)]
@@ -95,7 +95,7 @@ class GroupState:
         return key_columns(self._key, rows.columns, len(rows))
 
     def merged(self, values: Column, rows: SourceRows, codes: Ints, now_ms: int) -> Column:
-        return self.engine.merge(values, arrange(rows, codes, len(values)), now_ms)
+        return self.engine.merge(values, sort_rows(rows, codes, len(values)), now_ms)
 
     def dead(self, values: Column, now_ms: int) -> Bools:
         return ~self.merged(values, SourceRows.empty(self.source), np.empty(0, np.int64), now_ms).valid

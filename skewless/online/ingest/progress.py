@@ -8,9 +8,15 @@ from typing import NamedTuple
 
 from skewless.online.state import SKEW_MS
 from skewless.online.stores import Head, Ingested, SourceProgress, StoreSnapshot
-from skewless.pipelines.formats.archive import MARKS_PREFIX, Commit, Note, PendingCommit, runs_of
+from skewless.pipelines.formats.archive import (
+    LOAD_MARKS_PREFIX,
+    Commit,
+    CommitMetadata,
+    PendingCommit,
+    decode_runs,
+)
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.specs import ALWAYS
+from skewless.pipelines.specs import TIMELESS_MS
 
 
 class CommitProgress(NamedTuple):
@@ -18,7 +24,7 @@ class CommitProgress(NamedTuple):
 
     source: str
     time_ms: int
-    note: Note
+    note: CommitMetadata
 
     @staticmethod
     def of_part(part: PendingCommit, time_ms: int) -> "CommitProgress":
@@ -29,19 +35,19 @@ class CommitProgress(NamedTuple):
     def of_commit(commit: Commit, now_ms: int) -> "CommitProgress":
         """A commit that a wrong clock dated in the future counts as made now."""
         progress = CommitProgress(commit.source, min(commit.time_ms, now_ms), commit.note)
-        return progress._without_future(lambda: runs_of([commit])[0].rows.time_ms)
+        return progress._without_future(lambda: decode_runs([commit])[0].rows.time_ms)
 
     def _without_future(self, read_times: Callable[[], Ints]) -> "CommitProgress":
         if not _is_future(self.source, self.note.newest_ms, self.time_ms):
             return self
         times = read_times()
-        newest_ms = int(times[times <= self.time_ms + SKEW_MS].max(initial=ALWAYS))
+        newest_ms = int(times[times <= self.time_ms + SKEW_MS].max(initial=TIMELESS_MS))
         return self._replace(note=self.note._replace(newest_ms=newest_ms))
 
 
 def horizon_after(horizon_ms: int, commits: Iterable[CommitProgress]) -> int:
     """A time has passed only if both a clock and an event say so."""
-    real = (commit for commit in commits if not commit.source.startswith(MARKS_PREFIX))
+    real = (commit for commit in commits if not commit.source.startswith(LOAD_MARKS_PREFIX))
     return max([horizon_ms, *(min(commit.time_ms, commit.note.newest_ms) - SKEW_MS for commit in real)])
 
 
@@ -52,8 +58,8 @@ def snapshot_after(
     sources, offsets = dict(before.ledger.sources), dict(before.ledger.offsets)
     for source, time_ms, note in commits:
         if note.plan:
-            known_ms = sources[source].newest_ms if source in sources else ALWAYS
-            known_ms = ALWAYS if _is_future(source, known_ms, now_ms) else known_ms
+            known_ms = sources[source].newest_ms if source in sources else TIMELESS_MS
+            known_ms = TIMELESS_MS if _is_future(source, known_ms, now_ms) else known_ms
             sources[source] = Ingested(note.plan, time_ms, max(note.newest_ms, known_ms))
         offsets.update(((topic, partition), offset) for topic, partition, offset in note.offsets)
     return StoreSnapshot(
@@ -63,4 +69,4 @@ def snapshot_after(
 
 def _is_future(source: str, event_ms: int, now_ms: int) -> bool:
     """The marks of a bulk load are exempt: ingest needs their true latest time to recognise repeats."""
-    return event_ms > now_ms + SKEW_MS and not source.startswith(MARKS_PREFIX)
+    return event_ms > now_ms + SKEW_MS and not source.startswith(LOAD_MARKS_PREFIX)

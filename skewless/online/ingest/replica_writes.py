@@ -15,7 +15,7 @@ import numpy as np
 
 from skewless.errors import StateError
 from skewless.online.stores import Entry, Head
-from skewless.pipelines.formats.encoding import Kind, encode_frame, read_frames
+from skewless.pipelines.formats.encoding import FrameKind, encode_frame, read_frames
 
 
 class ReplicaWrite(NamedTuple):
@@ -29,7 +29,7 @@ class ReplicaWrite(NamedTuple):
         parts = list(chain(self.before.entry(), self.after.entry(), *self.entries))
         sizes = np.array([len(parts), *map(len, parts)], "<u4")
         with suppress(OSError):
-            path.write_bytes(encode_frame(Kind.HANDOVER, b"".join([sizes.tobytes(), *parts])))
+            path.write_bytes(encode_frame(FrameKind.HANDOVER, b"".join([sizes.tobytes(), *parts])))
 
     @staticmethod
     def take(path: Path) -> "ReplicaWrite | None":

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
-from skewless.feature_defs.plan import Plan, is_fed
+from skewless.feature_defs.plan import Plan, ingests_all_of
 from skewless.online.ingest.dedupe import CountedIds, LoadedRows
 from skewless.online.ingest.merge import GroupState, State, changes
 from skewless.online.state import Releases, StateFolder, live_lineup
@@ -20,11 +20,11 @@ from skewless.pipelines.formats.archive import (
     PendingCommit,
     as_archived,
     as_declared,
+    decode_runs,
     rows_of_runs,
-    runs_of,
 )
 from skewless.pipelines.intake import has_repeats
-from skewless.pipelines.resources import each
+from skewless.pipelines.resources import parallel_map
 from skewless.pipelines.specs import DAY_MS, Source, SourceRows
 
 _STORED_ROWS_PER_KEY = 256  # Roughly what a merge works through for each new row.
@@ -35,7 +35,7 @@ class StateInputs:
 
     def __init__(self, state: State) -> None:
         self.state = state
-        self.leaves = {leaf.row_meaning: leaf for leaf in state.source.leaves}
+        self.leaves = {leaf.rows_fingerprint: leaf for leaf in state.source.leaves}
 
 
 class StateCatalog:
@@ -68,7 +68,7 @@ class StateCatalog:
                 source = (
                     fed.state.leaf.narrowed(()) if isinstance(fed.state, LoadedRows) else fed.state.source
                 )
-                if name in manifest.states and is_fed(source, self._folder.plan(live[0])):
+                if name in manifest.states and ingests_all_of(source, self._folder.plan(live[0])):
                     wanted.setdefault(name, plan)
         return wanted
 
@@ -86,7 +86,7 @@ def states_of(plan: Plan) -> Iterator[State]:
 def changes_of_parts(
     states: Iterable[StateInputs], store: StoreReader, parts: Sequence[PendingCommit], horizon_ms: int
 ) -> list[Entry]:
-    archived = [(part.leaf.row_meaning, as_archived(part.leaf, part.rows)) for part in parts]
+    archived = [(part.leaf.rows_fingerprint, as_archived(part.leaf, part.rows)) for part in parts]
 
     def changes_of(fed: StateInputs) -> list[Entry]:
         own = [as_declared(fed.leaves[of], [rows]) for of, rows in archived if of in fed.leaves]
@@ -94,7 +94,7 @@ def changes_of_parts(
 
     touched = [fed for fed in states if any(of in fed.leaves for of, _ in archived)]
     work = _STORED_ROWS_PER_KEY * sum(len(part.rows) for part in parts)
-    return list(chain.from_iterable(each(changes_of, touched, work)))
+    return list(chain.from_iterable(parallel_map(changes_of, touched, work)))
 
 
 def changes_of_commits(
@@ -108,8 +108,8 @@ def changes_of_commits(
 
 def runs_for(states: Iterable[StateInputs], commits: Iterable[Commit]) -> list[CommitRun]:
     """Those of the commits that feed the states, decoded."""
-    fed_by = {row_meaning for fed in states for row_meaning in fed.leaves}
-    return runs_of(commit for commit in commits if commit.schema.row_meaning in fed_by)
+    fed_by = {rows_fingerprint for fed in states for rows_fingerprint in fed.leaves}
+    return decode_runs(commit for commit in commits if commit.schema.rows_fingerprint in fed_by)
 
 
 def reach_of(plan: Plan, leaf: Source) -> int | None:

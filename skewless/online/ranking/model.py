@@ -8,10 +8,10 @@ import numpy as np
 from skewless.errors import ModelError, missing_extra, suggest
 from skewless.online.ranking.card import Card, read_card
 from skewless.pipelines.columns import FLOAT64, Column
-from skewless.pipelines.execution import Ragged, TensorLayout, ragged, side_by_side
+from skewless.pipelines.execution import Ragged, TensorLayout, one_float_matrix, to_ragged
 from skewless.pipelines.formats.state_folder import model_id_of
 from skewless.pipelines.jit import Floats
-from skewless.pipelines.specs import Input, ModelSpec, unmet
+from skewless.pipelines.specs import Input, ModelSpec, input_mismatches
 
 _FLOATS, _DOUBLES, _INTS = "tensor(float)", "tensor(double)", "tensor(int64)"
 _TRIAL_ROWS = 3
@@ -46,7 +46,7 @@ class Model:
 
     def require(self, served: ModelSpec) -> None:
         """Raises unless the scene has each feature that the model takes, defined as it was in training."""
-        if faults := list(unmet(self.inputs, served)):
+        if faults := list(input_mismatches(self.inputs, served)):
             raise ModelError(
                 f"it does not match scene {served.scene!r}: {', '.join(faults)}; train it on new samples"
             )
@@ -134,7 +134,7 @@ def _tensors(spec: ModelSpec) -> dict[str, _Tensor]:
         "dense": _Tensor(_FLOATS, dense, layout.dense),
         "sparse": _Tensor(_INTS, sparse, layout.sparse),
         "matrix": _Tensor(
-            _FLOATS, dense + sparse, lambda *rows: side_by_side(layout.dense(*rows), layout.sparse(*rows))
+            _FLOATS, dense + sparse, lambda *rows: one_float_matrix(layout.dense(*rows), layout.sparse(*rows))
         ),
     }
     for one in spec.inputs:
@@ -145,7 +145,7 @@ def _tensors(spec: ModelSpec) -> dict[str, _Tensor]:
 
 def _list_tensors(feature: Input) -> dict[str, _Tensor]:
     def lists(columns: Mapping[str, Column], length: int) -> Ragged:
-        return ragged(columns[feature.name].broadcast(length))
+        return to_ragged(columns[feature.name].broadcast(length))
 
     values_type = _DOUBLES if feature.type.element == FLOAT64 else _INTS
     return {

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from skewless.errors import InputError, ServiceError
 from skewless.online.service.wire import ARROW, JSON, arrow_stream, to_json
-from skewless.pipelines.execution import Ragged, side_by_side
+from skewless.pipelines.execution import Ragged, one_float_matrix
 from skewless.pipelines.intake import streamed_table
 from skewless.pipelines.intake.values import roomy_type
 
@@ -55,7 +55,7 @@ class Tensors(Answer):
 
     @property
     def matrix(self) -> NDArray[np.float32]:
-        return side_by_side(self.dense, self.sparse)
+        return one_float_matrix(self.dense, self.sparse)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skewless.pipelines.columns import BYTES, Column, all_true, appended, xxh64
+from skewless.pipelines.columns import BYTES, Column, all_true, append_to_rows, xxh64
 from skewless.pipelines.jit import (
     Bytes,
     IntMatrix,
@@ -38,7 +38,7 @@ class Probe(NamedTuple):
 
     def with_rows(self, fresh: Column) -> Column:
         """A row for every key, given those that were missing."""
-        return appended(self.rows, self.missing, fresh)
+        return append_to_rows(self.rows, self.missing, fresh)
 
 
 class RowCache:

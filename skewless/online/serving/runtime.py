@@ -26,7 +26,7 @@ from skewless.pipelines.formats.archive import Partition
 from skewless.pipelines.formats.stage_logs import DEGRADED_PIN
 from skewless.pipelines.intake.values import BadRow
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.specs import ALWAYS, Scene, Source, SourceRows
+from skewless.pipelines.specs import TIMELESS_MS, Scene, Source, SourceRows
 
 _ROW_CACHE_BYTES = 256 << 20
 _TRIES_WITHOUT_LOCK = 3
@@ -281,4 +281,4 @@ class Runtime:
 
 def _if_credible(time_ms: int, now_ms: int) -> int | None:
     """None for a table with no time, and for a time in the future."""
-    return time_ms if ALWAYS < time_ms <= now_ms + SKEW_MS else None
+    return time_ms if TIMELESS_MS < time_ms <= now_ms + SKEW_MS else None

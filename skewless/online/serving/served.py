@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from skewless.errors import InputError
 from skewless.online.stage_logs import SceneCall
 from skewless.pipelines.columns import to_table
-from skewless.pipelines.execution import Ragged, side_by_side
+from skewless.pipelines.execution import Ragged, one_float_matrix
 
 
 class Served:
@@ -50,7 +50,7 @@ class Served:
     @cached_property
     def matrix(self) -> NDArray[np.float32]:
         """`dense` and then `sparse`, as one matrix of floats with NaN for null."""
-        return side_by_side(self.dense, self.sparse)
+        return one_float_matrix(self.dense, self.sparse)
 
     @cached_property
     def lists(self) -> dict[str, Ragged]:

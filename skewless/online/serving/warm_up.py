@@ -18,7 +18,7 @@ from skewless.online.serving.row_cache import RowCache
 from skewless.online.stores import Memory
 from skewless.pipelines.columns import Column, DataType, join_bytes
 from skewless.pipelines.execution import TensorLayout
-from skewless.pipelines.formats.stage_logs import Collector, StageBatch, encode_batch
+from skewless.pipelines.formats.stage_logs import StageBatch, StageRecordBuilder, encode_batch
 from skewless.pipelines.intake import deduplicated, typed_column
 from skewless.pipelines.jit import compile_neighbours
 from skewless.pipelines.specs import Scene, Source, SourceRows
@@ -61,7 +61,7 @@ def _serve(scene: Scene, store: Memory) -> None:
     columns, length = candidate_columns(scene, {name: _values(t) for name, t in scene.candidate.items()})
     columns |= request_columns(scene, {name: _value(type, 1) for name, type in scene.request.items()})
     served = SceneLookup(scene, DirectReads(scene, store)).at(_NOW_MS, columns, length).columns
-    layout, collector, winners = TensorLayout(scene), Collector(scene), np.arange(length)
+    layout, collector, winners = TensorLayout(scene), StageRecordBuilder(scene), np.arange(length)
     for tensors in (layout.dense, layout.sparse, layout.lists):
         tensors(served, length)
     entries = collector.request(0, "", _NOW_MS, 0, served, length)

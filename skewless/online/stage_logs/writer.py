@@ -24,12 +24,12 @@ from skewless.online.stage_logs.call import SceneCall
 from skewless.online.stage_logs.segment_files import LogFiles
 from skewless.online.stage_logs.tokens import Ticket
 from skewless.pipelines.columns import Column
-from skewless.pipelines.formats.encoding import Kind
+from skewless.pipelines.formats.encoding import FrameKind
 from skewless.pipelines.formats.stage_logs import (
-    Collector,
     PackedRecord,
     ServedWinners,
     StageBatch,
+    StageRecordBuilder,
     encode_batch,
 )
 from skewless.pipelines.jit import Ints
@@ -44,7 +44,7 @@ _ENTRIES_PER_FRAME = 4096  # Joining this many holds the GIL for about a millise
 _PART_OVERHEAD_BYTES = 48  # What Python spends on a bytes object and its place in a tuple.
 
 _Served = tuple[str, str]  # A plan's fingerprint, and the name of a scene of it.
-_Waiting = dict[_Served, dict[Kind, list[PackedRecord]]]
+_Waiting = dict[_Served, dict[FrameKind, list[PackedRecord]]]
 _logger = logging.getLogger("skewless")
 
 
@@ -90,7 +90,9 @@ class StageLog:
         sinks: Sequence[LogSink] = (),
     ) -> None:
         self._plan = plan.fingerprint
-        self._collectors = {(self._plan, name): Collector(scene) for name, scene in plan.scenes.items()}
+        self._collectors = {
+            (self._plan, name): StageRecordBuilder(scene) for name, scene in plan.scenes.items()
+        }
         self._sinks = sinks
         self._files = LogFiles(Path(folder).absolute())
         self._wait_when_full, self._buffer_bytes = wait_when_full, buffer_bytes
@@ -128,7 +130,7 @@ class StageLog:
     ) -> None:
         """As `wins`, under the plan that served them. `is_own` says whether this log had their request."""
         if (served := (ticket.plan, ticket.scene.name)) not in self._collectors:
-            self._collectors[served] = Collector(ticket.scene)
+            self._collectors[served] = StageRecordBuilder(ticket.scene)
         self._add_wins(served, ticket.call, ticket, winners, values, is_own=is_own)
 
     def require_room(self) -> None:
@@ -206,7 +208,7 @@ class StageLog:
             entries |= collector.stand_in(number, call.request_id, call.time_ms, call.pin, winners.columns)
         self._add(served, entries)
 
-    def _add(self, served: _Served, entries: dict[Kind, PackedRecord]) -> None:
+    def _add(self, served: _Served, entries: dict[FrameKind, PackedRecord]) -> None:
         if self._wait_when_full and self._counts.bytes_buffered >= self._buffer_bytes:
             self.flush()
         size = 0
@@ -215,7 +217,7 @@ class StageLog:
         with self._lock:
             self._refuse_if_closed()
             is_full = self._counts.bytes_buffered >= self._buffer_bytes and not self._wait_when_full
-            if is_full and Kind.WINS not in entries:
+            if is_full and FrameKind.WINS not in entries:
                 self._counts.records_dropped += len(entries)
                 return
             if served not in self._waiting:
@@ -240,7 +242,7 @@ class StageLog:
                 self.flush()
             time.sleep(min(_REST_PER_CPU_S * (time.thread_time() - started_s), _MAX_REST_S))
 
-    def _encode(self, served: _Served, waiting: dict[Kind, list[PackedRecord]]) -> str | None:
+    def _encode(self, served: _Served, waiting: dict[FrameKind, list[PackedRecord]]) -> str | None:
         """Queues the records' frames for the disk and sends them to the sinks. Gives the failure, if any."""
         scene, count = served[1], sum(map(len, waiting.values()))
         try:
@@ -288,10 +290,12 @@ class StageLog:
             with self._lock:
                 self._counts.sink_failures += 1
 
-    def _batches(self, served: _Served, waiting: dict[Kind, list[PackedRecord]]) -> Iterator[StageBatch]:
+    def _batches(self, served: _Served, waiting: dict[FrameKind, list[PackedRecord]]) -> Iterator[StageBatch]:
         plan, scene = served
         # Requests go first, so that a torn file never holds a win without its request.
-        for kind, entries in sorted(waiting.items(), key=lambda item: (item[0] != Kind.STAND_INS, item[0])):
+        for kind, entries in sorted(
+            waiting.items(), key=lambda item: (item[0] != FrameKind.STAND_INS, item[0])
+        ):
             for start in range(0, len(entries), _ENTRIES_PER_FRAME):
                 records = self._collectors[served].records(kind, entries[start : start + _ENTRIES_PER_FRAME])
                 yield StageBatch(kind, scene, plan, records)

@@ -14,7 +14,7 @@ from skewless.online.state.folder import StateFolder, notes_in
 from skewless.pipelines.columns import Column, hash_text, join_bytes, pack
 from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.jit import Bools, Ints
-from skewless.pipelines.specs import ALWAYS, SourceRows
+from skewless.pipelines.specs import TIMELESS_MS, SourceRows
 
 NamedColumns = Iterable[tuple[str, Column]]
 
@@ -43,10 +43,10 @@ class ForgottenKeys:
             for name, keys in notes.get("keys", {}).items()
             if keys
         }
-        self.latest_ms = max((int(times.max()) for _, times in self._keys.values()), default=ALWAYS - 1)
+        self.latest_ms = max((int(times.max()) for _, times in self._keys.values()), default=TIMELESS_MS - 1)
 
     def rows(
-        self, columns: NamedColumns, length: int, source: str = "", time_ms: Ints | int = ALWAYS
+        self, columns: NamedColumns, length: int, source: str = "", time_ms: Ints | int = TIMELESS_MS
     ) -> Bools:
         """The rows of a source, or else of a scene, that hold a key which was forgotten after their time."""
         found = np.zeros(length, np.bool_)

@@ -10,7 +10,7 @@ from skewless.errors import StateError, too_new
 from skewless.online.stores.interface import Entry, StoreReader
 from skewless.pipelines.columns import INT64, Column, DataType, Packer, split_bytes
 from skewless.pipelines.formats.archive import Partition
-from skewless.pipelines.specs import ALWAYS
+from skewless.pipelines.specs import TIMELESS_MS
 
 FORMAT_VERSION = 1
 HEAD_KEY = b"\x00head"
@@ -33,7 +33,7 @@ class Head(NamedTuple):
     """
 
     commit: int = 0
-    horizon_ms: int = ALWAYS
+    horizon_ms: int = TIMELESS_MS
     epoch: int = 0
     loading: int = 0
 

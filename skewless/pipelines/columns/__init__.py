@@ -15,8 +15,8 @@ from skewless.pipelines.columns.column import (
     NO_INTS,
     Column,
     all_true,
+    concat_buffers,
     element_rows,
-    end_to_end,
     offsets_of,
     owner_rows,
 )
@@ -33,7 +33,7 @@ from skewless.pipelines.columns.datatypes import (
     STRING,
     TIMESTAMP,
     DataType,
-    Kind,
+    TypeKind,
     list_of,
     map_of,
     struct_of,
@@ -48,8 +48,8 @@ from skewless.pipelines.columns.ordering import (
     sort_order,
     stable_order,
 )
-from skewless.pipelines.columns.packing import Packer, appended, join_bytes, pack, split_bytes
-from skewless.pipelines.columns.row_pairing import paired, partner_rows, surplus_rows
+from skewless.pipelines.columns.packing import Packer, append_to_rows, join_bytes, pack, split_bytes
+from skewless.pipelines.columns.row_pairing import matched_pairs, matching_rows, unmatched_rows
 
 __all__ = [
     "BOOL",
@@ -67,15 +67,15 @@ __all__ = [
     "TIMESTAMP",
     "Column",
     "DataType",
-    "Kind",
     "Packer",
+    "TypeKind",
     "all_true",
-    "appended",
+    "append_to_rows",
     "arrow_type",
+    "concat_buffers",
     "datatypes",
     "declared_type",
     "element_rows",
-    "end_to_end",
     "exact",
     "first_rows",
     "from_arrow",
@@ -91,20 +91,20 @@ __all__ = [
     "list_of",
     "map_of",
     "match_codes",
+    "matched_pairs",
+    "matching_rows",
     "offsets_of",
     "order_words",
     "owner_rows",
     "pack",
-    "paired",
-    "partner_rows",
     "ranked",
     "sort_order",
     "split_bytes",
     "stable_order",
     "struct_of",
-    "surplus_rows",
     "to_arrow",
     "to_table",
     "uniform_share",
+    "unmatched_rows",
     "xxh64",
 ]

@@ -174,7 +174,7 @@ def all_true(length: int) -> Bools:
     return _TRUE[:length] if length <= len(_TRUE) else np.ones(length, np.bool_)
 
 
-def end_to_end(arrays: Sequence[Any], dtype: type) -> NDArray[Any]:
+def concat_buffers(arrays: Sequence[Any], dtype: type) -> NDArray[Any]:
     """The arrays' bytes as one array. On many short ones this is twice as fast as `np.concatenate`."""
     return np.frombuffer(b"".join(arrays), dtype)
 

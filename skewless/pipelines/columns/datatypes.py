@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["bool", "int64", "float64", "timestamp", "string", "list", "map", "bytes", "struct", "null"]
+TypeKind = Literal[
+    "bool", "int64", "float64", "timestamp", "string", "list", "map", "bytes", "struct", "null"
+]
 
 
 @dataclass(frozen=True)
@@ -15,7 +17,7 @@ class DataType:
     `bytes` and `struct` serve the engine's own state. `null` is the type of `None` until its use settles one.
     """
 
-    kind: Kind
+    kind: TypeKind
     children: tuple[DataType, ...] = ()
 
     @property

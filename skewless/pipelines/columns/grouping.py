@@ -9,7 +9,7 @@ from skewless.pipelines.columns.column import NO_BYTES, NO_INTS, Column
 from skewless.pipelines.columns.hashing import avalanche, hash_text
 from skewless.pipelines.columns.packing import pack
 from skewless.pipelines.jit import Bools, Bytes, IntMatrix, Ints, OutIntMatrix, OutInts, index, inline, kernel
-from skewless.pipelines.resources import PIECE_ROWS, each, thread_count, unfilled
+from skewless.pipelines.resources import PIECE_ROWS, parallel_map, thread_count, unfilled
 
 
 def group_codes(columns: Sequence[Column]) -> tuple[Ints, int]:
@@ -30,7 +30,7 @@ def match_codes(left: Sequence[Column], right: Sequence[Column]) -> tuple[Ints, 
     def find(start: int) -> None:
         _find(*sought, known.text, known.offsets, table.slots, table.firsts, start, start + PIECE_ROWS, found)
 
-    each(find, range(0, len(found), PIECE_ROWS), len(found))
+    parallel_map(find, range(0, len(found), PIECE_ROWS), len(found))
     return codes, found, table.size
 
 
@@ -45,9 +45,9 @@ def group_rows(codes: Ints, count: int, order: Ints | None = None) -> tuple[Ints
     )
     cursors, rows = np.zeros((shares, count + 1), np.int64), unfilled(len(codes), np.int64)
     offsets = np.empty(count + 1, np.int64)
-    each(lambda share: _count(codes, share, cursors), range(shares), len(codes))
+    parallel_map(lambda share: _count(codes, share, cursors), range(shares), len(codes))
     _lay_out(cursors, offsets)
-    each(lambda share: _gather(codes, order, share, cursors, rows), range(shares), len(codes))
+    parallel_map(lambda share: _gather(codes, order, share, cursors, rows), range(shares), len(codes))
     return rows[: offsets[count]], offsets
 
 

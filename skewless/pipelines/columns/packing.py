@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skewless.errors import StateError
-from skewless.pipelines.columns.column import NO_INTS, Column, all_true, end_to_end, offsets_of
+from skewless.pipelines.columns.column import NO_INTS, Column, all_true, concat_buffers, offsets_of
 from skewless.pipelines.columns.datatypes import BYTES, DataType
 from skewless.pipelines.columns.packed_rows import FIXED, NESTED, TEXT, append_bytes, pack_rows, unpack_rows
 from skewless.pipelines.jit import Bools, Bytes, Ints
@@ -54,9 +54,9 @@ class Packer:
             shape.kinds,
             shape.parents,
             np.fromiter(map(len, flags), np.int64, len(flags)),
-            end_to_end(flags, np.bool_),
-            end_to_end(words, np.int64),
-            end_to_end(texts, np.uint8),
+            concat_buffers(flags, np.bool_),
+            concat_buffers(words, np.int64),
+            concat_buffers(texts, np.uint8),
             rows,
             self._prefix,
         )
@@ -107,7 +107,7 @@ def join_bytes(values: Sequence[bytes | None]) -> Column:
     return Column(BYTES, valid, np.frombuffer(b"".join(present), np.uint8), offsets_of(lengths))
 
 
-def appended(column: Column, rows: Ints, added: Column) -> Column:
+def append_to_rows(column: Column, rows: Ints, added: Column) -> Column:
     """`column`, with each value of `added` at the end of one of `rows`, which rise. Empty bytes are null."""
     data = unfilled(len(column.values) + len(added.values), np.uint8)
     ends = np.empty(len(column.offsets), np.int64)

@@ -9,7 +9,7 @@ from skewless.pipelines.columns.grouping import group_rows, match_codes
 from skewless.pipelines.jit import Ints
 
 
-def partner_rows(keys: Sequence[Column], others: Sequence[Column]) -> Ints:
+def matching_rows(keys: Sequence[Column], others: Sequence[Column]) -> Ints:
     """For each row of `keys`, an equal row of `others` that no earlier one has taken, or -1.
 
     So a key's nth row meets its nth. A null meets nothing.
@@ -24,13 +24,13 @@ def partner_rows(keys: Sequence[Column], others: Sequence[Column]) -> Ints:
     return partners
 
 
-def paired(keys: Sequence[Column], others: Sequence[Column]) -> tuple[Ints, Ints]:
+def matched_pairs(keys: Sequence[Column], others: Sequence[Column]) -> tuple[Ints, Ints]:
     """The rows of `keys` that have a partner, in order, and those partners."""
-    partners = partner_rows(keys, others)
+    partners = matching_rows(keys, others)
     rows = np.flatnonzero(partners >= 0)
     return rows, partners[rows]
 
 
-def surplus_rows(values: Column, known: Column) -> Ints:
+def unmatched_rows(values: Column, known: Column) -> Ints:
     """The rows of `values` that are left, in order, once each of `known` has taken away one equal to it."""
-    return np.flatnonzero(partner_rows([values], [known]) < 0)
+    return np.flatnonzero(matching_rows([values], [known]) < 0)

@@ -10,9 +10,9 @@ from skewless.pipelines.execution.fitting import (
     learn,
     merge_counts,
     merge_summaries,
-    summarized,
+    summarize_counts,
 )
-from skewless.pipelines.execution.piecewise import Assembly
+from skewless.pipelines.execution.piecewise import ColumnBuilder
 from skewless.pipelines.execution.program import Program, evaluate
 from skewless.pipelines.execution.request_grouping import call_codes
 from skewless.pipelines.execution.scene_program import KeyedRead, SceneProgram
@@ -20,15 +20,15 @@ from skewless.pipelines.execution.tensors import (
     FloatMatrix,
     Ragged,
     TensorLayout,
-    filled,
-    inputs_of,
-    ragged,
-    side_by_side,
+    fill_nulls,
+    model_inputs_of,
+    one_float_matrix,
+    to_ragged,
 )
 
 __all__ = [
     "SCALE_PARTS",
-    "Assembly",
+    "ColumnBuilder",
     "Digester",
     "Fit",
     "FitSummary",
@@ -42,13 +42,13 @@ __all__ = [
     "call_codes",
     "count_values",
     "evaluate",
-    "filled",
-    "inputs_of",
+    "fill_nulls",
     "learn",
     "merge_counts",
     "merge_summaries",
-    "ragged",
+    "model_inputs_of",
+    "one_float_matrix",
     "row_digests",
-    "side_by_side",
-    "summarized",
+    "summarize_counts",
+    "to_ragged",
 ]

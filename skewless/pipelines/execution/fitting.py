@@ -24,8 +24,8 @@ SCALE_PARTS = ("mean", "stddev", "min", "max")
 class Fit:
     """What to learn from `of`: an expression over a source's rows, or the one feature of a scene.
 
-    `definition` is a fingerprint of all that decides the result, bar the data. `needs` are the fitted names
-    that `of` uses.
+    `definition` is a fingerprint of all that decides the result, bar the data. `depends_on` are the fitted
+    names that `of` uses.
     """
 
     name: str
@@ -33,7 +33,7 @@ class Fit:
     rows: Source | Scene
     of: Expr
     definition: str
-    needs: tuple[str, ...] = ()
+    depends_on: tuple[str, ...] = ()
     where: Expr | None = None
     min_count: int = 1
     max_size: int = 1_000_000
@@ -72,7 +72,7 @@ def merge_counts(parts: Sequence[ValueCounts]) -> ValueCounts:
     return ValueCounts(distinct, counts)
 
 
-def summarized(fit: Fit, counted: ValueCounts, below: int = 0, above: int = 0) -> FitSummary:
+def summarize_counts(fit: Fit, counted: ValueCounts, below: int = 0, above: int = 0) -> FitSummary:
     """`below` and `above` count the values in other parts that are less than all of these, and greater.
 
     Parts for a scale may share values. Those for a vocabulary may not, and those for quantiles are ranges.

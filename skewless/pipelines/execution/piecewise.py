@@ -6,12 +6,12 @@ from operator import itemgetter
 import numpy as np
 
 from skewless.pipelines.columns import Column
-from skewless.pipelines.resources import PIECE_ROWS, each, unfilled
+from skewless.pipelines.resources import PIECE_ROWS, parallel_map, unfilled
 
 Compute = Callable[[Mapping[str, Column], int], dict[str, Column]]
 
 
-class Assembly:
+class ColumnBuilder:
     """Columns of `length` rows, which threads fill a run at a time.
 
     Runs of a fixed type are copied at once, so that the next piece of work reuses their memory.
@@ -50,11 +50,11 @@ def in_pieces(compute: Compute, columns: Mapping[str, Column], length: int) -> d
         return compute(rows, stop - start)
 
     results = between(0, 2)  # Two rows show each result's type, and whether it has one row for all.
-    varying, assembly = [name for name, column in results.items() if len(column) > 1], Assembly(length)
+    varying, assembly = [name for name, column in results.items() if len(column) > 1], ColumnBuilder(length)
 
     def fill(start: int) -> None:
         piece = between(start, min(start + PIECE_ROWS, length))
         assembly.put(start, {name: piece[name] for name in varying})
 
-    each(fill, range(0, length, PIECE_ROWS), length)
+    parallel_map(fill, range(0, length, PIECE_ROWS), length)
     return results | {name: assembly.pop(name) for name in varying}

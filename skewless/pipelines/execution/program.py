@@ -9,7 +9,7 @@ from skewless.pipelines.execution.piecewise import in_pieces
 from skewless.pipelines.execution.scheduling import Operation, schedule
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.operators.framework import constant_column, implementation, looks_across
-from skewless.pipelines.resources import PIECE_ROWS, active_budget, reserve, transient
+from skewless.pipelines.resources import PIECE_ROWS, active_budget, reserve, temporary_reservations
 from skewless.pipelines.specs import Call, Constant, Expr, Ref
 
 _REQUESTS = 0  # The register that holds each row's request.
@@ -48,7 +48,7 @@ class Program:
     ) -> dict[str, Column]:
         if active_budget() is None:
             return self._run_steps(columns, length, requests, is_metered=False)
-        with transient():
+        with temporary_reservations():
             results = self._run_steps(columns, length, requests, is_metered=True)
         reserve(sum(column.variable_bytes for column in results.values()))
         return results

@@ -5,7 +5,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
 from skewless.pipelines.columns import Column
-from skewless.pipelines.operators.framework import Formulas, Loop, Term
+from skewless.pipelines.operators.framework import FusedLoops, Loop, LoopCall
 
 
 class Operation(NamedTuple):
@@ -56,9 +56,9 @@ def _gathered(operations: Sequence[Operation], wanted: Set[int]) -> _Call:
     made = [operation.result for operation in operations]
     inputs = sorted({register for operation in operations for register in operation.arguments} - set(made))
     own = {register: place for place, register in enumerate(inputs + made)}
-    terms = [Term(cast(Loop, o.function), [own[r] for r in o.arguments]) for o in operations]
+    terms = [LoopCall(cast(Loop, o.function), [own[r] for r in o.arguments]) for o in operations]
     kept = [register for register in made if register in wanted]
-    return Formulas(len(inputs), terms, [own[register] for register in kept]).run, inputs, kept
+    return FusedLoops(len(inputs), terms, [own[register] for register in kept]).run, inputs, kept
 
 
 def _reader(registers: Sequence[int]) -> Callable[[list[Column]], Sequence[Column]]:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skewless.pipelines.columns import FLOAT64, Column, DataType, end_to_end
+from skewless.pipelines.columns import FLOAT64, Column, DataType, concat_buffers
 from skewless.pipelines.jit import Bools, Ints, OutFloat32Matrix, OutIntMatrix, float_from_bits, index, kernel
 from skewless.pipelines.operators.framework import id_count
 from skewless.pipelines.resources import unfilled_matrix
-from skewless.pipelines.specs import INPUT_TYPES, Input, ModelSpec, Ref, Scene, names_of
+from skewless.pipelines.specs import INPUT_TYPES, Input, ModelSpec, Ref, Scene, input_names
 
 _BLOCK_ROWS = 256  # A block of the matrix stays in the cache while its columns are filled.
 
@@ -22,7 +22,7 @@ class Ragged(NamedTuple):
     offsets: Ints
 
 
-def inputs_of(scene: Scene) -> tuple[Input, ...]:
+def model_inputs_of(scene: Scene) -> tuple[Input, ...]:
     """The features that a model can take, in the scene's order: not text, times or maps."""
     return tuple(
         Input(name, type, id_count(Ref(name, type), scene.derived))
@@ -48,10 +48,10 @@ class TensorLayout:
     """Which features go where, for a scene as it is served or as a model was trained on it."""
 
     def __init__(self, scene: Scene | ModelSpec) -> None:
-        inputs = inputs_of(scene) if isinstance(scene, Scene) else scene.inputs
-        self.dense_names = names_of(inputs, "dense")
-        self.sparse_names = names_of(inputs, "sparse")
-        self.list_names = names_of(inputs, "lists")
+        inputs = model_inputs_of(scene) if isinstance(scene, Scene) else scene.inputs
+        self.dense_names = input_names(inputs, "dense")
+        self.sparse_names = input_names(inputs, "sparse")
+        self.list_names = input_names(inputs, "lists")
         self.dense = FloatMatrix({one.name: one.type for one in inputs if one.part == "dense"})
 
     def sparse(self, columns: Mapping[str, Column], length: int) -> Ints:
@@ -60,34 +60,34 @@ class TensorLayout:
         return matrix
 
     def lists(self, columns: Mapping[str, Column], length: int) -> dict[str, Ragged]:
-        return {name: ragged(columns[name].broadcast(length)) for name in self.list_names}
+        return {name: to_ragged(columns[name].broadcast(length)) for name in self.list_names}
 
 
-def side_by_side(dense: NDArray[np.float32], sparse: Ints) -> NDArray[np.float32]:
+def one_float_matrix(dense: NDArray[np.float32], sparse: Ints) -> NDArray[np.float32]:
     """Both matrices as one, for models that take only floats. A null id becomes NaN."""
     ids = sparse.astype(np.float32)
     ids[sparse < 0] = np.nan
     return np.hstack([dense, ids])
 
 
-def filled(numbers: Column) -> NDArray[Any]:
+def fill_nulls(numbers: Column) -> NDArray[Any]:
     """The values, with NaN or -1 for null."""
     return np.where(numbers.valid, numbers.values, np.nan if numbers.type == FLOAT64 else -1)
 
 
-def ragged(lists: Column, *, copy: bool = True) -> Ragged:
+def to_ragged(lists: Column, *, copy: bool = True) -> Ragged:
     """Without `copy` it may share the column's arrays, and so must not reach a user."""
     (elements,) = lists.children
     if not copy and elements.valid.all():
         return Ragged(elements.values, lists.offsets)
-    return Ragged(filled(elements), lists.offsets.copy())
+    return Ragged(fill_nulls(elements), lists.offsets.copy())
 
 
 def _joined(columns: Mapping[str, Column], names: Sequence[str]) -> tuple[Ints, Bools, Ints]:
     """The words of the columns end to end, whether each is valid, and how many each column has."""
     flags = [columns[name].valid for name in names]
-    words = end_to_end([columns[name].values for name in names], np.int64)
-    return words, end_to_end(flags, np.bool_), np.fromiter(map(len, flags), np.int64, len(flags))
+    words = concat_buffers([columns[name].values for name in names], np.int64)
+    return words, concat_buffers(flags, np.bool_), np.fromiter(map(len, flags), np.int64, len(flags))
 
 
 @kernel

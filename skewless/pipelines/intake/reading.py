@@ -18,7 +18,16 @@ from skewless.pipelines.intake.selection import (
 )
 from skewless.pipelines.intake.values import BadRow, Fault, faulty, shown_objects
 from skewless.pipelines.jit import Bools, Ints
-from skewless.pipelines.specs import ALWAYS, Call, Expr, Source, SourceRows, TimeColumn, conjuncts, names_in
+from skewless.pipelines.specs import (
+    TIMELESS_MS,
+    Call,
+    Expr,
+    Source,
+    SourceRows,
+    TimeColumn,
+    conjuncts,
+    names_in,
+)
 
 BAD_ROWS_SHOWN = 5
 
@@ -105,7 +114,7 @@ def _typed(leaf: Source, selection: Selection, batch: RawBatch) -> SourceRows:
     columns = {name: selection.column(name) for name in leaf.columns}
     for name in names_in(leaf.where):
         selection.column(name)
-    time_ms = selection.times(leaf.time) if leaf.time else np.full(selection.length, ALWAYS)
+    time_ms = selection.times(leaf.time) if leaf.time else np.full(selection.length, TIMELESS_MS)
     if leaf.arrival:
         arrival_ms = selection.times(leaf.arrival)
     else:

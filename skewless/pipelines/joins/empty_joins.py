@@ -7,7 +7,7 @@ import numpy as np
 from skewless.pipelines.columns import Column, match_codes, to_arrow
 from skewless.pipelines.intake.values import iso_time
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.specs import ALWAYS
+from skewless.pipelines.specs import TIMELESS_MS
 
 
 def why_nothing_matched(
@@ -29,7 +29,7 @@ def why_nothing_matched(
             f"the keys never meet: source {source!r} has {_example(source_keys)}, "
             f"the other side {_example(keys)}"
         )
-    if source_ms[0] == ALWAYS:
+    if source_ms[0] == TIMELESS_MS:
         return f"the keys meet, but the rows of source {source!r} are deleted or had not been loaded"
     theirs, ours = source_ms[shared], time_ms
     apart = theirs.min() >= ours.max() or theirs.max() < ours.min()

@@ -59,7 +59,7 @@ def budget(limit_bytes: float, parent: Budget | None = None) -> Iterator[Budget]
 
 
 @contextmanager
-def transient() -> Iterator[None]:
+def temporary_reservations() -> Iterator[None]:
     """What is reserved within is given back at the end. The caller reserves again what it keeps."""
     if (parent := _ACTIVE.get()) is None:
         yield

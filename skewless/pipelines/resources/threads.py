@@ -25,7 +25,7 @@ def thread_count() -> int:
     return max(int(chosen), 1) if chosen.isdecimal() else min(cores, _MOST_THREADS)
 
 
-def each(work: Callable[[Item], Result], items: Sequence[Item], rows: int) -> list[Result]:
+def parallel_map(work: Callable[[Item], Result], items: Sequence[Item], rows: int) -> list[Result]:
     """The results in order. `rows` is the size of the whole job; a small one stays on this thread.
 
     This thread takes items too, and waits for no helper that has yet to start, so calls may nest.

@@ -34,12 +34,12 @@ from skewless.pipelines.specs.expressions import (
 )
 from skewless.pipelines.specs.fingerprints import fingerprint, set_fields
 from skewless.pipelines.specs.lineage import (
-    behind,
-    in_order,
-    needs_of,
+    direct_inputs,
+    downstream_of,
+    evaluation_order,
     reads_by_feature,
-    resting_on,
     sources_read,
+    upstream_of,
     varying_by_candidate,
 )
 from skewless.pipelines.specs.model_spec import (
@@ -50,15 +50,14 @@ from skewless.pipelines.specs.model_spec import (
     NUMBERS,
     Input,
     ModelSpec,
-    names_of,
+    input_mismatches,
+    input_names,
     spec_document,
     spec_from_document,
-    unmet,
 )
-from skewless.pipelines.specs.source_rows import ALWAYS, SourceRows, by_position, joined_locator
+from skewless.pipelines.specs.source_rows import TIMELESS_MS, SourceRows, by_position, joined_locator
 
 __all__ = [
-    "ALWAYS",
     "DAY_MS",
     "DEFAULT_CAP",
     "INPUT_TYPES",
@@ -67,6 +66,7 @@ __all__ = [
     "MODEL_SCORE",
     "NUMBERS",
     "REQUEST_TIME",
+    "TIMELESS_MS",
     "Aggregation",
     "Call",
     "Constant",
@@ -91,24 +91,24 @@ __all__ = [
     "TimeUnit",
     "Vocabulary",
     "Window",
-    "behind",
     "by_position",
     "conjuncts",
     "definitions",
+    "direct_inputs",
+    "downstream_of",
+    "evaluation_order",
     "expressions",
     "fingerprint",
-    "in_order",
+    "input_mismatches",
+    "input_names",
     "joined_locator",
     "names_in",
-    "names_of",
-    "needs_of",
     "reads_by_feature",
-    "resting_on",
     "set_fields",
     "sources_read",
     "spec_document",
     "spec_from_document",
-    "unmet",
+    "upstream_of",
     "varying_by_candidate",
     "walk",
 ]

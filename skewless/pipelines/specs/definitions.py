@@ -93,12 +93,12 @@ class Source:
         return self.kind == "table" and self.leaves[0].time is None
 
     @cached_property
-    def row_meaning(self) -> str:
+    def rows_fingerprint(self) -> str:
         """A fingerprint of what decides which rows there are, and their times and ids."""
         return fingerprint(self.narrowed(()))
 
     @cached_property
-    def column_meanings(self) -> dict[str, str]:
+    def column_fingerprints(self) -> dict[str, str]:
         """A fingerprint of each column's whole definition."""
         parts = {name: self._with_only(self.with_inputs([name])) for name in self.columns}
         return {name: fingerprint(part.columns, part.fields) for name, part in parts.items()}

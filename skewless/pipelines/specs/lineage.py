@@ -11,15 +11,15 @@ def reads_by_feature(scene: Scene) -> dict[str, GroupRead]:
     return {name: read for read in scene.reads for name in read.features}
 
 
-def needs_of(scene: Scene) -> dict[str, list[str]]:
+def direct_inputs(scene: Scene) -> dict[str, list[str]]:
     """What each feature is looked up by, or computed from."""
     inputs = {name: list(read.group.bindings) for name, read in reads_by_feature(scene).items()}
     return inputs | {name: names_in(expr) for name, expr in scene.derived.items()}
 
 
-def in_order(scene: Scene) -> list[GroupRead | str]:
+def evaluation_order(scene: Scene) -> list[GroupRead | str]:
     """The scene's groups and derived features, each after all that it rests on."""
-    stored, inputs = reads_by_feature(scene), needs_of(scene)
+    stored, inputs = reads_by_feature(scene), direct_inputs(scene)
     steps: dict[tuple[bool, str], GroupRead | str] = {}
     for name in TopologicalSorter(inputs).static_order():
         if name in stored:
@@ -29,8 +29,8 @@ def in_order(scene: Scene) -> list[GroupRead | str]:
     return list(steps.values())
 
 
-def behind(inputs: Mapping[str, list[str]], name: str) -> set[str]:
-    """All that `name` rests on, given `needs_of` its scene."""
+def upstream_of(inputs: Mapping[str, list[str]], name: str) -> set[str]:
+    """All that `name` rests on, given `direct_inputs` its scene."""
     found: set[str] = set()
     more = {name}
     while more := {input for one in more for input in inputs.get(one, ())} - found:
@@ -38,9 +38,9 @@ def behind(inputs: Mapping[str, list[str]], name: str) -> set[str]:
     return found
 
 
-def resting_on(scene: Scene, names: Iterable[str], *, given: Iterable[str] = ()) -> set[str]:
+def downstream_of(scene: Scene, names: Iterable[str], *, given: Iterable[str] = ()) -> set[str]:
     """`names`, and all that is computed from them or looked up by them. What is `given` rests on nothing."""
-    needs, found, known = needs_of(scene), set(names), set(given)
+    needs, found, known = direct_inputs(scene), set(names), set(given)
     while more := {name for name, inputs in needs.items() if not found.isdisjoint(inputs)} - found - known:
         found |= more
     return found
@@ -48,7 +48,7 @@ def resting_on(scene: Scene, names: Iterable[str], *, given: Iterable[str] = ())
 
 def varying_by_candidate(scene: Scene) -> set[str]:
     """The columns and features that may differ within a request."""
-    return resting_on(scene, [*scene.candidate, *scene.across])
+    return downstream_of(scene, [*scene.candidate, *scene.across])
 
 
 def sources_read(scene: Scene, *, with_labels: bool) -> list[Source]:

@@ -50,15 +50,15 @@ class ModelSpec:
 
     @property
     def dense_names(self) -> tuple[str, ...]:
-        return names_of(self.inputs, "dense")
+        return input_names(self.inputs, "dense")
 
     @property
     def sparse_names(self) -> tuple[str, ...]:
-        return names_of(self.inputs, "sparse")
+        return input_names(self.inputs, "sparse")
 
     @property
     def list_names(self) -> tuple[str, ...]:
-        return names_of(self.inputs, "lists")
+        return input_names(self.inputs, "lists")
 
     @property
     def vocabulary_sizes(self) -> dict[str, int]:
@@ -82,11 +82,11 @@ class ModelSpec:
         return spec_from_document(document)
 
 
-def names_of(inputs: Iterable[Input], part: Part) -> tuple[str, ...]:
+def input_names(inputs: Iterable[Input], part: Part) -> tuple[str, ...]:
     return tuple(one.name for one in inputs if one.part == part)
 
 
-def unmet(wanted: Iterable[Input], offered: ModelSpec) -> Iterator[str]:
+def input_mismatches(wanted: Iterable[Input], offered: ModelSpec) -> Iterator[str]:
     """A phrase for each wanted feature that `offered` does not have with the same meaning."""
     by_name = {one.name: one for one in offered.inputs}
     for one in wanted:

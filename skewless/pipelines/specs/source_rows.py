@@ -11,7 +11,7 @@ from skewless.pipelines.columns import NO_INTS, Column
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs.definitions import Source
 
-ALWAYS = -(2**62)
+TIMELESS_MS = -(2**62)
 """The time and arrival of a row in a table that has no time."""
 
 

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from skewless.errors import DefinitionError
-from skewless.feature_defs.plan.descriptions import describe, render
+from skewless.feature_defs.plan.descriptions import describe, render_description
 from skewless.feature_defs.plan.serialize import plan_from_json, plan_to_json
 
 
@@ -43,5 +43,5 @@ def test_any_edit_gives_mistakes_or_a_whole_plan(project_text, load_text):
             for name, scene in written.items()
         }
         assert plan_from_json(plan_to_json(plan)) == plan
-        assert plan.fingerprint in render(describe(plan))
+        assert plan.fingerprint in render_description(describe(plan))
     assert valid > 10

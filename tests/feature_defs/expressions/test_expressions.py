@@ -6,7 +6,7 @@ import pytest
 from skewless.errors import SignatureError
 from skewless.feature_defs.expressions.printing import to_text
 from skewless.feature_defs.expressions.syntax import parse
-from skewless.feature_defs.expressions.type_checking import chained_depth, typed
+from skewless.feature_defs.expressions.type_checking import chained_depth, check_types
 from skewless.feature_defs.expressions.type_inference import guess_types
 from skewless.pipelines.columns.datatypes import BOOL, FLOAT64, INT64, STRING, TIMESTAMP, list_of, map_of
 from skewless.pipelines.operators.framework.overloads import id_count
@@ -25,7 +25,7 @@ TYPES = {
 
 
 def compiled(text, expected=None):
-    return typed(parse(text), TYPES, expected=expected)
+    return check_types(parse(text), TYPES, expected=expected)
 
 
 @pytest.mark.parametrize(
@@ -212,7 +212,7 @@ def test_expected_type():
 def test_undeclared_fields_take_their_type_from_context(text, expected, guess):
     syntax = parse(text)
     assert guess_types(syntax, TYPES, expected) == {"x": guess}
-    assert typed(syntax, TYPES | {"x": guess}, expected=expected).type == expected
+    assert check_types(syntax, TYPES | {"x": guess}, expected=expected).type == expected
 
 
 @pytest.mark.parametrize(

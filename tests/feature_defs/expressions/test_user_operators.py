@@ -7,7 +7,7 @@ import pytest
 
 import skewless
 from skewless.errors import DefinitionError, OperatorError
-from skewless.feature_defs.plan.diff import compare
+from skewless.feature_defs.plan.diff import diff_plans
 from skewless.feature_defs.plan.serialize import plan_to_json
 from tests.support.cli import run, summary_of
 from tests.support.projects import write_project
@@ -136,7 +136,7 @@ def test_the_version_is_in_the_fingerprint_and_the_folder_is_not(tmp_path):
     second = project(tmp_path / "a", function("x * 3", options="version=2, arrays='numpy'"))
 
     assert first.fingerprint == copy.fingerprint != second.fingerprint
-    assert compare(first, second)[0].details == ("operator twice: was version 1, now version 2",)
+    assert diff_plans(first, second)[0].details == ("operator twice: was version 1, now version 2",)
     assert (results(first), results(second)) == ([6, None, 10], [9, None, 15])
 
 

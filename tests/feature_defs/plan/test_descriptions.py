@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from skewless.feature_defs.plan.descriptions import describe, render
+from skewless.feature_defs.plan.descriptions import describe, render_description
 
 
 def test_the_description_is_plain_json(plan):
@@ -29,4 +29,4 @@ def test_the_description_is_plain_json(plan):
     ],
 )
 def test_the_text_shows_bindings_stages_types_and_steps(plan, line):
-    assert line in [" ".join(printed.split()) for printed in render(describe(plan)).splitlines()]
+    assert line in [" ".join(printed.split()) for printed in render_description(describe(plan)).splitlines()]

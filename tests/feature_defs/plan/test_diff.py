@@ -1,6 +1,6 @@
 import pytest
 
-from skewless.feature_defs.plan.diff import compare, render_changes
+from skewless.feature_defs.plan.diff import diff_plans, render_changes
 
 
 def names(changes, what):
@@ -16,11 +16,11 @@ def test_layout_and_descriptions_change_nothing(plan, edited):
         ("owner: ranking", "owner: others  # Handed over."), ("click / clicks_1h", "click/(clicks_1h)")
     )
 
-    assert render_changes(compare(plan, new)) == "Nothing changed in meaning, and nothing must be rebuilt."
+    assert render_changes(diff_plans(plan, new)) == "Nothing changed in meaning, and nothing must be rebuilt."
 
 
 def test_a_change_spreads_to_all_that_use_it(plan, edited):
-    changes = compare(plan, edited(("cents > 0", "cents > 1")))
+    changes = diff_plans(plan, edited(("cents > 0", "cents > 1")))
 
     direct = ["user_spend_90m", "user_spend_all", "spend_per_click", "spend_share"]
     assert names(changes, "feature") == {
@@ -41,21 +41,21 @@ def test_a_change_spreads_to_all_that_use_it(plan, edited):
 
 
 def test_a_change_spreads_through_a_chained_key(plan, edited):
-    changes = compare(plan, edited(("k: 50", "k: 20")))
+    changes = diff_plans(plan, edited(("k: 50", "k: 20")))
 
     assert names(changes, "feature")["recent_item_price"] == "changed"
     assert names(changes, "scene") == {"feed": "changed"}
 
 
 def test_added_and_removed_features(plan, edited):
-    changes = compare(plan, edited(("windows: [1h, 1d]", "windows: [1h, 7d]")))
+    changes = diff_plans(plan, edited(("windows: [1h, 1d]", "windows: [1h, 7d]")))
 
     assert names(changes, "feature") == {"item_shows_1d": "removed", "item_shows_7d": "added"}
     assert rebuilds(changes) == ["the stored state of group item_exposure"]
 
 
 def test_a_source_changes_only_the_features_that_read_the_changed_column(plan, edited):
-    changes = compare(plan, edited(("price * 100", "price * 1000")))
+    changes = diff_plans(plan, edited(("price * 100", "price * 1000")))
 
     assert "user_spend_all" in names(changes, "feature")
     assert "user_clicks_1d" not in names(changes, "feature")
@@ -71,13 +71,13 @@ def test_a_source_changes_only_the_features_that_read_the_changed_column(plan, e
     ],
 )
 def test_changes_that_rebuild_nothing(plan, edited, old, new, detail):
-    [change] = compare(plan, edited((old, new)))
+    [change] = diff_plans(plan, edited((old, new)))
 
     assert (change.details, change.scenes, change.rebuild) == ((detail,), ("feed",), ())
 
 
 def test_renaming_a_group_changes_no_feature_or_scene(plan, edited):
-    changes = compare(plan, edited(("item_exposure:", "exposure:")))
+    changes = diff_plans(plan, edited(("item_exposure:", "exposure:")))
 
     assert [(change.what, change.name, change.kind, change.rebuild) for change in changes] == [
         ("group", "exposure", "added", ()),
@@ -86,7 +86,7 @@ def test_renaming_a_group_changes_no_feature_or_scene(plan, edited):
 
 
 def test_a_ttl_changes_samples_and_which_rows_the_store_keeps(plan, edited):
-    changes = compare(plan, edited(("ttl: 90d", "ttl: 30d")))
+    changes = diff_plans(plan, edited(("ttl: 90d", "ttl: 30d")))
 
     assert sorted(rebuilds(changes)) == [
         "the samples of scene feed, and models trained on them",

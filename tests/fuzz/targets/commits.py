@@ -12,13 +12,13 @@ from skewless.online.stores.interface import Memory
 from skewless.online.stores.keyspace import StoreSnapshot
 from skewless.pipelines.columns.column import Column
 from skewless.pipelines.formats.archive.commits import (
-    Note,
+    CommitMetadata,
     PendingCommit,
+    decode_runs,
     encode_commits,
     read_segment,
-    runs_of,
 )
-from skewless.pipelines.formats.encoding.frames import Kind, encode_frame, read_frames
+from skewless.pipelines.formats.encoding.frames import FrameKind, encode_frame, read_frames
 from skewless.pipelines.specs.definitions import Source, SourceColumn
 from skewless.pipelines.specs.source_rows import SourceRows
 from tests.fuzz.specimens import TYPES, assert_safe, columns
@@ -26,14 +26,14 @@ from tests.fuzz.target import Target
 
 
 def read(data: bytes) -> None:
-    stream = io.BytesIO(encode_frame(Kind.COMMIT, data))
+    stream = io.BytesIO(encode_frame(FrameKind.COMMIT, data))
     for commit, _ in read_segment(stream, "the archive", 1, is_last=True):
         commits = [CommitProgress.of_commit(commit, 1000)]
         after = snapshot_after(
             StoreSnapshot.of(Memory()), commits, commit.number, horizon_after(0, commits), 1000
         )
         StoreSnapshot.of(Memory([after.head.entry(), after.ledger.entry()]))
-        rows = runs_of([commit])[0].rows
+        rows = decode_runs([commit])[0].rows
         for column in (Column.ints(rows.time_ms), Column.ints(rows.commit), *rows.columns.values()):
             assert_safe(column, commit.row_count)
 
@@ -41,7 +41,7 @@ def read(data: bytes) -> None:
 def _payload(length: int, names) -> bytes:
     leaf = Source("clicks", "events", {name: SourceColumn(TYPES[name]) for name in names})
     rows = SourceRows(columns(length, names), np.arange(length), np.arange(length))
-    note = Note("0" * 16, 7, [("topic", 0, 5)], filled=["a@0"])
+    note = CommitMetadata("0" * 16, 7, [("topic", 0, 5)], filled=["a@0"])
     frame = next(encode_commits(1, 1000, [PendingCommit(leaf, rows, note)])).frame()
     return bytes(next(read_frames(io.BytesIO(frame), "", may_be_torn=False)).payload)
 

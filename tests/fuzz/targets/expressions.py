@@ -6,7 +6,7 @@ from pathlib import Path
 from skewless.errors import SignatureError
 from skewless.feature_defs.expressions.printing import to_text
 from skewless.feature_defs.expressions.syntax import parse
-from skewless.feature_defs.expressions.type_checking import typed
+from skewless.feature_defs.expressions.type_checking import check_types
 from skewless.feature_defs.expressions.type_inference import guess_types
 from skewless.pipelines.execution.program import evaluate
 from tests.fuzz import specimens
@@ -34,8 +34,8 @@ def opened(folder: Path):
     def read(data: bytes) -> None:
         syntax = parse(data.decode(errors="replace"))
         guess_types(syntax, types, None)
-        expr = typed(syntax, types)
-        assert typed(parse(to_text(expr)), types, expected=expr.type) == expr
+        expr = check_types(syntax, types)
+        assert check_types(parse(to_text(expr)), types, expected=expr.type) == expr
         result = evaluate(expr, columns, ROWS)
         assert (result.type, len(values_of(result))) == (expr.type, ROWS)
 

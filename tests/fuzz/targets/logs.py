@@ -8,7 +8,7 @@ import numpy as np
 
 from skewless import StateError
 from skewless.pipelines.columns.column import Column
-from skewless.pipelines.formats.encoding.frames import Kind, encode_frame, read_frames
+from skewless.pipelines.formats.encoding.frames import FrameKind, encode_frame, read_frames
 from skewless.pipelines.formats.stage_logs.records import (
     AuditRecords,
     RequestRecords,
@@ -37,9 +37,9 @@ def read(data: bytes) -> None:
 def opened(folder: Path):
     ints, some = np.array([3, 500, -70_000]), columns(3)
     records = {
-        Kind.REQUESTS: RequestRecords(ints, some["text"], ints, ints, columns(3, ["real", "texts"])),
-        Kind.WINS: WinRecords(ints, some["text"], ints, some["whole"], columns(3, ["weights"])),
-        Kind.AUDITS: AuditRecords(ints, ints, some),
+        FrameKind.REQUESTS: RequestRecords(ints, some["text"], ints, ints, columns(3, ["real", "texts"])),
+        FrameKind.WINS: WinRecords(ints, some["text"], ints, some["whole"], columns(3, ["weights"])),
+        FrameKind.AUDITS: AuditRecords(ints, ints, some),
     }
     file = b"".join(encode_batch(StageBatch(kind, "feed", "0" * 16, one)) for kind, one in records.items())
     frames = list(read_frames(io.BytesIO(file), "", may_be_torn=False))

@@ -8,8 +8,8 @@ import numpy as np
 
 from skewless import StateError
 from skewless.pipelines.aggregation.aggregates.registry import AGGREGATES
-from skewless.pipelines.aggregation.groups.by_source_kind import stored_group
-from skewless.pipelines.aggregation.groups.sorted_rows import arrange
+from skewless.pipelines.aggregation.groups.by_source_kind import group_engine
+from skewless.pipelines.aggregation.groups.sorted_rows import sort_rows
 from skewless.pipelines.columns.packing import join_bytes, split_bytes
 from skewless.pipelines.intake.source_intake import source_rows
 from tests.fuzz.specimens import assert_safe
@@ -36,9 +36,9 @@ def _definitions(rng: Random) -> dict:
 def opened(folder: Path):
     rng = Random(0)
     plan = write_project(folder, _definitions(rng))
-    groups = [(stored_group(group), list(group.features)) for group in plan.groups.values()]
+    groups = [(group_engine(group), list(group.features)) for group in plan.groups.values()]
     rows = source_rows(plan.source("events"), worlds.rows(rng, 7, extremes=0.3)).rows
-    news = arrange(rows, np.zeros(len(rows), np.int64), 1)
+    news = sort_rows(rows, np.zeros(len(rows), np.int64), 1)
 
     def read(data: bytes) -> None:
         (engine, names), state = groups[sum(data[:1]) % len(groups)], join_bytes([data[1:]])

@@ -19,7 +19,7 @@ from skewless.jobs.streaming.topics.reader import ALONE, TopicReader
 from skewless.jobs.streaming.topics.sample_topic import read_samples
 from skewless.jobs.streaming.topics.topic_watcher import Surveyor
 from skewless.online.stage_logs.rewriting import batches_in, log_files
-from skewless.pipelines.formats.encoding.frames import Kind
+from skewless.pipelines.formats.encoding.frames import FrameKind
 from skewless.pipelines.joins.live.records import Flow
 from tests.support.cli import refusal_of, summary_of
 from tests.support.kafka_gateway import Gateway
@@ -119,7 +119,7 @@ def test_a_server_logs_to_a_topic_behind_a_login(tmp_path, kafka, live):
 
 def requests_logged(state):
     batches = [batch for path in log_files(state) for batch in batches_in(path)]
-    return {int(ms) for batch in batches if batch.kind == Kind.REQUESTS for ms in batch.records.time_ms}
+    return {int(ms) for batch in batches if batch.kind == FrameKind.REQUESTS for ms in batch.records.time_ms}
 
 
 def test_a_log_topic_whose_brokers_have_gone_closes_and_says_what_is_missing(

@@ -4,7 +4,7 @@ import pytest
 
 from skewless.offline.scale.counting import counted, summary_of
 from skewless.pipelines.columns.datatypes import FLOAT64, INT64, STRING
-from skewless.pipelines.execution.fitting import Fit, count_values, learn, summarized
+from skewless.pipelines.execution.fitting import Fit, count_values, learn, summarize_counts
 from skewless.pipelines.specs.definitions import Source
 from skewless.pipelines.specs.expressions import Ref
 from tests.support.columns import column_of
@@ -33,6 +33,6 @@ def test_parts_learn_what_one_process_does_from_a_few_of_their_values(tmp_path, 
 
     summary = summary_of(engine, fit, [engine.each(splits, lambda _, x: counted(fit, x, PARTS), PARTS)])
 
-    assert learn(fit, summary) == learn(fit, summarized(fit, count_values(column_of(values, type))))
+    assert learn(fit, summary) == learn(fit, summarize_counts(fit, count_values(column_of(values, type))))
     assert summary.rows == len(numbers)
     assert len(summary.kept.values) <= (fit.max_size if kind == "vocabulary" else fit.buckets + 2 * PARTS)

@@ -19,8 +19,8 @@ from skewless.offline.scale import engine, needs, sizing
 from skewless.offline.scale.inputs import Wanted, estimated_work_bytes, open_input
 from skewless.offline.scale.sizing import PartTooLarge, Sizing
 from skewless.offline.scale.spill import SpillEngine
-from skewless.pipelines.resources.memory_budget import OverBudget, budget, reserve, transient
-from skewless.pipelines.resources.threads import PIECE_ROWS, each
+from skewless.pipelines.resources.memory_budget import OverBudget, budget, reserve, temporary_reservations
+from skewless.pipelines.resources.threads import PIECE_ROWS, parallel_map
 from tests.support.cli import refusal_of, summary_of
 from tests.support.projects import write_project
 
@@ -217,11 +217,11 @@ def test_the_memory_that_a_refusal_names_is_enough():
 
 def test_a_budget_holds_across_threads_and_gets_back_what_was_transient():
     with budget(100) as spent:
-        with transient():
+        with temporary_reservations():
             reserve(90)
-        each(reserve, [10] * 8, 2 * PIECE_ROWS)
+        parallel_map(reserve, [10] * 8, 2 * PIECE_ROWS)
         assert (spent.used_bytes, spent.peak_bytes) == (80, 90)
-        with pytest.raises(OverBudget), transient():
+        with pytest.raises(OverBudget), temporary_reservations():
             reserve(21)
     reserve(1000)
 

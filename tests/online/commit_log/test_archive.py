@@ -12,7 +12,7 @@ from skewless.online.commit_log.archive import Archive
 from skewless.online.state.folder import StateFolder
 from skewless.pipelines.columns.arrow import from_table, to_table
 from skewless.pipelines.columns.datatypes import FLOAT64, INT64, STRING, list_of
-from skewless.pipelines.formats.archive.commits import Note, PendingCommit
+from skewless.pipelines.formats.archive.commits import CommitMetadata, PendingCommit
 from skewless.pipelines.specs.definitions import Source, SourceColumn
 from skewless.pipelines.specs.source_rows import SourceRows
 from tests.support.full_disk import files_limited_to
@@ -32,7 +32,7 @@ def archived_ids(state, source=ITEMS, **options):
     return StateReader(state).archived(source, **options).columns["id"].values.tolist()
 
 
-NOTE = Note("f00d", 7, [["topic", 4, 2]], filled=[])
+NOTE = CommitMetadata("f00d", 7, [["topic", 4, 2]], filled=[])
 
 
 def opened(state, **options):

@@ -13,4 +13,4 @@ def test_queries_past_the_cap_get_no_pairs():
     categories = Categories(spans, Column.ints(seen_at), cap=2)
 
     assert sorted(categories.queries.tolist()) == [0, 1, 1]
-    assert np.flatnonzero(~categories.crowded).tolist() == [0, 1, 1000]
+    assert np.flatnonzero(~categories.over_cap).tolist() == [0, 1, 1000]

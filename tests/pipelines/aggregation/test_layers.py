@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from skewless.errors import StateError
-from skewless.pipelines.aggregation.groups.by_source_kind import stored_group
-from skewless.pipelines.aggregation.groups.sorted_rows import arrange
+from skewless.pipelines.aggregation.groups.by_source_kind import group_engine
+from skewless.pipelines.aggregation.groups.sorted_rows import sort_rows
 from skewless.pipelines.aggregation.state.layers import Layers
 from skewless.pipelines.columns.packing import join_bytes, split_bytes
 from skewless.pipelines.intake.source_intake import source_rows
@@ -24,13 +24,13 @@ class Key:
     """One key, whose events have their time in seconds as their value."""
 
     def __init__(self, plan):
-        self.source, self.engine = plan.source("s"), stored_group(plan.groups["g"])
+        self.source, self.engine = plan.source("s"), group_engine(plan.groups["g"])
         self.state, self.now_ms = join_bytes([None]), 0
 
     def take(self, *times_s):
         self.now_ms = max([self.now_ms, *(1000 * time_s + 1 for time_s in times_s)])
         rows = source_rows(self.source, [{"t": time_s, "v": time_s} for time_s in times_s]).rows
-        arranged = arrange(rows, np.zeros(len(rows), np.int64), 1)
+        arranged = sort_rows(rows, np.zeros(len(rows), np.int64), 1)
         self.state = self.engine.merge(self.state, arranged, self.now_ms)
 
     @property

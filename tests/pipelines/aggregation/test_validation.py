@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from skewless.errors import StateError
-from skewless.pipelines.aggregation.groups.by_source_kind import stored_group
-from skewless.pipelines.aggregation.groups.sorted_rows import arrange
+from skewless.pipelines.aggregation.groups.by_source_kind import group_engine
+from skewless.pipelines.aggregation.groups.sorted_rows import sort_rows
 from skewless.pipelines.columns.packing import join_bytes
 from skewless.pipelines.intake.source_intake import source_rows
 from tests.support.projects import write_project
@@ -31,8 +31,8 @@ NOW_MS = 2_000_000
 def test_it_is_refused_before_a_kernel_trusts_it(tmp_path, feature, numbers, wrong):
     group = {"source": "s", "key": [], "features": {"f": {"of": "v", "windows": ["1h"], **feature}}}
     plan = write_project(tmp_path, {"sources": {"s": SOURCE}, "groups": {"g": group}})
-    engine, rows = stored_group(plan.groups["g"]), source_rows(plan.source("s"), ROWS).rows
-    state = engine.merge(join_bytes([None]), arrange(rows, np.zeros(2, np.int64), 1), NOW_MS)
+    engine, rows = group_engine(plan.groups["g"]), source_rows(plan.source("s"), ROWS).rows
+    state = engine.merge(join_bytes([None]), sort_rows(rows, np.zeros(2, np.int64), 1), NOW_MS)
     assert engine.read_states(state, NOW_MS, ["f_1h"]).features["f_1h"].valid.all()
 
     (entries,) = engine._unpacked(state)

@@ -7,7 +7,7 @@ import pytest
 
 from skewless.errors import InputError
 from skewless.pipelines.columns.datatypes import FLOAT64, INT64, STRING, list_of
-from skewless.pipelines.execution.fitting import Fit, count_values, learn, merge_counts, summarized
+from skewless.pipelines.execution.fitting import Fit, count_values, learn, merge_counts, summarize_counts
 from skewless.pipelines.execution.program import evaluate
 from skewless.pipelines.operators.framework.overloads import call
 from skewless.pipelines.specs.definitions import Source
@@ -24,7 +24,7 @@ def learned(kind, values, type, seed=0, **options):
     low, high = sorted(rng.choices(range(len(values) + 1), k=2))
     parts = [count_values(column_of(part, type)) for part in (values[:low], values[low:high], values[high:])]
     fit = Fit("f", kind, Source("s", "events", {}), Ref("x", type), "", **options)
-    return learn(fit, summarized(fit, merge_counts(parts)))
+    return learn(fit, summarize_counts(fit, merge_counts(parts)))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -10,7 +10,7 @@ import pytest
 import xxhash
 
 from skewless.feature_defs.expressions.syntax import parse
-from skewless.feature_defs.expressions.type_checking import typed
+from skewless.feature_defs.expressions.type_checking import check_types
 from skewless.pipelines.columns.column import Column
 from skewless.pipelines.columns.datatypes import FLOAT64, INT64, STRING, list_of, map_of
 from skewless.pipelines.execution.program import Program
@@ -22,7 +22,7 @@ from tests.support.columns import column_of, values_of
 def program_of(texts, columns):
     types, exprs = {name: column.type for name, column in columns.items()}, {}
     for name, text in texts.items():
-        exprs[name] = typed(parse(text), types)
+        exprs[name] = check_types(parse(text), types)
         types[name] = exprs[name].type
     return Program(exprs)
 

@@ -4,9 +4,9 @@ import pytest
 
 from skewless.errors import StateError
 from skewless.pipelines.formats.encoding import frames
-from skewless.pipelines.formats.encoding.frames import Kind, encode_frame, read_frames
+from skewless.pipelines.formats.encoding.frames import FrameKind, encode_frame, read_frames
 
-FIRST, SECOND = encode_frame(Kind.WINS, b"first"), encode_frame(Kind.AUDITS, b"second\0\0\0\0")
+FIRST, SECOND = encode_frame(FrameKind.WINS, b"first"), encode_frame(FrameKind.AUDITS, b"second\0\0\0\0")
 
 
 def payloads(data, may_be_torn=True):
@@ -15,13 +15,13 @@ def payloads(data, may_be_torn=True):
 
 def test_the_bytes_of_a_frame_do_not_change():
     assert (
-        encode_frame(Kind.COMMIT, b"123456789").hex(" ", -4)
+        encode_frame(FrameKind.COMMIT, b"123456789").hex(" ", -4)
         == "534b574c 01000100 09000000 00000000 379ffc17 31323334 35363738 392639f4 cb"
     )
 
 
 def test_frames_come_back_in_order():
-    assert payloads(FIRST + SECOND + encode_frame(Kind.WINS, b"")) == [b"first", b"second\0\0\0\0", b""]
+    assert payloads(FIRST + SECOND + encode_frame(FrameKind.WINS, b"")) == [b"first", b"second\0\0\0\0", b""]
 
 
 @pytest.mark.parametrize("kept", range(1, len(SECOND)))
@@ -39,7 +39,9 @@ def test_a_tail_that_a_power_cut_left_as_zeros_is_torn(kept):
 @pytest.mark.parametrize("kept", [17, 18, 19, *range(len(SECOND) - 3, len(SECOND))])
 def test_zeros_may_start_within_a_checksum_only_where_a_sector_does(kept):
     def torn_at(offset):
-        return encode_frame(Kind.WINS, bytes(offset - kept - 24)) + SECOND[:kept].ljust(len(SECOND), b"\0")
+        return encode_frame(FrameKind.WINS, bytes(offset - kept - 24)) + SECOND[:kept].ljust(
+            len(SECOND), b"\0"
+        )
 
     assert len(payloads(torn_at(512))) == 1
     with pytest.raises(StateError, match="fails its checksum"):
@@ -63,6 +65,6 @@ def test_any_flipped_bit_is_damage_even_in_the_last_frame():
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(frames, "FRAME_VERSION", 2)
-        newer = encode_frame(Kind.WINS, b"")
+        newer = encode_frame(FrameKind.WINS, b"")
     with pytest.raises(StateError, match=r"format version 2.*upgrade Skewless"):
         payloads(newer)

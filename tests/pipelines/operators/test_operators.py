@@ -8,7 +8,7 @@ import pytest
 
 from skewless.feature_defs.expressions.printing import to_text
 from skewless.feature_defs.expressions.syntax import parse
-from skewless.feature_defs.expressions.type_checking import typed
+from skewless.feature_defs.expressions.type_checking import check_types
 from skewless.pipelines.columns.datatypes import INT64
 from skewless.pipelines.execution.program import Program, evaluate
 from skewless.pipelines.specs.expressions import Ref, walk
@@ -29,7 +29,7 @@ def shown(value):
 def test_example(text):
     across, value = EXAMPLES[text]
     xs, expected = value if across else ([None], [value])
-    result = evaluate(typed(parse(text), {"x": INT64}), {"x": column_of(xs, INT64)}, len(xs))
+    result = evaluate(check_types(parse(text), {"x": INT64}), {"x": column_of(xs, INT64)}, len(xs))
     assert shown(values_of(result)) == shown(expected)
 
 
@@ -61,12 +61,14 @@ def test_agrees_with_the_reference_on_any_batch(overload):
 def test_text_of_a_call_parses_back_to_it(overload):
     for expr in calls_of(overload):
         types = {node.name: node.type for node in walk(expr) if isinstance(node, Ref)}
-        assert typed(parse(to_text(expr)), types) == expr
+        assert check_types(parse(to_text(expr)), types) == expr
 
 
 def test_whole_numbers_of_every_length_are_written_in_decimal():
     sizes = [base + step for power in range(19) for base in (10**power, 7 * 10**power) for step in (-1, 0, 1)]
     values = [*range(20_000), *sizes, *(-size for size in sizes), *range(10**8 - 1, 10**7, -99_991)]
-    written = evaluate(typed(parse("str(x)"), {"x": INT64}), {"x": column_of(values, INT64)}, len(values))
+    written = evaluate(
+        check_types(parse("str(x)"), {"x": INT64}), {"x": column_of(values, INT64)}, len(values)
+    )
 
     assert values_of(written) == list(map(str, values))

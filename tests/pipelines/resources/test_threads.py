@@ -8,7 +8,7 @@ import weakref
 import numpy as np
 import pytest
 
-from skewless.pipelines.resources.threads import PIECE_ROWS, each
+from skewless.pipelines.resources.threads import PIECE_ROWS, parallel_map
 
 LARGE = 2 * PIECE_ROWS
 
@@ -34,7 +34,9 @@ def test_work_is_done_after_the_main_thread_has_ended():
 def test_calls_nest_and_keep_their_order(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
 
-    found = each(lambda row: each(lambda column: row * column, range(9), LARGE), range(50), LARGE)
+    found = parallel_map(
+        lambda row: parallel_map(lambda column: row * column, range(9), LARGE), range(50), LARGE
+    )
 
     assert found == [[row * column for column in range(9)] for row in range(50)]
 
@@ -43,7 +45,7 @@ def test_the_first_item_to_fail_gives_the_error(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
 
     with pytest.raises(ValueError, match="'first'"):
-        each(int, ["1"] * 99 + ["first"] + ["later"] * 99, LARGE)
+        parallel_map(int, ["1"] * 99 + ["first"] + ["later"] * 99, LARGE)
 
 
 def test_a_call_that_found_the_helpers_busy_does_not_keep_its_items(monkeypatch):
@@ -54,13 +56,13 @@ def test_a_call_that_found_the_helpers_busy_does_not_keep_its_items(monkeypatch)
         both.wait()
         array = np.zeros(1)
         kept = weakref.ref(array)
-        each(len, [array, array], LARGE)
+        parallel_map(len, [array, array], LARGE)
         del array
         freed = kept() is None
         both.wait()
         return freed
 
-    assert each(is_freed, range(2), LARGE) == [True, True]
+    assert parallel_map(is_freed, range(2), LARGE) == [True, True]
 
 
 def test_a_failed_call_frees_its_results_without_the_collector(monkeypatch):
@@ -74,7 +76,7 @@ def test_a_failed_call_frees_its_results_without_the_collector(monkeypatch):
     gc.disable()
     try:
         with pytest.raises(ValueError, match="negative"):
-            each(make, [1, 1, 1, -1], LARGE)
+            parallel_map(make, [1, 1, 1, -1], LARGE)
         assert [array() for array in kept] == [None] * 3
     finally:
         gc.enable()
@@ -89,4 +91,4 @@ def test_an_interrupt_is_not_lost_to_the_error_of_an_earlier_item(monkeypatch):
         raise error
 
     with pytest.raises(KeyboardInterrupt):
-        each(fail, [ValueError, KeyboardInterrupt], LARGE)
+        parallel_map(fail, [ValueError, KeyboardInterrupt], LARGE)

@@ -6,16 +6,16 @@ from skewless.feature_defs.compiler.features.catalog import (
     FeatureCatalog,
     about_of,
 )
-from skewless.feature_defs.compiler.features.fitted_constants import FittedNames
-from skewless.feature_defs.compiler.features.groups import compile_catalog
-from skewless.feature_defs.compiler.features.reused_groups import add_roles
+from skewless.feature_defs.compiler.features.fitted_constants import FittedConstants
+from skewless.feature_defs.compiler.features.groups import compile_features
+from skewless.feature_defs.compiler.features.reused_groups import add_reused_groups
 
 __all__ = [
     "CheckedDerived",
     "CheckedGroup",
     "FeatureCatalog",
-    "FittedNames",
+    "FittedConstants",
     "about_of",
-    "add_roles",
-    "compile_catalog",
+    "add_reused_groups",
+    "compile_features",
 ]

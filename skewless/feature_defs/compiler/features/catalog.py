@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from skewless.feature_defs.expressions import Syntax
 from skewless.feature_defs.parsing import ConfigPlace, Mistakes, Namespace
-from skewless.feature_defs.parsing.schema import ConfigEntry, Standards, standards_of
+from skewless.feature_defs.parsing.schema import ConfigEntry, Standards, tolerances_of
 from skewless.feature_defs.plan import About, Derived
 from skewless.pipelines.specs import REQUEST_TIME, Group, Stage
 
@@ -45,7 +45,7 @@ class FeatureCatalog:
     places: dict[str, ConfigPlace] = field(default_factory=dict)
     about: dict[str, About] = field(default_factory=dict)
 
-    def claim(self, name: str, place: ConfigPlace, about: About, mistakes: Mistakes) -> bool:
+    def reserve_name(self, name: str, place: ConfigPlace, about: About, mistakes: Mistakes) -> bool:
         """Takes the name for a feature that is yet to be compiled. False if it is not to be had."""
         if len(self.places) == MAX_FEATURES:
             mistakes.stop(place, f"the project passes the limit of {MAX_FEATURES:,} features")
@@ -59,7 +59,7 @@ class FeatureCatalog:
         self.features.values[name], self.places[name], self.about[name] = None, place, about
         return True
 
-    def excuse(self, prefix: str) -> None:
+    def mark_unreadable(self, prefix: str) -> None:
         """Names that start with `prefix` may be defined in something that could not be read."""
         self.features.unread_prefixes += (prefix,)
 
@@ -72,6 +72,6 @@ def about_of(entry: ConfigEntry, parent: About | None = None) -> About:
         entry.get("owner", parent.owner if parent else None),
         entry.get("description"),
         tuple(entry.get("tags", parent.tags if parent else ())),
-        standards_of(entry, parent.standards if parent else Standards()),
+        tolerances_of(entry, parent.standards if parent else Standards()),
         entry.get("deprecated", parent.deprecated if parent else None),
     )

@@ -14,7 +14,7 @@ from skewless.pipelines.specs import Constant
 
 
 @dataclass(frozen=True)
-class FittedNames:
+class FittedConstants:
     """What is not `learned` yet has a stand-in, so that the rest of the project can be checked."""
 
     declared: ConfigEntry

@@ -7,7 +7,7 @@ from skewless.feature_defs.compiler.features.catalog import (
     FeatureCatalog,
     about_of,
 )
-from skewless.feature_defs.compiler.features.fitted_constants import FittedNames
+from skewless.feature_defs.compiler.features.fitted_constants import FittedConstants
 from skewless.feature_defs.compiler.features.stored_features import feature_names, stored_features
 from skewless.feature_defs.compiler.sources import CheckedSource
 from skewless.feature_defs.expressions import parse, user_operator
@@ -18,13 +18,13 @@ from skewless.pipelines.columns import KEY_TYPES
 from skewless.pipelines.specs import Aggregation, Group, Lookup
 
 
-def compile_catalog(
-    declarations: Declarations, sources: Namespace[CheckedSource], fitted: FittedNames, mistakes: Mistakes
+def compile_features(
+    declarations: Declarations, sources: Namespace[CheckedSource], fitted: FittedConstants, mistakes: Mistakes
 ) -> FeatureCatalog:
     """Leaves out the groups with `use`, which need all the rest."""
     catalog = FeatureCatalog(Namespace("feature"), declarations.namespace("groups", "group"))
     if declarations.unread & {"groups", "features", "fitted"}:
-        catalog.excuse("")
+        catalog.mark_unreadable("")
     for name in declarations.groups:
         entry = declarations.groups.part(name)
         if "use" not in entry:
@@ -36,9 +36,9 @@ def compile_catalog(
 
 
 def _add_derived(
-    name: str, entry: ConfigEntry, fitted: FittedNames, catalog: FeatureCatalog, mistakes: Mistakes
+    name: str, entry: ConfigEntry, fitted: FittedConstants, catalog: FeatureCatalog, mistakes: Mistakes
 ) -> None:
-    is_claimed = catalog.claim(name, entry.place, about_of(entry), mistakes)
+    is_claimed = catalog.reserve_name(name, entry.place, about_of(entry), mistakes)
     with mistakes.at(entry.place_of("expr")):
         syntax, digests = fitted.filled(parse(entry["expr"]))
         own = filter(None, map(user_operator, sorted(syntax.operators)))
@@ -77,7 +77,7 @@ def add_group(checked: CheckedGroup, catalog: FeatureCatalog) -> None:
 
 def _claim_names(entry: ConfigEntry, catalog: FeatureCatalog, mistakes: Mistakes) -> tuple[str, ...]:
     if "features" not in entry.values:
-        catalog.excuse("")
+        catalog.mark_unreadable("")
     elif not entry["features"]:
         mistakes.add(entry.place_of("features"), "a group needs at least one feature")
     claimed = []
@@ -86,9 +86,11 @@ def _claim_names(entry: ConfigEntry, catalog: FeatureCatalog, mistakes: Mistakes
         about = about_of(definition, about_of(entry))
         try:
             names = feature_names(feature, definition)
-            claimed += [name for name in names if catalog.claim(name, definition.place, about, mistakes)]
+            claimed += [
+                name for name in names if catalog.reserve_name(name, definition.place, about, mistakes)
+            ]
         except AlreadyReported:
-            catalog.excuse(feature)
+            catalog.mark_unreadable(feature)
     return tuple(claimed)
 
 

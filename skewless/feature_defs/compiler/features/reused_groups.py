@@ -28,7 +28,7 @@ class _Role:
     keys: dict[str, str] = field(default_factory=dict)
 
 
-def add_roles(declarations: Declarations, catalog: FeatureCatalog, mistakes: Mistakes) -> None:
+def add_reused_groups(declarations: Declarations, catalog: FeatureCatalog, mistakes: Mistakes) -> None:
     declared = declarations.groups
     uses = {name: entry for name, entry in declared.values.items() if "use" in entry}
 
@@ -43,7 +43,7 @@ def add_roles(declarations: Declarations, catalog: FeatureCatalog, mistakes: Mis
             _add_used_group(name, entry, role, catalog, mistakes)
             role.entries.append(entry)
         if catalog.groups.values[name] is None or entry.is_broken("features"):
-            catalog.excuse(entry.get("prefix", ""))
+            catalog.mark_unreadable(entry.get("prefix", ""))
     for role in roles.values():
         for entry in role.entries:
             _rebind_listed(entry, role, catalog, mistakes)
@@ -61,7 +61,7 @@ def _add_used_group(
             role.keys[bindings[column]] = entry["key"][column]
             bindings[column] = entry["key"][column]
     if catalog.features.unread_prefixes:
-        catalog.excuse(role.prefix)
+        catalog.mark_unreadable(role.prefix)
     names = tuple(
         role.prefix + feature for feature in base.names if _claim(feature, entry, role, catalog, mistakes)
     )
@@ -76,7 +76,7 @@ def _claim(
     role.features[feature] = role.prefix + feature
     original = catalog.about[feature]
     about = replace(about_of(entry, original), description=original.description)
-    return catalog.claim(role.prefix + feature, entry.place, about, mistakes)
+    return catalog.reserve_name(role.prefix + feature, entry.place, about, mistakes)
 
 
 def _rebind_listed(entry: ConfigEntry, role: _Role, catalog: FeatureCatalog, mistakes: Mistakes) -> None:
@@ -100,7 +100,7 @@ def _rebind_listed(entry: ConfigEntry, role: _Role, catalog: FeatureCatalog, mis
             )
     for name in listed:
         if name not in role.features:
-            catalog.excuse(role.prefix + name)
+            catalog.mark_unreadable(role.prefix + name)
             with mistakes.at(listed.place_of(name)):
                 catalog.features[name]
                 raise InputError(f"{name!r} is a stored feature of another group; `use` that group too")

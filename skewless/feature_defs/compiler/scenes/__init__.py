@@ -2,6 +2,6 @@
 
 from skewless.feature_defs.compiler.scenes.definitions import columns_of, compile_scenes
 from skewless.feature_defs.compiler.scenes.leakage import refuse_leakage
-from skewless.feature_defs.compiler.scenes.resolution import Resolver
+from skewless.feature_defs.compiler.scenes.resolution import FeatureResolver
 
-__all__ = ["Resolver", "columns_of", "compile_scenes", "refuse_leakage"]
+__all__ = ["FeatureResolver", "columns_of", "compile_scenes", "refuse_leakage"]

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from skewless.errors import InputError
 from skewless.feature_defs.compiler.features import CheckedGroup, FeatureCatalog
-from skewless.feature_defs.compiler.scenes.labels import SampleRules
-from skewless.feature_defs.compiler.scenes.resolution import Resolver
+from skewless.feature_defs.compiler.scenes.labels import LabelCompiler
+from skewless.feature_defs.compiler.scenes.resolution import FeatureResolver
 from skewless.feature_defs.compiler.sources import CheckedSource
 from skewless.feature_defs.expressions import is_across
 from skewless.feature_defs.parsing import ConfigPlace, Declarations, Mistakes, Namespace
@@ -26,10 +26,10 @@ def compile_scenes(
     scene_columns = frozenset(column for own in columns.values() for column in own.values)
     scenes, unused = {}, dict(catalog.places)
     for name, entry in entries.items():
-        resolver = Resolver(
+        resolver = FeatureResolver(
             columns[name], frozenset(entry.part("candidate")), scene_columns, catalog, mistakes
         )
-        rules = SampleRules(entry, columns[name], _key(entry, columns[name], mistakes), sources, mistakes)
+        rules = LabelCompiler(entry, columns[name], _key(entry, columns[name], mistakes), sources, mistakes)
         scenes[name] = _scene(
             name, rules, resolver, _features(entry, columns[name], resolver, catalog, mistakes)
         )
@@ -39,14 +39,16 @@ def compile_scenes(
     likely = _likely_columns(list(columns.values()), declarations.sources, catalog)
     if declarations.unread or len(entries) < len(declarations.scenes):
         likely.unread_prefixes = ("",)
-    resolver = Resolver(likely, frozenset(), scene_columns, catalog, mistakes)
+    resolver = FeatureResolver(likely, frozenset(), scene_columns, catalog, mistakes)
     for name, place in unused.items():
         with mistakes.at(place):
             resolver.resolve(name, place)
     return scenes
 
 
-def _scene(name: str, rules: SampleRules, resolver: Resolver, features: dict[str, DataType]) -> Scene:
+def _scene(
+    name: str, rules: LabelCompiler, resolver: FeatureResolver, features: dict[str, DataType]
+) -> Scene:
     entry, labels = rules.scene, rules.labels()
     return Scene(
         name,
@@ -59,7 +61,7 @@ def _scene(name: str, rules: SampleRules, resolver: Resolver, features: dict[str
         across=tuple(feature for feature, expr in resolver.derived.items() if is_across(expr)),
         win={**entry.part("win").values, **(MODEL_COLUMNS if "model" in entry else {})},
         impressions=rules.impressions(),
-        labels=labels.sound(),
+        labels=labels.valid(),
         negatives=rules.negatives(labels),
         audit=entry.get("audit", Scene.audit),
         degrades=entry.get("when_unavailable") == "empty",
@@ -97,7 +99,7 @@ def _key(entry: ConfigEntry, columns: Namespace[DataType], mistakes: Mistakes) -
 def _features(
     entry: ConfigEntry,
     columns: Namespace[DataType],
-    resolver: Resolver,
+    resolver: FeatureResolver,
     catalog: FeatureCatalog,
     mistakes: Mistakes,
 ) -> dict[str, DataType]:
@@ -159,7 +161,7 @@ def _likely_columns(
     for scene in scenes:
         for name, type in scene.values.items():
             types.setdefault(name, {None} if name in catalog.features else set()).add(type)
-    for checked in catalog.groups.sound().values():
+    for checked in catalog.groups.valid().values():
         for name, type in _supplied_keys(checked, catalog):
             types.setdefault(name, set()).add(type)
     in_sources = (name for source in sources for name in sources.part(source).part("columns"))

@@ -22,7 +22,7 @@ _REQUEST_ID_TYPES = (STRING, INT64)
 
 
 @dataclass(frozen=True)
-class SampleRules:
+class LabelCompiler:
     """Checks one scene's sample keys against its `columns`, of which `key` identify a candidate."""
 
     scene: ConfigEntry

@@ -11,14 +11,14 @@ time. Unless its source declares `arrival` or `delay`, a backfill sees that outc
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from skewless.feature_defs.compiler.scenes.source_overlap import Filter, exclude_each_other, share_data
+from skewless.feature_defs.compiler.scenes.source_overlap import RowFilter, exclude_each_other, share_data
 from skewless.feature_defs.parsing import Mistakes
 from skewless.feature_defs.parsing.schema import ConfigEntry
 from skewless.feature_defs.plan import Plan
 from skewless.pipelines.execution import Fit
 from skewless.pipelines.intake import exploded_paths, loose_name, paths_behind, within
 from skewless.pipelines.joins import REQUEST_ID
-from skewless.pipelines.specs import Aggregation, Label, Scene, Source, behind, names_in, needs_of
+from skewless.pipelines.specs import Aggregation, Label, Scene, Source, direct_inputs, names_in, upstream_of
 
 
 class _LabelFields(NamedTuple):
@@ -33,7 +33,7 @@ class _Use(NamedTuple):
     """The `columns` that a feature or a fitted transform reads of some rows. `user` names it in a message."""
 
     user: str
-    rows: Filter
+    rows: RowFilter
     columns: list[str]
 
 
@@ -93,15 +93,15 @@ def _label_fields(plan: Plan, scene: Scene, shown: Source, label: Label) -> set[
     assert scene.impressions is not None
     times = [shown.time.column if shown.time else None, scene.impressions.request_time]
     shown_at = _fields(shown, filter(None, times))
-    every_shown = [Filter(leaf).conditions.values() for leaf in scene.impressions.source.leaves]
+    every_shown = [RowFilter(leaf).conditions.values() for leaf in scene.impressions.source.leaves]
     fields: set[str] = set()
     for leaf in label.source.leaves:
-        events = Filter(leaf, label.where)
+        events = RowFilter(leaf, label.where)
         is_at_impression = leaf.time is not None and _fields(leaf, [leaf.time.column]) <= shown_at
         if (
             is_at_impression
             and _share_data(plan, leaf, shown)
-            and not exclude_each_other(events, Filter(shown))
+            and not exclude_each_other(events, RowFilter(shown))
         ):
             fields |= _fields(leaf, names_in(label.of)) | _other_lists(leaf, shown)
             for written, raw in events.conditions.items():
@@ -117,8 +117,8 @@ def _uses(plan: Plan, fits: Mapping[str, Fit]) -> Iterator[_Use]:
         for feature in scene.derived.keys() & plan.features.keys()
         for name in plan.features[feature].fitted
     }
-    needs = {name: list(fit.needs) for name, fit in fits.items()}
-    needed |= {other for name in needed for other in behind(needs, name)}
+    needs = {name: list(fit.depends_on) for name, fit in fits.items()}
+    needed |= {other for name in needed for other in upstream_of(needs, name)}
     for scene in plan.scenes.values():
         yield from _stored_uses(scene)
     for fit in (fit for name, fit in fits.items() if name in needed):
@@ -126,7 +126,9 @@ def _uses(plan: Plan, fits: Mapping[str, Fit]) -> Iterator[_Use]:
             yield from _stored_uses(fit.rows)
         else:
             for leaf in fit.rows.leaves:
-                yield _Use(f"the fitted {fit.name!r}", Filter(leaf, fit.where), names_in(fit.of, fit.where))
+                yield _Use(
+                    f"the fitted {fit.name!r}", RowFilter(leaf, fit.where), names_in(fit.of, fit.where)
+                )
 
 
 def _stored_uses(scene: Scene) -> Iterator[_Use]:
@@ -135,7 +137,7 @@ def _stored_uses(scene: Scene) -> Iterator[_Use]:
             spec = read.group.features[name]
             where = spec.where if isinstance(spec, Aggregation) else None
             for leaf in read.group.source.leaves:
-                yield _Use(f"the feature {name!r}", Filter(leaf, where), read.group.columns_read(name))
+                yield _Use(f"the feature {name!r}", RowFilter(leaf, where), read.group.columns_read(name))
 
 
 def _outcome_seen(use: _Use, outcome: _LabelFields) -> str | None:
@@ -143,7 +145,7 @@ def _outcome_seen(use: _Use, outcome: _LabelFields) -> str | None:
     leaf = use.rows.leaf
     read = _fields(leaf, [*use.columns, *names_in(leaf.where, leaf.deleted)])
     seen = _overlapping(read | _other_lists(leaf, outcome.shown), outcome.fields)
-    return min(seen) if seen and not exclude_each_other(use.rows, Filter(outcome.shown)) else None
+    return min(seen) if seen and not exclude_each_other(use.rows, RowFilter(outcome.shown)) else None
 
 
 def _labels_among_inputs(scene: Scene) -> Iterator[tuple[str, str]]:
@@ -151,7 +153,7 @@ def _labels_among_inputs(scene: Scene) -> Iterator[tuple[str, str]]:
     own_labels = {name: label for name, label in scene.labels.items() if label.source is None}
     if scene.impressions is None or not own_labels:
         return
-    needs = needs_of(scene)
+    needs = direct_inputs(scene)
     inputs = scene.columns.keys() & {*scene.features, *(name for used in needs.values() for name in used)}
     for name, label in own_labels.items():
         for shown in scene.impressions.source.leaves:

@@ -5,7 +5,13 @@ from dataclasses import replace
 
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.compiler.features import CheckedDerived, CheckedGroup, FeatureCatalog
-from skewless.feature_defs.expressions import chained_depth, is_across, renamed, typed, with_across_hoisted
+from skewless.feature_defs.expressions import (
+    chained_depth,
+    check_types,
+    is_across,
+    renamed,
+    with_across_hoisted,
+)
 from skewless.feature_defs.parsing import (
     AlreadyReported,
     ConfigPlace,
@@ -17,7 +23,7 @@ from skewless.pipelines.columns import TIMESTAMP, DataType, list_of
 from skewless.pipelines.specs import REQUEST_TIME, Expr, Group, GroupRead, Stage, names_in
 
 
-class Resolver:
+class FeatureResolver:
     """Gathers a scene's `reads` and `derived`, both in dependency order. Its columns hide features.
 
     `scene_columns` are those of all scenes: a name among them is no misspelling, only absent here.
@@ -76,7 +82,7 @@ class Resolver:
             self._mistakes.add(place, f"unknown feature or column {name!r}{self._advice(name)}")
 
     def _advice(self, name: str) -> str:
-        for checked in self._catalog.groups.sound().values():
+        for checked in self._catalog.groups.valid().values():
             if name in (source := checked.group.source).columns:
                 cure = "have the ranker pass it under `request` or `candidate`, or read it in a group"
                 return f"; it is a column of source {source.name!r}, so {cure}"
@@ -100,7 +106,7 @@ class Resolver:
     def _add_derived(self, name: str, feature: CheckedDerived) -> DataType:
         needs = feature.derived.needs
         expr = renamed(
-            typed(feature.syntax, {written: self._type(needs[written]) for written in needs}), needs
+            check_types(feature.syntax, {written: self._type(needs[written]) for written in needs}), needs
         )
         self._depths[name] = chained_depth(expr, self._depths)
         for part, hoisted in with_across_hoisted(name, expr).items():

@@ -38,7 +38,7 @@ class _LiteralTest(NamedTuple):
     literals: tuple[object, ...]
 
 
-class Filter(NamedTuple):
+class RowFilter(NamedTuple):
     """The rows of a source that is not a union, for which `where` holds as well as the source's own."""
 
     leaf: Source
@@ -58,7 +58,7 @@ def share_data(first: Location, second: Location) -> bool:
     return any(_may_meet(_steps(one), _steps(other)) for one in first.paths for other in second.paths)
 
 
-def exclude_each_other(first: Filter, second: Filter) -> bool:
+def exclude_each_other(first: RowFilter, second: RowFilter) -> bool:
     """Whether no row can pass both filters, as with `kind == "show"` and `kind in ["click", "buy"]`."""
     by_subject: dict[Expr, list[Expr]] = defaultdict(list)
     for condition in (*first.conditions.values(), *second.conditions.values()):
@@ -108,7 +108,7 @@ def _over_raw_fields(leaf: Source, expr: Expr) -> Expr:
         return expr
     path = (leaf.fields.get(expr.name) or leaf.columns[expr.name]).path
     type = FLOAT64 if expr.type == INT64 else expr.type  # A field is the same number, read as either.
-    return Ref(leaf.column_meanings[expr.name] if path is None else loose_name(path), type)
+    return Ref(leaf.column_fingerprints[expr.name] if path is None else loose_name(path), type)
 
 
 def _comparisons(test: Expr) -> list[_LiteralTest]:

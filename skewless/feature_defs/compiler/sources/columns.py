@@ -5,11 +5,11 @@ from dataclasses import replace
 from skewless.errors import InputError
 from skewless.feature_defs.expressions import (
     Syntax,
+    check_types,
     guess_types,
     names_with_value_used,
     parse,
     renamed,
-    typed,
 )
 from skewless.feature_defs.parsing import AlreadyReported, Mistakes, Namespace, in_dependency_order
 from skewless.feature_defs.parsing.schema import TIME_SETTINGS, ConfigEntry
@@ -130,7 +130,7 @@ class RowScope:
         raw.update(guess_types(syntax, {**known, **raw}, likely))
         valued = names_with_value_used(syntax.root)
         raw |= {path: BOOL for path in raw if path not in valued}
-        expr = typed(syntax, {**raw, **known}, expected=expected)
+        expr = check_types(syntax, {**raw, **known}, expected=expected)
         fields = [Field(path, type, path not in valued) for path, type in raw.items() if path not in known]
         return renamed(expr, {field.path: self._name_of(field) for field in fields})
 

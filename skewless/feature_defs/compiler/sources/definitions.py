@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from skewless.errors import InputError
 from skewless.feature_defs.compiler.sources.columns import RowScope, time_column, whole_name
-from skewless.feature_defs.expressions import parse, typed
+from skewless.feature_defs.expressions import check_types, parse
 from skewless.feature_defs.parsing import Declarations, Mistakes, Namespace, in_dependency_order
 from skewless.feature_defs.parsing.schema import ConfigEntry
 from skewless.pipelines.columns import BOOL, FLOAT64, INT64, KEY_TYPES, STRING, TIMESTAMP, DataType
@@ -28,7 +28,7 @@ class CheckedSource:
             if text in self.columns and not text.isidentifier():
                 return whole_name(text, self.columns[text], expected)
             syntax = parse(text)
-            return typed(
+            return check_types(
                 syntax, self.columns.pick(dict.fromkeys(syntax.names, place), mistakes), expected=expected
             )
         return None
@@ -130,7 +130,7 @@ def _union(
     leaves = tuple(leaf for member in checked for leaf in member.source.leaves)
     _check_members(leaves, entry.get("kind"))
     columns = _shared_columns(name, checked)
-    shared = {column: SourceColumn(type) for column, type in columns.sound().items()}
+    shared = {column: SourceColumn(type) for column, type in columns.valid().items()}
     identity = leaves[0].id
     if any(leaf.id != identity for leaf in leaves) or not shared.keys() >= set(identity):
         identity = ()

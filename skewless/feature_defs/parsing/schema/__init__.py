@@ -9,7 +9,7 @@ from skewless.feature_defs.parsing.schema.keys import (
     TIME_SETTINGS,
 )
 from skewless.feature_defs.parsing.schema.scalars import NAME, SHARE, TEXT, TYPE, number
-from skewless.feature_defs.parsing.schema.tolerances import ANY_CAUSE, CAUSES, Cause, Standards, standards_of
+from skewless.feature_defs.parsing.schema.tolerances import ANY_CAUSE, CAUSES, Cause, Standards, tolerances_of
 from skewless.feature_defs.parsing.schema.value_kinds import ConfigEntry, MapOf, MappingList, Record
 
 __all__ = [
@@ -32,5 +32,5 @@ __all__ = [
     "Standards",
     "json_schema",
     "number",
-    "standards_of",
+    "tolerances_of",
 ]

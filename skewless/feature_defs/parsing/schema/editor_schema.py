@@ -10,8 +10,8 @@ from skewless.feature_defs.parsing.schema.value_kinds import (
     OneOrMany,
     Pairs,
     Record,
-    Shape,
     Value,
+    ValueKind,
 )
 
 Schema = dict[str, Any]
@@ -29,7 +29,7 @@ def json_schema() -> Schema:
     }
 
 
-def _schema(shape: Shape) -> Schema:
+def _schema(shape: ValueKind) -> Schema:
     match shape:
         case Value():
             return {"description": _sentence(shape.what), **(shape.schema or _SCALAR)}

@@ -15,9 +15,9 @@ from skewless.feature_defs.parsing.schema.scalars import (
     choice,
 )
 from skewless.feature_defs.parsing.schema.tolerances import (
-    FEATURE_STANDARDS,
-    SCENE_STANDARDS,
-    SOURCE_STANDARDS,
+    FEATURE_CHECK_KEYS,
+    SCENE_CHECK_KEYS,
+    SOURCE_CHECK_KEYS,
 )
 from skewless.feature_defs.parsing.schema.value_kinds import (
     ListOf,
@@ -26,12 +26,12 @@ from skewless.feature_defs.parsing.schema.value_kinds import (
     OneOrMany,
     Pairs,
     Record,
-    Shape,
+    ValueKind,
 )
 from skewless.pipelines.aggregation.aggregates import AGGREGATES
 from skewless.pipelines.specs import Stage, TimeUnit
 
-_ABOUT: dict[str, Shape] = {
+_ABOUT: dict[str, ValueKind] = {
     "owner": TEXT,
     "description": TEXT,
     "tags": ListOf(TEXT),
@@ -42,12 +42,12 @@ _STAGE = choice("stage", get_args(Stage))
 _KEY = Pairs(COLUMN, COLUMN)
 _TYPES = MapOf(COLUMN, TYPE)
 
-TIME_SETTINGS: dict[str, Shape] = {
+TIME_SETTINGS: dict[str, ValueKind] = {
     "unit": choice("unit", get_args(TimeUnit)),
     "format": scalars.TIME_FORMAT,
     "zone": scalars.ZONE,
 }
-FILE_SETTINGS: dict[str, Shape] = {
+FILE_SETTINGS: dict[str, ValueKind] = {
     "format": scalars.FILE_FORMAT,
     "encoding": scalars.ENCODING,
     "delimiter": scalars.DELIMITER,
@@ -55,7 +55,7 @@ FILE_SETTINGS: dict[str, Shape] = {
     "max_bad_rows": SHARE,
     "silence": choice("meaning of silence", ("suspect", "normal")),
 }
-_OPTION_SHAPES: dict[str, Shape] = {
+_OPTION_SHAPES: dict[str, ValueKind] = {
     "count": scalars.COUNT,
     "duration": LENGTH,
     "shares": ListOf(SHARE, may_be_empty=False),
@@ -90,7 +90,7 @@ _SOURCE = Record(
         "path": ListOf(scalars.PATH),
         "topic": _TOPIC,
         **FILE_SETTINGS,
-        **SOURCE_STANDARDS,
+        **SOURCE_CHECK_KEYS,
         **_ABOUT,
     },
     required=("kind",),
@@ -109,12 +109,12 @@ _AGGREGATE = Record(
         "age": scalars.FLAG,
         "cap": scalars.COUNT,
         **AGGREGATE_OPTIONS,
-        **FEATURE_STANDARDS,
+        **FEATURE_CHECK_KEYS,
         **_ABOUT,
     },
     required=("agg", "windows"),
 )
-_LOOKUP = Record("a table lookup", {"column": COLUMN, **FEATURE_STANDARDS, **_ABOUT}, required=("column",))
+_LOOKUP = Record("a table lookup", {"column": COLUMN, **FEATURE_CHECK_KEYS, **_ABOUT}, required=("column",))
 _GROUP = Record(
     "a group",
     {
@@ -123,7 +123,7 @@ _GROUP = Record(
         "features": MapOf(NAME, OneOf((_AGGREGATE, _LOOKUP))),
         "ttl": LENGTH,
         "stage": _STAGE,
-        **FEATURE_STANDARDS,
+        **FEATURE_CHECK_KEYS,
         **_ABOUT,
     },
     required=("source", "key", "features"),
@@ -136,14 +136,17 @@ _USE = Record(
         "key": _KEY,
         "features": ListOf(NAME),
         "stage": _STAGE,
-        **FEATURE_STANDARDS,
+        **FEATURE_CHECK_KEYS,
         **_ABOUT,
     },
     required=("use", "prefix"),
 )
 
 _DERIVED = Record(
-    "a derived feature", {"expr": EXPRESSION, **FEATURE_STANDARDS, **_ABOUT}, required=("expr",), short="expr"
+    "a derived feature",
+    {"expr": EXPRESSION, **FEATURE_CHECK_KEYS, **_ABOUT},
+    required=("expr",),
+    short="expr",
 )
 
 _IMPRESSIONS = Record(
@@ -181,7 +184,7 @@ _SCENE = Record(
         "audit": SHARE,
         "model": scalars.PATH,
         "when_unavailable": scalars.choice("answer", ("fail", "empty")),
-        **SCENE_STANDARDS,
+        **SCENE_CHECK_KEYS,
         **_ABOUT,
     },
     required=("features",),
@@ -201,7 +204,7 @@ _FITTED = Record(
     required=("fit", "of"),
 )
 
-SECTIONS: dict[str, Shape] = {
+SECTIONS: dict[str, ValueKind] = {
     "sources": MapOf(NAME, OneOf((_UNION, _SOURCE))),
     "groups": MapOf(NAME, OneOf((_USE, _GROUP))),
     "features": MapOf(NAME, _DERIVED),

@@ -13,8 +13,8 @@ from skewless.feature_defs.parsing.schema.value_kinds import (
     MapOf,
     Nested,
     Record,
-    Shape,
     Value,
+    ValueKind,
 )
 
 Cause = Literal[
@@ -42,7 +42,7 @@ class Standards:
     expect: Mapping[str, Any] = field(default_factory=dict)
 
 
-def standards_of(entry: ConfigEntry, parent: Standards) -> Standards:
+def tolerances_of(entry: ConfigEntry, parent: Standards) -> Standards:
     """Each setting carries over from `parent`, unless the entry has its own."""
     return Standards(
         **{key: {**inherited, **_plain(entry.part(key))} for key, inherited in vars(parent).items()}
@@ -93,20 +93,20 @@ def _arguments(arguments: Any) -> str:
 
 _SIZE = Value("a number", _size)
 _RANGE = Nested(_range)
-_DRIFT: dict[str, Shape] = {"max_psi": _SIZE, "max_js": scalars.SHARE}
+_DRIFT: dict[str, ValueKind] = {"max_psi": _SIZE, "max_js": scalars.SHARE}
 _BY_NAME = MapOf(Value("an expectation's name", _expectation), Nested(_arguments))
-_CHECK: dict[str, Shape] = {
+_CHECK: dict[str, ValueKind] = {
     "tolerance": Record("`tolerance`", {"absolute": _SIZE, "relative": _SIZE}, short="absolute"),
     "allow": Record("`allow`", dict.fromkeys((*CAUSES, ANY_CAUSE), scalars.SHARE), short=ANY_CAUSE),
 }
-_OF_VALUES: dict[str, Shape] = {
+_OF_VALUES: dict[str, ValueKind] = {
     "not_null": scalars.FLAG,
     "coverage": scalars.SHARE,
     "range": _RANGE,
     "set": ListOf(scalars.TEXT, may_be_empty=False),
     "great_expectations": _BY_NAME,
 }
-_OF_SAMPLES: dict[str, Shape] = {
+_OF_SAMPLES: dict[str, ValueKind] = {
     "samples": _RANGE,
     "freshness": scalars.LENGTH,
     "join_rate": _RANGE,
@@ -114,6 +114,6 @@ _OF_SAMPLES: dict[str, Shape] = {
     "great_expectations": _BY_NAME,
 }
 
-FEATURE_STANDARDS: dict[str, Shape] = {**_CHECK, "expect": Record("`expect`", {**_OF_VALUES, **_DRIFT})}
-SCENE_STANDARDS: dict[str, Shape] = {**_CHECK, "expect": Record("`expect`", {**_OF_SAMPLES, **_DRIFT})}
-SOURCE_STANDARDS: dict[str, Shape] = {"expect": Record("`expect`", {"freshness": scalars.LENGTH})}
+FEATURE_CHECK_KEYS: dict[str, ValueKind] = {**_CHECK, "expect": Record("`expect`", {**_OF_VALUES, **_DRIFT})}
+SCENE_CHECK_KEYS: dict[str, ValueKind] = {**_CHECK, "expect": Record("`expect`", {**_OF_SAMPLES, **_DRIFT})}
+SOURCE_CHECK_KEYS: dict[str, ValueKind] = {"expect": Record("`expect`", {"freshness": scalars.LENGTH})}

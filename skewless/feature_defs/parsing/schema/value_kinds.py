@@ -54,7 +54,7 @@ class ConfigEntry:
     def place_of(self, key: str) -> ConfigPlace:
         return self.places.get(key, self.place)
 
-    def read(self, key: str, shape: Shape, node: Node, place: ConfigPlace, mistakes: Mistakes) -> None:
+    def read(self, key: str, shape: ValueKind, node: Node, place: ConfigPlace, mistakes: Mistakes) -> None:
         self.places[key] = place
         with mistakes.at(place):
             self.values[key] = shape.read(node, place, mistakes)
@@ -103,7 +103,7 @@ class MapOf:
     """Names that the user chooses, each with a value of one shape."""
 
     name: Value
-    value: Shape
+    value: ValueKind
 
     def read(self, node: Node, place: ConfigPlace, mistakes: Mistakes) -> ConfigEntry:
         if not isinstance(node, MapNode):
@@ -124,7 +124,7 @@ class Record:
     """Fixed keys; one set to null counts as left out. A lone scalar stands for the key `short`."""
 
     what: str
-    keys: Mapping[str, Shape]
+    keys: Mapping[str, ValueKind]
     required: tuple[str, ...] = ()
     short: str | None = None
 
@@ -227,7 +227,7 @@ class Nested:
         return self.parse(as_written(node))
 
 
-Shape = Value | ListOf | MapOf | Record | OneOf | Pairs | OneOrMany | MappingList | Nested
+ValueKind = Value | ListOf | MapOf | Record | OneOf | Pairs | OneOrMany | MappingList | Nested
 
 
 def _unexpected(what: str, node: Node) -> InputError:

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from skewless.errors import InputError, StateError
-from skewless.feature_defs.plan import Plan, is_fed, shortfalls, stored_columns
+from skewless.feature_defs.plan import Plan, ingest_differences, ingests_all_of, stored_columns
 from skewless.jobs.admin.changes.live_state import LiveState, ask, sealed
 from skewless.jobs.admin.materialize import leaves_of
 from skewless.jobs.progress import with_progress
@@ -79,7 +79,7 @@ def _lacking(live: LiveState, shared: SharedState, plan: Plan) -> dict[str, Grou
         name: group
         for name, group in plan.groups.items()
         if state_fingerprint(group) not in whole
-        or not is_fed(group.stored_source, live.folder.plan(live.lineup[0]))
+        or not ingests_all_of(group.stored_source, live.folder.plan(live.lineup[0]))
     }
 
 
@@ -100,10 +100,13 @@ def _in_use(live: LiveState, leaf: Source) -> set[str]:
         group for plan in live.folder.plans_in_use() for group in live.folder.plan(plan).groups.values()
     )
     stored = (
-        one for group in groups for one in group.stored_source.leaves if one.row_meaning == leaf.row_meaning
+        one
+        for group in groups
+        for one in group.stored_source.leaves
+        if one.rows_fingerprint == leaf.rows_fingerprint
     )
-    meanings = {meaning for one in stored for meaning in one.column_meanings.values()}
-    return {column for column, meaning in leaf.column_meanings.items() if meaning in meanings}
+    meanings = {meaning for one in stored for meaning in one.column_fingerprints.values()}
+    return {column for column, meaning in leaf.column_fingerprints.items() if meaning in meanings}
 
 
 def _absent(leaf: Source, columns: set[str], commits: list[Commit]) -> dict[str, int]:
@@ -159,7 +162,9 @@ def _gaps(
     source, has_path = f"source {leaf.name!r}", bool(plan.locations[leaf.name].paths)
     for column, count in _absent(leaf, columns, commits).items():
         yield f"{source}: column {column!r} is null in the rows that were ingested without it: {count:,}"
-    if live.lineup and any(shortfalls(leaf.narrowed(()), live.folder.plan(live.lineup[0]), of_new=False)):
+    if live.lineup and any(
+        ingest_differences(leaf.narrowed(()), live.folder.plan(live.lineup[0]), of_new=False)
+    ):
         yield (
             f"{source} has changed in meaning, so rows that were ingested live count only if its files have "
             "them; run `skewless materialize` once those reach the time of this switch"

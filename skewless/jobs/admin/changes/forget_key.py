@@ -25,7 +25,7 @@ from skewless.pipelines.formats.archive import CommitRun, declared_name
 from skewless.pipelines.formats.stage_logs import RequestRecords, StageBatch
 from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.jit import Bools
-from skewless.pipelines.specs import ALWAYS
+from skewless.pipelines.specs import TIMELESS_MS
 
 _FLUSH_S = 2.0  # By then a server has written the records that it held when this began.
 
@@ -75,7 +75,7 @@ def _from_archive_and_store(shared: SharedState, search: KeySearch, dry_run: boo
 
     shared.maintenance.have_done(layout.ERASING)
     with sealed(shared, dry_run=dry_run) as segments:
-        frames, newest_ms = [], ALWAYS
+        frames, newest_ms = [], TIMELESS_MS
         for run in segments.runs():
             search.look_elsewhere(
                 f"source {run.commits[0].source!r}", archived_columns(run), found := holding(run)

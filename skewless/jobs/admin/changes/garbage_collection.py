@@ -14,12 +14,12 @@ from skewless.online.ingest import SharedState
 from skewless.online.stage_logs import batches_in, log_files, remove_unless_grown
 from skewless.online.state import SKEW_MS, claims
 from skewless.pipelines.columns import NO_INTS
-from skewless.pipelines.formats.archive import MARKS_PREFIX
+from skewless.pipelines.formats.archive import LOAD_MARKS_PREFIX
 from skewless.pipelines.formats.stage_logs import DEGRADED_PIN, RequestRecords
 from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.joins import closing_delay_ms
-from skewless.pipelines.specs import ALWAYS, DAY_MS, Scene
+from skewless.pipelines.specs import DAY_MS, TIMELESS_MS, Scene
 
 _MOST_IDLE_MS = 180 * DAY_MS
 _UNFLUSHED_S = 60.0  # A win may reach the disk before its request, which another process logs.
@@ -75,7 +75,7 @@ def collect(
         head, manifest, ledger = shared.applier.look()
         now_ms = _present_ms(shared, freed) if now_ms is None else now_ms
         # A state that is played on a simulated clock has got only as far as its last commit.
-        committed_ms = max((source.committed_ms for source in ledger.sources.values()), default=ALWAYS)
+        committed_ms = max((source.committed_ms for source in ledger.sources.values()), default=TIMELESS_MS)
         reached_ms = max(min(committed_ms, shared.clock.shared_ms()) - SKEW_MS, head.horizon_ms)
         earliest_ms = min(now_ms - retain_ms, reached_ms)
         needed = {name for plan in kept for name in shared.applier.catalog.of_plan(plan)}
@@ -94,8 +94,8 @@ def collect(
 def _present_ms(shared: SharedState, freed: Freed) -> int:
     """A machine and its own disk can be wrong together, so the events must bear the clock out."""
     now_ms, sources = shared.clock.commit_ms(), shared.applier.snapshot.ledger.sources
-    newest_ms = max((source.newest_ms for source in sources.values()), default=ALWAYS)
-    if newest_ms == ALWAYS or now_ms - newest_ms < _MOST_IDLE_MS:
+    newest_ms = max((source.newest_ms for source in sources.values()), default=TIMELESS_MS)
+    if newest_ms == TIMELESS_MS or now_ms - newest_ms < _MOST_IDLE_MS:
         return now_ms
     freed.warnings.append(
         f"the newest event is {(now_ms - newest_ms) // DAY_MS:,} days older than this machine's clock, so "
@@ -160,5 +160,7 @@ def _free_archive(
             retention.note_in(history := FreedHistory(shared.folder))
             history.save()
         counts = segments.drop_rows(retention.expired)
-    freed.archive_rows = {name: count for name, count in counts.items() if not name.startswith(MARKS_PREFIX)}
+    freed.archive_rows = {
+        name: count for name, count in counts.items() if not name.startswith(LOAD_MARKS_PREFIX)
+    }
     freed.archive_bytes = segments.freed_bytes

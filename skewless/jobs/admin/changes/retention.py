@@ -11,10 +11,10 @@ from skewless.feature_defs.plan import Plan
 from skewless.online.commit_log import FreedHistory, Segments, key_meanings
 from skewless.online.ingest import LoadedRows, reach_of
 from skewless.pipelines.columns import group_codes, key_columns
-from skewless.pipelines.formats.archive import MARKS_PREFIX, CommitRun, FreedRows, as_declared
+from skewless.pipelines.formats.archive import LOAD_MARKS_PREFIX, CommitRun, FreedRows, as_declared
 from skewless.pipelines.intake import has_repeats
 from skewless.pipelines.jit import Bools, Ints
-from skewless.pipelines.specs import ALWAYS, DAY_MS, Source, SourceRows
+from skewless.pipelines.specs import DAY_MS, TIMELESS_MS, Source, SourceRows
 
 
 class Horizon(NamedTuple):
@@ -38,12 +38,12 @@ class Retention:
                     self._add_events(leaf, reach_of(plan, leaf))
                 else:
                     groups = [group for group in plan.groups.values() if leaf in group.source.leaves]
-                    tables.setdefault(leaf.row_meaning, []).extend((leaf, group.key) for group in groups)
+                    tables.setdefault(leaf.rows_fingerprint, []).extend((leaf, group.key) for group in groups)
         self._tables = tables
         self._superseded = {of: self._versions_gone(keys, segments) for of, keys in tables.items()}
 
     def expired(self, run: CommitRun) -> Bools:
-        rows, meaning = run.rows, run.commits[0].schema.row_meaning
+        rows, meaning = run.rows, run.commits[0].schema.rows_fingerprint
         if meaning in self._superseded:
             return np.isin(_places(run), self._superseded[meaning])
         if meaning in self._reaches_ms:
@@ -57,14 +57,14 @@ class Retention:
         rows: Counter[tuple[str, int]] = Counter()
         newest_ms: dict[tuple[str, int], int] = {}
         for run in self._segments.runs():
-            if not run.commits[0].source.startswith(MARKS_PREFIX):
-                meaning, time_ms = run.commits[0].schema.row_meaning, run.rows.time_ms
+            if not run.commits[0].source.startswith(LOAD_MARKS_PREFIX):
+                meaning, time_ms = run.commits[0].schema.rows_fingerprint, run.rows.time_ms
                 days, places, counts = np.unique(time_ms // DAY_MS, return_inverse=True, return_counts=True)
-                latest, is_expired = np.full(len(days), ALWAYS - 1), self.expired(run)
+                latest, is_expired = np.full(len(days), TIMELESS_MS - 1), self.expired(run)
                 np.maximum.at(latest, places[is_expired], time_ms[is_expired])
                 for day, count, freed_ms in zip(days.tolist(), counts.tolist(), latest.tolist(), strict=True):
                     rows[meaning, day] += count
-                    if freed_ms >= ALWAYS:
+                    if freed_ms >= TIMELESS_MS:
                         newest_ms[meaning, day] = max(freed_ms, newest_ms.get((meaning, day), freed_ms))
         for meaning in {meaning for meaning, _ in newest_ms}:
             keys = [key_meanings(leaf, key) for leaf, key in self._tables.get(meaning, ())]
@@ -77,7 +77,7 @@ class Retention:
     def _add_events(self, leaf: Source, reach_ms: int | None) -> None:
         """An event stays while the store may know its id, or loading it again would take it for a repeat."""
         needed_ms = math.inf if reach_ms is None else reach_ms + leaf.dedupe_ms * has_repeats(leaf)
-        for meaning in (leaf.row_meaning, LoadedRows(leaf, reach_ms).source.row_meaning):
+        for meaning in (leaf.rows_fingerprint, LoadedRows(leaf, reach_ms).source.rows_fingerprint):
             self._reaches_ms[meaning] = max(needed_ms, self._reaches_ms.get(meaning, 0))
 
     def _versions_gone(self, keys: Collection[tuple[Source, tuple[str, ...]]], segments: Segments) -> Ints:
@@ -87,7 +87,7 @@ class Retention:
         runs = list(segments.runs(of=next(iter(keys))[0]))
         if not runs:
             return np.arange(0)
-        distinct = {(key, *map(leaf.column_meanings.get, key)): (leaf, key) for leaf, key in keys}
+        distinct = {(key, *map(leaf.column_fingerprints.get, key)): (leaf, key) for leaf, key in keys}
         hidden = [
             self._hidden(as_declared(leaf.narrowed(key), (run.rows for run in runs)), key)
             for leaf, key in distinct.values()
@@ -100,8 +100,8 @@ class Retention:
         codes, count = group_codes(key_columns(key, rows.columns, len(rows)))
         is_seen = np.maximum(rows.time_ms, rows.arrival_ms) <= self._horizon.time_ms
         is_seen &= (rows.commit <= self._horizon.pin) & (codes >= 0)
-        age = np.where(rows.time_ms == ALWAYS, rows.commit, rows.time_ms)
-        latest = np.full(count + 1, ALWAYS)
+        age = np.where(rows.time_ms == TIMELESS_MS, rows.commit, rows.time_ms)
+        latest = np.full(count + 1, TIMELESS_MS)
         np.maximum.at(latest, codes[is_seen], age[is_seen])
         return age < latest[codes]
 

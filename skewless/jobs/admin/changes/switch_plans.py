@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skewless.errors import InputError, StateError
-from skewless.feature_defs.plan import Plan, shortfalls
+from skewless.feature_defs.plan import Plan, ingest_differences
 from skewless.jobs.admin.changes.build_states import Built, built_states
 from skewless.jobs.admin.changes.live_state import LiveState, held_state
 from skewless.offline.lookup import History
@@ -93,7 +93,7 @@ def _check_fits_beside(live: LiveState, plan: Plan) -> None:
         raise InputError(f"no plan is served from {live.path} yet, so leave out --beside")
     main = live.folder.plan(live.lineup[0])
     for name, group in plan.groups.items():
-        for what in shortfalls(group.stored_source, main, of_new=True):
+        for what in ingest_differences(group.stored_source, main, of_new=True):
             raise InputError(
                 f"group {name!r} needs {what}, which the plan being served does not ingest that way; "
                 "apply the change to the sources first"

@@ -59,15 +59,21 @@ def validate(folder: Path, as_json: bool) -> None:
 def plan(folder: Path, against: Path | None, fail_on: str, as_json: bool) -> None:
     """Show the compiled plan, or what a change means."""
     from skewless.feature_defs.compiler import load
-    from skewless.feature_defs.plan import compare, describe, render, render_changes, summarize_changes
+    from skewless.feature_defs.plan import (
+        describe,
+        diff_plans,
+        render_changes,
+        render_description,
+        summarize_changes,
+    )
 
     new = load(folder)
     if against is None:
         description = describe(new)
-        print_result(description, [render(description)], as_json)
+        print_result(description, [render_description(description)], as_json)
         return
     old = _plan_in(against)
-    changes = compare(old, new)
+    changes = diff_plans(old, new)
     summary = {"plan": new.fingerprint, "against": old.fingerprint, **summarize_changes(changes)}
     print_result({**summary, "warnings": new.warnings}, [render_changes(changes)], as_json)
     if {"any": summary["changed"], "breaking": summary["breaking"], "never": False}[fail_on]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
 from skewless.feature_defs.expressions import Apply, Name, Node, parse
-from skewless.feature_defs.plan import Facts, Plan
+from skewless.feature_defs.plan import FlatPlan, Plan
 from skewless.pipelines.specs import Group, fingerprint
 
 
@@ -52,7 +52,7 @@ class CatalogEntry:
 
 def entries_of(plan: Plan) -> list[CatalogEntry]:
     """In name order."""
-    facts = Facts(plan)
+    facts = FlatPlan(plan)
     groups = {name: group for group in plan.groups.values() for name in group.features}
     names = sorted({*groups, *plan.features})
     users = {name: [user for kind, user in facts.users.get(name, ()) if kind == "feature"] for name in names}
@@ -63,7 +63,7 @@ def entries_of(plan: Plan) -> list[CatalogEntry]:
     synonyms, uses = _synonyms(plan, groups, needs), _uses(plan)
 
     def entry(name: str) -> CatalogEntry:
-        about, group, told = plan.about["feature"][name], groups.get(name), facts.meanings["feature", name]
+        about, group, told = plan.about["feature"][name], groups.get(name), facts.settings["feature", name]
         scenes = sorted(facts.scenes.get(("feature", name), ()))
         keyed = f"; {'key ' * bool(group.key)}{told['key'].text}" if group else ""
         return CatalogEntry(

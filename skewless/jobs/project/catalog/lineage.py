@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 from statistics import fmean
 from typing import NamedTuple
 
-from skewless.feature_defs.plan import Plan, Subject
+from skewless.feature_defs.plan import DefinitionKey, Plan
 from skewless.jobs.project.catalog.entries import CatalogEntry
 
 BOX_HEIGHT = 38
@@ -37,7 +37,7 @@ class Picture(NamedTuple):
 def picture_of(name: str, plan: Plan, entries: Mapping[str, CatalogEntry]) -> Picture:
     above, is_cut_above = _nearest(name, lambda feature: entries[feature].needs)
     below, is_cut_below = _nearest(name, lambda feature: entries[feature].used_by)
-    inputs: dict[Subject, list[Subject]] = defaultdict(list)
+    inputs: dict[DefinitionKey, list[DefinitionKey]] = defaultdict(list)
     for feature in dict.fromkeys([*above, *below]):
         entry, shown = entries[feature], above if feature in above else below
         inputs["feature", feature] = [
@@ -69,14 +69,14 @@ def _nearest(name: str, neighbours: Callable[[str], Iterable[str]]) -> tuple[lis
     return found, False
 
 
-def _boxes(inputs: Mapping[Subject, list[Subject]]) -> dict[Subject, Box]:
-    depths: dict[Subject, int] = {}
+def _boxes(inputs: Mapping[DefinitionKey, list[DefinitionKey]]) -> dict[DefinitionKey, Box]:
+    depths: dict[DefinitionKey, int] = {}
     for node in TopologicalSorter(inputs).static_order():
         depths[node] = 1 + max((depths[other] for other in inputs.get(node, ())), default=-1)
     columns, last = defaultdict(list), max(depths.values())
     for node in sorted(depths):
         columns[last if node[0] == "scene" else depths[node]].append(node)
-    boxes: dict[Subject, Box] = {}
+    boxes: dict[DefinitionKey, Box] = {}
     x, rows = 0, max(map(len, columns.values()))
     for _, nodes in sorted(columns.items()):
         # Level with what it is made from, so that few curves cross.

@@ -24,12 +24,12 @@ from skewless.pipelines.columns import (
     to_arrow,
     to_table,
 )
-from skewless.pipelines.formats.encoding import Kind
+from skewless.pipelines.formats.encoding import FrameKind
 from skewless.pipelines.formats.stage_logs import (
     AuditRecords,
     RequestRecords,
     WinRecords,
-    joined,
+    concat_records,
     logged_types,
 )
 from skewless.pipelines.joins import REQUEST_ID, sample_ids
@@ -139,16 +139,18 @@ class Finisher:
     def _wins(self, rows: RecordRows) -> LoggedWins:
         plan = self._reader.plan(to_arrow(rows[names.PLAN].slice(0, 1))[0].as_py())
         scene = plan.scene(self._job.scene)
-        asked = RecordLayout(logged_types(scene, Kind.REQUESTS)).unpack(rows[names.REQUEST_VALUES]).columns
-        won = RecordLayout(logged_types(scene, Kind.WINS)).unpack(rows[names.WIN_VALUES]).columns
+        asked = (
+            RecordLayout(logged_types(scene, FrameKind.REQUESTS)).unpack(rows[names.REQUEST_VALUES]).columns
+        )
+        won = RecordLayout(logged_types(scene, FrameKind.WINS)).unpack(rows[names.WIN_VALUES]).columns
         call, request_id, every = rows.ints(names.CALL), rows[REQUEST_ID], np.arange(len(rows))
         logs = SceneLogs(
             plan,
             scene,
             RequestRecords(call, request_id, rows.ints(names.REQUEST_TIME), rows.ints(names.PIN), asked),
             WinRecords(call, request_id, rows.ints(names.INDEX), rows[names.DIGEST], won),
-            joined(AuditRecords, scene, Kind.AUDITS, ()),
-            joined(AuditRecords, scene, Kind.CANDIDATES, ()),
+            concat_records(AuditRecords, scene, FrameKind.AUDITS, ()),
+            concat_records(AuditRecords, scene, FrameKind.CANDIDATES, ()),
         )
         return LoggedWins(logs, every, every, 0)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from skewless.errors import StateError
 from skewless.jobs.streaming.topics.reader import Share
-from skewless.pipelines.formats.encoding import Kind, read_frames
+from skewless.pipelines.formats.encoding import FrameKind, read_frames
 from skewless.pipelines.formats.stage_logs import RequestRecords, StageBatch, decode_batch
 from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.intake.values import BadRow
@@ -78,12 +78,12 @@ class LogTime:
 
     def __init__(self) -> None:
         self.latest_ms = self._settled_ms = NEVER_MS
-        self._last_kind = Kind.REQUESTS
+        self._last_kind = FrameKind.REQUESTS
 
     def reached_ms(self, batches: Sequence[StageBatch], now_ms: int, *, is_at_end: bool) -> int:
         for batch in batches:
-            if batch.kind == Kind.REQUESTS and isinstance(batch.records, RequestRecords):
-                if self._last_kind != Kind.REQUESTS:
+            if batch.kind == FrameKind.REQUESTS and isinstance(batch.records, RequestRecords):
+                if self._last_kind != FrameKind.REQUESTS:
                     self._settled_ms = self.latest_ms
                 self.latest_ms = int(present_times(batch.records.time_ms, now_ms).max(initial=self.latest_ms))
             self._last_kind = batch.kind

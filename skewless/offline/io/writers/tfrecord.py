@@ -23,7 +23,7 @@ from skewless.pipelines.columns import (
     offsets_of,
     owner_rows,
 )
-from skewless.pipelines.execution import filled
+from skewless.pipelines.execution import fill_nulls
 from skewless.pipelines.jit import (
     Bools,
     Bytes,
@@ -139,9 +139,9 @@ def _encoded(values: Column) -> Column:
     if values.type.is_text:
         return _field(_FIRST, _bytes(values.values, values.offsets))
     if values.type != FLOAT64:
-        return _bytes(*_varints(filled(values)))
+        return _bytes(*_varints(fill_nulls(values)))
     with np.errstate(over="ignore"):
-        floats = filled(values).astype("<f4")
+        floats = fill_nulls(values).astype("<f4")
     return _bytes(floats.view(np.uint8), offsets_of(np.full(len(floats), 4)))
 
 

@@ -7,7 +7,7 @@ from skewless.pipelines.aggregation.aggregates import (  # noqa: F401
     selections,
     sketches,
 )
-from skewless.pipelines.aggregation.aggregates.families import Family, Sums, Tally, Values, within_cap
+from skewless.pipelines.aggregation.aggregates.families import Family, StateColumns, Sums, Tally, within_cap
 from skewless.pipelines.aggregation.aggregates.registry import AGGREGATES, aggregation
 from skewless.pipelines.aggregation.aggregates.window_view import FamilyRows, WindowView
 
@@ -15,9 +15,9 @@ __all__ = [
     "AGGREGATES",
     "Family",
     "FamilyRows",
+    "StateColumns",
     "Sums",
     "Tally",
-    "Values",
     "WindowView",
     "aggregation",
     "within_cap",

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skewless.pipelines.aggregation.aggregates.families import Sums, Values, ones
-from skewless.pipelines.aggregation.aggregates.registry import NUMBERS, Option, aggregate, whole_option
+from skewless.pipelines.aggregation.aggregates.families import StateColumns, Sums, ones
+from skewless.pipelines.aggregation.aggregates.registry import NUMBERS, Option, aggregate, int_option
 from skewless.pipelines.aggregation.aggregates.window_view import WindowView
 from skewless.pipelines.aggregation.windows import Extent, Spans
 from skewless.pipelines.columns import FLOAT64, Column, exact
@@ -35,7 +35,7 @@ class DecayedSums(Sums):
     def horizon(self) -> Extent:
         return (Window(self.era_ms, self.era_ms),)
 
-    def state(self, values: Values, time_ms: Ints) -> Values:
+    def state(self, values: StateColumns, time_ms: Ints) -> StateColumns:
         halvings, fractions = self.halvings(self.era_ms - time_ms % self.era_ms)
         weights = exact.from_column(Column.floats(np.ldexp(fractions, -halvings)))
         return ones(len(time_ms)), weights if self.is_count else exact.product(
@@ -49,11 +49,11 @@ class DecayedSums(Sums):
 
 
 @aggregate(
-    keeps=lambda spec: DecayedSums(1, whole_option(spec, "half_life"), is_count=True),
+    keeps=lambda spec: DecayedSums(1, int_option(spec, "half_life"), is_count=True),
     gives=FLOAT64,
-    needs_of=False,
+    requires_of=False,
     options=_HALF_LIFE,
-    ages=True,
+    changes_with_time=True,
     example=("half_life: 1s", 0.96875),
 )
 def decayed_count(view: WindowView, spec: Aggregation) -> Column:
@@ -63,11 +63,11 @@ def decayed_count(view: WindowView, spec: Aggregation) -> Column:
 
 
 @aggregate(
-    keeps=lambda spec: DecayedSums(1, whole_option(spec, "half_life"), is_count=False),
+    keeps=lambda spec: DecayedSums(1, int_option(spec, "half_life"), is_count=False),
     takes=NUMBERS,
     gives=FLOAT64,
     options=_HALF_LIFE,
-    ages=True,
+    changes_with_time=True,
     example=("of: price, half_life: 1s", 2.6875),
 )
 def decayed_sum(view: WindowView, spec: Aggregation) -> Column:

@@ -15,7 +15,7 @@ from skewless.pipelines.aggregation.windows import Extent, Picks, Spans, top_row
 from skewless.pipelines.columns import Column, exact, first_rows, group_codes, order_words, stable_order
 from skewless.pipelines.jit import Bools, Ints
 
-Values = tuple[Column, ...]
+StateColumns = tuple[Column, ...]
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,15 @@ class Family(ABC):
         """Events outside it are ignored, and rows never merge across its steps, whatever the window."""
         return ()
 
-    def state(self, values: Values, time_ms: Ints) -> Values:
+    def state(self, values: StateColumns, time_ms: Ints) -> StateColumns:
         """One row of state for each event."""
         return values
 
     @abstractmethod
-    def merge(self, state: Values, sets: Spans) -> tuple[Ints, Values | None]:
+    def merge(self, state: StateColumns, sets: Spans) -> tuple[Ints, StateColumns | None]:
         """The rows that stand for each of the sets, and their state if it is not what it was."""
 
-    def needed(self, state: Values, keys: Spans) -> Bools | None:
+    def needed(self, state: StateColumns, keys: Spans) -> Bools | None:
         """Which merged rows to keep, if some can only ever be read as past the cap."""
         return None
 
@@ -51,13 +51,13 @@ class Family(ABC):
 class Sums(Family):
     """A count, then the exact sums of the values' powers from 1 to `size`."""
 
-    def state(self, values: Values, time_ms: Ints) -> Values:
+    def state(self, values: StateColumns, time_ms: Ints) -> StateColumns:
         powers = [exact.from_column(values[0])] if self.size else []
         while len(powers) < self.size:
             powers.append(exact.product(powers[-1], powers[0]))
         return ones(len(time_ms)), *powers
 
-    def merge(self, state: Values, sets: Spans) -> tuple[Ints, Values | None]:
+    def merge(self, state: StateColumns, sets: Spans) -> tuple[Ints, StateColumns | None]:
         sums = (sets.exact_totals(power) for power in state[1:])
         return first_rows(sets.seen_at, sets.queries), (Column.ints(sets.totals(state[0].values)), *sums)
 
@@ -66,15 +66,15 @@ class Sums(Family):
 class Tally(Family):
     """A value and its count. `size` is the cap on distinct values."""
 
-    def state(self, values: Values, time_ms: Ints) -> Values:
+    def state(self, values: StateColumns, time_ms: Ints) -> StateColumns:
         return values[0], ones(len(time_ms))
 
-    def merge(self, state: Values, sets: Spans) -> tuple[Ints, Values | None]:
+    def merge(self, state: StateColumns, sets: Spans) -> tuple[Ints, StateColumns | None]:
         per_value = sets.split(*group_codes(state[:1])).spans
         rows = first_rows(per_value.seen_at, per_value.queries)
         return rows, (state[0].take(rows), Column.ints(per_value.totals(state[1].values)))
 
-    def needed(self, state: Values, keys: Spans) -> Bools | None:
+    def needed(self, state: StateColumns, keys: Spans) -> Bools | None:
         return within_cap(state[0], keys, self.size)
 
 
@@ -83,9 +83,9 @@ class Picking(Family):
     """Keeps the events that it picks, as they are."""
 
     @abstractmethod
-    def pick(self, state: Values, spans: Spans, k: int) -> Picks: ...
+    def pick(self, state: StateColumns, spans: Spans, k: int) -> Picks: ...
 
-    def merge(self, state: Values, sets: Spans) -> tuple[Ints, Values | None]:
+    def merge(self, state: StateColumns, sets: Spans) -> tuple[Ints, StateColumns | None]:
         return self.pick(state, sets, self.size).rows, None
 
 
@@ -94,7 +94,7 @@ class Newest(Picking):
     is_ordered = True
     is_stepped = False
 
-    def pick(self, state: Values, spans: Spans, k: int) -> Picks:
+    def pick(self, state: StateColumns, spans: Spans, k: int) -> Picks:
         return top_rows(spans, k)
 
 
@@ -104,7 +104,7 @@ class Distinct(Picking):
 
     is_stepped = False
 
-    def pick(self, state: Values, spans: Spans, k: int) -> Picks:
+    def pick(self, state: StateColumns, spans: Spans, k: int) -> Picks:
         return top_rows(spans.only_newest(*group_codes(state)), k)
 
 
@@ -117,19 +117,19 @@ class NewestDistinct(Distinct):
 class Oldest(Picking):
     is_ordered = True
 
-    def pick(self, state: Values, spans: Spans, k: int) -> Picks:
+    def pick(self, state: StateColumns, spans: Spans, k: int) -> Picks:
         return top_rows(spans, k, np.arange(len(spans.seen_at) - 1, -1, -1))
 
 
 @dataclass(frozen=True)
 class Greatest(Picking):
-    def pick(self, state: Values, spans: Spans, k: int) -> Picks:
+    def pick(self, state: StateColumns, spans: Spans, k: int) -> Picks:
         return top_rows(spans, k, stable_order(order_words(state[0])))
 
 
 @dataclass(frozen=True)
 class Least(Picking):
-    def pick(self, state: Values, spans: Spans, k: int) -> Picks:
+    def pick(self, state: StateColumns, spans: Spans, k: int) -> Picks:
         return top_rows(spans, k, stable_order(~order_words(state[0])))
 
 

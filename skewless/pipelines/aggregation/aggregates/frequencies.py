@@ -3,7 +3,7 @@
 import numpy as np
 
 from skewless.pipelines.aggregation.aggregates.families import Distinct, Tally
-from skewless.pipelines.aggregation.aggregates.registry import K, aggregate, whole_option
+from skewless.pipelines.aggregation.aggregates.registry import K, aggregate, int_option
 from skewless.pipelines.aggregation.aggregates.window_view import WindowView
 from skewless.pipelines.aggregation.windows import Categories, most_frequent
 from skewless.pipelines.columns import INT64, KEY_TYPES, Column, list_of, map_of, offsets_of, ranked
@@ -41,5 +41,5 @@ def histogram(view: WindowView, spec: Aggregation) -> Column:
 def most_frequent_k(view: WindowView, spec: Aggregation) -> Column:
     """The `k` most frequent values, the most frequent first; of equals, the lesser."""
     ranks, values = ranked(view.state[0])
-    offsets = offsets_of(np.minimum(view.distinct, whole_option(spec, "k")))
+    offsets = offsets_of(np.minimum(view.distinct, int_option(spec, "k")))
     return Column.lists(offsets, values.take(most_frequent(view.spans, ranks, view.state[1].values, offsets)))

@@ -11,7 +11,7 @@ from skewless.pipelines.columns import FLOAT64, INT64, Column, exact, list_of
 from skewless.pipelines.specs import Aggregation
 
 
-@aggregate(keeps=lambda spec: Sums(0), gives=INT64, needs_of=False, example=("of: price", 4))
+@aggregate(keeps=lambda spec: Sums(0), gives=INT64, requires_of=False, example=("of: price", 4))
 def count(view: WindowView, spec: Aggregation) -> Column:
     """How many events there are, or with `of`, how many values."""
     return Column.ints(view.count)

@@ -51,13 +51,13 @@ class Aggregate:
     gives: DataType | Callable[[DataType], DataType]
     example: tuple[str, object]
     takes: tuple[DataType, ...] = SCALAR_TYPES
-    needs_of: bool = True
+    requires_of: bool = True
     options: Mapping[str, Option] = field(default_factory=dict)
     lists: Literal["elements", "whole", "positions"] = "elements"
     refuses_vectors: bool = False
     makes_sequences: bool = False
     caps_distinct: bool = False
-    ages: bool = False
+    changes_with_time: bool = False
 
 
 AGGREGATES: dict[str, Aggregate] = {}
@@ -75,11 +75,11 @@ def aggregate(**declared: Any) -> Callable[[Finish], Finish]:
     return register
 
 
-def same(type: DataType) -> DataType:
+def same_type(type: DataType) -> DataType:
     return type
 
 
-def whole_option(spec: Aggregation, name: str) -> int:
+def int_option(spec: Aggregation, name: str) -> int:
     value = spec.options[name]
     assert isinstance(value, int)
     return value
@@ -114,7 +114,7 @@ def aggregation(
 
 
 def _result_type(declared: Aggregate, of: Expr | None) -> DataType:
-    if of is None and declared.needs_of:
+    if of is None and declared.requires_of:
         raise SignatureError(f"{declared.name} needs `of`, the value to aggregate")
     given = INT64 if of is None else of.type
     if declared.lists == "positions" and given.kind != "list":

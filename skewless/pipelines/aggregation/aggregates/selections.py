@@ -12,7 +12,7 @@ from skewless.pipelines.aggregation.aggregates.families import (
     Oldest,
     Picking,
 )
-from skewless.pipelines.aggregation.aggregates.registry import K, aggregate, same, whole_option
+from skewless.pipelines.aggregation.aggregates.registry import K, aggregate, int_option, same_type
 from skewless.pipelines.aggregation.aggregates.window_view import WindowView
 from skewless.pipelines.aggregation.windows import Spans, greatest, least, newest_row, oldest_row
 from skewless.pipelines.columns import INT64, Column, from_order_words, list_of, owner_rows, ranked
@@ -20,44 +20,52 @@ from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import Aggregation
 
 
-@aggregate(keeps=lambda spec: Least(1), gives=same, example=("of: price", 2.0))
+@aggregate(keeps=lambda spec: Least(1), gives=same_type, example=("of: price", 2.0))
 def min_(view: WindowView, spec: Aggregation) -> Column:
     """The least value."""
     return _extreme(view, least)
 
 
-@aggregate(keeps=lambda spec: Greatest(1), gives=same, example=("of: price", 8.0))
+@aggregate(keeps=lambda spec: Greatest(1), gives=same_type, example=("of: price", 8.0))
 def max_(view: WindowView, spec: Aggregation) -> Column:
     """The greatest value."""
     return _extreme(view, greatest)
 
 
-@aggregate(keeps=lambda spec: Oldest(1), gives=same, lists="whole", example=("of: item", "a"))
+@aggregate(keeps=lambda spec: Oldest(1), gives=same_type, lists="whole", example=("of: item", "a"))
 def first(view: WindowView, spec: Aggregation) -> Column:
     """The oldest value. A list or map is one value."""
     return view.state[0].take(oldest_row(view.spans))
 
 
-@aggregate(keeps=lambda spec: Newest(1), gives=same, lists="whole", example=("of: item", "c"))
+@aggregate(keeps=lambda spec: Newest(1), gives=same_type, lists="whole", example=("of: item", "c"))
 def last(view: WindowView, spec: Aggregation) -> Column:
     """The newest value. A list or map is one value."""
     return view.state[0].take(newest_row(view.spans))
 
 
-@aggregate(keeps=lambda spec: Oldest(1), gives=INT64, needs_of=False, ages=True, example=("", 5000))
+@aggregate(
+    keeps=lambda spec: Oldest(1), gives=INT64, requires_of=False, changes_with_time=True, example=("", 5000)
+)
 def time_since_first(view: WindowView, spec: Aggregation) -> Column:
     """Milliseconds from the oldest event, or with `of` the oldest value, to the request."""
     return _ages(view, oldest_row(view.spans), view.query_time_ms)
 
 
-@aggregate(keeps=lambda spec: Newest(1), gives=INT64, needs_of=False, ages=True, example=("of: price", 2000))
+@aggregate(
+    keeps=lambda spec: Newest(1),
+    gives=INT64,
+    requires_of=False,
+    changes_with_time=True,
+    example=("of: price", 2000),
+)
 def time_since_last(view: WindowView, spec: Aggregation) -> Column:
     """Milliseconds from the newest event, or with `of` the newest value, to the request."""
     return _ages(view, newest_row(view.spans), view.query_time_ms)
 
 
 @aggregate(
-    keeps=lambda spec: Oldest(whole_option(spec, "k")),
+    keeps=lambda spec: Oldest(int_option(spec, "k")),
     gives=list_of,
     options=K,
     refuses_vectors=True,
@@ -70,7 +78,7 @@ def first_k(view: WindowView, spec: Aggregation) -> Column:
 
 
 @aggregate(
-    keeps=lambda spec: Newest(whole_option(spec, "k")),
+    keeps=lambda spec: Newest(int_option(spec, "k")),
     gives=list_of,
     options=K,
     refuses_vectors=True,
@@ -83,7 +91,7 @@ def last_k(view: WindowView, spec: Aggregation) -> Column:
 
 
 @aggregate(
-    keeps=lambda spec: NewestDistinct(whole_option(spec, "k")),
+    keeps=lambda spec: NewestDistinct(int_option(spec, "k")),
     gives=list_of,
     options=K,
     refuses_vectors=True,
@@ -95,7 +103,7 @@ def last_k_distinct(view: WindowView, spec: Aggregation) -> Column:
 
 
 @aggregate(
-    keeps=lambda spec: Greatest(whole_option(spec, "k")),
+    keeps=lambda spec: Greatest(int_option(spec, "k")),
     gives=list_of,
     options=K,
     example=("of: price, k: 2", [8.0, 4.0]),
@@ -106,7 +114,7 @@ def top_k(view: WindowView, spec: Aggregation) -> Column:
 
 
 @aggregate(
-    keeps=lambda spec: Least(whole_option(spec, "k")),
+    keeps=lambda spec: Least(int_option(spec, "k")),
     gives=list_of,
     options=K,
     example=("of: price, k: 2", [2.0, 2.0]),
@@ -126,7 +134,7 @@ def _extreme(view: WindowView, pick: Callable[[Spans, Ints], Ints]) -> Column:
 
 def _picked(view: WindowView, spec: Aggregation) -> Column:
     assert isinstance(view.family, Picking)
-    offsets, rows = view.family.pick(view.state, view.spans, whole_option(spec, "k"))
+    offsets, rows = view.family.pick(view.state, view.spans, int_option(spec, "k"))
     if spec.of is None:
         return Column.lists(offsets, _ages(view, rows, view.query_time_ms[owner_rows(offsets)]))
     return Column.lists(offsets, view.state[spec.aligned.index(spec.of) if spec.aligned else 0].take(rows))

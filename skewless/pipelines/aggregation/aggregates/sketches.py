@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skewless.pipelines.aggregation.aggregates.families import Picking, Tally, Values, ones
-from skewless.pipelines.aggregation.aggregates.registry import Option, aggregate, whole_option
+from skewless.pipelines.aggregation.aggregates.families import Picking, StateColumns, Tally, ones
+from skewless.pipelines.aggregation.aggregates.registry import Option, aggregate, int_option
 from skewless.pipelines.aggregation.aggregates.window_view import WindowView
 from skewless.pipelines.aggregation.windows import Picks, Spans, nth_least, top_rows
 from skewless.pipelines.columns import (
@@ -31,10 +31,10 @@ _ALL_BINS = 2 ** (12 + _BIN_BITS)
 class LeastHashes(Picking):
     """The k-minimum-values sketch, of 63-bit hashes."""
 
-    def state(self, values: Values, time_ms: Ints) -> Values:
+    def state(self, values: StateColumns, time_ms: Ints) -> StateColumns:
         return (Column.ints(hash_text(pack(values)) & np.iinfo(np.int64).max),)
 
-    def pick(self, state: Values, spans: Spans, k: int) -> Picks:
+    def pick(self, state: StateColumns, spans: Spans, k: int) -> Picks:
         return top_rows(spans.only_newest(*group_codes(state)), k, stable_order(~state[0].values))
 
 
@@ -42,14 +42,14 @@ class LeastHashes(Picking):
 class Bins(Tally):
     """Counts values by their sign, exponent and first bits. A bin goes by its lesser bound in size."""
 
-    def state(self, values: Values, time_ms: Ints) -> Values:
+    def state(self, values: StateColumns, time_ms: Ints) -> StateColumns:
         fractions, exponents = np.frexp(values[0].values.astype(np.float64))
         bounds = np.ldexp(np.trunc(np.ldexp(fractions, _BIN_BITS)), exponents - _BIN_BITS)
         return Column.floats(bounds), ones(len(time_ms))
 
 
 @aggregate(
-    keeps=lambda spec: LeastHashes(max(whole_option(spec, "k"), 2)),
+    keeps=lambda spec: LeastHashes(max(int_option(spec, "k"), 2)),
     gives=INT64,
     options={"k": Option("count", 1024)},
     example=("of: item", 3),
@@ -57,7 +57,7 @@ class Bins(Tally):
 def approx_count_distinct(view: WindowView, spec: Aggregation) -> Column:
     """About how many different values there are: exact below `k`, then with a standard error of
     `1 / sqrt(k)`, which is 3% by default. Keeps at most `k` hashes for each step."""
-    k, hashes = max(whole_option(spec, "k"), 2), view.state[0]
+    k, hashes = max(int_option(spec, "k"), 2), view.state[0]
     distinct = view.spans.only_newest(*group_codes([hashes]))
     kth = hashes.take(top_rows(distinct, k, stable_order(~hashes.values), skip=k - 1).best)
     estimates = np.clip(np.rint((k - 1) * 2.0**63 / (kth.values + 1.0)), k, 2.0**62).astype(np.int64)

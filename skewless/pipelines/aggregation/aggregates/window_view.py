@@ -1,6 +1,6 @@
 """What an aggregate is given to finish."""
 
-from skewless.pipelines.aggregation.aggregates.families import Family, Values
+from skewless.pipelines.aggregation.aggregates.families import Family, StateColumns
 from skewless.pipelines.aggregation.windows import Spans
 from skewless.pipelines.columns import Column, exact, group_codes, order_words
 from skewless.pipelines.jit import Floats, Ints
@@ -10,7 +10,7 @@ from skewless.pipelines.resources import lazy
 class FamilyRows:
     """A family's rows, and what holds of them in every window."""
 
-    def __init__(self, family: Family, state: Values, time_ms: Ints) -> None:
+    def __init__(self, family: Family, state: StateColumns, time_ms: Ints) -> None:
         self.family = family
         self.state = state
         self.time_ms = time_ms

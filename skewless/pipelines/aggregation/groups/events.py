@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skewless.pipelines.aggregation.aggregates import AGGREGATES, FamilyRows, Values, WindowView
-from skewless.pipelines.aggregation.groups.interface import Arranged, GroupValues
+from skewless.pipelines.aggregation.aggregates import AGGREGATES, FamilyRows, StateColumns, WindowView
+from skewless.pipelines.aggregation.groups.interface import GroupValues, SortedRows
 from skewless.pipelines.aggregation.state import (
     EVENT_LAG_MS,
     HEAD_BYTES,
-    Entries,
     Layers,
     Summary,
+    SummaryRows,
     as_layers,
-    checked,
-    compacted,
+    compact,
     extent_of,
     summaries_of,
+    validated,
 )
 from skewless.pipelines.aggregation.windows import (
     NEVER,
@@ -29,7 +29,7 @@ from skewless.pipelines.aggregation.windows import (
     WindowEdges,
     lifetimes_of,
 )
-from skewless.pipelines.columns import FLOAT64, NO_INTS, Column, Packer, appended
+from skewless.pipelines.columns import FLOAT64, NO_INTS, Column, Packer, append_to_rows
 from skewless.pipelines.execution import evaluate
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Aggregation, Group, SourceRows, names_in
@@ -60,29 +60,31 @@ class EventGroup:
         """Events cannot contradict each other."""
 
     def read_rows(
-        self, arranged: Arranged, queries: Queries, names: Sequence[str], earlier: Column | None = None
+        self, arranged: SortedRows, queries: Queries, names: Sequence[str], earlier: Column | None = None
     ) -> GroupValues:
         if earlier is not None:
             return self._read(self._wanted_of_states(tuple(names)), self._joined(earlier, arranged), queries)
         wanted = self._wanted_of_rows(tuple(names))
         return self._read(wanted, self._entries(arranged, [summary for summary, _ in wanted]), queries)
 
-    def merge(self, states: Column, arranged: Arranged, now_ms: int) -> Column:
+    def merge(self, states: Column, arranged: SortedRows, now_ms: int) -> Column:
         stay = Layers.of(states).have_room_for(arranged.timeline)
         merged = self._packed(self._joined(states.null_unless(~stay), arranged), now_ms)
-        return appended(states.null_unless(stay), np.arange(len(states)), merged) if stay.any() else merged
+        return (
+            append_to_rows(states.null_unless(stay), np.arange(len(states)), merged) if stay.any() else merged
+        )
 
     def combine(self, states: Column, now_ms: int) -> Column:
-        return self._packed(map(Entries.as_one_key, self._unpacked(states), self._summaries), now_ms)
+        return self._packed(map(SummaryRows.as_one_key, self._unpacked(states), self._summaries), now_ms)
 
-    def _joined(self, states: Column, arranged: Arranged) -> Iterator[Entries]:
+    def _joined(self, states: Column, arranged: SortedRows) -> Iterator[SummaryRows]:
         new = self._entries(arranged, self._summaries)
-        return map(Entries.followed_by, self._unpacked(states), new, self._summaries)
+        return map(SummaryRows.followed_by, self._unpacked(states), new, self._summaries)
 
-    def _packed(self, entries: Iterable[Entries], now_ms: int) -> Column:
-        return self._layer([compacted(*pair, now_ms) for pair in zip(self._summaries, entries, strict=True)])
+    def _packed(self, entries: Iterable[SummaryRows], now_ms: int) -> Column:
+        return self._layer([compact(*pair, now_ms) for pair in zip(self._summaries, entries, strict=True)])
 
-    def _layer(self, entries: Sequence[Entries]) -> Column:
+    def _layer(self, entries: Sequence[SummaryRows]) -> Column:
         latest_ms = np.full(len(entries[0].timeline.key_offsets) - 1, -NEVER)
         for part in entries:
             part.timeline.raise_to_latest(latest_ms)
@@ -109,25 +111,25 @@ class EventGroup:
         return wanted
 
     @cached_property
-    def _blanks(self) -> list[Entries]:
+    def _blanks(self) -> list[SummaryRows]:
         nothing = Timeline(np.zeros(1, np.int64), NO_INTS, NO_INTS)
         return list(
-            self._entries(Arranged(SourceRows.empty(self._group.source), NO_INTS, nothing), self._summaries)
+            self._entries(SortedRows(SourceRows.empty(self._group.source), NO_INTS, nothing), self._summaries)
         )
 
     @cached_property
     def _packer(self) -> Packer:
         return Packer([blank.to_lists().type for blank in self._blanks], bytes(HEAD_BYTES))
 
-    def _unpacked(self, states: Column) -> Iterator[Entries]:
+    def _unpacked(self, states: Column) -> Iterator[SummaryRows]:
         packed, starts = Layers.of(states)
         lists = self._packer.unpack(packed)
         if len(packed) > len(states):
             lists = [Column.lists(rows.offsets[starts], rows.children[0]) for rows in lists]
-        entries = map(Entries.from_lists, self._blanks, lists)
-        return map(checked, self._summaries, entries)
+        entries = map(SummaryRows.from_lists, self._blanks, lists)
+        return map(validated, self._summaries, entries)
 
-    def _entries(self, arranged: Arranged, summaries: Collection[Summary]) -> Iterator[Entries]:
+    def _entries(self, arranged: SortedRows, summaries: Collection[Summary]) -> Iterator[SummaryRows]:
         exprs = {expr for s in summaries for expr in (*s.of, s.where, s.by) if expr is not None}
         columns = {name: arranged.column(name) for name in names_in(*exprs)}
         values = {
@@ -135,10 +137,10 @@ class EventGroup:
         }
         needs_ids = any(summary.family.is_ordered for summary in summaries)
         ids = tuple(arranged.column(name) for name in self._group.source.id if needs_ids)
-        return (Entries.of_events(summary, arranged.timeline, values, ids) for summary in summaries)
+        return (SummaryRows.of_events(summary, arranged.timeline, values, ids) for summary in summaries)
 
     def _read(
-        self, wanted: Iterable[_WantedFeatures], parts: Iterable[Entries], queries: Queries
+        self, wanted: Iterable[_WantedFeatures], parts: Iterable[SummaryRows], queries: Queries
     ) -> GroupValues:
         reading = GroupValues({}, np.zeros(len(queries.time_ms), np.bool_))
         timeline = None
@@ -171,21 +173,21 @@ def _without_negative_zero(column: Column) -> Column:
 
 def _ages(spec: Aggregation) -> bool:
     """Whether the feature changes with every millisecond."""
-    return AGGREGATES[spec.function].ages or bool(spec.aligned and spec.of is None)
+    return AGGREGATES[spec.function].changes_with_time or bool(spec.aligned and spec.of is None)
 
 
 class _WindowFinisher:
     """Finishes the features of one summary and extent, by category if they have one, within their caps."""
 
     def __init__(
-        self, summary: Summary, rows: FamilyRows, by: Values, spans: Spans, queries: Queries
+        self, summary: Summary, rows: FamilyRows, by: StateColumns, spans: Spans, queries: Queries
     ) -> None:
         self._categories = Categories(spans, by[0], summary.cap) if by else None
-        self._crowded: Bools | None = spans.counts > summary.cap if summary.is_per_event else None
+        self._over_cap: Bools | None = spans.counts > summary.cap if summary.is_per_event else None
         query_time_ms = queries.time_ms
         if self._categories is not None:
             spans, query_time_ms = self._categories.spans, query_time_ms[self._categories.queries]
-            self._crowded = self._categories.crowded if self._crowded is None else self._crowded
+            self._over_cap = self._categories.over_cap if self._over_cap is None else self._over_cap
         self._view = WindowView(rows, spans, query_time_ms)
 
     def finish(self, spec: Aggregation) -> tuple[Column, int]:
@@ -202,6 +204,6 @@ class _WindowFinisher:
             )
             if capped is not None:
                 capped = np.bincount(categories.queries[capped], minlength=len(column)) > 0
-        if (too_many := self._crowded) is not None and too_many.any():
+        if (too_many := self._over_cap) is not None and too_many.any():
             column, capped = column.null_unless(~too_many), too_many if capped is None else capped | too_many
         return column, 0 if capped is None else int(np.count_nonzero(capped))

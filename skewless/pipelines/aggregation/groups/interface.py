@@ -26,7 +26,7 @@ class GroupValues:
 
 
 @dataclass(frozen=True)
-class Arranged:
+class SortedRows:
     """A source's `rows`, of which those in `order` make up the timeline."""
 
     rows: SourceRows
@@ -37,7 +37,7 @@ class Arranged:
         return self.rows.columns[name].take(self.order)
 
 
-class StoredGroup(Protocol):
+class GroupEngine(Protocol):
     """A state is one packed value for a key, and null where the key has none.
 
     Reading a state at or after the time it was merged gives what reading all of its rows would.
@@ -47,14 +47,14 @@ class StoredGroup(Protocol):
         """Refuses rows that contradict each other."""
 
     def read_rows(
-        self, arranged: Arranged, queries: Queries, names: Sequence[str], earlier: Column | None = None
+        self, arranged: SortedRows, queries: Queries, names: Sequence[str], earlier: Column | None = None
     ) -> GroupValues:
         """`earlier` has the state of each key's other rows, merged no later than its first query."""
 
     def combine(self, states: Column, now_ms: int) -> Column:
         """One state, from states that were merged from different rows of one key."""
 
-    def merge(self, states: Column, arranged: Arranged, now_ms: int) -> Column:
+    def merge(self, states: Column, arranged: SortedRows, now_ms: int) -> Column:
         """The state of each key once it has taken in its new rows."""
 
     def read_states(self, states: Column, time_ms: int | Ints, names: Sequence[str]) -> GroupValues: ...

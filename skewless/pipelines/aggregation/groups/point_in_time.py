@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skewless.pipelines.aggregation.groups.by_source_kind import stored_group
+from skewless.pipelines.aggregation.groups.by_source_kind import group_engine
 from skewless.pipelines.aggregation.groups.interface import GroupValues
-from skewless.pipelines.aggregation.groups.sorted_rows import arrange, in_order
+from skewless.pipelines.aggregation.groups.sorted_rows import rows_in_order, sort_rows
 from skewless.pipelines.aggregation.windows import Queries, by_key_and_time
 from skewless.pipelines.columns import (
     NO_INTS,
@@ -21,9 +21,9 @@ from skewless.pipelines.columns import (
     sort_order,
     stable_order,
 )
-from skewless.pipelines.execution import Assembly
+from skewless.pipelines.execution import ColumnBuilder
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.resources import PIECE_ROWS, each, reserve, transient, unfilled
+from skewless.pipelines.resources import PIECE_ROWS, parallel_map, reserve, temporary_reservations, unfilled
 from skewless.pipelines.specs import Group, SourceRows
 
 
@@ -40,7 +40,7 @@ class _Readings:
     """The pieces' readings, laid end to end as threads finish them, and then put in the requests' order."""
 
     def __init__(self, length: int) -> None:
-        self._assembly, self._table = Assembly(length), dict[str, Column]()
+        self._assembly, self._table = ColumnBuilder(length), dict[str, Column]()
         self._places, self._hits = unfilled(length, np.int64), unfilled(length, np.bool_)
         self._capped: list[Counter[str]] = []
 
@@ -57,7 +57,7 @@ class _Readings:
         def column(name: str) -> Column:
             return (self._table[name] if self._table else self._assembly.pop(name)).take(self._places)
 
-        features = dict(zip(names, each(column, names, len(self._places)), strict=True))
+        features = dict(zip(names, parallel_map(column, names, len(self._places)), strict=True))
         capped = sum(self._capped, Counter[str]())
         return GroupValues(features, self._hits, {name: capped[name] for name in names if name in capped})
 
@@ -71,7 +71,7 @@ def read_as_of(
     pins: Ints | None = None,
 ) -> GroupValues:
     """With `pins`, a request sees only the rows of commits up to its own."""
-    engine = stored_group(group)
+    engine = group_engine(group)
     engine.check(rows)
     codes, row_codes, count = match_codes(keys, key_columns(group.key, rows.columns, len(rows)))
     codes[codes < 0], count = count, count + 1  # Null keys get one more code, which no row has.
@@ -85,27 +85,27 @@ def read_as_of(
 
     def read(placed: tuple[int, _KeyRange]) -> None:
         start, piece = placed
-        arranged = in_order(rows, *_of_keys(row_order, row_offsets, piece.first_key, piece.end_key))
+        arranged = rows_in_order(rows, *_of_keys(row_order, row_offsets, piece.first_key, piece.end_key))
         queries = Queries(
             piece.key_offsets, time_ms[piece.order], None if pins is None else pins[piece.order]
         )
-        with transient():
+        with temporary_reservations():
             reading = engine.read_rows(arranged, queries, names)
         if reading.rows is None:  # The piece is kept, and copied once when the pieces are joined.
             reserve(2 * sum(column.variable_bytes for column in reading.features.values()))
         readings.put(start, piece.order, reading)
 
-    each(read, list(zip(starts, pieces, strict=True)), len(row_order) + len(time_ms))
+    parallel_map(read, list(zip(starts, pieces, strict=True)), len(row_order) + len(time_ms))
     row_order = NO_INTS  # Freed before the columns are joined.
     return readings.joined(names)
 
 
-def read_carried(group: Group, rows: SourceRows, time_ms: Ints, earlier: Column) -> GroupValues:
+def read_one_key(group: Group, rows: SourceRows, time_ms: Ints, earlier: Column) -> GroupValues:
     """For requests and `rows` that all have one key, whose other rows are merged in the state `earlier`."""
-    engine, names, order = stored_group(group), list(group.features), stable_order(time_ms)
+    engine, names, order = group_engine(group), list(group.features), stable_order(time_ms)
     engine.check(rows)
     queries = Queries(np.array([0, len(order)]), time_ms[order], None)
-    reading = engine.read_rows(arrange(rows, np.zeros(len(rows), np.int64), 1), queries, names, earlier)
+    reading = engine.read_rows(sort_rows(rows, np.zeros(len(rows), np.int64), 1), queries, names, earlier)
     readings = _Readings(len(order))
     readings.put(0, order, reading)
     return readings.joined(names)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from skewless.errors import InputError
-from skewless.pipelines.aggregation.groups.interface import Arranged, GroupValues
-from skewless.pipelines.aggregation.groups.sorted_rows import arrange
+from skewless.pipelines.aggregation.groups.interface import GroupValues, SortedRows
+from skewless.pipelines.aggregation.groups.sorted_rows import sort_rows
 from skewless.pipelines.aggregation.windows import (
     NEVER,
     Queries,
@@ -73,12 +73,12 @@ class TableGroup:
             )
 
     def read_rows(
-        self, arranged: Arranged, queries: Queries, names: Sequence[str], earlier: Column | None = None
+        self, arranged: SortedRows, queries: Queries, names: Sequence[str], earlier: Column | None = None
     ) -> GroupValues:
         if earlier is not None:
             versions, keys = self._versions(earlier)
             both = SourceRows.concat(self._group.source, [versions, arranged.rows.take(arranged.order)])
-            arranged = arrange(both, np.concatenate([keys, arranged.timeline.keys]), len(earlier))
+            arranged = sort_rows(both, np.concatenate([keys, arranged.timeline.keys]), len(earlier))
         rows, order, timeline = arranged.rows, arranged.order, arranged.timeline
         deleted = rows.are_deleted
 
@@ -94,7 +94,7 @@ class TableGroup:
             {name: rows.columns[self._looked_up[name]] for name in names}, latest >= 0, rows=latest
         )
 
-    def merge(self, states: Column, arranged: Arranged, now_ms: int) -> Column:
+    def merge(self, states: Column, arranged: SortedRows, now_ms: int) -> Column:
         stored, stored_deleted, stored_rows = self._unpacked(states)
         order, timeline = stored.followed_by(arranged.timeline)
         deleted = np.concatenate([stored_deleted, arranged.rows.are_deleted[arranged.order]])
@@ -117,7 +117,7 @@ class TableGroup:
 
     def combine(self, states: Column, now_ms: int) -> Column:
         versions, keys = self._versions(states)
-        return self.merge(Column.nulls(BYTES, 1), arrange(versions, np.zeros_like(keys), 1), now_ms)
+        return self.merge(Column.nulls(BYTES, 1), sort_rows(versions, np.zeros_like(keys), 1), now_ms)
 
     def read_states(self, states: Column, time_ms: int | Ints, names: Sequence[str]) -> GroupValues:
         timeline, deleted, packed = self._unpacked(states)

@@ -4,7 +4,7 @@ import numpy as np
 
 from skewless.pipelines.aggregation.aggregates import aggregation
 from skewless.pipelines.aggregation.groups.events import EventGroup
-from skewless.pipelines.aggregation.groups.sorted_rows import arrange
+from skewless.pipelines.aggregation.groups.sorted_rows import sort_rows
 from skewless.pipelines.aggregation.windows import Queries
 from skewless.pipelines.columns import Column
 from skewless.pipelines.jit import Ints
@@ -17,4 +17,4 @@ def aggregate_by_code(function: str, values: Column | None, time_ms: Ints, codes
     group = Group("", Source("", "events", {}), (), (), {"total": spec})
     rows = SourceRows({} if values is None else {"value": values}, time_ms, time_ms)
     queries = Queries.one_per_key(count, int(np.max(time_ms, initial=0)) + 1)
-    return EventGroup(group).read_rows(arrange(rows, codes, count), queries, ["total"]).features["total"]
+    return EventGroup(group).read_rows(sort_rows(rows, codes, count), queries, ["total"]).features["total"]

@@ -1,6 +1,6 @@
 """What the store keeps for each key of a group of aggregates."""
 
-from skewless.pipelines.aggregation.state.compaction import EVENT_LAG_MS, compacted
+from skewless.pipelines.aggregation.state.compaction import EVENT_LAG_MS, compact
 from skewless.pipelines.aggregation.state.layers import HEAD_BYTES, Layers, as_layers
 from skewless.pipelines.aggregation.state.summaries import (
     Summary,
@@ -9,20 +9,20 @@ from skewless.pipelines.aggregation.state.summaries import (
     state_fingerprint,
     summaries_of,
 )
-from skewless.pipelines.aggregation.state.summary_rows import Entries
-from skewless.pipelines.aggregation.state.validation import checked
+from skewless.pipelines.aggregation.state.summary_rows import SummaryRows
+from skewless.pipelines.aggregation.state.validation import validated
 
 __all__ = [
     "EVENT_LAG_MS",
     "HEAD_BYTES",
-    "Entries",
     "Layers",
     "Summary",
+    "SummaryRows",
     "as_layers",
-    "checked",
-    "compacted",
+    "compact",
     "extent_of",
     "lifetime_ms",
     "state_fingerprint",
     "summaries_of",
+    "validated",
 ]

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from skewless.pipelines.aggregation.aggregates import Values, within_cap
+from skewless.pipelines.aggregation.aggregates import StateColumns, within_cap
 from skewless.pipelines.aggregation.state.summaries import Summary
-from skewless.pipelines.aggregation.state.summary_rows import Entries
+from skewless.pipelines.aggregation.state.summary_rows import SummaryRows
 from skewless.pipelines.aggregation.windows import Spans, top_rows
 from skewless.pipelines.columns import Column, group_codes, stable_order
 from skewless.pipelines.jit import Bools, IntMatrix, Ints, OutInts, index, kernel
@@ -17,7 +17,7 @@ EVENT_LAG_MS = 1
 _EXPIRED, _UNCHANGED = -2, -1
 
 
-def compacted(summary: Summary, entries: Entries, now_ms: int) -> Entries:
+def compact(summary: Summary, entries: SummaryRows, now_ms: int) -> SummaryRows:
     """Expired rows go and settled ones merge. A row that some request may not see yet stays as it is."""
     timeline, sets = entries.timeline, np.empty(len(entries.timeline), np.int64)
     extents, family = summary.extents, summary.family
@@ -41,7 +41,7 @@ def compacted(summary: Summary, entries: Entries, now_ms: int) -> Entries:
     return replace(replace(entries, state=()).take(kept), state=tuple(both))
 
 
-def _merged(summary: Summary, entries: Entries, sets: Spans) -> tuple[Ints, Values | None]:
+def _merged(summary: Summary, entries: SummaryRows, sets: Spans) -> tuple[Ints, StateColumns | None]:
     keys, key_count = entries.timeline.keys, len(entries.timeline.key_offsets) - 1
     if summary.is_per_event:
         return top_rows(Spans.of_sets(keys, key_count), summary.cap + 1).rows, None
@@ -56,7 +56,7 @@ def _merged(summary: Summary, entries: Entries, sets: Spans) -> tuple[Ints, Valu
     return rows[needed], None if state is None else tuple(column.take(needed) for column in state)
 
 
-def _within_caps(summary: Summary, entries: Entries, keys: Spans) -> Ints:
+def _within_caps(summary: Summary, entries: SummaryRows, keys: Spans) -> Ints:
     needed = np.ones(len(entries.timeline), np.bool_)
     limits = [within_cap(categories, keys, summary.cap) for categories in entries.by]
     for limit in (*limits, summary.family.needed(entries.state, _per_category(keys, entries.by))):
@@ -64,7 +64,7 @@ def _within_caps(summary: Summary, entries: Entries, keys: Spans) -> Ints:
     return np.flatnonzero(needed)
 
 
-def _per_category(sets: Spans, by: Values) -> Spans:
+def _per_category(sets: Spans, by: StateColumns) -> Spans:
     return sets.split(*group_codes(by)).spans if by else sets
 
 
@@ -80,7 +80,7 @@ def _number_sets(
     """
     count = 0
     for key in range(len(key_offsets) - 1):
-        first, is_crowded = -1, key_offsets[key + 1] - key_offsets[key] > cap
+        first, is_over_cap = -1, key_offsets[key + 1] - key_offsets[key] > cap
         for row in range(key_offsets[key], key_offsets[key + 1]):
             is_alive, joins = False, first >= 0
             for extent in range(len(expiries_ms)):
@@ -90,7 +90,7 @@ def _number_sets(
             sets[index(row)] = _UNCHANGED if is_alive else _EXPIRED
             if is_alive and settled[index(row)]:
                 first = first if joins else row
-                if joins or is_crowded:
+                if joins or is_over_cap:
                     if sets[first] == _UNCHANGED:
                         sets[first] = count
                         count += 1

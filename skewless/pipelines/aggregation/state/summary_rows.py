@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skewless.pipelines.aggregation.aggregates import Values
+from skewless.pipelines.aggregation.aggregates import StateColumns
 from skewless.pipelines.aggregation.state.summaries import Summary
 from skewless.pipelines.aggregation.windows import Timeline
 from skewless.pipelines.columns import Column, owner_rows, stable_order
@@ -16,7 +16,7 @@ from skewless.pipelines.specs import Expr
 
 
 @dataclass(frozen=True)
-class Entries:
+class SummaryRows:
     """`by` has one column or none.
 
     For an ordered family they are whole events, lists included, with the `ids` that order ties. For any other
@@ -24,18 +24,18 @@ class Entries:
     """
 
     timeline: Timeline
-    state: Values
-    by: Values = ()
-    ids: Values = ()
+    state: StateColumns
+    by: StateColumns = ()
+    ids: StateColumns = ()
 
     @staticmethod
     def of_events(
-        summary: Summary, timeline: Timeline, values: Mapping[Expr, Column], ids: Values
-    ) -> Entries:
+        summary: Summary, timeline: Timeline, values: Mapping[Expr, Column], ids: StateColumns
+    ) -> SummaryRows:
         """`values` has each of the summary's expressions, in the timeline's order."""
         state = tuple(values[expr] for expr in summary.of)
         by = () if summary.by is None else (values[summary.by],)
-        entries = Entries(timeline, state, by, ids if summary.family.is_ordered else ())
+        entries = SummaryRows(timeline, state, by, ids if summary.family.is_ordered else ())
         conditions = [column.valid for column in (() if summary.is_sequence else state) + by]
         conditions += [] if summary.where is None else [values[summary.where].is_true]
         if not all(condition.all() for condition in conditions):
@@ -45,23 +45,23 @@ class Entries:
         entries, _ = entries.flattened(summary)
         return replace(entries, state=summary.family.state(entries.state, entries.timeline.time_ms))
 
-    def take(self, rows: Ints, timeline: Timeline | None = None) -> Entries:
+    def take(self, rows: Ints, timeline: Timeline | None = None) -> SummaryRows:
         taken = (tuple(column.take(rows) for column in part) for part in (self.state, self.by, self.ids))
-        return Entries(self.timeline.take(rows) if timeline is None else timeline, *taken)
+        return SummaryRows(self.timeline.take(rows) if timeline is None else timeline, *taken)
 
-    def followed_by(self, later: Entries, summary: Summary) -> Entries:
+    def followed_by(self, later: SummaryRows, summary: Summary) -> SummaryRows:
         order, timeline = self.timeline.followed_by(later.timeline)
         parts = zip((self.state, self.by, self.ids), (later.state, later.by, later.ids), strict=True)
         joined = (tuple(map(Column.concat, zip(*part, strict=True))) for part in parts)
-        return Entries(timeline, *joined).take(order, timeline)._with_ties_ordered(summary)
+        return SummaryRows(timeline, *joined).take(order, timeline)._with_ties_ordered(summary)
 
-    def as_one_key(self, summary: Summary) -> Entries:
+    def as_one_key(self, summary: Summary) -> SummaryRows:
         time_ms, arrival_ms = self.timeline.time_ms, self.timeline.arrival_ms
         order = stable_order(time_ms)
         timeline = Timeline(np.array([0, len(order)]), time_ms[order], arrival_ms[order])
         return self.take(order, timeline)._with_ties_ordered(summary)
 
-    def flattened(self, summary: Summary) -> tuple[Entries, Ints | None]:
+    def flattened(self, summary: Summary) -> tuple[SummaryRows, Ints | None]:
         """A row for each element of a list, nulls aside, and, if there are lists, the row of each."""
         entries, parents = self, None
         if self.by and self.by[0].type.kind == "list":
@@ -83,16 +83,16 @@ class Entries:
             self.timeline.key_offsets, Column.struct([*times, *self.state, *self.by, *self.ids])
         )
 
-    def from_lists(self, lists: Column) -> Entries:
+    def from_lists(self, lists: Column) -> SummaryRows:
         """The inverse of `to_lists`, for entries that have the same columns as these."""
         time, delay, *columns = lists.children[0].children
         by_at, ids_at = len(self.state), len(self.state) + len(self.by)
         timeline = Timeline(lists.offsets, time.values, time.values + delay.values)
-        return Entries(
+        return SummaryRows(
             timeline, tuple(columns[:by_at]), tuple(columns[by_at:ids_at]), tuple(columns[ids_at:])
         )
 
-    def _with_ties_ordered(self, summary: Summary) -> Entries:
+    def _with_ties_ordered(self, summary: Summary) -> SummaryRows:
         if not summary.family.is_ordered:
             return self
         order = self.timeline.tie_order(lambda rows: [column.take(rows) for column in self.ids + self.state])

@@ -3,7 +3,7 @@
 from skewless.errors import StateError
 from skewless.pipelines.aggregation.aggregates import Sums, Tally
 from skewless.pipelines.aggregation.state.summaries import Summary
-from skewless.pipelines.aggregation.state.summary_rows import Entries
+from skewless.pipelines.aggregation.state.summary_rows import SummaryRows
 from skewless.pipelines.columns import NO_INTS
 from skewless.pipelines.jit import Bytes, Ints, kernel, load_u32
 
@@ -12,7 +12,7 @@ _MAX_POSITION = 1 << 24
 _MAX_EXPONENT = 1 << 10  # Of an exact number, in digits. The fourth power of a float needs 144.
 
 
-def checked(summary: Summary, entries: Entries) -> Entries:
+def validated(summary: Summary, entries: SummaryRows) -> SummaryRows:
     """Raises `StateError` for entries that no merge could have left."""
     family, state, timeline = summary.family, entries.state, entries.timeline
     counts = state[1].values if isinstance(family, Tally) else NO_INTS

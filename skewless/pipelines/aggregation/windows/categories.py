@@ -15,11 +15,11 @@ class Categories:
     def __init__(self, spans: Spans, categories: Column, cap: int) -> None:
         ranks, distinct = ranked(categories)
         if len(distinct) <= cap:
-            self.crowded = np.zeros(spans.queries, np.bool_)
+            self.over_cap = np.zeros(spans.queries, np.bool_)
             self.spans, self.queries, rows = spans.split(ranks, len(distinct))
         else:
-            self.crowded = spans.only_newest(ranks, len(distinct)).counts > cap
-            kept = np.flatnonzero(~self.crowded)
+            self.over_cap = spans.only_newest(ranks, len(distinct)).counts > cap
+            kept = np.flatnonzero(~self.over_cap)
             fewer = Spans(kept.searchsorted(spans.seen_at), kept.searchsorted(spans.gone_at), len(kept))
             self.spans, places, rows = fewer.split(ranks, len(distinct))
             self.queries = kept[places]

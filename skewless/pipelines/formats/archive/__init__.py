@@ -1,40 +1,41 @@
 """The format of the archive."""
 
 from skewless.pipelines.formats.archive.commits import (
-    MARKS_PREFIX,
+    LOAD_MARKS_PREFIX,
     Commit,
+    CommitMetadata,
     CommitRun,
-    Note,
     Partition,
     PendingCommit,
     archived_names,
     as_archived,
     as_declared,
     declared_name,
+    decode_runs,
     encode_commits,
     read_archive,
     read_commits,
     read_segment,
     rows_of_commits,
     rows_of_runs,
-    runs_of,
 )
 from skewless.pipelines.formats.archive.freed_rows import FreedRows, freed_by_source
-from skewless.pipelines.formats.archive.history_matching import Pairing
+from skewless.pipelines.formats.archive.history_matching import HistoryMatch
 
 __all__ = [
-    "MARKS_PREFIX",
+    "LOAD_MARKS_PREFIX",
     "Commit",
+    "CommitMetadata",
     "CommitRun",
     "FreedRows",
-    "Note",
-    "Pairing",
+    "HistoryMatch",
     "Partition",
     "PendingCommit",
     "archived_names",
     "as_archived",
     "as_declared",
     "declared_name",
+    "decode_runs",
     "encode_commits",
     "freed_by_source",
     "read_archive",
@@ -42,5 +43,4 @@ __all__ = [
     "read_segment",
     "rows_of_commits",
     "rows_of_runs",
-    "runs_of",
 ]

@@ -30,7 +30,7 @@ from skewless.pipelines.columns import (
 )
 from skewless.pipelines.formats.encoding import (
     Frame,
-    Kind,
+    FrameKind,
     decoding,
     encode_frame,
     encode_section,
@@ -41,9 +41,9 @@ from skewless.pipelines.formats.encoding import (
     schema_to_json,
 )
 from skewless.pipelines.formats.state_folder import segment_name
-from skewless.pipelines.specs import ALWAYS, Source, SourceRows
+from skewless.pipelines.specs import TIMELESS_MS, Source, SourceRows
 
-MARKS_PREFIX = "loaded "
+LOAD_MARKS_PREFIX = "loaded "
 """Starts the name of the source that marks which events were bulk loaded. No declared name has a space."""
 
 _HEAD = struct.Struct("<qqQII")  # Number, time, rows, and the bytes of the schema and of the note.
@@ -56,7 +56,7 @@ Partition = tuple[str, int]
 """A stream's topic, and the number of a partition of it."""
 
 
-class Note(NamedTuple):
+class CommitMetadata(NamedTuple):
     """What a commit says of itself. With `more`, it counts only together with the next commit.
 
     `plan` is the fingerprint of the plan that read its rows, and `newest_ms` their latest event time.
@@ -65,7 +65,7 @@ class Note(NamedTuple):
     """
 
     plan: str = ""
-    newest_ms: int = ALWAYS
+    newest_ms: int = TIMELESS_MS
     offsets: Sequence[tuple[str, int, int]] = ()
     more: bool = False
     is_history: bool = False
@@ -78,15 +78,17 @@ class PendingCommit(NamedTuple):
 
     leaf: Source
     rows: SourceRows
-    note: Note = Note()
+    note: CommitMetadata = CommitMetadata()
 
 
 class _Schema:
     """What the commits of one source under one definition share."""
 
-    def __init__(self, source: str, row_meaning: str, types: Mapping[str, DataType]) -> None:
-        self.source, self.row_meaning, self.types = source, row_meaning, types
-        self.text = json.dumps([source, row_meaning, schema_to_json(types)], separators=(",", ":")).encode()
+    def __init__(self, source: str, rows_fingerprint: str, types: Mapping[str, DataType]) -> None:
+        self.source, self.rows_fingerprint, self.types = source, rows_fingerprint, types
+        self.text = json.dumps(
+            [source, rows_fingerprint, schema_to_json(types)], separators=(",", ":")
+        ).encode()
         self.packer = Packer([*_BUILT_IN, *types.values()])
 
 
@@ -96,7 +98,7 @@ class Commit(NamedTuple):
     number: int
     time_ms: int
     row_count: int
-    note: Note
+    note: CommitMetadata
     schema: _Schema
     section: memoryview
 
@@ -109,16 +111,16 @@ class Commit(NamedTuple):
 
     def is_of(self, leaf: Source) -> bool:
         """Whether its rows are rows of `leaf`, whichever columns either has."""
-        return self.schema.row_meaning == leaf.row_meaning
+        return self.schema.rows_fingerprint == leaf.rows_fingerprint
 
     def with_rows(self, rows: SourceRows) -> "Commit":
         """`rows` have the archive's names for their columns."""
-        return _commit(self.number, self.time_ms, self.note, self.source, self.schema.row_meaning, rows)
+        return _commit(self.number, self.time_ms, self.note, self.source, self.schema.rows_fingerprint, rows)
 
     def frame(self) -> bytes:
         note = json.dumps(self.note, separators=(",", ":")).encode()
         head = _HEAD.pack(self.number, self.time_ms, self.row_count, len(self.schema.text), len(note))
-        return encode_frame(Kind.COMMIT, b"".join((head, self.schema.text, note, self.section)))
+        return encode_frame(FrameKind.COMMIT, b"".join((head, self.schema.text, note, self.section)))
 
 
 class CommitRun(NamedTuple):
@@ -133,7 +135,7 @@ class CommitRun(NamedTuple):
 
 
 def archived_names(leaf: Source) -> dict[str, str]:
-    return {name: f"{name}@{meaning[:8]}" for name, meaning in leaf.column_meanings.items()}
+    return {name: f"{name}@{meaning[:8]}" for name, meaning in leaf.column_fingerprints.items()}
 
 
 def declared_name(archived: str) -> str:
@@ -162,14 +164,16 @@ def encode_commits(first: int, time_ms: int, parts: Iterable[PendingCommit]) -> 
     for number, (leaf, rows, note) in enumerate(parts, first):
         if held is not None:
             yield held._replace(note=held.note._replace(more=True))
-        held = _commit(number, time_ms, note, leaf.name, leaf.row_meaning, as_archived(leaf, rows))
+        held = _commit(number, time_ms, note, leaf.name, leaf.rows_fingerprint, as_archived(leaf, rows))
     if held is not None:
         yield held
 
 
-def _commit(number: int, time_ms: int, note: Note, source: str, row_meaning: str, rows: SourceRows) -> Commit:
+def _commit(
+    number: int, time_ms: int, note: CommitMetadata, source: str, rows_fingerprint: str, rows: SourceRows
+) -> Commit:
     schema = _schema_of(
-        source, row_meaning, tuple((name, column.type) for name, column in rows.columns.items())
+        source, rows_fingerprint, tuple((name, column.type) for name, column in rows.columns.items())
     )
     valid = all_true(len(rows))
     deleted = Column.nulls(BOOL, 1) if rows.deleted is None else Column.bools(rows.deleted, valid)
@@ -186,7 +190,7 @@ def read_segment(
     """A segment's commits from commit `first`, which is at offset `start`, each with the offset past it."""
     number = first
     for frame in read_frames(stream, name, may_be_torn=is_last, start=start):
-        commit = _decode(frame, name) if frame.kind == Kind.COMMIT else None
+        commit = _decode(frame, name) if frame.kind == FrameKind.COMMIT else None
         if commit is None or commit.number != number + commit.note.skipped:
             raise StateError(f"{name} is damaged: the frame at byte {start} should be commit {number}")
         number, start = commit.number + 1, frame.end
@@ -216,7 +220,7 @@ def read_archive(
 
 def rows_of_commits(leaf: Source, commits: Iterable[Commit]) -> SourceRows:
     """The rows that the commits hold of `leaf`, in the order of the commits."""
-    return rows_of_runs(leaf, runs_of(commit for commit in commits if commit.is_of(leaf)))
+    return rows_of_runs(leaf, decode_runs(commit for commit in commits if commit.is_of(leaf)))
 
 
 def rows_of_runs(source: Source, runs: Sequence[CommitRun]) -> SourceRows:
@@ -228,7 +232,7 @@ def rows_of_runs(source: Source, runs: Sequence[CommitRun]) -> SourceRows:
     )
 
 
-def runs_of(commits: Iterable[Commit]) -> list[CommitRun]:
+def decode_runs(commits: Iterable[Commit]) -> list[CommitRun]:
     alike = defaultdict(list)
     for commit in commits:
         alike[commit.schema.text, *commit.note.filled].append(commit)
@@ -268,12 +272,14 @@ def _decode(frame: Frame, name: str) -> Commit:
         number, time_ms, row_count, schema_size, note_size = _HEAD.unpack_from(frame.payload)
         note_at = _HEAD.size + schema_size
         schema = _schema_in(bytes(frame.payload[_HEAD.size : note_at]))
-        note = _note_in(bytes(frame.payload[note_at : note_at + note_size])) if note_size else Note()
+        note = (
+            _note_in(bytes(frame.payload[note_at : note_at + note_size])) if note_size else CommitMetadata()
+        )
     return Commit(number, time_ms, row_count, note, schema, frame.payload[note_at + note_size :])
 
 
-def _note_in(text: bytes) -> Note:
-    note = Note(*json.loads(text))
+def _note_in(text: bytes) -> CommitMetadata:
+    note = CommitMetadata(*json.loads(text))
     require(
         (type(note.plan), type(note.newest_ms), type(note.skipped)) == (str, int, int)
         and all(tuple(map(type, offset)) == (str, int, int) for offset in note.offsets)
@@ -284,12 +290,12 @@ def _note_in(text: bytes) -> Note:
 
 
 @functools.lru_cache(maxsize=1024)
-def _schema_of(source: str, row_meaning: str, types: tuple[tuple[str, DataType], ...]) -> _Schema:
-    return _Schema(source, row_meaning, dict(types))
+def _schema_of(source: str, rows_fingerprint: str, types: tuple[tuple[str, DataType], ...]) -> _Schema:
+    return _Schema(source, rows_fingerprint, dict(types))
 
 
 @functools.lru_cache(maxsize=1024)
 def _schema_in(text: bytes) -> _Schema:
-    source, row_meaning, schema = json.loads(text)
-    require(type(source) is type(row_meaning) is str, "it names no source")
-    return _Schema(source, row_meaning, schema_from_json(schema))
+    source, rows_fingerprint, schema = json.loads(text)
+    require(type(source) is type(rows_fingerprint) is str, "it names no source")
+    return _Schema(source, rows_fingerprint, schema_from_json(schema))

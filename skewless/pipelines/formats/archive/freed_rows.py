@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skewless.pipelines.aggregation.state import lifetime_ms
-from skewless.pipelines.specs import ALWAYS, DAY_MS, Group
+from skewless.pipelines.specs import DAY_MS, TIMELESS_MS, Group
 
 
 @dataclass
@@ -40,5 +40,5 @@ def freed_by_source(notes: Mapping[str, Any]) -> dict[str, FreedRows]:
     return {
         meaning: FreedRows([[noted, noted, noted, 1]]) if isinstance(noted, int) else FreedRows(**noted)
         for meaning, noted in notes.items()
-        if noted != ALWAYS
+        if noted != TIMELESS_MS
     }

@@ -5,14 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from skewless.pipelines.columns import Column, partner_rows
-from skewless.pipelines.formats.archive.commits import Commit, CommitRun, as_archived, as_declared, runs_of
+from skewless.pipelines.columns import Column, matching_rows
+from skewless.pipelines.formats.archive.commits import (
+    Commit,
+    CommitRun,
+    as_archived,
+    as_declared,
+    decode_runs,
+)
 from skewless.pipelines.intake import row_contents
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import Source, SourceRows
 
 
-class Pairing:
+class HistoryMatch:
     """Two rows pair if their times are equal, and so is every column that both were read with.
 
     `partners` has, for each run of archived rows, the row of `history` that each pairs with, or -1.
@@ -21,14 +27,14 @@ class Pairing:
     def __init__(self, leaf: Source, history: SourceRows, commits: Iterable[Commit]) -> None:
         self._leaf, self._history = leaf, as_archived(leaf, history)
         self._is_free = np.ones(len(history), np.bool_)
-        self.runs = runs_of(commit for commit in commits if commit.is_of(leaf))
+        self.runs = decode_runs(commit for commit in commits if commit.is_of(leaf))
         # Those that have most to compare choose first.
         order = sorted(range(len(self.runs)), key=lambda run: -len(self._shared(self.runs[run])))
         found = {run: self._pair(self.runs[run]) for run in order}
-        self.partners = [found[run] for run in range(len(self.runs))]
+        self.history_rows = [found[run] for run in range(len(self.runs))]
 
     @property
-    def unpaired(self) -> Ints:
+    def unarchived_rows(self) -> Ints:
         """The rows of history that the archive lacks."""
         return np.flatnonzero(self._is_free)
 
@@ -36,7 +42,7 @@ class Pairing:
         """The run, with those of the archive's `columns` that it lacks taken from history, or else null."""
         rows = self.runs[run].rows
         lacking = (name for name in columns if name not in rows.columns)
-        added = {name: self._history.columns[name].take(self.partners[run]) for name in lacking}
+        added = {name: self._history.columns[name].take(self.history_rows[run]) for name in lacking}
         return replace(rows, columns={**rows.columns, **added})
 
     def archived(self) -> SourceRows:
@@ -51,8 +57,8 @@ class Pairing:
         def contents(rows: SourceRows) -> Column:
             return row_contents(replace(rows, columns={name: rows.columns[name] for name in shared}))
 
-        shared, free = self._shared(run), self.unpaired
+        shared, free = self._shared(run), self.unarchived_rows
         candidates = self._history if len(free) == len(self._history) else self._history.take(free)
-        partners = np.append(free, -1)[partner_rows([contents(run.rows)], [contents(candidates)])]
+        partners = np.append(free, -1)[matching_rows([contents(run.rows)], [contents(candidates)])]
         self._is_free[partners[partners >= 0]] = False
         return partners

@@ -2,13 +2,13 @@
 
 from skewless.pipelines.formats.encoding.column_types import schema_from_json, schema_to_json
 from skewless.pipelines.formats.encoding.columnar import decode_column, decode_columns, encode_column
-from skewless.pipelines.formats.encoding.frames import Frame, Kind, encode_frame, read_frames
+from skewless.pipelines.formats.encoding.frames import Frame, FrameKind, encode_frame, read_frames
 from skewless.pipelines.formats.encoding.malformed import decoding, require
 from skewless.pipelines.formats.encoding.sections import encode_section, read_sections
 
 __all__ = [
     "Frame",
-    "Kind",
+    "FrameKind",
     "decode_column",
     "decode_columns",
     "decoding",

@@ -21,7 +21,7 @@ _PIECE_BYTES = 64 << 20
 _SECTOR_BYTES = 512
 
 
-class Kind(IntEnum):
+class FrameKind(IntEnum):
     COMMIT = 1
     REQUESTS = 2
     WINS = 3
@@ -39,7 +39,7 @@ class Frame(NamedTuple):
     end: int
 
 
-def encode_frame(kind: Kind, payload: bytes) -> bytes:
+def encode_frame(kind: FrameKind, payload: bytes) -> bytes:
     header = _HEADER.pack(_MAGIC, FRAME_VERSION, kind, len(payload))
     return b"".join((header, _crc(header), payload, _crc(payload)))
 

@@ -1,9 +1,9 @@
 """The format of the stage logs."""
 
 from skewless.pipelines.formats.stage_logs.record_builder import (
-    Collector,
     PackedRecord,
     ServedWinners,
+    StageRecordBuilder,
     is_audited,
 )
 from skewless.pipelines.formats.stage_logs.records import (
@@ -13,25 +13,25 @@ from skewless.pipelines.formats.stage_logs.records import (
     RequestRecords,
     StageBatch,
     WinRecords,
+    concat_records,
     decode_batch,
     encode_batch,
-    joined,
     logged_types,
 )
 
 __all__ = [
     "DEGRADED_PIN",
     "AuditRecords",
-    "Collector",
     "PackedRecord",
     "Records",
     "RequestRecords",
     "ServedWinners",
     "StageBatch",
+    "StageRecordBuilder",
     "WinRecords",
+    "concat_records",
     "decode_batch",
     "encode_batch",
     "is_audited",
-    "joined",
     "logged_types",
 ]

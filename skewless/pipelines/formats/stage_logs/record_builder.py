@@ -22,7 +22,7 @@ from skewless.pipelines.columns import (
     uniform_share,
 )
 from skewless.pipelines.execution import Digester
-from skewless.pipelines.formats.encoding import Kind
+from skewless.pipelines.formats.encoding import FrameKind
 from skewless.pipelines.formats.stage_logs.records import (
     AuditRecords,
     Records,
@@ -84,34 +84,36 @@ class _RowPacker:
         return dict(zip(self._types, self._packer.unpack(_text(BYTES, data, steps[steps > 0])), strict=True))
 
 
-class Collector:
+class StageRecordBuilder:
     """The stage records of one scene. Holds no entries itself, so threads may share it."""
 
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         self._digester = Digester(scene)
         self._win_values = _RowPacker(scene.win)
-        kinds = (Kind.REQUESTS, Kind.STAND_INS, Kind.AUDITS, Kind.CANDIDATES)
+        kinds = (FrameKind.REQUESTS, FrameKind.STAND_INS, FrameKind.AUDITS, FrameKind.CANDIDATES)
         self._rows = {kind: _RowPacker(logged_types(scene, kind)) for kind in kinds}
-        self._rows[Kind.WINS] = _RowPacker(scene.logged_per_winner)
+        self._rows[FrameKind.WINS] = _RowPacker(scene.logged_per_winner)
 
     def request(
         self, call: int, request_id: str, time_ms: int, pin: int, columns: Mapping[str, Column], length: int
-    ) -> dict[Kind, PackedRecord]:
+    ) -> dict[FrameKind, PackedRecord]:
         id = request_id.encode()
         head = _REQUEST_HEAD.pack(call, len(id), time_ms, pin)
-        entries = {Kind.REQUESTS: (head, id, *self._rows[Kind.REQUESTS].pack(columns, _FIRST_ROW))}
+        entries = {FrameKind.REQUESTS: (head, id, *self._rows[FrameKind.REQUESTS].pack(columns, _FIRST_ROW))}
         if self._scene.across and length and is_audited(self._scene, id):
             places = np.arange(length)
-            entries[Kind.CANDIDATES] = self._audit(Kind.CANDIDATES, call, places, columns, places)
+            entries[FrameKind.CANDIDATES] = self._audit(FrameKind.CANDIDATES, call, places, columns, places)
         return entries
 
     def stand_in(
         self, call: int, request_id: str, time_ms: int, pin: int, columns: Mapping[str, Column]
-    ) -> dict[Kind, PackedRecord]:
+    ) -> dict[FrameKind, PackedRecord]:
         """For a request whose own record may be lost. What `columns` lack is null."""
         known = _or_null(columns, self._scene.logged_per_request)
-        return {Kind.STAND_INS: self.request(call, request_id, time_ms, pin, known, 0)[Kind.REQUESTS]}
+        return {
+            FrameKind.STAND_INS: self.request(call, request_id, time_ms, pin, known, 0)[FrameKind.REQUESTS]
+        }
 
     def winners(self, columns: Mapping[str, Column], places: Ints) -> ServedWinners:
         """From all of the columns that a call computed."""
@@ -119,7 +121,7 @@ class Collector:
 
     def wins(
         self, call: int, request_id: str, winners: ServedWinners, values: Mapping[str, Column]
-    ) -> dict[Kind, PackedRecord]:
+    ) -> dict[FrameKind, PackedRecord]:
         """Served values that are gone are logged as null. `values` have a row for each winner."""
         id, (places, digests, columns, rows) = request_id.encode(), winners
         if digests is None:
@@ -129,23 +131,26 @@ class Collector:
             id,
             places.tobytes(),
             (np.zeros_like(places) if digests is None else digests).tobytes(),
-            *self._rows[Kind.WINS].pack(columns, rows),
+            *self._rows[FrameKind.WINS].pack(columns, rows),
             *self._win_values.pack(_or_null(values, self._scene.win), np.arange(len(places))),
         )
         if digests is not None and is_audited(self._scene, id):
-            return {Kind.WINS: entry, Kind.AUDITS: self._audit(Kind.AUDITS, call, places, columns, rows)}
-        return {Kind.WINS: entry}
+            return {
+                FrameKind.WINS: entry,
+                FrameKind.AUDITS: self._audit(FrameKind.AUDITS, call, places, columns, rows),
+            }
+        return {FrameKind.WINS: entry}
 
-    def records(self, kind: Kind, entries: Sequence[PackedRecord]) -> Records:
+    def records(self, kind: FrameKind, entries: Sequence[PackedRecord]) -> Records:
         heads, *parts = map(b"".join, zip(*entries, strict=True))
         call, *fields = np.frombuffer(heads, np.int64).reshape(len(entries), -1).T.copy()
         rows = self._rows[kind]
-        if kind in (Kind.REQUESTS, Kind.STAND_INS):
+        if kind in (FrameKind.REQUESTS, FrameKind.STAND_INS):
             id_sizes, time_ms, pin = fields
             return RequestRecords(
                 call, _text(STRING, parts[0], id_sizes), time_ms, pin, rows.unpack(*parts[1:])
             )
-        if kind == Kind.WINS:
+        if kind == FrameKind.WINS:
             id_sizes, counts, complete = fields
             owners = np.arange(len(call)).repeat(counts)
             return WinRecords(
@@ -160,7 +165,7 @@ class Collector:
         )
 
     def _audit(
-        self, kind: Kind, call: int, places: Ints, columns: Mapping[str, Column], rows: Ints
+        self, kind: FrameKind, call: int, places: Ints, columns: Mapping[str, Column], rows: Ints
     ) -> PackedRecord:
         return _AUDIT_HEAD.pack(call, len(rows)), places.tobytes(), *self._rows[kind].pack(columns, rows)
 

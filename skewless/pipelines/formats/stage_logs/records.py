@@ -15,7 +15,7 @@ from skewless.errors import StateError
 from skewless.pipelines.columns import INT64, STRING, Column, DataType
 from skewless.pipelines.formats.encoding import (
     Frame,
-    Kind,
+    FrameKind,
     decode_column,
     decoding,
     encode_column,
@@ -71,7 +71,7 @@ SomeRecords = TypeVar("SomeRecords", RequestRecords, WinRecords, AuditRecords)
 class StageBatch(NamedTuple):
     """What one frame holds. `plan` is the fingerprint of the plan that served."""
 
-    kind: Kind
+    kind: FrameKind
     scene: str
     plan: str
     records: Records
@@ -86,23 +86,23 @@ class StageBatch(NamedTuple):
 
 
 _CLASSES: dict[int, type[Records]] = {
-    Kind.REQUESTS: RequestRecords,
-    Kind.STAND_INS: RequestRecords,
-    Kind.WINS: WinRecords,
-    Kind.AUDITS: AuditRecords,
-    Kind.CANDIDATES: AuditRecords,
+    FrameKind.REQUESTS: RequestRecords,
+    FrameKind.STAND_INS: RequestRecords,
+    FrameKind.WINS: WinRecords,
+    FrameKind.AUDITS: AuditRecords,
+    FrameKind.CANDIDATES: AuditRecords,
 }
 _NULLABLE_FIELDS = {"request_id": STRING, "digest": INT64}
 _RISING_FIELDS = ("call", "time_ms", "pin")  # Stored as differences, which are small.
 
 
-def logged_types(scene: Scene, kind: Kind) -> dict[str, DataType]:
+def logged_types(scene: Scene, kind: FrameKind) -> dict[str, DataType]:
     """The `columns` of one kind of record."""
-    if kind in (Kind.REQUESTS, Kind.STAND_INS):
+    if kind in (FrameKind.REQUESTS, FrameKind.STAND_INS):
         return scene.logged_per_request
-    if kind == Kind.WINS:
+    if kind == FrameKind.WINS:
         return {**scene.logged_per_winner, **scene.win}
-    if kind == Kind.AUDITS:
+    if kind == FrameKind.AUDITS:
         return dict(scene.features)
     nodes = (node for name in scene.across for node in walk(scene.derived[name]))
     inputs = {node.name: node.type for node in nodes if isinstance(node, Ref) and node.name != REQUEST_TIME}
@@ -146,15 +146,17 @@ def _decoded(frame: Frame) -> StageBatch:
     }
     columns = {name: column(type) for name, type in schema_from_json(header["columns"]).items()}
     records = _CLASSES[frame.kind](**fixed, columns=columns)
-    return StageBatch(Kind(frame.kind), header["scene"], header["plan"], records)
+    return StageBatch(FrameKind(frame.kind), header["scene"], header["plan"], records)
 
 
-def joined(cls: type[SomeRecords], scene: Scene, kind: Kind, batches: Sequence[StageBatch]) -> SomeRecords:
+def concat_records(
+    cls: type[SomeRecords], scene: Scene, kind: FrameKind, batches: Sequence[StageBatch]
+) -> SomeRecords:
     """The records of one kind among `batches`, end to end.
 
     Stand-ins come after the requests' own records, so the first record of a call is the best that it has.
     """
-    kinds = (kind, Kind.STAND_INS) if kind == Kind.REQUESTS else (kind,)
+    kinds = (kind, FrameKind.STAND_INS) if kind == FrameKind.REQUESTS else (kind,)
     parts = [batch.records for wanted in kinds for batch in batches if batch.kind == wanted]
     fixed: dict[str, Any] = {}
     for name in _fixed_fields(cls):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from skewless.pipelines.columns import BOOL, BYTES, INT64, STRING, Column, DataType, pack
-from skewless.pipelines.formats.encoding import Kind
+from skewless.pipelines.formats.encoding import FrameKind
 from skewless.pipelines.formats.stage_logs import RequestRecords, StageBatch, WinRecords
 from skewless.pipelines.intake import has_repeats
 from skewless.pipelines.joins.activity import Activity
@@ -97,7 +97,7 @@ class Channels:
             return
         columns |= {REQUEST_TIME: Column.ints(records.time_ms), PIN: Column.ints(records.pin)}
         columns |= {PLAN: _repeated(batch.plan, count), REQUEST_VALUES: values}
-        columns[IS_STAND_IN] = Column.bools(np.full(count, batch.kind != Kind.REQUESTS))
+        columns[IS_STAND_IN] = Column.bools(np.full(count, batch.kind != FrameKind.REQUESTS))
         flow.send(REQUESTS, RecordRows(columns))
 
     def match_key(self, label: str, rows: RecordRows) -> Column:

@@ -1,16 +1,28 @@
 """Declares operators, checks their types and runs them."""
 
-from skewless.pipelines.operators.framework.broadcasting import alongside, row_count, row_in, rows_of, span
-from skewless.pipelines.operators.framework.fused_loops import CONSTANTS, Formulas, Loop, Term, extent
+from skewless.pipelines.operators.framework.broadcasting import (
+    bounds_in,
+    broadcast_lists,
+    row_count,
+    row_in,
+    rows_of,
+)
+from skewless.pipelines.operators.framework.fused_loops import (
+    CONSTANTS,
+    FusedLoops,
+    Loop,
+    LoopCall,
+    text_bounds,
+)
 from skewless.pipelines.operators.framework.literals import constant_column, literal, widened
 from skewless.pipelines.operators.framework.overloads import call, convert, id_count, implementation
 from skewless.pipelines.operators.framework.registry import (
     OPERATORS,
     Overload,
+    fuses,
     looks_across,
     operator,
     scalar_operator,
-    shortcut,
 )
 from skewless.pipelines.operators.framework.scalar_loops import loop_over
 from skewless.pipelines.operators.framework.signatures import common_type
@@ -34,18 +46,19 @@ __all__ = [
     "NULL_ID",
     "OPERATORS",
     "UNKNOWN_ID",
-    "Formulas",
+    "FusedLoops",
     "Loop",
+    "LoopCall",
     "Overload",
-    "Term",
-    "alongside",
+    "bounds_in",
+    "broadcast_lists",
     "call",
     "common_type",
     "constant_column",
     "convert",
     "encode_vocabulary",
-    "extent",
     "find_operator",
+    "fuses",
     "id_count",
     "id_map",
     "implementation",
@@ -59,8 +72,7 @@ __all__ = [
     "rows_of",
     "run_module",
     "scalar_operator",
-    "shortcut",
-    "span",
     "supplying_operators",
+    "text_bounds",
     "widened",
 ]

@@ -21,7 +21,7 @@ def row_in(valid: Bools, row: int) -> int:
 
 
 @inline
-def span(valid: Bools, offsets: Ints, row: int) -> tuple[int, int]:
+def bounds_in(valid: Bools, offsets: Ints, row: int) -> tuple[int, int]:
     """Where the bytes or elements of `row` start and stop."""
     at = row_in(valid, row)
     return offsets[index(at)], offsets[index(at + 1)]
@@ -32,7 +32,7 @@ def rows_of(column: Column, count: int) -> Ints:
     return np.arange(count) if len(column) == count else np.zeros(count, np.int64)
 
 
-def alongside(lists: Column, other: Column) -> Column:
+def broadcast_lists(lists: Column, other: Column) -> Column:
     """`lists` at the result's length, and null wherever `other` is."""
     count = row_count(lists, other)
     return lists.broadcast(count).null_unless(np.broadcast_to(other.valid, count))

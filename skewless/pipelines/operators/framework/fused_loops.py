@@ -49,20 +49,20 @@ class Loop:
         return self._alone.run(*columns)[0]
 
     @lazy
-    def _alone(self) -> "Formulas":
+    def _alone(self) -> "FusedLoops":
         count = len(self.parameters)
-        return Formulas(count, [Term(self, range(count))], [count])
+        return FusedLoops(count, [LoopCall(self, range(count))], [count])
 
 
-class Term(NamedTuple):
+class LoopCall(NamedTuple):
     loop: Loop
     operands: Sequence[int]
 
 
-class Formulas:
+class FusedLoops:
     """Registers are numbered from 0: first the inputs, then the terms. `kept` are those to give back."""
 
-    def __init__(self, inputs: int, terms: Sequence[Term], kept: Sequence[int]) -> None:
+    def __init__(self, inputs: int, terms: Sequence[LoopCall], kept: Sequence[int]) -> None:
         types: dict[int, DataType] = {}
         for register, (loop, operands) in enumerate(terms, inputs):
             types.update(zip((register, *operands), (loop.result, *loop.parameters), strict=True))
@@ -111,7 +111,7 @@ class Formulas:
 
 
 @inline
-def extent(words: OutInts, at: int) -> tuple[int, int]:
+def text_bounds(words: OutInts, at: int) -> tuple[int, int]:
     """Where a text starts and stops in `data`. The second half of `words` has the stops."""
     return words[index(at)], words[index(at + (len(words) >> 1))]
 

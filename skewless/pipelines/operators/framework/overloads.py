@@ -9,7 +9,7 @@ from skewless.pipelines.columns import FLOAT64, INT64, STRING, Column, DataType,
 from skewless.pipelines.operators.framework.elementwise import over_elements
 from skewless.pipelines.operators.framework.fused_loops import Loop
 from skewless.pipelines.operators.framework.literals import widened
-from skewless.pipelines.operators.framework.registry import OPERATORS, SHORTCUTS, Overload
+from skewless.pipelines.operators.framework.registry import FUSED_PAIRS, OPERATORS, Overload
 from skewless.pipelines.operators.framework.signatures import Parameter, widening_cost
 from skewless.pipelines.operators.framework.user_modules import find_operator
 from skewless.pipelines.specs import Call, Constant, Expr, Ref
@@ -67,9 +67,13 @@ def implementation(expr: Call) -> Implementation:
     operands = [arg for arg, parameter in zip(expr.args, parameters, strict=True) if not parameter.is_const]
     if match.overload.as_text:
         operands = [arg if _innermost(arg.type) == STRING else call("str", [arg]) for arg in operands]
-    if isinstance(inner := operands[0], Call) and not match.is_lifted and (name, inner.operator) in SHORTCUTS:
+    if (
+        isinstance(inner := operands[0], Call)
+        and not match.is_lifted
+        and (name, inner.operator) in FUSED_PAIRS
+    ):
         parts = implementation(inner).operands
-        if loop := SHORTCUTS[name, inner.operator](*(part.type for part in parts), **prepared):
+        if loop := FUSED_PAIRS[name, inner.operator](*(part.type for part in parts), **prepared):
             return Implementation(f"{name} of {inner.operator}", loop, parts)
     if match.overload.as_loop:
         function = cast(Loop, function(*(_innermost(operand.type) for operand in operands), **prepared))

@@ -46,7 +46,7 @@ class Overload:
 
 
 OPERATORS: dict[str, list[Overload]] = {}
-SHORTCUTS: dict[tuple[str, str], Callable[..., Loop | None]] = {}
+FUSED_PAIRS: dict[tuple[str, str], Callable[..., Loop | None]] = {}
 
 
 def operator(
@@ -104,14 +104,14 @@ def scalar_operator(
     return register
 
 
-def shortcut(outer: str, inner: str) -> Callable[[Function], Function]:
+def fuses(outer: str, inner: str) -> Callable[[Function], Function]:
     """Register one `Loop` for `outer(inner(...))` on scalars, where `outer` has that one operand.
 
     The function gets the types of `inner`'s operands and the `const` arguments of `outer`. It may give None.
     """
 
     def register(function: Function) -> Function:
-        SHORTCUTS[outer, inner] = function
+        FUSED_PAIRS[outer, inner] = function
         return function
 
     return register

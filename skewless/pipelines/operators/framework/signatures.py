@@ -21,7 +21,7 @@ from skewless.pipelines.columns import (
     SCALAR_TYPES,
     TIMESTAMP,
     DataType,
-    Kind,
+    TypeKind,
 )
 from skewless.pipelines.operators.framework.literals import literal
 from skewless.pipelines.specs import Constant, Expr
@@ -138,4 +138,4 @@ def _type(text: str) -> DataType:
     if kind not in (*VARIABLES, *map(str, SCALAR_TYPES), "list", "map"):
         raise ValueError(f"unknown type {text!r} in a signature")
     children = inner.removesuffix(">").split(", ", 1 if kind == "map" else 0) if inner else []
-    return DataType(cast(Kind, kind), tuple(map(_type, children)))
+    return DataType(cast(TypeKind, kind), tuple(map(_type, children)))

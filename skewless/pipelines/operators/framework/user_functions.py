@@ -124,7 +124,9 @@ class UserFunction:
             returned = self.function(*arrays, **constants)
         except Exception as error:
             code = getattr(self.function, "__code__", None)
-            raise OperatorError(f"{subject} failed: {failure(error, code and code.co_filename)}") from error
+            raise OperatorError(
+                f"{subject} failed: {describe_failure(error, code and code.co_filename)}"
+            ) from error
         try:
             result = _column(returned, self.signature.result)
         except (TypeError, ValueError, OverflowError, pa.ArrowException) as error:
@@ -136,7 +138,7 @@ class UserFunction:
         return result
 
 
-def failure(error: BaseException, within: str | None) -> str:
+def describe_failure(error: BaseException, within: str | None) -> str:
     """The exception, and the last line that it passed in a file whose path starts with `within`."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if within and frame.filename.startswith(within)]

@@ -11,7 +11,7 @@ from types import ModuleType
 
 from skewless.errors import OperatorError, SkewlessError
 from skewless.pipelines.operators.framework.registry import Overload
-from skewless.pipelines.operators.framework.user_functions import MARK, UserFunction, failure
+from skewless.pipelines.operators.framework.user_functions import MARK, UserFunction, describe_failure
 from skewless.pipelines.specs import Origin, fingerprint
 
 _LOCK = threading.RLock()
@@ -79,7 +79,9 @@ def run_module(module: str, folder: str | None) -> ModuleType:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
             where = f"{path}.py or " if folder else ""
             raise OperatorError(f"there is no {where}module {module!r} on Python's path") from None
-        raise OperatorError(f"module {module!r} cannot be imported: {failure(error, folder)}") from error
+        raise OperatorError(
+            f"module {module!r} cannot be imported: {describe_failure(error, folder)}"
+        ) from error
 
 
 def _run_from(folder: str, module: str) -> ModuleType:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from skewless.pipelines.columns import BOOL, Column, DataType, Kind
+from skewless.pipelines.columns import BOOL, Column, DataType, TypeKind
 from skewless.pipelines.jit import Bools, Bytes, Ints, OutBools, OutInts, inline, kernel
-from skewless.pipelines.operators.framework import loop_over, operator, row_count, row_in, span
+from skewless.pipelines.operators.framework import bounds_in, loop_over, operator, row_count, row_in
 
 # A comparison is the set of outcomes for which it holds, so all six share their code.
 BELOW, SAME, ABOVE = 1, 2, 4
@@ -93,7 +93,7 @@ def _order_of_float_and_int(a: float, b: int) -> int:
 
 
 @functools.cache
-def _of_numbers(left: Kind, right: Kind, outcomes: int) -> Callable[..., Column]:
+def _of_numbers(left: TypeKind, right: TypeKind, outcomes: int) -> Callable[..., Column]:
     mixed = _order_of_int_and_float if left == "int64" else _order_of_float_and_int
     order: Callable[..., int] = order_of_numbers if left == right else mixed
 
@@ -110,6 +110,9 @@ def _texts_hold(
     outcomes: int, holds: OutInts, ok: OutBools,
 ) -> None:  # fmt: skip
     for row in range(len(holds)):
-        (a_start, a_stop), (b_start, b_stop) = span(a_ok, a_offsets, row), span(b_ok, b_offsets, row)
+        (a_start, a_stop), (b_start, b_stop) = (
+            bounds_in(a_ok, a_offsets, row),
+            bounds_in(b_ok, b_offsets, row),
+        )
         holds[row] = order_of_texts(a, a_start, a_stop, b, b_start, b_stop) & outcomes != 0
         ok[row] = a_ok[row_in(a_ok, row)] & b_ok[row_in(b_ok, row)]

@@ -19,7 +19,7 @@ from skewless.pipelines.jit import (
     kernel,
     store_u32,
 )
-from skewless.pipelines.operators.framework import CONSTANTS, extent, row_count, row_in, span
+from skewless.pipelines.operators.framework import CONSTANTS, bounds_in, row_count, row_in, text_bounds
 from skewless.pipelines.operators.library.casts import SPARE_BYTES, write_decimal
 
 _COLON = ord(":")
@@ -74,7 +74,10 @@ def _join_rows(
     for row in range(len(ok)):
         ok[row] = known = a_ok[index(row_in(a_ok, row))] & b_ok[index(row_in(b_ok, row))]
         if known:
-            (a_start, a_stop), (b_start, b_stop) = span(a_ok, a_offsets, row), span(b_ok, b_offsets, row)
+            (a_start, a_stop), (b_start, b_stop) = (
+                bounds_in(a_ok, a_offsets, row),
+                bounds_in(b_ok, b_offsets, row),
+            )
             end = _write_part(a, a_start, a_stop, frame_a, text, end)
             end = _write_part(b, b_start, b_stop, frame_b, text, end)
         offsets[row + 1] = end
@@ -92,7 +95,7 @@ def _bucket(text: Any, start: int, stop: int, buckets: np.uint64) -> np.uint64:
 def hash_texts(words: OutInts, ok: OutBools, data: bytes, places: Ints, size: int) -> None:
     out, texts, buckets = places[0], places[1], np.uint64(places[CONSTANTS])
     for i in range(size):
-        start, stop = extent(words, texts + i)
+        start, stop = text_bounds(words, texts + i)
         words[index(out + i)] = _bucket(data, start, stop, buckets)
 
 
@@ -100,11 +103,11 @@ def hash_pairs(words: OutInts, ok: OutBools, data: bytes, places: Ints, size: in
     """Hashing each pair as it is written would take twice as long: its loads would wait for the stores."""
     out, a, b, buckets, total = places[0], places[1], places[2], np.uint64(places[CONSTANTS]), 0
     for i in range(size):
-        (a_start, a_stop), (b_start, b_stop) = extent(words, a + i), extent(words, b + i)
+        (a_start, a_stop), (b_start, b_stop) = text_bounds(words, a + i), text_bounds(words, b + i)
         total += a_stop - a_start + b_stop - b_start
     text, end, start = np.empty(_framed_size(total, 2 * size) + SPARE_BYTES, np.uint8), 0, 0
     for i in range(size):
-        (a_start, a_stop), (b_start, b_stop) = extent(words, a + i), extent(words, b + i)
+        (a_start, a_stop), (b_start, b_stop) = text_bounds(words, a + i), text_bounds(words, b + i)
         end = _write_part(data, a_start, a_stop, True, text, end)
         words[index(out + i)] = end = _write_part(data, b_start, b_stop, True, text, end)
     for i in range(size):

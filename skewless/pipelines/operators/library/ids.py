@@ -27,11 +27,11 @@ from skewless.pipelines.operators.framework import (
     UNKNOWN_ID,
     Loop,
     constant_column,
+    fuses,
     id_map,
     operator,
     row_count,
     rows_of,
-    shortcut,
 )
 from skewless.pipelines.operators.library.id_kernels import hash_pairs, hash_texts, joined
 from skewless.pipelines.operators.library.maps import entry_positions
@@ -74,7 +74,7 @@ def cross(*parts: Column) -> Column:
     return crossed
 
 
-@shortcut("hash", "cross")
+@fuses("hash", "cross")
 def _hash_of_cross(*parts: DataType, buckets: int) -> Loop | None:
     return Loop(hash_pairs, parts, INT64, [buckets]) if len(parts) == 2 else None
 

@@ -8,7 +8,7 @@ import numpy as np
 from skewless.errors import SignatureError
 from skewless.pipelines.columns import FLOAT64, Column, exact, offsets_of, order_words, owner_rows
 from skewless.pipelines.jit import Bools, Floats, Ints, OutFloats, OutInts, kernel
-from skewless.pipelines.operators.framework import operator, row_count, row_in, span
+from skewless.pipelines.operators.framework import bounds_in, operator, row_count, row_in
 from skewless.pipelines.operators.library.lists import drop_nulls
 from skewless.pipelines.operators.library.maps import get_each, keys, values
 
@@ -147,7 +147,10 @@ def _multiply(
     as_cosine: bool, results: OutFloats,
 ) -> None:  # fmt: skip
     for row in range(len(results)):
-        (a_start, a_stop), (b_start, b_stop) = span(a_ok, a_offsets, row), span(b_ok, b_offsets, row)
+        (a_start, a_stop), (b_start, b_stop) = (
+            bounds_in(a_ok, a_offsets, row),
+            bounds_in(b_ok, b_offsets, row),
+        )
         known = a_ok[row_in(a_ok, row)] & b_ok[row_in(b_ok, row)] & (a_stop - a_start == b_stop - b_start)
         xy = xx = yy = 0.0
         for place in range(a_stop - a_start if known else 0):

@@ -15,7 +15,7 @@ from skewless.pipelines.columns import (
     owner_rows,
 )
 from skewless.pipelines.jit import Bools, Ints, OutBools, OutInts, kernel
-from skewless.pipelines.operators.framework import alongside, operator, row_count, row_in, span
+from skewless.pipelines.operators.framework import bounds_in, broadcast_lists, operator, row_count, row_in
 from skewless.pipelines.operators.library.lists import filtered
 
 _ANY, _COUNT, _FIRST = range(3)
@@ -87,7 +87,7 @@ def _comparable(values: Column) -> Column:
 def _find(items: Column, value: Column, answer: int, type: DataType) -> Column:
     if not value.children:
         return _find_in_rows(items, NO_INTS, value, row_count(items, value), answer, type)
-    values = alongside(value, items)
+    values = broadcast_lists(value, items)
     owners = owner_rows(values.offsets)
     found = _find_in_rows(items, owners, values.children[0], len(owners), answer, type)
     return Column.lists(values.offsets, found, values.valid)
@@ -116,7 +116,7 @@ def _find_rows(
 ) -> None:  # fmt: skip
     for row in range(len(found)):
         owner = owners[row] if len(owners) else row
-        start, stop = span(items_ok, offsets, owner)
+        start, stop = bounds_in(items_ok, offsets, owner)
         value, matches = values[row_in(value_ok, row)], 0
         # No early exit and unsigned positions, so that the scan vectorises.
         for at in range(np.uint64(start), np.uint64(stop)):
@@ -145,7 +145,7 @@ def _count_distinct(
                     last_in_a[codes[at]] = row
                     in_a[row] += 1
         in_a[row] = in_a[a_row]
-        start, stop = span(b_ok, b_offsets, row)
+        start, stop = bounds_in(b_ok, b_offsets, row)
         for at in range(start, stop):
             if codes[at] >= 0 and last_in_b[codes[at]] != row:
                 last_in_b[codes[at]] = row

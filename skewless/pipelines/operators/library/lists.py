@@ -7,7 +7,7 @@ import numpy as np
 from skewless.errors import SignatureError
 from skewless.pipelines.columns import Column, element_rows, offsets_of, owner_rows, sort_order
 from skewless.pipelines.jit import Bools, Ints
-from skewless.pipelines.operators.framework import alongside, operator, row_count, rows_of
+from skewless.pipelines.operators.framework import broadcast_lists, operator, row_count, rows_of
 from skewless.pipelines.resources import reserve
 
 MAX_PADDED_SIZE = 10_000
@@ -39,7 +39,7 @@ def get(items: Column, index: Column) -> Column:
 )
 def get_each(items: Column, indices: Column) -> Column:
     """A list of indices gives the list of those elements."""
-    indices = alongside(indices, items)
+    indices = broadcast_lists(indices, items)
     rows = rows_of(items, len(indices))[owner_rows(indices.offsets)]
     found = _elements_at(items.children[0], items.offsets[rows], items.lengths[rows], indices.children[0])
     return Column.lists(indices.offsets, found, indices.valid)

@@ -13,7 +13,7 @@ from skewless.pipelines.columns import (
     sort_order,
 )
 from skewless.pipelines.jit import Bools, Bytes, Ints, OutInts, kernel
-from skewless.pipelines.operators.framework import alongside, operator, row_count, row_in, span
+from skewless.pipelines.operators.framework import bounds_in, broadcast_lists, operator, row_count, row_in
 from skewless.pipelines.operators.library.comparisons import BELOW, SAME, order_of_numbers, order_of_texts
 from skewless.pipelines.operators.library.logic import coalesce
 
@@ -40,7 +40,7 @@ def get_or_default(map: Column, key: Column, default: Column) -> Column:
 )
 def get_each(map: Column, keys: Column) -> Column:
     """A list of keys gives the list of their values."""
-    keys = alongside(keys, map)
+    keys = broadcast_lists(keys, map)
     positions = entry_positions(map, keys.children[0], owner_rows(keys.offsets))
     return Column.lists(keys.offsets, map.children[1].take(positions), keys.valid)
 
@@ -106,7 +106,7 @@ def _search(
 ) -> None:  # fmt: skip
     """A binary search. `own` and `keys` are the keys themselves, or the offsets of their text."""
     for row in range(len(positions)):
-        low, high = span(map_ok, offsets, owners[row] if len(owners) else row)
+        low, high = bounds_in(map_ok, offsets, owners[row] if len(owners) else row)
         key, found = row_in(key_ok, row), -1
         while key_ok[key] and low < high and found < 0:
             middle = (low + high) >> 1

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from skewless.errors import SignatureError
 from skewless.pipelines.columns import BOOL, FLOAT64, INT64, STRING, Column, from_arrow, to_arrow
 from skewless.pipelines.jit import Bools, Bytes, Ints, OutBools, OutInts, inline, kernel
-from skewless.pipelines.operators.framework import constant_column, operator, row_count, row_in, span
+from skewless.pipelines.operators.framework import bounds_in, constant_column, operator, row_count, row_in
 from skewless.pipelines.operators.library.list_searches import distinct_counts
 from skewless.pipelines.operators.library.text import words
 from skewless.pipelines.specs import Constant
@@ -147,7 +147,10 @@ def _occurs_rows(
 ) -> None:  # fmt: skip
     """Knuth, Morris and Pratt's search, in linear time. Arrow's takes only one part for all rows."""
     for row in range(len(found)):
-        (at, stop), (first, last) = span(text_ok, text_offsets, row), span(part_ok, part_offsets, row)
+        (at, stop), (first, last) = (
+            bounds_in(text_ok, text_offsets, row),
+            bounds_in(part_ok, part_offsets, row),
+        )
         size, matched = last - first, 0
         if row_in(part_ok, row) == row:
             borders[0] = -1
@@ -183,7 +186,10 @@ def _edit_rows(
     x: OutInts, y: OutInts, costs: OutInts, distances: OutInts, ok: OutBools,
 ) -> None:  # fmt: skip
     for row in range(len(distances)):
-        (a_start, a_stop), (b_start, b_stop) = span(a_ok, a_offsets, row), span(b_ok, b_offsets, row)
+        (a_start, a_stop), (b_start, b_stop) = (
+            bounds_in(a_ok, a_offsets, row),
+            bounds_in(b_ok, b_offsets, row),
+        )
         x_count, y_count = _read_characters(a, a_start, a_stop, x), _read_characters(b, b_start, b_stop, y)
         ok[row] = a_ok[row_in(a_ok, row)] and b_ok[row_in(b_ok, row)] and min(x_count, y_count) >= 0
         for j in range(y_count + 1):
