@@ -1,13 +1,14 @@
-"""What monitoring found, as JSON and as Prometheus text."""
+"""The results of `skewless monitor`, and how they are written as JSON and as Prometheus text."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+
 from skewless.offline.io.writers import write_text
-from skewless.prometheus import heading, sample_line
 
 RESULTS_VERSION = 1
 FILE_NAMES = ("monitor.json", "monitor.prom")
@@ -15,7 +16,7 @@ FILE_NAMES = ("monitor.json", "monitor.prom")
 
 @dataclass(frozen=True)
 class ExpectationResult:
-    """One test of a feature, label, source or scene. `observed` is ready for JSON."""
+    """The outcome of one test of a feature, label, source or scene. `observed` can be written as JSON."""
 
     subject: str
     test: str
@@ -26,7 +27,11 @@ class ExpectationResult:
 
 @dataclass
 class Results:
-    """Times are UTC milliseconds. `features` has `coverage`, and `psi` and `js` if there is a reference."""
+    """What the monitor measured for one scene and period, and the outcome of each test.
+
+    Times are UTC milliseconds. For each feature, `features` has its `coverage`, and its `psi` and `js` if
+    there is a reference period.
+    """
 
     scene: str
     until_ms: int
@@ -48,33 +53,32 @@ class Results:
         return {"version": RESULTS_VERSION, "passed": self.passed, **asdict(self)}
 
     def to_prometheus(self) -> str:
-        lines = []
-        for name, meaning, values in self._gauges():
-            if known := [(labels, value) for labels, value in values if value is not None]:
-                metric = f"skewless_monitor_{name}"
-                lines.append(heading(metric, meaning))
-                lines += [
-                    sample_line(metric, {"scene": self.scene, **its}, float(value)) for its, value in known
-                ]
-        return "".join(lines)
+        """Returns a gauge for each measure that is known, labelled with the scene."""
+        registry = CollectorRegistry()
 
-    def _gauges(self) -> Iterator[tuple[str, str, list[tuple[dict[str, str], float | None]]]]:
-        def by(label: str, values: Mapping[str, float | None]) -> list[tuple[dict[str, str], float | None]]:
-            return [({label: name}, value) for name, value in values.items()]
+        def gauge(name: str, meaning: str, labels: list[str], values: Mapping[Any, float | None]) -> None:
+            """The keys of `values` are label values: a text for one label, and otherwise a tuple."""
+            if known := {key: value for key, value in values.items() if value is not None}:
+                series = Gauge(f"skewless_monitor_{name}", meaning, ["scene", *labels], registry=registry)
+                for key, value in known.items():
+                    series.labels(self.scene, *([key] if len(labels) == 1 else key)).set(value)
 
-        yield "passed", "1 if every test passed.", [({}, self.passed)]
-        yield "samples", "Samples in the period.", [({}, self.samples)]
-        yield "freshness_seconds", "Age of the newest sample.", [({}, _seconds(self.freshness_ms))]
+        gauge("passed", "1 if every test passed.", [], {(): self.passed})
+        gauge("samples", "Samples in the period.", [], {(): self.samples})
+        gauge("freshness_seconds", "Age of the newest sample.", [], {(): _seconds(self.freshness_ms)})
         ages = {name: _seconds(age_ms) for name, age_ms in self.source_freshness_ms.items()}
-        yield "source_freshness_seconds", "Age of a source's newest row.", by("source", ages)
-        yield "join_rate", "Share of impressions that found their win.", [({}, self.join_rate)]
-        yield "label_rate", "Weighted share of positive samples.", by("label", self.label_rates)
+        gauge("source_freshness_seconds", "Age of a source's newest row.", ["source"], ages)
+        gauge("join_rate", "Share of impressions that found their win.", [], {(): self.join_rate})
+        gauge("label_rate", "Weighted share of positive samples.", ["label"], self.label_rates)
         for measure, meaning in _FEATURE_MEASURES.items():
-            values = {name: found.get(measure) for name, found in self.features.items()}
-            yield f"feature_{measure}", meaning, by("feature", values)
-        tests = [{"subject": outcome.subject, "test": outcome.test} for outcome in self.outcomes]
-        passed: list[float | None] = [outcome.passed for outcome in self.outcomes]
-        yield "test_passed", "1 if the test passed.", list(zip(tests, passed, strict=True))
+            values = {name: measures.get(measure) for name, measures in self.features.items()}
+            gauge(f"feature_{measure}", meaning, ["feature"], values)
+        # A subject may have the same test twice with other arguments. Its one series is 1 only if both pass.
+        tests = [(outcome.subject, outcome.test) for outcome in self.outcomes]
+        failed = {(outcome.subject, outcome.test) for outcome in self.outcomes if not outcome.passed}
+        passed = {test: test not in failed for test in tests}
+        gauge("test_passed", "1 if the test passed.", ["subject", "test"], passed)
+        return generate_latest(registry).decode()
 
 
 _FEATURE_MEASURES = {

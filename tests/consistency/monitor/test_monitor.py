@@ -127,7 +127,7 @@ def test_expectations_drift_and_rates_are_measured_and_judged_without_a_connecti
     assert summary["features"]["code"] == pytest.approx({"coverage": 1, "psi": 0.25 * math.log(3), "js": js})
     assert json.loads((tmp_path / "out/monitor.json").read_text())["outcomes"] == summary["outcomes"]
     metrics = (tmp_path / "out/monitor.prom").read_text().splitlines()
-    assert 'skewless_monitor_feature_coverage{scene="s",feature="price"} 0.9' in metrics
+    assert 'skewless_monitor_feature_coverage{feature="price",scene="s"} 0.9' in metrics
     assert 'skewless_monitor_passed{scene="s"} 0.0' in metrics
     assert reached == []
 

@@ -5,11 +5,12 @@ from contextlib import closing
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 import skewless
 from skewless.jobs.streaming.job.folder import JobFolder
-from skewless.jobs.streaming.job.metrics import exposition
+from skewless.jobs.streaming.job.metrics import StatusCollector
 from skewless.jobs.streaming.job.specs import StreamSamplesJob
 from skewless.jobs.streaming.job.status import JobStatus
 from skewless.jobs.streaming.samples.input import SampleInput
@@ -224,7 +225,7 @@ def test_metrics_are_valid_for_prometheus():
     status = JobStatus(lag={"shows[0]": 7, "a.log": 9}, watermark_ms=1500)
     status.counts.update({"samples": 2, "labels.clicked.matched": 1, "late.wins": 3})
 
-    families = text_string_to_metric_families(exposition(status))
+    families = text_string_to_metric_families(generate_latest(StatusCollector(status)).decode())
 
     assert {
         (s.name.removeprefix("skewless_stream_"), *s.labels.values(), s.value)

@@ -1,17 +1,18 @@
-"""Serves a job's status to Prometheus."""
+"""Serves a streaming job's status to Prometheus."""
 
-import threading
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from prometheus_client import CollectorRegistry, Metric, start_http_server
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from skewless.errors import InputError
 from skewless.jobs.streaming.job.status import JobStatus, count_path
 from skewless.pipelines.joins.live import NEVER_MS
-from skewless.prometheus import CONTENT_TYPE, heading, sample_line
 
-_LABELS = {
+_PREFIX = "skewless_stream_"
+# The labels for the parts of a count's dotted name. Any other count that has parts is counted by source.
+_COUNT_LABELS = {
     "labels": ("label", "outcome"),
     "left_out": ("reason",),
     "late": ("kind",),
@@ -19,58 +20,64 @@ _LABELS = {
 }
 
 
-def exposition(status: JobStatus) -> str:
-    series: dict[str, list[tuple[dict[str, str], float]]] = defaultdict(list)
-    for name, count in sorted(dict(status.counts).items()):
-        family, *values = count_path(name)
-        labels = dict(zip(_LABELS.get(family, ("source",)), values, strict=False))
-        series[f"{family}_total"].append((labels, count))
-    for name, lag in sorted(dict(status.lag).items()):
-        family, label = ("lag_messages", "partition") if name.endswith("]") else ("lag_bytes", "file")
-        series[family].append(({label: name}, lag))
-    if status.watermark_ms != NEVER_MS:
-        series["watermark_seconds"] = [({}, status.watermark_ms / 1000)]
-    for source in status.label_sources:
-        series["join_held"].append(({"source": source.name}, int(source.holds_join)))
-        if source.reached_ms != NEVER_MS:
-            series["label_time_seconds"].append(({"source": source.name}, source.reached_ms / 1000))
-    if status.plan:
-        series["plan"] = [({"fingerprint": status.plan}, 1)]
-    lines = []
-    for family, samples in series.items():
-        name = f"skewless_stream_{family}"
-        lines += [heading(name), *(sample_line(name, labels, value) for labels, value in samples)]
-    return "".join(lines)
+class StatusCollector:
+    """Reads the job's status at each scrape. It copies each dict first, since the job keeps writing to it."""
+
+    def __init__(self, status: JobStatus) -> None:
+        self._status = status
+
+    def collect(self) -> list[Metric]:
+        return [family for family in (*self._counters(), *self._gauges()) if family.samples]
+
+    def _counters(self) -> list[Metric]:
+        families: dict[str, CounterMetricFamily] = {}
+        for dotted_name, count in sorted(dict(self._status.counts).items()):
+            name, *label_values = count_path(dotted_name)
+            if name not in families:
+                meaning = f"The job's count of `{name}`, as in its summary."
+                labels = _COUNT_LABELS.get(name, ("source",))
+                families[name] = CounterMetricFamily(_PREFIX + name, meaning, labels=labels)
+            families[name].add_metric(label_values, count)
+        return list(families.values())
+
+    def _gauges(self) -> list[Metric]:
+        status = self._status
+        messages = _gauge("lag_messages", "Unread messages of a partition.", "partition")
+        log_bytes = _gauge("lag_bytes", "Unread bytes of a stage log file.", "file")
+        for name, lag in sorted(dict(status.lag).items()):
+            (messages if name.endswith("]") else log_bytes).add_metric([name], lag)
+        watermark = _gauge("watermark_seconds", "The watermark of the sample join.")
+        if status.watermark_ms != NEVER_MS:
+            watermark.add_metric([], status.watermark_ms / 1000)
+        held = _gauge("join_held", "1 while the sample join waits for this label source.", "source")
+        label_time = _gauge("label_time_seconds", "The time of a label source's newest event.", "source")
+        for source in status.label_sources:
+            held.add_metric([source.name], source.holds_join)
+            if source.reached_ms != NEVER_MS:
+                label_time.add_metric([source.name], source.reached_ms / 1000)
+        plan = _gauge("plan", "1 for the plan that the job runs.", "fingerprint")
+        if status.plan:
+            plan.add_metric([status.plan], 1)
+        return [messages, log_bytes, watermark, held, label_time, plan]
+
+
+def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(_PREFIX + name, meaning, labels=labels)
 
 
 @contextmanager
 def serving_metrics(status: JobStatus, address: tuple[str, int] | None) -> Iterator[None]:
+    """Serves the metrics at `address`, if one is given, until the `with` block ends."""
     if address is None:
         yield
         return
-
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 10
-
-        def do_GET(self) -> None:
-            if self.path.partition("?")[0] != "/metrics":
-                self.send_error(404)
-                return
-            body = exposition(status).encode()
-            self.send_response(200)
-            self.send_header("Content-Type", CONTENT_TYPE)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, format: str, *args: object) -> None:
-            """A scrape is not worth a line."""
-
+    host, port = address
+    registry = CollectorRegistry()
+    registry.register(StatusCollector(status))
     try:
-        server = ThreadingHTTPServer(address, Handler)
+        server, _ = start_http_server(port, host, registry)
     except OSError as error:
-        raise InputError(f"cannot serve metrics at {address[0]}:{address[1]}: {error.strerror}") from None
-    threading.Thread(target=server.serve_forever, name="skewless-metrics", daemon=True).start()
+        raise InputError(f"cannot serve metrics at {host}:{port}: {error.strerror}") from None
     try:
         yield
     finally:
