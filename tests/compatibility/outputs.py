@@ -44,7 +44,7 @@ _AFTER_AN_EDIT = [
     "plan . --against restored --fail-on never",
     "apply . --state restored",
     "rollback --state restored",
-    "gc --state restored",
+    "gc --state restored --now 2026-01-01",
     "forget --state restored --key user_id=u1",
 ]
 _FITTED = "fitted: {prices: {fit: scale, source: items, of: price}}\n"

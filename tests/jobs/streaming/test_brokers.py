@@ -81,8 +81,8 @@ def test_two_members_count_once_while_they_share_out_the_partitions_and_one_leav
 @pytest.mark.slow
 @pytest.mark.parametrize("group", [None, "growing"])
 def test_partitions_that_a_topic_gains_are_picked_up(tmp_path, kafka, gateway, monkeypatch, group):
-    for module in ("survey", "topics"):
-        monkeypatch.setattr(f"skewless.jobs.stream.{module}.PARTITIONS_EVERY_MS", 300)
+    for module in ("reader", "topic_watcher"):
+        monkeypatch.setattr(f"skewless.jobs.streaming.topics.{module}.PARTITIONS_EVERY_MS", 300)
     plan = project(tmp_path, topic := kafka.topic())
     gateway.partitions, gateway.settings = 2, gateway.settings | QUICK_GROUP
     kafka.send(topic, map(tap, range(8)))
@@ -98,8 +98,8 @@ def test_partitions_that_a_topic_gains_are_picked_up(tmp_path, kafka, gateway, m
 @pytest.mark.slow
 @pytest.mark.parametrize("trouble", ["outage", "election"])
 def test_a_job_waits_for_brokers_that_are_away(tmp_path, kafka, gateway, monkeypatch, caplog, trouble):
-    for module in ("survey", "topics"):
-        monkeypatch.setattr(f"skewless.jobs.stream.{module}.PARTITIONS_EVERY_MS", 100)
+    for module in ("reader", "topic_watcher"):
+        monkeypatch.setattr(f"skewless.jobs.streaming.topics.{module}.PARTITIONS_EVERY_MS", 100)
     plan = project(tmp_path, topic := kafka.topic())
     gateway.settings["request_timeout_ms"] = "2000"
 

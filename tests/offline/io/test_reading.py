@@ -235,7 +235,8 @@ def test_reading_and_writing_do_not_import_pandas(tmp_path):
 import sys
 from pathlib import Path
 from skewless import load
-from skewless.offline.files import read_raw, write_table
+from skewless.offline.io.readers.by_format import read_raw
+from skewless.offline.io.writers import write_table
 from skewless.offline.lookup.history import History
 plan = load(".")
 assert len(History(plan).read(plan.source("src"))) == 3

@@ -152,14 +152,14 @@ def test_rows_from_daily_folders_keep_their_date_or_nothing_is_written(shop, tmp
 
 
 def test_only_the_row_groups_that_a_day_can_see_are_read(shop, tmp_path, monkeypatch):
-    read, read_part = {"shows": 0, "clicks": 0}, sources.intake.read_part
+    read, read_part = {"shows": 0, "clicks": 0}, sources.read_part
 
     def counting(leaf, batch):
         if leaf.name in read and "user" in batch.names:
             read[leaf.name] += batch.length
         return read_part(leaf, batch)
 
-    monkeypatch.setattr(sources.intake, "read_part", counting)
+    monkeypatch.setattr(sources, "read_part", counting)
 
     run(*backfill_command(shop, tmp_path / "out", "--from", DAYS[1]))
     assert read["clicks"] == 450  # Any of them may be the first of its id.

@@ -32,13 +32,13 @@ def test_no_task_gets_much_more_than_its_share(tmp_path, monkeypatch, key):
         "groups": {"g": {"source": "events", "key": key, "features": features}},
         "scenes": {"s": {"request": {"k": "int64"}, "features": ["total_1d", "total_all"]}},
     }
-    plan, sizes, answer = write_project(tmp_path, definitions), [], routes.ApiRoute.answer
+    plan, sizes, answer = write_project(tmp_path, definitions), [], routes.Route.answer
 
     def measuring(route, part, reply):
         sizes.append(sum(len(part.table(tag)) for tag in part.tags if tag.startswith("rows/")))
         return answer(route, part, reply)
 
-    monkeypatch.setattr(routes.ApiRoute, "answer", measuring)
+    monkeypatch.setattr(routes.Route, "answer", measuring)
 
     table = backfill_on("spill", tmp_path, plan, "s", rows, least_parts=PARTS).table
 

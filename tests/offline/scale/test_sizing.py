@@ -34,6 +34,7 @@ def small_limit(monkeypatch):
     """Gives the size of every table that a task read from a shuffle."""
     monkeypatch.setattr(sizing, "_LEAST_LIMIT_BYTES", 0)
     monkeypatch.setattr(sizing, "usable_bytes", lambda memory_bytes: 4 * LIMIT_BYTES)
+    monkeypatch.setattr("skewless.offline.scale.usable_bytes", sizing.usable_bytes)
     read, tables = [], engine.Part.tables
 
     def recorded(part, tag):

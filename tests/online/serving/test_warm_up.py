@@ -8,9 +8,9 @@ import pytest
 SCRIPT = """
 import json, sys
 import skewless
-from skewless.jobs import demo
+from skewless.jobs.project import demo
 from skewless.jobs.project.demo.traffic import simulate
-from skewless.pipelines import compiler
+from skewless.pipelines.jit import compiler
 
 plan, state, late = skewless.load(demo.__path__[0]), sys.argv[1], []
 tables = simulate(50, 0)

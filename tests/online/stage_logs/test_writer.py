@@ -126,12 +126,12 @@ def test_records_reach_the_disk_with_no_flush(state, define):
 def test_records_reach_the_disk_when_the_program_ends_without_closing(state, define):
     code = f"""
 from skewless.offline.lookup.state_reader import StateReader
-from skewless.online.stage_logs.call import Call
+from skewless.online.stage_logs.call import SceneCall
 from skewless.online.stage_logs.writer import StageLog
 from skewless.pipelines.columns.column import Column
 plan = StateReader({str(state.path)!r}).plan({define().fingerprint!r})
 nulls = {{name: Column.nulls(type, 1) for name, type in plan.scenes["s"].request.items()}}
-StageLog({str(state.path)!r}, plan).request(Call(plan.scenes["s"], None, 42, "r", 0, nulls, 0, 0))
+StageLog({str(state.path)!r}, plan).request(SceneCall(plan.scenes["s"], None, 42, "r", 0, nulls, 0, 0))
 """
     subprocess.run([sys.executable, "-c", code], check=True)
     assert logged_calls(state) == [42]

@@ -16,7 +16,8 @@ pytestmark = pytest.mark.slow
 SCRIPT = """
 import logging, sys
 import numpy as np
-from skewless.pipelines import column, compiler
+from skewless.pipelines.columns import column
+from skewless.pipelines.jit import compiler
 
 logging.basicConfig(level=logging.INFO, format="%(message)s")
 compile_now = compiler._compile
