@@ -249,7 +249,7 @@ def test_checking_every_example_imports_neither_numba_nor_pandas():
 import sys
 from skewless.feature_defs.expressions import parse, typed
 from skewless.pipelines.columns.datatypes import INT64
-from skewless.pipelines.operators.framework import OPERATORS
+from skewless.pipelines.operators.framework.registry import OPERATORS
 from skewless.pipelines.execution.program import Program
 for text in (text for overloads in OPERATORS.values() for each in overloads for text in each.examples):
     Program({"result": typed(parse(text), {"x": INT64})})
