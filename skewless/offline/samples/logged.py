@@ -9,10 +9,10 @@ from skewless.offline.lookup import History, LoggedWins, StateReader
 from skewless.offline.samples.impression_log import ImpressionLog
 from skewless.offline.samples.requests import SampleFeatures
 from skewless.offline.samples.served import served_features
-from skewless.pipelines.columns import BOOL, NO_INTS, STRING, Column, DataType, offsets_of, stable_order
+from skewless.pipelines.columns import BOOL, NO_INTS, STRING, Column, DataType, offsets_of, owner_rows
 from skewless.pipelines.formats.stage_logs import DEGRADED_PIN
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.joins import REQUEST_ID, join_wins, why_nothing_matched
+from skewless.pipelines.joins import REQUEST_ID, ServedWins, join_wins, why_nothing_matched
 from skewless.pipelines.specs import Scene
 
 
@@ -27,11 +27,11 @@ class LoggedRequests:
         self._served = [LoggedWins.of(logs) for logs in by_plan]
         self._starts = offsets_of(np.array([len(wins) for wins in self._served], np.int64))
 
-        won, request_ms, order = self._win_keys(key)
+        served = self._win_keys(key)
+        won, request_ms = served.identity, served.request_ms
         identity = [log.rows.columns[name] for name in (REQUEST_ID, *key)]
-        ordered = [column.take(order) for column in won]
-        wins, self.outcomes = join_wins(log.spec, identity, log.rows.time_ms, ordered, request_ms[order])
-        self._wins = np.append(order, -1)[wins]
+        wins, self.outcomes = join_wins(log.spec, identity, log.rows.time_ms, served)
+        self._wins = wins
         self.request_ms = np.append(request_ms, 0)[self._wins]
         self._warnings = loss_warnings(self._win_counts())
         if not len(request_ms):
@@ -78,15 +78,14 @@ class LoggedRequests:
             degraded=np.concatenate([NO_INTS, *(wins.pin for wins, _ in by_plan)])[restore] == DEGRADED_PIN,
         )
 
-    def _win_keys(self, key: Mapping[str, DataType]) -> tuple[list[Column], Ints, Ints]:
-        """Each win's identity and request time, and the order of their pins, which settles ties in time."""
+    def _win_keys(self, key: Mapping[str, DataType]) -> ServedWins:
         served = self._served
         identity = [Column.concat_as(STRING, [wins.request_id for wins in served])]
         for name, type in key.items():
             identity.append(Column.concat_as(type, [_logged_or_null(wins, name, type) for wins in served]))
         request_ms = np.concatenate([NO_INTS, *(wins.time_ms for wins in served)])
         pins = np.concatenate([NO_INTS, *(wins.pin for wins in served)])
-        return identity, request_ms, stable_order(pins)
+        return ServedWins(identity, request_ms, Column.ints(pins), Column.ints(owner_rows(self._starts)))
 
     def _by_plan(self, rows: Ints) -> tuple[list[tuple[LoggedWins, Ints]], Ints]:
         """Each plan's share of `rows` with their wins, and the order that puts the shares back together."""

@@ -10,7 +10,7 @@ from skewless.offline.samples.requests import SampleFeatures
 from skewless.pipelines.columns import TIMESTAMP, Column
 from skewless.pipelines.execution import call_codes
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.joins import ImpressionOutcome, timing_fates
+from skewless.pipelines.joins import ImpressionOutcome, timing_outcomes
 from skewless.pipelines.specs import Scene
 
 
@@ -23,7 +23,7 @@ class UnloggedRequests:
         name = log.spec.request_time
         self._stated = Column.nulls(TIMESTAMP, len(log.rows)) if name is None else log.rows.columns[name]
         self.request_ms = np.where(self._stated.valid, self._stated.values, log.rows.time_ms)
-        self.outcomes = timing_fates(log.spec, log.rows.time_ms, self.request_ms)
+        self.outcomes = timing_outcomes(log.spec, log.rows.time_ms, self.request_ms)
 
     def column(self, name: str, rows: Ints) -> Column:
         return self._log.column(name, {**self._scene.columns, **self._scene.win}[name], rows)

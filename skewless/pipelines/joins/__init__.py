@@ -7,10 +7,11 @@ from skewless.pipelines.joins.activity import Activity
 from skewless.pipelines.joins.completeness import Completeness, DayJudge, Shortfall, reaches_of
 from skewless.pipelines.joins.empty_joins import why_nothing_matched
 from skewless.pipelines.joins.impressions_to_wins import (
+    ServedWins,
     first_impressions,
     impression_content,
     join_wins,
-    timing_fates,
+    timing_outcomes,
 )
 from skewless.pipelines.joins.label_attribution import (
     REQUEST_ID,
@@ -37,6 +38,7 @@ __all__ = [
     "DayJudge",
     "ImpressionOutcome",
     "LabelValues",
+    "ServedWins",
     "Shortfall",
     "closing_delay_ms",
     "column_label",
@@ -55,7 +57,7 @@ __all__ = [
     "requests_of",
     "sample_ids",
     "scene_weights",
-    "timing_fates",
+    "timing_outcomes",
     "why_nothing_matched",
     "with_text_request_id",
 ]

@@ -1,4 +1,4 @@
-"""Orders in which content, and never a row's place in a file, settles ties."""
+"""Sorts rows so that ties are broken by their content, and never by their place in a file."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from skewless.pipelines.jit import Ints
 
 
 def order_by(keys: Sequence[Column], content: Sequence[Column]) -> Ints:
-    """As `sort_order` of `keys` and then `content`, but only tied rows pay for their content."""
+    """Returns the order by `keys` and then by `content`. Only tied rows have their content compared."""
     order = sort_order(keys)
     runs = run_codes(keys, order)
     tied = np.flatnonzero(np.bincount(runs)[runs] > 1)
@@ -20,7 +20,7 @@ def order_by(keys: Sequence[Column], content: Sequence[Column]) -> Ints:
 
 
 def run_codes(keys: Sequence[Column], order: Ints) -> Ints:
-    """For rows that `order` sorts by `keys`, the number of each one's run of equal keys. Nulls are equal."""
+    """Numbers the runs of equal `keys` among rows in the sorted `order`. A null equals a null."""
     starts_run = np.zeros(len(order), np.bool_)
     for key in keys:
         words = (key.words if key.type.is_fixed else group_codes([key])[0])[order]
@@ -30,5 +30,5 @@ def run_codes(keys: Sequence[Column], order: Ints) -> Ints:
 
 
 def places_in_runs(runs: Ints) -> Ints:
-    """For each row, how many of its run stand before it."""
+    """Returns, for each row, how many rows of its run come before it."""
     return np.arange(len(runs)) - offsets_of(np.bincount(runs))[runs]

@@ -1,4 +1,4 @@
-"""Requests to wins: a win names the call that it belongs to."""
+"""Joins each win to the record of its request, by the call number that both carry."""
 
 from collections.abc import Sequence
 
@@ -10,9 +10,9 @@ from skewless.pipelines.joins.tie_breaking import order_by, run_codes
 
 
 def distinct_wins(call: Ints, index: Ints, content: Sequence[Column]) -> Ints:
-    """One row for each call and index, in that order.
+    """Returns one row for each call and index, in that order.
 
-    Of a win logged twice the greater content is kept, so a value is preferred to a null.
+    If a win was logged twice, the copy with the greater content is kept, so a value is preferred to a null.
     """
     keys = [Column.ints(call), Column.ints(index)]
     order = order_by(keys, content)
@@ -20,6 +20,6 @@ def distinct_wins(call: Ints, index: Ints, content: Sequence[Column]) -> Ints:
 
 
 def requests_of(win_call: Ints, request_call: Ints) -> Ints:
-    """For each win, the row of its request's record, or -1 if that was lost."""
+    """Returns, for each win, the row of its request's record, or -1 if that was lost."""
     request_codes, win_codes, count = match_codes([Column.ints(request_call)], [Column.ints(win_call)])
     return np.append(first_rows(request_codes, count), -1)[win_codes]

@@ -14,9 +14,9 @@ from skewless.pipelines.joins.live import (
     Closing,
     Correcting,
     Crediting,
+    JoinImpressions,
     JoinStep,
     Progress,
-    Showing,
 )
 
 
@@ -51,7 +51,7 @@ def steps_of(job: StreamSamplesJob, channels: Channels, bucket: int = 0) -> list
         return [arrivals, Announcing(channels), *credits, Correcting(channels)]
     return [
         arrivals,
-        Showing(channels),
+        JoinImpressions(channels),
         *credits,
         Closing(channels, job.closed_ms[bucket], job.awaited_sources),
     ]

@@ -14,7 +14,7 @@ from skewless.pipelines.joins.live.channels import ACTIVITY, ASIDE, DONE, Channe
 from skewless.pipelines.joins.live.close_samples import Closing, Correcting
 from skewless.pipelines.joins.live.dedupe_events import Arrivals
 from skewless.pipelines.joins.live.emit_corrections import Announcing
-from skewless.pipelines.joins.live.join_impressions import Showing
+from skewless.pipelines.joins.live.join_impressions import JoinImpressions
 from skewless.pipelines.joins.live.keyed_buffer import EXPIRES, KeyedBuffer
 from skewless.pipelines.joins.live.keyed_state import PendingState
 from skewless.pipelines.joins.live.label_gaps import GAP_COUNTS
@@ -46,6 +46,7 @@ __all__ = [
     "Correcting",
     "Crediting",
     "Flow",
+    "JoinImpressions",
     "JoinStep",
     "KeyedBuffer",
     "LabelClock",
@@ -54,7 +55,6 @@ __all__ = [
     "Progress",
     "RecordLayout",
     "RecordRows",
-    "Showing",
     "channels",
     "present_times",
 ]

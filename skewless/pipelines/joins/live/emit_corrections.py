@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from skewless.pipelines.columns import Column, match_codes
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.joins.live.channels import ANNOUNCED, EARLIER, FRESH, RETRACTED, SHOWN, Channels
-from skewless.pipelines.joins.live.join_impressions import SAMPLED, Showing
+from skewless.pipelines.joins.live.join_impressions import SAMPLED, JoinImpressions
 from skewless.pipelines.joins.live.keyed_buffer import EXPIRES
 from skewless.pipelines.joins.live.records import KEY, TIME, Flow, RecordRows
 from skewless.pipelines.joins.live.steps import Advance
 
 
-class Announcing(Showing):
+class Announcing(JoinImpressions):
     """A `FRESH` impression is `ANNOUNCED` as soon as it has a win.
 
     An earlier repeat or a later request may still come, so it is joined again at the watermark. The sample

@@ -1,12 +1,17 @@
-"""The second step: requests, wins and impressions of one request id meet, and become joined samples."""
+"""The second step of the live join: joins the requests, wins and impressions of each request id."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from skewless.pipelines.columns import TIMESTAMP, Column, match_codes, pack, sort_order, stable_order
+from skewless.pipelines.columns import TIMESTAMP, Column, match_codes, pack, stable_order
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.joins.impressions_to_wins import first_impressions, impression_content, join_wins
+from skewless.pipelines.joins.impressions_to_wins import (
+    ServedWins,
+    first_impressions,
+    impression_content,
+    join_wins,
+)
 from skewless.pipelines.joins.label_attribution import REQUEST_ID, column_label
 from skewless.pipelines.joins.live.channels import (
     ARRIVAL,
@@ -46,8 +51,8 @@ SAMPLED = "sampled"
 _LEAST_MEMORY_MS = 60_000
 
 
-class Showing(JoinStep):
-    """A request is held for twice its impression window, so that the books can tell too late from no win."""
+class JoinImpressions(JoinStep):
+    """Holds each request for twice its impression window, so that `too_late` can be told from `no_win`."""
 
     name = "showing"
 
@@ -92,7 +97,7 @@ class Showing(JoinStep):
         new: Mapping[str, RecordRows],
         advance: Advance,
     ) -> None:
-        """`tables` is what will be held, to change in place. `owners` has the request of each of its wins."""
+        """Joins the new impressions, and updates the held `tables`. `owners` has the request of each win."""
         if len(new[SHOWN]):
             self._join(flow, tables, self._winners(tables, owners), new[SHOWN])
 
@@ -108,7 +113,7 @@ class Showing(JoinStep):
         request_ms: Column,
         advance: Advance,
     ) -> None:
-        """Records that came after their last impression could have, and wins whose request never came."""
+        """Sets aside records that came too late for any impression, and wins whose request never came."""
         last_useful_ms = advance.from_ms - self._useful_ms
         is_new = np.arange(len(wins)) >= len(wins) - new_count
         unused = {
@@ -122,12 +127,10 @@ class Showing(JoinStep):
                 flow.send(f"{ASIDE}{reason}/stage-{kind}", rows.where(is_unused))
 
     def _winners(self, tables: Mapping[str, RecordRows], owners: Ints) -> RecordRows:
-        """Distinct wins with their requests, in the order that settles ties in time."""
+        """Returns the distinct wins, each with the columns of its request."""
         requests, wins = tables[REQUESTS], tables[WINS]
         rows = distinct_wins(wins.ints(CALL), wins.ints(INDEX), wins.each([DIGEST, WIN_VALUES]))
         rows = rows[owners[rows] >= 0]
-        ties = [column.take(owners[rows]) for column in requests.each([PIN, PLAN])]
-        rows = rows[sort_order(ties)]
         asked = owners[rows]
         columns = {name: requests[name].take(asked) for name in (*OF_REQUEST, REQUEST_ID, EXPIRES)}
         columns |= {name: wins[name].take(rows) for name in OF_WIN}
@@ -141,7 +144,7 @@ class Showing(JoinStep):
     def _join(
         self, flow: Flow, tables: dict[str, RecordRows], won: RecordRows, shown: RecordRows
     ) -> RecordRows:
-        """Sends and gives the impressions that become samples, and marks their identities in `tables`."""
+        """Sends and returns the impressions that become samples, and marks their identities in `tables`."""
         firsts, wins, outcomes = self._met(shown, won, tables[SAMPLED])
         for reason, count in left_out(outcomes, 0).items():
             flow.count(f"left_out.{reason}", count)
@@ -155,12 +158,11 @@ class Showing(JoinStep):
         return joined
 
     def _met(self, shown: RecordRows, won: RecordRows, sampled: RecordRows) -> tuple[Ints, Ints, Ints]:
-        """The impressions that make samples, their wins, and the fate of every impression."""
+        """Returns the impressions that make samples, their wins, and the outcome of every impression."""
         channels = self._channels
         identity, time_ms = shown.each(channels.identity), shown.ints(TIME)
-        wins, outcomes = join_wins(
-            channels.impressions, identity, time_ms, won.each(channels.identity), won.ints(REQUEST_TIME)
-        )
+        served = ServedWins(won.each(channels.identity), won.ints(REQUEST_TIME), won[PIN], won[PLAN])
+        wins, outcomes = join_wins(channels.impressions, identity, time_ms, served)
         is_first = match_codes(sampled.each(channels.identity), identity)[1] < 0
         rivals = np.flatnonzero((outcomes == ImpressionOutcome.SAMPLE) & is_first & ~shown[IS_REPEAT].is_true)
         own = {name: shown[name] for name in channels.impression.types}
