@@ -12,7 +12,9 @@ from types import SimpleNamespace
 from pytest import MonkeyPatch
 
 from skewless.online.commit_log import archive
-from skewless.online.ingest import apply, commit, maintenance, shared_state, state_catalog
+from skewless.online.ingest import apply, commit, state_catalog
+from skewless.online.ingest.maintenance import scheduler
+from skewless.online.lifecycle import open_state
 from skewless.online.serving import reads, runtime
 from skewless.online.stage_logs import segment_files
 from skewless.online.stage_logs.writer import StageLog
@@ -68,7 +70,7 @@ def _replace_threads(patch: MonkeyPatch, machine: Machine) -> None:
 
 def _replace_stores(patch: MonkeyPatch, machine: Machine, meanwhile: Callable[[float], None]) -> None:
     histories = defaultdict(partial(StoreHistory, machine))  # A folder that is lost comes back as another.
-    open_store = shared_state.open_store
+    open_store = open_state.open_store
 
     def opened(folder, url) -> FaultyStore:
         store = open_store(folder, url)
@@ -79,21 +81,21 @@ def _replace_stores(patch: MonkeyPatch, machine: Machine, meanwhile: Callable[[f
         for history in histories.values():
             history.is_to_go_back = machine.rng.random() < 0.7
 
-    patch.setattr(shared_state, "open_store", opened)
+    patch.setattr(open_state, "open_store", opened)
     machine.after_power_cut = lose_writes
 
 
 def _shrink_limits(patch: MonkeyPatch, machine: Machine) -> None:
     """So that a few dozen rows fill segments, and are written in slices."""
     choice = machine.rng.choice
-    patch.setattr(shared_state, "Archive", partial(shared_state.Archive, segment_bytes=choice([900, 4000])))
+    patch.setattr(open_state, "Archive", partial(open_state.Archive, segment_bytes=choice([900, 4000])))
     patch.setattr(segment_files, "SEGMENT_BYTES", choice([1500, 1 << 20]))
     patch.setattr(commit, "_MAX_DRAFTED_ROWS", choice([3, 1000]))
     patch.setattr(apply, "_KEYS_PER_WRITE", choice([8, 1000]))
     patch.setattr(apply, "SLICE_KEYS", 6)
     patch.setattr(archive, "_CHUNK_ROWS", choice([2, 1000]))
     patch.setattr(commit, "_LOAD_COMMIT_ROWS", choice([3, 1000]))
-    patch.setattr(maintenance, "SLICE_KEYS", 12)
+    patch.setattr(scheduler, "SLICE_KEYS", 12)
     patch.setattr(runtime, "_ROW_CACHE_BYTES", 4 << 20)  # A killed server's stays until it is collected.
 
 
@@ -125,7 +127,7 @@ _COMPILED = [
         (module, name, _by_identity(getattr(module, name)))
         for module, name in [
             (folder, "plan_to_json"),
-            (shared_state, "state_fingerprint"),
+            (open_state, "state_fingerprint"),
             (reads, "GroupState"),
         ]
     ),

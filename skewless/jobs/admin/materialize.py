@@ -20,7 +20,8 @@ from skewless.offline.scale import (
     table_rows,
     time_cuts,
 )
-from skewless.online.ingest import HistoryParts, SharedState
+from skewless.online.ingest import HistoryParts
+from skewless.online.lifecycle import SharedState
 from skewless.pipelines.aggregation.groups import group_engine
 from skewless.pipelines.specs import Group, Source, SourceRows
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from skewless.errors import StateError, StoreUnavailable
 from skewless.feature_defs.plan import Plan
-from skewless.online.ingest import Advances, Batches, HistoryParts, SharedState
+from skewless.online.ingest import Advances, Batches, HistoryParts
+from skewless.online.lifecycle import SharedState
 from skewless.online.serving.counters import RequestCounters
 from skewless.online.serving.lookup import BeforeHorizon, LookupResult, SceneLookup
 from skewless.online.serving.reads import CachedReads, DirectReads, StoreMoved

@@ -9,7 +9,7 @@ from skewless.online.stores.cache_invalidation import changed_keys
 from skewless.online.stores.deadlines import seconds_left
 from skewless.online.stores.interface import StoreReader
 from skewless.online.stores.keyspace import Head, StoreSnapshot
-from skewless.online.stores.undo import Undone
+from skewless.online.stores.sliced_writes import Undone
 from skewless.pipelines.columns import Column
 
 LOST_DATA = "the store has lost data, and is catching up from the archive"

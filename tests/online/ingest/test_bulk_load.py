@@ -6,9 +6,10 @@ from skewless.errors import StoreUnavailable
 from skewless.offline.lookup.state_reader import StateReader
 from skewless.online.commit_log import archive
 from skewless.online.commit_log.archive import Archive
-from skewless.online.ingest import apply, shared_state
+from skewless.online.ingest import apply
 from skewless.online.ingest.commit import Writer
-from skewless.online.ingest.shared_state import SharedState
+from skewless.online.lifecycle import open_state
+from skewless.online.lifecycle.open_state import SharedState
 from skewless.online.state.background import Background
 from tests.support.driver import Driver, clicks, values
 from tests.support.projects import write_project
@@ -138,7 +139,7 @@ PARTS = [
 
 @pytest.fixture
 def small_segments(monkeypatch):
-    monkeypatch.setattr(shared_state, "Archive", partial(shared_state.Archive, segment_bytes=100))
+    monkeypatch.setattr(open_state, "Archive", partial(open_state.Archive, segment_bytes=100))
     monkeypatch.setattr(archive, "_CHUNK_ROWS", 1)
 
 

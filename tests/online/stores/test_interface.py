@@ -8,9 +8,9 @@ from itertools import chain
 import pytest
 
 from skewless.errors import InputError, StoreUnavailable
+from skewless.online.lifecycle.store_binding import open_store
 from skewless.online.state.folder import StateFolder
 from skewless.online.stores import embedded
-from skewless.online.stores.binding import open_store
 from skewless.online.stores.embedded import EmbeddedStore
 from skewless.online.stores.redis import RedisAddress
 from tests.support.redis_server import PASSWORD

@@ -9,8 +9,8 @@ from skewless.files.locks import is_locked
 from skewless.offline.lookup.history import History
 from skewless.offline.samples.build import build_samples
 from skewless.online.ingest.commit import Writer
-from skewless.online.ingest.shared_state import SharedState
 from skewless.online.ingest.state_catalog import StateCatalog
+from skewless.online.lifecycle.open_state import SharedState
 from skewless.online.stores.redis import RedisStore
 from tests.support.driver import clicks, winners_in
 from tests.support.projects import write_project
@@ -59,7 +59,7 @@ def test_a_state_that_redis_lost_part_of_while_it_was_built_is_built_again(
             own_redis.kill()
             own_redis.start()
 
-    monkeypatch.setattr("skewless.online.ingest.maintenance.SLICE_KEYS", 1)
+    monkeypatch.setattr("skewless.online.ingest.maintenance.scheduler.SLICE_KEYS", 1)
     monkeypatch.setattr(SharedState, "_pause", go_back_to_a_snapshot)
     runtime = start()
     runtime.send(clicks=[{"e": item, "item": item, "t": 10} for item in range(4)])

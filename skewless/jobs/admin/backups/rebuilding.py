@@ -14,8 +14,8 @@ from skewless.jobs.admin.changes import (
     under_change_lock,
 )
 from skewless.online.commit_log import Archive
+from skewless.online.lifecycle import open_remote_store, rebind, refuse_another_kind
 from skewless.online.state import StateFolder
-from skewless.online.stores import open_remote_store, rebind, refuse_another_kind
 
 
 class Rebuilt(NamedTuple):

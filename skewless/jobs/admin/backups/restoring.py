@@ -14,8 +14,9 @@ from skewless.jobs.admin.backups.rebuilding import Rebuilt, build_store
 from skewless.jobs.admin.backups.tar_file import Packed, unpack
 from skewless.jobs.admin.changes import held_state, live_plan
 from skewless.offline.io.storage import Place
+from skewless.online.lifecycle import rebind
 from skewless.online.state import StateFolder
-from skewless.online.stores import rebind, store_address
+from skewless.online.stores import store_address
 from skewless.pipelines.formats.state_folder import layout
 
 

@@ -11,7 +11,8 @@ from skewless.jobs.admin.materialize import leaves_of
 from skewless.jobs.progress import with_progress
 from skewless.offline.lookup import History, StateReader
 from skewless.online.commit_log import fill_columns
-from skewless.online.ingest import CommitProgress, SharedState
+from skewless.online.ingest import CommitProgress
+from skewless.online.lifecycle import SharedState
 from skewless.online.serving import warm_up_plan
 from skewless.online.state import plan_watchers
 from skewless.pipelines.aggregation.state import state_fingerprint

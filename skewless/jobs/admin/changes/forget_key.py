@@ -16,10 +16,9 @@ from skewless.jobs.admin.changes.key_search import KeySearch
 from skewless.jobs.admin.changes.live_state import LiveState, ask, discard_embedded_store, held_state, sealed
 from skewless.offline.lookup import StateReader
 from skewless.online.commit_log import split
-from skewless.online.ingest import SharedState
+from skewless.online.lifecycle import SharedState, former_hashes
 from skewless.online.stage_logs import batches_in, drop_records, log_files
 from skewless.online.state import WILD_MS, NamedColumns, Quarantine, note_forgotten
-from skewless.online.stores import former_hashes
 from skewless.pipelines.columns import NO_INTS, Column, match_codes
 from skewless.pipelines.formats.archive import CommitRun, declared_name
 from skewless.pipelines.formats.stage_logs import RequestRecords, StageBatch

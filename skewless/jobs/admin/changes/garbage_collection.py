@@ -10,7 +10,7 @@ from skewless.feature_defs.plan import Plan
 from skewless.jobs.admin.changes.live_state import LiveState, ask, held_state, sealed
 from skewless.jobs.admin.changes.retention import Horizon, Retention
 from skewless.online.commit_log import FreedHistory
-from skewless.online.ingest import SharedState
+from skewless.online.lifecycle import SharedState
 from skewless.online.stage_logs import batches_in, log_files, remove_unless_grown
 from skewless.online.state import SKEW_MS, claims
 from skewless.pipelines.columns import NO_INTS

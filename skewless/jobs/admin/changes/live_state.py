@@ -15,9 +15,8 @@ from skewless.feature_defs.plan import Plan
 from skewless.files import PARTIAL_SUFFIX, FileLock
 from skewless.offline.lookup import StateReader
 from skewless.online.commit_log import Segments
-from skewless.online.ingest import SharedState
+from skewless.online.lifecycle import SharedState, refuse_another_kind
 from skewless.online.state import Lineup, PlanWatcher, Releases, StateFolder, live_lineup, plan_watchers
-from skewless.online.stores import refuse_another_kind
 from skewless.pipelines.formats.state_folder import layout
 
 _POLL_S = 0.05

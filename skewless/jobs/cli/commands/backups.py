@@ -85,7 +85,7 @@ def rebuild(state: Path, store: str | None, move: bool, as_json: bool) -> None:
     own.
     """
     from skewless.jobs.admin.backups import rebuilding
-    from skewless.online.stores import former_hashes
+    from skewless.online.lifecycle import former_hashes
 
     rebuilt = rebuilding.rebuild(state, store, move=move)
     line = f"Rebuilt the store of {state} from {counted(rebuilt.commits, 'commit')}, for plan {rebuilt.plan}."

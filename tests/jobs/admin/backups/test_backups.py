@@ -15,9 +15,9 @@ import pytest
 import skewless
 from skewless.clock import wall_clock_ms
 from skewless.offline.lookup.state_reader import StateReader
+from skewless.online.lifecycle.store_binding import open_store
 from skewless.online.serving.runtime import Runtime
 from skewless.online.state.folder import StateFolder
-from skewless.online.stores.binding import open_store
 from skewless.online.stores.keyspace import HEAD_KEY, MANIFEST_KEY
 from skewless.pipelines.formats.state_folder import layout
 from tests.support.cli import refusal_of, run, summary_of

@@ -17,7 +17,7 @@ from skewless.errors import OperatorError, StateError, StoreUnavailable
 from skewless.files import FileLock, replace_file
 from skewless.online.commit_log import in_chunks
 from skewless.online.ingest.apply import Applier
-from skewless.online.ingest.erasure import Erasure
+from skewless.online.ingest.maintenance.erasure import Erasure
 from skewless.online.ingest.merge import GroupState
 from skewless.online.ingest.state_catalog import StateInputs, changes_of_commits
 from skewless.online.state import StateFolder, notes_in

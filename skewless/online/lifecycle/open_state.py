@@ -12,13 +12,12 @@ from typing import Literal
 from skewless.feature_defs.plan import Plan
 from skewless.files import FileLock
 from skewless.online.commit_log import Archive, FreedHistory
-from skewless.online.ingest.admission import refuse_redefined_sources
-from skewless.online.ingest.apply import Applier
-from skewless.online.ingest.commit import HistoryParts, Loaded, Writer
+from skewless.online.ingest import Applier, HistoryParts, Loaded, StateCatalog, Writer
 from skewless.online.ingest.maintenance import Maintenance
-from skewless.online.ingest.state_catalog import StateCatalog
+from skewless.online.lifecycle.admission import refuse_redefined_sources
+from skewless.online.lifecycle.store_binding import end_pulse, open_store, send_pulse
 from skewless.online.state import Background, ForgottenFile, Releases, StateClock, StateFolder
-from skewless.online.stores import StoreView, end_pulse, open_store, send_pulse, store_address
+from skewless.online.stores import StoreView, store_address
 from skewless.pipelines.aggregation.state import state_fingerprint
 from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.specs import Source

@@ -24,10 +24,15 @@ from urllib.parse import urlsplit
 from skewless.errors import StateError
 from skewless.files import FileLock
 from skewless.online.state import StateFolder, last_opening, notes_in
-from skewless.online.stores.addresses import store_address
-from skewless.online.stores.embedded import EmbeddedStore
-from skewless.online.stores.interface import Address, RemoteStore, Store
-from skewless.online.stores.keyspace import HEAD_KEY, PULSE_KEY
+from skewless.online.stores import (
+    HEAD_KEY,
+    PULSE_KEY,
+    Address,
+    EmbeddedStore,
+    RemoteStore,
+    Store,
+    store_address,
+)
 from skewless.pipelines.formats.archive import read_archive
 from skewless.pipelines.formats.state_folder import layout
 

@@ -7,9 +7,9 @@ import pytest
 
 from skewless.clock import wall_clock_ms
 from skewless.errors import StateError
+from skewless.online.lifecycle import store_binding
+from skewless.online.lifecycle.store_binding import Binding
 from skewless.online.state.folder import StateFolder
-from skewless.online.stores import binding
-from skewless.online.stores.binding import Binding
 from skewless.online.stores.keyspace import PULSE_KEY
 from skewless.pipelines.formats.state_folder import layout
 from tests.support.cli import refusal_of, run, summary_of
@@ -96,9 +96,9 @@ def test_rebuilding_a_copy_leaves_the_original_alone(start, state, store, own_re
 
 
 def test_a_restart_after_a_kill_keeps_the_hash(start, own_redis, monkeypatch):
-    monkeypatch.setattr(binding, "_PULSE_WAIT_S", 0.1)
+    monkeypatch.setattr(store_binding, "_PULSE_WAIT_S", 0.1)
     with monkeypatch.context() as patch:
-        patch.setattr("skewless.online.ingest.shared_state.end_pulse", lambda *_: None)
+        patch.setattr("skewless.online.lifecycle.open_state.end_pulse", lambda *_: None)
         with start() as killed:
             killed.send(clicks=clicks(1))
 
@@ -140,7 +140,7 @@ def test_a_state_of_the_last_release_keeps_its_hash_and_a_copy_of_it_does_not(pl
 
 
 def test_a_server_that_outlives_many_jobs_is_still_known(start, own_redis, monkeypatch):
-    monkeypatch.setattr("skewless.online.stores.binding._OPENERS_KEPT", 1)
+    monkeypatch.setattr("skewless.online.lifecycle.store_binding._OPENERS_KEPT", 1)
     with start() as server:
         server.send(clicks=clicks(1))
         for _ in range(3):

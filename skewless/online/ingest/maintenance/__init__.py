@@ -1,0 +1,5 @@
+"""Long work on the store, which one process does at a time."""
+
+from skewless.online.ingest.maintenance.scheduler import Maintenance
+
+__all__ = ["Maintenance"]
