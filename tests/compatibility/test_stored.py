@@ -89,11 +89,11 @@ def test_the_model_the_token_and_the_earlier_plan_still_work():
     with skewless.Online(plan, STATE, clock=lambda: now_ms) as online:
         assert online.rank("feed", {"user": "u0"}, ADS, k=1).scores.tolist() == recorded("scores")
     with Runtime(plan, STATE, lambda: now_ms) as runtime:
-        ticket = runtime.ticket(recorded("token"))
-        runtime.won_by_ticket(ticket, np.arange(1, 2), {})
+        parsed_token = runtime.parsed_token(recorded("token"))
+        runtime.won_by_token(parsed_token, np.arange(1, 2), {})
     [logs] = StateReader(STATE).logs("later")
 
-    assert (ticket.request_id, logs.wins.columns["ad"].values.tolist()) == ("b", [1, 2])
+    assert (parsed_token.request_id, logs.wins.columns["ad"].values.tolist()) == ("b", [1, 2])
     assert summary_of("rollback", "--state", STATE)["previous"] == plan.fingerprint
     assert summary_of("apply", PROJECT, "--state", STATE)["built"] == []
 

@@ -86,7 +86,7 @@ def _change_state() -> dict[str, object]:
         )
         won, token = map(runtime.token, calls)
     with Runtime(plan, STATE, lambda: now_ms) as runtime:
-        runtime.won_by_ticket(runtime.ticket(won), np.arange(1), {})
+        runtime.won_by_token(runtime.parsed_token(won), np.arange(1), {})
     return {"token": token, "scores": scores}
 
 

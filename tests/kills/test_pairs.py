@@ -9,7 +9,7 @@ from itertools import permutations, product
 import pytest
 
 from skewless.jobs.admin.changes.live_state import under_change_lock
-from skewless.online.ingest.commit import Writer
+from skewless.online.ingest.commit import Committer
 from tests.kills.stepping import killed_at, overlapped
 from tests.kills.workspace import COMMANDS, IS_THOROUGH
 from tests.support.cli import refusal_of, run
@@ -83,7 +83,7 @@ def test_one_that_must_run_alone_is_refused_while_another_is_at_work(name, works
 
 
 def test_a_load_does_not_bring_back_a_key_that_is_forgotten_meanwhile(workspace, monkeypatch):
-    compare, waiting = Writer._checked, [COMMANDS["forget"]]
+    compare, waiting = Committer._checked, [COMMANDS["forget"]]
 
     def overtaken(*arguments):
         batches = compare(*arguments)
@@ -91,7 +91,7 @@ def test_a_load_does_not_bring_back_a_key_that_is_forgotten_meanwhile(workspace,
             run(*waiting.pop())
         return batches
 
-    monkeypatch.setattr(Writer, "_checked", overtaken)
+    monkeypatch.setattr(Committer, "_checked", overtaken)
     monkeypatch.setattr("skewless.jobs.admin.changes.forget_key._FLUSH_S", 0)
     with chdir(workspace.folder):
         with open("data/clicks.csv", "a") as clicks:

@@ -15,7 +15,7 @@ from skewless.offline.io.writers.files import write_table
 from skewless.offline.lookup.history import History
 from skewless.offline.samples.build import build_samples
 from skewless.online.state.folder import StateFolder
-from skewless.online.state.log_claims import Claim, claims, stake
+from skewless.online.state.log_claims import LogClaim, read_claims, save_claim
 from skewless.online.state.releases import Releases, last_opening
 from skewless.pipelines.formats.state_folder import layout
 from tests.simulation.traffic import DAY_MS, ITEMS, SCENE, START_MS, USERS, Traffic, plans
@@ -34,7 +34,7 @@ class Stored:
         self.traffic = Traffic(Random(0), lambda event: None)
         self._serve()
         notes = StateFolder(self.state)
-        stake(notes, "job", Claim(SCENE, START_MS))
+        save_claim(notes, "job", LogClaim(SCENE, START_MS))
         notes.write_notes(layout.FORGOTTEN, {"salt": "", "keys": {"user": {"123": START_MS}}})
         notes.write_notes(layout.TRIMMED, {"0" * 16: {"periods": [], "keys": []}})
         Releases((self.plan.fingerprint,)).write(self.state)
@@ -52,7 +52,13 @@ class Stored:
     def notes(self) -> list:
         folder = StateFolder(self.state)
         kept = [folder.read_notes(name) for name in (layout.FORGOTTEN, layout.TRIMMED)]
-        return [*kept, folder.secret, claims(folder), Releases.read(self.state), last_opening(self.state)]
+        return [
+            *kept,
+            folder.secret,
+            read_claims(folder),
+            Releases.read(self.state),
+            last_opening(self.state),
+        ]
 
     def harmed(self, pattern: str, harm: Callable[[bytes, int], bytes], places: int = 5) -> Iterator[Path]:
         """Each time a fresh copy of the state, with the largest such file harmed in one place."""

@@ -54,7 +54,7 @@ BUGS = {
     "a full disk loses logs in silence": (LogFiles, "write", ignoring_errors, "flushed, yet lost"),
     "ids are not remembered": (CountedIds, "without_repeats", lambda real, *given: given[-1], "twice"),
     "stale offsets are accepted": (commit, "_check_offsets", nothing, "counted twice"),
-    "a race goes unnoticed": (commit.Writer, "_holds", lambda *_: True, "twice|wrongly served"),
+    "a race goes unnoticed": (commit.Committer, "_holds", lambda *_: True, "twice|wrongly served"),
     "a time-out refuses what is committed": (commit, "_report_delay", raising, "refused, yet committed"),
     "a load is seen in slices": (apply, "undo_entries", lambda *_: [], "wrongly served"),
     "the cache misses writes": (RowCache, "forget", nothing, "wrongly served"),

@@ -37,9 +37,9 @@ class Driver(Runtime):
         return values(self.call(item).columns[feature])[0]
 
     def win(self, token, places, **given):
-        ticket = self.ticket(token)
-        rows = winner_rows(places, ticket.length)
-        self.won_by_ticket(ticket, rows, win_columns(ticket.scene, given, len(rows)))
+        parsed_token = self.parsed_token(token)
+        rows = winner_rows(places, parsed_token.length)
+        self.won_by_token(parsed_token, rows, win_columns(parsed_token.scene, given, len(rows)))
 
     def _typed(self, rows):
         leaves = {name: self.plan.source(name) for name in rows}

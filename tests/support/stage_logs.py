@@ -12,5 +12,5 @@ def call_of(scene, number, request_id, columns, time_ms=0, pin=0, length=1):
 
 def log_bare_wins(log, plan, scene, number, request_id, columns, places):
     """As a token of format version 1 leaves them: with no digest, and null for what `columns` lack."""
-    ticket = SimpleNamespace(plan=plan.fingerprint, scene=scene, call=number, request_id=request_id)
-    log.wins_by_token(ticket, ServedWinners(places, None, columns, places), {}, is_own=True)
+    parsed_token = SimpleNamespace(plan=plan.fingerprint, scene=scene, call=number, request_id=request_id)
+    log.wins_by_token(parsed_token, ServedWinners(places, None, columns, places), {}, is_own=True)

@@ -21,7 +21,7 @@ from skewless.offline.scale import (
     time_cuts,
 )
 from skewless.online.ingest import HistoryParts
-from skewless.online.lifecycle import SharedState
+from skewless.online.lifecycle import OpenState
 from skewless.pipelines.aggregation.groups import group_engine
 from skewless.pipelines.specs import Group, Source, SourceRows
 
@@ -72,7 +72,7 @@ def materialize_in_parts(
 
 
 def _load(plan: Plan, state: Path, store: str | None, history: HistoryParts) -> dict[str, int]:
-    with closing(SharedState(plan, state, wall_clock_ms, store, purpose="load")) as shared:
+    with closing(OpenState(plan, state, wall_clock_ms, store, purpose="load")) as shared:
         loaded = shared.writer.materialize(history)
         shared.note_loaded(_leaves_to_load(plan), loaded)
     return loaded.applied

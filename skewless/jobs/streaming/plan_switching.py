@@ -14,7 +14,7 @@ from skewless.jobs.streaming.job import IngestJob, JobStatus, StreamSamplesJob, 
 from skewless.jobs.streaming.samples import channels_of, checked_channels
 from skewless.jobs.streaming.topics import MessageDecoder
 from skewless.online.kafka import BrokersAway
-from skewless.online.state import Background, Claim, LivePlans, StateFolder, stake
+from skewless.online.state import Background, LivePlans, LogClaim, StateFolder, save_claim
 from skewless.pipelines.joins.live import NEVER_MS
 from skewless.pipelines.specs import fingerprint
 
@@ -82,7 +82,7 @@ def follow_samples(
     def claim() -> None:
         if status.watermark_ms != NEVER_MS:
             span_ms = channels.closing_ms + channels.impressions.within_ms
-            stake(folder, name, Claim(job.scene, status.watermark_ms - span_ms))
+            save_claim(folder, name, LogClaim(job.scene, status.watermark_ms - span_ms))
 
     with closing(Background()) as background:
         background.repeat("claiming logs", claim, _CLAIM_EVERY_S)

@@ -3,7 +3,7 @@
 from skewless.online.commit_log.archive import LOCK_WAIT_S, Archive, in_chunks
 from skewless.online.commit_log.column_filling import fill_columns
 from skewless.online.commit_log.freed_history import FreedHistory, key_meanings
-from skewless.online.commit_log.rewriting import Segments, split
+from skewless.online.commit_log.rewriting import Segments, split_by_commit
 
 __all__ = [
     "LOCK_WAIT_S",
@@ -13,5 +13,5 @@ __all__ = [
     "fill_columns",
     "in_chunks",
     "key_meanings",
-    "split",
+    "split_by_commit",
 ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from skewless.online.commit_log.rewriting import Segments, split
+from skewless.online.commit_log.rewriting import Segments, split_by_commit
 from skewless.pipelines.formats.archive import HistoryMatch, archived_names
 from skewless.pipelines.specs import Source, SourceRows
 
@@ -16,7 +16,7 @@ def fill_columns(segments: Segments, leaf: Source, columns: Collection[str], his
             assert run.rows.commit is not None
             paired = run.rows.commit[partners >= 0]
             filled, touched = filled + len(paired), set(paired.tolist())
-            for commit, rows in split(run.commits, pairing.completed(number, lacking)):
+            for commit, rows in split_by_commit(run.commits, pairing.completed(number, lacking)):
                 if commit.number in touched:
                     note = commit.note._replace(filled=[*run.filled, *lacking])
                     revised[commit.number] = commit._replace(note=note).with_rows(rows)

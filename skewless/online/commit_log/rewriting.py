@@ -42,7 +42,7 @@ class Segments:
                 if (dropped := chosen(run)).any():
                     source = run.commits[0].source
                     counts[source] = counts.get(source, 0) + int(np.count_nonzero(dropped))
-                    kept = split(run.commits, run.rows.take(np.flatnonzero(~dropped)))
+                    kept = split_by_commit(run.commits, run.rows.take(np.flatnonzero(~dropped)))
                     revised |= {
                         old.number: old.with_rows(rows) for old, rows in kept if len(rows) < old.row_count
                     }
@@ -67,7 +67,7 @@ class Segments:
                 replace_file(self._paths[start], content)
 
 
-def split(commits: list[Commit], rows: SourceRows) -> Iterable[tuple[Commit, SourceRows]]:
+def split_by_commit(commits: list[Commit], rows: SourceRows) -> Iterable[tuple[Commit, SourceRows]]:
     """Each commit with those of the rows that carry its number. They must be in that order."""
     assert rows.commit is not None
     stops = np.searchsorted(rows.commit, [commit.number for commit in commits], "right")

@@ -13,10 +13,10 @@ from skewless.files import LockBusy
 from skewless.online.commit_log import LOCK_WAIT_S, Archive, in_chunks
 from skewless.online.ingest.progress import CommitProgress, horizon_after, snapshot_after
 from skewless.online.ingest.replica_writes import ReplicaWrite
-from skewless.online.ingest.state_catalog import StateCatalog, changes_of_commits
+from skewless.online.ingest.state_catalog import StateCatalog, merge_commits
 from skewless.online.state import StateClock
 from skewless.online.stores import (
-    HOLDER_HUNG,
+    PRIMARY_HUNG,
     SLICE_KEYS,
     UNDO_PREFIX,
     Entry,
@@ -25,8 +25,8 @@ from skewless.online.stores import (
     Store,
     StoreSnapshot,
     StoreView,
-    Undone,
-    journal_entries,
+    UndoReader,
+    invalidation_entries,
     replaced_entries,
     undo_entries,
 )
@@ -83,7 +83,7 @@ class Applier:
             if time.monotonic() > deadline:
                 raise StoreUnavailable(f"the process that holds the store has not applied commit {commit}")
             if self.view.is_stalled and wait_s < math.inf:
-                raise StoreUnavailable(HOLDER_HUNG)
+                raise StoreUnavailable(PRIMARY_HUNG)
             time.sleep(_POLL_S)
 
     def follow(self) -> bool:
@@ -150,7 +150,7 @@ class Applier:
         rest, closing = iter(entries), [after.ledger.entry(), after.head.entry()]
         first = list(islice(rest, _KEYS_PER_WRITE))
         if len(first) < _KEYS_PER_WRITE and not before.loading:
-            written = first + journal_entries(before, after.head, first) + closing
+            written = first + invalidation_entries(before, after.head, first) + closing
             self.store.write(self._paced(written) if paced else written, before.expected())
             if paced:
                 self._give_way()
@@ -171,7 +171,7 @@ class Applier:
         for commits in in_chunks(self.archive.commits(after=head.commit), chunk_rows):
             unseen += [CommitProgress.of_commit(commit, now_ms) for commit in commits]
             horizon_ms, last = horizon_after(head.horizon_ms, unseen), commits[-1]
-            entries: Iterable[Entry] = changes_of_commits(states, self.store, commits, horizon_ms)
+            entries: Iterable[Entry] = merge_commits(states, self.store, commits, horizon_ms)
             if last.note.more:
                 head = self._load(head, iter(entries))
                 continue
@@ -196,7 +196,7 @@ class Applier:
 
     def _load(self, head: Head, entries: Iterator[Entry]) -> Head:
         """Writes the entries unseen. Gives the head that the store then has."""
-        before = Undone(self.store, head) if head.loading else self.store
+        before = UndoReader(self.store, head) if head.loading else self.store
         while written := list(islice(entries, SLICE_KEYS)):
             head = self._write_slice(head, written + undo_entries(before, head, [key for key, _ in written]))
         return head

@@ -19,7 +19,7 @@ from skewless.online.ingest.apply import Applier
 from skewless.online.ingest.dedupe import CountedIds, LoadedRows
 from skewless.online.ingest.merge import GroupState
 from skewless.online.ingest.progress import CommitProgress, horizon_after, snapshot_after
-from skewless.online.ingest.state_catalog import changes_of_parts
+from skewless.online.ingest.state_catalog import merge_pending
 from skewless.online.state import ForgottenFile, StateClock
 from skewless.online.stores import (
     HEAD_KEY,
@@ -46,7 +46,7 @@ from skewless.pipelines.specs import Source, SourceRows
 Batches = Sequence[tuple[Source, SourceRows]]
 HistoryParts = Callable[[], Iterable[tuple[Source, SourceRows]]]
 """Gives the same parts each time. Rows that are equal, or have one id, must not be in different parts."""
-Advances = Mapping[Partition, tuple[int | None, int]]
+OffsetAdvances = Mapping[Partition, tuple[int | None, int]]
 """For each partition, the offset that must be stored now, or None if there must be none, and the new one."""
 
 _MAX_DRAFTED_ROWS = 200_000  # More are merged a slice at a time, once they are archived.
@@ -55,7 +55,7 @@ _NO_ROWS = PendingCommit(Source("", "events", {}), SourceRows({}, NO_INTS, NO_IN
 _logger = logging.getLogger("skewless")
 
 
-class Loaded(NamedTuple):
+class LoadResult(NamedTuple):
     """By source, the number of rows applied, and the times of those left out because they were forgotten."""
 
     applied: dict[str, int]
@@ -88,7 +88,7 @@ class _PreparedCommit(NamedTuple):
     entries: list[Entry] | None
 
 
-class Writer:
+class Committer:
     """Threads and processes may write at once. Counts are of the rows applied; the others were repeats."""
 
     def __init__(self, plan: Plan, applier: Applier, clock: StateClock, forgotten: ForgottenFile) -> None:
@@ -99,7 +99,7 @@ class Writer:
         states = [fed.state for fed in self._own.values()]
         self._loaded = {state.leaf.name: state for state in states if isinstance(state, LoadedRows)}
 
-    def ingest(self, batches: Batches, offsets: Advances) -> dict[str, int]:
+    def ingest(self, batches: Batches, offsets: OffsetAdvances) -> dict[str, int]:
         """Rows that come with `offsets` are in a topic's order, so a later one may replace an earlier."""
         batches = _by_source(batches) if offsets else self._checked(batches)
         draft = self._draft(self._whole(self._applier.look()), batches)
@@ -112,7 +112,7 @@ class Writer:
         self._applier.view.require(last)
         return _counts(batches, draft.parts)
 
-    def materialize(self, history: HistoryParts) -> Loaded:
+    def materialize(self, history: HistoryParts) -> LoadResult:
         """Commits, all at once, the rows that the archive lacks. If they then come live, they are repeats.
 
         The history is read twice, a part at a time: to compare it with the archive while others go on
@@ -146,7 +146,7 @@ class Writer:
             except StateError as error:
                 _report_delay(last, error)
         self._await(last, math.inf)
-        return Loaded(counts, erased_ms)
+        return LoadResult(counts, erased_ms)
 
     def _checked(self, batches: Batches) -> Batches:
         """One batch for each source. Whatever could refuse its rows does so before they are archived."""
@@ -178,7 +178,7 @@ class Writer:
         now_ms, entries = self._clock.commit_ms(), None
         horizon_ms = horizon_after(basis.head.horizon_ms, (CommitProgress.of_part(p, now_ms) for p in parts))
         if sum(len(part.rows) for part in parts) <= _MAX_DRAFTED_ROWS:
-            entries = changes_of_parts(self._catalog.of_manifest(basis.manifest), reads, parts, horizon_ms)
+            entries = merge_pending(self._catalog.of_manifest(basis.manifest), reads, parts, horizon_ms)
         return _PreparedCommit(basis, reads, parts, horizon_ms, entries)
 
     def _holds(self, draft: _PreparedCommit, snapshot: StoreSnapshot) -> bool:
@@ -307,7 +307,7 @@ def _report_delay(commit: int, error: StateError) -> None:
     _logger.warning("commit %d is archived, and will be applied once the store is back: %s", commit, error)
 
 
-def _check_offsets(ledger: SourceProgress, offsets: Advances) -> None:
+def _check_offsets(ledger: SourceProgress, offsets: OffsetAdvances) -> None:
     for (topic, partition), (expected, _) in offsets.items():
         if (stored := ledger.offsets.get((topic, partition))) != expected:
             raise Fenced(
@@ -316,7 +316,7 @@ def _check_offsets(ledger: SourceProgress, offsets: Advances) -> None:
             )
 
 
-def _with_offsets(parts: list[PendingCommit], offsets: Advances) -> list[PendingCommit]:
+def _with_offsets(parts: list[PendingCommit], offsets: OffsetAdvances) -> list[PendingCommit]:
     moved = tuple(
         (topic, int(number), int(new)) for (topic, number), (old, new) in offsets.items() if new != old
     )

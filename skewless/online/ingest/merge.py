@@ -28,7 +28,7 @@ _KEYS_PER_MERGE = 10 * SLICE_KEYS
 _STORED_BYTES_PER_MERGE = 8 << 20  # Decoded and merged, states take some 25 times their size.
 
 
-class State(Protocol):
+class KeyedState(Protocol):
     source: Source
     keyspace: Keyspace
 
@@ -41,7 +41,7 @@ class State(Protocol):
         """Which keys no request from `now_ms` on can tell from keys that were never there."""
 
 
-def changes(state: State, store: StoreReader, rows: SourceRows, now_ms: int) -> Iterator[Entry]:
+def merged_entries(state: KeyedState, store: StoreReader, rows: SourceRows, now_ms: int) -> Iterator[Entry]:
     """The new value of each key that the rows touch. Many keys are read and merged a slice at a time."""
     columns = state.key_columns(rows)
     codes, count = group_codes(columns)

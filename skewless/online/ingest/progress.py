@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from skewless.online.state import SKEW_MS
-from skewless.online.stores import Head, Ingested, SourceProgress, StoreSnapshot
+from skewless.online.stores import Head, SourceFreshness, SourceProgress, StoreSnapshot
 from skewless.pipelines.formats.archive import (
     LOAD_MARKS_PREFIX,
     Commit,
@@ -60,7 +60,7 @@ def snapshot_after(
         if note.plan:
             known_ms = sources[source].newest_ms if source in sources else TIMELESS_MS
             known_ms = TIMELESS_MS if _is_future(source, known_ms, now_ms) else known_ms
-            sources[source] = Ingested(note.plan, time_ms, max(note.newest_ms, known_ms))
+            sources[source] = SourceFreshness(note.plan, time_ms, max(note.newest_ms, known_ms))
         offsets.update(((topic, partition), offset) for topic, partition, offset in note.offsets)
     return StoreSnapshot(
         Head(last, horizon_ms, before.head.epoch), before.manifest, SourceProgress(sources, offsets)

@@ -10,7 +10,7 @@ from itertools import chain
 
 from skewless.feature_defs.plan import Plan, ingests_all_of
 from skewless.online.ingest.dedupe import CountedIds, LoadedRows
-from skewless.online.ingest.merge import GroupState, State, changes
+from skewless.online.ingest.merge import GroupState, KeyedState, merged_entries
 from skewless.online.state import Releases, StateFolder, live_lineup
 from skewless.online.stores import Entry, Manifest, StoreReader
 from skewless.pipelines.aggregation.state import lifetime_ms
@@ -33,7 +33,7 @@ _STORED_ROWS_PER_KEY = 256  # Roughly what a merge works through for each new ro
 class StateInputs:
     """A state, and the sources whose rows it takes, by what those rows mean."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: KeyedState) -> None:
         self.state = state
         self.leaves = {leaf.rows_fingerprint: leaf for leaf in state.source.leaves}
 
@@ -73,7 +73,7 @@ class StateCatalog:
         return wanted
 
 
-def states_of(plan: Plan) -> Iterator[State]:
+def states_of(plan: Plan) -> Iterator[KeyedState]:
     yield from map(GroupState, plan.groups.values())
     for leaf in plan.sources.values():
         if leaf.kind == "events" and not leaf.members:
@@ -83,27 +83,27 @@ def states_of(plan: Plan) -> Iterator[State]:
                 yield CountedIds(leaf, reach_ms)
 
 
-def changes_of_parts(
+def merge_pending(
     states: Iterable[StateInputs], store: StoreReader, parts: Sequence[PendingCommit], horizon_ms: int
 ) -> list[Entry]:
     archived = [(part.leaf.rows_fingerprint, as_archived(part.leaf, part.rows)) for part in parts]
 
     def changes_of(fed: StateInputs) -> list[Entry]:
         own = [as_declared(fed.leaves[of], [rows]) for of, rows in archived if of in fed.leaves]
-        return list(changes(fed.state, store, SourceRows.concat(fed.state.source, own), horizon_ms))
+        return list(merged_entries(fed.state, store, SourceRows.concat(fed.state.source, own), horizon_ms))
 
     touched = [fed for fed in states if any(of in fed.leaves for of, _ in archived)]
     work = _STORED_ROWS_PER_KEY * sum(len(part.rows) for part in parts)
     return list(chain.from_iterable(parallel_map(changes_of, touched, work)))
 
 
-def changes_of_commits(
+def merge_commits(
     states: Sequence[StateInputs], store: StoreReader, commits: Sequence[Commit], horizon_ms: int
 ) -> Iterator[Entry]:
     runs = runs_for(states, commits)
     for fed in states:
         if len(rows := rows_of_runs(fed.state.source, runs)):
-            yield from changes(fed.state, store, rows, horizon_ms)
+            yield from merged_entries(fed.state, store, rows, horizon_ms)
 
 
 def runs_for(states: Iterable[StateInputs], commits: Iterable[Commit]) -> list[CommitRun]:

@@ -12,10 +12,10 @@ from typing import Literal
 from skewless.feature_defs.plan import Plan
 from skewless.files import FileLock
 from skewless.online.commit_log import Archive, FreedHistory
-from skewless.online.ingest import Applier, HistoryParts, Loaded, StateCatalog, Writer
+from skewless.online.ingest import Applier, Committer, HistoryParts, LoadResult, StateCatalog
 from skewless.online.ingest.maintenance import Maintenance
 from skewless.online.lifecycle.admission import refuse_redefined_sources
-from skewless.online.lifecycle.store_binding import end_pulse, open_store, send_pulse
+from skewless.online.lifecycle.store_binding import end_keepalive, open_store, send_keepalive
 from skewless.online.state import Background, ForgottenFile, Releases, StateClock, StateFolder
 from skewless.online.stores import StoreView, store_address
 from skewless.pipelines.aggregation.state import state_fingerprint
@@ -31,7 +31,7 @@ _SERVING_S = 1.0
 _MAX_PAUSE_S = 0.05
 
 
-class SharedState:
+class OpenState:
     """Opening it brings the store level with the archive, and builds any state that the plan adds.
 
     To `serve`, the plan must have all of its history, which it may still lack to `load` that. To `change` the
@@ -55,7 +55,7 @@ class SharedState:
             self.folder = opened.enter_context(closing(StateFolder(state)))
             self.store = opened.enter_context(closing(open_store(self.folder, store)))
             if store is not None:
-                opened.callback(end_pulse, self.store, self.folder)
+                opened.callback(end_keepalive, self.store, self.folder)
             self.archive = opened.enter_context(closing(Archive(self.folder, sync=not simulated)))
             self.clock = StateClock(clock, self.archive.lock.path, replaying=simulated)
             self.clock.check()
@@ -66,7 +66,7 @@ class SharedState:
             self.background = opened.enter_context(closing(Background()))
             self.folder.save_plan(plan)
             self.forgotten = ForgottenFile(self.folder.path)
-            self.writer = Writer(plan, self.applier, self.clock, self.forgotten)
+            self.writer = Committer(plan, self.applier, self.clock, self.forgotten)
             with self.applier.level(math.inf) as snapshot:
                 if purpose != "change":
                     refuse_redefined_sources(self.folder, plan, snapshot.ledger)
@@ -76,8 +76,8 @@ class SharedState:
                 self.folder.note_opened(plan, self.store.kind)
             self.folder.use(plan)
             if store is not None:
-                send_pulse(self.store, self.folder)
-            beat = self.applier.beat if store is None else partial(send_pulse, self.store, self.folder)
+                send_keepalive(self.store, self.folder)
+            beat = self.applier.beat if store is None else partial(send_keepalive, self.store, self.folder)
             self.background.repeat("showing a sign of life", beat, _BEAT_EVERY_S)
             self.folder.forget_dead_processes()
             self.background.repeat("following the archive", self.applier.follow, _FOLLOW_EVERY_S)
@@ -90,19 +90,19 @@ class SharedState:
             self._opened = opened.pop_all()
 
     @contextmanager
-    def also_under(self, plan: Plan) -> Iterator[Callable[[HistoryParts], Loaded]]:
+    def also_under(self, plan: Plan) -> Iterator[Callable[[HistoryParts], LoadResult]]:
         """Within the block the store has that plan's states too. Gives what materializes under it."""
         with closing(StateFolder(self.folder.path)) as presence:
             presence.use(plan)
             self.maintenance.prepare(plan.fingerprint)
-            yield Writer(plan, self.applier, self.clock, self.forgotten).materialize
+            yield Committer(plan, self.applier, self.clock, self.forgotten).materialize
 
     def require_history(self, plan: Plan) -> None:
         """Raises `StateError` if the plan needs rows that `gc` has freed and no load has brought back."""
         freed = FreedHistory(self.folder)
         freed.require(plan, self.archive, self.applier.look().head.commit, self._earliest_request_ms())
 
-    def note_loaded(self, leaves: Collection[Source], loaded: Loaded, waived: Plan | None = None) -> None:
+    def note_loaded(self, leaves: Collection[Source], loaded: LoadResult, waived: Plan | None = None) -> None:
         """Records that the sources' files are loaded, and that the plan `waived` may lack what they do."""
         if not FreedHistory(self.folder).sources:
             return

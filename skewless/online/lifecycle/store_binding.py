@@ -23,10 +23,10 @@ from urllib.parse import urlsplit
 
 from skewless.errors import StateError
 from skewless.files import FileLock
-from skewless.online.state import StateFolder, last_opening, notes_in
+from skewless.online.state import StateFolder, last_opening, read_notes_file
 from skewless.online.stores import (
     HEAD_KEY,
-    PULSE_KEY,
+    KEEPALIVE_KEY,
     Address,
     EmbeddedStore,
     RemoteStore,
@@ -40,7 +40,7 @@ EMBEDDED = "embedded"
 
 _OPENERS_KEPT = 256
 _CLOSED = "closed"
-_PULSE_WAIT_S = 2.0
+_KEEPALIVE_WAIT_S = 2.0
 _POLL_S = 0.05
 _logger = logging.getLogger("skewless")
 
@@ -60,7 +60,7 @@ class Binding(NamedTuple):
 
     @staticmethod
     def read(state: Path) -> "Binding":
-        return Binding(**notes_in(state / layout.BINDING))
+        return Binding(**read_notes_file(state / layout.BINDING))
 
     def namespace(self, folder: StateFolder) -> str:
         return hashlib.sha256(folder.secret + self.salt.encode()).hexdigest()[:16]
@@ -135,17 +135,17 @@ def refuse_another_kind(state: Path, url: str | None) -> None:
         raise _another_store(state, binding._replace(names=kinds), url)
 
 
-def send_pulse(store: Store, folder: StateFolder) -> None:
+def send_keepalive(store: Store, folder: StateFolder) -> None:
     """Shows any copy of the folder that the hash is in use."""
-    store.write([(PULSE_KEY, f"{folder.process} {secrets.token_hex(4)}".encode())], {})
+    store.write([(KEEPALIVE_KEY, f"{folder.process} {secrets.token_hex(4)}".encode())], {})
 
 
-def end_pulse(store: Store, folder: StateFolder) -> None:
+def end_keepalive(store: Store, folder: StateFolder) -> None:
     """Spares the next process the wait for a pulse, if this one is the last to close the state."""
     folder.close()
     if not folder.plans_in_use():
         with suppress(StateError):
-            store.write([(PULSE_KEY, f"{folder.process} {_CLOSED}".encode())], {})
+            store.write([(KEEPALIVE_KEY, f"{folder.process} {_CLOSED}".encode())], {})
 
 
 @contextmanager
@@ -161,7 +161,7 @@ def _write(folder: StateFolder, binding: Binding) -> None:
 
 def _is_copy(folder: StateFolder, binding: Binding, address: Address) -> bool:
     with closing(address.open(binding.namespace(folder))) as store:
-        [first], deadline = store.get([PULSE_KEY]), time.monotonic() + _PULSE_WAIT_S
+        [first], deadline = store.get([KEEPALIVE_KEY]), time.monotonic() + _KEEPALIVE_WAIT_S
         pulse = first
         while not folder.plans_in_use():
             if binding.inode is None and store.get([HEAD_KEY]) != [None]:
@@ -176,7 +176,7 @@ def _is_copy(folder: StateFolder, binding: Binding, address: Address) -> bool:
             if mark == _CLOSED or time.monotonic() > deadline:
                 return False
             time.sleep(_POLL_S)
-            [pulse] = store.get([PULSE_KEY])
+            [pulse] = store.get([KEEPALIVE_KEY])
     return False
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skewless.online.serving.reads import DirectReads, StoreMoved
+from skewless.online.serving.reads import ConcurrentCommit, DirectReads
 from skewless.online.stores import Head
 from skewless.pipelines.columns import TIMESTAMP, Column
 from skewless.pipelines.execution import KeyedRead, SceneProgram
@@ -37,7 +37,7 @@ class SceneLookup:
         self._program = SceneProgram(scene)
 
     def at(self, time_ms: int, columns: Mapping[str, Column], length: int) -> LookupResult:
-        """Raises `StoreMoved` if a commit lands between two levels of reads, or else `BeforeHorizon`."""
+        """Raises `ConcurrentCommit` if a commit lands between two levels of reads."""
         heads: list[Head] = []
         capped: Counter[str] = Counter()
         hits: dict[str, Bools] = {}
@@ -45,7 +45,7 @@ class SceneLookup:
         def accept(head: Head) -> None:
             heads.append(head)
             if head != heads[0]:
-                raise StoreMoved
+                raise ConcurrentCommit
             if time_ms < head.horizon_ms:
                 raise BeforeHorizon(head.horizon_ms)
 

@@ -16,7 +16,7 @@ Accept = Callable[[Head], None]
 """Raises if values as of that head cannot be served."""
 
 
-class StoreMoved(Exception):
+class ConcurrentCommit(Exception):
     """A commit landed that makes the reads so far unfit to serve together."""
 
 
@@ -71,7 +71,7 @@ class CachedReads(DirectReads):
         keys = [part.take(probe.missing) for part, probe in zip(keys, probes, strict=True)]
         later_head, states = self._fetch(list(map(split_bytes, keys)))
         if later_head != head:
-            raise StoreMoved
+            raise ConcurrentCommit
         return [
             self._completed(keyed.read, probe, missing, found, time_ms, head)
             for keyed, probe, missing, found in zip(reads, probes, keys, states, strict=True)

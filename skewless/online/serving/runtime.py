@@ -12,13 +12,13 @@ import numpy as np
 
 from skewless.errors import StateError, StoreUnavailable
 from skewless.feature_defs.plan import Plan
-from skewless.online.ingest import Advances, Batches, HistoryParts
-from skewless.online.lifecycle import SharedState
+from skewless.online.ingest import Batches, HistoryParts, OffsetAdvances
+from skewless.online.lifecycle import OpenState
 from skewless.online.serving.counters import RequestCounters
 from skewless.online.serving.lookup import BeforeHorizon, LookupResult, SceneLookup
-from skewless.online.serving.reads import CachedReads, DirectReads, StoreMoved
+from skewless.online.serving.reads import CachedReads, ConcurrentCommit, DirectReads
 from skewless.online.serving.warm_up import warm_up_plan
-from skewless.online.stage_logs import KafkaLog, LogSink, SceneCall, StageLog, Ticket, Tokens
+from skewless.online.stage_logs import KafkaLog, LogSink, ParsedToken, SceneCall, StageLog, Tokens
 from skewless.online.state import SKEW_MS, Quarantine
 from skewless.online.stores import DEADLINE, HEAD_KEY, Head, seconds_left
 from skewless.pipelines.columns import Column
@@ -64,7 +64,7 @@ class Runtime:
 
                 log_sinks = [*log_sinks, opened.enter_context(closing(LogTopic(log_to)))]
             self._state = opened.enter_context(
-                closing(SharedState(plan, state, clock, store, simulated=simulated))
+                closing(OpenState(plan, state, clock, store, simulated=simulated))
             )
             folder, view, self._clock = self._state.folder, self._state.view, self._state.clock
             self._quarantine = Quarantine(folder)
@@ -95,7 +95,7 @@ class Runtime:
         self.set_aside(leaf.name, bad)
         return self.ingest_all([(leaf, rows)])[leaf.name]
 
-    def ingest_all(self, batches: Batches, offsets: Advances | None = None) -> dict[str, int]:
+    def ingest_all(self, batches: Batches, offsets: OffsetAdvances | None = None) -> dict[str, int]:
         """Commits the batches and a stream's offsets together, or raises and commits nothing.
 
         Gives the rows applied, by source. Raises `Fenced` if another writer has moved one of the offsets.
@@ -169,21 +169,23 @@ class Runtime:
         """Holds all that the call's win needs."""
         return self._tokens.write(call)
 
-    def ticket(self, token: str) -> Ticket:
+    def parsed_token(self, token: str) -> ParsedToken:
         """Raises `InputError` unless some process of this state issued the token."""
         return self._tokens.read(token)
 
-    def won_by_ticket(self, ticket: Ticket, places: Ints, values: Mapping[str, Column]) -> None:
+    def won_by_token(self, parsed_token: ParsedToken, places: Ints, values: Mapping[str, Column]) -> None:
         """As `won`, for a call that any process of the state has served."""
         self._refuse_if_closed()
-        winners = self._tokens.winners(ticket, places)
-        kept = self._unforgotten(ticket.time_ms, ticket.scene, winners.columns, winners.rows, values)
+        winners = self._tokens.winners(parsed_token, places)
+        kept = self._unforgotten(
+            parsed_token.time_ms, parsed_token.scene, winners.columns, winners.rows, values
+        )
         if kept is not None:
-            winners = self._tokens.winners(ticket, places[kept])
+            winners = self._tokens.winners(parsed_token, places[kept])
             values = {name: column.take(kept) for name, column in values.items()}
         if len(winners.places):
             self._log.wins_by_token(
-                ticket, winners, values, is_own=ticket.process == self._state.folder.process
+                parsed_token, winners, values, is_own=parsed_token.process == self._state.folder.process
             )
             self._tally.won(has_values=winners.digests is not None)
 
@@ -263,7 +265,7 @@ class Runtime:
             is_held = tries >= _TRIES_WITHOUT_LOCK and lock.acquire(min(seconds_left(1), _LOCK_WAIT_S))
             try:
                 return lookup.at(self._clock.request_ms(), columns, length)
-            except StoreMoved:
+            except ConcurrentCommit:
                 tries += 1
             except BeforeHorizon as late:  # This thread may only have been held up since it read the clock.
                 self._refuse_before(late.horizon_ms)

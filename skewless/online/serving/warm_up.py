@@ -10,12 +10,12 @@ import numpy as np
 
 from skewless.errors import SkewlessError
 from skewless.feature_defs.plan import Plan
-from skewless.online.ingest import CountedIds, LoadedRows, changes, states_of
+from skewless.online.ingest import CountedIds, LoadedRows, merged_entries, states_of
 from skewless.online.serving.arguments import candidate_columns, request_columns
 from skewless.online.serving.lookup import SceneLookup
 from skewless.online.serving.reads import DirectReads
 from skewless.online.serving.row_cache import RowCache
-from skewless.online.stores import Memory
+from skewless.online.stores import MemoryReader
 from skewless.pipelines.columns import Column, DataType, join_bytes
 from skewless.pipelines.execution import TensorLayout
 from skewless.pipelines.formats.stage_logs import StageBatch, StageRecordBuilder, encode_batch
@@ -31,7 +31,7 @@ _AGES_MS = (5, 900, 5, 70_000, 3, 1, 900, 4_000_000, -50, 2, 0, 5)
 
 def warm_up_plan(plan: Plan) -> None:
     _cache_a_row()
-    store = Memory()
+    store = MemoryReader()
     for state in states_of(plan):
         if isinstance(state, LoadedRows):
             rows = state.marks_of_load(_rows(state.leaf))
@@ -43,7 +43,7 @@ def warm_up_plan(plan: Plan) -> None:
         # Users' operators may refuse made-up values.
         with suppress(SkewlessError):
             for _ in range(2):
-                store.update(changes(state, store, rows, _NOW_MS))
+                store.update(merged_entries(state, store, rows, _NOW_MS))
     for scene in plan.scenes.values():
         with suppress(SkewlessError):
             _serve(scene, store)
@@ -57,7 +57,7 @@ def _cache_a_row() -> None:
     cache.forget(row)
 
 
-def _serve(scene: Scene, store: Memory) -> None:
+def _serve(scene: Scene, store: MemoryReader) -> None:
     columns, length = candidate_columns(scene, {name: _values(t) for name, t in scene.candidate.items()})
     columns |= request_columns(scene, {name: _value(type, 1) for name, type in scene.request.items()})
     served = SceneLookup(scene, DirectReads(scene, store)).at(_NOW_MS, columns, length).columns

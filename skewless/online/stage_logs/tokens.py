@@ -39,7 +39,7 @@ _ROW_SIZE = np.dtype("<u4")
 _FIRST_ROW = np.zeros(1, np.int64)
 
 
-class Ticket(NamedTuple):
+class ParsedToken(NamedTuple):
     """What a token says. `scene` is as the plan that served defined it."""
 
     version: int
@@ -71,7 +71,7 @@ class Tokens:
         body = b"".join((head, scene, request_id, payload))
         return base64.urlsafe_b64encode(body + self._signature(body)).decode()
 
-    def read(self, token: str) -> Ticket:
+    def read(self, token: str) -> ParsedToken:
         """Raises `InputError` unless a process of this state issued the token."""
         body = self._verified(token)
         with decoding("a token"):
@@ -79,15 +79,15 @@ class Tokens:
             id_at = _HEAD.size + name_size
             name, id = body[_HEAD.size : id_at].decode(), body[id_at : id_at + id_size].decode()
         scene, payload = self._plan_of(plan.hex()).scene(name), memoryview(body)[id_at + id_size :]
-        return Ticket(version, plan.hex(), scene, process.hex(), call, id, time_ms, pin, length, payload)
+        return ParsedToken(version, plan.hex(), scene, process.hex(), call, id, time_ms, pin, length, payload)
 
-    def winners(self, ticket: Ticket, places: Ints) -> ServedWinners:
+    def winners(self, parsed_token: ParsedToken, places: Ints) -> ServedWinners:
         """What was served for the candidates at those places."""
         with decoding("a token"):
-            if ticket.version == 1:
-                return _winners_of_version_1(ticket, places)
-            payload = self._payload(ticket.plan, ticket.scene, ticket.request_id.encode())
-            return payload.decode(ticket.payload, ticket.length, places)
+            if parsed_token.version == 1:
+                return _winners_of_version_1(parsed_token, places)
+            payload = self._payload(parsed_token.plan, parsed_token.scene, parsed_token.request_id.encode())
+            return payload.decode(parsed_token.payload, parsed_token.length, places)
 
     def _payload(self, plan: str, scene: Scene, request_id: bytes) -> "_Payload":
         key = plan, scene.name, is_audited(scene, request_id)
@@ -153,15 +153,15 @@ def _in_name_order(types: Mapping[str, DataType]) -> dict[str, DataType]:
     return dict(sorted(types.items()))
 
 
-def _winners_of_version_1(ticket: Ticket, places: Ints) -> ServedWinners:
+def _winners_of_version_1(parsed_token: ParsedToken, places: Ints) -> ServedWinners:
     """Such a token has only the candidates' keys and the request's scalar columns, and so no digests."""
-    scene = ticket.scene
+    scene = parsed_token.scene
     carried = {
         name: type
         for name, type in _in_name_order(scene.columns).items()
         if name in scene.key or (name in scene.request and not type.children)
     }
-    shapes = [(type, ticket.length if name in scene.candidate else 1) for name, type in carried.items()]
-    found = zip(carried, decode_columns(ticket.payload, shapes), strict=True)
+    shapes = [(type, parsed_token.length if name in scene.candidate else 1) for name, type in carried.items()]
+    found = zip(carried, decode_columns(parsed_token.payload, shapes), strict=True)
     columns = {name: column.take(places) if name in scene.candidate else column for name, column in found}
     return ServedWinners(places, None, columns, np.arange(len(places)))

@@ -22,7 +22,7 @@ from skewless.errors import SkewlessWarning, StateError
 from skewless.feature_defs.plan import Plan
 from skewless.online.stage_logs.call import SceneCall
 from skewless.online.stage_logs.segment_files import LogFiles
-from skewless.online.stage_logs.tokens import Ticket
+from skewless.online.stage_logs.tokens import ParsedToken
 from skewless.pipelines.columns import Column
 from skewless.pipelines.formats.encoding import FrameKind
 from skewless.pipelines.formats.stage_logs import (
@@ -126,12 +126,12 @@ class StageLog:
             self._add_wins(served, call.number, call, winners, values, is_own=True)
 
     def wins_by_token(
-        self, ticket: Ticket, winners: ServedWinners, values: Mapping[str, Column], *, is_own: bool
+        self, parsed_token: ParsedToken, winners: ServedWinners, values: Mapping[str, Column], *, is_own: bool
     ) -> None:
         """As `wins`, under the plan that served them. `is_own` says whether this log had their request."""
-        if (served := (ticket.plan, ticket.scene.name)) not in self._collectors:
-            self._collectors[served] = StageRecordBuilder(ticket.scene)
-        self._add_wins(served, ticket.call, ticket, winners, values, is_own=is_own)
+        if (served := (parsed_token.plan, parsed_token.scene.name)) not in self._collectors:
+            self._collectors[served] = StageRecordBuilder(parsed_token.scene)
+        self._add_wins(served, parsed_token.call, parsed_token, winners, values, is_own=is_own)
 
     def require_room(self) -> None:
         """Raises `StateError` while writes fail, or the disk is too far behind."""
@@ -194,7 +194,7 @@ class StageLog:
         self,
         served: _Served,
         number: int,
-        call: SceneCall | Ticket,
+        call: SceneCall | ParsedToken,
         winners: ServedWinners,
         values: Mapping[str, Column],
         *,

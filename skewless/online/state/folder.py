@@ -17,7 +17,7 @@ from skewless.pipelines.formats.state_folder import decode_notes, encode_notes, 
 _LEFTOVERS = {layout.FOLDER_LOCK, layout.MARKER + PARTIAL_SUFFIX, "lost+found"}
 
 
-def notes_in(path: Path) -> dict[str, Any]:
+def read_notes_file(path: Path) -> dict[str, Any]:
     """Empty if there is no such file."""
     try:
         return decode_notes(path.read_bytes(), str(path))
@@ -84,7 +84,7 @@ class StateFolder:
 
     def read_notes(self, name: str) -> dict[str, Any]:
         """What `write_notes` last put in the file, or nothing."""
-        return notes_in(self.path / name)
+        return read_notes_file(self.path / name)
 
     def write_notes(self, name: str, notes: Mapping[str, object]) -> None:
         with self._changing():
@@ -128,7 +128,7 @@ class StateFolder:
         with self._changing():
             make_file(marker, layout.marker_text)
             make_file(secret, lambda: encode_notes({"secret": secrets.token_hex(32)}), mode=0o660)
-        return notes_in(secret)["secret"].encode()
+        return read_notes_file(secret)["secret"].encode()
 
     @contextmanager
     def _changing(self) -> Iterator[None]:

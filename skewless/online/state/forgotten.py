@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from skewless.online.state.folder import StateFolder, notes_in
+from skewless.online.state.folder import StateFolder, read_notes_file
 from skewless.pipelines.columns import Column, hash_text, join_bytes, pack
 from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.jit import Bools, Ints
@@ -19,13 +19,13 @@ from skewless.pipelines.specs import TIMELESS_MS, SourceRows
 NamedColumns = Iterable[tuple[str, Column]]
 
 
-def names_of(source: str, column: str) -> tuple[str, str]:
+def column_aliases(source: str, column: str) -> tuple[str, str]:
     """That of the column in every source and scene, and that of it in this source alone."""
     return column, f"{source}.{column}"
 
 
 def note_forgotten(folder: StateFolder, values: NamedColumns, through_ms: int) -> None:
-    """Each value is given with one of the `names_of` a column that may hold it."""
+    """Each value is given with one of the `column_aliases` a column that may hold it."""
     noted = folder.read_notes(layout.FORGOTTEN) or {"salt": secrets.token_hex(32), "keys": {}}
     for column, value in values:
         known, hashed = noted["keys"].setdefault(column, {}), str(_hashes(noted["salt"], value)[0])
@@ -51,7 +51,9 @@ class ForgottenKeys:
         """The rows of a source, or else of a scene, that hold a key which was forgotten after their time."""
         found = np.zeros(length, np.bool_)
         for column_name, column in columns:
-            for name in self._keys.keys() & names_of(source, column_name) if not column.children else ():
+            for name in (
+                self._keys.keys() & column_aliases(source, column_name) if not column.children else ()
+            ):
                 known, through_ms = self._keys[name]
                 hashes = _hashes(self._salt, column)
                 places = np.searchsorted(known, hashes).clip(max=len(known) - 1)
@@ -78,7 +80,7 @@ class ForgottenFile:
         except FileNotFoundError:
             return self._read[1]
         if (version := (status.st_ino, status.st_size, status.st_mtime_ns)) != self._read[0]:
-            self._read = version, ForgottenKeys(notes_in(self._path))
+            self._read = version, ForgottenKeys(read_notes_file(self._path))
         return self._read[1]
 
 

@@ -15,7 +15,7 @@ from skewless.errors import SkewlessError, StoreUnavailable
 from skewless.feature_defs.compiler import load
 from skewless.feature_defs.plan import Plan
 from skewless.files import FileLock, is_locked, make_folder, replace_file
-from skewless.online.state.folder import StateFolder, notes_in
+from skewless.online.state.folder import StateFolder, read_notes_file
 from skewless.online.state.releases import Releases
 from skewless.pipelines.formats.state_folder import encode_notes, layout
 from skewless.pipelines.operators.framework import supplying_operators
@@ -47,7 +47,7 @@ def plan_watchers(state: Path) -> list[PlanWatcher]:
     found = []
     for path in (state / layout.FOLLOWERS).glob("*.json"):
         if is_locked(path.with_suffix(".lock")):
-            if notes := notes_in(path):
+            if notes := read_notes_file(path):
                 found.append(PlanWatcher(*map(notes.__getitem__, PlanWatcher._fields)))
         else:
             _remove(path)

@@ -8,18 +8,18 @@ from skewless.online.state.folder import StateFolder
 from skewless.pipelines.formats.state_folder import layout
 
 
-class Claim(NamedTuple):
+class LogClaim(NamedTuple):
     """The scene's requests from `from_ms` on may still become samples."""
 
     scene: str
     from_ms: int
 
 
-def stake(folder: StateFolder, job: str, claim: Claim) -> None:
+def save_claim(folder: StateFolder, job: str, claim: LogClaim) -> None:
     make_folder(folder.path / layout.CLAIMS)
     folder.write_notes(f"{layout.CLAIMS}/{job}.json", claim._asdict())
 
 
-def claims(folder: StateFolder) -> dict[Path, Claim]:
+def read_claims(folder: StateFolder) -> dict[Path, LogClaim]:
     paths = sorted((folder.path / layout.CLAIMS).glob("*.json"))
-    return {path: Claim(**folder.read_notes(f"{layout.CLAIMS}/{path.name}")) for path in paths}
+    return {path: LogClaim(**folder.read_notes(f"{layout.CLAIMS}/{path.name}")) for path in paths}

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skewless.files import is_locked, replace_file
-from skewless.online.state.folder import notes_in
+from skewless.online.state.folder import read_notes_file
 from skewless.pipelines.formats.state_folder import encode_notes, layout
 
 Lineup = tuple[str, ...]
@@ -23,7 +23,7 @@ class Releases(NamedTuple):
 
     @staticmethod
     def read(state: Path) -> "Releases":
-        if not (fields := notes_in(state / layout.RELEASES)):
+        if not (fields := read_notes_file(state / layout.RELEASES)):
             return Releases()
         # A change that was killed no longer holds its lock.
         is_changing = fields["next"] and is_locked(state / layout.CHANGE_LOCK)
@@ -46,5 +46,5 @@ def live_lineup(state: Path) -> Lineup:
 
 def last_opening(state: Path) -> list[str]:
     """The plan and the kind of store that the state was last opened with, or nothing."""
-    notes = notes_in(state / layout.LAST_OPENED)
+    notes = read_notes_file(state / layout.LAST_OPENED)
     return [notes["plan"], notes["store"]] if notes else []

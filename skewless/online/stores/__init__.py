@@ -1,7 +1,7 @@
 """The key-value stores that hold each key's state."""
 
 from skewless.online.stores.addresses import store_address
-from skewless.online.stores.cache_invalidation import cleared_journal, journal_entries
+from skewless.online.stores.cache_invalidation import cleared_invalidations, invalidation_entries
 from skewless.online.stores.deadlines import DEADLINE, seconds_left
 from skewless.online.stores.embedded import EmbeddedStore
 from skewless.online.stores.heartbeat import Heartbeat
@@ -9,7 +9,7 @@ from skewless.online.stores.interface import (
     SLICE_KEYS,
     Address,
     Entry,
-    Memory,
+    MemoryReader,
     RemoteStore,
     Store,
     StoreReader,
@@ -18,28 +18,28 @@ from skewless.online.stores.interface import (
 from skewless.online.stores.keyspace import (
     BUILD_KEY,
     HEAD_KEY,
-    PULSE_KEY,
+    KEEPALIVE_KEY,
     STATES_PREFIX,
     UNDO_PREFIX,
     Head,
-    Ingested,
     Keyspace,
     Manifest,
+    SourceFreshness,
     SourceProgress,
     StoreSnapshot,
     prefix_of,
 )
 from skewless.online.stores.rocks import RocksStore
-from skewless.online.stores.sliced_writes import Undone, replaced_entries, undo_entries
-from skewless.online.stores.view import HOLDER_HUNG, LOST_DATA, StoreView
+from skewless.online.stores.sliced_writes import UndoReader, replaced_entries, undo_entries
+from skewless.online.stores.view import LOST_DATA, PRIMARY_HUNG, StoreView
 
 __all__ = [
     "BUILD_KEY",
     "DEADLINE",
     "HEAD_KEY",
-    "HOLDER_HUNG",
+    "KEEPALIVE_KEY",
     "LOST_DATA",
-    "PULSE_KEY",
+    "PRIMARY_HUNG",
     "SLICE_KEYS",
     "STATES_PREFIX",
     "UNDO_PREFIX",
@@ -48,21 +48,21 @@ __all__ = [
     "Entry",
     "Head",
     "Heartbeat",
-    "Ingested",
     "Keyspace",
     "Manifest",
-    "Memory",
+    "MemoryReader",
     "RemoteStore",
     "RocksStore",
+    "SourceFreshness",
     "SourceProgress",
     "Store",
     "StoreReader",
     "StoreSnapshot",
     "StoreView",
-    "Undone",
-    "cleared_journal",
+    "UndoReader",
+    "cleared_invalidations",
     "get_in_slices",
-    "journal_entries",
+    "invalidation_entries",
     "prefix_of",
     "replaced_entries",
     "seconds_left",

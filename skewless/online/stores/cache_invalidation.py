@@ -6,14 +6,14 @@ from operator import itemgetter
 import numpy as np
 
 from skewless.online.stores.interface import Entry, StoreReader
-from skewless.online.stores.keyspace import JOURNAL_PREFIX, Head
+from skewless.online.stores.keyspace import INVALIDATION_PREFIX, Head
 from skewless.pipelines.columns import BYTES, Column, all_true, offsets_of
 
 _SLOTS = 256
 _MAX_KEYS = 4096
 
 
-def journal_entries(before: Head, after: Head, written: Sequence[Entry]) -> list[Entry]:
+def invalidation_entries(before: Head, after: Head, written: Sequence[Entry]) -> list[Entry]:
     """A record is the two commits and the number of keys, each key's length, and then the keys."""
     if len(written) > _MAX_KEYS:
         return []
@@ -22,7 +22,7 @@ def journal_entries(before: Head, after: Head, written: Sequence[Entry]) -> list
     return [(_slot(before.commit), b"".join([numbers.tobytes(), *keys]))]
 
 
-def cleared_journal() -> list[Entry]:
+def cleared_invalidations() -> list[Entry]:
     return [(_slot(commit), b"") for commit in range(_SLOTS)]
 
 
@@ -47,4 +47,4 @@ def changed_keys(store: StoreReader, old: Head, new: Head) -> Column | None:
 
 
 def _slot(commit: int) -> bytes:
-    return JOURNAL_PREFIX + bytes([commit % _SLOTS])
+    return INVALIDATION_PREFIX + bytes([commit % _SLOTS])

@@ -16,7 +16,7 @@ class StoreReader(Protocol):
         """The values as they all stood at one moment."""
 
 
-class Memory(dict[bytes, bytes]):
+class MemoryReader(dict[bytes, bytes]):
     """A reader of entries that are in no store."""
 
     def get(self, keys: list[bytes]) -> list[bytes | None]:  # type: ignore[override]

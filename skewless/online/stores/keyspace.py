@@ -15,10 +15,10 @@ from skewless.pipelines.specs import TIMELESS_MS
 FORMAT_VERSION = 1
 HEAD_KEY = b"\x00head"
 MANIFEST_KEY = b"\x00manifest"
-LEDGER_KEY = b"\x00ledger"
+PROGRESS_KEY = b"\x00ledger"
 BUILD_KEY = b"\x00build"
-PULSE_KEY = b"\x00pulse"
-JOURNAL_PREFIX = b"\x00journal"
+KEEPALIVE_KEY = b"\x00pulse"
+INVALIDATION_PREFIX = b"\x00journal"
 STATES_PREFIX = b"\x01"
 UNDO_PREFIX = b"\x02"
 
@@ -74,7 +74,7 @@ class Manifest(NamedTuple):
         return MANIFEST_KEY, json.dumps({"version": FORMAT_VERSION, **self._asdict()}).encode()
 
 
-class Ingested(NamedTuple):
+class SourceFreshness(NamedTuple):
     """The plan and the time of a source's last commit, and the source's latest event time."""
 
     plan: str
@@ -85,7 +85,7 @@ class Ingested(NamedTuple):
 class SourceProgress(NamedTuple):
     """What the notes of all commits up to the head come to."""
 
-    sources: Mapping[str, Ingested]
+    sources: Mapping[str, SourceFreshness]
     offsets: Mapping[Partition, int]
 
     @staticmethod
@@ -93,13 +93,13 @@ class SourceProgress(NamedTuple):
     def decode(value: bytes | None) -> "SourceProgress":
         sources, offsets = json.loads(value) if value else ({}, [])
         return SourceProgress(
-            {name: Ingested(*fields) for name, fields in sources.items()},
+            {name: SourceFreshness(*fields) for name, fields in sources.items()},
             {(topic, partition): offset for topic, partition, offset in offsets},
         )
 
     def entry(self) -> Entry:
         offsets = [[*partition, offset] for partition, offset in self.offsets.items()]
-        return LEDGER_KEY, json.dumps([self.sources, offsets], separators=(",", ":")).encode()
+        return PROGRESS_KEY, json.dumps([self.sources, offsets], separators=(",", ":")).encode()
 
 
 class StoreSnapshot(NamedTuple):
@@ -111,7 +111,7 @@ class StoreSnapshot(NamedTuple):
 
     @staticmethod
     def of(store: StoreReader) -> "StoreSnapshot":
-        head, manifest, ledger = store.get([HEAD_KEY, MANIFEST_KEY, LEDGER_KEY])
+        head, manifest, ledger = store.get([HEAD_KEY, MANIFEST_KEY, PROGRESS_KEY])
         checked = Manifest.decode(manifest)  # First, since it holds the format version.
         return StoreSnapshot(Head.decode(head), checked, SourceProgress.decode(ledger))
 

@@ -30,14 +30,16 @@ def replaced_entries(store: Store, head: Head) -> Iterator[list[Entry]]:
     prefix = _undo_prefix(head)
     for found in store.scan(prefix if head.commit else STATES_PREFIX):
         keys = [key.removeprefix(prefix) for key in found]
-        yield [(key, value or b"") for key, value in zip(keys, Undone(store, head).get(keys), strict=True)]
+        yield [
+            (key, value or b"") for key, value in zip(keys, UndoReader(store, head).get(keys), strict=True)
+        ]
 
 
 def _undo_prefix(head: Head) -> bytes:
     return UNDO_PREFIX + head.commit.to_bytes(8, "big")
 
 
-class Undone:
+class UndoReader:
     """Reads the store as it was at `head`, for as long as that is its last commit."""
 
     def __init__(self, store: StoreReader, head: Head) -> None:

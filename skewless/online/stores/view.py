@@ -9,11 +9,11 @@ from skewless.online.stores.cache_invalidation import changed_keys
 from skewless.online.stores.deadlines import seconds_left
 from skewless.online.stores.interface import StoreReader
 from skewless.online.stores.keyspace import Head, StoreSnapshot
-from skewless.online.stores.sliced_writes import Undone
+from skewless.online.stores.sliced_writes import UndoReader
 from skewless.pipelines.columns import Column
 
 LOST_DATA = "the store has lost data, and is catching up from the archive"
-HOLDER_HUNG = "the store is behind the archive, and the process that holds it has stopped applying commits"
+PRIMARY_HUNG = "the store is behind the archive, and the process that holds it has stopped applying commits"
 
 
 class StoreView:
@@ -36,7 +36,7 @@ class StoreView:
         """The first key is the head's. Raises `StoreUnavailable` unless all values are true of that head."""
         self.read_at = time.monotonic()
         if self.is_stalled:
-            raise StoreUnavailable(HOLDER_HUNG)
+            raise StoreUnavailable(PRIMARY_HUNG)
         floor, acknowledged = self.head.commit, self._acknowledged
         head, values = self._read(keys)
         while head.epoch != self._sound_epoch and self._check_manifest():
@@ -69,7 +69,7 @@ class StoreView:
         while True:
             loading = self._loading
             seconds_left(0)
-            values = (self._store if loading is None else Undone(self._store, loading)).get(keys)
+            values = (self._store if loading is None else UndoReader(self._store, loading)).get(keys)
             seconds_left(0)
             head = Head.decode(values[0])
             self._loading = head if head.loading else None

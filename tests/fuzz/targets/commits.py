@@ -8,7 +8,7 @@ import numpy as np
 
 from skewless import StateError
 from skewless.online.ingest.progress import CommitProgress, horizon_after, snapshot_after
-from skewless.online.stores.interface import Memory
+from skewless.online.stores.interface import MemoryReader
 from skewless.online.stores.keyspace import StoreSnapshot
 from skewless.pipelines.columns.column import Column
 from skewless.pipelines.formats.archive.commits import (
@@ -30,9 +30,9 @@ def read(data: bytes) -> None:
     for commit, _ in read_segment(stream, "the archive", 1, is_last=True):
         commits = [CommitProgress.of_commit(commit, 1000)]
         after = snapshot_after(
-            StoreSnapshot.of(Memory()), commits, commit.number, horizon_after(0, commits), 1000
+            StoreSnapshot.of(MemoryReader()), commits, commit.number, horizon_after(0, commits), 1000
         )
-        StoreSnapshot.of(Memory([after.head.entry(), after.ledger.entry()]))
+        StoreSnapshot.of(MemoryReader([after.head.entry(), after.ledger.entry()]))
         rows = decode_runs([commit])[0].rows
         for column in (Column.ints(rows.time_ms), Column.ints(rows.commit), *rows.columns.values()):
             assert_safe(column, commit.row_count)

@@ -27,9 +27,9 @@ def opened(folder: Path):
     def read(body: bytes) -> None:
         with pytest.raises(InputError):
             tokens.read(body.decode(errors="replace"))
-        ticket = tokens.read(base64.urlsafe_b64encode(body + tokens._signature(body)).decode())
-        places = np.arange(min(ticket.length, 100))
-        for name, column in tokens.winners(ticket, places).columns.items():
+        parsed_token = tokens.read(base64.urlsafe_b64encode(body + tokens._signature(body)).decode())
+        places = np.arange(min(parsed_token.length, 100))
+        for name, column in tokens.winners(parsed_token, places).columns.items():
             assert_safe(column, len(places) if name in candidate else 1)
 
     def body_of(length: int) -> bytes:

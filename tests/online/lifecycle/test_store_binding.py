@@ -10,7 +10,7 @@ from skewless.errors import StateError
 from skewless.online.lifecycle import store_binding
 from skewless.online.lifecycle.store_binding import Binding
 from skewless.online.state.folder import StateFolder
-from skewless.online.stores.keyspace import PULSE_KEY
+from skewless.online.stores.keyspace import KEEPALIVE_KEY
 from skewless.pipelines.formats.state_folder import layout
 from tests.support.cli import refusal_of, run, summary_of
 from tests.support.driver import Driver, clicks
@@ -96,9 +96,9 @@ def test_rebuilding_a_copy_leaves_the_original_alone(start, state, store, own_re
 
 
 def test_a_restart_after_a_kill_keeps_the_hash(start, own_redis, monkeypatch):
-    monkeypatch.setattr(store_binding, "_PULSE_WAIT_S", 0.1)
+    monkeypatch.setattr(store_binding, "_KEEPALIVE_WAIT_S", 0.1)
     with monkeypatch.context() as patch:
-        patch.setattr("skewless.online.lifecycle.open_state.end_pulse", lambda *_: None)
+        patch.setattr("skewless.online.lifecycle.open_state.end_keepalive", lambda *_: None)
         with start() as killed:
             killed.send(clicks=clicks(1))
 
@@ -129,7 +129,7 @@ def test_a_state_of_the_last_release_keeps_its_hash_and_a_copy_of_it_does_not(pl
 
     served_after_a_click(state, 1)
     (state / layout.BINDING).unlink()
-    own_redis.command("HDEL", *own_redis.command("KEYS", "*"), PULSE_KEY)
+    own_redis.command("HDEL", *own_redis.command("KEYS", "*"), KEEPALIVE_KEY)
     time.sleep(0.02)  # A file's time is that coarse.
     staging = shutil.copytree(state, state.with_name("staging"))
 

@@ -116,16 +116,16 @@ def test_a_token_with_any_byte_changed_or_cut_is_refused(start):
         7,
     ]:
         with pytest.raises(InputError, match="`token` was not issued"):
-            runtime.ticket(token)
+            runtime.parsed_token(token)
 
 
 def test_a_token_of_another_state_or_a_newer_format_is_refused(start, plan, tmp_path, clock, monkeypatch):
     runtime = start()
     with Driver(plan, tmp_path / "other", clock) as other, pytest.raises(InputError, match="was not issued"):
-        runtime.ticket(other.token(other.call(1)))
+        runtime.parsed_token(other.token(other.call(1)))
 
     with monkeypatch.context() as patch:
         patch.setattr(tokens, "TOKEN_VERSION", 3)
         newer = start()
     with pytest.raises(InputError, match=r"format version 3.*upgrade"):
-        runtime.ticket(newer.token(newer.call(1)))
+        runtime.parsed_token(newer.token(newer.call(1)))

@@ -1,6 +1,6 @@
 from contextlib import closing
 
-from skewless.online.stores.cache_invalidation import changed_keys, journal_entries
+from skewless.online.stores.cache_invalidation import changed_keys, invalidation_entries
 from skewless.online.stores.keyspace import Head
 from skewless.online.stores.rocks import RocksStore
 from skewless.pipelines.columns.packing import split_bytes
@@ -10,7 +10,7 @@ def test_the_keys_between_two_heads_are_known_unless_a_record_is_missing_or_over
     with closing(RocksStore(tmp_path)) as store:
 
         def write(before, after, *keys):
-            store.write(journal_entries(Head(before), Head(after), [(key, b"") for key in keys]))
+            store.write(invalidation_entries(Head(before), Head(after), [(key, b"") for key in keys]))
 
         def changed(old, new):
             keys = changed_keys(store, Head(old), Head(new))

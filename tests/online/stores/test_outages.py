@@ -8,9 +8,9 @@ import skewless
 from skewless.files.locks import is_locked
 from skewless.offline.lookup.history import History
 from skewless.offline.samples.build import build_samples
-from skewless.online.ingest.commit import Writer
+from skewless.online.ingest.commit import Committer
 from skewless.online.ingest.state_catalog import StateCatalog
-from skewless.online.lifecycle.open_state import SharedState
+from skewless.online.lifecycle.open_state import OpenState
 from skewless.online.stores.redis import RedisStore
 from tests.support.driver import clicks, winners_in
 from tests.support.projects import write_project
@@ -60,7 +60,7 @@ def test_a_state_that_redis_lost_part_of_while_it_was_built_is_built_again(
             own_redis.start()
 
     monkeypatch.setattr("skewless.online.ingest.maintenance.scheduler.SLICE_KEYS", 1)
-    monkeypatch.setattr(SharedState, "_pause", go_back_to_a_snapshot)
+    monkeypatch.setattr(OpenState, "_pause", go_back_to_a_snapshot)
     runtime = start()
     runtime.send(clicks=[{"e": item, "item": item, "t": 10} for item in range(4)])
     own_redis.command("FLUSHALL")
@@ -182,7 +182,7 @@ def test_a_redis_emptied_just_before_a_build_has_every_state_built(
 
 @pytest.mark.parametrize("how", ["send", "load"])
 def test_a_redis_emptied_while_a_batch_is_checked_lets_no_repeat_in(start, own_redis, monkeypatch, how):
-    def emptied_first(writer, *arguments, without_counted=Writer._without_counted):
+    def emptied_first(writer, *arguments, without_counted=Committer._without_counted):
         if is_locked(writer._archive.lock.path):
             own_redis.command("FLUSHALL")
         return without_counted(writer, *arguments)
@@ -190,8 +190,8 @@ def test_a_redis_emptied_while_a_batch_is_checked_lets_no_repeat_in(start, own_r
     runtime = start()
     runtime.send(clicks=clicks(1))
     with monkeypatch.context() as patch, pytest.raises(skewless.StoreUnavailable):
-        patch.setattr(Writer, "_holds", lambda *_: False)
-        patch.setattr(Writer, "_without_counted", emptied_first)
+        patch.setattr(Committer, "_holds", lambda *_: False)
+        patch.setattr(Committer, "_without_counted", emptied_first)
         getattr(runtime, how)(clicks=clicks(1, t=11))
 
     assert eventually(lambda: [runtime.served()], despite=skewless.StoreUnavailable) == [1]

@@ -14,7 +14,7 @@ from skewless.errors import InputError, StateError
 from skewless.files import replace_file
 from skewless.jobs.admin.changes import archived_columns, erase_from_logs
 from skewless.online.commit_log import Segments
-from skewless.online.state import ForgottenKeys, notes_in
+from skewless.online.state import ForgottenKeys, read_notes_file
 from skewless.pipelines.formats.state_folder import encode_notes, layout
 
 _ADVICE = (
@@ -25,9 +25,9 @@ _ADVICE = (
 
 def origin_of(state: Path) -> dict[str, str]:
     """What a backup says of its state. The `id` passes to each state that is restored from it."""
-    secret = notes_in(state / layout.SECRET).get("secret", "")
+    secret = read_notes_file(state / layout.SECRET).get("secret", "")
     own_id = hashlib.sha256(f"origin {secret}".encode()).hexdigest()[:16]
-    return {"id": notes_in(state / layout.ORIGIN).get("id", own_id), "path": str(state.absolute())}
+    return {"id": read_notes_file(state / layout.ORIGIN).get("id", own_id), "path": str(state.absolute())}
 
 
 def later_list(unpacked: Path, given: Path | None, nothing_forgotten: bool) -> dict[str, Any]:
@@ -35,7 +35,7 @@ def later_list(unpacked: Path, given: Path | None, nothing_forgotten: bool) -> d
 
     The user's word that `nothing_forgotten` counts only where there is no list to read.
     """
-    origin = notes_in(unpacked / layout.ORIGIN)
+    origin = read_notes_file(unpacked / layout.ORIGIN)
     if given is None:
         given = Path(origin.get("path", ""))
         if not origin or not _is_state_of(given, origin):
@@ -45,8 +45,8 @@ def later_list(unpacked: Path, given: Path | None, nothing_forgotten: bool) -> d
         _refuse_if_superseded(given, origin)
     elif not given.is_file() and not _is_state_of(given, origin):
         raise InputError(f"{given} is not the state that was backed up. {_ADVICE}")
-    notes = notes_in(given if given.is_file() else given / layout.FORGOTTEN)
-    own = notes_in(unpacked / layout.FORGOTTEN)
+    notes = read_notes_file(given if given.is_file() else given / layout.FORGOTTEN)
+    own = read_notes_file(unpacked / layout.FORGOTTEN)
     if (given.is_file() and notes.keys() != {"salt", "keys"}) or _beyond(own, notes):
         raise InputError(f"{given} has no list of forgotten keys that is as new as the backup. {_ADVICE}")
     return notes
@@ -54,17 +54,17 @@ def later_list(unpacked: Path, given: Path | None, nothing_forgotten: bool) -> d
 
 def note_restored(state: Path) -> None:
     """Tells the state that was backed up of this one, which may take its place and forget more keys."""
-    origin = notes_in(state / layout.ORIGIN)
+    origin = read_notes_file(state / layout.ORIGIN)
     if origin and (original := Path(origin["path"])) != state.absolute() and _is_state_of(original, origin):
-        paths = {*notes_in(original / layout.RESTORED).get("paths", ()), str(state.absolute())}
+        paths = {*read_notes_file(original / layout.RESTORED).get("paths", ()), str(state.absolute())}
         with suppress(OSError):  # It may be on a disk that has failed.
             replace_file(original / layout.RESTORED, encode_notes({"paths": sorted(paths)}))
 
 
 def _refuse_if_superseded(original: Path, origin: Mapping[str, str]) -> None:
-    known = notes_in(original / layout.FORGOTTEN)
-    for other in map(Path, notes_in(original / layout.RESTORED).get("paths", ())):
-        if _is_state_of(other, origin) and _beyond(notes_in(other / layout.FORGOTTEN), known):
+    known = read_notes_file(original / layout.FORGOTTEN)
+    for other in map(Path, read_notes_file(original / layout.RESTORED).get("paths", ())):
+        if _is_state_of(other, origin) and _beyond(read_notes_file(other / layout.FORGOTTEN), known):
             raise StateError(
                 f"{other} was restored from {original}, and has forgotten keys since. Give --forgotten-from "
                 "with the one of them that is in use"
@@ -73,7 +73,7 @@ def _refuse_if_superseded(original: Path, origin: Mapping[str, str]) -> None:
 
 def erase_later_keys(unpacked: Path, notes: Mapping[str, Any]) -> list[str]:
     """Erases the keys that the backup's own list lacks. Gives warnings of what else had to go."""
-    if not (later := _beyond(notes, notes_in(unpacked / layout.FORGOTTEN))):
+    if not (later := _beyond(notes, read_notes_file(unpacked / layout.FORGOTTEN))):
         return []
     keys = ForgottenKeys({**notes, "keys": later})
     archive = unpacked / layout.ARCHIVE

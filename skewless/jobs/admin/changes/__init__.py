@@ -2,7 +2,7 @@
 
 from skewless.jobs.admin.changes import forget_key, switch_plans
 from skewless.jobs.admin.changes.forget_key import archived_columns, erase_from_logs
-from skewless.jobs.admin.changes.garbage_collection import collect
+from skewless.jobs.admin.changes.garbage_collection import collect_garbage
 from skewless.jobs.admin.changes.live_state import (
     LiveState,
     discard_embedded_store,
@@ -17,7 +17,7 @@ __all__ = [
     "LiveState",
     "Switch",
     "archived_columns",
-    "collect",
+    "collect_garbage",
     "discard_embedded_store",
     "erase_from_logs",
     "forget_key",

@@ -12,7 +12,7 @@ from skewless.jobs.progress import with_progress
 from skewless.offline.lookup import History, StateReader
 from skewless.online.commit_log import fill_columns
 from skewless.online.ingest import CommitProgress
-from skewless.online.lifecycle import SharedState
+from skewless.online.lifecycle import OpenState
 from skewless.online.serving import warm_up_plan
 from skewless.online.state import plan_watchers
 from skewless.pipelines.aggregation.state import state_fingerprint
@@ -34,7 +34,7 @@ class Built:
 
 @contextmanager
 def built_states(
-    live: LiveState, shared: SharedState, plan: Plan, history: History, *, accept_missing: bool
+    live: LiveState, shared: OpenState, plan: Plan, history: History, *, accept_missing: bool
 ) -> Iterator[Built]:
     """Within the block the states are whole, and take every new commit.
 
@@ -72,7 +72,7 @@ def built_states(
         yield built
 
 
-def _lacking(live: LiveState, shared: SharedState, plan: Plan) -> dict[str, Group]:
+def _lacking(live: LiveState, shared: OpenState, plan: Plan) -> dict[str, Group]:
     """A state may be short of rows unless it has been served, or if ingest no longer feeds it."""
     ask(shared, layout.DROP_REQUEST)
     whole = _served_states(live, shared) & shared.applier.look().manifest.states.keys()
@@ -84,7 +84,7 @@ def _lacking(live: LiveState, shared: SharedState, plan: Plan) -> dict[str, Grou
     }
 
 
-def _served_states(live: LiveState, shared: SharedState) -> set[str]:
+def _served_states(live: LiveState, shared: OpenState) -> set[str]:
     """Leaves out what an unfinished `apply` built, and what just opening an edited plan did."""
     states_of = shared.applier.catalog.of_plan
     if (releases := live.releases).current:
@@ -119,7 +119,7 @@ def _absent(leaf: Source, columns: set[str], commits: list[Commit]) -> dict[str,
     return {name: count for name, count in sorted(counts.items()) if count}
 
 
-def _headers(shared: SharedState, leaves: Mapping[str, Source]) -> dict[str, list[Commit]]:
+def _headers(shared: OpenState, leaves: Mapping[str, Source]) -> dict[str, list[Commit]]:
     """Each source's commits, without their rows."""
     found: dict[str, list[Commit]] = {name: [] for name in leaves}
     for commit in shared.archive.commits(0, shared.applier.look().head.commit) if leaves else ():
@@ -129,7 +129,7 @@ def _headers(shared: SharedState, leaves: Mapping[str, Source]) -> dict[str, lis
 
 
 def _refuse_lagging_files(
-    served: Plan, shared: SharedState, history: History, leaf: Source, files: SourceRows, columns: set[str]
+    served: Plan, shared: OpenState, history: History, leaf: Source, files: SourceRows, columns: set[str]
 ) -> None:
     """Rows that were ingested under another definition count only if the files have them too."""
     names, former = archived_names(leaf), served.sources[leaf.name]

@@ -15,8 +15,8 @@ from skewless.files import PARTIAL_SUFFIX, replace_file
 from skewless.jobs.admin.changes.key_search import KeySearch
 from skewless.jobs.admin.changes.live_state import LiveState, ask, discard_embedded_store, held_state, sealed
 from skewless.offline.lookup import StateReader
-from skewless.online.commit_log import split
-from skewless.online.lifecycle import SharedState, former_hashes
+from skewless.online.commit_log import split_by_commit
+from skewless.online.lifecycle import OpenState, former_hashes
 from skewless.online.stage_logs import batches_in, drop_records, log_files
 from skewless.online.state import WILD_MS, NamedColumns, Quarantine, note_forgotten
 from skewless.pipelines.columns import NO_INTS, Column, match_codes
@@ -66,7 +66,7 @@ def forget(
     return forgotten
 
 
-def _from_archive_and_store(shared: SharedState, search: KeySearch, dry_run: bool) -> dict[str, int]:
+def _from_archive_and_store(shared: OpenState, search: KeySearch, dry_run: bool) -> dict[str, int]:
     """The erased rows wait in a file until the store has been rid of them, so no kill can lose their keys."""
 
     def holding(run: CommitRun) -> Bools:
@@ -81,7 +81,7 @@ def _from_archive_and_store(shared: SharedState, search: KeySearch, dry_run: boo
             )
             if found.any():
                 newest_ms = max(newest_ms, int(run.rows.time_ms[found].max()))
-                parts = split(run.commits, run.rows.take(np.flatnonzero(found)))
+                parts = split_by_commit(run.commits, run.rows.take(np.flatnonzero(found)))
                 frames += [commit.with_rows(rows).frame() for commit, rows in parts if len(rows)]
         if frames and not dry_run:
             # The rows may be later than this machine's clock, and must not be loaded again either.

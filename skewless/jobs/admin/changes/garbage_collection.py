@@ -10,9 +10,9 @@ from skewless.feature_defs.plan import Plan
 from skewless.jobs.admin.changes.live_state import LiveState, ask, held_state, sealed
 from skewless.jobs.admin.changes.retention import Horizon, Retention
 from skewless.online.commit_log import FreedHistory
-from skewless.online.lifecycle import SharedState
+from skewless.online.lifecycle import OpenState
 from skewless.online.stage_logs import batches_in, log_files, remove_unless_grown
-from skewless.online.state import SKEW_MS, claims
+from skewless.online.state import SKEW_MS, read_claims
 from skewless.pipelines.columns import NO_INTS
 from skewless.pipelines.formats.archive import LOAD_MARKS_PREFIX
 from skewless.pipelines.formats.stage_logs import DEGRADED_PIN, RequestRecords
@@ -52,7 +52,7 @@ class _LogFile:
         self.requested, self.time_ms, self.pins = np.hstack([np.empty((3, 0), np.int64), *requests])
 
 
-def collect(
+def collect_garbage(
     state: Path,
     *,
     now_ms: int | None,
@@ -91,7 +91,7 @@ def collect(
     return replace(freed, warnings=list(dict.fromkeys(freed.warnings)))
 
 
-def _present_ms(shared: SharedState, freed: Freed) -> int:
+def _present_ms(shared: OpenState, freed: Freed) -> int:
     """A machine and its own disk can be wrong together, so the events must bear the clock out."""
     now_ms, sources = shared.clock.commit_ms(), shared.applier.snapshot.ledger.sources
     newest_ms = max((source.newest_ms for source in sources.values()), default=TIMELESS_MS)
@@ -117,7 +117,7 @@ def _free_logs(
 ) -> list[_LogFile]:
     """A file goes once every call in it is past the retention, and closed for every label. Gives the rest."""
     files = [_LogFile(path) for path in log_files(live.path)]
-    claimed, recent = claims(live.folder), [NO_INTS]
+    claimed, recent = read_claims(live.folder), [NO_INTS]
     for file in files:
         names = {scene for _, scene in file.served}
         plans = map(live.folder.plan, {*kept, *(plan for plan, _ in file.served)})
@@ -152,7 +152,7 @@ def _join_span_ms(scene: Scene) -> int:
 
 
 def _free_archive(
-    shared: SharedState, plans: list[Plan], horizon: Horizon, freed: Freed, dry_run: bool
+    shared: OpenState, plans: list[Plan], horizon: Horizon, freed: Freed, dry_run: bool
 ) -> None:
     with sealed(shared, dry_run=dry_run) as segments:
         retention = Retention(plans, horizon, segments)

@@ -8,7 +8,7 @@ import numpy as np
 
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.plan import Plan
-from skewless.online.state import NamedColumns, names_of
+from skewless.online.state import NamedColumns, column_aliases
 from skewless.pipelines.columns import KEY_TYPES, STRING, Column, DataType, match_codes, owner_rows
 from skewless.pipelines.intake import typed_value
 from skewless.pipelines.jit import Bools
@@ -53,7 +53,7 @@ class KeySearch:
         return [(name, value) for name in sorted(self.names) for value in self._values.values()]
 
     def is_in(self, source: str, column: str) -> bool:
-        return not self.names.isdisjoint(names_of(source, column))
+        return not self.names.isdisjoint(column_aliases(source, column))
 
     def rows(self, columns: NamedColumns, length: int, source: str = "") -> Bools:
         """Those that are the key's own, of a source or else of a scene."""
@@ -99,7 +99,7 @@ def _refuse_ambiguous(plans: Sequence[Plan], column: str) -> None:
 
 def _bound_names(plans: Sequence[Plan], column: str) -> set[str]:
     bound = [
-        (*names_of(leaf.name, key), binding)
+        (*column_aliases(leaf.name, key), binding)
         for plan in plans
         for group in plan.groups.values()
         for leaf in group.source.leaves

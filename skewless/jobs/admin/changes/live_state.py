@@ -15,7 +15,7 @@ from skewless.feature_defs.plan import Plan
 from skewless.files import PARTIAL_SUFFIX, FileLock
 from skewless.offline.lookup import StateReader
 from skewless.online.commit_log import Segments
-from skewless.online.lifecycle import SharedState, refuse_another_kind
+from skewless.online.lifecycle import OpenState, refuse_another_kind
 from skewless.online.state import Lineup, PlanWatcher, Releases, StateFolder, live_lineup, plan_watchers
 from skewless.pipelines.formats.state_folder import layout
 
@@ -41,10 +41,10 @@ class LiveState:
     def lineup(self) -> Lineup:
         return live_lineup(self.path)
 
-    def opened(self, plan: Plan | None = None) -> closing[SharedState]:
+    def opened(self, plan: Plan | None = None) -> closing[OpenState]:
         """By default under the plan that it serves."""
         plan = plan or live_plan(self.path)
-        return closing(SharedState(plan, self.path, wall_clock_ms, self.store, purpose="change"))
+        return closing(OpenState(plan, self.path, wall_clock_ms, self.store, purpose="change"))
 
     def switch(self, releases: Releases, wait_s: float) -> tuple[list[str], list[str]]:
         """Moves no process over until all have the plans open. Gives those that moved, and those yet to."""
@@ -109,7 +109,7 @@ def live_plan(state: Path) -> Plan:
     return reader.plan(lineup[0])
 
 
-def ask(shared: SharedState, request: str, **details: object) -> None:
+def ask(shared: OpenState, request: str, **details: object) -> None:
     """Has whichever process can write to the store do that, and waits for it."""
     shared.folder.write_notes(request, details)
     shared.maintenance.have_done(request)
@@ -139,7 +139,7 @@ def in_use(state: Path) -> StateError:
 
 
 @contextmanager
-def sealed(shared: SharedState, *, dry_run: bool = False) -> Iterator[Segments]:
+def sealed(shared: OpenState, *, dry_run: bool = False) -> Iterator[Segments]:
     """Everything that has been committed so far. No process builds a state from it meanwhile."""
     state = shared.folder.path
     with closing(FileLock(state / layout.UPKEEP_LOCK)) as maintenance, maintenance.held(math.inf):

@@ -123,9 +123,9 @@ def gc(state: Path, now_ms: int | None, dry_run: bool, as_json: bool, **given: A
     What a kept plan or an open join needs is never freed. DIR is needed only if the plans use operators of
     the project's own.
     """
-    from skewless.jobs.admin.changes import collect
+    from skewless.jobs.admin.changes import collect_garbage
 
-    freed = collect(state, now_ms=now_ms, dry_run=dry_run, **given)
+    freed = collect_garbage(state, now_ms=now_ms, dry_run=dry_run, **given)
     rows = counted(sum(freed.archive_rows.values()), "row")
     amounts = {
         "plans": ", ".join(freed.plans) or "none",

@@ -9,7 +9,7 @@ from pathlib import Path
 from skewless.errors import InputError, StateError
 from skewless.files import PARTIAL_SUFFIX, FileLock, make_folder, replace_file
 from skewless.jobs.streaming.job.specs import StreamSamplesJob
-from skewless.online.state import notes_in
+from skewless.online.state import read_notes_file
 from skewless.pipelines.formats.state_folder import encode_notes, layout
 from skewless.pipelines.joins.live import Channels
 from skewless.pipelines.specs import fingerprint
@@ -43,7 +43,7 @@ def held_folder(state: Path, name: str, meaning: Mapping[str, object], buckets: 
         held.callback(lock.release)
         if not (path / _MANIFEST).exists():
             replace_file(path / _MANIFEST, encode_notes({**meaning, "buckets": buckets}))
-        saved = notes_in(path / _MANIFEST)
+        saved = read_notes_file(path / _MANIFEST)
         for key, value in meaning.items():
             if saved.get(key) != value:
                 raise StateError(
@@ -89,7 +89,7 @@ def _job_of(job: StreamSamplesJob, out: Path) -> str:
         name = f"samples-{secrets.token_hex(8)}"
         make_folder(job.state / layout.STREAMS / name)
         replace_file(marker, encode_notes({"job": name}))
-    name = Path(str(notes_in(marker)["job"])).name
+    name = Path(str(read_notes_file(marker)["job"])).name
     if not (job.state / layout.STREAMS / name).is_dir():
         raise StateError(f"{out} was written by a job that {job.state} does not hold; name a new folder")
     return name

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from skewless.online.commit_log import in_chunks
-from skewless.online.ingest.merge import changes
+from skewless.online.ingest.merge import merged_entries
 from skewless.online.ingest.state_catalog import StateInputs, runs_for
-from skewless.online.stores import Entry, Memory
+from skewless.online.stores import Entry, MemoryReader
 from skewless.pipelines.columns import match_codes
 from skewless.pipelines.formats.archive import Commit, read_commits, rows_of_runs
 
@@ -24,7 +24,7 @@ class Erasure:
             runs = runs_for(states, read_commits(stream, str(erased)))
         rows = {fed: rows_of_runs(fed.state.source, runs) for fed in states}
         self._keys = {fed: fed.state.key_columns(own) for fed, own in rows.items() if len(own)}
-        self._values = Memory(
+        self._values = MemoryReader(
             (key, b"") for fed, keys in self._keys.items() for key in fed.state.keyspace.keys(keys)
         )
 
@@ -35,7 +35,7 @@ class Erasure:
                 rows = rows_of_runs(fed.state.source, runs)
                 _, found, _ = match_codes(keys, fed.state.key_columns(rows))
                 touched = rows.take(np.flatnonzero(found >= 0))
-                self._values.update(changes(fed.state, self._values, touched, horizon_ms))
+                self._values.update(merged_entries(fed.state, self._values, touched, horizon_ms))
 
     def entries(self) -> Iterable[Entry]:
         return self._values.items()

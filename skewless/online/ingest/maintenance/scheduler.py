@@ -19,8 +19,8 @@ from skewless.online.commit_log import in_chunks
 from skewless.online.ingest.apply import Applier
 from skewless.online.ingest.maintenance.erasure import Erasure
 from skewless.online.ingest.merge import GroupState
-from skewless.online.ingest.state_catalog import StateInputs, changes_of_commits
-from skewless.online.state import StateFolder, notes_in
+from skewless.online.ingest.state_catalog import StateInputs, merge_commits
+from skewless.online.state import StateFolder, read_notes_file
 from skewless.online.stores import (
     BUILD_KEY,
     SLICE_KEYS,
@@ -30,7 +30,7 @@ from skewless.online.stores import (
     Head,
     Manifest,
     StoreSnapshot,
-    cleared_journal,
+    cleared_invalidations,
     prefix_of,
 )
 from skewless.pipelines.columns import join_bytes
@@ -118,7 +118,7 @@ class Maintenance:
         try:
             is_asked = (asking := self._folder.path / layout.EXPIRE_REQUEST).exists()
             if is_asked and asking.stat().st_size:  # Release 0.1.0 asked with an empty file.
-                self._advance_horizon(notes_in(asking).get("horizon_ms", TIMELESS_MS))
+                self._advance_horizon(read_notes_file(asking).get("horizon_ms", TIMELESS_MS))
             for keys in self._store.scan(UNDO_PREFIX):  # Left by a process killed just after a load.
                 with self._applier.level() as snapshot:
                     self._store.write(((key, b"") for key in keys), snapshot.head.expected())
@@ -138,7 +138,7 @@ class Maintenance:
         """The holder tries again and again, so a failure that still stands is soon noted anew."""
         self._failure.unlink(missing_ok=True)
         while not is_done():
-            if failure := notes_in(self._failure):
+            if failure := read_notes_file(self._failure):
                 raise StateError(
                     f"process {failure['process']} holds the store, and cannot build its states; "
                     f"close that process and try again: {failure['cause']}"
@@ -189,7 +189,9 @@ class Maintenance:
             if snapshot.manifest != manifest:
                 raise StoreUnavailable(_WENT_BACK)
             renewed = manifest._replace(erasures=erasures).entry(), _with_new_epoch(snapshot.head).entry()
-            self._store.write([*erasure.entries(), *cleared_journal(), *renewed], snapshot.head.expected())
+            self._store.write(
+                [*erasure.entries(), *cleared_invalidations(), *renewed], snapshot.head.expected()
+            )
         self._store.purge()  # Until then a power cut can undo the write, and only the file tells of it.
         self._folder.write_notes(layout.ERASURES, {"count": erasures})
         erased.unlink()
@@ -198,7 +200,7 @@ class Maintenance:
         return self._folder.read_notes(layout.ERASURES).get("count", 0)
 
     def _publish(self, snapshot: StoreSnapshot, manifest: Manifest, build: "_Build") -> None:
-        entries = [*cleared_journal(), manifest.entry(), _with_new_epoch(snapshot.head).entry()]
+        entries = [*cleared_invalidations(), manifest.entry(), _with_new_epoch(snapshot.head).entry()]
         build.write(entries, snapshot.head.expected())
 
     def _expire(self, keys: list[bytes]) -> int:
@@ -234,7 +236,7 @@ class _Build:
 
     def extend(self, states: list[StateInputs], head: Head) -> None:
         for commits in in_chunks(self._applier.archive.commits(self._commit, head.commit) if states else ()):
-            entries = changes_of_commits(states, self._applier.store, commits, head.horizon_ms)
+            entries = merge_commits(states, self._applier.store, commits, head.horizon_ms)
             while written := list(islice(entries, SLICE_KEYS)):
                 self.write(written, {})
                 self._applier.pause()

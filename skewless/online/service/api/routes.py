@@ -99,22 +99,24 @@ def wins(plans: Plans, request: Request) -> Response:
     served_by = plans.get()
     try:
         with blaming("token"):
-            ticket = served_by.runtime.ticket(fields["token"])
-            if ticket.scene.name != request.name:
-                raise ServiceError(422, f"token is of scene {ticket.scene.name!r}", "token")
+            parsed_token = served_by.runtime.parsed_token(fields["token"])
+            if parsed_token.scene.name != request.name:
+                raise ServiceError(422, f"token is of scene {parsed_token.scene.name!r}", "token")
     except ServiceError:
         refuse_unknown("scene", request.name, served_by.plan.scenes)
         raise
-    if str(fields.get("request_id", ticket.request_id)) != ticket.request_id:
-        raise mistyped("request_id", fields["request_id"], f"that of the token, {ticket.request_id!r}")
+    if str(fields.get("request_id", parsed_token.request_id)) != parsed_token.request_id:
+        raise mistyped("request_id", fields["request_id"], f"that of the token, {parsed_token.request_id!r}")
     if len(places := fields["winners"]) > MAX_CANDIDATES or not set(map(type, places)) <= {int}:
         raise mistyped("winners", places, f"at most {MAX_CANDIDATES:,} places, as whole numbers")
     with blaming("winners"):
-        winners = winner_rows(places, ticket.length)
+        winners = winner_rows(places, parsed_token.length)
     with blaming("values"):
-        values = win_columns(ticket.scene, columns_in(fields, "values", ticket.scene.win), len(winners))
-    served_by.runtime.won_by_ticket(ticket, winners, values)
-    response = json_response({"request_id": ticket.request_id, "winners": len(winners)})
+        values = win_columns(
+            parsed_token.scene, columns_in(fields, "values", parsed_token.scene.win), len(winners)
+        )
+    served_by.runtime.won_by_token(parsed_token, winners, values)
+    response = json_response({"request_id": parsed_token.request_id, "winners": len(winners)})
     return response._replace(after=served_by.runtime.logs_written())
 
 

@@ -9,7 +9,7 @@ from skewless.jobs.streaming.job.status import JobStatus
 from skewless.jobs.streaming.plan_switching import follow_samples
 from skewless.online.kafka.cluster import BrokersAway, Cluster
 from skewless.online.state.folder import StateFolder
-from skewless.online.state.log_claims import claims
+from skewless.online.state.log_claims import read_claims
 from tests.support.cli import refusal_of, run
 from tests.support.waiting import eventually
 
@@ -36,7 +36,7 @@ def test_samples_start_under_the_applied_plan_and_claim_its_logs(now):
     run("apply", now.folder, "--state", now.state)
 
     assert follow_samples(job, status, threading.Event(), lambda job, _: job.plan) == new
-    [claim] = claims(StateFolder(now.state)).values()
+    [claim] = read_claims(StateFolder(now.state)).values()
     assert (claim.scene, (now.now_ms - claim.from_ms) // 60_000) == ("feed", 60)
 
 

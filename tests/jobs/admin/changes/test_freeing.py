@@ -12,7 +12,7 @@ from skewless.online.commit_log.rewriting import Segments
 from skewless.online.serving.runtime import Runtime
 from skewless.online.stage_logs.rewriting import log_files
 from skewless.online.state.folder import StateFolder
-from skewless.online.state.log_claims import Claim, stake
+from skewless.online.state.log_claims import LogClaim, save_claim
 from skewless.online.stores.embedded import EmbeddedStore
 from skewless.pipelines.columns.datatypes import INT64, STRING
 from skewless.pipelines.formats.state_folder import layout
@@ -78,12 +78,12 @@ def test_gc_keeps_the_logs_of_open_joins_and_of_stream_jobs_that_are_behind(now)
         "clicked": {"source": "clicks", "within": "7d", "match": ["item"]}
     }
     live_a_day(now, 1.0)
-    stake(StateFolder(now.state), "job", Claim("feed", now.now_ms))
+    save_claim(StateFolder(now.state), "job", LogClaim("feed", now.now_ms))
     now.now_ms += 6 * DAY_MS
     assert gc(now, "--retain", "0")["log_files"] == 0
     now.now_ms += 2 * DAY_MS
     assert "stream job" in gc(now, "--retain", "0")["warnings"][0]
-    stake(StateFolder(now.state), "job", Claim("feed", now.now_ms))
+    save_claim(StateFolder(now.state), "job", LogClaim("feed", now.now_ms))
     assert gc(now, "--retain", "0")["log_files"] == 1
 
 
@@ -229,7 +229,7 @@ def test_a_forgotten_key_comes_back_neither_by_a_replayed_event_nor_by_a_late_wi
         runtime.flush()
         forget(now)
         online.won(served)
-        runtime.won_by_ticket(runtime.ticket(token), np.arange(1), {})
+        runtime.won_by_token(runtime.parsed_token(token), np.arange(1), {})
         now.now_ms += 10
 
         assert [online.ingest("clicks", [row]) for row in (old, now.click(1, user=SECRET))] == [0, 1]
