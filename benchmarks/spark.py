@@ -18,7 +18,7 @@ import skewless
 from benchmarks.backfill import FEATURES, FUNCTIONS, SPAN_MS, START_MS, WINDOWS_MS
 from benchmarks.harness import KEYED_EVENTS, Result, load_project, scaled
 from skewless.jobs.cli.root import main
-from skewless.offline.scale.spark_startup import spark_session
+from skewless.offline.engines.spark.session import spark_session
 
 KEYS = 100_000
 EVENTS_PER_REQUEST = 4

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from skewless.offline.backfill.features import backfill
     from skewless.offline.feed.batch import Batch
     from skewless.offline.feed.reader import Feed
-    from skewless.offline.scale.dataframes import Spark
+    from skewless.offline.spark_jobs import Spark
     from skewless.online.ranking.ranker import Ranked
     from skewless.online.ranking.saving import save_model
     from skewless.online.sdk import Online
@@ -75,7 +75,7 @@ _MODULES = {
     "Plan": "feature_defs.plan.records",
     "Ranked": "online.ranking.ranker",
     "Served": "online.serving.served",
-    "Spark": "offline.scale.dataframes",
+    "Spark": "offline.spark_jobs",
     "TopicFeed": "jobs.streaming.topic_feed",
     "backfill": "offline.backfill.features",
     "load": "feature_defs.compiler.passes",

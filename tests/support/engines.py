@@ -20,18 +20,18 @@ import pytest
 from skewless.consistency.check.in_parts import compared_in_parts
 from skewless.consistency.check.run import check
 from skewless.consistency.differences.findings import Report
+from skewless.offline.backfill.job import backfill_in_parts, request_input
+from skewless.offline.engines.interface import Engine
+from skewless.offline.engines.spark.engine import SparkEngine
+from skewless.offline.engines.spark.session import spark_session
+from skewless.offline.engines.spill import SpillEngine
+from skewless.offline.engines.time_ranges import Span
 from skewless.offline.lookup.history import History
+from skewless.offline.lookup.scans import Sources
 from skewless.offline.lookup.state_reader import StateReader
+from skewless.offline.output.sinks import Done, send_in_order, tables_in_order
 from skewless.offline.samples.build import Samples
-from skewless.offline.scale.backfill import backfill_in_parts, request_input
-from skewless.offline.scale.engine import Engine
-from skewless.offline.scale.results import Done, send_in_order, tables_in_order
-from skewless.offline.scale.samples import SamplesJob
-from skewless.offline.scale.sources import Sources
-from skewless.offline.scale.spans import Span
-from skewless.offline.scale.spark import SparkEngine
-from skewless.offline.scale.spark_startup import spark_session
-from skewless.offline.scale.spill import SpillEngine
+from skewless.offline.samples.job import SamplesJob
 
 TASK_BYTES = 1 << 26
 _JVM_OPTIONS = "-Duser.timezone=Pacific/Chatham -XX:TieredStopAtLevel=1 -XX:+UseSerialGC"

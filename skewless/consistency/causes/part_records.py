@@ -8,8 +8,8 @@ from skewless.consistency.causes.row_differences import SUSPECTS
 from skewless.consistency.causes.stored import GroupTrial, read_group
 from skewless.feature_defs.parsing.schema import Cause
 from skewless.feature_defs.plan import Plan
-from skewless.offline.lookup import History, Question, StateReader, Stored
-from skewless.offline.scale import HITS, Ask, Asker, Desk, Topic, ask_columns
+from skewless.offline.engines import Ask, Desk
+from skewless.offline.lookup import HITS, Asker, History, Question, StateReader, Stored, Topic, ask_columns
 from skewless.pipelines.aggregation.groups import GroupValues, read_as_of
 from skewless.pipelines.columns import Column
 from skewless.pipelines.jit import Ints

@@ -19,21 +19,14 @@ from skewless.consistency.causes.stored import chosen_by, pins_under
 from skewless.errors import InputError
 from skewless.feature_defs.parsing.schema import Cause
 from skewless.feature_defs.plan import Plan
-from skewless.offline.lookup import StateReader
-from skewless.offline.scale import (
-    HITS,
+from skewless.offline.engines import (
     Emitted,
-    Held,
     Part,
-    Reply,
     Round,
     Shuffle,
-    Sources,
     Span,
-    Topic,
     carried,
     hashed_parts,
-    hold_archived,
     in_chunks,
     ints_of,
     is_whole,
@@ -44,6 +37,7 @@ from skewless.offline.scale import (
     table_rows,
     work_bytes,
 )
+from skewless.offline.lookup import HITS, Held, Reply, Sources, StateReader, Topic, hold_archived
 from skewless.pipelines.aggregation.groups import read_as_of
 from skewless.pipelines.columns import INT64_MAX, Column, key_columns, stable_order
 from skewless.pipelines.specs import Source, SourceRows

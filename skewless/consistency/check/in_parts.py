@@ -7,30 +7,24 @@ from functools import partial, reduce
 from skewless.consistency.causes import PartRecords, Trials
 from skewless.consistency.check.run import compared, concluded, follow_to_samples
 from skewless.consistency.differences import Rates, Report
-from skewless.offline.lookup import History, StateReader
-from skewless.offline.scale import (
+from skewless.offline.engines import Desk, Emitted, Part, Piece, Span, carrier, hashed_parts, run_in_rounds
+from skewless.offline.lookup import (
     Asker,
-    Desk,
-    Emitted,
-    Part,
+    History,
     PartHistory,
     PartReader,
-    Piece,
-    SamplesJob,
     Served,
     Sources,
-    Span,
+    StateReader,
     StoredReads,
-    carrier,
     deal_logs,
-    hashed_parts,
     log_work_bytes,
     logs_of,
     needed_bytes,
     reads_only_files,
-    run_in_rounds,
     tallied,
 )
+from skewless.offline.samples import SamplesJob
 from skewless.pipelines.columns import Column, join_bytes
 from skewless.pipelines.resources import OverBudget, budget
 from skewless.pipelines.specs import Scene, sources_read

@@ -8,18 +8,8 @@ from skewless.clock import wall_clock_ms
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.progress import with_progress
-from skewless.offline.lookup import History
-from skewless.offline.scale import (
-    Emitted,
-    Held,
-    Shuffle,
-    Sources,
-    Span,
-    rows_table,
-    scatter,
-    table_rows,
-    time_cuts,
-)
+from skewless.offline.engines import Emitted, Shuffle, Span, rows_table, scatter, table_rows, time_cuts
+from skewless.offline.lookup import Held, History, Sources
 from skewless.online.ingest import HistoryParts
 from skewless.online.lifecycle import OpenState
 from skewless.pipelines.aggregation.groups import group_engine

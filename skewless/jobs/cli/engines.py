@@ -18,9 +18,10 @@ from skewless.jobs.cli.options import duration, pairs
 
 if TYPE_CHECKING:
     from skewless.jobs.cli.project import Project
+    from skewless.offline.engines import Span
     from skewless.offline.io.storage import Place
-    from skewless.offline.lookup import History
-    from skewless.offline.scale import Done, Job, Output, Sink, Sources, Span
+    from skewless.offline.lookup import History, Sources
+    from skewless.offline.output import Done, Job, Output, Sink
 
 Outcome = TypeVar("Outcome")
 
@@ -53,8 +54,8 @@ class Compute:
         `needed_bytes` estimates its memory, as the function of that name does. Lists and text beyond that
         estimate are counted as they are built, and the job is given up before they outgrow the limit.
         """
+        from skewless.offline.engines import release_freed_memory
         from skewless.offline.lookup import History
-        from skewless.offline.scale import release_freed_memory
         from skewless.pipelines.resources import OverBudget, budget
 
         if self.engine != "local" or self.days:
@@ -74,23 +75,18 @@ class Compute:
 
     @property
     def _usable_bytes(self) -> int:
-        from skewless.offline.scale import default_memory_bytes, usable_bytes
+        from skewless.offline.engines import usable_bytes
+        from skewless.offline.lookup import default_memory_bytes
 
         return usable_bytes(self.memory_bytes or default_memory_bytes())
 
     @contextmanager
     def sources(self, project: Project) -> Iterator[Sources]:
         """What reading them finds goes into the project's health."""
+        from skewless.offline.engines import SpillEngine, task_limit_bytes
+        from skewless.offline.engines.spark import SparkEngine, spark_session
         from skewless.offline.io.storage import scratch_folder
-        from skewless.offline.scale import (
-            Sources,
-            SparkEngine,
-            SpillEngine,
-            default_memory_bytes,
-            spark_session,
-            task_bytes_within,
-            task_limit_bytes,
-        )
+        from skewless.offline.lookup import Sources, default_memory_bytes, task_bytes_within
 
         task_bytes = task_bytes_within(self.memory_bytes)
         on_spark = self.engine == "spark"
@@ -108,7 +104,7 @@ class Compute:
         self, sources: Sources, job: Job, output: Output, inputs: Callable[[], str]
     ) -> tuple[dict[str, Any], list[str]]:
         """Runs the job, and gives its summary and warnings. `inputs` gives a fingerprint of what it reads."""
-        from skewless.offline.scale import in_parts_that_fit
+        from skewless.offline.output import in_parts_that_fit
 
         def sized(sink: Sink, span: Span) -> Done:
             return in_parts_that_fit(sources.engine, lambda: job(sink, span))
@@ -177,7 +173,7 @@ def engine_options(
 
 
 def _least_memory_bytes() -> int:
-    from skewless.offline.scale import LEAST_MEMORY_BYTES
+    from skewless.offline.engines import LEAST_MEMORY_BYTES
 
     return LEAST_MEMORY_BYTES
 

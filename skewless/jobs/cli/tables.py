@@ -7,25 +7,13 @@ from typing import Any
 
 from skewless.jobs.cli.engines import Compute
 from skewless.jobs.cli.project import Project
-from skewless.offline.backfill import run_backfill
+from skewless.offline.backfill import backfill_in_parts, request_input, run_backfill
+from skewless.offline.engines import Span
 from skewless.offline.io.storage import Place
 from skewless.offline.io.writers import output_format, write_table
-from skewless.offline.lookup import StateReader, request_rows
-from skewless.offline.samples import build_samples
-from skewless.offline.scale import (
-    Done,
-    Job,
-    Output,
-    SamplesJob,
-    Sink,
-    Span,
-    backfill_in_parts,
-    inputs_fingerprint,
-    needed_bytes,
-    request_input,
-    trainable_job,
-    trainable_samples,
-)
+from skewless.offline.lookup import StateReader, inputs_fingerprint, needed_bytes, request_rows
+from skewless.offline.output import Done, Job, Output, Sink
+from skewless.offline.samples import SamplesJob, build_samples, trainable_job, trainable_samples
 from skewless.pipelines.specs import Scene, fingerprint, sources_read
 
 Outcome = tuple[dict[str, Any], list[str]]

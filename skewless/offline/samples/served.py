@@ -7,6 +7,7 @@ import numpy as np
 from skewless.errors import StateError
 from skewless.feature_defs.plan import unchanged_features
 from skewless.offline.lookup import (
+    ArrivedRows,
     Computed,
     History,
     LoggedWins,
@@ -16,7 +17,6 @@ from skewless.offline.lookup import (
     features_at,
     rebuild,
 )
-from skewless.offline.samples.arrived import ArrivedRows
 from skewless.offline.samples.impression_log import ImpressionLog
 from skewless.offline.samples.requests import SampleFeatures
 from skewless.pipelines.columns import Column, key_columns, owner_rows

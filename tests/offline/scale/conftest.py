@@ -1,6 +1,6 @@
 import pytest
 
-from skewless.offline.scale import needs
+from skewless.offline.lookup import memory_estimates
 from tests.support.engines import shared_spark
 from tests.support.shop import served_shop
 
@@ -17,5 +17,5 @@ def in_parts(request, monkeypatch):
     if request.param == "spark":
         shared_spark()
         return ["--engine", "spark"]
-    monkeypatch.setattr(needs, "task_bytes_within", lambda memory_bytes: 150_000)
+    monkeypatch.setattr(memory_estimates, "task_bytes_within", lambda memory_bytes: 150_000)
     return ["--engine", "spill"]

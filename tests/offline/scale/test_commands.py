@@ -47,7 +47,7 @@ def test_spilled_output_is_the_very_same_file_and_leaves_nothing_behind(shop, tm
     run(*backfill_command(shop, tmp_path / "whole.csv"))
     (tmp_path / "spill").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "spill"))
-    monkeypatch.setattr("skewless.offline.scale.task_bytes_within", lambda memory_bytes: 100_000)
+    monkeypatch.setattr("skewless.offline.lookup.task_bytes_within", lambda memory_bytes: 100_000)
 
     run(*backfill_command(shop, tmp_path / "parts.csv", "--engine", "spill"))
 
@@ -133,7 +133,7 @@ def compared(report):
 
 @pytest.mark.parametrize("task_bytes", [150_000, 1 << 26], ids=["in_parts", "in_one_task"])
 def test_check_finds_the_same_differences(shop, tmp_path, monkeypatch, task_bytes):
-    monkeypatch.setattr("skewless.offline.scale.task_bytes_within", lambda memory_bytes: task_bytes)
+    monkeypatch.setattr("skewless.offline.lookup.task_bytes_within", lambda memory_bytes: task_bytes)
     command = ["check", shop, "--scene", "s", "--state", shop / "state", "--out", tmp_path / "report"]
     command += ["--source", f"clicks={shop}/data/clicks/0.parquet"]
     whole = summary_of(*command, status=1)
@@ -232,7 +232,7 @@ def categories(prefix):
     ids=["missing", "mixed", "huge_ints", "categories", "views", "nested_views"],
 )
 def test_other_columns_pass_through_alike(shop, tmp_path, monkeypatch, files):
-    monkeypatch.setattr("skewless.offline.scale.task_bytes_within", lambda memory_bytes: 150_000)
+    monkeypatch.setattr("skewless.offline.lookup.task_bytes_within", lambda memory_bytes: 150_000)
     (tmp_path / "rows").mkdir()
     for number, others in enumerate(files):
         rows = len(others.get("a", [None]))

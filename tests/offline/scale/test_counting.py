@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from skewless.offline.scale.counting import counted, summary_of
+from skewless.jobs.project.fit.counting import counted, summary_of
 from skewless.pipelines.columns.datatypes import FLOAT64, INT64, STRING
 from skewless.pipelines.execution.fitting import Fit, count_values, learn, summarize_counts
 from skewless.pipelines.specs.definitions import Source

@@ -5,7 +5,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import skewless
-from skewless.offline.scale import logs, outputs, sources
+from skewless.offline.lookup import scans, stage_logs
+from skewless.offline.output import destination
 from skewless.online.serving.runtime import Runtime
 from skewless.online.stage_logs import segment_files
 from tests.support.cli import refusal_of, run, summary_of
@@ -19,15 +20,15 @@ def manifest_of(out, day):
 
 
 def interrupt_at(monkeypatch, day):
-    commit = outputs.commit_folder
+    commit = destination.commit_folder
 
     def failing(staged, folder, manifest):
         if folder.name.endswith(day):
-            monkeypatch.setattr(outputs, "commit_folder", commit)
+            monkeypatch.setattr(destination, "commit_folder", commit)
             raise KeyboardInterrupt
         commit(staged, folder, manifest)
 
-    monkeypatch.setattr(outputs, "commit_folder", failing)
+    monkeypatch.setattr(destination, "commit_folder", failing)
 
 
 @pytest.mark.parametrize("logged", [True, False], ids=["logged", "first_day"])
@@ -152,14 +153,14 @@ def test_rows_from_daily_folders_keep_their_date_or_nothing_is_written(shop, tmp
 
 
 def test_only_the_row_groups_that_a_day_can_see_are_read(shop, tmp_path, monkeypatch):
-    read, read_part = {"shows": 0, "clicks": 0}, sources.read_part
+    read, read_part = {"shows": 0, "clicks": 0}, scans.read_part
 
     def counting(leaf, batch):
         if leaf.name in read and "user" in batch.names:
             read[leaf.name] += batch.length
         return read_part(leaf, batch)
 
-    monkeypatch.setattr(sources, "read_part", counting)
+    monkeypatch.setattr(scans, "read_part", counting)
 
     run(*backfill_command(shop, tmp_path / "out", "--from", DAYS[1]))
     assert read["clicks"] == 450  # Any of them may be the first of its id.
@@ -170,12 +171,14 @@ def test_only_the_row_groups_that_a_day_can_see_are_read(shop, tmp_path, monkeyp
 
 
 def test_only_the_log_files_near_a_day_are_read(tmp_path, monkeypatch):
-    won, read, in_bulk = Runtime.won, [], logs._in_bulk
+    won, read, in_bulk = Runtime.won, [], stage_logs._in_bulk
     monkeypatch.setattr(segment_files, "SEGMENT_BYTES", 1)
     # Each win then lies in a later file than its request.
     monkeypatch.setattr(Runtime, "won", lambda self, *given: (self.flush(), won(self, *given)))
     shop = served_shop(tmp_path / "shop")
-    monkeypatch.setattr(logs, "_in_bulk", lambda reader, file: read.append(file) or in_bulk(reader, file))
+    monkeypatch.setattr(
+        stage_logs, "_in_bulk", lambda reader, file: read.append(file) or in_bulk(reader, file)
+    )
     day = ["--state", shop / "state", "--from", DAYS[0]]
     whole = summary_of(*samples_command(shop, tmp_path / "whole", *day))
     every = len(read)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import skewless
+from skewless.offline.engines.time_ranges import Span
+from skewless.offline.lookup.log_selection import logs_of
 from skewless.offline.lookup.state_reader import StateReader
-from skewless.offline.scale.log_spans import logs_of
-from skewless.offline.scale.spans import Span
 from skewless.online.stage_logs import segment_files
 from tests.support.shop import START_MS, write_shop
 from tests.support.timeline import Clock

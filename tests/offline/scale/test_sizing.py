@@ -15,10 +15,11 @@ import skewless
 from skewless.errors import SkewlessError
 from skewless.feature_defs.plan.records import Location
 from skewless.jobs.cli.engines import Compute
-from skewless.offline.scale import engine, needs, sizing
-from skewless.offline.scale.inputs import Wanted, estimated_work_bytes, open_input
-from skewless.offline.scale.sizing import PartTooLarge, Sizing
-from skewless.offline.scale.spill import SpillEngine
+from skewless.offline.engines import interface, sizing
+from skewless.offline.engines.inputs import Wanted, estimated_work_bytes, open_input
+from skewless.offline.engines.sizing import PartTooLarge, Sizing
+from skewless.offline.engines.spill import SpillEngine
+from skewless.offline.lookup import memory_estimates
 from skewless.pipelines.resources.memory_budget import OverBudget, budget, reserve, temporary_reservations
 from skewless.pipelines.resources.threads import PIECE_ROWS, parallel_map
 from tests.support.cli import refusal_of, summary_of
@@ -34,15 +35,15 @@ def small_limit(monkeypatch):
     """Gives the size of every table that a task read from a shuffle."""
     monkeypatch.setattr(sizing, "_LEAST_LIMIT_BYTES", 0)
     monkeypatch.setattr(sizing, "usable_bytes", lambda memory_bytes: 4 * LIMIT_BYTES)
-    monkeypatch.setattr("skewless.offline.scale.usable_bytes", sizing.usable_bytes)
-    read, tables = [], engine.Part.tables
+    monkeypatch.setattr("skewless.offline.engines.usable_bytes", sizing.usable_bytes)
+    read, tables = [], interface.Part.tables
 
     def recorded(part, tag):
         found = tables(part, tag)
         read.append(sum(table.nbytes for table in found))
         return found
 
-    monkeypatch.setattr(engine.Part, "tables", recorded)
+    monkeypatch.setattr(interface.Part, "tables", recorded)
     return read
 
 
@@ -267,7 +268,7 @@ def test_lists_count_by_their_elements_and_columns_that_are_not_read_do_not(tmp_
 
 def test_the_default_limit_can_always_be_met(monkeypatch, tmp_path):
     (tmp_path / "memory.max").write_text("500000000")
-    monkeypatch.setattr(needs, "_CONTAINER_LIMITS", [tmp_path / "memory.max"])
+    monkeypatch.setattr(memory_estimates, "_CONTAINER_LIMITS", [tmp_path / "memory.max"])
 
-    assert needs.default_memory_bytes() == sizing.LEAST_MEMORY_BYTES
+    assert memory_estimates.default_memory_bytes() == sizing.LEAST_MEMORY_BYTES
     assert Compute("local", None, {}, None, None, None).fits_in_memory(lambda: 1_000_000)

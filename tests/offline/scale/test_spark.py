@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import skewless
-from skewless.offline.scale.engine import Piece, decode
-from skewless.offline.scale.inputs import Wanted
+from skewless.offline.engines.inputs import Wanted
+from skewless.offline.engines.interface import Piece, decode
 from tests.support.cli import refusal_of, run
 from tests.support.engines import AWKWARD_SPARK, engine_of, need_spark, shared_spark
 from tests.support.shop import DEFINITIONS, UNTIL, backfill_command, rows_in, samples_command, write_shop

@@ -123,8 +123,7 @@ def _served(
     from skewless.consistency.check import check_in_parts
     from skewless.consistency.check import run as job
     from skewless.offline.io.storage import Place
-    from skewless.offline.lookup import StateReader
-    from skewless.offline.scale import needed_bytes
+    from skewless.offline.lookup import StateReader, needed_bytes
     from skewless.pipelines.specs import sources_read
 
     plan, spec = project.plan, project.plan.scene(scene)
@@ -150,8 +149,7 @@ def _against(
     from dataclasses import replace
 
     from skewless.consistency.check import backfilled, check_against, served, their_requests
-    from skewless.offline.lookup import History, request_rows
-    from skewless.offline.scale import needed_bytes
+    from skewless.offline.lookup import History, needed_bytes, request_rows
     from skewless.pipelines.specs import sources_read
 
     plan, spec = project.plan, project.plan.scene(scene)

@@ -37,9 +37,8 @@ def fit(
     """
     from skewless.feature_defs.parsing import MANIFEST
     from skewless.jobs.cli.project import Project
-    from skewless.jobs.project.fit import Fitting, LocalCounter
-    from skewless.jobs.project.fit_in_parts import PartsCounter
-    from skewless.offline.scale import needed_bytes
+    from skewless.jobs.project.fit import Fitting, LocalCounter, PartsCounter
+    from skewless.offline.lookup import needed_bytes
 
     fitting, out = Fitting(folder, names), folder / MANIFEST.parent
     project = Project.open(folder, data, sources, beside=out, plan=fitting.plan)

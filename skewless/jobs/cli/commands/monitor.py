@@ -106,7 +106,7 @@ def monitor(
 @contextmanager
 def _reading(compute: Compute, scene: Scene) -> Iterator[Callable[[str], SampleTable]]:
     from skewless.consistency.monitor import LocalTable, SparkTable
-    from skewless.offline.scale import spark_session
+    from skewless.offline.engines.spark import spark_session
 
     if compute.engine == "spark":
         with spark_session(compute.master, compute.conf) as session:

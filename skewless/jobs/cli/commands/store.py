@@ -32,7 +32,7 @@ def materialize(
     """
     from skewless.jobs.admin import materialize as job
     from skewless.jobs.cli.project import Project
-    from skewless.offline.scale import needed_bytes
+    from skewless.offline.lookup import needed_bytes
 
     project = Project.open(folder, data, sources, beside=state)
     if compute.fits_in_memory(

@@ -1,0 +1,150 @@
+"""The engine of a cluster: a step is a Spark stage, and its pieces go through Spark's shuffle as Arrow bytes.
+
+Spark sees no row and no type, so its zone and its arithmetic cannot touch a result. Notes go to one more
+partition of the same shuffle, so they are counted once however often a task is retried.
+"""
+
+import functools
+import gc
+import itertools
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from skewless.errors import InputError
+from skewless.offline.engines.inputs import Wanted
+from skewless.offline.engines.interface import (
+    Emitted,
+    Engine,
+    Item,
+    NativeTable,
+    Part,
+    Piece,
+    Shuffle,
+    encode,
+)
+from skewless.offline.engines.spark.data_frames import SparkFrame, data_frame
+from skewless.offline.engines.spark.errors import errors_as_text, errors_explained
+
+Content = tuple[tuple[int, int, int], int, str, Any]
+"""The step, task and place in it, which fix the order; an offset; a tag; and a note or a blob's chunk."""
+Record = tuple[int, Content]
+
+_STEPS = itertools.count()
+_TASKS_PER_CORE = 4
+_CHUNK_BYTES = 256 << 10
+"""PySpark holds up to a thousand records before it looks at its memory, and cannot send 2 GiB at once."""
+
+
+class SparkShuffle(Shuffle):
+    def __init__(self, records: Any, parts: int) -> None:
+        self.parts = parts
+        self.rdd = records.partitionBy(parts + 1, int)
+
+    @functools.cached_property
+    def all_notes(self) -> Sequence[object]:
+        return [note for *_, note in _in_order(_fetch(self.rdd, self.parts))]
+
+
+class SparkEngine(Engine):
+    def __init__(self, session: Any, task_bytes: int, **limits: int) -> None:
+        if not hasattr(type(session), "sparkContext") or "connect" in type(session).__module__:
+            raise InputError("this needs a classic SparkSession; Spark Connect cannot run it")
+        self.session, self._context = session, session.sparkContext
+        super().__init__(task_bytes, **{"least_parts": self._context.defaultParallelism, **limits})
+
+    def each(self, items: Sequence[Item], task: Callable[[int, Item], Emitted], parts: int) -> Shuffle:
+        tasks = max(min(len(items), max(parts, self.least_parts) * _TASKS_PER_CORE), 1)
+        numbered = self._context.parallelize(list(enumerate(items)), tasks)
+        sender = _Sender(next(_STEPS), parts)
+        return SparkShuffle(numbered.flatMap(lambda pair: sender.records(pair[0], task, *pair)), parts)
+
+    def step(self, shuffles: Sequence[Shuffle], task: Callable[[Part], Emitted], parts: int) -> Shuffle:
+        sender = _Sender(next(_STEPS), parts)
+        return SparkShuffle(
+            mapped_parts(shuffles, lambda part: sender.records(part.number, task, part)), parts
+        )
+
+    def stream(self, shuffles: Sequence[Shuffle]) -> Iterator[Part]:
+        rdd = _together(shuffles)
+        return (_part(number, _fetch(rdd, number)) for number in range(shuffles[0].parts))
+
+    def share(self, blob: bytes) -> Callable[[], bytes]:
+        broadcast = self._context.broadcast(blob)
+        return lambda: broadcast.value
+
+    def frame(self, given: object, wanted: Wanted) -> NativeTable | None:
+        frame = data_frame(self.session, given)
+        return None if frame is None else SparkFrame(frame, wanted, self, _scanned)
+
+
+def mapped_parts(shuffles: Sequence[Shuffle], rows_of: Callable[[Part], Iterable[object]]) -> Any:
+    """An RDD of each part's rows."""
+    notes_at = shuffles[0].parts
+    return _together(shuffles).mapPartitionsWithIndex(
+        lambda number, records: _unless_notes(rows_of, number, notes_at, records)
+    )
+
+
+def _unless_notes(
+    rows_of: Callable[[Part], Iterable[object]], number: int, notes_at: int, records: Iterable[Record]
+) -> Iterable[object]:
+    every = list(records)  # Spark does not use a worker again that has left records unread.
+    return () if number == notes_at else rows_of(_part(number, every))
+
+
+def _together(shuffles: Sequence[Shuffle]) -> Any:
+    """Spark unites RDDs that have one partitioner partition by partition."""
+    rdds = [shuffle.rdd for shuffle in shuffles if isinstance(shuffle, SparkShuffle)]
+    return functools.reduce(lambda first, second: first.union(second), rdds)
+
+
+def _scanned(rdd: Any, task: Callable[[int, Iterator[Any]], Emitted], parts: int) -> Shuffle:
+    sender = _Sender(next(_STEPS), parts)
+    return SparkShuffle(rdd.mapPartitionsWithIndex(lambda n, items: sender.records(n, task, n, items)), parts)
+
+
+class _Sender(NamedTuple):
+    step: int
+    parts: int
+
+    def records(self, number: int, task: Callable[..., Emitted], *arguments: object) -> Iterator[Record]:
+        with errors_as_text():
+            for place, output in enumerate(task(*arguments)):
+                origin = self.step, number, place
+                if isinstance(output, Piece):
+                    blob = encode(output.table)
+                    for at in range(0, len(blob), _CHUNK_BYTES):
+                        yield output.part, (origin, at, output.tag, blob[at : at + _CHUNK_BYTES])
+                else:
+                    yield self.parts, (origin, 0, "", output)
+        _spare_the_collector(len(sys.modules))
+
+
+@functools.cache
+def _spare_the_collector(modules: int) -> None:
+    """Spark collects garbage after every task. Going through Numba's objects would outlast a small task.
+
+    The count of `modules` makes this run again only after a task has imported more.
+    """
+    gc.collect()
+    gc.freeze()
+
+
+def _part(number: int, records: Iterable[Record]) -> Part:
+    chunks = defaultdict(list)
+    for _, of_blob in itertools.groupby(_in_order(records), itemgetter(0)):
+        *_, tags, found = zip(*of_blob, strict=True)
+        chunks[tags[0]].append(found)
+    return Part(number, chunks, lambda tag: map(b"".join, chunks[tag]))
+
+
+def _in_order(records: Iterable[Record]) -> list[Content]:
+    return sorted((content for _, content in records), key=itemgetter(0, 1))
+
+
+def _fetch(rdd: Any, partition: int) -> list[Record]:
+    with errors_explained():
+        return rdd.context.runJob(rdd, iter, [partition])
