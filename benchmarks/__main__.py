@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,7 +27,6 @@ from benchmarks.chart import draw_beside
 from benchmarks.environments import python_of
 from benchmarks.feast import join, lookup, server
 from benchmarks.harness import measure
-from benchmarks.service.soak import soak
 from benchmarks.tables import table, with_table
 
 BENCHMARKS = {
@@ -54,11 +52,7 @@ AGAINST_FEAST = {
     "feast_lookup": lookup.contests,
     "feast_server": server.contests,
 }
-SOAKS = {
-    "soak": partial(soak, per_s=80, rows_per_s=3000),
-    "soak_without_ingest": partial(soak, per_s=50, rows_per_s=0),
-}
-NAMES = [*BENCHMARKS, *AGAINST_FEAST, *SOAKS]
+NAMES = [*BENCHMARKS, *AGAINST_FEAST]
 
 
 @click.command()
@@ -99,11 +93,8 @@ def _run(name: str, scale: float, rounds: int, page: Path | None) -> None:
     if name in AGAINST_FEAST and not python_of("Feast").exists():
         raise click.ClickException(f"{name} needs {python_of('Feast')}, which `make bench` sets up")
     with TemporaryDirectory() as folder:
-        if name in SOAKS:
-            text = SOAKS[name](Path(folder), scale)
-        else:
-            contests = (BENCHMARKS | AGAINST_FEAST)[name](Path(folder), scale)
-            text = table([measure(contest, rounds) for contest in contests])
+        contests = (BENCHMARKS | AGAINST_FEAST)[name](Path(folder), scale)
+        text = table([measure(contest, rounds) for contest in contests])
     click.echo(f"{text}\n")
     if page:
         page.write_text(with_table(page.read_text(encoding="utf-8"), name, text), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""The streaming jobs against kafka-python alone, and Flink against the light runner, where it is installed.
+"""The streaming jobs against kafka-python alone, and Flink against the local runner, where it is installed.
 
 A job's rate is taken once it is warm: from the moment that a backlog is let in until all of it is committed.
 """
@@ -43,12 +43,12 @@ def contests(folder: Path, scale: float) -> Iterator[Result]:
     parts = [messages[: starts[0]], *(messages[start : start + count] for start in starts)]
     with closing(Kafka()) as kafka:
         for name in ("ingest", "samples"):
-            light_s, alone_s = _seconds(name, folder, kafka, "local", parts)
+            local_s, alone_s = _seconds(name, folder, kafka, "local", parts)
             task = f"`stream {name}`, {count:,} JSON messages"
-            yield Result(task, "kafka-python alone", light_s, alone_s, target=2)
+            yield Result(task, "kafka-python alone", local_s, alone_s, target=2)
             if has_flink:
                 flink_s, _ = _seconds(name, folder, kafka, "flink", parts)
-                yield Result(f"{task}, on Flink", "the light runner", flink_s, light_s, target=2)
+                yield Result(f"{task}, on Flink", "the local runner", flink_s, local_s, target=2)
         yield from _delays(folder / "delay", kafka, scaled(PROBES, scale))
 
 

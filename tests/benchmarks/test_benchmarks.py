@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from benchmarks.__main__ import BENCHMARKS, NAMES, SOAKS, main
+from benchmarks.__main__ import BENCHMARKS, NAMES, main
 from benchmarks.chart import chart
 from benchmarks.harness import Contest, Result, Timed, measure
 from benchmarks.tables import table, with_table
@@ -30,12 +30,12 @@ def text_of(path: Path) -> str:
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [*BENCHMARKS, "soak"])
+@pytest.mark.parametrize("name", BENCHMARKS)
 def test_each_benchmark_runs_tiny_and_rewrites_its_own_table_and_the_chart(page, name):
     run = CliRunner().invoke(main, [name, *TINY, "--write", str(page)], catch_exceptions=False)
 
     printed, after = run.stdout.strip(), text_of(page)
-    assert printed.count(" MiB |\n") == 10 if name in SOAKS else "| Ratio" in printed
+    assert "| Ratio" in printed
     assert printed in after
     assert with_table(after, name, "") == with_table(text_of(PAGE), name, "")
     assert text_of(page.with_suffix(".svg")) == chart(after)
