@@ -15,12 +15,15 @@ ON_SPARK := tests/cases tests/properties tests/offline/samples tests/offline/sca
 	tests/examples/test_ranklens_on_spark.py
 MAKEFLAGS += --no-print-directory
 
-.PHONY: install demo test test-flink test-install test-spark quick lint fuzz bench lock
+.PHONY: install demo docs test test-flink test-install test-spark quick lint fuzz bench lock
 
 install: $(INSTALLED)
 
 demo: $(CORE)
 	$(BIN)/skewless demo --out out/demo
+
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build
 
 test: $(INSTALLED) $(if $(ARGS),,test-flink)
 	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)

@@ -7,6 +7,7 @@ from textwrap import dedent
 
 ROOT = Path(__file__).parents[2]
 MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+INDEX = ROOT / "docs/README.md"
 CONTRIBUTING = ROOT / "CONTRIBUTING.md"
 ALL_PAGES = [
     *MANUAL,

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.docs.pages import ALL_PAGES, MANUAL, ROOT, name_of, prose_of
+from tests.docs.pages import ALL_PAGES, INDEX, MANUAL, ROOT, name_of, prose_of
 
 
 def local_links(page: Path) -> list[tuple[Path, str]]:
@@ -29,7 +29,8 @@ def test_links_resolve(page):
     assert broken == []
 
 
-def test_the_readme_links_to_every_page_of_the_manual():
+def test_the_readme_links_to_the_index_and_the_index_to_every_page_of_the_manual():
     readme, *pages = MANUAL
 
-    assert set(pages) <= {file for file, _ in local_links(readme)}
+    assert INDEX in {file for file, _ in local_links(readme)}
+    assert set(pages) - {INDEX} <= {file for file, _ in local_links(INDEX)}
