@@ -8,7 +8,7 @@ import numpy as np
 from skewless.consistency.differences import MAX_EXAMPLES, Example, ScoreFindings, json_value, taken, within
 from skewless.errors import SkewlessError, StateError
 from skewless.feature_defs.plan import model_spec
-from skewless.offline.io.storage import Place
+from skewless.files import Place
 from skewless.offline.lookup import Winners
 from skewless.online.ranking import Model
 from skewless.pipelines.columns import Column, group_codes, group_rows

@@ -6,7 +6,7 @@ from pathlib import Path
 from skewless.consistency.differences import Report
 from skewless.consistency.report.html_page import page
 from skewless.consistency.report.sheets import examples_sheet, features_sheet
-from skewless.offline.io.storage import Place
+from skewless.files import Place
 from skewless.offline.io.writers import write_text
 
 _FILES = {

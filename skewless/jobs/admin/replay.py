@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from skewless.errors import StateError
 from skewless.feature_defs.plan import Plan
-from skewless.files import refuse_occupied, staged
+from skewless.files import fill_folder, refuse_occupied
 from skewless.jobs.admin.materialize import leaves_of, leaves_with_history
 from skewless.jobs.admin.replay_calls import Calls, calls_in, impressions_as_rows
 from skewless.jobs.progress import with_progress
@@ -64,7 +64,7 @@ def replay(
     leaves = leaves_with_history(plan) | leaves_of(read.group for read in spec.reads)
     batches = _schedule(list(leaves.values()), history, calls.time_ms, lags_ms or {})
     served: list[Mapping[str, Column]] = []
-    with staged(state, last=layout.MARKER) as folder:
+    with fill_folder(state, last=layout.MARKER) as folder:
         player = _Player(spec, calls, dict.fromkeys(leaves, 0))
         with Runtime(plan, folder, player.clock, simulated=True) as runtime:
             for call in with_progress(range(len(calls)), "Replaying", "requests"):

@@ -17,6 +17,7 @@ from skewless.errors import InputError
 from skewless.jobs.cli.options import duration, pairs
 
 if TYPE_CHECKING:
+    from skewless.files import Place
     from skewless.jobs.cli.project import Project
     from skewless.offline.engines import Span
     from skewless.offline.io.storage import Place

@@ -12,7 +12,7 @@ from typing import Any
 from skewless.errors import InputError
 from skewless.feature_defs.compiler import load
 from skewless.feature_defs.plan import Plan
-from skewless.offline.io.storage import Place
+from skewless.files import Place
 from skewless.offline.lookup import History, time_spelling
 from skewless.pipelines.intake import loose_name
 from skewless.pipelines.specs import TimeColumn

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from skewless.files import Place
 from skewless.jobs.cli.engines import Compute
 from skewless.jobs.cli.project import Project
 from skewless.offline.backfill import backfill_in_parts, request_input, run_backfill

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from skewless.errors import InputError
-from skewless.files import staged, tidy
+from skewless.files import fill_folder, undo_killed_fill
 
 _STARTER = Path(__file__).with_name("starter")
 
@@ -21,12 +21,12 @@ def starter_files() -> dict[str, bytes]:
 
 def create(folder: Path, files: Mapping[str, bytes]) -> list[str]:
     """Writes all of the files and returns their names, or none if one of them exists."""
-    tidy(folder)
+    undo_killed_fill(folder)
     if taken := [name for name in files if (folder / name).exists() or (folder / name).is_symlink()]:
         raise InputError(
             f"{folder} already has {', '.join(taken)}; init overwrites nothing, so name a new folder"
         )
-    with staged(folder, last="skewless.yaml") as scratch:
+    with fill_folder(folder, last="skewless.yaml") as scratch:
         for name, content in files.items():
             (scratch / name).parent.mkdir(parents=True, exist_ok=True)
             (scratch / name).write_bytes(content)

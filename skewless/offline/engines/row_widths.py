@@ -5,8 +5,8 @@ from collections.abc import Collection
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from skewless.offline.io.listing import DataFile
 from skewless.offline.io.readers import open_parquet, wanted_columns
-from skewless.offline.io.storage import DataFile
 
 _PROBED_ROWS = 128
 _PROBED_PLACES = 3

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from skewless.errors import InputError
 from skewless.offline.feed.batch import WEIGHT, Batcher
 from skewless.offline.feed.blocks import Block, gather
-from skewless.offline.io.storage import DataFile, distinct_files
+from skewless.offline.io.listing import DataFile, distinct_files
 from skewless.offline.io.writers import VERIFIED, SampleColumns, SampleMetadata, by_sample, read_metadata
 from skewless.pipelines.columns import INT64_MAX, INT64_MIN, TIMESTAMP, Column, arrow_type, declared_type
 from skewless.pipelines.jit import Bytes, Ints

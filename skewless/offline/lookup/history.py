@@ -7,8 +7,8 @@ from pathlib import Path
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
+from skewless.files import Place
 from skewless.offline.io.readers import read_batches
-from skewless.offline.io.storage import Place
 from skewless.offline.io.writers import write_text
 from skewless.offline.lookup.point_in_time import RemoteRows, Stored
 from skewless.pipelines.formats.state_folder import quarantine_lines

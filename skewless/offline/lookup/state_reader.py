@@ -10,7 +10,7 @@ from itertools import chain, takewhile
 
 from skewless.errors import InputError, SkewlessError, StateError
 from skewless.feature_defs.plan import Plan, plan_from_json
-from skewless.offline.io.storage import Place
+from skewless.files import Place
 from skewless.offline.lookup.point_in_time import Stored
 from skewless.pipelines.formats.archive import (
     Commit,

@@ -6,7 +6,7 @@ import pytest
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan.records import Location
-from skewless.offline.io.readers import encoding
+from skewless.offline.io.readers import text_files
 from skewless.offline.io.readers.by_format import read_batches, read_raw
 
 ROWS = [{"id": str(n), "text": ["plain", 'two\nlines, "quoted"', "é"][n % 3]} for n in range(200)]
@@ -14,7 +14,7 @@ ROWS = [{"id": str(n), "text": ["plain", 'two\nlines, "quoted"', "é"][n % 3]} f
 
 @pytest.fixture
 def file(tmp_path, monkeypatch):
-    monkeypatch.setattr(encoding, "_BLOCK_BYTES", 101)
+    monkeypatch.setattr(text_files, "_BLOCK_BYTES", 101)
     with open(tmp_path / "a.csv", "w", newline="", encoding="utf-8") as stream:
         writer = csv.DictWriter(stream, ["id", "text"])
         writer.writeheader()

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from skewless.errors import InputError
-from skewless.offline.io.readers import encoding
+from skewless.offline.io.readers import text_files
 from skewless.offline.io.readers.by_format import read_raw
 from skewless.offline.io.writers.files import write_table
 from tests.support.sources import columns_of, read_file, read_source, source_plan
@@ -179,7 +179,7 @@ def test_a_file_that_is_linked_to_is_read_once(tmp_path):
 
 @pytest.mark.parametrize("charset", ["utf-8", "utf-16"])
 def test_lines_keep_their_numbers_across_blocks(tmp_path, monkeypatch, charset):
-    monkeypatch.setattr(encoding, "_BLOCK_BYTES", 37)
+    monkeypatch.setattr(text_files, "_BLOCK_BYTES", 37)
     rows = read_file(tmp_path, "a.jsonl", ((LINES + "\n") * 5).encode(charset), columns=COLUMNS)
     assert columns_of(rows) == {name: values * 5 for name, values in EXPECTED.items()}
     assert rows.locate(9).endswith("a.jsonl:14")

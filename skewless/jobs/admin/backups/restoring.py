@@ -8,12 +8,11 @@ from contextlib import closing
 from pathlib import Path
 
 from skewless.errors import SkewlessError, StateError
-from skewless.files import refuse_occupied, staged
+from skewless.files import Place, fill_folder, refuse_occupied
 from skewless.jobs.admin.backups.erasures import erase_later_keys, later_list, note_restored
 from skewless.jobs.admin.backups.rebuilding import Rebuilt, build_store
 from skewless.jobs.admin.backups.tar_file import Packed, unpack
 from skewless.jobs.admin.changes import held_state, live_plan
-from skewless.offline.io.storage import Place
 from skewless.online.lifecycle import rebind
 from skewless.online.state import StateFolder
 from skewless.online.stores import store_address
@@ -30,7 +29,7 @@ def restore(
     if store is not None:
         store_address(store)
     refuse_occupied(state, "restore")
-    with backup.open() as stream, staged(state, last=layout.MARKER) as scratch:
+    with backup.open() as stream, fill_folder(state, last=layout.MARKER) as scratch:
         packed = unpack(stream, str(backup), scratch)
         live_plan(scratch)
         warnings = erase_later_keys(scratch, later_list(scratch, forgotten, nothing_forgotten))

@@ -34,9 +34,9 @@ def backfill(
     as_json: bool,
 ) -> None:
     """Add features to rows, each as it stood at the row's own time."""
+    from skewless.files import Place
     from skewless.jobs.cli.project import Project
     from skewless.jobs.cli.tables import write_backfill
-    from skewless.offline.io.storage import Place
 
     project, place = Project.open(folder, data, sources, beside=out), Place.of(out)
     project.check_output(out, rows)

@@ -18,8 +18,8 @@ def backup(state: Path, out: Path | str, as_json: bool) -> None:
 
     It covers a Redis store too, and needs no access to it.
     """
+    from skewless.files import Place
     from skewless.jobs.admin.backups import backup
-    from skewless.offline.io.storage import Place
 
     packed, commits = backup(state, place := Place.of(out))
     summary = {"state": str(state), "out": str(place), "commits": commits, **packed._asdict()}
@@ -58,8 +58,8 @@ def restore(
     """
     from datetime import UTC, datetime
 
+    from skewless.files import Place
     from skewless.jobs.admin.backups import restoring
-    from skewless.offline.io.storage import Place
 
     packed, rebuilt, warnings = restoring.restore(
         Place.of(source), state, store, forgotten=forgotten, nothing_forgotten=nothing_forgotten

@@ -89,8 +89,8 @@ def check(
     """
     from skewless.consistency.check import Theirs
     from skewless.consistency.report import FILE_NAMES, write_report
+    from skewless.files import Place
     from skewless.jobs.cli.project import Project
-    from skewless.offline.io.storage import Place
 
     if against is None and (on or names or rows):
         raise click.UsageError("--on, --column and --rows go with --against")

@@ -52,9 +52,9 @@ def samples(
     TIME is ISO 8601 text, in UTC unless it has an offset, or an integer of milliseconds.
     With --from, the exit status is 75 if a day could not be finished yet.
     """
+    from skewless.files import Place
     from skewless.jobs.cli.project import Project
     from skewless.jobs.cli.tables import write_samples
-    from skewless.offline.io.storage import Place
     from skewless.offline.io.writers import BY_REQUEST, output_format
 
     project, place = Project.open(folder, data, sources, beside=out), Place.of(out)

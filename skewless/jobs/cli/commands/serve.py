@@ -47,7 +47,7 @@ def serve(
     metrics) and SKEWLESS_WRITE_TOKEN (events).
     """
     from skewless.feature_defs.compiler import load
-    from skewless.offline.io.storage import scratch_folder
+    from skewless.files import scratch_folder
     from skewless.online.service.server import supervisor
     from skewless.online.stage_logs import KafkaLog
 

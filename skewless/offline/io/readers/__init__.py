@@ -14,8 +14,8 @@ from skewless.offline.io.readers.columnar import (
     record_batches,
     wanted_columns,
 )
-from skewless.offline.io.readers.encoding import block_count
 from skewless.offline.io.readers.json_lines import read_json_messages
+from skewless.offline.io.readers.text_files import block_count
 
 __all__ = [
     "RowGroupRun",

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Location
+from skewless.offline.io.listing import DataFile, distinct_files
 from skewless.offline.io.readers.columnar import RowGroupRun, read_arrow, read_parquet, read_run
 from skewless.offline.io.readers.delimited import read_delimited
-from skewless.offline.io.readers.encoding import detect_encoding
 from skewless.offline.io.readers.json_lines import read_json_lines
-from skewless.offline.io.storage import DataFile, distinct_files
+from skewless.offline.io.readers.text_files import detect_encoding
 from skewless.pipelines.intake import RawBatch, joined_table, refuse_unreadable, roots_of
 from skewless.pipelines.intake.values import take, text_array
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from skewless.offline.io.storage import DataFile
+from skewless.offline.io.listing import DataFile
 from skewless.pipelines.intake import RawBatch, loose_name, table_batch
 
 _BATCH_ROWS = 1 << 22

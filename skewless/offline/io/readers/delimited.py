@@ -17,9 +17,9 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from skewless.errors import InputError
+from skewless.offline.io.listing import DataFile
 from skewless.offline.io.readers.csv_layout import CsvLayout, find_layout
-from skewless.offline.io.readers.encoding import ENCODING_ADVICE, utf8_blocks
-from skewless.offline.io.storage import DataFile
+from skewless.offline.io.readers.text_files import ENCODING_ADVICE, utf8_blocks
 from skewless.pipelines.intake import RawBatch, loose_name
 from skewless.pipelines.intake.values import BadRow, flags, take, text_array
 from skewless.pipelines.jit import Bytes, Ints

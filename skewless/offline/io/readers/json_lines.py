@@ -17,9 +17,9 @@ import pyarrow.compute as pc
 import pyarrow.json as arrow_json
 
 from skewless.errors import InputError
-from skewless.offline.io.readers.encoding import ENCODING_ADVICE, utf8_blocks
+from skewless.offline.io.listing import DataFile
 from skewless.offline.io.readers.json_schema import json_type, paths_under
-from skewless.offline.io.storage import DataFile
+from skewless.offline.io.readers.text_files import ENCODING_ADVICE, utf8_blocks
 from skewless.pipelines.columns import from_arrow
 from skewless.pipelines.intake import RawBatch, records_batch, roots_of
 from skewless.pipelines.intake.values import EXACT_IN_FLOAT, BadRow, flags, take

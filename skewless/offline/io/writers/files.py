@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from skewless.errors import InputError, SkewlessWarning, suggest
-from skewless.offline.io.storage import Place, draft_file
+from skewless.files import Place, draft_file
 from skewless.offline.io.writers.json_text import cell_text, json_objects
 from skewless.offline.io.writers.request_layout import by_request
 from skewless.offline.io.writers.sample_metadata import is_of_samples

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from skewless.errors import InputError
-from skewless.offline.io.storage import MANIFEST, Place, manifest_text
+from skewless.files import MANIFEST, Place, manifest_text
 from skewless.offline.io.writers.files import FILE_IN_FOLDER, write_text
 
 _AT_FDCWD = -100

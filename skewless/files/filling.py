@@ -16,7 +16,7 @@ _LOCK, _NEW, _MOVES = f"{_WORK}/lock", f"{_WORK}/new", f"{_WORK}/moves.json"
 
 
 @contextmanager
-def staged(folder: Path, *, last: str) -> Iterator[Path]:
+def fill_folder(folder: Path, *, last: str) -> Iterator[Path]:
     """A scratch folder whose contents move into `folder` if the block succeeds, and vanish if not.
 
     It lies inside `folder`, which may be a mounted volume and so cannot be replaced by a rename. Nothing is
@@ -37,7 +37,7 @@ def staged(folder: Path, *, last: str) -> Iterator[Path]:
             folder.rmdir()
 
 
-def tidy(folder: Path) -> None:
+def undo_killed_fill(folder: Path) -> None:
     """Removes what a killed `staged` has left."""
     if (folder / _WORK).exists():
         with _held(folder):
@@ -45,7 +45,7 @@ def tidy(folder: Path) -> None:
 
 
 def refuse_occupied(state: Path, command: str) -> None:
-    tidy(state)
+    undo_killed_fill(state)
     if state.exists() and (not state.is_dir() or set(os.listdir(state)) - {"lost+found"}):
         raise StateError(
             f"{state}: {command} needs a new or empty state folder; remove this one or name another"

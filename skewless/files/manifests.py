@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from skewless.errors import InputError, too_new
-from skewless.offline.io.storage.places import Place
+from skewless.files.places import Place
 
 MANIFEST = "_skewless_manifest.json"
 MANIFEST_VERSION = 1

@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Iterator
 
 from skewless.errors import InputError
-from skewless.offline.io.storage import DataFile
+from skewless.offline.io.listing import DataFile
 
 _BLOCK_BYTES = 4 << 20
 _MARKS = {

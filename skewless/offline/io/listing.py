@@ -13,8 +13,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from skewless.errors import InputError, suggest
-from skewless.offline.io.storage.manifests import MANIFEST, read_manifest
-from skewless.offline.io.storage.places import Place, is_remote
+from skewless.files import MANIFEST, Place, is_remote, read_manifest
 
 CATALOG = "catalog://"
 

@@ -8,13 +8,13 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import IO
+from typing import IO, TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-import pyarrow as pa
-from pyarrow import fs
-
 from skewless.errors import InputError
+
+if TYPE_CHECKING:  # PyArrow is imported on first use, so that `skewless --help` starts quickly.
+    from pyarrow import fs
 
 _SCHEMES = {
     "s3": "s3",
@@ -83,6 +83,8 @@ class Place:
 
     def resolved(self) -> tuple[fs.FileSystem, str]:
         """The file system, and the path that it takes."""
+        from pyarrow import fs
+
         if not self.root:
             return fs.LocalFileSystem(), os.path.abspath(self.path)
         with self.failing_to("open"):
@@ -95,10 +97,15 @@ class Place:
             return filesystem.get_file_info(path)
 
     def exists(self) -> bool:
-        return self.info().type != fs.FileType.NotFound
+        return self.info().type.name != "NotFound"
+
+    def is_folder(self) -> bool:
+        return self.info().type.name == "Directory" if self.root else os.path.isdir(self.path)
 
     def entries(self, *, recursive: bool = False) -> dict[str, fs.FileInfo]:
         """What a folder holds, by its path from here, in order. Nothing if there is no such folder."""
+        from pyarrow import fs
+
         filesystem, path = self.resolved()
         with self.failing_to("read"):
             found = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=recursive))
@@ -116,13 +123,15 @@ class Place:
     def remove(self) -> None:
         """A file, or a folder with all that it holds, if it is there."""
         filesystem, path = self.resolved()
-        kind = self.info().type
-        with self.failing_to("remove"):
-            if kind != fs.FileType.NotFound:
-                (filesystem.delete_dir if kind == fs.FileType.Directory else filesystem.delete_file)(path)
+        if self.exists():
+            with self.failing_to("remove"):
+                (filesystem.delete_dir if self.is_folder() else filesystem.delete_file)(path)
 
     @contextlib.contextmanager
     def failing_to(self, verb: str) -> Iterator[None]:
+        """Turns a failure in the block into an InputError: "cannot <verb> <place>: <cause>"."""
+        import pyarrow as pa
+
         try:
             yield
         except (OSError, pa.ArrowException, ImportError) as error:
@@ -136,6 +145,8 @@ def _connect(process: int, root: str, settings: str, endpoint: str | None) -> tu
 
     The parent's client stays in the child's cache, as closing it there could end the parent's TLS sessions.
     """
+    from pyarrow import fs
+
     if root.startswith("s3://") and endpoint and not settings and "@" not in root:
         # Given only a URI, Arrow may first ask AWS for the bucket's region.
         region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
