@@ -1,6 +1,11 @@
-"""Local files that are written whole or not at all, and locks between processes."""
+"""Files on a disk or in an object store: where they are, what text they hold, and how they are published.
 
-from skewless.files.drafts import draft_file, draft_folder, scratch_folder
+`places` names a file or folder, and `text` decodes its bytes. `publishing` makes a file appear whole or not
+at all, by way of a hidden file from `drafts`. `folders` replaces a whole folder in one step, and `filling`
+adds to a folder that cannot be replaced. `durable` has appends and syncs, and `locks` has process locks.
+"""
+
+from skewless.files.drafts import draft_folder, scratch_folder
 from skewless.files.durable import (
     PARTIAL_SUFFIX,
     AppendFile,
@@ -10,9 +15,10 @@ from skewless.files.durable import (
     sync_folder,
 )
 from skewless.files.filling import fill_folder, refuse_occupied, undo_killed_fill
+from skewless.files.folders import MANIFEST, commit_folder, manifest_text, read_manifest, remove_unlisted
 from skewless.files.locks import FileLock, LockBusy, is_locked
-from skewless.files.manifests import MANIFEST, manifest_text, read_manifest
 from skewless.files.places import Place, is_remote
+from skewless.files.publishing import publish_draft, write_file, write_text
 
 __all__ = [
     "MANIFEST",
@@ -21,7 +27,7 @@ __all__ = [
     "FileLock",
     "LockBusy",
     "Place",
-    "draft_file",
+    "commit_folder",
     "draft_folder",
     "fill_folder",
     "is_locked",
@@ -29,10 +35,14 @@ __all__ = [
     "make_file",
     "make_folder",
     "manifest_text",
+    "publish_draft",
     "read_manifest",
     "refuse_occupied",
+    "remove_unlisted",
     "replace_file",
     "scratch_folder",
     "sync_folder",
     "undo_killed_fill",
+    "write_file",
+    "write_text",
 ]

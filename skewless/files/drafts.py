@@ -1,11 +1,10 @@
-"""Hidden files and folders in which an output is made, and which a killed run does not leave for good.
+"""Drafts: the hidden files and folders in which an output is written before it is published.
 
-A draft is named after its output and locked while it is in use. So the next run finds one that was
-abandoned, without listing the folder, and runs at the same time each get their own.
+A draft is named after its output, and is locked while it is in use. So two runs at once each get their own
+draft, and the next run finds and removes one that a killed run has left, without listing the folder.
 """
 
 import fcntl
-import hashlib
 import os
 import shutil
 import tempfile
@@ -15,16 +14,19 @@ from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
+from skewless.files.durable import PARTIAL_SUFFIX
+
+_NAME_CHARACTERS = 48  # Even at four bytes each, they leave a draft's name below the limit of 255.
+
 
 @contextmanager
-def draft_file(output: Path) -> Iterator[tuple[Path, BinaryIO]]:
-    """A new, open file beside `output`. It is removed afterwards, unless the block has renamed it."""
-    stem = hashlib.sha256(os.fsencode(output.name)).hexdigest()[:16]
+def draft_file(output: Path, *, mode: int = 0o666) -> Iterator[tuple[Path, BinaryIO]]:
+    """Opens a new file beside `output`, and removes it afterwards unless the block has renamed it."""
     for number in count():
-        draft = output.with_name(f".skewless-{stem}-{number}.tmp")
+        draft = output.with_name(f".skewless-{number}-{output.name[:_NAME_CHARACTERS]}{PARTIAL_SUFFIX}")
         _remove_if_abandoned(draft)
         try:
-            file = draft.open("xb")
+            file = open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
         except FileExistsError:
             continue
         with file:
@@ -39,7 +41,7 @@ def draft_file(output: Path) -> Iterator[tuple[Path, BinaryIO]]:
 
 @contextmanager
 def draft_folder(output: Path, *, mode: int = 0o777) -> Iterator[Path]:
-    """A new folder beside `output`. Whatever has its name afterwards is removed."""
+    """Makes a new folder beside `output`, and afterwards removes whatever then has its name."""
     with draft_file(output) as (claim, _):
         folder = claim.with_suffix(".parts.tmp")
         shutil.rmtree(folder, ignore_errors=True)
@@ -52,7 +54,7 @@ def draft_folder(output: Path, *, mode: int = 0o777) -> Iterator[Path]:
 
 @contextmanager
 def scratch_folder(purpose: str) -> Iterator[Path]:
-    """A private one among the system's temporary files."""
+    """Makes a private folder among the system's temporary files, and removes it afterwards."""
     with draft_folder(Path(tempfile.gettempdir(), f"{purpose}-{os.getuid()}"), mode=0o700) as folder:
         yield folder
 
@@ -65,7 +67,7 @@ def _remove_if_abandoned(draft: Path) -> None:
 
 
 def _claim(file: BinaryIO, draft: Path) -> bool:
-    """False if another run took the new file for an abandoned one before it was locked."""
+    """Locks the draft. Returns False if another run removed it first, taking it for an abandoned one."""
     with suppress(OSError):  # Where a file system has no locks, no draft is ever taken for abandoned.
         fcntl.flock(file, fcntl.LOCK_EX)
     return _is_at(file, draft)

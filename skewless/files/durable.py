@@ -1,6 +1,7 @@
-"""Writes that happen whole or not at all."""
+"""Appends, new folders and syncs that outlast a power cut."""
 
 import contextlib
+import errno
 import fcntl
 import os
 from collections.abc import Callable
@@ -23,8 +24,8 @@ class AppendFile:
             raise
 
     def append(self, data: bytes, *, sync: bool) -> None:
-        """After a failure or an interrupt, the file is as it was."""
-        if self._has_debris:
+        """Adds all of `data`. After a failure or an interrupt, the file is as it was before."""
+        if self._has_torn_tail:
             self._cut_back()
         rest, end = memoryview(data), self.size + len(data)
         try:
@@ -39,7 +40,7 @@ class AppendFile:
         self.size = end
 
     def sync(self) -> None:
-        if self._has_debris:
+        if self._has_torn_tail:
             self._cut_back()
         os.fsync(self._file.fileno())
 
@@ -51,7 +52,7 @@ class AppendFile:
             return True
 
     def append_unless_taken(self, data: bytes) -> bool:
-        """Durably. False if another process has locked the file to rewrite it, or has done so already."""
+        """Appends and syncs. Returns False instead if another process is rewriting the file, or has."""
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -68,10 +69,10 @@ class AppendFile:
 
     def _cut_back(self) -> None:
         # If this fails too, it is tried again before anything else is written.
-        self._has_debris = True
+        self._has_torn_tail = True
         os.ftruncate(self._file.fileno(), self.size)
         os.fsync(self._file.fileno())
-        self._has_debris = False
+        self._has_torn_tail = False
 
 
 def replace_file(path: Path, content: str | bytes, *, mode: int = 0o666) -> None:
@@ -88,7 +89,7 @@ def replace_file(path: Path, content: str | bytes, *, mode: int = 0o666) -> None
 
 
 def make_file(path: Path, content: Callable[[], str | bytes], *, mode: int = 0o666) -> None:
-    """Unless it is there. Either way it outlasts a power cut, though its maker was killed before syncing."""
+    """Writes the file unless it exists. One that exists is synced, as its writer may have been killed."""
     if path.exists():
         sync_folder(path.parent)
     else:
@@ -96,9 +97,9 @@ def make_file(path: Path, content: Callable[[], str | bytes], *, mode: int = 0o6
 
 
 def make_folder(path: Path) -> None:
-    """As `make_file`, for a folder and its parents."""
+    """Makes the folder and its parents. One that exists is synced, as its maker may have been killed."""
     if path.is_dir():
-        with contextlib.suppress(OSError):  # One that was always there may have a parent that is not ours.
+        with contextlib.suppress(OSError):  # We may have no access to the parent of an old folder.
             sync_folder(path.parent)
     else:
         make_folder(path.parent)
@@ -107,8 +108,13 @@ def make_folder(path: Path) -> None:
 
 
 def sync_folder(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    """Makes the folder's entries outlast a power cut, where its file system and permissions allow that."""
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EACCES):
+            raise

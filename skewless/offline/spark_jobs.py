@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from skewless.errors import InputError, SkewlessWarning
 from skewless.feature_defs.plan import Plan, checked_plan
+from skewless.files import Place
 from skewless.offline.backfill import backfill_in_parts, request_input
 from skewless.offline.engines import Part, Span, decode, encode
 from skewless.offline.engines.spark import BLOBS, SparkEngine, mapped_parts
-from skewless.offline.io.storage import Place
 from skewless.offline.lookup import DEFAULT_TASK_BYTES, Sources, StateReader
 from skewless.offline.output import RESULT, Done, in_parts_that_fit, keep
 from skewless.offline.samples import SamplesJob

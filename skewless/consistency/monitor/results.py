@@ -8,7 +8,7 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from skewless.offline.io.writers import write_text
+from skewless.files import write_text
 
 RESULTS_VERSION = 1
 FILE_NAMES = ("monitor.json", "monitor.prom")

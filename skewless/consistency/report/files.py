@@ -6,8 +6,7 @@ from pathlib import Path
 from skewless.consistency.differences import Report
 from skewless.consistency.report.html_page import page
 from skewless.consistency.report.sheets import examples_sheet, features_sheet
-from skewless.files import Place
-from skewless.offline.io.writers import write_text
+from skewless.files import Place, write_text
 
 _FILES = {
     "report.json": lambda report: json.dumps(report.to_json(), indent=2, allow_nan=False) + "\n",

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from skewless.files import Place
     from skewless.jobs.cli.project import Project
     from skewless.offline.engines import Span
-    from skewless.offline.io.storage import Place
     from skewless.offline.lookup import History, Sources
     from skewless.offline.output import Done, Job, Output, Sink
 
@@ -84,9 +83,9 @@ class Compute:
     @contextmanager
     def sources(self, project: Project) -> Iterator[Sources]:
         """What reading them finds goes into the project's health."""
+        from skewless.files import scratch_folder
         from skewless.offline.engines import SpillEngine, task_limit_bytes
         from skewless.offline.engines.spark import SparkEngine, spark_session
-        from skewless.offline.io.storage import scratch_folder
         from skewless.offline.lookup import Sources, default_memory_bytes, task_bytes_within
 
         task_bytes = task_bytes_within(self.memory_bytes)

@@ -10,7 +10,6 @@ from skewless.jobs.cli.engines import Compute
 from skewless.jobs.cli.project import Project
 from skewless.offline.backfill import backfill_in_parts, request_input, run_backfill
 from skewless.offline.engines import Span
-from skewless.offline.io.storage import Place
 from skewless.offline.io.writers import output_format, write_table
 from skewless.offline.lookup import StateReader, inputs_fingerprint, needed_bytes, request_rows
 from skewless.offline.output import Done, Job, Output, Sink

@@ -24,6 +24,7 @@ from skewless.offline.engines.row_widths import (
     stated_row_bytes,
 )
 from skewless.offline.engines.time_ranges import Span
+from skewless.offline.io.listing import DataFile, distinct_files
 from skewless.offline.io.readers import (
     RowGroupRun,
     block_count,
@@ -33,7 +34,6 @@ from skewless.offline.io.readers import (
     read_footer,
     record_batches,
 )
-from skewless.offline.io.storage import DataFile, distinct_files
 from skewless.pipelines.intake import RawBatch, batch_of, roots_of, source_rows
 from skewless.pipelines.jit import Bools
 from skewless.pipelines.specs import DAY_MS, Source

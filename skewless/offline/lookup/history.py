@@ -7,9 +7,8 @@ from pathlib import Path
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
-from skewless.files import Place
+from skewless.files import Place, write_text
 from skewless.offline.io.readers import read_batches
-from skewless.offline.io.writers import write_text
 from skewless.offline.lookup.point_in_time import RemoteRows, Stored
 from skewless.pipelines.formats.state_folder import quarantine_lines
 from skewless.pipelines.intake import RawBatch, batch_of, deduplicated, paths_read, table_keys, whole_source

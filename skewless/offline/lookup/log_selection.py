@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skewless.files import Place
 from skewless.offline.engines import Span
-from skewless.offline.io.storage import Place
 from skewless.offline.lookup.state_reader import StateReader
 from skewless.pipelines.formats.encoding import FrameKind
 from skewless.pipelines.formats.stage_logs import RequestRecords

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from skewless.errors import SkewlessError
 from skewless.feature_defs.plan import Location, Plan
+from skewless.files import Place
 from skewless.offline.engines import (
     LEAST_MEMORY_BYTES,
     Wanted,
@@ -16,7 +17,7 @@ from skewless.offline.engines import (
     task_limit_bytes,
     work_bytes,
 )
-from skewless.offline.io.storage import CATALOG, Place, distinct_files
+from skewless.offline.io.listing import CATALOG, distinct_files
 from skewless.offline.lookup.archive import commit_work_bytes
 from skewless.offline.lookup.stage_logs import measured_work_bytes, row_bytes
 from skewless.offline.lookup.state_reader import StateReader

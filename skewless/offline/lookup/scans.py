@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
+from skewless.files import Place, write_text
 from skewless.offline.engines import (
     Emitted,
     Engine,
@@ -31,8 +32,6 @@ from skewless.offline.engines import (
     table_rows,
     work_bytes,
 )
-from skewless.offline.io.storage import Place
-from skewless.offline.io.writers import write_text
 from skewless.offline.lookup.history import History, bad_rows_warning
 from skewless.pipelines.formats.state_folder import quarantine_lines
 from skewless.pipelines.intake import (

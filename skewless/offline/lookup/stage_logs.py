@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skewless.feature_defs.plan import Plan
+from skewless.files import Place
 from skewless.offline.engines import Emitted, Engine, Part, Piece, Shuffle, carrier, work_bytes
-from skewless.offline.io.storage import Place
 from skewless.offline.lookup.log_selection import LogSelection
 from skewless.offline.lookup.state_reader import StateReader
 from skewless.pipelines.columns import group_rows, join_bytes

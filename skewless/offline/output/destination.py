@@ -11,17 +11,18 @@ from typing import Any
 import pyarrow as pa
 
 from skewless.errors import InputError
-from skewless.offline.engines import Engine, Span, added
-from skewless.offline.io.storage import MANIFEST, Place, draft_folder, manifest_text, read_manifest
-from skewless.offline.io.writers import (
+from skewless.files import (
+    MANIFEST,
+    Place,
     commit_folder,
-    parsing_spec,
-    refuse_foreign,
-    refuse_undivided,
+    draft_folder,
+    manifest_text,
+    read_manifest,
     remove_unlisted,
-    write_tables,
     write_text,
 )
+from skewless.offline.engines import Engine, Span, added
+from skewless.offline.io.writers import parsing_spec, refuse_foreign, refuse_undivided, write_tables
 from skewless.offline.output.sinks import (
     DATE_COLUMN,
     Done,

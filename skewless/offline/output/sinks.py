@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from skewless.errors import InputError
+from skewless.files import Place
 from skewless.offline.engines import Emitted, Engine, Finished, Piece, scatter, split, taken
-from skewless.offline.io.storage import Place
 from skewless.offline.io.writers import write_tables
 from skewless.pipelines.columns import Column, from_arrow, sort_order, to_arrow
 from skewless.pipelines.jit import Ints

@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from skewless.errors import InputError, SkewlessWarning
+from skewless.files.publishing import write_text
 from skewless.offline.io.readers.by_format import read_raw
-from skewless.offline.io.writers.files import write_table, write_text
+from skewless.offline.io.writers.files import write_table
 from skewless.pipelines.columns.arrow import to_table
 from skewless.pipelines.columns.datatypes import FLOAT64, INT64, SCALAR_TYPES, STRING, list_of, map_of
 from tests.support.columns import column_of, random_values

@@ -11,9 +11,9 @@ import pytest
 from pyarrow import fs
 
 from skewless import Feed
+from skewless.files import folders
 from skewless.files.places import Place
 from skewless.offline.io.readers.by_format import read_raw
-from skewless.offline.io.writers import folders
 from tests.support.cli import refusal_of, run, summary_of
 from tests.support.engines import need_spark
 from tests.support.s3_server import BUCKET, s3_server

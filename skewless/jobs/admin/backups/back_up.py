@@ -13,12 +13,11 @@ from typing import BinaryIO
 
 from skewless.clock import wall_clock_ms
 from skewless.errors import InputError
-from skewless.files import FileLock, Place
+from skewless.files import FileLock, Place, write_file
 from skewless.jobs.admin.backups.archive_checks import check_archive, embedded_commit
 from skewless.jobs.admin.backups.erasures import origin_of
 from skewless.jobs.admin.backups.tar_file import Member, Packed, pack, whole
 from skewless.jobs.admin.changes import live_plan, under_change_lock
-from skewless.offline.io.writers import write_file
 from skewless.offline.lookup import StateReader
 from skewless.online.commit_log import Archive
 from skewless.online.stage_logs import log_files

@@ -36,8 +36,8 @@ def catalog(
     source, scenes or type.
     """
     from skewless.feature_defs.compiler import load
+    from skewless.files import write_text
     from skewless.jobs.project.catalog import entries_of, page, profiles_of, search
-    from skewless.offline.io.writers import write_text
 
     plan = load(folder)
     every, profiles = entries_of(plan), profiles_of(plan, samples)

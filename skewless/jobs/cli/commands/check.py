@@ -122,7 +122,7 @@ def _served(
 ) -> Report:
     from skewless.consistency.check import check_in_parts
     from skewless.consistency.check import run as job
-    from skewless.offline.io.storage import Place
+    from skewless.files import Place
     from skewless.offline.lookup import StateReader, needed_bytes
     from skewless.pipelines.specs import sources_read
 

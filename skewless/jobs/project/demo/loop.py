@@ -12,10 +12,11 @@ from skewless.consistency.check import check
 from skewless.consistency.report import write_report
 from skewless.errors import InputError
 from skewless.feature_defs.compiler import load
+from skewless.files import write_text
 from skewless.jobs.admin.replay import replay
 from skewless.jobs.project.demo import faults
 from skewless.jobs.project.demo.traffic import simulate
-from skewless.offline.io.writers import write_table, write_text
+from skewless.offline.io.writers import write_table
 from skewless.offline.lookup import History, StateReader, features_at, request_rows
 from skewless.offline.samples import build_samples
 from skewless.pipelines.columns import from_table, match_codes, pack

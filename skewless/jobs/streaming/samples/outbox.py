@@ -12,7 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from skewless.clock import wall_clock_ms
-from skewless.files import make_folder, sync_folder
+from skewless.files import make_folder, publish_draft
 from skewless.jobs.streaming.job import JobFolder, StreamSamplesJob, join_meaning
 from skewless.jobs.streaming.samples.output_tables import SAMPLES, no_samples
 from skewless.jobs.streaming.topics import SampleTopic, from_message, to_message
@@ -155,7 +155,6 @@ class Outbox:
                 table = table.sort_by("impression_time") if name == SAMPLES else table
                 write_table(table, self._folder(name) / (_DRAFT_PREFIX + part), "parquet")
                 books.drafts.append((name, part))
-            sync_folder(self._folder(name))
         written = [(_key(number), b"") for number in range(books.first, books.end)]
         books.first, books.size = books.end, 0
         self._save(written)
@@ -166,8 +165,7 @@ class Outbox:
         for name, part in self._books.drafts:
             if (draft := self._folder(name) / (_DRAFT_PREFIX + part)).exists():
                 draft.with_name(_EMPTY).unlink(missing_ok=True)
-                draft.replace(draft.with_name(part))
-                sync_folder(draft.parent)
+                publish_draft(draft, draft.with_name(part))
         self._books.drafts = []
         self._save(())
 

@@ -14,7 +14,7 @@ from skewless.offline.engines.inputs import Wanted
 from skewless.offline.engines.interface import Emitted, Engine, Shuffle, decode, encode
 from skewless.offline.engines.spark.errors import errors_explained
 from skewless.offline.engines.time_ranges import FOREVER_MS
-from skewless.offline.io.storage import CATALOG
+from skewless.offline.io.listing import CATALOG
 from skewless.pipelines.columns import join_bytes, to_table
 from skewless.pipelines.intake import RawBatch, loose_name, roots_of, table_batch
 

@@ -4,17 +4,10 @@ from skewless.offline.io.writers.files import (
     BY_REQUEST,
     FILE_IN_FOLDER,
     output_format,
-    write_file,
     write_table,
     write_tables,
-    write_text,
 )
-from skewless.offline.io.writers.folders import (
-    commit_folder,
-    refuse_foreign,
-    refuse_undivided,
-    remove_unlisted,
-)
+from skewless.offline.io.writers.folders import refuse_foreign, refuse_undivided
 from skewless.offline.io.writers.request_layout import SampleColumns, by_sample
 from skewless.offline.io.writers.sample_metadata import (
     VERIFIED,
@@ -33,7 +26,6 @@ __all__ = [
     "SampleColumns",
     "SampleMetadata",
     "by_sample",
-    "commit_folder",
     "is_trainable",
     "label_names",
     "output_format",
@@ -41,10 +33,7 @@ __all__ = [
     "read_metadata",
     "refuse_foreign",
     "refuse_undivided",
-    "remove_unlisted",
     "with_metadata",
-    "write_file",
     "write_table",
     "write_tables",
-    "write_text",
 ]

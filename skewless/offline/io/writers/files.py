@@ -1,22 +1,18 @@
-"""Writes results. A file appears whole or not at all, and an earlier one stays until then."""
+"""Writes tables as Parquet, CSV, JSON Lines or TFRecord."""
 
 import json
-import os
-import shutil
-import tempfile
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
-from pyarrow import fs
 
 from skewless.errors import InputError, SkewlessWarning, suggest
-from skewless.files import Place, draft_file
+from skewless.files import Place, write_file, write_text
 from skewless.offline.io.writers.json_text import cell_text, json_objects
 from skewless.offline.io.writers.request_layout import by_request
 from skewless.offline.io.writers.sample_metadata import is_of_samples
@@ -34,11 +30,9 @@ BY_REQUEST = "by-request.parquet"
 FILE_IN_FOLDER = "skewless.parquet"
 _FORMULA = r"(?s)=.+|[@+-].*[(|!].*"
 
-Filled = TypeVar("Filled")
-
 
 def output_format(path: Place | Path | str, format: str | None) -> str:
-    """Parquet, unless `format` or the end of the name says csv, jsonl or tfrecord."""
+    """Returns `format` if it is given, else the format that the path's suffix names, else Parquet."""
     suffix = Path(Place.of(path).path).suffix.lower().removeprefix(".")
     format = format or (suffix if suffix in _WRITERS else "parquet")
     if format not in _WRITERS:
@@ -58,64 +52,17 @@ def write_tables(
     *,
     with_spec: bool = True,
 ) -> None:
-    """One file of the tables end to end, of which only one is in memory at a time.
+    """Publishes the tables as one file, with only one of them in memory at a time.
 
-    TFRecord has no schema, so its parsing spec goes beside it.
+    A TFRecord file has no schema, so its parsing spec is written beside it unless `with_spec` is false.
     """
     place, format = Place.of(path), output_format(path, format)
-    if format in ("parquet", BY_REQUEST) and _is_folder(place) and place.entries().keys() <= {FILE_IN_FOLDER}:
+    if format in ("parquet", BY_REQUEST) and place.is_folder() and place.entries().keys() <= {FILE_IN_FOLDER}:
         place /= FILE_IN_FOLDER
     spec = parsing_spec(schema) if format == "tfrecord" else None
     write_file(place, lambda file: _WRITERS[format](schema, tables, file))
     if spec is not None and with_spec and place.info().is_file:
         write_text(json.dumps(spec, indent=2) + "\n", place.beside(".spec.json"))
-
-
-def write_text(text: str, path: Place | Path | str) -> None:
-    write_file(Place.of(path), lambda file: file.write(text.encode(errors="backslashreplace")))
-
-
-def _is_folder(place: Place) -> bool:
-    return place.info().type == fs.FileType.Directory if place.root else os.path.isdir(place.path)
-
-
-def write_file(place: Place, fill: Callable[[BinaryIO], Filled]) -> Filled:
-    path = place.path
-    if _is_folder(place):
-        raise InputError(f"cannot write {place}: it is a folder; name a file")
-    try:
-        if place.root:
-            return _upload(place, fill)
-        if os.path.exists(path) and not os.path.isfile(path):  # Renaming would replace the pipe or device.
-            with open(path, "wb") as file:
-                return fill(file)
-        return _replace(Path(os.path.realpath(path)), fill)
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"cannot write {place}: {getattr(error, 'strerror', None) or error}") from None
-
-
-def _upload(place: Place, fill: Callable[[BinaryIO], Filled]) -> Filled:
-    """Arrow completes an upload even when it is abandoned, so it starts only once the file is whole."""
-    filesystem, path = place.resolved()
-    with tempfile.TemporaryFile() as draft:
-        filled = fill(draft)
-        draft.seek(0)
-        with filesystem.open_output_stream(path, compression=None) as stream:
-            shutil.copyfileobj(draft, stream, 8 << 20)
-    return filled
-
-
-def _replace(path: Path, fill: Callable[[BinaryIO], Filled]) -> Filled:
-    if not path.parent.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-    with draft_file(path) as (draft, file):
-        if path.exists():
-            draft.chmod(path.stat().st_mode & 0o777)
-        filled = fill(file)
-        file.flush()
-        os.fsync(file.fileno())
-        draft.replace(path)
-    return filled
 
 
 def _write_parquet(schema: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO) -> None:
@@ -155,12 +102,12 @@ def _batches(tables: Iterable[pa.Table], rows: int = _BATCH_ROWS) -> Iterator[pa
 
 
 def _rows_within(table: pa.Table, most_rows: int, most_bytes: int) -> int:
-    """How many of its rows to convert at a time. Wide ones go in shorter runs, to bound the copies."""
+    """Returns how many rows to convert at a time, so that wide rows do not make large copies."""
     return min(max(most_bytes * len(table) // max(table.nbytes, 1), 1), most_rows)
 
 
 def _warning_of_formulas(table: pa.Table) -> pa.Table:
-    """Escaping a formula would change a value that a model trains on, so it is written as it is."""
+    """Warns of text that looks like a formula. Escaping it would change a value that a model trains on."""
     for name, column in zip(table.schema.names, table.columns, strict=True):
         if is_text(column) and len(column) and matches(plain(column), _FORMULA).any():
             message = f"column {name!r} holds text that a spreadsheet may run as a formula; import it as text"
