@@ -17,7 +17,7 @@ from benchmarks.harness import Result, load_project, scaled
 from benchmarks.request import DEFINITIONS, items_and_slates, matrix_of
 from benchmarks.service.load import Load, Target, best_seconds, first_answer, run_load
 from benchmarks.service.servers import running, skewless_service, wait_for
-from skewless.online.service.wire.messages import ARROW
+from skewless.online.service.encoding import ARROW
 from tests.support.ports import free_port
 
 _ROUNDS = 3

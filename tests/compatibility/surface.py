@@ -18,7 +18,7 @@ import skewless
 from skewless.feature_defs.parsing.schema.keys import FILE
 from skewless.feature_defs.parsing.schema.value_kinds import MapOf, OneOf, Record, Value, ValueKind
 from skewless.jobs.cli.root import main
-from skewless.online.service.api.openapi import openapi_document
+from skewless.online.service.http.openapi import openapi_document
 from skewless.pipelines.aggregation.aggregates.registry import AGGREGATES
 from skewless.pipelines.operators.framework.registry import OPERATORS
 from tests.compatibility.outputs import output_surface

@@ -14,7 +14,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from skewless.errors import InputError, ServiceError
-from skewless.online.service.wire import ARROW, JSON, arrow_stream, to_json
+from skewless.online.service.encoding import ARROW, JSON, to_json
+from skewless.online.service.messages import arrow_stream
 from skewless.pipelines.execution import Ragged, one_float_matrix
 from skewless.pipelines.intake import streamed_table
 from skewless.pipelines.intake.values import roomy_type

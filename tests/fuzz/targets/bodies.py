@@ -8,16 +8,16 @@ from pathlib import Path
 import pyarrow as pa
 
 from skewless import InputError, ServiceError
-from skewless.online.service.api import routes
+from skewless.online.service.api import handlers
 from skewless.online.service.api.plans import Plans
+from skewless.online.service.encoding import ARROW, JSON, Request
 from skewless.online.service.settings import ServiceSettings
-from skewless.online.service.wire.messages import ARROW, JSON, Request
 from skewless.pipelines.columns.arrow import to_table
 from tests.fuzz.specimens import TYPES, columns
 from tests.fuzz.target import Target
 from tests.support.projects import write_project
 
-ROUTES = (routes.features, routes.wins, routes.events)
+ROUTES = (handlers.features, handlers.wins, handlers.events)
 REQUEST = {"at": "2024-03-10T02:30:00Z", "tags": ["a", None]}
 TOKEN = b"the-token"
 

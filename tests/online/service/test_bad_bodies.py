@@ -4,8 +4,8 @@ import random
 import pyarrow as pa
 import pytest
 
-from skewless.online.service.wire.answers import arrow_stream
-from skewless.online.service.wire.messages import ARROW
+from skewless.online.service.encoding import ARROW
+from skewless.online.service.messages.answers import arrow_stream
 
 pytestmark = pytest.mark.slow
 

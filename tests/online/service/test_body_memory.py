@@ -10,11 +10,11 @@ import pyarrow as pa
 import pytest
 
 from skewless.errors import InputError, ServiceError
-from skewless.online.service.wire import event_batches, json_input
-from skewless.online.service.wire.answers import arrow_stream
-from skewless.online.service.wire.bodies import Form, read_fields
-from skewless.online.service.wire.event_batches import read_events
-from skewless.online.service.wire.messages import ARROW, JSON, Request
+from skewless.online.service.encoding import ARROW, JSON, Request
+from skewless.online.service.messages import event_batches, json_input
+from skewless.online.service.messages.answers import arrow_stream
+from skewless.online.service.messages.bodies import Form, read_fields
+from skewless.online.service.messages.event_batches import read_events
 from skewless.online.serving.arguments import source_intake
 from skewless.pipelines.columns.arrow import to_table
 from tests.support.projects import write_project

@@ -15,8 +15,8 @@ import pytest
 import uvicorn
 
 from skewless.errors import ServiceError
-from skewless.online.service.server import connection, uploads
-from skewless.online.service.server.uploads import Uploads
+from skewless.online.service.http import connection, uploads
+from skewless.online.service.http.uploads import Uploads
 from tests.support.service import Service
 from tests.support.waiting import eventually
 

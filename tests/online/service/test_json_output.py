@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from skewless.online.service.wire.json_output import json_array
+from skewless.online.service.messages.json_output import json_array
 from skewless.pipelines.columns.datatypes import BOOL, INT64, SCALAR_TYPES, STRING, list_of, map_of
 from tests.support.columns import column_of, random_values
 

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 
 import skewless
-from skewless.online.service.wire.answers import arrow_stream
-from skewless.online.service.wire.messages import ARROW, JSON
+from skewless.online.service.encoding import ARROW, JSON
+from skewless.online.service.messages.answers import arrow_stream
 
 pytestmark = pytest.mark.slow
 

@@ -5,8 +5,8 @@ import re
 from typing import Literal
 
 from skewless.errors import InputError, ServiceError
+from skewless.online.service.encoding import Headers
 from skewless.online.service.settings import READ_TOKEN_VARIABLE, WRITE_TOKEN_VARIABLE, ServiceSettings
-from skewless.online.service.wire import Headers
 
 Right = Literal["read", "write"]
 

@@ -7,8 +7,8 @@ from skewless.clock import wall_clock_ms
 from skewless.errors import ServiceError, suggest
 from skewless.feature_defs.plan import Plan
 from skewless.online.ranking import Rankers
+from skewless.online.service.messages import SplitTensors, json_array
 from skewless.online.service.settings import ServiceSettings
-from skewless.online.service.wire import SplitTensors, json_array
 from skewless.online.serving import Runtime
 from skewless.online.state import Background, LivePlans
 from skewless.pipelines.columns import STRING, Column, map_of

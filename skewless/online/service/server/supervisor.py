@@ -17,9 +17,8 @@ from pathlib import Path
 from skewless.errors import InputError, SkewlessError, StateError
 from skewless.feature_defs.plan import Plan
 from skewless.online.service.api import Access
-from skewless.online.service.server.connection import allow_many_connections
-from skewless.online.service.server.logs import log, log_as_json
-from skewless.online.service.server.peers import Peers
+from skewless.online.service.http import allow_many_connections
+from skewless.online.service.monitoring import Peers, log, log_as_json
 from skewless.online.service.server.worker import BACKLOG, STOP_SIGNALS, Worker
 from skewless.online.service.settings import ServiceSettings
 

@@ -11,11 +11,8 @@ import uvloop
 
 from skewless.feature_defs.plan import Plan
 from skewless.online.service.api import Access, Plans
-from skewless.online.service.server.app import App
-from skewless.online.service.server.connection import Connection
-from skewless.online.service.server.logs import log
-from skewless.online.service.server.peers import Peers
-from skewless.online.service.server.readiness import Readiness
+from skewless.online.service.http import App, Connection
+from skewless.online.service.monitoring import Peers, Readiness, log
 from skewless.online.service.settings import ServiceSettings
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)

@@ -7,16 +7,13 @@ from skewless.errors import InputError, ModelError, ServiceError
 from skewless.online.ranking import winner_count
 from skewless.online.service.api.access import Right
 from skewless.online.service.api.plans import OpenPlan, Plans, refuse_unknown
-from skewless.online.service.wire import (
+from skewless.online.service.encoding import Request, Response, blaming, json_response
+from skewless.online.service.messages import (
     Form,
-    Request,
-    Response,
     accepted_format,
-    blaming,
     check_values,
     columns_in,
     features_answer,
-    json_response,
     mistyped,
     read_events,
     read_fields,

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from skewless.errors import ServiceError, StoreUnavailable
-from skewless.online.service.server.work_queues import Lane, LookupLane
-from skewless.online.service.wire.messages import Request, Response
+from skewless.online.service.api.work_queues import Lane, LookupLane
+from skewless.online.service.encoding import Request, Response
 
 
 def request(waited_s=0.0, body=b""):

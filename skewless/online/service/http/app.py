@@ -9,15 +9,12 @@ from functools import partial
 from typing import Any
 
 from skewless.errors import InputError, ServiceError, StateError
-from skewless.online.service.api import ROUTES, Access, ApiRoute, Plans, openapi_document
-from skewless.online.service.server import metrics
-from skewless.online.service.server.logs import log
-from skewless.online.service.server.peers import Peers
-from skewless.online.service.server.readiness import Readiness
-from skewless.online.service.server.uploads import Receive, Uploads
-from skewless.online.service.server.work_queues import Lane, LookupLane
+from skewless.online.service.api import ROUTES, Access, ApiRoute, Lane, LookupLane, Plans
+from skewless.online.service.encoding import Headers, Request, Response, error_response, json_response
+from skewless.online.service.http.openapi import openapi_document
+from skewless.online.service.http.uploads import Receive, Uploads
+from skewless.online.service.monitoring import Peers, Readiness, log, metrics
 from skewless.online.service.settings import ServiceSettings
-from skewless.online.service.wire import Headers, Request, Response, error_response, json_response
 from skewless.prometheus import CONTENT_TYPE
 
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]

@@ -10,16 +10,16 @@ from typing import Any
 import pyarrow as pa
 
 from skewless.feature_defs.plan import Plan
-from skewless.online.service.wire.bodies import Form, media_type_of, read_fields
-from skewless.online.service.wire.json_input import parse_rows, split_rows
-from skewless.online.service.wire.memory_limits import (
+from skewless.online.service.encoding import JSON, Request
+from skewless.online.service.messages.bodies import Form, media_type_of, read_fields
+from skewless.online.service.messages.json_input import parse_rows, split_rows
+from skewless.online.service.messages.memory_limits import (
     BAD_ROW_BYTES,
     CELL_BYTES,
     ROW_BYTES,
     check_json_memory,
     check_memory,
 )
-from skewless.online.service.wire.messages import JSON, Request
 from skewless.online.serving import ingested_source
 from skewless.pipelines.columns import pack
 from skewless.pipelines.intake import (

@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 
 from skewless.errors import ServiceError
-from skewless.online.service.wire.memory_limits import check_json_memory
+from skewless.online.service.messages.memory_limits import check_json_memory
 from skewless.pipelines.columns import DataType
 from skewless.pipelines.intake.values import MAX_NESTING, brief
 from skewless.pipelines.jit import Ints

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from skewless.online.service.wire import WHOLE_NUMBER, SplitTensors
+from skewless.online.service.messages import WHOLE_NUMBER, SplitTensors
 from skewless.pipelines.columns import FLOAT64, INT64_MAX, INT64_MIN, DataType
 from skewless.pipelines.execution import TensorLayout
 from skewless.pipelines.intake.values import MAX_CANDIDATES, MAX_LIST_LENGTH

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from skewless.errors import ServiceError, StoreUnavailable
-from skewless.online.service.wire import Request, Response
+from skewless.online.service.encoding import Request, Response
 
 SMALL_BODY_BYTES = 64 << 10
 

@@ -9,9 +9,9 @@ import orjson
 import pyarrow as pa
 
 from skewless.errors import ServiceError
-from skewless.online.service.wire.json_output import json_array
-from skewless.online.service.wire.messages import ARROW, JSON, Headers, Response, json_response, to_json
-from skewless.online.service.wire.tensor_output import SplitTensors
+from skewless.online.service.encoding import ARROW, JSON, Headers, Response, json_response, to_json
+from skewless.online.service.messages.json_output import json_array
+from skewless.online.service.messages.tensor_output import SplitTensors
 from skewless.online.serving import Served
 from skewless.online.stage_logs import SceneCall
 from skewless.pipelines.columns import Column, to_arrow

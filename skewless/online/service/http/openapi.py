@@ -5,9 +5,9 @@ from importlib.metadata import version
 from urllib.parse import quote
 
 from skewless.feature_defs.plan import Plan
-from skewless.online.service.api.access import Right
-from skewless.online.service.api.routes import LAYOUTS, MAX_REQUEST_ID_CHARACTERS
-from skewless.online.service.api.schemas import (
+from skewless.online.service.api import LAYOUTS, MAX_REQUEST_ID_CHARACTERS, Right
+from skewless.online.service.encoding import ARROW, JSON
+from skewless.online.service.http.schemas import (
     INT64,
     TEXT,
     Schema,
@@ -19,7 +19,6 @@ from skewless.online.service.api.schemas import (
     tensors_schema,
     value_schema,
 )
-from skewless.online.service.wire import ARROW, JSON
 from skewless.pipelines.intake import paths_read
 from skewless.pipelines.intake.values import MAX_CANDIDATES
 from skewless.pipelines.specs import Scene, Source

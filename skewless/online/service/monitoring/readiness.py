@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from skewless.errors import StateError, StoreUnavailable
 from skewless.online.service.api import Plans
-from skewless.online.service.server.logs import log
+from skewless.online.service.monitoring.logs import log
 
 _INTERVAL_S = 0.25
 _SILENCE_S = 5.0

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from skewless.errors import ServiceError, suggest
-from skewless.online.service.wire.arrow_input import check_table, parse_arrow
-from skewless.online.service.wire.json_input import check_columns, mistyped, parse_json
-from skewless.online.service.wire.messages import ARROW, JSON, Request
+from skewless.online.service.encoding import ARROW, JSON, Request
+from skewless.online.service.messages.arrow_input import check_table, parse_arrow
+from skewless.online.service.messages.json_input import check_columns, mistyped, parse_json
 from skewless.pipelines.columns import DataType
 from skewless.pipelines.intake import find_name
 from skewless.pipelines.intake.values import brief

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skewless.errors import ServiceError
-from skewless.online.service.server.work_queues import SMALL_BODY_BYTES
+from skewless.online.service.api import SMALL_BODY_BYTES
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 

@@ -8,8 +8,8 @@ from datetime import datetime
 import pyarrow as pa
 
 from skewless.errors import ServiceError
-from skewless.online.service.wire.json_input import KINDS
-from skewless.online.service.wire.memory_limits import ARROW_VALUE_BYTES, check_memory
+from skewless.online.service.messages.json_input import KINDS
+from skewless.online.service.messages.memory_limits import ARROW_VALUE_BYTES, check_memory
 from skewless.pipelines.columns import DataType
 from skewless.pipelines.intake.values import MAX_NESTING
 
