@@ -65,8 +65,9 @@ def _load_history() -> None:
     read = [(leaf, history.read(leaf)) for leaf in leaves_of(plan.groups.values()).values()]
     until_ms = ms(LOADED_UNTIL - 10)
     with Runtime(plan, STATE, lambda: until_ms) as runtime:
-        runtime.materialize(
-            lambda: [(leaf, rows.take(np.flatnonzero(rows.arrival_ms <= until_ms))) for leaf, rows in read]
+        runtime.state.materialize(
+            lambda: [(leaf, rows.take(np.flatnonzero(rows.arrival_ms <= until_ms))) for leaf, rows in read],
+            (),
         )
 
 

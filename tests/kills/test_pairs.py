@@ -8,8 +8,8 @@ from itertools import permutations, product
 
 import pytest
 
-from skewless.jobs.admin.changes.live_state import under_change_lock
-from skewless.online.ingest.commit import Committer
+from skewless.online.ingest.checks import WriteChecks
+from skewless.online.lifecycle.locked_state import lock_state
 from tests.kills.stepping import killed_at, overlapped
 from tests.kills.workspace import COMMANDS, IS_THOROUGH
 from tests.support.cli import refusal_of, run
@@ -78,20 +78,19 @@ def test_each_works_or_is_told_why_not_and_the_state_is_as_if_they_took_turns(
 
 @pytest.mark.parametrize("name", ["backup", "rebuild"])
 def test_one_that_must_run_alone_is_refused_while_another_is_at_work(name, workspace):
-    with chdir(workspace.folder), under_change_lock(workspace.folder / "state"):
+    with chdir(workspace.folder), lock_state(workspace.folder / "state", None):
         assert CLEAR_REFUSALS[0] in refusal_of(*COMMANDS[name])
 
 
 def test_a_load_does_not_bring_back_a_key_that_is_forgotten_meanwhile(workspace, monkeypatch):
-    compare, waiting = Committer._checked, [COMMANDS["forget"]]
+    check, waiting = WriteChecks.check_rows, [COMMANDS["forget"]]
 
     def overtaken(*arguments):
-        batches = compare(*arguments)
+        check(*arguments)
         if waiting:
             run(*waiting.pop())
-        return batches
 
-    monkeypatch.setattr(Committer, "_checked", overtaken)
+    monkeypatch.setattr(WriteChecks, "check_rows", overtaken)
     monkeypatch.setattr("skewless.jobs.admin.changes.forget_key._FLUSH_S", 0)
     with chdir(workspace.folder):
         with open("data/clicks.csv", "a") as clicks:

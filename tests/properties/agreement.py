@@ -113,4 +113,4 @@ def _materialize(job: Job, arrived: list[Batch]) -> None:
     with Runtime(job.plan, job.state, clock) as runtime:
         for name, rows in _rows_by_source(arrived).items():
             leaf = job.plan.source(name)
-            runtime.materialize(lambda leaf=leaf, rows=rows: [(leaf, source_rows(leaf, rows).rows)])
+            runtime.state.materialize(lambda leaf=leaf, rows=rows: [(leaf, source_rows(leaf, rows).rows)], ())

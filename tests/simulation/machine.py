@@ -108,7 +108,7 @@ class Machine:
         if not self._is_asleep and self.may_commit():
             self._is_asleep = True
             for other in [process for process in self.processes if process is not self.running[-1]]:
-                self.do_chores(other, ["following the archive", "building states", "showing a sign of life"])
+                self.do_chores(other, ["polling the archive", "building states", "sending a heartbeat"])
             self._is_asleep = False
         self.stop_if_dead()
 

@@ -12,14 +12,15 @@ from types import SimpleNamespace
 from pytest import MonkeyPatch
 
 from skewless.online.commit_log import archive
-from skewless.online.ingest import apply, commit, state_catalog
-from skewless.online.ingest.maintenance import scheduler
+from skewless.online.ingest import apply, bulk_load, commit, state_catalog
+from skewless.online.ingest.maintenance import building
 from skewless.online.lifecycle import open_state
 from skewless.online.serving import reads, runtime
 from skewless.online.stage_logs import segment_files
 from skewless.online.stage_logs.writer import StageLog
 from skewless.online.state import clocks, folder
 from skewless.online.state.background import Background
+from skewless.online.stores import sliced_writes
 from tests.simulation.machine import Machine
 from tests.simulation.stores import FaultyStore, StoreHistory
 from tests.simulation.system_calls import SystemCalls
@@ -90,12 +91,12 @@ def _shrink_limits(patch: MonkeyPatch, machine: Machine) -> None:
     choice = machine.rng.choice
     patch.setattr(open_state, "Archive", partial(open_state.Archive, segment_bytes=choice([900, 4000])))
     patch.setattr(segment_files, "SEGMENT_BYTES", choice([1500, 1 << 20]))
-    patch.setattr(commit, "_MAX_DRAFTED_ROWS", choice([3, 1000]))
+    patch.setattr(commit, "_MAX_PREMERGED_ROWS", choice([3, 1000]))
     patch.setattr(apply, "_KEYS_PER_WRITE", choice([8, 1000]))
-    patch.setattr(apply, "SLICE_KEYS", 6)
+    patch.setattr(sliced_writes, "SLICE_KEYS", 6)
     patch.setattr(archive, "_CHUNK_ROWS", choice([2, 1000]))
-    patch.setattr(commit, "_LOAD_COMMIT_ROWS", choice([3, 1000]))
-    patch.setattr(scheduler, "SLICE_KEYS", 12)
+    patch.setattr(bulk_load, "_ROWS_PER_COMMIT", choice([3, 1000]))
+    patch.setattr(building, "SLICE_KEYS", 12)
     patch.setattr(runtime, "_ROW_CACHE_BYTES", 4 << 20)  # A killed server's stays until it is collected.
 
 

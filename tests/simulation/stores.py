@@ -29,7 +29,7 @@ class StoreHistory:
         self._replaced.append(replaced)
 
     def go_back_if_due(self, store: Store) -> None:
-        if self.is_to_go_back and store.role != "follower":
+        if self.is_to_go_back and store.role != "replica":
             self.is_to_go_back = False
             rng, count = self._machine.rng, len(self._replaced)
             kept = rng.choice([0, rng.randint(0, count), max(count - rng.randint(1, 3), 0)])

@@ -11,12 +11,12 @@ from skewless.files.durable import AppendFile
 from skewless.offline.lookup import winners
 from skewless.offline.samples import build
 from skewless.online.ingest import apply, commit
-from skewless.online.ingest.apply import Applier
 from skewless.online.ingest.dedupe import CountedIds
 from skewless.online.serving.row_cache import RowCache
 from skewless.online.stage_logs.segment_files import LogFiles
 from skewless.online.stage_logs.writer import StageLog
 from skewless.online.state.clocks import StateClock
+from skewless.online.stores import sliced_writes
 from tests.simulation.runs import SeedFailed
 
 
@@ -54,9 +54,9 @@ BUGS = {
     "a full disk loses logs in silence": (LogFiles, "write", ignoring_errors, "flushed, yet lost"),
     "ids are not remembered": (CountedIds, "without_repeats", lambda real, *given: given[-1], "twice"),
     "stale offsets are accepted": (commit, "_check_offsets", nothing, "counted twice"),
-    "a race goes unnoticed": (commit.Committer, "_holds", lambda *_: True, "twice|wrongly served"),
-    "a time-out refuses what is committed": (commit, "_report_delay", raising, "refused, yet committed"),
-    "a load is seen in slices": (apply, "undo_entries", lambda *_: [], "wrongly served"),
+    "a race goes unnoticed": (commit.Committer, "_is_still_valid", lambda *_: True, "twice|wrongly served"),
+    "a time-out refuses what is committed": (apply, "_report_delay", raising, "refused, yet committed"),
+    "a load is seen in slices": (sliced_writes, "_undo_entries", lambda *_: [], "wrongly served"),
     "the cache misses writes": (RowCache, "forget", nothing, "wrongly served"),
     "samples ignore the pin": (
         winners,
@@ -77,8 +77,8 @@ BUGS = {
         "good clock",
     ),
     "a load that was cut short is built upon": (
-        Applier,
-        "_roll_back",
+        sliced_writes.SlicedWriter,
+        "roll_back",
         lambda real, _, head: head,
         "wrongly served",
     ),

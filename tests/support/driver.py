@@ -24,7 +24,10 @@ class Driver(Runtime):
         return self.load_parts([rows])
 
     def load_parts(self, parts):
-        return self.materialize(lambda: [batch for rows in parts for batch in self._typed(rows)])
+        return self.state.materialize(lambda: [batch for rows in parts for batch in self._typed(rows)], ())
+
+    def expire(self):
+        return self.state.expire()
 
     def call(self, *items, request_id="r", deadline=None):
         scene = self.plan.scene("feed")

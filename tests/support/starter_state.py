@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import skewless
-from skewless.jobs.admin.changes.live_state import live_plan
+from skewless.jobs.admin.live_state import live_plan
 from skewless.offline.lookup.state_reader import StateReader
 from skewless.online.state.releases import live_lineup
 from tests.support.cli import run

@@ -3,13 +3,14 @@
 from skewless.online.commit_log.archive import LOCK_WAIT_S, Archive, in_chunks
 from skewless.online.commit_log.column_filling import fill_columns
 from skewless.online.commit_log.freed_history import FreedHistory, key_meanings
-from skewless.online.commit_log.rewriting import Segments, split_by_commit
+from skewless.online.commit_log.rewriting import Segments, declared_columns, split_by_commit
 
 __all__ = [
     "LOCK_WAIT_S",
     "Archive",
     "FreedHistory",
     "Segments",
+    "declared_columns",
     "fill_columns",
     "in_chunks",
     "key_meanings",

@@ -65,7 +65,7 @@ class Archive:
                 raise StateError(f"cannot open the archive {self.folder}: {error.strerror}") from error
             yield
 
-    def announced(self) -> int:
+    def last_commit_hint(self) -> int:
         """The last commit of any process, without the lock. It is a hint, and may lag."""
         try:
             with open(self.lock.path, "rb", buffering=0) as file:
@@ -73,7 +73,7 @@ class Archive:
         except OSError:
             return self.last_commit
 
-    def require(self, stored: int) -> None:
+    def require_commit(self, stored: int) -> None:
         """Under the lock. `stored` is a commit that the store holds, so it was once whole in the archive."""
         if stored > self.last_commit:
             raise StateError(
@@ -105,7 +105,7 @@ class Archive:
         if self._segment is not None and self._segment.path != first_path:
             with suppress(OSError):
                 self._spanning.unlink()
-        self._announce(last)
+        self._note_last_commit(last)
         return last
 
     def commits(self, after: int = 0, through: int | None = None) -> Iterator[Commit]:
@@ -123,11 +123,20 @@ class Archive:
             raise StateError(f"cannot read the archive {self.folder}: {error.strerror}") from error
         raise StateError(f"{self.folder} is damaged: it ends before commit {last}")
 
+    def verify(self) -> None:
+        """Raises `StateError` unless every commit up to `last_commit` is there and passes its checksum."""
+        for _ in self.commits():
+            pass
+
+    def segment_starts(self) -> list[int]:
+        """The number of the first commit of each segment, in order."""
+        return layout.segment_starts(os.listdir(self.folder))
+
     def seal(self) -> list[int]:
         """Under the lock. Starts a new segment, and gives the first commits of those that no longer grow."""
         try:
             self._roll_if_full(self.last_commit + 1, full_bytes=1)
-            return layout.segment_starts(os.listdir(self.folder))[:-1]
+            return self.segment_starts()[:-1]
         except OSError as error:
             raise StateError(f"cannot write to the archive {self.folder}: {error.strerror}") from error
 
@@ -149,8 +158,7 @@ class Archive:
             for commit, _ in _commits_from(news):
                 yield commit
                 after = commit.number
-        starts = layout.segment_starts(os.listdir(self.folder))
-        yield from read_archive(str(self.folder), starts, open, after)
+        yield from read_archive(str(self.folder), self.segment_starts(), open, after)
 
     def _is_at_end(self) -> bool:
         if self._segment is None or self._is_unfinished or self._segment.size >= self._segment_bytes:
@@ -170,7 +178,7 @@ class Archive:
     def _find_end(self) -> None:
         if self._segment is None:
             make_folder(self.folder)
-        *earlier, first = layout.segment_starts(os.listdir(self.folder)) or [1]
+        *earlier, first = self.segment_starts() or [1]
         start, end = self._whole_commits_in(first)
         while end.offset == 0 and earlier and self._ends_unfinished(earlier[-1], first):
             end.path.unlink()
@@ -180,7 +188,7 @@ class Archive:
         self._segment, self._news, self._is_unfinished = AppendFile(end.path, end.offset), start, False
         if known is not None:
             known.close()
-        self._announce(end.after)
+        self._note_last_commit(end.after)
 
     def _whole_commits_in(self, first: int) -> tuple[_SegmentPosition, _SegmentPosition]:
         """Where the segment's commits that are new to this process start, and where the finished ones end."""
@@ -203,7 +211,7 @@ class Archive:
         commits = _commits_from(_SegmentPosition(self.folder / layout.segment_name(first), 0, first - 1))
         return any(commit.note.more for commit, _ in commits if commit.number == following - 1)
 
-    def _announce(self, last_commit: int) -> None:
+    def _note_last_commit(self, last_commit: int) -> None:
         self.last_commit = last_commit
         with suppress(OSError):  # The next writer to take the lock finds the commit without it.
             os.pwrite(self.lock.file.fileno(), last_commit.to_bytes(8, "little"), 0)

@@ -1,12 +1,14 @@
 """Rewrites the sealed segments of the archive. A commit that stays keeps its number, so pins still hold."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
-from skewless.files import replace_file
-from skewless.pipelines.formats.archive import Commit, CommitRun, decode_runs, read_segment
+from skewless.files import PARTIAL_SUFFIX, replace_file
+from skewless.pipelines.columns import Column
+from skewless.pipelines.formats.archive import Commit, CommitRun, declared_name, decode_runs, read_segment
 from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.jit import Bools
 from skewless.pipelines.specs import Source, SourceRows
@@ -18,10 +20,22 @@ Chooser = Callable[[CommitRun], Bools]
 class Segments:
     """The segments that begin at `starts`. Unless `is_real`, they are only measured, and never written."""
 
-    def __init__(self, state: Path, starts: list[int], *, is_real: bool) -> None:
-        self._paths = {start: state / layout.ARCHIVE / layout.segment_name(start) for start in starts}
-        self._is_real = is_real
+    def __init__(self, state: Path, starts: list[int], *, dry_run: bool = False) -> None:
+        self._folder = state / layout.ARCHIVE
+        self._paths = {start: self._folder / layout.segment_name(start) for start in starts}
+        self._dry_run = dry_run
         self.freed_bytes = 0
+
+    @staticmethod
+    def of_closed_state(state: Path) -> "Segments":
+        """All the segments of a state that no process has open."""
+        archive = state / layout.ARCHIVE
+        return Segments(state, layout.segment_starts(os.listdir(archive) if archive.exists() else ()))
+
+    def remove_leftovers(self) -> None:
+        """Removes the half-written files of a rewrite that was killed, which may hold erased rows."""
+        for leftover in self._folder.glob(f"*{PARTIAL_SUFFIX}"):
+            leftover.unlink()
 
     def commits(self) -> Iterator[Commit]:
         for start in self._paths:
@@ -55,7 +69,7 @@ class Segments:
 
     def _read(self, start: int) -> list[Commit]:
         with self._paths[start].open("rb") as stream:
-            found = read_segment(stream, str(self._paths[start]), start, is_last=not self._is_real)
+            found = read_segment(stream, str(self._paths[start]), start, is_last=self._dry_run)
             return [commit for commit, _ in found]
 
     def _write(self, start: int, commits: list[Commit], revised: Mapping[int, Commit]) -> None:
@@ -63,8 +77,13 @@ class Segments:
             new = _without_empty(start, [revised.get(commit.number, commit) for commit in commits])
             content = b"".join(commit.frame() for commit in new)
             self.freed_bytes += self._paths[start].stat().st_size - len(content)
-            if self._is_real:
+            if not self._dry_run:
                 replace_file(self._paths[start], content)
+
+
+def declared_columns(run: CommitRun) -> list[tuple[str, Column]]:
+    """A run's columns, under the names that the definitions gave them."""
+    return [(declared_name(name), column) for name, column in run.rows.columns.items()]
 
 
 def split_by_commit(commits: list[Commit], rows: SourceRows) -> Iterable[tuple[Commit, SourceRows]]:

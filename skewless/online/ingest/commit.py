@@ -1,69 +1,57 @@
-"""Ingest, from any process. A batch is archived first, and then applied in one atomic write with the head.
+"""The commit protocol: how a batch of rows, from any thread or process, becomes durable and then visible.
 
-The costly part, reading and merging, is drafted without the lock. Under the lock the draft is checked against
-what was committed meanwhile, and made again only if that touched its keys.
+The archive is the commit log, and the store is a view of it. The store's *head* is the number of the last
+commit that it holds. `Committer.ingest` takes these steps, and holds the commit lock for steps 4 to 6:
+
+1. Check the rows, so that nothing is archived that could not be merged (`checks.py`).
+2. Drop repeats: events whose id the store has counted, and events that a bulk load has brought already
+   (`dedupe.py`). Rows of forgotten keys are dropped too.
+3. Read the stored value of each key that the rows touch, and merge the rows into it (`merge.py`).
+4. Take the lock, and let the store catch up with the archive. Raise `Fenced` if another writer has moved the
+   batch's stream offsets. If a value that steps 2 and 3 read has changed meanwhile, do those steps again.
+5. Append the rows and the offsets to the archive, as one numbered commit for each source, and sync.
+   The batch is now durable.
+6. Write the merged values and the new head to the store, in one atomic write that fails unless the head is
+   unchanged (`Applier.apply` in `apply.py`). The batch is now visible to requests.
+7. Release the lock. A replica cannot write to the store, so it has handed step 6 to the primary
+   (`replica_writes.py`), and waits here until it sees the commit.
+
+Invariant: at any moment, the values that a request reads are the merge of exactly the commits up to the head
+that it reads with them, and every one of those commits is in the archive. A request logs that head as its
+*pin*, which is how a sample is rebuilt as it was served.
+
+A failure before step 5 has finished commits nothing, so the batch can be sent again. After that the batch
+counts whatever happens: the next process that takes the lock and can write to the store applies it from the
+archive.
 """
 
-import logging
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import compress
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from skewless.errors import Fenced, StateError, StoreUnavailable
-from skewless.feature_defs.plan import Plan
-from skewless.online.commit_log import LOCK_WAIT_S, in_chunks
-from skewless.online.ingest.apply import Applier
-from skewless.online.ingest.dedupe import CountedIds, LoadedRows
-from skewless.online.ingest.merge import GroupState
+from skewless.errors import Fenced
+from skewless.online.commit_log import LOCK_WAIT_S
+from skewless.online.ingest.apply import Applier, deferring_failure
+from skewless.online.ingest.checks import WriteChecks
+from skewless.online.ingest.dedupe import drop_repeats, only_rows
 from skewless.online.ingest.progress import CommitProgress, horizon_after, snapshot_after
 from skewless.online.ingest.state_catalog import merge_pending
 from skewless.online.state import ForgottenFile, StateClock
-from skewless.online.stores import (
-    HEAD_KEY,
-    LOST_DATA,
-    Entry,
-    SourceProgress,
-    StoreReader,
-    StoreSnapshot,
-    get_in_slices,
-)
-from skewless.pipelines.columns import NO_INTS, stable_order
-from skewless.pipelines.formats.archive import (
-    Commit,
-    CommitMetadata,
-    HistoryMatch,
-    Partition,
-    PendingCommit,
-    decode_runs,
-)
-from skewless.pipelines.intake import deduplicated
-from skewless.pipelines.jit import Bools, Ints
+from skewless.online.stores import Entry, SourceProgress, StoreReader, StoreSnapshot, get_in_slices
+from skewless.pipelines.columns import NO_INTS
+from skewless.pipelines.formats.archive import CommitMetadata, Partition, PendingCommit
 from skewless.pipelines.specs import Source, SourceRows
 
 Batches = Sequence[tuple[Source, SourceRows]]
-HistoryParts = Callable[[], Iterable[tuple[Source, SourceRows]]]
-"""Gives the same parts each time. Rows that are equal, or have one id, must not be in different parts."""
 OffsetAdvances = Mapping[Partition, tuple[int | None, int]]
-"""For each partition, the offset that must be stored now, or None if there must be none, and the new one."""
+"""For each partition: the offset that must be stored now (None if there must be none), and the new offset."""
 
-_MAX_DRAFTED_ROWS = 200_000  # More are merged a slice at a time, once they are archived.
-_LOAD_COMMIT_ROWS = 100_000  # Whoever reads the archive decodes a commit whole.
+_MAX_PREMERGED_ROWS = 200_000  # A larger batch is archived first, and then merged a slice at a time.
 _NO_ROWS = PendingCommit(Source("", "events", {}), SourceRows({}, NO_INTS, NO_INTS), CommitMetadata())
-_logger = logging.getLogger("skewless")
 
 
-class LoadResult(NamedTuple):
-    """By source, the number of rows applied, and the times of those left out because they were forgotten."""
-
-    applied: dict[str, int]
-    erased_ms: dict[str, list[Ints]]
-
-
-class _Reads:
-    """A reader that remembers what it read. Threads may share one."""
+class _ReadSet:
+    """Reads the store and remembers the values, so that they can be validated. Threads may share one."""
 
     def __init__(self, store: StoreReader) -> None:
         self._store = store
@@ -74,242 +62,116 @@ class _Reads:
         self._reads.append((keys, values))
         return values
 
-    def still_hold(self) -> bool:
+    def is_unchanged(self) -> bool:
         return all(get_in_slices(self._store, keys) == values for keys, values in self._reads)
 
 
 class _PreparedCommit(NamedTuple):
-    """`entries` are None where the merging is left to whoever applies the commits."""
+    """A batch after steps 2 and 3, which read the store at `basis`.
+
+    `parts` are the rows to archive. `entries` are the merged values, or None if the batch is so large that
+    it will be merged from the archive.
+    """
 
     basis: StoreSnapshot
-    reads: _Reads
+    reads: _ReadSet
     parts: list[PendingCommit]
     horizon_ms: int
     entries: list[Entry] | None
 
 
 class Committer:
-    """Threads and processes may write at once. Counts are of the rows applied; the others were repeats."""
+    """Commits live batches under one plan, given by its fingerprint. Threads may share one."""
 
-    def __init__(self, plan: Plan, applier: Applier, clock: StateClock, forgotten: ForgottenFile) -> None:
-        self._applier, self._clock, self._forgotten = applier, clock, forgotten
+    def __init__(self, plan: str, applier: Applier, clock: StateClock, forgotten: ForgottenFile) -> None:
+        self._plan, self._applier, self._clock, self._forgotten = plan, applier, clock, forgotten
         self._store, self._archive, self._catalog = applier.store, applier.archive, applier.catalog
-        self._own = self._catalog.of_plan(plan.fingerprint)
-        self._plan = plan.fingerprint
-        states = [fed.state for fed in self._own.values()]
-        self._loaded = {state.leaf.name: state for state in states if isinstance(state, LoadedRows)}
+        self._checks = WriteChecks(self._catalog.of_plan(plan))
+        self._loaded = self._catalog.loaded_rows(plan)
 
     def ingest(self, batches: Batches, offsets: OffsetAdvances) -> dict[str, int]:
-        """Rows that come with `offsets` are in a topic's order, so a later one may replace an earlier."""
-        batches = _by_source(batches) if offsets else self._checked(batches)
-        draft = self._draft(self._whole(self._applier.look()), batches)
-        with self._applier.level() as snapshot:
-            _check_offsets(self._whole(snapshot).ledger, offsets)
-            if not self._holds(draft, snapshot):
-                draft = self._draft(snapshot, batches)
-            last = self._commit(snapshot, draft._replace(parts=_with_offsets(draft.parts, offsets)))
-        self._await(last, LOCK_WAIT_S)
-        self._applier.view.require(last)
-        return _counts(batches, draft.parts)
+        """Commits the batches and the offsets together. Returns the number of rows applied, by source."""
+        batches = _joined_by_source(batches)
+        if not offsets:  # A topic's rows are in order, so there a later row may replace an earlier one.
+            for leaf, rows in batches:
+                self._checks.check_rows(leaf, rows)  # Step 1.
+        basis = self._applier.refresh()
+        self._checks.require_states(basis)
+        prepared = self._prepare(basis, batches)  # Steps 2 and 3.
+        with self._applier.caught_up() as snapshot:  # Step 4.
+            self._checks.require_states(snapshot)
+            _check_offsets(snapshot.progress, offsets)
+            if not self._is_still_valid(prepared, snapshot):
+                prepared = self._prepare(snapshot, batches)
+            parts = _with_offsets(prepared.parts, offsets)
+            last = self._append_and_apply(snapshot, prepared._replace(parts=parts))  # Steps 5 and 6.
+        self._applier.wait_until_visible(last, LOCK_WAIT_S)  # Step 7.
+        self._applier.view.require_commit(last)
+        applied = {part.leaf.name: len(part.rows) for part in prepared.parts}
+        return {leaf.name: applied.get(leaf.name, 0) for leaf, _ in batches}
 
-    def materialize(self, history: HistoryParts) -> LoadResult:
-        """Commits, all at once, the rows that the archive lacks. If they then come live, they are repeats.
-
-        The history is read twice, a part at a time: to compare it with the archive while others go on
-        writing, and then under the lock.
-        """
-        with self._applier.level(math.inf) as snapshot:
-            compared = snapshot.head.commit
-        lacking, counts, largest, erased_ms = [], {}, 0, dict[str, list[Ints]]()
-        for leaf, rows in history():
-            self._checked([(leaf, rows)])
-            lacking.append(np.packbits(_not_in(self._archive.commits(0, compared), leaf, rows)))
-            counts[leaf.name], largest = 0, max(len(rows), largest)
-
-        def parts(snapshot: StoreSnapshot, meanwhile: list[Commit]) -> Iterator[PendingCommit]:
-            for (leaf, rows), bits in zip(history(), lacking, strict=True):
-                rows = _only(rows, np.unpackbits(bits, count=len(rows)).view(np.bool_))
-                rows = _only(rows, _not_in(meanwhile, leaf, rows))
-                is_erased = self._forgotten.keys().among(leaf.name, rows)
-                erased_ms.setdefault(leaf.name, []).append(rows.time_ms[is_erased])
-                rows = _only(rows, ~is_erased)
-                found = self._parts_of_load(snapshot, leaf, rows)
-                counts[leaf.name] += sum(len(part.rows) for part in found if part.leaf is leaf)
-                yield from found
-            self._confirm_reads(snapshot)
-
-        with self._applier.level(math.inf) as snapshot:
-            meanwhile = list(self._archive.commits(compared))
-            last = self._archive.append(parts(self._whole(snapshot), meanwhile), self._clock.commit_ms())
-            try:
-                self._applier.catch_up(chunk_rows=largest)  # That many rows are known to fit in memory.
-            except StateError as error:
-                _report_delay(last, error)
-        self._await(last, math.inf)
-        return LoadResult(counts, erased_ms)
-
-    def _checked(self, batches: Batches) -> Batches:
-        """One batch for each source. Whatever could refuse its rows does so before they are archived."""
-        joined = _by_source(batches)
-        for leaf, rows in joined:
-            for group in self._groups_of(leaf):
-                group.engine.check(rows)
-        return joined
-
-    def _groups_of(self, leaf: Source) -> list[GroupState]:
-        states = (fed.state for fed in self._own.values() if leaf.rows_fingerprint in fed.leaves)
-        return [state for state in states if isinstance(state, GroupState)]
-
-    def _whole(self, snapshot: StoreSnapshot) -> StoreSnapshot:
-        if not snapshot.head.epoch or not self._own.keys() <= snapshot.manifest.states.keys():
-            raise StoreUnavailable(LOST_DATA)
-        return snapshot
-
-    def _draft(self, basis: StoreSnapshot, batches: Batches) -> _PreparedCommit:
-        reads, parts = _Reads(self._store), []
+    def _prepare(self, basis: StoreSnapshot, batches: Batches) -> _PreparedCommit:
+        """Drops the repeats and merges the other rows. Writes nothing."""
+        reads, parts = _ReadSet(self._store), []
         for leaf, rows in batches:
             if not leaf.is_timeless:  # A row with no time may be from after its key was forgotten.
-                rows = _only(rows, ~self._forgotten.keys().among(leaf.name, rows))
-            rows = self._without_counted(basis, reads, leaf, rows)
+                rows = only_rows(rows, ~self._forgotten.keys().among(leaf.name, rows))
+            rows = drop_repeats(self._catalog.counted_ids(basis.manifest, leaf), reads, leaf, rows)
             if len(rows) and rows.time_ms.min() <= self._loaded_through_ms(basis).get(leaf.name, -math.inf):
                 rows, marks = self._loaded[leaf.name].without_loaded(reads, rows)
-                parts += self._part(self._loaded[leaf.name].source, marks)
-            parts += self._part(leaf, rows)
+                parts += pending_commits(self._plan, self._loaded[leaf.name].source, marks)
+            parts += pending_commits(self._plan, leaf, rows)
         now_ms, entries = self._clock.commit_ms(), None
         horizon_ms = horizon_after(basis.head.horizon_ms, (CommitProgress.of_part(p, now_ms) for p in parts))
-        if sum(len(part.rows) for part in parts) <= _MAX_DRAFTED_ROWS:
+        if sum(len(part.rows) for part in parts) <= _MAX_PREMERGED_ROWS:
             entries = merge_pending(self._catalog.of_manifest(basis.manifest), reads, parts, horizon_ms)
         return _PreparedCommit(basis, reads, parts, horizon_ms, entries)
 
-    def _holds(self, draft: _PreparedCommit, snapshot: StoreSnapshot) -> bool:
-        # Redis may have gone back to a snapshot and caught up again meanwhile, so there the head cannot tell.
-        if draft.basis.head == snapshot.head and self._store.role != "shared":
+    def _is_still_valid(self, prepared: _PreparedCommit, snapshot: StoreSnapshot) -> bool:
+        """Whether preparing the batch now would read the same values."""
+        # Redis may have lost data and been refilled meanwhile, so there an equal head proves nothing.
+        if prepared.basis.head == snapshot.head and self._store.role != "shared":
             return True
         return (
-            draft.basis.head.epoch == snapshot.head.epoch
-            and self._loaded_through_ms(draft.basis) == self._loaded_through_ms(snapshot)
-            and draft.reads.still_hold()
+            prepared.basis.head.epoch == snapshot.head.epoch
+            and self._loaded_through_ms(prepared.basis) == self._loaded_through_ms(snapshot)
+            and prepared.reads.is_unchanged()
         )
 
     def _loaded_through_ms(self, snapshot: StoreSnapshot) -> dict[str, int]:
-        sources = snapshot.ledger.sources
+        """The time of each source's latest bulk-loaded event. No later event can repeat a loaded one."""
+        sources = snapshot.progress.sources
         marked = {name: state.source.name for name, state in self._loaded.items()}
         return {name: sources[marks].newest_ms for name, marks in marked.items() if marks in sources}
 
-    def _without_counted(
-        self, basis: StoreSnapshot, store: StoreReader, leaf: Source, rows: SourceRows
-    ) -> SourceRows:
-        known = [
-            fed.state
-            for fed in self._catalog.of_manifest(basis.manifest)
-            if leaf.rows_fingerprint in fed.leaves and isinstance(fed.state, CountedIds)
-        ]
-        if not known or not len(rows):
-            return rows
-        longest = max(known, key=lambda ids: math.inf if ids.reach_ms is None else ids.reach_ms)
-        return deduplicated(leaf, longest.without_repeats(store, rows))
-
-    def _parts_of_load(self, snapshot: StoreSnapshot, leaf: Source, rows: SourceRows) -> list[PendingCommit]:
-        rows = self._without_counted(snapshot, self._store, leaf, rows)
-        parts = []
-        for piece in _in_time_slices(rows):
-            parts += self._part(leaf, piece)
-            if loaded := self._loaded.get(leaf.name):
-                parts += self._part(loaded.source, loaded.marks_of_load(piece))
-        self._try_operators(parts)
-        return [part._replace(note=part.note._replace(is_history=True)) for part in parts]
-
-    def _part(self, leaf: Source, rows: SourceRows) -> list[PendingCommit]:
-        if not len(rows):
-            return []
-        return [PendingCommit(leaf, rows, CommitMetadata(self._plan, int(rows.time_ms.max())))]
-
-    def _confirm_reads(self, snapshot: StoreSnapshot) -> None:
-        """Nobody can refill Redis while the lock is held, so its head vouches for all that was read since."""
-        if self._store.role == "shared" and self._store.get([HEAD_KEY]) != [snapshot.head.entry()[1]]:
-            raise StoreUnavailable(LOST_DATA)
-
-    def _try_operators(self, parts: list[PendingCommit]) -> None:
-        """A commit on which a user's operator fails could not be merged, and would hold up all later ones."""
-        for part in parts:
-            for group in self._groups_of(part.leaf):
-                group.evaluate(part.rows)
-
-    def _commit(self, snapshot: StoreSnapshot, draft: _PreparedCommit) -> int:
-        if not draft.parts:
+    def _append_and_apply(self, snapshot: StoreSnapshot, prepared: _PreparedCommit) -> int:
+        """Returns the number of the last commit. The caller holds the lock."""
+        if not prepared.parts:
             return snapshot.head.commit
-        self._confirm_reads(snapshot)
-        if draft.entries is None:
-            self._try_operators(draft.parts)
+        self._applier.confirm_reads(snapshot)
+        if prepared.entries is None:
+            self._checks.try_operators(prepared.parts)
         time_ms = self._clock.commit_ms()
-        last = self._archive.append(draft.parts, time_ms)
-        try:
-            if draft.entries is None:
+        last = self._archive.append(prepared.parts, time_ms)  # Step 5: durable.
+        with deferring_failure(last):
+            if prepared.entries is None:
                 self._applier.catch_up()
             else:
-                commits = [CommitProgress.of_part(part, time_ms) for part in draft.parts]
-                horizon_ms = max(draft.horizon_ms, snapshot.head.horizon_ms)
+                commits = [CommitProgress.of_part(part, time_ms) for part in prepared.parts]
+                horizon_ms = max(prepared.horizon_ms, snapshot.head.horizon_ms)
                 after = snapshot_after(snapshot, commits, last, horizon_ms, self._clock.shared_ms())
-                self._applier.apply(snapshot.head, draft.entries, after)
-        except StateError as error:
-            _report_delay(last, error)
+                self._applier.apply(snapshot.head, prepared.entries, after)  # Step 6: visible.
         return last
 
-    def _await(self, commit: int, wait_s: float) -> None:
-        """So that the next request of this process sees what it ingested."""
-        try:
-            if self._store.role == "follower":
-                self._applier.wait_for(commit, wait_s)
-            if self._store.role == "holder" and self._applier.snapshot.head.commit < commit:
-                with self._archive.locked(wait_s):
-                    self._applier.catch_up()
-        except StateError as error:
-            _report_delay(commit, error)
+
+def pending_commits(plan: str, leaf: Source, rows: SourceRows) -> list[PendingCommit]:
+    """One commit of the rows, or none if there are no rows."""
+    return [PendingCommit(leaf, rows, CommitMetadata(plan, int(rows.time_ms.max())))] if len(rows) else []
 
 
-def _in_time_slices(rows: SourceRows) -> list[SourceRows]:
-    """Each slice is later than the one before, so a reader that wants only recent rows can skip most."""
-    if len(rows) <= _LOAD_COMMIT_ROWS:
-        return [rows]
-    order = stable_order(rows.time_ms)
-    times = rows.time_ms[order]
-    cuts = np.unique(times.searchsorted(times[::_LOAD_COMMIT_ROWS]))[1:]
-    return list(map(rows.take, np.split(order, cuts)))
-
-
-def _not_in(commits: Iterable[Commit], leaf: Source, rows: SourceRows) -> Bools:
-    """Which of the rows the commits lack."""
-    if not (overlapping := _during(leaf, rows, commits)):
-        return np.ones(len(rows), np.bool_)
-    return np.bincount(HistoryMatch(leaf, rows, overlapping).unarchived_rows, minlength=len(rows)) > 0
-
-
-def _only(rows: SourceRows, chosen: Bools) -> SourceRows:
-    return rows if chosen.all() else rows.take(np.flatnonzero(chosen))
-
-
-def _during(leaf: Source, rows: SourceRows, commits: Iterable[Commit]) -> list[Commit]:
-    """Those with a row of `leaf` amid the times of `rows`, so that a load in parts never holds them all."""
-    if leaf.is_timeless or not len(rows):
-        return []
-    first_ms, last_ms = rows.time_ms.min(), rows.time_ms.max()
-    found: list[Commit] = []
-    for chunk in in_chunks(c for c in commits if c.source == leaf.name and c.note.newest_ms >= first_ms):
-        for run in decode_runs(chunk):
-            owners = np.arange(len(run.commits)).repeat([commit.row_count for commit in run.commits])
-            is_amid = (run.rows.time_ms >= first_ms) & (run.rows.time_ms <= last_ms)
-            found += compress(run.commits, np.bincount(owners[is_amid]))
-    return found
-
-
-def _report_delay(commit: int, error: StateError) -> None:
-    # Raising would invite the caller to send the batch again.
-    _logger.warning("commit %d is archived, and will be applied once the store is back: %s", commit, error)
-
-
-def _check_offsets(ledger: SourceProgress, offsets: OffsetAdvances) -> None:
+def _check_offsets(progress: SourceProgress, offsets: OffsetAdvances) -> None:
     for (topic, partition), (expected, _) in offsets.items():
-        if (stored := ledger.offsets.get((topic, partition))) != expected:
+        if (stored := progress.offsets.get((topic, partition))) != expected:
             raise Fenced(
                 f"partition {partition} of topic {topic!r} is stored at offset {stored}, not {expected}; "
                 "another writer has moved it"
@@ -317,6 +179,7 @@ def _check_offsets(ledger: SourceProgress, offsets: OffsetAdvances) -> None:
 
 
 def _with_offsets(parts: list[PendingCommit], offsets: OffsetAdvances) -> list[PendingCommit]:
+    """Puts the offsets that have moved on the last commit, or on an empty one if there are no rows."""
     moved = tuple(
         (topic, int(number), int(new)) for (topic, number), (old, new) in offsets.items() if new != old
     )
@@ -326,14 +189,9 @@ def _with_offsets(parts: list[PendingCommit], offsets: OffsetAdvances) -> list[P
     return [*others, last._replace(note=last.note._replace(offsets=moved))]
 
 
-def _by_source(batches: Batches) -> Batches:
+def _joined_by_source(batches: Batches) -> Batches:
     leaves = {leaf.name: leaf for leaf, _ in batches}
     return [
         (leaf, SourceRows.concat(leaf, [rows for other, rows in batches if other.name == name]))
         for name, leaf in leaves.items()
     ]
-
-
-def _counts(batches: Batches, parts: list[PendingCommit]) -> dict[str, int]:
-    applied = {part.leaf.name: len(part.rows) for part in parts}
-    return {leaf.name: applied.get(leaf.name, 0) for leaf, _ in batches}

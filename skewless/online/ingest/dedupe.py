@@ -1,9 +1,15 @@
-"""The states by which ingest knows an event that it has already counted.
+"""Drops repeats, so that an event that is delivered twice counts once.
 
-`reach_ms` is how long an event can count for any feature, or None if that is for ever. Once it is past that,
-a repeat changes no answer, and so need not be known.
+This is step 2 of the protocol in `commit.py`. There are two kinds of repeat, each known by a keyed state:
+
+- An event whose id has been counted before. `drop_repeats` drops it, using `CountedIds`.
+- An event with no id that was bulk loaded and now comes live. `LoadedRows.without_loaded` drops it.
+
+`reach_ms` is how long an event counts for any feature, or None if it counts for ever. A repeat that comes
+later than that changes no answer, so both states let their keys expire then.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,7 +29,7 @@ from skewless.pipelines.columns import (
     unmatched_rows,
 )
 from skewless.pipelines.formats.archive import LOAD_MARKS_PREFIX
-from skewless.pipelines.intake import has_repeats, repeats_of, row_contents
+from skewless.pipelines.intake import deduplicated, has_repeats, repeats_of, row_contents
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Source, SourceColumn, SourceRows, fingerprint
 
@@ -31,7 +37,7 @@ _MINUTE_MS = 60_000
 
 
 class CountedIds:
-    """For each id of a source's events, the arrivals of those that were counted."""
+    """The keyed state that holds, for each id, the arrival times of the events that were counted."""
 
     def __init__(self, leaf: Source, reach_ms: int | None) -> None:
         self.source, self.reach_ms = leaf.narrowed(()), reach_ms
@@ -41,10 +47,11 @@ class CountedIds:
         self._arrivals = Packer([list_of(INT64)])
 
     def without_repeats(self, store: StoreReader, rows: SourceRows) -> SourceRows:
+        """Drops each row whose id was counted within the source's `dedupe_for` of its arrival."""
         keys = self.keyspace.keys(self.key_columns(rows))
         (counted,) = self._arrivals.unpack(join_bytes(get_in_slices(store, keys)))
         repeats = repeats_of(self.source, rows.arrival_ms, counted)
-        return rows.take(np.flatnonzero(~repeats)) if repeats.any() else rows
+        return only_rows(rows, ~repeats)
 
     def key_columns(self, rows: SourceRows) -> Sequence[Column]:
         return [rows.columns[name] for name in self.source.id]
@@ -63,10 +70,24 @@ class CountedIds:
         return np.bincount(owner_rows(counted.offsets)[recent], minlength=len(values)) == 0
 
 
-class LoadedRows:
-    """For each minute, hashes of the events with no id that were bulk loaded and have not yet come live.
+def drop_repeats(
+    known: Sequence[CountedIds], store: StoreReader, leaf: Source, rows: SourceRows
+) -> SourceRows:
+    """Drops the rows that repeat an id which the store has counted, or an earlier row of the batch.
 
-    Its source is one of marks, archived beside the events: +1 for an event loaded, -1 for one met again.
+    Each plan in the store has its own `CountedIds` for the source. The one that remembers longest decides.
+    """
+    if not known or not len(rows):
+        return rows
+    longest = max(known, key=lambda ids: math.inf if ids.reach_ms is None else ids.reach_ms)
+    return deduplicated(leaf, longest.without_repeats(store, rows))
+
+
+class LoadedRows:
+    """The keyed state that holds hashes of the bulk-loaded events that have no id and have not yet come live.
+
+    Its keys are minutes of event time. It is merged from *marks*, rows of a hidden source that are archived
+    beside the events: +1 when an event is loaded, and -1 when it then comes live.
     """
 
     def __init__(self, leaf: Source, reach_ms: int | None) -> None:
@@ -77,19 +98,22 @@ class LoadedRows:
         self._packer = Packer([INT64, list_of(INT64)])
 
     def marks_of_load(self, rows: SourceRows) -> SourceRows:
+        """The +1 marks for rows that are being loaded."""
         return self._marks(rows.take(self._without_id(rows)), 1)
 
     def without_loaded(self, store: StoreReader, rows: SourceRows) -> tuple[SourceRows, SourceRows]:
-        """The live rows that are new, and the marks of the others. A loaded event stands for one live one."""
-        anonymous = self._without_id(rows)
-        marks = self._marks(rows.take(anonymous), -1)
+        """Returns the live rows that are new, and a -1 mark for each of the others.
+
+        One loaded event cancels one equal live event.
+        """
+        without_id = self._without_id(rows)
+        marks = self._marks(rows.take(without_id), -1)
         minutes = Column.ints(np.unique(marks.time_ms // _MINUTE_MS))
         _, loaded = self._packer.unpack(join_bytes(store.get(self.keyspace.keys([minutes]))))
-        is_met = np.ones(len(marks), np.bool_)
-        is_met[unmatched_rows(marks.columns["hash"], loaded.children[0])] = False
-        return rows.take(np.delete(np.arange(len(rows)), anonymous[is_met])), marks.take(
-            np.flatnonzero(is_met)
-        )
+        is_repeat = np.ones(len(marks), np.bool_)
+        is_repeat[unmatched_rows(marks.columns["hash"], loaded.children[0])] = False
+        new_rows = rows.take(np.delete(np.arange(len(rows)), without_id[is_repeat]))
+        return new_rows, marks.take(np.flatnonzero(is_repeat))
 
     def key_columns(self, rows: SourceRows) -> Sequence[Column]:
         return [Column.ints(rows.time_ms // _MINUTE_MS)]
@@ -121,3 +145,7 @@ class LoadedRows:
         return SourceRows(
             {"hash": Column.ints(hashes), "sign": Column.ints(signs)}, rows.time_ms, rows.time_ms
         )
+
+
+def only_rows(rows: SourceRows, chosen: Bools) -> SourceRows:
+    return rows if chosen.all() else rows.take(np.flatnonzero(chosen))

@@ -1,4 +1,8 @@
-"""The states that the store keeps: how new rows change them, and when a key of theirs is dead."""
+"""Merges new rows into stored values. This is step 3 of the protocol in `commit.py`.
+
+A *keyed state* is one table in the store. Each group of a plan has one, and `dedupe.py` adds two for a
+source.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
@@ -29,20 +33,23 @@ _STORED_BYTES_PER_MERGE = 8 << 20  # Decoded and merged, states take some 25 tim
 
 
 class KeyedState(Protocol):
+    """One table in the store, which is merged from the rows of `source`."""
+
     source: Source
     keyspace: Keyspace
 
-    def key_columns(self, rows: SourceRows) -> Sequence[Column]: ...
+    def key_columns(self, rows: SourceRows) -> Sequence[Column]:
+        """The key of each row."""
 
     def merged(self, values: Column, rows: SourceRows, codes: Ints, now_ms: int) -> Column:
-        """Each key's value once it has taken in the rows that have its code. Null removes the key."""
+        """Merges row `i` into `values[codes[i]]`, and returns the new values. A null removes its key."""
 
     def dead(self, values: Column, now_ms: int) -> Bools:
-        """Which keys no request from `now_ms` on can tell from keys that were never there."""
+        """Marks the values that no request at or after `now_ms` could tell from a missing key."""
 
 
 def merged_entries(state: KeyedState, store: StoreReader, rows: SourceRows, now_ms: int) -> Iterator[Entry]:
-    """The new value of each key that the rows touch. Many keys are read and merged a slice at a time."""
+    """Yields the new value of each key that the rows touch. It reads and merges a slice of keys at a time."""
     columns = state.key_columns(rows)
     codes, count = group_codes(columns)
     firsts = first_rows(codes, count)
@@ -70,7 +77,7 @@ def _cuts_by_size(values: list[bytes | None]) -> list[int]:
 
 
 class GroupState:
-    """A group's merged rows, by key."""
+    """The keyed state of a group: each key's events, merged as far as the group's windows allow."""
 
     def __init__(self, group: Group) -> None:
         self.source = group.stored_source
@@ -86,7 +93,7 @@ class GroupState:
             evaluate(expr, rows.columns, len(rows))
 
     def require_operators(self) -> None:
-        """Raises if this process lacks a user's operator, which would else show only at the first row."""
+        """Raises if this process lacks a user's operator. Otherwise only the first row would show that."""
         for part in (part for expr in self._exprs for part in walk(expr)):
             if isinstance(part, Call) and part.origin:
                 find_operator(part.operator, part.origin)

@@ -1,6 +1,6 @@
-"""How commits move the store's horizon, each source's freshness, and the streams' offsets.
+"""Works out how commits move the store's horizon, each source's freshness and the streams' offsets.
 
-An event that is stamped in the future proves nothing, so it moves neither the horizon nor a freshness figure.
+An event that is stamped in the future moves neither the horizon nor the freshness.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -20,7 +20,7 @@ from skewless.pipelines.specs import TIMELESS_MS
 
 
 class CommitProgress(NamedTuple):
-    """A commit without its rows. `note.newest_ms` leaves out the events that lie in its future."""
+    """A commit without its rows. `note.newest_ms` ignores the events that are stamped after the commit."""
 
     source: str
     time_ms: int
@@ -33,7 +33,7 @@ class CommitProgress(NamedTuple):
 
     @staticmethod
     def of_commit(commit: Commit, now_ms: int) -> "CommitProgress":
-        """A commit that a wrong clock dated in the future counts as made now."""
+        """Describes an archived commit. One that a wrong clock dated in the future counts as made now."""
         progress = CommitProgress(commit.source, min(commit.time_ms, now_ms), commit.note)
         return progress._without_future(lambda: decode_runs([commit])[0].rows.time_ms)
 
@@ -46,7 +46,7 @@ class CommitProgress(NamedTuple):
 
 
 def horizon_after(horizon_ms: int, commits: Iterable[CommitProgress]) -> int:
-    """A time has passed only if both a clock and an event say so."""
+    """The horizon after the commits. A time is past only if both a clock and an event have reached it."""
     real = (commit for commit in commits if not commit.source.startswith(LOAD_MARKS_PREFIX))
     return max([horizon_ms, *(min(commit.time_ms, commit.note.newest_ms) - SKEW_MS for commit in real)])
 
@@ -54,8 +54,8 @@ def horizon_after(horizon_ms: int, commits: Iterable[CommitProgress]) -> int:
 def snapshot_after(
     before: StoreSnapshot, commits: Sequence[CommitProgress], last: int, horizon_ms: int, now_ms: int
 ) -> StoreSnapshot:
-    """Where the store stands once it has taken in the commits up to number `last`."""
-    sources, offsets = dict(before.ledger.sources), dict(before.ledger.offsets)
+    """The snapshot that the store has once it has applied the commits, the last of which is number `last`."""
+    sources, offsets = dict(before.progress.sources), dict(before.progress.offsets)
     for source, time_ms, note in commits:
         if note.plan:
             known_ms = sources[source].newest_ms if source in sources else TIMELESS_MS
@@ -68,5 +68,5 @@ def snapshot_after(
 
 
 def _is_future(source: str, event_ms: int, now_ms: int) -> bool:
-    """The marks of a bulk load are exempt: ingest needs their true latest time to recognise repeats."""
+    """Whether an event is stamped in the future. Load marks are exempt: dedupe needs their true times."""
     return event_ms > now_ms + SKEW_MS and not source.startswith(LOAD_MARKS_PREFIX)

@@ -1,8 +1,8 @@
-"""A follower's merged entries, on their way to the process that holds the store.
+"""Passes a replica's merged entries to the primary, in the `handover` file.
 
-The holder may be serving, and merging a batch would take the GIL from its requests for tens of milliseconds.
-The file is written after its commits, under the same lock. Nothing depends on it: when it is missing, torn or
-of other commits, the holder merges from the archive.
+The primary may be serving, and merging a batch there would take the GIL from its requests for tens of
+milliseconds. The file is written after its commits, under the same lock. It is only a shortcut: if it is
+missing, torn or of other commits, the primary merges from the archive.
 """
 
 import io
@@ -19,7 +19,7 @@ from skewless.pipelines.formats.encoding import FrameKind, encode_frame, read_fr
 
 
 class ReplicaWrite(NamedTuple):
-    """The entries that take the store from one head to the other."""
+    """The entries that take the store from the head `before` to the head `after`."""
 
     before: Head
     after: Head
@@ -33,6 +33,7 @@ class ReplicaWrite(NamedTuple):
 
     @staticmethod
     def take(path: Path) -> "ReplicaWrite | None":
+        """Reads and removes the file. Returns None if it is missing or damaged."""
         try:
             with path.open("rb") as stream:
                 path.unlink()

@@ -1,7 +1,7 @@
-"""Which states a plan needs, and which rows feed each.
+"""Lists the keyed states that each plan needs, and routes a commit's rows to the states that take them.
 
-Whoever applies a commit applies it to every state in the manifest, its own plan's or not. That is what lets
-processes of different plans share a store.
+A process applies each commit to every state in the store's manifest, whichever plan it belongs to. That is
+what lets processes with different plans share a store.
 """
 
 import math
@@ -31,7 +31,7 @@ _STORED_ROWS_PER_KEY = 256  # Roughly what a merge works through for each new ro
 
 
 class StateInputs:
-    """A state, and the sources whose rows it takes, by what those rows mean."""
+    """A keyed state, and the sources whose rows it takes, by the fingerprint of those rows."""
 
     def __init__(self, state: KeyedState) -> None:
         self.state = state
@@ -39,12 +39,15 @@ class StateInputs:
 
 
 class StateCatalog:
+    """Finds keyed states by the fingerprint of a plan or through a manifest, and caches them."""
+
     def __init__(self, folder: StateFolder) -> None:
         self._folder = folder
         self._by_plan: dict[str, dict[str, StateInputs]] = {}
         self._by_name: dict[str, StateInputs] = {}
 
     def of_plan(self, plan: str) -> dict[str, StateInputs]:
+        """The plan's states, by name. A state's name is the fingerprint of its definition."""
         if plan not in self._by_plan:
             self._by_plan[plan] = {
                 s.keyspace.state: StateInputs(s) for s in states_of(self._folder.plan(plan))
@@ -55,18 +58,31 @@ class StateCatalog:
     def of_manifest(self, manifest: Manifest) -> list[StateInputs]:
         return [self._by_name.get(name) or self.of_plan(plan)[name] for name, plan in manifest.states.items()]
 
-    def wanted(self, manifest: Manifest) -> dict[str, str]:
-        """The states that the store must have, each with a plan that defines it.
+    def counted_ids(self, manifest: Manifest, leaf: Source) -> list[CountedIds]:
+        """The states in the store that remember the source's ids."""
+        states = (one.state for one in self.of_manifest(manifest) if leaf.rows_fingerprint in one.leaves)
+        return [state for state in states if isinstance(state, CountedIds)]
 
-        A plan that is kept for a rollback holds on to those that are whole, while ingest still feeds them.
+    def loaded_rows(self, plan: str) -> dict[str, LoadedRows]:
+        """The plan's states that remember bulk-loaded events, by the name of their source."""
+        states = (inputs.state for inputs in self.of_plan(plan).values())
+        return {state.leaf.name: state for state in states if isinstance(state, LoadedRows)}
+
+    def wanted(self, manifest: Manifest) -> dict[str, str]:
+        """The names of the states that the store must have, each with a plan that defines it.
+
+        Those are the states of the plans that are open or released. A plan that is kept for a rollback keeps
+        its complete states too, as long as the live plan ingests all the rows that they need.
         """
         releases, live = Releases.read(self._folder.path), live_lineup(self._folder.path)
         served = {*self._folder.plans_in_use(), *releases.current}
         wanted = {name: plan for plan in sorted(served) for name in self.of_plan(plan)}
         for plan in sorted(releases.kept - served):
-            for name, fed in self.of_plan(plan).items():
+            for name, inputs in self.of_plan(plan).items():
                 source = (
-                    fed.state.leaf.narrowed(()) if isinstance(fed.state, LoadedRows) else fed.state.source
+                    inputs.state.leaf.narrowed(())
+                    if isinstance(inputs.state, LoadedRows)
+                    else inputs.state.source
                 )
                 if name in manifest.states and ingests_all_of(source, self._folder.plan(live[0])):
                     wanted.setdefault(name, plan)
@@ -74,10 +90,11 @@ class StateCatalog:
 
 
 def states_of(plan: Plan) -> Iterator[KeyedState]:
+    """Yields a state for each group, and the dedupe states of each source of events."""
     yield from map(GroupState, plan.groups.values())
     for leaf in plan.sources.values():
         if leaf.kind == "events" and not leaf.members:
-            reach_ms = reach_of(plan, leaf)
+            reach_ms = _reach_ms(plan, leaf)
             yield LoadedRows(leaf, reach_ms)
             if has_repeats(leaf):
                 yield CountedIds(leaf, reach_ms)
@@ -86,34 +103,51 @@ def states_of(plan: Plan) -> Iterator[KeyedState]:
 def merge_pending(
     states: Iterable[StateInputs], store: StoreReader, parts: Sequence[PendingCommit], horizon_ms: int
 ) -> list[Entry]:
+    """Merges rows that are not yet archived into the states, and returns the entries to write."""
     archived = [(part.leaf.rows_fingerprint, as_archived(part.leaf, part.rows)) for part in parts]
 
-    def changes_of(fed: StateInputs) -> list[Entry]:
-        own = [as_declared(fed.leaves[of], [rows]) for of, rows in archived if of in fed.leaves]
-        return list(merged_entries(fed.state, store, SourceRows.concat(fed.state.source, own), horizon_ms))
+    def entries_of(inputs: StateInputs) -> list[Entry]:
+        own = [as_declared(inputs.leaves[of], [rows]) for of, rows in archived if of in inputs.leaves]
+        return list(
+            merged_entries(inputs.state, store, SourceRows.concat(inputs.state.source, own), horizon_ms)
+        )
 
-    touched = [fed for fed in states if any(of in fed.leaves for of, _ in archived)]
+    touched = [inputs for inputs in states if any(of in inputs.leaves for of, _ in archived)]
     work = _STORED_ROWS_PER_KEY * sum(len(part.rows) for part in parts)
-    return list(chain.from_iterable(parallel_map(changes_of, touched, work)))
+    return list(chain.from_iterable(parallel_map(entries_of, touched, work)))
 
 
 def merge_commits(
     states: Sequence[StateInputs], store: StoreReader, commits: Sequence[Commit], horizon_ms: int
 ) -> Iterator[Entry]:
+    """Merges archived commits into the states, and yields the entries to write."""
     runs = runs_for(states, commits)
-    for fed in states:
-        if len(rows := rows_of_runs(fed.state.source, runs)):
-            yield from merged_entries(fed.state, store, rows, horizon_ms)
+    for inputs in states:
+        if len(rows := rows_of_runs(inputs.state.source, runs)):
+            yield from merged_entries(inputs.state, store, rows, horizon_ms)
 
 
 def runs_for(states: Iterable[StateInputs], commits: Iterable[Commit]) -> list[CommitRun]:
-    """Those of the commits that feed the states, decoded."""
-    fed_by = {rows_fingerprint for fed in states for rows_fingerprint in fed.leaves}
-    return decode_runs(commit for commit in commits if commit.schema.rows_fingerprint in fed_by)
+    """Decodes the commits whose rows any of the states takes."""
+    taken = {rows_fingerprint for inputs in states for rows_fingerprint in inputs.leaves}
+    return decode_runs(commit for commit in commits if commit.schema.rows_fingerprint in taken)
 
 
-def reach_of(plan: Plan, leaf: Source) -> int | None:
-    """How long an event counts, in ms. In whole days, so that most changes of window keep the same states."""
+def archive_retention_ms(plan: Plan, leaf: Source) -> dict[str, float]:
+    """How long the plan needs a source's events and load marks, by the fingerprint of those rows.
+
+    An event must stay while the store may know its id. Otherwise loading it again would drop it as a repeat.
+    """
+    reach_ms = _reach_ms(plan, leaf)
+    needed_ms = math.inf if reach_ms is None else reach_ms + leaf.dedupe_ms * has_repeats(leaf)
+    return {source.rows_fingerprint: needed_ms for source in (leaf, LoadedRows(leaf, reach_ms).source)}
+
+
+def _reach_ms(plan: Plan, leaf: Source) -> int | None:
+    """How long an event counts for any feature, or None if it counts for ever.
+
+    It is rounded up to whole days, so that most changes of a window keep the same dedupe states.
+    """
     groups = (g for g in plan.groups.values() if any(member.name == leaf.name for member in g.source.leaves))
     longest = max(map(lifetime_ms, groups), default=0)
     return None if longest == math.inf else math.ceil(longest / DAY_MS) * DAY_MS

@@ -6,13 +6,13 @@ from skewless.online.state import Releases, StateFolder
 from skewless.online.stores import SourceProgress
 
 
-def refuse_redefined_sources(folder: StateFolder, plan: Plan, ledger: SourceProgress) -> None:
+def refuse_redefined_sources(folder: StateFolder, plan: Plan, progress: SourceProgress) -> None:
     """Refuses a plan that would find its sources' rows gone, because it gives them another meaning."""
     releases = Releases.read(folder.path)
     if plan.fingerprint not in {*releases.kept, *releases.next}:
         leaves = (leaf for group in plan.groups.values() for leaf in group.stored_source.leaves)
-        for leaf in (leaf for leaf in leaves if leaf.name in ledger.sources):
-            for what in ingest_differences(leaf, folder.plan(ledger.sources[leaf.name].plan), of_new=False):
+        for leaf in (leaf for leaf in leaves if leaf.name in progress.sources):
+            for what in ingest_differences(leaf, folder.plan(progress.sources[leaf.name].plan), of_new=False):
                 raise StateError(
                     f"{what} was defined otherwise when its rows were ingested; "
                     "run `skewless apply`, which rebuilds it from history, or restore that definition"

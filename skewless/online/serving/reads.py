@@ -78,7 +78,7 @@ class CachedReads(DirectReads):
         ]
 
     def _caught_up(self) -> Head:
-        head = Head.decode(self._view.get([HEAD_KEY])[0])
+        head = self._view.read_head()
         if head != self._head:
             keys = self._view.changed_keys(self._head, head)
             for cache in self._caches.values():

@@ -10,7 +10,7 @@ import numpy as np
 
 from skewless.errors import SkewlessError
 from skewless.feature_defs.plan import Plan
-from skewless.online.ingest import CountedIds, LoadedRows, merged_entries, states_of
+from skewless.online.ingest import warm_up_ingest
 from skewless.online.serving.arguments import candidate_columns, request_columns
 from skewless.online.serving.lookup import SceneLookup
 from skewless.online.serving.reads import DirectReads
@@ -19,7 +19,7 @@ from skewless.online.stores import MemoryReader
 from skewless.pipelines.columns import Column, DataType, join_bytes
 from skewless.pipelines.execution import TensorLayout
 from skewless.pipelines.formats.stage_logs import StageBatch, StageRecordBuilder, encode_batch
-from skewless.pipelines.intake import deduplicated, typed_column
+from skewless.pipelines.intake import typed_column
 from skewless.pipelines.jit import compile_neighbours
 from skewless.pipelines.specs import Scene, Source, SourceRows
 
@@ -31,19 +31,7 @@ _AGES_MS = (5, 900, 5, 70_000, 3, 1, 900, 4_000_000, -50, 2, 0, 5)
 
 def warm_up_plan(plan: Plan) -> None:
     _cache_a_row()
-    store = MemoryReader()
-    for state in states_of(plan):
-        if isinstance(state, LoadedRows):
-            rows = state.marks_of_load(_rows(state.leaf))
-            state.without_loaded(store, _rows(state.leaf))
-        else:
-            rows = _rows(state.source)
-        if isinstance(state, CountedIds):
-            state.without_repeats(store, deduplicated(state.source, rows))
-        # Users' operators may refuse made-up values.
-        with suppress(SkewlessError):
-            for _ in range(2):
-                store.update(merged_entries(state, store, rows, _NOW_MS))
+    store = warm_up_ingest(plan, _rows, _NOW_MS)
     for scene in plan.scenes.values():
         with suppress(SkewlessError):
             _serve(scene, store)

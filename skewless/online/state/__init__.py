@@ -1,23 +1,16 @@
 """The state folder, and the small files in it that processes share."""
 
 from skewless.online.state.background import Background
-from skewless.online.state.clocks import SKEW_MS, WILD_MS, StateClock
+from skewless.online.state.clocks import SKEW_MS, StateClock
 from skewless.online.state.folder import StateFolder, read_notes_file
-from skewless.online.state.forgotten import (
-    ForgottenFile,
-    ForgottenKeys,
-    NamedColumns,
-    column_aliases,
-    note_forgotten,
-)
-from skewless.online.state.live_plans import LivePlans, PlanWatcher, plan_watchers
+from skewless.online.state.forgotten import ForgottenFile, ForgottenKeys, NamedColumns, column_aliases
+from skewless.online.state.live_plans import LivePlans, plan_watchers, switch_watchers
 from skewless.online.state.log_claims import LogClaim, read_claims, save_claim
 from skewless.online.state.quarantine import Quarantine
 from skewless.online.state.releases import Lineup, Releases, last_opening, live_lineup
 
 __all__ = [
     "SKEW_MS",
-    "WILD_MS",
     "Background",
     "ForgottenFile",
     "ForgottenKeys",
@@ -25,7 +18,6 @@ __all__ = [
     "LivePlans",
     "LogClaim",
     "NamedColumns",
-    "PlanWatcher",
     "Quarantine",
     "Releases",
     "StateClock",
@@ -33,9 +25,9 @@ __all__ = [
     "column_aliases",
     "last_opening",
     "live_lineup",
-    "note_forgotten",
     "plan_watchers",
     "read_claims",
     "read_notes_file",
     "save_claim",
+    "switch_watchers",
 ]

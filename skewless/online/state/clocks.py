@@ -49,6 +49,10 @@ class StateClock:
     def shared_ms(self) -> int:
         return file_system_ms(self._probe)
 
+    def latest_credible_ms(self) -> int:
+        """The latest time that the clock of any process may show now without being refused."""
+        return self.shared_ms() + WILD_MS
+
     def commit_ms(self) -> int:
         """The time for a commit. Raises `WrongClock` if the own clock is wild."""
         own_ms, shared_ms = self._own_ms(), self.shared_ms()
@@ -75,8 +79,12 @@ class StateClock:
                 raise
             self._is_suspect = False
 
-    def before_horizon(self, time_ms: int, horizon_ms: int) -> WrongClock:
-        """The error for a request at a time that the store can no longer answer for."""
+    def require_at_least(self, horizon_ms: int) -> None:
+        """Raises `WrongClock` if a request now would be earlier than the store can answer for."""
+        if (now_ms := self.request_ms()) < horizon_ms:
+            raise self._before_horizon(now_ms, horizon_ms) from None
+
+    def _before_horizon(self, time_ms: int, horizon_ms: int) -> WrongClock:
         if horizon_ms > self.shared_ms():
             return WrongClock(
                 f"the store was written by a clock that said {_iso(horizon_ms)}, and {_this_clock(time_ms)}; "

@@ -101,7 +101,7 @@ class StateFolder:
     def processes_alive(self) -> set[str]:
         return {path.stem.partition("-")[0] for path in self._serving("*.lock") if is_locked(path)}
 
-    def forget_dead_processes(self) -> None:
+    def remove_dead_processes(self) -> None:
         with self._changing():
             for path in self._serving("*"):
                 if not is_locked(path.with_suffix(".lock")):

@@ -5,7 +5,6 @@ Only a salted hash of each is kept, with the time up to which its rows are erase
 
 import secrets
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,15 +21,6 @@ NamedColumns = Iterable[tuple[str, Column]]
 def column_aliases(source: str, column: str) -> tuple[str, str]:
     """That of the column in every source and scene, and that of it in this source alone."""
     return column, f"{source}.{column}"
-
-
-def note_forgotten(folder: StateFolder, values: NamedColumns, through_ms: int) -> None:
-    """Each value is given with one of the `column_aliases` a column that may hold it."""
-    noted = folder.read_notes(layout.FORGOTTEN) or {"salt": secrets.token_hex(32), "keys": {}}
-    for column, value in values:
-        known, hashed = noted["keys"].setdefault(column, {}), str(_hashes(noted["salt"], value)[0])
-        known[hashed] = max(through_ms, known.get(hashed, through_ms))
-    folder.write_notes(layout.FORGOTTEN, noted)
 
 
 class ForgottenKeys:
@@ -70,8 +60,8 @@ class ForgottenKeys:
 class ForgottenFile:
     """A state's list, which is read again whenever `forget` has replaced it."""
 
-    def __init__(self, state: Path) -> None:
-        self._path = state / layout.FORGOTTEN
+    def __init__(self, folder: StateFolder) -> None:
+        self._folder, self._path = folder, folder.path / layout.FORGOTTEN
         self._read: tuple[object, ForgottenKeys] = None, ForgottenKeys({})
 
     def keys(self) -> ForgottenKeys:
@@ -82,6 +72,14 @@ class ForgottenFile:
         if (version := (status.st_ino, status.st_size, status.st_mtime_ns)) != self._read[0]:
             self._read = version, ForgottenKeys(read_notes_file(self._path))
         return self._read[1]
+
+    def add(self, values: NamedColumns, through_ms: int) -> None:
+        """Marks the values' rows up to `through_ms` as erased. Each value comes with one of its aliases."""
+        noted = self._folder.read_notes(layout.FORGOTTEN) or {"salt": secrets.token_hex(32), "keys": {}}
+        for column, value in values:
+            known, hashed = noted["keys"].setdefault(column, {}), str(_hashes(noted["salt"], value)[0])
+            known[hashed] = max(through_ms, known.get(hashed, through_ms))
+        self._folder.write_notes(layout.FORGOTTEN, noted)
 
 
 def _hashes(salt: str, values: Column) -> Ints:

@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from skewless.errors import SkewlessError, StoreUnavailable
+from skewless.errors import SkewlessError, StateError, StoreUnavailable
 from skewless.feature_defs.compiler import load
 from skewless.feature_defs.plan import Plan
 from skewless.files import FileLock, is_locked, make_folder, replace_file
@@ -23,6 +23,7 @@ from skewless.pipelines.operators.framework import supplying_operators
 LINGER_S = 60.0
 """How long a plan stays open once it is replaced, for the requests under way and for their wins."""
 
+_POLL_S = 0.05
 _logger = logging.getLogger("skewless")
 
 
@@ -52,6 +53,38 @@ def plan_watchers(state: Path) -> list[PlanWatcher]:
         else:
             _remove(path)
     return found
+
+
+def switch_watchers(state: Path, releases: Releases, wait_s: float) -> tuple[list[str], list[str]]:
+    """Moves all watchers to `releases.current`. Returns the names of those that have moved, and those yet to.
+
+    Raises `StateError`, and moves none, unless all have opened the plans within `wait_s`.
+    """
+    before, lineup = Releases.read(state), releases.current
+    before._replace(next=lineup).write(state)
+    try:
+        if late := _wait_for_watchers(state, lambda one: {*lineup} <= {*one.opened, *one.failures}, wait_s):
+            raise StateError(f"{late[0]} has not opened the plan in {wait_s:g} s, so nothing was switched")
+        for one in plan_watchers(state):
+            for plan in one.failures.keys() & {*lineup}:
+                cause = one.failures[plan]
+                raise StateError(f"{one.name} cannot open the plan, so nothing was switched: {cause}")
+    except BaseException:
+        before.write(state)
+        raise
+    releases.write(state)
+    late = _wait_for_watchers(state, lambda one: one.current == lineup[0], wait_s)
+    return [one.name for one in plan_watchers(state) if one.current == lineup[0]], late
+
+
+def _wait_for_watchers(state: Path, is_ready: Callable[[PlanWatcher], bool], wait_s: float) -> list[str]:
+    """Returns the names of the watchers that are still not ready after `wait_s`."""
+    deadline = time.monotonic() + wait_s
+    while late := [one.name for one in plan_watchers(state) if not is_ready(one)]:
+        if time.monotonic() > deadline:
+            break
+        time.sleep(_POLL_S)
+    return late
 
 
 class LivePlans(Generic[Opened]):
@@ -159,6 +192,6 @@ class LivePlans(Generic[Opened]):
             self._reported = report
 
 
-def _remove(follower: Path) -> None:
+def _remove(path: Path) -> None:
     for suffix in (".json", ".lock"):
-        follower.with_suffix(suffix).unlink(missing_ok=True)
+        path.with_suffix(suffix).unlink(missing_ok=True)

@@ -30,7 +30,7 @@ from skewless.online.stores.keyspace import (
     prefix_of,
 )
 from skewless.online.stores.rocks import RocksStore
-from skewless.online.stores.sliced_writes import UndoReader, replaced_entries, undo_entries
+from skewless.online.stores.sliced_writes import SlicedWriter
 from skewless.online.stores.view import LOST_DATA, PRIMARY_HUNG, StoreView
 
 __all__ = [
@@ -53,19 +53,17 @@ __all__ = [
     "MemoryReader",
     "RemoteStore",
     "RocksStore",
+    "SlicedWriter",
     "SourceFreshness",
     "SourceProgress",
     "Store",
     "StoreReader",
     "StoreSnapshot",
     "StoreView",
-    "UndoReader",
     "cleared_invalidations",
     "get_in_slices",
     "invalidation_entries",
     "prefix_of",
-    "replaced_entries",
     "seconds_left",
     "store_address",
-    "undo_entries",
 ]

@@ -14,7 +14,7 @@ from skewless.online.stores.rocks import RocksStore
 from skewless.pipelines.formats.state_folder import layout
 
 MAX_STALENESS_S = 1.0
-"""A follower that has not caught up for this long does so before it reads."""
+"""A replica that has not caught up for this long does so before it reads."""
 
 _OPEN_WAIT_S = 60.0
 _RETRY_S = 0.01
@@ -26,10 +26,10 @@ class EmbeddedStore:
     kind = "rocksdb"
 
     def __init__(self, state: Path) -> None:
-        self.role: Role = "follower"
+        self.role: Role = "replica"
         self._path = state / layout.STORE
         self._lease = FileLock(state / layout.LEASE)
-        self._lock = threading.Lock()  # Keeps a follower's reads from its catching up, and writes in order.
+        self._lock = threading.Lock()  # Keeps a replica's reads from its catching up, and writes in order.
         self._handle: RocksStore | None = None
         self._opened_on: list[str] | None = None
         self._refreshed_at = 0.0
@@ -40,7 +40,7 @@ class EmbeddedStore:
             raise
 
     def get(self, keys: list[bytes]) -> list[bytes | None]:
-        if self.role == "holder":
+        if self.role == "primary":
             return self._db.get(keys)
         if not self._lock.acquire(timeout=seconds_left(_OPEN_WAIT_S)):
             raise StoreUnavailable(f"the store {self._path} is catching up, and did not answer in time")
@@ -52,7 +52,7 @@ class EmbeddedStore:
             self._lock.release()
 
     def refresh(self) -> None:
-        if self.role == "follower":
+        if self.role == "replica":
             with self._lock:
                 self._refresh()
 
@@ -77,7 +77,7 @@ class EmbeddedStore:
             try:
                 self._replace(None)
             finally:
-                if self.role == "holder" and not self._lease.file.closed:
+                if self.role == "primary" and not self._lease.file.closed:
                     self._lease.release()
                 self._lease.close()
 
@@ -93,13 +93,13 @@ class EmbeddedStore:
 
     def _refresh(self) -> None:
         deadline = time.monotonic() + seconds_left(_OPEN_WAIT_S)
-        while self.role == "follower" and not self._take_over():
+        while self.role == "replica" and not self._take_over():
             started = time.monotonic()
             try:
                 if self._follow():
                     self._refreshed_at = started
                     return
-            except StoreUnavailable:  # The holder may be creating the store, or have just removed a file.
+            except StoreUnavailable:  # The primary may be creating the store, or have just removed a file.
                 self._opened_on, self._refreshed_at = None, 0.0
                 if started > deadline:
                     raise
@@ -113,14 +113,14 @@ class EmbeddedStore:
         except BaseException:
             self._lease.release()
             raise
-        self.role = "holder"
+        self.role = "primary"
         return True
 
     def _follow(self) -> bool:
-        """Whether this now has the holder's writes with no gap.
+        """Whether this now has the primary's writes with no gap.
 
-        RocksDB would silently miss the end of a log that the holder has flushed and removed. So when that
-        happens, or another holder opens the store, the follower starts afresh.
+        RocksDB would silently miss the end of a log that the primary has flushed and removed. So when that
+        happens, or another primary opens the store, the replica starts afresh.
         """
         if self._opened_on != (files := self._first_files()):
             self._replace(RocksStore(self._path, "follow"))

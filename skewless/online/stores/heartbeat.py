@@ -1,4 +1,4 @@
-"""Tells a process that lags the archive whether the holder of the embedded store is busy or has hung."""
+"""Tells a process that lags the archive whether the primary of the embedded store is busy or has hung."""
 
 import secrets
 import time
@@ -12,7 +12,7 @@ SILENCE_S = 5.0
 
 
 class Heartbeat:
-    """The holder keeps rewriting the file of its `lease`. Every process watches that and the head."""
+    """The primary keeps rewriting the file of its `lease`. Every process watches that and the head."""
 
     def __init__(self, lease: Path) -> None:
         self._lease = lease
@@ -26,7 +26,7 @@ class Heartbeat:
     def has_hung(self, head: Head, level_at: float) -> bool:
         """Whether the store, which last had every commit at `level_at`, has been behind for too long.
 
-        A holder that still beats may be merging a bulk load or compiling a kernel. It gets as long as a
+        A primary that still beats may be merging a bulk load or compiling a kernel. It gets as long as a
         writer waits for it.
         """
         now = time.monotonic()

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Literal, Protocol
 
 Entry = tuple[bytes, bytes]
-Role = Literal["holder", "follower", "shared"]
+Role = Literal["primary", "replica", "shared"]
 
 SLICE_KEYS = 1000
 """Long work goes in slices of this many keys, so that requests get their turn between them."""
@@ -30,13 +30,13 @@ def get_in_slices(store: StoreReader, keys: list[bytes]) -> list[bytes | None]:
 
 
 class Store(StoreReader, Protocol):
-    """Threads may share one. A follower can only `get` and `refresh`."""
+    """Threads may share one. A replica can only `get` and `refresh`."""
 
     kind: str
     role: Role
 
     def refresh(self) -> None:
-        """A follower learns of the holder's writes, or becomes the holder if that is gone."""
+        """A replica learns of the primary's writes, or becomes the primary if that is gone."""
 
     def write(self, entries: Iterable[Entry], expected: Mapping[bytes, bytes | None]) -> None:
         """All of the entries, if some keys still have the `expected` values, else none.

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import secrets
 import struct
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -43,6 +44,9 @@ class Head(NamedTuple):
 
     def entry(self) -> Entry:
         return HEAD_KEY, _HEAD.pack(*self)
+
+    def with_new_epoch(self) -> "Head":
+        return self._replace(epoch=1 + secrets.randbits(62))
 
     def expected(self) -> dict[bytes, bytes | None]:
         """For a write that must fail if the store is no longer at this head."""
@@ -107,13 +111,13 @@ class StoreSnapshot(NamedTuple):
 
     head: Head
     manifest: Manifest
-    ledger: SourceProgress
+    progress: SourceProgress
 
     @staticmethod
     def of(store: StoreReader) -> "StoreSnapshot":
-        head, manifest, ledger = store.get([HEAD_KEY, MANIFEST_KEY, PROGRESS_KEY])
+        head, manifest, progress = store.get([HEAD_KEY, MANIFEST_KEY, PROGRESS_KEY])
         checked = Manifest.decode(manifest)  # First, since it holds the format version.
-        return StoreSnapshot(Head.decode(head), checked, SourceProgress.decode(ledger))
+        return StoreSnapshot(Head.decode(head), checked, SourceProgress.decode(progress))
 
 
 def prefix_of(state: str) -> bytes:

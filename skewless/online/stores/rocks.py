@@ -11,10 +11,10 @@ from skewless.errors import StoreUnavailable
 from skewless.online.stores.interface import SLICE_KEYS, Entry
 
 Access = Literal["write", "read", "follow"]
-"""One process may write. A reader sees the database as it was opened; a follower can catch up."""
+"""One process may write. A reader sees the database as it was opened; a replica can catch up."""
 
 _CACHE_BYTES = 64 << 20  # Small, since finished rows are cached above it and files by the system below.
-_WRITE_BUFFER_BYTES = 16 << 20  # A follower that opens the store replays up to twice this, holding the GIL.
+_WRITE_BUFFER_BYTES = 16 << 20  # A replica that opens the store replays up to twice this, holding the GIL.
 _FAILURES = "rocksdb.background-errors"
 
 
@@ -121,7 +121,7 @@ def _options() -> rocksdict.Options:
     options.set_block_based_table_factory(table)
     options.set_compression_type(rocksdict.DBCompressionType.lz4())
     options.set_write_buffer_size(_WRITE_BUFFER_BYTES)
-    options.set_max_open_files(-1)  # A follower must keep reading files that the writer has removed.
-    options.set_max_log_file_size(1 << 20)  # A follower logs every time that it catches up.
+    options.set_max_open_files(-1)  # A replica must keep reading files that the writer has removed.
+    options.set_max_log_file_size(1 << 20)  # A replica logs every time that it catches up.
     options.set_keep_log_file_num(2)
     return options

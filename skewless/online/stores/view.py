@@ -8,12 +8,12 @@ from skewless.errors import StoreUnavailable
 from skewless.online.stores.cache_invalidation import changed_keys
 from skewless.online.stores.deadlines import seconds_left
 from skewless.online.stores.interface import StoreReader
-from skewless.online.stores.keyspace import Head, StoreSnapshot
+from skewless.online.stores.keyspace import HEAD_KEY, Head, StoreSnapshot
 from skewless.online.stores.sliced_writes import UndoReader
 from skewless.pipelines.columns import Column
 
 LOST_DATA = "the store has lost data, and is catching up from the archive"
-PRIMARY_HUNG = "the store is behind the archive, and the process that holds it has stopped applying commits"
+PRIMARY_HUNG = "the store is behind the archive, and its primary process has stopped applying commits"
 
 
 class StoreView:
@@ -47,10 +47,13 @@ class StoreView:
             raise StoreUnavailable(
                 f"the store has yet to apply commit {acknowledged}, which this process made"
             )
-        self.saw(head)
+        self.observe(head)
         return values
 
-    def require(self, commit: int) -> None:
+    def read_head(self) -> Head:
+        return Head.decode(self.get([HEAD_KEY])[0])
+
+    def require_commit(self, commit: int) -> None:
         """From now on no request is served without that commit."""
         with self._seeing:
             self._acknowledged = max(commit, self._acknowledged)
@@ -59,7 +62,7 @@ class StoreView:
         """At least the keys whose answers differ between two heads, or None if any may."""
         return changed_keys(self._store, old, new)
 
-    def saw(self, head: Head) -> None:
+    def observe(self, head: Head) -> None:
         if head != self.head:
             with self._seeing:
                 if head.commit >= self.head.commit:

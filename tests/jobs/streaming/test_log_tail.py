@@ -1,6 +1,6 @@
 from skewless.jobs.streaming.topics.log_tail import tail_files
 from skewless.jobs.streaming.topics.reader import ALONE
-from skewless.online.stage_logs.rewriting import log_files
+from skewless.online.stage_logs.reading import log_files
 from tests.support.sample_runs import feed, record, serve
 
 

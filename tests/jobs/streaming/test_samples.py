@@ -19,7 +19,7 @@ from skewless.jobs.streaming.samples.outbox import Outbox, encode_outputs
 from skewless.jobs.streaming.topics.reader import ALONE, TopicReader
 from skewless.jobs.streaming.topics.sample_topic import read_samples
 from skewless.jobs.streaming.topics.topic_watcher import Surveyor
-from skewless.online.stage_logs.rewriting import batches_in, log_files
+from skewless.online.stage_logs.reading import batches_in, log_files
 from skewless.pipelines.formats.encoding.frames import FrameKind
 from skewless.pipelines.joins.live.records import Flow
 from tests.support.cli import refusal_of, summary_of

@@ -190,6 +190,6 @@ def test_two_writers_take_turns_in_one_order_across_segments(state):
     with opened(state, segment_bytes=400) as first, opened(state, segment_bytes=400) as second:
         writers = [first, second, second, first, first, first, first, second] * 2
         assert [append(writer, ITEMS, items(n), n) for n, writer in enumerate(writers, 1)] == [*range(1, 17)]
-        assert (first.last_commit, first.announced()) == (15, 16)
+        assert (first.last_commit, first.last_commit_hint()) == (15, 16)
         assert [commit.number for commit in second.commits(after=11)] == [*range(12, 17)]
     assert archived_ids(state) == [*range(1, 17)]

@@ -7,10 +7,10 @@ from skewless.offline.lookup.state_reader import StateReader
 from skewless.online.commit_log import archive
 from skewless.online.commit_log.archive import Archive
 from skewless.online.ingest import apply
-from skewless.online.ingest.commit import Committer
 from skewless.online.lifecycle import open_state
 from skewless.online.lifecycle.open_state import OpenState
 from skewless.online.state.background import Background
+from skewless.online.stores import sliced_writes
 from tests.support.driver import Driver, clicks, values
 from tests.support.projects import write_project
 from tests.support.waiting import eventually
@@ -26,7 +26,7 @@ HISTORY = {
 def between_slices(monkeypatch):
     """Makes a small load take many slices. Functions put in the list are called between them."""
     hooks = []
-    monkeypatch.setattr(apply, "SLICE_KEYS", 7)
+    monkeypatch.setattr(sliced_writes, "SLICE_KEYS", 7)
     monkeypatch.setattr(apply, "_KEYS_PER_WRITE", 20)
     monkeypatch.setattr("skewless.online.ingest.merge._KEYS_PER_MERGE", 8)
     monkeypatch.setattr("skewless.online.ingest.merge._STORED_BYTES_PER_MERGE", 100)
@@ -175,7 +175,7 @@ def test_a_load_whose_last_part_fails_leaves_nothing(
     with start() as runtime:
         runtime.send(clicks=clicks(1))
         with monkeypatch.context() as patch, pytest.raises(StoreUnavailable, match="cut"):
-            patch.setattr(Committer, "_confirm_reads", fail_at_the_end)
+            patch.setattr(apply.Applier, "confirm_reads", fail_at_the_end)
             runtime.load_parts(PARTS)
 
     runtime = start()

@@ -92,7 +92,7 @@ def test_materializing_again_adds_only_what_is_new(definitions, tmp_path, state,
     with Runtime(plan, state, clock) as runtime:
         histories = [clicks(1, 1), clicks(1, 1), clicks(2, 1, 1, 1)]
         assert [
-            runtime.materialize(lambda rows=rows: [(leaf, source_rows(leaf, rows).rows)])["clicks"]
+            runtime.state.materialize(lambda rows=rows: [(leaf, source_rows(leaf, rows).rows)], ())["clicks"]
             for rows in histories
         ] == [2, 0, 2]
 

@@ -1,4 +1,4 @@
-"""A follower merges its own batches, and the holder only writes them."""
+"""A replica merges its own batches, and the primary only writes them."""
 
 from concurrent.futures import ThreadPoolExecutor
 from threading import current_thread
@@ -28,28 +28,28 @@ def merging_threads(monkeypatch):
     return threads
 
 
-def test_the_holder_does_not_merge_what_a_follower_ingests(start, state, merging_threads):
-    holder, follower = start(), start()
-    follower.send(clicks=clicks(1, 2))
-    follower.send(clicks=clicks(2, 3))
+def test_the_primary_does_not_merge_what_a_replica_ingests(start, state, merging_threads):
+    primary, replica = start(), start()
+    replica.send(clicks=clicks(1, 2))
+    replica.send(clicks=clicks(2, 3))
 
-    assert (holder.served(), follower.served()) == (3, 3)
+    assert (primary.served(), replica.served()) == (3, 3)
     assert merging_threads == {current_thread()}
     assert not (state / layout.HANDOVER).exists()
 
 
 def test_requests_go_on_while_a_large_handover_is_written_and_see_all_of_it_or_none(start):
-    holder, follower = start(), start()
-    seen = {tuple(values(holder.call(1, 400, 800).columns["clicks_1h"]))}
+    primary, replica = start(), start()
+    seen = {tuple(values(primary.call(1, 400, 800).columns["clicks_1h"]))}
     batch = [click for item in range(1, 801) for click in clicks(item, item=item)]
     with ThreadPoolExecutor() as pool:
-        sent = pool.submit(follower.send, clicks=batch)
+        sent = pool.submit(replica.send, clicks=batch)
         while not sent.done():
-            seen.add(tuple(values(holder.call(1, 400, 800).columns["clicks_1h"])))
+            seen.add(tuple(values(primary.call(1, 400, 800).columns["clicks_1h"])))
         sent.result()
 
     assert seen - {(1, 1, 1)} == {(0, 0, 0)}
-    assert holder.served(item=800) == 1
+    assert primary.served(item=800) == 1
 
 
 SPOILED = {
@@ -66,10 +66,10 @@ SPOILED = {
 
 
 @pytest.mark.parametrize("how", SPOILED)
-def test_without_a_sound_handover_the_holder_merges_from_the_archive(
+def test_without_a_sound_handover_the_primary_merges_from_the_archive(
     start, monkeypatch, merging_threads, how
 ):
-    holder, follower = start(), start()
+    primary, replica = start(), start()
     write = ReplicaWrite.write
 
     def write_and_spoil(handover, path):
@@ -78,6 +78,6 @@ def test_without_a_sound_handover_the_holder_merges_from_the_archive(
         SPOILED[how](path)
 
     monkeypatch.setattr(ReplicaWrite, "write", write_and_spoil)
-    follower.send(clicks=clicks(1, 2))
+    replica.send(clicks=clicks(1, 2))
 
-    assert (holder.served(), len(merging_threads)) == (2, 2)
+    assert (primary.served(), len(merging_threads)) == (2, 2)

@@ -43,7 +43,7 @@ def test_any_process_ingests_and_sees_its_own_batch_at_once_and_the_others_soon(
     eventually(lambda: second.served() == 3)
 
 
-def test_a_batch_that_the_holder_would_refuse_is_refused_anywhere(start):
+def test_a_batch_that_the_primary_would_refuse_is_refused_anywhere(start):
     _, second = start(), start()
     with pytest.raises(InputError, match="two different rows"):
         second.send(clicks=clicks(1), items=[{"item": 1, "price": 1.0}, {"item": 1, "price": 2.0}])
@@ -57,9 +57,9 @@ def test_a_batch_on_which_a_users_operator_fails_is_never_archived(start, defini
     definitions["operators"] = ["picky_ops"]
     definitions["groups"]["response"]["features"]["clicks"]["where"] = "unless_13(e)"
     plan = write_project(tmp_path / "picky", definitions)
-    holder, other = start(plan), start(plan)
+    primary, other = start(plan), start(plan)
 
-    for attempt in (holder.send, other.send, holder.load, other.load):
+    for attempt in (primary.send, other.send, primary.load, other.load):
         with pytest.raises(OperatorError, match="unlucky"):
             attempt(clicks=clicks(1, 13))
     assert (other.send(clicks=clicks(1)), other.served()) == ({"clicks": 1}, 1)

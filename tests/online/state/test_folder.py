@@ -30,7 +30,7 @@ input("!")
         assert user.stdout.read(1) == b"!"
         assert folder.plans_in_use() == {plan.fingerprint}
         user.kill()
-    folder.forget_dead_processes()
+    folder.remove_dead_processes()
     assert (folder.plans_in_use(), os.listdir(folder.path / "serving")) == (set(), [])
 
 

@@ -1,4 +1,4 @@
-"""A follower that cannot catch up with the holder of the embedded store does not serve as if it could."""
+"""A replica that cannot catch up with the primary of the embedded store does not serve as if it could."""
 
 import signal
 import subprocess
@@ -12,7 +12,7 @@ from skewless.online.stores import heartbeat
 from tests.support.driver import clicks
 from tests.support.waiting import eventually
 
-HOLDER = """
+PRIMARY = """
 import sys, skewless
 with skewless.Online(skewless.load(sys.argv[1]), sys.argv[2], clock=lambda: 1000):
     print(flush=True)
@@ -33,31 +33,31 @@ def assert_unavailable(runtime):
 
 
 @pytest.mark.slow
-def test_followers_fail_while_the_holder_is_frozen_and_recover_with_it(start, tmp_path, state):
-    command = [sys.executable, "-c", HOLDER, tmp_path / "project", state]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        holder.stdout.readline()
+def test_replicas_fail_while_the_primary_is_frozen_and_recover_with_it(start, tmp_path, state):
+    command = [sys.executable, "-c", PRIMARY, tmp_path / "project", state]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as primary:
+        primary.stdout.readline()
         writer, reader = start(), start()
-        with writer._state.archive.locked():  # So that it is not frozen with the lock in hand.
-            holder.send_signal(signal.SIGSTOP)
+        with writer.state.holding_up_commits(60):  # So that it is not frozen with the lock in hand.
+            primary.send_signal(signal.SIGSTOP)
         try:
             assert writer.send(clicks=clicks(1)) == {"clicks": 1}
             assert_unavailable(writer)
             assert_unavailable(reader)
         finally:
-            holder.send_signal(signal.SIGCONT)
+            primary.send_signal(signal.SIGCONT)
 
         assert eventually(reader.served, despite=StoreUnavailable) == 1
 
 
-def test_a_holder_that_fails_to_apply_commits_is_as_good_as_hung(start, monkeypatch):
+def test_a_primary_that_fails_to_apply_commits_is_as_good_as_hung(start, monkeypatch):
     def fail(*_):
         raise StoreUnavailable("the disk is full")
 
-    holder, follower = start(), start()
+    primary, replica = start(), start()
     with monkeypatch.context() as patch:
         patch.setattr(Applier, "_replay", fail)
-        follower.send(clicks=clicks(1))
-        assert_unavailable(holder)
+        replica.send(clicks=clicks(1))
+        assert_unavailable(primary)
 
-    assert eventually(holder.served, despite=StoreUnavailable) == 1
+    assert eventually(primary.served, despite=StoreUnavailable) == 1

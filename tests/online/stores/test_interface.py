@@ -59,7 +59,7 @@ def test_a_prefix_is_scanned_and_removed_as_the_bytes_that_it_is(kv, prefix):
 
 def test_another_process_never_reads_part_of_a_write(kv, state, store):
     keys = [b"%d" % n for n in range(100)]
-    # Enough for RocksDB to flush and remove several logs under its follower.
+    # Enough for RocksDB to flush and remove several logs under its replica.
     writes = ([(key, b"%04d" % n * (1 if store else 1000)) for key in keys] for n in range(1, 151))
     writer = threading.Thread(target=lambda: [kv.write(entries, {}) for entries in writes])
     with opened(state, store) as other:
@@ -77,12 +77,12 @@ def test_two_states_on_one_server_keep_apart(kv, tmp_path, store):
         assert other.get([b"a"]) == [None]
 
 
-def test_a_follower_that_nothing_refreshes_catches_up_before_it_reads(tmp_path, monkeypatch):
-    with closing(EmbeddedStore(tmp_path)) as holder, closing(EmbeddedStore(tmp_path)) as follower:
-        holder.write([(b"a", b"1")], {})
+def test_a_replica_that_nothing_refreshes_catches_up_before_it_reads(tmp_path, monkeypatch):
+    with closing(EmbeddedStore(tmp_path)) as primary, closing(EmbeddedStore(tmp_path)) as replica:
+        primary.write([(b"a", b"1")], {})
         monkeypatch.setattr(embedded, "MAX_STALENESS_S", 0)
 
-        assert (holder.role, follower.role, follower.get([b"a"])) == ("holder", "follower", [b"1"])
+        assert (primary.role, replica.role, replica.get([b"a"])) == ("primary", "replica", [b"1"])
 
 
 @pytest.mark.parametrize(

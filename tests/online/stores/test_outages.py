@@ -12,6 +12,7 @@ from skewless.online.ingest.commit import Committer
 from skewless.online.ingest.state_catalog import StateCatalog
 from skewless.online.lifecycle.open_state import OpenState
 from skewless.online.stores.redis import RedisStore
+from skewless.pipelines.formats.state_folder import layout
 from tests.support.driver import clicks, winners_in
 from tests.support.projects import write_project
 from tests.support.redis_server import PASSWORD
@@ -59,7 +60,7 @@ def test_a_state_that_redis_lost_part_of_while_it_was_built_is_built_again(
             own_redis.kill()
             own_redis.start()
 
-    monkeypatch.setattr("skewless.online.ingest.maintenance.scheduler.SLICE_KEYS", 1)
+    monkeypatch.setattr("skewless.online.ingest.maintenance.building.SLICE_KEYS", 1)
     monkeypatch.setattr(OpenState, "_pause", go_back_to_a_snapshot)
     runtime = start()
     runtime.send(clicks=[{"e": item, "item": item, "t": 10} for item in range(4)])
@@ -182,16 +183,16 @@ def test_a_redis_emptied_just_before_a_build_has_every_state_built(
 
 @pytest.mark.parametrize("how", ["send", "load"])
 def test_a_redis_emptied_while_a_batch_is_checked_lets_no_repeat_in(start, own_redis, monkeypatch, how):
-    def emptied_first(writer, *arguments, without_counted=Committer._without_counted):
-        if is_locked(writer._archive.lock.path):
+    def emptied_first(*arguments, counted_ids=StateCatalog.counted_ids):
+        if is_locked(runtime.state.folder.path / layout.COMMIT_LOCK):
             own_redis.command("FLUSHALL")
-        return without_counted(writer, *arguments)
+        return counted_ids(*arguments)
 
     runtime = start()
     runtime.send(clicks=clicks(1))
     with monkeypatch.context() as patch, pytest.raises(skewless.StoreUnavailable):
-        patch.setattr(Committer, "_holds", lambda *_: False)
-        patch.setattr(Committer, "_without_counted", emptied_first)
+        patch.setattr(Committer, "_is_still_valid", lambda *_: False)
+        patch.setattr(StateCatalog, "counted_ids", emptied_first)
         getattr(runtime, how)(clicks=clicks(1, t=11))
 
     assert eventually(lambda: [runtime.served()], despite=skewless.StoreUnavailable) == [1]

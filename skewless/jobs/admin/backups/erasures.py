@@ -4,7 +4,6 @@ Only the state that was backed up knows those. So a backup names that state, and
 """
 
 import hashlib
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,8 +11,8 @@ from typing import Any
 
 from skewless.errors import InputError, StateError
 from skewless.files import replace_file
-from skewless.jobs.admin.changes import archived_columns, erase_from_logs
-from skewless.online.commit_log import Segments
+from skewless.online.commit_log import Segments, declared_columns
+from skewless.online.stage_logs import erase_from_logs
 from skewless.online.state import ForgottenKeys, read_notes_file
 from skewless.pipelines.formats.state_folder import encode_notes, layout
 
@@ -76,10 +75,8 @@ def erase_later_keys(unpacked: Path, notes: Mapping[str, Any]) -> list[str]:
     if not (later := _beyond(notes, read_notes_file(unpacked / layout.FORGOTTEN))):
         return []
     keys = ForgottenKeys({**notes, "keys": later})
-    archive = unpacked / layout.ARCHIVE
-    starts = layout.segment_starts(os.listdir(archive) if archive.exists() else ())
-    Segments(unpacked, starts, is_real=True).drop_rows(
-        lambda run: keys.rows(archived_columns(run), len(run.rows), run.commits[0].source)
+    Segments.of_closed_state(unpacked).drop_rows(
+        lambda run: keys.rows(declared_columns(run), len(run.rows), run.commits[0].source)
     )
     erase_from_logs(unpacked, keys.rows)
     replace_file(unpacked / layout.FORGOTTEN, encode_notes(notes))

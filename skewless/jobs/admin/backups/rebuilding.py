@@ -1,21 +1,10 @@
 """`rebuild`: discards a state's store, and builds it again from the archive."""
 
-import math
-from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from skewless.jobs.admin.backups.archive_checks import check_archive, embedded_commit, readable_commit
-from skewless.jobs.admin.changes import (
-    LiveState,
-    discard_embedded_store,
-    in_use,
-    live_plan,
-    under_change_lock,
-)
-from skewless.online.commit_log import Archive
-from skewless.online.lifecycle import open_remote_store, rebind, refuse_another_kind
-from skewless.online.state import StateFolder
+from skewless.jobs.admin.live_state import lock_live_state
+from skewless.online.lifecycle import LockedState
 
 
 class Rebuilt(NamedTuple):
@@ -25,37 +14,17 @@ class Rebuilt(NamedTuple):
     commits: int
 
 
-def rebuild(state: Path, store: str | None, *, move: bool = False) -> Rebuilt:
-    """After a kill, whatever opens the state next finishes the work.
+def rebuild(state: Path, store: str | None, *, move: bool = False) -> tuple[Rebuilt, list[str]]:
+    """Returns the result and warnings. If this is killed, whatever opens the state next finishes the work.
 
-    To `move` is to leave the state's present store for `store`, which is else refused.
+    `store` must be the state's own, unless `move` says that the state is to leave that for this one.
     """
-    live_plan(state)
-    with under_change_lock(state) as folder:
-        if folder.plans_in_use():
-            raise in_use(state)
-        # The store may be the last good copy of something, so it goes only if it can be made again.
-        stored = embedded_commit(state) if move else _stored_commit(folder, store)
-        with closing(Archive(folder)) as archive, archive.locked(math.inf):
-            archive.require(stored)
-            check_archive(archive)
-        if move:
-            rebind(folder, store)
-        if store is not None:
-            with closing(open_remote_store(folder, store)) as remote:
-                remote.clear()
-        discard_embedded_store(state)
-        return build_store(LiveState(folder, store))
+    with lock_live_state(state, store, check_store=False) as locked:
+        locked.discard_store(move=move)
+        return build_store(locked), [f"`forget` does not reach {one}" for one in locked.former_hashes()]
 
 
-def build_store(live: LiveState) -> Rebuilt:
-    with live.opened() as shared:
-        return Rebuilt(live.lineup[0], shared.applier.look().head.commit)
-
-
-def _stored_commit(folder: StateFolder, url: str | None) -> int:
-    if url is None:
-        refuse_another_kind(folder.path, url)
-        return embedded_commit(folder.path)
-    with closing(open_remote_store(folder, url)) as store:
-        return readable_commit(store)
+def build_store(locked: LockedState) -> Rebuilt:
+    """Opens the state, which fills an empty store from the archive."""
+    with locked.open() as opened:
+        return Rebuilt(locked.lineup[0], opened.status().commit)

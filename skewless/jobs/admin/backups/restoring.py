@@ -12,7 +12,7 @@ from skewless.files import Place, fill_folder, refuse_occupied
 from skewless.jobs.admin.backups.erasures import erase_later_keys, later_list, note_restored
 from skewless.jobs.admin.backups.rebuilding import Rebuilt, build_store
 from skewless.jobs.admin.backups.tar_file import Packed, unpack
-from skewless.jobs.admin.changes import held_state, live_plan
+from skewless.jobs.admin.live_state import live_plan, lock_live_state
 from skewless.online.lifecycle import rebind
 from skewless.online.state import StateFolder
 from skewless.online.stores import store_address
@@ -37,8 +37,8 @@ def restore(
             rebind(folder, store)
     note_restored(state)
     try:
-        with held_state(state, store) as live:
-            return packed, build_store(live), warnings
+        with lock_live_state(state, store) as locked:
+            return packed, build_store(locked), warnings
     except SkewlessError as error:
         raise StateError(
             f"{state} is restored, but its store is not built: {error}. Mend that, and run `skewless rebuild`"

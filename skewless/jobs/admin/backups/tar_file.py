@@ -62,12 +62,12 @@ def pack(members: Iterable[Member], out: IO[bytes], taken_ms: int, *, gzipped: b
             tar.addfile(info, hashed := _Hashed(member))
             return hashed
 
-        first, files = add(whole(HEADER, header.encode())), list(map(add, members))
-        add(whole(CHECKSUMS, b"".join(file.line() for file in (first, *files))))
+        first, files = add(member_of(HEADER, header.encode())), list(map(add, members))
+        add(member_of(CHECKSUMS, b"".join(file.line() for file in (first, *files))))
     return Packed(taken_ms, len(files), sum(file.size for file in files))
 
 
-def whole(name: str, content: bytes) -> Member:
+def member_of(name: str, content: bytes) -> Member:
     return Member(name, len(content), io.BytesIO(content))
 
 

@@ -6,18 +6,15 @@ from dataclasses import dataclass, field
 
 from skewless.errors import InputError, StateError
 from skewless.feature_defs.plan import Plan, ingest_differences, ingests_all_of, stored_columns
-from skewless.jobs.admin.changes.live_state import LiveState, ask, sealed
 from skewless.jobs.admin.materialize import leaves_of
 from skewless.jobs.progress import with_progress
 from skewless.offline.lookup import History, StateReader
 from skewless.online.commit_log import fill_columns
 from skewless.online.ingest import CommitProgress
-from skewless.online.lifecycle import OpenState
+from skewless.online.lifecycle import LockedState, OpenState
 from skewless.online.serving import warm_up_plan
-from skewless.online.state import plan_watchers
 from skewless.pipelines.aggregation.state import state_fingerprint
 from skewless.pipelines.formats.archive import Commit, archived_names
-from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.specs import Group, Source, SourceRows
 
 
@@ -34,71 +31,69 @@ class Built:
 
 @contextmanager
 def built_states(
-    live: LiveState, shared: OpenState, plan: Plan, history: History, *, accept_missing: bool
+    locked: LockedState, opened: OpenState, plan: Plan, history: History, *, accept_missing: bool
 ) -> Iterator[Built]:
     """Within the block the states are whole, and take every new commit.
 
     Raises `StateError` if the archive and the files lack rows that they need, unless that is accepted.
     """
-    groups = _lacking(live, shared, plan)
+    groups = _lacking(locked, opened, plan)
     built = Built([*groups], [name for name in plan.groups if name not in groups])
     leaves, columns = leaves_of(groups.values()), stored_columns(groups.values())
     with_paths = [leaf for leaf in leaves.values() if history.has(leaf)]
-    history.allow_for(StateReader(live.path).plans())
+    history.allow_for(StateReader(locked.path).plans())
     # Read everything first, so that a bad file leaves the state as it was.
     read = [(leaf, history.read(leaf)) for leaf in with_progress(with_paths, "Reading", "sources")]
-    commits = _headers(shared, leaves)
-    if live.lineup and not accept_missing:
-        served, files = live.folder.plan(live.lineup[0]), {leaf.name: rows for leaf, rows in read}
+    commits = _headers(opened, leaves)
+    if locked.lineup and not accept_missing:
+        served, files = locked.live_plan, {leaf.name: rows for leaf, rows in read}
         for name in leaves.keys() & served.sources.keys():
             rows = files.get(name, SourceRows.empty(leaves[name]))
-            _refuse_lagging_files(served, shared, history, leaves[name], rows, columns[name])
+            _refuse_lagging_files(served, opened, history, leaves[name], rows, columns[name])
     for leaf, rows in read:
-        if fillable := _absent(leaf, columns[leaf.name], commits[leaf.name]).keys() - _in_use(live, leaf):
-            with sealed(shared) as segments:
+        if fillable := _absent(leaf, columns[leaf.name], commits[leaf.name]).keys() - _in_use(locked, leaf):
+            with opened.rewriting_archive() as segments:
                 built.filled[leaf.name] = fill_columns(segments, leaf, fillable, rows)
-            commits |= _headers(shared, {leaf.name: leaf})
-    if plan_watchers(live.path):
+            commits |= _headers(opened, {leaf.name: leaf})
+    if locked.has_watchers():
         warm_up_plan(plan)  # So that a server finds its kernels compiled.
-    with shared.also_under(plan) as materialize:
+    with opened.keeping_states_of(plan):
         # Files of a table with no time would replace what has been ingested since they were written.
         loads = [(leaf, rows) for leaf, rows in read if not (leaf.is_timeless and commits[leaf.name])]
-        loaded = materialize(lambda: loads)
-        built.loaded = loaded.applied
-        shared.note_loaded([leaf for leaf, _ in loads], loaded, plan if accept_missing else None)
-        shared.require_history(plan)
+        sources = [leaf for leaf, _ in loads]
+        built.loaded = opened.materialize(lambda: loads, sources, plan=plan, accept_missing=accept_missing)
+        opened.require_history(plan)
         for name, leaf in leaves.items():
-            built.warnings += _gaps(live, plan, leaf, columns[name], commits[name])
+            built.warnings += _gaps(locked, plan, leaf, columns[name], commits[name])
         yield built
 
 
-def _lacking(live: LiveState, shared: OpenState, plan: Plan) -> dict[str, Group]:
+def _lacking(locked: LockedState, opened: OpenState, plan: Plan) -> dict[str, Group]:
     """A state may be short of rows unless it has been served, or if ingest no longer feeds it."""
-    ask(shared, layout.DROP_REQUEST)
-    whole = _served_states(live, shared) & shared.applier.look().manifest.states.keys()
+    opened.drop_unused_states()
+    complete = _served_states(locked, opened).intersection(opened.status().states)
     return {
         name: group
         for name, group in plan.groups.items()
-        if state_fingerprint(group) not in whole
-        or not ingests_all_of(group.stored_source, live.folder.plan(live.lineup[0]))
+        if state_fingerprint(group) not in complete
+        or not ingests_all_of(group.stored_source, locked.live_plan)
     }
 
 
-def _served_states(live: LiveState, shared: OpenState) -> set[str]:
+def _served_states(locked: LockedState, opened: OpenState) -> set[str]:
     """Leaves out what an unfinished `apply` built, and what just opening an edited plan did."""
-    states_of = shared.applier.catalog.of_plan
-    if (releases := live.releases).current:
-        return {name for plan in releases.kept for name in states_of(plan)}
-    if not live.lineup:
+    if (releases := locked.releases).current:
+        return {name for plan in releases.kept for name in opened.state_names(plan)}
+    if not locked.lineup:
         return set()
-    opened = (states_of(plan.fingerprint) for plan in StateReader(live.path).plans())
-    return set(states_of(live.lineup[0])).intersection(*opened)
+    of_every_plan = (opened.state_names(plan.fingerprint) for plan in StateReader(locked.path).plans())
+    return set(opened.state_names(locked.lineup[0])).intersection(*of_every_plan)
 
 
-def _in_use(live: LiveState, leaf: Source) -> set[str]:
+def _in_use(locked: LockedState, leaf: Source) -> set[str]:
     """The columns that an open plan stores. Were they filled in, its samples would no longer verify."""
     groups = (
-        group for plan in live.folder.plans_in_use() for group in live.folder.plan(plan).groups.values()
+        group for plan in locked.folder.plans_in_use() for group in locked.folder.plan(plan).groups.values()
     )
     stored = (
         one
@@ -119,17 +114,17 @@ def _absent(leaf: Source, columns: set[str], commits: list[Commit]) -> dict[str,
     return {name: count for name, count in sorted(counts.items()) if count}
 
 
-def _headers(shared: OpenState, leaves: Mapping[str, Source]) -> dict[str, list[Commit]]:
+def _headers(opened: OpenState, leaves: Mapping[str, Source]) -> dict[str, list[Commit]]:
     """Each source's commits, without their rows."""
     found: dict[str, list[Commit]] = {name: [] for name in leaves}
-    for commit in shared.archive.commits(0, shared.applier.look().head.commit) if leaves else ():
+    for commit in opened.commits() if leaves else ():
         if commit.source in leaves and commit.is_of(leaves[commit.source]):
             found[commit.source].append(commit._replace(section=memoryview(b"")))
     return found
 
 
 def _refuse_lagging_files(
-    served: Plan, shared: OpenState, history: History, leaf: Source, files: SourceRows, columns: set[str]
+    served: Plan, opened: OpenState, history: History, leaf: Source, files: SourceRows, columns: set[str]
 ) -> None:
     """Rows that were ingested under another definition count only if the files have them too."""
     names, former = archived_names(leaf), served.sources[leaf.name]
@@ -137,8 +132,8 @@ def _refuse_lagging_files(
     needed = {names[name] for name in columns if files.columns[name].valid.any()}
     ingested_ms = max(
         (
-            CommitProgress.of_commit(commit, shared.clock.shared_ms()).note.newest_ms
-            for commit in shared.archive.commits(0, shared.applier.look().head.commit)
+            CommitProgress.of_commit(commit, opened.clock.shared_ms()).note.newest_ms
+            for commit in opened.commits()
             if commit.is_of(former) and commit.row_count
             if not (commit.is_of(leaf) and needed <= commit.schema.types.keys())
         ),
@@ -157,15 +152,13 @@ def _refuse_lagging_files(
 
 
 def _gaps(
-    live: LiveState, plan: Plan, leaf: Source, columns: set[str], commits: list[Commit]
+    locked: LockedState, plan: Plan, leaf: Source, columns: set[str], commits: list[Commit]
 ) -> Iterator[str]:
     """What the new state is short of, as far as that can be told."""
     source, has_path = f"source {leaf.name!r}", bool(plan.locations[leaf.name].paths)
     for column, count in _absent(leaf, columns, commits).items():
         yield f"{source}: column {column!r} is null in the rows that were ingested without it: {count:,}"
-    if live.lineup and any(
-        ingest_differences(leaf.narrowed(()), live.folder.plan(live.lineup[0]), of_new=False)
-    ):
+    if locked.lineup and any(ingest_differences(leaf.narrowed(()), locked.live_plan, of_new=False)):
         yield (
             f"{source} has changed in meaning, so rows that were ingested live count only if its files have "
             "them; run `skewless materialize` once those reach the time of this switch"

@@ -7,17 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from skewless.feature_defs.plan import Plan
-from skewless.jobs.admin.changes.live_state import LiveState, ask, held_state, sealed
 from skewless.jobs.admin.changes.retention import Horizon, Retention
+from skewless.jobs.admin.live_state import lock_live_state
 from skewless.online.commit_log import FreedHistory
-from skewless.online.lifecycle import OpenState
-from skewless.online.stage_logs import batches_in, log_files, remove_unless_grown
+from skewless.online.lifecycle import LockedState, OpenState, StoreStatus
+from skewless.online.stage_logs import LogFileIndex, log_files
 from skewless.online.state import SKEW_MS, read_claims
 from skewless.pipelines.columns import NO_INTS
 from skewless.pipelines.formats.archive import LOAD_MARKS_PREFIX
-from skewless.pipelines.formats.stage_logs import DEGRADED_PIN, RequestRecords
-from skewless.pipelines.formats.state_folder import layout
-from skewless.pipelines.jit import Ints
+from skewless.pipelines.formats.stage_logs import DEGRADED_PIN
 from skewless.pipelines.joins import closing_delay_ms
 from skewless.pipelines.specs import DAY_MS, TIMELESS_MS, Scene
 
@@ -38,20 +36,6 @@ class Freed:
     warnings: list[str] = field(default_factory=list)
 
 
-class _LogFile:
-    def __init__(self, path: Path) -> None:
-        self.path, self.status = path, path.stat()
-        self.served: set[tuple[str, str]] = set()
-        calls, requests = [NO_INTS], []
-        for batch in batches_in(path):
-            self.served.add((batch.plan, batch.scene))
-            calls.append(batch.records.call)
-            if isinstance(records := batch.records, RequestRecords):
-                requests.append(np.stack([records.call, records.time_ms, records.pin]))
-        self.calls: Ints = np.unique(np.concatenate(calls))
-        self.requested, self.time_ms, self.pins = np.hstack([np.empty((3, 0), np.int64), *requests])
-
-
 def collect_garbage(
     state: Path,
     *,
@@ -67,34 +51,33 @@ def collect_garbage(
 
     Whatever goes is first made unneeded, so a kill at any point leaves a state that works.
     """
-    with held_state(state, store) as live, live.opened() as shared:
-        releases = live.releases
+    with lock_live_state(state, store) as locked, locked.open() as opened:
+        releases = locked.releases
         trimmed = releases._replace(earlier=releases.earlier[:keep])
-        kept = {*trimmed.kept, *live.lineup, *live.folder.plans_in_use()}
+        kept = {*trimmed.kept, *locked.lineup, *locked.folder.plans_in_use()}
         freed = Freed(plans=sorted(releases.kept - kept))
-        head, manifest, ledger = shared.applier.look()
-        now_ms = _present_ms(shared, freed) if now_ms is None else now_ms
+        status = opened.status()
+        now_ms = _present_ms(opened.clock.commit_ms(), status, freed) if now_ms is None else now_ms
         # A state that is played on a simulated clock has got only as far as its last commit.
-        committed_ms = max((source.committed_ms for source in ledger.sources.values()), default=TIMELESS_MS)
-        reached_ms = max(min(committed_ms, shared.clock.shared_ms()) - SKEW_MS, head.horizon_ms)
+        committed_ms = max((source.committed_ms for source in status.sources.values()), default=TIMELESS_MS)
+        reached_ms = max(min(committed_ms, opened.clock.shared_ms()) - SKEW_MS, status.horizon_ms)
         earliest_ms = min(now_ms - retain_ms, reached_ms)
-        needed = {name for plan in kept for name in shared.applier.catalog.of_plan(plan)}
-        freed.states = len(manifest.states.keys() - needed)
+        needed = {name for plan in kept for name in opened.state_names(plan)}
+        freed.states = len(set(status.states) - needed)
         if not dry_run:
             if trimmed != releases:
-                trimmed.write(live.path)
-            ask(shared, layout.EXPIRE_REQUEST, horizon_ms=earliest_ms)
-        files = _free_logs(live, kept, now_ms, retain_ms, freed, dry_run)
-        horizon = _horizon(files, earliest_ms, head.commit)
+                locked.save_releases(trimmed)
+            opened.expire_and_purge(horizon_ms=earliest_ms)
+        files = _free_logs(locked, kept, now_ms, retain_ms, freed, dry_run)
+        horizon = _horizon(files, earliest_ms, status.commit)
         plans = {*kept, *(plan for file in files for plan, _ in file.served)}
-        _free_archive(shared, [live.folder.plan(plan) for plan in plans], horizon, freed, dry_run)
+        _free_archive(opened, [locked.folder.plan(plan) for plan in plans], horizon, freed, dry_run)
     return replace(freed, warnings=list(dict.fromkeys(freed.warnings)))
 
 
-def _present_ms(shared: OpenState, freed: Freed) -> int:
+def _present_ms(now_ms: int, status: StoreStatus, freed: Freed) -> int:
     """A machine and its own disk can be wrong together, so the events must bear the clock out."""
-    now_ms, sources = shared.clock.commit_ms(), shared.applier.snapshot.ledger.sources
-    newest_ms = max((source.newest_ms for source in sources.values()), default=TIMELESS_MS)
+    newest_ms = max((source.newest_ms for source in status.sources.values()), default=TIMELESS_MS)
     if newest_ms == TIMELESS_MS or now_ms - newest_ms < _MOST_IDLE_MS:
         return now_ms
     freed.warnings.append(
@@ -104,7 +87,7 @@ def _present_ms(shared: OpenState, freed: Freed) -> int:
     return newest_ms
 
 
-def _horizon(files: list[_LogFile], time_ms: int, commit: int) -> Horizon:
+def _horizon(files: list[LogFileIndex], time_ms: int, commit: int) -> Horizon:
     """Every request in a file that stays must still verify, however old it is."""
     return Horizon(
         min([time_ms, *(int(file.time_ms.min(initial=time_ms)) for file in files)]),
@@ -113,14 +96,14 @@ def _horizon(files: list[_LogFile], time_ms: int, commit: int) -> Horizon:
 
 
 def _free_logs(
-    live: LiveState, kept: set[str], now_ms: int, retain_ms: int, freed: Freed, dry_run: bool
-) -> list[_LogFile]:
+    locked: LockedState, kept: set[str], now_ms: int, retain_ms: int, freed: Freed, dry_run: bool
+) -> list[LogFileIndex]:
     """A file goes once every call in it is past the retention, and closed for every label. Gives the rest."""
-    files = [_LogFile(path) for path in log_files(live.path)]
-    claimed, recent = read_claims(live.folder), [NO_INTS]
+    files = [LogFileIndex(path) for path in log_files(locked.path)]
+    claimed, recent = read_claims(locked.folder), [NO_INTS]
     for file in files:
         names = {scene for _, scene in file.served}
-        plans = map(live.folder.plan, {*kept, *(plan for plan, _ in file.served)})
+        plans = map(locked.folder.plan, {*kept, *(plan for plan, _ in file.served)})
         spans_ms = [_join_span_ms(plan.scenes[name]) for plan in plans for name in names & {*plan.scenes}]
         from_ms = now_ms - max([retain_ms, *spans_ms])
         for path, claim in claimed.items():
@@ -133,14 +116,14 @@ def _free_logs(
         recent.append(file.requested[file.time_ms >= from_ms])
     calls, left = np.concatenate(recent), []
     for file in files:
-        is_fresh = not len(file.requested) and time.time() - file.status.st_mtime < _UNFLUSHED_S
+        is_fresh = not len(file.requested) and time.time() - file.modified_s < _UNFLUSHED_S
         if is_fresh or np.isin(file.calls, calls).any():
             left.append(file)
-        elif dry_run or remove_unless_grown(file.path, file.status.st_size):
+        elif dry_run or file.remove_unless_grown():
             freed.log_files += 1
-            freed.log_bytes += file.status.st_size
+            freed.log_bytes += file.size
         else:
-            left.append(_LogFile(file.path))
+            left.append(LogFileIndex(file.path))
     return left
 
 
@@ -152,12 +135,12 @@ def _join_span_ms(scene: Scene) -> int:
 
 
 def _free_archive(
-    shared: OpenState, plans: list[Plan], horizon: Horizon, freed: Freed, dry_run: bool
+    opened: OpenState, plans: list[Plan], horizon: Horizon, freed: Freed, dry_run: bool
 ) -> None:
-    with sealed(shared, dry_run=dry_run) as segments:
+    with opened.rewriting_archive(dry_run=dry_run) as segments:
         retention = Retention(plans, horizon, segments)
         if not dry_run:  # First, so that no kill leaves the archive short without a record of it.
-            retention.note_in(history := FreedHistory(shared.folder))
+            retention.note_in(history := FreedHistory(opened.folder))
             history.save()
         counts = segments.drop_rows(retention.expired)
     freed.archive_rows = {

@@ -1,6 +1,5 @@
 """Which archived rows no kept plan and no retained sample can still see."""
 
-import math
 from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
@@ -9,10 +8,9 @@ import numpy as np
 
 from skewless.feature_defs.plan import Plan
 from skewless.online.commit_log import FreedHistory, Segments, key_meanings
-from skewless.online.ingest import LoadedRows, reach_of
+from skewless.online.ingest import archive_retention_ms
 from skewless.pipelines.columns import group_codes, key_columns
 from skewless.pipelines.formats.archive import LOAD_MARKS_PREFIX, CommitRun, FreedRows, as_declared
-from skewless.pipelines.intake import has_repeats
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import DAY_MS, TIMELESS_MS, Source, SourceRows
 
@@ -30,12 +28,13 @@ class Retention:
     def __init__(self, plans: Iterable[Plan], horizon: Horizon, segments: Segments) -> None:
         self._horizon = horizon
         self._segments = segments
-        self._reaches_ms: dict[str, float] = {}
+        self._needed_ms: dict[str, float] = {}
         tables: dict[str, list[tuple[Source, tuple[str, ...]]]] = {}
         for plan in plans:
             for leaf in (leaf for leaf in plan.sources.values() if not leaf.members):
                 if leaf.kind == "events":
-                    self._add_events(leaf, reach_of(plan, leaf))
+                    for rows_of, needed_ms in archive_retention_ms(plan, leaf).items():
+                        self._needed_ms[rows_of] = max(needed_ms, self._needed_ms.get(rows_of, 0))
                 else:
                     groups = [group for group in plan.groups.values() if leaf in group.source.leaves]
                     tables.setdefault(leaf.rows_fingerprint, []).extend((leaf, group.key) for group in groups)
@@ -46,8 +45,8 @@ class Retention:
         rows, meaning = run.rows, run.commits[0].schema.rows_fingerprint
         if meaning in self._superseded:
             return np.isin(_places(run), self._superseded[meaning])
-        if meaning in self._reaches_ms:
-            earliest_ms = self._horizon.time_ms - self._reaches_ms[meaning]
+        if meaning in self._needed_ms:
+            earliest_ms = self._horizon.time_ms - self._needed_ms[meaning]
             return np.maximum(rows.time_ms, rows.arrival_ms) < earliest_ms
         is_old = np.array([commit.time_ms <= self._horizon.time_ms for commit in run.commits])
         return is_old.repeat([commit.row_count for commit in run.commits])
@@ -73,12 +72,6 @@ class Retention:
         for (meaning, day), freed_ms in newest_ms.items():
             if meaning not in self._tables:
                 history.sources[meaning].note_day(day, freed_ms, rows[meaning, day])
-
-    def _add_events(self, leaf: Source, reach_ms: int | None) -> None:
-        """An event stays while the store may know its id, or loading it again would take it for a repeat."""
-        needed_ms = math.inf if reach_ms is None else reach_ms + leaf.dedupe_ms * has_repeats(leaf)
-        for meaning in (leaf.rows_fingerprint, LoadedRows(leaf, reach_ms).source.rows_fingerprint):
-            self._reaches_ms[meaning] = max(needed_ms, self._reaches_ms.get(meaning, 0))
 
     def _versions_gone(self, keys: Collection[tuple[Source, tuple[str, ...]]], segments: Segments) -> Ints:
         """The places of a table's rows that a later one hides under every key. With no key, none is."""

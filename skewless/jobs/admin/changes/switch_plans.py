@@ -8,8 +8,9 @@ from pathlib import Path
 from skewless.errors import InputError, StateError
 from skewless.feature_defs.plan import Plan, ingest_differences
 from skewless.jobs.admin.changes.build_states import Built, built_states
-from skewless.jobs.admin.changes.live_state import LiveState, held_state
+from skewless.jobs.admin.live_state import lock_live_state
 from skewless.offline.lookup import History
+from skewless.online.lifecycle import LockedState, lock_state
 from skewless.online.state import Lineup, Releases
 
 KEPT_LINEUPS = 3
@@ -37,61 +38,61 @@ def apply(
     accept_missing: bool = False,
 ) -> Switch:
     """Serves the plan in place of the present ones, or else `beside` them, to the requests that name it."""
-    with held_state(state, store, may_be_new=True) as live:
-        before = live.lineup
+    with lock_state(state, store) as locked:
+        before = locked.lineup
         after: Lineup = (plan.fingerprint,)
         if beside:
-            _check_fits_beside(live, plan)
+            _check_fits_beside(locked, plan)
             after = tuple(dict.fromkeys([*before, *after]))
-        if before and not live.releases.current:
+        if before and not locked.releases.current:
             # So that its state is kept from here on, even with no server running.
-            Releases(earlier=(before,)).write(live.path)
-        earlier = live.releases.earlier if live.releases.current else ()
+            locked.save_releases(Releases(earlier=(before,)))
+        earlier = locked.releases.earlier if locked.releases.current else ()
         if before and before != after:
             earlier = (before, *earlier)[:KEPT_LINEUPS]
-        live.folder.save_plan(plan, afresh=True)
-        return _switch(live, [plan], lambda _: history, Releases(after, earlier), wait_s, accept_missing)
+        locked.folder.save_plan(plan, afresh=True)
+        return _switch(locked, [plan], lambda _: history, Releases(after, earlier), wait_s, accept_missing)
 
 
 def rollback(
     state: Path, *, store: str | None = None, wait_s: float = WAIT_S, accept_missing: bool = False
 ) -> Switch:
     """Undoes the last `apply`. What has to be rebuilt is read from the paths that its plan had."""
-    with held_state(state, store) as live:
-        releases = live.releases
+    with lock_live_state(state, store) as locked:
+        releases = locked.releases
         if not (releases.current and releases.earlier):
             raise StateError(f"{state} keeps no earlier plan to go back to")
         after, *earlier = releases.earlier
-        plans = [live.folder.plan(plan) for plan in after]
-        return _switch(live, plans, History, Releases(after, tuple(earlier)), wait_s, accept_missing)
+        plans = [locked.folder.plan(plan) for plan in after]
+        return _switch(locked, plans, History, Releases(after, tuple(earlier)), wait_s, accept_missing)
 
 
 def _switch(
-    live: LiveState,
+    locked: LockedState,
     plans: Sequence[Plan],
     history_of: Callable[[Plan], History],
     releases: Releases,
     wait_s: float,
     accept_missing: bool,
 ) -> Switch:
-    before = live.lineup
-    with live.opened(None if before else plans[0]) as shared, ExitStack() as held:
+    before = locked.lineup
+    with locked.open(None if before else plans[0]) as opened, ExitStack() as held:
         built, *others = [
             held.enter_context(
-                built_states(live, shared, plan, history_of(plan), accept_missing=accept_missing)
+                built_states(locked, opened, plan, history_of(plan), accept_missing=accept_missing)
             )
             for plan in plans
         ]
-        switched, late = live.switch(releases, wait_s)
+        switched, late = locked.switch(releases, wait_s)
     built.warnings += [warning for other in others for warning in other.warnings]
     built.warnings += [f"{name} has not switched yet, and will as soon as it can" for name in late]
     return Switch(before, releases.current, built, switched)
 
 
-def _check_fits_beside(live: LiveState, plan: Plan) -> None:
-    if not live.lineup:
-        raise InputError(f"no plan is served from {live.path} yet, so leave out --beside")
-    main = live.folder.plan(live.lineup[0])
+def _check_fits_beside(locked: LockedState, plan: Plan) -> None:
+    if not locked.lineup:
+        raise InputError(f"no plan is served from {locked.path} yet, so leave out --beside")
+    main = locked.live_plan
     for name, group in plan.groups.items():
         for what in ingest_differences(group.stored_source, main, of_new=True):
             raise InputError(

@@ -59,9 +59,9 @@ def restore(
     from datetime import UTC, datetime
 
     from skewless.files import Place
-    from skewless.jobs.admin.backups import restoring
+    from skewless.jobs.admin.backups import restore
 
-    packed, rebuilt, warnings = restoring.restore(
+    packed, rebuilt, warnings = restore(
         Place.of(source), state, store, forgotten=forgotten, nothing_forgotten=nothing_forgotten
     )
     taken = f"{datetime.fromtimestamp(packed.taken_ms // 1000, UTC):%Y-%m-%dT%H:%M:%SZ}"
@@ -84,11 +84,9 @@ def rebuild(state: Path, store: str | None, move: bool, as_json: bool) -> None:
     Stop the state's servers and ingest first. DIR is needed only if the plans use operators of the project's
     own.
     """
-    from skewless.jobs.admin.backups import rebuilding
-    from skewless.online.lifecycle import former_hashes
+    from skewless.jobs.admin.backups import rebuild
 
-    rebuilt = rebuilding.rebuild(state, store, move=move)
+    rebuilt, warnings = rebuild(state, store, move=move)
     line = f"Rebuilt the store of {state} from {counted(rebuilt.commits, 'commit')}, for plan {rebuilt.plan}."
-    left = [f"`forget` does not reach {one}" for one in former_hashes(state)]
-    summary = {"state": str(state), **rebuilt._asdict(), "warnings": left}
+    summary = {"state": str(state), **rebuilt._asdict(), "warnings": warnings}
     print_result(summary, [line], as_json)

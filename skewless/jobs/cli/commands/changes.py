@@ -65,11 +65,11 @@ def apply(
 
     Running servers and stream jobs move over with no failed request. If this is stopped, none does.
     """
-    from skewless.jobs.admin.changes import switch_plans
+    from skewless.jobs.admin.changes import apply
     from skewless.jobs.cli.project import Project
 
     project = Project.open(folder, data, sources, beside=state)
-    switch = switch_plans.apply(
+    switch = apply(
         project.plan,
         state,
         project.history,
@@ -94,9 +94,9 @@ def rollback(state: Path, accept_missing: bool, wait_ms: int, store: str | None,
 
     DIR is needed only if the plans use operators of the project's own.
     """
-    from skewless.jobs.admin.changes import switch_plans
+    from skewless.jobs.admin.changes import rollback
 
-    switch = switch_plans.rollback(state, store=store, wait_s=wait_ms / 1000, accept_missing=accept_missing)
+    switch = rollback(state, store=store, wait_s=wait_ms / 1000, accept_missing=accept_missing)
     summary = {**_switch_summary(state, switch), "warnings": switch.built.warnings}
     print_result(summary, _switch_lines(summary), as_json)
 
@@ -152,12 +152,12 @@ def forget(state: Path, key: str, dry_run: bool, store: str | None, as_json: boo
     It ends with the places that it could not reach. DIR is needed only if the plans use operators of the
     project's own.
     """
-    from skewless.jobs.admin.changes import forget_key
+    from skewless.jobs.admin.changes import forget
 
     column, _, value = key.partition("=")
     if not column or not value:
         raise click.BadParameter(f"{key!r} is not of the form COLUMN=VALUE", param_hint="--key")
-    forgotten = forget_key.forget(state, column, value, store=store, dry_run=dry_run)
+    forgotten = forget(state, column, value, store=store, dry_run=dry_run)
     amounts = {f"source {name}": counted(count, "row") for name, count in forgotten.archive_rows.items()}
     amounts["stage logs"] = counted(forgotten.log_records, "record")
     amounts["quarantine"] = counted(forgotten.quarantine_rows, "row")

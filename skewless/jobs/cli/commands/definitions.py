@@ -94,6 +94,6 @@ def _plan_in(folder: Path) -> "Plan":
 
     if not (folder / MARKER).exists():
         return load(folder)
-    from skewless.jobs.admin.changes import live_plan
+    from skewless.jobs.admin.live_state import live_plan
 
     return live_plan(folder)

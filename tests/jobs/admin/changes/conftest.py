@@ -87,6 +87,6 @@ def project(tmp_path):
 @pytest.fixture
 def now(project, monkeypatch):
     """The project, with the commands on its clock."""
-    for module in ("live_state", "forget_key"):
-        monkeypatch.setattr(f"skewless.jobs.admin.changes.{module}.wall_clock_ms", lambda: project.now_ms)
+    for module in ("online.lifecycle.locked_state", "jobs.admin.changes.forget_key"):
+        monkeypatch.setattr(f"skewless.{module}.wall_clock_ms", lambda: project.now_ms)
     return project

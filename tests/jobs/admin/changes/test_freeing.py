@@ -10,7 +10,7 @@ from skewless.errors import StateError
 from skewless.offline.lookup.state_reader import StateReader
 from skewless.online.commit_log.rewriting import Segments
 from skewless.online.serving.runtime import Runtime
-from skewless.online.stage_logs.rewriting import log_files
+from skewless.online.stage_logs.reading import log_files
 from skewless.online.state.folder import StateFolder
 from skewless.online.state.log_claims import LogClaim, save_claim
 from skewless.online.stores.embedded import EmbeddedStore

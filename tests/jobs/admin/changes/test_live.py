@@ -90,11 +90,11 @@ def test_a_feature_is_added_and_another_changed_under_load(project, tmp_path):
 
 KILLED_WHEN_READY = """
 import os, signal
-from skewless.jobs.admin.changes import live_state
+from skewless.online.state import live_plans
 from skewless.jobs.cli import main
 
-wait = live_state.LiveState._await
-live_state.LiveState._await = lambda *given: wait(*given) or os.kill(os.getpid(), signal.SIGKILL)
+wait = live_plans._wait_for_watchers
+live_plans._wait_for_watchers = lambda *given: wait(*given) or os.kill(os.getpid(), signal.SIGKILL)
 main()
 """
 

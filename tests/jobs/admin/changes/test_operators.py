@@ -9,7 +9,7 @@ from tests.support.waiting import eventually
 
 
 @pytest.mark.slow
-def test_apply_names_a_holder_of_the_store_that_lacks_a_new_operator(project):
+def test_apply_names_a_primary_of_the_store_that_lacks_a_new_operator(project):
     with project.online() as online:
         (project.folder / "ops.py").write_text(OPERATORS.replace("tripled", "unheard_of"))
         definitions = project.folder / "skewless.yaml"
@@ -20,7 +20,7 @@ def test_apply_names_a_holder_of_the_store_that_lacks_a_new_operator(project):
             _, message = apply.communicate(timeout=300)
 
         assert apply.returncode == 2
-        assert f"process {os.getpid()} holds the store" in message
+        assert f"process {os.getpid()} is the store's primary" in message
         assert "operator unheard_of" in message
         eventually(lambda: not (project.state / layout.UPKEEP_FAILURE).exists())
         project.ingest(online, "clicks", project.click(1000, dwell=2.0))

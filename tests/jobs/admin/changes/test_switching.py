@@ -229,7 +229,7 @@ def test_a_plan_beside_another_cannot_need_what_that_does_not_ingest(now):
     assert "needs column 'page'" in refusal_of("apply", now.folder, "--state", now.state, "--beside")
 
 
-def test_nothing_switches_unless_every_follower_can_open_the_plan(now, monkeypatch):
+def test_nothing_switches_unless_every_watcher_can_open_the_plan(now, monkeypatch):
     monkeypatch.setattr(live_plans, "LINGER_S", 0)
     old, refused, closed = now.write(), [True], []
     now.online().close()
