@@ -19,10 +19,12 @@ from skewless.files.folders import MANIFEST, commit_folder, manifest_text, read_
 from skewless.files.locks import FileLock, LockBusy, is_locked
 from skewless.files.places import Place, is_remote
 from skewless.files.publishing import publish_draft, write_file, write_text
+from skewless.files.text import UNDECODABLE, to_utf8, undecodable_line
 
 __all__ = [
     "MANIFEST",
     "PARTIAL_SUFFIX",
+    "UNDECODABLE",
     "AppendFile",
     "FileLock",
     "LockBusy",
@@ -42,6 +44,8 @@ __all__ = [
     "replace_file",
     "scratch_folder",
     "sync_folder",
+    "to_utf8",
+    "undecodable_line",
     "undo_killed_fill",
     "write_file",
     "write_text",

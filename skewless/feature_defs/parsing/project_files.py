@@ -1,6 +1,5 @@
 """Finds a project's YAML files and reads their text."""
 
-import codecs
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,29 +7,25 @@ from pathlib import Path
 
 from skewless.errors import InputError
 from skewless.feature_defs.parsing.mistakes import ConfigPlace, Mistakes
+from skewless.files import to_utf8, undecodable_line
 from skewless.pipelines.formats.state_folder import layout
 
 MAX_FILE_BYTES = 2 * 2**20
 MAX_PROJECT_BYTES = 16 * 2**20
 
 _SKIPPED_FOLDERS = ("tests", "deploy")
-_ENCODING_BY_MARK = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 @dataclass(frozen=True)
 class ProjectFile:
-    """`name` is the path as messages show it. `text` is None if the file could not be read."""
+    """A YAML file, with its path as messages show it. Its `text` is None if it could not be read."""
 
     name: str
     text: str | None
 
 
 def read_project(folder: Path, mistakes: Mistakes) -> list[ProjectFile]:
+    """Reads every YAML file below the folder. A file that cannot be read is added to `mistakes`."""
     if not os.path.isdir(folder):
         cause = "is a file; name the folder that holds it" if os.path.isfile(folder) else "is not a folder"
         raise InputError(f"{folder} {cause}")
@@ -94,20 +89,8 @@ def _read(path: Path) -> bytes:
 
 
 def _decode(data: bytes, place: ConfigPlace, mistakes: Mistakes) -> str | None:
-    encoding = _encoding_of(data)
-    try:
-        return data.decode(encoding).removeprefix("\ufeff")
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        mistakes.add(
-            ConfigPlace(place.file, line), f"this is not {encoding.upper()} text; save the file as UTF-8"
-        )
+    text = b"".join(to_utf8([data]))
+    if line := undecodable_line(text):
+        mistakes.add(ConfigPlace(place.file, line), "this is not UTF-8 text; save the file as UTF-8")
         return None
-
-
-def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _ENCODING_BY_MARK.items():
-        if data.startswith(mark):
-            return encoding
-    # As in the YAML standard: with no mark, a zero byte in the first character gives UTF-16 away.
-    return {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(0, 0, 2), "utf-8")
+    return text.decode()

@@ -1,4 +1,8 @@
-"""From a path as users give it to the files behind it, and their bytes."""
+"""Lists the data files behind a path, folder, glob or URI, and opens them.
+
+Object stores are listed by PyArrow. Disks are listed by `glob` and `os.walk`, because PyArrow would pass over
+a broken link in silence, and cannot leave out a hidden folder that it may not read.
+"""
 
 import glob
 import os
@@ -17,14 +21,6 @@ from skewless.files import MANIFEST, Place, is_remote, read_manifest
 
 CATALOG = "catalog://"
 
-_FORMAT_OF_SUFFIX = {
-    **dict.fromkeys((".csv", ".txt"), "csv"),
-    **dict.fromkeys((".tsv", ".tab"), "tsv"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
-    **dict.fromkeys((".parquet", ".pq", ".parq"), "parquet"),
-    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "arrow"),
-}
-_COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2")
 _CODEC_OF_MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
 _NOT_DATA = (".md", ".rst", ".yaml", ".yml", ".crc", ".tmp", ".inprogress", ".py", ".html")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -32,7 +28,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 @dataclass(frozen=True)
 class DataFile:
-    """`partitions` are the `name=value` folders that the file lies in. `label` is its name in messages."""
+    """A file to read, with its name in messages and the values of the `name=value` folders above it."""
 
     place: Place
     label: str
@@ -46,28 +42,21 @@ class DataFile:
     def path(self) -> str:
         return self.place.resolved()[1]
 
-    @property
-    def named_format(self) -> str | None:
-        name = Path(self.path.lower())
-        return _FORMAT_OF_SUFFIX.get(
-            (name.with_suffix("") if name.suffix in _COMPRESSED_SUFFIXES else name).suffix
-        )
-
     def codec(self) -> str | None:
-        """What the file is compressed with, whatever it is called."""
+        """Returns what the file is compressed with. PyArrow would go by its name, and not by its bytes."""
         with self.filesystem.open_input_file(self.path) as file:
             magic = file.read(8)
         return next((codec for start, codec in _CODEC_OF_MAGIC.items() if magic.startswith(start)), None)
 
     def open(self) -> pa.NativeFile:
-        """The contents from the start, uncompressed."""
+        """Opens the file and decompresses it."""
         if (codec := self.codec()) is None:
             return self.filesystem.open_input_file(self.path)
         return self.filesystem.open_input_stream(self.path, compression=codec)
 
 
 def distinct_files(locations: Iterable[str]) -> list[DataFile]:
-    """Each file once, however many globs or links lead to it."""
+    """Lists each file once, however many globs or links lead to it."""
     files: dict[str, DataFile] = {}
     for file in (file for location in locations for file in _list_files(location)):
         real = file.label if is_remote(file.label) else os.path.realpath(file.path)
@@ -77,7 +66,7 @@ def distinct_files(locations: Iterable[str]) -> list[DataFile]:
 
 
 def _list_files(location: str) -> list[DataFile]:
-    """The files of a path, folder, glob or URI, in name order."""
+    """Lists the files of a path, folder, glob or URI, in name order."""
     if location.startswith(CATALOG):
         raise InputError(f"{location} is a table of Spark's catalog; run with --engine spark")
     place = Place.of(location)
@@ -96,7 +85,7 @@ def _list_files(location: str) -> list[DataFile]:
         if not hits:
             raise InputError(f"no file matches {_label(path)}")
         if not any(part.startswith((".", "_")) for part in Path(pattern).parts):
-            hits = [hit for hit in hits if not _is_bookkeeping(hit, root)]
+            hits = [hit for hit in hits if not _is_hidden(hit, root)]
         found = [file for hit in hits for file in (_files_in(hit) if hit.is_dir() else [hit])]
     else:
         neighbours = os.listdir(root) if root == path.parent and root.is_dir() else []
@@ -105,7 +94,7 @@ def _list_files(location: str) -> list[DataFile]:
 
 
 def _list_objects(place: Place) -> list[DataFile]:
-    """An object store cannot swap folders, so where a folder has a manifest, only the files in it count."""
+    """Lists an object store. In a folder that has a manifest, only the files that it lists count."""
     parts = place.path.split("/")
     fixed = list(takewhile(lambda part: not glob.has_magic(part), parts))
     root, pattern = replace(place, path="/".join(fixed)), parts[len(fixed) :]
@@ -115,7 +104,7 @@ def _list_objects(place: Place) -> list[DataFile]:
     committed = {
         name.parent: read_manifest(root / str(name))["files"]
         for name in names
-        if name.name == MANIFEST and not _is_bookkeeping(name.parent, Path())
+        if name.name == MANIFEST and not _is_hidden(name.parent, Path())
     }
     names = [
         name
@@ -146,18 +135,18 @@ def _files_in(folder: Path) -> list[Path]:
 
     files = []
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        folders[:] = [name for name in folders if not _is_bookkeeping(Path(parent, name), folder)]
+        folders[:] = [name for name in folders if not _is_hidden(Path(parent, name), folder)]
         files += [Path(parent, name) for name in names]
     return [file for file in files if _is_data(file, folder)]
 
 
 def _is_data(file: Path, root: Path) -> bool:
     is_note = file.name.lower().endswith(_NOT_DATA) or file.stem.upper() == "README"
-    return not is_note and not _is_bookkeeping(file, root)
+    return not is_note and not _is_hidden(file, root)
 
 
-def _is_bookkeeping(path: Path, root: Path) -> bool:
-    """Such as `_SUCCESS`, `_temporary/` and `.DS_Store`."""
+def _is_hidden(path: Path, root: Path) -> bool:
+    """Whether the path is or lies in a hidden entry, such as `_SUCCESS`, `_temporary/` or `.DS_Store`."""
     return any(part.startswith((".", "_")) and "=" not in part for part in path.relative_to(root).parts)
 
 

@@ -71,8 +71,8 @@ class RawBatch:
 
 
 def loose_name(name: str) -> str:
-    """What is left of a name without its letter case and spacing."""
-    return re.sub(r"[\s_\-\ufeff]+", "", name).casefold()
+    """Returns the name without its letter case, spacing and invisible characters."""
+    return "".join(filter(str.isprintable, re.sub(r"[\s_\-]+", "", name))).casefold()
 
 
 def find_name(wanted: str, names: Collection[str], origin: str) -> str | None:

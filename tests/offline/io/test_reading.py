@@ -1,11 +1,15 @@
 """Messy files give the same rows as clean ones, or a message with the true line."""
 
+import csv
 import gzip
 import json
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pyarrow as pa
+import pyarrow.orc
 import pyarrow.parquet as pq
 import pytest
 
@@ -246,3 +250,74 @@ assert "pandas" not in sys.modules
 """
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+def sqlite_file(path):
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("create table events (user_id text)")
+
+
+def orc_file(compression):
+    return lambda path: pyarrow.orc.write_table(pa.table(EXPECTED), path, compression=compression)
+
+
+@pytest.mark.parametrize("settings", [{}, {"format": "csv"}, {"encoding": "latin-1"}])
+@pytest.mark.parametrize(
+    ("write", "kind"),
+    [
+        (orc_file("uncompressed"), "an ORC file"),
+        (orc_file("zstd"), "an ORC file"),
+        (sqlite_file, "a SQLite database"),
+        (lambda path: path.write_bytes(b"Obj\x01\x04\x14avro.codec\x08null"), "an Avro file"),
+    ],
+)
+def test_a_binary_file_is_called_what_it_is(tmp_path, write, kind, settings):
+    write(tmp_path / "data")
+    with pytest.raises(InputError, match=f"data is {kind}; save it as"):
+        read_source(tmp_path, path="data", columns=COLUMNS, **settings)
+
+
+def test_parquet_that_is_declared_as_text_is_called_parquet(tmp_path):
+    write_table(pa.table(EXPECTED), tmp_path / "a.parquet")
+    with pytest.raises(InputError, match="is Parquet, but the source says `format: csv`"):
+        read_source(tmp_path, path="a.parquet", columns=COLUMNS, format="csv")
+
+
+def test_a_header_may_start_as_an_orc_file_does(tmp_path):
+    assert len(read_file(tmp_path, "a.csv", "ORCID,n\n1,2\n", columns={"n": "int64"})) == 1
+
+
+@pytest.mark.parametrize("charset", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_wins_over_the_declared_encoding(tmp_path, charset):
+    rows = read_file(tmp_path, "a.csv", CLEAN.encode(charset), columns=COLUMNS, encoding="cp1252")
+    assert columns_of(rows) == EXPECTED
+
+
+def test_bytes_that_the_declared_encoding_lacks_are_placed(tmp_path):
+    with pytest.raises(InputError, match=r"a\.csv:4: the text is not cp1252"):
+        read_file(tmp_path, "a.csv", CLEAN.encode("cp1252") + b"a,1,\x81", columns=COLUMNS, encoding="cp1252")
+
+
+def test_joined_json_files_may_each_have_a_mark(tmp_path):
+    rows = read_file(tmp_path, "a.jsonl", LINES.encode("utf-8-sig") * 2, columns=COLUMNS)
+    assert columns_of(rows) == {name: values * 2 for name, values in EXPECTED.items()}
+
+
+def test_a_huge_cell_is_read_without_changing_the_csv_module(tmp_path):
+    limit, cell = csv.field_size_limit(), "1.5," * 100_000
+    (tmp_path / "a.csv").write_text("id,vector\n" + f'1,"{cell}"\n' * 3)
+    assert read_raw(tmp_path / "a.csv").to_pydict() == {"id": ["1"] * 3, "vector": [cell] * 3}
+    assert csv.field_size_limit() == limit < len(cell)
+
+
+def test_a_header_is_found_below_any_number_of_blank_lines(tmp_path):
+    rows = read_file(tmp_path, "a.csv", " \n" * 100 + CLEAN, columns=COLUMNS)
+    assert columns_of(rows) == EXPECTED and rows.locate(0).endswith("a.csv:102")
+
+
+def test_quotes_in_a_file_with_tabs_are_text_unless_they_enclose_a_cell(tmp_path):
+    notes = ['"Best" disk', '"open', 'closed"', '"two\nlines"', '"a\tb"', "last"]
+    content = "note\tn\n" + "".join(f"{note}\t{n}\n" for n, note in enumerate(notes))
+    rows = read_file(tmp_path, "a.tsv", content, columns={"note": "string"})
+    assert columns_of(rows)["note"] == ['"Best" disk', '"open', 'closed"', "two\nlines", "a\tb", "last"]
+    assert rows.locate(5).endswith("a.tsv:8")

@@ -1,4 +1,4 @@
-"""From a partition's messages to sources' typed rows. No message can stop the job; a bad one is set aside."""
+"""Decodes Kafka messages into sources' typed rows. A bad message is set aside, and the job goes on."""
 
 import base64
 import json
@@ -19,6 +19,7 @@ import pyarrow as pa
 
 from skewless.errors import InputError, OperatorError
 from skewless.feature_defs.plan import Plan
+from skewless.files import UNDECODABLE, to_utf8
 from skewless.offline.io.readers import read_json_messages
 from skewless.pipelines.columns import join_bytes
 from skewless.pipelines.formats.state_folder import quarantine_lines
@@ -36,7 +37,7 @@ from skewless.pipelines.operators.framework import run_module
 from skewless.pipelines.specs import Source, SourceRows
 
 Decoder = Callable[[bytes], object]
-_Taken = tuple[str, list[SourceRows], list[BadRow]]
+_SourceResult = tuple[str, list[SourceRows], list[BadRow]]
 
 _ARROW_STREAM, _ARROW_FILE = b"\xff\xff\xff\xff", b"ARROW1"
 _WARN_EVERY_S = 60.0
@@ -45,7 +46,7 @@ _logger = logging.getLogger("skewless")
 
 @dataclass
 class Decoded:
-    """By source. A message that no source can read is bad for each source of its topic."""
+    """Good and bad rows, by source. An unreadable message is a bad row of every source of its topic."""
 
     rows: dict[str, list[SourceRows]] = field(default_factory=lambda: defaultdict(list))
     bad: dict[str, list[BadRow]] = field(default_factory=lambda: defaultdict(list))
@@ -57,36 +58,38 @@ class MessageDecoder:
     def __init__(self, plan: Plan, project: Path, leaves: Iterable[Source]) -> None:
         self._plan = plan
         self._warned_at: dict[tuple[str, str | None], float] = {}
-        self._readers: dict[str, dict[str | None, list[Source]]] = {}
+        self._sources_by_topic: dict[str, dict[str | None, list[Source]]] = {}
         for leaf in leaves:
             location = plan.locations[leaf.name]
             if location.topic is None:
                 raise InputError(f"source {leaf.name!r} has no `topic`, and this job reads it from Kafka")
-            self._readers.setdefault(location.topic, {}).setdefault(location.decoder, []).append(leaf)
-        names = {name for readers in self._readers.values() for name in readers if name}
-        self._decoders = {name: _imported(name, project) for name in names}
+            self._sources_by_topic.setdefault(location.topic, {}).setdefault(location.decoder, []).append(
+                leaf
+            )
+        names = {name for readers in self._sources_by_topic.values() for name in readers if name}
+        self._decoders = {name: _import_decoder(name, project) for name in names}
 
     @property
     def topics(self) -> list[str]:
-        return list(self._readers)
+        return list(self._sources_by_topic)
 
     def leaves_of(self, topic: str) -> list[Source]:
-        return [leaf for leaves in self._readers.get(topic, {}).values() for leaf in leaves]
+        return [leaf for leaves in self._sources_by_topic.get(topic, {}).values() for leaf in leaves]
 
     def decode(self, topic: str, label: str, records: Sequence[Any], into: Decoded) -> None:
-        """A row's place is `label`, a colon and its message's offset."""
+        """Adds the records' rows to `into`. A bad row is named as `<label>:<offset>`."""
         values = list(map(attrgetter("value"), records))
         offsets = np.fromiter(map(attrgetter("offset"), records), np.int64, len(records))
-        for decoder, leaves in self._readers[topic].items():
-            for name, parts, bad in self._isolating(decoder, leaves, label, values, offsets):
+        for decoder, leaves in self._sources_by_topic[topic].items():
+            for name, parts, bad in self._read_isolating_errors(decoder, leaves, label, values, offsets):
                 into.rows[name] += parts
                 into.bad[name] += bad
                 self._warn(name, bad)
 
-    def _isolating(
+    def _read_isolating_errors(
         self, decoder: str | None, leaves: list[Source], label: str, values: list[bytes | None], offsets: Ints
-    ) -> list[_Taken]:
-        """If reading fails as a whole, halves the messages until the one at fault is alone."""
+    ) -> list[_SourceResult]:
+        """Reads the messages. If that raises, it halves them until the one at fault is alone."""
         try:
             return list(self._read(decoder, leaves, label, values, offsets))
         except MemoryError:
@@ -101,42 +104,42 @@ class MessageDecoder:
         return [
             taken
             for half in halves
-            for taken in self._isolating(decoder, leaves, label, values[half], offsets[half])
+            for taken in self._read_isolating_errors(decoder, leaves, label, values[half], offsets[half])
         ]
 
     def _read(
         self, decoder: str | None, leaves: list[Source], label: str, values: list[bytes | None], offsets: Ints
-    ) -> Iterator[_Taken]:
-        reading = _MessageForms(label, [path for leaf in leaves for path in paths_read(leaf)])
+    ) -> Iterator[_SourceResult]:
+        messages = _MessageBatches(label, [path for leaf in leaves for path in paths_read(leaf)])
         if decoder is None:
-            reading.read_built_in(values, offsets)
+            messages.read_built_in(values, offsets)
         else:
-            reading.read_with(self._decoders[decoder], values, offsets)
-        batches = list(reading.batches())
+            messages.read_with(self._decoders[decoder], values, offsets)
+        batches = list(messages.batches())
         for leaf in leaves:
-            bad = list(reading.bad)
-            parts = [self._taken_in(leaf, batch, bad) for batch in batches]
+            bad = list(messages.bad)
+            parts = [self._typed_rows(leaf, batch, bad) for batch in batches]
             if leaf.is_timeless and len(parts) > 1:
                 parts = [_by_offset(SourceRows.concat(leaf, parts))]
             quarantine_lines(leaf.name, bad)  # Raises here, not at the commit, if a row cannot be written.
             yield leaf.name, parts, bad
 
-    def _taken_in(self, leaf: Source, batch: RawBatch, bad: list[BadRow]) -> SourceRows:
+    def _typed_rows(self, leaf: Source, batch: RawBatch, bad: list[BadRow]) -> SourceRows:
         batch = replace(batch, decimal=self._plan.locations[leaf.name].decimal)
         rows, refused = message_rows(leaf, batch, table_keys(leaf, self._plan.groups.values()))
         bad += refused
         return rows
 
     def _warn(self, source: str, bad: Sequence[BadRow]) -> None:
-        """Logs one bad row for each column at fault, and again after a while if they go on."""
+        """Logs one bad row for each column at fault, at most once a minute."""
         for row in {row.column: row for row in reversed(bad)}.values():
             if time.monotonic() - self._warned_at.get((source, row.column), -math.inf) > _WARN_EVERY_S:
                 self._warned_at[source, row.column] = time.monotonic()
                 _logger.warning("source %r: rows are being set aside, such as %s", source, row)
 
 
-class _MessageForms:
-    """Gathers messages of one form, so that each form is typed as one batch."""
+class _MessageBatches:
+    """Sorts messages into JSON lines, Python records and Arrow tables, to type each kind as one batch."""
 
     def __init__(self, label: str, paths: Sequence[str]) -> None:
         self._label, self._paths = label, paths
@@ -148,15 +151,16 @@ class _MessageForms:
         self.bad: list[BadRow] = []
 
     def read_built_in(self, values: list[bytes | None], offsets: Ints) -> None:
-        """The usual message, one JSON object on one line, is not looked at by itself."""
+        """Picks out the messages that are one JSON object on one line, and decodes the others one by one."""
         data = join_bytes(values)
-        is_line = np.append(data.values, 0)[data.offsets[:-1]] == ord("{")
+        padded, starts = np.append(data.values, np.zeros(2, np.uint8)), data.offsets[:-1]
+        is_line = (padded[starts] == ord("{")) & (padded[starts + 1] != 0)  # UTF-16 has a zero there.
         is_line[data.offsets.searchsorted(np.flatnonzero(data.values == ord("\n")), "right") - 1] = False
         is_line &= data.valid
         self._lines += compress(values, is_line.tolist())  # type: ignore[arg-type]
         self._line_offsets += offsets[is_line].tolist()
         others = np.flatnonzero(~is_line)
-        self.read_with(_built_in, [values[row] for row in others.tolist()], offsets[others])
+        self.read_with(_decode_built_in, [values[row] for row in others.tolist()], offsets[others])
 
     def read_with(self, decoder: Decoder, values: list[bytes | None], offsets: Ints) -> None:
         for value, offset in zip(values, offsets.tolist(), strict=True):
@@ -189,23 +193,30 @@ class _MessageForms:
             self._record_offsets += [offset] * len(records)
 
 
-def _built_in(value: bytes) -> object:
+def _decode_built_in(value: bytes) -> object:
+    """Decodes Arrow IPC, a JSON object or array, or JSON Lines."""
     if value.startswith((_ARROW_STREAM, _ARROW_FILE)):
         table = (pa.ipc.open_file if value.startswith(_ARROW_FILE) else pa.ipc.open_stream)(value).read_all()
         table.validate(full=True)
         return table
-    if not value.strip():
+    text = b"".join(to_utf8([value])).strip()
+    if not text:
         raise InputError("the message is empty")
     try:
-        decoded = json.loads(value)
-    except json.JSONDecodeError as error:
-        if error.msg != "Extra data":
-            raise InputError(f"is not valid JSON or Arrow IPC: {error}") from None
-        return [json.loads(line) for line in value.splitlines() if line.strip()]
+        decoded = json.loads(text.decode())
+    except ValueError as error:
+        if not text.startswith((b"{", b"[")):
+            advice = "for Avro, Protobuf or another format, give the topic a `decoder`"
+            raise InputError(f"is not valid JSON or Arrow IPC; {advice}") from None
+        if UNDECODABLE in text:
+            raise InputError("is not UTF-8") from None
+        if getattr(error, "msg", None) != "Extra data":
+            raise InputError(f"is not valid JSON: {error}") from None
+        return [json.loads(line) for line in text.splitlines() if line.strip()]
     return decoded if isinstance(decoded, list) else [decoded]
 
 
-def _imported(name: str, project: Path) -> Decoder:
+def _import_decoder(name: str, project: Path) -> Decoder:
     module, _, function = name.rpartition(".")
     try:
         decoder = getattr(run_module(module, str(project)), function, None)
@@ -226,7 +237,7 @@ def _bad_message(label: str, offset: int, value: bytes | None, error: Exception)
 
 
 def _by_offset(rows: SourceRows) -> SourceRows:
-    """Messages of several forms are read form by form, but in a table with no time their order decides."""
+    """Puts rows back in the order of their messages, which decides the latest in a table with no time."""
     offsets = [int(place.rpartition(":")[2]) for place in map(rows.locate, range(len(rows)))]
     return rows.take(np.argsort(np.array(offsets, np.int64), kind="stable"))
 

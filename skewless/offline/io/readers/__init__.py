@@ -1,20 +1,14 @@
-"""One reader for each file format."""
+"""Reads files as batches of raw rows, with one reader for each format.
 
-from skewless.offline.io.readers.by_format import (
-    failing_to_read,
-    format_of,
-    read_batches,
-    read_file,
-    read_raw,
-)
-from skewless.offline.io.readers.columnar import (
-    RowGroupRun,
-    open_parquet,
-    read_footer,
-    record_batches,
-    wanted_columns,
-)
+`formats` tells what a file is, and `by_format` calls its reader: `delimited`, `json_lines` or `columnar`.
+To add a format, give it a signature and suffixes in the first of those, and a reader in the second.
+"""
+
+from skewless.offline.io.readers.by_format import failing_to_read, read_batches, read_file, read_raw
+from skewless.offline.io.readers.columnar import RowGroupRun, open_parquet, read_footer, record_batches
+from skewless.offline.io.readers.formats import format_of
 from skewless.offline.io.readers.json_lines import read_json_messages
+from skewless.offline.io.readers.options import wanted_columns
 from skewless.offline.io.readers.text_files import block_count
 
 __all__ = [

@@ -1,6 +1,6 @@
-"""Parquet and Arrow IPC, whose columns come typed."""
+"""Reads Parquet and Arrow IPC files, whose columns already have types."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -10,7 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from skewless.offline.io.listing import DataFile
-from skewless.pipelines.intake import RawBatch, loose_name, table_batch
+from skewless.offline.io.readers.buffers import owned_by_arrow
+from skewless.offline.io.readers.options import ReadOptions
+from skewless.pipelines.intake import RawBatch, table_batch
 
 _BATCH_ROWS = 1 << 22
 
@@ -20,7 +22,7 @@ _parquet_file = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us", page_c
 class RowGroupRun(NamedTuple):
     """Neighbouring row groups of a Parquet file, to be read `batch_rows` at a time.
 
-    With no `groups` it is the whole of an Arrow file.
+    An Arrow file has no row groups, so its one run has `groups` None.
     """
 
     groups: range | None
@@ -28,12 +30,12 @@ class RowGroupRun(NamedTuple):
     batch_rows: int
 
 
-def read_parquet(file: DataFile, wanted: Collection[str] | None) -> Iterator[RawBatch]:
-    """Whole row groups, a few million rows at a time. `wanted` None asks for every column."""
+def read_parquet(file: DataFile, options: ReadOptions) -> Iterator[RawBatch]:
+    """Yields whole row groups, a few million rows at a time."""
     with _seekable(file) as source:
         parquet = _parquet_file(source)
         names = parquet.schema_arrow.names
-        columns = wanted_columns(names, wanted)
+        columns = options.columns(names)
         groups: list[int] = []
         start = end = 0
         for group in range(parquet.num_row_groups):
@@ -45,14 +47,14 @@ def read_parquet(file: DataFile, wanted: Collection[str] | None) -> Iterator[Raw
         yield _batch(parquet.read_row_groups(groups, columns), names, file.label, start, end)
 
 
-def read_run(file: DataFile, wanted: Collection[str] | None, run: RowGroupRun) -> Iterator[RawBatch]:
-    """At least one batch, so that a run of no groups still shows the file's columns."""
+def read_run(file: DataFile, options: ReadOptions, run: RowGroupRun) -> Iterator[RawBatch]:
+    """Yields at least one batch, so that a run of no groups still shows the file's columns."""
     if run.groups is None:
         yield from _read_record_batches(file, run.batch_rows)
         return
     with open_parquet(file) as parquet:
         names = parquet.schema_arrow.names
-        columns, start = wanted_columns(names, wanted), run.first_row
+        columns, start = options.columns(names), run.first_row
         for rows in parquet.iter_batches(run.batch_rows, list(run.groups), columns) if run.groups else ():
             yield _batch(rows, names, file.label, start, start + rows.num_rows)
             start += rows.num_rows
@@ -62,7 +64,7 @@ def read_run(file: DataFile, wanted: Collection[str] | None, run: RowGroupRun) -
 
 @contextmanager
 def open_parquet(file: DataFile) -> Iterator[pq.ParquetFile]:
-    """For reading a page at a time."""
+    """Opens the file so that only a page at a time is in memory."""
     with _seekable(file) as source:
         yield _parquet_file(source, buffer_size=1 << 20, pre_buffer=False)
 
@@ -72,15 +74,10 @@ def read_footer(file: DataFile) -> pq.FileMetaData:
         return pq.read_metadata(source)
 
 
-def wanted_columns(names: list[str], wanted: Collection[str] | None) -> list[str] | None:
-    loose = set(map(loose_name, wanted or ()))
-    return None if wanted is None else [name for name in names if loose_name(name) in loose]
-
-
-def read_arrow(file: DataFile) -> RawBatch:
+def read_arrow(file: DataFile, options: ReadOptions) -> Iterator[RawBatch]:
     with record_batches(file) as (schema, batches):
         table = pa.Table.from_batches(batches, schema)
-    return _batch(table, schema.names, file.label, 0, table.num_rows)
+    yield _batch(table, schema.names, file.label, 0, table.num_rows)
 
 
 def _read_record_batches(file: DataFile, batch_rows: int) -> Iterator[RawBatch]:
@@ -98,7 +95,7 @@ def _read_record_batches(file: DataFile, batch_rows: int) -> Iterator[RawBatch]:
 
 @contextmanager
 def record_batches(file: DataFile) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
-    """The schema of an Arrow file or stream, and its batches as they were written."""
+    """Opens an Arrow file or stream, and gives its schema and its batches as they were written."""
     with _seekable(file) as source:
         is_stream = source.read(6) != b"ARROW1"
         source.seek(0)
@@ -108,7 +105,7 @@ def record_batches(file: DataFile) -> Iterator[tuple[pa.Schema, Iterator[pa.Reco
 
 
 def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
-    batch.validate(full=True)  # Nothing else stands between the file's offsets and compiled code.
+    batch.validate(full=True)  # Compiled code trusts the offsets, so damaged ones would crash it.
     return batch
 
 
@@ -117,7 +114,7 @@ def _seekable(file: DataFile) -> pa.NativeFile:
     if source.seekable():
         return source
     with source:
-        return pa.BufferReader(source.read())
+        return pa.BufferReader(owned_by_arrow(source.read()))
 
 
 def _batch(table: pa.Table, names: list[str], label: str, start: int, end: int) -> RawBatch:

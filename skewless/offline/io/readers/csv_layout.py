@@ -5,7 +5,9 @@ import io
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 from skewless.pipelines.intake import loose_name
 
@@ -16,61 +18,79 @@ _HEAD_LINES = 60
 
 @dataclass(frozen=True)
 class CsvLayout:
-    """`lines_above` counts the lines before the first row.
+    """How a file's rows are written, and how many lines and bytes lie above the first of them.
 
-    A `padded` header has a space after each delimiter.
+    A `padded` file has a space after each delimiter.
     """
 
     delimiter: str
     names: tuple[str, ...]
-    lines_above: int
     padded: bool
+    lines_above: int
+    bytes_above: int
+
+    @cached_property
+    def named_width(self) -> int:
+        """The number of cells up to the last one that the header names. A row may leave out the rest."""
+        named = (number for number, name in enumerate(self.names, 1) if name != f"column_{number}")
+        return max(named, default=len(self.names))
 
 
-def find_layout(data: bytes, delimiter: str | None, wanted: Collection[str]) -> CsvLayout | None:
-    """The header is the first line with the most `wanted` names, else the first that is as wide as the rows.
+class _HeadRow(NamedTuple):
+    """A row near the top of the file. One that could not be parsed was only cut at its delimiters."""
 
-    None if the file holds no text.
+    cells: list[str]
+    last_line: int
+    is_parsed: bool
+
+
+def find_layout(text: bytes, delimiter: str | None, wanted: Collection[str]) -> CsvLayout | None:
+    """Takes as the header the first row with the most `wanted` names, else the first as wide as most rows.
+
+    Returns None if the text is blank.
     """
-    head = data[: max(_HEAD_BYTES, data.find(b"\n") + 1)].decode(errors="ignore")
-    leading = head[: len(head) - len(head.lstrip("\r\n"))]
-    lines = list(islice(io.StringIO(head, newline=""), len(leading) + _HEAD_LINES))
+    indent = len(text) - len(text.lstrip())
+    blank = text[:indent].rstrip(b" \t")
+    head = text[len(blank) : text.find(b"\n", indent + _HEAD_BYTES) + 1 or None].decode()
+    lines = list(islice(io.StringIO(head, newline=""), _HEAD_LINES))
     loose = set(map(loose_name, wanted))
     scored = [found for choice in delimiter or _DELIMITERS for found in _headers(lines, choice, loose)]
     if not scored:
         return None
-    _, chosen, cells, lines_above = max(scored, key=lambda found: found[0])
-    names = tuple(cell.strip().lstrip("\ufeff") or f"column_{place + 1}" for place, cell in enumerate(cells))
-    padded = lines[lines_above - 1].count(f"{chosen} ") >= len(cells) - 1 > 0
-    return CsvLayout(chosen, names, lines_above, padded)
+    _, chosen, (cells, last_line, _) = max(scored, key=lambda found: found[0])
+    names = tuple(cell.strip() or f"column_{number}" for number, cell in enumerate(cells, 1))
+    padded = lines[last_line - 1].count(f"{chosen} ") >= len(cells) - 1 > 0
+    above = blank + "".join(lines[:last_line]).encode()
+    return CsvLayout(chosen, names, padded, len(above.splitlines()), len(above))
 
 
 def _headers(
     lines: list[str], delimiter: str, wanted: set[str]
-) -> Iterator[tuple[tuple[int, ...], str, list[str], int]]:
-    """Each line that could be the header: how well it fits, the delimiter, its cells and where it ends."""
-    records = [(cells, end) for cells, end in _records(lines, delimiter) if "".join(cells).strip()]
-    if not records:
+) -> Iterator[tuple[tuple[int, ...], str, _HeadRow]]:
+    """Yields each row that could be the header, after its score and the delimiter."""
+    rows = [row for row in _rows(lines, delimiter) if "".join(row.cells).strip()]
+    if not rows:
         return
-    widths = Counter(len(cells) for cells, _ in records)
+    widths = Counter(len(row.cells) for row in [row for row in rows if row.is_parsed] or rows)
     usual = max(widths, key=lambda width: (widths[width], width))
-    for place, (cells, end) in enumerate(records):
+    for row in rows:
+        cells = row.cells
         known = len(wanted & set(map(loose_name, cells)))
         # A spreadsheet pads its title with empty cells to the width of the table.
         is_full = len(cells) == usual > 1 and sum(bool(cell.strip()) for cell in cells) * 2 > usual
-        if not place and len(cells) == usual == 2 and not cells[0]:
+        if row is rows[0] and len(cells) == usual == 2 and not cells[0]:
             is_full = True  # The unnamed index that pandas writes, beside one column.
-        yield (known, is_full, is_full * widths[usual], -end, len(cells)), delimiter, cells, end
+        yield (known, is_full, is_full * widths[usual], -row.last_line, len(cells)), delimiter, row
 
 
-def _records(lines: list[str], delimiter: str) -> Iterator[tuple[list[str], int]]:
-    """Cells, and the line on which they end. A stray quote in a title must not swallow the header."""
+def _rows(lines: list[str], delimiter: str) -> Iterator[_HeadRow]:
+    """Parses each row by itself, so that a stray quote in a title cannot swallow the header."""
     end = 0
     while end < len(lines):
         reader = csv.reader(lines[end:], delimiter=delimiter, skipinitialspace=delimiter != " ", strict=True)
         try:
-            cells, length = next(reader), reader.line_num
+            row = _HeadRow(next(reader), end + reader.line_num, True)
         except csv.Error:
-            cells, length = [cell.strip().strip('"') for cell in lines[end].split(delimiter)], 1
-        end += length
-        yield cells, end
+            row = _HeadRow([cell.strip().strip('"') for cell in lines[end].split(delimiter)], end + 1, False)
+        end = row.last_line
+        yield row

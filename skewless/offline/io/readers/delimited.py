@@ -1,15 +1,12 @@
-"""CSV and TSV. Every cell is read as text, so that only its declared type decides what it means.
+"""Reads CSV and TSV with Arrow. Every cell is read as text, so only its declared type decides what it means.
 
-Arrow reads a regular file. Python's `csv` reads one with ragged rows or stray quotes, and finds line numbers.
+`csv_layout` finds the header, `csv_quotes` cuts the text into whole rows, and Arrow parses those.
 """
 
-import csv
-import io
 import re
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import replace
-from functools import cache, partial
-from itertools import chain, islice, pairwise
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -17,199 +14,173 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from skewless.errors import InputError
+from skewless.files import undecodable_line
 from skewless.offline.io.listing import DataFile
+from skewless.offline.io.readers.buffers import owned_by_arrow
 from skewless.offline.io.readers.csv_layout import CsvLayout, find_layout
-from skewless.offline.io.readers.text_files import ENCODING_ADVICE, utf8_blocks
-from skewless.pipelines.intake import RawBatch, loose_name
+from skewless.offline.io.readers.csv_quotes import UnclosedQuote, WholeRows, whole_rows
+from skewless.offline.io.readers.options import ReadOptions
+from skewless.offline.io.readers.text_files import line_blocks, not_text
+from skewless.pipelines.columns import from_arrow
+from skewless.pipelines.intake import RawBatch
 from skewless.pipelines.intake.values import BadRow, flags, take, text_array
-from skewless.pipelines.jit import Bytes, Ints
+from skewless.pipelines.jit import Bools, Ints
 
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|$)")
+_CR, _LF = b"\r\n"
+_BLANK_CELL = re.compile(r'\s*|"\s*"')
 
 
-def read_delimited(
-    file: DataFile, encoding: str | None, delimiter: str | None, wanted: Collection[str], *, only_wanted: bool
-) -> Iterator[RawBatch]:
-    # The default refuses a cell over 128 KiB, and there is no limit per reader.
-    csv.field_size_limit(2**31 - 1)
-    bodies = partial(_bodies, file, encoding, delimiter, wanted)
-    loose, batch = set(map(loose_name, wanted)), None
-    for number, (body, layout) in enumerate(bodies()):
-        places = [i for i, name in enumerate(layout.names) if not only_wanted or loose_name(name) in loose]
-        if (table := _read_regular(body, layout, places or [0])) is None:
-            batch = _read_irregular(body, layout, places, file.label)
-        else:
-            columns = {layout.names[place]: table[str(place)] for place in places}
-            lines = cache(partial(_lines_of, bodies, number, file.label))
-            batch = RawBatch(table.num_rows, layout.names, columns, file.label, _locator(file.label, lines))
-        yield batch
-    if batch is None:
+def read_delimited(file: DataFile, options: ReadOptions) -> Iterator[RawBatch]:
+    """Yields at least one batch, so that a file with no rows still shows its columns."""
+    location = options.location
+    delimiter = location.delimiter or ("\t" if location.format == "tsv" else None)
+    blocks, head, line = _decoded_blocks(file, location.encoding), b"", 1
+    for head in blocks:
+        if layout := find_layout(head, delimiter, options.roots):
+            break
+        line += len(head.splitlines())
+    else:
         yield RawBatch(0, [], {}, file.label)
-
-
-def _lines_of(
-    bodies: Callable[[], Iterator[tuple[memoryview, CsvLayout]]], number: int, label: str
-) -> list[int]:
-    body, layout = next(islice(bodies(), number, None))
-    return [line for line, _ in _records(body, layout, label)]
-
-
-def _bodies(
-    file: DataFile, encoding: str | None, delimiter: str | None, wanted: Collection[str]
-) -> Iterator[tuple[memoryview, CsvLayout]]:
-    """The file's rows in large pieces, each with a layout that counts the lines above it."""
-    data, layout, lines_before = b"", None, 0
-    for block, following in pairwise(chain(utf8_blocks(file, encoding), [None])):
-        data += block or b""
-        layout = layout or find_layout(data, delimiter, wanted)
-        end = len(data) if following is None or layout is None else _end_of_rows(data, layout.delimiter)
-        piece, data = data[:end], data[end:]
-        _refuse_other_encodings(piece, file.label, lines_before)
-        if layout is not None and piece:
-            is_first = not lines_before
-            yield (_body(piece, layout), layout) if is_first else (memoryview(piece), layout)
-            if following is not None:
-                lines_before += piece.count(b"\n") + piece.count(b"\r") - piece.count(b"\r\n")
-                layout = replace(layout, lines_above=lines_before)
-
-
-def _end_of_rows(data: bytes, delimiter: str) -> int:
-    """Just past the last line break that is surely outside quotes. Stray quotes leave none that is."""
-    text = np.frombuffer(data, np.uint8)
-    quotes, breaks = np.flatnonzero(text == ord('"')), np.flatnonzero(text == ord("\n"))
-    outside = breaks[quotes.searchsorted(breaks) % 2 == 0]
-    end = int(outside[-1]) + 1 if len(outside) else 0
-    return end if _enclose_cells(text[:end], quotes[quotes < end], delimiter) else 0
-
-
-def _refuse_other_encodings(data: bytes, label: str, lines_before: int) -> None:
-    try:
-        if not data.isascii():
-            data.decode()
-    except UnicodeDecodeError as error:
-        line = lines_before + data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{label}:{line}: the text is not UTF-8; {ENCODING_ADVICE}") from None
-
-
-def _body(data: bytes, layout: CsvLayout) -> memoryview:
-    start = 0
-    for _, line in zip(range(layout.lines_above), _LINE.finditer(data), strict=False):
-        start = line.end()
-    return memoryview(data)[start:]
-
-
-def _read_regular(body: memoryview, layout: CsvLayout, places: list[int]) -> pa.Table | None:
-    """None if Arrow cannot read the rows, or might read them otherwise than they were meant."""
-    text = np.frombuffer(body, np.uint8)
-    quotes = np.flatnonzero(text == ord('"'))
-    if layout.padded or not layout.delimiter.isascii() or not _enclose_cells(text, quotes, layout.delimiter):
-        return None
-    if layout.delimiter == "\t" and len(quotes) and _has_quoted_line_break(text, quotes):
-        return None  # Those may be two stray quotes, with whole rows between them.
-    names = list(map(str, places))
-    try:
-        table = arrow_csv.read_csv(
-            pa.BufferReader(pa.py_buffer(body)),
-            arrow_csv.ReadOptions(column_names=list(map(str, range(len(layout.names)))), block_size=8 << 20),
-            arrow_csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=bool(len(quotes))),
-            arrow_csv.ConvertOptions(
-                check_utf8=False,
-                column_types=dict.fromkeys(names, pa.string()),
-                include_columns=names,
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    return None if _may_have_empty_rows(table) else table
-
-
-def _enclose_cells(text: Bytes, quotes: Ints, delimiter: str) -> bool:
-    """Whether each quote opens a cell, closes one or is doubled. Else Arrow could swallow rows in silence."""
-    before, after = quotes[::2] - 1, quotes[1::2] + 1
-    neighbours = text[np.concatenate([before[before >= 0], after[after < len(text)]])]
-    return len(quotes) % 2 == 0 and bool(np.isin(neighbours, list(f'{delimiter}"\r\n'.encode())).all())
-
-
-def _has_quoted_line_break(text: Bytes, quotes: Ints) -> bool:
-    return bool((quotes.searchsorted(np.flatnonzero(text == ord("\n"))) % 2).any())
-
-
-def _may_have_empty_rows(table: pa.Table) -> bool:
-    """Whether some row has nothing but spaces in all the columns that were read."""
-    for batch in table.to_batches():
-        suspects = np.arange(batch.num_rows)
-        for cells in batch.columns:
-            if len(suspects):
-                some = cells if len(suspects) == len(cells) else take(cells, suspects)
-                suspects = suspects[~flags(pc.invert(pc.utf8_is_space(some)))]
-        if len(suspects):
-            return True
-    return False
-
-
-def _read_irregular(body: memoryview, layout: CsvLayout, places: list[int], label: str) -> RawBatch:
-    width = len(layout.names)
-    named = max((i + 1 for i, name in enumerate(layout.names) if name != f"column_{i + 1}"), default=width)
-    lines, rows, unreadable = [], [], []
-    for line, cells in _records(body, layout, label):
-        if len(cells) < named or "".join(cells[width:]).strip():
-            cause = f"the header has {width} cells, but this row has {len(cells)}"
-            if len(cells) > width:
-                cause += f"; a cell that holds {layout.delimiter!r} needs quotes"
-            unreadable.append(BadRow(f"{label}:{line}", None, cause, layout.delimiter.join(cells)))
-        else:
-            lines.append(line)
-            rows.append([cells[place] or None if place < len(cells) else None for place in places])
-    columns = {layout.names[place]: text_array([row[i] for row in rows]) for i, place in enumerate(places)}
-    return RawBatch(len(rows), layout.names, columns, label, _locator(label, lambda: lines), unreadable)
-
-
-def _records(body: memoryview, layout: CsvLayout, label: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not empty, each with the line of the file on which it starts."""
-    lines = io.TextIOWrapper(io.BytesIO(body), "utf-8", newline="")
-    if layout.delimiter == "\t":
-        yield from _tab_records(list(lines), layout)
         return
-    reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=layout.padded, strict=True)
-    line = layout.lines_above + 1
+    line += layout.lines_above
     try:
-        for cells in reader:
-            if "".join(cells).strip():
-                yield line, cells
-            line = layout.lines_above + reader.line_num + 1
-    except csv.Error:
-        cause = (
-            "a quoted cell in this row does not end at a delimiter, so the rows below cannot be told apart"
-        )
-        raise InputError(
-            f'{label}:{line}: {cause}; close the quote, and write a quote inside as ""'
-        ) from None
+        for rows in whole_rows(chain([head[layout.bytes_above :]], blocks), layout):
+            batch, line = _batch(rows, layout, options, file.label, line)
+            yield batch
+    except UnclosedQuote as error:
+        raise InputError(f"{file.label}:{line}: {error}") from None
 
 
-def _tab_records(lines: list[str], layout: CsvLayout) -> Iterator[tuple[int, list[str]]]:
-    """Many writers of tabs never quote, so each row is read with quoting only if its own quotes allow it.
+def _decoded_blocks(file: DataFile, encoding: str | None) -> Iterator[bytes]:
+    """Yields blocks that end with a line break. Raises InputError for bytes that are not text."""
+    for number, block in enumerate(line_blocks(file, encoding)):
+        if line := undecodable_line(block):
+            line += sum(earlier.count(b"\n") for earlier in islice(line_blocks(file, encoding), number))
+            raise InputError(f"{file.label}:{line}: the text {not_text(encoding)}")
+        yield block if block.endswith((b"\n", b"\r")) else block + b"\n"
 
-    Quotes that would join lines are text too, if each of those lines is a whole row.
+
+def _batch(
+    rows: WholeRows, layout: CsvLayout, options: ReadOptions, label: str, first_line: int
+) -> tuple[RawBatch, int]:
+    """Parses the rows. Returns them, and the number of the line after them."""
+    wanted = options.columns(list(layout.names))
+    places = {name: str(place) for place, name in enumerate(layout.names) if wanted is None or name in wanted}
+    # It takes all of a row's cells to tell how many lines it has, or that it is blank.
+    table, ragged = _parse(rows.text, layout, list(places.values()) if rows.is_one_line_each else ())
+    if (is_blank := _is_blank(table)).any() and table.num_columns < len(layout.names):
+        is_blank = _is_blank(_parse(rows.text, layout)[0])
+
+    is_ragged = np.zeros(len(table) + len(ragged), np.bool_)
+    is_ragged[[row.number - 1 for row in ragged]] = True
+    heights = np.ones(len(is_ragged), np.int64)
+    if not rows.is_one_line_each:
+        heights[~is_ragged] += sum(map(_line_breaks, table.columns))
+        heights[is_ragged] += _line_breaks(text_array([row.text for row in ragged]))
+    starts = first_line + heights.cumsum() - heights
+
+    fitted, unreadable = {}, []
+    for line, row in zip(starts[is_ragged].tolist(), ragged, strict=True):
+        if (fit := _fit_to_header(row, layout)) is None:
+            unreadable.append(BadRow(f"{label}:{line}", None, _why_ragged(row, layout), row.text))
+        else:
+            fitted[line] = f"{fit}\n"
+    lines = np.append(starts[~is_ragged], np.array(list(fitted), np.int64))
+    if fitted:
+        more = _parse("".join(fitted.values()).encode(), layout)[0]
+        is_blank = np.append(is_blank, _is_blank(more))
+        table = pa.concat_tables([table, more.select(table.column_names)])
+
+    cells = {name: table[place] for name, place in places.items()}
+    if fitted or is_blank.any():
+        kept = np.flatnonzero(~is_blank)
+        kept = kept[np.argsort(lines[kept], kind="stable")]
+        cells, lines = {name: take(column, kept) for name, column in cells.items()}, lines[kept]
+    locate = partial(_locate, label, _compact(lines))
+    return RawBatch(len(lines), layout.names, cells, label, locate, unreadable), first_line + int(
+        heights.sum()
+    )
+
+
+def _parse(
+    text: bytes, layout: CsvLayout, places: Sequence[str] = ()
+) -> tuple[pa.Table, list[arrow_csv.InvalidRow]]:
+    """Returns the rows that are as wide as the header, empty lines included, and the other rows.
+
+    A column is named by its place, as a header may have a name twice. With no `places`, all are read.
     """
-    start, width = 0, len(layout.names)
-    while start < len(lines):
-        rest = map(lines.__getitem__, range(start, len(lines)))
-        reader = csv.reader(rest, delimiter="\t", skipinitialspace=layout.padded, strict=True)
-        try:
-            cells = next(reader)
-        except csv.Error:
-            cells = []
-        joined = lines[start : start + reader.line_num]
-        if len(joined) > 1 and (len(cells) != width or all(one.count("\t") == width - 1 for one in joined)):
-            cells = []
-        if not cells:
-            cells, joined = joined[0].rstrip("\r\n").split("\t"), joined[:1]
-        if "".join(cells).strip():
-            yield layout.lines_above + start + 1, cells
-        start += len(joined)
+    names = list(map(str, range(len(layout.names))))
+    if not text:
+        return pa.Table.from_arrays([pa.nulls(0, pa.string())] * len(names), names), []
+    ragged: list[arrow_csv.InvalidRow] = []
+
+    def set_aside(row: arrow_csv.InvalidRow) -> str:
+        ragged.append(row)
+        return "skip"
+
+    table = arrow_csv.read_csv(
+        owned_by_arrow(text),
+        # Arrow numbers the ragged rows only if it reads on one thread.
+        arrow_csv.ReadOptions(
+            column_names=names, use_threads=False, block_size=min(len(text) + 1, 2**31 - 1)
+        ),
+        arrow_csv.ParseOptions(
+            delimiter=layout.delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        arrow_csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(names, pa.string()),
+            include_columns=places,
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    )
+    return table, ragged
 
 
-def _locator(label: str, lines: Callable[[], list[int]]) -> Callable[[int], str]:
-    return lambda row: f"{label}:{lines()[row]}"
+def _fit_to_header(row: arrow_csv.InvalidRow, layout: CsvLayout) -> str | None:
+    """Pads or cuts a row to the header's width. Returns None if it lacks a named cell or has extra values."""
+    delimiter, missing = layout.delimiter, row.expected_columns - row.actual_columns
+    if missing < 0:
+        text, *surplus = row.text.rsplit(delimiter, -missing)
+        return text if all(map(_BLANK_CELL.fullmatch, surplus)) else None
+    is_blank = all(map(_BLANK_CELL.fullmatch, row.text.split(delimiter)))
+    return row.text + delimiter * missing if is_blank or row.actual_columns >= layout.named_width else None
+
+
+def _why_ragged(row: arrow_csv.InvalidRow, layout: CsvLayout) -> str:
+    cause = f"the header has {row.expected_columns} cells, but this row has {row.actual_columns}"
+    if row.actual_columns > row.expected_columns:
+        cause += f"; a cell that holds {layout.delimiter!r} needs quotes"
+    return cause
+
+
+def _line_breaks(cells: pa.Array | pa.ChunkedArray) -> Ints:
+    """Counts the line breaks inside each cell."""
+    column = from_arrow(cells)
+    controls = np.flatnonzero(column.values <= _CR)
+    found, following = column.values[controls], column.values.take(controls + 1, mode="clip")
+    ends = controls[(found == _LF) | ((found == _CR) & (following != _LF))]
+    return np.bincount(column.offsets.searchsorted(ends, "right") - 1, minlength=len(column))
+
+
+def _is_blank(table: pa.Table) -> Bools:
+    """Finds the rows that hold nothing but spaces."""
+    is_blank = np.ones(len(table), np.bool_)
+    for cells in table.columns:
+        if len(rows := np.flatnonzero(is_blank)):
+            some = cells if len(rows) == len(cells) else take(cells, rows)
+            is_blank[rows] = ~flags(pc.invert(pc.utf8_is_space(some)))
+    return is_blank
+
+
+def _compact(lines: Ints) -> Sequence[int] | Ints:
+    """Line numbers outlive their batch, so consecutive ones are kept as a range."""
+    return range(lines[0], lines[-1] + 1) if len(lines) and lines[-1] - lines[0] == len(lines) - 1 else lines
+
+
+def _locate(label: str, lines: Sequence[int] | Ints, row: int) -> str:
+    return f"{label}:{lines[row]}"

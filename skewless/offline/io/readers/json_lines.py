@@ -1,6 +1,8 @@
-"""JSON Lines. Arrow reads the fields that keep one type; Python's `json` reads the others.
+"""Reads JSON Lines.
 
-Those are parsed only for the rows that `where` keeps, so one odd kind of row does not slow a mixed file.
+Arrow reads the fields that keep one type, several times faster than a parser that makes Python objects. The
+`json` module reads what Arrow cannot express: a field of mixed types, a map, and a block with a broken line,
+where it also names the line. A mixed field is parsed only in the rows that `where` keeps.
 """
 
 import json
@@ -17,9 +19,12 @@ import pyarrow.compute as pc
 import pyarrow.json as arrow_json
 
 from skewless.errors import InputError
+from skewless.files import UNDECODABLE, to_utf8, undecodable_line
 from skewless.offline.io.listing import DataFile
+from skewless.offline.io.readers.buffers import owned_by_arrow
 from skewless.offline.io.readers.json_schema import json_type, paths_under
-from skewless.offline.io.readers.text_files import ENCODING_ADVICE, utf8_blocks
+from skewless.offline.io.readers.options import ReadOptions
+from skewless.offline.io.readers.text_files import line_blocks, not_text
 from skewless.pipelines.columns import from_arrow
 from skewless.pipelines.intake import RawBatch, records_batch, roots_of
 from skewless.pipelines.intake.values import EXACT_IN_FLOAT, BadRow, flags, take
@@ -29,10 +34,15 @@ _SAMPLE_ROWS = 200
 # What may stand before a key in its object: text, other characters, and objects up to three levels deep.
 _NO_OBJECT = r'"(?:[^"\\]|\\.)*"|[^"{}]'
 _OTHER_MEMBERS = reduce(lambda inner, _: rf"(?:{_NO_OBJECT}|\{{{inner}\}})*", range(3), f"(?:{_NO_OBJECT})*")
+_DECODER = json.JSONDecoder()
+
+
+def _parse_line(line: bytes) -> Any:
+    return _DECODER.decode(line.decode("utf-8-sig"))  # In files that were joined, a later line has a mark.
 
 
 class _Lines:
-    """The lines of a piece of a file, less the empty ones. `numbers` are their lines in the file."""
+    """The lines of a block of text that are not blank. `numbers` holds their line numbers in the file."""
 
     def __init__(self, data: bytes, first_line: int) -> None:
         text = np.frombuffer(data, np.uint8)
@@ -56,7 +66,7 @@ class _Lines:
 
     def record(self, row: int) -> Any:
         if row not in self._parsed:
-            self._parsed[row] = json.loads(self.text(row).decode().lstrip("\ufeff"))
+            self._parsed[row] = _parse_line(self.text(row))
         return self._parsed[row]
 
     def values(self, name: str, rows: Ints | None) -> list[Any]:
@@ -66,7 +76,7 @@ class _Lines:
         return list(map(self.record, rows.tolist()))
 
     def spell_out(self, path: str, rows: Ints) -> Bools:
-        """Where a line surely has the path, or null in place of one of its parents. Nothing is parsed."""
+        """Finds, without parsing them, rows that surely have the path or have null for one of its parents."""
         pattern = ""
         for step in reversed(path.split(".")):
             inside = rf"\s*(?:null|{pattern})" if pattern else ""
@@ -76,42 +86,39 @@ class _Lines:
         return flags(pc.match_substring_regex(take(texts, rows), f"^{pattern}"))
 
     def first_with(self, name: str) -> int | None:
-        """The first row that may have this key. Escapes can hide one from a search, so then any row may."""
+        """Returns the first row that may have this key. If it could be written with escapes, any row may."""
         at = self.data.find(f'"{name}"'.encode())
         if at < 0:
             return None if name.isascii() and "/" not in name else 0
         return int(np.searchsorted(self.starts, at, "right")) - 1
 
 
-def read_json_lines(
-    file: DataFile, encoding: str | None, paths: Collection[str] | None
-) -> Iterator[RawBatch]:
-    """`paths` None asks for every field."""
-    blocks = utf8_blocks(file, encoding)
+def read_json_lines(file: DataFile, options: ReadOptions) -> Iterator[RawBatch]:
+    """Reads one object from each line, or a file that is one array of objects."""
+    undecodable = not_text(options.location.encoding)
+    blocks = line_blocks(file, options.location.encoding)
     first = next(blocks, b"")
     if first[:100].lstrip().startswith(b"["):
-        yield _read_array(b"".join([first, *blocks]), file.label)
+        yield _read_array(b"".join([first, *blocks]), file.label, undecodable)
         return
-    line, rest = 1, b""
-    for block in chain([first], blocks, [None]):
-        data = rest + (block or b"")
-        end = len(data) if block is None else data.rfind(b"\n") + 1
-        lines, rest = _Lines(data[:end], line), data[end:]
+    line = 1
+    for block in chain([first], blocks):
+        lines = _Lines(block, line)
         line = lines.next_line
         if len(lines):
-            batch = _read_regular(lines, paths, file.label) or _read_irregular(lines, file.label)
-            yield replace(batch, origin=file.label)
+            yield _read_lines(lines, None if options.everything else options.paths, file.label, undecodable)
 
 
-def read_json_messages(lines: list[bytes], numbers: Ints, paths: Collection[str], label: str) -> RawBatch:
-    """Rows that are one line each, and go by `numbers` in messages."""
-    parsed = _Lines(b"\n".join(lines), 0)
-    parsed.numbers = numbers[parsed.numbers]
-    batch = _read_regular(parsed, paths, label) if len(parsed) else None
-    return replace(batch or _read_irregular(parsed, label), origin=label)
+def read_json_messages(messages: list[bytes], offsets: Ints, paths: Collection[str], label: str) -> RawBatch:
+    """Reads messages that are each one line that starts with `{`. Errors name a message by its offset."""
+    lines = _Lines(b"".join(to_utf8([b"\n".join(messages)])), 0)
+    lines.numbers = offsets[lines.numbers]
+    return _read_lines(lines, paths, label, "is not UTF-8")
 
 
-def _read_array(data: bytes, label: str) -> RawBatch:
+def _read_array(data: bytes, label: str, undecodable: str) -> RawBatch:
+    if line := undecodable_line(data):
+        raise InputError(f"{label}:{line}: the text {undecodable}")
     try:
         records = json.loads(data)
     except (ValueError, RecursionError) as error:
@@ -120,14 +127,19 @@ def _read_array(data: bytes, label: str) -> RawBatch:
     return replace(records_batch(records, lambda row: f"{label}, row {row + 1}"), origin=label)
 
 
-def _read_regular(lines: _Lines, paths: Collection[str] | None, label: str) -> RawBatch | None:
-    """None if a line is broken, or if a field changes its type where the sample did not look."""
+def _read_lines(lines: _Lines, paths: Collection[str] | None, label: str, undecodable: str) -> RawBatch:
+    """`paths` None asks for every field. `undecodable` is the cause to give for a line that is not text."""
+    return _read_columns(lines, paths, label) or _read_records(lines, label, undecodable)
+
+
+def _read_columns(lines: _Lines, paths: Collection[str] | None, label: str) -> RawBatch | None:
+    """Reads the fields that a sample shows to have one type. Returns None if some line does not fit that."""
     roots = {root for path in paths or () for root in roots_of(path)}
     firsts = {root: row for root in roots if (row := lines.first_with(root)) is not None}
     rows = {*range(0, len(lines), len(lines) // _SAMPLE_ROWS + 1), *firsts.values()}
     try:
         sample = [lines.record(row) for row in sorted(rows)]
-        if not lines.are_objects or not (lines.data.isascii() or lines.data.decode()):
+        if not lines.are_objects or UNDECODABLE in lines.data:
             return None
         names = list(dict.fromkeys(chain.from_iterable(sample)))
         types = {
@@ -150,7 +162,7 @@ def _read_with_arrow(lines: _Lines, types: dict[str, pa.DataType | None], *, eve
     schema = pa.schema([(name, type) for name, type in types.items() if type is not None])
     longest = int((lines.ends - lines.starts).max())
     return arrow_json.read_json(
-        pa.BufferReader(lines.data),
+        pa.BufferReader(owned_by_arrow(lines.data)),
         arrow_json.ReadOptions(block_size=min(max(4 << 20, 2 * longest), 2**31 - 1)),
         arrow_json.ParseOptions(schema, unexpected_field_behavior="error" if everything else "ignore"),
     )
@@ -169,22 +181,24 @@ def _may_be_rounded(values: pa.Array | pa.ChunkedArray) -> bool:
     )
 
 
-def _read_irregular(lines: _Lines, label: str) -> RawBatch:
+def _read_records(lines: _Lines, label: str, undecodable: str) -> RawBatch:
+    """Reads each line by itself, and sets the broken ones aside."""
     records, rows, unreadable = [], [], []
-    for row in range(len(lines)):
+    for row, (start, end) in enumerate(zip(lines.starts.tolist(), lines.ends.tolist(), strict=True)):
         try:
-            records.append(lines.record(row))
+            records.append(_parse_line(lines.data[start:end]))
             rows.append(row)
         except (ValueError, RecursionError) as error:
-            text = lines.text(row).decode(errors="replace").rstrip()
-            unreadable.append(BadRow(f"{label}:{lines.numbers[row]}", None, _why_not_json(error), text))
+            text = lines.text(row).rstrip()
+            cause = undecodable if UNDECODABLE in text else _why_not_json(error)
+            unreadable.append(
+                BadRow(f"{label}:{lines.numbers[row]}", None, cause, text.decode(errors="replace"))
+            )
     batch = records_batch(records, _locator(label, lines.numbers[rows]))
-    return replace(batch, unreadable=[*unreadable, *batch.unreadable])
+    return replace(batch, origin=label, unreadable=[*unreadable, *batch.unreadable])
 
 
 def _why_not_json(error: Exception) -> str:
-    if isinstance(error, UnicodeError):
-        return f"is not UTF-8; {ENCODING_ADVICE}"
     if isinstance(error, json.JSONDecodeError):
         return f"is not valid JSON: {error.msg.removesuffix(' at')} at character {error.colno}"
     return "is nested too deeply" if isinstance(error, RecursionError) else "holds a number that is too long"

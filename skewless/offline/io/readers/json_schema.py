@@ -1,4 +1,4 @@
-"""The Arrow types to ask of JSON rows, judged from a sample. Arrow checks them against every row.
+"""Chooses Arrow types for the fields of JSON rows from a sample. Arrow then checks them against every row.
 
 Left to infer, Arrow would turn text into timestamps and large integers into floats.
 """
@@ -15,7 +15,7 @@ _SCALARS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.stri
 
 
 def json_type(values: list[Any], paths: Collection[str] | None, depth: int = 0) -> pa.DataType | None:
-    """The one type that holds the values, or None if there is none.
+    """Returns the one type that holds the values, or None if there is none.
 
     `paths` are the fields wanted inside them, with "" for the value itself. None asks for everything.
     """
@@ -52,5 +52,5 @@ def _struct(objects: list[dict[str, Any]], paths: Collection[str] | None, depth:
 
 
 def paths_under(name: str, paths: Collection[str]) -> list[str]:
-    """What the paths ask of the field `name`."""
+    """Returns the rest of each path that leads into the field `name`."""
     return [path[len(name) + 1 :] for path in paths if path == name or path.startswith(f"{name}.")]
