@@ -1,9 +1,7 @@
-"""`skewless.Client`: the service from Python, with the calls of `Online`."""
+"""`skewless.Client`: calls `skewless serve` from Python, much as one would call `Online`."""
 
-import http.client
-import selectors
+import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import quote, urlsplit
@@ -11,21 +9,25 @@ from urllib.parse import quote, urlsplit
 import numpy as np
 import orjson
 import pyarrow as pa
+import urllib3
 from numpy.typing import NDArray
 
-from skewless.errors import InputError, ServiceError
-from skewless.online.service.encoding import ARROW, JSON, to_json
-from skewless.online.service.messages import arrow_stream
+from skewless.errors import InputError, ServiceError, SkewlessWarning
+from skewless.online.service.encoding import ARROW, JSON, arrow_stream, to_json
 from skewless.pipelines.execution import Ragged, one_float_matrix
 from skewless.pipelines.intake import streamed_table
 from skewless.pipelines.intake.values import roomy_type
 
-_CONNECTIONS = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}
+_MAX_IDLE_CONNECTIONS = 256
 
 
 @dataclass(frozen=True)
 class Answer:
-    """What every answer says of its request. `Client.won` takes it."""
+    """Describes a lookup that the service has answered. Pass it to `Client.won`.
+
+    `token` carries the served values to the win, and `plan` is the fingerprint of the plan that served them.
+    `degraded` is true if the stored features are empty because the store did not answer.
+    """
 
     scene: str
     request_id: str
@@ -37,16 +39,18 @@ class Answer:
 
 @dataclass(frozen=True)
 class FeaturesAnswer(Answer):
+    """What `Client.features` returns."""
+
     _table: pa.Table
 
     def to_arrow(self) -> pa.Table:
-        """Every feature, in its own type."""
+        """Returns a column for each feature, in its own type, and a row for each candidate."""
         return self._table
 
 
 @dataclass(frozen=True)
 class Tensors(Answer):
-    """The same as those of `Served`."""
+    """What `Client.tensors` returns: the model's input, in the same fields as `Served` has."""
 
     dense: NDArray[np.float32]
     sparse: NDArray[np.int64]
@@ -61,7 +65,7 @@ class Tensors(Answer):
 
 @dataclass(frozen=True)
 class Ranking:
-    """The winners' places in the request, best first, with their scores and the model that gave them."""
+    """What `Client.rank` returns: the winners' places among the candidates, best first, and their scores."""
 
     request_id: str
     winners: NDArray[np.int64]
@@ -71,21 +75,37 @@ class Ranking:
 
 
 class Client:
-    """Threads may share it. It keeps its connections open, and never sends a request twice.
+    """A client of `skewless serve`. Threads may share one. It keeps connections open, and retries nothing.
 
-    With `plan`, a fingerprint, lookups are served under that plan or refused.
+    Args:
+        url: The service's address. It may have a path, for a service behind a proxy.
+        token: The bearer token: the write token for `ingest`, and the read token for the other calls.
+        plan: A plan's fingerprint. Lookups are then served with that plan, or refused with status 409.
+        timeout_s: How long to wait for a connection, and for each part of a response.
+
+    Raises:
+        InputError: `url` is not an HTTP or HTTPS address. No connection is made until the first call.
+
+    >>> with skewless.Client("http://127.0.0.1:8000") as client:
+    ...     answer = client.tensors("feed", {"user_id": "u1", "device": "ios"}, {"item_id": [7, 8, 9]})
+    ...     client.won(answer, [0])
+    >>> answer.dense.shape
+    (3, 3)
     """
 
     def __init__(
         self, url: str, *, token: str | None = None, plan: str | None = None, timeout_s: float = 30.0
     ) -> None:
-        self._url = urlsplit(url)
-        if self._url.scheme not in _CONNECTIONS or not self._url.hostname:
-            raise InputError(f"{url!r} is not a URL such as http://127.0.0.1:8000")
+        self._url, self._plan, self._timeout_s = url, plan, timeout_s
         self._headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
-        self._plan = plan
-        self._timeout_s = timeout_s
-        self._idle: list[http.client.HTTPConnection] = []
+        try:
+            parts = urlsplit(url)
+            if parts.scheme not in ("http", "https"):
+                raise ValueError(parts.scheme)
+            self._pool = self._new_pool()
+        except ValueError:
+            raise InputError(f"{url!r} is not a URL such as http://127.0.0.1:8000") from None
+        self._address, self._prefix = parts.netloc.rpartition("@")[2], f"{parts.path.rstrip('/')}/v1/"
 
     def __enter__(self) -> Self:
         return self
@@ -101,7 +121,27 @@ class Client:
         *,
         request_id: str | int | None = None,
     ) -> FeaturesAnswer:
-        """Every feature in its own type. `candidates` is a dict of lists or arrays, or a table."""
+        """Looks up the scene's features for each candidate, each feature in its own type.
+
+        Args:
+            scene: The scene's name.
+            request: A value for each of the scene's request columns.
+            candidates: The candidate columns, as a dict of lists or arrays, or as an Arrow, pandas or Polars
+                table. Leave it out if the scene has none.
+            request_id: The id that impressions and labels join on. By default it is random.
+
+        Returns:
+            An answer with `to_arrow()`, `request_id`, `token`, `plan`, `request_time_ms` and `degraded`.
+
+        Raises:
+            ServiceError: The service refused the request or did not answer.
+            InputError: An argument cannot be encoded.
+
+        >>> with skewless.Client("http://127.0.0.1:8000") as client:
+        ...     answer = client.features("feed", {"user_id": "u1", "device": "ios"}, {"item_id": [7, 8]})
+        >>> answer.to_arrow().num_rows, answer.degraded
+        (2, False)
+        """
         about, table = self._look_up(scene, "features", request, candidates, request_id)
         return FeaturesAnswer(**about, _table=table.replace_schema_metadata())
 
@@ -113,7 +153,17 @@ class Client:
         *,
         request_id: str | int | None = None,
     ) -> Tensors:
-        """The model's input."""
+        """Looks up the scene's features as a model's input. Arguments and errors are those of `features`.
+
+        Returns:
+            An answer that has `dense`, `sparse`, `matrix`, `lists`, `dense_names` and `sparse_names`, as
+            `Served` does, in place of `to_arrow()`.
+
+        >>> with skewless.Client("http://127.0.0.1:8000") as client:
+        ...     answer = client.tensors("feed", {"user_id": "u1", "device": "ios"}, {"item_id": [7, 8]})
+        >>> answer.dense.shape == (2, len(answer.dense_names))
+        True
+        """
         about, table = self._look_up(scene, "tensors", request, candidates, request_id)
         shared, own = table["request"][0], table["candidates"][0]
         rows = own["rows"].as_py()
@@ -123,8 +173,8 @@ class Client:
             lists[name] = Ragged(np.tile(values, rows), np.arange(rows + 1) * len(values))
         return Tensors(
             **about,
-            dense=_whole(shared["dense"], own["dense"], rows),
-            sparse=_whole(shared["sparse"], own["sparse"], rows),
+            dense=_merged_matrix(shared["dense"], own["dense"], rows),
+            sparse=_merged_matrix(shared["sparse"], own["sparse"], rows),
             lists=lists,
             dense_names=tuple(table["dense_names"][0].as_py()),
             sparse_names=tuple(table["sparse_names"][0].as_py()),
@@ -139,7 +189,23 @@ class Client:
         k: int | None = None,
         request_id: str | int | None = None,
     ) -> Ranking:
-        """The best `k` by the scene's model, which the service logs as the winners."""
+        """Scores the candidates with the scene's model. The service logs the best `k` as the winners.
+
+        `k` is by default all of them. The other arguments are those of `features`.
+
+        Returns:
+            A ranking with `winners`, `scores`, `model_id`, `request_id` and `degraded`. The winners are
+            places among the candidates, best first.
+
+        Raises:
+            ServiceError: As for `features`. Its status is 404 if the scene names no `model`, as in the
+                example, and 503 if the model's file is not there yet.
+
+        >>> with skewless.Client("http://127.0.0.1:8000") as client:
+        ...     client.rank("feed", {"user_id": "u1", "device": "ios"}, {"item_id": [7, 8]}, k=1)
+        Traceback (most recent call last):
+        skewless.errors.ServiceError: scene 'feed' names no `model`, so it cannot rank
+        """
         fields = {"request_id": request_id, "request": request, "plan": self._plan, "k": k}
         found = orjson.loads(
             self._post(f"scenes/{quote(scene)}/rank", fields, "candidates", candidates, JSON)
@@ -150,17 +216,66 @@ class Client:
     def won(
         self, answer: Answer, winners: Sequence[int] | np.ndarray, values: Mapping[str, object] | None = None
     ) -> None:
-        """Logs which candidates won, by their places. It is safe to send again."""
+        """Logs which candidates won. The win is on the disk once this returns, and is safe to send again.
+
+        Args:
+            answer: What `features` or `tensors` returned.
+            winners: The winners' places among the candidates, counted from 0.
+            values: The scene's `win` columns, each with a value for each winner.
+
+        Raises:
+            ServiceError: The service refused the win or did not answer.
+            InputError: An argument cannot be encoded.
+
+        >>> with skewless.Client("http://127.0.0.1:8000") as client:
+        ...     answer = client.tensors("feed", {"user_id": "u1", "device": "ios"}, {"item_id": [7, 8, 9]})
+        ...     client.won(answer, [2, 0])
+        """
         fields = {"request_id": answer.request_id, "token": answer.token, "winners": winners}
         self._post(f"scenes/{quote(answer.scene)}/wins", fields, "values", values, JSON)
 
     def ingest(self, source: str, rows: object) -> int:
-        """Applies a table or a list of dicts, and returns the rows applied. It needs the write token."""
-        return orjson.loads(self._post(f"sources/{quote(source)}/events", {}, "rows", rows, JSON))["applied"]
+        """Applies a batch of a source's rows, whole or not at all. It is durable once this returns.
+
+        It gives a `SkewlessWarning` for each of the service's warnings, and one if `max_bad_rows` has set
+        rows aside.
+
+        Args:
+            source: The source's name.
+            rows: An Arrow, pandas or Polars table, or a list of dicts.
+
+        Returns:
+            How many rows were applied. Repeats of an `id`, and rows that `where` leaves out, do not count.
+
+        Raises:
+            ServiceError: The service refused the batch, which can then be sent again. With status 0 no answer
+                came, and sending it again is safe only if the source has an `id`.
+            InputError: The rows cannot be encoded.
+
+        >>> row = {"item_id": 70, "category": "books", "price": 12.5, "updated_at": "2025-03-01"}
+        >>> with skewless.Client("http://127.0.0.1:8000") as client:
+        ...     client.ingest("items", [row])
+        1
+        """
+        outcome = orjson.loads(self._post(f"sources/{quote(source)}/events", {}, "rows", rows, JSON))
+        for message in outcome["warnings"]:
+            warnings.warn(message, SkewlessWarning, stacklevel=2)
+        if count := outcome["bad_rows"]:
+            where = "the service has set aside in the quarantine of its state folder"
+            message = f"source {source!r}: the batch had {count:,} bad row{'s' * (count > 1)}, which {where}"
+            warnings.warn(message, SkewlessWarning, stacklevel=2)
+        return outcome["applied"]
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        """Closes the connections, as leaving a `with` block does. A later call opens a new one.
+
+        >>> skewless.Client("http://127.0.0.1:8000").close()
+        """
+        pool, self._pool = self._pool, self._new_pool()
+        pool.close()
+
+    def _new_pool(self) -> urllib3.HTTPConnectionPool:
+        return urllib3.connection_from_url(self._url, timeout=self._timeout_s, maxsize=_MAX_IDLE_CONNECTIONS)
 
     def _look_up(
         self, scene: str, layout: str, request: object, candidates: object, request_id: object
@@ -174,6 +289,7 @@ class Client:
         return {"scene": scene, **about}, table
 
     def _post(self, path: str, fields: Mapping[str, object], field: str, rows: object, accept: str) -> bytes:
+        """Sends `fields`, and `rows` under the name `field`. The body is Arrow if `rows` is a table."""
         try:
             if (table := _as_table(rows)) is not None:
                 given = {name: value for name, value in fields.items() if value is not None}
@@ -183,46 +299,30 @@ class Client:
         except (TypeError, pa.ArrowException) as error:
             raise InputError(f"the arguments cannot be sent: {error}") from None
         headers = {**self._headers, "Content-Type": content_type, "Accept": accept}
-        connection = self._connection()
         try:
-            connection.request("POST", f"{self._url.path.rstrip('/')}/v1/{path}", body, headers)
-            response = connection.getresponse()
-            answer = response.read()
-        except (OSError, http.client.HTTPException) as error:
-            connection.close()
-            raise ServiceError(0, f"no answer from {self._url.netloc}: {error}") from error
-        self._idle.append(connection)
+            response = self._pool.urlopen(
+                "POST", self._prefix + path, body, headers, retries=False, redirect=False
+            )
+        except urllib3.exceptions.HTTPError as error:
+            raise ServiceError(0, f"no answer from {self._address}: {error.__cause__ or error}") from error
         if response.status != 200:
-            raise _refusal(response.status, answer)
-        return answer
-
-    def _connection(self) -> http.client.HTTPConnection:
-        with suppress(IndexError):
-            while not _is_open(connection := self._idle.pop()):
-                connection.close()
-            return connection
-        return _CONNECTIONS[self._url.scheme](self._url.netloc, timeout=self._timeout_s)
-
-
-def _is_open(idle: http.client.HTTPConnection) -> bool:
-    """An idle connection has something to read only once the other side has closed it."""
-    if idle.sock is None:
-        return False
-    with selectors.PollSelector() as selector:
-        selector.register(idle.sock, selectors.EVENT_READ)
-        return not selector.select(0)
+            raise _refusal(response.status, response.data)
+        return response.data
 
 
 def _refusal(status: int, body: bytes) -> ServiceError:
     try:
         error = orjson.loads(body)
         return ServiceError(status, error["error"], error["field"])
-    except (ValueError, LookupError, TypeError):  # From a proxy, say.
+    except (ValueError, LookupError, TypeError):  # The response may have come from a proxy.
         return ServiceError(status, f"HTTP {status}: {body[:200].decode(errors='replace')}")
 
 
 def _as_table(rows: Any) -> pa.Table | None:
-    """pandas before 2.2 has no stream, and Polars streams views of text, which older Arrow cannot cast."""
+    """Returns a table of any library as an Arrow table, and None for anything else.
+
+    pandas before 2.2 has no Arrow stream, and that of Polars has string views, which older Arrow cannot cast.
+    """
     library = type(rows).__module__.partition(".")[0]
     if library in ("pandas", "polars") and hasattr(rows, "columns"):
         return rows.to_arrow() if library == "polars" else pa.table(rows)
@@ -230,7 +330,7 @@ def _as_table(rows: Any) -> pa.Table | None:
 
 
 def _plain(table: pa.Table) -> pa.Table:
-    """The service takes few batches, and no dictionaries or views, in which pandas and Polars give text."""
+    """Returns the table as the service takes it: in one batch, and with no dictionaries or string views."""
     schema = pa.schema([column.with_type(roomy_type(column.type)) for column in table.schema])
     return table.cast(schema).combine_chunks()
 
@@ -243,7 +343,8 @@ def _ragged(lists: pa.StructScalar) -> Ragged:
     return Ragged(_numbers(lists["values"]), _numbers(lists["offsets"]))
 
 
-def _whole(shared: pa.StructScalar, own: pa.StructScalar, rows: int) -> NDArray[Any]:
+def _merged_matrix(shared: pa.StructScalar, own: pa.StructScalar, rows: int) -> NDArray[Any]:
+    """Returns one matrix from the columns that all candidates share and the columns of each."""
     shared_places, own_places, values = _numbers(shared["columns"]), _numbers(own["columns"]), own["values"]
     matrix = np.empty((rows, len(shared_places) + len(own_places)), _numbers(values).dtype)
     matrix[:, shared_places] = _numbers(shared["values"])

@@ -1,4 +1,4 @@
-"""What `skewless serve` is told. The command line imports this for its defaults, so it stays light."""
+"""The options of `skewless serve`. The command line reads its defaults here, so this imports little."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +13,7 @@ WRITE_TOKEN_VARIABLE = "SKEWLESS_WRITE_TOKEN"
 
 @dataclass(frozen=True)
 class ServiceSettings:
-    """`max_pending` is for each worker. `no_auth` lets an address other than loopback go without tokens."""
+    """The fields follow the options of `skewless serve`. The two tokens come from the environment."""
 
     state: Path
     project: Path | None = None

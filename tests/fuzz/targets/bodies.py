@@ -6,18 +6,21 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pyarrow as pa
+from starlette.datastructures import Headers
 
 from skewless import InputError, ServiceError
-from skewless.online.service.api import handlers
+from skewless.online.service.api.call_context import CallContext
+from skewless.online.service.api.handlers import Handlers
 from skewless.online.service.api.plans import Plans
-from skewless.online.service.encoding import ARROW, JSON, Request
+from skewless.online.service.encoding import ARROW, JSON
+from skewless.online.service.http.endpoints import ENDPOINTS
 from skewless.online.service.settings import ServiceSettings
 from skewless.pipelines.columns.arrow import to_table
 from tests.fuzz.specimens import TYPES, columns
 from tests.fuzz.target import Target
 from tests.support.projects import write_project
 
-ROUTES = (handlers.features, handlers.wins, handlers.events)
+ROUTES = [endpoint.respond for endpoint in ENDPOINTS if endpoint.action != "rank"]
 REQUEST = {"at": "2024-03-10T02:30:00Z", "tags": ["a", None]}
 TOKEN = b"the-token"
 
@@ -59,12 +62,13 @@ def _seeds() -> list[bytes]:
 def opened(folder: Path):
     with closing(Plans(write_project(folder, _definitions()), ServiceSettings(folder / "state"))) as plans:
         plans.open()
+        handlers = Handlers(plans, ServiceSettings.max_body_bytes)
 
         def post(data: bytes):
             body = data[1:]
-            headers = {b"content-type": (ARROW if body.startswith(b"\xff") else JSON).encode()}
-            request = Request("all", headers, body, time.monotonic(), deadline_ms=600_000)
-            return json.loads(ROUTES[sum(data[:1]) % len(ROUTES)](plans, request).body)
+            headers = Headers({"content-type": ARROW if body.startswith(b"\xff") else JSON})
+            context = CallContext("all", len(body), time.monotonic(), time.monotonic() + 600)
+            return json.loads(ROUTES[sum(data[:1]) % len(ROUTES)](handlers, context, headers, body).body)
 
         seeds = _seeds()
         token = post(seeds[0])["token"].encode()

@@ -34,15 +34,13 @@ def test_no_auth_opens_any_address_and_a_right_without_a_token_is_closed():
 
 def test_without_tokens_a_page_is_given_only_under_a_loopback_name():
     access = Access(ServiceSettings(Path("state"), host="my-laptop"), on_loopback=True)
-    for host in (b"127.0.0.1:8000", b"LocalHost", b"[::1]:80", b"my-laptop:8000"):
-        access.check_page({b"host": host})
-    for host in (b"example.com:8000", b"127.0.0.1.example.com", b"localhost.example.com"):
+    for host in ("127.0.0.1:8000", "LocalHost", "[::1]:80", "my-laptop:8000"):
+        access.check_page({"host": host})
+    for host in ("example.com:8000", "127.0.0.1.example.com", "localhost.example.com"):
         with pytest.raises(skewless.ServiceError, match="Host is not a loopback address"):
-            access.check_page({b"host": host})
+            access.check_page({"host": host})
 
-    Access(ServiceSettings(Path("state"), no_auth=True), on_loopback=True).check_page(
-        {b"host": b"example.com"}
-    )
+    Access(ServiceSettings(Path("state"), no_auth=True), on_loopback=True).check_page({"host": "example.com"})
 
 
 def test_the_command_refuses_every_address_at_once_without_tokens(project, tmp_path):

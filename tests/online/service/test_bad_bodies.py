@@ -4,8 +4,7 @@ import random
 import pyarrow as pa
 import pytest
 
-from skewless.online.service.encoding import ARROW
-from skewless.online.service.messages.answers import arrow_stream
+from skewless.online.service.encoding import ARROW, arrow_stream
 
 pytestmark = pytest.mark.slow
 
@@ -22,6 +21,8 @@ def refusal(reply):
     [
         ({"candidates": {"item": [1, True]}}, "candidates.item", "True"),
         ({"candidates": {"item": [1, "1,5"]}}, "candidates.item", "'1,5'"),
+        ({"candidates": {"item": ["7\n"]}}, "candidates.item", "'7\\n'"),
+        ({"candidates": {"item": [1] * 5000 + [False]}}, "candidates.item", "False"),
         ({"candidates": {"item": [[1]]}}, "candidates.item", "whole number"),
         ({"candidates": {"item": 7}}, "candidates.item", "a list"),
         ({"candidates": {"item": [1, 1.5]}}, "candidates", "'item', at index 1"),
@@ -66,6 +67,17 @@ def test_a_bad_win_names_its_field(service, lookup, change, field):
     win = {"token": service.post(FEED, lookup).json["token"], "winners": [0]}
 
     assert refusal(service.post("scenes/feed/wins", win | change)) == (422, field)
+
+
+@pytest.mark.parametrize(
+    ("tags", "said"), [(["a", None, 7], "expected text, not 7"), ({"a": "b"}, "expected a list, not {")]
+)
+def test_a_bad_list_is_refused_by_its_innermost_fault(service, tags, said):
+    request = {"item": 7.0, "at": None, "tags": tags, "share": 1, "new": None}
+    reply = service.post("scenes/single/features", {"request": request})
+
+    assert refusal(reply) == (422, "request.tags")
+    assert said in reply.json["error"]
 
 
 @pytest.mark.parametrize(
@@ -148,7 +160,7 @@ def test_wrong_routes_and_headers(service, lookup):
     assert service.post("sources/none/events", {"rows": []}).status == 404
     assert service.post("sources/both/events", {"rows": []}).status == 422
     assert service.get("/v1/scenes/feed/features").headers["allow"] == "POST"
-    assert service.get("/%ff").status == 404
+    assert service.get("/%ff").status == service.get("/healthz/").status == 404
     assert service.post(FEED, lookup, {"Content-Type": "text/csv"}).status == 415
     assert service.post(FEED, lookup, {"Content-Encoding": "gzip"}).status == 415
     assert service.post(FEED, lookup, {"Accept": "text/html"}).status == 406

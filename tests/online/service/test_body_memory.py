@@ -2,7 +2,6 @@
 
 import json
 import random
-import time
 import tracemalloc
 
 import numpy as np
@@ -10,10 +9,10 @@ import pyarrow as pa
 import pytest
 
 from skewless.errors import InputError, ServiceError
-from skewless.online.service.encoding import ARROW, JSON, Request
+from skewless.online.service.encoding import ARROW, JSON, arrow_stream
 from skewless.online.service.messages import event_batches, json_input
-from skewless.online.service.messages.answers import arrow_stream
-from skewless.online.service.messages.bodies import Form, read_fields
+from skewless.online.service.messages.bodies import decode_request
+from skewless.online.service.messages.definitions import FeaturesRequest
 from skewless.online.service.messages.event_batches import read_events
 from skewless.online.serving.arguments import source_intake
 from skewless.pipelines.columns.arrow import to_table
@@ -42,9 +41,12 @@ def tiny_pieces(monkeypatch):
     monkeypatch.setattr(event_batches, "_ARROW_PIECE_ROWS", 3)
 
 
-def request(source, body):
-    media_type = ARROW if body.startswith(b"\xff") else JSON
-    return Request(source, {b"content-type": media_type.encode()}, body, time.monotonic(), 1000)
+def format_of(body):
+    return ARROW if body.startswith(b"\xff") else JSON
+
+
+def read_batch(plan, source, body):
+    return read_events(plan, source, body, format_of(body))
 
 
 def repeated(value, count, around='{"rows":[%s]}'):
@@ -93,7 +95,7 @@ def test_rows_read_in_pieces_equal_rows_read_at_once(plan, tiny_pieces, seed):
             rows.insert(0 if any(row["t"] is None for row in rows) else len(rows), 7)
         body = json.dumps({"rows": rows}, indent=rng.choice([None, 1]), ensure_ascii=False).encode()
 
-    in_pieces = outcome(lambda: read_events(plan, request(source, body)))
+    in_pieces = outcome(lambda: read_batch(plan, source, body))
 
     assert in_pieces == outcome(lambda: source_intake(plan, source, rows))
 
@@ -122,7 +124,7 @@ def test_bad_json_in_a_later_piece_is_placed_in_the_whole_body(plan, tiny_pieces
     body = repeated(json.dumps({**ROW, "user": "é"}, ensure_ascii=False), 20, '{"rows":[%s,oops,{}]}')
 
     with pytest.raises(ServiceError, match=f"near byte {body.index(b'oops'):,}$"):
-        read_events(plan, request("strict", body))
+        read_batch(plan, "strict", body)
 
 
 def peak_bytes(call):
@@ -136,9 +138,9 @@ def peak_bytes(call):
 
 def test_ordinary_rows_are_never_held_as_objects_all_at_once(plan):
     body = repeated(json.dumps({**ROW, "unread": [[], {}]}), 25_000)
-    read_events(plan, request("strict", repeated(json.dumps(ROW), 2)))
+    read_batch(plan, "strict", repeated(json.dumps(ROW), 2))
 
-    assert peak_bytes(lambda: read_events(plan, request("strict", body))) < 5 * len(body)
+    assert peak_bytes(lambda: read_batch(plan, "strict", body)) < 5 * len(body)
 
 
 SWELLING_BATCHES = {
@@ -169,21 +171,22 @@ def assert_refused_cheaply(read, given):
         assert refusal.value.status == 413
 
     refuse()  # Compiles the kernels.
-    assert peak_bytes(refuse) < 4 * len(given.body) + (4 << 20)
+    assert peak_bytes(refuse) < 4 * len(given) + (4 << 20)
 
 
 @pytest.mark.parametrize("name", SWELLING_BATCHES)
 def test_a_batch_that_would_swell_is_refused_first(plan, name):
     source, body = SWELLING_BATCHES[name]
 
-    assert_refused_cheaply(lambda given: read_events(plan, given), request(source, body()))
+    assert_refused_cheaply(lambda given: read_batch(plan, source, given), body())
 
 
 @pytest.mark.parametrize("name", SWELLING_LOOKUPS)
 def test_a_lookup_that_would_swell_is_refused_first(name):
-    form = Form({"request": (dict,), "candidates": (dict,)}, table="candidates")
+    def read(body):
+        return decode_request(body, format_of(body), FeaturesRequest)
 
-    assert_refused_cheaply(lambda given: read_fields(given, form), request("feed", SWELLING_LOOKUPS[name]()))
+    assert_refused_cheaply(read, SWELLING_LOOKUPS[name]())
 
 
 def test_bad_rows_count_towards_the_memory_only_where_they_are_kept(plan):
@@ -191,6 +194,6 @@ def test_bad_rows_count_towards_the_memory_only_where_they_are_kept(plan):
     body = in_arrow(t=times, **dict.fromkeys(COLUMNS, pa.nulls(len(times))))
 
     with pytest.raises(InputError, match="60,000 bad of 120,000 rows"):
-        read_events(plan, request("strict", body))
+        read_batch(plan, "strict", body)
     with pytest.raises(ServiceError, match="too many values"):
-        read_events(plan, request("lenient", body))
+        read_batch(plan, "lenient", body)

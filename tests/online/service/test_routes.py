@@ -7,8 +7,7 @@ import pyarrow as pa
 import pytest
 
 import skewless
-from skewless.online.service.encoding import ARROW, JSON
-from skewless.online.service.messages.answers import arrow_stream
+from skewless.online.service.encoding import ARROW, JSON, arrow_stream
 
 pytestmark = pytest.mark.slow
 

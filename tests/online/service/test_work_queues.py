@@ -1,61 +1,63 @@
 import asyncio
 import threading
 import time
+from functools import partial
 
 import pytest
 
 from skewless.errors import ServiceError, StoreUnavailable
-from skewless.online.service.api.work_queues import Lane, LookupLane
-from skewless.online.service.encoding import Request, Response
+from skewless.online.service.api.call_context import CallContext
+from skewless.online.service.api.work_queues import LookupQueue, WorkQueue
 
 
-def request(waited_s=0.0, body=b""):
-    return Request("feed", {}, body, time.monotonic() - waited_s, deadline_ms=60_000)
+def call(waited_s=0.0, body_bytes=0):
+    received_s = time.monotonic() - waited_s
+    return CallContext("feed", body_bytes, received_s, deadline_s=received_s + 60)
 
 
-def thread_of(lane, given, lasting_s=0.0):
-    def handle(_):
+def thread_of(queue, context, lasting_s=0.0):
+    def work():
         time.sleep(lasting_s)
-        return Response(200, b"", note=threading.current_thread().name)
+        return threading.current_thread().name
 
-    return asyncio.run(lane.run(handle, given)).note
+    return asyncio.run(queue.run(work, context))
 
 
 def test_only_small_and_quick_lookups_in_an_embedded_store_stay_on_the_event_loop():
-    here, lane = threading.current_thread().name, LookupLane(1, 10, is_embedded=True)
+    here, queue = threading.current_thread().name, LookupQueue(1, 10, is_embedded=True)
 
-    assert thread_of(LookupLane(1, 10, is_embedded=False), request()) != here
-    assert thread_of(lane, request(body=bytes(100_000))) != here
-    assert thread_of(lane, request(), lasting_s=0.15) == here
-    assert thread_of(lane, request()) != here
+    assert thread_of(LookupQueue(1, 10, is_embedded=False), call()) != here
+    assert thread_of(queue, call(body_bytes=100_000)) != here
+    assert thread_of(queue, call(), lasting_s=0.15) == here
+    assert thread_of(queue, call()) != here
 
 
 def test_a_request_that_waited_past_the_deadline_is_shed_unless_the_store_is_to_blame():
-    def fail(_):
+    def fail():
         raise StoreUnavailable("down")
 
-    lane = LookupLane(1, 10, is_embedded=True)
+    queue = LookupQueue(1, 10, is_embedded=True)
     with pytest.raises(ServiceError, match="overloaded") as shed:
-        asyncio.run(lane.run(fail, request(waited_s=61)))
+        asyncio.run(queue.run(fail, call(waited_s=61)))
     assert shed.value.status == 429
 
     for waited_s in (0, 61):
         with pytest.raises(StoreUnavailable):
-            asyncio.run(lane.run(fail, request(waited_s)))
+            asyncio.run(queue.run(fail, call(waited_s)))
 
 
 def test_a_stop_answers_the_batch_under_way_and_refuses_those_that_wait():
     begun, release, applied = threading.Event(), threading.Event(), []
 
-    def apply(given):
+    def apply(batch):
         begun.set()
         release.wait(60)
-        applied.append(given.body)
-        return Response(200, b"")
+        applied.append(batch)
+        return "applied"
 
     async def stop_with_two_batches():
-        lane = Lane("test", 1, 10)
-        tasks = [asyncio.create_task(lane.run(apply, request(body=body))) for body in (b"1", b"2")]
+        queue = WorkQueue("test", 1, 10)
+        tasks = [asyncio.create_task(queue.run(partial(apply, batch), call())) for batch in (b"1", b"2")]
         await asyncio.to_thread(begun.wait)
         for _ in range(2):  # Uvicorn cancels them, and then the event loop does.
             for task in tasks:
@@ -64,22 +66,25 @@ def test_a_stop_answers_the_batch_under_way_and_refuses_those_that_wait():
         release.set()
         return await asyncio.gather(*tasks, return_exceptions=True)
 
-    assert [outcome.status for outcome in asyncio.run(stop_with_two_batches())] == [200, 503]
+    first, second = asyncio.run(stop_with_two_batches())
+    assert (first, second.status) == ("applied", 503)
     assert applied == [b"1"]
 
 
 def test_large_bodies_take_turns_and_do_not_hold_up_small_ones():
     small_is_done = threading.Event()
 
-    def handle(given):
-        if given.body:
+    def handle(size):
+        if size:
             assert small_is_done.wait(60)
         small_is_done.set()
-        return Response(200, b"", note=threading.current_thread().name)
+        return threading.current_thread().name
 
     async def run():
-        lane = Lane("test", 2, 10)
-        return await asyncio.gather(*(lane.run(handle, request(body=body)) for body in bodies))
+        queue = WorkQueue("test", 2, 10)
+        return await asyncio.gather(
+            *(queue.run(partial(handle, size), call(body_bytes=size)) for size in sizes)
+        )
 
-    bodies = [bytes(2 << 20)] * 3 + [b""]
-    assert len({response.note for response in asyncio.run(run())[:3]}) == 1
+    sizes = [2 << 20] * 3 + [0]
+    assert len(set(asyncio.run(run())[:3])) == 1

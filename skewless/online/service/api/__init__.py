@@ -1,19 +1,24 @@
-"""The routes under /v1, and who may call them."""
+"""What the service does, apart from any protocol.
+
+A protocol checks the caller with `access`, makes a `call_context`, and runs one of the `handlers` on one of
+the `work_queues`. The handler serves from one of the open `plans`.
+"""
 
 from skewless.online.service.api.access import Access, Right
-from skewless.online.service.api.handlers import LAYOUTS, MAX_REQUEST_ID_CHARACTERS, ROUTES, ApiRoute
+from skewless.online.service.api.call_context import CallContext
+from skewless.online.service.api.handlers import FeaturesResult, Handlers, as_refusal
 from skewless.online.service.api.plans import Plans
-from skewless.online.service.api.work_queues import SMALL_BODY_BYTES, Lane, LookupLane
+from skewless.online.service.api.work_queues import SMALL_BODY_BYTES, WorkQueue, make_queues
 
 __all__ = [
-    "LAYOUTS",
-    "MAX_REQUEST_ID_CHARACTERS",
-    "ROUTES",
     "SMALL_BODY_BYTES",
     "Access",
-    "ApiRoute",
-    "Lane",
-    "LookupLane",
+    "CallContext",
+    "FeaturesResult",
+    "Handlers",
     "Plans",
     "Right",
+    "WorkQueue",
+    "as_refusal",
+    "make_queues",
 ]

@@ -1,23 +1,29 @@
-"""The routes under /v1: from a body to the runtime and back. They may run on any thread."""
+"""What each call does, apart from the protocol that carries it. A handler may run on any thread.
 
-from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple
+A handler takes a validated request and returns a response message. `as_refusal` gives the status for
+whatever it raises.
+"""
 
-from skewless.errors import InputError, ModelError, ServiceError
-from skewless.online.ranking import winner_count
-from skewless.online.service.api.access import Right
-from skewless.online.service.api.plans import OpenPlan, Plans, refuse_unknown
-from skewless.online.service.encoding import Request, Response, blaming, json_response
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from skewless.errors import InputError, ModelError, ServiceError, StateError, suggest
+from skewless.online.service.api.call_context import CallContext
+from skewless.online.service.api.plans import OpenPlan, Plans
 from skewless.online.service.messages import (
-    Form,
-    accepted_format,
+    EventsResponse,
+    FeaturesRequest,
+    FeaturesResponse,
+    LookupRequest,
+    RankRequest,
+    RankResponse,
+    WinsRequest,
+    WinsResponse,
     check_values,
-    columns_in,
-    features_answer,
+    checked_columns,
     mistyped,
     read_events,
-    read_fields,
-    tensors_answer,
+    reading_field,
 )
 from skewless.online.serving import (
     candidate_columns,
@@ -28,139 +34,133 @@ from skewless.online.serving import (
 )
 from skewless.online.stage_logs import SceneCall
 from skewless.pipelines.columns import Column, pack
-from skewless.pipelines.intake.values import MAX_CANDIDATES
+from skewless.pipelines.intake.values import brief
 
-LAYOUTS = ("features", "tensors")
-MAX_REQUEST_ID_CHARACTERS = 1024
 _MAX_REPEATED_BYTES = 256 << 20
-
-_LOOKUP_FIELDS: Mapping[str, tuple[type, ...]] = {
-    "request_id": (str, int),
-    "request": (dict,),
-    "candidates": (dict,),
-    "plan": (str,),
-}
-_FEATURES = Form({**_LOOKUP_FIELDS, "layout": (str,)}, table="candidates")
-_RANK = Form({**_LOOKUP_FIELDS, "k": (int,)}, table="candidates")
-_WINS = Form(
-    {"request_id": (str, int), "token": (str,), "winners": (list,), "values": (dict,)},
-    table="values",
-    required=("token", "winners"),
-)
+_MAX_ROOM_FOR_WINNERS_BYTES = 64 << 10
 
 
-class ApiRoute(NamedTuple):
-    """`POST /v1/{collection}/{name}/{action}`."""
+class FeaturesResult(NamedTuple):
+    """`call` holds the features' columns. `tensors` is None unless the request asked for that layout."""
 
-    collection: Literal["scenes", "sources"]
-    action: str
-    right: Right
-    handle: Callable[[Plans, Request], Response]
-
-
-def features(plans: Plans, request: Request) -> Response:
-    media_type = accepted_format(request.headers)
-    fields = read_fields(request, _FEATURES)
-    if (layout := fields.get("layout", "features")) not in LAYOUTS:
-        raise mistyped("layout", layout, " or ".join(map(repr, LAYOUTS)))
-    served_by = plans.get(fields.get("plan"))
-    call = _look_up(served_by, request, fields)
-    about = {**_about(served_by, call), "token": served_by.runtime.token(call)}
-    if layout == "tensors":
-        response = tensors_answer(call, served_by.tensors[request.name], about, media_type)
-    else:
-        response = features_answer(call, about, media_type)
-    return response._replace(degraded=True) if call.degraded else response
+    response: FeaturesResponse
+    call: SceneCall
+    tensors: dict[str, Any] | None
 
 
-def rank(plans: Plans, request: Request) -> Response:
-    """The winners are logged here, so the answer has no token."""
-    fields = read_fields(request, _RANK)
-    served_by = plans.get(fields.get("plan"))
-    refuse_unknown("scene", request.name, served_by.plan.scenes)
-    with blaming("k"):
-        count = winner_count(fields.get("k"))
-    try:
-        model = served_by.rankers.model(request.name)
-    except (InputError, ModelError) as error:
-        raise ServiceError(503 if request.name in served_by.plan.models else 404, str(error)) from None
-    call = _look_up(served_by, request, fields)
-    ranked = served_by.rankers.rank(model, call, count)
-    answer = {"model_id": ranked.model_id, "winners": ranked.winners, "scores": ranked.scores}
-    return json_response({**_about(served_by, call), **answer})._replace(degraded=call.degraded)
+class Handlers:
+    def __init__(self, plans: Plans, max_body_bytes: int) -> None:
+        self._plans = plans
+        self._max_body_bytes = max_body_bytes
+
+    def features(self, context: CallContext, request: FeaturesRequest) -> FeaturesResult:
+        """Looks up the features, logs the request, and issues the token for its wins."""
+        opened = self._plans.get(request.plan)
+        call = _look_up(opened, context, request)
+        token = opened.runtime.token(call)
+        if call.scene.impressions is not None:
+            self._require_win_to_fit(token, call.length)
+        response = FeaturesResponse(*_lookup_fields(opened, call), token)
+        if request.layout != "tensors":
+            return FeaturesResult(response, call, None)
+        return FeaturesResult(response, call, opened.tensors[context.name].build(call.columns, call.length))
+
+    def rank(self, context: CallContext, request: RankRequest) -> RankResponse:
+        """Scores the candidates and logs the best as winners, so the response needs no token."""
+        opened = self._plans.get(request.plan)
+        _require_known("scene", context.name, opened.plan.scenes)
+        try:
+            model = opened.rankers.model(context.name)
+        except (InputError, ModelError) as error:
+            raise ServiceError(503 if context.name in opened.plan.models else 404, str(error)) from None
+        call = _look_up(opened, context, request)
+        ranked = opened.rankers.rank(model, call, request.k)
+        winners, scores = ranked.winners.tolist(), ranked.scores.tolist()
+        return RankResponse(*_lookup_fields(opened, call), ranked.model_id, winners, scores)
+
+    def wins(self, context: CallContext, request: WinsRequest) -> WinsResponse:
+        """Logs the winners. The values are typed by the plan that issued the token, not the current one."""
+        opened = self._plans.get()
+        try:
+            with reading_field("token"):
+                token = opened.runtime.parsed_token(request.token)
+                if token.scene.name != context.name:
+                    raise ServiceError(422, f"token is of scene {token.scene.name!r}", "token")
+        except ServiceError:
+            _require_known("scene", context.name, opened.plan.scenes)
+            raise
+        if request.request_id is not None and str(request.request_id) != token.request_id:
+            raise mistyped("request_id", request.request_id, f"that of the token, {token.request_id!r}")
+        with reading_field("winners"):
+            winners = winner_rows(request.winners, token.length)
+        with reading_field("values"):
+            given = checked_columns(request.values, token.scene.win, "values")
+            values = win_columns(token.scene, given, len(winners))
+        opened.runtime.won_by_token(token, winners, values)
+        context.logs_written = opened.runtime.logs_written()
+        return WinsResponse(token.request_id, len(winners))
+
+    def events(self, context: CallContext, body: bytes, media_type: str) -> EventsResponse:
+        """Applies a batch of rows. It takes the encoded body, so that it can decode it a piece at a time."""
+        opened = self._plans.get()
+        _require_known("source", context.name, opened.plan.sources)
+        with reading_field("rows"):
+            source, intake = read_events(opened.plan, context.name, body, media_type)
+        applied = opened.runtime.ingest(source, intake.rows, intake.bad)
+        return EventsResponse(applied, len(intake.bad), list(intake.warnings))
+
+    def _require_win_to_fit(self, token: str, candidates: int) -> None:
+        """Raises 413 if a win that carries this token would itself be refused as too large."""
+        room_for_winners = min(self._max_body_bytes // 10, _MAX_ROOM_FOR_WINNERS_BYTES)
+        if len(token) + room_for_winners > self._max_body_bytes:
+            raise ServiceError(
+                413,
+                f"the token for these {candidates:,} candidates would take {len(token):,} bytes, and their "
+                f"win would not fit in --max-body-bytes, which is {self._max_body_bytes:,}. Send fewer "
+                f"candidates, or raise it to {len(token) + _MAX_ROOM_FOR_WINNERS_BYTES:,} or more",
+                "candidates",
+            )
 
 
-def wins(plans: Plans, request: Request) -> Response:
-    """The token says under which plan its request was served, and the values are typed by that one."""
-    fields = read_fields(request, _WINS)
-    served_by = plans.get()
-    try:
-        with blaming("token"):
-            parsed_token = served_by.runtime.parsed_token(fields["token"])
-            if parsed_token.scene.name != request.name:
-                raise ServiceError(422, f"token is of scene {parsed_token.scene.name!r}", "token")
-    except ServiceError:
-        refuse_unknown("scene", request.name, served_by.plan.scenes)
-        raise
-    if str(fields.get("request_id", parsed_token.request_id)) != parsed_token.request_id:
-        raise mistyped("request_id", fields["request_id"], f"that of the token, {parsed_token.request_id!r}")
-    if len(places := fields["winners"]) > MAX_CANDIDATES or not set(map(type, places)) <= {int}:
-        raise mistyped("winners", places, f"at most {MAX_CANDIDATES:,} places, as whole numbers")
-    with blaming("winners"):
-        winners = winner_rows(places, parsed_token.length)
-    with blaming("values"):
-        values = win_columns(
-            parsed_token.scene, columns_in(fields, "values", parsed_token.scene.win), len(winners)
-        )
-    served_by.runtime.won_by_token(parsed_token, winners, values)
-    response = json_response({"request_id": parsed_token.request_id, "winners": len(winners)})
-    return response._replace(after=served_by.runtime.logs_written())
+def as_refusal(error: Exception) -> ServiceError:
+    """Returns the status and message for a failed call. Status 500 means a bug, which is worth logging."""
+    if isinstance(error, ServiceError):
+        return error
+    if isinstance(error, InputError):
+        return ServiceError(422, str(error), "body")
+    if isinstance(error, StateError):
+        return ServiceError(503, str(error))
+    return ServiceError(500, "the request failed; the service's log has the cause")
 
 
-def events(plans: Plans, request: Request) -> Response:
-    served_by = plans.get()
-    refuse_unknown("source", request.name, served_by.plan.sources)
-    with blaming("rows"):
-        leaf, intake = read_events(served_by.plan, request)
-    applied = served_by.runtime.ingest(leaf, intake.rows, intake.bad)
-    return json_response({"applied": applied, "bad_rows": len(intake.bad), "warnings": intake.warnings})
-
-
-def _look_up(served_by: OpenPlan, request: Request, fields: Mapping[str, Any]) -> SceneCall:
-    """Serves a body that has `_LOOKUP_FIELDS`."""
-    refuse_unknown("scene", request.name, served_by.plan.scenes)
-    scene = served_by.plan.scenes[request.name]
-    if len(request_id := request_id_of(fields.get("request_id"))) > MAX_REQUEST_ID_CHARACTERS:
-        raise mistyped("request_id", request_id, f"at most {MAX_REQUEST_ID_CHARACTERS} characters")
-    with blaming("candidates"):
-        columns, length = candidate_columns(scene, columns_in(fields, "candidates", scene.candidate))
-    with blaming("request"):
-        check_values(given := fields.get("request", {}), scene.request, "request")
+def _look_up(opened: OpenPlan, context: CallContext, request: LookupRequest) -> SceneCall:
+    _require_known("scene", context.name, opened.plan.scenes)
+    scene = opened.plan.scenes[context.name]
+    with reading_field("candidates"):
+        given = checked_columns(request.candidates, scene.candidate, "candidates")
+        columns, length = candidate_columns(scene, given)
+    with reading_field("request"):
+        check_values(given := request.request or {}, scene.request, "request")
         shared = request_columns(scene, given)
-    # The request's values may be repeated for each candidate, in a feature or in the answer.
-    if len(request.body) * length > _MAX_REPEATED_BYTES and _bytes_of(shared) * length > _MAX_REPEATED_BYTES:
+    # The request's values may be repeated for each candidate, in a feature or in the response.
+    if context.body_bytes * length > _MAX_REPEATED_BYTES and _bytes_of(shared) * length > _MAX_REPEATED_BYTES:
         limit = f"its size times their number may be {_MAX_REPEATED_BYTES >> 20} MiB"
         raise ServiceError(413, f"request is too large for {length:,} candidates: {limit}", "request")
-    deadline_s = request.received_s + request.deadline_ms / 1000
-    return served_by.runtime.request(scene, columns | shared, length, request_id, deadline_s)
+    request_id = request_id_of(request.request_id)
+    call = opened.runtime.request(scene, columns | shared, length, request_id, context.deadline_s)
+    context.degraded = call.degraded
+    return call
 
 
-def _about(served_by: OpenPlan, call: SceneCall) -> dict[str, object]:
-    return {
-        "request_id": call.request_id,
-        "plan": served_by.plan.fingerprint,
-        "request_time": call.time_ms,
-        "degraded": call.degraded,
-    }
+def _lookup_fields(opened: OpenPlan, call: SceneCall) -> tuple[str, str, int, bool]:
+    """Returns the fields of a `LookupResponse`, in order."""
+    return call.request_id, opened.plan.fingerprint, call.time_ms, call.degraded
+
+
+def _require_known(kind: str, name: str, known: Mapping[str, object]) -> None:
+    if name not in known:
+        raise ServiceError(404, f"unknown {kind} {brief(name)}{suggest(name[:100], known)}")
 
 
 def _bytes_of(columns: Mapping[str, Column]) -> int:
     return len(pack(list(columns.values())).values) if columns else 0
-
-
-ROUTES = (
-    ApiRoute("scenes", "features", "read", features),
-    ApiRoute("scenes", "rank", "read", rank),
-    ApiRoute("scenes", "wins", "read", wins),
-    ApiRoute("sources", "events", "write", events),
-)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from skewless.clock import wall_clock_ms
-from skewless.errors import ServiceError, suggest
+from skewless.errors import ServiceError
 from skewless.feature_defs.plan import Plan
 from skewless.online.ranking import Rankers
 from skewless.online.service.messages import SplitTensors, json_array
@@ -15,11 +15,11 @@ from skewless.pipelines.columns import STRING, Column, map_of
 from skewless.pipelines.intake import typed_column
 from skewless.pipelines.intake.values import brief
 
-_FOLLOW_EVERY_S = 0.1
+_REFRESH_EVERY_S = 0.1
 
 
 class OpenPlan:
-    """Warm once it is built: no request under it waits for a kernel to compile."""
+    """A plan with its runtime and models. Building it warms it up, so no request waits for a compile."""
 
     def __init__(self, plan: Plan, settings: ServiceSettings) -> None:
         self.plan = plan
@@ -29,7 +29,7 @@ class OpenPlan:
         )
         try:
             self.runtime.warm_up()
-            self._warm_up_answers()
+            self._warm_up_responses()
             self.rankers = Rankers(plan, settings.state, self.runtime)
         except BaseException:
             self.runtime.close()
@@ -39,24 +39,25 @@ class OpenPlan:
         self.rankers.close()
         self.runtime.close()
 
-    def _warm_up_answers(self) -> None:
+    def _warm_up_responses(self) -> None:
         json_array(typed_column([{"key": "value"}], map_of(STRING, STRING), "warm-up"), 1)
         for name, scene in self.plan.scenes.items():
-            self.tensors[name].of({n: Column.nulls(type_, 1) for n, type_ in scene.features.items()}, 1)
+            self.tensors[name].build({n: Column.nulls(type_, 1) for n, type_ in scene.features.items()}, 1)
 
 
 class Plans:
-    """Follows what is applied to the state. `plan` is the one that answers requests that name none."""
+    """Keeps the live plans open, and follows `apply` and `rollback` in the background."""
 
     def __init__(self, plan: Plan, settings: ServiceSettings) -> None:
         self._started_with = plan
         self._live = LivePlans(
             plan, settings.state, partial(OpenPlan, settings=settings), project=settings.project
         )
-        self._following: Background | None = None
+        self._refresher: Background | None = None
 
     @property
     def plan(self) -> Plan:
+        """The plan that serves the requests that name none."""
         return self._live.current.plan if self._live.is_open else self._started_with
 
     @property
@@ -65,23 +66,19 @@ class Plans:
 
     def open(self) -> None:
         self._live.refresh()
-        self._following = Background()
-        self._following.repeat("following the plans", self._live.refresh, _FOLLOW_EVERY_S)
+        self._refresher = Background()
+        self._refresher.repeat("following the plans", self._live.refresh, _REFRESH_EVERY_S)
 
     def close(self) -> None:
-        if self._following is not None:
-            self._following.close()
+        if self._refresher is not None:
+            self._refresher.close()
         self._live.close()
 
     def get(self, fingerprint: str | None = None) -> OpenPlan:
+        """Returns that plan, or by default the current one. Raises 503 while starting, and 409 if unknown."""
         if not (opened := self.opened):
             raise ServiceError(503, "the service is starting; /readyz says when it is ready")
         if (found := self._live.current if fingerprint is None else opened.get(fingerprint)) is None:
             message = f"plan {brief(fingerprint)} is not served here, only {', '.join(opened)}"
             raise ServiceError(409, message, "plan")
         return found
-
-
-def refuse_unknown(kind: str, name: str, known: Mapping[str, object]) -> None:
-    if name not in known:
-        raise ServiceError(404, f"unknown {kind} {brief(name)}{suggest(name[:100], known)}")

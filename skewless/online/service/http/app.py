@@ -1,150 +1,147 @@
-"""The ASGI application: routing, access, admission, and the one place where a failure becomes a status."""
+"""The Starlette application: it routes each request, checks access, and turns a failure into a response."""
 
-import asyncio
 import logging
-import re
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
-from skewless.errors import InputError, ServiceError, StateError
-from skewless.online.service.api import ROUTES, Access, ApiRoute, Lane, LookupLane, Plans
-from skewless.online.service.encoding import Headers, Request, Response, error_response, json_response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from skewless.errors import ServiceError
+from skewless.online.service.api import Access, CallContext, Handlers, Plans, Right, WorkQueue, as_refusal
+from skewless.online.service.http.endpoints import ENDPOINTS, Endpoint
 from skewless.online.service.http.openapi import openapi_document
-from skewless.online.service.http.uploads import Receive, Uploads
-from skewless.online.service.monitoring import Peers, Readiness, log, metrics
+from skewless.online.service.http.responses import error_response, json_response, shortened
+from skewless.online.service.http.uploads import Uploads
+from skewless.online.service.monitoring import Peers, WorkerMetrics, exposition, log
 from skewless.online.service.settings import ServiceSettings
-from skewless.prometheus import CONTENT_TYPE
 
-Send = Callable[[Mapping[str, Any]], Awaitable[None]]
-
-_PATH = re.compile(r"/v1/(\w+)/(.+)/(\w+)", re.DOTALL)
-_WRITE_WAIT_S = 10
-_LOOKUP_THREADS = 8
-_MAX_PENDING_BATCHES = 32
+_REFUSAL = "skewless.refusal"  # The key of the ASGI scope under which the access log finds the message.
 
 
-class App:
+class HttpApp:
+    """Holds what one worker's routes share. `asgi` is the application for Uvicorn to run."""
+
     def __init__(
-        self, settings: ServiceSettings, access: Access, plans: Plans, readiness: Readiness, peers: Peers
+        self,
+        settings: ServiceSettings,
+        access: Access,
+        plans: Plans,
+        queues: Mapping[Right, WorkQueue],
+        metrics: WorkerMetrics,
+        peers: Peers,
     ) -> None:
-        self._settings = settings
-        self._access = access
-        self._plans = plans
-        self._readiness = readiness
-        self._peers = peers
-        self._counts = metrics.RequestCounts()
-        self._routes = {f"{route.collection}/{route.action}": route for route in ROUTES}
-        self._lanes = {
-            "read": LookupLane(_LOOKUP_THREADS, settings.max_pending, is_embedded=settings.store is None),
-            "write": Lane("ingest", 1, min(settings.max_pending, _MAX_PENDING_BATCHES)),
-        }
-        self._uploads = {right: Uploads(settings.max_body_bytes) for right in self._lanes}
-        self._pages = {
-            "/healthz": self._health,
-            "/readyz": self._ready,
-            "/metrics": self._metrics,
-            "/openapi.json": self._openapi,
-        }
-        peers.reply_to("ready", readiness.verdict)
-        peers.reply_to("metrics", self._samples)
-
-    def close(self) -> None:
-        for lane in self._lanes.values():
-            lane.close()
-
-    async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
-        start_s, method, path = time.monotonic(), scope["method"], scope["path"]
-        match = _PATH.fullmatch(path)
-        if match and (route := self._routes.get(f"{match[1]}/{match[3]}")):
-            work = partial(self._post, route, match[2], receive)
-            response = await _answer(work, scope, ("POST",))
-            self._count(route, match[2], response.status, time.monotonic() - start_s)
-        elif page := self._pages.get(path):
-            response = await _answer(page, scope, ("GET", "HEAD"))
-        else:
-            response = error_response(404, f"there is nothing at {path}; /openapi.json lists the routes")
-        if self._settings.access_log:
-            elapsed_ms = round((time.monotonic() - start_s) * 1000, 3)
-            outcome = {"status": response.status, "elapsed_ms": elapsed_ms, "refusal": response.note}
-            log(logging.INFO, "request", None, method=method, path=path, **outcome)
-        headers = [
-            (b"content-type", response.content_type.encode()),
-            (b"content-length", b"%d" % len(response.body)),
-            *response.headers,
+        self._access, self._plans, self._queues = access, plans, queues
+        self._metrics, self._peers = metrics, peers
+        self._deadline_s = settings.deadline_ms / 1000
+        self._handlers = Handlers(plans, settings.max_body_bytes)
+        self._uploads = {right: Uploads(settings.max_body_bytes) for right in queues}
+        posts = [
+            Route(f"/v1/{one.kind}s/{{name:path}}/{one.action}", partial(self._post, one), methods=["POST"])
+            for one in ENDPOINTS
         ]
-        if response.status != 200 and (response.status == 408 or b"expect" in dict(scope["headers"])):
-            # The rest of the body may never come, and the next request would be read as that rest.
-            headers.append((b"connection", b"close"))
-        await send({"type": "http.response.start", "status": response.status, "headers": headers})
-        await send({"type": "http.response.body", "body": response.body})
+        self.asgi = Starlette(
+            routes=[
+                *posts,
+                Route("/healthz", self._health),
+                Route("/readyz", self._ready),
+                Route("/metrics", self._all_metrics),
+                Route("/openapi.json", self._openapi),
+            ],
+            middleware=[Middleware(_AccessLog)] if settings.access_log else [],
+            exception_handlers=dict.fromkeys((HTTPException, ServiceError, Exception), _refuse),
+        )
+        self.asgi.router.redirect_slashes = False
 
-    async def _post(self, route: ApiRoute, name: str, receive: Receive, headers: Headers) -> Response:
-        self._access.check(route.right, headers)
-        lane, uploads = self._lanes[route.right], self._uploads[route.right]
-        lane.refuse_if_full()  # Spares the upload. A request takes its place only once its body is whole.
-        body = await uploads.read(receive, int(headers.get(b"content-length", 0)))
+    async def _post(self, endpoint: Endpoint, request: Request) -> Response:
+        start_s, name = time.monotonic(), request.path_params["name"]
         try:
-            request = Request(name, headers, body, time.monotonic(), self._settings.deadline_ms)
-            response = await lane.run(partial(route.handle, self._plans), request)
-        finally:
-            uploads.release(body)
-        if response.after is not None:
-            try:
-                await asyncio.wait_for(asyncio.wrap_future(response.after), _WRITE_WAIT_S)
-            except TimeoutError:
-                raise ServiceError(503, f"the stage logs were not written in {_WRITE_WAIT_S} s") from None
+            response = await self._call(endpoint, name, request)
+        except Exception as error:
+            response = await _refuse(request, error)
+        elapsed_s = time.monotonic() - start_s
+        self._metrics.count_request(endpoint.action, endpoint.kind, name, response.status_code, elapsed_s)
         return response
 
-    def _count(self, route: ApiRoute, name: str, status: int, elapsed_s: float) -> None:
-        # Only the plan's own names become labels, or callers could make series without end.
-        known = name in getattr(self._plans.plan, route.collection)
-        kind = route.collection.removesuffix("s")
-        self._counts.add(route.action, kind, name if known else "", status, elapsed_s)
+    async def _call(self, endpoint: Endpoint, name: str, request: Request) -> Response:
+        headers, queue, uploads = request.headers, self._queues[endpoint.right], self._uploads[endpoint.right]
+        self._access.check(endpoint.right, headers)
+        queue.refuse_if_full()  # This saves the upload. A call joins the queue only once its body is whole.
+        body = await uploads.read(request.receive, int(headers.get("content-length", 0)))
+        try:
+            received_s = time.monotonic()
+            context = CallContext(name, len(body), received_s, received_s + self._deadline_s)
+            work = partial(endpoint.respond, self._handlers, context, headers, body)
+            response = await queue.run(work, context)
+        finally:
+            uploads.release(body)
+        await context.wait_for_logs()
+        return response
 
-    async def _health(self, headers: Headers) -> Response:
+    async def _health(self, request: Request) -> Response:
         return json_response({"status": "alive"})
 
-    async def _ready(self, headers: Headers) -> Response:
-        for number, verdict in (await self._peers.ask("ready")).items():
-            if verdict != "ready":
-                raise ServiceError(503, f"worker {number}: {verdict or 'no answer'}")
+    async def _ready(self, request: Request) -> Response:
+        for number, status in (await self._peers.ask("ready")).items():
+            if status != "ready":
+                raise ServiceError(503, f"worker {number}: {status or 'no answer'}")
         return json_response({"status": "ready", "plan": self._plans.plan.fingerprint})
 
-    async def _metrics(self, headers: Headers) -> Response:
-        self._access.check_page(headers)
-        text = metrics.exposition(await self._peers.ask("metrics"))
-        return Response(200, text.encode(), CONTENT_TYPE)
+    async def _all_metrics(self, request: Request) -> Response:
+        self._access.check_page(request.headers)
+        return Response(exposition(await self._peers.ask("metrics")), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    async def _openapi(self, headers: Headers) -> Response:
-        self._access.check_page(headers)
+    async def _openapi(self, request: Request) -> Response:
+        self._access.check_page(request.headers)
         return json_response(openapi_document(self._plans.plan, self._access.needs_tokens))
 
-    def _samples(self) -> list[metrics.Sample]:
-        samples = [*self._counts.samples(), *metrics.memory_samples()]
-        samples.append(("ready", {}, int(self._readiness.verdict() == "ready")))
-        samples += [("pending_requests", {"lane": name}, lane.pending) for name, lane in self._lanes.items()]
-        for fingerprint, opened in self._plans.opened.items():
-            samples += metrics.runtime_samples(fingerprint, opened.runtime.stats())
-            samples += metrics.model_samples(fingerprint, opened.rankers.stats())
-        return samples
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    path = request.scope["path"]
+    headers: dict[str, str] = {}
+    if not isinstance(error, HTTPException):
+        refusal = as_refusal(error)
+    elif error.status_code == 405:
+        headers.update(error.headers or {})
+        refusal = ServiceError(405, f"this route takes {headers['Allow']}, not {request.method}")
+    else:
+        refusal = ServiceError(404, f"there is nothing at {path}; /openapi.json lists the routes")
+    if refusal.status == 500:
+        log(logging.ERROR, "a request failed", error, path=path)
+    if refusal.status == 408 or "expect" in request.headers:
+        # The rest of the body may never come, and the next request would be read as that rest.
+        headers["connection"] = "close"
+    request.scope[_REFUSAL] = shortened(refusal.message)
+    response = error_response(refusal)
+    response.headers.update(headers)
+    return response
 
 
-async def _answer(
-    work: Callable[[Headers], Awaitable[Response]], scope: Mapping[str, Any], methods: tuple[str, ...]
-) -> Response:
-    if scope["method"] not in methods:
-        refusal = error_response(405, f"this route takes {methods[0]}, not {scope['method']}")
-        return refusal._replace(headers=((b"allow", ", ".join(methods).encode()),))
-    try:
-        return await work(dict(scope["headers"]))
-    except ServiceError as error:
-        return error_response(error.status, error.message, error.field)
-    except InputError as error:
-        return error_response(422, str(error), "body")
-    except StateError as error:
-        return error_response(503, str(error))
-    except Exception as error:
-        log(logging.ERROR, "a request failed", error, path=scope["path"])
-        return error_response(500, "the request failed; the service's log has the cause")
+class _AccessLog:
+    """Middleware that logs a line for each request, just before its response is sent."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        start_s = time.monotonic()
+
+        async def log_and_send(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                elapsed_ms = round((time.monotonic() - start_s) * 1000, 3)
+                outcome = {
+                    "status": message["status"],
+                    "elapsed_ms": elapsed_ms,
+                    "refusal": scope.get(_REFUSAL),
+                }
+                log(logging.INFO, "request", None, method=scope["method"], path=scope["path"], **outcome)
+            await send(message)
+
+        await self._app(scope, receive, log_and_send)

@@ -1,4 +1,4 @@
-"""One HTTP connection: Uvicorn's httptools protocol, with what it lacks for a service on an open port.
+"""One HTTP connection: Uvicorn's httptools protocol, with the limits that a service on an open port needs.
 
 Uvicorn drops the body of a request that offers an upgrade (https://github.com/Kludex/uvicorn/issues/2722).
 Its h11 protocol does not, but costs a sixth to a third of the request rate. Neither limits how long the
@@ -45,7 +45,7 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._unset_keepalive_if_required()
-        self._header_bytes += len(data)  # Set back to 0 by whatever in the data is not a header.
+        self._header_bytes += len(data)  # The parser resets this to 0 once it is past the headers.
         try:
             self._parse(data)
             if self._header_bytes:
@@ -78,7 +78,7 @@ class Connection(HttpToolsProtocol):
         self.transport.abort()  # A plain close would keep an answer that nobody reads in memory for ever.
 
     def _parse(self, data: bytes) -> None:
-        """The parser stops at an upgrade offer, so a new one is given the same request without the offer."""
+        """Feeds the parser. It stops at an upgrade offer, so a new parser gets the request without it."""
         while True:
             try:
                 return self.parser.feed_data(data)

@@ -2,14 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+
+from starlette.types import Receive
 
 from skewless.errors import ServiceError
 from skewless.online.service.api import SMALL_BODY_BYTES
-
-Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 
 BODY_TIMEOUT_S = 20
 
@@ -26,9 +24,9 @@ class _Upload:
 
 
 class Uploads:
-    """The bodies of one lane, from their first byte until their request is answered.
+    """Tracks the bodies bound for one work queue, from their first byte until their request is answered.
 
-    A body that is still arriving holds nothing but its bytes. When memory is short, slow uploads are ended,
+    A body that is still arriving takes no place in the queue. When memory is short, slow uploads are ended,
     oldest first, so that they cannot keep out a caller who sends promptly.
     """
 
@@ -38,7 +36,7 @@ class Uploads:
         self.held_bytes = 0
 
     async def read(self, receive: Receive, declared_bytes: int) -> bytes:
-        """The whole body, which counts as held until it is passed to `release`."""
+        """Returns the whole body, which counts as held until it is passed to `release`."""
         self._check_size(declared_bytes)
         upload = _Upload(asyncio.timeout(BODY_TIMEOUT_S), time.monotonic())
         self._arriving[upload] = None
@@ -66,7 +64,11 @@ class Uploads:
 
     def _check_size(self, size: int) -> None:
         if size > self._max_body_bytes:
-            raise ServiceError(413, f"body is larger than {self._max_body_bytes:,} bytes", "body")
+            raise ServiceError(
+                413,
+                f"body is larger than {self._max_body_bytes:,} bytes, the limit of --max-body-bytes",
+                "body",
+            )
 
     def _add(self, upload: _Upload, piece: bytes) -> None:
         size = len(upload.received) + len(piece)

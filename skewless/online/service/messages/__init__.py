@@ -1,29 +1,58 @@
-"""Reads and writes the bodies of HTTP requests and responses."""
+"""The service's requests and responses, and their conversion from and to bytes.
 
-from skewless.online.service.messages.answers import (
-    accepted_format,
-    arrow_stream,
-    features_answer,
-    tensors_answer,
+`definitions` declares them. `bodies` parses a request with `json_input` or `arrow_input`, within the
+`memory_limits`, and checks it with `validation` and `value_types`. `event_batches` does that in pieces for a
+batch of rows. `json_output` and `tensor_output` build the features of a response.
+"""
+
+from skewless.online.service.messages.bodies import checked_columns, decode_request
+from skewless.online.service.messages.definitions import (
+    ErrorResponse,
+    EventsRequest,
+    EventsResponse,
+    FeaturesRequest,
+    FeaturesResponse,
+    LookupRequest,
+    RankRequest,
+    RankResponse,
+    WinsRequest,
+    WinsResponse,
 )
-from skewless.online.service.messages.bodies import Form, columns_in, read_fields
 from skewless.online.service.messages.event_batches import read_events
-from skewless.online.service.messages.json_input import WHOLE_NUMBER, check_values, mistyped
 from skewless.online.service.messages.json_output import json_array
 from skewless.online.service.messages.tensor_output import SplitTensors
+from skewless.online.service.messages.validation import mistyped, reading_field
+from skewless.online.service.messages.value_types import (
+    Float64,
+    Int64,
+    accepted_type,
+    check_values,
+    list_of,
+    returned_type,
+)
 
 __all__ = [
-    "WHOLE_NUMBER",
-    "Form",
+    "ErrorResponse",
+    "EventsRequest",
+    "EventsResponse",
+    "FeaturesRequest",
+    "FeaturesResponse",
+    "Float64",
+    "Int64",
+    "LookupRequest",
+    "RankRequest",
+    "RankResponse",
     "SplitTensors",
-    "accepted_format",
-    "arrow_stream",
+    "WinsRequest",
+    "WinsResponse",
+    "accepted_type",
     "check_values",
-    "columns_in",
-    "features_answer",
+    "checked_columns",
+    "decode_request",
     "json_array",
+    "list_of",
     "mistyped",
     "read_events",
-    "read_fields",
-    "tensors_answer",
+    "reading_field",
+    "returned_type",
 ]

@@ -1,15 +1,14 @@
-"""Arrow IPC bodies. Nothing is let in that would take far more memory than its bytes on the wire."""
+"""Parses Arrow IPC bodies, and refuses those that would take far more memory than their size."""
 
 import struct
 from collections import Counter
 from collections.abc import Mapping
-from datetime import datetime
 
 import pyarrow as pa
 
 from skewless.errors import ServiceError
-from skewless.online.service.messages.json_input import KINDS
 from skewless.online.service.messages.memory_limits import ARROW_VALUE_BYTES, check_memory
+from skewless.online.service.messages.value_types import WANTED
 from skewless.pipelines.columns import DataType
 from skewless.pipelines.intake.values import MAX_NESTING
 
@@ -29,20 +28,22 @@ _PLAIN_TYPES = (
     pa.types.is_map,
     pa.types.is_struct,
 )
-_JSON_KINDS = (
-    (pa.types.is_boolean, bool),
-    (pa.types.is_integer, int),
-    (pa.types.is_floating, float),
-    (pa.types.is_decimal, float),
-    (pa.types.is_map, dict),
-    (pa.types.is_struct, dict),
-    (pa.types.is_nested, list),
-    (pa.types.is_temporal, datetime),
+# The first test that an Arrow type passes gives the kinds of column that accept it. Any other type is text.
+_ACCEPTED_BY = (
+    (pa.types.is_boolean, {"bool"}),
+    (pa.types.is_integer, {"int64", "float64", "timestamp"}),
+    (pa.types.is_floating, {"int64", "float64"}),
+    (pa.types.is_decimal, {"int64", "float64"}),
+    (pa.types.is_map, {"map"}),
+    (pa.types.is_struct, {"map"}),
+    (pa.types.is_nested, {"list"}),
+    (pa.types.is_temporal, {"timestamp"}),
 )
+_ACCEPT_TEXT = {"string", "int64", "timestamp"}
 
 
 def parse_arrow(body: bytes, field: str) -> pa.Table:
-    """`field` is what the table stands for."""
+    """Returns the stream's table. `field` is the request's field that it stands for, which refusals name."""
     try:
         source = pa.BufferReader(body)
         reader = pa.ipc.open_stream(source)
@@ -65,7 +66,7 @@ def parse_arrow(body: bytes, field: str) -> pa.Table:
 
 
 def check_table(table: pa.Table, types: Mapping[str, DataType], field: str) -> None:
-    """Holds the columns to the kinds of value that JSON is held to. One of nulls may have any type."""
+    """Raises 422 for the kinds of value that are refused in JSON too. A column of nulls may have any type."""
     for name in table.column_names:
         if name in types:
             for chunk in table[name].chunks:
@@ -75,11 +76,9 @@ def check_table(table: pa.Table, types: Mapping[str, DataType], field: str) -> N
 def _check_kind(values: pa.Array, type_: DataType, field: str) -> None:
     if values.null_count == len(values):
         return
-    allowed, wanted = KINDS[type_.kind]
-    kind = next((kind for is_kind, kind in _JSON_KINDS if is_kind(values.type)), str)
-    if not (type_.kind == "timestamp" if kind is datetime else kind in allowed):
-        raise ServiceError(422, f"{field}: expected {wanted}, not {values.type}", field)
-    if kind is list:
+    if type_.kind not in next((kinds for test, kinds in _ACCEPTED_BY if test(values.type)), _ACCEPT_TEXT):
+        raise ServiceError(422, f"{field}: expected {WANTED[type_.kind]}, not {values.type}", field)
+    if type_.kind == "list":
         _check_kind(values.flatten(), type_.element, field)
 
 
@@ -93,7 +92,10 @@ def _check_type(type_: pa.DataType, field: str, depth: int) -> None:
 
 
 def _check_batches(body: bytes, field: str) -> None:
-    """Reads the headers, which are flatbuffers, since PyArrow shows neither compression nor nested sizes."""
+    """Refuses batches that are compressed, too many or too large, before they are read.
+
+    It parses their headers, which are flatbuffers, since PyArrow shows neither compression nor nested sizes.
+    """
     values = 0
     for number, message in enumerate(pa.ipc.MessageReader.open_stream(body)):
         if number > _MAX_BATCHES:
@@ -111,7 +113,7 @@ def _check_batches(body: bytes, field: str) -> None:
 
 
 def _child(buffer: bytes, table: int, slot: int) -> int:
-    """Where a flatbuffer table's field points, or 0 if it is absent."""
+    """Returns the offset that a field of a flatbuffer table points to, or 0 if the field is absent."""
     slots = table - struct.unpack_from("<i", buffer, table)[0]
     entry = 4 + 2 * slot
     if entry >= struct.unpack_from("<H", buffer, slots)[0]:

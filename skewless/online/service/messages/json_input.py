@@ -1,8 +1,8 @@
-"""JSON bodies: parsed within the limits on nesting and memory, and held to the schema's kinds of value."""
+"""Parses JSON bodies within the limits on nesting and memory. A large batch of rows is parsed in pieces."""
 
 import re
 from collections.abc import Iterator, Mapping
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,32 +10,17 @@ import orjson
 
 from skewless.errors import ServiceError
 from skewless.online.service.messages.memory_limits import check_json_memory
-from skewless.pipelines.columns import DataType
-from skewless.pipelines.intake.values import MAX_NESTING, brief
+from skewless.pipelines.intake.values import MAX_NESTING
 from skewless.pipelines.jit import Ints
 
-WHOLE_NUMBER = re.compile(r"-?[0-9]{1,19}")
-
-_NULL = type(None)
-KINDS: dict[str, tuple[set[type], str]] = {
-    "bool": ({bool, _NULL}, "true or false"),
-    "int64": ({int, float, str, _NULL}, "a whole number, or its digits as text"),
-    "float64": ({int, float, _NULL}, "a number"),
-    "timestamp": ({int, str, _NULL}, "milliseconds or ISO 8601 text"),
-    "string": ({str, _NULL}, "text"),
-    "list": ({list, _NULL}, "a list"),
-    "map": ({dict, _NULL}, "an object"),
-}
-"""For each kind of column, the kinds of JSON value that it takes, and their name in a refusal."""
-
-_STEPS = np.zeros(256, np.int8)
-_STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
+_DEPTH_CHANGES = np.zeros(256, np.int8)
+_DEPTH_CHANGES[list(b"[{")], _DEPTH_CHANGES[list(b"]}")] = 1, -1
 _PIECE_BYTES = 128 << 10
 _ROWS_START = re.compile(rb'[ \t\r\n]*\{[ \t\r\n]*"rows"[ \t\r\n]*:[ \t\r\n]*\[')
 
 
 class RowSplit(NamedTuple):
-    """`bounds` are the places of the list's two brackets and, between them, of some commas that end a row."""
+    """Where to cut a list of rows. `bounds` are the offsets of its `[`, of some commas and of its `]`."""
 
     row_count: int
     bounds: list[int]
@@ -53,7 +38,7 @@ def parse_json(text: bytes, field: str = "body") -> Any:
 
 
 def split_rows(body: bytes) -> RowSplit | None:
-    """Where a large `{"rows": [...]}` can be cut. None for a small body, or one of another shape."""
+    """Finds where a large `{"rows": [...]}` can be cut. Returns None for a small body, or any other JSON."""
     if len(body) <= _PIECE_BYTES or not (start := _ROWS_START.match(body)):
         return None
     end = body.rfind(b"]")
@@ -70,7 +55,7 @@ def split_rows(body: bytes) -> RowSplit | None:
 
 
 def parse_rows(body: bytes, split: RowSplit) -> Iterator[list[Any]]:
-    """The rows of each piece in turn."""
+    """Yields the rows of each piece in turn."""
     for start, end in pairwise(split.bounds):
         piece = b"[%b]" % body[start + 1 : end]
         check_json_memory(piece, "rows")
@@ -85,40 +70,8 @@ def parse_rows(body: bytes, split: RowSplit) -> Iterator[list[Any]]:
         yield rows
 
 
-def check_values(given: Mapping[str, Any], types: Mapping[str, DataType], field: str) -> None:
-    """Intake reads files too, so it would take `true` for the id 1. A ranker that sends that has a bug."""
-    for name, type_ in types.items():
-        _check_kinds([given.get(name)], type_, f"{field}.{name}")
-
-
-def check_columns(given: Mapping[str, Any], types: Mapping[str, DataType], field: str) -> None:
-    for name, type_ in types.items():
-        if not isinstance(values := given.get(name, []), list):
-            raise mistyped(f"{field}.{name}", values, "a list with a value for each row")
-        _check_kinds(values, type_, f"{field}.{name}")
-
-
-def mistyped(field: str, value: object, wanted: str) -> ServiceError:
-    return ServiceError(422, f"{field}: expected {wanted}, not {brief(value)}", field)
-
-
-def _check_kinds(values: list[Any], type_: DataType, field: str) -> None:
-    allowed, wanted = KINDS[type_.kind]
-    kinds = set(map(type, values))
-    if not kinds <= allowed:
-        raise mistyped(field, next(value for value in values if type(value) not in allowed), wanted)
-    if type_.kind == "int64" and str in kinds:
-        texts = list(filter(str.__instancecheck__, values))
-        if not all(map(WHOLE_NUMBER.fullmatch, texts)):
-            raise mistyped(field, next(text for text in texts if not WHOLE_NUMBER.fullmatch(text)), wanted)
-    elif type_.children:
-        filled = filter(None, values)
-        elements = chain.from_iterable(map(dict.values, filled) if type_.kind == "map" else filled)
-        _check_kinds(list(elements), type_.element, field)
-
-
 def _commas(text: bytes, field: str) -> Iterator[tuple[Ints, Ints]]:
-    """For each piece of the text, the places and depths of the commas outside strings. Nothing is parsed.
+    """Yields the offsets and depths of the commas outside strings, piece by piece, without parsing the text.
 
     Raises 422 where the nesting is too deep.
     """
@@ -128,7 +81,7 @@ def _commas(text: bytes, field: str) -> Iterator[tuple[Ints, Ints]]:
     for start in range(0, len(plain), _PIECE_BYTES):
         piece = np.frombuffer(plain[start : start + _PIECE_BYTES], np.uint8)
         in_text = np.logical_xor.accumulate(piece == ord('"')) ^ quoted
-        depths = np.where(in_text, 0, _STEPS[piece]).cumsum(dtype=np.int32) + depth
+        depths = np.where(in_text, 0, _DEPTH_CHANGES[piece]).cumsum(dtype=np.int32) + depth
         too_deep = depths > MAX_NESTING
         colons = np.flatnonzero((piece == ord(":")) & ~in_text & ~np.logical_or.accumulate(too_deep))
         for level in (1, 2):
@@ -143,7 +96,7 @@ def _commas(text: bytes, field: str) -> Iterator[tuple[Ints, Ints]]:
 
 
 def _path(text: bytes, last_colons: Mapping[int, int], field: str) -> str:
-    """The outermost two keys above a place, from the last colon before it at each of their levels."""
+    """Names the field that is too deep, from the keys before the last colons at the two outermost levels."""
     keys = []
     for _, colon in sorted(last_colons.items()):
         if colon >= last_colons.get(1, len(text)):

@@ -1,19 +1,19 @@
-"""How much memory a body may take once it is read.
+"""Limits the memory that a body may take once it is decoded.
 
 A body's size alone does not bound that: `{},` is 3 bytes on the wire and 100 in memory, and a column of
-nulls in Arrow is none. So what a body holds is counted before it is decoded, and priced by the figures
-here, which were measured as peak resident memory.
+nulls in Arrow is none. So what a body holds is counted before it is decoded, and its memory is estimated
+from the figures here, which were measured as peak resident memory.
 """
 
 from skewless.errors import ServiceError
 
 ARROW_VALUE_BYTES = 16
 CELL_BYTES = 30
-"""One of a source's columns in one row, or one element of a list, with the copies that ingest makes."""
+"""The memory for one column of one row, or one element of a list, with the copies that ingest makes."""
 ROW_BYTES = 200
-"""Merging one row into the store."""
+"""The memory to merge one row into the store."""
 BAD_ROW_BYTES = 1200
-"""A row that is set aside, with its line in the quarantine."""
+"""The memory for one bad row, with its line in the quarantine."""
 
 _JSON_BYTES = {b",": 56, b":": 40, b"[": 100, b"{": 100}
 _FOR_ANY_BODY_BYTES = 64 << 20
@@ -33,6 +33,9 @@ def check_memory(needed_bytes: int, body_bytes: int, field: str) -> None:
 
 
 def check_json_memory(text: bytes, field: str) -> None:
-    """For JSON that is decoded at once. Marks in strings count too, since intake may read those as JSON."""
+    """Raises 413 if parsing `text` at once would take too much memory.
+
+    Brackets and commas inside strings count too, since intake may parse those strings as JSON.
+    """
     if len(text) > _NEVER_TOO_LARGE_BYTES:
         check_memory(sum(text.count(mark) * size for mark, size in _JSON_BYTES.items()), len(text), field)

@@ -1,4 +1,4 @@
-"""The model's input for a ranker in another language, with what all candidates share sent once."""
+"""Builds the `tensors` layout: the model's input, in which values that all candidates share are sent once."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,7 +12,7 @@ from skewless.pipelines.specs import Scene, varying_by_candidate
 
 
 class SplitTensors:
-    """The scene's tensors in two parts, `request` of one row and `candidates`. The plan fixes the split."""
+    """Splits a scene's tensors in two: `request`, of one row, and `candidates`. The plan fixes the split."""
 
     def __init__(self, scene: Scene) -> None:
         varying = varying_by_candidate(scene)
@@ -29,8 +29,8 @@ class SplitTensors:
             for name, part in self.parts.items()
         }
 
-    def of(self, columns: Mapping[str, Column], length: int) -> dict[str, Any]:
-        """Matrices are flat, row after row. `columns` says where each of theirs goes in the whole."""
+    def build(self, columns: Mapping[str, Column], length: int) -> dict[str, Any]:
+        """Returns both parts. Each matrix is flat, with the places of its columns in the whole matrix."""
         tensors: dict[str, Any] = {
             "dense_names": self.whole.dense_names,
             "sparse_names": self.whole.sparse_names,

@@ -13,7 +13,7 @@ def log(level: int, message: str, error: BaseException | None = None, **fields: 
 
 
 def log_as_json() -> None:
-    """For the whole process: the server's own messages and warnings too."""
+    """Switches the whole process to this format, including Uvicorn's messages and Python's warnings."""
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

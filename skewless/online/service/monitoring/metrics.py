@@ -1,22 +1,27 @@
-"""Prometheus metrics. Each worker's series carry its number, so that a restart resets only its own."""
+"""The service's Prometheus metrics.
+
+Each worker lists its own samples, and the worker that is scraped joins them. Every series has the worker's
+number as a label, so the restart of one worker resets only its own series.
+"""
 
 import time
-from bisect import bisect_left
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import accumulate
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from skewless.prometheus import heading, sample_line
+from prometheus_client import Counter, Histogram, Metric, ProcessCollector, generate_latest
+
+from skewless.online.service.api import Plans, Right, WorkQueue
+from skewless.online.service.monitoring.readiness import Readiness
 
 Sample = tuple[str, dict[str, str], float]
-_Series = tuple[str, str, str]
+"""A metric's name without the prefix, its labels and its value."""
 
+_PREFIX = "skewless_"
 _BUCKETS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
 _LATENCY = "request_seconds"
 
-FAMILIES = {
+# A family is a counter if its name ends in `_total`. The latency is a histogram, and the rest are gauges.
+_FAMILIES = {
     "ready": "1 if the worker is warm, its store answers and its logs can be written, else 0",
     "plan_info": "1 for each plan that is served",
     "requests_total": "Requests under /v1, by route, scene or source, and status",
@@ -42,63 +47,77 @@ FAMILIES = {
 }
 
 
-class RequestCounts:
-    """Touched only on the event loop."""
+class WorkerMetrics:
+    """Counts one worker's requests, and reads its other metrics when they are asked for."""
 
-    def __init__(self) -> None:
-        self._statuses: Counter[tuple[str, str, str, int]] = Counter()
-        self._buckets: dict[_Series, list[int]] = defaultdict(lambda: [0] * (len(_BUCKETS_S) + 1))
-        self._sums_s: dict[_Series, float] = defaultdict(float)
+    def __init__(self, plans: Plans, readiness: Readiness, queues: Mapping[Right, WorkQueue]) -> None:
+        self._plans, self._readiness, self._queues = plans, readiness, queues
+        self._process = ProcessCollector(registry=None)
+        self._requests, self._latency = {}, {}
+        for kind in ("scene", "source"):  # The kind is the name of a label, so each has its own instruments.
+            self._requests[kind] = Counter("requests", "", ["route", kind, "status"], registry=None)
+            self._latency[kind] = Histogram(_LATENCY, "", ["route", kind], buckets=_BUCKETS_S, registry=None)
 
-    def add(self, route: str, kind: str, name: str, status: int, elapsed_s: float) -> None:
-        self._statuses[route, kind, name, status] += 1
-        self._buckets[route, kind, name][bisect_left(_BUCKETS_S, elapsed_s)] += 1
-        self._sums_s[route, kind, name] += elapsed_s
+    def count_request(self, route: str, kind: str, name: str, status: int, elapsed_s: float) -> None:
+        """Records a request to the scene or source `name`."""
+        plan = self._plans.plan
+        if name not in (plan.scenes if kind == "scene" else plan.sources):
+            name = ""  # Otherwise callers could create any number of series.
+        self._requests[kind].labels(route, name, status).inc()
+        self._latency[kind].labels(route, name).observe(elapsed_s)
 
-    def samples(self) -> Iterator[Sample]:
-        for (route, kind, name, status), count in self._statuses.items():
-            yield "requests_total", {"route": route, kind: name, "status": str(status)}, count
-        for (route, kind, name), counts in self._buckets.items():
-            labels = {"route": route, kind: name}
-            for bound, count in zip([*map(str, _BUCKETS_S), "+Inf"], accumulate(counts), strict=True):
-                yield f"{_LATENCY}_bucket", {**labels, "le": bound}, count
-            yield f"{_LATENCY}_sum", labels, self._sums_s[route, kind, name]
-            yield f"{_LATENCY}_count", labels, sum(counts)
+    def samples(self) -> list[Sample]:
+        samples: list[Sample] = [("ready", {}, int(self._readiness.status() == "ready"))]
+        for instrument in (*self._requests.values(), *self._latency.values()):
+            (family,) = instrument.collect()
+            samples += [sample[:3] for sample in family.samples if not sample.name.endswith("_created")]
+        for family in self._process.collect():
+            if family.name == "process_resident_memory_bytes":
+                samples.append(("resident_memory_bytes", {}, family.samples[0].value))
+        samples += [
+            ("pending_requests", {"lane": name}, queue.pending) for name, queue in self._queues.items()
+        ]
+        for fingerprint, opened in self._plans.opened.items():
+            stats, models = opened.runtime.stats(), opened.rankers.stats()
+            own = [
+                ("plan_info", {}, 1),
+                *_store_samples(stats),
+                *_serving_samples(stats),
+                *_model_samples(models),
+            ]
+            samples += [
+                (name, {"plan": fingerprint, **labels}, v) for name, labels, v in own if v is not None
+            ]
+        return samples
 
 
-def runtime_samples(fingerprint: str, stats: Mapping[str, Any]) -> Iterator[Sample]:
-    for name, labels, value in (*_store_samples(stats), *_serving_samples(stats), ("plan_info", {}, 1)):
-        if value is not None:
-            yield name, {"plan": fingerprint, **labels}, value
+class _Scrape(NamedTuple):
+    """A Prometheus collector of every worker's samples. Those of a worker that did not answer are None."""
+
+    by_worker: Mapping[int, Iterable[Sample] | None]
+
+    def collect(self) -> Iterable[Metric]:
+        families = {}
+        for name, meaning in _FAMILIES.items():
+            kind = "histogram" if name == _LATENCY else "counter" if name.endswith("_total") else "gauge"
+            families[name] = Metric(_PREFIX + name.removesuffix("_total"), f"{meaning}.", kind)
+        for worker, samples in self.by_worker.items():
+            for name, labels, value in samples or [("ready", {}, 0)]:
+                family = families[_LATENCY if name.startswith(_LATENCY) else name]
+                family.add_sample(_PREFIX + name, {**labels, "worker": str(worker)}, value)
+        return families.values()
 
 
-def model_samples(fingerprint: str, models: Mapping[str, Mapping[str, Any]]) -> Iterator[Sample]:
+def exposition(by_worker: Mapping[int, Iterable[Sample] | None]) -> bytes:
+    """Returns the text for /metrics. A worker that did not answer has only `ready`, which is 0."""
+    return generate_latest(_Scrape(by_worker))
+
+
+def _model_samples(models: Mapping[str, Mapping[str, Any]]) -> Iterator[Sample]:
     for scene, stats in models.items():
-        labels = {"plan": fingerprint, "scene": scene}
-        yield "model_refusals_total", labels, stats["refusals"]
+        yield "model_refusals_total", {"scene": scene}, stats["refusals"]
         if stats["id"]:
-            yield "model_info", {**labels, "model": stats["id"]}, 1
-
-
-def memory_samples() -> Iterator[Sample]:
-    if (status := Path("/proc/self/status")).exists():
-        kibibytes = status.read_bytes().partition(b"VmRSS:")[2].split()[0]
-        yield "resident_memory_bytes", {}, int(kibibytes) << 10
-
-
-def exposition(by_worker: Mapping[int, Iterable[Sample] | None]) -> str:
-    """A worker that did not answer is not ready, and has no other series."""
-    lines = defaultdict(list)
-    for worker, samples in by_worker.items():
-        for name, labels, value in samples or [("ready", {}, 0)]:
-            family = _LATENCY if name.startswith(_LATENCY) else name
-            lines[family].append(sample_line(f"skewless_{name}", {**labels, "worker": str(worker)}, value))
-    return "".join(_heading(family) + "".join(lines[family]) for family in FAMILIES)
-
-
-def _heading(family: str) -> str:
-    kind = "histogram" if family == _LATENCY else None
-    return heading(f"skewless_{family}", f"{FAMILIES[family]}.", kind=kind)
+            yield "model_info", {"scene": scene, "model": stats["id"]}, 1
 
 
 def _store_samples(stats: Mapping[str, Any]) -> Iterator[Sample]:

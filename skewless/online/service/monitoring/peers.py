@@ -1,4 +1,4 @@
-"""A probe or a scrape reaches one worker, which asks the others, so that it answers for them all."""
+"""Lets the one worker that a probe or a scrape reaches ask the others, so that it can answer for all."""
 
 import asyncio
 from collections.abc import Callable
@@ -12,7 +12,7 @@ _TIMEOUT_S = 2.0
 
 
 class Peers:
-    """Each worker has a Unix socket in a private `folder`, and writes its reply to a question there."""
+    """Each worker listens on a Unix socket in the private `folder`, and replies to questions in JSON."""
 
     def __init__(self, folder: Path, workers: int, number: int) -> None:
         self.number = number
@@ -28,7 +28,7 @@ class Peers:
             self._server = await asyncio.start_unix_server(self._reply, self._paths[self.number])
 
     async def ask(self, question: str) -> dict[int, Any]:
-        """Each worker's reply by its number, or None for one that gave none in time."""
+        """Returns each worker's reply by its number, with None for a worker that did not reply in time."""
         replies = await asyncio.gather(*(self._ask(number, question) for number in range(len(self._paths))))
         return dict(enumerate(replies))
 

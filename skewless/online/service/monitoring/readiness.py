@@ -10,17 +10,17 @@ from skewless.online.service.api import Plans
 from skewless.online.service.monitoring.logs import log
 
 _INTERVAL_S = 0.25
-_SILENCE_S = 5.0
+_MAX_SILENCE_S = 5.0
 
 
 class Readiness:
-    """A store that is down is waited for. Any other failure to open calls `give_up`, and is the `failure`."""
+    """Waits for a store that is down. On any other failure to open, it sets `failure` and calls `give_up`."""
 
     def __init__(self, plans: Plans, give_up: Callable[[], None]) -> None:
         self.failure: Exception | None = None
         self._plans = plans
         self._give_up = give_up
-        self._verdict = "starting: opening the store and warming up"
+        self._status = "starting: opening the store and warming up"
         self._answered_s = 0.0
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="skewless-readiness")
@@ -32,18 +32,18 @@ class Readiness:
         self._stopping.set()
         self._thread.join()
 
-    def verdict(self) -> str:
-        """`ready`, or why not."""
-        if self._verdict == "ready" and time.monotonic() - self._answered_s > _SILENCE_S:
-            return f"the store has not answered for {_SILENCE_S:g} s"
-        return self._verdict
+    def status(self) -> str:
+        """Returns `ready`, or the reason why the worker is not."""
+        if self._status == "ready" and time.monotonic() - self._answered_s > _MAX_SILENCE_S:
+            return f"the store has not answered for {_MAX_SILENCE_S:g} s"
+        return self._status
 
     def _watch(self) -> None:
         try:
             while True:
-                if (verdict := self._probe()) != self._verdict:
-                    log(logging.INFO if verdict == "ready" else logging.WARNING, verdict)
-                    self._verdict = verdict
+                if (status := self._probe()) != self._status:
+                    log(logging.INFO if status == "ready" else logging.WARNING, status)
+                    self._status = status
                 if self._stopping.wait(_INTERVAL_S):
                     return
         except Exception as error:

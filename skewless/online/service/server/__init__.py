@@ -1,4 +1,4 @@
-"""The processes that listen, and what keeps them healthy under load."""
+"""Runs the service: `supervisor` opens the port and starts each `worker`, which runs the HTTP application."""
 
 from skewless.online.service.server import supervisor
 

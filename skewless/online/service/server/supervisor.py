@@ -27,7 +27,7 @@ _RESTART_PAUSE_S = 0.5
 
 
 def serve(plan: Plan, settings: ServiceSettings, scratch: Path) -> None:
-    """`scratch` is a private folder, for the sockets over which workers talk."""
+    """Serves until a signal. `scratch` is a private folder for the sockets over which the workers talk."""
     family, address = _resolve(settings)
     access = Access(settings, on_loopback=ipaddress.ip_address(address[0]).is_loopback)
     listeners = _listen(family, address, settings.workers)
@@ -57,9 +57,13 @@ def _resolve(settings: ServiceSettings) -> tuple[socket.AddressFamily, tuple[str
 
 
 def _listen(family: socket.AddressFamily, address: tuple[str, int], count: int) -> list[socket.socket]:
-    """Linux spreads connections evenly over sockets that share a port. Of one socket, a worker takes most."""
+    """Returns a socket for each worker.
+
+    Linux spreads connections evenly over sockets that share a port. If the workers shared one socket, one of
+    them would take most connections.
+    """
     try:
-        # Bound alone first, or a second service could share the port unnoticed.
+        # The port is first bound without sharing, so that another service on it is noticed.
         with closing(socket.create_server(address, family=family, backlog=BACKLOG)) as alone:
             if count == 1 or sys.platform != "linux":
                 return [alone.dup() for _ in range(count)]
@@ -71,7 +75,7 @@ def _listen(family: socket.AddressFamily, address: tuple[str, int], count: int) 
 
 
 class _Supervisor:
-    """Holds the sockets, so that connections to a worker that died wait for the one that replaces it."""
+    """Restarts workers that die. It keeps their sockets open, so that connections wait for the new one."""
 
     def __init__(self, worker: Callable[[int], Worker], listeners: list[socket.socket]) -> None:
         self._worker = worker

@@ -1,4 +1,4 @@
-"""One serving process: Uvicorn over the application, from opening the store to flushing the logs."""
+"""One serving process. It opens the store, runs the application on Uvicorn, and at last flushes the logs."""
 
 import asyncio
 import logging
@@ -10,9 +10,9 @@ import uvicorn
 import uvloop
 
 from skewless.feature_defs.plan import Plan
-from skewless.online.service.api import Access, Plans
-from skewless.online.service.http import App, Connection
-from skewless.online.service.monitoring import Peers, Readiness, log
+from skewless.online.service.api import Access, Plans, make_queues
+from skewless.online.service.http import Connection, HttpApp
+from skewless.online.service.monitoring import Peers, Readiness, WorkerMetrics, log
 from skewless.online.service.settings import ServiceSettings
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -27,9 +27,12 @@ class Worker:
     def __init__(self, plan: Plan, settings: ServiceSettings, access: Access, peers: Peers) -> None:
         self._plans = Plans(plan, settings)
         self._readiness = Readiness(self._plans, give_up=self.stop)
-        self._app = App(settings, access, self._plans, self._readiness, peers)
+        self._queues = make_queues(settings)
+        metrics = WorkerMetrics(self._plans, self._readiness, self._queues)
+        peers.reply_to("ready", self._readiness.status)
+        peers.reply_to("metrics", metrics.samples)
         config = uvicorn.Config(
-            self._app,
+            HttpApp(settings, access, self._plans, self._queues, metrics, peers).asgi,
             interface="asgi3",
             http=Connection,
             ws="none",
@@ -46,12 +49,13 @@ class Worker:
         self._peers = peers
 
     def run(self, listener: socket.socket, lifeline: int | None = None) -> None:
-        """Serves until a signal, or until the file `lifeline` ends, as it does when the supervisor dies."""
-        for number in STOP_SIGNALS:  # Uvicorn raises its signal again once it has drained: outlive that.
+        """Serves until a signal, or until the pipe `lifeline` closes, as it does when the supervisor dies."""
+        for number in STOP_SIGNALS:  # Uvicorn raises the signal again after draining, which must not kill us.
             signal.signal(number, lambda *_: self.stop())
         with ExitStack() as running:
             running.callback(self._plans.close)
-            running.callback(self._app.close)
+            for queue in self._queues.values():
+                running.callback(queue.close)
             self._readiness.start()
             running.callback(self._readiness.stop)
             uvloop.run(self._serve(listener, lifeline))
