@@ -1,4 +1,8 @@
-"""Kafka clients from users' settings, and the stage logs' way into a topic."""
+"""Connects to Kafka.
+
+`settings` checks and converts the user's client settings, and `cluster` makes consumers and producers from
+them. `log_topic` uses a producer to send the stage logs to a topic.
+"""
 
 from skewless.online.kafka.cluster import BrokersAway, Cluster, checked_topic
 from skewless.online.kafka.log_topic import LogTopic

@@ -1,4 +1,4 @@
-"""A Kafka cluster as the user names it. No message or `repr` here shows a secret."""
+"""Makes Kafka consumers and producers, and words their errors. No message or `repr` shows a secret."""
 
 import contextlib
 import logging
@@ -25,16 +25,20 @@ _BROKER = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(:[0-9]{1,5})?")
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _SECRET = re.compile("password|secret|token|proxy")
 _GRACE_S = 2
-_BROKERS_MESSAGE_BYTES = 1_000_000
+_BROKER_MAX_MESSAGE_BYTES = 1_000_000
 
 
 class BrokersAway(StreamError):
-    """What failed may work if it is tried again."""
+    """The brokers did not answer, or had no leader. The same call may work if it is tried again."""
 
 
 @dataclass(frozen=True)
 class Cluster:
-    """`settings` are kafka-python's, as text. A value `env:NAME` is read where the client runs."""
+    """The address and the client settings of a Kafka cluster.
+
+    `settings` are kafka-python's, as text. A value `env:NAME` is read from the environment of the process
+    that connects, so a secret need not be sent to Flink.
+    """
 
     brokers: str
     settings: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -46,26 +50,33 @@ class Cluster:
 
     @property
     def message_bytes(self) -> int:
-        """How much to put in a message, which leaves room for its framing."""
-        limit = typed_settings(self.settings).get("max_request_size", _BROKERS_MESSAGE_BYTES)
-        return int(0.9 * min(limit, _BROKERS_MESSAGE_BYTES))
+        """The largest payload to put in one message. It leaves room for Kafka's framing."""
+        limit = typed_settings(self.settings).get("max_request_size", _BROKER_MAX_MESSAGE_BYTES)
+        return int(0.9 * min(limit, _BROKER_MAX_MESSAGE_BYTES))
 
     def consumer(self, **options: object) -> KafkaConsumer:
-        """Connected, with no partition assigned. It never commits or resets an offset by itself."""
-        ours = {"enable_auto_commit": False, "auto_offset_reset": "none", "isolation_level": "read_committed"}
-        ours |= {"fetch_max_wait_ms": 100, "allow_auto_create_topics": False}
-        config = self._config(KafkaConsumer.DEFAULT_CONFIG, {**ours, **options})
+        """Returns a connected consumer with no partitions. It never commits or resets an offset by itself."""
+        defaults = {
+            "enable_auto_commit": False,
+            "auto_offset_reset": "none",
+            "isolation_level": "read_committed",
+        }
+        defaults |= {"fetch_max_wait_ms": 100, "allow_auto_create_topics": False}
+        config = self._config(KafkaConsumer.DEFAULT_CONFIG, {**defaults, **options})
         if config.get("group_id") is None:
             config.pop("group_instance_id", None)
-        return self._connected(KafkaConsumer, config)
+        return self._connect(KafkaConsumer, config)
 
     def producer(self, **options: object) -> KafkaProducer:
-        self.consumer().close()  # Told the brokers' version, a producer would not try to log in yet.
+        """Returns a connected producer."""
+        # A producer that is given `api_version` does not log in until it sends, so a consumer tries first.
+        self.consumer().close()
         config = self._config(KafkaProducer.DEFAULT_CONFIG, options)
-        return self._connected(_Producer, config)
+        return self._connect(_Producer, config)
 
     @contextlib.contextmanager
     def failing_to(self, action: str) -> Iterator[None]:
+        """Turns a client's error in the `with` block into a `StreamError`: "cannot `action` Kafka at..."."""
         try:
             yield
         except UnsupportedCodecError as error:
@@ -75,14 +86,18 @@ class Cluster:
             raise kind(f"cannot {action} Kafka at {self.brokers}: {self.cause(error)}") from None
 
     def cause(self, error: BaseException) -> str:
+        """Returns the error's text, with the values of secret settings hidden."""
         text = str(error) or type(error).__name__
         for name, value in typed_settings(self.settings).items():
             if value and _SECRET.search(name):
                 text = text.replace(value, "***")
         return text
 
-    def _connected(self, kind: Callable[..., Any], config: Mapping[str, Any]) -> Any:
-        """The client's own time limit holds neither in a TLS handshake nor once it is told `api_version`."""
+    def _connect(self, kind: Callable[..., Any], config: Mapping[str, Any]) -> Any:
+        """Makes a client on another thread, so as to give up on it in time.
+
+        The client's own timeout does not cover the TLS handshake, nor apply if `api_version` is given.
+        """
         made: list[Any] = []
         outcome: SimpleQueue[Exception | None] = SimpleQueue()
 
@@ -112,26 +127,35 @@ class Cluster:
         if "SSL" in given.get("security_protocol", ""):
             given["ssl_context"] = tls_context(given)
         servers = [broker.strip() for broker in self.brokers.split(",")]
-        ours = {"client_id": "skewless", "metrics_enabled": False, "bootstrap_timeout_ms": 15_000}
-        return {**ours, "reconnect_backoff_max_ms": 2_000, **options, **given, "bootstrap_servers": servers}
+        defaults = {"client_id": "skewless", "metrics_enabled": False, "bootstrap_timeout_ms": 15_000}
+        return {
+            **defaults,
+            "reconnect_backoff_max_ms": 2_000,
+            **options,
+            **given,
+            "bootstrap_servers": servers,
+        }
 
 
 class _Producer(KafkaProducer):  # type: ignore[misc]
     def __init__(self, **config: Any) -> None:
         try:
             super().__init__(**config)
-        except RuntimeError as error:  # How it says that a codec's library is missing.
+        except RuntimeError as error:  # It raises this if a codec's library is missing.
             raise UnsupportedCodecError(str(error)) from None
 
     def flush(self, timeout: float | None = None) -> None:
-        """`close` calls this, and would leave its thread running if it raised."""
+        """Does not raise on a timeout, since `close` calls this and would then leave its thread running."""
         with contextlib.suppress(KafkaTimeoutError):
             super().flush(timeout)
 
 
 @contextlib.contextmanager
 def _logged_failures(on_refusal: Callable[[Exception], None]) -> Iterator[list[Exception]]:
-    """The client tries a refused password or certificate again and again, and only logs why it fails."""
+    """Collects the connection errors that the client logs, and calls `on_refusal` for a refused login.
+
+    The client retries a refused password or certificate until it times out, and raises only the timeout.
+    """
     failures: list[Exception] = []
 
     def note(record: logging.LogRecord) -> bool:
@@ -152,5 +176,5 @@ def _logged_failures(on_refusal: Callable[[Exception], None]) -> Iterator[list[E
 
 def checked_topic(name: str) -> str:
     if not _TOPIC.fullmatch(name):
-        raise InputError(f"{name!r} is no topic name: use up to 249 letters, digits, '.', '_' and '-'")
+        raise InputError(f"{name!r} is not a topic name: use up to 249 letters, digits, '.', '_' and '-'")
     return name

@@ -1,4 +1,4 @@
-"""Sends the stage logs to a topic: one frame a message, keyed by its scene."""
+"""Sends the stage logs to a topic: each frame is one message, keyed by its scene."""
 
 import logging
 import secrets
@@ -17,9 +17,9 @@ _logger = logging.getLogger("skewless")
 
 
 class LogTopic:
-    """It does not wait for the brokers, so an outage cannot hold up the log files.
+    """A sink for the stage logs. It does not wait for the brokers, so an outage cannot hold up the files.
 
-    A process keeps to one partition, which keeps its requests ahead of their wins.
+    A process writes to one partition, so that its requests are read before their wins.
     """
 
     def __init__(self, destination: KafkaLog) -> None:
@@ -28,7 +28,7 @@ class LogTopic:
         self._limit = cluster.message_bytes
         self._producer = cluster.producer(max_block_ms=5_000)
         self._failures: list[BaseException] = []
-        self._last: Any = None
+        self._last_send: Any = None
         try:
             with cluster.failing_to(f"find topic {topic!r} in"):
                 self._partition = secrets.choice(sorted(self._producer.partitions_for(topic)))
@@ -39,13 +39,13 @@ class LogTopic:
     def write(self, batch: StageBatch, frame: bytes) -> None:
         with self._cluster.failing_to("write to"):
             for message in _messages(batch, frame, self._limit):
-                self._last = self._producer.send(
+                self._last_send = self._producer.send(
                     self._topic, message, batch.scene.encode(), partition=self._partition
                 )
-                self._last.add_errback(self._failures.append)
+                self._last_send.add_errback(self._failures.append)
 
     def flush(self) -> None:
-        """Raises if messages have been given up on since the last call."""
+        """Raises `StreamError` if the producer has given up on any message since the last call."""
         if count := len(self._failures):
             cause = self._cluster.cause(self._failures[0])
             del self._failures[:count]
@@ -55,8 +55,10 @@ class LogTopic:
         try:
             self._producer.flush(_CLOSE_WAIT_S)
             self.flush()
-            if not (self._last is None or self._last.is_done):
-                raise StreamError(f"topic {self._topic!r} has not taken the last in {_CLOSE_WAIT_S} s")
+            if not (self._last_send is None or self._last_send.is_done):
+                raise StreamError(
+                    f"topic {self._topic!r} has not acknowledged the last message in {_CLOSE_WAIT_S} s"
+                )
         except StreamError as error:
             _logger.error("stage log records are only in the files: %s", error)
         finally:
@@ -64,6 +66,7 @@ class LogTopic:
 
 
 def _messages(batch: StageBatch, frame: bytes, limit: int) -> Iterator[bytes]:
+    """Yields the frame, or if it is too large for one message, the frames of its halves."""
     count = len(batch.records.call)
     if len(frame) <= limit or count == 1:
         yield frame

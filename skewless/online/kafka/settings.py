@@ -1,4 +1,4 @@
-"""Users' client settings, from text to what kafka-python takes. No message here shows a value."""
+"""Converts users' client settings from text to what kafka-python takes. No error message shows a value."""
 
 import os
 import ssl
@@ -12,16 +12,16 @@ from skewless.errors import InputError, suggest
 
 _FROM_ENVIRONMENT = "env:"
 _DEFAULTS: dict[str, Any] = {**KafkaProducer.DEFAULT_CONFIG, **KafkaConsumer.DEFAULT_CONFIG}
-# Exactly-once rests on these.
-_OURS = {"bootstrap_servers", "group_id", "enable_auto_commit", "auto_offset_reset", "transactional_id"}
+# Users may not set these, since exactly-once processing depends on them.
+_RESERVED = {"bootstrap_servers", "group_id", "enable_auto_commit", "auto_offset_reset", "transactional_id"}
 _SETTINGS = {
     name
     for name, default in _DEFAULTS.items()
     if isinstance(default, str | int | float | None)
     and not name.endswith(("serializer", "_provider", "_context"))
-    and name not in _OURS
+    and name not in _RESERVED
 }
-# The client takes a protocol that it does not know for PLAINTEXT.
+# These are checked here, since the client would treat a misspelt protocol as PLAINTEXT.
 _CHOICES = {
     "security_protocol": ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
     "sasl_mechanism": tuple(SASL_MECHANISMS),
@@ -29,16 +29,19 @@ _CHOICES = {
 
 
 def check_names(names: Iterable[str]) -> None:
-    for name in map(_spelled, names):
-        if name in _OURS:
+    for name in map(_python_name, names):
+        if name in _RESERVED:
             raise InputError(f"the Kafka setting {name!r} is Skewless's own to set")
         if name not in _SETTINGS:
             raise InputError(f"unknown Kafka setting {name!r}{suggest(name, _SETTINGS)}")
 
 
 def typed_settings(settings: Mapping[str, str]) -> dict[str, Any]:
-    """Refuses security settings that the client would ignore."""
-    values = {_spelled(name): _typed(_spelled(name), _resolved(name, str(v))) for name, v in settings.items()}
+    """Returns the settings in their own types. It refuses security settings that the client would ignore."""
+    values = {
+        _python_name(name): _typed(_python_name(name), _resolved(name, str(v)))
+        for name, v in settings.items()
+    }
     protocol = str(values.get("security_protocol", "PLAINTEXT"))
     for layer in ("SSL", "SASL"):
         given = [name for name in values if name.startswith(f"{layer.lower()}_")]
@@ -50,7 +53,11 @@ def typed_settings(settings: Mapping[str, str]) -> dict[str, Any]:
 
 
 def tls_context(values: Mapping[str, Any]) -> ssl.SSLContext:
-    """The client's own ignores `ssl_ciphers`, fails on `ssl_crlfile`, and hides an unreadable file."""
+    """Returns the TLS context for these settings.
+
+    The one that the client would build ignores `ssl_ciphers`, fails on `ssl_crlfile`, and hides the error for
+    a file that it cannot read.
+    """
     name = "ssl_cafile"
     try:
         context = ssl.create_default_context(cafile=values.get(name))
@@ -69,7 +76,7 @@ def tls_context(values: Mapping[str, Any]) -> ssl.SSLContext:
     return context
 
 
-def _spelled(name: str) -> str:
+def _python_name(name: str) -> str:
     return name.replace(".", "_")
 
 

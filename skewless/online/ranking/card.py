@@ -1,4 +1,7 @@
-"""What a model file says of itself, in its ONNX metadata. One file so holds all that a swap must change."""
+"""The model card: what Skewless must know about a model, kept in the model's own ONNX metadata.
+
+So a model is deployed by replacing one file, and can never be paired with another model's settings.
+"""
 
 import json
 from collections.abc import Mapping
@@ -14,7 +17,11 @@ Scale = Literal["probability", "logit", "raw"]
 
 
 class Card(NamedTuple):
-    """`output` holds the scores, on that `scale`. They overstate the odds by 1 / `negative_rate`."""
+    """Describes a model's inputs and scores.
+
+    `spec` lists the features that it was trained on. `output` names the output that holds the scores, which
+    are on that `scale`. If negatives were sampled, the scores overstate the odds by 1 / `negative_rate`.
+    """
 
     spec: ModelSpec
     output: str
@@ -27,6 +34,7 @@ def card_text(card: Card) -> str:
 
 
 def read_card(metadata: Mapping[str, str]) -> Card:
+    """Returns the card in a model's metadata. Raises `ModelError` if it is missing, damaged or too new."""
     if CARD_KEY not in metadata:
         raise ModelError("it has no spec; write it with `skewless.save_model`")
     try:

@@ -1,4 +1,4 @@
-"""A loaded model: from feature columns to calibrated scores. Serving and `check` both score here."""
+"""Runs an ONNX model on feature columns, and calibrates its scores. Serving and `check` both use this."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -17,11 +17,11 @@ _FLOATS, _DOUBLES, _INTS = "tensor(float)", "tensor(double)", "tensor(int64)"
 _TRIAL_ROWS = 3
 _PROBE_ROWS = 64
 _PROBABILITY_ERROR = 0.002  # Enough for a softmax in half precision.
-_FATAL_ONLY = 4
+_LOG_FATAL_ONLY = 4
 COMBINE_HEADS = "If it has several task heads, combine them into one score in the model, such as pCTR * pCVR"
 
 
-class _Tensor(NamedTuple):
+class _ModelInput(NamedTuple):
     """One of the inputs that a model may ask for, and the features that go into it."""
 
     onnx_type: str
@@ -30,14 +30,17 @@ class _Tensor(NamedTuple):
 
 
 class Model:
-    """Threads may share one. `id` is a hash of the file."""
+    """A model loaded from a file's bytes. Threads may share one. It raises `ModelError` if it cannot rank.
+
+    `id` is a hash of the file, and `inputs` are the features that the model takes.
+    """
 
     def __init__(self, content: bytes) -> None:
         self.id = model_id_of(content)
         self._session = _session(content)
         self._card = read_card(self._session.get_modelmeta().custom_metadata_map)
-        offered = _tensors(self._card.spec)
-        self._tensors = {one.name: _matching(one, offered) for one in self._session.get_inputs()}
+        offered = _offered_inputs(self._card.spec)
+        self._tensors = {one.name: _matching_input(one, offered) for one in self._session.get_inputs()}
         self.inputs = tuple(dict.fromkeys(one for each in self._tensors.values() for one in each.features))
         # A trial run finds a wrong width or a fixed batch size now, and not in the first request.
         nulls = {one.name: Column.nulls(one.type, 1) for one in self.inputs}
@@ -52,7 +55,7 @@ class Model:
             )
 
     def scores(self, columns: Mapping[str, Column], length: int) -> Floats:
-        """A column has one row or `length`. A score that is not finite comes out as NaN."""
+        """Returns a score for each of `length` rows, with NaN for one that is not finite."""
         if not length:
             return np.empty(0)
         output = self._run(self._inputs(columns, length), length)
@@ -64,7 +67,7 @@ class Model:
         return {name: tensor.build(columns, length) for name, tensor in self._tensors.items()}
 
     def _run(self, inputs: Mapping[str, Any], length: int) -> Floats:
-        """The model's output, as a matrix of one or two columns."""
+        """Returns the model's output, as a matrix of one or two columns."""
         try:
             (output,) = self._session.run([self._card.output], inputs)
         except Exception as error:  # ONNX Runtime's errors share no base class.
@@ -94,7 +97,7 @@ class Model:
         try:
             output = self._run(inputs, _PROBE_ROWS)
         except ModelError:
-            return  # A sound model may reject made-up rows. Each request's output is checked as well.
+            return  # A valid model may reject made-up rows. Each request's output is checked as well.
         self._refuse_task_heads(output)
 
     def _refuse_task_heads(self, output: Floats) -> None:
@@ -120,41 +123,42 @@ def _session(content: bytes) -> Any:
         raise missing_extra("onnx", error) from None
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # Requests are the unit of parallel work.
-    options.log_severity_level = _FATAL_ONLY
+    options.log_severity_level = _LOG_FATAL_ONLY
     try:
         return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
     except Exception as error:
         raise ModelError(f"ONNX Runtime cannot load it: {error}") from None
 
 
-def _tensors(spec: ModelSpec) -> dict[str, _Tensor]:
+def _offered_inputs(spec: ModelSpec) -> dict[str, _ModelInput]:
+    """Returns every input that a model of this spec may ask for, by name."""
     layout = TensorLayout(spec)
     dense, sparse = ([one for one in spec.inputs if one.part == part] for part in ("dense", "sparse"))
     tensors = {
-        "dense": _Tensor(_FLOATS, dense, layout.dense),
-        "sparse": _Tensor(_INTS, sparse, layout.sparse),
-        "matrix": _Tensor(
+        "dense": _ModelInput(_FLOATS, dense, layout.dense),
+        "sparse": _ModelInput(_INTS, sparse, layout.sparse),
+        "matrix": _ModelInput(
             _FLOATS, dense + sparse, lambda *rows: one_float_matrix(layout.dense(*rows), layout.sparse(*rows))
         ),
     }
     for one in spec.inputs:
         if one.part == "lists":
-            tensors |= _list_tensors(one)
+            tensors |= _list_inputs(one)
     return tensors
 
 
-def _list_tensors(feature: Input) -> dict[str, _Tensor]:
+def _list_inputs(feature: Input) -> dict[str, _ModelInput]:
     def lists(columns: Mapping[str, Column], length: int) -> Ragged:
         return to_ragged(columns[feature.name].broadcast(length))
 
     values_type = _DOUBLES if feature.type.element == FLOAT64 else _INTS
     return {
-        f"{feature.name}.values": _Tensor(values_type, [feature], lambda *rows: lists(*rows).values),
-        f"{feature.name}.offsets": _Tensor(_INTS, [feature], lambda *rows: lists(*rows).offsets),
+        f"{feature.name}.values": _ModelInput(values_type, [feature], lambda *rows: lists(*rows).values),
+        f"{feature.name}.offsets": _ModelInput(_INTS, [feature], lambda *rows: lists(*rows).offsets),
     }
 
 
-def _matching(wanted: Any, offered: Mapping[str, _Tensor]) -> _Tensor:
+def _matching_input(wanted: Any, offered: Mapping[str, _ModelInput]) -> _ModelInput:
     if wanted.name not in offered:
         raise ModelError(
             f"it takes an input {wanted.name!r}, and may take only `dense`, `sparse`, `matrix`, "
@@ -166,7 +170,7 @@ def _matching(wanted: Any, offered: Mapping[str, _Tensor]) -> _Tensor:
 
 
 def _calibrated(scores: Floats, card: Card) -> Floats:
-    """Keeping a share r of the negatives multiplied the odds by 1 / r, which this undoes."""
+    """Corrects the scores for negative sampling: keeping a share r multiplied the odds by 1 / r."""
     rate = card.negative_rate
     if card.scale == "logit":
         with np.errstate(over="ignore"):

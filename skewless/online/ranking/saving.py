@@ -1,4 +1,4 @@
-"""`skewless.save_model`: an exported ONNX model, made ready to serve."""
+"""`skewless.save_model`: makes an exported ONNX model ready to serve."""
 
 import os
 from pathlib import Path
@@ -20,11 +20,35 @@ def save_model(
     scale: Scale = "probability",
     weighted: bool | None = None,
 ) -> str:
-    """Writes the model with its spec, whole or not at all, and returns the id that its scores will carry.
+    """Writes an ONNX model for a scene to rank with, together with the spec of its training samples.
 
-    `model` is an `onnx.ModelProto`, its bytes or its path. `output` names the scores if it has several
-    outputs of floats. If negatives were sampled, `weighted` says whether training used the samples' `weight`;
-    if it did not, scores are corrected for the sampling. A `raw` score, as of a ranking loss, never is.
+    It first tries the model on made-up rows, and then replaces the file atomically.
+
+    Args:
+        model: An `onnx.ModelProto`, its bytes or its path. It may take the inputs `dense`, `sparse` and
+            `matrix`, and `NAME.values` and `NAME.offsets` for a list feature.
+        path: The file to write, which is what the scene's `model` names.
+        spec: The `spec` of the feed that the model was trained on.
+        output: The output that holds the scores. It is needed only if there are several outputs of floats.
+        scale: What the scores are: a `probability`, a `logit`, or a `raw` score such as that of a ranking
+            loss. Raw scores are served as they are.
+        weighted: Whether training used the samples' `weight`. It is needed only if negatives were sampled. If
+            it is false, the served probabilities are corrected for the sampling.
+
+    Returns:
+        The model's id, which is a hash of the file. It is logged with each score.
+
+    Raises:
+        ModelError: The model is not ONNX, takes other inputs, or does not give one score for each row.
+        InputError: Another argument is wrong, the file cannot be written, or the `onnx` extra is missing.
+
+    >>> import onnx.parser
+    >>> model = onnx.parser.parse_model('''
+    ...     <ir_version: 8, opset_import: ["": 11]>
+    ...     total (float[N, 3] dense) => (float[N, 1] score) { score = ReduceSum<axes = [1]>(dense) }''')
+    >>> spec = skewless.Feed("samples.parquet").spec
+    >>> len(skewless.save_model(model, "models/feed.onnx", spec, scale="raw"))
+    16
     """
     if not isinstance(spec, ModelSpec):
         raise InputError(f"`spec` must be a feed's `spec`, not {type(spec).__name__}")
@@ -49,6 +73,7 @@ def save_model(
 
 
 def _rate_to_correct(spec: ModelSpec, weighted: bool | None) -> float:
+    """Returns the rate of negative sampling that the scores must be corrected for, or 1 for none."""
     if weighted or spec.negative_rate == 1:
         return 1.0
     if spec.negative_rate is None:
@@ -79,6 +104,7 @@ def _copy_of(model: Any) -> Any:
 
 
 def _output(proto: Any, chosen: str | None) -> str:
+    """Returns the name of the output that holds the scores."""
     from onnx import TensorProto
 
     kinds = TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE
