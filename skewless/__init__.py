@@ -1,5 +1,13 @@
 """Features and training samples for ranking models, the same offline and online.
 
+`load` compiles a project's definitions into a `Plan`. `backfill` computes its features for past rows, and
+`Online` serves them in your process, as `Client` does over HTTP. `Feed` reads training samples as a model's
+input. Every error that is raised on purpose is a `SkewlessError`.
+
+>>> plan = skewless.load(".")
+>>> skewless.backfill(plan, "feed", "data/requests.csv").column_names[-2:]
+['device_x_category', 'seen_before']
+
 The names in `__all__` are the whole Python interface. Modules below this one may change in any release.
 """
 

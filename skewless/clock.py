@@ -1,4 +1,4 @@
-"""The real clock, for whatever is not given another."""
+"""The machine's clock, which is the default wherever a clock can be passed in."""
 
 import time
 

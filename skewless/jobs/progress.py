@@ -1,4 +1,4 @@
-"""Progress on standard error. Bars are drawn only when that is a terminal."""
+"""Shows progress on standard error. Bars are drawn only when that is a terminal."""
 
 import logging
 import sys
@@ -18,14 +18,14 @@ def with_progress(items: Sequence[T], description: str, unit: str) -> Iterable[T
 
 
 def show_compiling() -> None:
-    """Say why a first run is slow, and every few seconds that it is still at work."""
+    """Says why a first run is slow, and then every few seconds that it is still compiling."""
     logger = logging.getLogger("skewless.kernels")
     logger.setLevel(logging.INFO)
     logger.handlers = [_CompilingLines()]
 
 
 class _CompilingLines(logging.Handler):
-    """Gets a record as each kernel starts to compile."""
+    """Prints a line of progress. It gets a log record as each kernel starts to compile."""
 
     def __init__(self) -> None:
         super().__init__()

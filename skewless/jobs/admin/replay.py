@@ -1,4 +1,4 @@
-"""Playing history through the real online path on a simulated clock."""
+"""`replay`: plays history through the real online path, on a simulated clock."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -26,14 +26,14 @@ from skewless.pipelines.specs import Scene, Source, SourceRows
 
 @dataclass(frozen=True)
 class Replayed:
-    """`table` is what was served, in the shape that a backfill gives, if it was kept."""
+    """The result of a replay. `table` is what was served, laid out as a backfill is, if it was kept."""
 
     table: pa.Table | None
     summary: dict[str, Any]
 
 
 class _Delivery(NamedTuple):
-    """The rows of one source that arrive between two calls, and when the last of them does."""
+    """The `rows` of one source that arrive between two calls, and the time when the last of them does."""
 
     time_ms: int
     leaf: Source
@@ -52,10 +52,11 @@ def replay(
     save_served: Callable[[pa.Table], None] | None = None,
     lags_ms: Mapping[str, int] | None = None,
 ) -> Replayed:
-    """With no `rows`, the scene's impressions stand in. A failure leaves `state` as it was.
+    """Makes a new state by ingesting the history and serving the `rows` as requests, in order of time.
 
-    `lags_ms` holds a source's rows back past their declared arrival, as a slow feed would. `save_served` is
-    called before the state appears, since a second run would refuse that.
+    With no `rows`, the scene's impressions stand in for its requests. `lags_ms` delays a source's rows past
+    their declared arrival, as a slow pipeline would. `save_served` is called before the state appears,
+    because a second run would refuse the finished state. A failure leaves `state` as it was.
     """
     spec = plan.scene(scene)
     refuse_occupied(state, "replay")
@@ -85,7 +86,7 @@ def replay(
 
 @dataclass
 class _Player:
-    """Acts as the ranker and the event feeds, and keeps the time."""
+    """Acts as the ranker and as the producers of events, and keeps the simulated time."""
 
     scene: Scene
     calls: Calls
@@ -135,13 +136,14 @@ def _schedule(
 
 
 def _between_calls(arrival_ms: Ints, call_ms: Ints) -> Iterator[tuple[int, Ints]]:
-    """For each call, the rows that it is the first to see, in order of arrival."""
+    """Yields each call with the rows that it is the first to see, in order of arrival."""
     order = stable_order(arrival_ms)
     next_calls, starts = np.unique(np.searchsorted(call_ms, arrival_ms[order]), return_index=True)
     return zip(next_calls.tolist(), np.split(order, starts)[1:], strict=True)
 
 
 def _in_given_order(scene: Scene, calls: Calls, served: Sequence[Mapping[str, Column]]) -> dict[str, Column]:
+    """Joins the calls' features into columns that are in the order of the rows that the user gave."""
     places = np.empty_like(calls.rows)
     places[calls.rows] = np.arange(len(places))
     owners = owner_rows(calls.offsets)[places]

@@ -1,4 +1,4 @@
-"""Rows of candidates, regrouped into the calls that a ranker would have made."""
+"""Groups rows of candidates into the calls that a ranker would have made."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ class Calls:
 
 
 def calls_in(scene: Scene, given: RequestRows) -> Calls:
-    """A call with no request id is named after its row."""
+    """Groups the rows into calls. A call with no request id is named after its first row."""
     length = len(given.time_ms)
     ids = given.extra("request_id", STRING) or Column.nulls(STRING, length)
     by_time = stable_order(given.time_ms)
@@ -82,7 +82,7 @@ def impressions_as_rows(scene: Scene, history: History) -> RequestRows:
 
 
 def shown_source(scene: Scene) -> Source:
-    """The source of the scene's impressions, if it can stand in for its requests."""
+    """The source of the scene's impressions. Raises `InputError` unless it can stand in for its requests."""
     if scene.impressions is None:
         raise InputError(f"scene {scene.name!r} has no impressions to replay; give --rows")
     source = scene.impressions.source
@@ -99,7 +99,7 @@ def request_ids(shown: SourceRows) -> Column:
 
 
 def implied_requests(scene: Scene, shown: SourceRows) -> pa.Table:
-    """An impression with no request id is a request of its own."""
+    """Makes request rows from impressions. An impression with no request id is a request of its own."""
     assert scene.impressions is not None
     source = scene.impressions.source
     shown = shown.take(stable_order(shown.time_ms))

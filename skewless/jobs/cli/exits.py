@@ -18,7 +18,10 @@ INTERRUPTED = 130
 
 
 class Commands(click.Group):
-    """Python and click exit with 1 on any failure. Here it means only that a check found a difference."""
+    """Turns a command's failure into a message and an exit status.
+
+    Python and click exit with 1 on any failure. Here 1 means only that a check found a difference.
+    """
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)

@@ -14,7 +14,7 @@ ANY_PATH = click.Path(path_type=Path)
 
 
 class _PathOrUri(click.Path):
-    """A URI stays text, as a `Path` would fold its slashes."""
+    """Takes a path or a URI. A URI stays text, since `Path` would merge its slashes."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return value if isinstance(value, str) and "://" in value else super().convert(value, param, ctx)
@@ -40,12 +40,12 @@ out_format = click.option(
 
 
 def until(help: str) -> Callable[[Command], Command]:
-    """`--until`, passed on as `until_ms`."""
+    """The option `--until`, which the command gets as `until_ms`."""
     return time_option("--until", help)
 
 
 def time_option(flag: str, help: str) -> Callable[[Command], Command]:
-    """Passed on in milliseconds, under the flag's name with `_ms`."""
+    """An option for a time. The command gets it in milliseconds, as the flag's name with `_ms`."""
     name = f"{flag.removeprefix('--').replace('-', '_')}_ms"
     return click.option(flag, name, metavar="TIME", callback=_time_ms, help=help)
 
@@ -61,7 +61,7 @@ def _time_ms(ctx: click.Context, param: click.Parameter, text: str | None) -> in
 
 
 def duration(flag: str, help: str, default: str | None = None) -> Callable[[Command], Command]:
-    """Passed on in milliseconds, under the flag's name with `_ms`."""
+    """An option for a duration. The command gets it in milliseconds, as the flag's name with `_ms`."""
     name = f"{flag.removeprefix('--').replace('-', '_')}_ms"
     return click.option(
         flag, name, metavar="DURATION", default=default, show_default=True, callback=_duration_ms, help=help
@@ -93,7 +93,7 @@ def data_locations(command: Command) -> Command:
 
 
 def names(flag: str, help: str) -> Callable[[Command], Command]:
-    """Names with commas between them, or the flag again. Passed on as a tuple, or as None if not given."""
+    """An option for names, separated by commas or repeated. The command gets a tuple, or None."""
     return click.option(flag, multiple=True, metavar="A,B", callback=_names, help=help)
 
 

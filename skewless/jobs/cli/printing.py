@@ -10,9 +10,9 @@ _ECHOED = ("scene", "state", "out")
 
 
 def print_result(summary: Mapping[str, Any], lines: Iterable[str], as_json: bool) -> None:
-    """The summary for a program, or the lines for a person. The summary's `warnings` are shown to both.
+    """Prints the summary as JSON, or else the lines. Either way its `warnings` go to standard error.
 
-    The summary repeats the options that say what the command worked on.
+    The JSON also repeats the options that say what the command worked on.
     """
     for warning in summary.get("warnings", ()):
         print_warning(warning)
@@ -60,7 +60,7 @@ def days_written(summary: Mapping[str, Any]) -> list[str]:
 
 
 def data_health(summary: Mapping[str, Any]) -> list[str]:
-    """The parts of a summary that show a wrong join or a damaged file."""
+    """The lines of a summary that would show a wrong join or a damaged file."""
     hit_rates = {group: share(rate) for group, rate in summary.get("hit_rates", {}).items()}
     return [
         *section("Hit rates (rows that found data)", hit_rates),

@@ -32,7 +32,7 @@ class Difference:
 
 
 def run_case(case: Case, plan: Plan) -> tuple[list[Difference], list[str]]:
-    """The differences, and the warnings that may explain them. No file of the project's data is read."""
+    """Returns the differences, and warnings that may explain them. It reads none of the project's data."""
     subject = f"{case.place}: {case.name}"
     try:
         history, rows = History(plan, case.data), request_rows(case.scene, case.rows)
@@ -58,7 +58,7 @@ def run_case(case: Case, plan: Plan) -> tuple[list[Difference], list[str]]:
 
 
 def _plain(scalar: pa.Scalar) -> Any:
-    """As JSON has it: a map is a dict, and a time is text."""
+    """Converts a value to what JSON can hold: a map becomes a dict, and a time becomes text."""
     if scalar.is_valid and pa.types.is_map(scalar.type):
         return {_plain(entry[0]): _plain(entry[1]) for entry in scalar.values}
     if scalar.is_valid and pa.types.is_list(scalar.type):

@@ -1,4 +1,4 @@
-"""Writing the files of a new project."""
+"""Writes the files of a new project."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,7 +20,7 @@ def starter_files() -> dict[str, bytes]:
 
 
 def create(folder: Path, files: Mapping[str, bytes]) -> list[str]:
-    """Writes all of the files and returns their names, or none if one of them exists."""
+    """Writes all of the files and returns their names. If one exists, it raises and writes none."""
     undo_killed_fill(folder)
     if taken := [name for name in files if (folder / name).exists() or (folder / name).is_symlink()]:
         raise InputError(

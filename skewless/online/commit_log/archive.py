@@ -1,6 +1,8 @@
-"""The archive: every write to the store, numbered and made durable before it is applied.
+"""The archive: a commit log in segment files, where every write is made durable before it is applied.
 
-It is what all processes of a state share. Whichever holds its lock may append, so commits have one order.
+All processes of a state share it. Only the one that holds the commit lock may append, so commits have one
+order. The commits of one `append` count only together. If a crash cuts it short, the next process to take the
+lock removes what it wrote.
 """
 
 import os
@@ -28,7 +30,7 @@ _CHUNK_ROWS = 1_000_000
 
 
 class _SegmentPosition(NamedTuple):
-    """Where in a segment the commits past `after` start."""
+    """The offset in a segment at which the commits after number `after` start."""
 
     path: Path
     offset: int
@@ -36,9 +38,10 @@ class _SegmentPosition(NamedTuple):
 
 
 class Archive:
-    """`last_commit` is as of the last time that this process held the lock.
+    """Appends and reads commits. `last_commit` is as of the last time that this process held the lock.
 
-    Without `sync`, a commit survives the process but not a power cut, until the archive is closed.
+    Without `sync`, a commit survives a killed process, but survives a power cut only once the archive is
+    closed.
     """
 
     def __init__(
@@ -47,16 +50,16 @@ class Archive:
         self.folder = Path(folder) / layout.ARCHIVE
         self._sync, self._segment_bytes = sync, segment_bytes
         self._segment: AppendFile | None = None
-        self._news: _SegmentPosition | None = None  # Where the commits that others made last begin.
+        self._new_commits: _SegmentPosition | None = None  # Where other processes' latest commits start.
         self._is_unfinished = False  # Whether the segments may end in commits of a failed append.
-        # This file is there while commits that count only together may lie in several segments.
+        # This file exists while one append's commits may be spread over several segments.
         self._spanning = Path(folder) / layout.SPANNING
         self.last_commit = 0
         self.lock = FileLock(Path(folder) / layout.COMMIT_LOCK)
 
     @contextmanager
     def locked(self, wait_s: float = LOCK_WAIT_S) -> Iterator[None]:
-        """Keeps other writers out, learns of their commits, and cuts off whatever one left unfinished."""
+        """Holds the commit lock. It first finds other writers' commits, and cuts off any unfinished ones."""
         with self.lock.held(wait_s):
             try:
                 if not self._is_at_end():
@@ -66,7 +69,7 @@ class Archive:
             yield
 
     def last_commit_hint(self) -> int:
-        """The last commit of any process, without the lock. It is a hint, and may lag."""
+        """The last commit of any process, read without the lock. It may lag behind the truth."""
         try:
             with open(self.lock.path, "rb", buffering=0) as file:
                 return int.from_bytes(file.read(8), "little")
@@ -74,7 +77,7 @@ class Archive:
             return self.last_commit
 
     def require_commit(self, stored: int) -> None:
-        """Under the lock. `stored` is a commit that the store holds, so it was once whole in the archive."""
+        """Raises `StateError` if the archive lacks a commit that the store has. The caller holds the lock."""
         if stored > self.last_commit:
             raise StateError(
                 f"{self.folder} is damaged: it ends at commit {self.last_commit}, but the store holds commit "
@@ -82,9 +85,10 @@ class Archive:
             )
 
     def append(self, parts: Iterable[PendingCommit], time_ms: int) -> int:
-        """Under the lock. Commits each part, or none if this raises. Gives the last commit's number.
+        """Writes one commit for each part, and returns the last one's number. The caller holds the lock.
 
-        The parts may fill several segments. They count only once the last of them is written.
+        The parts may fill several segments, and count only once the last is written. If this raises, none
+        counts.
         """
         last, first_path = self.last_commit, self._segment and self._segment.path
         try:
@@ -94,7 +98,7 @@ class Archive:
                 self._is_unfinished, last = True, commit.number
                 self._roll_if_full(last).append(commit.frame(), sync=self._sync and not commit.note.more)
         except BaseException as error:
-            with suppress(OSError):  # Or else the next to take the lock does it.
+            with suppress(OSError):  # If this fails, the next process to take the lock cuts it off.
                 self._find_end()
             if not isinstance(error, OSError):
                 raise
@@ -109,7 +113,10 @@ class Archive:
         return last
 
     def commits(self, after: int = 0, through: int | None = None) -> Iterator[Commit]:
-        """In order, by default up to `last_commit`. Needs no lock: segments grow, or are replaced whole."""
+        """Yields the commits past `after` in order, by default up to `last_commit`.
+
+        This needs no lock, because a segment only ever grows or is replaced whole.
+        """
         last = self.last_commit if through is None else through
         if after >= last:
             return
@@ -133,7 +140,7 @@ class Archive:
         return layout.segment_starts(os.listdir(self.folder))
 
     def seal(self) -> list[int]:
-        """Under the lock. Starts a new segment, and gives the first commits of those that no longer grow."""
+        """Starts a new segment, and returns the starts of all the earlier ones. The caller holds the lock."""
         try:
             self._roll_if_full(self.last_commit + 1, full_bytes=1)
             return self.segment_starts()[:-1]
@@ -154,13 +161,14 @@ class Archive:
                 self._segment.close()
 
     def _read(self, after: int) -> Iterator[Commit]:
-        if (news := self._news) is not None and news.after == after and self._is_growing(news.path):
-            for commit, _ in _commits_from(news):
+        if (new := self._new_commits) is not None and new.after == after and self._is_growing(new.path):
+            for commit, _ in _commits_from(new):
                 yield commit
                 after = commit.number
         yield from read_archive(str(self.folder), self.segment_starts(), open, after)
 
     def _is_at_end(self) -> bool:
+        """Whether nothing has changed in the archive since this process last held the lock."""
         if self._segment is None or self._is_unfinished or self._segment.size >= self._segment_bytes:
             return False
         # Opening it, unlike `stat`, makes a network file system look again.
@@ -169,13 +177,14 @@ class Archive:
         return size == self._segment.size and self._is_growing(self._segment.path)
 
     def _is_growing(self, path: Path) -> bool:
-        """Whether that is the segment that this process has open, neither sealed nor replaced since."""
+        """Whether `path` is the segment that this process has open, and is neither sealed nor replaced."""
         if self._segment is None or self._segment.path != path or self._segment.is_replaced():
             return False
         following = self.folder / layout.segment_name(self.last_commit + 1)
         return following == path or not following.exists()
 
     def _find_end(self) -> None:
+        """Opens the last segment for appending, after cutting off any commits of an unfinished append."""
         if self._segment is None:
             make_folder(self.folder)
         *earlier, first = self.segment_starts() or [1]
@@ -185,7 +194,7 @@ class Archive:
             sync_folder(self.folder)
             start, end = self._whole_commits_in(first := earlier.pop())
         known = self._segment
-        self._segment, self._news, self._is_unfinished = AppendFile(end.path, end.offset), start, False
+        self._segment, self._new_commits, self._is_unfinished = AppendFile(end.path, end.offset), start, False
         if known is not None:
             known.close()
         self._note_last_commit(end.after)
@@ -213,7 +222,7 @@ class Archive:
 
     def _note_last_commit(self, last_commit: int) -> None:
         self.last_commit = last_commit
-        with suppress(OSError):  # The next writer to take the lock finds the commit without it.
+        with suppress(OSError):  # It is only a hint: whoever takes the lock finds the commit without it.
             os.pwrite(self.lock.file.fileno(), last_commit.to_bytes(8, "little"), 0)
 
     def _is_full(self, full_bytes: int) -> bool:
@@ -236,7 +245,7 @@ def _commits_from(place: _SegmentPosition) -> Iterator[tuple[Commit, int]]:
 
 
 def in_chunks(commits: Iterable[Commit], chunk_rows: int | None = None) -> Iterator[list[Commit]]:
-    """Runs of commits that have about `chunk_rows` rows, by default a million."""
+    """Groups the commits into lists of about `chunk_rows` rows, by default a million."""
     chunk: list[Commit] = []
     rows = 0
     for commit in commits:

@@ -1,4 +1,4 @@
-"""What `gc` has freed from the archive, so that no plan that needs those rows is served without them."""
+"""Records what `gc` has freed from the archive, so that no plan is served without rows that it needs."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict
@@ -16,12 +16,16 @@ from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import DAY_MS, Group, Source
 
 
-def key_meanings(leaf: Source, key: Iterable[str]) -> list[str]:
+def key_fingerprints(leaf: Source, key: Iterable[str]) -> list[str]:
+    """The fingerprints of a key's columns, which identify the key whatever the plan."""
     return sorted(leaf.column_fingerprints[column] for column in key)
 
 
 class FreedHistory:
-    """`sources` goes by the meaning of a source's rows. Change it only under the upkeep lock."""
+    """The record of freed rows. Change it only while maintenance is paused.
+
+    `sources` has what each source has lost, by the fingerprint of its rows.
+    """
 
     def __init__(self, folder: StateFolder) -> None:
         self._folder = folder
@@ -32,9 +36,9 @@ class FreedHistory:
 
     def require(self, plan: Plan, archive: Archive, through: int, now_ms: int) -> None:
         """Raises `StateError` unless the commits up to `through` have all that the plan needs at `now_ms`."""
-        for group, leaf, freed in self._concerning(plan):
+        for group, leaf, freed in self._affected_groups(plan):
             if leaf.kind == "table":
-                key = set(key_meanings(leaf, group.key))
+                key = set(key_fingerprints(leaf, group.key))
                 is_whole, what = any(map(key.issubset, freed.keys)), "rows that it needs"
             else:
                 short = _short_periods(freed.covered_by(group, now_ms), leaf, archive, through)
@@ -49,9 +53,10 @@ class FreedHistory:
     def note_loaded(
         self, leaves: Collection[Source], archive: Archive, through: int, erased_ms: Mapping[str, list[Ints]]
     ) -> None:
-        """Strikes off what the files of these sources have brought back.
+        """Removes from the record the rows that a load of these sources has brought back.
 
-        `erased_ms` has, by source, the times of the files' rows that were left out as forgotten.
+        `erased_ms` has, by source, the times of the rows that the load left out because their key was
+        forgotten.
         """
         for leaf in leaves:
             if (freed := self.sources.get(leaf.rows_fingerprint)) is not None:
@@ -62,15 +67,16 @@ class FreedHistory:
                     del self.sources[leaf.rows_fingerprint]
 
     def waive(self, plan: Plan, now_ms: int) -> None:
-        """Strikes off what the plan needs, as the user has chosen to do without it."""
-        for group, leaf, freed in self._concerning(plan):
+        """Removes from the record the rows that the plan needs, because the user will do without them."""
+        for group, leaf, freed in self._affected_groups(plan):
             if leaf.kind == "table":
-                freed.keys.append(key_meanings(leaf, group.key))
+                freed.keys.append(key_fingerprints(leaf, group.key))
             else:
                 covered = freed.covered_by(group, now_ms)
                 freed.periods = [period for period in freed.periods if period not in covered]
 
-    def _concerning(self, plan: Plan) -> Iterator[tuple[Group, Source, FreedRows]]:
+    def _affected_groups(self, plan: Plan) -> Iterator[tuple[Group, Source, FreedRows]]:
+        """Yields each group of the plan with each of its sources that has lost rows."""
         for group in plan.groups.values():
             for leaf in group.source.leaves:
                 if leaf.rows_fingerprint in self.sources:
@@ -80,7 +86,7 @@ class FreedHistory:
 def _short_periods(
     periods: list[list[int]], leaf: Source, archive: Archive, through: int, also_ms: Iterable[Ints] = ()
 ) -> list[list[int]]:
-    """Those in which the archive has fewer of the source's rows than it once had."""
+    """The periods in which the archive, with the times `also_ms`, has fewer rows than it once had."""
     if not periods:
         return []
     first_ms, last_ms, _, wanted = np.array(periods).T

@@ -1,4 +1,4 @@
-"""Rewrites the sealed segments of the archive. A commit that stays keeps its number, so pins still hold."""
+"""Rewrites the sealed segments of the archive. A commit keeps its number, so that logged pins stay valid."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,12 +13,12 @@ from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.jit import Bools
 from skewless.pipelines.specs import Source, SourceRows
 
-Chooser = Callable[[CommitRun], Bools]
-"""Picks rows of a run."""
-
 
 class Segments:
-    """The segments that begin at `starts`. Unless `is_real`, they are only measured, and never written."""
+    """Reads and rewrites the segments that begin at the commits `starts`.
+
+    `freed_bytes` adds up what the rewrites have saved. In a `dry_run` they are measured but not written.
+    """
 
     def __init__(self, state: Path, starts: list[int], *, dry_run: bool = False) -> None:
         self._folder = state / layout.ARCHIVE
@@ -42,12 +42,12 @@ class Segments:
             yield from self._read(start)
 
     def runs(self, of: Source | None = None) -> Iterator[CommitRun]:
-        """A segment at a time."""
+        """Yields the decoded commits of one source, or of all. It holds one segment in memory at a time."""
         for start in self._paths:
             yield from decode_runs(commit for commit in self._read(start) if of is None or commit.is_of(of))
 
-    def drop_rows(self, chosen: Chooser) -> dict[str, int]:
-        """Gives how many rows went, by source."""
+    def drop_rows(self, chosen: Callable[[CommitRun], Bools]) -> dict[str, int]:
+        """Removes the rows that `chosen` marks, and returns how many, by source."""
         counts: dict[str, int] = {}
         for start in self._paths:
             commits = self._read(start)
@@ -64,6 +64,7 @@ class Segments:
         return counts
 
     def replace(self, revised: Mapping[int, Commit]) -> None:
+        """Replaces the commits that have these numbers."""
         for start in self._paths:
             self._write(start, self._read(start), revised)
 
@@ -87,14 +88,17 @@ def declared_columns(run: CommitRun) -> list[tuple[str, Column]]:
 
 
 def split_by_commit(commits: list[Commit], rows: SourceRows) -> Iterable[tuple[Commit, SourceRows]]:
-    """Each commit with those of the rows that carry its number. They must be in that order."""
+    """Pairs each commit with the rows that carry its number. The rows must be in the commits' order."""
     assert rows.commit is not None
     stops = np.searchsorted(rows.commit, [commit.number for commit in commits], "right")
     return zip(commits, map(rows.take, map(np.arange, np.append(0, stops[:-1]), stops)), strict=True)
 
 
 def _without_empty(first: int, commits: list[Commit]) -> Iterator[Commit]:
-    """The last always stays, to lead on to the next segment. Stream offsets pass to the next that stays."""
+    """Leaves out the commits that have no rows, and moves their stream offsets to the next one.
+
+    The last commit always stays, so that its number leads on to the next segment.
+    """
     offsets: dict[tuple[str, int], int] = {}
     for commit in commits:
         offsets |= {(topic, partition): offset for topic, partition, offset in commit.note.offsets}

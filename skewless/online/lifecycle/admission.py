@@ -1,4 +1,4 @@
-"""Which plans may open a state as it is, and which need `apply` first."""
+"""Decides whether a plan may open a state as it is, or needs `apply` first."""
 
 from skewless.errors import StateError
 from skewless.feature_defs.plan import Plan, ingest_differences
@@ -7,7 +7,7 @@ from skewless.online.stores import SourceProgress
 
 
 def refuse_redefined_sources(folder: StateFolder, plan: Plan, progress: SourceProgress) -> None:
-    """Refuses a plan that would find its sources' rows gone, because it gives them another meaning."""
+    """Raises `StateError` if the plan defines a source in a way that its ingested rows do not fit."""
     releases = Releases.read(folder.path)
     if plan.fingerprint not in {*releases.kept, *releases.next}:
         leaves = (leaf for group in plan.groups.values() for leaf in group.stored_source.leaves)

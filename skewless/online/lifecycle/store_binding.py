@@ -6,7 +6,7 @@ Redis hash of its own, which is filled from its own archive. Any one of these si
 - The folder's inode has changed, as it does with `cp` or `tar`. Release 0.1.0 noted no inode, and there
   the sign is that the folder's files are newer than its last commit.
 - The hash was last written by a process that this folder has never heard of.
-- A process is still writing its pulse to the hash, as it is after a snapshot of a live volume.
+- A process is still writing its keepalive to the hash, as it is after a snapshot of a live volume.
 """
 
 import hashlib
@@ -46,10 +46,12 @@ _logger = logging.getLogger("skewless")
 
 
 class Binding(NamedTuple):
-    """`names` are the URLs by which the store has been reached, without passwords, or just `EMBEDDED`.
+    """The record of which store a state uses.
 
-    `salt` sets a copy's hash apart from the original's. `openers` are the processes that opened it last.
-    `former` are the hashes that the folder had before it was taken for a copy, or moved to another server.
+    `names` are the URLs by which the store has been reached, without passwords, or just `EMBEDDED`. `salt`
+    sets a copy's hash apart from the original's, and `inode` is the folder's. `openers` are the processes
+    that opened it last. `former` are the hashes that the folder had before it was taken for a copy, or moved
+    to another server.
     """
 
     names: Sequence[str] = ()
@@ -63,6 +65,7 @@ class Binding(NamedTuple):
         return Binding(**read_notes_file(state / layout.BINDING))
 
     def namespace(self, folder: StateFolder) -> str:
+        """The id in the name of the state's Redis hash."""
         return hashlib.sha256(folder.secret + self.salt.encode()).hexdigest()[:16]
 
 
@@ -85,7 +88,7 @@ def open_store(folder: StateFolder, url: str | None) -> Store:
 
 
 def open_remote_store(folder: StateFolder, url: str) -> RemoteStore:
-    """A URL that the state has not met is accepted if it leads to the state's data."""
+    """Opens the state's Redis hash. A URL that is new to the state must lead to the state's data."""
     address, name = store_address(url), store_name(url)
     with _binding(folder, url) as binding:
         if name not in binding.names and (binding.names or folder.plans_in_use()):
@@ -119,7 +122,7 @@ def rebind(folder: StateFolder, url: str | None) -> None:
 
 
 def former_hashes(state: Path) -> list[str]:
-    """A sentence on each Redis hash that the state once used, and that `forget` therefore cannot reach."""
+    """Describes each Redis hash that the state once used."""
     return [
         f"the hash {one}, which this folder used before; delete it unless another state uses it"
         for one in Binding.read(state).former
@@ -141,7 +144,7 @@ def send_keepalive(store: Store, folder: StateFolder) -> None:
 
 
 def end_keepalive(store: Store, folder: StateFolder) -> None:
-    """Spares the next process the wait for a pulse, if this one is the last to close the state."""
+    """If this process is the last, marks the hash as closed, so that the next need not wait to see."""
     folder.close()
     if not folder.plans_in_use():
         with suppress(StateError):
@@ -160,28 +163,29 @@ def _write(folder: StateFolder, binding: Binding) -> None:
 
 
 def _is_copy(folder: StateFolder, binding: Binding, address: Address) -> bool:
+    """Whether the folder shows one of the signs that the module's docstring lists."""
     with closing(address.open(binding.namespace(folder))) as store:
         [first], deadline = store.get([KEEPALIVE_KEY]), time.monotonic() + _KEEPALIVE_WAIT_S
-        pulse = first
+        keepalive = first
         while not folder.plans_in_use():
             if binding.inode is None and store.get([HEAD_KEY]) != [None]:
                 return _is_newer_than_its_archive(folder.path)
             if binding.inode not in (None, folder.path.stat().st_ino):
                 return True
-            if pulse is None:
+            if keepalive is None:
                 return False
-            process, _, mark = pulse.decode().partition(" ")
-            if process not in binding.openers or (pulse != first and mark != _CLOSED):
+            process, _, mark = keepalive.decode().partition(" ")
+            if process not in binding.openers or (keepalive != first and mark != _CLOSED):
                 return True
             if mark == _CLOSED or time.monotonic() > deadline:
                 return False
             time.sleep(_POLL_S)
-            [pulse] = store.get([KEEPALIVE_KEY])
+            [keepalive] = store.get([KEEPALIVE_KEY])
     return False
 
 
 def _is_newer_than_its_archive(state: Path) -> bool:
-    """The original's marker is older than every commit, and a copy's dates from when it was copied."""
+    """Whether the marker file is newer than the last commits, as it is only in a copy."""
     archive, made_ms = state / layout.ARCHIVE, (state / layout.MARKER).stat().st_ctime_ns // 1_000_000
     starts = layout.segment_starts(os.listdir(archive) if archive.exists() else ())
     commits = read_archive(str(archive), starts, open, after=max(starts[-2:][:1], default=1) - 1)

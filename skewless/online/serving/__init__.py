@@ -1,4 +1,10 @@
-"""The request path: reads the store, computes the features and logs the request."""
+"""The request path: reads the store, computes the features and logs the request.
+
+`runtime` is the entry point. `arguments` types what a ranker passes in, and `scene_requests` serves it:
+`lookup` runs the scene's program, fetching stored features through `reads` and the `row_cache`. `served` is
+the result that Python callers get. `wins` logs the winners, and `counters` counts for `stats()`. `warm_up`
+compiles the kernels ahead of time, and `inspection` reads the store for `check`.
+"""
 
 from skewless.online.serving.arguments import (
     candidate_columns,

@@ -1,4 +1,4 @@
-"""A ranker's arguments, checked and typed."""
+"""Checks and types a ranker's arguments. Every function raises `InputError` for a bad one."""
 
 import secrets
 from collections.abc import Mapping, Sized
@@ -16,6 +16,7 @@ from skewless.pipelines.specs import Scene, Source
 
 
 def ingested_source(plan: Plan, source: str) -> Source:
+    """The source of that name, unless it is a union, which cannot be ingested into."""
     leaf = plan.source(source)
     if leaf.members:
         members = ", ".join(member.name for member in leaf.members)
@@ -24,6 +25,7 @@ def ingested_source(plan: Plan, source: str) -> Source:
 
 
 def source_intake(plan: Plan, source: str, rows: object) -> tuple[Source, Intake]:
+    """Types the rows of a source, and returns the source with them."""
     leaf, location = ingested_source(plan, source), plan.locations[source]
     keys = table_keys(leaf, plan.groups.values())
     intake = source_rows(leaf, rows, max_bad_rows=location.max_bad_rows, decimal=location.decimal, keys=keys)
@@ -31,6 +33,7 @@ def source_intake(plan: Plan, source: str, rows: object) -> tuple[Source, Intake
 
 
 def request_id_of(given: object) -> str:
+    """The request id as text, or a random one if none is given."""
     if given is None:
         return secrets.token_hex(16)
     if isinstance(given, bool) or not isinstance(given, str | int | np.integer):
@@ -51,7 +54,7 @@ def request_columns(scene: Scene, request: Mapping[str, object]) -> dict[str, Co
 
 
 def candidate_columns(scene: Scene, candidates: object) -> tuple[dict[str, Column], int]:
-    """The columns, and how many candidates there are. A scene that has none gives one row."""
+    """Returns the typed columns and the number of candidates. A scene with no candidates has one row."""
     given = _by_column(candidates, "the candidates")
     if not scene.candidate:
         if given:
@@ -73,6 +76,7 @@ def candidate_columns(scene: Scene, candidates: object) -> tuple[dict[str, Colum
 
 
 def winner_rows(winners: object, candidates: int) -> Ints:
+    """The winners' places among that many candidates. None means all of them."""
     if winners is None:
         return np.arange(candidates)
     try:
@@ -88,7 +92,7 @@ def winner_rows(winners: object, candidates: int) -> Ints:
 
 
 def win_columns(scene: Scene, values: object, winners: int) -> dict[str, Column]:
-    """A `win` column that is not given is null."""
+    """Types the values that come with a win. A `win` column that is not given is null."""
     columns = {}
     for name, given in _by_column(values, "`values`").items():
         if name not in scene.win:

@@ -1,4 +1,4 @@
-"""Counts of what requests were served, cheap enough to keep on the request path."""
+"""Counts what requests were served, cheaply enough for the request path."""
 
 import threading
 from collections import Counter, defaultdict
@@ -13,7 +13,7 @@ _NULLS_EVERY = 16  # Nulls are counted in one request of this many, as that take
 
 
 class RequestCounters:
-    """Safe to share between threads."""
+    """Counts hits, nulls, capped values, failures and wins. Threads may share one."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -25,16 +25,16 @@ class RequestCounters:
             lambda: Counter(keys=0, hits=0, values=0, nulls=0)
         )
 
-    def served(self, scene: Scene, looked: LookupResult) -> None:
+    def served(self, scene: Scene, result: LookupResult) -> None:
         with self._lock:
-            if looked.capped:
-                self._capped += looked.capped
-            for group, hits in looked.hits.items():
+            if result.capped:
+                self._capped += result.capped
+            for group, hits in result.hits.items():
                 counts = self._groups[group]
                 counts["keys"] += len(hits)
                 counts["hits"] += int(np.count_nonzero(hits))
             if self._served[scene.name] % _NULLS_EVERY == 0:
-                self._count_nulls(scene, looked)
+                self._count_nulls(scene, result)
             self._served[scene.name] += 1
 
     def failed(self, *, degraded: bool) -> None:
@@ -51,7 +51,7 @@ class RequestCounters:
             outcomes = {"requests": dict(self._failures), "wins": dict(self._wins)}
             return {"capped": dict(self._capped), **outcomes, "groups": groups}
 
-    def _count_nulls(self, scene: Scene, looked: LookupResult) -> None:
+    def _count_nulls(self, scene: Scene, result: LookupResult) -> None:
         for read in scene.reads:
-            valid = np.concatenate([looked.columns[name].valid for name in read.features])
+            valid = np.concatenate([result.columns[name].valid for name in read.features])
             self._groups[read.group.name].update(values=len(valid), nulls=int(np.count_nonzero(~valid)))

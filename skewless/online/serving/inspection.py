@@ -1,4 +1,4 @@
-"""A look into the store from beside its writer, to find out what an unverified row was served."""
+"""Reads the embedded store without opening the state, so that `check` can explain an unverified row."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -14,9 +14,9 @@ from skewless.pipelines.specs import REQUEST_TIME, Scene
 
 
 def stored_now(scene: Scene, state: Path, columns: Mapping[str, Column], time_ms: Ints) -> dict[str, Column]:
-    """The scene's features, with those of the impression stage as the store's present state gives them.
+    """Computes the scene's features, with those of the impression stage read from the store as it is now.
 
-    That is what was served only for keys that have not changed since, which the digest can tell.
+    That equals what was served only for keys that have not changed since. The digest tells which those are.
     """
     logged = {name: columns[name] for name in {**scene.logged_per_request, **scene.logged_per_winner}}
     with closing(RocksStore(state / layout.STORE, "read")) as store:

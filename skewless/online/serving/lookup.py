@@ -1,4 +1,4 @@
-"""The request path: one scene's features from the store, all as of one commit."""
+"""Computes one scene's features from the store, all as of one commit."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -15,14 +15,18 @@ from skewless.pipelines.specs import REQUEST_TIME, Scene
 
 
 class BeforeHorizon(Exception):
-    """The store has merged or expired events that a request at this time would tell apart."""
+    """The request's time is before the store's horizon, so the store cannot answer exactly."""
 
     def __init__(self, horizon_ms: int) -> None:
         self.horizon_ms = horizon_ms
 
 
 class LookupResult(NamedTuple):
-    """`columns` has the inputs and every feature. One that depends on the request alone has one row."""
+    """A request's features, and the commit that they are as of, its `pin`.
+
+    `columns` has the inputs and every feature. One that depends on the request alone has one row. `capped`
+    counts by feature the values that were past their cap, and `hits` marks by group the keys that were found.
+    """
 
     columns: dict[str, Column]
     time_ms: int
@@ -32,17 +36,23 @@ class LookupResult(NamedTuple):
 
 
 class SceneLookup:
+    """Runs a scene's program. It reads once, and once more for each level of keys that are features."""
+
     def __init__(self, scene: Scene, reads: DirectReads) -> None:
         self._reads = reads
         self._program = SceneProgram(scene)
 
     def at(self, time_ms: int, columns: Mapping[str, Column], length: int) -> LookupResult:
-        """Raises `ConcurrentCommit` if a commit lands between two levels of reads."""
+        """Computes the features as of `time_ms`.
+
+        Raises `ConcurrentCommit` if a commit lands between two reads, and `BeforeHorizon` if the time is too
+        early.
+        """
         heads: list[Head] = []
         capped: Counter[str] = Counter()
         hits: dict[str, Bools] = {}
 
-        def accept(head: Head) -> None:
+        def check_head(head: Head) -> None:
             heads.append(head)
             if head != heads[0]:
                 raise ConcurrentCommit
@@ -50,7 +60,7 @@ class SceneLookup:
                 raise BeforeHorizon(head.horizon_ms)
 
         def read(reads: Sequence[KeyedRead]) -> list[Mapping[str, Column]]:
-            readings = self._reads.read(reads, time_ms, accept)
+            readings = self._reads.read(reads, time_ms, check_head)
             for keyed, reading in zip(reads, readings, strict=True):
                 hits[keyed.read.group.name] = reading.hits
                 if reading.capped:

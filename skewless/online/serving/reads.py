@@ -1,4 +1,4 @@
-"""One level of a request's reads: a single round trip to the store, less what a cache already has."""
+"""Fetches one level of a request's stored features, in a single round trip to the store."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -12,22 +12,24 @@ from skewless.pipelines.columns import BOOL, Column, Packer, join_bytes, split_b
 from skewless.pipelines.execution import KeyedRead
 from skewless.pipelines.specs import GroupRead, Scene
 
-Accept = Callable[[Head], None]
+HeadCheck = Callable[[Head], None]
 """Raises if values as of that head cannot be served."""
 
 
 class ConcurrentCommit(Exception):
-    """A commit landed that makes the reads so far unfit to serve together."""
+    """A commit landed between two reads of one request, which must therefore start again."""
 
 
 class DirectReads:
+    """Reads every key from the store, and finishes its features."""
+
     def __init__(self, scene: Scene, store: StoreReader) -> None:
         self._store = store
         self._groups = {read.group.name: GroupState(read.group) for read in scene.reads}
 
-    def read(self, reads: Sequence[KeyedRead], time_ms: int, accept: Accept) -> list[GroupValues]:
+    def read(self, reads: Sequence[KeyedRead], time_ms: int, check_head: HeadCheck) -> list[GroupValues]:
         head, states = self._fetch([split_bytes(self._keys(keyed)) for keyed in reads])
-        accept(head)
+        check_head(head)
         return [self._finish(keyed.read, part, time_ms) for keyed, part in zip(reads, states, strict=True)]
 
     def _keys(self, keyed: KeyedRead) -> Column:
@@ -42,9 +44,10 @@ class DirectReads:
 
 
 class CachedReads(DirectReads):
-    """The caches are always as of `_head`, and a read counts only if the store is still there afterwards.
+    """Reads from the store only the keys that the row caches lack.
 
-    That takes a look at the head first, so it is for a store in this process, where a look costs little.
+    The caches are always as of `_head`, and a read counts only if the store is still at that head afterwards.
+    That costs an extra read of the head, so this suits only the embedded store.
     """
 
     def __init__(self, scene: Scene, view: StoreView, budget_bytes: int) -> None:
@@ -58,16 +61,16 @@ class CachedReads(DirectReads):
         self._head = Head()
         self._lock = threading.Lock()
 
-    def read(self, reads: Sequence[KeyedRead], time_ms: int, accept: Accept) -> list[GroupValues]:
+    def read(self, reads: Sequence[KeyedRead], time_ms: int, check_head: HeadCheck) -> list[GroupValues]:
         keys = list(map(self._keys, reads))
         with self._lock:
             head = self._caught_up()
             probes = [
                 self._caches[r.read.group.name].probe(k, time_ms) for r, k in zip(reads, keys, strict=True)
             ]
-        accept(head)
+        check_head(head)
         if not any(len(probe.missing) for probe in probes):
-            return [self._reading(r.read, probe.rows, {}) for r, probe in zip(reads, probes, strict=True)]
+            return [self._unpacked(r.read, probe.rows, {}) for r, probe in zip(reads, probes, strict=True)]
         keys = [part.take(probe.missing) for part, probe in zip(keys, probes, strict=True)]
         later_head, states = self._fetch(list(map(split_bytes, keys)))
         if later_head != head:
@@ -78,6 +81,7 @@ class CachedReads(DirectReads):
         ]
 
     def _caught_up(self) -> Head:
+        """Reads the head, and drops the cached rows of the keys that have been written since the last."""
         head = self._view.read_head()
         if head != self._head:
             keys = self._view.changed_keys(self._head, head)
@@ -98,8 +102,9 @@ class CachedReads(DirectReads):
         time_ms: int,
         head: Head,
     ) -> GroupValues:
+        """Finishes and caches the rows that the probe missed, and returns the features of every key."""
         if not states:
-            return self._reading(read, probe.rows, {})
+            return self._unpacked(read, probe.rows, {})
         fresh = self._finish(read, states, time_ms)
         features = map(fresh.features.__getitem__, read.features)
         rows = self._rows[read.group.name].pack([Column.bools(fresh.hits), *features])
@@ -111,9 +116,9 @@ class CachedReads(DirectReads):
         return (
             fresh
             if len(rows) == len(probe.rows)
-            else self._reading(read, probe.with_rows(rows), fresh.capped)
+            else self._unpacked(read, probe.with_rows(rows), fresh.capped)
         )
 
-    def _reading(self, read: GroupRead, rows: Column, capped: dict[str, int]) -> GroupValues:
+    def _unpacked(self, read: GroupRead, rows: Column, capped: dict[str, int]) -> GroupValues:
         hits, *features = self._rows[read.group.name].unpack(rows)
         return GroupValues(dict(zip(read.features, features, strict=True)), hits.values != 0, capped)

@@ -1,7 +1,7 @@
-"""Finished rows of stored features, kept for as long as they are what a read of the store would give.
+"""Caches finished rows of stored features, for exactly as long as a read of the store would give the same.
 
-A row holds until its key is written, or until one of its events expires or comes into sight. So the cache
-changes no answer, and spares a popular candidate both the store and the engine.
+A row is valid until its key is written, or until one of its events enters or leaves a window. So the cache
+changes no answer, and saves a popular candidate both the read and the computation.
 """
 
 from typing import NamedTuple
@@ -31,7 +31,7 @@ _LEAST_ENTRY_BYTES = 256  # Counting smaller entries as this keeps the table a f
 
 
 class Probe(NamedTuple):
-    """The cached row of each key, and the places of those that have none, which are empty."""
+    """The cached row of each key, and the places of the keys that have none. Their rows are empty."""
 
     rows: Column
     missing: Ints

@@ -1,6 +1,6 @@
-"""A warm-up: made-up rows go through ingest, requests and wins, so that their kernels get compiled.
+"""Runs made-up rows through ingest, requests and wins, so that their kernels get compiled ahead of time.
 
-It runs on a store of its own in memory, and writes and logs nothing.
+It uses a store of its own in memory, and writes and logs nothing.
 """
 
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ from skewless.pipelines.jit import compile_neighbours
 from skewless.pipelines.specs import Scene, Source, SourceRows
 
 _NOW_MS = 1_750_000_000_000
-# Repeats, ties, disorder, nulls, and rows both settled and not, since some kernels run only for those.
+# Some kernels run only for repeats, ties, nulls, rows out of order, or rows on either side of the horizon.
 _NUMBERS = (1, 2, 1, 3, None, 1, 2, 3, 1, 2, 1, 1)
 _AGES_MS = (5, 900, 5, 70_000, 3, 1, 900, 4_000_000, -50, 2, 0, 5)
 

@@ -1,4 +1,9 @@
-"""What a request and a win leave behind."""
+"""The stage logs: what a request and a win leave behind, so that their samples can be rebuilt as served.
+
+A `call` is one served request. `writer` queues its records and writes them to `segment_files`, and to the
+topic that `kafka_destination` names, if any. `tokens` carry a call to whichever process gets its win.
+`reading` and `erasure` serve `gc`, `backup` and `forget`.
+"""
 
 from skewless.online.stage_logs.call import SceneCall
 from skewless.online.stage_logs.erasure import erase_from_logs

@@ -10,7 +10,10 @@ from skewless.pipelines.specs import Scene
 
 
 class SceneCall(NamedTuple):
-    """One call of a scene and all that it computed. A column has one row, or one for each candidate."""
+    """One served request. Each of its `columns` has one row, or one for each of the `length` candidates.
+
+    `number` identifies the call, since request ids may repeat. `pin` is the last commit that it saw.
+    """
 
     scene: Scene
     layout: TensorLayout

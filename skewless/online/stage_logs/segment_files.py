@@ -1,4 +1,4 @@
-"""Where stage log frames go: segment files that belong to this process alone."""
+"""Writes stage log frames to segment files that belong to this process alone."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ _SEGMENT_S = 86_400  # `gc` frees whole files, so a quiet scene must start new o
 
 
 class LogFiles:
-    """Used by one thread. A file is created by its first frame."""
+    """Keeps one file open for each scene, which its first frame creates. It is for one thread at a time."""
 
     def __init__(self, state: Path) -> None:
         self._state = state
@@ -22,7 +22,7 @@ class LogFiles:
         self._started_s: dict[str, float] = {}
 
     def write(self, scene: str, frames: bytes) -> None:
-        """Durably, or not at all."""
+        """Appends and syncs the frames, or raises `OSError` and leaves none of them."""
         try:
             while not self._segment(scene).append_unless_taken(frames):
                 self._finish(scene)

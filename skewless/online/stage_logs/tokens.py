@@ -1,7 +1,7 @@
-"""Tokens: what a ranker hands back with a win.
+"""Writes and reads tokens, which a response carries and a ranker sends back with its win.
 
-A token carries everything that must be logged for any of its candidates, and is signed. So a win needs
-nothing from the process that served it, and may go to any process of the state at any time.
+A token holds everything that must be logged for any of its candidates, and is signed. So a win needs nothing
+from the process that served the request, and may go to any process of the state at any time.
 """
 
 import base64
@@ -40,7 +40,7 @@ _FIRST_ROW = np.zeros(1, np.int64)
 
 
 class ParsedToken(NamedTuple):
-    """What a token says. `scene` is as the plan that served defined it."""
+    """The contents of a token whose signature is good. `scene` is as the plan that served it defined it."""
 
     version: int
     plan: str
@@ -72,7 +72,7 @@ class Tokens:
         return base64.urlsafe_b64encode(body + self._signature(body)).decode()
 
     def read(self, token: str) -> ParsedToken:
-        """Raises `InputError` unless a process of this state issued the token."""
+        """Checks and parses a token. Raises `InputError` unless a process of this state issued it."""
         body = self._verified(token)
         with decoding("a token"):
             version, process, plan, call, time_ms, pin, length, name_size, id_size = _HEAD.unpack_from(body)
@@ -81,13 +81,13 @@ class Tokens:
         scene, payload = self._plan_of(plan.hex()).scene(name), memoryview(body)[id_at + id_size :]
         return ParsedToken(version, plan.hex(), scene, process.hex(), call, id, time_ms, pin, length, payload)
 
-    def winners(self, parsed_token: ParsedToken, places: Ints) -> ServedWinners:
-        """What was served for the candidates at those places."""
+    def winners(self, token: ParsedToken, places: Ints) -> ServedWinners:
+        """Decodes what was served for the candidates at those places."""
         with decoding("a token"):
-            if parsed_token.version == 1:
-                return _winners_of_version_1(parsed_token, places)
-            payload = self._payload(parsed_token.plan, parsed_token.scene, parsed_token.request_id.encode())
-            return payload.decode(parsed_token.payload, parsed_token.length, places)
+            if token.version == 1:
+                return _winners_of_version_1(token, places)
+            payload = self._payload(token.plan, token.scene, token.request_id.encode())
+            return payload.decode(token.payload, token.length, places)
 
     def _payload(self, plan: str, scene: Scene, request_id: bytes) -> "_Payload":
         key = plan, scene.name, is_audited(scene, request_id)
@@ -112,7 +112,7 @@ class Tokens:
 
 
 class _Payload:
-    """A packed row for the request and one for each candidate, which starts with its digest.
+    """Encodes a token's values: a packed row for the request, and one for each candidate with its digest.
 
     Columns are in name order, since two plans of one fingerprint may list them differently.
     """
@@ -153,15 +153,17 @@ def _in_name_order(types: Mapping[str, DataType]) -> dict[str, DataType]:
     return dict(sorted(types.items()))
 
 
-def _winners_of_version_1(parsed_token: ParsedToken, places: Ints) -> ServedWinners:
-    """Such a token has only the candidates' keys and the request's scalar columns, and so no digests."""
-    scene = parsed_token.scene
+def _winners_of_version_1(token: ParsedToken, places: Ints) -> ServedWinners:
+    """Decodes a version 1 token. It has only keys and the request's scalar columns, and so no digests."""
+    scene = token.scene
     carried = {
         name: type
         for name, type in _in_name_order(scene.columns).items()
         if name in scene.key or (name in scene.request and not type.children)
     }
-    shapes = [(type, parsed_token.length if name in scene.candidate else 1) for name, type in carried.items()]
-    found = zip(carried, decode_columns(parsed_token.payload, shapes), strict=True)
+    columns_carried = [
+        (type, token.length if name in scene.candidate else 1) for name, type in carried.items()
+    ]
+    found = zip(carried, decode_columns(token.payload, columns_carried), strict=True)
     columns = {name: column.take(places) if name in scene.candidate else column for name, column in found}
     return ServedWinners(places, None, columns, np.arange(len(places)))

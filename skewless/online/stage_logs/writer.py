@@ -1,7 +1,8 @@
-"""The stage logs' writer. Requests hand it records and go on; a thread of its own takes them to the disk.
+"""Writes the stage logs. A request only queues its records, and a background thread takes them to the disk.
 
 Records that cannot be written wait in memory and are tried again. Meanwhile wins are refused, so that none is
-accepted and then lost. Requests go on: a win logs its request again if that record may have been dropped.
+accepted and then lost. Requests go on, and their records are dropped if the buffer is full. A win then logs a
+stand-in for its request's record.
 """
 
 import atexit
@@ -43,8 +44,8 @@ _WRITE_AT_BYTES = 2 << 20
 _ENTRIES_PER_FRAME = 4096  # Joining this many holds the GIL for about a millisecond.
 _PART_OVERHEAD_BYTES = 48  # What Python spends on a bytes object and its place in a tuple.
 
-_Served = tuple[str, str]  # A plan's fingerprint, and the name of a scene of it.
-_Waiting = dict[_Served, dict[FrameKind, list[PackedRecord]]]
+_PlanScene = tuple[str, str]  # A plan's fingerprint, and the name of a scene of it.
+_Waiting = dict[_PlanScene, dict[FrameKind, list[PackedRecord]]]
 _logger = logging.getLogger("skewless")
 
 
@@ -60,7 +61,7 @@ class LogSink(Protocol):
 
 @dataclass
 class _LogCounters:
-    """A record here is what one call of `request` or `wins` logs of one kind."""
+    """The log's part of `stats()`. A record is what one call of `request` or `wins` logs of one kind."""
 
     records_written: int = 0
     records_dropped: int = 0
@@ -78,7 +79,11 @@ class _Encoded(NamedTuple):
 
 
 class StageLog:
-    """Safe to share between threads. Once `buffer_bytes` wait for the disk, requests' records are dropped."""
+    """Buffers records and writes them about once a second. Threads may share one.
+
+    Once `buffer_bytes` are waiting, requests' records are dropped and wins are refused. With
+    `wait_when_full`, the caller writes the buffer instead.
+    """
 
     def __init__(
         self,
@@ -114,24 +119,25 @@ class StageLog:
         atexit.register(self.close)
 
     def request(self, call: SceneCall) -> None:
-        served = self._plan, call.scene.name
+        """Queues the record of a request."""
+        plan_scene = self._plan, call.scene.name
         identity = call.number, call.request_id, call.time_ms, call.pin
-        self._add(served, self._collectors[served].request(*identity, call.columns, call.length))
+        self._add(plan_scene, self._collectors[plan_scene].request(*identity, call.columns, call.length))
 
     def wins(self, call: SceneCall, places: Ints, values: Mapping[str, Column]) -> None:
         """Logs winners of a call of this process. Raises `StateError` if the log cannot take them."""
         if len(places):
-            served = self._plan, call.scene.name
-            winners = self._collectors[served].winners(call.columns, places)
-            self._add_wins(served, call.number, call, winners, values, is_own=True)
+            plan_scene = self._plan, call.scene.name
+            winners = self._collectors[plan_scene].winners(call.columns, places)
+            self._add_wins(plan_scene, call.number, call, winners, values, is_own=True)
 
     def wins_by_token(
-        self, parsed_token: ParsedToken, winners: ServedWinners, values: Mapping[str, Column], *, is_own: bool
+        self, token: ParsedToken, winners: ServedWinners, values: Mapping[str, Column], *, is_own: bool
     ) -> None:
-        """As `wins`, under the plan that served them. `is_own` says whether this log had their request."""
-        if (served := (parsed_token.plan, parsed_token.scene.name)) not in self._collectors:
-            self._collectors[served] = StageRecordBuilder(parsed_token.scene)
-        self._add_wins(served, parsed_token.call, parsed_token, winners, values, is_own=is_own)
+        """Logs winners under the plan that served them. `is_own` says whether this log had their request."""
+        if (plan_scene := (token.plan, token.scene.name)) not in self._collectors:
+            self._collectors[plan_scene] = StageRecordBuilder(token.scene)
+        self._add_wins(plan_scene, token.call, token, winners, values, is_own=is_own)
 
     def require_room(self) -> None:
         """Raises `StateError` while writes fail, or the disk is too far behind."""
@@ -192,7 +198,7 @@ class StageLog:
 
     def _add_wins(
         self,
-        served: _Served,
+        plan_scene: _PlanScene,
         number: int,
         call: SceneCall | ParsedToken,
         winners: ServedWinners,
@@ -201,14 +207,14 @@ class StageLog:
         is_own: bool,
     ) -> None:
         self.require_room()
-        collector = self._collectors[served]
+        collector = self._collectors[plan_scene]
         entries = collector.wins(number, call.request_id, winners, values)
         # Another process may have been killed before it wrote the request's record.
         if not is_own or self._counts.records_dropped or self._counts.records_failed:
             entries |= collector.stand_in(number, call.request_id, call.time_ms, call.pin, winners.columns)
-        self._add(served, entries)
+        self._add(plan_scene, entries)
 
-    def _add(self, served: _Served, entries: dict[FrameKind, PackedRecord]) -> None:
+    def _add(self, plan_scene: _PlanScene, entries: dict[FrameKind, PackedRecord]) -> None:
         if self._wait_when_full and self._counts.bytes_buffered >= self._buffer_bytes:
             self.flush()
         size = 0
@@ -220,10 +226,10 @@ class StageLog:
             if is_full and FrameKind.WINS not in entries:
                 self._counts.records_dropped += len(entries)
                 return
-            if served not in self._waiting:
-                self._waiting[served] = defaultdict(list)
+            if plan_scene not in self._waiting:
+                self._waiting[plan_scene] = defaultdict(list)
             for kind, entry in entries.items():
-                self._waiting[served][kind].append(entry)
+                self._waiting[plan_scene][kind].append(entry)
             self._counts.bytes_buffered += size
             self._waiting_bytes += size
             if self._waiting_bytes >= self._write_at_bytes:
@@ -242,11 +248,11 @@ class StageLog:
                 self.flush()
             time.sleep(min(_REST_PER_CPU_S * (time.thread_time() - started_s), _MAX_REST_S))
 
-    def _encode(self, served: _Served, waiting: dict[FrameKind, list[PackedRecord]]) -> str | None:
-        """Queues the records' frames for the disk and sends them to the sinks. Gives the failure, if any."""
-        scene, count = served[1], sum(map(len, waiting.values()))
+    def _encode(self, plan_scene: _PlanScene, waiting: dict[FrameKind, list[PackedRecord]]) -> str | None:
+        """Queues the records' frames for the disk, and sends them to the sinks. Returns any failure."""
+        scene, count = plan_scene[1], sum(map(len, waiting.values()))
         try:
-            encoded = [(batch, encode_batch(batch)) for batch in self._batches(served, waiting)]
+            encoded = [(batch, encode_batch(batch)) for batch in self._batches(plan_scene, waiting)]
         except Exception as error:  # Whatever went wrong, the thread must live to write the next batch.
             _logger.error("%d stage log records of scene %r were not written: %s", count, scene, error)
             with self._lock:
@@ -260,7 +266,7 @@ class StageLog:
         return None
 
     def _write(self) -> str | None:
-        """Writes the queued frames in order, and keeps those that it cannot. Gives the failure, if any."""
+        """Writes the queued frames in order, and keeps those that it cannot. Returns the failure, if any."""
         while self._unwritten:
             scene, frames, count = self._unwritten[0]
             try:
@@ -290,14 +296,18 @@ class StageLog:
             with self._lock:
                 self._counts.sink_failures += 1
 
-    def _batches(self, served: _Served, waiting: dict[FrameKind, list[PackedRecord]]) -> Iterator[StageBatch]:
-        plan, scene = served
+    def _batches(
+        self, plan_scene: _PlanScene, waiting: dict[FrameKind, list[PackedRecord]]
+    ) -> Iterator[StageBatch]:
+        plan, scene = plan_scene
         # Requests go first, so that a torn file never holds a win without its request.
         for kind, entries in sorted(
             waiting.items(), key=lambda item: (item[0] != FrameKind.STAND_INS, item[0])
         ):
             for start in range(0, len(entries), _ENTRIES_PER_FRAME):
-                records = self._collectors[served].records(kind, entries[start : start + _ENTRIES_PER_FRAME])
+                records = self._collectors[plan_scene].records(
+                    kind, entries[start : start + _ENTRIES_PER_FRAME]
+                )
                 yield StageBatch(kind, scene, plan, records)
 
 

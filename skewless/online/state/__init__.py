@@ -1,4 +1,10 @@
-"""The state folder, and the small files in it that processes share."""
+"""The state folder, and the small files in it that processes share.
+
+`folder` creates or opens it, and keeps its plans. `releases` says which plans are to be served, and
+`live_plans` moves running processes over to them. `forgotten` lists the erased keys, `log_claims` the logs
+that stream jobs still need, and `quarantine` the bad rows. `clocks` guards against a wrong clock, and
+`background` runs a process's periodic tasks.
+"""
 
 from skewless.online.state.background import Background
 from skewless.online.state.clocks import SKEW_MS, StateClock

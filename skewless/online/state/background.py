@@ -1,4 +1,4 @@
-"""The threads that keep a process up with the others."""
+"""Runs a process's periodic tasks on background threads."""
 
 import atexit
 import logging
@@ -13,21 +13,21 @@ _logger = logging.getLogger("skewless")
 
 
 class Background:
-    """Repeats chores, each on a thread of its own, until it is closed."""
+    """Repeats tasks, each on a thread of its own, until it is closed. A failure is logged and tried again."""
 
     def __init__(self) -> None:
         self._closed = threading.Event()
         self._threads: list[threading.Thread] = []
         atexit.register(self.close)
 
-    def repeat(self, name: str, chore: Callable[[], object], every_s: float) -> None:
-        """While the chore returns True, having found work, it is repeated sooner."""
-        thread = threading.Thread(target=self._run, args=(name, chore, every_s), name=name, daemon=True)
+    def repeat(self, name: str, task: Callable[[], object], every_s: float) -> None:
+        """Runs the task every `every_s`, or sooner while it returns True to say that it found work."""
+        thread = threading.Thread(target=self._run, args=(name, task, every_s), name=name, daemon=True)
         self._threads.append(thread)
         thread.start()
 
     def sleep(self, seconds: float) -> None:
-        """Raises `StateError` once this is closed, which ends long work."""
+        """Sleeps, but raises `StateError` once this is closed, so that a long task ends."""
         if self._closed.wait(seconds):
             raise StateError("the online store is closed")
 
@@ -37,11 +37,11 @@ class Background:
         for thread in self._threads:
             thread.join()
 
-    def _run(self, name: str, chore: Callable[[], object], every_s: float) -> None:
+    def _run(self, name: str, task: Callable[[], object], every_s: float) -> None:
         wait_s, quiet_until = every_s, 0.0
         while not self._closed.wait(wait_s):
             try:
-                wait_s = _BUSY_S if chore() is True else min(2 * wait_s, every_s)
+                wait_s = _BUSY_S if task() is True else min(2 * wait_s, every_s)
             except Exception as error:  # Whatever went wrong, the thread must live to try again.
                 wait_s = every_s
                 if time.monotonic() > quiet_until and not self._closed.is_set():

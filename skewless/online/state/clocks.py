@@ -3,7 +3,7 @@
 A request's time is always that of its own process. Three rules make that safe:
 
 1. The store merges and expires events only up to its *horizon*, which trails the newest commit by `SKEW_MS`.
-   So it answers exactly for any clock that is less than that far behind, and refuses an earlier time.
+   So it answers exactly for a clock that is behind by less than that, and refuses an earlier time.
 2. A commit's time is never later than the clock of the state folder's file system, which all processes
    share. So a fast clock does not move the horizon.
 3. A clock that is over `WILD_MS` ahead of the file system's is refused.
@@ -28,7 +28,7 @@ class WrongClock(StateError):
 
 
 def file_system_ms(path: Path) -> int:
-    """The time that the file system stamps on `path` now. On a network mount that is the server's clock."""
+    """The time by the clock of the file system that holds `path`. On a network mount, that is the server."""
     try:
         os.utime(path)
         return os.stat(path).st_mtime_ns // 1_000_000
@@ -37,9 +37,9 @@ def file_system_ms(path: Path) -> int:
 
 
 class StateClock:
-    """A process's own clock, checked against that of the file system which holds the file `probe`.
+    """A process's own clock, checked against the clock of the file system that holds the file `probe`.
 
-    A clock that is `replaying` history may pass through the future, because the history's rows set it.
+    A clock that is `replaying` history is set by the history's rows, and so is allowed to be in the future.
     """
 
     def __init__(self, own_ms: Callable[[], int], probe: Path, *, replaying: bool = False) -> None:
@@ -47,6 +47,7 @@ class StateClock:
         self._is_suspect = False
 
     def shared_ms(self) -> int:
+        """The time by the file system's clock, which all processes of the state share."""
         return file_system_ms(self._probe)
 
     def latest_credible_ms(self) -> int:
@@ -54,7 +55,7 @@ class StateClock:
         return self.shared_ms() + WILD_MS
 
     def commit_ms(self) -> int:
-        """The time for a commit. Raises `WrongClock` if the own clock is wild."""
+        """The time for a commit. Raises `WrongClock` if this process's clock is over `WILD_MS` ahead."""
         own_ms, shared_ms = self._own_ms(), self.shared_ms()
         if own_ms > shared_ms + WILD_MS and not self._replaying:
             raise WrongClock(
@@ -64,13 +65,13 @@ class StateClock:
         return min(own_ms, shared_ms)
 
     def request_ms(self) -> int:
-        """The time for a request. Raises `WrongClock` for as long as `check` would."""
+        """The time for a request. Once `check` has failed, this raises too until the clock is right."""
         if self._is_suspect:
             self.check()
         return self._own_ms()
 
     def check(self) -> None:
-        """Raises `WrongClock` if the machine's real clock is wild. A simulated one may read at any time."""
+        """Raises `WrongClock` if the real clock is over `WILD_MS` ahead. A simulated one always passes."""
         if self._own_ms is wall_clock_ms:
             try:
                 self.commit_ms()

@@ -1,4 +1,4 @@
-"""A state folder, opened for writing. Any number of processes may have it open at once."""
+"""Creates or opens a state folder. Any number of processes may have it open at once."""
 
 import math
 import os
@@ -18,7 +18,7 @@ _LEFTOVERS = {layout.FOLDER_LOCK, layout.MARKER + PARTIAL_SUFFIX, "lost+found"}
 
 
 def read_notes_file(path: Path) -> dict[str, Any]:
-    """Empty if there is no such file."""
+    """Reads one of the state's small JSON files. Returns an empty dict if there is no such file."""
     try:
         return decode_notes(path.read_bytes(), str(path))
     except FileNotFoundError:
@@ -28,7 +28,10 @@ def read_notes_file(path: Path) -> dict[str, Any]:
 
 
 class StateFolder:
-    """Creates or opens the folder. `process` names this opening of it, and `secret` signs its tokens."""
+    """Creates or opens a state folder.
+
+    `process` is a random id for this opening of it. `secret` is the state's key for signing tokens.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()
@@ -44,21 +47,22 @@ class StateFolder:
     def __fspath__(self) -> str:
         return str(self.path)
 
-    def save_plan(self, plan: Plan, *, afresh: bool = False) -> None:
-        """Keep the plan, so that what it serves can be rebuilt after the definitions have changed.
+    def save_plan(self, plan: Plan, *, overwrite: bool = False) -> None:
+        """Keeps the plan, so that what it served can be rebuilt after the definitions have changed.
 
-        Saving it `afresh` brings up to date what its fingerprint does not cover, such as paths and owners.
+        With `overwrite`, it also updates what the fingerprint does not cover, such as paths and owners.
         """
         path = self.path / layout.plan_file(plan.fingerprint)
-        with self._changing():
+        with self._writing():
             make_folder(path.parent)
-            if afresh:
+            if overwrite:
                 replace_file(path, sealed(plan_to_json(plan)))
             else:
                 make_file(path, lambda: sealed(plan_to_json(plan)))
         self._plans[plan.fingerprint] = plan
 
     def plan(self, fingerprint: str) -> Plan:
+        """Reads a plan that has been saved."""
         if fingerprint not in self._plans:
             path = self.path / layout.plan_file(fingerprint)
             try:
@@ -68,30 +72,32 @@ class StateFolder:
         return self._plans[fingerprint]
 
     def use(self, plan: Plan) -> None:
-        """Let other processes see, until `close`, that this one is alive and needs the plan's states."""
+        """Shows other processes, until `close`, that this one is alive and needs the plan's keyed states."""
         self.save_plan(plan)
-        with self._changing():
+        with self._writing():
             make_folder(self.path / layout.SERVING)
             self._presence = FileLock(self.presence_path(self.process, plan.fingerprint))
             self._presence.acquire(math.inf)
 
     def note_opened(self, plan: Plan, store_kind: str) -> None:
+        """Records the plan and the kind of store that the state was last opened with."""
         path = self.path / layout.LAST_OPENED
         text = encode_notes({"plan": plan.fingerprint, "store": store_kind})
-        with self._changing():
+        with self._writing():
             if not path.exists() or path.read_bytes() != text:
                 replace_file(path, text)
 
     def read_notes(self, name: str) -> dict[str, Any]:
-        """What `write_notes` last put in the file, or nothing."""
+        """Returns what `write_notes` last put in the file, or an empty dict."""
         return read_notes_file(self.path / name)
 
     def write_notes(self, name: str, notes: Mapping[str, object]) -> None:
-        with self._changing():
+        """Replaces one of the state's small JSON files, atomically and durably."""
+        with self._writing():
             replace_file(self.path / name, encode_notes(notes))
 
     def presence_path(self, process: str, plan: str) -> Path:
-        """The file that a process keeps locked while it lives."""
+        """The file that a process keeps locked while it uses a plan."""
         return self.path / layout.SERVING / f"{process}-{plan}.lock"
 
     def plans_in_use(self) -> set[str]:
@@ -102,7 +108,8 @@ class StateFolder:
         return {path.stem.partition("-")[0] for path in self._serving("*.lock") if is_locked(path)}
 
     def remove_dead_processes(self) -> None:
-        with self._changing():
+        """Removes the files that killed processes have left."""
+        with self._writing():
             for path in self._serving("*"):
                 if not is_locked(path.with_suffix(".lock")):
                     path.unlink(missing_ok=True)
@@ -118,6 +125,7 @@ class StateFolder:
         return list((self.path / layout.SERVING).glob(pattern))
 
     def _open(self) -> bytes:
+        """Creates the folder if need be, and returns its secret."""
         make_folder(self.path)
         marker, secret = self.path / layout.MARKER, self.path / layout.SECRET
         # The marker is looked for last, since another process may be creating the folder right now.
@@ -125,13 +133,13 @@ class StateFolder:
             raise StateError(f"{self.path} is not a state folder, and it is not empty; name a new folder")
         if marker.exists():
             layout.check_marker(marker.read_bytes(), str(marker))
-        with self._changing():
+        with self._writing():
             make_file(marker, layout.marker_text)
             make_file(secret, lambda: encode_notes({"secret": secrets.token_hex(32)}), mode=0o660)
         return read_notes_file(secret)["secret"].encode()
 
     @contextmanager
-    def _changing(self) -> Iterator[None]:
+    def _writing(self) -> Iterator[None]:
         try:
             with closing(FileLock(self.path / layout.FOLDER_LOCK)) as lock, lock.held(math.inf):
                 yield

@@ -1,6 +1,6 @@
-"""The keys that `forget` has erased, so that no load, replayed topic, late win or restore brings them back.
+"""Lists the keys that `forget` has erased, so that no load, replayed topic, late win or restore revives them.
 
-Only a salted hash of each is kept, with the time up to which its rows are erased.
+Only a salted hash of each key is kept, with the time up to which its rows are erased.
 """
 
 import secrets
@@ -19,12 +19,12 @@ NamedColumns = Iterable[tuple[str, Column]]
 
 
 def column_aliases(source: str, column: str) -> tuple[str, str]:
-    """That of the column in every source and scene, and that of it in this source alone."""
+    """The two names for a key column: one for every source and scene, and one for this source alone."""
     return column, f"{source}.{column}"
 
 
 class ForgottenKeys:
-    """The notes of a `forgotten.json`. No row that is later than `latest_ms` is erased."""
+    """The contents of a `forgotten.json`. No row that is later than `latest_ms` is erased."""
 
     def __init__(self, notes: Mapping[str, Any]) -> None:
         self._salt = notes.get("salt", "")
@@ -38,7 +38,7 @@ class ForgottenKeys:
     def rows(
         self, columns: NamedColumns, length: int, source: str = "", time_ms: Ints | int = TIMELESS_MS
     ) -> Bools:
-        """The rows of a source, or else of a scene, that hold a key which was forgotten after their time."""
+        """Marks the rows whose key was forgotten since their time. With no `source` they are a scene's."""
         found = np.zeros(length, np.bool_)
         for column_name, column in columns:
             for name in (
@@ -51,14 +51,14 @@ class ForgottenKeys:
         return found
 
     def among(self, source: str, rows: SourceRows) -> Bools:
-        """Which of a source's rows are erased."""
+        """Marks the rows of a source that are erased."""
         if not len(rows) or rows.time_ms.min() > self.latest_ms:
             return np.zeros(len(rows), np.bool_)
         return self.rows(rows.columns.items(), len(rows), source, rows.time_ms)
 
 
 class ForgottenFile:
-    """A state's list, which is read again whenever `forget` has replaced it."""
+    """A state's list of forgotten keys. It is read again whenever `forget` has replaced the file."""
 
     def __init__(self, folder: StateFolder) -> None:
         self._folder, self._path = folder, folder.path / layout.FORGOTTEN

@@ -1,4 +1,11 @@
-"""How a long-running process follows `apply` and `rollback`, and how those see that it has."""
+"""Moves running processes over to the plans that `apply` or `rollback` has released.
+
+A *watcher* is a server or stream job that polls the releases with `LivePlans`, and reports in a file what it
+has open. `switch_watchers` is the other side, and takes two phases so that no request fails:
+
+1. It names the new plans as `next`, and waits until every watcher has opened them.
+2. It names them as `current`. Each watcher then serves them, and closes its old plan after `LINGER_S`.
+"""
 
 import logging
 import math
@@ -35,7 +42,7 @@ Opened = TypeVar("Opened", bound=Closable)
 
 
 class PlanWatcher(NamedTuple):
-    """What a process says of itself. `failures` has why it could not open a plan, by fingerprint."""
+    """A watcher's report: the plan that it serves, those it has open, and why it could not open others."""
 
     name: str
     current: str | None
@@ -44,7 +51,7 @@ class PlanWatcher(NamedTuple):
 
 
 def plan_watchers(state: Path) -> list[PlanWatcher]:
-    """The processes that follow the state now. The files of those that were killed are removed."""
+    """The reports of the watchers that are alive. It removes the files of those that were killed."""
     found = []
     for path in (state / layout.FOLLOWERS).glob("*.json"):
         if is_locked(path.with_suffix(".lock")):
@@ -88,10 +95,12 @@ def _wait_for_watchers(state: Path, is_ready: Callable[[PlanWatcher], bool], wai
 
 
 class LivePlans(Generic[Opened]):
-    """Keeps open the plans that the state is to serve: `plan`, until one has been applied to it.
+    """Keeps open the plans that the state is to serve. Until one has been applied, that is `plan`.
 
-    One thread calls `refresh`, and any may read `current` and `opened`. `project` is the folder that `plan`
-    came from. It is read again for a new plan, whose own operators are never run from the state folder.
+    `open` opens one plan. One thread calls `refresh`, and any thread may read `current` and `opened`.
+
+    `project` is the folder that `plan` came from. It is loaded again for a new plan, because users' operators
+    are only ever run from the project, never from the state folder.
     """
 
     def __init__(
@@ -119,10 +128,14 @@ class LivePlans(Generic[Opened]):
         return self._current is not None
 
     def refresh(self) -> None:
-        """Raises until a first plan is open. From then on, a failure leaves that one serving."""
+        """Opens, switches and closes plans as the releases say.
+
+        Until a first plan is open, a failure is raised. After that it is logged, and that plan goes on
+        serving.
+        """
         try:
             self._report()
-            self._follow()
+            self._apply_releases()
             self._report()
         except (SkewlessError, OSError) as error:
             if not self.is_open:
@@ -141,7 +154,7 @@ class LivePlans(Generic[Opened]):
             each.close()
         self._supplying.close()
 
-    def _follow(self) -> None:
+    def _apply_releases(self) -> None:
         if (releases := Releases.read(self._state)) != self._releases:
             self._releases, self._failures = releases, {}
         lineup = releases.current or (self._own.fingerprint,)

@@ -1,4 +1,4 @@
-"""How a stream of samples tells `gc` which logs it has yet to finish with, even while it is stopped."""
+"""Lets a stream of samples tell `gc` which stage logs it still needs, even while it is stopped."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from skewless.pipelines.formats.state_folder import layout
 
 
 class LogClaim(NamedTuple):
-    """The scene's requests from `from_ms` on may still become samples."""
+    """Says that the scene's requests from `from_ms` on may still become samples."""
 
     scene: str
     from_ms: int
@@ -21,5 +21,6 @@ def save_claim(folder: StateFolder, job: str, claim: LogClaim) -> None:
 
 
 def read_claims(folder: StateFolder) -> dict[Path, LogClaim]:
+    """Every job's claim, by the path of its file."""
     paths = sorted((folder.path / layout.CLAIMS).glob("*.json"))
     return {path: LogClaim(**folder.read_notes(f"{layout.CLAIMS}/{path.name}")) for path in paths}

@@ -1,4 +1,4 @@
-"""Where ingest sets aside the bad rows that a source allows."""
+"""The file in which ingest sets aside the bad rows that a source allows."""
 
 import math
 import mmap
@@ -16,6 +16,8 @@ from skewless.pipelines.intake.values import BadRow
 
 
 class Quarantine:
+    """A state's file of bad rows, one JSON line each. Threads and processes may share it."""
+
     def __init__(self, folder: os.PathLike[str]) -> None:
         self._path = Path(folder) / layout.QUARANTINE
         self._lock_path = Path(folder) / layout.QUARANTINE_LOCK
@@ -23,7 +25,7 @@ class Quarantine:
         self._counts: Counter[str] = Counter()
 
     def add(self, source: str, rows: Sequence[BadRow]) -> None:
-        """The rows are on disk when this returns."""
+        """Appends the rows, which are on the disk when this returns."""
         try:
             make_folder(self._path.parent)
             self._path.touch()
@@ -39,7 +41,7 @@ class Quarantine:
             self._counts[source] += len(rows)
 
     def drop(self, is_chosen: Callable[[bytes], bool], *, dry_run: bool) -> int:
-        """Gives how many lines went."""
+        """Removes the chosen lines, and returns how many there were."""
         with closing(FileLock(self._lock_path)) as lock, lock.held(math.inf):
             lines = self._path.read_bytes().splitlines(keepends=True) if self._path.exists() else []
             kept = [line for line in lines if not is_chosen(line)]
@@ -48,12 +50,13 @@ class Quarantine:
         return len(lines) - len(kept)
 
     def stats(self) -> dict[str, int]:
+        """The number of rows that this process has set aside, by source."""
         with self._lock:
             return dict(self._counts)
 
 
 def _whole_lines_size(path: Path) -> int:
-    """A crash can leave half a line, which would spoil the next."""
+    """The file's size without the half line that a crash can leave, which would spoil the next line."""
     if not path.stat().st_size:
         return 0
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:

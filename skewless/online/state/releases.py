@@ -1,4 +1,4 @@
-"""Which plans a state is to serve, as `apply` and `rollback` have left it."""
+"""Records which plans a state is to serve. `apply` and `rollback` write it."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +12,10 @@ Lineup = tuple[str, ...]
 
 
 class Releases(NamedTuple):
-    """`current` is empty until the first switch. `earlier` are what rollbacks return to, the latest first.
+    """The lineups of plans that a state serves now, served before, and is about to serve.
 
-    `next` is what a change that is under way has asked servers to open, before it switches them over.
+    `current` is empty until the first `apply`. `earlier` are what rollbacks return to, the latest first.
+    `next` is what a switch that is under way has asked the servers to open.
     """
 
     current: Lineup = ()
@@ -25,7 +26,7 @@ class Releases(NamedTuple):
     def read(state: Path) -> "Releases":
         if not (fields := read_notes_file(state / layout.RELEASES)):
             return Releases()
-        # A change that was killed no longer holds its lock.
+        # Ignore the `next` of a switch that was killed, which no longer holds its lock.
         is_changing = fields["next"] and is_locked(state / layout.CHANGE_LOCK)
         upcoming = tuple(fields["next"]) if is_changing else ()
         return Releases(tuple(fields["current"]), tuple(map(tuple, fields["earlier"])), upcoming)
@@ -40,11 +41,11 @@ class Releases(NamedTuple):
 
 
 def live_lineup(state: Path) -> Lineup:
-    """What the state serves. Until a plan has been applied, that is the one that was opened last."""
+    """The plans that the state serves. Until one has been applied, that is the plan that was opened last."""
     return Releases.read(state).current or tuple(last_opening(state)[:1])
 
 
 def last_opening(state: Path) -> list[str]:
-    """The plan and the kind of store that the state was last opened with, or nothing."""
+    """The plan and the kind of store that the state was last opened with, or an empty list."""
     notes = read_notes_file(state / layout.LAST_OPENED)
     return [notes["plan"], notes["store"]] if notes else []

@@ -1,4 +1,10 @@
-"""The key-value stores that hold each key's state."""
+"""The key-value stores that hold each key's merged value. A store is a copy, which the archive can rebuild.
+
+`interface` says what a store must do, and `keyspace` what its keys are. `embedded` (on `rocks`) and `redis`
+implement it, and `addresses` chooses by URL. Requests read through `view`, within their `deadlines`.
+`sliced_writes` hides a large commit until it is whole, `cache_invalidation` lists the keys that each commit
+changed, and `heartbeat` tells a busy primary from a hung one.
+"""
 
 from skewless.online.stores.addresses import store_address
 from skewless.online.stores.cache_invalidation import cleared_invalidations, invalidation_entries

@@ -9,5 +9,5 @@ ADDRESSES: dict[str, Callable[[str], Address]] = {"redis": RedisAddress, "rediss
 
 
 def store_address(url: str) -> Address:
-    """By the URL's scheme. Redis's own check says what is wrong with any other."""
+    """Checks a URL without connecting. An unknown scheme gets Redis's message, which shows the right form."""
     return ADDRESSES.get(url.partition(":")[0], RedisAddress)(url)

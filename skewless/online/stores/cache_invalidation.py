@@ -1,4 +1,7 @@
-"""Which keys the last few writes changed, so that a process can keep what it has cached of the others."""
+"""Records which keys the last few commits changed, so that a row cache need only drop those.
+
+The records are a ring of slots in the store, and each is written together with its commit.
+"""
 
 from collections.abc import Sequence
 from operator import itemgetter
@@ -14,7 +17,10 @@ _MAX_KEYS = 4096
 
 
 def invalidation_entries(before: Head, after: Head, written: Sequence[Entry]) -> list[Entry]:
-    """A record is the two commits and the number of keys, each key's length, and then the keys."""
+    """The record of a write, or no record if it has too many keys, which makes caches drop everything.
+
+    A record holds the two commit numbers, the number of keys, each key's length, and then the keys.
+    """
     if len(written) > _MAX_KEYS:
         return []
     keys = list(map(itemgetter(0), written))
@@ -23,11 +29,15 @@ def invalidation_entries(before: Head, after: Head, written: Sequence[Entry]) ->
 
 
 def cleared_invalidations() -> list[Entry]:
+    """The entries that remove every record."""
     return [(_slot(commit), b"") for commit in range(_SLOTS)]
 
 
 def changed_keys(store: StoreReader, old: Head, new: Head) -> Column | None:
-    """None if any key may have changed. Keys that only expired are left out, as that changes no answer."""
+    """The keys written between two heads, or None if any key may have been.
+
+    Keys that have only expired are left out, since that changes no answer.
+    """
     if old.epoch != new.epoch or not 0 <= new.commit - old.commit <= _SLOTS:
         return None
     records = store.get([_slot(commit) for commit in range(old.commit, new.commit)])

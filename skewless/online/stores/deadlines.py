@@ -1,4 +1,4 @@
-"""The deadline of the request that a thread is serving, for the stores to heed."""
+"""Passes the deadline of the request that a thread is serving down to the stores."""
 
 import time
 from contextvars import ContextVar
@@ -10,7 +10,7 @@ DEADLINE: ContextVar[float | None] = ContextVar("deadline", default=None)
 
 
 def seconds_left(otherwise: float) -> float:
-    """Raises `StoreUnavailable` if there are none."""
+    """The time until the deadline, or `otherwise` if there is none. Raises once it has passed."""
     if (deadline := DEADLINE.get()) is None:
         return otherwise
     if (left := deadline - time.monotonic()) <= 0:

@@ -1,4 +1,9 @@
-"""The store in the state folder. The process with the lease holds it, and the others follow."""
+"""The store in the state folder: one RocksDB database that many processes read.
+
+The process that holds the lease, a file lock, is the *primary*, and only it writes. The others are
+*replicas*, which read the same files and fetch its writes. When the primary exits or dies, a replica takes
+the lease.
+"""
 
 import os
 import threading
@@ -21,7 +26,7 @@ _RETRY_S = 0.01
 
 
 class EmbeddedStore:
-    """Writes are not synced: the archive is, and the store catches up from it after a crash."""
+    """A `Store` on RocksDB. Writes are not synced, because after a crash it catches up from the archive."""
 
     kind = "rocksdb"
 
@@ -29,7 +34,7 @@ class EmbeddedStore:
         self.role: Role = "replica"
         self._path = state / layout.STORE
         self._lease = FileLock(state / layout.LEASE)
-        self._lock = threading.Lock()  # Keeps a replica's reads from its catching up, and writes in order.
+        self._lock = threading.Lock()  # Orders writes, and keeps a replica from reading while it catches up.
         self._handle: RocksStore | None = None
         self._opened_on: list[str] | None = None
         self._refreshed_at = 0.0
@@ -96,7 +101,7 @@ class EmbeddedStore:
         while self.role == "replica" and not self._take_over():
             started = time.monotonic()
             try:
-                if self._follow():
+                if self._fetch_from_primary():
                     self._refreshed_at = started
                     return
             except StoreUnavailable:  # The primary may be creating the store, or have just removed a file.
@@ -106,6 +111,7 @@ class EmbeddedStore:
                 time.sleep(_RETRY_S)
 
     def _take_over(self) -> bool:
+        """Becomes the primary if the lease is free, and returns whether it did."""
         if not self._lease.acquire():
             return False
         try:
@@ -116,19 +122,20 @@ class EmbeddedStore:
         self.role = "primary"
         return True
 
-    def _follow(self) -> bool:
-        """Whether this now has the primary's writes with no gap.
+    def _fetch_from_primary(self) -> bool:
+        """Fetches the primary's writes, and returns whether it is certain that none was missed.
 
-        RocksDB would silently miss the end of a log that the primary has flushed and removed. So when that
-        happens, or another primary opens the store, the replica starts afresh.
+        RocksDB silently misses the end of a log file that the primary has flushed and removed. So when that
+        happens, or when a new primary opens the store, the replica opens it again.
         """
         if self._opened_on != (files := self._first_files()):
-            self._replace(RocksStore(self._path, "follow"))
+            self._replace(RocksStore(self._path, "replica"))
             self._opened_on = files
         self._db.catch_up()
         return self._opened_on == self._first_files()
 
     def _first_files(self) -> list[str]:
+        """The oldest log file and the manifests. They change whenever a replica must open the store again."""
         try:
             names = os.listdir(self._path)
         except OSError as error:

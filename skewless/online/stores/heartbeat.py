@@ -1,4 +1,4 @@
-"""Tells a process that lags the archive whether the primary of the embedded store is busy or has hung."""
+"""Tells a replica that is behind the archive whether the primary is busy or has hung."""
 
 import secrets
 import time
@@ -12,7 +12,7 @@ SILENCE_S = 5.0
 
 
 class Heartbeat:
-    """The primary keeps rewriting the file of its `lease`. Every process watches that and the head."""
+    """The primary keeps rewriting its `lease` file. Every process watches that file and the store's head."""
 
     def __init__(self, lease: Path) -> None:
         self._lease = lease
@@ -23,11 +23,11 @@ class Heartbeat:
         with suppress(OSError), self._lease.open("r+b", buffering=0) as file:
             file.write(secrets.token_bytes(8))
 
-    def has_hung(self, head: Head, level_at: float) -> bool:
-        """Whether the store, which last had every commit at `level_at`, has been behind for too long.
+    def has_hung(self, head: Head, caught_up_at: float) -> bool:
+        """Whether the store, which last had every commit at `caught_up_at`, has been stuck for too long.
 
-        A primary that still beats may be merging a bulk load or compiling a kernel. It gets as long as a
-        writer waits for it.
+        A silent primary gets `SILENCE_S`. One that still beats may be merging a bulk load or compiling a
+        kernel, so it gets as long as a writer would wait for it.
         """
         now = time.monotonic()
         with suppress(OSError):
@@ -35,5 +35,5 @@ class Heartbeat:
                 self._beat, self._heard_at = beat, now
         if head != self._head:
             self._head, self._moved_at = head, now
-        stuck_s = now - max(level_at, self._moved_at)
+        stuck_s = now - max(caught_up_at, self._moved_at)
         return stuck_s > LOCK_WAIT_S or min(stuck_s, now - self._heard_at) > SILENCE_S

@@ -1,4 +1,8 @@
-"""What the store's keys are. Each state has a prefix of its own, so one is never decoded as another."""
+"""The store's keys, and the records that say where the store stands.
+
+A key's first byte is 0 for the store's own records, 1 for the value of a keyed state, and 2 for an undo
+record. Each keyed state has a prefix of its own, so that one is never decoded as another.
+"""
 
 import functools
 import json
@@ -29,8 +33,9 @@ _HEAD = struct.Struct("<4q")
 class Head(NamedTuple):
     """The last commit that the store holds. It is written with that commit, and read with any values.
 
-    `horizon_ms` is the earliest time that the store can answer for. `epoch` changes with the manifest.
-    `loading` counts the slices written of the next commits, if they are too large for one write.
+    `horizon_ms` is the earliest request time that the store can answer for. `epoch` is a random number that
+    changes with the manifest, and is 0 in an empty store. `loading` counts the hidden slices that have been
+    written of the next commits, if those are too large for one write.
     """
 
     commit: int = 0
@@ -49,15 +54,15 @@ class Head(NamedTuple):
         return self._replace(epoch=1 + secrets.randbits(62))
 
     def expected(self) -> dict[bytes, bytes | None]:
-        """For a write that must fail if the store is no longer at this head."""
+        """The condition for a write that must fail unless the store is still at this head."""
         return {HEAD_KEY: None if self == Head() else _HEAD.pack(*self)}
 
 
 class Manifest(NamedTuple):
-    """The states that are whole up to the head, each with a plan that defines it.
+    """Lists the keyed states in the store.
 
-    Keys of the `partial` states may be lying about, half built or half removed. `erasures` counts
-    the runs of `forget` that the states reflect.
+    `states` are complete up to the head, and each maps to a plan that defines it. The `partial` ones are half
+    built or half removed. `erasures` counts the runs of `forget` that the states reflect.
     """
 
     states: Mapping[str, str]
@@ -79,7 +84,7 @@ class Manifest(NamedTuple):
 
 
 class SourceFreshness(NamedTuple):
-    """The plan and the time of a source's last commit, and the source's latest event time."""
+    """The plan and the time of a source's last commit, and the time of the source's latest event."""
 
     plan: str
     committed_ms: int
@@ -87,7 +92,7 @@ class SourceFreshness(NamedTuple):
 
 
 class SourceProgress(NamedTuple):
-    """What the notes of all commits up to the head come to."""
+    """How far each source and each stream partition has got, as of the head."""
 
     sources: Mapping[str, SourceFreshness]
     offsets: Mapping[Partition, int]
@@ -107,7 +112,7 @@ class SourceProgress(NamedTuple):
 
 
 class StoreSnapshot(NamedTuple):
-    """Where a store stood at one moment."""
+    """The store's own records, all as of one moment."""
 
     head: Head
     manifest: Manifest
@@ -125,7 +130,7 @@ def prefix_of(state: str) -> bytes:
 
 
 class Keyspace:
-    """The keys of one state: its prefix, then the packed key columns."""
+    """Makes the store's keys for one keyed state: the state's prefix, and then the packed key columns."""
 
     def __init__(self, state: str, types: Sequence[DataType]) -> None:
         self.state = state

@@ -1,7 +1,7 @@
 """A store on Redis, which every process reads and writes.
 
 All of a state's keys are fields of one hash. So a read is one command, and Redis cannot evict some values
-while it keeps the head that vouches for them.
+and keep the head that says they are there.
 """
 
 import os
@@ -39,7 +39,7 @@ return 1
 
 
 class RedisAddress:
-    """A checked URL. It may hold a password, so no message quotes it, and `name` stands for it."""
+    """A checked Redis URL. It may hold a password, so messages use `name` and never quote the URL."""
 
     def __init__(self, url: str) -> None:
         try:
@@ -71,11 +71,11 @@ class RedisAddress:
         return RedisStore(self, namespace)
 
     def connection(self) -> Any:
-        """It connects when it is first used."""
+        """Makes a connection, which connects when it is first used."""
         return self._pool.connection_class(**self._pool.connection_kwargs)
 
     def is_refused(self, cause: object) -> bool:
-        """Whether the server is up, and is a cluster, is not trusted, or refuses the user or database."""
+        """Whether the server is up but is a cluster, is not trusted, or refuses the user or database."""
         is_denied = isinstance(cause, self._denials) or bool(_REFUSALS.search(str(cause)))
         return is_denied or self._is_of_cluster(cause)
 
@@ -86,11 +86,13 @@ class RedisAddress:
         return StoreUnavailable(f"the store {self.name} failed: {text}{hint}")
 
     def _is_of_cluster(self, cause: object) -> bool:
-        """Older clients have no classes for these replies."""
+        """Whether the error is a reply of Redis Cluster. Older clients have no classes for those."""
         return isinstance(cause, self._of_clusters) or str(cause).startswith(("MOVED", "CLUSTERDOWN"))
 
 
 class RedisStore:
+    """A `RemoteStore` in one Redis hash."""
+
     kind = "redis"
     role: Role = "shared"
 
@@ -102,7 +104,7 @@ class RedisStore:
         try:
             self._send(address.connection(), (b"HMGET", self._hash, b""))
         except address.errors as error:
-            # An outage is waited out, but no wait mends a wrong URL.
+            # Callers retry a `StoreUnavailable`, which would not help with a wrong URL.
             failure = address.failure(error)
             raise (InputError(str(failure)) if address.is_refused(error) else failure) from None
 
@@ -110,7 +112,7 @@ class RedisStore:
         return self._call(b"HMGET", self._hash, *keys) if keys else []
 
     def refresh(self) -> None:
-        """Every read is up to date."""
+        """Does nothing, since every read is up to date."""
 
     def write(self, entries: Iterable[Entry], expected: Mapping[bytes, bytes | None]) -> None:
         pairs = chain(((key, value or b"") for key, value in expected.items()), entries)
@@ -134,7 +136,7 @@ class RedisStore:
         self._call(b"UNLINK", self._hash)
 
     def purge(self) -> None:
-        """Its snapshots and append-only files are for its operator to rewrite."""
+        """Does nothing. Only Redis's operator can rewrite its snapshots and append-only files."""
 
     def close(self) -> None:
         while self._idle:

@@ -1,4 +1,4 @@
-"""One handle on a RocksDB database. Every failure is a `StoreUnavailable`."""
+"""A thin wrapper around a RocksDB database, which raises `StoreUnavailable` for every failure."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ import rocksdict
 from skewless.errors import StoreUnavailable
 from skewless.online.stores.interface import SLICE_KEYS, Entry
 
-Access = Literal["write", "read", "follow"]
+Access = Literal["write", "read", "replica"]
 """One process may write. A reader sees the database as it was opened; a replica can catch up."""
 
 _CACHE_BYTES = 64 << 20  # Small, since finished rows are cached above it and files by the system below.
@@ -19,14 +19,14 @@ _FAILURES = "rocksdb.background-errors"
 
 
 class RocksStore:
-    """Writes survive the process, but not a power cut."""
+    """One handle on a database. Its writes survive a killed process, but not a power cut until `sync`."""
 
     def __init__(self, path: Path, access: Access = "write") -> None:
         self._path, self._access = path, access
         access_type = {
             "write": rocksdict.AccessType.read_write(),
             "read": rocksdict.AccessType.read_only(),
-            "follow": rocksdict.AccessType.secondary(str(path / "followers")),
+            "replica": rocksdict.AccessType.secondary(str(path / "followers")),
         }[access]
         options = _options()
         with self._named_errors():
@@ -40,7 +40,7 @@ class RocksStore:
             raise self._failure(error) from error
 
     def write(self, entries: Iterable[Entry]) -> None:
-        """All of the entries or none. An empty value removes its key."""
+        """Writes all of the entries or none. An empty value removes its key."""
         batch = rocksdict.WriteBatch(raw_mode=True)
         for key, value in entries:  # rocksdict takes no batch of entries in one call.
             if value:
@@ -68,6 +68,7 @@ class RocksStore:
             self._db.flush_wal(True)
 
     def compact(self) -> None:
+        """Rewrites the files, which takes removed and replaced values off the disk."""
         options = rocksdict.CompactOptions()
         options.set_bottommost_level_compaction(rocksdict.BottommostLevelCompaction.force())
         with self._named_errors():

@@ -33,7 +33,7 @@ def test_a_compaction_that_failed_says_so(damaged):
 
 def test_a_store_that_is_opened_again_keeps_the_size_of_its_cache(tmp_path):
     sizes = set()
-    for access in ("write", "write", "follow", "read"):
+    for access in ("write", "write", "replica", "read"):
         with closing(RocksStore(tmp_path, access)) as store:
             sizes.add(store._db.property_int_value("rocksdb.block-cache-capacity"))
 

@@ -23,16 +23,16 @@ _ADVICE = (
 
 
 def origin_of(state: Path) -> dict[str, str]:
-    """What a backup says of its state. The `id` passes to each state that is restored from it."""
+    """The id and path by which a backup names its state. A restored state inherits the id."""
     secret = read_notes_file(state / layout.SECRET).get("secret", "")
     own_id = hashlib.sha256(f"origin {secret}".encode()).hexdigest()[:16]
     return {"id": read_notes_file(state / layout.ORIGIN).get("id", own_id), "path": str(state.absolute())}
 
 
-def later_list(unpacked: Path, given: Path | None, nothing_forgotten: bool) -> dict[str, Any]:
-    """The present list of forgotten keys: that at `given`, or else that of the state that was backed up.
+def current_forgotten_keys(unpacked: Path, given: Path | None, nothing_forgotten: bool) -> dict[str, Any]:
+    """Reads today's list of forgotten keys: from `given`, or else from the state that was backed up.
 
-    The user's word that `nothing_forgotten` counts only where there is no list to read.
+    The user's word that `nothing_forgotten` counts only if there is no list to read.
     """
     origin = read_notes_file(unpacked / layout.ORIGIN)
     if given is None:
@@ -46,13 +46,13 @@ def later_list(unpacked: Path, given: Path | None, nothing_forgotten: bool) -> d
         raise InputError(f"{given} is not the state that was backed up. {_ADVICE}")
     notes = read_notes_file(given if given.is_file() else given / layout.FORGOTTEN)
     own = read_notes_file(unpacked / layout.FORGOTTEN)
-    if (given.is_file() and notes.keys() != {"salt", "keys"}) or _beyond(own, notes):
+    if (given.is_file() and notes.keys() != {"salt", "keys"}) or _not_covered(own, notes):
         raise InputError(f"{given} has no list of forgotten keys that is as new as the backup. {_ADVICE}")
     return notes
 
 
 def note_restored(state: Path) -> None:
-    """Tells the state that was backed up of this one, which may take its place and forget more keys."""
+    """Records this state in the one that was backed up, since it may replace that and forget more keys."""
     origin = read_notes_file(state / layout.ORIGIN)
     if origin and (original := Path(origin["path"])) != state.absolute() and _is_state_of(original, origin):
         paths = {*read_notes_file(original / layout.RESTORED).get("paths", ()), str(state.absolute())}
@@ -61,9 +61,10 @@ def note_restored(state: Path) -> None:
 
 
 def _refuse_if_superseded(original: Path, origin: Mapping[str, str]) -> None:
+    """Raises `StateError` if a state restored from the original has forgotten keys that it has not."""
     known = read_notes_file(original / layout.FORGOTTEN)
     for other in map(Path, read_notes_file(original / layout.RESTORED).get("paths", ())):
-        if _is_state_of(other, origin) and _beyond(read_notes_file(other / layout.FORGOTTEN), known):
+        if _is_state_of(other, origin) and _not_covered(read_notes_file(other / layout.FORGOTTEN), known):
             raise StateError(
                 f"{other} was restored from {original}, and has forgotten keys since. Give --forgotten-from "
                 "with the one of them that is in use"
@@ -71,8 +72,8 @@ def _refuse_if_superseded(original: Path, origin: Mapping[str, str]) -> None:
 
 
 def erase_later_keys(unpacked: Path, notes: Mapping[str, Any]) -> list[str]:
-    """Erases the keys that the backup's own list lacks. Gives warnings of what else had to go."""
-    if not (later := _beyond(notes, read_notes_file(unpacked / layout.FORGOTTEN))):
+    """Erases the keys in `notes` that the backup's own list lacks. Returns warnings."""
+    if not (later := _not_covered(notes, read_notes_file(unpacked / layout.FORGOTTEN))):
         return []
     keys = ForgottenKeys({**notes, "keys": later})
     Segments.of_closed_state(unpacked).drop_rows(
@@ -87,12 +88,12 @@ def erase_later_keys(unpacked: Path, notes: Mapping[str, Any]) -> list[str]:
 
 
 def _is_state_of(folder: Path, origin: Mapping[str, str]) -> bool:
-    """A backup of release 0.1.0 names no origin, and so any state may be its own."""
+    """Whether the folder is the backup's state. A backup of release 0.1.0 names none, so any state passes."""
     return (folder / layout.MARKER).is_file() and (not origin or origin_of(folder)["id"] == origin["id"])
 
 
-def _beyond(notes: Mapping[str, Any], others: Mapping[str, Any]) -> dict[str, dict[str, int]]:
-    """By column, the erasures in `notes` that `others` do not cover."""
+def _not_covered(notes: Mapping[str, Any], others: Mapping[str, Any]) -> dict[str, dict[str, int]]:
+    """The erasures in `notes` that `others` do not cover, by column."""
     beyond = {}
     for name, keys in notes.get("keys", {}).items():
         known = others.get("keys", {}).get(name, {})

@@ -1,7 +1,7 @@
-"""`restore`: a new state from a backup.
+"""`restore`: makes a new state from a backup.
 
-It gets a secret of its own. So it shares no Redis hash with the state that was backed up, which may still be
-serving, and takes none of that state's tokens, whose pins may name commits that the backup lacks.
+The new state gets a secret of its own. So it shares no Redis hash with the original, which may still be
+serving. It also accepts none of the original's tokens, whose pins may name commits that the backup lacks.
 """
 
 from contextlib import closing
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from skewless.errors import SkewlessError, StateError
 from skewless.files import Place, fill_folder, refuse_occupied
-from skewless.jobs.admin.backups.erasures import erase_later_keys, later_list, note_restored
+from skewless.jobs.admin.backups.erasures import current_forgotten_keys, erase_later_keys, note_restored
 from skewless.jobs.admin.backups.rebuilding import Rebuilt, build_store
 from skewless.jobs.admin.backups.tar_file import Packed, unpack
 from skewless.jobs.admin.live_state import live_plan, lock_live_state
@@ -22,9 +22,10 @@ from skewless.pipelines.formats.state_folder import layout
 def restore(
     backup: Place, state: Path, store: str | None, *, forgotten: Path | None, nothing_forgotten: bool
 ) -> tuple[Packed, Rebuilt, list[str]]:
-    """The files appear first, all or none. If this is then killed, whatever opens them builds the store.
+    """Unpacks the backup and builds its store. Returns the backup's size, the store's status and warnings.
 
-    `forgotten` is where to read which keys have been erased since the backup. Also gives warnings.
+    The files appear first, all or none. If this is then killed, whatever opens them next builds the store.
+    `forgotten` says where to read which keys have been erased since the backup.
     """
     if store is not None:
         store_address(store)
@@ -32,7 +33,7 @@ def restore(
     with backup.open() as stream, fill_folder(state, last=layout.MARKER) as scratch:
         packed = unpack(stream, str(backup), scratch)
         live_plan(scratch)
-        warnings = erase_later_keys(scratch, later_list(scratch, forgotten, nothing_forgotten))
+        warnings = erase_later_keys(scratch, current_forgotten_keys(scratch, forgotten, nothing_forgotten))
         with closing(StateFolder(scratch)) as folder:
             rebind(folder, store)
     note_restored(state)
@@ -41,5 +42,5 @@ def restore(
             return packed, build_store(locked), warnings
     except SkewlessError as error:
         raise StateError(
-            f"{state} is restored, but its store is not built: {error}. Mend that, and run `skewless rebuild`"
+            f"{state} is restored, but its store is not built: {error}. Fix that, and run `skewless rebuild`"
         ) from error

@@ -1,4 +1,4 @@
-"""The file that a backup is: a tar of a header, the state's files, and the SHA-256 of each of those."""
+"""Writes and reads a backup: a tar file of a header, the state's files, and the SHA-256 of each."""
 
 import hashlib
 import io
@@ -29,7 +29,7 @@ class Member(NamedTuple):
 
 
 class Packed(NamedTuple):
-    """When the backup was begun, and how much of the state's files it holds."""
+    """When a backup was begun, and how many files and bytes of the state it holds."""
 
     taken_ms: int
     files: int
@@ -48,7 +48,7 @@ class _Hashed:
         return data
 
     def line(self) -> bytes:
-        """As `sha256sum` prints it."""
+        """The member's line in the list of checksums, as `sha256sum` prints it."""
         return os.fsencode(f"{self._hash.hexdigest()}  {self.name}\n")
 
 
@@ -72,7 +72,7 @@ def member_of(name: str, content: bytes) -> Member:
 
 
 def unpack(backup: IO[bytes], name: str, folder: Path) -> Packed:
-    """Raises `InputError` unless all of it is there and sound. What is in `folder` must then be discarded."""
+    """Unpacks into `folder`. Raises `InputError` at any damage, and the folder must then be discarded."""
     try:
         with _opened(backup) as tar:
             return _unpack(_members(tar, name), name, folder)
@@ -83,7 +83,7 @@ def unpack(backup: IO[bytes], name: str, folder: Path) -> Packed:
 def _opened(backup: IO[bytes]) -> tarfile.TarFile:
     try:
         return tarfile.open(fileobj=backup, mode="r|*")
-    except TypeError:  # How `tarfile` meets the end of the file within a gzip header.
+    except TypeError:  # `tarfile` raises this if the file ends within a gzip header.
         raise tarfile.ReadError("unexpected end of data") from None
 
 

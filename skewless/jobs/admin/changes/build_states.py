@@ -1,4 +1,4 @@
-"""Builds the stored state that a plan needs and the store lacks, beside that which is being served."""
+"""Builds the keyed states that a new plan needs, from the archive and the files, beside the live ones."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -20,7 +20,10 @@ from skewless.pipelines.specs import Group, Source, SourceRows
 
 @dataclass
 class Built:
-    """`loaded` counts by source the rows that the archive lacked, and `filled` those that gained a column."""
+    """The groups that were built and reused.
+
+    By source, `loaded` counts the rows that the archive lacked, and `filled` the rows that gained a column.
+    """
 
     groups: list[str] = field(default_factory=list)
     reused: list[str] = field(default_factory=list)
@@ -33,11 +36,12 @@ class Built:
 def built_states(
     locked: LockedState, opened: OpenState, plan: Plan, history: History, *, accept_missing: bool
 ) -> Iterator[Built]:
-    """Within the block the states are whole, and take every new commit.
+    """Builds the plan's missing states, and keeps them up to date within the block.
 
-    Raises `StateError` if the archive and the files lack rows that they need, unless that is accepted.
+    Raises `StateError` if neither the archive nor the files have rows that they need, unless
+    `accept_missing`.
     """
-    groups = _lacking(locked, opened, plan)
+    groups = _groups_to_build(locked, opened, plan)
     built = Built([*groups], [name for name in plan.groups if name not in groups])
     leaves, columns = leaves_of(groups.values()), stored_columns(groups.values())
     with_paths = [leaf for leaf in leaves.values() if history.has(leaf)]
@@ -51,7 +55,8 @@ def built_states(
             rows = files.get(name, SourceRows.empty(leaves[name]))
             _refuse_lagging_files(served, opened, history, leaves[name], rows, columns[name])
     for leaf, rows in read:
-        if fillable := _absent(leaf, columns[leaf.name], commits[leaf.name]).keys() - _in_use(locked, leaf):
+        lacking = _rows_lacking(leaf, columns[leaf.name], commits[leaf.name]).keys()
+        if fillable := lacking - _columns_in_use(locked, leaf):
             with opened.rewriting_archive() as segments:
                 built.filled[leaf.name] = fill_columns(segments, leaf, fillable, rows)
             commits |= _headers(opened, {leaf.name: leaf})
@@ -68,8 +73,8 @@ def built_states(
         yield built
 
 
-def _lacking(locked: LockedState, opened: OpenState, plan: Plan) -> dict[str, Group]:
-    """A state may be short of rows unless it has been served, or if ingest no longer feeds it."""
+def _groups_to_build(locked: LockedState, opened: OpenState, plan: Plan) -> dict[str, Group]:
+    """The groups whose state may lack rows, as it was never served or is no longer fully ingested."""
     opened.drop_unused_states()
     complete = _served_states(locked, opened).intersection(opened.status().states)
     return {
@@ -81,7 +86,10 @@ def _lacking(locked: LockedState, opened: OpenState, plan: Plan) -> dict[str, Gr
 
 
 def _served_states(locked: LockedState, opened: OpenState) -> set[str]:
-    """Leaves out what an unfinished `apply` built, and what just opening an edited plan did."""
+    """The states that have been served.
+
+    That leaves out those that an unfinished `apply` built, and those built by merely opening an edited plan.
+    """
     if (releases := locked.releases).current:
         return {name for plan in releases.kept for name in opened.state_names(plan)}
     if not locked.lineup:
@@ -90,8 +98,8 @@ def _served_states(locked: LockedState, opened: OpenState) -> set[str]:
     return set(opened.state_names(locked.lineup[0])).intersection(*of_every_plan)
 
 
-def _in_use(locked: LockedState, leaf: Source) -> set[str]:
-    """The columns that an open plan stores. Were they filled in, its samples would no longer verify."""
+def _columns_in_use(locked: LockedState, leaf: Source) -> set[str]:
+    """The columns that an open plan stores. If they were filled in, its samples would no longer verify."""
     groups = (
         group for plan in locked.folder.plans_in_use() for group in locked.folder.plan(plan).groups.values()
     )
@@ -101,12 +109,12 @@ def _in_use(locked: LockedState, leaf: Source) -> set[str]:
         for one in group.stored_source.leaves
         if one.rows_fingerprint == leaf.rows_fingerprint
     )
-    meanings = {meaning for one in stored for meaning in one.column_fingerprints.values()}
-    return {column for column, meaning in leaf.column_fingerprints.items() if meaning in meanings}
+    fingerprints = {fingerprint for one in stored for fingerprint in one.column_fingerprints.values()}
+    return {column for column, fingerprint in leaf.column_fingerprints.items() if fingerprint in fingerprints}
 
 
-def _absent(leaf: Source, columns: set[str], commits: list[Commit]) -> dict[str, int]:
-    """How many archived rows lack each column, if any do."""
+def _rows_lacking(leaf: Source, columns: set[str], commits: list[Commit]) -> dict[str, int]:
+    """How many archived rows lack each column, for the columns that any lack."""
     named = archived_names(leaf)
     counts = {
         name: sum(c.row_count for c in commits if named[name] not in c.schema.types) for name in columns
@@ -126,7 +134,10 @@ def _headers(opened: OpenState, leaves: Mapping[str, Source]) -> dict[str, list[
 def _refuse_lagging_files(
     served: Plan, opened: OpenState, history: History, leaf: Source, files: SourceRows, columns: set[str]
 ) -> None:
-    """Rows that were ingested under another definition count only if the files have them too."""
+    """Raises `StateError` if the files end before the last row ingested under the source's old definition.
+
+    Such rows count under the new definition only if the files have them too.
+    """
     names, former = archived_names(leaf), served.sources[leaf.name]
     # A column that the files lack as well is simply new, and rightly null in old rows.
     needed = {names[name] for name in columns if files.columns[name].valid.any()}
@@ -154,9 +165,9 @@ def _refuse_lagging_files(
 def _gaps(
     locked: LockedState, plan: Plan, leaf: Source, columns: set[str], commits: list[Commit]
 ) -> Iterator[str]:
-    """What the new state is short of, as far as that can be told."""
+    """Yields a warning for each way in which the new state is known to lack rows or values."""
     source, has_path = f"source {leaf.name!r}", bool(plan.locations[leaf.name].paths)
-    for column, count in _absent(leaf, columns, commits).items():
+    for column, count in _rows_lacking(leaf, columns, commits).items():
         yield f"{source}: column {column!r} is null in the rows that were ingested without it: {count:,}"
     if locked.lineup and any(ingest_differences(leaf.narrowed(()), locked.live_plan, of_new=False)):
         yield (

@@ -27,7 +27,7 @@ _FLUSH_S = 2.0  # By then a server has written the records that it held when thi
 
 @dataclass
 class Forgotten:
-    """`archive_rows` goes by source. `not_reached` says where the key may still be."""
+    """What `forget` erased. `archive_rows` is by source. `not_reached` says where the key may remain."""
 
     columns: list[str]
     archive_rows: dict[str, int] = field(default_factory=dict)
@@ -39,7 +39,7 @@ class Forgotten:
 def forget(
     state: Path, column: str, value: str, *, store: str | None = None, dry_run: bool = False
 ) -> Forgotten:
-    """After a kill, running it again finishes the work."""
+    """Erases the rows in which `column` has `value`. If it is killed, running it again finishes the work."""
     started = time.monotonic()
     with lock_live_state(state, store) as locked:
         plans = StateReader(locked.path).plans()
@@ -54,25 +54,29 @@ def forget(
         if is_live and not dry_run:
             time.sleep(max(started + _FLUSH_S - time.monotonic(), 0))
         forgotten.log_records = erase_from_logs(
-            locked.path, search.rows, search.look_elsewhere, dry_run=dry_run
+            locked.path, search.rows, search.count_other_mentions, dry_run=dry_run
         )
         forgotten.quarantine_rows = Quarantine(locked.folder).drop(_mention_of(value), dry_run=dry_run)
-        forgotten.not_reached = [*search.sightings(), *_out_of_reach(locked, search, is_live)]
+        forgotten.not_reached = [*search.other_mentions(), *_out_of_reach(locked, search, is_live)]
     return forgotten
 
 
 def _from_archive_and_store(opened: OpenState, search: KeySearch, dry_run: bool) -> dict[str, int]:
-    """The erased rows wait in a file until the store has been rid of them, so no kill can lose their keys."""
+    """Returns the number of rows erased, by source.
 
-    def holding(run: CommitRun) -> Bools:
+    The rows are scheduled for erasure from the store before they leave the archive, so that no kill can leave
+    them in the store with no record of their keys.
+    """
+
+    def rows_of_key(run: CommitRun) -> Bools:
         return search.rows(declared_columns(run), len(run.rows), run.commits[0].source)
 
     opened.finish_erasure()
     with opened.rewriting_archive(dry_run=dry_run) as segments:
         erased, newest_ms = [], TIMELESS_MS
         for run in segments.runs():
-            search.look_elsewhere(
-                f"source {run.commits[0].source!r}", declared_columns(run), found := holding(run)
+            search.count_other_mentions(
+                f"source {run.commits[0].source!r}", declared_columns(run), found := rows_of_key(run)
             )
             if found.any():
                 newest_ms = max(newest_ms, int(run.rows.time_ms[found].max()))
@@ -83,7 +87,7 @@ def _from_archive_and_store(opened: OpenState, search: KeySearch, dry_run: bool)
             through_ms = min(newest_ms, opened.clock.latest_credible_ms())
             opened.forgotten.add(search.named_values(), through_ms)
             opened.schedule_erasure(erased)
-        counts = segments.drop_rows(holding) if erased else {}
+        counts = segments.drop_rows(rows_of_key) if erased else {}
     if not dry_run:
         opened.finish_erasure()
         opened.expire_and_purge()
@@ -91,13 +95,14 @@ def _from_archive_and_store(opened: OpenState, search: KeySearch, dry_run: bool)
 
 
 def _mention_of(value: str) -> Callable[[bytes], bool]:
-    """A bad row has no types to go by, and may be one line of text. So the value counts anywhere in it."""
+    """Makes a test for a quarantined line. A bad row has no columns, so the value counts anywhere in it."""
     word = re.escape(json.dumps(value)[1:-1].encode())
     pattern = re.compile(rb'"row": .*(?:(?<![\w-])|(?<=\\t))' + word + rb"(?![\w-])")
     return lambda line: bool(pattern.search(line))
 
 
 def _out_of_reach(locked: LockedState, search: KeySearch, is_live: bool) -> Iterator[str]:
+    """Yields the places that may hold the key and that `forget` cannot change."""
     plan, unkeyed = locked.live_plan, []
     for name, location in plan.locations.items():
         if not any(search.is_in(name, column) for column in plan.sources[name].columns):

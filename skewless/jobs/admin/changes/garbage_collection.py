@@ -25,7 +25,7 @@ _UNFLUSHED_S = 60.0  # A win may reach the disk before its request, which anothe
 
 @dataclass
 class Freed:
-    """`archive_rows` goes by source."""
+    """What `gc` freed. `archive_rows` is by source."""
 
     plans: list[str] = field(default_factory=list)
     states: int = 0
@@ -45,11 +45,10 @@ def collect_garbage(
     store: str | None = None,
     dry_run: bool = False,
 ) -> Freed:
-    """Keeps the logs of the last `retain_ms`, and `keep` earlier sets of plans to roll back to.
+    """Frees all but the logs of the last `retain_ms`, `keep` earlier lineups, and the rows that those need.
 
-    That is counted back from `now_ms`, by default the present.
-
-    Whatever goes is first made unneeded, so a kill at any point leaves a state that works.
+    The retention is counted back from `now_ms`, by default the present. Nothing is removed until nothing
+    refers to it, so a kill at any point leaves a state that works.
     """
     with lock_live_state(state, store) as locked, locked.open() as opened:
         releases = locked.releases
@@ -76,7 +75,10 @@ def collect_garbage(
 
 
 def _present_ms(now_ms: int, status: StoreStatus, freed: Freed) -> int:
-    """A machine and its own disk can be wrong together, so the events must bear the clock out."""
+    """The time to count back from: the clock's, unless the newest event is so old that the clock is in doubt.
+
+    A machine and its own disk can be wrong together, so comparing those two clocks is not enough.
+    """
     newest_ms = max((source.newest_ms for source in status.sources.values()), default=TIMELESS_MS)
     if newest_ms == TIMELESS_MS or now_ms - newest_ms < _MOST_IDLE_MS:
         return now_ms
@@ -88,7 +90,7 @@ def _present_ms(now_ms: int, status: StoreStatus, freed: Freed) -> int:
 
 
 def _horizon(files: list[LogFileIndex], time_ms: int, commit: int) -> Horizon:
-    """Every request in a file that stays must still verify, however old it is."""
+    """The earliest time and pin to keep rows for. Every request in a file that stays must still verify."""
     return Horizon(
         min([time_ms, *(int(file.time_ms.min(initial=time_ms)) for file in files)]),
         min([commit, *(int(file.pins[file.pins != DEGRADED_PIN].min(initial=commit)) for file in files)]),
@@ -98,7 +100,7 @@ def _horizon(files: list[LogFileIndex], time_ms: int, commit: int) -> Horizon:
 def _free_logs(
     locked: LockedState, kept: set[str], now_ms: int, retain_ms: int, freed: Freed, dry_run: bool
 ) -> list[LogFileIndex]:
-    """A file goes once every call in it is past the retention, and closed for every label. Gives the rest."""
+    """Removes each file whose calls are all past the retention and closed for labels. Returns the others."""
     files = [LogFileIndex(path) for path in log_files(locked.path)]
     claimed, recent = read_claims(locked.folder), [NO_INTS]
     for file in files:

@@ -16,9 +16,10 @@ from skewless.pipelines.specs import Group
 
 
 class KeySearch:
-    """`names` are `column` and those that a group's key binds it to, such as a user who is a seller too.
+    """Searches for one value of a key column.
 
-    A source's side of a binding is named `source.column`, since another's `id` may stand for something else.
+    `names` has `column`, and every column that a group's key binds to it, as when a user is also a seller. A
+    source's side of a binding is named `source.column`, since another source's `id` may mean something else.
     """
 
     def __init__(self, plans: Sequence[Plan], column: str, value: str) -> None:
@@ -47,31 +48,36 @@ class KeySearch:
             for feature in read.features
             if self._is_made_from_key(read.group, feature)
         }
-        self._sightings: Counter[tuple[str, str]] = Counter()
+        self._other_mentions: Counter[tuple[str, str]] = Counter()
 
     def named_values(self) -> list[tuple[str, Column]]:
+        """The value in each type, under each of the key's names."""
         return [(name, value) for name in sorted(self.names) for value in self._values.values()]
 
     def is_in(self, source: str, column: str) -> bool:
+        """Whether that column of the source holds this kind of key."""
         return not self.names.isdisjoint(column_aliases(source, column))
 
     def rows(self, columns: NamedColumns, length: int, source: str = "") -> Bools:
-        """Those that are the key's own, of a source or else of a scene."""
+        """Marks the key's own rows. With no `source`, the columns are a scene's."""
         found = np.zeros(length, np.bool_)
         for name, column in columns:
             if self.is_in(source, name) and not column.children:
                 found |= self._holds(column)
         return found
 
-    def look_elsewhere(self, place: str, columns: NamedColumns, erased: Bools) -> None:
-        """Notes the value in the other rows. An equal number is a coincidence, unless the key gave it."""
+    def count_other_mentions(self, place: str, columns: NamedColumns, erased: Bools) -> None:
+        """Counts the rows that are not `erased` and still hold the value.
+
+        An equal number is taken for a coincidence, unless its column is the key or is made from it.
+        """
         for name, column in columns:
             only = None if name in self._copies or name in self.names else STRING
             if count := int(np.count_nonzero(self._holds(column, only) & ~erased)):
-                self._sightings[place, name] += count
+                self._other_mentions[place, name] += count
 
-    def sightings(self) -> Iterator[str]:
-        for (place, name), count in sorted(self._sightings.items()):
+    def other_mentions(self) -> Iterator[str]:
+        for (place, name), count in sorted(self._other_mentions.items()):
             yield f"column {name!r} of {place}, which has the value in rows of other keys: {count:,}"
 
     def _is_made_from_key(self, group: Group, feature: str) -> bool:
@@ -88,7 +94,7 @@ class KeySearch:
 
 
 def _refuse_ambiguous(plans: Sequence[Plan], column: str) -> None:
-    """One source's `id` may be bound to users, and another's stand for something else."""
+    """Raises `InputError` if the column is a different key in different sources, as `id` may be."""
     leaves = [leaf for plan in plans for source in plan.sources.values() for leaf in source.leaves]
     owns = sorted({f"{leaf.name}.{column}" for leaf in leaves if column in leaf.columns})
     for own in owns:
@@ -98,6 +104,7 @@ def _refuse_ambiguous(plans: Sequence[Plan], column: str) -> None:
 
 
 def _bound_names(plans: Sequence[Plan], column: str) -> set[str]:
+    """The column, and every column that groups' keys bind to it, directly or through others."""
     bound = [
         (*column_aliases(leaf.name, key), binding)
         for plan in plans

@@ -1,4 +1,4 @@
-"""Which archived rows no kept plan and no retained sample can still see."""
+"""Chooses the archived rows that no kept plan and no retained sample can still see."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skewless.feature_defs.plan import Plan
-from skewless.online.commit_log import FreedHistory, Segments, key_meanings
+from skewless.online.commit_log import FreedHistory, Segments, key_fingerprints
 from skewless.online.ingest import archive_retention_ms
 from skewless.pipelines.columns import group_codes, key_columns
 from skewless.pipelines.formats.archive import LOAD_MARKS_PREFIX, CommitRun, FreedRows, as_declared
@@ -16,7 +16,7 @@ from skewless.pipelines.specs import DAY_MS, TIMELESS_MS, Source, SourceRows
 
 
 class Horizon(NamedTuple):
-    """No request that has still to be served or rebuilt is earlier than `time_ms`, or has a lower `pin`."""
+    """No request that may still be served or rebuilt is earlier than `time_ms`, or has a lower `pin`."""
 
     time_ms: int
     pin: int
@@ -42,11 +42,12 @@ class Retention:
         self._superseded = {of: self._versions_gone(keys, segments) for of, keys in tables.items()}
 
     def expired(self, run: CommitRun) -> Bools:
-        rows, meaning = run.rows, run.commits[0].schema.rows_fingerprint
-        if meaning in self._superseded:
-            return np.isin(_places(run), self._superseded[meaning])
-        if meaning in self._needed_ms:
-            earliest_ms = self._horizon.time_ms - self._needed_ms[meaning]
+        """Marks the rows to free: a table's replaced rows, old events, and old rows of unused sources."""
+        rows, source = run.rows, run.commits[0].schema.rows_fingerprint
+        if source in self._superseded:
+            return np.isin(_places(run), self._superseded[source])
+        if source in self._needed_ms:
+            earliest_ms = self._horizon.time_ms - self._needed_ms[source]
             return np.maximum(rows.time_ms, rows.arrival_ms) < earliest_ms
         is_old = np.array([commit.time_ms <= self._horizon.time_ms for commit in run.commits])
         return is_old.repeat([commit.row_count for commit in run.commits])
@@ -57,24 +58,24 @@ class Retention:
         newest_ms: dict[tuple[str, int], int] = {}
         for run in self._segments.runs():
             if not run.commits[0].source.startswith(LOAD_MARKS_PREFIX):
-                meaning, time_ms = run.commits[0].schema.rows_fingerprint, run.rows.time_ms
+                source, time_ms = run.commits[0].schema.rows_fingerprint, run.rows.time_ms
                 days, places, counts = np.unique(time_ms // DAY_MS, return_inverse=True, return_counts=True)
                 latest, is_expired = np.full(len(days), TIMELESS_MS - 1), self.expired(run)
                 np.maximum.at(latest, places[is_expired], time_ms[is_expired])
                 for day, count, freed_ms in zip(days.tolist(), counts.tolist(), latest.tolist(), strict=True):
-                    rows[meaning, day] += count
+                    rows[source, day] += count
                     if freed_ms >= TIMELESS_MS:
-                        newest_ms[meaning, day] = max(freed_ms, newest_ms.get((meaning, day), freed_ms))
-        for meaning in {meaning for meaning, _ in newest_ms}:
-            keys = [key_meanings(leaf, key) for leaf, key in self._tables.get(meaning, ())]
-            freed = history.sources.setdefault(meaning, FreedRows(keys=keys))
+                        newest_ms[source, day] = max(freed_ms, newest_ms.get((source, day), freed_ms))
+        for source in {source for source, _ in newest_ms}:
+            keys = [key_fingerprints(leaf, key) for leaf, key in self._tables.get(source, ())]
+            freed = history.sources.setdefault(source, FreedRows(keys=keys))
             freed.keys = [key for key in freed.keys if key in keys]
-        for (meaning, day), freed_ms in newest_ms.items():
-            if meaning not in self._tables:
-                history.sources[meaning].note_day(day, freed_ms, rows[meaning, day])
+        for (source, day), freed_ms in newest_ms.items():
+            if source not in self._tables:
+                history.sources[source].note_day(day, freed_ms, rows[source, day])
 
     def _versions_gone(self, keys: Collection[tuple[Source, tuple[str, ...]]], segments: Segments) -> Ints:
-        """The places of a table's rows that a later one hides under every key. With no key, none is."""
+        """The places of a table's rows that a later row replaces under every one of the `keys`."""
         if not keys:
             return np.arange(0)
         runs = list(segments.runs(of=next(iter(keys))[0]))
@@ -88,6 +89,7 @@ class Retention:
         return np.concatenate([_places(run) for run in runs])[np.logical_and.reduce(hidden)]
 
     def _hidden(self, rows: SourceRows, key: tuple[str, ...]) -> Bools:
+        """Marks the rows that a later row of the same key has replaced for every request past the horizon."""
         if rows.commit is None:
             return np.zeros(0, np.bool_)
         codes, count = group_codes(key_columns(key, rows.columns, len(rows)))
@@ -100,7 +102,7 @@ class Retention:
 
 
 def _places(run: CommitRun) -> Ints:
-    """A number for each row that no other row of the archive has: its commit's, and its place in that."""
+    """Gives each row a number that is unique in the archive, from its commit and its place in that."""
     assert run.rows.commit is not None
     first = np.searchsorted(run.rows.commit, run.rows.commit)
     return run.rows.commit * 2**28 + np.arange(len(first)) - first

@@ -1,4 +1,4 @@
-"""`apply` and `rollback`: make ready the plans that a state is to serve, and then switch to them."""
+"""`apply` and `rollback`: build the states of the plans that are to be served, and then switch to them."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -19,7 +19,7 @@ WAIT_S = 300.0
 
 @dataclass(frozen=True)
 class Switch:
-    """`switched` names the servers and stream jobs that have moved over."""
+    """The result of a switch. `switched` names the servers and stream jobs that have moved over."""
 
     before: Lineup
     after: Lineup
@@ -37,7 +37,7 @@ def apply(
     wait_s: float = WAIT_S,
     accept_missing: bool = False,
 ) -> Switch:
-    """Serves the plan in place of the present ones, or else `beside` them, to the requests that name it."""
+    """Serves the plan in place of the present ones, or `beside` them to the requests that name it."""
     with lock_state(state, store) as locked:
         before = locked.lineup
         after: Lineup = (plan.fingerprint,)
@@ -45,19 +45,19 @@ def apply(
             _check_fits_beside(locked, plan)
             after = tuple(dict.fromkeys([*before, *after]))
         if before and not locked.releases.current:
-            # So that its state is kept from here on, even with no server running.
+            # Record the present plan, so that its states are kept even with no server running.
             locked.save_releases(Releases(earlier=(before,)))
         earlier = locked.releases.earlier if locked.releases.current else ()
         if before and before != after:
             earlier = (before, *earlier)[:KEPT_LINEUPS]
-        locked.folder.save_plan(plan, afresh=True)
+        locked.folder.save_plan(plan, overwrite=True)
         return _switch(locked, [plan], lambda _: history, Releases(after, earlier), wait_s, accept_missing)
 
 
 def rollback(
     state: Path, *, store: str | None = None, wait_s: float = WAIT_S, accept_missing: bool = False
 ) -> Switch:
-    """Undoes the last `apply`. What has to be rebuilt is read from the paths that its plan had."""
+    """Undoes the last `apply`. A state that must be rebuilt is read from the earlier plan's paths."""
     with lock_live_state(state, store) as locked:
         releases = locked.releases
         if not (releases.current and releases.earlier):
@@ -90,6 +90,7 @@ def _switch(
 
 
 def _check_fits_beside(locked: LockedState, plan: Plan) -> None:
+    """Raises `InputError` unless the live plan ingests everything that this one needs."""
     if not locked.lineup:
         raise InputError(f"no plan is served from {locked.path} yet, so leave out --beside")
     main = locked.live_plan

@@ -1,4 +1,4 @@
-"""`test`: a project's own cases."""
+"""`test`: runs a project's own test cases."""
 
 import json
 from dataclasses import asdict

@@ -1,4 +1,4 @@
-"""`catalog`: finding features, in the terminal or on a page."""
+"""`catalog`: finds features, in the terminal or on a web page."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
@@ -64,8 +64,8 @@ def _lines(feature: Mapping[str, Any]) -> Iterator[str]:
         key.replace("_", " "): ", ".join(feature[key])
         for key in ("types", "tags", "stages", "used_by", "scenes", "same_as", "flags")
     }
-    told = {key: feature[key] for key in ("description", "definition", "source", "owner")}
-    rows = {**told, **listed, "deprecated": feature["deprecated"], "defined at": feature["place"]}
+    texts = {key: feature[key] for key in ("description", "definition", "source", "owner")}
+    rows = {**texts, **listed, "deprecated": feature["deprecated"], "defined at": feature["place"]}
     if "coverage" in feature:
         rows["coverage"] = f"{share(feature['coverage'])} of {counted(feature['rows'], 'sample')}"
     yield from section(feature["name"], {key: text for key, text in rows.items() if text})

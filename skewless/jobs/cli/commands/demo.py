@@ -1,4 +1,4 @@
-"""`demo`: the whole loop on simulated traffic."""
+"""`demo`: runs the whole loop on simulated traffic."""
 
 import tempfile
 from collections.abc import Mapping
@@ -17,9 +17,13 @@ from skewless.jobs.cli.printing import print_result, section, share
     "--out", type=options.FOLDER, help="Gets the project and results. By default, a temporary folder."
 )
 @click.option(
-    "--requests", type=click.IntRange(1, 50_000), default=2_000, show_default=True, help="To simulate."
+    "--requests",
+    type=click.IntRange(1, 50_000),
+    default=2_000,
+    show_default=True,
+    help="How many to simulate.",
 )
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the simulation.")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="The random seed.")
 @click.option("--faults", is_flag=True, help="Plant five faults, for the check to find and explain.")
 @options.as_json
 def demo(out: Path | None, requests: int, seed: int, faults: bool, as_json: bool) -> None:

@@ -1,4 +1,4 @@
-"""`init`: a project to start from."""
+"""`init`: writes a project to start from."""
 
 import shlex
 from pathlib import Path
@@ -57,7 +57,7 @@ def init(folder: Path, log: Path | None, time_column: str | None, as_json: bool)
 def _draft(
     folder: Path, log: Path, time_column: str | None
 ) -> tuple[list[str], dict[str, str | None], list[str]]:
-    """The files written, the guesses, and whatever stands between the draft and a run."""
+    """Drafts a project from a log. Returns the files written, the guesses, and warnings of what to fix."""
     from skewless.feature_defs.compiler import load
     from skewless.jobs.project.drafting import draft
     from skewless.offline.lookup import History

@@ -1,4 +1,4 @@
-"""One entry for each feature of a plan, and the search among them."""
+"""Makes a catalog entry for each feature of a plan, and searches the entries."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,9 +12,11 @@ from skewless.pipelines.specs import Group, fingerprint
 
 @dataclass(frozen=True)
 class CatalogEntry:
-    """`types` and `stages` are those that it has in its `scenes`, which need it directly or not.
+    """What the catalog says of one feature. The fields' names are the keys of `catalog --json`.
 
-    `needs` and `used_by` name features. `same_as` are other names for its definition.
+    `scenes` use it, directly or through other features, and `types` and `stages` are those that it has there.
+    `needs` are the features that it is made from, and `used_by` those made from it. `same_as` are the
+    features that have the same definition.
     """
 
     name: str
@@ -51,11 +53,11 @@ class CatalogEntry:
 
 
 def entries_of(plan: Plan) -> list[CatalogEntry]:
-    """In name order."""
-    facts = FlatPlan(plan)
+    """An entry for each feature, in name order."""
+    flat = FlatPlan(plan)
     groups = {name: group for group in plan.groups.values() for name in group.features}
     names = sorted({*groups, *plan.features})
-    users = {name: [user for kind, user in facts.users.get(name, ()) if kind == "feature"] for name in names}
+    users = {name: [user for kind, user in flat.users.get(name, ()) if kind == "feature"] for name in names}
     needs: dict[str, list[str]] = {name: [] for name in names}
     for name in names:
         for user in users[name]:
@@ -63,12 +65,12 @@ def entries_of(plan: Plan) -> list[CatalogEntry]:
     synonyms, uses = _synonyms(plan, groups, needs), _uses(plan)
 
     def entry(name: str) -> CatalogEntry:
-        about, group, told = plan.about["feature"][name], groups.get(name), facts.settings["feature", name]
-        scenes = sorted(facts.scenes.get(("feature", name), ()))
-        keyed = f"; {'key ' * bool(group.key)}{told['key'].text}" if group else ""
+        about, group, settings = plan.about["feature"][name], groups.get(name), flat.settings["feature", name]
+        scenes = sorted(flat.scenes.get(("feature", name), ()))
+        keyed = f"; {'key ' * bool(group.key)}{settings['key'].text}" if group else ""
         return CatalogEntry(
             name=name,
-            definition=told["definition"].text + keyed,
+            definition=settings["definition"].text + keyed,
             description=about.description,
             owner=about.owner,
             tags=about.tags,
@@ -82,7 +84,7 @@ def entries_of(plan: Plan) -> list[CatalogEntry]:
             needs=needs[name],
             used_by=sorted(users[name]),
             scenes=scenes,
-            scene_owners=sorted({owner for scene in scenes if (owner := facts.owner(("scene", scene)))}),
+            scene_owners=sorted({owner for scene in scenes if (owner := flat.owner(("scene", scene)))}),
             deprecated=about.deprecated,
             same_as=[other for other in synonyms[name] if other != name],
         )
@@ -91,7 +93,7 @@ def entries_of(plan: Plan) -> list[CatalogEntry]:
 
 
 def search(entries: Sequence[CatalogEntry], words: Sequence[str]) -> list[CatalogEntry]:
-    """Those that have every word somewhere. Matches by name come first."""
+    """The entries that have every word somewhere. Those that match by name come first."""
     wanted = " ".join(words).lower().split()
     found = [entry for entry in entries if all(word in entry.searched_text for word in wanted)]
     return sorted(found, key=lambda entry: -sum(word in entry.name.lower() for word in wanted))
@@ -112,32 +114,32 @@ def _uses(plan: Plan) -> dict[str, set[tuple[str, str]]]:
 def _synonyms(
     plan: Plan, groups: Mapping[str, Group], needs: Mapping[str, list[str]]
 ) -> dict[str, list[str]]:
-    """For each feature, all those whose whole definition is the same but for names."""
-    meanings: dict[str, str] = {}
+    """For each feature, all the features whose definition differs only in names."""
+    fingerprints: dict[str, str] = {}
 
     def of_node(node: Node, bound: Mapping[str, str]) -> str:
         if isinstance(node, Name):
             name = bound.get(node.text, node.text)
-            return meanings.get(name, name)
+            return fingerprints.get(name, name)
         if isinstance(node, Apply):
             return fingerprint(node.operator, node.keywords, [of_node(arg, bound) for arg in node.args])
         return fingerprint(node)
 
     for name in _in_order(needs):
         if group := groups.get(name):
-            bindings = [meanings.get(binding, binding) for binding in group.bindings]
-            meanings[name] = fingerprint(
+            bindings = [fingerprints.get(binding, binding) for binding in group.bindings]
+            fingerprints[name] = fingerprint(
                 group.source.name, group.key, bindings, group.features[name], group.ttl_ms
             )
         else:
-            meanings[name] = of_node(parse(plan.features[name].text).root, plan.features[name].needs)
+            fingerprints[name] = of_node(parse(plan.features[name].text).root, plan.features[name].needs)
     alike = defaultdict(list)
-    for name in sorted(meanings):
-        alike[meanings[name]].append(name)
-    return {name: alike[meaning] for name, meaning in meanings.items()}
+    for name in sorted(fingerprints):
+        alike[fingerprints[name]].append(name)
+    return {name: alike[hashed] for name, hashed in fingerprints.items()}
 
 
 def _in_order(needs: Mapping[str, list[str]]) -> Iterator[str]:
-    """A feature may be named after the scene's column that it is made from."""
+    """Sorts features after their inputs. One that is named after the column it reads is not its own input."""
     graph = {name: [need for need in needed if need != name] for name, needed in needs.items()}
     return iter(TopologicalSorter(graph).static_order())

@@ -25,7 +25,7 @@ class Box(NamedTuple):
 
 
 class Picture(NamedTuple):
-    """`curves` are SVG paths. One that `is_cut` leaves out the features that are furthest away."""
+    """A lineage graph. `curves` are SVG paths. If it `is_cut`, the furthest features are left out."""
 
     boxes: list[Box]
     curves: list[str]
@@ -60,6 +60,7 @@ def picture_of(name: str, plan: Plan, entries: Mapping[str, CatalogEntry]) -> Pi
 
 
 def _nearest(name: str, neighbours: Callable[[str], Iterable[str]]) -> tuple[list[str], bool]:
+    """The features nearest to `name`, breadth first, and whether there were more than the limit."""
     found = [name]
     for feature in found:  # The list grows.
         for other in (other for other in neighbours(feature) if other not in found):
@@ -79,7 +80,7 @@ def _boxes(inputs: Mapping[DefinitionKey, list[DefinitionKey]]) -> dict[Definiti
     boxes: dict[DefinitionKey, Box] = {}
     x, rows = 0, max(map(len, columns.values()))
     for _, nodes in sorted(columns.items()):
-        # Level with what it is made from, so that few curves cross.
+        # Put each node at the height of its inputs, so that few curves cross.
         nodes.sort(key=lambda node: fmean([boxes[other].y for other in inputs.get(node, ())] or [0]))
         labels = [
             name if len(name) <= _MAX_CHARACTERS else f"{name[: _MAX_CHARACTERS - 1]}…" for _, name in nodes

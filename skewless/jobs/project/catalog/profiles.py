@@ -1,4 +1,4 @@
-"""What samples say of each feature: how often it has a value, and which."""
+"""Profiles each feature from samples: how often it has a value, and how its values are distributed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from skewless.pipelines.columns import Column
 
 @dataclass(frozen=True)
 class FeatureProfile:
-    """`coverage` is the share of rows that are not null. `bins` count the rows, and none is empty."""
+    """`coverage` is the share of rows that are not null. `bins` is a histogram without its empty bins."""
 
     rows: int
     coverage: float
@@ -19,7 +19,7 @@ class FeatureProfile:
 
 
 def profiles_of(plan: Plan, paths: Sequence[str]) -> dict[str, FeatureProfile]:
-    """For each feature that some scene lists and the samples have rows of."""
+    """Profiles each feature that some scene lists and that the samples have rows of."""
     types = {name: type for scene in plan.scenes.values() for name, type in scene.features.items()}
     parts: dict[str, list[Column]] = {}
     for path in paths:

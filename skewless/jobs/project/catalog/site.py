@@ -1,4 +1,4 @@
-"""The catalog as one HTML page, in the look of the check's report. It loads nothing."""
+"""Renders the catalog as one self-contained HTML page, in the style of the check's report."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -36,6 +36,6 @@ def as_edited(definitions: str) -> str:
 
 
 def _stretch(table: pa.Table, start: float, end: float) -> np.ndarray:
-    """The rows between two shares of the table, which is in order of time. At least one, if it has any."""
+    """Marks the rows from the fraction `start` of the table to `end`: at least one, unless it is empty."""
     rows = np.arange(table.num_rows)
     return (rows >= int(start * table.num_rows)) & (rows <= int(end * table.num_rows))

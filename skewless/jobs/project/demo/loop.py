@@ -37,10 +37,10 @@ def run_demo(folder: Path, requests: int, seed: int, *, with_faults: bool = Fals
     plan, state = load(folder), folder / "state"
     scene, history = plan.scene(_SCENE), History(plan)
     rows = request_rows(scene, folder / _ROWS_FILE)
-    fed, lags_ms = (
+    ingested, lags_ms = (
         (History(plan, faults.as_ingested(tables)), faults.LAGS_MS) if with_faults else (history, {})
     )
-    replayed = replay(plan, _SCENE, rows, state, fed, lags_ms=lags_ms)
+    replayed = replay(plan, _SCENE, rows, state, ingested, lags_ms=lags_ms)
     last_show_ms = int(history.rows(plan.source("shows")).time_ms.max())
     until_ms = last_show_ms + scene.labels["clicked"].within_ms
     samples = build_samples(plan, _SCENE, history, state=state, until_ms=until_ms)
@@ -71,7 +71,7 @@ def _write_project(folder: Path, tables: Mapping[str, pa.Table]) -> None:
     if folder.exists() and any(folder.iterdir()) and not (folder / _MARKER).exists():
         raise InputError(f"{folder} is not empty and holds no earlier demo; give --out a new folder")
     folder.mkdir(parents=True, exist_ok=True)
-    # With no draft, which a kill could leave in a folder that is not yet marked.
+    # Written in place, since a kill could leave a temporary file in a folder that is not yet marked.
     (folder / _MARKER).write_text("`skewless demo` replaces the files that it wrote in this folder.\n")
     if (folder / "state").exists():
         shutil.rmtree(folder / "state")
@@ -81,7 +81,7 @@ def _write_project(folder: Path, tables: Mapping[str, pa.Table]) -> None:
 
 
 def _bytes_logging_everything(served: pa.Table) -> int:
-    """Every candidate's features in the stage logs' encoding. One batch and no framing favour this side."""
+    """The size of a log of every candidate's features. It is a low estimate: one batch, and no framing."""
     columns = from_table(served.drop_columns("won"))
     return sum(len(encode_section(encode_column(column))) for column in columns.values())
 

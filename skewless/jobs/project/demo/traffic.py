@@ -60,9 +60,9 @@ def _rank(random: Generator, catalog: _Inventory, count: int) -> _RankedRequests
     in_burst = random.choice(random.uniform(0, _SPAN_MS, _BURSTS), count) + random.exponential(90_000, count)
     elapsed_ms = np.where(random.random(count) < 0.4, in_burst, random.uniform(0, _SPAN_MS, count))
     user = random.choice(_USERS, count, p=_zipf(_USERS))
-    # The items that ring first, on clocks as fast as they are popular, are a draw without replacement.
-    rings = random.standard_exponential((count, _ITEMS), np.float32) / catalog.popularity.astype(np.float32)
-    candidates = np.sort(np.argpartition(rings, CANDIDATES)[:, :CANDIDATES])
+    # Weighted sampling without replacement: take the smallest exponential draws, each over its weight.
+    draws = random.standard_exponential((count, _ITEMS), np.float32) / catalog.popularity.astype(np.float32)
+    candidates = np.sort(np.argpartition(draws, CANDIDATES)[:, :CANDIDATES])
     favourite = random.integers(len(_CATEGORIES), size=_USERS)[user, None]
     appeal = catalog.quality[candidates] + 1.5 * (catalog.category[candidates] == favourite)
     best_first = np.argsort(random.normal(size=appeal.shape) - appeal)
