@@ -1,4 +1,4 @@
-"""Reads the cases that a project's authors keep in its tests/ folder."""
+"""Checks the test cases in a project's tests/ folder against its plan, ready for `skewless test` to run."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,17 +7,15 @@ from pathlib import Path
 from skewless.errors import InputError
 from skewless.feature_defs.parsing import (
     AlreadyReported,
+    ConfigEntry,
     ConfigPlace,
     MapNode,
     Mistakes,
     Namespace,
     Node,
-    YamlReader,
     as_written,
-    is_null,
-    read_project,
+    read_case_files,
 )
-from skewless.feature_defs.parsing.schema import NAME, SHARE, TEXT, ConfigEntry, MapOf, MappingList, Record
 from skewless.feature_defs.plan import Plan
 from skewless.pipelines.columns import Column
 from skewless.pipelines.intake import typed_value
@@ -25,22 +23,11 @@ from skewless.pipelines.specs import Scene
 
 _EXPECT = "expect"
 _DEFAULT_TOLERANCE = 1e-9
-_CASE = Record(
-    "a case",
-    {
-        "description": TEXT,
-        "scene": NAME,
-        "data": MapOf(NAME, MappingList()),
-        "rows": MappingList(),
-        "tolerance": SHARE,
-    },
-    required=("rows",),
-)
 
 
 @dataclass(frozen=True)
 class Expectation:
-    """`value` is a column of one row."""
+    """The value that one feature should have in one row of a case. `value` is a column of one row."""
 
     place: ConfigPlace
     row: int
@@ -50,7 +37,10 @@ class Expectation:
 
 @dataclass(frozen=True)
 class Case:
-    """Scalars in `data` and `rows` are still text, to be read by their declared types as a CSV file is."""
+    """One test case: rows for the sources in `data`, requests in `rows`, and the features to expect.
+
+    Scalars in `data` and `rows` are still text. They are read by their declared types, as in a CSV file.
+    """
 
     name: str
     place: ConfigPlace
@@ -62,18 +52,12 @@ class Case:
 
 
 def read_cases(folder: Path, plan: Plan) -> list[Case]:
-    """Raises DefinitionError with every mistake in them, and InputError if there are none."""
+    """Returns a project's cases. Raises `DefinitionError` for mistakes, and `InputError` if it has none."""
     mistakes, cases = Mistakes(), []
-    reader = YamlReader(mistakes)
-    is_there = any(path.suffix.lower() in (".yaml", ".yml") for path in (folder / "tests").rglob("*"))
-    for file in read_project(folder / "tests", mistakes) if is_there else ():
-        with mistakes.at(ConfigPlace(file.name, 1)):
-            for node in reader.documents(file.name, file.text or ""):
-                if not is_null(node):
-                    entries = MapOf(TEXT, _CASE).read(node, ConfigPlace(file.name, node.line), mistakes)
-                    for name, place in entries.places.items():
-                        with mistakes.at(place):
-                            cases.append(_case(name, entries[name], plan, mistakes))
+    for entries in read_case_files(folder / "tests", mistakes):
+        for name, place in entries.places.items():
+            with mistakes.at(place):
+                cases.append(_case(name, entries[name], plan, mistakes))
     mistakes.raise_if_any()
     if not cases:
         raise InputError(f"{folder / 'tests'} holds no cases; `skewless init` writes a project that has one")

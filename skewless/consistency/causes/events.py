@@ -11,8 +11,8 @@ from skewless.consistency.causes.row_differences import STATUS_OF, RowDifference
 from skewless.consistency.differences import json_value
 from skewless.feature_defs.parsing.schema import CAUSES
 from skewless.pipelines.aggregation.groups import sort_rows
-from skewless.pipelines.aggregation.state import EVENT_LAG_MS, extent_of
-from skewless.pipelines.aggregation.windows import Queries, WindowEdges
+from skewless.pipelines.aggregation.state import extent_of
+from skewless.pipelines.aggregation.windows import EVENT_LAG_MS, Queries, WindowEdges
 from skewless.pipelines.columns import Column, key_columns, match_codes
 from skewless.pipelines.execution import evaluate
 from skewless.pipelines.formats.stage_logs import DEGRADED_PIN

@@ -1,4 +1,8 @@
-"""Compiles declarations to a Plan. `passes` lists the steps in order."""
+"""Compiles a project's declarations into a Plan.
+
+`passes` lists every pass in order. The passes themselves are in `sources`, `features`, `scenes` and
+`fit_targets`, which run in that order.
+"""
 
 from skewless.feature_defs.compiler.passes import compile_project, load
 

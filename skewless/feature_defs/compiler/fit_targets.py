@@ -7,15 +7,14 @@ from skewless.errors import InputError
 from skewless.feature_defs.compiler.features import CheckedDerived, FeatureCatalog
 from skewless.feature_defs.compiler.scenes import FeatureResolver, columns_of
 from skewless.feature_defs.compiler.sources import CheckedSource
-from skewless.feature_defs.expressions import is_across
 from skewless.feature_defs.parsing import (
     AlreadyReported,
+    ConfigEntry,
     Declarations,
     Mistakes,
     Namespace,
     in_dependency_order,
 )
-from skewless.feature_defs.parsing.schema import ConfigEntry
 from skewless.feature_defs.plan import fingerprints_by_name
 from skewless.pipelines.columns import BOOL, FLOAT64, INT64, KEY_TYPES, TIMESTAMP
 from skewless.pipelines.execution import Fit
@@ -28,8 +27,19 @@ _TAKES = {"vocabulary": KEY_TYPES, "quantiles": _NUMBERS, "scale": _NUMBERS}
 _KIND_OF_OPTION = {"min_count": "vocabulary", "max_size": "vocabulary", "buckets": "quantiles"}
 
 
+def compile_fits(
+    declarations: Declarations,
+    sources: Namespace[CheckedSource],
+    catalog: FeatureCatalog,
+    scenes: Mapping[str, Scene],
+    mistakes: Mistakes,
+) -> dict[str, Fit]:
+    """Returns each fitted transform, after the transforms that it depends on."""
+    return _FitCompiler(declarations, sources, catalog, scenes, mistakes).fits()
+
+
 @dataclass(frozen=True)
-class FitCompiler:
+class _FitCompiler:
     declarations: Declarations
     sources: Namespace[CheckedSource]
     catalog: FeatureCatalog
@@ -37,7 +47,6 @@ class FitCompiler:
     mistakes: Mistakes
 
     def fits(self) -> dict[str, Fit]:
-        """Each after those that it needs."""
         declared, fits = self.declarations.fitted, {}
         for name in declared:
             with self.mistakes.at(declared.place_of(name)):
@@ -89,7 +98,7 @@ class FitCompiler:
         return Fit(name, entry["fit"], checked.source, of, definition, where=where)
 
     def _of_scene(self, name: str, entry: ConfigEntry) -> Fit:
-        """The scene is cut down to the one feature, which it need not list."""
+        """Compiles a fit to one feature of a scene. The scene is cut down to that feature, listed or not."""
         if "where" in entry:
             raise InputError("`where` goes with `source`; make the feature null where it should not count")
         known: Namespace[Scene] = self.declarations.namespace("scenes", "scene")
@@ -100,9 +109,12 @@ class FitCompiler:
             columns, frozenset(scene.candidate), frozenset(), self.catalog, self.mistakes
         )
         of = Ref(entry["of"], resolver.resolve(entry["of"], entry.place_of("of")))
-        across = tuple(feature for feature, expr in resolver.derived.items() if is_across(expr))
         scene = replace(
-            scene, features={of.name: of.type}, reads=resolver.reads, derived=resolver.derived, across=across
+            scene,
+            features={of.name: of.type},
+            reads=resolver.reads,
+            derived=resolver.derived,
+            across=resolver.across,
         )
         features = map(self.catalog.features.values.get, resolver.derived)
         needs = {need for one in features if isinstance(one, CheckedDerived) for need in one.derived.fitted}

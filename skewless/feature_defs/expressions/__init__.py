@@ -1,4 +1,15 @@
-"""Expressions in definitions: Python's syntax, parsed and typed but never executed."""
+"""Parses and types the expressions in definitions. They have Python's syntax, but Python never runs them.
+
+1. `syntax` parses text into an untyped tree.
+2. `type_inference` guesses types for the raw fields that a source does not declare.
+3. `type_checking` makes the typed tree, with help from `user_operators` and `time_literals`.
+4. `rewriting` renames and splits typed trees, and `printing` turns them back into text.
+
+>>> from skewless.pipelines.columns import INT64
+>>> expr = check_types(parse("clicks / (shows + 20)"), {"clicks": INT64, "shows": INT64})
+>>> to_text(expr), str(expr.type)
+('float(clicks) / float(shows + 20)', 'float64')
+"""
 
 from skewless.feature_defs.expressions.printing import to_text
 from skewless.feature_defs.expressions.rewriting import is_across, renamed, with_across_hoisted

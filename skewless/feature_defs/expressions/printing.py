@@ -1,4 +1,4 @@
-"""A typed expression as text that parses back to it. Conversions and defaults are written out."""
+"""Prints a typed expression as text that parses back to it, with conversions and defaults written out."""
 
 from typing import Any
 
@@ -35,6 +35,7 @@ def to_text(expr: Expr) -> str:
 
 
 def _operand(expr: Expr) -> str:
+    """Prints an operand, in brackets if it could otherwise bind wrongly."""
     text = to_text(expr)
     is_compound = isinstance(expr, Call) and expr.operator in (*INFIX, "not", "if")
     return f"({text})" if is_compound or text.startswith("-") else text

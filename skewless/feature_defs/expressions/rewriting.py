@@ -1,4 +1,4 @@
-"""Rewrites of typed expressions."""
+"""Rewrites typed expressions."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,6 +8,7 @@ from skewless.pipelines.specs import Call, Expr, Ref, fingerprint
 
 
 def renamed(expr: Expr, names: Mapping[str, str]) -> Expr:
+    """Returns the expression with its references renamed. Names that are not in `names` stay."""
     if isinstance(expr, Ref):
         return Ref(names.get(expr.name, expr.name), expr.type)
     if isinstance(expr, Call):
@@ -16,14 +17,15 @@ def renamed(expr: Expr, names: Mapping[str, str]) -> Expr:
 
 
 def is_across(expr: Expr) -> bool:
-    """Whether the outermost operator looks across a request's candidates."""
+    """Returns whether the outermost operator looks across a request's candidates."""
     return isinstance(expr, Call) and looks_across(expr.operator)
 
 
 def with_across_hoisted(name: str, expr: Expr) -> dict[str, Expr]:
-    """The feature, after a hidden one for each inner operator that looks across candidates.
+    """Moves each inner call that looks across candidates into a hidden feature of its own.
 
-    Such a result cannot be recomputed from the winners, so it needs a name to be logged under.
+    Returns the hidden features, followed by the rewritten feature `name`. The result of such a call cannot be
+    recomputed from the winners alone, so it needs a name to be logged under.
     """
     features: dict[str, Expr] = {}
 

@@ -1,4 +1,4 @@
-"""Text to an untyped tree. Only the syntax matched here is allowed."""
+"""Parses an expression into an untyped tree. Any Python syntax that `_node` does not match is refused."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ MAX_CHARACTERS = 100_000
 MAX_DEPTH = 100
 MAX_TERMS = 5_000
 
-# Each operator's node, and its spelling.
+# Each infix operator's node in Python's syntax tree, and its spelling.
 INFIX: dict[str, tuple[type[ast.AST], str]] = {
     "add": (ast.Add, "+"),
     "subtract": (ast.Sub, "-"),
@@ -49,12 +49,17 @@ TOO_DEEP = f"the expression nests more than {MAX_DEPTH} deep; give a part of it 
 
 @dataclass(frozen=True)
 class Name:
+    """A reference to a column, a feature or a raw field. The name may have dots."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Apply:
-    """The last of `args` are given by `keywords`. `terms` counts a shared argument each time it is used."""
+    """An operator applied to arguments. `keywords` names the last few of `args`.
+
+    `depth` and `terms` measure the tree for the limits. A shared argument counts each time it is used.
+    """
 
     operator: str
     args: tuple[Node, ...]
@@ -68,6 +73,8 @@ Node = Name | Constant | Apply
 
 @dataclass(frozen=True)
 class Syntax:
+    """A parsed expression that has no types yet."""
+
     root: Node
 
     @property
@@ -81,7 +88,7 @@ class Syntax:
 
 
 def parse(text: str) -> Syntax:
-    """Raises `SignatureError` for anything but an expression of the allowed kinds, within the limits."""
+    """Parses an expression. Raises `SignatureError` if it is invalid, not allowed, or exceeds a limit."""
     if len(text) > MAX_CHARACTERS:
         raise SignatureError(f"the expression is longer than {MAX_CHARACTERS:,} characters")
     if not text.strip():

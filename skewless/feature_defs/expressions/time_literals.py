@@ -1,4 +1,4 @@
-"""Literal text that is compared with a timestamp stands for a time, as it does in SQL."""
+"""Reads a text literal as a time when it is compared with a timestamp, as SQL does."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_
 
 
 def with_time_literals(operator: str, args: Sequence[Expr]) -> Sequence[Expr]:
-    """The arguments, with such text as UTC milliseconds."""
+    """Returns a call's arguments, with any such text converted to UTC milliseconds."""
     if operator in _COMPARISONS and any(_holds(arg.type, TIMESTAMP) for arg in args):
         return [_read(arg) if isinstance(arg, Constant) and _holds(arg.type, STRING) else arg for arg in args]
     return args

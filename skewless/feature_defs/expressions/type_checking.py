@@ -14,7 +14,10 @@ MAX_CHAINED_DEPTH = 1_000
 
 
 def check_types(syntax: Syntax, types: Mapping[str, DataType], *, expected: DataType | None = None) -> Expr:
-    """Raises `SignatureError` for an unknown name, or types that do not fit each other or `expected`."""
+    """Types an expression, given the type of each name, and converts it to `expected` if that is set.
+
+    Raises `SignatureError` for an unknown name, or for types that do not fit each other or `expected`.
+    """
     expr = typed_node(syntax.root, types)
     if chained_depth(expr, {}) > MAX_DEPTH:  # Conversions have added levels.
         raise SignatureError(TOO_DEEP)
@@ -40,7 +43,7 @@ def typed_node(node: Node, types: Mapping[str, DataType]) -> Expr:
 
 
 def typed_call(node: Apply, args: Sequence[Expr]) -> Expr:
-    """The node's operator on typed arguments."""
+    """Applies the node's operator to arguments that are already typed."""
     args = with_time_literals(node.operator, args)
     positional = len(args) - len(node.keywords)
     keywords = dict(zip(node.keywords, args[positional:], strict=True))
@@ -48,7 +51,10 @@ def typed_call(node: Apply, args: Sequence[Expr]) -> Expr:
 
 
 def chained_depth(expr: Expr, depths: Mapping[str, int]) -> int:
-    """How deep `expr` nests, counting the `depths` of the features that it uses. Raises past the limit."""
+    """Returns how deeply `expr` nests, including the `depths` of the features that it uses.
+
+    Raises `SignatureError` if that exceeds the limit.
+    """
     depth = 0
     if isinstance(expr, Call):
         depth = 1 + max(chained_depth(arg, depths) for arg in expr.args)

@@ -1,4 +1,4 @@
-"""Types for the raw fields that a source's expressions use without declaring them."""
+"""Infers types for the raw fields that a source's expressions use without declaring them."""
 
 from collections.abc import Iterator, Mapping
 
@@ -17,14 +17,14 @@ _TEXT_LOSES_NOTHING = ("equal", "not_equal", "int")
 def guess_types(
     syntax: Syntax, known: Mapping[str, DataType], expected: DataType | None
 ) -> dict[str, DataType]:
-    """A type for each name that is not `known`, from what stands beside it; failing that, string."""
+    """Guesses a type for each name that is not `known`, from how it is used. The fallback is string."""
     types = dict(known)
     _guess(syntax.root, expected, types)
     return {name: types.get(name, STRING) for name in syntax.names if name not in known}
 
 
 def names_with_value_used(node: Node) -> set[str]:
-    """The names that appear anywhere but alone in `is_null`."""
+    """Returns the names whose values matter, which leaves out those that are only tested for null."""
     if isinstance(node, Name):
         return {node.text}
     if not isinstance(node, Apply):
@@ -47,7 +47,7 @@ def _guess(node: Node, wanted: DataType | None, types: dict[str, DataType]) -> N
 
 
 def _candidates(node: Apply, args: list[Expr], wanted: DataType | None) -> Iterator[DataType]:
-    """The types that an argument might have, the likeliest first."""
+    """Yields the types that an argument might have, the likeliest first."""
     if node.operator == "is_null":
         return
     if wanted and node.operator in _KEEP_THEIR_TYPE:

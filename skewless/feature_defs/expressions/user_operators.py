@@ -1,4 +1,4 @@
-"""The operators that one project adds: from the modules that it names, and from entry points."""
+"""Finds the operators that a project adds, in the modules that it names and in installed entry points."""
 
 import os
 from collections.abc import Iterator
@@ -7,14 +7,15 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from skewless.errors import InputError, OperatorError, SignatureError, suggest
-from skewless.feature_defs.parsing import AlreadyReported, Mistakes
-from skewless.feature_defs.parsing.schema import ConfigEntry
+from skewless.feature_defs.parsing import AlreadyReported, ConfigEntry, Mistakes
 from skewless.pipelines.operators.framework import OPERATORS, Overload, import_operators
 
 ENTRY_POINTS = "skewless.operators"
 
 
 class _ProjectOperators:
+    """Holds every version of a project's operators. `is_complete` is false if a module failed to import."""
+
     def __init__(self) -> None:
         self._versions: dict[str, dict[int, Overload]] = {}
         self.is_complete = True
@@ -35,7 +36,7 @@ class _ProjectOperators:
 
     def newest(self, name: str) -> Overload:
         if name not in self._versions:
-            # Only now, so that no package's code runs unless an expression calls it.
+            # Entry points load only here, so that no package's code runs unless an expression calls it.
             from importlib.metadata import entry_points
 
             for point in entry_points(group=ENTRY_POINTS, name=name):
@@ -67,11 +68,11 @@ def project_operators(modules: ConfigEntry, folder: Path, mistakes: Mistakes) ->
 
 
 def user_operator(name: str) -> Overload | None:
-    """None for a built-in one."""
+    """Returns the newest version of the project's operator of that name, or None if it is built in."""
     operators = _CURRENT.get()
     return None if name in OPERATORS or operators is None else operators.newest(name)
 
 
 def _code(overload: Overload) -> object:
-    """Equal for a function that two of the project's modules both import."""
+    """Identifies an operator's code, so that a function imported by two modules does not count as two."""
     return getattr(overload.function, "__code__", overload.function)

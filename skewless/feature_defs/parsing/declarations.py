@@ -1,18 +1,22 @@
-"""The first pass: every file is read against the schema, and their sections are merged."""
+"""The compiler's first pass: reads every file against the schema, and merges their sections."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from skewless.feature_defs.parsing.config_entry import ConfigEntry
 from skewless.feature_defs.parsing.mistakes import ConfigPlace, Mistakes, Namespace
 from skewless.feature_defs.parsing.project_files import ProjectFile
-from skewless.feature_defs.parsing.schema import FILE, SECTIONS, ConfigEntry
+from skewless.feature_defs.parsing.schema import FILE, SECTIONS
 from skewless.feature_defs.parsing.yaml_nodes import MapNode, Node, YamlReader, is_null
 
 
 @dataclass(frozen=True)
 class Declarations:
-    """What the files say, by section and name. `unread` names the sections of which a part was lost."""
+    """Holds what all of a project's files declare, by section and then by name.
+
+    `unread` names the sections that may be incomplete, because some file or part of one could not be read.
+    """
 
     sources: ConfigEntry
     groups: ConfigEntry
@@ -23,7 +27,7 @@ class Declarations:
     unread: frozenset[str]
 
     def namespace(self, section: str, what: str) -> Namespace[Any]:
-        """The section's names, none of them compiled yet."""
+        """Returns a namespace of the section's names, for a pass to fill in. Messages call each a `what`."""
         unread_prefixes = ("",) if section in self.unread else ()
         return Namespace(what, dict.fromkeys(getattr(self, section)), unread_prefixes)
 
@@ -41,7 +45,7 @@ def read_declarations(files: Sequence[ProjectFile], mistakes: Mistakes) -> Decla
 
 
 def _documents(files: Sequence[ProjectFile], mistakes: Mistakes) -> Iterator[ConfigEntry | None]:
-    """None stands for a file or a document that could not be read."""
+    """Yields each YAML document, or None for a file or a document that could not be read."""
     reader = YamlReader(mistakes)
     for file in files:
         nodes = None
@@ -59,7 +63,7 @@ def _documents(files: Sequence[ProjectFile], mistakes: Mistakes) -> Iterator[Con
 def _document(node: Node, place: ConfigPlace, mistakes: Mistakes) -> ConfigEntry | None:
     with mistakes.at(place):
         if isinstance(node, MapNode) and "version" in node.pairs:
-            # The keys of a newer version would all be reported as unknown.
+            # The version is checked first, or a newer version's keys would all be reported as unknown.
             version_only = MapNode(node.line, {"version": node.pairs["version"]})
             if FILE.read(version_only, place, mistakes).is_broken("version"):
                 return None

@@ -11,9 +11,10 @@ def in_dependency_order(
     place_of: Callable[[str], ConfigPlace],
     mistakes: Mistakes,
 ) -> list[str]:
-    """The roots and all that they need, each once. A cycle is reported, and cut where it closes.
+    """Returns the roots and all that they need, each once and after its dependencies.
 
-    The walk keeps its own stack, so a chain of any length fits.
+    A cycle is reported as a mistake, and the edge that closes it is ignored. The walk does not recurse, so a
+    chain may have any length.
     """
     done: dict[str, None] = {}
     path: dict[str, Iterator[str]] = {}
@@ -32,7 +33,7 @@ def in_dependency_order(
 
 
 def _cycle(path: list[str], again: str) -> list[str]:
-    """Starts at the least name, so that it reads the same from wherever it was entered."""
+    """Returns the cycle starting from its least name, so that it reads the same wherever it was entered."""
     members = path[path.index(again) :]
     start = members.index(min(members))
     return [*members[start:], *members[: start + 1]]

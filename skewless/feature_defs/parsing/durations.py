@@ -1,4 +1,8 @@
-"""Durations as people write them: a whole number and a unit."""
+"""Parses and formats durations, which are a whole number and a unit.
+
+>>> parse_duration("90m"), format_duration(7_200_000)
+(5400000, '2h')
+"""
 
 import re
 
@@ -12,7 +16,7 @@ _DURATION = re.compile(r"([0-9]{1,30})(ms|s|m|h|d)")
 
 
 def parse_duration(text: str) -> int:
-    """Milliseconds in `text`, such as `90m`. Zero needs no unit."""
+    """Returns the milliseconds in `text`, or raises `InputError`. Zero needs no unit."""
     if text == "0":
         return 0
     if not (match := _DURATION.fullmatch(text)):
@@ -24,7 +28,7 @@ def parse_duration(text: str) -> int:
 
 
 def format_duration(duration_ms: int) -> str:
-    """The duration in the largest unit that divides it."""
+    """Formats a duration in the largest unit that divides it."""
     if duration_ms == 0:
         return "0s"
     return next(f"{duration_ms // size}{unit}" for unit, size in _UNITS_MS.items() if duration_ms % size == 0)

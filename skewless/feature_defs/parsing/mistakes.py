@@ -1,7 +1,17 @@
-"""Collects every mistake in a project, and keeps one mistake from being reported as many.
+"""Collects every mistake in a project, and keeps one mistake from being reported many times over.
 
-A check raises `InputError` or `SignatureError`, and the `Mistakes.at` around it adds the place. What could
-not be built is kept as None, and whatever needs it gives up in silence by raising `AlreadyReported`.
+A check raises `InputError` or `SignatureError`. The `Mistakes.at` block around it records the error with its
+file and line, and compiling goes on. A definition that could not be built is kept as None, and any check that
+needs it gives up silently by raising `AlreadyReported`.
+
+>>> mistakes = Mistakes()
+>>> with mistakes.at(ConfigPlace("shop.yaml", 3, "groups.sales.source")):
+...     Namespace("source", {"clicks": 1})["click"]
+>>> try:
+...     mistakes.raise_if_any()
+... except DefinitionError as error:
+...     print(error)
+shop.yaml:3: groups.sales.source: unknown source 'click'; did you mean 'clicks'?
 """
 
 from collections.abc import Iterator, Mapping
@@ -19,7 +29,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class ConfigPlace:
-    """`keys` lead from the top of the file to the value, as in `groups.item_exposure.source`."""
+    """Where a value was written. `keys` is its path in the file, such as `groups.item_exposure.source`."""
 
     file: str
     line: int
@@ -33,10 +43,12 @@ class ConfigPlace:
 
 
 class AlreadyReported(Exception):
-    """A check cannot go on, because of a mistake that is reported elsewhere."""
+    """Raised to abandon a check because of a mistake that is reported elsewhere."""
 
 
 class Mistakes:
+    """Collects mistakes, so that one run can report all of them."""
+
     def __init__(self) -> None:
         self._found: set[Mistake] = set()
 
@@ -46,12 +58,12 @@ class Mistakes:
         self._found.add(_mistake(place, message))
 
     def stop(self, place: ConfigPlace, message: str) -> None:
-        """Report a mistake after which there is no point in reading on."""
+        """Raises `DefinitionError` at once, with this mistake and all those found so far."""
         raise DefinitionError([*self._found, _mistake(place, message)])
 
     @contextmanager
     def at(self, place: ConfigPlace) -> Iterator[None]:
-        """Run one check. If it fails, the mistake is noted and the code after the block goes on."""
+        """Runs one check. If it fails, the mistake is recorded and the code after the block goes on."""
         try:
             yield
         except AlreadyReported:
@@ -73,10 +85,15 @@ def _mistake(place: ConfigPlace, message: str) -> Mistake:
 
 @dataclass
 class Namespace(Generic[T]):
-    """Names and what they stand for; None where the definition has a mistake.
+    """A symbol table. Looking up an unknown name raises an error that suggests the nearest spelling.
 
-    A name that starts with one of `unread_prefixes` may be defined in something that could not be read.
-    `hints` say more about an unknown name than its nearest spelling would.
+    Attributes:
+        what: What messages call these names, such as "source".
+        values: What each name stands for, or None if its definition has a mistake.
+        unread_prefixes: A name with one of these prefixes may be defined in something that could not be read,
+            and so is not reported as unknown.
+        hints: Advice for particular unknown names, which is given in place of a spelling.
+        within: What messages say that the names belong to, such as "scene 'feed'".
     """
 
     what: str
@@ -98,7 +115,7 @@ class Namespace(Generic[T]):
         raise InputError(f"unknown {self.what} {name!r}{where}{advice}")
 
     def pick(self, places: Mapping[str, ConfigPlace], mistakes: Mistakes) -> dict[str, T]:
-        """The values of all the names. Reports every unknown one before it gives up."""
+        """Looks up all the names. Reports every unknown one, and only then raises `AlreadyReported`."""
         picked = {}
         for name, place in places.items():
             with mistakes.at(place):
@@ -108,5 +125,5 @@ class Namespace(Generic[T]):
         return picked
 
     def valid(self) -> dict[str, T]:
-        """The definitions that have no mistake."""
+        """Returns the definitions that have no mistake."""
         return {name: value for name, value in self.values.items() if value is not None}

@@ -1,7 +1,8 @@
-"""YAML text to plain nodes that know their line.
+"""Parses YAML text into plain nodes that know their line.
 
-The nodes are built from the parser's events, so no tag constructs anything, and the limits hold before an
-alias is expanded. Scalars stay text: the key that reads one decides what `no`, `007` or `1e3` means.
+The nodes are built from the parser's events, so no YAML tag can construct an object, and size limits apply
+before an alias is expanded. Scalars stay text, since only the key that reads one can tell what `no`, `007` or
+`1e3` means.
 """
 
 from __future__ import annotations
@@ -41,7 +42,7 @@ class ListNode:
 
 @dataclass
 class MapNode:
-    """`pairs` has each key's line and value."""
+    """A YAML mapping. `pairs` has the line and the value of each key."""
 
     line: int
     pairs: dict[str, tuple[int, Node]] = field(default_factory=dict)
@@ -55,7 +56,7 @@ def is_null(node: Node) -> bool:
 
 
 def as_written(node: Node) -> Any:
-    """Plain lists and dicts, with each scalar as text or None."""
+    """Converts a node to plain lists and dicts, with each scalar as text or None."""
     if isinstance(node, TextNode):
         return None if node.is_null else node.text
     if isinstance(node, ListNode):
@@ -64,7 +65,7 @@ def as_written(node: Node) -> Any:
 
 
 class YamlReader:
-    """Reads the files of one project, which share one allowance of values."""
+    """Parses the files of one project. The limit of `MAX_VALUES` applies to all of them together."""
 
     def __init__(self, mistakes: Mistakes) -> None:
         self._mistakes = mistakes
@@ -74,7 +75,7 @@ class YamlReader:
         self._anchors: dict[str, tuple[Node, int]] = {}
 
     def documents(self, file: str, text: str) -> list[Node]:
-        """The file's documents. Raises AlreadyReported if it is not YAML or passes a limit."""
+        """Returns the file's documents. Raises `AlreadyReported` if it is not YAML or exceeds a limit."""
         self._file, self._events, self._anchors = file, yaml.parse(text, LOADER), {}
         try:
             starts = (event for event in self._events if isinstance(event, yaml.DocumentStartEvent))
@@ -158,17 +159,17 @@ class YamlReader:
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
-    """The line of a syntax error, and a message with the likely cure."""
+    """Returns the line of a syntax error, and a message with the likely fix."""
     lines = text.splitlines()
     line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
     message = f"not valid YAML: {error.problem}"
     if error.context_mark and error.context_mark.line + 1 < line:
         message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
-    return line, f"{message}; {_cure(lines[:line])}"
+    return line, f"{message}; {_likely_fix(lines[:line])}"
 
 
-def _cure(lines: list[str]) -> str:
-    """`lines` end at the error. The parser may notice a mistake one line late."""
+def _likely_fix(lines: list[str]) -> str:
+    """Guesses the fix from the lines up to the error. The parser may notice a mistake one line late."""
     if lines[-1].lstrip(" ").startswith("\t"):
         return "indent with spaces, not tabs"
     if lines[-1].startswith("```"):

@@ -1,4 +1,11 @@
-"""The frozen Plan, and how it is saved, described and compared."""
+"""The frozen Plan, and how it is saved, described and compared.
+
+`records` defines the Plan, and `serialize` saves it. `descriptions` prints one, and `diff` compares two after
+`flatten` has listed their settings. Both take their wording from `definition_text`.
+
+`feature_fingerprints` tells which features two plans share, and `ingest_compatibility` whether one plan's
+ingest serves another. `model_inputs` describes a scene to a trainer.
+"""
 
 from skewless.feature_defs.plan import definition_text
 from skewless.feature_defs.plan.descriptions import describe, render_description

@@ -1,4 +1,4 @@
-"""Compiled definitions in short phrases, for describing a plan and the changes between two."""
+"""Prints compiled definitions as short text, for describing a plan and the changes between two."""
 
 from collections.abc import Mapping
 
@@ -22,7 +22,7 @@ from skewless.pipelines.specs import (
 
 
 def source_texts(source: Source) -> dict[str, str]:
-    """The settings that the source has, by their keys in the config."""
+    """Returns the text of each setting that the source has, by its key in the YAML."""
     is_deduplicated = source.kind == "events" and source.id and not source.members
     texts = {
         "union": ", ".join(member.name for member in source.members),
@@ -46,7 +46,7 @@ def column_text(name: str, column: SourceColumn) -> str:
 
 
 def key_text(bindings: Mapping[str, str]) -> str:
-    """Each key column with what the scene supplies for it."""
+    """Prints each key column with the name that the scene supplies for it."""
     pairs = ", ".join(f"{column} <- {binding}" for column, binding in bindings.items())
     return f"key {pairs}" if pairs else "global"
 
@@ -59,7 +59,7 @@ def window_text(window: Window) -> str:
 
 
 def stored_text(spec: Aggregation | Lookup) -> str:
-    """What is looked up or aggregated, without the window."""
+    """Prints what a stored feature looks up or aggregates, without its window."""
     if isinstance(spec, Lookup):
         return f"column {spec.column}"
     kinds = {name: option.kind for name, option in AGGREGATES[spec.function].options.items()}

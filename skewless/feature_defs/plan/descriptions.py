@@ -1,4 +1,4 @@
-"""The compiled plan, as data and as text: what `skewless plan` prints."""
+"""Describes a compiled plan, as data and as text. This is what `skewless plan` prints."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -23,7 +23,7 @@ Description = dict[str, Any]
 
 
 def describe(plan: Plan) -> Description:
-    """Plain dicts, lists and scalars, ready for JSON."""
+    """Describes the plan in plain dicts, lists and scalars, ready for JSON."""
     return {
         "plan": plan.fingerprint,
         "sources": {name: _source(plan, source) for name, source in plan.sources.items()},
@@ -103,7 +103,7 @@ def _read(read: GroupRead) -> Description:
 
 
 def render_description(description: Description) -> str:
-    """A description as text for a terminal."""
+    """Formats the result of `describe` as text for a terminal."""
     blocks = [[f"plan {description['plan']}"]]
     blocks += [list(_source_lines(name, source)) for name, source in description["sources"].items()]
     blocks += [list(_group_lines(name, group)) for name, group in description["groups"].items()]
@@ -165,6 +165,6 @@ def _typed_names(types: dict[str, str]) -> str:
 
 
 def _aligned(rows: Sequence[tuple[str, ...]]) -> Iterator[str]:
-    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()

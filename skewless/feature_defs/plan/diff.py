@@ -1,4 +1,4 @@
-"""What differs between two plans, whom that touches and what must be rebuilt: `skewless plan --against`."""
+"""Compares two plans for `skewless plan --against`: what changed, who is affected, what must be rebuilt."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -18,9 +18,14 @@ _VERBS = {
 
 @dataclass(frozen=True)
 class Change:
-    """One definition that differs. A source has "moved" if only its path, topic or file settings did.
+    """One definition that differs between two plans.
 
-    `what` is source, group, feature or scene. `owners` are its own and those of the `scenes` that use it.
+    Attributes:
+        kind: How it differs. A source has "moved" if only its path, topic or file settings changed.
+        what: "source", "group", "feature" or "scene".
+        scenes: The scenes that use it.
+        owners: Its own owner, and the owners of those scenes.
+        rebuild: The stored state or samples that must be rebuilt because of it.
     """
 
     kind: Literal["added", "removed", "changed", "moved"]
@@ -33,12 +38,15 @@ class Change:
 
 
 def diff_plans(old: Plan, new: Plan) -> list[Change]:
-    """Empty if the plans differ only in layout, comments, owners, descriptions or tags."""
+    """Returns the changes from `old` to `new`, ignoring layout, comments, owners, descriptions and tags."""
     return _PlanComparison(old, new).changes()
 
 
 def summarize_changes(changes: Sequence[Change]) -> dict[str, Any]:
-    """Ready for JSON. It is `breaking` if a scene is gone, or its samples and models must be rebuilt."""
+    """Summarises the changes, ready for JSON.
+
+    They are `breaking` if a scene is gone, or if its samples and models must be rebuilt.
+    """
     scenes = [change for change in changes if change.what == "scene"]
     return {
         "changed": any(change.kind != "moved" for change in changes),
@@ -76,25 +84,26 @@ class _PlanComparison:
         self._stale_scenes = {
             name
             for name in old.scenes.keys() & new.scenes.keys()
-            if _sample_facts(self._old.settings["scene", name])
-            != _sample_facts(self._new.settings["scene", name])
+            if _sample_settings(self._old.settings["scene", name])
+            != _sample_settings(self._new.settings["scene", name])
         }
-        self._spread()
+        self._propagate()
 
     def _own_details(self, subject: DefinitionKey) -> list[str]:
+        """Lists how a definition's own settings changed, apart from changes to its inputs."""
         old, new = self._old.settings[subject], self._new.settings[subject]
         if "source" in old and "source" in new:
             before, after = self._old.plan.sources, self._new.plan.sources
             if before[old["source"].text] == after[new["source"].text]:
-                # A feature that reads other columns of it has changed, but the source has not.
+                # The feature may read other columns of the source, but the source itself is unchanged.
                 new = {**new, "source": old["source"]}
-        # A feature that comes or goes takes its stage along, which is no news.
-        passing = {key for key in old.keys() ^ new.keys() if key.startswith(STAGE)}
-        old, new = ({key: side[key] for key in side if key not in passing} for side in (old, new))
+        # Adding or removing a feature also adds or removes its stage, which is not worth reporting.
+        implied = {key for key in old.keys() ^ new.keys() if key.startswith(STAGE)}
+        old, new = ({key: side[key] for key in side if key not in implied} for side in (old, new))
         return list(_differences(old, new))
 
-    def _spread(self) -> None:
-        """A feature or scene that reads a changed feature has changed too."""
+    def _propagate(self) -> None:
+        """Marks every feature and scene that reads a changed feature as changed too."""
         changed = [
             subject for subject, details in self._details.items() if details and subject[0] == "feature"
         ]
@@ -130,6 +139,7 @@ class _PlanComparison:
         return Change("moved", what, name, tuple(moves), *self._touched(subject)) if moves else None
 
     def _touched(self, subject: DefinitionKey) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Returns the scenes and the owners that a change to this definition affects."""
         sides = (self._old, self._new)
         scenes = sorted({scene for side in sides for scene in side.scenes.get(subject, ())})
         subjects = [subject, *(("scene", scene) for scene in scenes)]
@@ -145,8 +155,8 @@ class _PlanComparison:
         return ()
 
 
-def _sample_facts(facts: dict[str, FlatSetting]) -> dict[str, str]:
-    return {key: fact.meaning for key, fact in facts.items() if not fact.is_logging}
+def _sample_settings(settings: dict[str, FlatSetting]) -> dict[str, str]:
+    return {key: setting.compared for key, setting in settings.items() if not setting.is_logging}
 
 
 def _differences(old: dict[str, FlatSetting], new: dict[str, FlatSetting]) -> Iterator[str]:
@@ -155,6 +165,6 @@ def _differences(old: dict[str, FlatSetting], new: dict[str, FlatSetting]) -> It
             yield f"{key}: added, {new[key].text}"
         elif key not in new:
             yield f"{key}: removed, was {old[key].text}"
-        elif old[key].meaning != new[key].meaning:
+        elif old[key].compared != new[key].compared:
             was, now = old[key].text, new[key].text
             yield f"{key}: was {was}, now {now}" if was != now else f"{key}: {now}, whose rows changed"

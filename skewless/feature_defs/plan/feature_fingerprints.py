@@ -1,4 +1,4 @@
-"""What each value of a scene means, and so which that an older plan served still mean the same."""
+"""Fingerprints each feature of a scene, to tell which values that an older plan served are still valid."""
 
 import functools
 
@@ -6,18 +6,19 @@ from skewless.pipelines.specs import Call, Expr, Ref, Scene, fingerprint, reads_
 
 
 def unchanged_features(scene: Scene, served: Scene) -> dict[str, str]:
-    """For each column or feature of `scene` that `served` had too, the name that it had there."""
+    """Maps each column or feature of `scene` that `served` defined the same way to its name in `served`."""
     old = fingerprints_by_name(served)
-    by_meaning = {meaning: name for name, meaning in old.items()}
+    old_names = {digest: name for name, digest in old.items()}
     return {
-        name: by_meaning[meaning]
-        for name, meaning in fingerprints_by_name(scene).items()
-        if meaning in by_meaning
+        name: old_names[digest] for name, digest in fingerprints_by_name(scene).items() if digest in old_names
     }
 
 
 def fingerprints_by_name(scene: Scene) -> dict[str, str]:
-    """A fingerprint of each value's whole definition, in which no feature's name or stage has a part."""
+    """Returns a fingerprint of the whole definition of each column and feature, down to its source.
+
+    Features' names and stages are left out, so renaming a feature keeps its fingerprint.
+    """
     reads = reads_by_feature(scene)
 
     @functools.cache

@@ -1,4 +1,4 @@
-"""A plan laid flat for comparing: what each definition means, and who uses it."""
+"""Flattens a plan into the settings of each definition and its users, so that two plans can be compared."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -21,7 +21,7 @@ from skewless.pipelines.specs import (
 )
 
 DefinitionKey = tuple[str, str]
-"""The kind of a definition, and its name."""
+"""The kind of a definition, which is one of `KINDS`, and its name."""
 
 KINDS = ("source", "group", "feature", "scene")
 STAGE = "stage of "
@@ -29,15 +29,24 @@ STAGE = "stage of "
 
 @dataclass(frozen=True)
 class FlatSetting:
-    """`meaning` is what is compared, and `text` what is shown. Samples depend on it unless `is_logging`."""
+    """One setting of a definition. `text` is shown to the user, and `compared` decides whether it changed.
+
+    If `is_logging`, it affects only what is logged, and a change to it leaves existing samples valid.
+    """
 
     text: str
-    meaning: str
+    compared: str
     is_logging: bool = False
 
 
 class FlatPlan:
-    """`users` has the features and scenes that name each feature; `scenes`, those that need each subject."""
+    """A plan's definitions, flattened.
+
+    Attributes:
+        settings: The settings of each definition, by the name that a diff shows.
+        users: For each feature, the features and scenes that refer to it directly.
+        scenes: For each definition, the scenes that need it, directly or not.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -45,19 +54,19 @@ class FlatPlan:
         self.users: dict[str, list[DefinitionKey]] = defaultdict(list)
         self.scenes: dict[DefinitionKey, set[str]] = defaultdict(set)
         for name, scene in plan.scenes.items():
-            self.settings["scene", name] = _scene_facts(scene)
+            self.settings["scene", name] = _scene_settings(scene)
             self._add_user(("scene", name), scene.features.keys() - scene.columns.keys())
             for subject in _needed_by(scene):
                 self.scenes[subject].add(name)
         for name, source in plan.sources.items():
-            self.settings["source", name] = _source_facts(source)
+            self.settings["source", name] = _source_settings(source)
         for name, group in plan.groups.items():
-            self.settings["group", name] = _group_facts(group)
+            self.settings["group", name] = _group_settings(group)
             for feature in group.features:
-                self.settings["feature", feature] = _stored_facts(group, feature)
+                self.settings["feature", feature] = _stored_settings(group, feature)
                 self._add_user(("feature", feature), group.bindings)
         for name, derived in plan.features.items():
-            self.settings["feature", name] = _derived_facts(derived)
+            self.settings["feature", name] = _derived_settings(derived)
             self._add_user(("feature", name), derived.needs.values())
 
     def owner(self, subject: DefinitionKey) -> str | None:
@@ -69,7 +78,9 @@ class FlatPlan:
         if location is None:
             return {}
         settings = set_fields(replace(location, paths=(), written_paths=()))
-        return _facts({"path": ", ".join(location.written_paths), **{k: str(v) for k, v in settings.items()}})
+        return _settings(
+            {"path": ", ".join(location.written_paths), **{k: str(v) for k, v in settings.items()}}
+        )
 
     def _add_user(self, user: DefinitionKey, names: Iterable[str]) -> None:
         scenes = [self.plan.scenes[scene] for scene in self.scenes.get(user, ())]
@@ -79,7 +90,7 @@ class FlatPlan:
                 self.users[name].append(user)
 
 
-def _facts(texts: Mapping[str, str]) -> dict[str, FlatSetting]:
+def _settings(texts: Mapping[str, str]) -> dict[str, FlatSetting]:
     return {key: FlatSetting(text, text) for key, text in texts.items() if text}
 
 
@@ -94,61 +105,64 @@ def _needed_by(scene: Scene) -> list[DefinitionKey]:
     ]
 
 
-def _source_facts(source: Source) -> dict[str, FlatSetting]:
+def _source_settings(source: Source) -> dict[str, FlatSetting]:
     columns = {
         f"column {name}": definition_text.column_text(name, column) for name, column in source.columns.items()
     }
-    return _facts({"kind": source.kind, **definition_text.source_texts(source), **columns})
+    return _settings({"kind": source.kind, **definition_text.source_texts(source), **columns})
 
 
-def _rows_fact(source: Source, columns: Iterable[str]) -> FlatSetting:
-    """The source as far as it bears on `columns`: adding another column changes no one's meaning."""
+def _rows_setting(source: Source, columns: Iterable[str]) -> FlatSetting:
+    """Returns the source as far as it affects `columns`, so that adding another column changes nothing."""
     return FlatSetting(source.name, fingerprint(source.narrowed(columns).leaves))
 
 
-def _group_facts(group: Group) -> dict[str, FlatSetting]:
+def _group_settings(group: Group) -> dict[str, FlatSetting]:
     key = definition_text.key_text(dict(zip(group.key, group.bindings, strict=True))).removeprefix("key ")
     ttl = format_duration(group.ttl_ms) if group.ttl_ms else ""
-    return _facts({"source": group.source.name, "key": key, "ttl": ttl})
+    return _settings({"source": group.source.name, "key": key, "ttl": ttl})
 
 
-def _stored_facts(group: Group, feature: str) -> dict[str, FlatSetting]:
+def _stored_settings(group: Group, feature: str) -> dict[str, FlatSetting]:
     spec = group.features[feature]
     text = definition_text.stored_text(spec)
     if isinstance(spec, Aggregation):
         text += f", {definition_text.window_text(spec.window)}"
-    source = _rows_fact(group.source, group.columns_read(feature))
-    return {"definition": FlatSetting(text, fingerprint(spec)), **_group_facts(group), "source": source}
+    source = _rows_setting(group.source, group.columns_read(feature))
+    return {"definition": FlatSetting(text, fingerprint(spec)), **_group_settings(group), "source": source}
 
 
-def _derived_facts(derived: Derived) -> dict[str, FlatSetting]:
+def _derived_settings(derived: Derived) -> dict[str, FlatSetting]:
     rebound = ", ".join(f"{written} <- {need}" for written, need in derived.needs.items() if written != need)
     text = " ".join(derived.text.split()) + (f", with {rebound}" if rebound else "")
     uses = {f"fitted {name}": digest for name, digest in derived.fitted.items()}
     uses |= {f"operator {name}": f"version {version}" for name, version in derived.versions.items()}
-    return {"definition": FlatSetting(text, fingerprint(parse(derived.text), derived.needs)), **_facts(uses)}
+    return {
+        "definition": FlatSetting(text, fingerprint(parse(derived.text), derived.needs)),
+        **_settings(uses),
+    }
 
 
-def _scene_facts(scene: Scene) -> dict[str, FlatSetting]:
+def _scene_settings(scene: Scene) -> dict[str, FlatSetting]:
     parts = {"request column": scene.request, "candidate column": scene.candidate, "win value": scene.win}
     texts = {f"{what} {name}": str(type) for what, types in parts.items() for name, type in types.items()}
     texts |= {"key": ", ".join(scene.key), "features": f"[{', '.join(scene.features)}]"}
     texts["negatives"] = definition_text.negatives_text(scene.negatives) if scene.negatives else ""
-    facts = _facts(texts)
+    settings = _settings(texts)
     joined = [*scene.key, REQUEST_ID]
     if shown := scene.impressions:
         own = [name for label in scene.labels.values() for name in (*label.match, *names_in(label.of))]
-        rows = _rows_fact(shown.source, [*joined, *shown.keep, *own, shown.request_time or ""])
+        rows = _rows_setting(shown.source, [*joined, *shown.keep, *own, shown.request_time or ""])
         text = definition_text.impressions_text(shown)
-        facts["impressions"] = FlatSetting(text, fingerprint(text, rows.meaning))
+        settings["impressions"] = FlatSetting(text, fingerprint(text, rows.compared))
     for name, label in scene.labels.items():
         columns = [*(label.match or joined), *names_in(label.of, label.where)]
         text = definition_text.label_text(label)
-        facts[f"label {name}"] = FlatSetting(
-            text, fingerprint(text, label.source and _rows_fact(label.source, columns))
+        settings[f"label {name}"] = FlatSetting(
+            text, fingerprint(text, label.source and _rows_setting(label.source, columns))
         )
     logging = {STAGE + name: read.stage for read in scene.reads for name in read.features} | {
         "audit": str(scene.audit),
         "when_unavailable": "empty" if scene.degrades else "fail",
     }
-    return facts | {key: FlatSetting(text, text, is_logging=True) for key, text in logging.items()}
+    return settings | {key: FlatSetting(text, text, is_logging=True) for key, text in logging.items()}

@@ -1,4 +1,4 @@
-"""Whether the rows that one plan ingests can feed the stored state of another."""
+"""Decides whether the rows that one plan ingests can keep another plan's stored state up to date."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,7 +7,7 @@ from skewless.pipelines.specs import Group, Source
 
 
 def stored_columns(groups: Iterable[Group]) -> dict[str, set[str]]:
-    """By source, the columns that the groups' states depend on. Unions count as their members."""
+    """Returns, by source, the columns that the groups' states depend on. A union counts as its members."""
     needed: dict[str, set[str]] = {}
     for group in groups:
         for leaf in group.stored_source.leaves:
@@ -16,11 +16,15 @@ def stored_columns(groups: Iterable[Group]) -> dict[str, set[str]]:
 
 
 def ingests_all_of(source: Source, by: Plan) -> bool:
+    """Returns whether the plan `by` ingests every row and column of `source`, defined the same way."""
     return not any(ingest_differences(source, by, of_new=True))
 
 
 def ingest_differences(source: Source, by: Plan, *, of_new: bool) -> Iterator[str]:
-    """What of `source` the plan reads otherwise; `of_new`, also what it does not read at all."""
+    """Names each part of `source` that the plan `by` defines differently.
+
+    With `of_new`, it also names the parts that the plan does not have at all.
+    """
     for leaf in source.leaves:
         if (theirs := by.sources.get(leaf.name)) is None:
             yield from [f"source {leaf.name!r}"] * of_new

@@ -1,4 +1,4 @@
-"""What samples say of their scene, so that a trainer needs no project folder."""
+"""Describes a scene in its samples' metadata, so that a trainer does not need the project's folder."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ from skewless.pipelines.specs import (
 
 
 def training_metadata(scene: Scene, labels: Sequence[str]) -> dict[str, Any]:
-    """The entries that the feed reads from the metadata of samples that have these labels."""
+    """Returns the metadata that the training feed reads from samples that have these labels."""
     spec = model_spec(scene, labels)
     in_spec, defined = spec.fingerprints, fingerprints_by_name(scene)
     others = {name: defined[name] for name in scene.features if name not in in_spec}
@@ -29,6 +29,7 @@ def training_metadata(scene: Scene, labels: Sequence[str]) -> dict[str, Any]:
 
 
 def model_spec(scene: Scene, labels: Sequence[str] = ()) -> ModelSpec:
+    """Returns the spec of a model that is trained on the scene's samples with these labels."""
     fingerprints, negatives = fingerprints_by_name(scene), scene.negatives
     inputs = tuple(one._replace(fingerprint=fingerprints[one.name]) for one in model_inputs_of(scene))
     rate = negatives.rate if negatives and negatives.label in needed_labels(scene, labels) else 1.0
@@ -36,7 +37,7 @@ def model_spec(scene: Scene, labels: Sequence[str] = ()) -> ModelSpec:
 
 
 def _label_fingerprint(scene: Scene, name: str) -> str:
-    """Of the label's whole definition, down to the columns of the source that it reads."""
+    """Fingerprints a label's whole definition, down to the columns of the source that it reads."""
     label = scene.labels[name]
     source = label.source or (scene.impressions.source if scene.impressions else None)
     match = match_columns(scene, label) if label.source else ()
@@ -46,7 +47,7 @@ def _label_fingerprint(scene: Scene, name: str) -> str:
 
 
 def _per_request(scene: Scene) -> list[str]:
-    """The columns of a sample that no candidate has a part in."""
+    """Returns the columns of a sample that are the same for all candidates of a request."""
     varying = varying_by_candidate(scene)
     names = dict.fromkeys((REQUEST_ID, REQUEST_TIME, *scene.request, *scene.features))
     return [name for name in names if name not in varying]

@@ -1,4 +1,7 @@
-"""The Plan: a project's definitions, checked and frozen. Everything downstream reads this, never YAML."""
+"""The Plan: a project's definitions, checked and frozen. Everything downstream reads this, never YAML.
+
+Saved plans contain these class and field names, so they must not be renamed.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,10 +13,10 @@ from skewless.pipelines.specs import Group, Scene, Source
 
 @dataclass(frozen=True)
 class Location:
-    """Where a source's rows are and how its files are written. No part of any fingerprint.
+    """Says where a source's rows are, and how its files are written. It is not fingerprinted.
 
-    `paths` are absolute files, folders or globs, or URIs; `written_paths` are the same as the config has
-    them, so they stay equal in a copy of the project. A setting left as None is detected.
+    `paths` are absolute files, folders or globs, or URIs. `written_paths` are the paths as the YAML has them,
+    which stay the same in a copy of the project. A setting that is None is detected from the files.
     """
 
     paths: tuple[str, ...] = ()
@@ -30,7 +33,7 @@ class Location:
 
 @dataclass(frozen=True)
 class About:
-    """Where a definition stands, and what its authors say of it. No part of any fingerprint."""
+    """Holds where a definition was written, and its owner, tags and tolerances. It is not fingerprinted."""
 
     file: str
     line: int
@@ -47,10 +50,13 @@ class About:
 
 @dataclass(frozen=True)
 class Derived:
-    """A derived feature as written. It has a type only within a scene, whose columns it may use.
+    """A derived feature as it was written. It has a type only within a scene, whose columns it may use.
 
-    `needs` maps each name in `text` to what it stands for; they differ in a feature that `use` rebinds.
-    `fitted` has the digest of each fitted transform in `text`, and `versions` that of each user's operator.
+    Attributes:
+        text: The expression.
+        needs: Maps each name in `text` to what it refers to. The two differ only in a copy made by `use`.
+        fitted: The digest of each fitted transform that it uses.
+        versions: The version of each user's operator that it calls.
     """
 
     text: str
@@ -61,26 +67,43 @@ class Derived:
 
 @dataclass(frozen=True)
 class Plan:
-    """What `skewless.load` returns. `locations` has an entry for every source that is not a union.
+    """A project's definitions, compiled, checked and frozen.
 
-    `about` is keyed by "source", "group", "feature" (stored or derived) or "scene", and then by name.
-    `models` has the absolute path of each scene's model, which is no part of any fingerprint.
+    Get one from `skewless.load`, and pass it to `backfill`, `Online` or `Spark`. It never changes, so threads
+    may share it. Only the two attributes below are public, and the rest may change in any release.
+
+    Attributes:
+        fingerprint: A hash of the sources, groups and scenes, as 16 hex digits. It ignores comments, owners,
+            descriptions, paths, and how the definitions are split into files.
+        warnings: Messages about things that are allowed but probably not meant.
+
+    >>> import pathlib
+    >>> plan = skewless.load(".")
+    >>> len(plan.fingerprint), plan.warnings
+    (16, ())
+    >>> _ = pathlib.Path("skewless.yaml").rename("renamed.yaml")
+    >>> skewless.load(".").fingerprint == plan.fingerprint
+    True
     """
 
     fingerprint: str
     sources: Mapping[str, Source]
     locations: Mapping[str, Location]
+    """The location of every source that is not a union."""
     groups: Mapping[str, Group]
     features: Mapping[str, Derived]
     scenes: Mapping[str, Scene]
     about: Mapping[str, Mapping[str, About]] = field(default_factory=dict, compare=False)
+    """Keyed by "source", "group", "feature" (stored or derived) or "scene", and then by name."""
     warnings: tuple[str, ...] = field(default=(), compare=False)
     models: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The absolute path of each scene's model."""
 
     def __repr__(self) -> str:
         return f"<Plan {self.fingerprint} of scenes {list(self.scenes)}>"
 
     def scene(self, name: str) -> Scene:
+        """Returns the scene of that name. Raises `InputError` if there is none."""
         _check_is_name(name, "scene")
         if name not in self.scenes:
             raise InputError(f"unknown scene {name!r}{suggest(name, self.scenes)}")
@@ -92,10 +115,12 @@ class Plan:
         return frozenset(name for name, location in self.locations.items() if location.silence == "normal")
 
     def standards(self, kind: str, name: str) -> Standards:
+        """Returns the tolerances and expectations of one definition. `kind` is as in `about`."""
         about = self.about.get(kind, {}).get(name)
         return about.standards if about else Standards()
 
     def source(self, name: str) -> Source:
+        """Returns the source of that name. Raises `InputError` if there is none."""
         _check_is_name(name, "source")
         if name not in self.sources:
             raise InputError(f"unknown source {name!r}{suggest(name, self.sources)}")
@@ -103,6 +128,7 @@ class Plan:
 
 
 def checked_plan(plan: object) -> Plan:
+    """Returns a user's argument if it is a Plan, and otherwise raises `InputError`."""
     if not isinstance(plan, Plan):
         raise InputError(f"the plan must be what `skewless.load(folder)` returns, not {type(plan).__name__}")
     return plan

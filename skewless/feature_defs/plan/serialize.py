@@ -1,6 +1,6 @@
-"""A Plan as versioned JSON, so that a state folder can keep each plan that it served.
+"""Saves a Plan as versioned JSON, so that a state folder can keep each plan that it has served.
 
-A record is an object that names its class under "$"; a mapping's own keys sit under "entries".
+A dataclass is an object with its class name under "$". A mapping is an object with its items under "entries".
 """
 
 import base64
@@ -26,7 +26,7 @@ _RECORDS = {
 
 
 def plan_to_json(plan: Plan) -> str:
-    """Sources, groups and vocabularies are written once, and named wherever else they are used."""
+    """Returns the plan as JSON. Each source, group and vocabulary is written once, then cited by name."""
     sources = sorted(plan.sources.values(), key=lambda source: bool(source.members))
     shared = [*sources, *plan.groups.values()]
     rest = {**set_fields(plan), "sources": list(plan.sources), "groups": list(plan.groups)}
@@ -37,7 +37,7 @@ def plan_to_json(plan: Plan) -> str:
 
 
 def plan_from_json(text: str) -> Plan:
-    """Raises StateError if the text is damaged or of a newer format."""
+    """Reads a saved plan. Raises `StateError` if the text is damaged or of a newer format."""
     try:
         document = json.loads(text)
         if document["format"] > PLAN_FORMAT:

@@ -1,4 +1,9 @@
-"""Typed columns, and how to hash, group, order and pack their rows."""
+"""Typed columns, and how to hash, group, sort and pack their rows.
+
+Start with `datatypes` and `column`; `arrow` converts to and from Arrow. `hashing`, `grouping`, `ordering` and
+`row_pairing` are the building blocks of group-bys and joins. `exact` adds numbers without rounding. `packing`
+turns rows into bytes, with its kernels in `packed_rows` and `packed_runs`.
+"""
 
 from skewless.pipelines.columns import datatypes, exact
 from skewless.pipelines.columns.arrow import (

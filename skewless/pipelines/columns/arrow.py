@@ -1,4 +1,4 @@
-"""Columns to and from Arrow, sharing buffers where the layouts agree."""
+"""Converts columns to and from Arrow, sharing buffers where the layouts agree."""
 
 import functools
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ _SCALARS = {
 }
 _LARGE = {"string": pa.large_string(), "bytes": pa.large_binary()}
 _MAX_SMALL_OFFSET = 2**31 - 1
-_MOST_COMBINED_BYTES = 1 << 28  # Even as bits, too few elements to overflow an offset.
+_MOST_COMBINED_BYTES = 1 << 28  # Below this size, joining chunks cannot overflow a 32-bit offset.
 
 
 def arrow_type(type: DataType) -> pa.DataType:
@@ -35,7 +35,7 @@ def arrow_type(type: DataType) -> pa.DataType:
 
 @functools.lru_cache(maxsize=256)
 def declared_type(type: pa.DataType) -> DataType:
-    """The inverse of `arrow_type`, for data that the engine wrote."""
+    """Returns the engine's type for an Arrow type that the engine wrote. The inverse of `arrow_type`."""
     if pa.types.is_map(type):
         return DataType("map", (declared_type(type.key_type), declared_type(type.item_type)))
     if pa.types.is_list(type) or pa.types.is_large_list(type):
@@ -44,7 +44,7 @@ def declared_type(type: pa.DataType) -> DataType:
 
 
 def is_declared(type: pa.DataType) -> bool:
-    """Whether `declared_type` and `from_arrow` take it."""
+    """Returns whether `declared_type` and `from_arrow` accept this Arrow type."""
     if pa.types.is_map(type):
         return is_declared(type.key_type) and is_declared(type.item_type)
     if pa.types.is_list(type) or pa.types.is_large_list(type):
@@ -53,7 +53,7 @@ def is_declared(type: pa.DataType) -> bool:
 
 
 def to_arrow(column: Column) -> pa.Array:
-    """Text and lists past 2 GiB come out as Arrow's large types."""
+    """Converts a column to Arrow. Text and lists of over 2 GiB get Arrow's large types."""
     type, length = column.type, len(column)
     validity = None if column.valid.all() else _bitmap(column.valid)
     if type.is_fixed:
@@ -83,9 +83,10 @@ def from_table(table: pa.Table | pa.RecordBatch) -> dict[str, Column]:
 
 
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
-    """An array whose type `arrow_type` could have given, or its large form. Floats not finite become null.
+    """Converts an Arrow array to a column. NaN and infinite floats become null.
 
-    Users' data of any other type goes through `intake` first.
+    The array's type must be one that `arrow_type` returns, or its large form. Users' data of any other type
+    goes through `intake` first.
     """
     if isinstance(array, pa.ChunkedArray) and array.num_chunks == 1:
         array = array.chunk(0)
@@ -118,7 +119,7 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
 
 
 def _with_empty_nulls(column: Column) -> Column:
-    """Arrow lets a null row cover bytes or elements; the engine does not."""
+    """Drops the bytes or elements under null rows, which Arrow allows and the engine does not."""
     lengths = column.lengths
     if not lengths[~column.valid].any():
         return column

@@ -1,4 +1,10 @@
-"""The engine's column: Arrow's layout in NumPy arrays, which kernels take without any conversion."""
+"""The engine's column: Arrow's layout in NumPy arrays, which kernels take without any conversion.
+
+>>> prices = Column.ints(np.array([10, 20, 30]))
+>>> picked = prices.take(np.array([2, -1, 0]))
+>>> picked.values.tolist(), picked.valid.tolist()
+([30, 0, 10], [True, False, True])
+"""
 
 from __future__ import annotations
 
@@ -20,13 +26,14 @@ _POSITION_BYTES, _WORD_BYTES = 8, 9
 
 
 class Column:
-    """Values of one type. Never changed once built, so columns share their arrays freely.
+    """Holds values of one type. A column never changes once built, so columns share their arrays freely.
 
     - `valid` is False where the value is null.
-    - A fixed type keeps one word a row in `values`: float64 for floats, which are always finite, and int64
-      for the rest (a bool is 0 or 1, a timestamp is UTC milliseconds). A null's word means nothing.
-    - Text keeps its UTF-8 bytes in `values`. A list has one child, a map two (keys, in order, and values).
-      `offsets` runs from 0 to their length, and a null row is empty.
+    - A fixed-width type has one 64-bit *word* for each row in `values`. Floats are float64 and always finite.
+      The rest are int64: a bool is 0 or 1, and a timestamp is UTC milliseconds. The word of a null is
+      arbitrary.
+    - Text keeps its UTF-8 bytes in `values`. A list has one child, and a map has two: its sorted keys and
+      their values. Row i covers `offsets[i]:offsets[i + 1]` of those, and a null row is empty.
     - A struct has one child of its own length for each field, and is never null.
     """
 
@@ -52,7 +59,7 @@ class Column:
 
     @staticmethod
     def floats(values: NDArray[np.float64], valid: Bools | None = None) -> Column:
-        """Whatever is not finite becomes null."""
+        """Builds a float64 column in which NaN and infinities are null."""
         finite = np.isfinite(values)
         return Column(FLOAT64, finite if valid is None else finite & valid, values)
 
@@ -82,7 +89,7 @@ class Column:
 
     @staticmethod
     def concat(parts: Sequence[Column]) -> Column:
-        """One or more columns of one type, end to end."""
+        """Concatenates one or more columns of one type."""
         first = parts[0]
         filled = [part for part in parts if len(part)]
         if len(filled) < 2:
@@ -97,7 +104,7 @@ class Column:
 
     @staticmethod
     def concat_as(type: DataType, parts: Iterable[Column]) -> Column:
-        """As `concat`, where there may be no parts."""
+        """Concatenates any number of columns of `type`. No parts give an empty column."""
         return Column.concat([Column.nulls(type, 0), *parts])
 
     def __len__(self) -> int:
@@ -108,28 +115,28 @@ class Column:
 
     @property
     def words(self) -> Ints:
-        """The bits of a fixed type's values."""
+        """The values of a fixed-width column, viewed as int64."""
         return self.values.view(np.int64)
 
     @property
     def lengths(self) -> Ints:
-        """Bytes of text, or elements of a list or map, in each row."""
+        """The length of each row: its bytes of text, or its elements in a list or map."""
         return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def variable_bytes(self) -> int:
-        """The size of its text or its elements, which does not follow from its length."""
+        """The bytes that its text or its elements take, which the row count alone does not tell."""
         if self.type.is_text:
             return len(self.values)
         return sum(_WORD_BYTES * len(child) + child.variable_bytes for child in self.children)
 
     @property
     def is_true(self) -> Bools:
-        """Where a bool is neither false nor null."""
+        """A mask of the rows of a bool column that are true. Null counts as false."""
         return self.valid & (self.values != 0)
 
     def take(self, rows: Ints) -> Column:
-        """The given rows, in that order. A row of -1 gives null; none may be past the end."""
+        """Returns the given rows, in that order. A row of -1 gives null. Bounds are not checked."""
         if self.type.is_fixed:
             words, valid = unfilled(len(rows), np.int64), unfilled(len(rows), np.bool_)
             _take_words(self.words, self.valid, rows, words, valid)
@@ -146,7 +153,7 @@ class Column:
         return Column(self.type, valid, NO_INTS, offsets, tuple(c.take(elements) for c in self.children))
 
     def slice(self, start: int, stop: int) -> Column:
-        """Rows `start` to `stop`, which must lie within the column, without copying their values."""
+        """Returns rows `start` to `stop` without copying their values. Both must lie within the column."""
         valid = self.valid[start:stop]
         if not len(self.offsets):
             fields = tuple(field.slice(start, stop) for field in self.children)
@@ -156,43 +163,45 @@ class Column:
         return Column(self.type, valid, self.values[low:high], self.offsets[start : stop + 1] - low, children)
 
     def broadcast(self, length: int) -> Column:
-        """A column of one row repeated `length` times; a column of that length as it is."""
+        """Repeats a one-row column `length` times. A column that has `length` rows is returned as it is."""
         return self if len(self.valid) == length else self.take(np.zeros(length, np.int64))
 
     def null_unless(self, keep: Bools) -> Column:
+        """Returns the column with null wherever `keep` is false."""
         if self.type.is_fixed:
             return Column(self.type, self.valid & keep, self.values)
         return self if keep.all() else self.take(np.where(keep, np.arange(len(keep)), -1))
 
     def retyped(self, type: DataType) -> Column:
-        """The same buffers under another type of the same layout."""
+        """Returns the same buffers under another type that has the same layout."""
         return Column(type, self.valid, self.values, self.offsets, self.children)
 
 
 def all_true(length: int) -> Bools:
-    """Short ones share their memory, and so cannot be written to."""
+    """Returns a mask that is all true. Short masks share their memory, and so are read-only."""
     return _TRUE[:length] if length <= len(_TRUE) else np.ones(length, np.bool_)
 
 
 def concat_buffers(arrays: Sequence[Any], dtype: type) -> NDArray[Any]:
-    """The arrays' bytes as one array. On many short ones this is twice as fast as `np.concatenate`."""
+    """Joins the arrays' bytes into one array. On many short arrays this is twice as fast as NumPy."""
     return np.frombuffer(b"".join(arrays), dtype)
 
 
 def offsets_of(lengths: Ints) -> Ints:
+    """Returns where each row starts, and where the last one ends, given the rows' lengths."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.add.accumulate(lengths, out=offsets[1:])
     return offsets
 
 
 def owner_rows(offsets: Ints) -> Ints:
-    """For each element, the row that holds it."""
+    """Returns, for each element of a list column, the row that it belongs to."""
     return np.arange(len(offsets) - 1).repeat(offsets[1:] - offsets[:-1])
 
 
 @kernel
 def element_rows(offsets: Ints, rows: Ints, new_offsets: Ints) -> Ints:
-    """The positions of the first elements of `rows`, as many of each as `new_offsets` has room for."""
+    """Returns the positions of the leading elements of each of `rows`, as many as `new_offsets` allots."""
     elements = np.empty(new_offsets[-1], np.int64)
     for i in range(len(rows)):
         for j in range(new_offsets[i + 1] - new_offsets[i]):
@@ -202,14 +211,14 @@ def element_rows(offsets: Ints, rows: Ints, new_offsets: Ints) -> Ints:
 
 @kernel
 def _take_words(words: Ints, valid: Bools, rows: Ints, new_words: OutInts, new_valid: OutBools) -> None:
-    """Words and flags go in loops of their own, so that more reads that miss the cache overlap."""
-    is_whole = len(valid) < 8 * len(rows)  # Else looking costs more than it saves.
-    for i in range(len(valid) if is_whole else 0):
-        is_whole &= valid[i]
+    """Copies words and flags in separate loops, so that more cache misses overlap."""
+    no_nulls = len(valid) < 8 * len(rows)  # Checking a longer column for nulls would cost more than it saves.
+    for i in range(len(valid) if no_nulls else 0):
+        no_nulls &= valid[i]
     for i in range(len(rows)):
         new_words[i] = words[index(max(rows[i], 0))] * (rows[i] >= 0) if len(words) else 0
     for i in range(len(rows)):
-        new_valid[i] = (rows[i] >= 0) & (len(valid) > 0 and (is_whole or valid[index(max(rows[i], 0))]))
+        new_valid[i] = (rows[i] >= 0) & (len(valid) > 0 and (no_nulls or valid[index(max(rows[i], 0))]))
 
 
 @kernel

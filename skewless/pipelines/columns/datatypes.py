@@ -12,9 +12,10 @@ TypeKind = Literal[
 
 @dataclass(frozen=True)
 class DataType:
-    """Definitions cannot name the last three kinds.
+    """The type of a column. `children` are the types inside a list, a map or a struct.
 
-    `bytes` and `struct` serve the engine's own state. `null` is the type of `None` until its use settles one.
+    Definitions cannot name `bytes`, `struct` or `null`. The first two hold the engine's own state, and `null`
+    is the type of the literal `None` until its context gives it another.
     """
 
     kind: TypeKind
@@ -36,6 +37,7 @@ class DataType:
 
     @property
     def is_settled(self) -> bool:
+        """Whether no part of the type is still `null`."""
         return self.kind != "null" and all(child.is_settled for child in self.children)
 
     def __str__(self) -> str:

@@ -1,8 +1,14 @@
-"""Columns of exact numbers of any size, so that sums and moments are rounded once, at the end.
+"""Adds and multiplies numbers exactly, so that sums and moments are rounded only once, at the end.
 
-A number is bytes: an int32 position p, then int32 digits d[i], worth the sum of d[i] * 2**(30 * (p + i)).
-Its digits share its sign. No bytes at all is zero. Thirty bits leave room in an int64 to add 2**33 digits, or
-to multiply two, before any carry.
+An exact sum does not depend on the order of its terms, so backfill and the store get the same bits.
+
+>>> numbers = from_column(Column.floats(np.array([1e16, 1.0, -1e16])))
+>>> to_floats(totals(numbers, np.array([0, 0, 0]), np.array([1, 1, 1]), 1)).tolist()
+[1.0]
+
+Each number is stored as bytes: an int32 position p, then int32 digits d[i]. Its value is the sum of d[i] *
+2**(30 * (p + i)). All digits have the number's sign, and empty bytes mean zero. Digits of 30 bits leave room
+in an int64 to add 2**33 of them, or to multiply two, before any carry.
 """
 
 import numpy as np
@@ -31,24 +37,25 @@ _CARRY_DIGITS = 2
 
 
 def from_column(numbers: Column) -> Column:
-    """Ints, bools or floats, none of them null."""
+    """Converts a column of ints, bools or floats, with no nulls, to exact numbers."""
     data = np.empty(16 * len(numbers), np.uint8)
     _from_words(numbers.words, numbers.type == FLOAT64, data)
     return Column(BYTES, numbers.valid, data, np.arange(0, len(data) + 1, 16))
 
 
 def product(a: Column, b: Column) -> Column:
+    """Multiplies two columns of exact numbers, row by row."""
     return Column(BYTES, a.valid, *_product(a.values, a.offsets, b.values, b.offsets))
 
 
 def totals(numbers: Column, starts: Ints, stops: Ints, count: int) -> Column:
-    """`count` totals, of which each number goes into those from its start up to its stop."""
+    """Returns `count` sums. Number r is added to each sum q with `starts[r] <= q < stops[r]`."""
     data, offsets = _totals(numbers.values, numbers.offsets, starts, stops, count)
     return Column(BYTES, all_true(count), data, offsets)
 
 
 def weighted_sum(*terms: tuple[int, Column]) -> Column:
-    """Row by row, the sum of each column times its small weight."""
+    """Returns, row by row, the sum of each column times its small integer weight."""
     count = len(terms[0][1])
     weights = Column.ints(np.repeat([weight for weight, _ in terms], count))
     scaled = product(Column.concat([numbers for _, numbers in terms]), from_column(weights))
@@ -57,16 +64,16 @@ def weighted_sum(*terms: tuple[int, Column]) -> Column:
 
 
 def to_ints(numbers: Column) -> Column:
-    """Whole numbers as int64; null where they do not fit."""
+    """Converts whole exact numbers to int64. One that does not fit becomes null."""
     values, fits = np.empty(len(numbers), np.int64), np.empty(len(numbers), np.bool_)
     _to_ints(numbers.values, numbers.offsets, values, fits)
     return Column(INT64, fits, values)
 
 
 def to_floats(numbers: Column, divisors: Ints = NO_INTS, power: int = 0, shifts: Ints = NO_INTS) -> Floats:
-    """The nearest float to `number / divisor**power * 2**shift`, or infinity. Divisors are counts.
+    """Returns the float nearest to `number / divisor**power * 2**shift`, or infinity on overflow.
 
-    `numbers` are totals or products.
+    `numbers` must come from `totals` or `product`. The divisors are counts of events.
     """
     data, offsets = numbers.values, numbers.offsets
     if power:
@@ -75,7 +82,7 @@ def to_floats(numbers: Column, divisors: Ints = NO_INTS, power: int = 0, shifts:
 
 
 def magnitudes(numbers: Column) -> Ints:
-    """For each number other than zero, its base-2 logarithm to within 30."""
+    """Returns the base-2 logarithm of each nonzero number, to within 30."""
     positions = np.append(numbers.values.view(np.int32), 0)[numbers.offsets[:-1] // 4]
     return _BITS * (positions + numbers.lengths // 4 - 1)
 
@@ -102,7 +109,7 @@ def _most_digits(offsets: Ints) -> int:
 def _carry(
     limbs: OutInts, first: int, width: int, sign: int, data: OutBytes, at: int
 ) -> tuple[int, int, int]:
-    """Writes the digits of a number of that sign. Gives where those not zero start and end, and the carry."""
+    """Carries limbs into digits of the given sign. Returns the range of nonzero digits, and the carry."""
     carry = low = high = 0
     for i in range(width):
         carry += sign * limbs[index(first + i)]
@@ -173,7 +180,7 @@ def _product(a: Bytes, a_offsets: Ints, b: Bytes, b_offsets: Ints) -> tuple[Byte
 
 @inline
 def _add_three(numbers: Bytes, at: int, sign: int, limbs: OutInts, first: int) -> None:
-    """Twice as fast as a loop, since no load waits for a store."""
+    """Adds three digits to the limbs. Unrolled, it is twice as fast, since no load waits for a store."""
     low = limbs[index(first)] + sign * _int32(numbers, at)
     middle = limbs[index(first + 1)] + sign * _int32(numbers, at + 4)
     high = limbs[index(first + 2)] + sign * _int32(numbers, at + 8)
@@ -182,7 +189,7 @@ def _add_three(numbers: Bytes, at: int, sign: int, limbs: OutInts, first: int) -
 
 @kernel
 def _totals(numbers: Bytes, bounds: Ints, starts: Ints, stops: Ints, count: int) -> tuple[Bytes, Ints]:
-    """Notes how each total differs from the one before it, then adds those up."""
+    """Adds each number at its start and subtracts it at its stop, then takes the running sum."""
     lowest = highest = 0
     for row in range(len(starts)):
         if bounds[row + 1] > bounds[row]:
@@ -227,7 +234,10 @@ def _to_ints(data: Bytes, offsets: Ints, values: OutInts, fits: OutBools) -> Non
 
 @kernel
 def _quotients(data: Bytes, offsets: Ints, divisors: Ints, power: int) -> tuple[Bytes, Ints]:
-    """Near enough to round as the true ones do: three digits or more, and then a 1 if anything is left."""
+    """Divides precisely enough that the quotient rounds as the true one would.
+
+    It keeps at least three digits, and then a sticky 1 if there is a remainder.
+    """
     padding = 3 + 2 * power
     limbs = np.empty(padding + _most_digits(offsets), np.int64)
     quotients = np.empty(len(data) + 4 * padding * len(divisors), np.uint8)
@@ -251,7 +261,7 @@ def _quotients(data: Bytes, offsets: Ints, divisors: Ints, power: int) -> tuple[
 
 @inline
 def _nearest_float(leading: int, exponent: int) -> float:
-    """`leading * 2**exponent`, rounded half to even. `leading` has exactly 60 bits."""
+    """Returns `leading * 2**exponent`, rounded half to even. `leading` has exactly 60 bits."""
     dropped = min(max(60 - 53, -1074 - exponent), 62)
     kept = (leading + (1 << dropped - 1) - 1 + (leading >> dropped & 1)) >> dropped
     biased = max(exponent + dropped + 1074, 0)
@@ -260,7 +270,7 @@ def _nearest_float(leading: int, exponent: int) -> float:
 
 @kernel
 def _to_floats(data: Bytes, offsets: Ints, shifts: Ints) -> Floats:
-    """Of numbers with no zero digit at either end."""
+    """Rounds numbers to floats. They must have no zero digit at either end."""
     values = np.zeros(len(offsets) - 1, np.float64)
     for row in range(len(values)):
         start, end, count = offsets[row], offsets[row + 1], _digit_count(offsets, row)

@@ -1,4 +1,12 @@
-"""Equal keys get equal codes, and rows are gathered by code."""
+"""Groups rows by key. Equal keys get the same integer *code*, as with `pandas.factorize`.
+
+>>> codes, count = group_codes([Column.ints(np.array([7, 9, 7]))])
+>>> codes.tolist(), count
+([0, 1, 0], 2)
+>>> rows, offsets = group_rows(codes, count)
+>>> rows.tolist(), offsets.tolist()
+([0, 2, 1], [0, 2, 3])
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -13,16 +21,19 @@ from skewless.pipelines.resources import PIECE_ROWS, parallel_map, thread_count,
 
 
 def group_codes(columns: Sequence[Column]) -> tuple[Ints, int]:
-    """A code for each row, counting from 0 by first appearance, and how many there are.
+    """Returns the code of each row's key, and the number of distinct keys.
 
-    A row with a null in any column gets -1.
+    Codes count from 0 in order of first appearance. A row with a null in any column gets -1.
     """
     codes, table = _Keys.of(columns).numbered()
     return codes, table.size
 
 
 def match_codes(left: Sequence[Column], right: Sequence[Column]) -> tuple[Ints, Ints, int]:
-    """`group_codes` of `left`, with those of `right` between them: -1 for a key that `left` lacks."""
+    """Numbers the keys of both sides of a join. Returns the left codes, the right codes and their count.
+
+    The left side is numbered as by `group_codes`. A right key that the left side lacks gets -1.
+    """
     known, sought = _Keys.of(left), _Keys.of(right)
     codes, table = known.numbered()
     found = unfilled(len(sought.words), np.int64)
@@ -35,9 +46,10 @@ def match_codes(left: Sequence[Column], right: Sequence[Column]) -> tuple[Ints, 
 
 
 def group_rows(codes: Ints, count: int, order: Ints | None = None) -> tuple[Ints, Ints]:
-    """The rows gathered by code, those of -1 left out, and where each code's rows start.
+    """Returns the rows sorted by code, and where each code's rows start. Rows of code -1 are left out.
 
-    Within a code, rows keep their own order, or follow `order`, which may leave some out.
+    Within a code, rows keep their own order. If `order` is given they follow that, and a row that it does not
+    list is left out.
     """
     codes, order = (codes, NO_INTS) if order is None else (codes[order], order)
     shares = (
@@ -52,14 +64,17 @@ def group_rows(codes: Ints, count: int, order: Ints | None = None) -> tuple[Ints
 
 
 def first_rows(codes: Ints, count: int) -> Ints:
-    """The first row that has each code. Every code below `count` must occur."""
+    """Returns the first row that has each code. Every code below `count` must occur."""
     rows = np.empty(count + 1, np.int64)
     rows[codes[::-1]] = np.arange(len(codes) - 1, -1, -1)
     return rows[:count]
 
 
 class _Table(NamedTuple):
-    """An open hash table, under half full. A slot is a word and its code + 1; `firsts`, each code's row."""
+    """An open-addressing hash table that is kept under half full.
+
+    Each slot holds a key's word and its code + 1. `firsts` holds the first row of each code.
+    """
 
     slots: IntMatrix
     firsts: Ints
@@ -67,7 +82,7 @@ class _Table(NamedTuple):
 
 
 class _Keys(NamedTuple):
-    """A word for each key: the key itself, or the hash of its text."""
+    """Holds one word for each key: the key itself, or the hash of its text."""
 
     words: Ints
     valid: Bools
@@ -112,7 +127,7 @@ def _slot_of(
     slots: IntMatrix,
     firsts: Ints,
 ) -> np.uint64:
-    """The slot that holds the row's key, or else the empty one where it belongs."""
+    """Returns the slot that holds the row's key, or else the empty slot where it belongs."""
     mask = np.uint64(len(slots) - 1)
     slot = avalanche(np.uint64(word)) & mask
     while slots[slot, 1] and not (
@@ -170,14 +185,14 @@ def _find(
 
 @kernel
 def _count(codes: Ints, share: int, counts: OutIntMatrix) -> None:
-    """Each thread takes an equal share of the rows. A code's place is one past it, as -1 has the first."""
+    """Counts the codes in one thread's share of the rows. Code c is counted at c + 1, to make room for -1."""
     for i in range(len(codes) * share // len(counts), len(codes) * (share + 1) // len(counts)):
         counts[index(share), index(codes[index(i)] + 1)] += 1
 
 
 @kernel
 def _lay_out(counts: OutIntMatrix, offsets: OutInts) -> None:
-    """Turns each count into where those rows start."""
+    """Replaces each count with the position at which those rows start."""
     offsets[0] = at = 0
     for place in range(1, len(offsets)):
         for share in range(len(counts)):
@@ -195,5 +210,5 @@ def _gather(codes: Ints, order: Ints, share: int, cursors: OutIntMatrix, rows: O
 
 
 def key_columns(names: Sequence[str], columns: Mapping[str, Column], length: int) -> list[Column]:
-    """A global group has no key columns; all of its rows get the same key, 0."""
+    """Returns the named key columns at full length. A group with no key gets a constant key of 0."""
     return [columns[name].broadcast(length) for name in names] or [Column.ints(np.zeros(length, np.int64))]

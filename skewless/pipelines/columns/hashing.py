@@ -14,12 +14,12 @@ _ZERO = np.uint64(0)
 
 
 def hash_text(column: Column) -> Ints:
-    """The hash of each row's bytes, as the bits of an int64. A null hashes as empty."""
+    """Returns the hash of each row's bytes as an int64. A null hashes like empty text."""
     return _hash_rows(column.values, column.offsets)
 
 
 def uniform_share(column: Column) -> Floats:
-    """A number in [0, 1) for each row's bytes: the top 53 bits of the hash. The same on every run."""
+    """Maps each row's bytes to a number in [0, 1), for repeatable sampling: the hash's top 53 bits."""
     return (hash_text(column).view(np.uint64) >> np.uint64(11)) * 2.0**-53
 
 
@@ -67,7 +67,7 @@ def xxh64(data: Bytes, start: int, stop: int) -> np.uint64:
 
 @inline
 def avalanche(state: np.uint64) -> np.uint64:
-    """XXH64's last step: a one-to-one mix of a word."""
+    """Mixes the bits of a word, one to one. This is the last step of XXH64."""
     state = (state ^ (state >> np.uint64(33))) * _P2
     state = (state ^ (state >> np.uint64(29))) * _P3
     return state ^ (state >> np.uint64(32))

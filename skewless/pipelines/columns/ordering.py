@@ -1,4 +1,4 @@
-"""The one order of values: nulls first, numbers by size, text by its bytes, lists element by element."""
+"""Sorts columns: nulls first, numbers by value, text by its bytes, and lists element by element."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from skewless.pipelines.jit import Bools, Bytes, Ints, inline, kernel
 
 
 def sort_order(columns: Sequence[Column]) -> Ints:
-    """The rows in the order of the first column, then the next. Equal rows keep their places."""
+    """Returns the row order that sorts by the first column, then by the next. The sort is stable."""
     order = np.arange(len(columns[0]))
     for column in reversed(columns):
         order = order[stable_order(order_words(column)[order])]
@@ -22,6 +22,7 @@ def sort_order(columns: Sequence[Column]) -> Ints:
 
 
 def stable_order(words: Ints) -> Ints:
+    """Returns the same as a stable `argsort`, but faster."""
     if is_sorted(words):
         return np.arange(len(words))
     row_bits, least = len(words).bit_length(), int(words.min())
@@ -41,7 +42,7 @@ def is_sorted(words: Ints) -> bool:
 
 
 def order_words(column: Column) -> Ints:
-    """Integers that order as the values do. Nulls share one that says nothing of their place."""
+    """Returns integers that sort as the values do. Nulls all get the same, arbitrary, integer."""
     if not column.type.is_fixed:
         return ranked(column)[0]
     words = _flip_negatives(column.words) if column.type.kind == "float64" else column.words
@@ -54,12 +55,12 @@ def from_order_words(words: Ints, valid: Bools, type: DataType) -> Column:
 
 
 def _flip_negatives(words: Ints) -> Ints:
-    """The bits of negative floats rise as the floats fall."""
+    """Makes the bits of floats sort as the floats do, by reversing the order of the negative ones."""
     return words if words.min(initial=0) >= 0 else words ^ ((words >> 63) & (2**63 - 1))
 
 
 def ranked(column: Column) -> tuple[Ints, Column]:
-    """Each value's place among the distinct values, or -1 for a null, and those values in order."""
+    """Returns each value's dense rank, with -1 for a null, and the distinct values in order."""
     plain = _as_bytes(column) if column.children else column
     codes, count = group_codes([plain])
     rows = first_rows(codes, count)
@@ -72,7 +73,7 @@ def ranked(column: Column) -> tuple[Ints, Column]:
 
 
 def _as_bytes(column: Column) -> Column:
-    """Bytes that order as the lists, maps or structs do: their parts' ranks, big-endian."""
+    """Encodes lists, maps or structs as bytes that sort as they do: their parts' ranks, big-endian."""
     parts = np.stack([ranked(child)[0] + 1 for child in column.children], axis=1)
     offsets = column.offsets if len(column.offsets) else np.arange(len(column) + 1)
     return Column(

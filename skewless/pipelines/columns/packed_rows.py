@@ -1,4 +1,7 @@
-"""The kernels that write and read packed rows. A block has a kind and a parent, which is -1 for the row."""
+"""The kernels that write and read the packed rows that `packing` describes.
+
+Each block has a kind (FIXED, TEXT or NESTED) and a parent block. A top-level block has the parent -1.
+"""
 
 import numpy as np
 
@@ -33,7 +36,7 @@ FIXED, TEXT, NESTED = range(3)
 def pack_rows(
     kinds: Ints, parents: Ints, sizes: Ints, valid: Bools, words: Ints, text: Bytes, rows: Ints, prefix: Bytes
 ) -> tuple[Bytes, Ints]:
-    """The first pass only finds how many bytes the rows can take at most."""
+    """Packs the rows in two passes: the first finds the most bytes they can take, and the second writes."""
     fixed = len(sizes) - len(kinds)
     starts = np.zeros((len(sizes) + 1, 3), np.int64)  # Of each column's flags, words and text.
     for i in range(len(sizes)):
@@ -113,6 +116,7 @@ def _measure(
 def unpack_rows(
     kinds: Ints, parents: Ints, fixed: int, skip: int, data: Bytes, offsets: Ints
 ) -> tuple[bool, BoolMatrix, IntMatrix, Ints, Bools, Ints, Bytes]:
+    """Unpacks rows into flat buffers. The first result is False if any row is malformed."""
     rows, blocks = len(offsets) - 1, len(kinds)
     counts = np.zeros(2 * blocks, np.int64)  # Values of each block, then its bytes of text.
     under = np.zeros(blocks, np.int64)
@@ -159,6 +163,7 @@ def unpack_rows(
 def append_bytes(
     data: Bytes, offsets: Ints, rows: Ints, added: Bytes, bounds: Ints, joined: OutBytes, ends: OutInts
 ) -> None:
+    """The kernel of `append_to_rows`."""
     ends[0] = part = 0
     for row in range(len(offsets) - 1):
         copy_bytes(joined, ends[row], data, offsets[row], offsets[row + 1] - offsets[row])

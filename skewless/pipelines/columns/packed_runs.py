@@ -1,11 +1,16 @@
-"""A run of words in few bytes. Times and counts in a list lie close together, so they shrink severalfold.
+"""Packs a run of 64-bit words into few bytes, by frame-of-reference encoding.
 
-An empty run has no bytes. Any other is a header byte; a byte for each word, 0 for a null, if there are nulls;
-the least word; and each word less that one, 0 for a null. The header's low four bits are the bytes in each
-difference, the next three those in the least word (7 means 8), and the top one says that there are nulls.
+The times and counts in a list lie close together, so they shrink severalfold. An empty run has no bytes. Any
+other run has these parts:
 
-Sizes are the least that fit, except that differences of several words take a byte or more. So equal runs have
-equal bytes, and a few bytes never stand for many values.
+1. A header byte. Its low four bits give the bytes in each difference, the next three the bytes in the least
+   word (7 means 8), and the top bit says whether there are nulls.
+2. If there are nulls, a byte for each word, which is 0 for a null.
+3. The least word.
+4. Each word's difference from the least, which is 0 for a null.
+
+Sizes are the least that fit, so equal runs have equal bytes. In a run of several words each difference takes
+at least one byte, so a few damaged bytes can never stand for many values.
 """
 
 import numpy as np
@@ -52,7 +57,10 @@ def write_run(
     count: int,
     are_offsets: bool,
 ) -> int:
-    """Gives where the run ends, and may spoil 8 bytes after that. Offsets are written as their lengths."""
+    """Writes a run and returns where it ends. It may overwrite the 8 bytes after that.
+
+    With `are_offsets`, the words are offsets, and the lengths between them are written.
+    """
     if count == 0:
         return at
     least, greatest, present = _GREATEST, ~_GREATEST, 0
@@ -80,7 +88,7 @@ def write_run(
 
 @inline
 def _parts(data: Bytes, at: int, count: int) -> tuple[int, int, int]:
-    """Where the least word and the differences start, and the bytes in each difference."""
+    """Returns where the least word and the differences start, and the bytes in each difference."""
     header = int(np.int64(data[index(at)]))
     least_at, code = at + 1 + (count if header & _HAS_NULLS else 0), header >> 4 & 7
     return least_at, least_at + code + (code == 7), header & 15
@@ -98,7 +106,7 @@ def _load(data: Bytes, at: int, size: int) -> int:
 
 @inline
 def end_of_run(data: Bytes, at: int, count: int, end: int) -> int:
-    """Past `end` if the run is malformed, or does not fit."""
+    """Returns where a run ends, or a position past `end` if it is malformed or does not fit."""
     if count == 0:
         return at
     if at + count > end:
@@ -109,7 +117,7 @@ def end_of_run(data: Bytes, at: int, count: int, end: int) -> int:
 
 @inline
 def total_length(data: Bytes, at: int, count: int, most: int) -> int:
-    """Of a run of lengths. Past `most` if any is, or is negative."""
+    """Sums a run of lengths. The result is over `most` if any length is negative or over `most`."""
     if count == 0:
         return 0
     least_at, first, width = _parts(data, at, count)
@@ -125,7 +133,7 @@ def total_length(data: Bytes, at: int, count: int, most: int) -> int:
 def read_run(
     data: Bytes, at: int, count: int, valid: OutBools, valid_at: int, words: OutInts, start: int
 ) -> int:
-    """Of a run that `end_of_run` has passed. Gives where it ends."""
+    """Reads a run that `end_of_run` has accepted, and returns where it ends."""
     if count == 0:
         return at
     least_at, first, width = _parts(data, at, count)

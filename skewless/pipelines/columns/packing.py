@@ -1,9 +1,15 @@
-"""Rows as bytes: the one encoding behind stored keys, stored values and digests.
+"""Packs rows into bytes. Stored keys, stored values and digests all use this one encoding.
 
-A row starts with its fixed columns: a byte for each that is 1 unless it is null, then their 64-bit words,
-0 for a null. Each other column follows as a block of one value. A block is a run (see `runs`) of its words if
-their type is fixed. If not, it is a run of lengths, then the text, or a block of all the elements (for a map,
-of keys and then of values). A struct is its fields. Numbers are little-endian.
+>>> packed = pack([Column.ints(np.array([7]))])
+>>> split_bytes(packed)[0].hex(" ")
+'01 07 00 00 00 00 00 00 00'
+
+A row starts with its fixed-width columns: first a byte for each, which is 0 for a null, then their 64-bit
+words. Each other column follows as a *block* that holds its one value.
+
+A block of a fixed-width type is a run of words (see `packed_runs`). Any other block is a run of lengths,
+followed by the text or by a block of all the elements. A map has a block of keys and then one of values, and
+a struct is just its fields. Numbers are little-endian.
 """
 
 import functools
@@ -22,7 +28,7 @@ from skewless.pipelines.resources import unfilled
 
 
 class _RowLayout(NamedTuple):
-    """Which columns are fixed, and the others' blocks in the order written. A parent of -1 is the row."""
+    """Lists the fixed-width columns, the other columns, and the kind and parent of each block in order."""
 
     fixed: tuple[int, ...]
     others: tuple[int, ...]
@@ -31,28 +37,28 @@ class _RowLayout(NamedTuple):
 
 
 class Packer:
-    """Packs and unpacks rows of the given types. Keep one where calls are many and small."""
+    """Packs and unpacks rows of the given types. Reuse one if you make many small calls."""
 
     def __init__(self, types: Sequence[DataType], prefix: bytes = b"") -> None:
         self._types = tuple(types)
         self._prefix = np.frombuffer(prefix, np.uint8)
-        self._shape = _shape_of(self._types)
-        self._fixed_types = [self._types[i] for i in self._shape.fixed]
+        self._layout = _layout_of(self._types)
+        self._fixed_types = [self._types[i] for i in self._layout.fixed]
         self._are_floats = [type.kind == "float64" for type in self._fixed_types]
 
     def pack(self, columns: Sequence[Column], rows: Ints | None = None) -> Column:
-        """The given rows, by default all. A column of one row stands for every row."""
-        shape = self._shape
-        blocks = [columns[i] for i in shape.fixed]
-        blocks += [block for i in shape.others for block in _blocks(columns[i])]
+        """Packs the given rows, or all rows, into a bytes column. A one-row column is repeated."""
+        layout = self._layout
+        blocks = [columns[i] for i in layout.fixed]
+        blocks += [block for i in layout.others for block in _blocks(columns[i])]
         if rows is None:
             rows = np.arange(next((len(column) for column in columns if len(column) != 1), 1))
         flags = [block.valid for block in blocks]
         words = [block.offsets if len(block.offsets) else block.values for block in blocks]
-        texts = [block.values for block in blocks[len(shape.fixed) :] if block.type.is_text]
+        texts = [block.values for block in blocks[len(layout.fixed) :] if block.type.is_text]
         data, offsets = pack_rows(
-            shape.kinds,
-            shape.parents,
+            layout.kinds,
+            layout.parents,
             np.fromiter(map(len, flags), np.int64, len(flags)),
             concat_buffers(flags, np.bool_),
             concat_buffers(words, np.int64),
@@ -63,19 +69,19 @@ class Packer:
         return Column(BYTES, all_true(len(rows)), data, offsets)
 
     def unpack(self, packed: Column) -> list[Column]:
-        """A null gives a row of nulls."""
-        shape = self._shape
+        """Unpacks a bytes column. A null gives a row of nulls, and damage raises `StateError`."""
+        layout = self._layout
         intact, fixed_valid, fixed_words, counts, valid, words, text = unpack_rows(
-            shape.kinds, shape.parents, len(shape.fixed), len(self._prefix), packed.values, packed.offsets
+            layout.kinds, layout.parents, len(layout.fixed), len(self._prefix), packed.values, packed.offsets
         )
         if not intact:
             raise StateError("a stored row is damaged: its bytes do not match its types")
         views = fixed_words, fixed_words.view(np.float64)
         values = [views[is_float][place] for place, is_float in enumerate(self._are_floats)]
         columns = list(map(Column, self._fixed_types, fixed_valid, values))
-        if shape.others:
+        if layout.others:
             blocks = _Blocks(counts.tolist(), valid, words, text)
-            for i in shape.others:
+            for i in layout.others:
                 columns.insert(i, blocks.take(self._types[i]))
         return columns
 
@@ -89,6 +95,7 @@ def unpack(packed: Column, types: Sequence[DataType]) -> list[Column]:
 
 
 def split_bytes(column: Column) -> list[bytes]:
+    """Returns each row of a bytes column as Python bytes."""
     lengths = column.lengths
     if len(lengths) > 8 and lengths[0] and (lengths == lengths[0]).all():
         return column.values.view(f"V{lengths[0]}").tolist()
@@ -96,7 +103,7 @@ def split_bytes(column: Column) -> list[bytes]:
 
 
 def join_bytes(values: Sequence[bytes | None]) -> Column:
-    """None, and empty bytes, give null."""
+    """Builds a bytes column from Python bytes. None and empty bytes become null."""
     present = list(filter(None, values))
     lengths = np.fromiter(map(len, present), np.int64, len(present))
     valid = all_true(len(values))
@@ -108,7 +115,7 @@ def join_bytes(values: Sequence[bytes | None]) -> Column:
 
 
 def append_to_rows(column: Column, rows: Ints, added: Column) -> Column:
-    """`column`, with each value of `added` at the end of one of `rows`, which rise. Empty bytes are null."""
+    """Appends `added[i]` to row `rows[i]` of a bytes column. `rows` must ascend. Empty results are null."""
     data = unfilled(len(column.values) + len(added.values), np.uint8)
     ends = np.empty(len(column.offsets), np.int64)
     append_bytes(column.values, column.offsets, rows, added.values, added.offsets, data, ends)
@@ -116,7 +123,7 @@ def append_to_rows(column: Column, rows: Ints, added: Column) -> Column:
 
 
 @functools.lru_cache(maxsize=1024)
-def _shape_of(types: tuple[DataType, ...]) -> _RowLayout:
+def _layout_of(types: tuple[DataType, ...]) -> _RowLayout:
     kinds: list[int] = []
     parents: list[int] = []
 

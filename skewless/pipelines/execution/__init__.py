@@ -1,4 +1,12 @@
-"""Runs a scene's expressions over columns, and lays the results out for a model."""
+"""Runs a scene's expressions over columns, and lays the results out for a model.
+
+`scene_program` alternates between reading groups and computing derived features. `program` runs the
+expressions, in the order that `scheduling` chooses, and `piecewise` spreads a long batch over threads.
+`request_grouping` finds the rows of each request for operators that look across candidates.
+
+`digest` hashes the features that were served, and `tensors` turns them into a model's input. `fitting` learns
+the constants of fitted transforms.
+"""
 
 from skewless.pipelines.execution.digest import Digester, row_digests
 from skewless.pipelines.execution.fitting import (

@@ -1,7 +1,10 @@
-"""Learning vocabularies, boundaries and scales.
+"""Learns the constants of fitted transforms: vocabularies, quantile boundaries and scales.
 
-Counting is apart from learning. Counts are exact, so any split of the rows, merged in any order, learns the
-same values. Learning needs only a small summary of the counts.
+1. `count_values` counts the distinct values in a part of the data, and `merge_counts` adds parts up.
+2. `summarize_counts` keeps only the few counts that matter, and `merge_summaries` adds those up.
+3. `learn` turns the summary into constants.
+
+Counts are exact, so the result is the same however the rows are split and in whatever order they merge.
 """
 
 import math
@@ -22,10 +25,10 @@ SCALE_PARTS = ("mean", "stddev", "min", "max")
 
 @dataclass(frozen=True)
 class Fit:
-    """What to learn from `of`: an expression over a source's rows, or the one feature of a scene.
+    """Says what one transform learns from. `of` is an expression over a source, or a feature of a scene.
 
-    `definition` is a fingerprint of all that decides the result, bar the data. `depends_on` are the fitted
-    names that `of` uses.
+    `definition` is a fingerprint of all that decides the result except the data. `depends_on` names the other
+    fitted transforms that `of` uses.
     """
 
     name: str
@@ -48,7 +51,10 @@ class ValueCounts(NamedTuple):
 
 
 class FitSummary(NamedTuple):
-    """Of `rows` values, the few that decide a fit. For a scale, `sums` has the total and that of squares."""
+    """Holds the few values that decide a fit, out of `rows` values in all.
+
+    For a scale, `sums` holds the exact sum of the values and the exact sum of their squares.
+    """
 
     rows: int
     kept: ValueCounts
@@ -56,16 +62,16 @@ class FitSummary(NamedTuple):
 
 
 def count_values(column: Column) -> ValueCounts:
-    """Each element of a list counts, and no null does."""
+    """Counts the column's distinct values. Each element of a list counts, and nulls do not."""
     values = column.children[0] if column.children else column
     if values.type == FLOAT64:
-        values = Column(FLOAT64, values.valid, values.values + 0.0)  # -0.0 is 0.0.
+        values = Column(FLOAT64, values.valid, values.values + 0.0)  # Turns -0.0 into 0.0.
     ranks, distinct = ranked(values)
     return ValueCounts(distinct, np.bincount(ranks[ranks >= 0], minlength=len(distinct)))
 
 
 def merge_counts(parts: Sequence[ValueCounts]) -> ValueCounts:
-    """The counts of one or more parts of the rows, together."""
+    """Adds up the counts of one or more parts of the data."""
     ranks, distinct = ranked(Column.concat([part.values for part in parts]))
     counts = np.zeros(len(distinct), np.int64)
     np.add.at(counts, ranks, np.concatenate([part.counts for part in parts]))
@@ -73,9 +79,11 @@ def merge_counts(parts: Sequence[ValueCounts]) -> ValueCounts:
 
 
 def summarize_counts(fit: Fit, counted: ValueCounts, below: int = 0, above: int = 0) -> FitSummary:
-    """`below` and `above` count the values in other parts that are less than all of these, and greater.
+    """Reduces one part's counts to what the fit needs.
 
-    Parts for a scale may share values. Those for a vocabulary may not, and those for quantiles are ranges.
+    For a scale, parts may have values in common. For a vocabulary, each value must be in just one part. For
+    quantiles, each part must be a range of values, and `below` and `above` count the values in the lower and
+    higher parts.
     """
     values, counts = counted
     rows, sums = int(counts.sum()), Column.nulls(BYTES, 0)
@@ -91,7 +99,7 @@ def summarize_counts(fit: Fit, counted: ValueCounts, below: int = 0, above: int 
         numbers = exact.from_column(values)
         weighted = exact.product(numbers, exact.from_column(Column.ints(counts)))
         sums = _totals([weighted, exact.product(weighted, numbers)])
-    # A value that is kept counts for those up to the next, so it has as many below it as before.
+    # Each kept value takes over the counts of the dropped values above it, so its own rank is unchanged.
     return FitSummary(rows, ValueCounts(values.take(kept), np.add.reduceat(counts, kept)), sums)
 
 
@@ -103,7 +111,7 @@ def merge_summaries(parts: Sequence[FitSummary]) -> FitSummary:
 
 
 def learn(fit: Fit, summary: FitSummary) -> Mapping[str, Constant]:
-    """The constants, by the names that expressions use."""
+    """Returns the constants by the names that expressions use. Raises `InputError` if there is no data."""
     if not summary.rows:
         raise InputError(f"cannot fit {fit.name!r}: {fit.rows.name!r} gives it no values in that time")
     if fit.kind == "scale":
@@ -114,7 +122,7 @@ def learn(fit: Fit, summary: FitSummary) -> Mapping[str, Constant]:
 
 
 def _most_frequent(fit: Fit, counts: Ints) -> Ints:
-    """The most frequent value comes first; of equals, the lesser."""
+    """Returns the positions of the values to keep, most frequent first. Ties go to the lesser value."""
     return stable_order(-counts)[: min(fit.max_size, int((counts >= fit.min_count).sum()))]
 
 
@@ -126,7 +134,10 @@ def _vocabulary(fit: Fit, counted: ValueCounts) -> Constant:
 
 
 def _boundary_places(fit: Fit, counts: Ints, below: int, total: int) -> Ints:
-    """Boundary i is the least value that has i / buckets of all below it, or else the greatest value."""
+    """Returns the positions of the quantile boundaries among the distinct values.
+
+    Boundary i is the least value with at least i / buckets of all values below it, or else the greatest.
+    """
     wanted = [-(-i * total // fit.buckets) for i in range(1, fit.buckets)]
     return np.unique(np.minimum(np.searchsorted(below + np.cumsum(counts) - counts, wanted), len(counts) - 1))
 
@@ -138,7 +149,7 @@ def _boundaries(fit: Fit, counted: ValueCounts) -> Constant:
 
 
 def _totals(columns: Sequence[Column]) -> Column:
-    """The exact total of each."""
+    """Returns the exact sum of each column."""
     owners = np.arange(len(columns)).repeat([len(column) for column in columns])
     return exact.totals(Column.concat(columns), owners, owners + 1, len(columns))
 

@@ -1,4 +1,4 @@
-"""Computes columns a run of rows at a time, so that intermediates stay in the cache and all cores work."""
+"""Computes a long batch in pieces of rows, so that intermediates stay in the cache and all cores work."""
 
 from collections.abc import Callable, Mapping
 from operator import itemgetter
@@ -12,9 +12,9 @@ Compute = Callable[[Mapping[str, Column], int], dict[str, Column]]
 
 
 class ColumnBuilder:
-    """Columns of `length` rows, which threads fill a run at a time.
+    """Builds columns of `length` rows from runs that threads add in any order.
 
-    Runs of a fixed type are copied at once, so that the next piece of work reuses their memory.
+    A run of a fixed-width type is copied in at once, so that the next piece of work can reuse its memory.
     """
 
     def __init__(self, length: int) -> None:
@@ -23,6 +23,7 @@ class ColumnBuilder:
         self._runs: dict[str, list[tuple[int, Column]]] = {}
 
     def put(self, start: int, columns: Mapping[str, Column]) -> None:
+        """Adds a run of each column, starting at row `start`."""
         for name, run in columns.items():
             if not run.type.is_fixed or len(run) == self._length:
                 self._runs.setdefault(name, []).append((start, run))
@@ -34,15 +35,16 @@ class ColumnBuilder:
             whole.valid[start : start + len(run)] = run.valid
 
     def pop(self, name: str) -> Column:
+        """Returns a finished column, and forgets it."""
         if name not in self._runs:
             return self._whole.pop(name)
         return Column.concat([run for _, run in sorted(self._runs.pop(name), key=itemgetter(0))])
 
 
 def in_pieces(compute: Compute, columns: Mapping[str, Column], length: int) -> dict[str, Column]:
-    """`compute(columns, length)`, where a row's results depend on that row alone.
+    """Returns `compute(columns, length)`, computed in pieces on several threads.
 
-    Each column, given or computed, has one row or all of them.
+    A row's results must depend on that row alone. Each input and result has either one row or `length` rows.
     """
 
     def between(start: int, stop: int) -> dict[str, Column]:
@@ -50,11 +52,11 @@ def in_pieces(compute: Compute, columns: Mapping[str, Column], length: int) -> d
         return compute(rows, stop - start)
 
     results = between(0, 2)  # Two rows show each result's type, and whether it has one row for all.
-    varying, assembly = [name for name, column in results.items() if len(column) > 1], ColumnBuilder(length)
+    varying, builder = [name for name, column in results.items() if len(column) > 1], ColumnBuilder(length)
 
     def fill(start: int) -> None:
         piece = between(start, min(start + PIECE_ROWS, length))
-        assembly.put(start, {name: piece[name] for name in varying})
+        builder.put(start, {name: piece[name] for name in varying})
 
     parallel_map(fill, range(0, length, PIECE_ROWS), length)
-    return results | {name: assembly.pop(name) for name in varying}
+    return results | {name: builder.pop(name) for name in varying}

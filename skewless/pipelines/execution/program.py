@@ -1,4 +1,11 @@
-"""Runs typed expressions over columns."""
+"""Runs typed expressions over columns.
+
+>>> from skewless.pipelines.columns import INT64
+>>> from skewless.pipelines.operators.framework import call, literal
+>>> program = Program({"doubled": call("multiply", [Ref("clicks", INT64), literal(2)])})
+>>> program.run({"clicks": Column.ints(np.array([1, 2, 3]))}, 3)["doubled"].values.tolist()
+[2, 4, 6]
+"""
 
 from collections.abc import Mapping
 
@@ -16,9 +23,9 @@ _REQUESTS = 0  # The register that holds each row's request.
 
 
 class Program:
-    """Named expressions as a flat list of steps over registers. Built once; any thread may run it.
+    """Compiles named expressions to a flat list of steps over registers, which any thread may then run.
 
-    An expression may refer to those before it. Equal subexpressions are computed once.
+    An expression may refer to the ones before it. Equal subexpressions are computed only once.
     """
 
     def __init__(self, exprs: Mapping[str, Expr]) -> None:
@@ -35,9 +42,11 @@ class Program:
     def run(
         self, columns: Mapping[str, Column], length: int, requests: Ints | None = None
     ) -> dict[str, Column]:
-        """Each input has one row or `length`. A result that depends on one-row inputs alone has one row.
+        """Returns the column of each expression.
 
-        `requests` has a code for each row, equal within a request. Without it all rows are one request.
+        Each input has one row or `length` rows. A result that depends only on one-row inputs has one row.
+        `requests` numbers each row's request, for operators that look across candidates. By default all rows
+        are one request.
         """
         if length < 2 * PIECE_ROWS or self._looks_across or not self._steps:
             return self._run_whole(columns, length, requests)
@@ -74,7 +83,7 @@ class Program:
         return {name: registers[register] for name, register in self._outputs.items()}
 
     def _place(self, expr: Expr) -> int:
-        """The register that will hold `expr`."""
+        """Adds the operations that compute `expr`, and returns the register that will hold it."""
         if isinstance(expr, Call):
             return self._place_call(expr)
         if isinstance(expr, Ref):
@@ -102,5 +111,5 @@ class Program:
 
 
 def evaluate(expr: Expr, columns: Mapping[str, Column], length: int) -> Column:
-    """One expression, as `length` rows. Keep a `Program` for one that runs often."""
+    """Evaluates one expression to a column of `length` rows. Keep a `Program` for one that runs often."""
     return Program({"": expr}).run(columns, length)[""].broadcast(length)

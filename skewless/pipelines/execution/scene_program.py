@@ -1,7 +1,7 @@
-"""Computes a scene's features, wherever its stored ones come from.
+"""Computes all of a scene's features. The caller supplies the stored ones, from the store or from history.
 
-A group's key may be another feature, so the work goes by levels: derive what the next keys need, then read
-every group whose key is known, together.
+A group's key may itself be a feature, so the work goes in levels. Each level derives what the next keys need,
+and then reads, in one batch, every group whose key is now known.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -15,7 +15,11 @@ from skewless.pipelines.specs import REQUEST_TIME, Expr, GroupRead, Scene, names
 
 
 class KeyedRead(NamedTuple):
-    """`rows` is the scene's row that each key belongs to, if they are not simply one for one."""
+    """Asks for the features of one group under some keys.
+
+    If a list is bound to the key, there is a key for each element, and `rows` has the scene's row of each.
+    Otherwise `rows` is None.
+    """
 
     read: GroupRead
     keys: list[Column]
@@ -23,11 +27,11 @@ class KeyedRead(NamedTuple):
 
 
 Reader = Callable[[Sequence[KeyedRead]], Sequence[Mapping[str, Column]]]
-"""Gives the features of each read, with a row for each of its keys."""
+"""A function that returns the features of each read, with one row for each of its keys."""
 
 
 class SceneProgram:
-    """Features that are `given` come with the columns, and are not computed."""
+    """Computes one scene. The features named in `given` are passed in with the columns, not computed."""
 
     def __init__(self, scene: Scene, given: Collection[str] = ()) -> None:
         self._levels: list[tuple[Program | None, list[GroupRead]]] = []
@@ -52,9 +56,9 @@ class SceneProgram:
     def run(
         self, columns: Mapping[str, Column], length: int, reader: Reader, requests: Ints | None = None
     ) -> dict[str, Column]:
-        """The columns, which include the request time, and every feature.
+        """Returns `columns`, which must include the request time, together with every feature.
 
-        Whatever depends only on columns of one row has one row itself.
+        A feature that depends only on one-row columns has one row itself.
         """
         columns = dict(columns)
         for program, reads in self._levels:
@@ -67,6 +71,7 @@ class SceneProgram:
 
 
 def _needed(derived: Mapping[str, Expr], wanted: set[str]) -> set[str]:
+    """Adds to `wanted` all that its derived features are computed from, and returns it."""
     for name in reversed(list(derived)):
         if name in wanted:
             wanted.update(names_in(derived[name]))

@@ -1,4 +1,4 @@
-"""Orders a program's operations, and gathers those that are loops into as few kernel calls as it can."""
+"""Orders a program's operations, and fuses those that are loops into as few kernel calls as possible."""
 
 from collections.abc import Callable, Sequence, Set
 from operator import itemgetter
@@ -9,7 +9,7 @@ from skewless.pipelines.operators.framework import FusedLoops, Loop, LoopCall
 
 
 class Operation(NamedTuple):
-    """One call of an operator. It reads and writes registers."""
+    """One call of an operator, with the registers that it reads and the one that it writes."""
 
     function: Callable[..., Column]
     arguments: tuple[int, ...]
@@ -17,7 +17,11 @@ class Operation(NamedTuple):
 
 
 class ProgramStep(NamedTuple):
-    """`read` picks the arguments from the registers. With a list for `result`, `function` gives a list."""
+    """One call that a program makes: a single operation, or many fused ones.
+
+    `read` picks the arguments out of the registers. If `result` is a list, `function` returns a list of
+    columns. The registers in `last_uses` can be freed afterwards.
+    """
 
     function: Callable[..., Any]
     read: Callable[[list[Column]], Sequence[Column]]
@@ -29,13 +33,13 @@ _Call = tuple[Callable[..., Any], Sequence[int], int | list[int]]
 
 
 def schedule(operations: Sequence[Operation], outputs: Set[int]) -> list[ProgramStep]:
-    """Each operation must come after those that it reads."""
+    """Returns the steps that run the operations, which must be given in dependency order."""
     levels = _levels(operations)
     crossing = {r for o in operations for r in o.arguments if levels.get(r) != levels[o.result]}
     calls: list[_Call] = []
     for level in sorted(set(levels.values())):
         group = [operation for operation in operations if levels[operation.result] == level]
-        calls += [_gathered(group, outputs | crossing)] if level % 2 else group
+        calls += [_fused(group, outputs | crossing)] if level % 2 else group
     steps = [ProgramStep(function, _reader(arguments), result, []) for function, arguments, result in calls]
     last_reader = {r: step for step, (_, arguments, _) in zip(steps, calls, strict=True) for r in arguments}
     for register in last_reader.keys() & levels.keys() - outputs:
@@ -44,7 +48,7 @@ def schedule(operations: Sequence[Operation], outputs: Set[int]) -> list[Program
 
 
 def _levels(operations: Sequence[Operation]) -> dict[int, int]:
-    """The earliest level for each result. Loops take the odd levels, and the rest the even."""
+    """Returns the earliest level at which each result can be computed. Loops get the odd levels."""
     levels: dict[int, int] = {}
     for function, arguments, result in operations:
         level = max(levels.get(register, 0) for register in arguments)
@@ -52,7 +56,8 @@ def _levels(operations: Sequence[Operation]) -> dict[int, int]:
     return levels
 
 
-def _gathered(operations: Sequence[Operation], wanted: Set[int]) -> _Call:
+def _fused(operations: Sequence[Operation], wanted: Set[int]) -> _Call:
+    """Makes one call of a level's loops. Only the `wanted` registers are written out."""
     made = [operation.result for operation in operations]
     inputs = sorted({register for operation in operations for register in operation.arguments} - set(made))
     own = {register: place for place, register in enumerate(inputs + made)}
@@ -62,5 +67,5 @@ def _gathered(operations: Sequence[Operation], wanted: Set[int]) -> _Call:
 
 
 def _reader(registers: Sequence[int]) -> Callable[[list[Column]], Sequence[Column]]:
-    """Given one place, `itemgetter` would return the column bare."""
+    """Returns a function that picks those registers, as a sequence even when there is only one."""
     return itemgetter(*registers) if len(registers) > 1 else itemgetter(slice(registers[0], registers[0] + 1))

@@ -1,4 +1,4 @@
-"""Features as a model takes them. Serving and training both come here, so the two cannot differ."""
+"""Turns features into a model's input tensors. Serving and training both use this, so they cannot differ."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -16,14 +16,17 @@ _BLOCK_ROWS = 256  # A block of the matrix stays in the cache while its columns 
 
 
 class Ragged(NamedTuple):
-    """Row i is `values[offsets[i]:offsets[i + 1]]`. A null list is empty; a null element is -1 or NaN."""
+    """A ragged tensor, in which row i is `values[offsets[i]:offsets[i + 1]]`.
+
+    A null list is empty, and a null element is -1 or NaN.
+    """
 
     values: NDArray[np.int64] | NDArray[np.float64]
     offsets: Ints
 
 
 def model_inputs_of(scene: Scene) -> tuple[Input, ...]:
-    """The features that a model can take, in the scene's order: not text, times or maps."""
+    """Returns the features that a model can take, in the scene's order. Text, times and maps are left out."""
     return tuple(
         Input(name, type, id_count(Ref(name, type), scene.derived))
         for name, type in scene.features.items()
@@ -32,7 +35,7 @@ def model_inputs_of(scene: Scene) -> tuple[Input, ...]:
 
 
 class FloatMatrix:
-    """Makes columns of numbers into float32, with NaN for null. A column of one row is repeated."""
+    """Turns columns of numbers into a float32 matrix, with NaN for null. A one-row column is repeated."""
 
     def __init__(self, types: Mapping[str, DataType]) -> None:
         self._names = tuple(types)
@@ -45,7 +48,7 @@ class FloatMatrix:
 
 
 class TensorLayout:
-    """Which features go where, for a scene as it is served or as a model was trained on it."""
+    """Says which tensor each feature goes to, for a scene as it is served or as a model was trained on it."""
 
     def __init__(self, scene: Scene | ModelSpec) -> None:
         inputs = model_inputs_of(scene) if isinstance(scene, Scene) else scene.inputs
@@ -55,28 +58,33 @@ class TensorLayout:
         self.dense = FloatMatrix({one.name: one.type for one in inputs if one.part == "dense"})
 
     def sparse(self, columns: Mapping[str, Column], length: int) -> Ints:
+        """Returns the id features as an int64 matrix, with -1 for null."""
         matrix = unfilled_matrix(length, len(self.sparse_names), np.int64)
         _fill_sparse(*_joined(columns, self.sparse_names), matrix)
         return matrix
 
     def lists(self, columns: Mapping[str, Column], length: int) -> dict[str, Ragged]:
+        """Returns each list feature as a ragged tensor."""
         return {name: to_ragged(columns[name].broadcast(length)) for name in self.list_names}
 
 
 def one_float_matrix(dense: NDArray[np.float32], sparse: Ints) -> NDArray[np.float32]:
-    """Both matrices as one, for models that take only floats. A null id becomes NaN."""
+    """Joins the two matrices side by side, for models that take only floats. A null id becomes NaN."""
     ids = sparse.astype(np.float32)
     ids[sparse < 0] = np.nan
     return np.hstack([dense, ids])
 
 
 def fill_nulls(numbers: Column) -> NDArray[Any]:
-    """The values, with NaN or -1 for null."""
+    """Returns the column's values, with NaN for a null float and -1 for any other null."""
     return np.where(numbers.valid, numbers.values, np.nan if numbers.type == FLOAT64 else -1)
 
 
 def to_ragged(lists: Column, *, copy: bool = True) -> Ragged:
-    """Without `copy` it may share the column's arrays, and so must not reach a user."""
+    """Converts a list column to a ragged tensor.
+
+    With `copy=False` the result may share the column's arrays, and so must not be handed to a user.
+    """
     (elements,) = lists.children
     if not copy and elements.valid.all():
         return Ragged(elements.values, lists.offsets)
@@ -84,7 +92,7 @@ def to_ragged(lists: Column, *, copy: bool = True) -> Ragged:
 
 
 def _joined(columns: Mapping[str, Column], names: Sequence[str]) -> tuple[Ints, Bools, Ints]:
-    """The words of the columns end to end, whether each is valid, and how many each column has."""
+    """Returns the columns' words concatenated, their validity flags, and the length of each column."""
     flags = [columns[name].valid for name in names]
     words = concat_buffers([columns[name].values for name in names], np.int64)
     return words, concat_buffers(flags, np.bool_), np.fromiter(map(len, flags), np.int64, len(flags))
@@ -92,7 +100,7 @@ def _joined(columns: Mapping[str, Column], names: Sequence[str]) -> tuple[Ints, 
 
 @kernel
 def _fill_dense(words: Ints, valid: Bools, sizes: Ints, are_floats: Bools, matrix: OutFloat32Matrix) -> None:
-    line = np.empty(_BLOCK_ROWS, np.float32)  # Converting into a line, unlike a column, is vectorised.
+    line = np.empty(_BLOCK_ROWS, np.float32)  # Contiguous, so that the conversion is vectorised.
     for first in range(0, len(matrix), _BLOCK_ROWS):
         start, rows = 0, min(_BLOCK_ROWS, len(matrix) - first)
         for place in range(len(sizes)):

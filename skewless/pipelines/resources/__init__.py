@@ -1,4 +1,8 @@
-"""Threads and memory for the engine."""
+"""Threads and memory for the engine.
+
+`threads` spreads work over the cores. `allocation` makes large arrays, and `memory_budget` stops a job before
+its lists and text outgrow its memory. `lazy_property` caches a property without a lock.
+"""
 
 from skewless.pipelines.resources.allocation import unfilled, unfilled_matrix
 from skewless.pipelines.resources.lazy_property import lazy

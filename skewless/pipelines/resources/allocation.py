@@ -1,5 +1,7 @@
-"""Large arrays, from Arrow's pool. That reuses its pages, where the C library would hand them back and fault
-them in again, which can cost more than the work done on them.
+"""Allocates large arrays from Arrow's memory pool.
+
+The pool reuses its pages. The C library would return them to the system and fault them in again, which can
+cost more than the work that is done on them.
 """
 
 from typing import Any
@@ -12,7 +14,7 @@ _LEAST_POOLED_VALUES = 1 << 15
 
 
 def unfilled(length: int, dtype: DTypeLike) -> NDArray[Any]:
-    """As `np.empty`."""
+    """Returns an uninitialised array, like `np.empty`."""
     if length < _LEAST_POOLED_VALUES:
         return np.empty(length, dtype)
     return np.ndarray(length, dtype, pa.allocate_buffer(length * np.dtype(dtype).itemsize))

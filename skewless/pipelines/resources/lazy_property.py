@@ -7,7 +7,10 @@ Value = TypeVar("Value")
 
 
 class lazy(Generic[Value]):
-    """In Python 3.11 `functools.cached_property` holds one lock for all instances, so threads would queue."""
+    """A `functools.cached_property` without the lock.
+
+    In Python 3.11 that lock is shared by all instances, so threads would queue for it.
+    """
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:
         self._compute = compute

@@ -14,7 +14,7 @@ from contextvars import ContextVar
 
 
 class OverBudget(Exception):
-    """The work needs at least `needed_bytes`."""
+    """Raised when work does not fit its budget. The work needs at least `needed_bytes`."""
 
     def __init__(self, needed_bytes: float) -> None:
         super().__init__(needed_bytes)
@@ -22,7 +22,7 @@ class OverBudget(Exception):
 
 
 class Budget:
-    """The threads of one job share it. What a `transient` block reserves also counts in its `parent`."""
+    """Counts the bytes that the threads of one job have reserved. With a `parent`, they count there too."""
 
     def __init__(self, limit_bytes: float, parent: Budget | None = None) -> None:
         self.used_bytes = self.peak_bytes = 0.0
@@ -41,6 +41,7 @@ class Budget:
 _ACTIVE: ContextVar[Budget | None] = ContextVar("budget", default=None)
 
 active_budget = _ACTIVE.get
+"""Returns the current budget, or None if none is set."""
 
 
 def reserve(size: float) -> None:
@@ -51,6 +52,7 @@ def reserve(size: float) -> None:
 
 @contextmanager
 def budget(limit_bytes: float, parent: Budget | None = None) -> Iterator[Budget]:
+    """Sets the budget for the block, and for the threads that `parallel_map` uses within it."""
     token = _ACTIVE.set(own := Budget(limit_bytes, parent))
     try:
         yield own
@@ -60,7 +62,7 @@ def budget(limit_bytes: float, parent: Budget | None = None) -> Iterator[Budget]
 
 @contextmanager
 def temporary_reservations() -> Iterator[None]:
-    """What is reserved within is given back at the end. The caller reserves again what it keeps."""
+    """Releases all that the block reserves when it ends. The caller reserves again what it keeps."""
     if (parent := _ACTIVE.get()) is None:
         yield
         return

@@ -1,4 +1,12 @@
-"""The frozen records that the engine runs, and their fingerprints."""
+"""The frozen definitions that the engine runs, and the typed rows that it runs them on.
+
+`expressions` and `definitions` hold what the compiler makes of the YAML. `fingerprints` hashes those, and
+`lineage` says which features depend on which. `source_rows` is the engine's input, and `model_spec` describes
+its output to a model.
+
+Fingerprints and saved plans contain the class and field names in `expressions` and `definitions`, so renaming
+one would invalidate what users have stored.
+"""
 
 from skewless.pipelines.specs import definitions, expressions
 from skewless.pipelines.specs.definitions import (

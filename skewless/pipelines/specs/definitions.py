@@ -1,6 +1,6 @@
-"""The frozen records that the engine runs. `feature_defs` compiles YAML into them.
+"""The frozen definitions that the engine runs. `feature_defs` compiles YAML into them.
 
-They hold meaning only: owners, descriptions, file paths and line numbers stay in the Plan.
+They hold only what decides a feature's value. Owners, descriptions, paths and line numbers stay in the Plan.
 """
 
 from __future__ import annotations
@@ -16,16 +16,18 @@ from skewless.pipelines.specs.fingerprints import fingerprint
 
 DAY_MS = 86_400_000
 DEFAULT_CAP = 1_000_000
+"""The default limit on the events, categories or distinct values that one key may have in a window."""
 
 Stage = Literal["request", "rank_win", "impression"]
+"""The point at which a group's features are joined to a sample."""
 TimeUnit = Literal["s", "ms", "us", "ns"]
 
 
 @dataclass(frozen=True)
 class Field:
-    """A value read from a raw row. `path` is a column's name, or names joined by dots for a nested one.
+    """A value that is read from a raw row. `path` is a column's name, with dots for a nested one.
 
-    `presence_only` takes a value of any kind, even an object, and reads it as true unless it is null.
+    With `presence_only`, the value may be anything, even an object, and reads as true unless it is null.
     """
 
     path: str
@@ -35,7 +37,7 @@ class Field:
 
 @dataclass(frozen=True)
 class TimeColumn:
-    """How to read a time. `column` is a declared column or else a field of the raw row."""
+    """Says how to read a time. `column` names a declared column, or else a field of the raw row."""
 
     column: str
     unit: TimeUnit | None = None
@@ -45,9 +47,9 @@ class TimeColumn:
 
 @dataclass(frozen=True)
 class SourceColumn:
-    """A declared column: read from `path`, or computed by `expr`. A timestamp is read as `time` says.
+    """A declared column, which is read from `path` or computed by `expr`. A timestamp is read as `time` says.
 
-    One that is `optional` may be missing from all of the data. That is no part of its meaning.
+    An `optional` column may be missing from the data altogether. That flag is not fingerprinted.
     """
 
     type: DataType
@@ -59,10 +61,11 @@ class SourceColumn:
 
 @dataclass(frozen=True)
 class Source:
-    """How raw rows become typed rows with an event time and an arrival time.
+    """Says how raw rows become typed rows with an event time and an arrival time.
 
-    `columns` are in dependency order, and include those of `id`. `fields` are the undeclared raw values
-    that expressions refer to, by the name that they use. A union has `members` and the columns they share.
+    `columns` are in dependency order, and include those of `id`. `fields` are the undeclared raw values that
+    its expressions use, by the name that they use. A union has `members`, and only the columns that they all
+    share.
     """
 
     name: str
@@ -85,16 +88,17 @@ class Source:
 
     @property
     def leaves(self) -> tuple[Source, ...]:
-        """The sources that rows are read from and ingested into: a union's members, else itself."""
+        """The sources that rows are really read from: a union's members, or else the source itself."""
         return self.members or (self,)
 
     @property
     def is_timeless(self) -> bool:
+        """Whether it is a table with no `time`, whose rows count for every request."""
         return self.kind == "table" and self.leaves[0].time is None
 
     @cached_property
     def rows_fingerprint(self) -> str:
-        """A fingerprint of what decides which rows there are, and their times and ids."""
+        """A fingerprint of all that decides which rows the source has, and their times and ids."""
         return fingerprint(self.narrowed(()))
 
     @cached_property
@@ -104,7 +108,7 @@ class Source:
         return {name: fingerprint(part.columns, part.fields) for name, part in parts.items()}
 
     def with_inputs(self, names: Iterable[str]) -> set[str]:
-        """The names, and every column and raw field that they are computed from."""
+        """Returns the names, plus every column and raw field that they are computed from."""
         needed = set(names)
         for name, column in reversed(list(self.columns.items())):
             if name in needed:
@@ -112,7 +116,10 @@ class Source:
         return needed
 
     def narrowed(self, names: Iterable[str]) -> Source:
-        """Just what decides the rows and those columns, so that declaring another changes no meaning."""
+        """Returns the source with only the named columns, their inputs, and what decides its rows.
+
+        Features fingerprint this, so that declaring an unrelated column does not change their fingerprints.
+        """
         times = [time.column for time in (self.time, self.arrival) if time is not None]
         used = self.with_inputs([*names, *times, *self.id, *names_in(self.where, self.deleted)])
         return replace(self._with_only(used), members=tuple(member.narrowed(used) for member in self.members))
@@ -127,7 +134,10 @@ class Source:
 
 @dataclass(frozen=True)
 class Window:
-    """Covers `floor((t - length) / step) * step <= time < t`. With no length it has no old end."""
+    """A sliding window. For a request at time t it covers `floor((t - length) / step) * step <= time < t`.
+
+    A `length_ms` of None covers all time before t. `aggregation.windows.window_edges` applies this rule.
+    """
 
     length_ms: int | None
     step_ms: int = 1
@@ -135,9 +145,10 @@ class Window:
 
 @dataclass(frozen=True)
 class Aggregation:
-    """One aggregate over one window. `options` are the aggregate's own keys, such as `k`.
+    """A stored feature that is one aggregate over one window. `options` are its extra keys, such as `k`.
 
-    In a sequence, `aligned` holds all of its columns, and `of` is one of them, or None for the events' ages.
+    A sequence is several features whose lists line up. For each of them, `aligned` holds all of the
+    sequence's columns, and `of` is its own column, or None for the events' ages.
     """
 
     function: str
@@ -153,7 +164,7 @@ class Aggregation:
 
 @dataclass(frozen=True)
 class Lookup:
-    """One column of a table's latest row."""
+    """A stored feature that is one column of a table's latest row."""
 
     column: str
     type: DataType
@@ -161,9 +172,10 @@ class Lookup:
 
 @dataclass(frozen=True)
 class Group:
-    """Stored features of one source and one key.
+    """A feature group: the stored features of one source under one entity key.
 
-    `key` names the source's columns, and `bindings` what the scene supplies for each of them.
+    `key` names the source's key columns. `bindings` names, for each of them, the scene's column or feature
+    that supplies its value.
     """
 
     name: str
@@ -174,7 +186,7 @@ class Group:
     ttl_ms: int | None = None
 
     def columns_read(self, feature: str) -> list[str]:
-        """The source's columns that the feature names, and the key."""
+        """Returns the source's columns that the feature uses, including the key."""
         spec = self.features[feature]
         if isinstance(spec, Lookup):
             return [*self.key, spec.column]
@@ -182,7 +194,10 @@ class Group:
 
     @cached_property
     def stored_source(self) -> Source:
-        """As much of the source as the group's state depends on. Any column of a table may break a tie."""
+        """The part of the source that the group's stored state depends on.
+
+        That is all of a table, since any of its columns may break a tie between two rows.
+        """
         if self.source.kind == "table":
             return self.source
         return self.source.narrowed(
@@ -192,9 +207,10 @@ class Group:
 
 @dataclass(frozen=True)
 class GroupRead:
-    """The features that one scene needs of one group, and the stage at which they are joined.
+    """The features that one scene reads from one group, and the stage at which they are joined.
 
-    Where the scene binds a list to a key column, `list_binding` names it and each feature is a list.
+    If the scene binds a list to a key column, `list_binding` names that list, and each feature is a list with
+    one value for each of its elements.
     """
 
     group: Group
@@ -210,7 +226,10 @@ class GroupRead:
 
 @dataclass(frozen=True)
 class Impressions:
-    """`request_time` is the source's column that holds the request's time, if it has one."""
+    """Says where a scene's impressions come from, and how soon after a win they must occur.
+
+    `request_time` is the source's column that holds the request's time, if it has one.
+    """
 
     source: Source
     within_ms: int
@@ -221,9 +240,12 @@ class Impressions:
 
 @dataclass(frozen=True)
 class Label:
-    """With no `source`, the label is `of`, over the impression's own columns.
+    """Says how one label of a sample is computed.
 
-    An empty `match` means `request_id` and the candidate's key. With no `agg` the label is 0 or 1.
+    With a `source`, the label comes from the events that `match` the impression within `within_ms`. An empty
+    `match` means `request_id` and the candidate's key. With no `agg`, the label is 1 if there is such an
+    event, and otherwise 0. With no `source`, the label is the expression `of` over the impression's own
+    columns.
     """
 
     type: DataType
@@ -239,18 +261,23 @@ class Label:
 
 @dataclass(frozen=True)
 class Negatives:
+    """Negative sampling: of the samples in which `label` is negative, the share `rate` is kept."""
+
     label: str
     rate: float
 
 
 @dataclass(frozen=True)
 class Scene:
-    """One place where a model ranks.
+    """One place where a model ranks candidates, such as a feed.
 
-    `features` are what it serves, in order. `reads` and `derived` are all that those need and no more;
-    `derived` and `labels` are in dependency order. `across` names the derived features whose outermost
-    operator looks across a request's candidates; no such operator stands anywhere else. One that
-    `degrades` serves empty values when the store does not answer.
+    `features` are what it serves, in order. `reads` and `derived` are the stored and derived features that
+    those need. `derived` and `labels` are in dependency order.
+
+    `across` names the derived features whose outermost operator looks across a request's candidates; the
+    compiler ensures that such an operator appears nowhere else. `audit` is the share of requests whose
+    features are logged in full. If `degrades` is set, the scene serves empty values when the store does not
+    answer.
     """
 
     name: str
@@ -273,15 +300,19 @@ class Scene:
         return {**self.request, **self.candidate}
 
     def stored_at(self, stage: Stage) -> dict[str, DataType]:
-        """The stored features that are joined at `stage`."""
+        """Returns the types of the stored features that are joined at `stage`."""
         return {name: type for read in self.reads if read.stage == stage for name, type in read.types.items()}
 
     @property
     def logged_per_request(self) -> dict[str, DataType]:
+        """The columns and features that the stage log records once for each request."""
         return {**self.request, **self.stored_at("request")}
 
     @property
     def logged_per_winner(self) -> dict[str, DataType]:
-        """What was served and cannot be had later. The ranker's own `win` values are logged beside it."""
+        """The columns and features that are logged for each winner, as they cannot be rebuilt later.
+
+        The ranker's own `win` values are logged beside these.
+        """
         across = {name: self.derived[name].type for name in self.across}
         return {**self.candidate, **self.stored_at("rank_win"), **across}

@@ -1,4 +1,4 @@
-"""Typed expression trees. `operators.call` is the one place that builds a `Call`."""
+"""Typed expression trees. Only `operators.framework.call` builds a `Call`, after checking its types."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Scalar = bool | int | float | str | None
 
 @dataclass(frozen=True)
 class Ref:
-    """A column or another feature, by name."""
+    """A reference to a column or another feature, by name."""
 
     name: str
     type: DataType
@@ -22,7 +22,7 @@ class Ref:
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """A fitted list of values, too long to spell out. Its `digest` stands for the entries in `parquet`."""
+    """A fitted list of values. Fingerprints use its `digest` in place of the entries in `parquet`."""
 
     name: str
     digest: str
@@ -35,7 +35,7 @@ class Vocabulary:
 
 @dataclass(frozen=True)
 class Origin:
-    """Which code a user's operator is, and where to find it. Moving the code changes no meaning."""
+    """Identifies the code of a user's operator. `module` and `folder` locate it and are not fingerprinted."""
 
     version: int
     signature: str
@@ -45,7 +45,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Constant:
-    """A list is a tuple of scalars; a map is a tuple of (key, value) pairs in key order."""
+    """A literal value. A list is a tuple of scalars, and a map is a tuple of (key, value) pairs by key."""
 
     value: Scalar | tuple[Scalar, ...] | tuple[tuple[Scalar, Scalar], ...] | Vocabulary
     type: DataType
@@ -53,6 +53,8 @@ class Constant:
 
 @dataclass(frozen=True)
 class Call:
+    """An operator applied to arguments. `origin` is set if the operator is a user's own."""
+
     operator: str
     args: tuple[Expr, ...]
     type: DataType
@@ -63,7 +65,7 @@ Expr = Ref | Constant | Call
 
 
 def walk(expr: Expr) -> Iterator[Expr]:
-    """Every node of the tree, arguments first."""
+    """Yields every node of the tree, with arguments before their call."""
     if isinstance(expr, Call):
         for arg in expr.args:
             yield from walk(arg)
@@ -71,13 +73,13 @@ def walk(expr: Expr) -> Iterator[Expr]:
 
 
 def names_in(*exprs: Expr | None) -> list[str]:
-    """The names that the expressions refer to, each once, in order of appearance."""
+    """Returns the names that the expressions refer to, each once, in order of appearance."""
     nodes = (node for expr in exprs if expr is not None for node in walk(expr))
     return list(dict.fromkeys(node.name for node in nodes if isinstance(node, Ref)))
 
 
 def conjuncts(condition: Expr | None) -> list[Expr]:
-    """The conditions that `and` joins, in order."""
+    """Splits `a and b and c` into `[a, b, c]`."""
     if isinstance(condition, Call) and condition.operator == "and":
         return [part for arg in condition.args for part in conjuncts(arg)]
     return [] if condition is None else [condition]

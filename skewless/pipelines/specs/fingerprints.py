@@ -1,4 +1,8 @@
-"""Fingerprints: short hashes of what a definition means."""
+"""Fingerprints: short hashes that change when a definition's meaning does.
+
+>>> fingerprint({"a": 1, "b": 2}) == fingerprint({"b": 2, "a": 1})
+True
+"""
 
 import dataclasses
 import functools
@@ -9,23 +13,23 @@ from typing import Any
 
 
 def fingerprint(*parts: object) -> str:
-    """16 hex digits over specs, mappings, sequences and scalars. A mapping's order does not count.
+    """Hashes dataclasses, mappings, sequences and scalars to 16 hex digits. A mapping's order is ignored.
 
-    A field at its default is left out, so a later release can add one and keep old fingerprints. So is
-    a field that equality ignores.
+    A field that has its default value is left out, so that a later release can add a field and keep the old
+    fingerprints. A field with `compare=False` is left out too.
     """
     text = json.dumps(_plain(parts), sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def set_fields(record: object) -> dict[str, object]:
-    """The fields of a dataclass instance that differ from their defaults."""
+    """Returns the fields of a dataclass instance that differ from their defaults."""
     defaults = _defaults(record)
     return {name: value for name, default, _ in defaults if (value := getattr(record, name)) != default}
 
 
 def _defaults(record: Any) -> list[tuple[str, object, bool]]:
-    """Each field's name and default, and whether equality looks at it."""
+    """Returns each field's name, its default, and whether equality compares it."""
     return _defaults_of_class(record.__class__)
 
 

@@ -1,4 +1,4 @@
-"""Which of a scene's values rest on which."""
+"""Answers which of a scene's features depend on which."""
 
 from collections.abc import Iterable, Mapping
 from graphlib import TopologicalSorter
@@ -8,17 +8,18 @@ from skewless.pipelines.specs.expressions import names_in
 
 
 def reads_by_feature(scene: Scene) -> dict[str, GroupRead]:
+    """Maps each stored feature of the scene to the group read that provides it."""
     return {name: read for read in scene.reads for name in read.features}
 
 
 def direct_inputs(scene: Scene) -> dict[str, list[str]]:
-    """What each feature is looked up by, or computed from."""
+    """Maps each feature to its inputs: a stored feature's keys, or the names in a derived one."""
     inputs = {name: list(read.group.bindings) for name, read in reads_by_feature(scene).items()}
     return inputs | {name: names_in(expr) for name, expr in scene.derived.items()}
 
 
 def evaluation_order(scene: Scene) -> list[GroupRead | str]:
-    """The scene's groups and derived features, each after all that it rests on."""
+    """Returns the scene's group reads and derived features, each after all of its inputs."""
     stored, inputs = reads_by_feature(scene), direct_inputs(scene)
     steps: dict[tuple[bool, str], GroupRead | str] = {}
     for name in TopologicalSorter(inputs).static_order():
@@ -30,7 +31,7 @@ def evaluation_order(scene: Scene) -> list[GroupRead | str]:
 
 
 def upstream_of(inputs: Mapping[str, list[str]], name: str) -> set[str]:
-    """All that `name` rests on, given `direct_inputs` its scene."""
+    """Returns all that `name` depends on, directly or not. `inputs` comes from `direct_inputs`."""
     found: set[str] = set()
     more = {name}
     while more := {input for one in more for input in inputs.get(one, ())} - found:
@@ -39,20 +40,27 @@ def upstream_of(inputs: Mapping[str, list[str]], name: str) -> set[str]:
 
 
 def downstream_of(scene: Scene, names: Iterable[str], *, given: Iterable[str] = ()) -> set[str]:
-    """`names`, and all that is computed from them or looked up by them. What is `given` rests on nothing."""
-    needs, found, known = direct_inputs(scene), set(names), set(given)
-    while more := {name for name, inputs in needs.items() if not found.isdisjoint(inputs)} - found - known:
+    """Returns `names` and all the features that depend on them, directly or not.
+
+    Features that are `given` count as having no inputs, so the search does not pass through them.
+    """
+    inputs_by_name, found, known = direct_inputs(scene), set(names), set(given)
+    while (
+        more := {name for name, inputs in inputs_by_name.items() if not found.isdisjoint(inputs)}
+        - found
+        - known
+    ):
         found |= more
     return found
 
 
 def varying_by_candidate(scene: Scene) -> set[str]:
-    """The columns and features that may differ within a request."""
+    """Returns the columns and features that may differ between the candidates of a request."""
     return downstream_of(scene, [*scene.candidate, *scene.across])
 
 
 def sources_read(scene: Scene, *, with_labels: bool) -> list[Source]:
-    """Those of its groups and, `with_labels`, of its impressions and labels."""
+    """Returns the sources of the scene's groups. `with_labels` adds those of its impressions and labels."""
     parts = (scene.impressions, *scene.labels.values()) if with_labels else ()
     joined = [part.source for part in parts if part and part.source]
     return [*(read.group.source for read in scene.reads), *joined]

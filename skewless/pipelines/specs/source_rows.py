@@ -1,4 +1,4 @@
-"""A source's rows once they are typed and timed: what files, ingest and the archive all hand the engine."""
+"""A source's rows, typed and timed. Files, ingest and the archive all give the engine rows in this form."""
 
 from __future__ import annotations
 
@@ -12,15 +12,16 @@ from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs.definitions import Source
 
 TIMELESS_MS = -(2**62)
-"""The time and arrival of a row in a table that has no time."""
+"""The event time and arrival of a row in a table that has no `time`. It is before every request."""
 
 
 def by_position(row: int) -> str:
+    """Names a row by its number, for rows that come from no file."""
     return f"row {row + 1}"
 
 
 def joined_locator(lengths: Sequence[int], locators: Sequence[Callable[[int], str]]) -> Callable[[int], str]:
-    """Says where a row came from, among parts of these lengths laid end to end."""
+    """Returns a `locate` function for concatenated parts, given each part's length and its own function."""
     starts = np.cumsum([0, *lengths])
 
     def locate(row: int) -> str:
@@ -32,9 +33,10 @@ def joined_locator(lengths: Sequence[int], locators: Sequence[Callable[[int], st
 
 @dataclass(frozen=True)
 class SourceRows:
-    """`arrival_ms` is the declared arrival. `commit` is set for rows that come from the archive.
+    """A batch of one source's rows, with the event time and the declared arrival time of each.
 
-    `locate` says where a row came from, such as `items.csv:12`, for messages.
+    `deleted` marks a table's tombstones. `commit` is each row's commit number, if the rows come from the
+    archive. `locate` tells error messages where a row came from, such as `items.csv:12`.
     """
 
     columns: Mapping[str, Column]
@@ -51,7 +53,7 @@ class SourceRows:
 
     @staticmethod
     def concat(source: Source, parts: Sequence[SourceRows]) -> SourceRows:
-        """The parts end to end, with the columns of `source`, which may be a union of theirs."""
+        """Concatenates the parts, keeping the columns of `source`, which may be a union of their sources."""
         parts = [part for part in parts if len(part)]
         if not parts:
             return SourceRows.empty(source)

@@ -9,7 +9,7 @@ from skewless.feature_defs.expressions.syntax import parse
 from skewless.feature_defs.expressions.type_checking import chained_depth, check_types
 from skewless.feature_defs.expressions.type_inference import guess_types
 from skewless.pipelines.columns.datatypes import BOOL, FLOAT64, INT64, STRING, TIMESTAMP, list_of, map_of
-from skewless.pipelines.operators.framework.overloads import id_count
+from skewless.pipelines.operators.framework.id_counts import id_count
 
 TYPES = {
     "n": INT64,

@@ -16,8 +16,8 @@ from skewless.pipelines.formats.archive.commits import (
     PendingCommit,
     decode_runs,
     encode_commits,
-    read_segment,
 )
+from skewless.pipelines.formats.archive.segments import read_segment
 from skewless.pipelines.formats.encoding.frames import FrameKind, encode_frame, read_frames
 from skewless.pipelines.specs.definitions import Source, SourceColumn
 from skewless.pipelines.specs.source_rows import SourceRows

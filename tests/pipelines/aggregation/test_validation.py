@@ -35,7 +35,7 @@ def test_it_is_refused_before_a_kernel_trusts_it(tmp_path, feature, numbers, wro
     state = engine.merge(join_bytes([None]), sort_rows(rows, np.zeros(2, np.int64), 1), NOW_MS)
     assert engine.read_states(state, NOW_MS, ["f_1h"]).features["f_1h"].valid.all()
 
-    (entries,) = engine._unpacked(state)
+    (entries,) = engine._codec.decode(state)
     numbers(entries)[0] = wrong
     with pytest.raises(StateError, match="a stored value is damaged"):
-        engine.read_states(engine._layer([entries]), NOW_MS, ["f_1h"])
+        engine.read_states(engine._codec.encode([entries]), NOW_MS, ["f_1h"])

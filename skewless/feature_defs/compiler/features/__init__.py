@@ -1,4 +1,8 @@
-"""Compiles groups and derived features."""
+"""Compiles groups and derived features into a `catalog` of all the project's features.
+
+`groups` drives the pass. It calls `stored_features` for each entry of a group, and `fitted_constants` for the
+fitted names in derived features. `reused_groups` then adds the groups that have `use`.
+"""
 
 from skewless.feature_defs.compiler.features.catalog import (
     CheckedDerived,

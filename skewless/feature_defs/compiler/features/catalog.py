@@ -1,10 +1,10 @@
-"""Every feature of a project by name, stored or derived, before any scene picks from them."""
+"""The compiler's table of every feature by name, stored or derived, from which the scenes then pick."""
 
 from dataclasses import dataclass, field
 
 from skewless.feature_defs.expressions import Syntax
-from skewless.feature_defs.parsing import ConfigPlace, Mistakes, Namespace
-from skewless.feature_defs.parsing.schema import ConfigEntry, Standards, tolerances_of
+from skewless.feature_defs.parsing import ConfigEntry, ConfigPlace, Mistakes, Namespace
+from skewless.feature_defs.parsing.schema import Standards, tolerances_of
 from skewless.feature_defs.plan import About, Derived
 from skewless.pipelines.specs import REQUEST_TIME, Group, Stage
 
@@ -13,7 +13,10 @@ MAX_FEATURES = 100_000
 
 @dataclass(frozen=True)
 class CheckedGroup:
-    """`names` has the features that have a mistake too. `stage` is the one that the group asks for."""
+    """A compiled group. `stage` is the stage that its definition asks for, if any.
+
+    `names` lists all of its features, including those that have a mistake.
+    """
 
     group: Group
     stage: Stage | None
@@ -27,6 +30,8 @@ class CheckedGroup:
 
 @dataclass(frozen=True)
 class CheckedDerived:
+    """A derived feature that is parsed but not yet typed, since its type depends on the scene."""
+
     derived: Derived
     syntax: Syntax
     place: ConfigPlace
@@ -38,7 +43,7 @@ class CheckedDerived:
 
 @dataclass
 class FeatureCatalog:
-    """In `features`, a stored feature stands for its group."""
+    """Holds a project's features and groups by name. In `features`, a stored feature maps to its group."""
 
     features: Namespace[CheckedGroup | CheckedDerived]
     groups: Namespace[CheckedGroup]
@@ -46,7 +51,7 @@ class FeatureCatalog:
     about: dict[str, About] = field(default_factory=dict)
 
     def reserve_name(self, name: str, place: ConfigPlace, about: About, mistakes: Mistakes) -> bool:
-        """Takes the name for a feature that is yet to be compiled. False if it is not to be had."""
+        """Reserves a name for a feature. Reports a mistake and returns False if the name is taken."""
         if len(self.places) == MAX_FEATURES:
             mistakes.stop(place, f"the project passes the limit of {MAX_FEATURES:,} features")
         if name == REQUEST_TIME:
@@ -60,12 +65,12 @@ class FeatureCatalog:
         return True
 
     def mark_unreadable(self, prefix: str) -> None:
-        """Names that start with `prefix` may be defined in something that could not be read."""
+        """Stops unknown names with this prefix from being reported, as their definition could not be read."""
         self.features.unread_prefixes += (prefix,)
 
 
 def about_of(entry: ConfigEntry, parent: About | None = None) -> About:
-    """All but the description carries over from `parent`, unless the entry has its own."""
+    """Returns an entry's owner, tags and so on. What it lacks comes from `parent`, except the description."""
     return About(
         entry.place.file,
         entry.place.line,

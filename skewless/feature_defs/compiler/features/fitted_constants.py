@@ -1,4 +1,4 @@
-"""The names of the `fitted` section, which stand for constants in derived features."""
+"""Replaces the names of fitted transforms in derived features with the constants that were learned."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -6,8 +6,7 @@ from pathlib import Path
 
 from skewless.errors import InputError, SignatureError
 from skewless.feature_defs.expressions import Apply, Name, Node, Syntax
-from skewless.feature_defs.parsing import Learned, Mistakes
-from skewless.feature_defs.parsing.schema import ConfigEntry
+from skewless.feature_defs.parsing import ConfigEntry, Learned, Mistakes
 from skewless.pipelines.columns import FLOAT64, NULL, list_of
 from skewless.pipelines.execution import SCALE_PARTS, Fit
 from skewless.pipelines.specs import Constant
@@ -15,13 +14,16 @@ from skewless.pipelines.specs import Constant
 
 @dataclass(frozen=True)
 class FittedConstants:
-    """What is not `learned` yet has a stand-in, so that the rest of the project can be checked."""
+    """Holds the `fitted` section, and what has been learned for it so far.
+
+    A transform that is not fitted yet gets placeholder constants, so that the rest can still be checked.
+    """
 
     declared: ConfigEntry
     learned: Mapping[str, Learned]
 
     def filled(self, syntax: Syntax) -> tuple[Syntax, dict[str, str]]:
-        """The expression with constants for its fitted names, and the digest of each that it uses."""
+        """Returns the expression with constants for its fitted names, and the digest of each one used."""
         used = [name.partition(".")[0] for name in syntax.names if name.partition(".")[0] in self.declared]
         if not used:
             return syntax, {}
@@ -45,13 +47,14 @@ class FittedConstants:
 
     def _constants(self, name: str) -> Mapping[str, Constant]:
         if self.declared[name]["fit"] == "scale":
-            stand_ins = {f"{name}.{part}": Constant(0.0, FLOAT64) for part in SCALE_PARTS}
+            placeholders = {f"{name}.{part}": Constant(0.0, FLOAT64) for part in SCALE_PARTS}
         else:
-            stand_ins = {name: Constant((), list_of(NULL))}
+            placeholders = {name: Constant((), list_of(NULL))}
         learned = self.learned[name].constants if name in self.learned else {}
-        return learned if learned.keys() == stand_ins.keys() else stand_ins
+        return learned if learned.keys() == placeholders.keys() else placeholders
 
     def is_current(self, fit: Fit) -> bool:
+        """Returns whether the transform was fitted under its present definition."""
         learned = self.learned.get(fit.name)
         is_same = learned is not None and learned.definition == fit.definition
         return is_same and self._constants(fit.name) is self.learned[fit.name].constants

@@ -11,8 +11,7 @@ from skewless.feature_defs.compiler.features.fitted_constants import FittedConst
 from skewless.feature_defs.compiler.features.stored_features import feature_names, stored_features
 from skewless.feature_defs.compiler.sources import CheckedSource
 from skewless.feature_defs.expressions import parse, user_operator
-from skewless.feature_defs.parsing import AlreadyReported, Declarations, Mistakes, Namespace
-from skewless.feature_defs.parsing.schema import ConfigEntry
+from skewless.feature_defs.parsing import AlreadyReported, ConfigEntry, Declarations, Mistakes, Namespace
 from skewless.feature_defs.plan import Derived
 from skewless.pipelines.columns import KEY_TYPES
 from skewless.pipelines.specs import Aggregation, Group, Lookup
@@ -21,7 +20,7 @@ from skewless.pipelines.specs import Aggregation, Group, Lookup
 def compile_features(
     declarations: Declarations, sources: Namespace[CheckedSource], fitted: FittedConstants, mistakes: Mistakes
 ) -> FeatureCatalog:
-    """Leaves out the groups with `use`, which need all the rest."""
+    """Compiles the derived features and all groups but those with `use`, which come in the next pass."""
     catalog = FeatureCatalog(Namespace("feature"), declarations.namespace("groups", "group"))
     if declarations.unread & {"groups", "features", "fitted"}:
         catalog.mark_unreadable("")
@@ -38,12 +37,12 @@ def compile_features(
 def _add_derived(
     name: str, entry: ConfigEntry, fitted: FittedConstants, catalog: FeatureCatalog, mistakes: Mistakes
 ) -> None:
-    is_claimed = catalog.reserve_name(name, entry.place, about_of(entry), mistakes)
+    is_reserved = catalog.reserve_name(name, entry.place, about_of(entry), mistakes)
     with mistakes.at(entry.place_of("expr")):
         syntax, digests = fitted.filled(parse(entry["expr"]))
         own = filter(None, map(user_operator, sorted(syntax.operators)))
         versions = {overload.name: overload.origin.version for overload in own if overload.origin}
-        if is_claimed:
+        if is_reserved:
             derived = Derived(entry["expr"], {need: need for need in syntax.names}, digests, versions)
             catalog.features.values[name] = CheckedDerived(derived, syntax, entry.place_of("expr"))
 
@@ -55,7 +54,7 @@ def _add_group(
     catalog: FeatureCatalog,
     mistakes: Mistakes,
 ) -> None:
-    names = _claim_names(entry, catalog, mistakes)
+    names = _reserve_names(entry, catalog, mistakes)
     source = sources.pick({entry["source"]: entry.place_of("source")}, mistakes)[entry["source"]]
     features: dict[str, Aggregation | Lookup] = {}
     for feature, definition in entry["features"].values.items():
@@ -75,23 +74,24 @@ def add_group(checked: CheckedGroup, catalog: FeatureCatalog) -> None:
     )
 
 
-def _claim_names(entry: ConfigEntry, catalog: FeatureCatalog, mistakes: Mistakes) -> tuple[str, ...]:
+def _reserve_names(entry: ConfigEntry, catalog: FeatureCatalog, mistakes: Mistakes) -> tuple[str, ...]:
+    """Reserves the names of a group's features, even of those that turn out to have a mistake."""
     if "features" not in entry.values:
         catalog.mark_unreadable("")
     elif not entry["features"]:
         mistakes.add(entry.place_of("features"), "a group needs at least one feature")
-    claimed = []
+    reserved = []
     for feature in entry.part("features"):
         definition = entry["features"].part(feature)
         about = about_of(definition, about_of(entry))
         try:
             names = feature_names(feature, definition)
-            claimed += [
+            reserved += [
                 name for name in names if catalog.reserve_name(name, definition.place, about, mistakes)
             ]
         except AlreadyReported:
             catalog.mark_unreadable(feature)
-    return tuple(claimed)
+    return tuple(reserved)
 
 
 def _check_ttl(entry: ConfigEntry, source: CheckedSource) -> None:
@@ -102,7 +102,10 @@ def _check_ttl(entry: ConfigEntry, source: CheckedSource) -> None:
 
 
 def _key(key: ConfigEntry, source: CheckedSource, mistakes: Mistakes) -> dict[str, str]:
-    """What the scene supplies for each key column. In name order, as the written order means nothing."""
+    """Maps each key column to the name that the scene supplies for it.
+
+    The columns are sorted, so that the order in which they were written does not change the fingerprint.
+    """
     types = source.columns.pick(key.places, mistakes)
     if unfit := [column for column, type in types.items() if type not in KEY_TYPES]:
         for column in unfit:

@@ -1,4 +1,7 @@
-"""Compiles `use`: a group's stored state under another key and prefix, such as a user as a seller."""
+"""Compiles groups with `use`, which read another group's stored state under another key and prefix.
+
+For example, a group of user features can be read a second time for the seller, with the prefix `seller_`.
+"""
 
 from collections import ChainMap
 from dataclasses import dataclass, field, replace
@@ -11,15 +14,15 @@ from skewless.feature_defs.compiler.features.catalog import (
     about_of,
 )
 from skewless.feature_defs.compiler.features.groups import add_group
-from skewless.feature_defs.parsing import Declarations, Mistakes, Namespace, in_dependency_order
-from skewless.feature_defs.parsing.schema import ConfigEntry
+from skewless.feature_defs.parsing import ConfigEntry, Declarations, Mistakes, Namespace, in_dependency_order
 
 
 @dataclass
 class _Role:
-    """The groups that are used under one prefix. They are rebound together, so a ratio of two stays whole.
+    """The groups that are reused under one prefix, such as `seller_`.
 
-    `features` and `keys` map a name to the one that stands for it in this role.
+    They are rebound together, so that a derived feature over two of them gets the prefixed version of both.
+    `features` and `keys` map each original name to the name that replaces it.
     """
 
     prefix: str
@@ -29,6 +32,7 @@ class _Role:
 
 
 def add_reused_groups(declarations: Declarations, catalog: FeatureCatalog, mistakes: Mistakes) -> None:
+    """Adds each group with `use` to the catalog, and the derived features that it lists."""
     declared = declarations.groups
     uses = {name: entry for name, entry in declared.values.items() if "use" in entry}
 
@@ -63,14 +67,14 @@ def _add_used_group(
     if catalog.features.unread_prefixes:
         catalog.mark_unreadable(role.prefix)
     names = tuple(
-        role.prefix + feature for feature in base.names if _claim(feature, entry, role, catalog, mistakes)
+        role.prefix + feature for feature in base.names if _reserve(feature, entry, role, catalog, mistakes)
     )
     features = {role.prefix + feature: spec for feature, spec in base.group.features.items()}
     group = replace(base.group, name=name, bindings=tuple(bindings.values()), features=features)
     add_group(CheckedGroup(group, entry.get("stage", base.stage), entry.place_of("key"), names), catalog)
 
 
-def _claim(
+def _reserve(
     feature: str, entry: ConfigEntry, role: _Role, catalog: FeatureCatalog, mistakes: Mistakes
 ) -> bool:
     role.features[feature] = role.prefix + feature
@@ -80,7 +84,7 @@ def _claim(
 
 
 def _rebind_listed(entry: ConfigEntry, role: _Role, catalog: FeatureCatalog, mistakes: Mistakes) -> None:
-    """Rebinds the listed derived features, and those through which they reach the role's groups or keys."""
+    """Adds prefixed copies of the listed derived features, and of their inputs that the role affects."""
     renames = ChainMap(role.keys, role.features)
 
     def needs(name: str) -> tuple[str, ...]:
@@ -93,7 +97,7 @@ def _rebind_listed(entry: ConfigEntry, role: _Role, catalog: FeatureCatalog, mis
         if name in role.features or not isinstance(feature, CheckedDerived):
             continue
         is_affected = name in listed or any(need in renames for need in needs(name))
-        if is_affected and _claim(name, entry, role, catalog, mistakes):
+        if is_affected and _reserve(name, entry, role, catalog, mistakes):
             rebound = {written: renames.get(need, need) for written, need in feature.derived.needs.items()}
             catalog.features.values[role.prefix + name] = replace(
                 feature, derived=replace(feature.derived, needs=rebound)

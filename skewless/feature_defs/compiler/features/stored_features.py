@@ -6,8 +6,8 @@ from typing import Any
 
 from skewless.errors import InputError
 from skewless.feature_defs.compiler.sources import CheckedSource
-from skewless.feature_defs.parsing import AlreadyReported, Mistakes
-from skewless.feature_defs.parsing.schema import AGGREGATE_OPTIONS, ConfigEntry
+from skewless.feature_defs.parsing import AlreadyReported, ConfigEntry, Mistakes
+from skewless.feature_defs.parsing.schema import AGGREGATE_OPTIONS
 from skewless.pipelines.aggregation.aggregates import aggregation
 from skewless.pipelines.columns import BOOL
 from skewless.pipelines.specs import DAY_MS, DEFAULT_CAP, Aggregation, Expr, Lookup, Window
@@ -18,6 +18,10 @@ _AGE = "age"
 
 
 def _window(length_ms: int | None, step_ms: int | None = None) -> Window:
+    """Builds a window. By default its step is the largest standard one that fits 12 times into its length.
+
+    A window that is too short for any of those is exact.
+    """
     if length_ms is None:
         return Window(None)
     fitting = (step for step in _DEFAULT_STEPS_MS if step * _STEPS_PER_WINDOW <= length_ms)
@@ -25,7 +29,7 @@ def _window(length_ms: int | None, step_ms: int | None = None) -> Window:
 
 
 def feature_names(name: str, entry: ConfigEntry) -> Iterator[str]:
-    """The names that the entry defines, which are known even if the rest of it has a mistake."""
+    """Yields the names that the entry defines. These are known even if the rest of it has a mistake."""
     if "column" in entry:
         yield name
         return
@@ -61,7 +65,7 @@ def _full_name(name: str, part: str | None, window: str) -> str:
 
 
 def _suffixes(entry: ConfigEntry) -> list[str | None]:
-    """One for each list of a sequence. A plain aggregate has only None."""
+    """Returns the name suffix of each list in a sequence, or `[None]` for a plain aggregate."""
     of, age = entry.get("of"), [_AGE] if entry.get("age") else []
     if isinstance(of, ConfigEntry):
         return [*of, *age]
@@ -91,7 +95,10 @@ def _aggregations(
 def _typed_parts(
     entry: ConfigEntry, source: CheckedSource, mistakes: Mistakes
 ) -> dict[str | None, Expr | None]:
-    """What is aggregated, by suffix. A plain aggregate has no suffix, and the ages have no expression."""
+    """Maps each suffix to the typed expression that is aggregated under it.
+
+    A plain aggregate has the suffix None. The ages of a sequence have the expression None.
+    """
     if isinstance(of := entry.get("of"), ConfigEntry):
         parts: dict[str | None, Expr | None] = {part: source.typed(of, part, mistakes) for part in of}
     else:
@@ -102,7 +109,7 @@ def _typed_parts(
         raise InputError("a sequence needs at least one column under `of`")
     if entry.get("age"):
         if _AGE in parts:
-            raise AlreadyReported  # As a name that is defined twice.
+            raise AlreadyReported  # It was reported as a feature that is defined twice.
         parts[_AGE] = None
     return parts
 

@@ -7,9 +7,7 @@ from skewless.feature_defs.compiler.features import CheckedGroup, FeatureCatalog
 from skewless.feature_defs.compiler.scenes.labels import LabelCompiler
 from skewless.feature_defs.compiler.scenes.resolution import FeatureResolver
 from skewless.feature_defs.compiler.sources import CheckedSource
-from skewless.feature_defs.expressions import is_across
-from skewless.feature_defs.parsing import ConfigPlace, Declarations, Mistakes, Namespace
-from skewless.feature_defs.parsing.schema import ConfigEntry
+from skewless.feature_defs.parsing import ConfigEntry, ConfigPlace, Declarations, Mistakes, Namespace
 from skewless.pipelines.columns import KEY_TYPES, DataType
 from skewless.pipelines.joins import REQUEST_ID
 from skewless.pipelines.specs import MODEL_COLUMNS, REQUEST_TIME, Scene
@@ -21,6 +19,7 @@ _KEPT = "a kept column"
 def compile_scenes(
     declarations: Declarations, sources: Namespace[CheckedSource], catalog: FeatureCatalog, mistakes: Mistakes
 ) -> dict[str, Scene]:
+    """Compiles every scene, and then type-checks the remaining features as far as it can."""
     entries = declarations.scenes.values
     columns = {name: columns_of(name, entry) for name, entry in entries.items()}
     scene_columns = frozenset(column for own in columns.values() for column in own.values)
@@ -29,9 +28,11 @@ def compile_scenes(
         resolver = FeatureResolver(
             columns[name], frozenset(entry.part("candidate")), scene_columns, catalog, mistakes
         )
-        rules = LabelCompiler(entry, columns[name], _key(entry, columns[name], mistakes), sources, mistakes)
+        compiler = LabelCompiler(
+            entry, columns[name], _key(entry, columns[name], mistakes), sources, mistakes
+        )
         scenes[name] = _scene(
-            name, rules, resolver, _features(entry, columns[name], resolver, catalog, mistakes)
+            name, compiler, resolver, _features(entry, columns[name], resolver, catalog, mistakes)
         )
         _check_sample_columns(entry, scenes[name], mistakes)
         for resolved in resolver.types.keys() - columns[name].values.keys():
@@ -47,28 +48,29 @@ def compile_scenes(
 
 
 def _scene(
-    name: str, rules: LabelCompiler, resolver: FeatureResolver, features: dict[str, DataType]
+    name: str, compiler: LabelCompiler, resolver: FeatureResolver, features: dict[str, DataType]
 ) -> Scene:
-    entry, labels = rules.scene, rules.labels()
+    entry, labels = compiler.scene, compiler.labels()
     return Scene(
         name,
         entry.part("request").values,
         entry.part("candidate").values,
-        rules.key,
+        compiler.key,
         features,
         reads=resolver.reads,
         derived=resolver.derived,
-        across=tuple(feature for feature, expr in resolver.derived.items() if is_across(expr)),
+        across=resolver.across,
         win={**entry.part("win").values, **(MODEL_COLUMNS if "model" in entry else {})},
-        impressions=rules.impressions(),
+        impressions=compiler.impressions(),
         labels=labels.valid(),
-        negatives=rules.negatives(labels),
+        negatives=compiler.negatives(labels),
         audit=entry.get("audit", Scene.audit),
         degrades=entry.get("when_unavailable") == "empty",
     )
 
 
 def columns_of(name: str, entry: ConfigEntry) -> Namespace[DataType]:
+    """Returns a namespace of the scene's request and candidate columns."""
     parts = entry.part("request"), entry.part("candidate")
     is_unread = entry.is_broken("request") or entry.is_broken("candidate")
     types = {column: part.get(column) for part in parts for column in part}
@@ -76,7 +78,10 @@ def columns_of(name: str, entry: ConfigEntry) -> Namespace[DataType]:
 
 
 def _key(entry: ConfigEntry, columns: Namespace[DataType], mistakes: Mistakes) -> tuple[str, ...]:
-    """The sound columns of the key. The default is in name order, as a mapping's order means nothing."""
+    """Returns the valid columns of the key that identifies a candidate.
+
+    The default is the candidate's columns, sorted so that their written order changes no fingerprint.
+    """
     candidate = entry.part("candidate")
     types = {column: candidate.get(column) for column in candidate}
     known = Namespace("candidate column", types, columns.unread_prefixes)
@@ -90,8 +95,8 @@ def _key(entry: ConfigEntry, columns: Namespace[DataType], mistakes: Mistakes) -
     for column, place in places.items():
         with mistakes.at(place):
             if known[column] not in KEY_TYPES:
-                cure = "" if "key" in entry else "; name the columns that do with `key: [...]`"
-                raise InputError(f"{column!r} is {known[column]}, which cannot identify a candidate{cure}")
+                fix = "" if "key" in entry else "; name the columns that do with `key: [...]`"
+                raise InputError(f"{column!r} is {known[column]}, which cannot identify a candidate{fix}")
             key.append(column)
     return tuple(key)
 
@@ -115,14 +120,14 @@ def _features(
 
 
 def _check_sample_columns(entry: ConfigEntry, scene: Scene, mistakes: Mistakes) -> None:
-    """No two columns of a sample, or of a winner's record, may share a name."""
+    """Reports any two columns of a sample, or of a winner's record, that would have the same name."""
     taken = dict.fromkeys(FIXED_COLUMNS, "a fixed column of every sample")
     if "model" in entry:
         taken |= dict.fromkeys(MODEL_COLUMNS, "a column that the scene's model fills")
     for name, place, what in _sample_columns(entry):
         if name in taken:
-            cure = "leave it out here, or rename it in its source" if what == _KEPT else "choose another name"
-            mistakes.add(place, f"{name!r} is already {taken[name]}; {cure}")
+            fix = "leave it out here, or rename it in its source" if what == _KEPT else "choose another name"
+            mistakes.add(place, f"{name!r} is already {taken[name]}; {fix}")
         taken.setdefault(name, what)
     for name in (
         (scene.logged_per_winner.keys() & scene.win.keys()) - scene.columns.keys() - scene.features.keys()
@@ -152,10 +157,10 @@ def _sample_columns(entry: ConfigEntry) -> Iterator[tuple[str, ConfigPlace, str]
 def _likely_columns(
     scenes: list[Namespace[DataType]], sources: ConfigEntry, catalog: FeatureCatalog
 ) -> Namespace[DataType]:
-    """The columns of a scene that is yet to be written, for checking the features that no scene lists.
+    """Guesses the columns of a future scene, in order to check the features that no scene lists yet.
 
-    It may have any column of a scene or a source, and supplies any key. A type counts as known only where
-    the scenes agree on it, and no key or feature of that name says otherwise.
+    That scene may have any column of an existing scene or source, and supplies every key. A column's type
+    counts as known only if the scenes agree on it, and no key or feature of that name contradicts them.
     """
     types: dict[str, set[DataType | None]] = {}
     for scene in scenes:

@@ -7,12 +7,12 @@ from skewless.errors import InputError
 from skewless.feature_defs.compiler.sources import CheckedSource
 from skewless.feature_defs.parsing import (
     AlreadyReported,
+    ConfigEntry,
     ConfigPlace,
     Mistakes,
     Namespace,
     in_dependency_order,
 )
-from skewless.feature_defs.parsing.schema import ConfigEntry
 from skewless.pipelines.aggregation.aggregates import AGGREGATES, aggregation
 from skewless.pipelines.columns import BOOL, INT64, KEY_TYPES, STRING, TIMESTAMP, DataType
 from skewless.pipelines.joins import REQUEST_ID
@@ -23,7 +23,7 @@ _REQUEST_ID_TYPES = (STRING, INT64)
 
 @dataclass(frozen=True)
 class LabelCompiler:
-    """Checks one scene's sample keys against its `columns`, of which `key` identify a candidate."""
+    """Compiles one scene's `impressions`, `labels` and `negatives`. `key` identifies a candidate."""
 
     scene: ConfigEntry
     columns: Namespace[DataType]
@@ -36,17 +36,17 @@ class LabelCompiler:
             self.mistakes.add(self.scene.place_of("labels"), "a scene with labels needs `impressions`")
         with self.mistakes.at(self.scene.place_of("impressions")):
             entry = self.scene["impressions"]
-            shown = self._events(entry)
-            self._check_joins_on_identity(shown, entry.place_of("source"), "impressions")
-            request_time = self._request_time(entry, shown)
-            keep = shown.columns.pick(entry.part("keep").places, self.mistakes)
+            impressions = self._events(entry)
+            self._check_joins_on_identity(impressions, entry.place_of("source"), "impressions")
+            request_time = self._request_time(entry, impressions)
+            keep = impressions.columns.pick(entry.part("keep").places, self.mistakes)
             return Impressions(
-                shown.source, entry["within"], entry.get("early", 0), tuple(keep), request_time
+                impressions.source, entry["within"], entry.get("early", 0), tuple(keep), request_time
             )
         return None
 
     def labels(self) -> Namespace[Label]:
-        """In dependency order."""
+        """Compiles the labels, each after the one that it names in `after`."""
         declared = self.scene.part("labels")
         unread_prefixes = ("",) if self.scene.is_broken("labels") else ()
 
@@ -71,7 +71,7 @@ class LabelCompiler:
         return None
 
     @property
-    def _shown(self) -> CheckedSource | None:
+    def _impression_source(self) -> CheckedSource | None:
         return self.sources.values.get(self.scene.part("impressions").get("source"))
 
     def _events(self, entry: ConfigEntry) -> CheckedSource:
@@ -88,6 +88,7 @@ class LabelCompiler:
             self.mistakes.add(place, f"{REQUEST_ID!r} of {checked.source.name!r} must be string or int64")
 
     def _check_joins(self, checked: CheckedSource, places: Mapping[str, ConfigPlace], what: str) -> None:
+        """Checks that the source has each of the columns to join on, with the type that the sample has."""
         for column, place in places.items():
             with self.mistakes.at(place):
                 wanted = self._sample_type(column)
@@ -104,19 +105,19 @@ class LabelCompiler:
                     raise InputError(f"{what} cannot join on {column!r}, which is {given}")
 
     def _sample_type(self, column: str) -> DataType:
-        """A sample is matched by a column of the scene, or else by one of its impression."""
+        """Returns the type of a sample's column, which is the scene's or else the impression's."""
         if column in self.columns or self.columns.unread_prefixes:
             return self.columns[column]
-        if self._shown is None:
+        if self._impression_source is None:
             raise AlreadyReported
-        return self._shown.columns[column]
+        return self._impression_source.columns[column]
 
-    def _request_time(self, entry: ConfigEntry, shown: CheckedSource) -> str | None:
-        if REQUEST_TIME not in entry and REQUEST_TIME not in shown.columns:
+    def _request_time(self, entry: ConfigEntry, impressions: CheckedSource) -> str | None:
+        if REQUEST_TIME not in entry and REQUEST_TIME not in impressions.columns:
             return None
         with self.mistakes.at(entry.place_of(REQUEST_TIME)):
             column = entry.get(REQUEST_TIME, REQUEST_TIME)
-            if (type := shown.columns[column]) not in (TIMESTAMP, INT64):
+            if (type := impressions.columns[column]) not in (TIMESTAMP, INT64):
                 raise InputError(
                     f"{column!r} is {type}; the request's time is a timestamp or int64 milliseconds"
                 )
@@ -124,7 +125,10 @@ class LabelCompiler:
         return None
 
     def _column_label(self, entry: ConfigEntry) -> Label:
-        if self._shown is None or (of := self._shown.typed(entry, "of", self.mistakes)) is None:
+        if (
+            self._impression_source is None
+            or (of := self._impression_source.typed(entry, "of", self.mistakes)) is None
+        ):
             raise AlreadyReported
         return Label(INT64 if of.type == BOOL else of.type, of=of)
 
@@ -154,11 +158,11 @@ class LabelCompiler:
 
     def _check_joins_on_request(self, events: CheckedSource, place: ConfigPlace) -> None:
         self._check_joins_on_identity(events, place, "labels")
-        for checked in (events, self._shown):
+        for checked in (events, self._impression_source):
             if checked and REQUEST_ID not in checked.columns and not checked.columns.unread_prefixes:
-                cure = "declare it, or name other columns with `match`"
+                fix = "declare it, or name other columns with `match`"
                 self.mistakes.add(
-                    place, f"labels join on {REQUEST_ID!r}, which {checked.source.name!r} lacks; {cure}"
+                    place, f"labels join on {REQUEST_ID!r}, which {checked.source.name!r} lacks; {fix}"
                 )
 
 

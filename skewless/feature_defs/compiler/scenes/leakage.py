@@ -12,8 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from skewless.feature_defs.compiler.scenes.source_overlap import RowFilter, exclude_each_other, share_data
-from skewless.feature_defs.parsing import Mistakes
-from skewless.feature_defs.parsing.schema import ConfigEntry
+from skewless.feature_defs.parsing import ConfigEntry, Mistakes
 from skewless.feature_defs.plan import Plan
 from skewless.pipelines.execution import Fit
 from skewless.pipelines.intake import exploded_paths, loose_name, paths_behind, within
@@ -22,15 +21,15 @@ from skewless.pipelines.specs import Aggregation, Label, Scene, Source, direct_i
 
 
 class _LabelFields(NamedTuple):
-    """The raw `fields` of the rows of `shown` that give a label. `label` is its name, ready for a message."""
+    """The raw `fields` of the impression rows that decide one label. `label` names it in messages."""
 
     label: str
-    shown: Source
+    impressions: Source
     fields: set[str]
 
 
 class _Use(NamedTuple):
-    """The `columns` that a feature or a fitted transform reads of some rows. `user` names it in a message."""
+    """The `columns` that a feature or fitted transform reads from some rows. `user` names it in messages."""
 
     user: str
     rows: RowFilter
@@ -40,26 +39,29 @@ class _Use(NamedTuple):
 def refuse_leakage(
     plan: Plan, fits: Mapping[str, Fit], sources: ConfigEntry, scenes: ConfigEntry, mistakes: Mistakes
 ) -> None:
-    """`sources` and `scenes` are the declarations, in which `delay: 0s` differs from no `delay`."""
+    """Reports each source through which a label leaks into a feature, and each label made of scene columns.
+
+    `sources` and `scenes` are the declarations. Only those tell `delay: 0s` from no `delay` at all.
+    """
     outcomes = [outcome for scene in plan.scenes.values() for outcome in _outcomes(plan, scene)]
-    nearby = {
-        name: [outcome for outcome in outcomes if _share_data(plan, plan.sources[name], outcome.shown)]
+    outcomes_by_source = {
+        name: [outcome for outcome in outcomes if _share_data(plan, plan.sources[name], outcome.impressions)]
         for name in plan.locations
         if "arrival" not in sources[name] and "delay" not in sources[name]
     }
-    for use in _uses(plan, fits) if any(nearby.values()) else ():
+    for use in _uses(plan, fits) if any(outcomes_by_source.values()) else ():
         leaf = use.rows.leaf
-        for outcome in nearby.get(leaf.name, ()):
+        for outcome in outcomes_by_source.get(leaf.name, ()):
             if field := _outcome_seen(use, outcome):
-                mistakes.add(sources.place_of(leaf.name), _needs_delay(use, field, outcome))
-                del nearby[leaf.name]  # One line mends all the features of a source.
+                mistakes.add(sources.place_of(leaf.name), _missing_delay_message(use, field, outcome))
+                del outcomes_by_source[leaf.name]  # One `delay` fixes all the features of a source.
                 break
     for scene in plan.scenes.values():
         for label, message in _labels_among_inputs(scene):
             mistakes.add(scenes[scene.name].part("labels").place_of(label), message)
 
 
-def _needs_delay(use: _Use, field: str, outcome: _LabelFields) -> str:
+def _missing_delay_message(use: _Use, field: str, outcome: _LabelFields) -> str:
     time = "give this table a `time` and " if use.rows.leaf.is_timeless else ""
     return (
         f"leakage: {use.user} reads {field!r}, which gives {outcome.label}, so training would see each "
@@ -73,44 +75,47 @@ def _share_data(plan: Plan, first: Source, second: Source) -> bool:
 
 
 def _outcomes(plan: Plan, scene: Scene) -> Iterator[_LabelFields]:
-    for shown in scene.impressions.source.leaves if scene.impressions else ():
+    """Yields the raw fields of the impression rows that each of the scene's labels is made of."""
+    for impressions in scene.impressions.source.leaves if scene.impressions else ():
         # These are known before the outcome, as `item_id` is in `contains(clicked_ids, item_id)`.
-        known = _fields(shown, shown.columns.keys() & {REQUEST_ID, *scene.key, *scene.request})
+        known = _fields(impressions, impressions.columns.keys() & {REQUEST_ID, *scene.key, *scene.request})
         for name, label in scene.labels.items():
-            if fields := _label_fields(plan, scene, shown, label):
+            if fields := _label_fields(plan, scene, impressions, label):
                 yield _LabelFields(
-                    f"the label {name!r} of scene {scene.name!r}", shown, fields - known or fields
+                    f"the label {name!r} of scene {scene.name!r}", impressions, fields - known or fields
                 )
 
 
-def _label_fields(plan: Plan, scene: Scene, shown: Source, label: Label) -> set[str]:
-    """The fields of an impression's own row that decide the label.
+def _label_fields(plan: Plan, scene: Scene, impressions: Source, label: Label) -> set[str]:
+    """Returns the fields of an impression's own row that decide the label.
 
-    A label with a `source` has some if its events are the impressions' own rows, at the impressions' times.
+    A label with a `source` has such fields only if its events are the impressions' own rows, read with the
+    impressions' times.
     """
     if label.source is None:
-        return _fields(shown, names_in(label.of))
+        return _fields(impressions, names_in(label.of))
     assert scene.impressions is not None
-    times = [shown.time.column if shown.time else None, scene.impressions.request_time]
-    shown_at = _fields(shown, filter(None, times))
-    every_shown = [RowFilter(leaf).conditions.values() for leaf in scene.impressions.source.leaves]
+    times = [impressions.time.column if impressions.time else None, scene.impressions.request_time]
+    impression_time = _fields(impressions, filter(None, times))
+    impression_filters = [RowFilter(leaf).conditions.values() for leaf in scene.impressions.source.leaves]
     fields: set[str] = set()
     for leaf in label.source.leaves:
         events = RowFilter(leaf, label.where)
-        is_at_impression = leaf.time is not None and _fields(leaf, [leaf.time.column]) <= shown_at
+        is_at_impression = leaf.time is not None and _fields(leaf, [leaf.time.column]) <= impression_time
         if (
             is_at_impression
-            and _share_data(plan, leaf, shown)
-            and not exclude_each_other(events, RowFilter(shown))
+            and _share_data(plan, leaf, impressions)
+            and not exclude_each_other(events, RowFilter(impressions))
         ):
-            fields |= _fields(leaf, names_in(label.of)) | _other_lists(leaf, shown)
+            fields |= _fields(leaf, names_in(label.of)) | _other_lists(leaf, impressions)
             for written, raw in events.conditions.items():
-                if not all(raw in tests for tests in every_shown):  # One that all pass tells no outcome.
+                if not all(raw in tests for tests in impression_filters):  # Else it tells no outcome.
                     fields |= _fields(leaf, names_in(written))
     return fields
 
 
 def _uses(plan: Plan, fits: Mapping[str, Fit]) -> Iterator[_Use]:
+    """Yields what is read by each stored feature and fitted transform that some scene needs."""
     needed = {
         name
         for scene in plan.scenes.values()
@@ -141,24 +146,24 @@ def _stored_uses(scene: Scene) -> Iterator[_Use]:
 
 
 def _outcome_seen(use: _Use, outcome: _LabelFields) -> str | None:
-    """The raw field through which the use sees the outcome, if there is one."""
+    """Returns the raw field through which the use sees the outcome, if there is one."""
     leaf = use.rows.leaf
     read = _fields(leaf, [*use.columns, *names_in(leaf.where, leaf.deleted)])
-    seen = _overlapping(read | _other_lists(leaf, outcome.shown), outcome.fields)
-    return min(seen) if seen and not exclude_each_other(use.rows, RowFilter(outcome.shown)) else None
+    seen = _overlapping(read | _other_lists(leaf, outcome.impressions), outcome.fields)
+    return min(seen) if seen and not exclude_each_other(use.rows, RowFilter(outcome.impressions)) else None
 
 
 def _labels_among_inputs(scene: Scene) -> Iterator[tuple[str, str]]:
-    """Labels that are made only of the scene's own columns, when those feed its features. No delay helps."""
+    """Yields each label that is made only of columns that feed the scene's features, with a message."""
     own_labels = {name: label for name, label in scene.labels.items() if label.source is None}
     if scene.impressions is None or not own_labels:
         return
     needs = direct_inputs(scene)
     inputs = scene.columns.keys() & {*scene.features, *(name for used in needs.values() for name in used)}
     for name, label in own_labels.items():
-        for shown in scene.impressions.source.leaves:
-            fields = _fields(shown, names_in(label.of))
-            if fields and fields <= _fields(shown, inputs & shown.columns.keys()):
+        for impressions in scene.impressions.source.leaves:
+            fields = _fields(impressions, names_in(label.of))
+            if fields and fields <= _fields(impressions, inputs & impressions.columns.keys()):
                 yield (
                     name,
                     f"leakage: this label is made of {min(fields)!r}, which is a column of the scene "
@@ -168,13 +173,13 @@ def _labels_among_inputs(scene: Scene) -> Iterator[tuple[str, str]]:
 
 
 def _fields(leaf: Source, names: Iterable[str]) -> set[str]:
-    """The raw fields that the columns are read or computed from."""
+    """Returns the raw fields that the named columns are read or computed from."""
     return {path for name in names for path in paths_behind(leaf, name)}
 
 
-def _other_lists(leaf: Source, shown: Source) -> set[str]:
-    """The lists that only `leaf` explodes. Their lengths decide how many rows it has for an impression."""
-    return _list_fields(leaf) - _list_fields(shown)
+def _other_lists(leaf: Source, impressions: Source) -> set[str]:
+    """Returns the lists that only `leaf` explodes. Their lengths set its number of rows, and so can leak."""
+    return _list_fields(leaf) - _list_fields(impressions)
 
 
 def _list_fields(leaf: Source) -> set[str]:
@@ -182,7 +187,7 @@ def _list_fields(leaf: Source) -> set[str]:
 
 
 def _overlapping(fields: Collection[str], others: Collection[str]) -> list[str]:
-    """The fields that are among the others, lie inside one or hold one. Headers match in any letter case."""
+    """Returns the fields that equal, contain or lie inside one of `others`, ignoring letter case."""
     loose = [loose_name(other) for other in others]
     return [
         field

@@ -1,10 +1,11 @@
-"""Types the features that one scene lists, finds all that they need, and gives each group its stage."""
+"""Resolves the features that one scene lists: finds all that they depend on, and gives each its type."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.compiler.features import CheckedDerived, CheckedGroup, FeatureCatalog
+from skewless.feature_defs.compiler.scenes.stages import stage_of
 from skewless.feature_defs.expressions import (
     chained_depth,
     check_types,
@@ -20,13 +21,14 @@ from skewless.feature_defs.parsing import (
     in_dependency_order,
 )
 from skewless.pipelines.columns import TIMESTAMP, DataType, list_of
-from skewless.pipelines.specs import REQUEST_TIME, Expr, Group, GroupRead, Stage, names_in
+from skewless.pipelines.specs import REQUEST_TIME, Expr, Group, GroupRead, names_in
 
 
 class FeatureResolver:
-    """Gathers a scene's `reads` and `derived`, both in dependency order. Its columns hide features.
+    """Collects a scene's `reads` and `derived` features, in dependency order, as names are resolved.
 
-    `scene_columns` are those of all scenes: a name among them is no misspelling, only absent here.
+    A column of the scene hides a feature of the same name. `scene_columns` has the columns of all scenes, so
+    that one which this scene lacks is reported as missing and not as misspelt.
     """
 
     def __init__(
@@ -51,12 +53,20 @@ class FeatureResolver:
         reads = (read for read in self._reads.values() if read is not None)
         return tuple(replace(read, features=tuple(self._read_features[read.group.name])) for read in reads)
 
+    @property
+    def across(self) -> tuple[str, ...]:
+        """The derived features that look across a request's candidates."""
+        return tuple(name for name, expr in self.derived.items() if is_across(expr))
+
     def resolve(self, name: str, listed_at: ConfigPlace) -> DataType:
-        """The type of a feature or column. What the scene fails to supply is reported at `listed_at`."""
+        """Adds a feature and its inputs to the scene, and returns its type. `name` may also be a column.
+
+        A column or key that the scene fails to supply is reported at `listed_at`.
+        """
         if name not in self.types and name not in self._catalog.features:
             self._unknown(name, listed_at)
         for needed in in_dependency_order(
-            [name], self._needs, self._catalog.places.__getitem__, self._mistakes
+            [name], self._inputs, self._catalog.places.__getitem__, self._mistakes
         ):
             if needed not in self.types and needed in self._catalog.features:
                 self.types[needed] = None
@@ -64,7 +74,7 @@ class FeatureResolver:
                     self.types[needed] = self._add(needed, listed_at)
         return self._type(name)
 
-    def _needs(self, name: str) -> tuple[str, ...]:
+    def _inputs(self, name: str) -> tuple[str, ...]:
         feature = None if name in self.types else self._catalog.features.values.get(name)
         return feature.needs if feature else ()
 
@@ -84,8 +94,8 @@ class FeatureResolver:
     def _advice(self, name: str) -> str:
         for checked in self._catalog.groups.valid().values():
             if name in (source := checked.group.source).columns:
-                cure = "have the ranker pass it under `request` or `candidate`, or read it in a group"
-                return f"; it is a column of source {source.name!r}, so {cure}"
+                fix = "have the ranker pass it under `request` or `candidate`, or read it in a group"
+                return f"; it is a column of source {source.name!r}, so {fix}"
         return suggest(name, {*self._catalog.features.values, *self._scene_columns, REQUEST_TIME} - {name})
 
     def _add(self, name: str, listed_at: ConfigPlace) -> DataType:
@@ -120,7 +130,8 @@ class FeatureResolver:
         if group.name not in self._reads:
             self._reads[group.name] = None
             self._read_features[group.name] = []
-            self._reads[group.name] = GroupRead(group, (), self._stage(checked), self._list_binding(checked))
+            stage = stage_of(checked, not self._per_candidate.isdisjoint(group.bindings))
+            self._reads[group.name] = GroupRead(group, (), stage, self._list_binding(checked))
         if (read := self._reads[group.name]) is None:
             raise AlreadyReported
         type = group.features[name].type
@@ -133,20 +144,15 @@ class FeatureResolver:
             self._per_candidate.add(name)
         return list_of(type) if read.list_binding else type
 
-    def _stage(self, checked: CheckedGroup) -> Stage:
-        stage = checked.stage or ("impression" if checked.group.source.kind == "table" else "request")
-        is_per_candidate = bool(self._per_candidate.intersection(checked.group.bindings))
-        return "rank_win" if stage == "request" and is_per_candidate else stage
-
     def _list_binding(self, checked: CheckedGroup) -> str | None:
-        """Checks that the scene supplies the group's key, and gives the part of it that is a list."""
+        """Checks that the scene supplies the group's key. Returns the part of it that is a list, if any."""
         group, lists = checked.group, []
         subject = f"group {group.name!r} ({checked.key_place})"
         for column, (binding, wanted) in _key_types(group).items():
             if self._is_missing(binding):
                 advice = suggest(binding, self._columns.values)
-                cure = f"add it to the scene, or bind another name with `key: {{{column}: NAME}}`"
-                raise InputError(f"the scene cannot supply {binding!r}, the key of {subject}: {cure}{advice}")
+                fix = f"add it to the scene, or bind another name with `key: {{{column}: NAME}}`"
+                raise InputError(f"the scene cannot supply {binding!r}, the key of {subject}: {fix}{advice}")
             if (given := self._type(binding)) == list_of(wanted):
                 lists.append(binding)
             elif given != wanted:

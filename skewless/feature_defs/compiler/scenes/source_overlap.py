@@ -1,6 +1,6 @@
-"""Whether two sources may read the same raw rows, judged from their definitions alone.
+"""Decides, from their definitions alone, whether two sources may read the same raw rows.
 
-Each answer errs toward "they may": only what the definitions prove keeps two sources apart.
+When in doubt, the answer is that they may. Two sources count as separate only if the definitions prove it.
 """
 
 import operator
@@ -31,7 +31,7 @@ _COMPARE = {
 
 
 class _LiteralTest(NamedTuple):
-    """True if `compare(subject, literal)` holds for any of the literals."""
+    """A test that is true if `compare(subject, literal)` holds for any of the literals."""
 
     subject: Expr
     compare: Callable[[Any, Any], bool]
@@ -39,27 +39,29 @@ class _LiteralTest(NamedTuple):
 
 
 class RowFilter(NamedTuple):
-    """The rows of a source that is not a union, for which `where` holds as well as the source's own."""
+    """The rows of a source, not a union, that pass both its own filter and `where`."""
 
     leaf: Source
     where: Expr | None = None
 
     @property
     def conditions(self) -> dict[Expr, Expr]:
-        """Each condition as written, and the same over raw fields, so that two sources can be compared."""
+        """Maps each condition to the same one over raw fields, in which form two sources can be compared."""
         wheres = (where for where in (self.leaf.where, self.where) if where is not None)
         return {test: _over_raw_fields(self.leaf, test) for where in wheres for test in conjuncts(where)}
 
 
 def share_data(first: Location, second: Location) -> bool:
-    """Whether the two have one topic, or paths that may lead to one file."""
+    """Returns whether the two have the same topic, or paths that may lead to the same file."""
     if first.topic is not None and first.topic == second.topic:
         return True
-    return any(_may_meet(_steps(one), _steps(other)) for one in first.paths for other in second.paths)
+    return any(
+        _may_meet(_path_parts(one), _path_parts(other)) for one in first.paths for other in second.paths
+    )
 
 
 def exclude_each_other(first: RowFilter, second: RowFilter) -> bool:
-    """Whether no row can pass both filters, as with `kind == "show"` and `kind in ["click", "buy"]`."""
+    """Returns whether no row can pass both filters, as with `kind == "show"` and `kind == "click"`."""
     by_subject: dict[Expr, list[Expr]] = defaultdict(list)
     for condition in (*first.conditions.values(), *second.conditions.values()):
         if len(subjects := {comparison.subject for comparison in _comparisons(condition)}) == 1:
@@ -70,14 +72,14 @@ def exclude_each_other(first: RowFilter, second: RowFilter) -> bool:
     )
 
 
-def _steps(path: str) -> list[str]:
-    """The path's folders and name, with links followed."""
+def _path_parts(path: str) -> list[str]:
+    """Splits a path into its folders and its name, after following links."""
     path = unquote(path.removeprefix("file://")) if path.startswith("file://") else path
     return (path if "://" in path else os.path.realpath(path)).rstrip("/").split("/")
 
 
 def _may_meet(first: Sequence[str], second: Sequence[str]) -> bool:
-    """A path that ends early is a folder, and holds whatever the other goes on to name."""
+    """Returns whether two paths may name one file. A shorter path is a folder that may hold the longer."""
     for one, other in zip(first, second, strict=False):
         if "**" in (one, other):
             return _may_end_alike(first[-1], second[-1])
@@ -87,12 +89,12 @@ def _may_meet(first: Sequence[str], second: Sequence[str]) -> bool:
 
 
 def _may_end_alike(one: str, other: str) -> bool:
-    """Below `**`, only file names can tell two paths apart. A name with no dot may be a folder's."""
+    """Compares the last parts of paths that have `**`. A name with no dot may be a folder, so it matches."""
     return "." not in one or "." not in other or _may_match(one, other)
 
 
 def _may_match(one: str, other: str) -> bool:
-    """Whether one name may fit both. Two patterns are told apart by how they start and end."""
+    """Returns whether some name may fit both. Two patterns are compared only by their starts and ends."""
     if not (_WILDCARD.search(one) and _WILDCARD.search(other)):
         return fnmatchcase(one, other) or fnmatchcase(other, one)
     (start, *_, end), (other_start, *_, other_end) = _WILDCARD.split(one), _WILDCARD.split(other)
@@ -101,7 +103,10 @@ def _may_match(one: str, other: str) -> bool:
 
 
 def _over_raw_fields(leaf: Source, expr: Expr) -> Expr:
-    """A computed column is named by its fingerprint, which two sources share only if they define it alike."""
+    """Rewrites an expression to refer to raw fields.
+
+    A computed column is replaced by its fingerprint, which two sources share only if they define it alike.
+    """
     if isinstance(expr, Call):
         return Call(expr.operator, tuple(_over_raw_fields(leaf, arg) for arg in expr.args), expr.type)
     if not isinstance(expr, Ref):
@@ -112,7 +117,7 @@ def _over_raw_fields(leaf: Source, expr: Expr) -> Expr:
 
 
 def _comparisons(test: Expr) -> list[_LiteralTest]:
-    """The parts of a test. One that is not a comparison with literals counts as `part == True`."""
+    """Splits a test into comparisons. A part that does not compare with literals counts as `part == True`."""
     match test:
         case Call("and" | "or" | "not", args):
             return [comparison for arg in args for comparison in _comparisons(arg)]
@@ -126,7 +131,7 @@ def _comparisons(test: Expr) -> list[_LiteralTest]:
 
 
 def _values_to_try(tests: Sequence[Expr]) -> set[object]:
-    """A value from each range that the tests can tell apart."""
+    """Returns one value from each range that the tests can tell apart."""
     named = {value for test in tests for comparison in _comparisons(test) for value in comparison.literals}
     numbers = sorted({Fraction(value) for value in named if isinstance(value, int | float)})
     if not numbers:
@@ -135,7 +140,7 @@ def _values_to_try(tests: Sequence[Expr]) -> set[object]:
 
 
 def _holds(test: Expr, value: object) -> bool:
-    """The result of a test that has one subject, when that subject has this value."""
+    """Evaluates a test that has a single subject, given that subject's value."""
     match test:
         case Call("and", args):
             return all(_holds(arg, value) for arg in args)

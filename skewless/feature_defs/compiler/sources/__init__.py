@@ -1,4 +1,8 @@
-"""Compiles sources."""
+"""Compiles sources.
+
+`definitions` checks each source and union, using `columns` for its columns and expressions. `locations`
+resolves the paths and topics, which are not fingerprinted.
+"""
 
 from skewless.feature_defs.compiler.sources.definitions import CheckedSource, compile_sources
 from skewless.feature_defs.compiler.sources.locations import locate_models, locate_sources

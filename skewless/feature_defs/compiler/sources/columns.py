@@ -11,15 +11,21 @@ from skewless.feature_defs.expressions import (
     parse,
     renamed,
 )
-from skewless.feature_defs.parsing import AlreadyReported, Mistakes, Namespace, in_dependency_order
-from skewless.feature_defs.parsing.schema import TIME_SETTINGS, ConfigEntry
+from skewless.feature_defs.parsing import (
+    AlreadyReported,
+    ConfigEntry,
+    Mistakes,
+    Namespace,
+    in_dependency_order,
+)
+from skewless.feature_defs.parsing.schema import TIME_SETTINGS
 from skewless.pipelines.columns import BOOL, FLOAT64, INT64, STRING, TIMESTAMP, DataType
 from skewless.pipelines.intake import INDEX
 from skewless.pipelines.specs import Expr, Field, Ref, SourceColumn, TimeColumn
 
 
 def whole_name(name: str, type: DataType, expected: DataType | None) -> Ref:
-    """A column such as `dwell time`, whose name can be an expression only by standing alone."""
+    """Refers to a column such as `dwell time`, whose name is valid only as a whole expression."""
     if expected not in (None, type):
         raise InputError(f"{name!r} is {type}, not {expected}")
     return Ref(name, type)
@@ -32,7 +38,11 @@ def time_column(name: str, settings: ConfigEntry) -> TimeColumn:
 
 
 class RowScope:
-    """The names that a source's own expressions can use: its columns, and any other field of the raw row."""
+    """Compiles a source's columns, and types the expressions that run on its raw rows.
+
+    Those expressions can use the declared `columns`, and any other field of the raw row. The raw fields that
+    they use are collected in `fields`.
+    """
 
     def __init__(self, name: str, entry: ConfigEntry, mistakes: Mistakes) -> None:
         self._entry = entry
@@ -59,7 +69,7 @@ class RowScope:
         return self._typed(parse(text), expected, expected)
 
     def _row_type(self, name: str, type: DataType | None) -> DataType | None:
-        """A list that is exploded may be declared as it is in the file. Each row holds one element of it."""
+        """Returns a column's type in a row. An exploded column may be declared as the whole list."""
         return type.element if type and type.kind == "list" and name in self._entry.part("explode") else type
 
     def _compile(self, declared: ConfigEntry, mistakes: Mistakes) -> dict[str, SourceColumn]:
@@ -75,7 +85,7 @@ class RowScope:
         def needs(name: str) -> list[str]:
             return [other for other in computed[name].names if other in computed and other != name]
 
-        # Name order, so that the order of the file never decides what a raw field is called.
+        # Sorted, so that the order of the YAML never decides a raw field's name, which is fingerprinted.
         for name in in_dependency_order(sorted(computed), needs, declared.place_of, mistakes):
             with mistakes.at(declared[name].place_of("expr")):
                 columns[name] = self._computed_column(name, declared[name], computed[name])
@@ -107,7 +117,7 @@ class RowScope:
         return SourceColumn(type, expr=expr, time=time)
 
     def _time_settings(self, name: str, path: str, column: ConfigEntry) -> TimeColumn | None:
-        """A timestamp column's own settings, or else those of the `time` or `arrival` that names it."""
+        """Returns a timestamp column's settings, or else those of the `time` or `arrival` that names it."""
         type, has_settings = self.types[name], any(key in column for key in TIME_SETTINGS)
         if TIMESTAMP not in (type, *type.children):
             if has_settings:
@@ -120,7 +130,11 @@ class RowScope:
     def _typed(
         self, syntax: Syntax, expected: DataType | None, likely: DataType, computing: str | None = None
     ) -> Expr:
-        """`likely` is the result that raw fields are typed to give. The name `computing` is a raw field."""
+        """Types an expression, and records the raw fields that it uses.
+
+        Raw fields get the types that would make the result `likely`. Within the column that is being
+        computed, its own name, `computing`, means the raw field.
+        """
         if self.types.unread_prefixes:
             raise AlreadyReported
         known = {name: self.types[name] for name in syntax.names if name in self.types and name != computing}
@@ -135,7 +149,10 @@ class RowScope:
         return renamed(expr, {field.path: self._name_of(field) for field in fields})
 
     def _name_of(self, field: Field) -> str:
-        """The name of a raw field: its path, unless a column or a reading of another type has that."""
+        """Records a raw field, and returns the name that expressions will use for it.
+
+        That is its path, with its type added if a column or another reading of the field has that name.
+        """
         path = field.path
         declared_later = (INDEX, *self._entry.part("id"))
         is_taken = path in self.types or path in declared_later or self.fields.get(path, field) != field
@@ -145,6 +162,7 @@ class RowScope:
 
 
 def _written_as(time: TimeColumn) -> DataType:
+    """Returns the type in which a time with these settings is probably written."""
     if time.unit:
         return FLOAT64 if time.unit == "s" else INT64
     return STRING if time.format or time.zone != "UTC" else TIMESTAMP

@@ -1,12 +1,11 @@
-"""Compiles sources: how raw rows become typed and timed ones."""
+"""Compiles sources, which say how raw rows become typed rows with times."""
 
 from dataclasses import dataclass, replace
 
 from skewless.errors import InputError
 from skewless.feature_defs.compiler.sources.columns import RowScope, time_column, whole_name
 from skewless.feature_defs.expressions import check_types, parse
-from skewless.feature_defs.parsing import Declarations, Mistakes, Namespace, in_dependency_order
-from skewless.feature_defs.parsing.schema import ConfigEntry
+from skewless.feature_defs.parsing import ConfigEntry, Declarations, Mistakes, Namespace, in_dependency_order
 from skewless.pipelines.columns import BOOL, FLOAT64, INT64, KEY_TYPES, STRING, TIMESTAMP, DataType
 from skewless.pipelines.intake import INDEX
 from skewless.pipelines.specs import DAY_MS, Expr, Source, SourceColumn, TimeColumn
@@ -14,7 +13,10 @@ from skewless.pipelines.specs import DAY_MS, Expr, Source, SourceColumn, TimeCol
 
 @dataclass(frozen=True)
 class CheckedSource:
-    """`columns` also knows those that have a mistake, so that their users are checked for the rest."""
+    """A compiled source, with a namespace of its columns.
+
+    The namespace includes the columns that have a mistake, so that using one is not reported as well.
+    """
 
     source: Source
     columns: Namespace[DataType]
@@ -22,7 +24,7 @@ class CheckedSource:
     def typed(
         self, entry: ConfigEntry, key: str, mistakes: Mistakes, expected: DataType | None = None
     ) -> Expr | None:
-        """The expression under `key`, over this source's columns. None if absent or mistaken."""
+        """Types the expression under `key` over these columns. Returns None if it is absent or invalid."""
         with mistakes.at(entry.place_of(key)):
             text, place = entry[key], entry.place_of(key)
             if text in self.columns and not text.isidentifier():
@@ -35,6 +37,7 @@ class CheckedSource:
 
 
 def compile_sources(declarations: Declarations, mistakes: Mistakes) -> Namespace[CheckedSource]:
+    """Compiles every source, with each union after its members."""
     declared = declarations.sources
     sources: Namespace[CheckedSource] = declarations.namespace("sources", "source")
 
@@ -77,10 +80,11 @@ def _leaf(name: str, entry: ConfigEntry, mistakes: Mistakes) -> CheckedSource:
 
 
 def _check_keys_fit(entry: ConfigEntry, mistakes: Mistakes) -> None:
+    """Reports keys that make no sense for this kind of source, or with its other keys."""
     is_events, is_table = entry.get("kind") == "events", entry.get("kind") == "table"
     if is_events and "time" not in entry:
         mistakes.add(entry.place, "a source of events needs `time`")
-    misfits = (
+    conflicts = (
         ("arrival", is_table and "time" not in entry, "a table with no `time` has always been there"),
         ("delay", is_table and "time" not in entry, "a table with no `time` has always been there"),
         ("delay", "arrival" in entry, "give `arrival` or `delay`, not both"),
@@ -88,12 +92,13 @@ def _check_keys_fit(entry: ConfigEntry, mistakes: Mistakes) -> None:
         ("dedupe_for", is_table, "a table's rows are never deduplicated"),
         ("dedupe_for", is_events and "id" not in entry, "events are deduplicated by `id`, and there is none"),
     )
-    for key, is_misfit, cause in misfits:
-        if key in entry and is_misfit:
+    for key, is_conflict, cause in conflicts:
+        if key in entry and is_conflict:
             mistakes.add(entry.place_of(key), cause)
 
 
 def _identity(entry: ConfigEntry, scope: RowScope, mistakes: Mistakes) -> tuple[str, ...]:
+    """Returns the columns that identify a row. With `explode`, they include the position in the list."""
     names = list(entry.part("id"))
     if names and entry.part("explode") and INDEX not in names:
         names.append(INDEX)
@@ -120,7 +125,7 @@ def _time(entry: ConfigEntry, key: str, scope: RowScope, mistakes: Mistakes) -> 
         elif type not in (STRING, TIMESTAMP):
             raise InputError(f"{name!r} is {type}, which cannot be a time")
         return time
-    return TimeColumn("")  # Keeps the source from passing for a timeless one in later checks.
+    return TimeColumn("")  # A placeholder, so that later checks do not take the source for a timeless one.
 
 
 def _union(
@@ -154,6 +159,7 @@ def _check_members(leaves: tuple[Source, ...], kind: str | None) -> None:
 
 
 def _shared_columns(name: str, members: list[CheckedSource]) -> Namespace[DataType]:
+    """Returns the columns that all members have with the same type, and a hint for each of the others."""
     columns: Namespace[DataType] = Namespace("column", within=f"source {name!r}")
     if any(member.columns.unread_prefixes for member in members):
         return replace(columns, unread_prefixes=("",))

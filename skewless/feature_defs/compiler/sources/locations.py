@@ -1,10 +1,10 @@
-"""Where each source's rows are, in files and on a topic, and where each scene's model is."""
+"""Resolves where each source's rows are, in files and on a topic, and where each scene's model is."""
 
 import os
 import re
 
-from skewless.feature_defs.parsing import Declarations
-from skewless.feature_defs.parsing.schema import FILE_SETTINGS, ConfigEntry
+from skewless.feature_defs.parsing import ConfigEntry, Declarations
+from skewless.feature_defs.parsing.schema import FILE_SETTINGS
 from skewless.feature_defs.plan import Location
 
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
@@ -31,5 +31,6 @@ def _location(entry: ConfigEntry) -> Location:
 
 
 def _absolute(path: str, entry: ConfigEntry) -> str:
+    """Resolves a path against the folder of the YAML file that it was written in. URIs stay as they are."""
     folder = os.path.dirname(os.path.abspath(entry.place.file))
     return path if _URI.match(path) else os.path.normpath(os.path.join(folder, os.path.expanduser(path)))

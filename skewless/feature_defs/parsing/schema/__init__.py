@@ -1,4 +1,8 @@
-"""The schema of the definitions: every key, and the kind of value that it takes."""
+"""The schema of the definitions: every key, and the kind of value that it takes.
+
+`keys` lists them, with those for `check` and `monitor` in `tolerances`. It is built from the containers in
+`value_kinds` and the values in `scalars`. `editor_schema` translates it to JSON Schema.
+"""
 
 from skewless.feature_defs.parsing.schema.editor_schema import json_schema
 from skewless.feature_defs.parsing.schema.keys import (
@@ -10,7 +14,7 @@ from skewless.feature_defs.parsing.schema.keys import (
 )
 from skewless.feature_defs.parsing.schema.scalars import NAME, SHARE, TEXT, TYPE, number
 from skewless.feature_defs.parsing.schema.tolerances import ANY_CAUSE, CAUSES, Cause, Standards, tolerances_of
-from skewless.feature_defs.parsing.schema.value_kinds import ConfigEntry, MapOf, MappingList, Record
+from skewless.feature_defs.parsing.schema.value_kinds import MapOf, MappingList, Record
 
 __all__ = [
     "AGGREGATE_OPTIONS",
@@ -25,7 +29,6 @@ __all__ = [
     "TIME_SETTINGS",
     "TYPE",
     "Cause",
-    "ConfigEntry",
     "MapOf",
     "MappingList",
     "Record",

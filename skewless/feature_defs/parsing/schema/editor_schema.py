@@ -1,4 +1,4 @@
-"""The config's JSON Schema, for editors. It is made from the shapes that `validate` reads by."""
+"""Generates the JSON Schema that editors use, from the same schema that `skewless validate` uses."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ _SCALAR = {"type": ["string", "number", "boolean"]}
 
 
 def json_schema() -> Schema:
-    """It checks keys and the form of values. Names, types and expressions are for `skewless validate`."""
+    """Returns a schema that checks keys and the form of values, but not names, types or expressions."""
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Skewless definitions",
@@ -29,28 +29,28 @@ def json_schema() -> Schema:
     }
 
 
-def _schema(shape: ValueKind) -> Schema:
-    match shape:
+def _schema(kind: ValueKind) -> Schema:
+    match kind:
         case Value():
-            return {"description": _sentence(shape.what), **(shape.schema or _SCALAR)}
+            return {"description": _sentence(kind.what), **(kind.schema or _SCALAR)}
         case ListOf():
-            item, least = _schema(shape.item), {} if shape.may_be_empty else {"minItems": 1}
+            item, least = _schema(kind.item), {} if kind.may_be_empty else {"minItems": 1}
             return _by_type("array", {"items": item, **least}, item)
         case MapOf():
-            return {"type": "object", "additionalProperties": _schema(shape.value)}
+            return {"type": "object", "additionalProperties": _schema(kind.value)}
         case Pairs():
-            return _by_type("object", _schema(MapOf(shape.name, shape.value)), _schema(ListOf(shape.name)))
+            return _by_type("object", _schema(MapOf(kind.name, kind.value)), _schema(ListOf(kind.name)))
         case OneOrMany():
-            return {"anyOf": [_schema(shape.one), _schema(shape.many)]}
+            return {"anyOf": [_schema(kind.one), _schema(kind.many)]}
         case OneOf():
-            return {"anyOf": list(map(_schema, shape.records))}
+            return {"anyOf": list(map(_schema, kind.records))}
         case Record():
-            return _record(shape)
+            return _record(kind)
     return {}
 
 
 def _record(record: Record) -> Schema:
-    keys = {key: _schema(shape) for key, shape in record.keys.items()}
+    keys = {key: _schema(kind) for key, kind in record.keys.items()}
     properties = {key: one if key in record.required else _or_null(one) for key, one in keys.items()}
     whole = {
         "description": _sentence(record.what),
@@ -63,12 +63,12 @@ def _record(record: Record) -> Schema:
 
 
 def _by_type(type: str, of_type: Schema, otherwise: Schema) -> Schema:
-    """Unlike `anyOf`, this lets an editor point at the very key that is wrong."""
+    """Chooses a schema by the value's type. Unlike `anyOf`, this lets an editor point at the wrong key."""
     return {"if": {"type": type}, "then": of_type, "else": otherwise}
 
 
 def _or_null(schema: Schema) -> Schema:
-    """A key set to null counts as left out."""
+    """Allows null as well, since a key that is set to null counts as left out."""
     if "type" in schema:
         types = schema["type"] if isinstance(schema["type"], list) else [schema["type"]]
         return {**schema, "type": [*types, "null"]}

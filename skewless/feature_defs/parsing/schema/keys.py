@@ -1,4 +1,7 @@
-"""Every key of the config, in one place. Reading, unknown-key checks and the manual's test all follow it."""
+"""Lists every key of the definitions. `FILE`, at the end, describes a whole file.
+
+The parser, the check for unknown keys, the editors' JSON Schema and a test of the manual all follow this.
+"""
 
 from typing import get_args
 
@@ -55,13 +58,13 @@ FILE_SETTINGS: dict[str, ValueKind] = {
     "max_bad_rows": SHARE,
     "silence": choice("meaning of silence", ("suspect", "normal")),
 }
-_OPTION_SHAPES: dict[str, ValueKind] = {
+_OPTION_KINDS: dict[str, ValueKind] = {
     "count": scalars.COUNT,
     "duration": LENGTH,
     "shares": ListOf(SHARE, may_be_empty=False),
 }
 AGGREGATE_OPTIONS = {
-    name: _OPTION_SHAPES[option.kind]
+    name: _OPTION_KINDS[option.kind]
     for aggregate in AGGREGATES.values()
     for name, option in aggregate.options.items()
 }

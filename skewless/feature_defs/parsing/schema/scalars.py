@@ -1,4 +1,4 @@
-"""The scalar values of the config: names, numbers, types, zones and so on."""
+"""Parses the scalar values of the definitions: names, numbers, types, time zones and so on."""
 
 import re
 import zoneinfo
@@ -28,6 +28,8 @@ _TYPE = re.compile(r"list<(?P<element>\w+)>|map<(?P<key>\w+),(?P<value>\w+|list<
 
 
 def choice(what: str, choices: Collection[str]) -> Value:
+    """Returns a kind of value that must be one of `choices`."""
+
     def parse(text: str) -> str:
         if text not in choices:
             raise InputError(f"unknown {what} {text!r}{suggest(text, choices)}")
@@ -75,7 +77,7 @@ def _flag(text: str) -> bool:
 
 
 def _notice(text: str) -> str | None:
-    """None for no, and empty for a bare yes."""
+    """Parses `deprecated`: None for false, empty text for true, or else the advice that was written."""
     return {True: "", False: None, None: text}[_FLAGS.get(text.lower())]
 
 
@@ -164,7 +166,7 @@ def _duration_or(*words: str) -> dict[str, object]:
 
 
 def _numeric(type: str, **bounds: int) -> dict[str, object]:
-    """Some YAML readers take `1e-3` for text, and a number may be quoted."""
+    """Returns the JSON Schema of a number. It allows text too, as some YAML readers take `1e-3` for text."""
     return {"anyOf": [{"type": type, **bounds}, {"type": "string", "pattern": f"^({_NUMBER.pattern})$"}]}
 
 

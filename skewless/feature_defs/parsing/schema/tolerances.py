@@ -1,4 +1,4 @@
-"""What `check` and `monitor` hold a feature, source or scene to. No part of any fingerprint."""
+"""The keys that set the tolerances and expectations of `check` and `monitor`. None is fingerprinted."""
 
 import json
 from collections.abc import Mapping
@@ -6,16 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from skewless.errors import InputError
+from skewless.feature_defs.parsing.config_entry import ConfigEntry
 from skewless.feature_defs.parsing.schema import scalars
-from skewless.feature_defs.parsing.schema.value_kinds import (
-    ConfigEntry,
-    ListOf,
-    MapOf,
-    Nested,
-    Record,
-    Value,
-    ValueKind,
-)
+from skewless.feature_defs.parsing.schema.value_kinds import ListOf, MapOf, Nested, Record, Value, ValueKind
 
 Cause = Literal[
     "late_data",
@@ -29,13 +22,20 @@ Cause = Literal[
     "rounding",
     "unexplained",
 ]
+"""A reason that `check` can give for a mismatch between a served and a recomputed value."""
 CAUSES: tuple[Cause, ...] = get_args(Cause)
 ANY_CAUSE = "any"
 
 
 @dataclass(frozen=True)
 class Standards:
-    """The keys `tolerance`, `allow` and `expect`, each as the config has it."""
+    """The tolerances and expectations of one feature, source or scene. Saved plans hold this class's name.
+
+    Attributes:
+        tolerance: How far apart two numbers may be and still match, `absolute` and `relative`.
+        allow: The share of mismatches that is allowed, by cause.
+        expect: What the monitor expects of the data.
+    """
 
     tolerance: Mapping[str, float] = field(default_factory=dict)
     allow: Mapping[str, float] = field(default_factory=dict)
@@ -43,7 +43,7 @@ class Standards:
 
 
 def tolerances_of(entry: ConfigEntry, parent: Standards) -> Standards:
-    """Each setting carries over from `parent`, unless the entry has its own."""
+    """Returns the entry's tolerances and expectations. Any setting that it lacks comes from `parent`."""
     return Standards(
         **{key: {**inherited, **_plain(entry.part(key))} for key, inherited in vars(parent).items()}
     )
@@ -85,7 +85,7 @@ def _expectation(text: str) -> str:
 
 
 def _arguments(arguments: Any) -> str:
-    """As JSON with every scalar still text: the column's type decides what `007` means."""
+    """Returns the arguments as JSON. Scalars stay text, since the column's type decides what `007` is."""
     if not isinstance(arguments, dict | None):
         raise InputError("expected the expectation's arguments, as a mapping of `name: value`")
     return json.dumps(arguments or {})

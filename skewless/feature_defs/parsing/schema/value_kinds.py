@@ -1,68 +1,27 @@
-"""The kinds of value that a config key can take, and how each is read from YAML nodes.
+"""The kinds of value that a key can take. Each has a `read` method that checks and converts a YAML node.
 
-`schema` puts them together into the description of the whole config.
+`keys` combines them into the schema of a whole file.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
 from skewless.errors import InputError, suggest
-from skewless.feature_defs.parsing.mistakes import AlreadyReported, ConfigPlace, Mistakes
+from skewless.feature_defs.parsing.config_entry import ConfigEntry
+from skewless.feature_defs.parsing.mistakes import ConfigPlace, Mistakes
 from skewless.feature_defs.parsing.yaml_nodes import ListNode, MapNode, Node, TextNode, as_written, is_null
-
-
-@dataclass
-class ConfigEntry:
-    """A mapping or a list once it is read: values by key, or by their own text, each with its place.
-
-    A key whose value has a mistake has a place and no value.
-    """
-
-    place: ConfigPlace
-    places: dict[str, ConfigPlace] = field(default_factory=dict)
-    values: dict[str, Any] = field(default_factory=dict)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.places)
-
-    def __len__(self) -> int:
-        return len(self.places)
-
-    def __contains__(self, key: str) -> bool:
-        return key in self.places
-
-    def __getitem__(self, key: str) -> Any:
-        """A value without which the check cannot go on."""
-        if key not in self.values:
-            raise AlreadyReported
-        return self.values[key]
-
-    def get(self, key: str, default: Any = None) -> Any:
-        return self.values.get(key, default)
-
-    def part(self, key: str) -> ConfigEntry:
-        """The mapping or list under `key`; empty if there is none to read."""
-        return self.values[key] if key in self.values else ConfigEntry(self.place_of(key))
-
-    def is_broken(self, key: str) -> bool:
-        return key in self.places and key not in self.values
-
-    def place_of(self, key: str) -> ConfigPlace:
-        return self.places.get(key, self.place)
-
-    def read(self, key: str, shape: ValueKind, node: Node, place: ConfigPlace, mistakes: Mistakes) -> None:
-        self.places[key] = place
-        with mistakes.at(place):
-            self.values[key] = shape.read(node, place, mistakes)
 
 
 @dataclass(frozen=True)
 class Value:
-    """One scalar. `parse` raises InputError. `schema` is as much of that check as JSON Schema can say."""
+    """A scalar. `what` describes it in messages, and `parse` converts its text or raises `InputError`.
+
+    `schema` is as much of that check as JSON Schema can express.
+    """
 
     what: str
     parse: Callable[[str], object] = str
@@ -76,7 +35,7 @@ class Value:
 
 @dataclass(frozen=True)
 class ListOf:
-    """Scalars, none of them twice. One alone needs no brackets."""
+    """A list of scalars with no repeats. A single item needs no brackets."""
 
     item: Value
     may_be_empty: bool = True
@@ -94,13 +53,13 @@ class ListOf:
                 raise _unexpected(f"{self.item.what} in the list", item)
             if item.text in entry:
                 mistakes.add(item_place, f"{item.text!r} is listed twice")
-            entry.read(item.text, self.item, item, item_place, mistakes)
+            _read_into(entry, item.text, self.item, item, item_place, mistakes)
         return entry
 
 
 @dataclass(frozen=True)
 class MapOf:
-    """Names that the user chooses, each with a value of one shape."""
+    """A mapping from names that the user chooses to values of one kind."""
 
     name: Value
     value: ValueKind
@@ -115,13 +74,16 @@ class MapOf:
                 self.name.read(TextNode(line, name), child, mistakes)
             entry.places[name] = child
             if value is not None:
-                entry.read(name, self.value, value, child, mistakes)
+                _read_into(entry, name, self.value, value, child, mistakes)
         return entry
 
 
 @dataclass(frozen=True)
 class Record:
-    """Fixed keys; one set to null counts as left out. A lone scalar stands for the key `short`."""
+    """A mapping with fixed keys. A key that is set to null counts as left out.
+
+    If `short` is set, a lone scalar is short for `{short: scalar}`.
+    """
 
     what: str
     keys: Mapping[str, ValueKind]
@@ -131,7 +93,7 @@ class Record:
     def read(self, node: Node, place: ConfigPlace, mistakes: Mistakes) -> ConfigEntry:
         entry = ConfigEntry(place)
         if self.short and isinstance(node, TextNode):
-            entry.read(self.short, self.keys[self.short], node, place, mistakes)
+            _read_into(entry, self.short, self.keys[self.short], node, place, mistakes)
             return entry
         if not isinstance(node, MapNode):
             raise _unexpected(f"{self.what}, as a mapping of `key: value`", node)
@@ -140,7 +102,7 @@ class Record:
             if key is not None and value is None:
                 entry.places[key] = place.child(key, line)
             elif key is not None and value is not None and not is_null(value):
-                entry.read(key, self.keys[key], value, place.child(written, line), mistakes)
+                _read_into(entry, key, self.keys[key], value, place.child(written, line), mistakes)
         for key in self.required:
             if key not in entry:
                 mistakes.add(place, f"{self.what} needs `{key}`")
@@ -150,14 +112,17 @@ class Record:
     def _meant(
         self, written: str, node: MapNode, line: int, place: ConfigPlace, mistakes: Mistakes
     ) -> str | None:
-        """Reports an unknown key. Its value is then read under the nearest one, which so is not missed."""
+        """Reports an unknown key, and returns the known key that was probably meant, if any.
+
+        The value is then read under that key, which avoids a second error that says it is missing.
+        """
         free = [key for key in self.keys if key not in node.pairs]
         at, unknown = ConfigPlace(place.file, line, place.keys), f"unknown key {written!r} in {self.what}"
-        homes = [
-            key for key, shape in self.keys.items() if isinstance(shape, Record) and written in shape.keys
+        parents = [
+            key for key, kind in self.keys.items() if isinstance(kind, Record) and written in kind.keys
         ]
-        if homes and f"{written}s" not in free:  # `column` in a source is more likely `columns`.
-            mistakes.add(at, f"{unknown}; it goes inside `{homes[0]}: {{...}}`")
+        if parents and f"{written}s" not in free:  # `column` in a source is more likely `columns`.
+            mistakes.add(at, f"{unknown}; it goes inside `{parents[0]}: {{...}}`")
             return None
         mistakes.add(at, f"{unknown}{suggest(written, free)}")
         return next(iter(get_close_matches(written.lower(), free, n=1)), None)
@@ -165,7 +130,7 @@ class Record:
 
 @dataclass(frozen=True)
 class OneOf:
-    """The first record whose first required key is there; failing that, the one that fits best."""
+    """One of several records: the first whose first required key is present, or else the closest fit."""
 
     records: tuple[Record, ...]
 
@@ -181,7 +146,7 @@ class OneOf:
 
 @dataclass(frozen=True)
 class Pairs:
-    """`{name: value}`, in name order, or a list, in which `name` is short for `name: name`."""
+    """A mapping of `name: value`, which is sorted by name, or a list in which `name` means `name: name`."""
 
     name: Value
     value: Value
@@ -195,7 +160,7 @@ class Pairs:
 
 @dataclass(frozen=True)
 class OneOrMany:
-    """A scalar, or else several of them."""
+    """Either one scalar or several named ones."""
 
     one: Value
     many: Pairs
@@ -206,7 +171,7 @@ class OneOrMany:
 
 @dataclass(frozen=True)
 class MappingList:
-    """A list of mappings, left as nodes for a reader that knows their columns."""
+    """A list of mappings. They are left as nodes, for a caller that knows their columns."""
 
     def read(self, node: Node, place: ConfigPlace, mistakes: Mistakes) -> list[MapNode]:
         if not isinstance(node, ListNode):
@@ -219,7 +184,7 @@ class MappingList:
 
 @dataclass(frozen=True)
 class Nested:
-    """Lists and mappings of any form. `parse` gets scalars as text or None, and raises InputError."""
+    """Lists and mappings of any form. `parse` gets scalars as text or None, and may raise `InputError`."""
 
     parse: Callable[[Any], object]
 
@@ -228,6 +193,15 @@ class Nested:
 
 
 ValueKind = Value | ListOf | MapOf | Record | OneOf | Pairs | OneOrMany | MappingList | Nested
+
+
+def _read_into(
+    entry: ConfigEntry, key: str, kind: ValueKind, node: Node, place: ConfigPlace, mistakes: Mistakes
+) -> None:
+    """Reads a node into `entry[key]`. If the node has a mistake, the key gets only its place."""
+    entry.places[key] = place
+    with mistakes.at(place):
+        entry.values[key] = kind.read(node, place, mistakes)
 
 
 def _unexpected(what: str, node: Node) -> InputError:
@@ -239,9 +213,10 @@ def _unexpected(what: str, node: Node) -> InputError:
 
 
 def _rejoined(node: MapNode, place: ConfigPlace, mistakes: Mistakes) -> dict[str, tuple[int, Node | None]]:
-    """Undoes what YAML does to `{of: max(a, b)}`: it cuts at the comma, and takes `b)` for a key.
+    """Returns the node's pairs, after handling values that YAML split at a comma.
 
-    Only a type, `map<K, V>`, is sure to be whole again. An expression is reported and left as None.
+    YAML reads `{of: max(a, b)}` as the two keys `of` and `b)`. A split type such as `map<K, V>` is joined
+    again. A split expression cannot be rebuilt safely, so it is reported and its value is None.
     """
     pairs: dict[str, tuple[int, Node | None]] = {}
     open_key, text = None, ""

@@ -1,4 +1,9 @@
-"""The aggregates. Importing a module of them registers them."""
+"""The aggregates that definitions can name, such as `count` and `last_k`.
+
+`registry` declares an aggregate: the family of state that it keeps, from `families`, and a function that
+finishes a `window_view` of that state. The other modules hold the aggregates themselves, by theme, and
+importing one registers them.
+"""
 
 from skewless.pipelines.aggregation.aggregates import (  # noqa: F401
     decayed,

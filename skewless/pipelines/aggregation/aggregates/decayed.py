@@ -24,6 +24,8 @@ _HALF_LIFE = {"half_life": Option("duration")}
 
 @dataclass(frozen=True)
 class DecayedSums(Sums):
+    """Keeps a count and an exact sum of decayed weights, each weight taken at the end of its event's era."""
+
     half_life_ms: int
     is_count: bool
 
@@ -43,7 +45,7 @@ class DecayedSums(Sums):
         )
 
     def halvings(self, elapsed_ms: Ints) -> tuple[Ints, Floats]:
-        """The decay over that time, as whole halvings and a factor from 1 down to a half."""
+        """Returns the decay over `elapsed_ms`, as whole halvings and a factor from 1 down to a half."""
         whole, rest_ms = np.divmod(elapsed_ms, self.half_life_ms)
         return whole, _half_to_the(rest_ms / self.half_life_ms)
 
@@ -84,7 +86,7 @@ def _decayed(view: WindowView) -> Column:
     )
     halvings, fractions = family.halvings(into_era_ms)
     total = np.zeros(spans.queries)
-    # A query sees one even era and one odd.
+    # A query sees two eras, so one is even and the other odd.
     for parity in (0, 1):
         era = Spans(spans.seen_at, np.where(row_eras & 1 == parity, spans.gone_at, 0), spans.queries)
         shifts = np.where(eras & 1 == parity, _HALF_LIVES_IN_ERA, 0) - halvings
@@ -97,7 +99,7 @@ def _decayed(view: WindowView) -> Column:
 
 @kernel
 def _half_to_the(powers: Floats) -> Floats:
-    """For powers from 0 to 1. By a series, since the C library's `exp2` differs between machines."""
+    """Returns `0.5**power` for powers from 0 to 1. It sums a series, as `exp2` differs between platforms."""
     results = np.empty(len(powers), np.float64)
     for row in range(len(powers)):
         series = 1.0

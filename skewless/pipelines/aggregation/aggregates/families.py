@@ -1,8 +1,11 @@
-"""The kinds of state that aggregates keep.
+"""The families of state that aggregates keep. For example, `count`, `sum` and `mean` all keep `Sums`.
 
-A family turns events into rows of state, and merges rows that no window can tell apart into fewer. The
-invariant: an aggregate reads merged rows exactly as it reads the rows they came from. So backfill, which
-never merges, and the store, which always does, share every line that computes a value.
+A family turns each event into a row of state, and merges rows that no window can tell apart.
+
+Invariant: an aggregate gives the same result from merged rows as from the rows that they came from. So
+backfill, which never merges, and the store, which always does, share every line that computes a value.
+
+Stored states are fingerprinted with these class and field names, so they must not be renamed.
 """
 
 from abc import ABC, abstractmethod
@@ -16,40 +19,49 @@ from skewless.pipelines.columns import Column, exact, first_rows, group_codes, o
 from skewless.pipelines.jit import Bools, Ints
 
 StateColumns = tuple[Column, ...]
+"""The columns of some rows of state. Each family says what its columns are."""
 
 
 @dataclass(frozen=True)
 class Family(ABC):
-    """State of a greater `size` serves every aggregate that a lesser one does."""
+    """A kind of state that aggregates can share.
+
+    `size` says how much is kept, such as the `k` of `last_k`. State of a greater size also serves every
+    aggregate that needs a lesser one.
+    """
 
     size: int
 
     is_ordered: ClassVar[bool] = False
-    """Whether the order of events that have one time matters."""
+    """Whether the result depends on the order of events that have the same time."""
     is_stepped: ClassVar[bool] = True
-    """Whether rows merge only within a step. If not, all of a key's rows merge, whatever the window."""
+    """Whether only rows of the same step may merge. If not, all of a key's rows merge, whatever the window.
+    """
 
     @property
     def horizon(self) -> Extent:
-        """Events outside it are ignored, and rows never merge across its steps, whatever the window."""
+        """An extra window for every feature. Older events are ignored, and no merge crosses its steps."""
         return ()
 
     def state(self, values: StateColumns, time_ms: Ints) -> StateColumns:
-        """One row of state for each event."""
+        """Turns the events' values into one row of state for each event."""
         return values
 
     @abstractmethod
     def merge(self, state: StateColumns, sets: Spans) -> tuple[Ints, StateColumns | None]:
-        """The rows that stand for each of the sets, and their state if it is not what it was."""
+        """Merges the rows of each set, where a set is the rows that count for one query of `sets`.
+
+        Returns the rows to keep, and their new state, or None if they keep the state that they had.
+        """
 
     def needed(self, state: StateColumns, keys: Spans) -> Bools | None:
-        """Which merged rows to keep, if some can only ever be read as past the cap."""
+        """Returns a mask of the merged rows that are worth keeping under the cap, or None to keep all."""
         return None
 
 
 @dataclass(frozen=True)
 class Sums(Family):
-    """A count, then the exact sums of the values' powers from 1 to `size`."""
+    """Keeps a count, then the exact sums of the values' powers from 1 to `size`."""
 
     def state(self, values: StateColumns, time_ms: Ints) -> StateColumns:
         powers = [exact.from_column(values[0])] if self.size else []
@@ -64,7 +76,7 @@ class Sums(Family):
 
 @dataclass(frozen=True)
 class Tally(Family):
-    """A value and its count. `size` is the cap on distinct values."""
+    """Keeps each distinct value with its count. `size` is the cap on distinct values."""
 
     def state(self, values: StateColumns, time_ms: Ints) -> StateColumns:
         return values[0], ones(len(time_ms))
@@ -80,10 +92,11 @@ class Tally(Family):
 
 @dataclass(frozen=True)
 class Picking(Family):
-    """Keeps the events that it picks, as they are."""
+    """Keeps the `size` best events unchanged. Subclasses say which are best."""
 
     @abstractmethod
-    def pick(self, state: StateColumns, spans: Spans, k: int) -> Picks: ...
+    def pick(self, state: StateColumns, spans: Spans, k: int) -> Picks:
+        """Picks the best `k` rows for each query."""
 
     def merge(self, state: StateColumns, sets: Spans) -> tuple[Ints, StateColumns | None]:
         return self.pick(state, sets, self.size).rows, None
@@ -100,7 +113,7 @@ class Newest(Picking):
 
 @dataclass(frozen=True)
 class Distinct(Picking):
-    """The newest event of each value."""
+    """Keeps the newest event of each distinct value."""
 
     is_stepped = False
 
@@ -138,7 +151,10 @@ def ones(length: int) -> Column:
 
 
 def within_cap(values: Column, keys: Spans, cap: int) -> Bools | None:
-    """Drops the rows behind a key's newest `cap + 1` distinct values: a window that reaches them is null."""
+    """Returns a mask that drops the rows older than a key's newest `cap + 1` distinct values, or None.
+
+    A window that reaches those rows is over the cap, and so is null whatever they hold.
+    """
     if len(values) <= cap:
         return None
     oldest_needed = top_rows(keys.only_newest(*group_codes([values])), cap + 1, skip=cap).best

@@ -82,9 +82,12 @@ def _is_of_floats(spec: Aggregation) -> bool:
 
 
 def _central_moment(view: WindowView, order: int) -> Column:
-    """Exactly `count**order` times that moment: the binomial expansion of `(x - mean)**order`, by Horner."""
+    """Returns exactly `count**order` times the central moment of that order.
+
+    It expands `(x - mean)**order` by the binomial theorem, and evaluates that by Horner's rule.
+    """
     count, total = exact.from_column(Column.ints(view.count)), view.power_sum(1)
-    # The terms of powers 0 and 1 are alike, and start the sum together.
+    # The terms for powers 0 and 1 have the same form, so they start the sum together.
     weight, moment, scale = order - 1, total, count
     for power in range(2, order + 1):
         term = exact.product(scale, view.power_sum(power))
@@ -94,7 +97,8 @@ def _central_moment(view: WindowView, order: int) -> Column:
 
 
 def _standardized(moment: Column, second: Column, order: int) -> Column:
-    # Both are first brought near 1 by powers of two that cancel, so that no square of them overflows.
+    """Returns `moment / second**(order / 2)`."""
+    # Both are first scaled to about 1, by powers of two that cancel out, so that nothing overflows.
     halves = exact.magnitudes(second) // 2
     spread = exact.to_floats(second, shifts=-2 * halves)
     with np.errstate(all="ignore"):

@@ -1,4 +1,4 @@
-"""Declaring an aggregate. From the one declaration come its type check, its manual entry and its tests."""
+"""Declares aggregates. One declaration gives an aggregate its type check, its manual entry and its tests."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ MAX_K = 100_000
 
 @dataclass(frozen=True)
 class Option:
-    """A key of the aggregate's own. With no default it is required."""
+    """A key that an aggregate adds to a feature's definition, such as `k`. With no default it is required."""
 
     kind: Literal["count", "duration", "shares"]
     default: int | None = None
@@ -37,12 +37,22 @@ K = {"k": Option("count")}
 
 @dataclass(frozen=True)
 class Aggregate:
-    """`gives` is the result's type, or makes it from that of the values.
+    """The declaration of one aggregate.
 
-    `lists` says what becomes of a list-valued `of`: each element counts, the list is one value, or each
-    position is aggregated apart. One that `refuses_vectors` takes no list of floats, because it would pick
-    single floats where its name promises whole vectors. One that `ages` changes with the request's time even
-    when its events do not. `example` has the keys of a feature and its result over the manual's events.
+    Attributes:
+        finish: Computes the result for all queries at once.
+        keeps: Returns the family of state that a feature of this aggregate needs.
+        gives: The result's type, or a function that makes it from the type of the values.
+        example: The keys of a feature, and its result over the events in the manual.
+        takes: The types of value that it accepts.
+        requires_of: Whether a feature must name a value with `of`.
+        lists: What happens when `of` is a list. Either each element counts as a value, or the whole list is
+            one value, or each position is aggregated separately.
+        refuses_vectors: Whether a list of floats is an error, because the aggregate would pick single floats
+            where users expect whole vectors.
+        makes_sequences: Whether it can take several columns and return lists that line up.
+        caps_distinct: Whether the result is null when a window has more distinct values than the cap.
+        changes_with_time: Whether the result depends on the request's time even when the events are the same.
     """
 
     name: str
@@ -65,7 +75,10 @@ Finish = Callable[[WindowView, Aggregation], Column]
 
 
 def aggregate(**declared: Any) -> Callable[[Finish], Finish]:
-    """Registers the function, less any trailing underscore in its name, with the fields of `Aggregate`."""
+    """Registers a finishing function as an aggregate. The keywords are the fields of `Aggregate`.
+
+    The aggregate takes the function's name, without any trailing underscore.
+    """
 
     def register(finish: Finish) -> Finish:
         name = finish.__name__.rstrip("_")
@@ -96,7 +109,7 @@ def aggregation(
     options: Mapping[str, Any] | None = None,
     cap: int = DEFAULT_CAP,
 ) -> Aggregation:
-    """The checked and typed spec of one feature."""
+    """Type-checks one windowed feature and returns its spec. Raises `SignatureError` if it is invalid."""
     if function not in AGGREGATES:
         raise SignatureError(f"unknown aggregate {function!r}{suggest(function, AGGREGATES)}")
     declared = AGGREGATES[function]

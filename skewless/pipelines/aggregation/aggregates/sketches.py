@@ -29,7 +29,7 @@ _ALL_BINS = 2 ** (12 + _BIN_BITS)
 
 @dataclass(frozen=True)
 class LeastHashes(Picking):
-    """The k-minimum-values sketch, of 63-bit hashes."""
+    """Keeps the `size` least 63-bit hashes of the values: the k-minimum-values sketch."""
 
     def state(self, values: StateColumns, time_ms: Ints) -> StateColumns:
         return (Column.ints(hash_text(pack(values)) & np.iinfo(np.int64).max),)
@@ -40,7 +40,7 @@ class LeastHashes(Picking):
 
 @dataclass(frozen=True)
 class Bins(Tally):
-    """Counts values by their sign, exponent and first bits. A bin goes by its lesser bound in size."""
+    """Counts values in bins by sign, exponent and leading bits. A bin's value is its bound nearer to zero."""
 
     def state(self, values: StateColumns, time_ms: Ints) -> StateColumns:
         fractions, exponents = np.frexp(values[0].values.astype(np.float64))

@@ -1,4 +1,4 @@
-"""What an aggregate is given to finish."""
+"""The input of an aggregate's finishing function: rows of state, and the queries that each counts for."""
 
 from skewless.pipelines.aggregation.aggregates.families import Family, StateColumns
 from skewless.pipelines.aggregation.windows import Spans
@@ -8,7 +8,7 @@ from skewless.pipelines.resources import lazy
 
 
 class FamilyRows:
-    """A family's rows, and what holds of them in every window."""
+    """Holds a family's rows of state, and caches what is the same for every window over them."""
 
     def __init__(self, family: Family, state: StateColumns, time_ms: Ints) -> None:
         self.family = family
@@ -17,7 +17,7 @@ class FamilyRows:
 
     @lazy
     def are_single_events(self) -> bool:
-        """Of `Sums`."""
+        """Whether every row of a `Sums` state stands for just one event."""
         return bool(self.state[0].values.max(initial=1) == 1)
 
     @lazy
@@ -26,7 +26,10 @@ class FamilyRows:
 
 
 class WindowView:
-    """A family's rows as one window shows them to each query. Aggregates of one window share its sweeps."""
+    """Holds rows of state together with their spans in one window.
+
+    All aggregates over that window get the same view, so a sweep that several of them need runs once.
+    """
 
     def __init__(self, rows: FamilyRows, spans: Spans, query_time_ms: Ints) -> None:
         self.rows = rows
@@ -37,20 +40,21 @@ class WindowView:
 
     @lazy
     def count(self) -> Ints:
-        """The count that `Sums` holds."""
+        """The number of events that each query sees, for a `Sums` state."""
         return self.spans.counts if self.rows.are_single_events else self.spans.totals(self.state[0].values)
 
     def power_sum(self, power: int) -> Column:
-        """An exact sum that `Sums` holds."""
+        """Returns each query's exact sum of the values to that power, for a `Sums` state."""
         if power not in self._power_sums:
             self._power_sums[power] = self.spans.exact_totals(self.state[power])
         return self._power_sums[power]
 
     @lazy
     def float_sum(self) -> Floats:
+        """Each query's sum, rounded to a float, for a `Sums` state."""
         return exact.to_floats(self.power_sum(1))
 
     @lazy
     def distinct(self) -> Ints:
-        """How many values the state's first column has."""
+        """The number of distinct values that each query sees in the state's first column."""
         return self.spans.only_newest(*group_codes(self.state[:1])).counts

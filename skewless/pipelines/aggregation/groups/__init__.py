@@ -1,4 +1,9 @@
-"""Computes a group's features, from a source's rows or from each key's stored state."""
+"""Computes a feature group, from a source's rows offline or from each key's stored state online.
+
+`interface` says what a group's engine does. `events` and `tables` implement that, over `sorted_rows`, and
+`by_source_kind` chooses between them. `point_in_time` is the point-in-time join that backfill runs.
+`without_window` aggregates the events of a label.
+"""
 
 from skewless.pipelines.aggregation.groups.by_source_kind import group_engine
 from skewless.pipelines.aggregation.groups.interface import GroupValues

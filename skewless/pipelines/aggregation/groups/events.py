@@ -1,4 +1,4 @@
-"""Windowed aggregates of a source of events."""
+"""The engine for a group of windowed aggregates over a source of events."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
@@ -7,99 +7,103 @@ from typing import NamedTuple
 import numpy as np
 
 from skewless.pipelines.aggregation.aggregates import AGGREGATES, FamilyRows, StateColumns, WindowView
-from skewless.pipelines.aggregation.groups.interface import GroupValues, SortedRows
+from skewless.pipelines.aggregation.groups.interface import GroupValues
+from skewless.pipelines.aggregation.groups.sorted_rows import SortedRows
 from skewless.pipelines.aggregation.state import (
-    EVENT_LAG_MS,
-    HEAD_BYTES,
     Layers,
+    StateCodec,
     Summary,
     SummaryRows,
-    as_layers,
     compact,
     extent_of,
     summaries_of,
-    validated,
 )
 from skewless.pipelines.aggregation.windows import (
+    EVENT_LAG_MS,
     NEVER,
     Categories,
     Queries,
     Spans,
     Timeline,
     WindowEdges,
-    lifetimes_of,
 )
-from skewless.pipelines.columns import FLOAT64, NO_INTS, Column, Packer, append_to_rows
+from skewless.pipelines.columns import FLOAT64, NO_INTS, Column, append_to_rows
 from skewless.pipelines.execution import evaluate
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Aggregation, Group, SourceRows, names_in
 
 
 class _WantedFeatures(NamedTuple):
-    """The features that a summary is read for, by the number of their extent."""
+    """The features to compute from one summary, grouped by the number of their extent."""
 
     summary: Summary
     features: dict[int, dict[str, Aggregation]]
 
 
 class EventGroup:
-    """A key's state is `layers`, each with a list of entries for every summary."""
+    """Implements `GroupEngine` for events. A key's state holds a list of rows for each of the summaries."""
 
     def __init__(self, group: Group) -> None:
         self._group = group
         self._specs = {name: spec for name, spec in group.features.items() if isinstance(spec, Aggregation)}
         self._extents = list(dict.fromkeys(map(extent_of, self._specs.values())))
         self._summaries = summaries_of(group, group.features)
-        self._lifetimes = [lifetimes_of(summary.extents) for summary in self._summaries]
+        self._edges_of_summaries = [WindowEdges(summary.extents, EVENT_LAG_MS) for summary in self._summaries]
         self._wanted_of_rows = cache(lambda names: self._wanted(summaries_of(group, names), names))
         self._wanted_of_states = cache(partial(self._wanted, self._summaries))
-        self._reach = cache(lambda numbers: WindowEdges([self._extents[n] for n in numbers], EVENT_LAG_MS))
-        self._ageing = {name for name, spec in self._specs.items() if _ages(spec)}
+        self._edges = cache(lambda numbers: WindowEdges([self._extents[n] for n in numbers], EVENT_LAG_MS))
+        self._time_dependent = {name for name, spec in self._specs.items() if _changes_with_time(spec)}
 
     def check(self, rows: SourceRows) -> None:
-        """Events cannot contradict each other."""
+        """Accepts any rows, since events cannot contradict each other."""
 
     def read_rows(
-        self, arranged: SortedRows, queries: Queries, names: Sequence[str], earlier: Column | None = None
+        self, sorted_rows: SortedRows, queries: Queries, names: Sequence[str], earlier: Column | None = None
     ) -> GroupValues:
         if earlier is not None:
-            return self._read(self._wanted_of_states(tuple(names)), self._joined(earlier, arranged), queries)
+            return self._read(
+                self._wanted_of_states(tuple(names)), self._stored_and_new(earlier, sorted_rows), queries
+            )
         wanted = self._wanted_of_rows(tuple(names))
-        return self._read(wanted, self._entries(arranged, [summary for summary, _ in wanted]), queries)
+        return self._read(
+            wanted, self._summary_rows(sorted_rows, [summary for summary, _ in wanted]), queries
+        )
 
-    def merge(self, states: Column, arranged: SortedRows, now_ms: int) -> Column:
-        stay = Layers.of(states).have_room_for(arranged.timeline)
-        merged = self._packed(self._joined(states.null_unless(~stay), arranged), now_ms)
+    def merge(self, states: Column, sorted_rows: SortedRows, now_ms: int) -> Column:
+        keep_layers = Layers.of(states).have_room_for(sorted_rows.timeline)
+        merged = self._compacted_states(
+            self._stored_and_new(states.null_unless(~keep_layers), sorted_rows), now_ms
+        )
         return (
-            append_to_rows(states.null_unless(stay), np.arange(len(states)), merged) if stay.any() else merged
+            append_to_rows(states.null_unless(keep_layers), np.arange(len(states)), merged)
+            if keep_layers.any()
+            else merged
         )
 
     def combine(self, states: Column, now_ms: int) -> Column:
-        return self._packed(map(SummaryRows.as_one_key, self._unpacked(states), self._summaries), now_ms)
+        return self._compacted_states(
+            map(SummaryRows.as_one_key, self._codec.decode(states), self._summaries), now_ms
+        )
 
-    def _joined(self, states: Column, arranged: SortedRows) -> Iterator[SummaryRows]:
-        new = self._entries(arranged, self._summaries)
-        return map(SummaryRows.followed_by, self._unpacked(states), new, self._summaries)
+    def _stored_and_new(self, states: Column, sorted_rows: SortedRows) -> Iterator[SummaryRows]:
+        """Returns each summary's stored rows, with the new events merged in by time."""
+        new = self._summary_rows(sorted_rows, self._summaries)
+        return map(SummaryRows.followed_by, self._codec.decode(states), new, self._summaries)
 
-    def _packed(self, entries: Iterable[SummaryRows], now_ms: int) -> Column:
-        return self._layer([compact(*pair, now_ms) for pair in zip(self._summaries, entries, strict=True)])
-
-    def _layer(self, entries: Sequence[SummaryRows]) -> Column:
-        latest_ms = np.full(len(entries[0].timeline.key_offsets) - 1, -NEVER)
-        for part in entries:
-            part.timeline.raise_to_latest(latest_ms)
-        packed = self._packer.pack([part.to_lists() for part in entries])
-        return as_layers(packed, latest_ms).null_unless(latest_ms > -NEVER)
+    def _compacted_states(self, entries: Iterable[SummaryRows], now_ms: int) -> Column:
+        return self._codec.encode(
+            [compact(*pair, now_ms) for pair in zip(self._summaries, entries, strict=True)]
+        )
 
     def read_states(self, states: Column, time_ms: int | Ints, names: Sequence[str]) -> GroupValues:
         queries, wanted = Queries.one_per_key(len(states), time_ms), self._wanted_of_states(tuple(names))
-        entries, until_ms = list(self._unpacked(states)), np.full(len(states), NEVER)
+        entries, until_ms = list(self._codec.decode(states)), np.full(len(states), NEVER)
         reading = self._read(wanted, entries, queries)
-        if not self._ageing.isdisjoint(names):
+        if not self._time_dependent.isdisjoint(names):
             until_ms = np.where(reading.hits, queries.time_ms + 1, NEVER)
-        for (_, served), part, lifetimes in zip(wanted, entries, self._lifetimes, strict=True):
+        for (_, served), part, edges in zip(wanted, entries, self._edges_of_summaries, strict=True):
             if served:
-                part.timeline.lower_to_next_change(queries, EVENT_LAG_MS, lifetimes, until_ms)
+                part.timeline.lower_to_next_change(queries, edges, until_ms)
         return GroupValues(reading.features, reading.hits, reading.capped, until_ms=until_ms)
 
     def _wanted(self, summaries: Mapping[Summary, list[str]], names: Sequence[str]) -> list[_WantedFeatures]:
@@ -111,46 +115,35 @@ class EventGroup:
         return wanted
 
     @cached_property
-    def _blanks(self) -> list[SummaryRows]:
-        nothing = Timeline(np.zeros(1, np.int64), NO_INTS, NO_INTS)
-        return list(
-            self._entries(SortedRows(SourceRows.empty(self._group.source), NO_INTS, nothing), self._summaries)
-        )
+    def _codec(self) -> StateCodec:
+        timeline = Timeline(np.zeros(1, np.int64), NO_INTS, NO_INTS)
+        no_rows = SortedRows(SourceRows.empty(self._group.source), NO_INTS, timeline)
+        return StateCodec(self._summaries, self._summary_rows(no_rows, self._summaries))
 
-    @cached_property
-    def _packer(self) -> Packer:
-        return Packer([blank.to_lists().type for blank in self._blanks], bytes(HEAD_BYTES))
-
-    def _unpacked(self, states: Column) -> Iterator[SummaryRows]:
-        packed, starts = Layers.of(states)
-        lists = self._packer.unpack(packed)
-        if len(packed) > len(states):
-            lists = [Column.lists(rows.offsets[starts], rows.children[0]) for rows in lists]
-        entries = map(SummaryRows.from_lists, self._blanks, lists)
-        return map(validated, self._summaries, entries)
-
-    def _entries(self, arranged: SortedRows, summaries: Collection[Summary]) -> Iterator[SummaryRows]:
+    def _summary_rows(self, sorted_rows: SortedRows, summaries: Collection[Summary]) -> Iterator[SummaryRows]:
+        """Evaluates the summaries' expressions on the events, and returns each summary's rows."""
         exprs = {expr for s in summaries for expr in (*s.of, s.where, s.by) if expr is not None}
-        columns = {name: arranged.column(name) for name in names_in(*exprs)}
+        columns = {name: sorted_rows.column(name) for name in names_in(*exprs)}
         values = {
-            expr: _without_negative_zero(evaluate(expr, columns, len(arranged.order))) for expr in exprs
+            expr: _without_negative_zero(evaluate(expr, columns, len(sorted_rows.order))) for expr in exprs
         }
         needs_ids = any(summary.family.is_ordered for summary in summaries)
-        ids = tuple(arranged.column(name) for name in self._group.source.id if needs_ids)
-        return (SummaryRows.of_events(summary, arranged.timeline, values, ids) for summary in summaries)
+        ids = tuple(sorted_rows.column(name) for name in self._group.source.id if needs_ids)
+        return (SummaryRows.of_events(summary, sorted_rows.timeline, values, ids) for summary in summaries)
 
     def _read(
         self, wanted: Iterable[_WantedFeatures], parts: Iterable[SummaryRows], queries: Queries
     ) -> GroupValues:
+        """Runs the window sweep: finds the spans for each summary and window, and finishes its features."""
         reading = GroupValues({}, np.zeros(len(queries.time_ms), np.bool_))
         timeline = None
-        spans: dict[int, Spans] = {}  # Summaries that leave out none of a timeline's rows share them.
+        spans: dict[int, Spans] = {}  # Reused by the next summary if it has the same timeline.
         for (summary, features), entries in zip(wanted, parts, strict=True):
             entries, _ = entries.flattened(summary)
             if entries.timeline is not timeline:
                 timeline, spans = entries.timeline, {}
             if lacking := tuple(number for number in features if number not in spans):
-                spans.update(zip(lacking, timeline.spans(queries, self._reach(lacking)), strict=True))
+                spans.update(zip(lacking, timeline.spans(queries, self._edges(lacking)), strict=True))
                 for number in lacking:
                     np.logical_or(reading.hits, spans[number].counts, out=reading.hits)
             rows = FamilyRows(summary.family, entries.state, timeline.time_ms)
@@ -164,20 +157,20 @@ class EventGroup:
 
 
 def _without_negative_zero(column: Column) -> Column:
-    """Else `min` and `count_distinct` would tell apart two values that are equal."""
+    """Replaces -0.0 with 0.0, so that `min` and `count_distinct` treat the two as one value."""
     if column.type == FLOAT64:
         return Column(FLOAT64, column.valid, column.values + 0.0)
     children = tuple(map(_without_negative_zero, column.children))
     return Column(column.type, column.valid, column.values, column.offsets, children) if children else column
 
 
-def _ages(spec: Aggregation) -> bool:
-    """Whether the feature changes with every millisecond."""
+def _changes_with_time(spec: Aggregation) -> bool:
+    """Returns whether the feature changes every millisecond, as an age does."""
     return AGGREGATES[spec.function].changes_with_time or bool(spec.aligned and spec.of is None)
 
 
 class _WindowFinisher:
-    """Finishes the features of one summary and extent, by category if they have one, within their caps."""
+    """Computes the features that share one summary and one window, applying `by` and the caps."""
 
     def __init__(
         self, summary: Summary, rows: FamilyRows, by: StateColumns, spans: Spans, queries: Queries
@@ -191,7 +184,7 @@ class _WindowFinisher:
         self._view = WindowView(rows, spans, query_time_ms)
 
     def finish(self, spec: Aggregation) -> tuple[Column, int]:
-        """The feature, and for how many queries a cap made all or part of it null."""
+        """Returns the feature, and the number of queries in which a cap made all or part of it null."""
         declared, categories = AGGREGATES[spec.function], self._categories
         column = declared.finish(self._view, spec)
         capped: Bools | None = None

@@ -1,4 +1,4 @@
-"""A group's features for many requests, each as of its own time, from all of the source's rows."""
+"""The point-in-time join: computes a group's features for many requests, each as of its own time."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ from skewless.pipelines.specs import Group, SourceRows
 
 
 class _KeyRange(NamedTuple):
-    """A range of keys and their requests, which can be read apart from all others."""
+    """A range of keys with their requests, which one thread can compute independently."""
 
     first_key: int
     end_key: int
@@ -36,26 +36,26 @@ class _KeyRange(NamedTuple):
     key_offsets: Ints
 
 
-class _Readings:
-    """The pieces' readings, laid end to end as threads finish them, and then put in the requests' order."""
+class _ResultBuilder:
+    """Collects the results of key ranges as threads finish them, then restores the requests' order."""
 
     def __init__(self, length: int) -> None:
-        self._assembly, self._table = ColumnBuilder(length), dict[str, Column]()
+        self._columns, self._table = ColumnBuilder(length), dict[str, Column]()
         self._places, self._hits = unfilled(length, np.int64), unfilled(length, np.bool_)
         self._capped: list[Counter[str]] = []
 
     def put(self, start: int, requests: Ints, reading: GroupValues) -> None:
         if reading.rows is None:
-            self._assembly.put(start, reading.features)
+            self._columns.put(start, reading.features)
             self._places[requests] = np.arange(start, start + len(requests))
         else:
             self._table, self._places[requests] = reading.features, reading.rows
         self._hits[requests] = reading.hits
         self._capped.append(Counter(reading.capped))
 
-    def joined(self, names: Sequence[str]) -> GroupValues:
+    def build(self, names: Sequence[str]) -> GroupValues:
         def column(name: str) -> Column:
-            return (self._table[name] if self._table else self._assembly.pop(name)).take(self._places)
+            return (self._table[name] if self._table else self._columns.pop(name)).take(self._places)
 
         features = dict(zip(names, parallel_map(column, names, len(self._places)), strict=True))
         capped = sum(self._capped, Counter[str]())
@@ -70,7 +70,10 @@ def read_as_of(
     time_ms: Ints,
     pins: Ints | None = None,
 ) -> GroupValues:
-    """With `pins`, a request sees only the rows of commits up to its own."""
+    """Computes the named features for each request, given its key and time, from all of the source's rows.
+
+    With `pins`, each request sees only the rows of the commits up to its pin.
+    """
     engine = group_engine(group)
     engine.check(rows)
     codes, row_codes, count = match_codes(keys, key_columns(group.key, rows.columns, len(rows)))
@@ -78,40 +81,46 @@ def read_as_of(
     row_order, row_offsets = by_key_and_time(row_codes, count, rows.time_ms)
     del row_codes
     pieces = [
-        p for chain in _chains(time_ms, pins) for p in _pieces(*group_rows(codes, count, chain), row_offsets)
+        p
+        for run in _monotonic_runs(time_ms, pins)
+        for p in _pieces(*group_rows(codes, count, run), row_offsets)
     ]
     starts = accumulate((len(piece.order) for piece in pieces[:-1]), initial=0)
-    readings = _Readings(len(time_ms))
+    results = _ResultBuilder(len(time_ms))
 
     def read(placed: tuple[int, _KeyRange]) -> None:
         start, piece = placed
-        arranged = rows_in_order(rows, *_of_keys(row_order, row_offsets, piece.first_key, piece.end_key))
+        sorted_rows = rows_in_order(rows, *_of_keys(row_order, row_offsets, piece.first_key, piece.end_key))
         queries = Queries(
             piece.key_offsets, time_ms[piece.order], None if pins is None else pins[piece.order]
         )
         with temporary_reservations():
-            reading = engine.read_rows(arranged, queries, names)
+            reading = engine.read_rows(sorted_rows, queries, names)
         if reading.rows is None:  # The piece is kept, and copied once when the pieces are joined.
             reserve(2 * sum(column.variable_bytes for column in reading.features.values()))
-        readings.put(start, piece.order, reading)
+        results.put(start, piece.order, reading)
 
     parallel_map(read, list(zip(starts, pieces, strict=True)), len(row_order) + len(time_ms))
     row_order = NO_INTS  # Freed before the columns are joined.
-    return readings.joined(names)
+    return results.build(names)
 
 
 def read_one_key(group: Group, rows: SourceRows, time_ms: Ints, earlier: Column) -> GroupValues:
-    """For requests and `rows` that all have one key, whose other rows are merged in the state `earlier`."""
+    """Computes all of a group's features for requests and `rows` that all have the same key.
+
+    `earlier` is a state that holds the key's other rows. This lets a hot key be split into ranges of time.
+    """
     engine, names, order = group_engine(group), list(group.features), stable_order(time_ms)
     engine.check(rows)
     queries = Queries(np.array([0, len(order)]), time_ms[order], None)
     reading = engine.read_rows(sort_rows(rows, np.zeros(len(rows), np.int64), 1), queries, names, earlier)
-    readings = _Readings(len(order))
-    readings.put(0, order, reading)
-    return readings.joined(names)
+    results = _ResultBuilder(len(order))
+    results.put(0, order, reading)
+    return results.build(names)
 
 
 def _pieces(order: Ints, key_offsets: Ints, row_offsets: Ints) -> Iterator[_KeyRange]:
+    """Cuts the keys into ranges that each have about `PIECE_ROWS` rows and requests."""
     sizes = key_offsets + row_offsets
     cuts = np.unique([0, *sizes.searchsorted(np.arange(0, sizes[-1], PIECE_ROWS)), len(sizes) - 1])
     for first_key, end_key in pairwise(cuts.tolist()):
@@ -123,10 +132,11 @@ def _of_keys(order: Ints, key_offsets: Ints, first_key: int, end_key: int) -> tu
     return order[offsets[0] : offsets[-1]], offsets - offsets[0]
 
 
-def _chains(time_ms: Ints, pins: Ints | None) -> Iterator[Ints | None]:
-    """The requests in runs along which neither time nor pin falls. None is all of them, as they stand.
+def _monotonic_runs(time_ms: Ints, pins: Ints | None) -> Iterator[Ints | None]:
+    """Splits the requests into runs in which neither time nor pin decreases, as the sweep requires.
 
-    There is one run, unless some request was served from an older commit than an earlier request was.
+    There is only one run, unless some request was served from an older commit than an earlier request was.
+    None stands for all requests in their given order.
     """
     if pins is None or not len(pins):
         yield None if is_sorted(time_ms) else stable_order(time_ms)

@@ -1,18 +1,18 @@
-"""Lookups of a table's latest row."""
+"""The engine for a group of lookups, which read the latest row of a table as of each request."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from skewless.errors import InputError
-from skewless.pipelines.aggregation.groups.interface import GroupValues, SortedRows
-from skewless.pipelines.aggregation.groups.sorted_rows import sort_rows
+from skewless.pipelines.aggregation.groups.interface import GroupValues
+from skewless.pipelines.aggregation.groups.sorted_rows import SortedRows, sort_rows
 from skewless.pipelines.aggregation.windows import (
     NEVER,
+    TABLE_LAG_MS,
     Queries,
     Timeline,
     WindowEdges,
-    lifetimes_of,
     newest_row,
 )
 from skewless.pipelines.columns import (
@@ -31,16 +31,15 @@ from skewless.pipelines.columns import (
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Group, Lookup, SourceRows, Window
 
-_ROW_LAG_MS = 0
 _STATE = list_of(struct_of(INT64, INT64, BOOL, BYTES))
 
 
 class TableGroup:
-    """A key's state is a list of versions: the latest that is settled, while its `ttl` lasts, and
-    any that are not yet.
+    """Implements `GroupEngine` for a table.
 
-    A version is its time, its arrival, whether it is deleted, and the packed row. The row has every declared
-    column, since any of them may have to break a tie.
+    A key's state is a list of versions: the latest one that is visible, until its `ttl` ends, and any that
+    are not visible yet. A version holds its time, its arrival, whether it is deleted, and the packed row.
+    That row has every declared column, since any of them may have to break a tie.
     """
 
     def __init__(self, group: Group) -> None:
@@ -52,9 +51,10 @@ class TableGroup:
         self._rows = Packer([source.types[name] for name in self._columns])
         self._states = Packer([_STATE])
         extent = () if group.ttl_ms is None or source.is_timeless else (Window(group.ttl_ms),)
-        self._reach, self._lifetimes = WindowEdges([extent], _ROW_LAG_MS), lifetimes_of([extent])
+        self._edges = WindowEdges([extent], TABLE_LAG_MS)
 
     def check(self, rows: SourceRows) -> None:
+        """Raises `InputError` if the files of a table with no `time` have two different rows for a key."""
         if not self._group.source.is_timeless or rows.commit is not None or not len(rows):
             return
         keys = key_columns(self._group.key, rows.columns, len(rows))
@@ -73,13 +73,13 @@ class TableGroup:
             )
 
     def read_rows(
-        self, arranged: SortedRows, queries: Queries, names: Sequence[str], earlier: Column | None = None
+        self, sorted_rows: SortedRows, queries: Queries, names: Sequence[str], earlier: Column | None = None
     ) -> GroupValues:
         if earlier is not None:
             versions, keys = self._versions(earlier)
-            both = SourceRows.concat(self._group.source, [versions, arranged.rows.take(arranged.order)])
-            arranged = sort_rows(both, np.concatenate([keys, arranged.timeline.keys]), len(earlier))
-        rows, order, timeline = arranged.rows, arranged.order, arranged.timeline
+            both = SourceRows.concat(self._group.source, [versions, sorted_rows.rows.take(sorted_rows.order)])
+            sorted_rows = sort_rows(both, np.concatenate([keys, sorted_rows.timeline.keys]), len(earlier))
+        rows, order, timeline = sorted_rows.rows, sorted_rows.order, sorted_rows.timeline
         deleted = rows.are_deleted
 
         def tie_columns(tied: Ints) -> list[Column]:
@@ -94,11 +94,11 @@ class TableGroup:
             {name: rows.columns[self._looked_up[name]] for name in names}, latest >= 0, rows=latest
         )
 
-    def merge(self, states: Column, arranged: SortedRows, now_ms: int) -> Column:
+    def merge(self, states: Column, sorted_rows: SortedRows, now_ms: int) -> Column:
         stored, stored_deleted, stored_rows = self._unpacked(states)
-        order, timeline = stored.followed_by(arranged.timeline)
-        deleted = np.concatenate([stored_deleted, arranged.rows.are_deleted[arranged.order]])
-        packed = Column.concat([stored_rows, self._packed(arranged.rows, arranged.order)])
+        order, timeline = stored.followed_by(sorted_rows.timeline)
+        deleted = np.concatenate([stored_deleted, sorted_rows.rows.are_deleted[sorted_rows.order]])
+        packed = Column.concat([stored_rows, self._packed(sorted_rows.rows, sorted_rows.order)])
 
         def tie_columns(tied: Ints) -> list[Column]:
             columns = dict(zip(self._columns, self._rows.unpack(packed.take(order[tied])), strict=True))
@@ -106,8 +106,8 @@ class TableGroup:
 
         if (ties := self._tie_order(timeline, tie_columns)) is not None:
             order, timeline = order[ties], timeline.take(ties)
-        keep = np.append(~timeline.settled(now_ms, _ROW_LAG_MS), False)
-        keep[newest_row(*timeline.spans(Queries.one_per_key(len(states), now_ms), self._reach))] = True
+        keep = np.append(~timeline.visible(now_ms, TABLE_LAG_MS), False)
+        keep[newest_row(*timeline.spans(Queries.one_per_key(len(states), now_ms), self._edges))] = True
         kept = np.flatnonzero(keep[:-1])
         order, timeline = order[kept], timeline.take(kept)
         times = map(Column.ints, (timeline.time_ms, timeline.arrival_ms))
@@ -123,7 +123,7 @@ class TableGroup:
         timeline, deleted, packed = self._unpacked(states)
         queries, until_ms = Queries.one_per_key(len(states), time_ms), np.full(len(states), NEVER)
         latest = self._latest(timeline, deleted, queries)
-        timeline.lower_to_next_change(queries, _ROW_LAG_MS, self._lifetimes, until_ms)
+        timeline.lower_to_next_change(queries, self._edges, until_ms)
         columns = dict(zip(self._columns, self._rows.unpack(packed.take(latest)), strict=True))
         return GroupValues(
             {name: columns[self._looked_up[name]] for name in names}, latest >= 0, until_ms=until_ms
@@ -138,17 +138,19 @@ class TableGroup:
         return Timeline(lists.offsets, time.values, arrival.values), deleted.values != 0, packed
 
     def _versions(self, states: Column) -> tuple[SourceRows, Ints]:
-        """The rows that the states hold, and the key of each."""
+        """Returns the rows that the states hold, and the number of each row's key."""
         timeline, deleted, packed = self._unpacked(states)
         columns = dict(zip(self._columns, self._rows.unpack(packed), strict=True))
         return SourceRows(columns, timeline.time_ms, timeline.arrival_ms, deleted), timeline.keys
 
     def _tie_order(self, timeline: Timeline, columns_of: Callable[[Ints], list[Column]]) -> Ints | None:
+        """Orders rows of the same key and time. In a table with no `time`, the later commit wins."""
         if not self._group.source.is_timeless:
             return timeline.tie_order(columns_of)
         commit = timeline.commit
         return None if commit is None else timeline.tie_order(lambda tied: [Column.ints(commit[tied])])
 
     def _latest(self, timeline: Timeline, deleted: Bools, queries: Queries) -> Ints:
-        latest = newest_row(*timeline.spans(queries, self._reach))
+        """Returns each query's latest row, or -1 if it has none or that row is a deletion."""
+        latest = newest_row(*timeline.spans(queries, self._edges))
         return np.where(deleted[latest], -1, latest) if deleted.any() else latest

@@ -1,4 +1,4 @@
-"""An aggregate of whole sets of events, with no window: what a label that carries a value needs."""
+"""Aggregates whole sets of events with no window, as a label with `agg` needs."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from skewless.pipelines.specs import Group, Ref, Source, SourceRows, Window
 
 
 def aggregate_by_code(function: str, values: Column | None, time_ms: Ints, codes: Ints, count: int) -> Column:
-    """One result for each code below `count`. Events of code -1 are left out."""
+    """Returns the aggregate of the events of each code below `count`. Events of code -1 are left out."""
     spec = aggregation(function, Window(None), of=None if values is None else Ref("value", values.type))
     group = Group("", Source("", "events", {}), (), (), {"total": spec})
     rows = SourceRows({} if values is None else {"value": values}, time_ms, time_ms)

@@ -1,7 +1,13 @@
-"""What the store keeps for each key of a group of aggregates."""
+"""Builds, compacts and encodes what the store keeps for each key of a group of aggregates.
 
-from skewless.pipelines.aggregation.state.compaction import EVENT_LAG_MS, compact
-from skewless.pipelines.aggregation.state.layers import HEAD_BYTES, Layers, as_layers
+`summaries` decides which features can share state. `summary_rows` turns events into rows of that state, and
+`compaction` merges and expires them. `codec` encodes the rows as `layers` of bytes, and on decoding has
+`validation` check them.
+"""
+
+from skewless.pipelines.aggregation.state.codec import StateCodec
+from skewless.pipelines.aggregation.state.compaction import compact
+from skewless.pipelines.aggregation.state.layers import Layers
 from skewless.pipelines.aggregation.state.summaries import (
     Summary,
     extent_of,
@@ -10,19 +16,15 @@ from skewless.pipelines.aggregation.state.summaries import (
     summaries_of,
 )
 from skewless.pipelines.aggregation.state.summary_rows import SummaryRows
-from skewless.pipelines.aggregation.state.validation import validated
 
 __all__ = [
-    "EVENT_LAG_MS",
-    "HEAD_BYTES",
     "Layers",
+    "StateCodec",
     "Summary",
     "SummaryRows",
-    "as_layers",
     "compact",
     "extent_of",
     "lifetime_ms",
     "state_fingerprint",
     "summaries_of",
-    "validated",
 ]

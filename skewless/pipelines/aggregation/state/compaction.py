@@ -1,4 +1,12 @@
-"""Shrinks a summary's rows to what any request from now on can tell apart."""
+"""Compacts a summary's rows, so that a key's state grows with its windows' steps and not with its events.
+
+1. Rows that have left every window are dropped.
+2. Rows that some future request may not see yet, because of their time or arrival, stay as they are.
+3. Of the rest, rows that will leave each window at the same moment are merged by their family.
+4. Rows that could only be read by a window that is over its cap are dropped.
+
+Invariant: every request at or after `now_ms` gets the same features as it would have without compaction.
+"""
 
 from dataclasses import replace
 
@@ -7,24 +15,21 @@ import numpy as np
 from skewless.pipelines.aggregation.aggregates import StateColumns, within_cap
 from skewless.pipelines.aggregation.state.summaries import Summary
 from skewless.pipelines.aggregation.state.summary_rows import SummaryRows
-from skewless.pipelines.aggregation.windows import Spans, top_rows
+from skewless.pipelines.aggregation.windows import EVENT_LAG_MS, Spans, top_rows
 from skewless.pipelines.columns import Column, group_codes, stable_order
 from skewless.pipelines.jit import Bools, IntMatrix, Ints, OutInts, index, kernel
-
-EVENT_LAG_MS = 1
-"""A request does not see an event of its own millisecond, which may be its own outcome."""
 
 _EXPIRED, _UNCHANGED = -2, -1
 
 
 def compact(summary: Summary, entries: SummaryRows, now_ms: int) -> SummaryRows:
-    """Expired rows go and settled ones merge. A row that some request may not see yet stays as it is."""
+    """Returns fewer rows that give the same features to every request from `now_ms` on."""
     timeline, sets = entries.timeline, np.empty(len(entries.timeline), np.int64)
     extents, family = summary.extents, summary.family
     expiries_ms = timeline.expiries_ms([*extents, family.horizon] if family.horizon else extents, now_ms)
-    settled = timeline.settled(now_ms, EVENT_LAG_MS)
+    visible = timeline.visible(now_ms, EVENT_LAG_MS)
     count = _number_sets(
-        timeline.key_offsets, expiries_ms, len(extents), settled, now_ms, family.is_stepped, summary.cap, sets
+        timeline.key_offsets, expiries_ms, len(extents), visible, now_ms, family.is_stepped, summary.cap, sets
     )
     merging = np.flatnonzero(sets >= 0)
     flat, parents = entries.take(merging).flattened(summary)
@@ -42,6 +47,7 @@ def compact(summary: Summary, entries: SummaryRows, now_ms: int) -> SummaryRows:
 
 
 def _merged(summary: Summary, entries: SummaryRows, sets: Spans) -> tuple[Ints, StateColumns | None]:
+    """Merges each set. Returns the rows to keep, and their new state, or None if that is unchanged."""
     keys, key_count = entries.timeline.keys, len(entries.timeline.key_offsets) - 1
     if summary.is_per_event:
         return top_rows(Spans.of_sets(keys, key_count), summary.cap + 1).rows, None
@@ -57,6 +63,7 @@ def _merged(summary: Summary, entries: SummaryRows, sets: Spans) -> tuple[Ints, 
 
 
 def _within_caps(summary: Summary, entries: SummaryRows, keys: Spans) -> Ints:
+    """Returns the rows that the caps on categories and on distinct values still allow to be read."""
     needed = np.ones(len(entries.timeline), np.bool_)
     limits = [within_cap(categories, keys, summary.cap) for categories in entries.by]
     for limit in (*limits, summary.family.needed(entries.state, _per_category(keys, entries.by))):
@@ -70,13 +77,14 @@ def _per_category(sets: Spans, by: StateColumns) -> Spans:
 
 @kernel
 def _number_sets(
-    key_offsets: Ints, expiries_ms: IntMatrix, extents_read: int, settled: Bools, now_ms: int,
+    key_offsets: Ints, expiries_ms: IntMatrix, extents_read: int, visible: Bools, now_ms: int,
     is_stepped: bool, cap: int, sets: OutInts,
 ) -> int:  # fmt: skip
-    """Numbers the sets of a key's rows that merge, and gives their count.
+    """Writes each row's set into `sets`, or else `_EXPIRED` or `_UNCHANGED`. Returns the number of sets.
 
-    Most rows have a step to themselves, and are left alone, unless their key has so many that a cap may bite.
-    Extents after the first `extents_read` keep rows apart, but keep none alive.
+    Most rows are alone in their step and stay unchanged, unless their key has more rows than the cap. A row
+    has expired when it has left the first `extents_read` extents. Any further extent only keeps rows from
+    merging.
     """
     count = 0
     for key in range(len(key_offsets) - 1):
@@ -88,7 +96,7 @@ def _number_sets(
                 is_alive |= extent < extents_read and expiry_ms > now_ms
                 joins &= not is_stepped or expiry_ms == expiries_ms[extent, index(max(first, 0))]
             sets[index(row)] = _UNCHANGED if is_alive else _EXPIRED
-            if is_alive and settled[index(row)]:
+            if is_alive and visible[index(row)]:
                 first = first if joins else row
                 if joins or is_over_cap:
                     if sets[first] == _UNCHANGED:

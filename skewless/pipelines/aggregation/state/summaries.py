@@ -1,4 +1,7 @@
-"""What a group keeps for each key. Features that can be read from the same rows share one summary."""
+"""Decides what a group keeps for each key. Features that can be computed from the same rows share a summary.
+
+For example, the sum and the mean of `price`, over an hour and over a day, all read one summary.
+"""
 
 import math
 from collections.abc import Iterable
@@ -11,10 +14,15 @@ from skewless.pipelines.specs import Aggregation, Expr, Group, fingerprint
 
 @dataclass(frozen=True)
 class Summary:
-    """A family's state over some events.
+    """Describes one list of state rows that a key keeps. Its class and field names are fingerprinted.
 
-    `of` is skipped where it is null, unless it `is_sequence`. `lists` is as in `Aggregate`. A summary that
-    `is_per_event` serves windows of 1 ms steps, so its rows never merge and `cap` bounds them instead.
+    Attributes:
+        family: The kind of state, large enough for all features that share it.
+        of: The values that are aggregated. An event with a null value is skipped, except in a sequence.
+        lists: What happens to a value that is a list, as in `Aggregate`.
+        is_per_event: Whether it serves windows with `step: exact`. Its rows then never merge, and `cap`
+            limits their number instead.
+        extents: The windows that it serves.
     """
 
     family: Family
@@ -29,12 +37,13 @@ class Summary:
 
 
 def extent_of(spec: Aggregation) -> Extent:
+    """Returns the time that a feature covers: its window, cut to its family's horizon if there is one."""
     horizon = AGGREGATES[spec.function].keeps(spec).horizon
     return horizon if spec.window.length_ms is None else (spec.window, *horizon)
 
 
 def lifetime_ms(group: Group) -> float:
-    """How long an event can count for any of the group's features. It is infinite with a window of `all`."""
+    """Returns how long an event can count for any of the group's features, which may be infinite."""
     lifetimes = (
         min((w.length_ms + w.step_ms for w in extent_of(spec) if w.length_ms is not None), default=math.inf)
         for spec in group.features.values()
@@ -44,7 +53,10 @@ def lifetime_ms(group: Group) -> float:
 
 
 def summaries_of(group: Group, names: Iterable[str]) -> dict[Summary, list[str]]:
-    """The summaries that the named features need, each with those it serves. Names decide no order."""
+    """Maps each summary that the named features need to the features that it serves.
+
+    The summaries are sorted by fingerprint, so that renaming a feature does not change the stored layout.
+    """
     sharing: dict[Summary, dict[str, Aggregation]] = {}
     for name in names:
         spec = group.features[name]
@@ -59,12 +71,13 @@ def summaries_of(group: Group, names: Iterable[str]) -> dict[Summary, list[str]]
 
 
 def state_fingerprint(group: Group) -> str:
-    """Names what the store holds for the group. Groups that differ only in how they read it share it."""
+    """Identifies the group's state in the store. Groups that keep the same state share a fingerprint."""
     summaries = [] if group.source.kind == "table" else list(summaries_of(group, group.features))
     return fingerprint(group.stored_source, group.key, summaries, group.ttl_ms)
 
 
 def _unsized_summary(spec: Aggregation) -> Summary:
+    """Returns a feature's summary without its size and windows. Features with equal ones share state."""
     declared = AGGREGATES[spec.function]
     family = declared.keeps(spec)
     of = spec.aligned or (() if spec.of is None else (spec.of,))

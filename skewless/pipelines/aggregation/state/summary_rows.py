@@ -1,4 +1,4 @@
-"""The rows of one summary: how events become them, and how they are stored."""
+"""Turns events into the rows of one summary, and those rows into a list for each key."""
 
 from __future__ import annotations
 
@@ -17,10 +17,11 @@ from skewless.pipelines.specs import Expr
 
 @dataclass(frozen=True)
 class SummaryRows:
-    """`by` has one column or none.
+    """The rows of one summary for some keys, sorted by key and time.
 
-    For an ordered family they are whole events, lists included, with the `ids` that order ties. For any other
-    they are one row of state for each value.
+    For an ordered family each row is a whole event, even if its value is a list, and `ids` break ties of
+    time. For any other family each row is the state of one value, or of several merged values. `by` holds the
+    category column, if the summary has one.
     """
 
     timeline: Timeline
@@ -32,7 +33,10 @@ class SummaryRows:
     def of_events(
         summary: Summary, timeline: Timeline, values: Mapping[Expr, Column], ids: StateColumns
     ) -> SummaryRows:
-        """`values` has each of the summary's expressions, in the timeline's order."""
+        """Builds rows from the events that pass the summary's filter.
+
+        `values` holds each of the summary's expressions, evaluated in the timeline's order.
+        """
         state = tuple(values[expr] for expr in summary.of)
         by = () if summary.by is None else (values[summary.by],)
         entries = SummaryRows(timeline, state, by, ids if summary.family.is_ordered else ())
@@ -50,19 +54,24 @@ class SummaryRows:
         return SummaryRows(self.timeline.take(rows) if timeline is None else timeline, *taken)
 
     def followed_by(self, later: SummaryRows, summary: Summary) -> SummaryRows:
+        """Merges in newly ingested rows of the same keys, keeping the order of time."""
         order, timeline = self.timeline.followed_by(later.timeline)
         parts = zip((self.state, self.by, self.ids), (later.state, later.by, later.ids), strict=True)
         joined = (tuple(map(Column.concat, zip(*part, strict=True))) for part in parts)
         return SummaryRows(timeline, *joined).take(order, timeline)._with_ties_ordered(summary)
 
     def as_one_key(self, summary: Summary) -> SummaryRows:
+        """Returns all the rows as those of a single key."""
         time_ms, arrival_ms = self.timeline.time_ms, self.timeline.arrival_ms
         order = stable_order(time_ms)
         timeline = Timeline(np.array([0, len(order)]), time_ms[order], arrival_ms[order])
         return self.take(order, timeline)._with_ties_ordered(summary)
 
     def flattened(self, summary: Summary) -> tuple[SummaryRows, Ints | None]:
-        """A row for each element of a list, nulls aside, and, if there are lists, the row of each."""
+        """Explodes lists into a row for each element that is not null.
+
+        Returns the new rows, and the original row of each, or None in its place if there were no lists.
+        """
         entries, parents = self, None
         if self.by and self.by[0].type.kind == "list":
             elements, parents, _ = _elements(self.by[0])
@@ -76,7 +85,7 @@ class SummaryRows:
         return entries, parents
 
     def to_lists(self) -> Column:
-        """One list of rows for each key. An arrival is kept as its delay, which packs smaller."""
+        """Returns one list of rows for each key. An arrival is kept as a delay, which packs smaller."""
         time_ms = self.timeline.time_ms
         times = map(Column.ints, (time_ms, self.timeline.arrival_ms - time_ms))
         return Column.lists(
@@ -84,7 +93,7 @@ class SummaryRows:
         )
 
     def from_lists(self, lists: Column) -> SummaryRows:
-        """The inverse of `to_lists`, for entries that have the same columns as these."""
+        """Reverses `to_lists`, for rows that have the same columns as these."""
         time, delay, *columns = lists.children[0].children
         by_at, ids_at = len(self.state), len(self.state) + len(self.by)
         timeline = Timeline(lists.offsets, time.values, time.values + delay.values)
@@ -100,7 +109,7 @@ class SummaryRows:
 
 
 def _elements(lists: Column) -> tuple[Column, Ints, Ints]:
-    """The elements that are not null, the row of each, and its position there."""
+    """Returns the elements that are not null, the row of each, and its position in that row's list."""
     present = np.flatnonzero(lists.children[0].valid)
     rows = owner_rows(lists.offsets)[present]
     return lists.children[0].take(present), rows, present - lists.offsets[rows]

@@ -1,4 +1,8 @@
-"""The numbers in a stored state that kernels use as sizes or places, and that its layout cannot vouch for."""
+"""Checks a decoded state before the kernels use it.
+
+Kernels use stored counts and positions as sizes and indices without bounds checks, so a damaged number could
+crash the process.
+"""
 
 from skewless.errors import StateError
 from skewless.pipelines.aggregation.aggregates import Sums, Tally
@@ -13,7 +17,7 @@ _MAX_EXPONENT = 1 << 10  # Of an exact number, in digits. The fourth power of a 
 
 
 def validated(summary: Summary, entries: SummaryRows) -> SummaryRows:
-    """Raises `StateError` for entries that no merge could have left."""
+    """Returns the rows unchanged, or raises `StateError` if no events could have produced them."""
     family, state, timeline = summary.family, entries.state, entries.timeline
     counts = state[1].values if isinstance(family, Tally) else NO_INTS
     counts, numbers = (state[0].values, state[1:]) if isinstance(family, Sums) else (counts, ())
@@ -31,15 +35,15 @@ def validated(summary: Summary, entries: SummaryRows) -> SummaryRows:
 
 @kernel
 def _are_in_range(key_offsets: Ints, time_ms: Ints, counts: Ints, positions: Ints) -> bool:
-    sound = True
+    in_range = True
     for key in range(len(key_offsets) - 1):
         for row in range(key_offsets[key] + 1, key_offsets[key + 1]):
-            sound &= time_ms[row - 1] <= time_ms[row]
+            in_range &= time_ms[row - 1] <= time_ms[row]
     for count in counts:
-        sound &= 0 < count < _MAX_COUNT
+        in_range &= 0 < count < _MAX_COUNT
     for position in positions:
-        sound &= 0 <= position < _MAX_POSITION
-    return sound
+        in_range &= 0 <= position < _MAX_POSITION
+    return in_range
 
 
 @kernel

@@ -1,4 +1,9 @@
-"""Which rows each request sees, and the sweeps over them. Knows no aggregate by name."""
+"""Decides which rows each request sees, and aggregates over them. No aggregate is known here by name.
+
+`sweep` explains the algorithm, so read it first. `timeline` sorts the rows, and `window_edges` decides where
+each window starts and ends. `sweep` then computes counts and sums, `pick_sweeps` the first, last and top
+rows, and `frequency_sweeps` the modes and quantiles. `categories` splits any of these for `by`.
+"""
 
 from skewless.pipelines.aggregation.windows.categories import Categories
 from skewless.pipelines.aggregation.windows.frequency_sweeps import most_frequent, nth_least
@@ -11,18 +16,20 @@ from skewless.pipelines.aggregation.windows.pick_sweeps import (
     top_rows,
 )
 from skewless.pipelines.aggregation.windows.sweep import Spans
+from skewless.pipelines.aggregation.windows.timeline import Timeline, by_key_and_time
 from skewless.pipelines.aggregation.windows.window_edges import (
+    EVENT_LAG_MS,
     NEVER,
+    TABLE_LAG_MS,
     Extent,
     Queries,
-    Timeline,
     WindowEdges,
-    by_key_and_time,
-    lifetimes_of,
 )
 
 __all__ = [
+    "EVENT_LAG_MS",
     "NEVER",
+    "TABLE_LAG_MS",
     "Categories",
     "Extent",
     "Picks",
@@ -33,7 +40,6 @@ __all__ = [
     "by_key_and_time",
     "greatest",
     "least",
-    "lifetimes_of",
     "most_frequent",
     "newest_row",
     "nth_least",

@@ -1,4 +1,4 @@
-"""One result for each category that a query sees, gathered into a map or a list."""
+"""Computes an aggregate separately for each category, as `by` asks, and gathers the results into a map."""
 
 import numpy as np
 
@@ -7,9 +7,13 @@ from skewless.pipelines.columns import NO_INTS, Column, all_true, group_rows, ma
 
 
 class Categories:
-    """`spans` has a query for each pair of one of the given `queries` and a category. No category is null.
+    """Splits each query into one query for every category that it sees. No category may be null.
 
-    A query that sees more than `cap` categories is `crowded`. It gets no pairs, and so costs no memory.
+    Attributes:
+        spans: The spans over the split queries. Any aggregate can sweep them.
+        queries: The original query of each split one.
+        over_cap: A mask of the original queries that see more than `cap` categories. They are not split at
+            all, and so cost no memory.
     """
 
     def __init__(self, spans: Spans, categories: Column, cap: int) -> None:
@@ -28,11 +32,12 @@ class Categories:
         self._counts = self._offsets[1:] - self._offsets[:-1]
 
     def as_map(self, results: Column) -> Column:
+        """Gathers the split queries' results into one map from category to result for each query."""
         type, children = map_of(self._keys.type, results.type), (self._keys, results.take(self._order))
         return Column(type, all_true(len(self._counts)), NO_INTS, self._offsets, children)
 
     def as_list(self, results: Column) -> Column:
-        """For categories that are positions. One that has no result is null."""
+        """Gathers the results into lists, for categories that are list positions. Gaps are null."""
         positions = self._keys.values
         offsets = offsets_of(np.where(self._counts, np.append(0, positions + 1)[self._offsets[1:]], 0))
         pairs = np.full(offsets[-1], -1)

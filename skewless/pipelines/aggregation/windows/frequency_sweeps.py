@@ -1,4 +1,7 @@
-"""Sweeps over how often each value occurs. Values are given by rank, and each row has a weight."""
+"""Sweeps that track how often each value occurs, for the most frequent values and for quantiles.
+
+A value is given as its rank among the distinct values, and a row's weight is its number of events.
+"""
 
 import numpy as np
 
@@ -9,7 +12,7 @@ from skewless.pipelines.resources import reserve
 
 
 def most_frequent(spans: Spans, ranks: Ints, weights: Ints, offsets: Ints) -> Ints:
-    """For each query, as many ranks as `offsets` has room for: heaviest first, and of equals the least."""
+    """Returns each query's most frequent ranks, as many as `offsets` allots. Ties go to the lesser rank."""
     reserve(offsets.item(-1) * PICK_BYTES)
     picked = np.empty(offsets[-1], np.int64)
     _most_frequent(*spans.changes, ranks, weights, _leaves(ranks), offsets, picked)
@@ -17,7 +20,7 @@ def most_frequent(spans: Spans, ranks: Ints, weights: Ints, offsets: Ints) -> In
 
 
 def nth_least(spans: Spans, ranks: Ints, weights: Ints, offsets: Ints, places: Ints) -> Ints:
-    """The rank at each of a query's `places`, counting from 1, if its values stood in order."""
+    """Returns the rank that would be at each of a query's `places`, from 1, if its values were sorted."""
     picked = np.empty(len(places), np.int64)
     _nth_least(*spans.changes, ranks, weights, _leaves(ranks), offsets, places, picked)
     return picked
@@ -39,7 +42,7 @@ def _set_weight(heaviest: OutInts, node: int, weight: int) -> None:
 def _most_frequent(
     changes: Ints, ends: Ints, ranks: Ints, weights: Ints, leaves: int, offsets: Ints, picked: OutInts
 ) -> None:
-    """A binary tree in which each node holds the greatest weight below it."""
+    """Sweeps with a binary tree over the ranks, in which each node holds the greatest weight below it."""
     heaviest, totals = np.zeros(2 * leaves, np.int64), np.zeros(leaves, np.int64)
     for query in range(len(ends)):
         for change in changes[ends[query - 1] if query else 0 : ends[query]]:
@@ -67,7 +70,7 @@ def _nth_least(
     places: Ints,
     picked: OutInts,
 ) -> None:
-    """A binary tree in which each node holds the total weight below it."""
+    """Sweeps with a binary tree over the ranks, in which each node holds the total weight below it."""
     totals = np.zeros(2 * leaves, np.int64)
     for query in range(len(ends)):
         for change in changes[ends[query - 1] if query else 0 : ends[query]]:

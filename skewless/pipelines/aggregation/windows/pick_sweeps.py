@@ -1,4 +1,4 @@
-"""Sweeps that pick, for each query, the rows that rank highest among those that count."""
+"""Sweeps that pick the best rows in each query's window: the newest, oldest, greatest or least."""
 
 from typing import NamedTuple
 
@@ -12,11 +12,11 @@ from skewless.pipelines.resources import reserve
 _LEAST = -(2**63)
 _BLOCK = 4096
 PICK_BYTES = 26
-"""A picked row's number, its value, and the copy of that when the pieces of a result are joined."""
+"""The memory that one pick takes: its row number, its value, and a copy of that in the joined result."""
 
 
 class Picks(NamedTuple):
-    """The rows picked for each query, best first."""
+    """The rows picked for each query, best first. Query q has `rows[offsets[q]:offsets[q + 1]]`."""
 
     offsets: Ints
     rows: Ints
@@ -29,7 +29,10 @@ class Picks(NamedTuple):
 
 
 def top_rows(spans: Spans, k: int, order: Ints | None = None, skip: int = 0) -> Picks:
-    """The first `k` picks, less the first `skip`. `order` has the rows worst first: by default, oldest."""
+    """Picks each query's best `k` rows, and leaves out the first `skip` of those.
+
+    `order` lists all rows from worst to best. By default newer rows are better.
+    """
     counts = np.minimum(spans.counts, k)
     offsets = offsets_of(np.maximum(counts - skip, 0) if skip else counts)
     reserve((offsets.item(-1) - spans.queries) * PICK_BYTES)
@@ -43,7 +46,7 @@ def top_rows(spans: Spans, k: int, order: Ints | None = None, skip: int = 0) -> 
 
 
 def greatest(spans: Spans, scores: Ints, default: int = _LEAST) -> Ints:
-    """For each query, the greatest score of its rows and `default`. Unlike `top_rows`, it needs no sort."""
+    """Returns the greatest score among each query's rows, or `default`. Unlike `top_rows`, it never sorts."""
     best, longest = _greatest(spans.seen_at, spans.gone_at, scores, spans.queries, default)
     if longest < 2 * _BLOCK:
         return best
@@ -57,16 +60,18 @@ def least(spans: Spans, scores: Ints) -> Ints:
 
 
 def newest_row(spans: Spans) -> Ints:
-    """For each query, a row or -1."""
+    """Returns the newest row of each query, or -1 if it has none."""
     return greatest(spans, np.arange(len(spans.seen_at)), -1)
 
 
 def oldest_row(spans: Spans) -> Ints:
+    """Returns the oldest row of each query, or -1 if it has none."""
     return np.where(spans.counts, least(spans, np.arange(len(spans.seen_at))), -1)
 
 
 @inline
 def _toggle(bits: OutInts, levels: OutInts, rank: int) -> None:
+    """Adds a rank to the layered bitset, or removes it."""
     for level in levels:
         before = bits[level + (rank >> 6)]
         bits[level + (rank >> 6)] = after = before ^ (1 << (rank & 63))
@@ -77,6 +82,7 @@ def _toggle(bits: OutInts, levels: OutInts, rank: int) -> None:
 
 @inline
 def _next_below(bits: OutInts, levels: OutInts, rank: int) -> int:
+    """Returns the greatest rank in the layered bitset that is below `rank`. There must be one."""
     level = 0
     lower = bits[rank >> 6] & ~(-1 << (rank & 63))
     while lower == 0:
@@ -94,7 +100,10 @@ def _next_below(bits: OutInts, levels: OutInts, rank: int) -> int:
 def _top_ranks(
     changes: Ints, ends: Ints, ranks: Ints, rows: int, offsets: Ints, skip: int, picked: OutInts
 ) -> None:
-    """Keeps a bit for each rank that counts. Each level above has a bit for each word that is not zero."""
+    """Sweeps with a layered bitset of the ranks that are in the window.
+
+    The lowest level has a bit for each rank. Each level above has a bit for each nonzero word below it.
+    """
     levels = np.empty(bit_length(rows) // 6 + 1, np.int64)
     size = 0
     for level in range(len(levels)):
@@ -116,9 +125,10 @@ def _top_ranks(
 
 @kernel
 def _greatest(seen_at: Ints, gone_at: Ints, scores: Ints, queries: int, default: int) -> tuple[Ints, int]:
-    """Covers each span by two runs of 2**level queries, then hands each run's score down to its halves.
+    """Computes range maxima with a sparse table, filled from the top down.
 
-    No branch depends on a score, which makes this several times faster than a heap.
+    It covers each span by two runs of 2**level queries, then hands each run's score down to its halves. No
+    branch depends on a score, which makes this several times faster than a heap.
     """
     longest = 1
     for row in range(len(scores)):
@@ -126,7 +136,7 @@ def _greatest(seen_at: Ints, gone_at: Ints, scores: Ints, queries: int, default:
     levels, stride = bit_length(min(longest, _BLOCK)), queries + 1
     runs = np.full(levels * stride, default)
     firsts, lasts = np.empty(len(scores), np.int64), np.empty(len(scores), np.int64)
-    for row in range(len(scores)):  # Apart from the stores below, each of which would wait for this.
+    for row in range(len(scores)):  # A loop of its own, so that the stores below do not wait for it.
         length = gone_at[row] - seen_at[row]
         level = bit_length(min(max(length, 1), _BLOCK)) - 1
         first = level * stride + seen_at[row]

@@ -10,16 +10,18 @@ from skewless.pipelines.specs import DAY_MS, TIMELESS_MS, Group
 
 @dataclass
 class FreedRows:
-    """What is gone of one source.
+    """Records which rows of one source are no longer in the archive.
 
-    Each of the `periods` is its first and last millisecond, the time of its newest freed row, and how many
-    rows the archive had in it. A table still has its latest rows under each of the `keys`.
+    Each of the `periods` is a list of four numbers: its first and last millisecond, the time of its newest
+    freed row, and how many rows the archive had in it. For a table, `keys` lists the keys, as columns, under
+    which the archive still has every latest row.
     """
 
     periods: list[list[int]] = field(default_factory=list)
     keys: list[list[str]] = field(default_factory=list)
 
     def note_day(self, day: int, newest_ms: int, rows: int) -> None:
+        """Records that rows of one day were freed. Days are counted from the start of 1970."""
         bounds = [day * DAY_MS, (day + 1) * DAY_MS - 1]
         known = next((period for period in self.periods if period[:2] == bounds), None)
         if known is None:
@@ -28,17 +30,17 @@ class FreedRows:
             known[2:] = max(known[2], newest_ms), max(known[3], rows)
 
     def covered_by(self, group: Group, time_ms: int) -> list[list[int]]:
-        """The periods with a freed event that the group's windows cover for a request at that time."""
+        """Returns the periods with a freed event that the group's windows reach at `time_ms`."""
         return [period for period in self.periods if period[2] > time_ms - lifetime_ms(group)]
 
 
 def freed_by_source(notes: Mapping[str, Any]) -> dict[str, FreedRows]:
-    """Reads the notes of `trimmed.json`, which go by the meaning of a source's rows.
+    """Parses the content of `trimmed.json`, which is keyed by each source's `rows_fingerprint`.
 
-    Release 0.1.0 noted only the time of the newest freed event, so that one stands for them all.
+    Release 0.1.0 stored only the time of the newest freed event, which becomes a period of its own.
     """
     return {
-        meaning: FreedRows([[noted, noted, noted, 1]]) if isinstance(noted, int) else FreedRows(**noted)
-        for meaning, noted in notes.items()
+        source: FreedRows([[noted, noted, noted, 1]]) if isinstance(noted, int) else FreedRows(**noted)
+        for source, noted in notes.items()
         if noted != TIMELESS_MS
     }

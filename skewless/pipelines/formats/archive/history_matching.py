@@ -1,4 +1,4 @@
-"""Which archived row is which row of a source's history, even if they were read with different columns."""
+"""Matches the archived rows of a source to the rows in its files, even if their columns differ."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -6,31 +6,27 @@ from dataclasses import replace
 import numpy as np
 
 from skewless.pipelines.columns import Column, matching_rows
-from skewless.pipelines.formats.archive.commits import (
-    Commit,
-    CommitRun,
-    as_archived,
-    as_declared,
-    decode_runs,
-)
+from skewless.pipelines.formats.archive.column_names import as_archived, as_declared
+from skewless.pipelines.formats.archive.commits import Commit, CommitRun, decode_runs
 from skewless.pipelines.intake import row_contents
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import Source, SourceRows
 
 
 class HistoryMatch:
-    """Two rows pair if their times are equal, and so is every column that both were read with.
+    """Matches archived rows one to one with the rows of `history`, which come from the source's files.
 
-    `partners` has, for each run of archived rows, the row of `history` that each pairs with, or -1.
+    Two rows match if their times are equal, and so are all the columns that both have. For each of the `runs`
+    of commits, `history_rows` has the row of history that each archived row matches, or -1.
     """
 
     def __init__(self, leaf: Source, history: SourceRows, commits: Iterable[Commit]) -> None:
         self._leaf, self._history = leaf, as_archived(leaf, history)
         self._is_free = np.ones(len(history), np.bool_)
         self.runs = decode_runs(commit for commit in commits if commit.is_of(leaf))
-        # Those that have most to compare choose first.
+        # Runs with the most columns to compare are matched first, as their matches are the most certain.
         order = sorted(range(len(self.runs)), key=lambda run: -len(self._shared(self.runs[run])))
-        found = {run: self._pair(self.runs[run]) for run in order}
+        found = {run: self._match(self.runs[run]) for run in order}
         self.history_rows = [found[run] for run in range(len(self.runs))]
 
     @property
@@ -39,26 +35,26 @@ class HistoryMatch:
         return np.flatnonzero(self._is_free)
 
     def completed(self, run: int, columns: Iterable[str]) -> SourceRows:
-        """The run, with those of the archive's `columns` that it lacks taken from history, or else null."""
+        """Returns a run's rows with those of `columns` that it lacks filled in from history, or with null."""
         rows = self.runs[run].rows
         lacking = (name for name in columns if name not in rows.columns)
         added = {name: self._history.columns[name].take(self.history_rows[run]) for name in lacking}
         return replace(rows, columns={**rows.columns, **added})
 
     def archived(self) -> SourceRows:
-        """Every archived row, with all of the source's columns."""
+        """Returns every archived row, with all of the source's columns."""
         runs = (self.completed(run, self._history.columns) for run in range(len(self.runs)))
         return as_declared(self._leaf, runs)
 
     def _shared(self, run: CommitRun) -> list[str]:
         return [name for name in run.rows.columns if name in self._history.columns and name not in run.filled]
 
-    def _pair(self, run: CommitRun) -> Ints:
+    def _match(self, run: CommitRun) -> Ints:
         def contents(rows: SourceRows) -> Column:
             return row_contents(replace(rows, columns={name: rows.columns[name] for name in shared}))
 
         shared, free = self._shared(run), self.unarchived_rows
         candidates = self._history if len(free) == len(self._history) else self._history.take(free)
-        partners = np.append(free, -1)[matching_rows([contents(run.rows)], [contents(candidates)])]
-        self._is_free[partners[partners >= 0]] = False
-        return partners
+        matches = np.append(free, -1)[matching_rows([contents(run.rows)], [contents(candidates)])]
+        self._is_free[matches[matches >= 0]] = False
+        return matches

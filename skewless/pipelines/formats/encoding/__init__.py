@@ -1,4 +1,8 @@
-"""The byte encodings that the archive and the stage logs share."""
+"""The byte encodings that the archive and the stage logs share.
+
+A file is a series of checksummed `frames`, whose payloads are made of compressed `sections`. `columnar`
+encodes a column, and `column_types` its type. `malformed` turns a decoding failure into a `StateError`.
+"""
 
 from skewless.pipelines.formats.encoding.column_types import schema_from_json, schema_to_json
 from skewless.pipelines.formats.encoding.columnar import decode_column, decode_columns, encode_column

@@ -1,4 +1,4 @@
-"""Column names and types as JSON values, so that every record describes itself."""
+"""Writes column names and types as JSON values, so that every stored record describes itself."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +10,7 @@ _CHILDREN = {"list": 1, "map": 2} | {type.kind: 0 for type in (*SCALAR_TYPES, BY
 
 
 def schema_to_json(types: Mapping[str, DataType]) -> dict[str, Any]:
-    """A scalar type is its name; any other is a list of its kind and its children."""
+    """Returns the types as JSON values, such as `{"id": "int64", "tags": ["list", "string"]}`."""
     return {name: _type_to_json(type) for name, type in types.items()}
 
 

@@ -1,8 +1,8 @@
-"""One column as bytes, laid out to compress well.
+"""Encodes one column as bytes that compress well.
 
-First comes a bit for each row, set unless it is null. Floats follow as they are. Integers, and the lengths
-of text, lists and maps, follow as byte planes: the lowest byte of every value, then the next, for as many
-bytes as the largest needs. Then comes the text, or each child column.
+First comes a bit for each row, set unless it is null. Floats follow as they are. Integers, and the lengths of
+text, lists and maps, follow as byte planes: the lowest byte of every value, then the next, for as many bytes
+as the largest needs. Then comes the text, or each child column.
 """
 
 from collections.abc import Iterable
@@ -30,10 +30,10 @@ def decode_column(data: memoryview, type: DataType, length: int) -> Column:
     return _Decoder(data).column(type, length)
 
 
-def decode_columns(data: memoryview, shapes: Iterable[tuple[DataType, int]]) -> list[Column]:
-    """Columns that lie end to end, given the type and length of each."""
+def decode_columns(data: memoryview, types_and_lengths: Iterable[tuple[DataType, int]]) -> list[Column]:
+    """Decodes columns that follow each other, given the type and length of each."""
     decoder = _Decoder(data)
-    return [decoder.column(type, length) for type, length in shapes]
+    return [decoder.column(type, length) for type, length in types_and_lengths]
 
 
 def _planes(values: Ints) -> bytes:

@@ -1,7 +1,13 @@
-"""Frames: checksummed, versioned runs of bytes, laid end to end in a file or sent one to a message.
+"""Frames: checksummed, versioned records, which follow each other in a file or go one to a message.
 
-A frame is a header, the header's CRC-32, the payload and the payload's CRC-32. The length has a checksum of
-its own so that a damaged length cannot pass for a write that was cut short.
+A frame is a header, the header's CRC-32, the payload and the payload's CRC-32. The header has its own
+checksum so that a damaged length cannot be mistaken for a write that was cut short.
+
+>>> from io import BytesIO
+>>> whole = encode_frame(FrameKind.COMMIT, b"rows")
+>>> torn_file = BytesIO(whole + whole[:-1])
+>>> [bytes(frame.payload) for frame in read_frames(torn_file, "example", may_be_torn=True)]
+[b'rows']
 """
 
 import struct
@@ -22,6 +28,8 @@ _SECTOR_BYTES = 512
 
 
 class FrameKind(IntEnum):
+    """Says what a frame's payload holds. These numbers are stored."""
+
     COMMIT = 1
     REQUESTS = 2
     WINS = 3
@@ -32,7 +40,7 @@ class FrameKind(IntEnum):
 
 
 class Frame(NamedTuple):
-    """`end` is the offset in its stream just past the frame."""
+    """One frame that was read. `end` is the offset in its stream just past the frame."""
 
     kind: int
     payload: memoryview
@@ -45,10 +53,11 @@ def encode_frame(kind: FrameKind, payload: bytes) -> bytes:
 
 
 def read_frames(stream: IO[bytes], name: str, *, may_be_torn: bool, start: int = 0) -> Iterator[Frame]:
-    """Every intact frame. Damage raises StateError, with `name` and the offset, counted from `start`.
+    """Yields each frame of a stream that is positioned at offset `start`.
 
-    Where the stream `may_be_torn`, a last frame that was never finished is left out. Such a frame stops
-    short, or has only zeros from a checksum on, as a file system can leave it after a power cut.
+    Damage raises `StateError`, with `name` and the offset. If the stream `may_be_torn`, a last frame that was
+    never finished is skipped instead. Such a frame either stops short, or is all zeros from a checksum on, as
+    a file system can leave it after a power cut.
     """
     while head := stream.read(_HEADER.size + _CRC_SIZE):
         body, crc = head[: _HEADER.size], head[_HEADER.size :]
@@ -72,7 +81,7 @@ def read_frames(stream: IO[bytes], name: str, *, may_be_torn: bool, start: int =
 
 
 def _read_up_to(stream: IO[bytes], size: int) -> bytes:
-    """In pieces, since a file makes room for all that is asked of it, however little it holds."""
+    """Reads up to `size` bytes in pieces, since one `read` would allocate `size` whatever the file holds."""
     pieces = []
     while size and (piece := stream.read(min(size, _PIECE_BYTES))):
         pieces.append(piece)
@@ -85,7 +94,7 @@ def _crc(data: bytes) -> bytes:
 
 
 def _is_unwritten(crc: bytes, body: bytes, offset: int) -> bool:
-    """All zeros, or right as far as a sector's end and zeros from there."""
+    """Returns whether a checksum is all zeros, or is correct up to a sector's end and zeros after it."""
     return crc in (bytes(_CRC_SIZE), _crc(body)[: -offset % _SECTOR_BYTES].ljust(_CRC_SIZE, b"\0"))
 
 

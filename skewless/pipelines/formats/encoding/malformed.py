@@ -1,4 +1,4 @@
-"""Bytes that pass their checksum and still make no sense, as a faulty or foreign writer could leave them."""
+"""Reports bytes that pass their checksum but cannot be decoded, as a faulty or foreign writer may leave."""
 
 import struct
 from collections.abc import Iterator
@@ -6,19 +6,27 @@ from contextlib import contextmanager
 
 from skewless.errors import StateError
 
-_SIGNS = (ValueError, LookupError, TypeError, AttributeError, StopIteration, RecursionError, struct.error)
+_DECODING_ERRORS = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    StopIteration,
+    RecursionError,
+    struct.error,
+)
 
 
 @contextmanager
 def decoding(what: str) -> Iterator[None]:
-    """Whatever goes wrong within is the fault of the bytes, and becomes a `StateError`."""
+    """Turns any decoding error within the block into a `StateError` that names `what` was being read."""
     try:
         yield
-    except _SIGNS as error:
+    except _DECODING_ERRORS as error:
         raise StateError(f"{what} is malformed: {str(error) or 'it ends too soon'}") from error
 
 
-def require(is_so: object, otherwise: str) -> None:
-    """For what kernels take on trust, and what no later step would stumble over."""
-    if not is_so:
-        raise ValueError(otherwise)
+def require(condition: object, message: str) -> None:
+    """Raises `ValueError` unless the condition holds. Use it for what no later step would check."""
+    if not condition:
+        raise ValueError(message)

@@ -1,4 +1,4 @@
-"""A frame's payload is a run of sections: byte strings, each compressed where that pays."""
+"""Sections: the byte strings that make up a frame's payload, each compressed if that makes it smaller."""
 
 import struct
 from collections.abc import Iterator
@@ -19,6 +19,7 @@ def encode_section(data: bytes, *, compress: bool = True) -> bytes:
 
 
 def read_sections(payload: memoryview) -> Iterator[memoryview]:
+    """Yields each section's plain bytes. Call it within `decoding`, which reports malformed ones."""
     at = 0
     while at < len(payload):
         stored_size, size = _SIZES.unpack_from(payload, at)
@@ -31,5 +32,5 @@ def read_sections(payload: memoryview) -> Iterator[memoryview]:
 def _decompressed(stored: memoryview, size: int) -> memoryview:
     try:
         return memoryview(pa.decompress(stored, size, "zstd", asbytes=True))
-    except OSError as error:  # No file is at fault.
+    except OSError as error:  # Arrow reports bad compressed data as an I/O error.
         raise ValueError(str(error)) from error

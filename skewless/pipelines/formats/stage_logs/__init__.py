@@ -1,4 +1,8 @@
-"""The format of the stage logs."""
+"""The format of the stage logs, in which serving records its requests and wins.
+
+`record_builder` captures the values on the request path, and later batches them. `records` defines the
+batches, and encodes them as frames.
+"""
 
 from skewless.pipelines.formats.stage_logs.record_builder import (
     PackedRecord,

@@ -1,8 +1,9 @@
-"""Turns calls and wins into stage records, in two steps.
+"""Turns requests and wins into stage records, in two steps.
 
-The first runs on the request path and copies the values into a few byte strings, so that an entry's size is
-known and nothing that the caller does later can change it. The second turns thousands of entries into
-columns at once, with no Python loop over them, and so never holds the GIL for long.
+1. On the request path, the values are copied into a few byte strings, a `PackedRecord`. Its size is then
+   known, and nothing that the caller does later can change it.
+2. In the background, `records` turns thousands of those into columns at once. It has no Python loop over
+   them, and so never holds the GIL for long.
 """
 
 import struct
@@ -34,7 +35,7 @@ from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import Scene
 
 PackedRecord = tuple[bytes, ...]
-"""One call's rows of one kind. Entries of a kind have the same parts, which are joined part by part."""
+"""One call's rows of one kind, as byte strings. All of a kind have the same parts in the same order."""
 
 _FIRST_ROW = np.zeros(1, np.int64)
 _ONE_VALID = all_true(1)
@@ -44,9 +45,9 @@ _AUDIT_HEAD = struct.Struct("=2q")  # Call, rows.
 
 
 class ServedWinners(NamedTuple):
-    """The winners of one call: their `places` among its candidates, and their `rows` of the `columns`.
+    """The winners of one call. `places` are their positions among its candidates.
 
-    `digests` are None if some of the served values are gone.
+    `rows` are their rows in `columns`. `digests` is None if some of the served values were lost.
     """
 
     places: Ints
@@ -56,6 +57,7 @@ class ServedWinners(NamedTuple):
 
 
 def is_audited(scene: Scene, request_id: bytes) -> bool:
+    """Returns whether this request is among the scene's `audit` share, which is chosen by hashing its id."""
     if not scene.audit:
         return False
     id = Column(BYTES, _ONE_VALID, np.frombuffer(request_id, np.uint8), np.array((0, len(request_id))))
@@ -63,7 +65,7 @@ def is_audited(scene: Scene, request_id: bytes) -> bool:
 
 
 class _RowPacker:
-    """Packs some rows of named columns into two parts of an entry: where each ends, and their bytes."""
+    """Packs rows of named columns into two parts of a `PackedRecord`: their offsets and their bytes."""
 
     def __init__(self, types: Mapping[str, DataType]) -> None:
         self._types = types
@@ -85,7 +87,7 @@ class _RowPacker:
 
 
 class StageRecordBuilder:
-    """The stage records of one scene. Holds no entries itself, so threads may share it."""
+    """Builds the stage records of one scene. It keeps no records itself, so threads may share it."""
 
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
@@ -98,6 +100,7 @@ class StageRecordBuilder:
     def request(
         self, call: int, request_id: str, time_ms: int, pin: int, columns: Mapping[str, Column], length: int
     ) -> dict[FrameKind, PackedRecord]:
+        """Packs a request's record, and its candidates' too if it is audited and has `across` features."""
         id = request_id.encode()
         head = _REQUEST_HEAD.pack(call, len(id), time_ms, pin)
         entries = {FrameKind.REQUESTS: (head, id, *self._rows[FrameKind.REQUESTS].pack(columns, _FIRST_ROW))}
@@ -109,20 +112,23 @@ class StageRecordBuilder:
     def stand_in(
         self, call: int, request_id: str, time_ms: int, pin: int, columns: Mapping[str, Column]
     ) -> dict[FrameKind, PackedRecord]:
-        """For a request whose own record may be lost. What `columns` lack is null."""
+        """Packs a substitute for a request's record that may have been lost. Missing columns are null."""
         known = _or_null(columns, self._scene.logged_per_request)
         return {
             FrameKind.STAND_INS: self.request(call, request_id, time_ms, pin, known, 0)[FrameKind.REQUESTS]
         }
 
     def winners(self, columns: Mapping[str, Column], places: Ints) -> ServedWinners:
-        """From all of the columns that a call computed."""
+        """Picks the winners at `places` out of all the columns that a call computed, with their digests."""
         return ServedWinners(places, self._digester.digests(columns, places), columns, places)
 
     def wins(
         self, call: int, request_id: str, winners: ServedWinners, values: Mapping[str, Column]
     ) -> dict[FrameKind, PackedRecord]:
-        """Served values that are gone are logged as null. `values` have a row for each winner."""
+        """Packs the winners' records, and their audit records if the request is audited.
+
+        `values` are the ranker's `win` values, with a row for each winner. Lost values are logged as null.
+        """
         id, (places, digests, columns, rows) = request_id.encode(), winners
         if digests is None:
             columns = _or_null(columns, self._scene.logged_per_winner)
@@ -142,6 +148,7 @@ class StageRecordBuilder:
         return {FrameKind.WINS: entry}
 
     def records(self, kind: FrameKind, entries: Sequence[PackedRecord]) -> Records:
+        """Turns many packed records of one kind into columns."""
         heads, *parts = map(b"".join, zip(*entries, strict=True))
         call, *fields = np.frombuffer(heads, np.int64).reshape(len(entries), -1).T.copy()
         rows = self._rows[kind]

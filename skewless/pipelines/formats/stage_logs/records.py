@@ -1,7 +1,7 @@
-"""Stage records: what serving writes down so that a winner's row can be rebuilt and checked later.
+"""Stage records: what serving logs so that a winner's features can be rebuilt and checked later.
 
-Each kind has a few fixed fields and the scene's own `columns`. A `call` is the token of one request call,
-and an `index` is a candidate's place in that call.
+Each kind of record has a few fixed fields, and `columns` that depend on the scene. `call` identifies one call
+to the scene, since request ids may repeat. `index` is a candidate's position in that call.
 """
 
 import json
@@ -30,12 +30,12 @@ from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import REQUEST_TIME, Ref, Scene, walk
 
 DEGRADED_PIN = -1
-"""The pin of a call that was served empty values, as the store did not answer. It sees no commit."""
+"""The pin of a call that was served empty values because the store did not answer. It sees no commit."""
 
 
 @dataclass(frozen=True)
 class RequestRecords:
-    """One row a call. `pin` is the last commit that it saw."""
+    """Records with one row for each call. `pin` is the last commit that the call saw."""
 
     call: Ints
     request_id: Column
@@ -46,7 +46,7 @@ class RequestRecords:
 
 @dataclass(frozen=True)
 class WinRecords:
-    """One row a winner. `digest` is null where the served values were gone by the time of the win."""
+    """Records with one row for each winner. `digest` is null if the served values were already lost."""
 
     call: Ints
     request_id: Column
@@ -57,7 +57,7 @@ class WinRecords:
 
 @dataclass(frozen=True)
 class AuditRecords:
-    """Rows of audited calls: the winners' features, or every candidate's inputs to `across` features."""
+    """Records of audited calls: the winners' features, or every candidate's inputs to `across` features."""
 
     call: Ints
     index: Ints
@@ -69,7 +69,7 @@ SomeRecords = TypeVar("SomeRecords", RequestRecords, WinRecords, AuditRecords)
 
 
 class StageBatch(NamedTuple):
-    """What one frame holds. `plan` is the fingerprint of the plan that served."""
+    """The records in one frame. `plan` is the fingerprint of the plan that served them."""
 
     kind: FrameKind
     scene: str
@@ -97,7 +97,7 @@ _RISING_FIELDS = ("call", "time_ms", "pin")  # Stored as differences, which are 
 
 
 def logged_types(scene: Scene, kind: FrameKind) -> dict[str, DataType]:
-    """The `columns` of one kind of record."""
+    """Returns the types of the `columns` that one kind of record has in this scene."""
     if kind in (FrameKind.REQUESTS, FrameKind.STAND_INS):
         return scene.logged_per_request
     if kind == FrameKind.WINS:
@@ -110,7 +110,7 @@ def logged_types(scene: Scene, kind: FrameKind) -> dict[str, DataType]:
 
 
 def encode_batch(batch: StageBatch, padded_to: int = 0) -> bytes:
-    """A payload of fewer than `padded_to` bytes is made that long with zeros, which no reader looks at."""
+    """Encodes a batch as a frame. A payload shorter than `padded_to` gets zeros, which readers ignore."""
     records = batch.records
     header = {
         "scene": batch.scene,
@@ -125,6 +125,7 @@ def encode_batch(batch: StageBatch, padded_to: int = 0) -> bytes:
 
 
 def decode_batch(frame: Frame, name: str) -> StageBatch:
+    """Decodes a frame. Raises `StateError`, with `name`, if it does not hold valid stage records."""
     if frame.kind not in _CLASSES:
         raise StateError(f"{name} is damaged: the frame that ends at byte {frame.end} is no stage record")
     with decoding(f"{name}: the frame that ends at byte {frame.end}"):
@@ -152,9 +153,9 @@ def _decoded(frame: Frame) -> StageBatch:
 def concat_records(
     cls: type[SomeRecords], scene: Scene, kind: FrameKind, batches: Sequence[StageBatch]
 ) -> SomeRecords:
-    """The records of one kind among `batches`, end to end.
+    """Concatenates the records of one kind among `batches`.
 
-    Stand-ins come after the requests' own records, so the first record of a call is the best that it has.
+    For requests, the stand-in records follow all the real ones, so a call's first record is its best.
     """
     kinds = (kind, FrameKind.STAND_INS) if kind == FrameKind.REQUESTS else (kind,)
     parts = [batch.records for wanted in kinds for batch in batches if batch.kind == wanted]

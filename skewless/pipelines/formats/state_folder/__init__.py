@@ -1,4 +1,8 @@
-"""The names and the small files of a state folder."""
+"""The names in a state folder, and the formats of its small files.
+
+`layout` names every file. `sealed_files` adds a checksum to the small JSON ones, and `quarantine` formats the
+bad rows that are set aside.
+"""
 
 from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.formats.state_folder.layout import MARKER, model_id_of, segment_name

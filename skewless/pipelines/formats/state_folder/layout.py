@@ -1,4 +1,7 @@
-"""The names inside a state folder, and the marker that says what it is."""
+"""Names the files and folders inside a state folder, and checks the marker file that identifies one.
+
+The manual's page on stored formats says what each of them holds.
+"""
 
 import hashlib
 import json
@@ -52,6 +55,7 @@ def marker_text() -> str:
 
 
 def check_marker(content: bytes, name: str) -> None:
+    """Raises `StateError` if the marker file is damaged or was written by a newer release."""
     try:
         refuse_newer(json.loads(content)["version"], name)
     except (ValueError, TypeError, KeyError, RecursionError):
@@ -68,10 +72,12 @@ def plan_file(fingerprint: str) -> str:
 
 
 def model_id_of(content: bytes) -> str:
+    """Returns a model's id, which is a hash of its file."""
     return hashlib.sha256(content).hexdigest()[:16]
 
 
 def check_model(content: bytes, model_id: str, name: str) -> None:
+    """Raises `StateError` if a saved model's content no longer matches its id."""
     if model_id_of(content) != model_id:
         raise StateError(f"{name} is damaged: it no longer has the hash that it is named for")
 
@@ -81,7 +87,10 @@ def model_file(model_id: str) -> str:
 
 
 def scene_folder(scene: str) -> str:
-    """Safe whatever the name. The hash keeps apart names that differ only in case or in odd characters."""
+    """Returns the folder of a scene's stage logs. It is a safe path whatever the scene's name.
+
+    The hash separates names that differ only in letter case or in characters that were replaced.
+    """
     readable = re.sub(r"[^A-Za-z0-9_]", "_", scene)[:40]
     return f"{LOGS}/{readable}-{hashlib.sha256(scene.encode()).hexdigest()[:8]}"
 
@@ -91,5 +100,5 @@ def segment_name(first_commit: int) -> str:
 
 
 def segment_starts(names: Iterable[str]) -> list[int]:
-    """The first commit of each archive segment among the file names, in order."""
+    """Returns the first commit number of each archive segment among the file names, in order."""
     return sorted(int(match[1]) for name in names if (match := _SEGMENT.fullmatch(name)))

@@ -1,4 +1,4 @@
-"""Bad rows as they are set aside: one JSON object a line."""
+"""Formats the bad rows that are set aside, as one JSON object on each line."""
 
 import json
 from collections.abc import Iterable

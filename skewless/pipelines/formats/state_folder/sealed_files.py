@@ -1,4 +1,8 @@
-"""The small files of a state folder: JSON objects that start with a version and a checksum of the rest."""
+"""Sealed files: JSON objects that start with a format version and a checksum of the rest.
+
+>>> sealed('{"count": 2}')
+b'{"version": 1, "crc32": "...", "count": 2}'
+"""
 
 import json
 import zlib
@@ -11,13 +15,13 @@ from skewless.pipelines.formats.state_folder import layout
 
 
 def sealed(document: str) -> bytes:
-    """`document` is a JSON object with at least one field."""
+    """Adds the version and checksum to a JSON object, which must have at least one field."""
     rest = document.encode().removeprefix(b"{")
     return _seal_of(rest) + rest
 
 
 def unsealed(content: bytes, name: str) -> str:
-    """Raises `StateError`, with `name`, if the content is damaged or of a newer format."""
+    """Returns the object without its seal. Raises `StateError` if it is damaged or of a newer format."""
     rest = content[len(_seal_of(b"")) :]
     if rest and content.startswith(_seal_of(rest)):
         return "{" + rest.decode(errors="replace")
@@ -27,6 +31,7 @@ def unsealed(content: bytes, name: str) -> str:
 
 
 def encode_notes(notes: Mapping[str, object]) -> bytes:
+    """Returns a sealed file that holds the mapping under the key `notes`, as most small files do."""
     return sealed(json.dumps({"notes": notes}) + "\n")
 
 

@@ -1,4 +1,13 @@
-"""Declares operators, checks their types and runs them."""
+"""Declares operators, checks their types and runs them.
+
+- Declaring: `registry` has the decorators, and `signatures` parses the types that they are given.
+- Type checking: `overloads` builds a typed call, `literals` types constants, and `id_counts` finds how many
+  ids an expression can give.
+- Running: `scalar_loops` compiles a function of numbers, and `fused_loops` runs many of those in one call.
+  `broadcasting` handles one-row operands, and `elementwise` lists.
+- Users' additions: `user_functions` and `user_modules` for their own operators, and `vocabularies` for fitted
+  ones.
+"""
 
 from skewless.pipelines.operators.framework.broadcasting import (
     bounds_in,
@@ -14,8 +23,9 @@ from skewless.pipelines.operators.framework.fused_loops import (
     LoopCall,
     text_bounds,
 )
+from skewless.pipelines.operators.framework.id_counts import id_count
 from skewless.pipelines.operators.framework.literals import constant_column, literal, widened
-from skewless.pipelines.operators.framework.overloads import call, convert, id_count, implementation
+from skewless.pipelines.operators.framework.overloads import call, convert, implementation
 from skewless.pipelines.operators.framework.registry import (
     OPERATORS,
     Overload,

@@ -10,7 +10,10 @@ from skewless.pipelines.operators.framework.broadcasting import row_count, rows_
 
 
 def over_elements(function: Callable[..., Column], handles_null: bool, *columns: Column) -> Column:
-    """Lists go side by side, and a scalar goes with every element. Lists of unequal length give null."""
+    """Applies `function` to the elements of the list operands, position by position.
+
+    A scalar operand is used with every element. Lists of unequal length give null.
+    """
     first, *others = lists = [column for column in columns if column.children]
     scalars = [column for column in columns if not column.children]
     if not others and all(len(scalar) == 1 and scalar.valid[0] for scalar in scalars):

@@ -1,11 +1,14 @@
-"""Runs any number of operators' loops in one kernel call.
+"""Runs the loops of any number of operators in one kernel call.
 
-The kernel is an interpreter, so it depends on no plan. It copies a block of rows into registers that stay
-in the cache, and calls each compiled loop on them. A register is a run of `words` and of `ok`. A float is
-its bits, and a text is an `extent` of `data`, which holds the inputs end to end.
+The kernel is an interpreter, so no plan needs a kernel of its own. It copies a block of rows into registers
+that stay in the CPU cache, and calls each operator's compiled loop on them.
 
-Every loop takes `(words, ok, data, places, size)`. `places` has where its result starts, where each operand
-does, and from `CONSTANTS` on, its constants. A result is flagged null already where an operand is.
+A register is a slice of the arrays `words` and `ok`, which hold values and validity flags. A float is held as
+its bits. A text is held as its `text_bounds` within `data`, which has all the inputs concatenated.
+
+Every loop takes `(words, ok, data, places, size)`. `places` has the start of its result's register, then the
+starts of its operands', and from index `CONSTANTS` on, its constants. Before a loop is called, its result is
+already flagged null wherever an operand is null.
 """
 
 from collections.abc import Callable, Sequence
@@ -38,7 +41,7 @@ CONSTANTS = 1 + _MOST_OPERANDS
 
 @dataclass(frozen=True)
 class Loop:
-    """An operator from fixed types or text to a fixed type, which is null if any operand is."""
+    """An operator that can be fused. It takes fixed-width types or text, and returns a fixed-width type."""
 
     function: Callable[..., None]
     parameters: Sequence[DataType]
@@ -55,12 +58,18 @@ class Loop:
 
 
 class LoopCall(NamedTuple):
+    """One use of a loop, with the registers of its operands."""
+
     loop: Loop
     operands: Sequence[int]
 
 
 class FusedLoops:
-    """Registers are numbered from 0: first the inputs, then the terms. `kept` are those to give back."""
+    """Runs a list of loop calls together.
+
+    Registers are numbered from 0: first the inputs, then the result of each of the `terms`. `kept` lists the
+    registers to return.
+    """
 
     def __init__(self, inputs: int, terms: Sequence[LoopCall], kept: Sequence[int]) -> None:
         types: dict[int, DataType] = {}
@@ -73,7 +82,7 @@ class FusedLoops:
         self._varying: dict[tuple[bool, ...], Bools] = {}
 
     def run(self, *columns: Column) -> list[Column]:
-        """Each input has one row or the batch's length. What depends on one-row inputs alone has one row."""
+        """Returns the kept columns. One that depends only on one-row inputs has one row itself."""
         arrays: list[Any] = []
         count, shape = 1, []
         for column in columns:
@@ -93,7 +102,7 @@ class FusedLoops:
 
     @lazy
     def _code(self) -> Ints:
-        """For each term: its loop's address, how many `places` it has, and those."""
+        """The interpreter's program. For each term it has the loop's address, then the count and `places`."""
         code = []
         for register, (loop, operands) in enumerate(self._terms, len(self._is_text)):
             starts = [r * _BLOCK_ROWS for r in (register, *islice(cycle(operands), _MOST_OPERANDS))]
@@ -101,7 +110,7 @@ class FusedLoops:
         return np.array(code, np.int64)
 
     def _varies(self, inputs: tuple[bool, ...]) -> Bools:
-        """Whether each register has a value for each row, and not one for all."""
+        """Returns whether each register has a value for each row, given that for each input."""
         if inputs not in self._varying:
             varies = list(inputs)
             for term in self._terms:
@@ -112,7 +121,7 @@ class FusedLoops:
 
 @inline
 def text_bounds(words: OutInts, at: int) -> tuple[int, int]:
-    """Where a text starts and stops in `data`. The second half of `words` has the stops."""
+    """Returns where a text starts and stops in `data`. The second half of `words` holds the stops."""
     return words[index(at)], words[index(at + (len(words) >> 1))]
 
 
@@ -121,7 +130,7 @@ def _load(
     words: OutInts, ok: OutBools, at: int, size: int,
     data: Any, column: int, length: int, is_text: bool, first: int,
 ) -> int:  # fmt: skip
-    """Loads `size` rows, from `first` on, of the input at byte `column`. Returns where the next one is."""
+    """Loads `size` rows, from `first` on, of the input at byte `column`. Returns where the next input is."""
     copy_bytes(ok, at, data, column + first, size)
     column += length
     if not is_text:
@@ -136,6 +145,7 @@ def _load(
 
 @inline
 def _repeat(words: OutInts, ok: OutBools, at: int, size: int) -> None:
+    """Fills a register with its first value."""
     word, stop, flag = words[at], words[at + len(ok)], ok[at]
     for i in range(at, at + size):
         words[index(i)], words[index(i + len(ok))], ok[index(i)] = word, stop, flag
@@ -143,6 +153,7 @@ def _repeat(words: OutInts, ok: OutBools, at: int, size: int) -> None:
 
 @inline
 def _flag_known(ok: OutBools, places: Ints, size: int) -> None:
+    """Flags a result as valid where all of its operands are."""
     out, a, b, c, d = places[0], places[1], places[2], places[3], places[4]
     for i in range(size):
         ok[index(out + i)] = ok[index(a + i)] & ok[index(b + i)] & ok[index(c + i)] & ok[index(d + i)]
@@ -153,7 +164,7 @@ def _run_blocks(
     code: Ints, is_text: Bools, varies: Bools, kept: Ints, count: int, data: bytes,
     out: OutInts, out_ok: OutBools,
 ) -> None:  # fmt: skip
-    """A register with one value for all rows is computed once a block, and then filled with it."""
+    """Interprets `code` on each block of rows. A value that all rows share is computed once per block."""
     ok = np.empty(len(varies) * _BLOCK_ROWS, np.bool_)
     words, room = np.empty(2 * len(ok), np.int64), count + (count == 0)
     for start in range(0, room, _BLOCK_ROWS):

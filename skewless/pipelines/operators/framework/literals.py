@@ -1,4 +1,4 @@
-"""Constants: their types, and the columns that hold them. Nothing here calls a kernel."""
+"""Types literal constants, and turns them into columns. Nothing here calls a kernel."""
 
 import math
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from skewless.pipelines.specs import Constant, Vocabulary
 
 
 def literal(value: object) -> Constant:
-    """A scalar written in an expression."""
+    """Types a scalar that is written in an expression. Raises `SignatureError` if no type can hold it."""
     match value:
         case None:
             return Constant(None, NULL)
@@ -42,10 +42,12 @@ def literal(value: object) -> Constant:
 
 
 def widened(constant: Constant, type: DataType) -> Constant:
+    """Converts a constant to a wider type, such as an int64 to a float64."""
     return Constant(_widened(constant.value, type), type)
 
 
 def constant_column(constant: Constant) -> Column:
+    """Returns the constant as a column of one row."""
     return _column([constant.value], constant.type)
 
 

@@ -1,7 +1,13 @@
-"""Chooses an operator's overload for given arguments, and builds the typed call."""
+"""Chooses the overload of an operator that fits some arguments, and builds the typed call.
+
+>>> from skewless.pipelines.operators.framework.literals import literal
+>>> added = call("add", [literal(1), literal(0.5)])
+>>> str(added.type), [arg.value for arg in added.args]
+('float64', [1.0, 0.5])
+"""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, cast
 
 from skewless.errors import SignatureError, suggest
@@ -12,13 +18,11 @@ from skewless.pipelines.operators.framework.literals import widened
 from skewless.pipelines.operators.framework.registry import FUSED_PAIRS, OPERATORS, Overload
 from skewless.pipelines.operators.framework.signatures import Parameter, widening_cost
 from skewless.pipelines.operators.framework.user_modules import find_operator
-from skewless.pipelines.specs import Call, Constant, Expr, Ref
-
-_NULL_ID = -1
+from skewless.pipelines.specs import Call, Constant, Expr
 
 
 class Implementation(NamedTuple):
-    """A call as a function of columns, its `const` arguments prepared, and the operands that it takes."""
+    """A call that is ready to run: a function of columns, and the operands to evaluate and pass to it."""
 
     name: str
     function: Callable[..., Column]
@@ -26,6 +30,8 @@ class Implementation(NamedTuple):
 
 
 class _Match(NamedTuple):
+    """An overload that fits, with the `cost` of its conversions. If `is_lifted`, it runs on each element."""
+
     overload: Overload
     args: list[Expr]
     types: list[DataType]
@@ -37,9 +43,9 @@ class _Match(NamedTuple):
 def call(
     name: str, args: Sequence[Expr], keywords: Mapping[str, Expr] | None = None, own: Overload | None = None
 ) -> Expr:
-    """The operator applied to `args`, with defaults and conversions written out. Raises `SignatureError`.
+    """Builds a typed call, with defaults and conversions written out. Raises `SignatureError` if none fits.
 
-    `own` is a user's operator of that name.
+    `own` is the user's operator of that name, if it is not a built-in one.
     """
     match = _best_match(name, args, keywords or {}, own)
     converted = tuple(map(convert, match.args, match.types))
@@ -48,25 +54,26 @@ def call(
 
 
 def convert(expr: Expr, type: DataType) -> Expr:
-    """`expr` as a value of a type that it widens to. Raises `SignatureError` for any other."""
+    """Converts `expr` to a type that it widens to. Raises `SignatureError` for any other type."""
     if expr.type == type:
         return expr
     if widening_cost(expr.type, type) is None:
         raise SignatureError(f"the expression gives {expr.type}, where {type} is needed")
     if isinstance(expr, Constant):
         return widened(expr, type)
-    converted = call("float" if _innermost(type) == FLOAT64 else "int", [expr])
+    converted = call("float" if innermost(type) == FLOAT64 else "int", [expr])
     return convert(converted, type)
 
 
 def implementation(expr: Call) -> Implementation:
+    """Returns how to run a typed call, with its `const` arguments already prepared and bound."""
     own = None if expr.origin is None else find_operator(expr.operator, expr.origin)
     match = _best_match(expr.operator, expr.args, {}, own)
     name, function, prepared = expr.operator, match.overload.run, _prepared(match.overload, expr.args)
     parameters = match.overload.signature.parameters_for(len(expr.args))
     operands = [arg for arg, parameter in zip(expr.args, parameters, strict=True) if not parameter.is_const]
     if match.overload.as_text:
-        operands = [arg if _innermost(arg.type) == STRING else call("str", [arg]) for arg in operands]
+        operands = [arg if innermost(arg.type) == STRING else call("str", [arg]) for arg in operands]
     if (
         isinstance(inner := operands[0], Call)
         and not match.is_lifted
@@ -76,7 +83,7 @@ def implementation(expr: Call) -> Implementation:
         if loop := FUSED_PAIRS[name, inner.operator](*(part.type for part in parts), **prepared):
             return Implementation(f"{name} of {inner.operator}", loop, parts)
     if match.overload.as_loop:
-        function = cast(Loop, function(*(_innermost(operand.type) for operand in operands), **prepared))
+        function = cast(Loop, function(*(innermost(operand.type) for operand in operands), **prepared))
     elif prepared:
         function = functools.partial(function, **prepared)
     if match.is_lifted:
@@ -84,50 +91,8 @@ def implementation(expr: Call) -> Implementation:
     return Implementation(name, function, operands)
 
 
-def id_count(expr: Expr, derived: Mapping[str, Expr]) -> int | None:
-    """How many ids the expression can give, if each of its values is an id or a literal that fills in."""
-    counts, fills = [], [_NULL_ID]
-    for origin in _origins(expr, derived):
-        if isinstance(origin, Constant):
-            values = origin.value if isinstance(origin.value, tuple) else (origin.value,)
-            fills += [value for value in values if isinstance(value, int)]
-            continue
-        overload = _built_in(origin)
-        if not isinstance(origin, Call) or overload is None or overload.id_count is None:
-            return None
-        counts.append(overload.id_count(*(c.value for c in _constants(overload, origin.args).values())))
-    return max(*counts, max(fills) + 1) if counts and min(fills) == _NULL_ID else None
-
-
-def _origins(expr: Expr, derived: Mapping[str, Expr]) -> Iterator[Expr]:
-    """Where the values come from, behind names and the operators that only pick or arrange them."""
-    waiting, followed = [(expr, "")], set()
-    while waiting:
-        expr, feature = waiting.pop()
-        # Within a feature, its own name means the scene's column.
-        if isinstance(expr, Ref) and expr.name in derived and expr.name != feature:
-            if expr.name not in followed:
-                followed.add(expr.name)
-                waiting.append((derived[expr.name], expr.name))
-        elif passed := _passed_on(expr):
-            waiting += [(arg, feature) for arg in passed]
-        else:
-            yield expr
-
-
-def _passed_on(expr: Expr) -> list[Expr]:
-    """An operator that takes and gives values of any type cannot compute them: they are its arguments'."""
-    overload = _built_in(expr)
-    if not isinstance(expr, Call) or overload is None:
-        return []
-    variable = _innermost(overload.signature.result)
-    if str(variable) not in ("S", "T") or any(node.type.kind == "map" for node in (expr, *expr.args)):
-        return []
-    parameters = overload.signature.parameters_for(len(expr.args))
-    return [arg for arg, p in zip(expr.args, parameters, strict=True) if _innermost(p.type) == variable]
-
-
-def _built_in(expr: Expr) -> Overload | None:
+def built_in_overload(expr: Expr) -> Overload | None:
+    """Returns the overload that `expr` calls, or None if it is not a call of a built-in operator."""
     if not isinstance(expr, Call) or expr.origin:
         return None
     return _best_match(expr.operator, expr.args, {}).overload
@@ -136,7 +101,7 @@ def _built_in(expr: Expr) -> Overload | None:
 def _best_match(
     name: str, args: Sequence[Expr], keywords: Mapping[str, Expr], own: Overload | None = None
 ) -> _Match:
-    """The overload that needs the least conversion; failing all, the same element by element."""
+    """Finds the overload that needs the least conversion. If none fits, it tries them element by element."""
     if not (overloads := [own] if own else OPERATORS.get(name)):
         raise SignatureError(f"unknown function {name!r}{suggest(name, OPERATORS)}")
     for lift in (False, True):
@@ -145,7 +110,7 @@ def _best_match(
             return min(matches, key=lambda match: match.cost)
     given = [*(str(arg.type) for arg in args), *(f"{key}={arg.type}" for key, arg in keywords.items())]
     takes = " or ".join(overload.signature.text.split(" -> ")[0] for overload in overloads)
-    has_float_key = ": key" in takes and any(_innermost(arg.type) == FLOAT64 for arg in args)
+    has_float_key = ": key" in takes and any(innermost(arg.type) == FLOAT64 for arg in args)
     hint = "; a float is no key, so round or bucketize it first" if has_float_key else ""
     raise SignatureError(f"{name} cannot take ({', '.join(given)}); it takes {takes}{hint}")
 
@@ -170,17 +135,19 @@ def _match(
 
 
 def _cost(parameter: Parameter, arg: Expr, wanted: DataType) -> int | None:
-    rounds_ints = (_innermost(arg.type), _innermost(wanted)) == (INT64, FLOAT64)
-    if rounds_ints and str(_innermost(parameter.type)) == "E" and not isinstance(arg, Constant):
+    rounds_ints = (innermost(arg.type), innermost(wanted)) == (INT64, FLOAT64)
+    if rounds_ints and str(innermost(parameter.type)) == "E" and not isinstance(arg, Constant):
         return None
     return widening_cost(arg.type, wanted)
 
 
-def _innermost(type: DataType) -> DataType:
-    return _innermost(type.element) if type.children else type
+def innermost(type: DataType) -> DataType:
+    """Returns the scalar type inside any lists and maps."""
+    return innermost(type.element) if type.children else type
 
 
-def _constants(overload: Overload, args: Sequence[Expr]) -> dict[str, Constant]:
+def const_arguments(overload: Overload, args: Sequence[Expr]) -> dict[str, Constant]:
+    """Returns the `const` arguments by name. Raises `SignatureError` if one is not a literal."""
     constants = {}
     for parameter, arg in zip(overload.signature.parameters, args, strict=False):
         if parameter.is_const:
@@ -192,7 +159,7 @@ def _constants(overload: Overload, args: Sequence[Expr]) -> dict[str, Constant]:
 
 def _prepared(overload: Overload, args: Sequence[Expr]) -> dict[str, object]:
     prepared = {}
-    for name, constant in _constants(overload, args).items():
+    for name, constant in const_arguments(overload, args).items():
         try:
             prepared[name] = overload.prepare[name](constant) if name in overload.prepare else constant.value
         except SignatureError as error:

@@ -1,6 +1,6 @@
-"""How to add an operator: one decorated function, from which come its type check, manual entry and tests.
+"""Declares operators. One decorated function gives an operator its type check, manual entry and tests.
 
-Functions registered under one name are that operator's overloads.
+Functions that are registered under the same name are that operator's overloads.
 """
 
 import inspect
@@ -18,7 +18,10 @@ from skewless.pipelines.specs import Origin
 
 @dataclass(frozen=True)
 class Overload:
-    """One signature of an operator. `function` is as its author wrote it; `run` takes and gives columns."""
+    """One signature of an operator. `operator` explains the fields.
+
+    `function` is as its author wrote it, and `run` is the form that takes and returns columns.
+    """
 
     name: str
     signature: Signature
@@ -40,7 +43,7 @@ class Overload:
 
     @property
     def is_elementwise(self) -> bool:
-        """Whether it takes and gives scalars, and so also applies to each element of a list."""
+        """Whether it takes and returns scalars, and so can also be applied to each element of a list."""
         operands = [parameter.type for parameter in self.signature.parameters if not parameter.is_const]
         return not self.across and not any(type.children for type in (*operands, self.signature.result))
 
@@ -61,18 +64,21 @@ def operator(
     as_text: bool = False,
     as_loop: bool = False,
 ) -> Callable[[Function], Function]:
-    """Register a function of columns. Each has one row or the batch's length, and so has the result.
+    """Registers a function of columns as an operator. Each column has one row or the batch's length.
 
-    - `examples` maps expressions to their values.
-    - A `const` parameter is passed by keyword. One named in `prepare` first goes through that
-      function, once. It gets the `Constant`, raises `SignatureError` for a bad one, and must call no kernel.
-    - `check` gets the prepared arguments together, and raises `SignatureError` if they do not agree.
-    - `id_count` marks an id feature: it gets the `const` arguments' values and gives how many ids there are.
-    - `handles_null` says that a null input need not give null.
-    - With `across`, a first argument has each row's request, as a column of codes, and an example's value
-      is a pair of lists: `x` for each candidate, and the results.
-    - With `as_text`, the function gets `str` of each operand, which is written once for all that read it.
-    - With `as_loop`, it gets the operands' types in their place, once, and gives the `Loop` to run on them.
+    Args:
+        signatures: The types that it takes and returns. A `const` parameter is passed by keyword.
+        examples: Expressions and their values, for the manual and the tests.
+        name: The operator's name, if it is not the function's.
+        prepare: Functions that convert `const` arguments, once. Each gets the `Constant`, raises
+            `SignatureError` if that is invalid, and must call no kernel.
+        check: Gets all the prepared arguments, and raises `SignatureError` if they do not agree.
+        id_count: Marks an id operator. It gets the `const` values and returns the number of ids.
+        handles_null: Whether a null input may give something other than null.
+        across: Whether it looks across a request's candidates. The function then gets each row's request code
+            first, and an example's value is a pair of lists: each candidate's `x`, and the results.
+        as_text: Whether the function gets `str` of each operand, computed once for all that need it.
+        as_loop: Whether the function is called once, with the operands' types, and returns a `Loop`.
     """
 
     def register(function: Function) -> Function:
@@ -88,9 +94,9 @@ def operator(
 def scalar_operator(
     *signatures: str, examples: Mapping[str, object], name: str | None = None
 ) -> Callable[[Function], Function]:
-    """Register a function of one to four numbers, compiled into a loop over columns on its first use.
+    """Registers a function of one to four numbers. It is compiled into a loop over columns on first use.
 
-    It may return None for null. It also runs on the meaningless words of null rows, so it must not raise.
+    It may return None for null. It also runs on the arbitrary values of null rows, so it must not raise.
     """
 
     def register(function: Function) -> Function:
@@ -105,9 +111,10 @@ def scalar_operator(
 
 
 def fuses(outer: str, inner: str) -> Callable[[Function], Function]:
-    """Register one `Loop` for `outer(inner(...))` on scalars, where `outer` has that one operand.
+    """Registers one faster `Loop` for `outer(inner(...))` on scalars, where `outer` has no other operand.
 
-    The function gets the types of `inner`'s operands and the `const` arguments of `outer`. It may give None.
+    The function gets the types of `inner`'s operands and the `const` arguments of `outer`. It returns the
+    loop, or None to have the two operators run separately.
     """
 
     def register(function: Function) -> Function:
@@ -118,7 +125,7 @@ def fuses(outer: str, inner: str) -> Callable[[Function], Function]:
 
 
 def looks_across(operator: str) -> bool:
-    """Whether the operator's result for one candidate depends on the request's other candidates."""
+    """Returns whether the operator's result for one candidate depends on the request's other candidates."""
     return any(overload.across for overload in OPERATORS.get(operator, ()))
 
 

@@ -9,7 +9,7 @@ from skewless.pipelines.operators.framework.fused_loops import Loop
 
 
 def loop_over(function: Callable[..., Any], parameters: Sequence[DataType], result: DataType) -> Loop:
-    """`function` must be `@inline`."""
+    """Returns a loop that applies `function`, which must be `@inline`, to each row."""
     readers = [_float_at if type == FLOAT64 else _int_at for type in parameters]
     apply = inline((_unary, _binary, _ternary, _quaternary)[len(parameters) - 1](function, *readers))
     write = _write_float if result == FLOAT64 else _write_int

@@ -1,7 +1,8 @@
-"""Operators' signatures, such as `(items: list<S>, size: const int64, fill: S = None) -> list<S>`.
+"""Parses and solves operators' signatures, such as `(items: list<S>, size: const int64) -> list<S>`.
 
-A capital letter stands for one type throughout a signature; `key` is any type of key, each time anew.
-A `const` argument must be a literal. A last parameter marked `*` takes one or more arguments.
+A capital letter is a type variable, which stands for one type throughout a signature. `key` is any type that
+a key can have, and may differ between parameters. A `const` argument must be a literal. A last parameter
+marked `*` takes one or more arguments.
 """
 
 from __future__ import annotations
@@ -67,7 +68,7 @@ class Signature:
         return Signature(text, tuple(map(_parameter, re.split(r", (?=\*?\w+:)", listed))), _type(result))
 
     def arguments(self, args: Sequence[Expr], keywords: Mapping[str, Expr]) -> list[Expr] | None:
-        """All arguments in order, defaults included; None if there are too many, too few or unknown ones."""
+        """Returns all arguments in order, with defaults, or None if they do not fit the parameters."""
         rest = self.parameters[len(args) :]
         if len(args) > len(self.parameters) and not self.parameters[-1].repeats:
             return None
@@ -77,10 +78,14 @@ class Signature:
         return [*args, *filled] if len(filled) == len(rest) else None
 
     def parameters_for(self, count: int) -> tuple[Parameter, ...]:
+        """Returns the parameter for each of `count` arguments, repeating a last one that is marked `*`."""
         return self.parameters + self.parameters[-1:] * (count - len(self.parameters))
 
     def solve(self, types: Sequence[DataType]) -> tuple[list[DataType], DataType]:
-        """The nearest types of parameters and result for arguments of these types, which may yet not fit."""
+        """Fills in the type variables for arguments of these types. Returns the parameter and result types.
+
+        The arguments may still not convert to those types, so the caller must check.
+        """
         patterns = [parameter.type for parameter in self.parameters_for(len(types))]
         bound: dict[str, DataType] = {}
         for pattern, type in zip(patterns, types, strict=True):
@@ -94,7 +99,7 @@ class Signature:
 
 
 def widening_cost(given: DataType, wanted: DataType) -> int | None:
-    """How far `given` is from `wanted`: 0 if they are the same, None if it does not convert unasked."""
+    """Returns the cost of converting `given` to `wanted`: 0 if they agree, None if that is not implicit."""
     if given in (wanted, NULL):
         return 0
     if given.kind != wanted.kind:
@@ -105,6 +110,7 @@ def widening_cost(given: DataType, wanted: DataType) -> int | None:
 
 
 def common_type(a: DataType, b: DataType) -> DataType | None:
+    """Returns whichever of the two types the other widens to, or None."""
     return next((b for a, b in ((a, b), (b, a)) if widening_cost(a, b) is not None), None)
 
 

@@ -1,4 +1,4 @@
-"""Users' own operators: the public decorator, and how such a function is called on columns."""
+"""The public `operator` decorator for users' own operators, and the code that calls those on columns."""
 
 from __future__ import annotations
 
@@ -51,12 +51,49 @@ def operator(
     name: str | None = None,
     handles_null: bool = False,
 ) -> Callable[[Function], Function]:
-    """Make a vectorised function an operator of the projects that name its module under `operators`.
+    """Makes a vectorised Python function an operator that expressions can call, offline and online alike.
 
-    `signature` is like `"(price: float64, digits: const int64 = 2) -> float64"`. The function gets arrays of
-    one length, and `const` arguments by keyword, and returns an array of that length. A row's result must
-    depend on that row alone. Rows with a null argument are left out and give null, unless `handles_null`.
-    Raise `version` whenever a result changes: it stands for the code in the fingerprint.
+    Put the function in a module, and name that module under `operators` in the project's YAML. It gets an
+    array for each argument, all of one length, and returns an array of that length. A row's result must
+    depend on that row alone.
+
+    Args:
+        signature: The types that it takes and returns, such as `"(price: float64, digits: const int64 = 2) ->
+            float64"`. A `const` argument must be a literal in the expression, and is passed to the function
+            by keyword.
+        version: A whole number from 1. It stands for the code in fingerprints, so raise it whenever a result
+            changes.
+        arrays: Whether the function gets `"arrow"` or `"numpy"` arrays. NumPy arrays are read-only, and
+            cannot hold text, lists, maps or nulls.
+        name: The name that expressions use. The default is the function's name.
+        handles_null: Whether the function also gets the rows that have a null argument. By default they are
+            left out, and their result is null.
+
+    Returns:
+        A decorator, which marks the function and returns it unchanged.
+
+    Raises:
+        OperatorError: An argument is invalid, the function does not fit the signature, or a built-in operator
+            has that name.
+
+    >>> import pathlib
+    >>> _ = pathlib.Path("my_ops.py").write_text('''
+    ... import skewless
+    ...
+    ... @skewless.operator("(price: float64, rate: const float64) -> float64", version=1, arrays="numpy")
+    ... def with_tax(price, *, rate):
+    ...     return price * (1 + rate)
+    ... ''')
+    >>> _ = pathlib.Path("tax.yaml").write_text('''
+    ... operators: [my_ops]
+    ... features:
+    ...   gross: with_tax(price, 0.25)
+    ... scenes:
+    ...   checkout: {request: {price: float64}, features: [gross]}
+    ... ''')
+    >>> rows = [{"request_time": "2025-03-01T12:00:00Z", "price": 8.0}]
+    >>> skewless.backfill(skewless.load("."), "checkout", rows)["gross"].to_pylist()
+    [10.0]
     """
     if not isinstance(signature, str):
         raise OperatorError(
@@ -78,6 +115,8 @@ def operator(
 
 @dataclass(frozen=True)
 class UserFunction:
+    """A function that `operator` has marked, together with the arguments that it was given."""
+
     name: str
     version: int
     signature: Signature
@@ -86,7 +125,7 @@ class UserFunction:
     handles_null: bool
 
     def check(self) -> None:
-        """Raises ValueError, or TypeError if the function does not take what the signature says."""
+        """Raises `ValueError` for a bad declaration, or `TypeError` if the function does not fit it."""
         operands = [parameter.type for parameter in self.signature.parameters if not parameter.is_const]
         constants = {parameter.name: None for parameter in self.signature.parameters if parameter.is_const}
         if self.name in OPERATORS:
@@ -104,6 +143,7 @@ class UserFunction:
         inspect.signature(self.function).bind(*operands, **constants)
 
     def run(self, *columns: Column, **constants: object) -> Column:
+        """Calls the function on columns. Raises `OperatorError` if it fails or returns the wrong thing."""
         count = row_count(*columns)
         present = np.ones(count, np.bool_)
         for column in () if self.handles_null else columns:
@@ -139,7 +179,7 @@ class UserFunction:
 
 
 def describe_failure(error: BaseException, within: str | None) -> str:
-    """The exception, and the last line that it passed in a file whose path starts with `within`."""
+    """Describes an exception, with the last line of its traceback whose path starts with `within`."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if within and frame.filename.startswith(within)]
     place = f" (at {own[-1].filename}:{own[-1].lineno})" if own else ""
@@ -165,7 +205,7 @@ def _is_concrete(type: DataType) -> bool:
 
 
 def _read_only(column: Column) -> Any:
-    """Other features share the column's buffer."""
+    """Returns the values as a read-only array, since other features share the column's buffer."""
     values = column.values != 0 if column.type == BOOL else column.values.view()
     values.flags.writeable = False
     return values
@@ -180,7 +220,7 @@ def _column(returned: object, type: DataType) -> Column:
         raise TypeError(f"it returned {returned.__class__.__name__}")
     if not _fits(returned.type, type):
         raise TypeError(f"it returned {returned.type}")
-    # The copy frees the function to reuse its buffer.
+    # The result is copied, so the function may reuse its buffer.
     return from_arrow(returned.cast(arrow_type(type))).take(np.arange(len(returned)))
 
 

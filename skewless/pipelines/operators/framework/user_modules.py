@@ -15,13 +15,13 @@ from skewless.pipelines.operators.framework.user_functions import MARK, UserFunc
 from skewless.pipelines.specs import Origin, fingerprint
 
 _LOCK = threading.RLock()
-# By name, origin and folder. Under no folder is the one imported last, for plans that were saved as JSON.
+# Keyed by name, origin and folder. Saved plans hold no folder, so the folder None has the latest import.
 _IMPORTED: dict[tuple[str, Origin, str | None], Overload] = {}
 _SUPPLIERS: list[Callable[[], object]] = []
 
 
 def import_operators(module: str, folder: str | None) -> list[Overload]:
-    """Runs the module, from `folder` if it is there and else from Python's path. Gives every version."""
+    """Imports the module as `run_module` does, and returns every version of every operator in it."""
     with _LOCK:
         values = vars(run_module(module, folder)).values()
         marks = (getattr(value, "__dict__", {}).get(MARK) for value in values)
@@ -36,7 +36,7 @@ def import_operators(module: str, folder: str | None) -> list[Overload]:
 
 @contextmanager
 def supplying_operators(load_project: Callable[[], object]) -> Iterator[None]:
-    """Within the block, the project is loaded again before an operator counts as missing."""
+    """Within the block, `find_operator` calls `load_project` before it reports an operator as missing."""
     _SUPPLIERS.append(load_project)
     try:
         yield
@@ -45,7 +45,7 @@ def supplying_operators(load_project: Callable[[], object]) -> Iterator[None]:
 
 
 def find_operator(name: str, origin: Origin) -> Overload:
-    """The very version that a plan was compiled with. Raises OperatorError if this process cannot have it."""
+    """Returns the exact version that a plan was compiled with. Raises `OperatorError` if it is not found."""
     key, cause = (name, origin, origin.folder), f"module {origin.module!r} does not have it"
     for load_project in () if key in _IMPORTED else tuple(_SUPPLIERS):
         with suppress(SkewlessError):
@@ -70,6 +70,7 @@ def _overload(declared: UserFunction, module: str, folder: str | None) -> Overlo
 
 
 def run_module(module: str, folder: str | None) -> ModuleType:
+    """Imports a module from `folder` if it is there, or else from Python's path. Raises `OperatorError`."""
     path = os.path.join(folder or "", *module.split("."))
     try:
         if folder and (os.path.isfile(f"{path}.py") or os.path.isfile(os.path.join(path, "__init__.py"))):
@@ -85,7 +86,7 @@ def run_module(module: str, folder: str | None) -> ModuleType:
 
 
 def _run_from(folder: str, module: str) -> ModuleType:
-    """Afresh, and in a package of the folder's own, so that two projects may each have an `ops.py`."""
+    """Imports the module afresh, in a package for this folder, so two projects may each have an `ops.py`."""
     package = ModuleType(f"_skewless_project_{fingerprint(folder)}")
     package.__path__ = [folder]
     for name in [name for name in sys.modules.copy() if name.partition(".")[0] == package.__name__]:

@@ -1,4 +1,4 @@
-"""A fitted vocabulary's entries: one Parquet file, which a plan carries and a model's code can read too."""
+"""Stores a fitted vocabulary as one Parquet file, which a plan carries and a model's code can also read."""
 
 import functools
 import hashlib
@@ -13,7 +13,7 @@ NULL_ID, UNKNOWN_ID, FIRST_KNOWN_ID = 0, 1, 2
 
 
 def encode_vocabulary(name: str, values: Column, ids: Column) -> Vocabulary:
-    """`values` are distinct and ascending, so that reading them back needs no sort."""
+    """Encodes values and their ids. `values` must be distinct and sorted, so that reading needs no sort."""
     import pyarrow.parquet as pq
 
     sink = pa.BufferOutputStream()
@@ -31,7 +31,7 @@ def _decoded(parquet: bytes) -> tuple[Column, Column, str]:
 
 
 def id_map(vocabulary: Vocabulary) -> Column:
-    """One row: a map from each value to its id. Raises ValueError if the entries are not the fitted ones."""
+    """Returns a one-row map from value to id. Raises `ValueError` if the entries do not match the digest."""
     try:
         values, ids, digest = _decoded(vocabulary.parquet)
     except (pa.ArrowException, OSError, KeyError, StopIteration) as error:
@@ -43,7 +43,7 @@ def id_map(vocabulary: Vocabulary) -> Column:
 
 
 def _digest(values: Column, ids: Column) -> str:
-    """Of the entries and not of the file, whose bytes differ between releases of Arrow."""
+    """Hashes the entries and not the file, because the file's bytes differ between releases of Arrow."""
     digest = hashlib.sha256(str(values.type).encode())
     for array in (values.offsets, values.values, ids.values):
         digest.update(array.data)

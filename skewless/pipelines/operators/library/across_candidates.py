@@ -59,14 +59,14 @@ def request_zscore(requests: Column, x: Column) -> Column:
 
 
 def _by_request(requests: Column, x: Column) -> tuple[Ints, Column]:
-    """The rows that have a request and a value, gathered by request, and each request's list of values."""
+    """Returns the rows that have a request and a value, sorted by request, and each request's values."""
     x = x.broadcast(len(requests))
     rows, offsets = group_rows(*group_codes([requests.null_unless(x.valid & (requests.values >= 0))]))
     return rows, Column.lists(offsets, x.take(rows))
 
 
 def _means(groups: Column) -> Floats:
-    """For each element, the float nearest to its list's true mean."""
+    """Returns, for each element, the float nearest to the true mean of its list."""
     return exact.to_floats(exact_totals(groups), groups.lengths, 1).repeat(groups.lengths)
 
 
@@ -76,7 +76,7 @@ def _quotients(dividends: Floats, divisors: Floats) -> Column:
 
 
 def _placed(results: Column, rows: Ints, length: int) -> Column:
-    """Each result at its row, and null elsewhere."""
+    """Returns a column of `length` rows that has each result at its row, and null elsewhere."""
     sources = np.full(length, -1)
     sources[rows] = np.arange(len(rows))
     return results.take(sources)

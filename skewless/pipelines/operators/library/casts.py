@@ -33,7 +33,7 @@ from skewless.pipelines.operators.framework import constant_column, operator, sc
 from skewless.pipelines.specs import Constant
 
 SPARE_BYTES = 16
-"""Text is written a word or two at a time, so its buffer has this much more room than it needs."""
+"""The extra room that a text buffer needs, since text is written one or two words at a time."""
 
 _MAX_DECIMAL_BYTES = len("-9223372036854775808")
 _BOOL_TEXTS = constant_column(Constant(("false", "true"), list_of(STRING))).children[0]
@@ -116,9 +116,10 @@ def _matching(text: Column, pattern: str) -> Bools:
 
 @inline
 def _write_eight_digits(value: int, padded: bool, text: OutBytes, at: int) -> int:
-    """Splits a value below 10**8 into halves, quarters and digits, side by side in one word.
+    """Writes a value below 10**8 in decimal, and returns where it ends.
 
-    Its three products, shifted, divide by 10,000, by 100 and by 10.
+    It splits the value into halves, quarters and digits, side by side in one word. The three multiplications
+    and shifts divide by 10,000, by 100 and by 10.
     """
     upper = value * 109_951_163 >> 40
     word = upper | value - 10_000 * upper << 32

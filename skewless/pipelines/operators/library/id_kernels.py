@@ -28,7 +28,7 @@ _ALL_ONES = np.uint64(2**64 - 1)
 
 
 def joined(a: Column, b: Column, frame_a: bool, frame_b: bool) -> Column:
-    """`a` then `b`. One that is framed stands behind its length and a colon."""
+    """Concatenates two texts. A *framed* text is preceded by its length and a colon, as in `cross`."""
     count = row_count(a, b)
     offsets, valid = np.empty(count + 1, np.int64), np.empty(count, np.bool_)
     operands = (a.values, a.offsets, a.valid, frame_a, b.values, b.offsets, b.valid, frame_b)
@@ -37,7 +37,7 @@ def joined(a: Column, b: Column, frame_a: bool, frame_b: bool) -> Column:
 
 @inline
 def _framed_size(size: int, count: int) -> int:
-    """The most that `count` texts of `size` bytes in all come to. A third digit needs 100 bytes of text."""
+    """Returns the most bytes that `count` texts of `size` bytes in all can take once they are framed."""
     return size + size // 100 + 3 * count
 
 
@@ -86,13 +86,17 @@ def _join_rows(
 
 @inline
 def _bucket(text: Any, start: int, stop: int, buckets: np.uint64) -> np.uint64:
-    """By Barrett's reduction, whose division moves out of a loop. Its quotient is right, or one too small."""
+    """Returns the text's hash modulo `buckets`, by Barrett reduction.
+
+    The compiler moves its one division out of the loop. The quotient is right, or one too small.
+    """
     word = xxh64(text, start, stop)
     rest = word - high_product(word, _ALL_ONES // buckets) * buckets
     return rest - buckets if rest >= buckets else rest
 
 
 def hash_texts(words: OutInts, ok: OutBools, data: bytes, places: Ints, size: int) -> None:
+    """The loop of `hash(x)`."""
     out, texts, buckets = places[0], places[1], np.uint64(places[CONSTANTS])
     for i in range(size):
         start, stop = text_bounds(words, texts + i)
@@ -100,7 +104,10 @@ def hash_texts(words: OutInts, ok: OutBools, data: bytes, places: Ints, size: in
 
 
 def hash_pairs(words: OutInts, ok: OutBools, data: bytes, places: Ints, size: int) -> None:
-    """Hashing each pair as it is written would take twice as long: its loads would wait for the stores."""
+    """The loop of `hash(cross(a, b))`. It writes all the pairs first, and then hashes them.
+
+    Hashing each pair as it is written would take twice as long, since its loads would wait for the stores.
+    """
     out, a, b, buckets, total = places[0], places[1], places[2], np.uint64(places[CONSTANTS]), 0
     for i in range(size):
         (a_start, a_stop), (b_start, b_stop) = text_bounds(words, a + i), text_bounds(words, b + i)

@@ -107,7 +107,10 @@ def cross_all(a: Column, b: Column) -> Column:
 
 
 def _ascending(boundaries: Any) -> tuple[Ints, Floats]:
-    """For int64 and for float64, the least value that reaches each boundary, so neither is ever rounded."""
+    """Checks the boundaries, and returns them both as int64 and as float64.
+
+    Each is the least value of that type that reaches the boundary, so no comparison has to round.
+    """
     values = boundaries.value
     if None in values or any(low > high for low, high in itertools.pairwise(values)):
         raise SignatureError("must be numbers in ascending order")
@@ -132,7 +135,7 @@ def bucketize(x: DataType, *, boundaries: tuple[Ints, Floats]) -> Loop:
 
 
 def _numbered(known: Any) -> Column:
-    """A map from each known value to its id."""
+    """Returns a one-row map from each known value to its id."""
     if isinstance(known.value, Vocabulary):
         try:
             return id_map(known.value)
@@ -165,7 +168,10 @@ def _reaches(word: int, boundary: int, as_floats: bool) -> bool:
 
 @inline
 def _count_reached(words: OutInts, places: Ints, size: int, as_floats: bool) -> None:
-    """Neither way branches on the data: many boundaries are halved, and a few each meet all rows."""
+    """Counts the boundaries that each row reaches, with no branch on the data.
+
+    Many boundaries get a binary search. A few are each compared with all rows.
+    """
     out, x, count = places[0], places[1], len(places) - CONSTANTS
     for i in range(size):
         reached, left, word = 0, count, words[index(x + i)]

@@ -106,7 +106,7 @@ def lookup(map: Column, keys: Column, *, combiner: Any) -> Column:
 
 
 def exact_totals(numbers: Column) -> Column:
-    """The sum of each list, as `exact` keeps numbers. No element may be null."""
+    """Returns the sum of each list as an `exact` number. No element may be null."""
     owners = owner_rows(numbers.offsets)
     return exact.totals(exact.from_column(numbers.children[0]), owners, owners + 1, len(numbers))
 

@@ -68,7 +68,7 @@ def jaccard(a: Column, b: Column) -> Column:
 
 
 def distinct_counts(a: Column, b: Column) -> tuple[Ints, Ints, Ints]:
-    """For each row, how many distinct values are in `a`, in `b` and in both."""
+    """Returns, for each row, how many distinct values are in `a`, in `b` and in both."""
     if len(b) == 1 < len(a):
         in_b, in_a, in_both = distinct_counts(b, a)
         return in_a, in_b, in_both
@@ -80,7 +80,7 @@ def distinct_counts(a: Column, b: Column) -> tuple[Ints, Ints, Ints]:
 
 
 def _comparable(values: Column) -> Column:
-    """The same values, with -0.0 as 0.0 so that equal floats have equal bits."""
+    """Replaces -0.0 with 0.0, so that equal floats have equal bits."""
     return Column(FLOAT64, values.valid, values.values + 0.0) if values.type.kind == "float64" else values
 
 
@@ -96,7 +96,7 @@ def _find(items: Column, value: Column, answer: int, type: DataType) -> Column:
 def _find_in_rows(
     items: Column, owners: Ints, value: Column, count: int, answer: int, type: DataType
 ) -> Column:
-    """`owners`, unless empty, gives for each value the row to search."""
+    """Searches the lists for each value. If `owners` is not empty, it says which row to search for each."""
     elements = items.children[0]
     if value.type.is_fixed:
         own, sought = _comparable(elements).words, _comparable(value).words
@@ -136,7 +136,10 @@ def _count_distinct(
     codes: Ints, a_offsets: Ints, a_ok: Bools, b_offsets: Ints, b_ok: Bools,
     last_in_a: OutInts, last_in_b: OutInts, in_a: OutInts, in_b: OutInts, in_both: OutInts,
 ) -> None:  # fmt: skip
-    """`last_in_a` and `last_in_b` note the last row that held each code. A one-row `a` is read once."""
+    """Counts the distinct codes in each row of `a`, of `b` and of both. A one-row `a` is read only once.
+
+    `last_in_a` and `last_in_b` record the last row in which each code was seen.
+    """
     for row in range(len(in_both)):
         a_row = row_in(a_ok, row)
         if a_row == row:

@@ -120,7 +120,7 @@ def drop_nulls(items: Column) -> Column:
 
 
 def filtered(items: Column, keep: Bools) -> Column:
-    """The lists with only those elements whose flag is set."""
+    """Returns the lists with only those elements for which `keep` is true."""
     if keep.all():
         return items
     elements = items.children[0].take(np.flatnonzero(keep))

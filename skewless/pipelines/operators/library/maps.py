@@ -87,7 +87,10 @@ def to_map(keys: Column, values: Column) -> Column:
 
 
 def entry_positions(map: Column, key: Column, owners: Ints | None = None) -> Ints:
-    """For each key, its place among the map column's entries, or -1. `owners` gives the row to search."""
+    """Returns each key's position among the map column's entries, or -1 if the map lacks it.
+
+    If `owners` is given, it says which row's map to search for each key.
+    """
     positions = np.empty(row_count(map, key) if owners is None else len(owners), np.int64)
     own = map.children[0]
     if key.type.is_fixed:
@@ -104,7 +107,7 @@ def _search(
     offsets: Ints, map_ok: Bools, owners: Ints, own: Ints, own_text: Bytes,
     keys: Ints, key_text: Bytes, key_ok: Bools, is_text: bool, positions: OutInts,
 ) -> None:  # fmt: skip
-    """A binary search. `own` and `keys` are the keys themselves, or the offsets of their text."""
+    """Finds each key by binary search. For text, `own` and `keys` are offsets and not the keys themselves."""
     for row in range(len(positions)):
         low, high = bounds_in(map_ok, offsets, owners[row] if len(owners) else row)
         key, found = row_in(key_ok, row), -1

@@ -56,9 +56,10 @@ def regex_match(text: Column, *, pattern: str) -> Column:
 
 
 def _extraction(pattern: Any) -> tuple[str, str, str]:
-    """The pattern, one that covers the whole text round it, and the group to put in the text's place.
+    """Returns the pattern, a wrapper of it that matches the whole text, and the group to extract.
 
-    Arrow's own extraction would refuse any group that has no name.
+    Extraction is done by replacing the whole text with that group, because Arrow's own extraction refuses
+    groups that have no name.
     """
     whole = rf"\A(?s:.*?)({_pattern(pattern)})(?s:.*)"
     _try(lambda text: regex_match(text, pattern=whole), "is not a valid RE2 pattern")
@@ -118,6 +119,7 @@ def edit_distance(a: Column, b: Column) -> Column:
 
 
 def _try(operation: Callable[[Column], Column], fault: str) -> None:
+    """Runs a regex operation on a sample text, and raises `SignatureError` if Arrow refuses the pattern."""
     try:
         operation(constant_column(Constant("a", STRING)))
     except pa.ArrowInvalid as error:
@@ -145,7 +147,7 @@ def _occurs_rows(
     text: Bytes, text_offsets: Ints, text_ok: Bools, part: Bytes, part_offsets: Ints, part_ok: Bools,
     where: int, borders: OutInts, found: OutInts, ok: OutBools,
 ) -> None:  # fmt: skip
-    """Knuth, Morris and Pratt's search, in linear time. Arrow's takes only one part for all rows."""
+    """Searches in linear time, by Knuth-Morris-Pratt. Arrow's search takes only one part for all rows."""
     for row in range(len(found)):
         (at, stop), (first, last) = (
             bounds_in(text_ok, text_offsets, row),

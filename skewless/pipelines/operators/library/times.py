@@ -18,7 +18,7 @@ _IN_ZONE = "(time: int64, zone: const string = 'UTC') -> int64"
 
 
 def _zoned_type(zone: Any) -> pa.DataType:
-    """The Arrow type whose calendar is the zone's. UTC needs no zone database."""
+    """Returns Arrow's timestamp type for the zone. UTC needs no time zone database."""
     if zone.value == "UTC":
         return pa.timestamp("ms")
     type = pa.timestamp("ms", zone.value)
