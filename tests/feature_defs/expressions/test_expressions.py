@@ -247,12 +247,12 @@ def test_id_count(text, ids):
 def test_checking_every_example_imports_neither_numba_nor_pandas():
     script = """
 import sys
-from skewless.feature_defs.expressions import parse, typed
+from skewless.feature_defs.expressions import check_types, parse
 from skewless.pipelines.columns.datatypes import INT64
 from skewless.pipelines.operators.framework.registry import OPERATORS
 from skewless.pipelines.execution.program import Program
 for text in (text for overloads in OPERATORS.values() for each in overloads for text in each.examples):
-    Program({"result": typed(parse(text), {"x": INT64})})
+    Program({"result": check_types(parse(text), {"x": INT64})})
 print(sorted({"numba", "pandas"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

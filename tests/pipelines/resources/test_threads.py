@@ -14,10 +14,10 @@ LARGE = 2 * PIECE_ROWS
 
 LATE_WORK = """
 import atexit, threading
-from skewless.pipelines.resources.threads import PIECE_ROWS, each
+from skewless.pipelines.resources.threads import PIECE_ROWS, parallel_map
 
 def work():
-    print(each(abs, [-1, -2, -3], 2 * PIECE_ROWS))
+    print(parallel_map(abs, [-1, -2, -3], 2 * PIECE_ROWS))
 
 atexit.register(work)
 threading.Thread(target=lambda: threading.main_thread().join() or work()).start()

@@ -40,7 +40,7 @@ class FittedConstants:
             return node
         constants = self._constants(name)
         if node.text not in constants:
-            raise SignatureError(f"{node.text!r} is no value; write {' or '.join(constants)}")
+            raise SignatureError(f"{node.text!r} is not a fitted constant; write {' or '.join(constants)}")
         if self.declared[name]["fit"] == "vocabulary" and not is_known_values:
             raise SignatureError(f"{name!r} is a vocabulary, so write vocabulary(x, {name})")
         return constants[node.text]

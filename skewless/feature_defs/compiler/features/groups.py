@@ -96,9 +96,9 @@ def _reserve_names(entry: ConfigEntry, catalog: FeatureCatalog, mistakes: Mistak
 
 def _check_ttl(entry: ConfigEntry, source: CheckedSource) -> None:
     if "ttl" in entry and source.source.kind == "events":
-        raise InputError("`ttl` is for tables; events leave by their `windows`")
+        raise InputError("`ttl` is for tables; events expire when they leave their `windows`")
     if "ttl" in entry and source.source.is_timeless:
-        raise InputError(f"the rows of {source.source.name!r} have no age, as it has no `time`")
+        raise InputError(f"the rows of {source.source.name!r} cannot expire, because it has no `time`")
 
 
 def _key(key: ConfigEntry, source: CheckedSource, mistakes: Mistakes) -> dict[str, str]:

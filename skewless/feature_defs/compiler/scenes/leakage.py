@@ -66,7 +66,7 @@ def _missing_delay_message(use: _Use, field: str, outcome: _LabelFields) -> str:
     return (
         f"leakage: {use.user} reads {field!r}, which gives {outcome.label}, so training would see each "
         f"outcome before it happened; {time}add `delay: 1h` to this source, with the time that an outcome "
-        "takes to be known. `arrival: COLUMN` does as well, and `delay: 0s` says that it is known at once"
+        "takes to be known. `arrival: COLUMN` also works, and `delay: 0s` says that it is known at once"
     )
 
 

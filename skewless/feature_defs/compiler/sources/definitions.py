@@ -84,9 +84,10 @@ def _check_keys_fit(entry: ConfigEntry, mistakes: Mistakes) -> None:
     is_events, is_table = entry.get("kind") == "events", entry.get("kind") == "table"
     if is_events and "time" not in entry:
         mistakes.add(entry.place, "a source of events needs `time`")
+    always_counts = "a table with no `time` counts for every request; give it a `time`, or remove this key"
     conflicts = (
-        ("arrival", is_table and "time" not in entry, "a table with no `time` has always been there"),
-        ("delay", is_table and "time" not in entry, "a table with no `time` has always been there"),
+        ("arrival", is_table and "time" not in entry, always_counts),
+        ("delay", is_table and "time" not in entry, always_counts),
         ("delay", "arrival" in entry, "give `arrival` or `delay`, not both"),
         ("deleted", is_events, "only a table's rows can be deleted; leave events out with `where`"),
         ("dedupe_for", is_table, "a table's rows are never deduplicated"),

@@ -66,7 +66,7 @@ def _range(bounds: Any) -> tuple[int | float | None, ...]:
         raise InputError("expected [least, greatest], with null for an open end")
     low, high = (None if bound is None else _bound(bound) for bound in bounds)
     if low is None and high is None:
-        raise InputError("the range has no end")
+        raise InputError("both ends of the range are null; give at least one")
     if low is not None and high is not None and low > high:
         raise InputError(f"the range is empty: {low} is above {high}")
     return low, high

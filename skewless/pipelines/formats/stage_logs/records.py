@@ -127,7 +127,7 @@ def encode_batch(batch: StageBatch, padded_to: int = 0) -> bytes:
 def decode_batch(frame: Frame, name: str) -> StageBatch:
     """Decodes a frame. Raises `StateError`, with `name`, if it does not hold valid stage records."""
     if frame.kind not in _CLASSES:
-        raise StateError(f"{name} is damaged: the frame that ends at byte {frame.end} is no stage record")
+        raise StateError(f"{name} is damaged: the frame that ends at byte {frame.end} has no stage records")
     with decoding(f"{name}: the frame that ends at byte {frame.end}"):
         return _decoded(frame)
 

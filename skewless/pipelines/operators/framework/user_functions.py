@@ -58,9 +58,9 @@ def operator(
     depend on that row alone.
 
     Args:
-        signature: The types that it takes and returns, such as `"(price: float64, digits: const int64 = 2) ->
-            float64"`. A `const` argument must be a literal in the expression, and is passed to the function
-            by keyword.
+        signature: The types that it takes and returns, such as
+            `"(price: float64, digits: const int64 = 2) -> float64"`. A `const` argument must be a literal in
+            the expression, and is passed to the function by keyword.
         version: A whole number from 1. It stands for the code in fingerprints, so raise it whenever a result
             changes.
         arrays: Whether the function gets `"arrow"` or `"numpy"` arrays. NumPy arrays are read-only, and
