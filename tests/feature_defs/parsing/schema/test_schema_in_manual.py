@@ -16,6 +16,6 @@ def keys_in(shape):
 
 
 def test_the_manual_has_every_key():
-    manual = (Path(__file__).parents[3] / "docs/reference/definitions.md").read_text()
+    manual = (Path(__file__).parents[4] / "docs/reference/definitions.md").read_text()
 
     assert {key for key in keys_in(FILE) if f"`{key}`" not in manual} == set()

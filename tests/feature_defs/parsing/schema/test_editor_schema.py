@@ -7,7 +7,7 @@ from jsonschema import Draft7Validator
 
 from tests.support.cli import run
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[4]
 PROJECTS = [
     *ROOT.glob("examples/*/skewless.yaml"),
     *ROOT.glob("skewless/jobs/*/skewless.yaml"),
