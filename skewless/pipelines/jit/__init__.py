@@ -1,4 +1,9 @@
-"""Everything that touches Numba: declaring kernels, compiling them, and caching the machine code."""
+"""Everything that touches Numba.
+
+A module declares its kernels with `decorators`, and they may use the machine `instructions`. On a kernel's
+first call, `compiler` loads it from `kernel_cache` or compiles it. `intrinsics` emits the instructions' code,
+and `numba_internals` holds every use of Numba's private interfaces.
+"""
 
 from skewless.pipelines.jit.decorators import (
     BoolMatrix,

@@ -1,7 +1,7 @@
-"""Compiles kernels with Numba and keeps the machine code on disk.
+"""Compiles a kernel with Numba, or loads its machine code from `kernel_cache`.
 
-Numba's own cache watches only the file that holds a function, and prefers to write beside it. This one is
-keyed on every source file and constant that a kernel reaches, and lives in `kernel_cache`.
+A cache entry's name has a hash of all that the machine code depends on: the source files and constants that
+the kernel reaches, the versions of the compilers, and the CPU. So an entry is never stale.
 """
 
 import functools
@@ -9,7 +9,6 @@ import gc
 import hashlib
 import inspect
 import logging
-import pickle
 import sys
 import threading
 import typing
@@ -20,19 +19,13 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-from numba.core import serialize
-from numba.core.compiler import CompileResult
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
-from skewless.pipelines.jit import codegen, intrinsics, kernel_cache
+from skewless.pipelines.jit import intrinsics, kernel_cache, numba_internals
 
 _logger = logging.getLogger("skewless.kernels")
 
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean, bytes: numba.typeof(b"")}
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _ALLOCATORS = {"empty", "zeros", "ones", "full", "arange", "copy"}
 _lock = threading.Lock()
 
@@ -44,45 +37,32 @@ def compile_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def compile_subroutine(function: Callable[..., Any]) -> int:
     with _lock:
-        (result,) = _dispatcher(function, called_from_python=False).overloads.values()
-        return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+        return numba_internals.address_of(_dispatcher(function, called_from_python=False))
 
 
 @functools.cache
 def _dispatcher(function: Callable[..., Any], called_from_python: bool) -> Any:
     reached, signature = list(_reached_from(function, set())), _signature(function)
-    dispatcher = numba.njit(
-        nogil=True,
-        no_cpython_wrapper=not called_from_python,
-        _nrt=not _ALLOCATORS.isdisjoint(function.__code__.co_names),  # Counting references slows each call.
-        pipeline_class=codegen.KernelCompiler,
-        **_OPTIONS,
-    )(function)
-    name = f"{function.__name__}-{_stamp(reached, signature)}"
-    if not _loaded(dispatcher, name):
+    allocates = not _ALLOCATORS.isdisjoint(function.__code__.co_names)
+    options = numba_internals.jit_options(counts_references=allocates, called_from_python=called_from_python)
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    name = f"{function.__name__}-{_cache_key(reached, signature)}"
+    if not _load(dispatcher, name):
         _logger.info("compiling the kernel %s", function.__name__.lstrip("_"))
-        with kernel_cache.turn(name):
-            if not _loaded(dispatcher, name):  # Another process may have had its turn first.
+        with kernel_cache.compile_lock(name):
+            if not _load(dispatcher, name):  # Another process may have compiled it in the meantime.
                 _compile(dispatcher, signature, reached)
-                _save(dispatcher.overloads[signature], name)
+                if code := numba_internals.dump_code(dispatcher):
+                    kernel_cache.save(name, code)
     dispatcher.disable_compile()
     return dispatcher
 
 
-def _loaded(dispatcher: Any, name: str) -> bool:
-    if (payload := kernel_cache.load(name)) is None:
-        return False
-    # Numba's cache would first load all of its typing registries, which takes longer than a small job.
-    with global_compiler_lock:
-        rtsys.initialize(dispatcher.targetctx)
-        dispatcher.add_overload(CompileResult._rebuild(dispatcher.targetctx, *pickle.loads(payload)))
-    return True
-
-
-def _save(result: Any, name: str) -> None:
-    if not result.library.has_dynamic_globals:
-        with global_compiler_lock:
-            kernel_cache.save(name, serialize.dumps(result._reduce()))
+def _load(dispatcher: Any, name: str) -> bool:
+    """Loads the cached machine code, and returns whether there was any."""
+    if (code := kernel_cache.load(name)) is not None:
+        numba_internals.load_code(dispatcher, code)
+    return code is not None
 
 
 def _compile(dispatcher: Any, signature: tuple[Any, ...], reached: list[object]) -> None:
@@ -99,11 +79,12 @@ def _compile(dispatcher: Any, signature: tuple[Any, ...], reached: list[object])
 
 @functools.cache
 def _register(helper: Callable[..., Any]) -> None:
+    """Tells Numba how to compile a function that kernels call."""
     if hasattr(helper, "is_intrinsic"):
         intrinsics.register_intrinsic(helper)
     else:
-        options = _OPTIONS | {"pipeline_class": codegen.InlineCompiler}
-        register_jitable(_nrt=False, forceinline=True, **options)(helper)
+        options = numba_internals.jit_options(counts_references=False, called_from_python=False)
+        register_jitable(error_model="numpy", forceinline=True, **options)(helper)
 
 
 def _signature(function: Callable[..., Any]) -> tuple[Any, ...]:
@@ -119,7 +100,7 @@ def _signature(function: Callable[..., Any]) -> tuple[Any, ...]:
 
 
 def _reached_from(function: Callable[..., Any], seen: set[object]) -> Iterator[object]:
-    """The function, then the inline functions and constants that compiling it freezes in."""
+    """Yields the function, and then the helpers and constants that become part of its machine code."""
     seen.add(function)
     yield function
     names = function.__globals__
@@ -134,17 +115,16 @@ def _reached_from(function: Callable[..., Any], seen: set[object]) -> Iterator[o
             yield value
 
 
-def _stamp(reached: list[object], signature: tuple[Any, ...]) -> str:
+def _cache_key(reached: list[object], signature: tuple[Any, ...]) -> str:
     parts = [_source_of(item) if inspect.isfunction(item) else item for item in reached]
     versions = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
-    processor = cpu_target.target_context.codegen().magic_tuple()
-    compiler = [_hash_of_file(name) for name in (__file__, codegen.__file__, intrinsics.__file__)]
-    everything = (parts, signature, versions, numba.config.BOUNDSCHECK, processor, compiler)
+    compiler = [_hash_of_file(name) for name in (__file__, numba_internals.__file__, intrinsics.__file__)]
+    everything = (parts, signature, versions, numba.config.BOUNDSCHECK, numba_internals.processor(), compiler)
     return hashlib.sha256(repr(everything).encode()).hexdigest()[:20]
 
 
 def _source_of(function: Callable[..., Any]) -> tuple[object, ...]:
-    """Also the code as it was imported, since an upgrade may have replaced the file under this process."""
+    """Identifies the source by its file and by its bytecode, since an upgrade may have replaced the file."""
     code = function.__code__
     imported = code.co_code, code.co_names, [value for value in code.co_consts if not inspect.iscode(value)]
     return function.__module__, function.__qualname__, _hash_of_file(code.co_filename), imported

@@ -1,4 +1,4 @@
-"""How to declare compiled code. Importing this, or a module of kernels, does not import Numba.
+"""The decorators and array types that declare compiled code. Importing them does not import Numba.
 
 A kernel's annotations are its one signature: it compiles once, on its first call, and is then loaded from
 the disk cache. Kernels release the GIL and check no bounds. Signed overflow in one is undefined, so do
@@ -36,51 +36,51 @@ OutFloat32Matrix = Annotated[NDArray[np.float32], ArrayOf("float32", 2, writable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_PREPARERS: dict[str, list[Callable[[], object]]] = {}
-_MODULES_RUN: set[str] = set()
+_KERNEL_LOADERS: dict[str, list[Callable[[], object]]] = {}
+_MODULES_USED: set[str] = set()
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function` for calls from Python. It may call `@inline` functions, but not other kernels.
+    """Compiles `function` for calls from Python. It may call `@inline` functions, but not other kernels.
 
     To make an array it must itself name `np.empty`, `np.zeros` or another of the compiler's `_ALLOCATORS`.
     """
     compiled: Callable[..., Any] | None = None
 
-    def prepare() -> Callable[..., Any]:
+    def load() -> Callable[..., Any]:
         nonlocal compiled
         if compiled is None:
             from skewless.pipelines.jit.compiler import compile_kernel
 
             compiled = compile_kernel(function)
-            _MODULES_RUN.add(function.__module__)
+            _MODULES_USED.add(function.__module__)
         return compiled
 
     @functools.wraps(function)
     def launch(*args: Any) -> Any:
-        return (compiled or prepare())(*args)
+        return (compiled or load())(*args)
 
-    _PREPARERS.setdefault(function.__module__, []).append(prepare)
+    _KERNEL_LOADERS.setdefault(function.__module__, []).append(load)
     return cast(Function, launch)
 
 
 @functools.cache
 def subroutine(function: Callable[..., None]) -> int:
-    """Compile `function` as a kernel would be, and give the address for `machine.call_at`."""
+    """Compiles `function` for calls from a kernel, and returns the address to pass to `call_at`."""
     from skewless.pipelines.jit.compiler import compile_subroutine
 
     return compile_subroutine(function)
 
 
 def compile_neighbours() -> None:
-    """Compile the kernels that share a module with one that has run. Some run only on rare data."""
-    for module in sorted(_MODULES_RUN):
-        for prepare in _PREPARERS[module]:
-            prepare()
+    """Compiles every kernel in the modules used so far. A warm-up needs this for kernels of rare data."""
+    for module in sorted(_MODULES_USED):
+        for load in _KERNEL_LOADERS[module]:
+            load()
 
 
 def inline(function: Function) -> Function:
-    """Let kernels call `function`, by its global name or through a closure.
+    """Lets kernels call `function`, by its global name or through a closure.
 
     It is compiled without reference counting, so it can neither allocate nor return an array.
     """
@@ -89,6 +89,6 @@ def inline(function: Function) -> Function:
 
 
 def intrinsic(function: Function) -> Function:
-    """Let kernels call `function`, compiled as the code of the same name in `intrinsics`."""
+    """Lets kernels call `function`, compiled as the code of the same name in `intrinsics`."""
     function.is_intrinsic = True  # type: ignore[attr-defined]
     return inline(function)

@@ -13,13 +13,13 @@ from skewless.pipelines.jit.decorators import Bytes, Ints, OutBools, OutBytes, O
 
 @inline
 def index(position: int) -> np.uint64:
-    """A position that is not negative. Saying so spares the check for counting from the end."""
+    """Marks an index as not negative, so that Numba leaves out its check for counting from the end."""
     return np.uint64(position)
 
 
 @intrinsic
 def load_word(data: Bytes, at: int) -> int:
-    """The little-endian int64 at byte `at`, which need not be aligned."""
+    """Returns the little-endian int64 at byte `at`, which need not be aligned."""
     return int(data[at : at + 8].view("<i8")[0])
 
 
@@ -40,19 +40,19 @@ def store_u32(data: OutBytes, at: int, value: int) -> None:
 
 @intrinsic
 def copy_bytes(target: NDArray[Any], target_at: int, source: NDArray[Any], source_at: int, size: int) -> None:
-    """`memcpy` between arrays of any element type. Positions and size are in bytes."""
+    """Copies memory between arrays of any element type. Positions and size are in bytes."""
     target.view(np.uint8)[target_at : target_at + size] = source.view(np.uint8)[source_at : source_at + size]
 
 
 @intrinsic
 def bit_length(word: int) -> int:
-    """The bits needed for `word`, taken as unsigned."""
+    """Returns the number of bits needed for `word`, taken as unsigned."""
     return (int(word) % 2**64).bit_length()
 
 
 @intrinsic
 def high_product(a: np.uint64, b: np.uint64) -> np.uint64:
-    """The upper 64 bits of `a * b`."""
+    """Returns the upper 64 bits of `a * b`."""
     return np.uint64(int(a) * int(b) >> 64)
 
 

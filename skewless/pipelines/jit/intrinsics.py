@@ -1,24 +1,26 @@
-"""LLVM code for the functions of `machine`. Only the compiler imports this."""
+"""Emits the LLVM code for the functions of `instructions`, through Numba's low-level extension API."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
+
+from skewless.pipelines.jit.numba_internals import emit_call, emit_raise
 
 _I8, _I32, _I64, _I128 = map(ir.IntType, (8, 32, 64, 128))
 
 
 class _Emitter:
-    """Each public method emits the function of `machine` that has its name."""
+    """Each public method emits the function of `instructions` that has its name."""
 
-    def __init__(self, context: Any, builder: Any, kinds: tuple[Any, ...]) -> None:
+    def __init__(self, context: Any, builder: Any, argument_types: tuple[Any, ...]) -> None:
         self._context = context
         self._builder = builder
-        self._kinds = kinds
+        self._argument_types = argument_types
 
     def load_word(self, data: Any, at: Any) -> Any:
         return self._builder.load(self._address(data, at, _I64), align=1)
@@ -44,13 +46,8 @@ class _Emitter:
         product = builder.mul(builder.zext(a, _I128), builder.zext(b, _I128))
         return builder.trunc(builder.lshr(product, _I128(64)), _I64)
 
-    def call_at(self, address: Any, words: Any, flags: Any, data: Any, places: Any, size: Any) -> None:
-        builder, convention, kinds = self._builder, self._context.call_conv, self._kinds[1:]
-        callee = builder.inttoptr(address, convention.get_function_type(types.none, kinds).as_pointer())
-        args = [*(array._getvalue() for array in (words, flags, data, places)), size]
-        status, _ = convention.call_function(builder, callee, types.none, kinds, args)
-        with cgutils.if_unlikely(builder, status.is_error):
-            convention.return_status_propagate(builder, status)
+    def call_at(self, address: Any, *arguments: Any) -> None:
+        emit_call(self._context, self._builder, address, self._argument_types[1:], arguments)
 
     def float_from_bits(self, word: Any) -> Any:
         return self._builder.bitcast(word, ir.DoubleType())
@@ -60,16 +57,17 @@ class _Emitter:
 
     def _address(self, array: Any, at: Any, pointee: Any, size: Any = None) -> Any:
         builder = self._builder
-        if self._context.enable_boundscheck:
+        if config.BOUNDSCHECK:
             end = builder.add(at, _I64(pointee.width // 8) if size is None else size)
             outside = builder.icmp_signed(">", end, builder.mul(array.nitems, array.itemsize))
             with cgutils.if_unlikely(builder, builder.or_(outside, builder.icmp_signed("<", at, _I64(0)))):
-                self._context.call_conv.return_user_exc(builder, IndexError, ("bytes out of bounds",))
+                emit_raise(self._context, builder, IndexError, "bytes out of bounds")
         start = builder.bitcast(array.data, _I8.as_pointer())
         return builder.bitcast(builder.gep(start, [at]), pointee.as_pointer())
 
 
 def register_intrinsic(function: Callable[..., Any]) -> None:
+    """Makes Numba compile each call of `function` as the `_Emitter` method of the same name."""
     scalars = {int: types.int64, np.uint64: types.uint64, float: types.float64, None: types.none}
     *parameters, result = function.__annotations__.values()
 

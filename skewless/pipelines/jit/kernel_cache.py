@@ -1,6 +1,6 @@
-"""Compiled kernels on disk: a file for each, which any number of processes share.
+"""Keeps compiled kernels on disk, one in each file. Any number of processes may share the cache.
 
-A cache that cannot be read or written only costs a compile.
+If the cache cannot be read or written, nothing fails: the kernel is compiled again.
 """
 
 import fcntl
@@ -24,7 +24,7 @@ _POLL_S = 0.02
 
 
 def load(name: str) -> bytes | None:
-    """The entry, if it is there and whole. Damaged machine code would crash the process."""
+    """Returns the entry if it is there and undamaged. Damaged machine code would crash the process."""
     for folder in _folders():
         with suppress(OSError):
             content = (folder / name).read_bytes()
@@ -34,29 +34,29 @@ def load(name: str) -> bytes | None:
 
 
 def save(name: str, payload: bytes) -> None:
-    """The entry appears whole or not at all."""
-    folder = _folders()[-1]
-    with suppress(OSError), tempfile.TemporaryDirectory(dir=folder, prefix="draft-") as drafts:
-        Path(drafts, name).write_bytes(_digest(name, payload) + payload)
-        Path(drafts, name).replace(folder / name)
+    """Writes the entry with its checksum, so that `load` ignores it until it is whole."""
+    with suppress(OSError):
+        (_folders()[-1] / name).write_bytes(_digest(name, payload) + payload)
 
 
 @contextmanager
-def turn(name: str) -> Iterator[None]:
-    """Waits while another process makes this entry, but not for ever: that one may have been stopped.
+def compile_lock(name: str) -> Iterator[None]:
+    """Waits while another process compiles this kernel, but for a minute at most, since it may be stopped.
 
-    The lock is the process's, so its threads must take turns by other means.
+    The lock belongs to the whole process, so threads need a lock of their own.
     """
     with ExitStack() as held:
         with suppress(OSError):
             locks = held.enter_context((_folders()[-1] / "locks").open("ab"))
             deadline = time.monotonic() + _LONGEST_WAIT_S
-            while not _locked(locks.fileno(), zlib.crc32(name.encode()) >> 1) and time.monotonic() < deadline:
+            while (
+                not _try_lock(locks.fileno(), zlib.crc32(name.encode()) >> 1) and time.monotonic() < deadline
+            ):
                 time.sleep(_POLL_S)
         yield
 
 
-def _locked(file: int, byte: int) -> bool:
+def _try_lock(file: int, byte: int) -> bool:
     try:
         fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
     except (BlockingIOError, PermissionError):
@@ -70,7 +70,7 @@ def _digest(name: str, payload: bytes) -> bytes:
 
 @cache
 def _folders() -> tuple[Path, ...]:
-    """Where to look for entries. New ones go to the last."""
+    """Returns the folders in which to look for entries. New entries go to the last one."""
     chosen = _chosen_folder()
     with suppress(OSError):
         chosen.mkdir(0o700, parents=True, exist_ok=True)

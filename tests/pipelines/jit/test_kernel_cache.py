@@ -118,20 +118,20 @@ def test_a_temporary_folder_that_others_can_write_to_is_not_used(tmp_path, choos
     shared.chmod(0o777)
     choose(Path(os.devnull, "cache"))
 
-    with kernel_cache.turn("other"):
+    with kernel_cache.compile_lock("other"):
         kernel_cache.save("other", b"code")
 
     assert (kernel_cache.load("entry"), kernel_cache.load("other")) == (None, None)
     assert "set SKEWLESS_CACHE_DIR" in caplog.text
 
 
-def test_a_process_that_stalls_in_its_turn_holds_nobody_up_for_ever(tmp_path, choose, monkeypatch):
+def test_a_process_that_stalls_while_compiling_holds_nobody_up_for_ever(tmp_path, choose, monkeypatch):
     choose(tmp_path)
     monkeypatch.setattr(kernel_cache, "_LONGEST_WAIT_S", 0.1)
-    script = "from skewless.pipelines.jit.kernel_cache import turn\nwith turn('entry'): input('held\\n')"
+    script = f"import {kernel_cache.__name__} as cache\nwith cache.compile_lock('entry'): input('held\\n')"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", script], text=True, **pipes) as holder:
-        assert holder.stdout.readline() == "held\n"
-        with kernel_cache.turn("entry"):
-            assert holder.poll() is None
-        holder.communicate("\n")
+    with subprocess.Popen([sys.executable, "-c", script], text=True, **pipes) as other:
+        assert other.stdout.readline() == "held\n"
+        with kernel_cache.compile_lock("entry"):
+            assert other.poll() is None
+        other.communicate("\n")

@@ -1,0 +1,65 @@
+"""Every use of Numba's private interfaces. Read this module against each new release of Numba.
+
+They are here for three things that its public interfaces lack:
+
+1. Kernels without reference counting, which slows every call and every array that a helper is passed.
+2. Saving and loading machine code. Numba's own cache watches only the file that holds a function, so it would
+   run stale code once a helper changed. It also loads all of Numba's type registries, which slows each start.
+3. Calling a compiled function by its address, which lets one kernel run any number of operators' loops.
+"""
+
+import pickle
+from typing import Any
+
+from numba import types
+from numba.core import cgutils, serialize
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
+
+
+def jit_options(*, counts_references: bool, called_from_python: bool) -> dict[str, bool]:
+    """Returns options for `numba.njit`. A function that allocates arrays must count references."""
+    return {"_nrt": counts_references, "no_cpython_wrapper": not called_from_python, "no_cfunc_wrapper": True}
+
+
+def processor() -> object:
+    """Returns the model and features of the CPU that Numba compiles for."""
+    return cpu_target.target_context.codegen().magic_tuple()
+
+
+def dump_code(dispatcher: Any) -> bytes | None:
+    """Returns the function's machine code, or None if it holds addresses of this process."""
+    (result,) = dispatcher.overloads.values()
+    with global_compiler_lock:
+        return None if result.library.has_dynamic_globals else serialize.dumps(result._reduce())
+
+
+def load_code(dispatcher: Any, code: bytes) -> None:
+    """Gives the function the machine code that `dump_code` returned."""
+    with global_compiler_lock:
+        rtsys.initialize(dispatcher.targetctx)
+        dispatcher.add_overload(CompileResult._rebuild(dispatcher.targetctx, *pickle.loads(code)))
+
+
+def address_of(dispatcher: Any) -> int:
+    (result,) = dispatcher.overloads.values()
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
+
+def emit_call(context: Any, builder: Any, address: Any, argument_types: Any, arguments: Any) -> None:
+    """Emits a call of the function at an `address_of`, which returns nothing. Its exceptions propagate."""
+    convention = context.call_conv
+    callee = builder.inttoptr(address, convention.get_function_type(types.none, argument_types).as_pointer())
+    values = [
+        argument._getvalue() if isinstance(type_, types.Buffer) else argument
+        for type_, argument in zip(argument_types, arguments, strict=True)
+    ]
+    status, _ = convention.call_function(builder, callee, types.none, argument_types, values)
+    with cgutils.if_unlikely(builder, status.is_error):
+        convention.return_status_propagate(builder, status)
+
+
+def emit_raise(context: Any, builder: Any, exception: type[Exception], message: str) -> None:
+    context.call_conv.return_user_exc(builder, exception, (message,))
