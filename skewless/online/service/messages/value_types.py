@@ -43,8 +43,12 @@ _RETURNED: dict[str, Any] = {
     "string": str,
 }
 _ACCEPTED = {**_RETURNED, "int64": Int64 | _Digits, "timestamp": Milliseconds | _IsoTime}
-# This means the same as `_ACCEPTED` does in JSON Schema, where 7.0 is an integer and `$` ends the text.
-_CHECKED = {**_ACCEPTED, "int64": int | float | Annotated[str, Meta(pattern=r"^-?[0-9]{1,19}\Z")]}
+# These accept what `_ACCEPTED` describes. In JSON Schema, 7.0 is an integer and `$` matches only at the end.
+_CHECKED = {
+    **_ACCEPTED,
+    "int64": int | float | Annotated[str, Meta(pattern=r"^-?[0-9]{1,19}\Z")],
+    "float64": int | float,  # With `float` alone, msgspec would make a new object of every integer.
+}
 _CONTAINERS: dict[str, Any] = {"list": list, "map": dict}
 _VALUES_AT_ONCE = 1024  # msgspec copies what it checks, so a long column is checked in slices.
 
