@@ -6,7 +6,8 @@ import numpy as np
 
 from skewless.pipelines.jit.decorators import Ints
 from skewless.pipelines.joins.activity import MINUTE_MS, Activity
-from skewless.pipelines.joins.label_gaps import Gap, find_gaps, grace_ms, without_trickle
+from skewless.pipelines.joins.label_gaps import Gap, gaps_in_labels
+from skewless.pipelines.joins.trickles import without_trickle
 from skewless.pipelines.specs.definitions import DAY_MS
 
 HOUR_MS = 60 * MINUTE_MS
@@ -14,7 +15,10 @@ RUNS, DAYS, IMPRESSIONS_A_DAY = 20, 14, 20_000
 
 
 class Shape(NamedTuple):
-    """`night_rate` is the label's rate at midnight as a share of that at noon, or None if the shop shuts."""
+    """`night_rate` is the label's rate at midnight as a share of that at noon, or None if the shop shuts.
+
+    A source that is silent every night looks like one that loses those hours. Its nights count as false gaps.
+    """
 
     night_traffic: float = 0.1
     night_rate: float | None = 1.0
@@ -56,7 +60,7 @@ def one_run(seed: int, shape: Shape, events_a_day: int) -> tuple[bool, bool, int
 
     def gaps(kept: Ints) -> list[Gap]:
         source = without_trickle(Activity.at(kept), shown)
-        return find_gaps(source, shown, first_grace_ms=grace_ms(shape.window_ms))
+        return gaps_in_labels(source, shown, shape.window_ms)
 
     def is_found(start_ms: int, length_ms: int) -> bool:
         kept = events[(events < start_ms) | (events >= start_ms + length_ms)]

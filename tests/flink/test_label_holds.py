@@ -15,3 +15,11 @@ def test_a_silent_label_source_holds_the_join_and_says_so(tmp_path, kafka):
 
 def test_a_source_that_goes_on_after_a_gap_gives_no_negatives(tmp_path, kafka):
     StuckClicks(tmp_path, kafka, *FLINK).assert_a_gap_gives_no_negatives()
+
+
+def test_eager_samples_that_met_a_gap_are_withdrawn(tmp_path, kafka):
+    StuckClicks(tmp_path, kafka, *FLINK).assert_a_gap_withdraws_eager_samples()
+
+
+def test_stuck_impressions_hold_the_join_and_their_backlog_is_not_late(tmp_path, kafka):
+    StuckClicks(tmp_path, kafka, *FLINK, shown=20).assert_held_until_the_impressions_come()

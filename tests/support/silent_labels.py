@@ -1,4 +1,4 @@
-"""A click producer that gets stuck while impressions flow, for either runner of `stream samples`."""
+"""A producer of clicks or of impressions that gets stuck, for either runner of `stream samples`."""
 
 import urllib.request
 from pathlib import Path
@@ -20,9 +20,11 @@ PATIENCE_S = 300
 
 
 class StuckClicks:
-    """Sixty impressions, three minutes apart, are on their topic. Each was clicked within a minute."""
+    """Sixty winners, three minutes apart, were shown and clicked. The first `shown` are on their topic."""
 
-    def __init__(self, folder: Path, kafka: Kafka, *options: object, shares_topic: bool = False) -> None:
+    def __init__(
+        self, folder: Path, kafka: Kafka, *options: object, shares_topic: bool = False, shown: int = 60
+    ) -> None:
         definitions = feed(features=["double"], labels={"clicked": {"source": "clicks", "within": "10m"}})
         self._kafka, self.out, shows = kafka, folder / "out", kafka.topic("shows")
         self._topic = shows if shares_topic else kafka.topic("clicks")
@@ -38,7 +40,8 @@ class StuckClicks:
             for row in served:
                 clock.now_ms = row["t"]
                 online.won(online.request("s", {"user": "u"}, {"item": [1]}, request_id=row["request_id"]))
-        kafka.send(shows, [row | {"position": 1, "dwell": 0} for row in served])
+        self._shows_topic, self._shows = shows, [row | {"position": 1, "dwell": 0} for row in served]
+        kafka.send(shows, self._shows[:shown])
         self.clicks = [row | {"position": 0, "dwell": 1, "t": row["t"] + MINUTE_MS} for row in served]
         place = [folder / "project", "--scene", "s", "--state", folder / "state", "--out", self.out]
         self.command = ["stream", "samples", *place, *kafka.arguments, "--roll", "1ms", *options]
@@ -81,6 +84,31 @@ class StuckClicks:
         aside = pq.read_table(f"{summary['aside']}/label_gap/clicks")
         assert set(aside["request_id"].to_pylist()) == {f"r{n}" for n in range(17, 41)}
         assert set(aside["_gap_before"].cast("int64").to_pylist()) == {self.clicks[40]["t"]}
+
+    def assert_a_gap_withdraws_eager_samples(self) -> None:
+        self.send([*self.clicks[:20], *self.clicks[40:]])
+        with started(*self.command, "--eager", "--until-idle", "1s") as job:
+            summary = finished(job)
+
+        rows = pq.read_table(self.out).sort_by("revision").to_pylist()
+        last = {row["request_id"]: (row["clicked"], row["weight"], row["correction"]) for row in rows}
+        assert len({(row["sample_id"], row["revision"]) for row in rows}) == len(rows)
+        assert {id for id, (_, weight, _) in last.items() if not weight} == {f"r{n}" for n in range(17, 41)}
+        assert {last[f"r{n}"] for n in (*range(17), *range(41, 56))} == {(1, 1.0, True)}
+        assert (summary["samples"], summary["left_out"]) == (32, {"label_gap": 24, "pending": 4})
+
+    def assert_held_until_the_impressions_come(self) -> None:
+        """Needs `shown=20`."""
+        self.send(self.clicks)
+        with started(*self.command, "--until-idle", "1s") as job:
+            held = finished(job)
+        self._kafka.send(self._shows_topic, self._shows[20:])
+        with started(*self.command, "--until-idle", "1s") as job:
+            summary = finished(job)
+
+        assert (self.labels(), summary["late"], summary["left_out"]) == ([1] * 56, {}, {"pending": 4})
+        assert "shows" in held["held_by"] and "shows" not in summary["held_by"]
+        assert any("impression source 'shows'" in warning for warning in held["warnings"])
 
 
 def _is_held(port: int) -> bool:

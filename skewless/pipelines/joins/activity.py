@@ -1,9 +1,10 @@
-"""When a source had rows, minute by minute. This is all that is needed to judge whether it is complete."""
+"""Counts a source's rows minute by minute, which is all that is needed to judge whether it is complete."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import DAY_MS, Source, SourceRows
 
 MINUTE_MS = 60_000
+DAY_MINUTES = DAY_MS // MINUTE_MS
 
 # A lag from event to arrival is rounded up to one of these. A longer one is taken for a broken clock.
 _LAGS_MS = np.append(0, np.geomspace(10, 90 * DAY_MS, 256)).astype(np.int64)
@@ -20,7 +22,7 @@ _SHARE_AWAITED = 0.999
 
 @dataclass(frozen=True)
 class Activity:
-    """For each minute that has rows, in order: the times of its first and last row, and how many it has.
+    """Holds, for each minute that has rows, the times of its first and last row and its number of rows.
 
     Where the source declares `arrival`, `arrived_ms` is the latest one, and `lags` counts the rows by how
     long they took to arrive. The activities of batches add up to the same whole in any order.
@@ -34,7 +36,7 @@ class Activity:
 
     @staticmethod
     def of(leaf: Source, rows: SourceRows, now_ms: int) -> Activity:
-        """Leaves out rows from the future, which prove nothing. No row counts as later than its arrival."""
+        """Counts the rows that have arrived by `now_ms`. No row counts as later than its arrival."""
         time_ms, arrival_ms = rows.time_ms, rows.arrival_ms
         if not (has_arrived := arrival_ms <= now_ms).all():
             time_ms, arrival_ms = time_ms[has_arrived], arrival_ms[has_arrived]
@@ -47,7 +49,7 @@ class Activity:
 
     @staticmethod
     def at(time_ms: Ints) -> Activity:
-        """The activity of rows with these times."""
+        """Returns the activity of rows with these times."""
         time_ms = np.sort(time_ms)
         starts = _run_starts(time_ms // MINUTE_MS)
         rows = np.diff(starts, append=len(time_ms))
@@ -70,13 +72,13 @@ class Activity:
     def __len__(self) -> int:
         return len(self.rows)
 
-    @property
+    @cached_property
     def minutes(self) -> Ints:
         return self.first_ms // MINUTE_MS
 
     @property
     def complete_ms(self) -> int | None:
-        """The time before which the source has all of its rows, gaps apart. None if it has no rows.
+        """The time before which the source has all of its rows, apart from gaps, or None if it has none.
 
         That is the time of its newest row. If rows arrive out of order, it is early enough for all but one
         in a thousand to have arrived.
@@ -89,8 +91,16 @@ class Activity:
         lag_ms = int(_LAGS_MS[totals.searchsorted(totals[-1] * _SHARE_AWAITED)])
         return min(newest_ms, self.arrived_ms - lag_ms)
 
-    def where(self, keep: Bools) -> Activity:
-        """Only some of the minutes."""
+    def rows_before(self, minutes: Ints) -> Ints:
+        """Returns the number of rows before each of these minutes."""
+        return self._totals[self.minutes.searchsorted(minutes)]
+
+    @cached_property
+    def _totals(self) -> Ints:
+        return np.append(0, np.cumsum(self.rows))
+
+    def where(self, keep: Bools | slice) -> Activity:
+        """Returns the activity of only some of the minutes."""
         return Activity(self.first_ms[keep], self.last_ms[keep], self.rows[keep], self.arrived_ms, self.lags)
 
 

@@ -8,7 +8,7 @@ does not change the share of positives among the others.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +17,15 @@ from skewless.pipelines.intake.values import iso_time
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.joins.activity import Activity
 from skewless.pipelines.joins.label_attribution import closing_delay_ms
-from skewless.pipelines.joins.label_gaps import Gap, find_gaps, grace_ms, without_trickle
+from skewless.pipelines.joins.label_gaps import Gap, gaps_in_impressions, gaps_in_labels
 from skewless.pipelines.joins.outcomes import ImpressionOutcome
+from skewless.pipelines.joins.trickles import LASTING_HOURS, without_trickle
 from skewless.pipelines.specs import DAY_MS, Label, Source
+
+RATE_FELL = (
+    "its rate fell to under a twentieth of the usual, which is accepted once it has had rows at that rate in "
+    f"{LASTING_HOURS} different hours"
+)
 
 _FOREVER_MS = 2**62
 _MINUTES_THAT_GO_ON = 3
@@ -37,7 +43,8 @@ class Shortfall:
     """Rows of `source` are missing after `after_ms` and before `before_ms`.
 
     With no `before_ms` the source has yet to go on, and with neither it has no rows at all. This concerns the
-    impressions from `first_ms` to `last_ms`.
+    impressions from `first_ms` to `last_ms`. If `is_trickle`, the source has a few rows in that time, too few
+    to count.
     """
 
     source: str
@@ -45,6 +52,7 @@ class Shortfall:
     before_ms: int | None
     first_ms: int
     last_ms: int = _FOREVER_MS
+    is_trickle: bool = False
 
     @staticmethod
     def of_gap(source: str, gap: Gap, reach: LabelReach) -> Shortfall:
@@ -64,10 +72,10 @@ class Shortfall:
         if self.after_ms is None:
             return f"source {self.source!r} has no rows up to now"
         if self.before_ms is None:
-            return f"source {self.source!r} is known to be complete only up to {iso_time(self.after_ms)}"
-        return (
-            f"source {self.source!r} has a gap from {iso_time(self.after_ms)} to {iso_time(self.before_ms)}"
-        )
+            lack = f"is known to be complete only up to {iso_time(self.after_ms)}"
+        else:
+            lack = f"has a gap from {iso_time(self.after_ms)} to {iso_time(self.before_ms)}"
+        return f"source {self.source!r} {lack}" + (f" ({RATE_FELL})" if self.is_trickle else "")
 
 
 class NotOver(NamedTuple):
@@ -91,10 +99,20 @@ def reaches_of(labels: Mapping[str, Label]) -> dict[str, LabelReach]:
     return reaches
 
 
-def label_gaps(source: str, events: Activity, shown: Activity, reach: LabelReach) -> list[Shortfall]:
-    """The gaps in a label source, given its `events` without their trickle, and the impressions."""
-    gaps = find_gaps(events, shown, first_grace_ms=grace_ms(reach.within_ms))
-    return [Shortfall.of_gap(source, gap, reach) for gap in gaps]
+def label_shortfalls(
+    source: str, events: Activity, impressions: Activity, reach: LabelReach
+) -> tuple[list[Shortfall], Shortfall]:
+    """Returns the gaps in a label source, and the end after which it is not known to be complete."""
+    counted = without_trickle(events, impressions)
+    strays_ms = np.append(np.setdiff1d(events.first_ms, counted.first_ms), _FOREVER_MS)
+
+    def explained(shortfall: Shortfall) -> Shortfall:
+        next_stray_ms = strays_ms[strays_ms.searchsorted(shortfall.after_ms or 0, "right")]
+        return replace(shortfall, is_trickle=bool(next_stray_ms < (shortfall.before_ms or _FOREVER_MS)))
+
+    gaps = gaps_in_labels(counted, impressions, reach.within_ms)
+    end = Shortfall.of_end(source, counted.complete_ms, reach.within_ms)
+    return [explained(Shortfall.of_gap(source, gap, reach)) for gap in gaps], explained(end)
 
 
 def concerned_by(shortfalls: Sequence[Shortfall], time_ms: Ints) -> Ints:
@@ -136,12 +154,12 @@ class Completeness:
         leaves = {leaf.name: leaf for x in labels.values() if x.source for leaf in x.source.leaves}
         gaps, ends = [], []
         for name, reach in reaches_of(labels).items():
-            complete_ms: int | None = now_ms - leaves[name].delay_ms
-            if name not in may_be_silent:
-                events = without_trickle(activity[name], shown)
-                gaps += label_gaps(name, events, shown, reach)
-                complete_ms = events.complete_ms
-            ends.append(Shortfall.of_end(name, complete_ms, reach.within_ms))
+            if name in may_be_silent:
+                end = Shortfall.of_end(name, now_ms - leaves[name].delay_ms, reach.within_ms)
+            else:
+                own_gaps, end = label_shortfalls(name, activity[name], shown, reach)
+                gaps += own_gaps
+            ends.append(end)
         if until_ms is None:
             return Completeness(now_ms, closing_delay_ms(labels), False, [*ends, *gaps])
         return Completeness(until_ms, closing_delay_ms(labels), True, gaps)
@@ -193,11 +211,10 @@ class DayJudge:
             if name not in may_be_silent and not completeness.is_stated
         }
         self._newest_ms = max(found.complete_ms or 0 for found in [self._events, *self._shown.values()])
-        waited_ms = grace_ms(completeness.closing_ms)
         self._gaps = [
             Shortfall.of_gap(name, gap, LabelReach(0, 0))
             for name, shown in self._shown.items()
-            for gap in find_gaps(shown, self._events, first_grace_ms=waited_ms, grace_ms=waited_ms)
+            for gap in gaps_in_impressions(shown, self._events, completeness.closing_ms)
         ]
 
     def waiting_for(self, day: int, *, has_open_samples: bool) -> list[Shortfall | NotOver]:

@@ -15,6 +15,16 @@ def test_a_source_that_goes_on_after_a_gap_gives_no_negatives(tmp_path, kafka):
     StuckClicks(tmp_path, kafka).assert_a_gap_gives_no_negatives()
 
 
+@pytest.mark.slow
+def test_eager_samples_that_met_a_gap_are_withdrawn(tmp_path, kafka):
+    StuckClicks(tmp_path, kafka).assert_a_gap_withdraws_eager_samples()
+
+
+@pytest.mark.slow
+def test_stuck_impressions_hold_the_join_and_their_backlog_is_not_late(tmp_path, kafka):
+    StuckClicks(tmp_path, kafka, shown=20).assert_held_until_the_impressions_come()
+
+
 def test_an_empty_label_topic_closes_nothing_unless_completeness_is_stated(tmp_path, kafka):
     stuck = StuckClicks(tmp_path, kafka, "--until-idle", "200ms")
 

@@ -5,7 +5,8 @@ import pytest
 
 from skewless.pipelines.joins.activity import Activity
 from skewless.pipelines.joins.completeness import Shortfall, concerned_by
-from skewless.pipelines.joins.label_gaps import find_gaps, grace_ms, without_trickle
+from skewless.pipelines.joins.label_gaps import gaps_in_impressions, gaps_in_labels
+from skewless.pipelines.joins.trickles import without_trickle
 
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
 DAYS = 10
@@ -24,7 +25,7 @@ def traffic(seed, events_a_day, night_rate=1.0, delay=5 * MINUTE, burst=1):
 
 def gaps_in(events, shown, window=HOUR):
     shown = Activity.at(shown)
-    return find_gaps(without_trickle(Activity.at(events), shown), shown, first_grace_ms=grace_ms(window))
+    return gaps_in_labels(without_trickle(Activity.at(events), shown), shown, window)
 
 
 @pytest.mark.parametrize("events_a_day", [3, 30, 300, 3000])
@@ -33,7 +34,6 @@ def gaps_in(events, shown, window=HOUR):
     [
         pytest.param({}, HOUR, id="steady"),
         pytest.param({"night_rate": 0.2}, HOUR, id="quiet nights"),
-        pytest.param({"night_rate": 0}, HOUR, id="shut at night"),
         pytest.param({"burst": 5}, HOUR, id="bursts"),
         pytest.param({"delay": 3 * DAY}, 7 * DAY, id="slow conversions"),
     ],
@@ -42,6 +42,19 @@ def test_natural_silences_are_no_gaps(events_a_day, shape, window):
     for seed in range(4):
         shown, events = traffic(seed, events_a_day, **shape)
         assert gaps_in(events, shown, window) == []
+
+
+@pytest.mark.parametrize(("events_a_day", "nights"), [(3, 0), (30, 0), (300, DAYS), (3000, DAYS)])
+def test_a_silence_every_night_is_a_gap_only_if_many_events_were_due(events_a_day, nights):
+    for seed in range(4):
+        shown, events = traffic(seed, events_a_day, night_rate=0)
+        assert len(gaps_in(events, shown)) == nights
+
+
+def test_impressions_may_stop_every_night_while_events_go_on():
+    events, shown = traffic(0, 3000, night_rate=0)
+
+    assert gaps_in_impressions(Activity.at(shown), Activity.at(events), HOUR) == []
 
 
 @pytest.mark.parametrize("night_rate", [1, 0.2, 0])
@@ -56,7 +69,12 @@ def test_a_missing_span_is_found(events_a_day, start, length, strays, night_rate
     is_lost = (events >= start) & (events < start + length)
     is_lost &= np.random.default_rng(0).random(len(events)) >= strays * (events_a_day > 1000)
 
-    [gap] = gaps_in(events[~is_lost], shown)
+    # Where the shop shuts, its nights may be gaps of their own.
+    [gap] = [
+        gap
+        for gap in gaps_in(events[~is_lost], shown)
+        if night_rate or (gap.after_ms < start + length and gap.before_ms > start)
+    ]
 
     assert gap.after_ms < events[is_lost].min() and events[is_lost].max() < gap.before_ms
     assert np.count_nonzero((events[~is_lost] > gap.after_ms) & (events[~is_lost] < gap.before_ms)) < 40

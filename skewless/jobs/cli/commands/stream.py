@@ -141,8 +141,9 @@ def samples(
         **status.samples_summary(),
     }
     summary["warnings"] = [*job.plan.warnings, *_sample_warnings(summary)]
-    if summary["left_out"].get("pending"):
-        summary["warnings"] += [str(source) for source in status.label_sources if source.holds_join]
+    holding = [source for source in status.label_sources if source.holds_join]
+    if summary["left_out"].get("pending") or any(source.kind == "impression" for source in holding):
+        summary["warnings"] += map(str, holding)
     print_result(summary, _sample_lines(summary), given["as_json"])
 
 
@@ -203,7 +204,10 @@ def _sample_warnings(summary: Mapping[str, Any]) -> Iterator[str]:
         yield f"{counted(late, 'record')} came later than --lateness allows, and are in {summary['aside']}"
     for source, count in summary.get("label_gap", {}).items():
         listed = f"{summary['aside']}/label_gap/{source}"
-        yield f"gaps in label source {source!r} kept out {counted(count, 'sample')}; {listed} has their times"
+        yield (
+            f"gaps in label source {source!r}, or times when its rate fell to a trickle, kept out "
+            f"{counted(count, 'sample')}; {listed} has their times"
+        )
     if cut := summary.get("partitions_cut_short"):
         yield f"when the join changed, {counted(cut, 'partition')} no longer went back to the open samples"
     if unverified := summary["written"] - summary["verified"]:

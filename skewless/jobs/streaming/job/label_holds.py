@@ -1,4 +1,4 @@
-"""Tells the user, while it happens, that a label source is keeping samples from closing."""
+"""Tells the user, while it happens, that a source is keeping samples from closing."""
 
 import logging
 import math
@@ -14,46 +14,51 @@ FUTURE_COUNTS = "future_rows."
 """Starts the count of a source's rows that were stamped in the future."""
 
 _WHEN_A_COUNT_RISES = {
-    GAP_COUNTS: "label source %r went on after a gap; its samples are left out as label_gap",
-    FUTURE_COUNTS: "label source %r has events from the future, which close nothing; check its clock",
+    GAP_COUNTS: "source %r had a gap, or its rate fell to a trickle; its samples are left out as label_gap",
+    FUTURE_COUNTS: "source %r has events from the future, which close nothing; check its clock",
 }
 _REPEAT_EVERY_S = 60.0
 _logger = logging.getLogger("skewless")
 
 
 class LabelSource(NamedTuple):
-    """A label source that the join waits for, and the event time that it has reached."""
+    """A label or impression source that the join waits for, and the event time that it has reached."""
 
     name: str
     topic: str | None
     reached_ms: int
     holds_join: bool
+    kind: str = "label"
 
     def __str__(self) -> str:
         since = "so far" if self.reached_ms == NEVER_MS else f"since {iso_time(self.reached_ms)}"
         return (
-            f"label source {self.name!r} (topic {self.topic!r}) has been silent {since}, which holds the "
-            "join; check its producer, or if the silence is real, accept it with --until or `silence: normal`"
+            f"{self.kind} source {self.name!r} (topic {self.topic!r}) has been silent {since}, which holds "
+            "the join; check its producer, or if the silence is real, accept it with --until or "
+            "`silence: normal`"
         )
 
 
 class HoldWatch:
-    """Logs what label sources do to the join, at most once a minute for each. `counts` are the job's."""
+    """Logs how the awaited sources affect the join, at most once a minute. `counts` are the job's."""
 
     def __init__(self, job: StreamSamplesJob, counts: Counter[str]) -> None:
         self._job, self._counts = job, counts
+        self._kinds = dict.fromkeys(job.awaited_impressions, "impression")
+        self._kinds |= dict.fromkeys(job.awaited_labels, "label")
         self._quiet_until: dict[tuple[str, str], float] = {}
 
     def look(self, progress: Progress, counts: Counter[str]) -> list[LabelSource]:
         holding, sources = progress.holding_sources(self._job.lateness_ms), []
-        for name in self._job.awaited_sources:
-            topic, reached_ms = self._job.plan.locations[name].topic, progress.labels_ms.get(name, NEVER_MS)
-            sources.append(LabelSource(name, topic, reached_ms, name in holding))
+        reached_ms = {**progress.impressions_ms, **progress.labels_ms}
+        for name, kind in self._kinds.items():
+            topic = self._job.plan.locations[name].topic
+            sources.append(LabelSource(name, topic, reached_ms.get(name, NEVER_MS), name in holding, kind))
             if name in holding and self._may_speak_of("hold", name):
                 _logger.warning("%s", sources[-1])
-            for kind, message in _WHEN_A_COUNT_RISES.items():
-                if counts[kind + name] > self._counts[kind + name] and self._may_speak_of(kind, name):
-                    _logger.warning(message, name)
+            for count, message in _WHEN_A_COUNT_RISES.items():
+                if counts[count + name] > self._counts[count + name] and self._may_speak_of(count, name):
+                    _logger.warning(f"{kind} {message}", name)
         self._counts = counts
         return sources
 

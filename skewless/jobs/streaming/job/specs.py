@@ -47,9 +47,17 @@ class StreamSamplesJob(StreamJob):
     closed_ms: tuple[int, ...] = (NEVER_MS,)
 
     @property
-    def awaited_sources(self) -> list[str]:
+    def awaited_labels(self) -> list[str]:
         """The label sources that have to show how far they are complete. `until_ms` vouches for them all."""
         scene = self.plan.scene(self.scene)
         labels = needed_labels(scene, scene.labels if self.labels is None else self.labels)
         awaited = reaches_of(labels).keys() - self.plan.may_be_silent
+        return sorted(awaited) if self.until_ms is None else []
+
+    @property
+    def awaited_impressions(self) -> list[str]:
+        """The impression sources that hold the join if they fall silent while requests are being served."""
+        impressions = self.plan.scene(self.scene).impressions
+        assert impressions is not None
+        awaited = {leaf.name for leaf in impressions.source.leaves} - self.plan.may_be_silent
         return sorted(awaited) if self.until_ms is None else []

@@ -32,10 +32,10 @@ from skewless.pipelines.joins.live import (
     SKEW_MS,
     Channels,
     Flow,
-    LabelClock,
     PartitionClock,
     Progress,
     RecordRows,
+    SourceClock,
     present_times,
 )
 from skewless.pipelines.specs import SourceRows
@@ -58,11 +58,11 @@ class SampleInput:
         self._file_offsets: dict[str, int] = saved["files"]
         now_ms = wall_clock_ms()
         self._saved_times = {name: ms for name, ms in saved["times"].items() if ms <= now_ms + SKEW_MS}
-        self._label_clocks = {
-            name: LabelClock(saved.get("sources", {}).get(name, NEVER_MS), now_ms, self._idle_ms)
+        self._source_clocks = {
+            name: SourceClock(saved.get("sources", {}).get(name, NEVER_MS), now_ms, self._idle_ms)
             for name in channels.leaves
         }
-        self._awaited = job.awaited_sources
+        self._awaited_labels, self._awaited_impressions = job.awaited_labels, job.awaited_impressions
         self._clocks: dict[str, PartitionClock] = {}
         self._log_times: dict[str, LogTime] = defaultdict(LogTime)
         topics = [*self._messages.topics, *filter(None, [job.log_topic])]
@@ -76,15 +76,20 @@ class SampleInput:
     def cursor(self) -> bytes:
         topics = [[*partition, offset] for partition, offset in self._offsets.items()]
         times = {name: clock.newest_ms for name, clock in self._clocks.items()}
-        sources = {name: clock.newest_ms for name, clock in self._label_clocks.items()}
+        sources = {name: clock.newest_ms for name, clock in self._source_clocks.items()}
         cursor = {"topics": topics, "files": self._file_offsets, "times": times, "sources": sources}
         return json.dumps(cursor).encode()
 
     @property
     def progress(self) -> Progress:
         progress = Progress.of(self._clocks.values(), self._idle_ms, self._job.lateness_ms)
-        labels_ms = {name: self._label_clocks[name].reached_ms(wall_clock_ms()) for name in self._awaited}
-        progress = progress._replace(labels_ms=labels_ms)
+        reached_ms = {name: clock.reached_ms(wall_clock_ms()) for name, clock in self._source_clocks.items()}
+        logs = [clock for name, clock in self._clocks.items() if name in self._log_times]
+        progress = progress._replace(
+            labels_ms={name: reached_ms[name] for name in self._awaited_labels},
+            impressions_ms={name: reached_ms[name] for name in self._awaited_impressions},
+            requests_ms=max((clock.newest_ms for clock in logs), default=NEVER_MS),
+        )
         if not self.is_done:
             return progress
         read_to_ms = (clock.caught_up_at_ms for clock in self._clocks.values())
@@ -157,9 +162,8 @@ class SampleInput:
                 channels.send_source(flow, leaf, rows)
                 present_ms = present_times(rows.time_ms, now_ms)
                 flow.count(FUTURE_COUNTS + source, len(rows) - len(present_ms))
-                if not self._job.eager:
-                    channels.send_activity(flow, leaf, Activity.at(present_ms))
-                self._label_clocks[source].hear(rows.time_ms, now_ms)
+                channels.send_activity(flow, leaf, Activity.at(present_ms))
+                self._source_clocks[source].hear(rows.time_ms, now_ms)
                 times.append(rows.time_ms)
         self._clocks[name].hear(np.concatenate(times), now_ms)
         if partition not in self._offsets and records[0].offset and self._starts_too_late(decoded):

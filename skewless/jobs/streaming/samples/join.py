@@ -48,12 +48,12 @@ def steps_of(job: StreamSamplesJob, channels: Channels, bucket: int = 0) -> list
     credits = [Crediting(channels, name) for name in channels.event_labels]
     arrivals = Arrivals(channels, eager=job.eager)
     if job.eager:
-        return [arrivals, Announcing(channels), *credits, Correcting(channels)]
+        return [arrivals, Announcing(channels), *credits, Correcting(channels, job.awaited_labels)]
     return [
         arrivals,
         JoinImpressions(channels),
         *credits,
-        Closing(channels, job.closed_ms[bucket], job.awaited_sources),
+        Closing(channels, job.closed_ms[bucket], job.awaited_labels),
     ]
 
 

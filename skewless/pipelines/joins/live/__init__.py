@@ -23,9 +23,9 @@ from skewless.pipelines.joins.live.steps import JoinStep
 from skewless.pipelines.joins.live.watermarks import (
     NEVER_MS,
     SKEW_MS,
-    LabelClock,
     PartitionClock,
     Progress,
+    SourceClock,
     present_times,
 )
 
@@ -49,12 +49,12 @@ __all__ = [
     "JoinImpressions",
     "JoinStep",
     "KeyedBuffer",
-    "LabelClock",
     "PartitionClock",
     "PendingState",
     "Progress",
     "RecordLayout",
     "RecordRows",
+    "SourceClock",
     "channels",
     "present_times",
 ]

@@ -60,7 +60,8 @@ class Closing(JoinStep):
         is_open = due[JOINED].ints(TIME) > self._closed_ms
         flow.count("left_out.closed_before", (~is_open).sum())
         self._gaps.record(draft, flow, advance.from_ms)
-        due[JOINED] = self._gaps.outside(draft, flow, due[JOINED].where(is_open))
+        closing = due[JOINED].where(is_open)
+        due[JOINED] = closing.where(~self._gaps.set_aside(draft, flow, closing))
         if len(due[JOINED]):
             closed = _labelled(channels, due)
             _keep_books(channels, flow, closed)
@@ -68,13 +69,17 @@ class Closing(JoinStep):
 
 
 class Correcting(JoinStep):
-    """A sample leaves as soon as it is announced or joined, and again whenever what was sent has changed."""
+    """A sample leaves as soon as it is announced or joined, and again whenever what was sent has changed.
+
+    If its windows turn out to meet a gap in one of the `awaited` label sources, it is withdrawn.
+    """
 
     name = "correcting"
 
-    def __init__(self, channels: Channels) -> None:
-        self._channels = channels
-        self.inputs = [*_inputs(channels), ANNOUNCED, EARLIER, RETRACTED]
+    def __init__(self, channels: Channels, awaited: Collection[str]) -> None:
+        self._channels, self._gaps = channels, LabelGaps(channels, awaited)
+        self._keyed_inputs = [*_inputs(channels), ANNOUNCED, EARLIER, RETRACTED]
+        self.inputs = [*self._keyed_inputs, *self._gaps.inputs]
         layouts = {name: channels.layouts[name] for name in _inputs(channels)}
         self._index = KeyedBuffer(
             self.name, layouts | {JOINED: RecordLayout({**layouts[JOINED].types, _REDONE: INT64})}
@@ -82,7 +87,8 @@ class Correcting(JoinStep):
 
     def _step(self, draft: PendingState, flow: Flow, advance: Advance) -> None:
         channels = self._channels
-        new = {name: flow.receive(name, channels.layouts[name]) for name in self.inputs}
+        new = {name: flow.receive(name, channels.layouts[name]) for name in self._keyed_inputs}
+        self._gaps.record(draft, flow, advance.from_ms)
         flow.send(DONE, _marked(self._kept(new.pop(ANNOUNCED)), False))
         self._retract(flow, self._kept(new.pop(RETRACTED)))
         is_sent, is_redone = self._as_announced(new[JOINED], self._kept(new.pop(EARLIER)))
@@ -102,7 +108,10 @@ class Correcting(JoinStep):
             flow.send(DONE, _marked(firsts, is_redone).where(is_due))
             flow.count("corrections", is_redone.sum())
             self._correct(flow, before, after)
-            _keep_books(channels, flow, after.where(samples.ints(CLOSES) <= advance.to_ms))
+            closing = after.where(samples.ints(CLOSES) <= advance.to_ms)
+            in_gap = self._gaps.set_aside(draft, flow, closing)
+            self._retract(flow, closing.where(in_gap & (closing[WEIGHT].values > 0)))
+            _keep_books(channels, flow, closing.where(~in_gap))
         self._index.save(draft, held, tables, advance.to_ms)
 
     def _kept(self, samples: RecordRows) -> RecordRows:
@@ -114,10 +123,9 @@ class Correcting(JoinStep):
         return samples.where(samples[WEIGHT].values > 0)
 
     def _retract(self, flow: Flow, sent: RecordRows) -> None:
-        gone = {
-            WEIGHT: Column.floats(np.zeros(len(sent))),
-            REVISION: Column.ints(np.ones(len(sent), np.int64)),
-        }
+        if not len(sent):
+            return
+        gone = {WEIGHT: Column.floats(np.zeros(len(sent))), REVISION: Column.ints(sent.ints(REVISION) + 1)}
         flow.send(DONE, _marked(sent, True).plus(gone))
         flow.count("corrections", len(sent))
 

@@ -6,13 +6,21 @@ moves, and the samples whose windows meet the gap must not close as negatives.
 
 import json
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
 from skewless.pipelines.columns import TIMESTAMP, Column
+from skewless.pipelines.jit import Bools
 from skewless.pipelines.joins.activity import Activity
-from skewless.pipelines.joins.completeness import Shortfall, concerned_by, label_gaps, reaches_of
-from skewless.pipelines.joins.label_gaps import CONTEXT_MS, without_trickle
+from skewless.pipelines.joins.completeness import (
+    LabelReach,
+    Shortfall,
+    concerned_by,
+    label_shortfalls,
+    reaches_of,
+)
+from skewless.pipelines.joins.label_gaps import CONTEXT_MS, SHORTEST_GAP_MS, Gap
 from skewless.pipelines.joins.live.channels import ACTIVITY, ACTIVITY_LAYOUT, ASIDE, Channels
 from skewless.pipelines.joins.live.keyed_state import PendingState
 from skewless.pipelines.joins.live.records import TIME, Flow, RecordRows
@@ -57,10 +65,10 @@ class LabelGaps:
                 del sizes[day]
         draft.put(_INDEX, json.dumps(index).encode() if any(index.values()) else b"")
 
-    def outside(self, draft: PendingState, flow: Flow, samples: RecordRows) -> RecordRows:
-        """Gives the samples that may close. The others are counted, and set aside with their gap."""
+    def set_aside(self, draft: PendingState, flow: Flow, samples: RecordRows) -> Bools:
+        """Counts and sets aside the `samples` whose windows meet a gap, and returns which those are."""
         if not len(samples) or not (gaps := self._found(draft)):
-            return samples
+            return np.zeros(len(samples), np.bool_)
         places = concerned_by(gaps, samples.ints(TIME))
         for place in np.unique(places[places >= 0]).tolist():
             gap, held = gaps[place], samples.where(places == place)
@@ -72,7 +80,7 @@ class LabelGaps:
                 name: Column.ints(np.full(len(held), ms), type=TIMESTAMP) for name, ms in ends.items()
             }
             flow.send(f"{ASIDE}label_gap/{gap.source}", RecordRows(columns))
-        return samples.where(places < 0)
+        return places >= 0
 
     def _found(self, draft: PendingState) -> list[Shortfall]:
         if self._reaches and (index := draft.get(_INDEX)) != self._judged_index:
@@ -86,9 +94,18 @@ class LabelGaps:
             self._gaps = [
                 gap
                 for name, reach in self._reaches.items()
-                for gap in label_gaps(name, without_trickle(activity[name], shown), shown, reach)
+                for gap in _gaps_of(name, activity[name], shown, reach)
             ]
         return self._gaps
+
+
+def _gaps_of(source: str, events: Activity, impressions: Activity, reach: LabelReach) -> list[Shortfall]:
+    """A trickle moves the watermark as any rows do, so here one that is still going on is a gap too."""
+    gaps, end = label_shortfalls(source, events, impressions, reach)
+    if end.is_trickle and end.after_ms is not None and events.last_ms[-1] - end.after_ms >= SHORTEST_GAP_MS:
+        so_far = Shortfall.of_gap(source, Gap(end.after_ms, int(events.last_ms[-1])), reach)
+        gaps.append(replace(so_far, is_trickle=True))
+    return gaps
 
 
 def _key(source: str, day: int) -> bytes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -53,8 +53,8 @@ class PartitionClock:
 
 
 @dataclass
-class LabelClock:
-    """The event time that a label source has reached in any partition. Its silence proves nothing.
+class SourceClock:
+    """The event time that a source has reached in any partition. Its silence proves nothing.
 
     A producer that comes back may fill one partition with its backlog before it gets to the next. So rows
     that end a silence count only after `idle_ms`, by when the other partitions are waited for again.
@@ -81,8 +81,11 @@ class Progress(NamedTuple):
 
     `slowest_ms` is that of the slowest one that is not idle, and `lead_ms` that of the fastest of all.
     `delay_ms` is the longest declared delay among the idle ones. All count as complete up to `ended_ms`,
-    if the job has found them quiet for so long that it is about to end. But nothing is complete past the
-    time that a label source has reached, which `labels_ms` has for each one that must be waited for.
+    if the job has found them quiet for so long that it is about to end.
+
+    A silent source holds the watermark at the time that it has reached. `labels_ms` has that time for each
+    label source that must be waited for, and `impressions_ms` for each impression source. An impression
+    source is waited for only if a later request has been served; `requests_ms` is the time of the newest.
     """
 
     slowest_ms: int | None = NEVER_MS
@@ -90,6 +93,8 @@ class Progress(NamedTuple):
     delay_ms: int = 0
     ended_ms: int = NEVER_MS
     labels_ms: Mapping[str, int] = {}
+    impressions_ms: Mapping[str, int] = {}
+    requests_ms: int = NEVER_MS
 
     @staticmethod
     def of(clocks: Iterable[PartitionClock], idle_ms: int, lateness_ms: int) -> Progress:
@@ -107,29 +112,40 @@ class Progress(NamedTuple):
     @staticmethod
     def merged(parts: Iterable[Progress]) -> Progress:
         parts = list(parts)
-        sources = sorted({source for part in parts for source in part.labels_ms})
         return Progress(
             min((part.slowest_ms for part in parts if part.slowest_ms is not None), default=None),
             max((part.lead_ms for part in parts), default=NEVER_MS),
             max((part.delay_ms for part in parts), default=0),
             min((part.ended_ms for part in parts), default=NEVER_MS),
-            {source: max(part.labels_ms.get(source, NEVER_MS) for part in parts) for source in sources},
+            _newest_by_source([part.labels_ms for part in parts]),
+            _newest_by_source([part.impressions_ms for part in parts]),
+            max((part.requests_ms for part in parts), default=NEVER_MS),
         )
 
     def watermark_ms(self, lateness_ms: int, final_ms: int | None = None) -> int:
         """It never passes `final_ms`, and goes there once every partition is idle."""
         if self.slowest_ms is None and final_ms is not None:
             return final_ms
-        reached_ms = min([self._partitions_ms, *self.labels_ms.values()])
+        reached_ms = min([self._partitions_ms, *self._awaited_ms.values()])
         watermark_ms = max(reached_ms - lateness_ms, NEVER_MS)
         return watermark_ms if final_ms is None else min(watermark_ms, final_ms)
 
     def holding_sources(self, lateness_ms: int) -> set[str]:
-        """The label sources that hold the watermark back by more than the disorder of a healthy stream."""
+        """The sources that hold the watermark back by more than the disorder of a healthy stream."""
         limit_ms = self._partitions_ms - min(lateness_ms, SKEW_MS)
-        return {source for source, reached_ms in self.labels_ms.items() if reached_ms < limit_ms}
+        return {source for source, reached_ms in self._awaited_ms.items() if reached_ms < limit_ms}
+
+    @property
+    def _awaited_ms(self) -> dict[str, int]:
+        overdue = {source: ms for source, ms in self.impressions_ms.items() if ms < self.requests_ms}
+        return {**overdue, **self.labels_ms}
 
     @property
     def _partitions_ms(self) -> int:
         reached_ms = max(self.lead_ms, self.ended_ms) - self.delay_ms
         return reached_ms if self.slowest_ms is None else min(reached_ms, self.slowest_ms)
+
+
+def _newest_by_source(parts: Sequence[Mapping[str, int]]) -> dict[str, int]:
+    sources = sorted({source for part in parts for source in part})
+    return {source: max(part.get(source, NEVER_MS) for part in parts) for source in sources}

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from skewless.pipelines.joins.live.watermarks import NEVER_MS, LabelClock, PartitionClock, Progress
+from skewless.pipelines.joins.live.watermarks import NEVER_MS, PartitionClock, Progress, SourceClock
 
 NOW_MS, IDLE_MS, LATENESS_MS = 10**9, 1000, 10
 
@@ -42,7 +42,7 @@ def test_the_watermark(clocks, watermark_ms):
 
 @pytest.mark.parametrize(("ahead_ms", "newest_ms"), [(5_000, NOW_MS), (3_600_000, 5), (NOW_MS, 5)])
 def test_an_event_from_the_future_proves_nothing_but_skew_is_tolerated(ahead_ms, newest_ms):
-    partition, source = PartitionClock(), LabelClock(NEVER_MS, NOW_MS, IDLE_MS)
+    partition, source = PartitionClock(), SourceClock(NEVER_MS, NOW_MS, IDLE_MS)
 
     partition.hear(np.array([5, NOW_MS + ahead_ms]), NOW_MS)
     partition.catch_up()
@@ -71,8 +71,18 @@ def test_a_silent_label_source_holds_the_watermark_even_at_an_idle_end():
     assert progress.holding_sources(LATENESS_MS) == {"clicks"}
 
 
+@pytest.mark.parametrize(("requests_ms", "watermark_ms"), [(500, 8990), (501, 490)])
+def test_silent_impressions_hold_the_watermark_only_if_requests_go_on(requests_ms, watermark_ms):
+    readers = [
+        Progress(None, 9000, impressions_ms={"shows": 500}),
+        Progress(None, 9000, impressions_ms={"shows": NEVER_MS}, requests_ms=requests_ms),
+    ]
+
+    assert Progress.merged(readers).watermark_ms(LATENESS_MS) == watermark_ms
+
+
 def test_a_source_that_comes_back_has_time_to_fill_all_of_its_partitions():
-    clock = LabelClock(500, NOW_MS - IDLE_MS, IDLE_MS)
+    clock = SourceClock(500, NOW_MS - IDLE_MS, IDLE_MS)
 
     clock.hear(np.array([8000]), NOW_MS)
     clock.hear(np.array([9000]), NOW_MS + 1)
