@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from skewless.pipelines.jit.decorators import Ints
-from skewless.pipelines.joins.activity import MINUTE_MS, Activity
-from skewless.pipelines.joins.label_gaps import Gap, gaps_in_labels
-from skewless.pipelines.joins.trickles import without_trickle
+from skewless.pipelines.joins.completeness.activity import MINUTE_MS, Activity
+from skewless.pipelines.joins.completeness.gaps import Gap, gaps_in_labels
+from skewless.pipelines.joins.completeness.trickles import without_trickle
 from skewless.pipelines.specs.definitions import DAY_MS
 
 HOUR_MS = 60 * MINUTE_MS

@@ -12,8 +12,8 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 import skewless
-from skewless.jobs.streaming.job.label_holds import LabelSource
 from skewless.jobs.streaming.job.metrics import serving_metrics
+from skewless.jobs.streaming.job.silent_sources import LabelSource
 from skewless.jobs.streaming.job.status import JobStatus
 from tests.support.cli import summary_of
 from tests.support.kafka_cluster import Kafka

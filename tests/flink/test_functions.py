@@ -8,7 +8,7 @@ from skewless.jobs.streaming.flink.functions import JobRun, Stepping
 from skewless.jobs.streaming.flink.records import Mark, Parcel
 from skewless.jobs.streaming.job.specs import StreamSamplesJob
 from skewless.online.kafka.cluster import Cluster
-from skewless.pipelines.joins.live.watermarks import Progress
+from skewless.pipelines.joins.live.dataflow.watermarks import Progress
 from tests.support.projects import write_project
 from tests.support.sample_runs import feed
 

@@ -17,7 +17,7 @@ from skewless.jobs.streaming.samples import (
     watermark_of,
 )
 from skewless.jobs.streaming.topics import Share
-from skewless.pipelines.joins.live import Flow, PendingState
+from skewless.pipelines.joins.live.dataflow import Flow, PendingState
 
 _CURSOR = b"cursor"
 _LEAST_STEP_S = 0.2

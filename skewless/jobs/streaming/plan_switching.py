@@ -15,7 +15,7 @@ from skewless.jobs.streaming.samples import channels_of, checked_channels
 from skewless.jobs.streaming.topics import MessageDecoder
 from skewless.online.kafka import BrokersAway
 from skewless.online.state import Background, LivePlans, LogClaim, StateFolder, save_claim
-from skewless.pipelines.joins.live import NEVER_MS
+from skewless.pipelines.joins.live.dataflow import NEVER_MS
 from skewless.pipelines.specs import fingerprint
 
 Job = TypeVar("Job", IngestJob, StreamSamplesJob)

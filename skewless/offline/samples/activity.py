@@ -8,7 +8,7 @@ import numpy as np
 from skewless.offline.engines import Emitted, Span
 from skewless.offline.lookup import Held, Sources
 from skewless.pipelines.intake import RawBatch, read_part
-from skewless.pipelines.joins import Activity
+from skewless.pipelines.joins.completeness import Activity
 from skewless.pipelines.specs import Source, SourceRows
 
 

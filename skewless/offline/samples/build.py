@@ -24,8 +24,6 @@ from skewless.pipelines.intake.values import iso_time
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.joins import (
     REQUEST_ID,
-    Activity,
-    Completeness,
     ImpressionOutcome,
     first_impressions,
     is_positive,
@@ -34,6 +32,7 @@ from skewless.pipelines.joins import (
     needed_labels,
     scene_weights,
 )
+from skewless.pipelines.joins.completeness import Activity, Completeness
 from skewless.pipelines.specs import Scene
 
 

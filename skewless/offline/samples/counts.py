@@ -18,7 +18,8 @@ from skewless.offline.samples.label_join import Matched
 from skewless.offline.samples.logged import loss_warnings
 from skewless.offline.samples.shortfalls import shortfall_records, shortfall_warnings
 from skewless.pipelines.columns import Column
-from skewless.pipelines.joins import REQUEST_ID, Completeness, DayJudge, Shortfall, is_positive, left_out
+from skewless.pipelines.joins import REQUEST_ID, is_positive, left_out
+from skewless.pipelines.joins.completeness import Completeness, DayJudge, Shortfall
 from skewless.pipelines.specs import DAY_MS, Scene
 
 

@@ -51,16 +51,8 @@ from skewless.pipelines.columns import Column, from_arrow, to_table
 from skewless.pipelines.formats.stage_logs import AuditRecords, Records
 from skewless.pipelines.intake import counted_rows
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.joins import (
-    CONTEXT_MS,
-    REQUEST_ID,
-    Activity,
-    Completeness,
-    DayJudge,
-    closing_delay_ms,
-    needed_labels,
-    with_text_request_id,
-)
+from skewless.pipelines.joins import REQUEST_ID, closing_delay_ms, needed_labels, with_text_request_id
+from skewless.pipelines.joins.completeness import CONTEXT_MS, Activity, Completeness, DayJudge
 from skewless.pipelines.specs import Label, Scene, Source, SourceRows
 
 _SHOWN = "impressions"

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from skewless.pipelines.joins import Completeness, ImpressionOutcome, Shortfall
+from skewless.pipelines.joins import ImpressionOutcome
+from skewless.pipelines.joins.completeness import Completeness, Shortfall
 
 _MOST_WARNINGS = 10
 

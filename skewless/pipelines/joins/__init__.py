@@ -3,8 +3,6 @@
 Each step looks only at rows that share its key, so it can run on any partition by that key.
 """
 
-from skewless.pipelines.joins.activity import Activity
-from skewless.pipelines.joins.completeness import Completeness, DayJudge, Shortfall, reaches_of
 from skewless.pipelines.joins.empty_joins import why_nothing_matched
 from skewless.pipelines.joins.impressions_to_wins import (
     ServedWins,
@@ -25,21 +23,15 @@ from skewless.pipelines.joins.label_attribution import (
     needed_labels,
     with_text_request_id,
 )
-from skewless.pipelines.joins.label_gaps import CONTEXT_MS
 from skewless.pipelines.joins.negative_sampling import sample_ids, scene_weights
 from skewless.pipelines.joins.outcomes import ImpressionOutcome, joined_impressions, left_out
 from skewless.pipelines.joins.wins_to_requests import distinct_wins, requests_of
 
 __all__ = [
-    "CONTEXT_MS",
     "REQUEST_ID",
-    "Activity",
-    "Completeness",
-    "DayJudge",
     "ImpressionOutcome",
     "LabelValues",
     "ServedWins",
-    "Shortfall",
     "closing_delay_ms",
     "column_label",
     "distinct_wins",
@@ -53,7 +45,6 @@ __all__ = [
     "left_out",
     "match_columns",
     "needed_labels",
-    "reaches_of",
     "requests_of",
     "sample_ids",
     "scene_weights",

@@ -21,7 +21,7 @@ from skewless.jobs.streaming.topics.sample_topic import read_samples
 from skewless.jobs.streaming.topics.topic_watcher import Surveyor
 from skewless.online.stage_logs.reading import batches_in, log_files
 from skewless.pipelines.formats.encoding.frames import FrameKind
-from skewless.pipelines.joins.live.records import Flow
+from skewless.pipelines.joins.live.dataflow.records import Flow
 from tests.support.cli import refusal_of, summary_of
 from tests.support.kafka_gateway import Gateway
 from tests.support.projects import write_project

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from skewless.jobs.streaming.topics.messages import Decoded, MessageDecoder
-from skewless.pipelines.specs import SourceRows
+from skewless.pipelines.specs.source_rows import SourceRows
 from tests.support.sources import columns_of, source_plan
 
 TEXT = json.dumps({"name": "café"}, ensure_ascii=False)

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from skewless.pipelines.columns.column import Column
-from skewless.pipelines.joins.activity import Activity
-from skewless.pipelines.joins.completeness import Completeness, DayJudge
+from skewless.pipelines.joins.completeness.activity import Activity
+from skewless.pipelines.joins.completeness.closing import Completeness, DayJudge
 from skewless.pipelines.joins.live.channels import Channels
-from skewless.pipelines.joins.live.keyed_state import PendingState
+from skewless.pipelines.joins.live.dataflow.keyed_state import PendingState
+from skewless.pipelines.joins.live.dataflow.records import TIME, Flow, RecordRows
 from skewless.pipelines.joins.live.label_gaps import LabelGaps
-from skewless.pipelines.joins.live.records import TIME, Flow, RecordRows
 from skewless.pipelines.joins.outcomes import ImpressionOutcome
 from tests.support.projects import write_project
 from tests.support.sample_runs import feed

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from skewless.pipelines.joins.activity import Activity
-from skewless.pipelines.joins.completeness import Shortfall, concerned_by
-from skewless.pipelines.joins.label_gaps import gaps_in_impressions, gaps_in_labels
-from skewless.pipelines.joins.trickles import without_trickle
+from skewless.pipelines.joins.completeness.activity import Activity
+from skewless.pipelines.joins.completeness.closing import Shortfall, concerned_by
+from skewless.pipelines.joins.completeness.gaps import gaps_in_impressions, gaps_in_labels
+from skewless.pipelines.joins.completeness.trickles import without_trickle
 
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
 DAYS = 10

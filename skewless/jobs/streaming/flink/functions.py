@@ -31,7 +31,7 @@ from skewless.jobs.streaming.samples import (
     watermark_of,
 )
 from skewless.jobs.streaming.topics import Share
-from skewless.pipelines.joins.live import Flow, PendingState
+from skewless.pipelines.joins.live.dataflow import Flow, PendingState
 from skewless.pipelines.operators.framework import supplying_operators
 
 Job = TypeVar("Job", bound=StreamJob)

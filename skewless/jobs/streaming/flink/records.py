@@ -14,7 +14,8 @@ import numpy as np
 from skewless.jobs.streaming.topics import from_message, to_message
 from skewless.pipelines.columns import from_table, hash_text, to_table
 from skewless.pipelines.formats.encoding import encode_section, read_sections
-from skewless.pipelines.joins.live import ACTIVITY, KEY, NEVER_MS, Flow, Progress, RecordRows
+from skewless.pipelines.joins.live import ACTIVITY
+from skewless.pipelines.joins.live.dataflow import KEY, NEVER_MS, Flow, Progress, RecordRows
 
 
 class Mark(NamedTuple):

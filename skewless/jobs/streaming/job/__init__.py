@@ -1,8 +1,8 @@
 """What a streaming job is asked to do, and what it reports."""
 
 from skewless.jobs.streaming.job.folder import JobFolder, held_folder, join_meaning, samples_folder
-from skewless.jobs.streaming.job.label_holds import FUTURE_COUNTS, HoldWatch
 from skewless.jobs.streaming.job.metrics import serving_metrics
+from skewless.jobs.streaming.job.silent_sources import FUTURE_COUNTS, HoldWatch
 from skewless.jobs.streaming.job.specs import IngestJob, StreamJob, StreamSamplesJob
 from skewless.jobs.streaming.job.status import JobStatus
 

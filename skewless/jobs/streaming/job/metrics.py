@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from skewless.errors import InputError
 from skewless.jobs.streaming.job.status import JobStatus, count_path
-from skewless.pipelines.joins.live import NEVER_MS
+from skewless.pipelines.joins.live.dataflow import NEVER_MS
 
 _PREFIX = "skewless_stream_"
 # The labels for the parts of a count's dotted name. Any other count that has parts is counted by source.

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from skewless.feature_defs.plan import Plan
 from skewless.online.kafka import Cluster
-from skewless.pipelines.joins import needed_labels, reaches_of
-from skewless.pipelines.joins.live import NEVER_MS
+from skewless.pipelines.joins import needed_labels
+from skewless.pipelines.joins.completeness import reaches_of
+from skewless.pipelines.joins.live.dataflow import NEVER_MS
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from skewless.jobs.streaming.job.label_holds import LabelSource
-from skewless.pipelines.joins.live import NEVER_MS
+from skewless.jobs.streaming.job.silent_sources import LabelSource
+from skewless.pipelines.joins.live.dataflow import NEVER_MS
 
 
 def count_path(name: str) -> list[str]:

@@ -11,7 +11,7 @@ from skewless.offline.lookup import Question, StateReader, Stored
 from skewless.online.stores import RocksStore
 from skewless.pipelines.aggregation.groups import GroupValues, read_as_of
 from skewless.pipelines.columns import BOOL, INT64, Column, key_columns, pack
-from skewless.pipelines.joins.live import (
+from skewless.pipelines.joins.live.dataflow import (
     EXPIRES,
     KEY,
     TIME,

@@ -25,12 +25,11 @@ from skewless.pipelines.formats.archive import Partition
 from skewless.pipelines.formats.stage_logs import StageBatch
 from skewless.pipelines.intake import typed_column
 from skewless.pipelines.intake.values import BadRow
-from skewless.pipelines.joins import Activity
-from skewless.pipelines.joins.live import (
-    ASIDE,
+from skewless.pipelines.joins.completeness import Activity
+from skewless.pipelines.joins.live import ASIDE, Channels
+from skewless.pipelines.joins.live.dataflow import (
     NEVER_MS,
     SKEW_MS,
-    Channels,
     Flow,
     PartitionClock,
     Progress,

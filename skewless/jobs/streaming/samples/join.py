@@ -15,9 +15,8 @@ from skewless.pipelines.joins.live import (
     Correcting,
     Crediting,
     JoinImpressions,
-    JoinStep,
-    Progress,
 )
+from skewless.pipelines.joins.live.dataflow import JoinStep, Progress
 
 
 def channels_of(job: StreamSamplesJob) -> Channels:

@@ -20,7 +20,8 @@ from skewless.offline.io.writers import write_table
 from skewless.online.kafka import BrokersAway
 from skewless.online.stores import RocksStore
 from skewless.pipelines.formats.encoding import encode_section, read_sections
-from skewless.pipelines.joins.live import NEVER_MS, Channels
+from skewless.pipelines.joins.live import Channels
+from skewless.pipelines.joins.live.dataflow import NEVER_MS
 
 _BOOKS, _OUTPUT = b"outlet", b"output "
 _EMPTY = "empty.parquet"

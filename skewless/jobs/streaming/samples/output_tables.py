@@ -33,18 +33,9 @@ from skewless.pipelines.formats.stage_logs import (
     logged_types,
 )
 from skewless.pipelines.joins import REQUEST_ID, sample_ids
-from skewless.pipelines.joins.live import (
-    ASIDE,
-    DONE,
-    EXPIRES,
-    KEY,
-    TIME,
-    Channels,
-    Flow,
-    RecordLayout,
-    RecordRows,
-)
+from skewless.pipelines.joins.live import ASIDE, DONE, Channels
 from skewless.pipelines.joins.live import channels as names
+from skewless.pipelines.joins.live.dataflow import EXPIRES, KEY, TIME, Flow, RecordLayout, RecordRows
 from skewless.pipelines.specs import SourceRows
 
 SAMPLES = "samples"

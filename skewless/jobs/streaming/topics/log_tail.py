@@ -13,7 +13,7 @@ from skewless.pipelines.formats.encoding import FrameKind, read_frames
 from skewless.pipelines.formats.stage_logs import RequestRecords, StageBatch, decode_batch
 from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.intake.values import BadRow
-from skewless.pipelines.joins.live import NEVER_MS, present_times
+from skewless.pipelines.joins.live.dataflow import NEVER_MS, present_times
 
 _READ_BYTES = 1 << 20
 

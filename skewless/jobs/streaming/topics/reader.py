@@ -18,7 +18,7 @@ from skewless.jobs.streaming.topics.membership import Membership
 from skewless.jobs.streaming.topics.topic_watcher import PARTITIONS_EVERY_MS, Surveyor, offsets_of
 from skewless.online.kafka import BrokersAway, Cluster, checked_topic
 from skewless.pipelines.formats.archive import Partition
-from skewless.pipelines.joins.live import NEVER_MS
+from skewless.pipelines.joins.live.dataflow import NEVER_MS
 
 _WAIT_MS = 50
 _BATCH_MESSAGES = 100_000

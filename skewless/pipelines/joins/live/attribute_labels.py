@@ -5,11 +5,20 @@ import numpy as np
 from skewless.pipelines.columns import BOOL, Column
 from skewless.pipelines.joins.label_attribution import credited_rows, first_times, match_columns
 from skewless.pipelines.joins.live.channels import ASIDE, CLOSES, SAMPLE, Channels
-from skewless.pipelines.joins.live.keyed_buffer import EXPIRES, KeyedBuffer
-from skewless.pipelines.joins.live.keyed_state import PendingState
-from skewless.pipelines.joins.live.records import KEY, TIME, Flow, RecordLayout, RecordRows, are_whole
-from skewless.pipelines.joins.live.steps import Advance, JoinStep
-from skewless.pipelines.joins.live.timed_queue import TimeQueue
+from skewless.pipelines.joins.live.dataflow import (
+    EXPIRES,
+    KEY,
+    TIME,
+    Advance,
+    Flow,
+    JoinStep,
+    KeyedBuffer,
+    PendingState,
+    RecordLayout,
+    RecordRows,
+    TimeQueue,
+    are_whole,
+)
 from skewless.pipelines.joins.tie_breaking import order_by
 
 _HAPPENED = ".happened"

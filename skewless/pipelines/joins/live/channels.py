@@ -8,7 +8,7 @@ from skewless.pipelines.columns import BOOL, BYTES, INT64, STRING, Column, DataT
 from skewless.pipelines.formats.encoding import FrameKind
 from skewless.pipelines.formats.stage_logs import RequestRecords, StageBatch, WinRecords
 from skewless.pipelines.intake import has_repeats
-from skewless.pipelines.joins.activity import Activity
+from skewless.pipelines.joins.completeness import Activity
 from skewless.pipelines.joins.label_attribution import (
     REQUEST_ID,
     closing_delay_ms,
@@ -16,7 +16,7 @@ from skewless.pipelines.joins.label_attribution import (
     match_columns,
     needed_labels,
 )
-from skewless.pipelines.joins.live.records import KEY, TIME, Flow, RecordLayout, RecordRows
+from skewless.pipelines.joins.live.dataflow import KEY, TIME, Flow, RecordLayout, RecordRows
 from skewless.pipelines.specs import Scene, Source, SourceRows
 
 REQUESTS, WINS, SHOWN, JOINED, DONE = "requests", "wins", "shown", "joined", "done"

@@ -24,12 +24,20 @@ from skewless.pipelines.joins.live.channels import (
     WEIGHT,
     Channels,
 )
-from skewless.pipelines.joins.live.keyed_buffer import EXPIRES, KeyedBuffer
-from skewless.pipelines.joins.live.keyed_state import PendingState
+from skewless.pipelines.joins.live.dataflow import (
+    EXPIRES,
+    KEY,
+    TIME,
+    Advance,
+    Flow,
+    JoinStep,
+    KeyedBuffer,
+    PendingState,
+    RecordLayout,
+    RecordRows,
+    TimeQueue,
+)
 from skewless.pipelines.joins.live.label_gaps import LabelGaps
-from skewless.pipelines.joins.live.records import KEY, TIME, Flow, RecordLayout, RecordRows
-from skewless.pipelines.joins.live.steps import Advance, JoinStep
-from skewless.pipelines.joins.live.timed_queue import TimeQueue
 from skewless.pipelines.joins.negative_sampling import scene_weights
 
 _REDONE = ".redone"

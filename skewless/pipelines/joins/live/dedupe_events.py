@@ -7,11 +7,20 @@ from skewless.pipelines.intake import counted_rows, has_repeats, repeats_of
 from skewless.pipelines.jit import Bools
 from skewless.pipelines.joins.label_attribution import REQUEST_ID, amounts_of, events_of, with_text_request_id
 from skewless.pipelines.joins.live.channels import AMOUNT, ARRIVAL, ASIDE, FRESH, IS_REPEAT, SHOWN, Channels
-from skewless.pipelines.joins.live.keyed_buffer import EXPIRES, KeyedBuffer
-from skewless.pipelines.joins.live.keyed_state import PendingState
-from skewless.pipelines.joins.live.records import KEY, TIME, Flow, RecordLayout, RecordRows, are_whole
-from skewless.pipelines.joins.live.steps import Advance, JoinStep
-from skewless.pipelines.joins.live.timed_queue import TimeQueue
+from skewless.pipelines.joins.live.dataflow import (
+    EXPIRES,
+    KEY,
+    TIME,
+    Advance,
+    Flow,
+    JoinStep,
+    KeyedBuffer,
+    PendingState,
+    RecordLayout,
+    RecordRows,
+    TimeQueue,
+    are_whole,
+)
 from skewless.pipelines.specs import Source, SourceRows
 
 

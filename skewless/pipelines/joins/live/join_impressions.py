@@ -37,11 +37,19 @@ from skewless.pipelines.joins.live.channels import (
     WINS,
     Channels,
 )
-from skewless.pipelines.joins.live.keyed_buffer import EXPIRES, KeyedBuffer
-from skewless.pipelines.joins.live.keyed_state import PendingState
-from skewless.pipelines.joins.live.records import KEY, TIME, Flow, RecordLayout, RecordRows
-from skewless.pipelines.joins.live.steps import Advance, JoinStep
-from skewless.pipelines.joins.live.timed_queue import TimeQueue
+from skewless.pipelines.joins.live.dataflow import (
+    EXPIRES,
+    KEY,
+    TIME,
+    Advance,
+    Flow,
+    JoinStep,
+    KeyedBuffer,
+    PendingState,
+    RecordLayout,
+    RecordRows,
+    TimeQueue,
+)
 from skewless.pipelines.joins.outcomes import ImpressionOutcome, left_out
 from skewless.pipelines.joins.wins_to_requests import distinct_wins, requests_of
 

@@ -12,18 +12,19 @@ import numpy as np
 
 from skewless.pipelines.columns import TIMESTAMP, Column
 from skewless.pipelines.jit import Bools
-from skewless.pipelines.joins.activity import Activity
 from skewless.pipelines.joins.completeness import (
+    CONTEXT_MS,
+    SHORTEST_GAP_MS,
+    Activity,
+    Gap,
     LabelReach,
     Shortfall,
     concerned_by,
     label_shortfalls,
     reaches_of,
 )
-from skewless.pipelines.joins.label_gaps import CONTEXT_MS, SHORTEST_GAP_MS, Gap
 from skewless.pipelines.joins.live.channels import ACTIVITY, ACTIVITY_LAYOUT, ASIDE, Channels
-from skewless.pipelines.joins.live.keyed_state import PendingState
-from skewless.pipelines.joins.live.records import TIME, Flow, RecordRows
+from skewless.pipelines.joins.live.dataflow import TIME, Flow, PendingState, RecordRows
 from skewless.pipelines.specs import DAY_MS
 
 GAP_COUNTS = "label_gap."

@@ -21,8 +21,8 @@ from skewless.pipelines.columns.column import Column
 from skewless.pipelines.columns.hashing import hash_text
 from skewless.pipelines.formats.stage_logs.records import RequestRecords, WinRecords
 from skewless.pipelines.joins.live.channels import ACTIVITY
-from skewless.pipelines.joins.live.keyed_state import PendingState
-from skewless.pipelines.joins.live.records import KEY, Flow
+from skewless.pipelines.joins.live.dataflow.keyed_state import PendingState
+from skewless.pipelines.joins.live.dataflow.records import KEY, Flow
 from tests.cases.test_cases import SAMPLE_CASES, sample_job
 from tests.support.runtimes import by_replay, plain_columns, spelled_out
 from tests.support.sample_runs import START_MS, feed, record, samples_of, serve

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from skewless.pipelines.joins.live.watermarks import NEVER_MS, PartitionClock, Progress, SourceClock
+from skewless.pipelines.joins.live.dataflow.watermarks import NEVER_MS, PartitionClock, Progress, SourceClock
 
 NOW_MS, IDLE_MS, LATENESS_MS = 10**9, 1000, 10
 

@@ -15,11 +15,11 @@ import numpy as np
 
 from skewless.pipelines.intake.values import iso_time
 from skewless.pipelines.jit import Bools, Ints
-from skewless.pipelines.joins.activity import Activity
+from skewless.pipelines.joins.completeness.activity import Activity
+from skewless.pipelines.joins.completeness.gaps import Gap, gaps_in_impressions, gaps_in_labels
+from skewless.pipelines.joins.completeness.trickles import LASTING_HOURS, without_trickle
 from skewless.pipelines.joins.label_attribution import closing_delay_ms
-from skewless.pipelines.joins.label_gaps import Gap, gaps_in_impressions, gaps_in_labels
 from skewless.pipelines.joins.outcomes import ImpressionOutcome
-from skewless.pipelines.joins.trickles import LASTING_HOURS, without_trickle
 from skewless.pipelines.specs import DAY_MS, Label, Source
 
 RATE_FELL = (

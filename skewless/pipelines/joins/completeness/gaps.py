@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skewless.pipelines.jit import Bools, Floats, Ints
-from skewless.pipelines.joins.activity import DAY_MINUTES, MINUTE_MS, Activity
+from skewless.pipelines.joins.completeness.activity import DAY_MINUTES, MINUTE_MS, Activity
 from skewless.pipelines.specs import DAY_MS
 
 CONTEXT_MS = 7 * DAY_MS

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from skewless.jobs.streaming.job.specs import StreamSamplesJob
 from skewless.pipelines.intake.values import iso_time
-from skewless.pipelines.joins.live import GAP_COUNTS, NEVER_MS, Progress
+from skewless.pipelines.joins.live import GAP_COUNTS
+from skewless.pipelines.joins.live.dataflow import NEVER_MS, Progress
 
 FUTURE_COUNTS = "future_rows."
 """Starts the count of a source's rows that were stamped in the future."""

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from typing import NamedTuple
 
-from skewless.pipelines.joins.live.keyed_state import PendingState
-from skewless.pipelines.joins.live.records import Flow
-from skewless.pipelines.joins.live.watermarks import NEVER_MS
+from skewless.pipelines.joins.live.dataflow.keyed_state import PendingState
+from skewless.pipelines.joins.live.dataflow.records import Flow
+from skewless.pipelines.joins.live.dataflow.watermarks import NEVER_MS
 
 
 class Advance(NamedTuple):

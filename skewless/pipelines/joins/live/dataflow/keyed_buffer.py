@@ -24,9 +24,9 @@ from skewless.pipelines.columns import (
     struct_of,
 )
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.joins.live.keyed_state import PendingState
-from skewless.pipelines.joins.live.records import KEY, TIME, RecordLayout, RecordRows
-from skewless.pipelines.joins.live.timed_queue import TimeQueue
+from skewless.pipelines.joins.live.dataflow.keyed_state import PendingState
+from skewless.pipelines.joins.live.dataflow.records import KEY, TIME, RecordLayout, RecordRows
+from skewless.pipelines.joins.live.dataflow.time_queue import TimeQueue
 
 EXPIRES = ".expires"
 """A row is dropped once the watermark has reached this time."""

@@ -11,7 +11,7 @@ lasts for 48 hours with rows is a real change of rate, and is judged against its
 import numpy as np
 
 from skewless.pipelines.jit import Bools, Floats, Ints
-from skewless.pipelines.joins.activity import DAY_MINUTES, Activity
+from skewless.pipelines.joins.completeness.activity import DAY_MINUTES, Activity
 
 LASTING_HOURS = 48
 

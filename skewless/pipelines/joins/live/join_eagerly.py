@@ -5,10 +5,8 @@ from collections.abc import Mapping
 from skewless.pipelines.columns import Column, match_codes
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.joins.live.channels import ANNOUNCED, EARLIER, FRESH, RETRACTED, SHOWN, Channels
+from skewless.pipelines.joins.live.dataflow import EXPIRES, KEY, TIME, Advance, Flow, RecordRows
 from skewless.pipelines.joins.live.join_impressions import SAMPLED, JoinImpressions
-from skewless.pipelines.joins.live.keyed_buffer import EXPIRES
-from skewless.pipelines.joins.live.records import KEY, TIME, Flow, RecordRows
-from skewless.pipelines.joins.live.steps import Advance
 
 
 class Announcing(JoinImpressions):

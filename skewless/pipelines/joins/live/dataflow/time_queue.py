@@ -8,8 +8,8 @@ import numpy as np
 from skewless.pipelines.columns import BYTES, NO_INTS, Column, all_true, offsets_of, stable_order
 from skewless.pipelines.formats.encoding import encode_section, read_sections
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.joins.live.keyed_state import PendingState
-from skewless.pipelines.joins.live.records import RecordLayout, RecordRows
+from skewless.pipelines.joins.live.dataflow.keyed_state import PendingState
+from skewless.pipelines.joins.live.dataflow.records import RecordLayout, RecordRows
 
 _NODE = struct.Struct("<Bq")
 _SHIFTS = (30, 20, 10, 0)
