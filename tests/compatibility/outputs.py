@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import skewless
 from skewless.jobs.streaming.job.metrics import serving_metrics
-from skewless.jobs.streaming.job.silent_sources import LabelSource
+from skewless.jobs.streaming.job.silent_sources import AwaitedSource
 from skewless.jobs.streaming.job.status import JobStatus
 from tests.support.cli import summary_of
 from tests.support.kafka_cluster import Kafka
@@ -115,7 +115,7 @@ def _stream_metrics() -> str:
     )
     status.counts.update(["left_out.no_win", "labels.clicked.matched", "late.impressions"])
     status.lag, status.watermark_ms, status.plan = {"clicks[0]": 1, "a.log": 1}, 0, "0" * 16
-    status.label_sources = [LabelSource("clicks", "clicks", 0, True)]
+    status.awaited_sources = [AwaitedSource("clicks", "clicks", 0, True)]
     with (
         serving_metrics(status, address),
         urllib.request.urlopen("http://{}:{}/metrics".format(*address)) as reply,

@@ -4,7 +4,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
-from skewless.jobs.streaming.flink.functions import JobRun, Stepping
+from skewless.jobs.streaming.flink.functions import JobRun, RunSteps
 from skewless.jobs.streaming.flink.records import Mark, Parcel
 from skewless.jobs.streaming.job.specs import StreamSamplesJob
 from skewless.online.kafka.cluster import Cluster
@@ -32,7 +32,7 @@ def test_a_resumed_join_waits_for_a_reader_that_was_idle_before(tmp_path):
     state, context = keyed_state(), MagicMock(get_current_key=lambda: 0)
 
     def watermarks_of_a_run(*heard):
-        function = Stepping(job, JobRun("run", 2, tmp_path / "failure.txt"), range(1))
+        function = RunSteps(job, JobRun("run", 2, tmp_path / "failure.txt"), range(1))
         function.open(state)
         for reader, progress in heard:
             list(
@@ -55,7 +55,7 @@ def test_what_readers_said_under_until_closes_nothing_in_a_later_run(tmp_path):
     ended = Parcel(0, Mark(Progress(None, 1000, ended_ms=10**9), run_id="first"))
 
     def watermark_of(job, run_id, *parcels):
-        function = Stepping(job, JobRun(run_id, 1, tmp_path / "failure.txt"), range(1))
+        function = RunSteps(job, JobRun(run_id, 1, tmp_path / "failure.txt"), range(1))
         function.open(state)
         for parcel in parcels:
             list(function.process_element((0, parcel.encode()), context))

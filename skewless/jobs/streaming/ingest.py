@@ -11,7 +11,14 @@ from skewless.clock import wall_clock_ms
 from skewless.errors import Fenced, InputError, StoreUnavailable
 from skewless.jobs.admin.materialize import leaves_of
 from skewless.jobs.streaming.job import IngestJob
-from skewless.jobs.streaming.topics import Decoded, MessageDecoder, Polled, Share, TopicReader, partition_name
+from skewless.jobs.streaming.topics import (
+    Decoded,
+    MessageDecoder,
+    Polled,
+    ReaderShare,
+    TopicReader,
+    partition_name,
+)
 from skewless.online.serving import Runtime
 from skewless.pipelines.columns import first_rows, group_codes, key_columns
 from skewless.pipelines.specs import Source, SourceRows
@@ -31,7 +38,7 @@ def streamed_leaves(job: IngestJob) -> dict[str, Source]:
 
 
 class Ingest:
-    def __init__(self, job: IngestJob, share: Share) -> None:
+    def __init__(self, job: IngestJob, share: ReaderShare) -> None:
         self._job, self._leaves = job, streamed_leaves(job)
         self._messages = MessageDecoder(job.plan, job.project, self._leaves.values())
         with ExitStack() as opened:

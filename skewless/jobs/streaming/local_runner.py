@@ -6,17 +6,23 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from skewless.jobs.streaming.ingest import Ingest
-from skewless.jobs.streaming.job import HoldWatch, IngestJob, JobStatus, StreamSamplesJob, samples_folder
+from skewless.jobs.streaming.job import (
+    IngestJob,
+    JobStatus,
+    SilenceReporter,
+    StreamSamplesJob,
+    samples_folder,
+)
 from skewless.jobs.streaming.samples import (
-    Finisher,
     Outbox,
+    OutputTables,
     SampleInput,
     checked_channels,
     encode_outputs,
     steps_of,
     watermark_of,
 )
-from skewless.jobs.streaming.topics import Share
+from skewless.jobs.streaming.topics import ReaderShare
 from skewless.pipelines.joins.live.dataflow import Flow, PendingState
 
 _CURSOR = b"cursor"
@@ -24,7 +30,7 @@ _LEAST_STEP_S = 0.2
 
 
 def run_ingest(job: IngestJob, status: JobStatus, stop: threading.Event) -> None:
-    with closing(Ingest(job, Share())) as ingest:
+    with closing(Ingest(job, ReaderShare())) as ingest:
         while not (stop.is_set() or ingest.is_done):
             status.counts.update(ingest.step())
             status.lag = ingest.lag
@@ -38,26 +44,26 @@ def run_samples(job: StreamSamplesJob, status: JobStatus, stop: threading.Event)
         outbox = opened.enter_context(closing(Outbox(job, channels, folder)))
         job = outbox.job
         steps = steps_of(job, channels)
-        finisher = opened.enter_context(closing(Finisher(job, channels, folder.path / "pinned")))
+        tables = opened.enter_context(closing(OutputTables(job, channels, folder.path / "pinned")))
         cursor = outbox.store.get([_CURSOR])[0]
-        source = opened.enter_context(closing(SampleInput(job, channels, Share(), cursor)))
-        holds = HoldWatch(job, outbox.counts)
+        source = opened.enter_context(closing(SampleInput(job, channels, ReaderShare(), cursor)))
+        silences = SilenceReporter(job, outbox.counts)
         while True:
             next_step_at = time.monotonic() + _LEAST_STEP_S
-            flow, draft = Flow(), PendingState(outbox.store.get)
+            flow, state = Flow(), PendingState(outbox.store.get)
             source.read(flow)
             is_done, progress = source.is_done, source.progress
             watermark_ms = watermark_of(job, channels, progress)
             for step in steps:
-                watermark_ms = step.run(draft, flow, watermark_ms)
-            outputs = encode_outputs(finisher.outputs(flow, watermark_ms))
-            if draft.changes or source.cursor != cursor:
+                watermark_ms = step.run(state, flow, watermark_ms)
+            outputs = encode_outputs(tables.outputs(flow, watermark_ms))
+            if state.changes or source.cursor != cursor:
                 cursor = source.cursor
                 outbox.commit(
-                    outputs, flow.counts, [*draft.changes.items(), (_CURSOR, cursor)], [(0, watermark_ms)]
+                    outputs, flow.counts, [*state.changes.items(), (_CURSOR, cursor)], [(0, watermark_ms)]
                 )
             status.counts, status.lag, status.watermark_ms = outbox.counts, source.lag, watermark_ms
-            status.label_sources = holds.look(progress, status.counts)
+            status.awaited_sources = silences.report(progress, status.counts)
             is_last = stop.is_set() or is_done
             outbox.publish(is_last=is_last)
             if is_last:

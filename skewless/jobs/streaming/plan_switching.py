@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from skewless.errors import InputError, StoreUnavailable
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.streaming.ingest import streamed_leaves
-from skewless.jobs.streaming.job import IngestJob, JobStatus, StreamSamplesJob, join_meaning
+from skewless.jobs.streaming.job import IngestJob, JobStatus, StreamSamplesJob, join_fingerprint
 from skewless.jobs.streaming.samples import channels_of, checked_channels
 from skewless.jobs.streaming.topics import MessageDecoder
 from skewless.online.kafka import BrokersAway
@@ -37,7 +37,7 @@ class _Checked(Generic[Job]):
         """A job that is not running holds nothing."""
 
 
-def follow_ingest(
+def ingest_under_live_plans(
     job: IngestJob,
     status: JobStatus,
     stop: threading.Event,
@@ -51,7 +51,7 @@ def follow_ingest(
     _follow(under(job.plan, None), under, status, stop, run)
 
 
-def follow_samples(
+def samples_under_live_plans(
     job: StreamSamplesJob,
     status: JobStatus,
     stop: threading.Event,
@@ -63,11 +63,11 @@ def follow_samples(
 
     def under(plan: Plan, running: StreamSamplesJob | None) -> StreamSamplesJob | None:
         try:
-            join = join_meaning(checked_channels(moved := replace(job, plan=plan)))
+            join = join_fingerprint(checked_channels(moved := replace(job, plan=plan)))
         except InputError as error:
             _logger.warning("these samples do not follow plan %s: %s", plan.fingerprint, error)
             return None
-        if running and job.eager and join != join_meaning(channels):
+        if running and job.eager and join != join_fingerprint(channels):
             raise InputError(
                 "with --eager, samples that it has sent cannot be corrected under other impressions, labels, "
                 "key or negatives; stop it, and start it afterwards with a new output"

@@ -11,7 +11,7 @@ import numpy as np
 
 from skewless.errors import InputError, SkewlessWarning
 from skewless.jobs.streaming.samples import REVISION
-from skewless.jobs.streaming.topics import SAMPLE_ID, SampleMessage, Share, partition_name, read_samples
+from skewless.jobs.streaming.topics import SAMPLE_ID, ReaderShare, SampleMessage, partition_name, read_samples
 from skewless.offline.feed import (
     UNVERIFIED,
     Agreement,
@@ -97,7 +97,7 @@ class TopicFeed:
         self._spec, self._until_idle_s, self._share = (
             checked_spec(spec),
             until_idle_s,
-            Share(rank, world_size),
+            ReaderShare(rank, world_size),
         )
         self._start = {} if cursor is None else self._places_in(cursor)
         self._saved_layout = None if cursor is None else cursor_content("a topic", cursor).get("layout")

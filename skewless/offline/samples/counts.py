@@ -19,7 +19,7 @@ from skewless.offline.samples.logged import loss_warnings
 from skewless.offline.samples.shortfalls import shortfall_records, shortfall_warnings
 from skewless.pipelines.columns import Column
 from skewless.pipelines.joins import REQUEST_ID, is_positive, left_out
-from skewless.pipelines.joins.completeness import Completeness, DayJudge, Shortfall
+from skewless.pipelines.joins.completeness import Completeness, DailyCompleteness, Shortfall
 from skewless.pipelines.specs import DAY_MS, Scene
 
 
@@ -40,7 +40,7 @@ class Ledger:
     span: Span
     completeness: Completeness
 
-    def closed(self, finished: Finished, plan: Plan, bad_rows: int, judge: DayJudge | None) -> Done:
+    def closed(self, finished: Finished, plan: Plan, bad_rows: int, judge: DailyCompleteness | None) -> Done:
         """Only a daily run has a `judge`."""
         books, matches = finished.notes(Books), finished.notes(Matched)
         bad = {"impressions": bad_rows, "left_out": {"bad_row": bad_rows} if bad_rows else {}}
@@ -75,7 +75,7 @@ class Ledger:
         waiting_for = self._waiting_for(judge, days) if judge else {}
         return DoneSoFar(finished, schema, summary, warnings, ties, days, blank, waiting_for=waiting_for)
 
-    def _waiting_for(self, judge: DayJudge, days: Mapping[int, Any]) -> dict[int, Sequence[object]]:
+    def _waiting_for(self, judge: DailyCompleteness, days: Mapping[int, Any]) -> dict[int, Sequence[object]]:
         open_days = {
             day for day, counts in days.items() if counts["left_out"].keys() & {"pending", "label_gap"}
         }

@@ -52,7 +52,7 @@ from skewless.pipelines.formats.stage_logs import AuditRecords, Records
 from skewless.pipelines.intake import counted_rows
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.joins import REQUEST_ID, closing_delay_ms, needed_labels, with_text_request_id
-from skewless.pipelines.joins.completeness import CONTEXT_MS, Activity, Completeness, DayJudge
+from skewless.pipelines.joins.completeness import CONTEXT_MS, Activity, Completeness, DailyCompleteness
 from skewless.pipelines.specs import Label, Scene, Source, SourceRows
 
 _SHOWN = "impressions"
@@ -107,7 +107,7 @@ class SamplesJob:
 
     def _judged(
         self, labels: Mapping[str, Label], span: Span, held: Sequence[list[Held]]
-    ) -> tuple[Completeness, DayJudge | None]:
+    ) -> tuple[Completeness, DailyCompleteness | None]:
         """How complete the sources are, and for a daily run, what says whether each day is finished."""
         assert self.scene.impressions is not None
         shown, may_be_silent = self.scene.impressions.source, self.sources.plan.may_be_silent
@@ -116,7 +116,7 @@ class SamplesJob:
         completeness = Completeness.of(
             labels, shown, activity, may_be_silent, now_ms=self.now_ms, until_ms=self.until_ms
         )
-        return completeness, None if span == Span() else DayJudge(
+        return completeness, None if span == Span() else DailyCompleteness(
             completeness, shown, activity, may_be_silent
         )
 

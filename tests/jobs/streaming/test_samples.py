@@ -18,7 +18,7 @@ from skewless.jobs.streaming.samples.join import channels_of
 from skewless.jobs.streaming.samples.outbox import Outbox, encode_outputs
 from skewless.jobs.streaming.topics.reader import ALONE, TopicReader
 from skewless.jobs.streaming.topics.sample_topic import read_samples
-from skewless.jobs.streaming.topics.topic_watcher import Surveyor
+from skewless.jobs.streaming.topics.topic_watcher import TopicWatcher
 from skewless.online.stage_logs.reading import batches_in, log_files
 from skewless.pipelines.formats.encoding.frames import FrameKind
 from skewless.pipelines.joins.live.dataflow.records import Flow
@@ -185,7 +185,7 @@ def test_a_partition_that_was_idle_is_waited_for_again(tmp_path, kafka, live, mo
             kafka.send(clicks, [record("b", 1, 30)], partition=0)
         else:
             monkeypatch.setattr("skewless.jobs.streaming.samples.input._OUTAGE_MS", 500)
-            monkeypatch.setattr(Surveyor, "_survey", lambda surveyor: surveyor.latest)
+            monkeypatch.setattr(TopicWatcher, "_survey", lambda surveyor: surveyor.latest)
 
         assert eventually(waited_for_ms) <= START_MS + 20
 

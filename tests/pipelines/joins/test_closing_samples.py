@@ -5,7 +5,7 @@ import pytest
 
 from skewless.pipelines.columns.column import Column
 from skewless.pipelines.joins.completeness.activity import Activity
-from skewless.pipelines.joins.completeness.closing import Completeness, DayJudge
+from skewless.pipelines.joins.completeness.closing import Completeness, DailyCompleteness
 from skewless.pipelines.joins.live.channels import Channels
 from skewless.pipelines.joins.live.dataflow.keyed_state import PendingState
 from skewless.pipelines.joins.live.dataflow.records import TIME, Flow, RecordRows
@@ -39,20 +39,20 @@ class Logs:
 
     def closed_in_a_stream(self):
         """The rows come as they happen, and the watermark follows the newest click."""
-        channels, state = Channels(self.scene, ["clicked"]), {}
+        channels, store = Channels(self.scene, ["clicked"]), {}
         gaps, is_closed = LabelGaps(channels, ["clicks"]), np.zeros(len(self.shown), np.bool_)
         step, closed_count = 155 * MINUTE, 0
         for now in range(step, self.shown[-1] + step, step):
-            flow, draft = Flow(), PendingState(lambda keys: list(map(state.get, keys)))
+            flow, state = Flow(), PendingState(lambda keys: list(map(store.get, keys)))
             for name, times in (("shows", self.shown), ("clicks", self.clicks)):
                 new = times[(times >= now - step) & (times < now)]
                 channels.send_activity(flow, channels.leaves[name], Activity.at(new))
             watermark = int(self.clicks[self.clicks < now].max(initial=0))
-            gaps.record(draft, flow, watermark)
+            gaps.record(state, flow, watermark)
             due = slice(closed_count, closed_count := self.shown.searchsorted(watermark - self.window))
             samples = RecordRows(dict.fromkeys([*channels.identity, TIME], Column.ints(self.shown[due])))
-            is_closed[due] = ~gaps.set_aside(draft, flow, samples)
-            state.update(draft.changes)
+            is_closed[due] = ~gaps.set_aside(state, flow, samples)
+            store.update(state.changes)
         return is_closed
 
 
@@ -133,7 +133,7 @@ RISE = (7, 20_000, lambda time: np.where(time < 4 * DAY, 0.005, 0.2))
 )
 def test_a_complete_source_whose_rate_changes_finishes_every_day(tmp_path, shape):
     logs = Logs(tmp_path, *shape)
-    days = DayJudge(logs.completeness(), logs.scene.impressions.source, logs.activity, ())
+    days = DailyCompleteness(logs.completeness(), logs.scene.impressions.source, logs.activity, ())
 
     assert logs.closed_in_a_batch()[logs.shown + HOUR <= logs.clicks[-1]].all()
     assert [days.waiting_for(day, has_open_samples=True) for day in range(6)] == [[]] * 6

@@ -76,12 +76,14 @@ def stream() -> None:
 def ingest(store: str | None, group: str | None, **given: Any) -> None:
     """Apply the sources' topics to the online store, each message exactly once."""
     from skewless.jobs.streaming.job import IngestJob
-    from skewless.jobs.streaming.plan_switching import follow_ingest
+    from skewless.jobs.streaming.plan_switching import ingest_under_live_plans
 
     job = IngestJob(**_job_fields(given), store=store, group=group)
     with _running(given) as (status, stop):
         engine, settings = _engine(given)
-        follow_ingest(job, status, stop, lambda job, stop: engine.run_ingest(job, status, stop, *settings))
+        ingest_under_live_plans(
+            job, status, stop, lambda job, stop: engine.run_ingest(job, status, stop, *settings)
+        )
     summary = {"state": str(given["state"]), **status.ingest_summary(), "warnings": list(job.plan.warnings)}
     rows = {name: f"{n['applied']:,} applied of {n['read']:,} read" for name, n in summary["sources"].items()}
     lines = [f"Ingested {counted(summary['messages'], 'message')} into {summary['state']}."]
@@ -110,7 +112,7 @@ def samples(
     """Join stage logs, impressions and labels into samples, live."""
     from skewless.jobs.cli.project import Project
     from skewless.jobs.streaming.job import StreamSamplesJob
-    from skewless.jobs.streaming.plan_switching import follow_samples
+    from skewless.jobs.streaming.plan_switching import samples_under_live_plans
 
     if (out is None) == (out_topic is None):
         raise click.UsageError("give either --out or --out-topic")
@@ -130,7 +132,7 @@ def samples(
         Project.open(job.project, None, {}, out, job.plan).check_output(out, given["state"])
     with _running(given) as (status, stop):
         engine, settings = _engine(given)
-        aside = follow_samples(
+        aside = samples_under_live_plans(
             job, status, stop, lambda job, stop: engine.run_samples(job, status, stop, *settings)
         )
     summary = {
@@ -141,7 +143,7 @@ def samples(
         **status.samples_summary(),
     }
     summary["warnings"] = [*job.plan.warnings, *_sample_warnings(summary)]
-    holding = [source for source in status.label_sources if source.holds_join]
+    holding = [source for source in status.awaited_sources if source.holds_join]
     if summary["left_out"].get("pending") or any(source.kind == "impression" for source in holding):
         summary["warnings"] += map(str, holding)
     print_result(summary, _sample_lines(summary), given["as_json"])

@@ -23,14 +23,14 @@ from skewless.jobs.streaming.flink.records import Mark, Parcel, SinkReport, by_b
 from skewless.jobs.streaming.ingest import Ingest
 from skewless.jobs.streaming.job import IngestJob, StreamJob, StreamSamplesJob
 from skewless.jobs.streaming.samples import (
-    Finisher,
+    OutputTables,
     SampleInput,
     channels_of,
     encode_outputs,
     steps_of,
     watermark_of,
 )
-from skewless.jobs.streaming.topics import Share
+from skewless.jobs.streaming.topics import ReaderShare
 from skewless.pipelines.joins.live.dataflow import Flow, PendingState
 from skewless.pipelines.operators.framework import supplying_operators
 
@@ -40,7 +40,7 @@ Job = TypeVar("Job", bound=StreamJob)
 _BYTES = Types.PICKLED_BYTE_ARRAY()
 _TICK_MS = 20
 _GATHER_MS = 100
-_SPEAK_EVERY_S = 0.2
+_REPORT_EVERY_S = 0.2
 
 
 @dataclass(frozen=True)
@@ -60,24 +60,24 @@ class _Timed(KeyedProcessFunction, Generic[Job]):  # type: ignore[misc]
         logging.getLogger("kafka").setLevel(logging.WARNING)  # Flink would log its every metadata request.
         self._opened = ExitStack()
         self._opened.enter_context(supplying_operators(functools.partial(load, self._job.project)))
-        self._books = runtime_context.get_state(ValueStateDescriptor("books", Types.STRING()))
+        self._saved = runtime_context.get_state(ValueStateDescriptor("books", Types.STRING()))
 
     def close(self) -> None:
         self._opened.close()
 
     def on_timer(self, timestamp: int, ctx: Any) -> Iterator[object]:
-        books = json.loads(self._books.value() or "{}")
+        saved = json.loads(self._saved.value() or "{}")
         try:
-            results = list(self._work(ctx.get_current_key(), books, ctx))
+            results = list(self._work(ctx.get_current_key(), saved, ctx))
         except SkewlessError as error:
             replace_file(self._run.failure_file, str(error))
             raise
-        self._books.update(json.dumps(books))
+        self._saved.update(json.dumps(saved))
         yield from results
 
     @abstractmethod
-    def _work(self, bucket: int, books: dict[str, Any], ctx: Any) -> Iterable[object]:
-        """`books` is a small part of the bucket's state, to change in place."""
+    def _work(self, bucket: int, saved: dict[str, Any], ctx: Any) -> Iterable[object]:
+        """`saved` is a small part of the bucket's state, to change in place."""
 
     def _wake(self, ctx: Any, period_ms: int) -> None:
         """At the next whole period, so that timers which are set meanwhile fall together."""
@@ -92,10 +92,10 @@ class _Timed(KeyedProcessFunction, Generic[Job]):  # type: ignore[misc]
             own.batches += batches.get(target, ())
             yield target, own.encode()
 
-    def _report(self, parcel: Parcel, books: dict[str, Any], outputs: bytes = b"") -> str:
-        books["serial"] = books.get("serial", 0) + 1
+    def _report(self, parcel: Parcel, saved: dict[str, Any], outputs: bytes = b"") -> str:
+        saved["serial"] = saved.get("serial", 0) + 1
         return SinkReport(
-            parcel.sender, books["serial"], parcel.mark, parcel.counts, parcel.lags, outputs
+            parcel.sender, saved["serial"], parcel.mark, parcel.counts, parcel.lags, outputs
         ).encode()
 
 
@@ -105,51 +105,51 @@ class _Polling(_Timed[Job]):
     def open(self, runtime_context: Any) -> None:
         super().open(runtime_context)
         self._readers: dict[int, Any] = {}
-        self._spoke_at: dict[int, float] = {}
+        self._reported_at: dict[int, float] = {}
 
     def process_element(self, value: int, ctx: Any) -> Iterator[object]:
         self._wake(ctx, _TICK_MS)
         yield from ()
 
-    def _is_time_to_speak(self, bucket: int) -> bool:
-        if is_time := time.monotonic() - self._spoke_at.get(bucket, -_SPEAK_EVERY_S) >= _SPEAK_EVERY_S:
-            self._spoke_at[bucket] = time.monotonic()
+    def _is_time_to_report(self, bucket: int) -> bool:
+        if is_time := time.monotonic() - self._reported_at.get(bucket, -_REPORT_EVERY_S) >= _REPORT_EVERY_S:
+            self._reported_at[bucket] = time.monotonic()
         return is_time
 
 
-class Ingesting(_Polling[IngestJob]):
-    def _work(self, bucket: int, books: dict[str, Any], ctx: Any) -> Iterator[str]:
+class IngestTopics(_Polling[IngestJob]):
+    def _work(self, bucket: int, saved: dict[str, Any], ctx: Any) -> Iterator[str]:
         self._wake(ctx, _TICK_MS)
         if bucket not in self._readers:
-            ingest = Ingest(self._job, Share(bucket, self._run.buckets))
+            ingest = Ingest(self._job, ReaderShare(bucket, self._run.buckets))
             self._readers[bucket] = self._opened.enter_context(closing(ingest))
         ingest = self._readers[bucket]
         counts = ingest.step()
-        if counts or self._is_time_to_speak(bucket):
+        if counts or self._is_time_to_report(bucket):
             mark = Mark(run_id=self._run.id, is_done=ingest.is_done)
-            yield self._report(Parcel(bucket, mark, [], counts, {str(bucket): ingest.lag}), books)
+            yield self._report(Parcel(bucket, mark, [], counts, {str(bucket): ingest.lag}), saved)
 
 
 class ReadTopics(_Polling[StreamSamplesJob]):
     """Its offsets are keyed state, so a checkpoint holds them together with all that they caused."""
 
-    def _work(self, bucket: int, books: dict[str, Any], ctx: Any) -> Iterator[tuple[int, bytes]]:
+    def _work(self, bucket: int, saved: dict[str, Any], ctx: Any) -> Iterator[tuple[int, bytes]]:
         self._wake(ctx, _TICK_MS)
         if bucket not in self._readers:
-            share, cursor = Share(bucket, self._run.buckets), books.get("cursor", "").encode()
+            share, cursor = ReaderShare(bucket, self._run.buckets), saved.get("cursor", "").encode()
             source = SampleInput(self._job, channels_of(self._job), share, cursor)
             self._readers[bucket] = self._opened.enter_context(closing(source))
         source, flow = self._readers[bucket], Flow()
         source.read(flow)
-        books["cursor"] = source.cursor.decode()
-        if flow.channels or flow.counts or self._is_time_to_speak(bucket):
+        saved["cursor"] = source.cursor.decode()
+        if flow.channels or flow.counts or self._is_time_to_report(bucket):
             mark = Mark(source.progress, run_id=self._run.id, is_done=source.is_done)
             yield from self._parcels(
                 bucket, Parcel(bucket, mark, [], flow.counts, {str(bucket): source.lag}), flow
             )
 
 
-class Stepping(_Timed[StreamSamplesJob]):
+class RunSteps(_Timed[StreamSamplesJob]):
     """Some steps of the join, by their `numbers`. Parcels gather for a moment, to be run together."""
 
     def __init__(self, job: StreamSamplesJob, run: JobRun, numbers: range) -> None:
@@ -164,7 +164,7 @@ class Stepping(_Timed[StreamSamplesJob]):
         self._steps = functools.cache(functools.partial(steps_of, self._job, self._channels))
         self._is_last = self._numbers.stop == len(self._steps(0))
         self._inputs = {name for number in self._numbers for name in self._steps(0)[number].inputs}
-        self._finishers: dict[int, Finisher] = {}
+        self._tables_by_bucket: dict[int, OutputTables] = {}
         self._resumed: set[int] = set()
 
     def process_element(self, value: tuple[int, bytes], ctx: Any) -> Iterator[object]:
@@ -178,29 +178,29 @@ class Stepping(_Timed[StreamSamplesJob]):
         self._wake(ctx, _GATHER_MS)
         yield from ()
 
-    def _work(self, bucket: int, books: dict[str, Any], ctx: Any) -> Iterator[object]:
+    def _work(self, bucket: int, saved: dict[str, Any], ctx: Any) -> Iterator[object]:
         flow, passing = Flow(), Parcel(bucket, Mark())
-        mark = self._open_inbox(books, flow, passing)
+        mark = self._open_inbox(saved, flow, passing)
         watermark_ms = mark.watermark_ms
         # A timer from the saved state may fire before any reader has spoken. What they said in an earlier
         # run held under its options, such as --until, and must not move the watermark now.
         if self._numbers.start == 0 and mark.run_id == self._run.id:
             watermark_ms = watermark_of(self._job, self._channels, mark.progress)
-        draft = PendingState(lambda keys: list(map(self._state.get, keys)))
+        state = PendingState(lambda keys: list(map(self._state.get, keys)))
         for number in self._numbers:
-            watermark_ms = self._steps(bucket)[number].run(draft, flow, watermark_ms)
-        self._state.put_all({key: value for key, value in draft.changes.items() if value})
-        for key in [key for key, value in draft.changes.items() if not value]:
+            watermark_ms = self._steps(bucket)[number].run(state, flow, watermark_ms)
+        self._state.put_all({key: value for key, value in state.changes.items() if value})
+        for key in [key for key, value in state.changes.items() if not value]:
             self._state.remove(key)
         passing.mark, passing.counts = mark._replace(watermark_ms=watermark_ms), flow.counts
         if self._is_last:
-            outputs = self._finisher(bucket).outputs(flow, watermark_ms)
-            yield self._report(passing, books, encode_outputs(outputs))
+            outputs = self._output_tables(bucket).outputs(flow, watermark_ms)
+            yield self._report(passing, saved, encode_outputs(outputs))
         else:
             yield from self._parcels(bucket, passing, flow)
 
-    def _open_inbox(self, books: dict[str, Any], flow: Flow, passing: Parcel) -> Mark:
-        marks = books.setdefault("marks", [Mark()] * self._run.buckets)
+    def _open_inbox(self, saved: dict[str, Any], flow: Flow, passing: Parcel) -> Mark:
+        marks = saved.setdefault("marks", [Mark()] * self._run.buckets)
         for parcel in map(Parcel.decode, self._inbox.get() or ()):
             marks[parcel.sender] = parcel.mark
             flow.counts.update(parcel.counts)
@@ -213,9 +213,9 @@ class Stepping(_Timed[StreamSamplesJob]):
         self._inbox.clear()
         return Mark.merged(list(map(Mark.of_json, marks)))
 
-    def _finisher(self, bucket: int) -> Finisher:
-        if bucket not in self._finishers:
+    def _output_tables(self, bucket: int) -> OutputTables:
+        if bucket not in self._tables_by_bucket:
             scratch = Path(self._opened.enter_context(tempfile.TemporaryDirectory(prefix="skewless-")))
-            finisher = Finisher(self._job, self._channels, scratch / "pinned")
-            self._finishers[bucket] = self._opened.enter_context(closing(finisher))
-        return self._finishers[bucket]
+            tables = OutputTables(self._job, self._channels, scratch / "pinned")
+            self._tables_by_bucket[bucket] = self._opened.enter_context(closing(tables))
+        return self._tables_by_bucket[bucket]

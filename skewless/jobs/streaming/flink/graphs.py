@@ -15,7 +15,7 @@ from pyflink.datastream.functions import SourceFunction
 from pyflink.java_gateway import get_gateway
 
 import skewless
-from skewless.jobs.streaming.flink.functions import Ingesting, JobRun, ReadTopics, Stepping
+from skewless.jobs.streaming.flink.functions import IngestTopics, JobRun, ReadTopics, RunSteps
 from skewless.jobs.streaming.job import IngestJob, StreamSamplesJob
 from skewless.jobs.streaming.samples import channels_of, steps_of
 
@@ -67,7 +67,7 @@ def submit(
     """Gives the Java client of the job."""
     ticks = _ticks(env, run.buckets).key_by(int, Types.INT())
     if isinstance(job, IngestJob):
-        stream = _named(ticks.process(Ingesting(job, run), Types.STRING()), "ingest")
+        stream = _named(ticks.process(IngestTopics(job, run), Types.STRING()), "ingest")
     else:
         parcels = Types.TUPLE([Types.INT(), Types.PICKLED_BYTE_ARRAY()])
         stream = _named(ticks.process(ReadTopics(job, run), parcels), "read")
@@ -76,7 +76,7 @@ def submit(
         width = len(steps) if run.buckets == 1 else 1
         for start in range(0, len(steps), width):
             result = Types.STRING() if start + width == len(steps) else parcels
-            function = Stepping(job, run, range(start, start + width))
+            function = RunSteps(job, run, range(start, start + width))
             keyed = stream.key_by(itemgetter(0), Types.INT())
             stream = _named(keyed.process(function, result), steps[start].name if width == 1 else "join")
     sink = FileSink.for_row_format(reports.as_uri(), Encoder.simple_string_encoder())

@@ -13,11 +13,11 @@ from skewless.jobs.streaming.flink.records import Mark, SinkReport
 from skewless.jobs.streaming.flink.submission import REPORTS, Submission, files_of, require_flink
 from skewless.jobs.streaming.ingest import streamed_leaves
 from skewless.jobs.streaming.job import (
-    HoldWatch,
     IngestJob,
     JobStatus,
+    SilenceReporter,
     StreamSamplesJob,
-    held_folder,
+    locked_job_folder,
     samples_folder,
 )
 from skewless.jobs.streaming.samples import Outbox, checked_channels
@@ -45,8 +45,8 @@ def run_ingest(
         for report in reports:
             status.counts.update(report.counts)
 
-    with held_folder(job.state, f"ingest-{parallelism}", {}, _buckets(parallelism)) as folder:
-        _attend(Submission(job, folder, files_of(folder, 0), parallelism, settings), status, stop, take)
+    with locked_job_folder(job.state, f"ingest-{parallelism}", {}, _buckets(parallelism)) as folder:
+        _follow_job(Submission(job, folder, files_of(folder, 0), parallelism, settings), status, stop, take)
 
 
 def run_samples(
@@ -77,15 +77,15 @@ def run_samples(
             outbox.store.sync()
             status.counts = outbox.counts
 
-        holds = HoldWatch(job, outbox.counts)
+        silences = SilenceReporter(job, outbox.counts)
 
         def publish(mark: Mark) -> None:
-            status.label_sources = holds.look(mark.progress, status.counts)
+            status.awaited_sources = silences.report(mark.progress, status.counts)
             outbox.publish()
 
         submission = Submission(outbox.job, folder, files, parallelism, settings)
-        last = _attend(submission, status, stop, take, publish)
-        status.label_sources = holds.look(last.progress, status.counts)
+        last = _follow_job(submission, status, stop, take, publish)
+        status.awaited_sources = silences.report(last.progress, status.counts)
         outbox.publish(is_last=True)
         return outbox.aside
 
@@ -95,7 +95,7 @@ def _buckets(parallelism: int) -> int:
     return 1 if parallelism == 1 else 2 * parallelism
 
 
-def _attend(
+def _follow_job(
     submission: Submission,
     status: JobStatus,
     stop: threading.Event,

@@ -1,21 +1,21 @@
 """What a streaming job is asked to do, and what it reports."""
 
-from skewless.jobs.streaming.job.folder import JobFolder, held_folder, join_meaning, samples_folder
+from skewless.jobs.streaming.job.folder import JobFolder, join_fingerprint, locked_job_folder, samples_folder
 from skewless.jobs.streaming.job.metrics import serving_metrics
-from skewless.jobs.streaming.job.silent_sources import FUTURE_COUNTS, HoldWatch
+from skewless.jobs.streaming.job.silent_sources import FUTURE_COUNTS, SilenceReporter
 from skewless.jobs.streaming.job.specs import IngestJob, StreamJob, StreamSamplesJob
 from skewless.jobs.streaming.job.status import JobStatus
 
 __all__ = [
     "FUTURE_COUNTS",
-    "HoldWatch",
     "IngestJob",
     "JobFolder",
     "JobStatus",
+    "SilenceReporter",
     "StreamJob",
     "StreamSamplesJob",
-    "held_folder",
-    "join_meaning",
+    "join_fingerprint",
+    "locked_job_folder",
     "samples_folder",
     "serving_metrics",
 ]

@@ -33,7 +33,9 @@ class JobFolder:
 
 
 @contextmanager
-def held_folder(state: Path, name: str, meaning: Mapping[str, object], buckets: int) -> Iterator[JobFolder]:
+def locked_job_folder(
+    state: Path, name: str, meaning: Mapping[str, object], buckets: int
+) -> Iterator[JobFolder]:
     """Refuses a folder whose state was built with another `meaning`."""
     path = state / layout.STREAMS / name
     make_folder(path)
@@ -58,14 +60,14 @@ def samples_folder(
     job: StreamSamplesJob, channels: Channels, engine: str, buckets: int = 1
 ) -> Iterator[JobFolder]:
     """A job is known by its output. A folder of samples names its job, so it may be moved or removed."""
-    join = join_meaning(channels) if job.eager else None  # No other join can correct what it has sent.
+    join = join_fingerprint(channels) if job.eager else None  # No other join can correct what it has sent.
     meaning = {"engine": engine, "eager": job.eager, "log_topic": job.log_topic, "join": join}
     name = f"samples-{fingerprint(job.scene, job.out_topic)}" if job.out is None else _job_of(job, job.out)
-    with held_folder(job.state, name, meaning, buckets) as folder:
+    with locked_job_folder(job.state, name, meaning, buckets) as folder:
         yield folder
 
 
-def join_meaning(channels: Channels) -> str:
+def join_fingerprint(channels: Channels) -> str:
     """What a job's open joins depend on. Its features are no part of that."""
     scene = channels.scene
     return fingerprint(

@@ -51,7 +51,7 @@ class StatusCollector:
             watermark.add_metric([], status.watermark_ms / 1000)
         held = _gauge("join_held", "1 while the sample join waits for this label source.", "source")
         label_time = _gauge("label_time_seconds", "The time of a label source's newest event.", "source")
-        for source in status.label_sources:
+        for source in status.awaited_sources:
             held.add_metric([source.name], source.holds_join)
             if source.reached_ms != NEVER_MS:
                 label_time.add_metric([source.name], source.reached_ms / 1000)

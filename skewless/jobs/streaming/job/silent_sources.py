@@ -22,7 +22,7 @@ _REPEAT_EVERY_S = 60.0
 _logger = logging.getLogger("skewless")
 
 
-class LabelSource(NamedTuple):
+class AwaitedSource(NamedTuple):
     """A label or impression source that the join waits for, and the event time that it has reached."""
 
     name: str
@@ -40,7 +40,7 @@ class LabelSource(NamedTuple):
         )
 
 
-class HoldWatch:
+class SilenceReporter:
     """Logs how the awaited sources affect the join, at most once a minute. `counts` are the job's."""
 
     def __init__(self, job: StreamSamplesJob, counts: Counter[str]) -> None:
@@ -49,21 +49,21 @@ class HoldWatch:
         self._kinds |= dict.fromkeys(job.awaited_labels, "label")
         self._quiet_until: dict[tuple[str, str], float] = {}
 
-    def look(self, progress: Progress, counts: Counter[str]) -> list[LabelSource]:
+    def report(self, progress: Progress, counts: Counter[str]) -> list[AwaitedSource]:
         holding, sources = progress.holding_sources(self._job.lateness_ms), []
         reached_ms = {**progress.impressions_ms, **progress.labels_ms}
         for name, kind in self._kinds.items():
             topic = self._job.plan.locations[name].topic
-            sources.append(LabelSource(name, topic, reached_ms.get(name, NEVER_MS), name in holding, kind))
-            if name in holding and self._may_speak_of("hold", name):
+            sources.append(AwaitedSource(name, topic, reached_ms.get(name, NEVER_MS), name in holding, kind))
+            if name in holding and self._is_time_to_log("hold", name):
                 _logger.warning("%s", sources[-1])
             for count, message in _WHEN_A_COUNT_RISES.items():
-                if counts[count + name] > self._counts[count + name] and self._may_speak_of(count, name):
+                if counts[count + name] > self._counts[count + name] and self._is_time_to_log(count, name):
                     _logger.warning(f"{kind} {message}", name)
         self._counts = counts
         return sources
 
-    def _may_speak_of(self, kind: str, source: str) -> bool:
+    def _is_time_to_log(self, kind: str, source: str) -> bool:
         if is_time := time.monotonic() >= self._quiet_until.get((kind, source), -math.inf):
             self._quiet_until[kind, source] = time.monotonic() + _REPEAT_EVERY_S
         return is_time

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from skewless.jobs.streaming.job.silent_sources import LabelSource
+from skewless.jobs.streaming.job.silent_sources import AwaitedSource
 from skewless.pipelines.joins.live.dataflow import NEVER_MS
 
 
@@ -24,7 +24,7 @@ class JobStatus:
     lag: dict[str, int] = field(default_factory=dict)
     watermark_ms: int = NEVER_MS
     plan: str = ""
-    label_sources: list[LabelSource] = field(default_factory=list)
+    awaited_sources: list[AwaitedSource] = field(default_factory=list)
 
     def nested_counts(self) -> dict[str, Any]:
         nested: dict[str, Any] = {}
@@ -48,5 +48,5 @@ class JobStatus:
         summary = {**empty, "left_out": {}, "labels": {}, "late": {}, "bad_rows": {}, **self.nested_counts()}
         if pending := summary["impressions"] - summary["samples"] - sum(summary["left_out"].values()):
             summary["left_out"]["pending"] = pending
-        summary["held_by"] = [source.name for source in self.label_sources if source.holds_join]
+        summary["held_by"] = [source.name for source in self.awaited_sources if source.holds_join]
         return {**summary, "watermark_ms": None if self.watermark_ms == NEVER_MS else self.watermark_ms}

@@ -3,12 +3,12 @@
 from skewless.jobs.streaming.samples.input import SampleInput
 from skewless.jobs.streaming.samples.join import channels_of, checked_channels, steps_of, watermark_of
 from skewless.jobs.streaming.samples.outbox import Outbox, encode_outputs
-from skewless.jobs.streaming.samples.output_tables import REVISION, Finisher
+from skewless.jobs.streaming.samples.output_tables import REVISION, OutputTables
 
 __all__ = [
     "REVISION",
-    "Finisher",
     "Outbox",
+    "OutputTables",
     "SampleInput",
     "channels_of",
     "checked_channels",

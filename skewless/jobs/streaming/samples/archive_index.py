@@ -27,7 +27,7 @@ _FOREVER_MS = 2**62
 _ROWS = "rows"
 
 
-class PinnedReader(StateReader):
+class IndexedStateReader(StateReader):
     """Answers from an index in `folder`, which it builds afresh and extends as the pins advance.
 
     No question may be about a time before `horizon_ms`. Rows that only those could see are dropped.
@@ -84,12 +84,12 @@ class _GroupRows:
         new = RecordRows({**rows.columns, **{name: Column.ints(values) for name, values in ints.items()}})
         key = pack(key_columns(self._group.key, rows.columns, len(rows)))
         new = new.plus({KEY: key, _DELETED: Column.bools(rows.are_deleted)})
-        draft = PendingState(self._store.get)
-        held = self._index.open(draft, [new], horizon_ms)
+        state = PendingState(self._store.get)
+        held = self._index.open(state, [new], horizon_ms)
         self._index.save(
-            draft, held, {_ROWS: self._index.layouts[_ROWS].concat(held.tables[_ROWS], new)}, horizon_ms
+            state, held, {_ROWS: self._index.layouts[_ROWS].concat(held.tables[_ROWS], new)}, horizon_ms
         )
-        self._store.write(draft.changes.items())
+        self._store.write(state.changes.items())
 
     def under(self, keys: Sequence[Column]) -> SourceRows:
         wanted = RecordRows({KEY: pack(keys)})

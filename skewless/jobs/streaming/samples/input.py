@@ -14,7 +14,7 @@ from skewless.jobs.streaming.topics import (
     Decoded,
     LogTime,
     MessageDecoder,
-    Share,
+    ReaderShare,
     TopicReader,
     partition_name,
     read_messages,
@@ -26,7 +26,7 @@ from skewless.pipelines.formats.stage_logs import StageBatch
 from skewless.pipelines.intake import typed_column
 from skewless.pipelines.intake.values import BadRow
 from skewless.pipelines.joins.completeness import Activity
-from skewless.pipelines.joins.live import ASIDE, Channels
+from skewless.pipelines.joins.live import SIDE_OUTPUT, Channels
 from skewless.pipelines.joins.live.dataflow import (
     NEVER_MS,
     SKEW_MS,
@@ -48,7 +48,9 @@ _logger = logging.getLogger("skewless")
 class SampleInput:
     """Goes on from `cursor`. The runner commits the new `cursor` together with what `read` gave."""
 
-    def __init__(self, job: StreamSamplesJob, channels: Channels, share: Share, cursor: bytes | None) -> None:
+    def __init__(
+        self, job: StreamSamplesJob, channels: Channels, share: ReaderShare, cursor: bytes | None
+    ) -> None:
         self._job, self._channels, self._share = job, channels, share
         self._messages = MessageDecoder(job.plan, job.project, channels.leaves.values())
         self._idle_ms = job.idle_ms if job.until_idle_ms is None else min(job.idle_ms, job.until_idle_ms)
@@ -162,9 +164,9 @@ class SampleInput:
                 present_ms = present_times(rows.time_ms, now_ms)
                 flow.count(FUTURE_COUNTS + source, len(rows) - len(present_ms))
                 channels.send_activity(flow, leaf, Activity.at(present_ms))
-                self._source_clocks[source].hear(rows.time_ms, now_ms)
+                self._source_clocks[source].observe(rows.time_ms, now_ms)
                 times.append(rows.time_ms)
-        self._clocks[name].hear(np.concatenate(times), now_ms)
+        self._clocks[name].observe(np.concatenate(times), now_ms)
         if partition not in self._offsets and records[0].offset and self._starts_too_late(decoded):
             flow.count("partitions_cut_short", 1)
             _logger.warning("%s no longer goes back to the samples that were open; some may be lost", name)
@@ -202,4 +204,4 @@ def _set_aside(flow: Flow, source: str, bad: Sequence[BadRow]) -> None:
             "row": [json.dumps(row.row, default=str) for row in bad],
         }
         columns = {name: typed_column(values, STRING, name) for name, values in cells.items()}
-        flow.send(f"{ASIDE}bad_rows/{source}", RecordRows(columns))
+        flow.send(f"{SIDE_OUTPUT}bad_rows/{source}", RecordRows(columns))

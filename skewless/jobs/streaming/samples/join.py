@@ -8,12 +8,12 @@ from skewless.offline.lookup import StateReader
 from skewless.offline.samples import selected_labels
 from skewless.pipelines.joins import REQUEST_ID
 from skewless.pipelines.joins.live import (
-    Announcing,
-    Arrivals,
+    AttributeLabel,
     Channels,
-    Closing,
-    Correcting,
-    Crediting,
+    CloseSamples,
+    DedupeEvents,
+    EmitCorrections,
+    JoinEagerly,
     JoinImpressions,
 )
 from skewless.pipelines.joins.live.dataflow import JoinStep, Progress
@@ -44,15 +44,15 @@ def checked_channels(job: StreamSamplesJob) -> Channels:
 
 
 def steps_of(job: StreamSamplesJob, channels: Channels, bucket: int = 0) -> list[JoinStep]:
-    credits = [Crediting(channels, name) for name in channels.event_labels]
-    arrivals = Arrivals(channels, eager=job.eager)
+    credits = [AttributeLabel(channels, name) for name in channels.event_labels]
+    arrivals = DedupeEvents(channels, eager=job.eager)
     if job.eager:
-        return [arrivals, Announcing(channels), *credits, Correcting(channels, job.awaited_labels)]
+        return [arrivals, JoinEagerly(channels), *credits, EmitCorrections(channels, job.awaited_labels)]
     return [
         arrivals,
         JoinImpressions(channels),
         *credits,
-        Closing(channels, job.closed_ms[bucket], job.awaited_labels),
+        CloseSamples(channels, job.closed_ms[bucket], job.awaited_labels),
     ]
 
 

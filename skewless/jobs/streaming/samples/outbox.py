@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from skewless.clock import wall_clock_ms
 from skewless.files import make_folder, publish_draft
-from skewless.jobs.streaming.job import JobFolder, StreamSamplesJob, join_meaning
+from skewless.jobs.streaming.job import JobFolder, StreamSamplesJob, join_fingerprint
 from skewless.jobs.streaming.samples.output_tables import SAMPLES, no_samples
 from skewless.jobs.streaming.topics import SampleTopic, from_message, to_message
 from skewless.offline.io.writers import write_table
@@ -23,7 +23,7 @@ from skewless.pipelines.formats.encoding import encode_section, read_sections
 from skewless.pipelines.joins.live import Channels
 from skewless.pipelines.joins.live.dataflow import NEVER_MS
 
-_BOOKS, _OUTPUT = b"outlet", b"output "
+_PROGRESS, _OUTPUT = b"outlet", b"output "
 _EMPTY = "empty.parquet"
 _PART_BYTES = 32 << 20
 _DRAFT_PREFIX = ".draft-"
@@ -71,22 +71,22 @@ class Outbox:
         self._job, self._channels, self.aside = job, channels, folder.path / "aside"
         self._topic = None if job.out_topic is None else SampleTopic(job.cluster, job.out_topic)
         self.store = RocksStore(folder.path / "store")
-        self._books = _OutboxRange(**json.loads(self.store.get([_BOOKS])[0] or "{}"))
-        self._books.closed_ms = self._books.closed_ms or [NEVER_MS] * folder.buckets
+        self._progress = _OutboxRange(**json.loads(self.store.get([_PROGRESS])[0] or "{}"))
+        self._progress.closed_ms = self._progress.closed_ms or [NEVER_MS] * folder.buckets
         self._follow_join()
         self._name_drafts()
 
     @property
     def job(self) -> StreamSamplesJob:
-        return replace(self._job, closed_ms=tuple(self._books.closed_ms))
+        return replace(self._job, closed_ms=tuple(self._progress.closed_ms))
 
     @property
     def generation(self) -> int:
-        return self._books.generation
+        return self._progress.generation
 
     @property
     def counts(self) -> Counter[str]:
-        return Counter(self._books.counts)
+        return Counter(self._progress.counts)
 
     def commit(
         self,
@@ -96,31 +96,37 @@ class Outbox:
         watermarks_ms: Iterable[tuple[int, int]],
     ) -> None:
         """Takes in encoded outputs, in one atomic write with the `state` and watermarks that made them."""
-        books, entries = self._books, list(state)
+        progress, entries = self._progress, list(state)
         for bucket, watermark_ms in watermarks_ms:
-            books.closed_ms[bucket] = max(books.closed_ms[bucket], watermark_ms - self._channels.closing_ms)
-        books.counts = dict(self.counts + Counter(counts))
+            progress.closed_ms[bucket] = max(
+                progress.closed_ms[bucket], watermark_ms - self._channels.closing_ms
+            )
+        progress.counts = dict(self.counts + Counter(counts))
         if outputs:
-            entries.append((_key(books.end), outputs))
-            books.since_ms = books.since_ms if books.size else wall_clock_ms()
-            books.end, books.size = books.end + 1, books.size + len(outputs)
+            entries.append((_key(progress.end), outputs))
+            progress.since_ms = progress.since_ms if progress.size else wall_clock_ms()
+            progress.end, progress.size = progress.end + 1, progress.size + len(outputs)
         self._save(entries)
 
     def publish(self, *, is_last: bool = False) -> None:
-        books = self._books
-        if self._topic is not None and books.sent < books.end:
+        progress = self._progress
+        if self._topic is not None and progress.sent < progress.end:
             self.store.sync()
             try:
-                self._topic.send(self._tables(books.sent).get(SAMPLES, ()))
+                self._topic.send(self._tables(progress.sent).get(SAMPLES, ()))
             except BrokersAway as error:
                 if is_last:
                     raise
                 _logger.warning("%s; trying again", error)
                 return
-            books.sent = books.end
+            progress.sent = progress.end
             self._save(())
-        is_due = is_last or books.size >= _PART_BYTES or wall_clock_ms() - books.since_ms >= self._job.roll_ms
-        if books.size and is_due:
+        is_due = (
+            is_last
+            or progress.size >= _PART_BYTES
+            or wall_clock_ms() - progress.since_ms >= self._job.roll_ms
+        )
+        if progress.size and is_due:
             self._roll()
         if is_last and (out := self._job.out) and not any(out.glob("part-*")):
             write_table(no_samples(self._job, self._channels), out / _EMPTY, "parquet")
@@ -131,48 +137,48 @@ class Outbox:
         self.store.close()
 
     def _follow_join(self) -> None:
-        books, join = self._books, join_meaning(self._channels)
-        if books.join not in ("", join):
+        progress, join = self._progress, join_fingerprint(self._channels)
+        if progress.join not in ("", join):
             _logger.warning("the join has changed; reading the topics again for the samples that were open")
-            books.generation, books.is_clearing = books.generation + 1, True
-            books.counts = {name: books.counts.get(name, 0) for name in ("written", "verified")}
-        books.join = join
-        if books.is_clearing:
+            progress.generation, progress.is_clearing = progress.generation + 1, True
+            progress.counts = {name: progress.counts.get(name, 0) for name in ("written", "verified")}
+        progress.join = join
+        if progress.is_clearing:
             self._save(())
             for keys in self.store.scan(b""):
-                self.store.write((key, b"") for key in keys if not key.startswith((_BOOKS, _OUTPUT)))
-            books.is_clearing = False
+                self.store.write((key, b"") for key in keys if not key.startswith((_PROGRESS, _OUTPUT)))
+            progress.is_clearing = False
 
     def _roll(self) -> None:
-        books = self._books
-        for name, tables in self._tables(books.first).items():
+        progress = self._progress
+        for name, tables in self._tables(progress.first).items():
             if name == SAMPLES and self._topic is not None:
                 continue
             make_folder(self._folder(name))
             # The columns change only where the job was restarted under another plan.
             runs = groupby(tables, lambda table: (table.schema, table.schema.metadata))
             for number, (_, run) in enumerate(runs):
-                table, part = pa.concat_tables(run), f"part-{books.first:012d}-{number}.parquet"
+                table, part = pa.concat_tables(run), f"part-{progress.first:012d}-{number}.parquet"
                 table = table.sort_by("impression_time") if name == SAMPLES else table
                 write_table(table, self._folder(name) / (_DRAFT_PREFIX + part), "parquet")
-                books.drafts.append((name, part))
-        written = [(_key(number), b"") for number in range(books.first, books.end)]
-        books.first, books.size = books.end, 0
+                progress.drafts.append((name, part))
+        written = [(_key(number), b"") for number in range(progress.first, progress.end)]
+        progress.first, progress.size = progress.end, 0
         self._save(written)
         self.store.sync()
         self._name_drafts()
 
     def _name_drafts(self) -> None:
-        for name, part in self._books.drafts:
+        for name, part in self._progress.drafts:
             if (draft := self._folder(name) / (_DRAFT_PREFIX + part)).exists():
                 draft.with_name(_EMPTY).unlink(missing_ok=True)
                 publish_draft(draft, draft.with_name(part))
-        self._books.drafts = []
+        self._progress.drafts = []
         self._save(())
 
     def _tables(self, first: int) -> dict[str, list[pa.Table]]:
         tables = defaultdict(list)
-        for outputs in self.store.get([_key(number) for number in range(first, self._books.end)]):
+        for outputs in self.store.get([_key(number) for number in range(first, self._progress.end)]):
             for name, table in _decode_outputs(outputs or b""):
                 tables[name].append(table)
         return tables
@@ -181,7 +187,7 @@ class Outbox:
         return self._job.out if name == SAMPLES and self._job.out else self.aside / name
 
     def _save(self, entries: Iterable[tuple[bytes, bytes]]) -> None:
-        self.store.write([*entries, (_BOOKS, json.dumps(vars(self._books)).encode())])
+        self.store.write([*entries, (_PROGRESS, json.dumps(vars(self._progress)).encode())])
 
 
 def _key(number: int) -> bytes:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from skewless.jobs.streaming.job import StreamSamplesJob
-from skewless.jobs.streaming.samples.archive_index import PinnedReader
+from skewless.jobs.streaming.samples.archive_index import IndexedStateReader
 from skewless.jobs.streaming.topics import SAMPLE_ID
 from skewless.offline.lookup import LoggedWins, SceneLogs, rebuild
 from skewless.offline.samples import ImpressionLog, described, sample_columns, under_present_plan
@@ -33,7 +33,7 @@ from skewless.pipelines.formats.stage_logs import (
     logged_types,
 )
 from skewless.pipelines.joins import REQUEST_ID, sample_ids
-from skewless.pipelines.joins.live import ASIDE, DONE, Channels
+from skewless.pipelines.joins.live import DONE, SIDE_OUTPUT, Channels
 from skewless.pipelines.joins.live import channels as names
 from skewless.pipelines.joins.live.dataflow import EXPIRES, KEY, TIME, Flow, RecordLayout, RecordRows
 from skewless.pipelines.specs import SourceRows
@@ -71,12 +71,12 @@ def no_samples(job: StreamSamplesJob, channels: Channels) -> pa.Table:
     return _described(job, channels, {**columns, **empty(added_columns(job))})
 
 
-class Finisher:
+class OutputTables:
     """This is the one place where the present plan's features matter. `scratch` is a folder for it alone."""
 
     def __init__(self, job: StreamSamplesJob, channels: Channels, scratch: Path) -> None:
         self._job, self._channels = job, channels
-        self._reader = PinnedReader(job.state, scratch)
+        self._reader = IndexedStateReader(job.state, scratch)
         self.close = self._reader.close
 
     def outputs(self, flow: Flow, watermark_ms: int) -> list[tuple[str, pa.Table]]:
@@ -87,8 +87,10 @@ class Finisher:
             for codes, count in [group_codes([rows[names.PLAN]])]
             for code in range(count)
         ]
-        for channel in [channel for channel in flow.channels if channel.startswith(ASIDE)]:
-            outputs += [(channel.removeprefix(ASIDE), _aside(rows)) for rows in flow.channels.pop(channel)]
+        for channel in [channel for channel in flow.channels if channel.startswith(SIDE_OUTPUT)]:
+            outputs += [
+                (channel.removeprefix(SIDE_OUTPUT), _aside(rows)) for rows in flow.channels.pop(channel)
+            ]
         channels = self._channels
         self._reader.horizon_ms = watermark_ms - channels.closing_ms - channels.impressions.within_ms
         return outputs

@@ -2,7 +2,7 @@
 
 from skewless.jobs.streaming.topics.log_tail import LogTime, read_messages, tail_files
 from skewless.jobs.streaming.topics.messages import Decoded, MessageDecoder
-from skewless.jobs.streaming.topics.reader import Polled, Share, TopicReader, partition_name
+from skewless.jobs.streaming.topics.reader import Polled, ReaderShare, TopicReader, partition_name
 from skewless.jobs.streaming.topics.sample_topic import (
     SAMPLE_ID,
     SampleMessage,
@@ -18,9 +18,9 @@ __all__ = [
     "LogTime",
     "MessageDecoder",
     "Polled",
+    "ReaderShare",
     "SampleMessage",
     "SampleTopic",
-    "Share",
     "TopicReader",
     "from_message",
     "partition_name",

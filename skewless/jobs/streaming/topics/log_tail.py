@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from skewless.errors import StateError
-from skewless.jobs.streaming.topics.reader import Share
+from skewless.jobs.streaming.topics.reader import ReaderShare
 from skewless.pipelines.formats.encoding import FrameKind, read_frames
 from skewless.pipelines.formats.stage_logs import RequestRecords, StageBatch, decode_batch
 from skewless.pipelines.formats.state_folder import layout
@@ -27,7 +27,7 @@ class Tail(NamedTuple):
 
 
 def tail_files(
-    state: Path, scene: str, offsets: Mapping[str, int], share: Share, held: Collection[str]
+    state: Path, scene: str, offsets: Mapping[str, int], share: ReaderShare, held: Collection[str]
 ) -> Iterator[tuple[str, Tail]]:
     """Every log file of the scene that falls to this reader, by name. Those `held` are not read."""
     folder = state / layout.scene_folder(scene)

@@ -15,7 +15,7 @@ from kafka.errors import LogTruncationError, OffsetOutOfRangeError
 from skewless.clock import wall_clock_ms
 from skewless.errors import StreamError
 from skewless.jobs.streaming.topics.membership import Membership
-from skewless.jobs.streaming.topics.topic_watcher import PARTITIONS_EVERY_MS, Surveyor, offsets_of
+from skewless.jobs.streaming.topics.topic_watcher import PARTITIONS_EVERY_MS, TopicWatcher, offsets_of
 from skewless.online.kafka import BrokersAway, Cluster, checked_topic
 from skewless.pipelines.formats.archive import Partition
 from skewless.pipelines.joins.live.dataflow import NEVER_MS
@@ -29,7 +29,7 @@ _LEAVE_WAIT_MS = 5_000
 _logger = logging.getLogger("skewless")
 
 
-class Share(NamedTuple):
+class ReaderShare(NamedTuple):
     """One of `count` readers that divide the partitions among them."""
 
     number: int = 0
@@ -39,7 +39,7 @@ class Share(NamedTuple):
         return (zlib.crc32(name.encode()) + number) % self.readers == self.number
 
 
-ALONE = Share()
+ALONE = ReaderShare()
 
 
 @dataclass(frozen=True)
@@ -62,14 +62,14 @@ class TopicReader:
         topics: Collection[str],
         stored: Callable[[], Mapping[Partition, int]],
         *,
-        share: Share = ALONE,
+        share: ReaderShare = ALONE,
         group: str | None = None,
         accept_loss: bool = False,
     ) -> None:
         self._cluster, self._stored, self._share, self._accept_loss = cluster, stored, share, accept_loss
         with ExitStack() as opened:
-            self._surveyor = Surveyor(cluster, list(map(checked_topic, topics)))
-            opened.callback(self._surveyor.close)
+            self._watcher = TopicWatcher(cluster, list(map(checked_topic, topics)))
+            opened.callback(self._watcher.close)
             self._consumer = cluster.consumer(
                 group_id=group, max_poll_records=_BATCH_MESSAGES, metadata_max_age_ms=PARTITIONS_EVERY_MS
             )
@@ -88,7 +88,7 @@ class TopicReader:
         """How long all partitions are known to have had nothing new."""
         if not self._is_placed:
             return 0
-        return min(self.caught_up_at_ms.values(), default=self._surveyor.latest.at_ms) - self._heard_at_ms
+        return min(self.caught_up_at_ms.values(), default=self._watcher.latest.at_ms) - self._heard_at_ms
 
     def poll(self) -> Polled:
         """What is there now, or comes within a moment. A backlog comes in large batches."""
@@ -137,7 +137,7 @@ class TopicReader:
     def _follow_assignment(self) -> bool:
         """Whether it is known which partitions to read."""
         if self._membership is None:
-            mine = {partition for partition in self._surveyor.latest.ends if self._share.has(*partition)}
+            mine = {partition for partition in self._watcher.latest.ends if self._share.has(*partition)}
             if mine - self._consumer.assignment():
                 self._consumer.assign(sorted(mine))
                 self.rewind()
@@ -218,7 +218,7 @@ class TopicReader:
         self._consumer.seek(partition, offset)
 
     def _measure(self) -> None:
-        at_ms, ends = self._surveyor.latest
+        at_ms, ends = self._watcher.latest
         self.lag = {}
         for partition, position in self._positions.items():
             if partition in ends:

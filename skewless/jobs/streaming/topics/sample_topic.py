@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from skewless.errors import InputError
-from skewless.jobs.streaming.topics.reader import ALONE, Share, TopicReader, partition_name
+from skewless.jobs.streaming.topics.reader import ALONE, ReaderShare, TopicReader, partition_name
 from skewless.online.kafka import Cluster, checked_topic
 from skewless.pipelines.columns import Column, from_arrow, hash_text, to_arrow
 
@@ -63,7 +63,7 @@ def read_samples(
     topic: str,
     offsets: Mapping[int, int] | None = None,
     until_idle_s: float | None = None,
-    share: Share = ALONE,
+    share: ReaderShare = ALONE,
 ) -> Iterator[SampleMessage]:
     """From `offsets` by partition, else from the start. Ends once the topic has long been idle."""
     positions = {(topic, partition): offset for partition, offset in (offsets or {}).items()}

@@ -18,7 +18,7 @@ _EVERY_S = 0.25
 _logger = logging.getLogger("skewless")
 
 
-class Survey(NamedTuple):
+class TopicEnds(NamedTuple):
     """Every message that the topics held at `at_ms` lies before its partition's end."""
 
     at_ms: int
@@ -36,7 +36,7 @@ def offsets_of(
         raise LeaderNotAvailableError(f"topic {topic!r}, partition {number}") from None
 
 
-class Surveyor:
+class TopicWatcher:
     """`latest` stands still while the brokers do not answer."""
 
     def __init__(self, cluster: Cluster, topics: Collection[str]) -> None:
@@ -70,7 +70,7 @@ class Surveyor:
                 is_failing = True
         self._consumer.close()
 
-    def _survey(self) -> Survey:
+    def _survey(self) -> TopicEnds:
         now_ms = wall_clock_ms()
         with self._cluster.failing_to("read from"):
             if self._missing() or now_ms - self._listed_at_ms >= PARTITIONS_EVERY_MS:
@@ -82,7 +82,7 @@ class Surveyor:
                     for number in sorted(self._consumer.partitions_for_topic(topic))
                 ]
                 self._listed_at_ms = now_ms
-            return Survey(now_ms, offsets_of(self._consumer.end_offsets, self._partitions))
+            return TopicEnds(now_ms, offsets_of(self._consumer.end_offsets, self._partitions))
 
     def _missing(self) -> list[str]:
         return sorted({*self._topics} - {partition.topic for partition in self._partitions})

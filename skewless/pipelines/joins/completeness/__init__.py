@@ -10,7 +10,7 @@
 from skewless.pipelines.joins.completeness.activity import Activity
 from skewless.pipelines.joins.completeness.closing import (
     Completeness,
-    DayJudge,
+    DailyCompleteness,
     LabelReach,
     Shortfall,
     concerned_by,
@@ -24,7 +24,7 @@ __all__ = [
     "SHORTEST_GAP_MS",
     "Activity",
     "Completeness",
-    "DayJudge",
+    "DailyCompleteness",
     "Gap",
     "LabelReach",
     "Shortfall",

@@ -168,8 +168,8 @@ class Completeness:
         """For impressions at these times: `PENDING`, `LABEL_GAP`, or `SAMPLE` if they may close."""
         is_pending, in_gap = ~self._are_over(time_ms), np.zeros(len(time_ms), np.bool_)
         if not self.is_stated:
-            is_pending |= concerned_by(self._of_fate(ImpressionOutcome.PENDING), time_ms) >= 0
-            in_gap = concerned_by(self._of_fate(ImpressionOutcome.LABEL_GAP), time_ms) >= 0
+            is_pending |= concerned_by(self._with_outcome(ImpressionOutcome.PENDING), time_ms) >= 0
+            in_gap = concerned_by(self._with_outcome(ImpressionOutcome.LABEL_GAP), time_ms) >= 0
         return np.select(
             [is_pending, in_gap],
             [ImpressionOutcome.PENDING, ImpressionOutcome.LABEL_GAP],
@@ -188,11 +188,11 @@ class Completeness:
     def _are_over(self, time_ms: Ints) -> Bools:
         return time_ms + self.closing_ms <= self.until_ms
 
-    def _of_fate(self, outcome: ImpressionOutcome) -> list[Shortfall]:
+    def _with_outcome(self, outcome: ImpressionOutcome) -> list[Shortfall]:
         return [shortfall for shortfall in self.shortfalls if shortfall.outcome == outcome]
 
 
-class DayJudge:
+class DailyCompleteness:
     """Says why a day's samples are not final. That also takes all of the day's impressions."""
 
     def __init__(

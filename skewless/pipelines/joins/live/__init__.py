@@ -9,25 +9,25 @@ Steps meet only rows of one key, so a runner may split each of them into buckets
 """
 
 from skewless.pipelines.joins.live import channels
-from skewless.pipelines.joins.live.attribute_labels import Crediting
-from skewless.pipelines.joins.live.channels import ACTIVITY, ASIDE, DONE, Channels
-from skewless.pipelines.joins.live.close_samples import Closing, Correcting
-from skewless.pipelines.joins.live.dedupe_events import Arrivals
-from skewless.pipelines.joins.live.join_eagerly import Announcing
+from skewless.pipelines.joins.live.attribute_labels import AttributeLabel
+from skewless.pipelines.joins.live.channels import ACTIVITY, DONE, SIDE_OUTPUT, Channels
+from skewless.pipelines.joins.live.close_samples import CloseSamples, EmitCorrections
+from skewless.pipelines.joins.live.dedupe_events import DedupeEvents
+from skewless.pipelines.joins.live.join_eagerly import JoinEagerly
 from skewless.pipelines.joins.live.join_impressions import JoinImpressions
 from skewless.pipelines.joins.live.label_gaps import GAP_COUNTS
 
 __all__ = [
     "ACTIVITY",
-    "ASIDE",
     "DONE",
     "GAP_COUNTS",
-    "Announcing",
-    "Arrivals",
+    "SIDE_OUTPUT",
+    "AttributeLabel",
     "Channels",
-    "Closing",
-    "Correcting",
-    "Crediting",
+    "CloseSamples",
+    "DedupeEvents",
+    "EmitCorrections",
+    "JoinEagerly",
     "JoinImpressions",
     "channels",
 ]

@@ -4,12 +4,11 @@ import numpy as np
 
 from skewless.pipelines.columns import BOOL, Column
 from skewless.pipelines.joins.label_attribution import credited_rows, first_times, match_columns
-from skewless.pipelines.joins.live.channels import ASIDE, CLOSES, SAMPLE, Channels
+from skewless.pipelines.joins.live.channels import CLOSES, SAMPLE, SIDE_OUTPUT, Channels
 from skewless.pipelines.joins.live.dataflow import (
     EXPIRES,
     KEY,
     TIME,
-    Advance,
     Flow,
     JoinStep,
     KeyedBuffer,
@@ -17,14 +16,15 @@ from skewless.pipelines.joins.live.dataflow import (
     RecordLayout,
     RecordRows,
     TimeQueue,
-    are_whole,
+    WatermarkAdvance,
+    have_no_null,
 )
 from skewless.pipelines.joins.tie_breaking import order_by
 
 _HAPPENED = ".happened"
 
 
-class Crediting(JoinStep):
+class AttributeLabel(JoinStep):
     """An event from behind the watermark still counts if its sample is open. Otherwise it is late."""
 
     def __init__(self, channels: Channels, label: str) -> None:
@@ -36,20 +36,22 @@ class Crediting(JoinStep):
         layout = RecordLayout({**channels.layouts[self._starts].types, _HAPPENED: BOOL})
         self._index = KeyedBuffer(self.name, {self._starts: layout})
 
-    def _step(self, draft: PendingState, flow: Flow, advance: Advance) -> None:
+    def _step(self, state: PendingState, flow: Flow, advance: WatermarkAdvance) -> None:
         channels = self._channels
         new, events = (flow.receive(name, channels.layouts[name]) for name in (self._starts, self._events))
-        new = new.where(are_whole(new.each(self._match)))
+        new = new.where(have_no_null(new.each(self._match)))
         new = new.plus({EXPIRES: new[CLOSES], _HAPPENED: Column.bools(np.zeros(len(new), np.bool_))})
-        events = self._waiting.advance(draft, events, advance.to_ms - channels.lag_ms[self._label])
-        held = self._index.open(draft, [new, events], advance.to_ms)
+        events = self._waiting.advance(state, events, advance.to_ms - channels.lag_ms[self._label])
+        held = self._index.open(state, [new, events], advance.to_ms)
         starts = self._index.layouts[self._starts].concat(held.tables[self._starts], new)
         starts = starts.where(starts.ints(CLOSES) > advance.from_ms)
         if len(events):
             starts = self._credit(flow, starts, events, advance)
-        self._index.save(draft, held, {self._starts: starts}, advance.to_ms)
+        self._index.save(state, held, {self._starts: starts}, advance.to_ms)
 
-    def _credit(self, flow: Flow, starts: RecordRows, events: RecordRows, advance: Advance) -> RecordRows:
+    def _credit(
+        self, flow: Flow, starts: RecordRows, events: RecordRows, advance: WatermarkAdvance
+    ) -> RecordRows:
         channels, name = self._channels, self._label
         starts = starts.take(order_by([starts[TIME]], starts.each(channels.identity)))
         time_ms = events.ints(TIME)
@@ -62,7 +64,7 @@ class Crediting(JoinStep):
         flow.count(f"labels.{name}.unmatched", (~is_matched & ~is_late).sum())
         flow.count(f"labels.{name}.late", is_late.sum())
         flow.count("late.label_events", is_late.sum())
-        flow.send(f"{ASIDE}late/label-{name}", events.where(is_late))
+        flow.send(f"{SIDE_OUTPUT}late/label-{name}", events.where(is_late))
 
         owners, credits = owners[is_matched], events.where(is_matched)
         credits = credits.plus({KEY: starts[SAMPLE].take(owners), CLOSES: starts[CLOSES].take(owners)})

@@ -20,9 +20,9 @@ from skewless.pipelines.joins.live.dataflow import KEY, TIME, Flow, RecordLayout
 from skewless.pipelines.specs import Scene, Source, SourceRows
 
 REQUESTS, WINS, SHOWN, JOINED, DONE = "requests", "wins", "shown", "joined", "done"
-FRESH, ANNOUNCED, EARLIER, RETRACTED = "fresh", "announced", "earlier", "retracted"
+UNSETTLED, PROVISIONAL, SENT_BEFORE, RETRACTED = "fresh", "announced", "earlier", "retracted"
 """Those of an eager join alone."""
-ASIDE = "aside "
+SIDE_OUTPUT = "aside "
 """Starts the channels of records that the join could not use. The rest is their folder in the side output."""
 ACTIVITY = "activity "
 """Starts the channels that say when a source had rows. Every bucket of the last step gets all of them."""
@@ -123,7 +123,10 @@ class Channels:
             JOINED: {**identity, **OF_REQUEST, **OF_WIN, IMPRESSION: BYTES, TIME: INT64, CLOSES: INT64},
             **{f"source {name}": {**leaf.types, **times} for name, leaf in self.leaves.items()},
         }
-        types |= {FRESH: types[SHOWN], **dict.fromkeys((ANNOUNCED, EARLIER, RETRACTED), types[JOINED])}
+        types |= {
+            UNSETTLED: types[SHOWN],
+            **dict.fromkeys((PROVISIONAL, SENT_BEFORE, RETRACTED), types[JOINED]),
+        }
         for name, label in self.event_labels.items():
             amount = {} if label.of is None else {AMOUNT: label.of.type}
             keys = {column: self.carried[column] for column in match_columns(self.scene, label)}

@@ -9,18 +9,18 @@ from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.joins.label_attribution import LabelValues, column_label, credited_label, is_positive
 from skewless.pipelines.joins.live.channels import (
     AMOUNT,
-    ANNOUNCED,
     CALL,
     CLOSES,
     DONE,
-    EARLIER,
     IMPRESSION,
     INDEX,
     IS_CORRECTION,
     JOINED,
     LABEL,
+    PROVISIONAL,
     RETRACTED,
     REVISION,
+    SENT_BEFORE,
     WEIGHT,
     Channels,
 )
@@ -28,7 +28,6 @@ from skewless.pipelines.joins.live.dataflow import (
     EXPIRES,
     KEY,
     TIME,
-    Advance,
     Flow,
     JoinStep,
     KeyedBuffer,
@@ -36,6 +35,7 @@ from skewless.pipelines.joins.live.dataflow import (
     RecordLayout,
     RecordRows,
     TimeQueue,
+    WatermarkAdvance,
 )
 from skewless.pipelines.joins.live.label_gaps import LabelGaps
 from skewless.pipelines.joins.negative_sampling import scene_weights
@@ -44,7 +44,7 @@ _REDONE = ".redone"
 """1 for a sample that was announced with another impression or win, which counts as a revision."""
 
 
-class Closing(JoinStep):
+class CloseSamples(JoinStep):
     """Samples and their credits wait until the sample's last window has closed.
 
     Those of impressions up to `closed_ms` have been closed already, by the join that this one replaces.
@@ -59,24 +59,24 @@ class Closing(JoinStep):
         self.inputs = [*_inputs(channels), *self._gaps.inputs]
         self._waiting = {name: TimeQueue(name, channels.layouts[name], CLOSES) for name in _inputs(channels)}
 
-    def _step(self, draft: PendingState, flow: Flow, advance: Advance) -> None:
+    def _step(self, state: PendingState, flow: Flow, advance: WatermarkAdvance) -> None:
         channels = self._channels
         due = {
-            name: queue.advance(draft, flow.receive(name, channels.layouts[name]), advance.to_ms + 1)
+            name: queue.advance(state, flow.receive(name, channels.layouts[name]), advance.to_ms + 1)
             for name, queue in self._waiting.items()
         }
         is_open = due[JOINED].ints(TIME) > self._closed_ms
         flow.count("left_out.closed_before", (~is_open).sum())
-        self._gaps.record(draft, flow, advance.from_ms)
+        self._gaps.record(state, flow, advance.from_ms)
         closing = due[JOINED].where(is_open)
-        due[JOINED] = closing.where(~self._gaps.set_aside(draft, flow, closing))
+        due[JOINED] = closing.where(~self._gaps.set_aside(state, flow, closing))
         if len(due[JOINED]):
             closed = _labelled(channels, due)
-            _keep_books(channels, flow, closed)
+            _count_closed(channels, flow, closed)
             flow.send(DONE, closed.where(closed[WEIGHT].values > 0))
 
 
-class Correcting(JoinStep):
+class EmitCorrections(JoinStep):
     """A sample leaves as soon as it is announced or joined, and again whenever what was sent has changed.
 
     If its windows turn out to meet a gap in one of the `awaited` label sources, it is withdrawn.
@@ -86,22 +86,22 @@ class Correcting(JoinStep):
 
     def __init__(self, channels: Channels, awaited: Collection[str]) -> None:
         self._channels, self._gaps = channels, LabelGaps(channels, awaited)
-        self._keyed_inputs = [*_inputs(channels), ANNOUNCED, EARLIER, RETRACTED]
+        self._keyed_inputs = [*_inputs(channels), PROVISIONAL, SENT_BEFORE, RETRACTED]
         self.inputs = [*self._keyed_inputs, *self._gaps.inputs]
         layouts = {name: channels.layouts[name] for name in _inputs(channels)}
         self._index = KeyedBuffer(
             self.name, layouts | {JOINED: RecordLayout({**layouts[JOINED].types, _REDONE: INT64})}
         )
 
-    def _step(self, draft: PendingState, flow: Flow, advance: Advance) -> None:
+    def _step(self, state: PendingState, flow: Flow, advance: WatermarkAdvance) -> None:
         channels = self._channels
         new = {name: flow.receive(name, channels.layouts[name]) for name in self._keyed_inputs}
-        self._gaps.record(draft, flow, advance.from_ms)
-        flow.send(DONE, _marked(self._kept(new.pop(ANNOUNCED)), False))
+        self._gaps.record(state, flow, advance.from_ms)
+        flow.send(DONE, _marked(self._kept(new.pop(PROVISIONAL)), False))
         self._retract(flow, self._kept(new.pop(RETRACTED)))
-        is_sent, is_redone = self._as_announced(new[JOINED], self._kept(new.pop(EARLIER)))
+        is_sent, is_redone = self._as_announced(new[JOINED], self._kept(new.pop(SENT_BEFORE)))
         new[JOINED] = new[JOINED].plus({_REDONE: Column.ints(is_redone.astype(np.int64))})
-        held = self._index.open(draft, new.values(), advance.to_ms)
+        held = self._index.open(state, new.values(), advance.to_ms)
         tables = {
             name: self._index.layouts[name].concat(held.tables[name], rows.plus({EXPIRES: rows[CLOSES]}))
             for name, rows in new.items()
@@ -117,10 +117,10 @@ class Correcting(JoinStep):
             flow.count("corrections", is_redone.sum())
             self._correct(flow, before, after)
             closing = after.where(samples.ints(CLOSES) <= advance.to_ms)
-            in_gap = self._gaps.set_aside(draft, flow, closing)
+            in_gap = self._gaps.set_aside(state, flow, closing)
             self._retract(flow, closing.where(in_gap & (closing[WEIGHT].values > 0)))
-            _keep_books(channels, flow, closing.where(~in_gap))
-        self._index.save(draft, held, tables, advance.to_ms)
+            _count_closed(channels, flow, closing.where(~in_gap))
+        self._index.save(state, held, tables, advance.to_ms)
 
     def _kept(self, samples: RecordRows) -> RecordRows:
         """Those that are sent before any event has credited them."""
@@ -188,7 +188,7 @@ def _labelled(channels: Channels, tables: Mapping[str, RecordRows]) -> RecordRow
     return samples.plus({**labels, WEIGHT: Column.floats(weights), REVISION: Column.ints(revisions)})
 
 
-def _keep_books(channels: Channels, flow: Flow, closed: RecordRows) -> None:
+def _count_closed(channels: Channels, flow: Flow, closed: RecordRows) -> None:
     is_kept = closed[WEIGHT].values > 0
     flow.count("samples", is_kept.sum())
     flow.count("left_out.sampled_out", (~is_kept).sum())

@@ -6,12 +6,19 @@ from skewless.pipelines.columns import INT64, Column, group_rows, match_codes, p
 from skewless.pipelines.intake import counted_rows, has_repeats, repeats_of
 from skewless.pipelines.jit import Bools
 from skewless.pipelines.joins.label_attribution import REQUEST_ID, amounts_of, events_of, with_text_request_id
-from skewless.pipelines.joins.live.channels import AMOUNT, ARRIVAL, ASIDE, FRESH, IS_REPEAT, SHOWN, Channels
+from skewless.pipelines.joins.live.channels import (
+    AMOUNT,
+    ARRIVAL,
+    IS_REPEAT,
+    SHOWN,
+    SIDE_OUTPUT,
+    UNSETTLED,
+    Channels,
+)
 from skewless.pipelines.joins.live.dataflow import (
     EXPIRES,
     KEY,
     TIME,
-    Advance,
     Flow,
     JoinStep,
     KeyedBuffer,
@@ -19,12 +26,13 @@ from skewless.pipelines.joins.live.dataflow import (
     RecordLayout,
     RecordRows,
     TimeQueue,
-    are_whole,
+    WatermarkAdvance,
+    have_no_null,
 )
 from skewless.pipelines.specs import Source, SourceRows
 
 
-class Arrivals(JoinStep):
+class DedupeEvents(JoinStep):
     name = "arrivals"
 
     def __init__(self, channels: Channels, *, eager: bool) -> None:
@@ -36,7 +44,7 @@ class Arrivals(JoinStep):
             if has_repeats(leaf)
         }
 
-    def _step(self, draft: PendingState, flow: Flow, advance: Advance) -> None:
+    def _step(self, state: PendingState, flow: Flow, advance: WatermarkAdvance) -> None:
         channels = self._channels
         for name, leaf in channels.leaves.items():
             rows = flow.receive(f"source {name}", channels.layouts[f"source {name}"])
@@ -47,22 +55,24 @@ class Arrivals(JoinStep):
             if is_shown and self._eager:
                 waits = rows.ints(TIME) >= max(advance.from_ms, advance.to_ms - channels.lag_ms[None])
                 fresh = _as_impressions(leaf, rows, is_repeat).where(waits)
-                flow.send(FRESH, channels.layouts[FRESH].concat(fresh))
+                flow.send(UNSETTLED, channels.layouts[UNSETTLED].concat(fresh))
             if name in self._ids:
-                rows, is_repeat = self._ids[name].released(draft, rows, advance.to_ms)
+                rows, is_repeat = self._ids[name].released(state, rows, advance.to_ms)
             if not len(rows):
                 continue
             if is_shown:
                 self._send_impressions(flow, leaf, _as_impressions(leaf, rows, is_repeat), advance)
             self._send_events(flow, leaf, with_text_request_id(_source_rows(leaf, rows)), is_repeat)
 
-    def _send_impressions(self, flow: Flow, leaf: Source, rows: RecordRows, advance: Advance) -> None:
+    def _send_impressions(
+        self, flow: Flow, leaf: Source, rows: RecordRows, advance: WatermarkAdvance
+    ) -> None:
         # The events of its labels may be gone, so a late impression could only be a false negative.
         is_late = rows.ints(TIME) < advance.from_ms
         if is_late.any():
             flow.count("left_out.arrived_late", is_late.sum())
             flow.count("late.impressions", is_late.sum())
-            flow.send(f"{ASIDE}late/{leaf.name}", rows.where(is_late))
+            flow.send(f"{SIDE_OUTPUT}late/{leaf.name}", rows.where(is_late))
         flow.send(SHOWN, self._channels.layouts[SHOWN].concat(rows.where(~is_late)))
 
     def _send_events(self, flow: Flow, leaf: Source, rows: SourceRows, is_repeat: Bools) -> None:
@@ -89,11 +99,11 @@ class _SeenIds:
         self._waiting = TimeQueue(f"source {leaf.name}", layout, TIME)
         self._index = KeyedBuffer(f"ids {leaf.name}", {"ids": RecordLayout({ARRIVAL: INT64})})
 
-    def released(self, draft: PendingState, rows: RecordRows, watermark_ms: int) -> tuple[RecordRows, Bools]:
+    def released(self, state: PendingState, rows: RecordRows, watermark_ms: int) -> tuple[RecordRows, Bools]:
         """The rows from before the watermark, and which of them are repeats."""
         leaf = self._leaf
-        rows = self._waiting.advance(draft, rows, watermark_ms)
-        held = self._index.open(draft, [rows], watermark_ms)
+        rows = self._waiting.advance(state, rows, watermark_ms)
+        held = self._index.open(state, [rows], watermark_ms)
         known, is_counted = held.tables["ids"], np.zeros(len(rows), np.bool_)
         if len(rows):
             known_codes, codes, count = match_codes([known[KEY]], [rows[KEY]])
@@ -103,9 +113,9 @@ class _SeenIds:
             is_counted[fresh[counted_rows(leaf, _source_rows(leaf, rows).take(fresh))]] = True
         expires = Column.ints(rows.ints(ARRIVAL) + leaf.dedupe_ms)
         ids = RecordRows({KEY: rows[KEY], ARRIVAL: rows[ARRIVAL], EXPIRES: expires})
-        counted = ids.where(is_counted & are_whole(rows.each(leaf.id)))
+        counted = ids.where(is_counted & have_no_null(rows.each(leaf.id)))
         self._index.save(
-            draft, held, {"ids": self._index.layouts["ids"].concat(known, counted)}, watermark_ms
+            state, held, {"ids": self._index.layouts["ids"].concat(known, counted)}, watermark_ms
         )
         return rows, ~is_counted
 

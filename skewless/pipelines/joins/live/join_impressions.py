@@ -15,7 +15,6 @@ from skewless.pipelines.joins.impressions_to_wins import (
 from skewless.pipelines.joins.label_attribution import REQUEST_ID, column_label
 from skewless.pipelines.joins.live.channels import (
     ARRIVAL,
-    ASIDE,
     CALL,
     CLOSES,
     DIGEST,
@@ -33,6 +32,7 @@ from skewless.pipelines.joins.live.channels import (
     REQUESTS,
     SAMPLE,
     SHOWN,
+    SIDE_OUTPUT,
     WIN_VALUES,
     WINS,
     Channels,
@@ -41,7 +41,6 @@ from skewless.pipelines.joins.live.dataflow import (
     EXPIRES,
     KEY,
     TIME,
-    Advance,
     Flow,
     JoinStep,
     KeyedBuffer,
@@ -49,6 +48,7 @@ from skewless.pipelines.joins.live.dataflow import (
     RecordLayout,
     RecordRows,
     TimeQueue,
+    WatermarkAdvance,
 )
 from skewless.pipelines.joins.outcomes import ImpressionOutcome, left_out
 from skewless.pipelines.joins.wins_to_requests import distinct_wins, requests_of
@@ -74,11 +74,11 @@ class JoinImpressions(JoinStep):
         layouts[SAMPLED] = RecordLayout({name: channels.carried[name] for name in channels.identity})
         self._index = KeyedBuffer(self.name, {**layouts, **more_tables})
 
-    def _step(self, draft: PendingState, flow: Flow, advance: Advance) -> None:
+    def _step(self, state: PendingState, flow: Flow, advance: WatermarkAdvance) -> None:
         channels, layouts = self._channels, self._index.layouts
         new = {name: flow.receive(name, channels.layouts[name]) for name in self.inputs}
-        new[SHOWN] = self._waiting.advance(draft, new[SHOWN], advance.to_ms - channels.lag_ms[None])
-        held = self._index.open(draft, new.values(), advance.to_ms)
+        new[SHOWN] = self._waiting.advance(state, new[SHOWN], advance.to_ms - channels.lag_ms[None])
+        held = self._index.open(state, new.values(), advance.to_ms)
         if not len(held.keys):
             return
         requests = layouts[REQUESTS].concat(
@@ -95,7 +95,7 @@ class JoinImpressions(JoinStep):
         )
         tables = {**held.tables, REQUESTS: requests, WINS: wins}
         self._meet(flow, tables, owners, new, advance)
-        self._index.save(draft, held, tables, advance.to_ms)
+        self._index.save(state, held, tables, advance.to_ms)
 
     def _meet(
         self,
@@ -103,7 +103,7 @@ class JoinImpressions(JoinStep):
         tables: dict[str, RecordRows],
         owners: Ints,
         new: Mapping[str, RecordRows],
-        advance: Advance,
+        advance: WatermarkAdvance,
     ) -> None:
         """Joins the new impressions, and updates the held `tables`. `owners` has the request of each win."""
         if len(new[SHOWN]):
@@ -119,7 +119,7 @@ class JoinImpressions(JoinStep):
         wins: RecordRows,
         new_count: int,
         request_ms: Column,
-        advance: Advance,
+        advance: WatermarkAdvance,
     ) -> None:
         """Sets aside records that came too late for any impression, and wins whose request never came."""
         last_useful_ms = advance.from_ms - self._useful_ms
@@ -132,7 +132,7 @@ class JoinImpressions(JoinStep):
         for (reason, kind), (rows, is_unused) in unused.items():
             if is_unused.any():
                 flow.count(f"{reason}.{kind}", is_unused.sum())
-                flow.send(f"{ASIDE}{reason}/stage-{kind}", rows.where(is_unused))
+                flow.send(f"{SIDE_OUTPUT}{reason}/stage-{kind}", rows.where(is_unused))
 
     def _winners(self, tables: Mapping[str, RecordRows], owners: Ints) -> RecordRows:
         """Returns the distinct wins, each with the columns of its request."""
@@ -156,7 +156,7 @@ class JoinImpressions(JoinStep):
         firsts, wins, outcomes = self._met(shown, won, tables[SAMPLED])
         for reason, count in left_out(outcomes, 0).items():
             flow.count(f"left_out.{reason}", count)
-        flow.send(f"{ASIDE}no_win/impressions", shown.where(outcomes == ImpressionOutcome.NO_WIN))
+        flow.send(f"{SIDE_OUTPUT}no_win/impressions", shown.where(outcomes == ImpressionOutcome.NO_WIN))
         shown = shown.take(firsts)
         joined = self._joined(shown, won.take(wins))
         if len(joined):

@@ -23,7 +23,7 @@ from skewless.pipelines.joins.completeness import (
     label_shortfalls,
     reaches_of,
 )
-from skewless.pipelines.joins.live.channels import ACTIVITY, ACTIVITY_LAYOUT, ASIDE, Channels
+from skewless.pipelines.joins.live.channels import ACTIVITY, ACTIVITY_LAYOUT, SIDE_OUTPUT, Channels
 from skewless.pipelines.joins.live.dataflow import TIME, Flow, PendingState, RecordRows
 from skewless.pipelines.specs import DAY_MS
 
@@ -48,27 +48,27 @@ class LabelGaps:
         self._judged_index = b""
         self._gaps: list[Shortfall] = []
 
-    def record(self, draft: PendingState, flow: Flow, watermark_ms: int) -> None:
+    def record(self, state: PendingState, flow: Flow, watermark_ms: int) -> None:
         """Adds what was sent, and forgets the days that say nothing about any sample that is still open."""
         first_day = (watermark_ms - self._channels.closing_ms - CONTEXT_MS) // DAY_MS
-        index = json.loads(draft.get(_INDEX) or "{}")
+        index = json.loads(state.get(_INDEX) or "{}")
         for name in self._channels.leaves:
             sent, sizes = flow.receive(ACTIVITY + name, ACTIVITY_LAYOUT), index.setdefault(name, {})
             new = Activity(sent.ints("first_ms"), sent.ints("last_ms"), sent.ints("rows"))
             for day in np.unique(new.first_ms // DAY_MS).tolist():
-                total = Activity.total([_stored(draft, name, day), new.where(new.first_ms // DAY_MS == day)])
-                draft.put(
+                total = Activity.total([_stored(state, name, day), new.where(new.first_ms // DAY_MS == day)])
+                state.put(
                     _key(name, day), np.array([total.first_ms, total.last_ms, total.rows], "<i8").tobytes()
                 )
                 sizes[str(day)] = len(total)
             for day in [day for day in sizes if int(day) < first_day]:
-                draft.put(_key(name, int(day)), b"")
+                state.put(_key(name, int(day)), b"")
                 del sizes[day]
-        draft.put(_INDEX, json.dumps(index).encode() if any(index.values()) else b"")
+        state.put(_INDEX, json.dumps(index).encode() if any(index.values()) else b"")
 
-    def set_aside(self, draft: PendingState, flow: Flow, samples: RecordRows) -> Bools:
+    def set_aside(self, state: PendingState, flow: Flow, samples: RecordRows) -> Bools:
         """Counts and sets aside the `samples` whose windows meet a gap, and returns which those are."""
-        if not len(samples) or not (gaps := self._found(draft)):
+        if not len(samples) or not (gaps := self._found(state)):
             return np.zeros(len(samples), np.bool_)
         places = concerned_by(gaps, samples.ints(TIME))
         for place in np.unique(places[places >= 0]).tolist():
@@ -80,14 +80,14 @@ class LabelGaps:
             columns |= {
                 name: Column.ints(np.full(len(held), ms), type=TIMESTAMP) for name, ms in ends.items()
             }
-            flow.send(f"{ASIDE}label_gap/{gap.source}", RecordRows(columns))
+            flow.send(f"{SIDE_OUTPUT}label_gap/{gap.source}", RecordRows(columns))
         return places >= 0
 
-    def _found(self, draft: PendingState) -> list[Shortfall]:
-        if self._reaches and (index := draft.get(_INDEX)) != self._judged_index:
+    def _found(self, state: PendingState) -> list[Shortfall]:
+        if self._reaches and (index := state.get(_INDEX)) != self._judged_index:
             days = json.loads(index or "{}")
             activity = {
-                name: Activity.total(_stored(draft, name, int(day)) for day in days.get(name, ()))
+                name: Activity.total(_stored(state, name, int(day)) for day in days.get(name, ()))
                 for name in self._channels.leaves
             }
             shown = Activity.total(activity[leaf.name] for leaf in self._channels.impressions.source.leaves)
@@ -113,6 +113,6 @@ def _key(source: str, day: int) -> bytes:
     return f"activity {source} {day}".encode()
 
 
-def _stored(draft: PendingState, source: str, day: int) -> Activity:
-    first_ms, last_ms, rows = np.frombuffer(draft.get(_key(source, day)), "<i8").reshape(3, -1)
+def _stored(state: PendingState, source: str, day: int) -> Activity:
+    first_ms, last_ms, rows = np.frombuffer(state.get(_key(source, day)), "<i8").reshape(3, -1)
     return Activity(first_ms, last_ms, rows)

@@ -6,7 +6,7 @@ import pytest
 from skewless.errors import StoreUnavailable
 from skewless.jobs.streaming.job.specs import StreamSamplesJob
 from skewless.jobs.streaming.job.status import JobStatus
-from skewless.jobs.streaming.plan_switching import follow_samples
+from skewless.jobs.streaming.plan_switching import samples_under_live_plans
 from skewless.online.kafka.cluster import BrokersAway, Cluster
 from skewless.online.state.folder import StateFolder
 from skewless.online.state.log_claims import read_claims
@@ -35,7 +35,7 @@ def test_samples_start_under_the_applied_plan_and_claim_its_logs(now):
     new = now.write()
     run("apply", now.folder, "--state", now.state)
 
-    assert follow_samples(job, status, threading.Event(), lambda job, _: job.plan) == new
+    assert samples_under_live_plans(job, status, threading.Event(), lambda job, _: job.plan) == new
     [claim] = read_claims(StateFolder(now.state)).values()
     assert (claim.scene, (now.now_ms - claim.from_ms) // 60_000) == ("feed", 60)
 
@@ -49,7 +49,7 @@ def test_an_eager_job_holds_off_another_join_and_outlives_its_scene(now):
         interrupt.wait()
 
     with ThreadPoolExecutor() as pool:
-        following = pool.submit(follow_samples, job, JobStatus(), stop, runner)
+        following = pool.submit(samples_under_live_plans, job, JobStatus(), stop, runner)
         try:
             eventually(lambda: ran or following.done())
             now.add("week", "clicks", "item", agg="count", windows=["7d"])
@@ -79,9 +79,9 @@ def test_an_outage_stops_a_job_that_is_starting_but_not_one_that_is_switching(no
             raise outage("down")
 
     with pytest.raises(outage):
-        follow_samples(job, JobStatus(), stop, runner)
+        samples_under_live_plans(job, JobStatus(), stop, runner)
     with ThreadPoolExecutor() as pool:
-        following = pool.submit(follow_samples, job, JobStatus(), stop, runner)
+        following = pool.submit(samples_under_live_plans, job, JobStatus(), stop, runner)
         try:
             eventually(lambda: len(ran) == 2)
             now.add("week", "clicks", "item", agg="count", windows=["7d"])

@@ -13,7 +13,7 @@ import skewless
 from skewless.jobs.streaming.job.specs import StreamSamplesJob
 from skewless.jobs.streaming.job.status import JobStatus
 from skewless.jobs.streaming.samples.join import channels_of, steps_of
-from skewless.jobs.streaming.samples.output_tables import SAMPLES, Finisher
+from skewless.jobs.streaming.samples.output_tables import SAMPLES, OutputTables
 from skewless.offline.lookup.history import History
 from skewless.offline.lookup.state_reader import StateReader
 from skewless.offline.samples.build import build_samples
@@ -41,7 +41,7 @@ class LiveJoin:
         self.steps = steps_of(self.job, self.channels)
         self.stores = [{} for _ in range(buckets)]
         self.status, self.outputs, self.bytes_read = JobStatus(), defaultdict(list), 0
-        self._finisher = Finisher(self.job, self.channels, state / "scratch")
+        self._output_tables = OutputTables(self.job, self.channels, state / "scratch")
 
     def records(self):
         """Each record's time, with a function that sends it."""
@@ -83,10 +83,10 @@ class LiveJoin:
             for bucket, store in enumerate(self.stores):
                 for name, rows in taken.items():
                     flow.send(name, rows.where(hash_text(rows[KEY]) % len(self.stores) == bucket))
-                draft = PendingState(lambda keys, store=store: self._read(store, keys))
-                step.run(draft, flow, watermark_ms)
-                store.update(draft.changes)
-        for name, table in self._finisher.outputs(flow, watermark_ms):
+                state = PendingState(lambda keys, store=store: self._read(store, keys))
+                step.run(state, flow, watermark_ms)
+                store.update(state.changes)
+        for name, table in self._output_tables.outputs(flow, watermark_ms):
             self.outputs[name].append(table)
         self.status.counts.update(flow.counts)
 
@@ -141,7 +141,7 @@ def unordered(rows):
     return sorted(map(repr, rows))
 
 
-def books(left_out):
+def reasons(left_out):
     """A win that comes after its too early impression was settled is not there to be too early for."""
     counts = Counter(left_out)
     counts["no_win"] += counts.pop("too_early", 0)
@@ -149,14 +149,14 @@ def books(left_out):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_samples_and_books_are_those_of_the_batch_join(tmp_path, seed):
+def test_samples_and_counts_are_those_of_the_batch_join(tmp_path, seed):
     plan, state, selected, until_ms, batch = random_world(tmp_path, seed)
 
     live = LiveJoin(plan, state, labels=selected, buckets=1 + seed % 3).play(until_ms, seed)
 
     summary = live.status.samples_summary()
     assert unordered(live.rows()) == unordered(batch.table.to_pylist())
-    assert books(summary["left_out"]) == books(batch.summary["left_out"])
+    assert reasons(summary["left_out"]) == reasons(batch.summary["left_out"])
     assert (summary["verified"], summary["late"]) == (batch.summary["samples"], {})
     live.step([], START_MS + 10**6)
     assert live.held_keys() == []
@@ -179,7 +179,7 @@ def test_the_last_correction_of_an_eager_sample_is_the_batch_sample(tmp_path, se
         last[row["sample_id"]] = row
     kept = [{name: row[name] for name in batch.table.column_names} for row in last.values() if row["weight"]]
     assert unordered(kept) == unordered(batch.table.to_pylist())
-    assert books(live.status.samples_summary()["left_out"]) == books(batch.summary["left_out"])
+    assert reasons(live.status.samples_summary()["left_out"]) == reasons(batch.summary["left_out"])
 
 
 @pytest.mark.parametrize(

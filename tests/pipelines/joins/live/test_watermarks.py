@@ -44,9 +44,9 @@ def test_the_watermark(clocks, watermark_ms):
 def test_an_event_from_the_future_proves_nothing_but_skew_is_tolerated(ahead_ms, newest_ms):
     partition, source = PartitionClock(), SourceClock(NEVER_MS, NOW_MS, IDLE_MS)
 
-    partition.hear(np.array([5, NOW_MS + ahead_ms]), NOW_MS)
+    partition.observe(np.array([5, NOW_MS + ahead_ms]), NOW_MS)
     partition.catch_up()
-    source.hear(np.array([5, NOW_MS + ahead_ms]), NOW_MS)
+    source.observe(np.array([5, NOW_MS + ahead_ms]), NOW_MS)
 
     assert partition.newest_ms == source.reached_ms(NOW_MS) == newest_ms
 
@@ -54,7 +54,7 @@ def test_an_event_from_the_future_proves_nothing_but_skew_is_tolerated(ahead_ms,
 def test_a_stray_event_does_not_cut_off_the_backlog_behind_it():
     clock = PartitionClock()
 
-    clock.hear(np.array([5, 6, NOW_MS - 1, 7]), NOW_MS)
+    clock.observe(np.array([5, 6, NOW_MS - 1, 7]), NOW_MS)
 
     assert clock.newest_ms == 6
 
@@ -84,7 +84,7 @@ def test_silent_impressions_hold_the_watermark_only_if_requests_go_on(requests_m
 def test_a_source_that_comes_back_has_time_to_fill_all_of_its_partitions():
     clock = SourceClock(500, NOW_MS - IDLE_MS, IDLE_MS)
 
-    clock.hear(np.array([8000]), NOW_MS)
-    clock.hear(np.array([9000]), NOW_MS + 1)
+    clock.observe(np.array([8000]), NOW_MS)
+    clock.observe(np.array([9000]), NOW_MS + 1)
 
     assert [clock.reached_ms(NOW_MS + after_ms) for after_ms in (IDLE_MS - 1, IDLE_MS)] == [500, 9000]

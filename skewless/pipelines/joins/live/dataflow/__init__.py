@@ -12,9 +12,9 @@ from skewless.pipelines.joins.live.dataflow.records import (
     Flow,
     RecordLayout,
     RecordRows,
-    are_whole,
+    have_no_null,
 )
-from skewless.pipelines.joins.live.dataflow.steps import Advance, JoinStep
+from skewless.pipelines.joins.live.dataflow.steps import JoinStep, WatermarkAdvance
 from skewless.pipelines.joins.live.dataflow.time_queue import TimeQueue
 from skewless.pipelines.joins.live.dataflow.watermarks import (
     NEVER_MS,
@@ -31,7 +31,6 @@ __all__ = [
     "NEVER_MS",
     "SKEW_MS",
     "TIME",
-    "Advance",
     "Flow",
     "JoinStep",
     "KeyedBuffer",
@@ -42,6 +41,7 @@ __all__ = [
     "RecordRows",
     "SourceClock",
     "TimeQueue",
-    "are_whole",
+    "WatermarkAdvance",
+    "have_no_null",
     "present_times",
 ]

@@ -67,16 +67,16 @@ class KeyedBuffer:
         self._values = Packer([INT64, *lists])
         self._alarms = TimeQueue(f"alarms of {name}", _ALARMS, TIME)
 
-    def open(self, draft: PendingState, wanted: Iterable[RecordRows], watermark_ms: int) -> BufferedRows:
+    def open(self, state: PendingState, wanted: Iterable[RecordRows], watermark_ms: int) -> BufferedRows:
         """What is held under the keys of `wanted` and under those whose alarm is due, expired or not."""
-        due = self._alarms.advance(draft, _ALARMS.concat(), watermark_ms + 1)
+        due = self._alarms.advance(state, _ALARMS.concat(), watermark_ms + 1)
         keys = Column.concat([_NO_KEYS, due[KEY], *(rows[KEY] for rows in wanted)])
         if not len(keys):
             tables = {table: layout.concat() for table, layout in self.layouts.items()}
             return BufferedRows(tables, keys, [], [], Column.nulls(INT64, 0))
         keys = keys.take(first_rows(*group_codes([keys])))
         stored_keys = split_bytes(self._keys.pack([keys]))
-        values = draft.fetch(stored_keys)
+        values = state.fetch(stored_keys)
         alarm_ms, *lists = self._values.unpack(join_bytes(values))
         tables = {}
         for (table, layout), held in zip(self._rows.items(), lists, strict=True):
@@ -85,7 +85,7 @@ class KeyedBuffer:
         return BufferedRows(tables, keys, stored_keys, values, alarm_ms)
 
     def save(
-        self, draft: PendingState, held: BufferedRows, tables: Mapping[str, RecordRows], watermark_ms: int
+        self, state: PendingState, held: BufferedRows, tables: Mapping[str, RecordRows], watermark_ms: int
     ) -> None:
         """Replaces all that was `held` by the rows of `tables` that have not expired."""
         if not len(held.keys):
@@ -96,14 +96,14 @@ class KeyedBuffer:
         needs_alarm = is_kept & ~(held.alarm_ms.valid & (held.alarm_ms.values > watermark_ms))
         alarm_ms = Column.ints(np.where(needs_alarm, last_ms, held.alarm_ms.values))
         alarms = RecordRows({KEY: held.keys, TIME: alarm_ms}).where(needs_alarm)
-        self._alarms.advance(draft, alarms, watermark_ms + 1)
+        self._alarms.advance(state, alarms, watermark_ms + 1)
 
         kept = np.flatnonzero(is_kept)
         places = np.full(len(held.keys), -1)
         places[kept] = np.arange(len(kept))
         values = split_bytes(self._values.pack([alarm_ms, *lists], kept).take(places))
         before = [value or b"" for value in held.values]
-        draft.update(compress(zip(held.stored_keys, values, strict=True), map(ne, values, before)))
+        state.update(compress(zip(held.stored_keys, values, strict=True), map(ne, values, before)))
 
     def _by_key(self, keys: Column, rows: RecordRows, table: str, watermark_ms: int, last_ms: Ints) -> Column:
         """A list of rows for each key. Raises `last_ms` to each key's last expiry."""

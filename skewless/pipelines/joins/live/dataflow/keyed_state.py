@@ -24,7 +24,7 @@ class PendingState:
         self.changes[key] = value
 
     def fetch(self, keys: list[bytes]) -> list[bytes | None]:
-        """Many values in one read, as they were before this draft."""
+        """Many values in one read, as they were before this state."""
         return self._read(keys)
 
     def update(self, entries: Iterable[tuple[bytes, bytes]]) -> None:

@@ -88,6 +88,6 @@ class Flow:
             self.counts[name] += int(count)
 
 
-def are_whole(columns: Sequence[Column]) -> Bools:
+def have_no_null(columns: Sequence[Column]) -> Bools:
     """Where no column is null. A key with a null in it meets nothing."""
     return np.logical_and.reduce([column.valid for column in columns])

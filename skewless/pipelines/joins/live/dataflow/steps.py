@@ -9,7 +9,7 @@ from skewless.pipelines.joins.live.dataflow.records import Flow
 from skewless.pipelines.joins.live.dataflow.watermarks import NEVER_MS
 
 
-class Advance(NamedTuple):
+class WatermarkAdvance(NamedTuple):
     """The watermark of the step before, and of this one. Every record from before a watermark has come."""
 
     from_ms: int
@@ -22,15 +22,15 @@ class JoinStep(ABC):
     name: str
     inputs: Collection[str]
 
-    def run(self, draft: PendingState, flow: Flow, watermark_ms: int) -> int:
+    def run(self, state: PendingState, flow: Flow, watermark_ms: int) -> int:
         """Gives the step's watermark, which never falls."""
         key = f"watermark {self.name}".encode()
-        before_ms = int(draft.get(key) or NEVER_MS)
-        advance = Advance(before_ms, max(before_ms, watermark_ms))
+        before_ms = int(state.get(key) or NEVER_MS)
+        advance = WatermarkAdvance(before_ms, max(before_ms, watermark_ms))
         if advance.to_ms > before_ms or any(flow.channels.get(channel) for channel in self.inputs):
-            draft.put(key, b"%d" % advance.to_ms)
-            self._step(draft, flow, advance)
+            state.put(key, b"%d" % advance.to_ms)
+            self._step(state, flow, advance)
         return advance.to_ms
 
     @abstractmethod
-    def _step(self, draft: PendingState, flow: Flow, advance: Advance) -> None: ...
+    def _step(self, state: PendingState, flow: Flow, advance: WatermarkAdvance) -> None: ...

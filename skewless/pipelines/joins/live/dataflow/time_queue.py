@@ -27,11 +27,11 @@ class TimeQueue:
         self._prefix = f"queue {name}\0".encode()
         self._layout, self._time_column = layout, time_column
 
-    def advance(self, draft: PendingState, rows: RecordRows, before_ms: int) -> RecordRows:
+    def advance(self, state: PendingState, rows: RecordRows, before_ms: int) -> RecordRows:
         """Adds `rows`, then removes and returns every row whose time is less than `before_ms`."""
         is_due = rows.ints(self._time_column) < before_ms
         waiting = np.flatnonzero(~is_due)
-        pieces = self._remove(draft, 0, 0, before_ms)
+        pieces = self._remove(state, 0, 0, before_ms)
         if not pieces and not len(waiting):
             return rows
         times, packed = _decoded(b"".join(pieces))
@@ -40,41 +40,41 @@ class TimeQueue:
         packed = Column.concat([packed, self._layout.pack(rows.columns, waiting)])
         order = stable_order(times)
         order = order[times[order] >= before_ms]
-        self._store(draft, times[order], packed.take(order), before_ms)
+        self._store(state, times[order], packed.take(order), before_ms)
         return self._layout.concat(released, rows.where(is_due))
 
-    def _store(self, draft: PendingState, sorted_ms: Ints, packed: Column, now_ms: int) -> None:
+    def _store(self, state: PendingState, sorted_ms: Ints, packed: Column, now_ms: int) -> None:
         cuts = np.unique([0, *sorted_ms.searchsorted(now_ms + _DISTANCES_MS), len(sorted_ms)])
         for start, stop in pairwise(cuts.tolist()):
             piece = packed.slice(start, stop)
             head = sorted_ms[start:stop].tobytes() + piece.lengths.tobytes()
             data = encode_section(head) + encode_section(piece.values.tobytes())
-            self._insert(draft, int(sorted_ms[start]), data)
+            self._insert(state, int(sorted_ms[start]), data)
 
-    def _insert(self, draft: PendingState, time_ms: int, piece: bytes) -> None:
+    def _insert(self, state: PendingState, time_ms: int, piece: bytes) -> None:
         key = self._key(0, 0)
         for depth, shift in enumerate(_SHIFTS, 1):
             child = self._key(depth, time_ms >> shift)
-            if not draft.get(child):
-                draft.put(key, draft.get(key) + struct.pack("<q", time_ms >> shift))
+            if not state.get(child):
+                state.put(key, state.get(key) + struct.pack("<q", time_ms >> shift))
             key = child
-        draft.put(key, draft.get(key) + piece)
+        state.put(key, state.get(key) + piece)
 
-    def _remove(self, draft: PendingState, depth: int, node: int, before_ms: int) -> list[bytes]:
+    def _remove(self, state: PendingState, depth: int, node: int, before_ms: int) -> list[bytes]:
         key = self._key(depth, node)
-        value = draft.get(key)
+        value = state.get(key)
         if depth == len(_SHIFTS):
-            draft.put(key, b"")
+            state.put(key, b"")
             return [value]
         children = np.frombuffer(value, np.int64)
         is_begun = (children << _SHIFTS[depth]) < before_ms
         pieces, kept = [], children[~is_begun].tolist()
         for child in children[is_begun].tolist():
-            pieces += self._remove(draft, depth + 1, child, before_ms)
-            if draft.get(self._key(depth + 1, child)):
+            pieces += self._remove(state, depth + 1, child, before_ms)
+            if state.get(self._key(depth + 1, child)):
                 kept.append(child)
         if len(kept) < len(children):
-            draft.put(key, np.array(kept, np.int64).tobytes())
+            state.put(key, np.array(kept, np.int64).tobytes())
         return pieces
 
     def _key(self, depth: int, node: int) -> bytes:

@@ -36,7 +36,7 @@ class PartitionClock:
     is_behind: bool = False
     _last_batch_ms: int = field(default=NEVER_MS, init=False)
 
-    def hear(self, time_ms: Ints, now_ms: int) -> None:
+    def observe(self, time_ms: Ints, now_ms: int) -> None:
         """Takes a batch's times. Until `catch_up` only their median counts, which no stray can move."""
         if len(time_ms := present_times(time_ms, now_ms)):
             reached_ms = np.quantile(time_ms, 0.5, method="lower")
@@ -66,7 +66,7 @@ class SourceClock:
     _before_silence_ms: int = field(default=NEVER_MS, init=False)
     _trusted_at_ms: int = field(default=NEVER_MS, init=False)
 
-    def hear(self, time_ms: Ints, now_ms: int) -> None:
+    def observe(self, time_ms: Ints, now_ms: int) -> None:
         if len(time_ms := present_times(time_ms, now_ms)):
             if now_ms - self.heard_at_ms >= self.idle_ms:
                 self._before_silence_ms, self._trusted_at_ms = self.newest_ms, now_ms + self.idle_ms
