@@ -23,17 +23,16 @@ from skewless.pipelines.intake.missing_fields import (
     paths_of_a_delete,
     unread_names,
 )
-from skewless.pipelines.intake.reading import RowReading, bad_rows, read_rows, row_times
+from skewless.pipelines.intake.reading import RowReading, bad_rows, read_rows
 from skewless.pipelines.intake.selection import roots_of
+from skewless.pipelines.intake.time_units import wrong_unit_faults
 from skewless.pipelines.intake.values import (
     BadRow,
     Presence,
     faulty,
     field_presence,
-    in_too_fine_a_unit,
     names_near,
     type_has_field,
-    why_in_1970,
 )
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Source, SourceRows
@@ -47,7 +46,11 @@ def message_rows(leaf: Source, batch: RawBatch, keys: Keys) -> tuple[SourceRows,
     A row that lacks a field is kept whole in its `BadRow`, so that it can be mended and sent again.
     """
     reading = read_rows(leaf, replace(batch, of_messages=True))
-    refused = {row: (path, cause) for row, path, cause in _wrong_units(leaf, reading)}
+    refused = {
+        row: (fault.column, fault.explain(place))
+        for fault in wrong_unit_faults(leaf, reading)
+        for place, row in enumerate(fault.rows.tolist())
+    }
     refused |= {row: (path, "") for row, path in _lacking_fields(leaf, batch, reading, keys)}
     rows = np.array(sorted(refused), np.int64)
     why_absent = cache(partial(absence_message, leaf, origin="the message"))
@@ -61,13 +64,6 @@ def message_rows(leaf: Source, batch: RawBatch, keys: Keys) -> tuple[SourceRows,
     faults = [fault.without(is_refused) for fault in reading.faults]
     good = reading.rows_without(is_refused | faulty(faults, batch.length))
     return good, [*bad_rows(leaf, batch, faults), *bad]
-
-
-def _wrong_units(leaf: Source, reading: RowReading) -> Iterator[tuple[int, str, str]]:
-    """The rows that have a time in another unit than the declared one, with its column and the cause."""
-    for spec, time_ms in row_times(leaf, reading.rows):
-        for row in np.flatnonzero(in_too_fine_a_unit(time_ms, spec.unit)).tolist() if spec.unit else ():
-            yield int(reading.origins[row]), spec.column, why_in_1970(int(time_ms[row]), spec)
 
 
 def _lacking_fields(leaf: Source, batch: RawBatch, reading: RowReading, keys: Keys) -> list[tuple[int, str]]:

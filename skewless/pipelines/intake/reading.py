@@ -24,7 +24,6 @@ from skewless.pipelines.specs import (
     Expr,
     Source,
     SourceRows,
-    TimeColumn,
     conjuncts,
     names_in,
 )
@@ -65,12 +64,6 @@ def read_rows(leaf: Source, batch: RawBatch) -> RowReading:
     last = [whole_rows, selection] if leaf.explode else [selection]
     faults = [fault for one in last for fault in batch_faults(one)]
     return RowReading(rows, faults, whole_rows.length, visited + last)
-
-
-def row_times(leaf: Source, rows: SourceRows) -> list[tuple[TimeColumn, Ints]]:
-    """The event times and the declared arrivals, each with how it was read."""
-    both = (leaf.time, rows.time_ms), (leaf.arrival, rows.arrival_ms)
-    return [(spec, time_ms) for spec, time_ms in both if spec]
 
 
 def bad_rows(leaf: Source, batch: RawBatch, faults: list[Fault]) -> Iterator[BadRow]:

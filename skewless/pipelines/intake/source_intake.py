@@ -1,12 +1,11 @@
 """A source's raw rows to typed ones. Accounts for every bad row, and refuses data that would be misread."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from skewless.errors import InputError
-from skewless.pipelines.columns import TIMESTAMP, Column
 from skewless.pipelines.intake.batch import RawBatch, batch_of, loose_name
 from skewless.pipelines.intake.missing_fields import (
     Keys,
@@ -16,30 +15,17 @@ from skewless.pipelines.intake.missing_fields import (
     misspellings,
     optional_paths,
 )
-from skewless.pipelines.intake.reading import BAD_ROWS_SHOWN, bad_rows, read_rows, row_times
+from skewless.pipelines.intake.reading import BAD_ROWS_SHOWN, bad_rows, read_rows
 from skewless.pipelines.intake.selection import paths_behind, paths_read, roots_of
+from skewless.pipelines.intake.time_units import check_units, has_real_times, wrong_unit_faults
 from skewless.pipelines.intake.values import (
     DECLARE_DECIMAL,
     BadRow,
     MarksSeen,
     faulty,
-    in_too_fine_a_unit,
     refuse_mixed_marks,
-    warn_of_1970,
 )
-from skewless.pipelines.specs import Source, SourceRows, TimeColumn, names_in
-
-__all__ = [
-    "BAD_ROWS_SHOWN",
-    "BatchIntake",
-    "Intake",
-    "joined_parts",
-    "live_parts",
-    "paths_read",
-    "read_part",
-    "source_rows",
-    "whole_source",
-]
+from skewless.pipelines.specs import Source, SourceRows, names_in
 
 
 @dataclass(frozen=True)
@@ -72,6 +58,7 @@ class BatchIntake:
     names: Sequence[str]
     only_deletes: bool
     marks: list[MarksSeen]
+    unit_suspects: list[BadRow]
 
 
 def source_rows(
@@ -121,14 +108,20 @@ def joined_parts(leaf: Source, parts: list[BatchIntake], max_bad_rows: float, ke
 
 def read_part(leaf: Source, batch: RawBatch) -> BatchIntake:
     reading = read_rows(leaf, batch)
-    is_bad = faulty(reading.faults, batch.length)
+    faults, suspects = list(reading.faults), []
+    for fault in wrong_unit_faults(leaf, reading):
+        if has_real_times(leaf, reading.rows_without(faulty(reading.faults, batch.length)), fault.column):
+            faults.append(fault)
+        else:
+            suspects.append(BadRow(batch.locate(int(fault.rows[0])), fault.column, fault.explain(0)))
+    is_bad = faulty(faults, batch.length)
     bad_count = int(is_bad.sum()) + len(batch.unreadable)
     found = {path for seen in reading.selections for path in seen.found}
     return BatchIntake(
         reading.rows_without(is_bad),
         reading.wanted + len(batch.unreadable),
         bad_count,
-        bad_rows(leaf, batch, reading.faults) if bad_count else (),
+        bad_rows(leaf, batch, faults) if bad_count else (),
         {
             path: names
             for seen in reading.selections
@@ -142,6 +135,7 @@ def read_part(leaf: Source, batch: RawBatch) -> BatchIntake:
         batch.names,
         bool(leaf.deleted and len(reading.rows) and reading.rows.are_deleted.all()),
         [marks for seen in reading.selections for marks in seen.marks],
+        suspects,
     )
 
 
@@ -204,25 +198,6 @@ def _intake(
         raise InputError("\n".join([*map(str, islice(bad, BAD_ROWS_SHOWN)), summary]))
     refuse_mixed_marks((marks for part in parts for marks in part.marks), DECLARE_DECIMAL)
     rows = SourceRows.concat(leaf, [part.rows for part in parts])
-    warnings = [*warnings, *_check_units(leaf, rows, is_live=is_live)]
+    suspects = [row for part in parts for row in part.unit_suspects]
+    warnings = [*warnings, *check_units(leaf, rows, suspects, is_live=is_live)]
     return Intake(rows, tuple(bad), tuple(f"source {leaf.name!r}: {warning}" for warning in warnings))
-
-
-def _check_units(leaf: Source, rows: SourceRows, *, is_live: bool) -> Iterator[str]:
-    """Warns of a column whose times all fall in 1970. Raises if they would be recent in a coarser unit.
-
-    A live batch may be one row, so there only its event time and arrival are refused, and no date of birth.
-    """
-    times = {
-        name: (column.time or TimeColumn(name), rows.columns[name], not is_live)
-        for name, column in leaf.columns.items()
-        if column.type == TIMESTAMP
-    }
-    times |= {spec.column: (spec, Column.ints(ms), bool(spec.unit)) for spec, ms in row_times(leaf, rows)}
-    for spec, column, may_refuse in times.values():
-        if warning := warn_of_1970(column, spec):
-            time_ms = column.values[column.valid]
-            is_recent = in_too_fine_a_unit(time_ms.max(keepdims=True), spec.unit or "ms")[0]
-            if may_refuse and is_recent and time_ms.min() * 2 > time_ms.max():  # Made-up times start near 0.
-                raise InputError(f"source {leaf.name!r}: {warning}")
-            yield warning

@@ -321,3 +321,23 @@ def test_quotes_in_a_file_with_tabs_are_text_unless_they_enclose_a_cell(tmp_path
     rows = read_file(tmp_path, "a.tsv", content, columns={"note": "string"})
     assert columns_of(rows)["note"] == ['"Best" disk', '"open', 'closed"', "two\nlines", "a\tb", "last"]
     assert rows.locate(5).endswith("a.tsv:8")
+
+
+@pytest.mark.slow
+def test_a_script_may_exit_right_after_reading(tmp_path):
+    """Arrow's threads must hold no Python object by then. A long switch interval makes one that does late."""
+    (tmp_path / "a.csv").write_text("a,b\n1,2\n")
+    script = """
+import gc, os, sys
+from skewless.feature_defs.plan import Location
+from skewless.offline.io.readers import read_batches
+gc.freeze()
+for _ in range(50):
+    if not os.fork():
+        sys.setswitchinterval(0.05)
+        list(read_batches(Location(("a.csv",)), ["a"]))
+        sys.exit()
+    assert os.wait()[1] == 0
+"""
+    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr

@@ -11,6 +11,7 @@ from skewless.errors import InputError
 from skewless.pipelines.intake.arguments import parse_time
 from skewless.pipelines.intake.source_intake import source_rows
 from skewless.pipelines.specs.definitions import Source, TimeColumn
+from tests.support.sources import read_source
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -138,7 +139,26 @@ def test_recent_times_in_too_fine_a_unit_are_refused_with_the_unit_that_fits(num
 def test_other_times_that_all_fall_in_1970_get_a_warning():
     (warning,) = intake([5, 1_700_000_000], unit="ms").warnings
     assert "falls in 1970" in warning
-    assert intake([1_700_000_000, 1_700_000_000_000], unit="ms").warnings == ()
+    assert intake([5, 1_700_000_000_000], unit="ms").warnings == ()
+
+
+def test_a_time_in_seconds_is_a_bad_row_beside_times_in_milliseconds():
+    leaf, rows = Source("src", "events", {}, TimeColumn("t", "ms")), {"t": [1_700_000_000_000, 1_700_000_000]}
+    with pytest.raises(InputError, match=r"row 2: column 't': .* falls in 1970; `unit: s` would fit"):
+        source_rows(leaf, rows)
+    found = source_rows(leaf, rows, max_bad_rows=0.5)
+    assert found.rows.time_ms.tolist() == [1_700_000_000_000]
+    assert [bad.row for bad in found.bad] == [{"t": 1_700_000_000}]
+
+
+@pytest.mark.parametrize("column", ["t", "seen"])
+def test_a_file_in_seconds_is_named_beside_files_in_milliseconds(tmp_path, column):
+    for name, time in (("new.csv", 1_700_000_000_000), ("old.csv", 1_700_000_000)):
+        row = {"t": 1_700_000_000_000, "seen": 1_700_000_000_000, column: time}
+        (tmp_path / name).write_text("t,seen\n{t},{seen}\n".format_map(row))
+    times = {"time": {"column": "t", "unit": "ms"}, "arrival": {"column": "seen", "unit": "ms"}}
+    with pytest.raises(InputError, match=rf"old\.csv:2: column '{column}': .* falls in 1970"):
+        read_source(tmp_path, path="*.csv", kind="events", **times)
 
 
 @pytest.mark.parametrize("format", ["%Y %Q", "%H:%M", "%Y %Y"])

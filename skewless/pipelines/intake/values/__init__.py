@@ -36,6 +36,8 @@ from skewless.pipelines.intake.values.raw import (
 )
 from skewless.pipelines.intake.values.time_text import format_pattern, iso_time
 from skewless.pipelines.intake.values.times import (
+    RECENT_MS,
+    YEAR_1971_MS,
     YEAR_2200_MS,
     YEAR_10000_MS,
     in_too_fine_a_unit,
@@ -50,6 +52,8 @@ __all__ = [
     "MAX_CANDIDATES",
     "MAX_LIST_LENGTH",
     "MAX_NESTING",
+    "RECENT_MS",
+    "YEAR_1971_MS",
     "YEAR_2200_MS",
     "YEAR_10000_MS",
     "BadRow",

@@ -30,7 +30,7 @@ YEAR_2200_MS = 7_258_118_400_000
 YEAR_10000_MS = 253_402_300_800_000
 _YEAR_1_MS = -62_135_596_800_000
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_RECENT_MS = 1_100_000_000_000, 2_000_000_000_000  # From late 2004 to 2033.
+RECENT_MS = 1_100_000_000_000, 2_000_000_000_000  # From late 2004 to 2033.
 _FAR = 2**52  # Beyond every calendar, and still safe to multiply by 1000.
 
 
@@ -65,7 +65,7 @@ def in_too_fine_a_unit(time_ms: Ints, unit: TimeUnit) -> Bools:
     found = np.zeros(len(time_ms), np.bool_)
     for per_second in _PER_SECOND.values():
         if (ratio := _PER_SECOND[unit] // per_second) > 1:
-            found |= (time_ms >= _RECENT_MS[0] // ratio) & (time_ms < _RECENT_MS[1] // ratio)
+            found |= (time_ms >= RECENT_MS[0] // ratio) & (time_ms < RECENT_MS[1] // ratio)
     return found
 
 
