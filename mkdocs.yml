@@ -4,7 +4,7 @@ site_dir: out/docs
 strict: true
 validation: {omitted_files: warn, absolute_links: warn, unrecognized_links: warn, anchors: warn}
 exclude_docs: |
-  site/hooks.py
+  site/*.py
   __pycache__/
 hooks: [docs/site/hooks.py]
 
@@ -27,6 +27,7 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [docs/site/fenced_examples.py]
             heading_level: 3
             show_root_heading: true
             show_root_full_path: false

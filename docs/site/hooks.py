@@ -1,5 +1,6 @@
 """Adapts the manual's pages, which are written to be read on GitHub, to the site that MkDocs builds."""
 
+import json
 import logging
 import re
 from pathlib import Path
@@ -10,6 +11,7 @@ from mkdocs.structure.pages import Page
 import skewless
 
 _DOCSTRINGS_MARK = "<!-- The site adds the docstring of each public name here. -->"
+_WITHOUT_PUBLIC_CONSTRUCTOR = {"Batch", "ModelSpec", "Plan", "Ranked", "Served"}
 _RELATIVE_LINK = re.compile(r"\[([^\]]+)\]\((\.\./[^)#]+)(?:#[^)]*)?\)")
 _logger = logging.getLogger("mkdocs.hooks")
 
@@ -22,7 +24,13 @@ def on_page_markdown(markdown: str, *, page: Page, config: MkDocsConfig, **_: ob
 
 def _docstrings() -> str:
     """Returns the lines that make mkdocstrings print the docstring of each public name."""
-    return "\n\n".join(["## Docstrings", *(f"::: skewless.{name}" for name in skewless.__all__)])
+    lines = ["## Docstrings"]
+    for name in skewless.__all__:
+        options = {"merge_init_into_class": name not in _WITHOUT_PUBLIC_CONSTRUCTOR}
+        if name == "Plan":
+            options["members"] = False  # Its docstring lists the two that are public.
+        lines.append(f"::: skewless.{name}\n    options: {json.dumps(options)}")
+    return "\n\n".join(lines)
 
 
 def _with_paths_for_outside_links(markdown: str, page: Path, docs: Path) -> str:

@@ -77,6 +77,8 @@ def test_the_python_page_has_the_docstring_of_every_public_name(site, page):
     for name in skewless.__all__:
         first_word = re.search(r"\w+", getattr(skewless, name).__doc__)[0]
         expect(page.locator(f"[id='skewless.{name}'] ~ .doc-contents")).to_contain_text(first_word)
+    expect(page.locator("[id='skewless.Online'] ~ .doc-contents > .highlight").last).to_contain_text(">>> ")
+    expect(page.locator("blockquote")).to_have_count(0)
 
 
 def test_every_picture_shows(site, page):
