@@ -7,6 +7,7 @@ only gets a warning.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -75,7 +76,13 @@ def check_units(
 def _row_times(leaf: Source, rows: SourceRows) -> dict[str, tuple[TimeColumn, Ints]]:
     """Returns the event times and the declared arrivals by column, each with its declaration."""
     both = (leaf.time, rows.time_ms), (leaf.arrival, rows.arrival_ms)
-    return {spec.column: (spec, time_ms) for spec, time_ms in both if spec}
+    return {spec.column: (_with_unit(leaf, spec), time_ms) for spec, time_ms in both if spec}
+
+
+def _with_unit(leaf: Source, spec: TimeColumn) -> TimeColumn:
+    """A time that is also declared under `columns` may have its unit there."""
+    declared = leaf.columns.get(spec.column)
+    return replace(spec, unit=spec.unit or declared.time.unit) if declared and declared.time else spec
 
 
 def _cause(spec: TimeColumn, time: datetime) -> str:

@@ -11,7 +11,7 @@ from skewless.errors import InputError
 from skewless.pipelines.intake.arguments import parse_time
 from skewless.pipelines.intake.source_intake import source_rows
 from skewless.pipelines.specs.definitions import Source, TimeColumn
-from tests.support.sources import read_source
+from tests.support.sources import read_file, read_source
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -149,6 +149,12 @@ def test_a_time_in_seconds_is_a_bad_row_beside_times_in_milliseconds():
     found = source_rows(leaf, rows, max_bad_rows=0.5)
     assert found.rows.time_ms.tolist() == [1_700_000_000_000]
     assert [bad.row for bad in found.bad] == [{"t": 1_700_000_000}]
+
+
+def test_a_unit_that_is_declared_with_the_column_is_checked_too(tmp_path):
+    source = {"kind": "events", "time": "t", "columns": {"t": {"type": "timestamp", "unit": "ms"}}}
+    with pytest.raises(InputError, match=r"a\.csv:3: column 't': .* falls in 1970"):
+        read_file(tmp_path, "a.csv", "t\n1700000000000\n1700000000\n", **source)
 
 
 @pytest.mark.parametrize("column", ["t", "seen"])
