@@ -7,7 +7,7 @@ from skewless.feature_defs.plan import Location
 from skewless.offline.io.readers import read_batches
 from skewless.pipelines.columns import Column, DataType
 from skewless.pipelines.intake import RawBatch, first_fault, refuse_unreadable
-from skewless.pipelines.intake.values import Spelling, convert
+from skewless.pipelines.intake.values import ValueFormat, convert
 
 
 def read_typed(path: str, types: Mapping[str, DataType]) -> dict[str, Column]:
@@ -24,7 +24,7 @@ def read_typed(path: str, types: Mapping[str, DataType]) -> dict[str, Column]:
 def _typed(batch: RawBatch, name: str, type: DataType) -> Column:
     if (found := batch.find(name)) is None:
         return Column.nulls(type, batch.length)
-    column, faults = convert(batch.values(found), type, Spelling())
+    column, faults = convert(batch.values(found), type, ValueFormat())
     if faults:
         row, cause = first_fault(faults)
         raise InputError(f"{batch.locate(row)}: column {name!r}: {cause}")

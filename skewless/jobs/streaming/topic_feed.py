@@ -14,19 +14,19 @@ from skewless.jobs.streaming.samples import REVISION
 from skewless.jobs.streaming.topics import SAMPLE_ID, ReaderShare, SampleMessage, partition_name, read_samples
 from skewless.offline.feed import (
     UNVERIFIED,
-    Agreement,
     Batch,
     Batcher,
     Block,
+    SchemaCheck,
     check_continues,
     check_rank,
+    checked_columns,
     checked_spec,
     cursor_content,
     cursor_text,
     damaged_cursor,
     gather,
     layout_fingerprint,
-    names,
 )
 from skewless.offline.io.writers import by_sample, is_trainable, read_metadata
 from skewless.online.kafka import Cluster, checked_topic
@@ -93,7 +93,7 @@ class TopicFeed:
         if until_idle_s is not None and not (isinstance(until_idle_s, int | float) and until_idle_s >= 0):
             raise InputError(f"`until_idle_s` must be a number of seconds, not {until_idle_s!r}")
         self._cluster, self._topic = Cluster(brokers, kafka or {}), checked_topic(topic)
-        self._batch_size, self._columns = whole_number("batch_size", batch_size, 1), names(columns)
+        self._batch_size, self._columns = whole_number("batch_size", batch_size, 1), checked_columns(columns)
         self._spec, self._until_idle_s, self._share = (
             checked_spec(spec),
             until_idle_s,
@@ -130,7 +130,7 @@ class TopicFeed:
             for message in messages:
                 if batcher is None:
                     batcher = Batcher(self._spec or self._spec_from(message), self._columns)
-                    agreement = Agreement(batcher, self._spec_origin)
+                    agreement = SchemaCheck(batcher, self._spec_origin)
                 with self._naming(message):
                     block, rows = self._block(message, batcher, agreement), repeats.new_rows(message)
                     offset, start = (
@@ -164,7 +164,7 @@ class TopicFeed:
         self._spec, self._spec_origin = spec, self._name_of(message)
         return spec
 
-    def _block(self, message: SampleMessage, batcher: Batcher, agreement: Agreement) -> Block:
+    def _block(self, message: SampleMessage, batcher: Batcher, agreement: SchemaCheck) -> Block:
         schema = message.table.schema
         types = dict(zip(schema.names, schema.types, strict=True))
         agreement.check(self._name_of(message), read_metadata(schema), types)

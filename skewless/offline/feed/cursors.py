@@ -11,7 +11,7 @@ from skewless.errors import InputError, too_new
 CURSOR_FORMAT = 1
 
 
-class RunPoint(NamedTuple):
+class ResumePoint(NamedTuple):
     """A point within a run over `files`: `step` batches of `epoch` are done on every rank.
 
     `samples` is a fingerprint of which samples the run reads, and `settings` are those that order them.
@@ -32,7 +32,7 @@ class Cursor(NamedTuple):
     """
 
     read_until_ms: Mapping[str, int] = {}
-    place: RunPoint | None = None
+    place: ResumePoint | None = None
     layout: str | None = None
 
 
@@ -71,8 +71,8 @@ def parse_file_cursor(text: str) -> Cursor:
         raise damaged_cursor() from None
 
 
-def _place(files: Any, samples: Any, settings: Any, epoch: Any, step: Any, workers: Any) -> RunPoint:
+def _place(files: Any, samples: Any, settings: Any, epoch: Any, step: Any, workers: Any) -> ResumePoint:
     counts = int(epoch), int(step), int(workers)
     if min(counts) < 0:
         raise ValueError(counts)
-    return RunPoint(list(map(str, files)), str(samples), dict(settings), *counts)
+    return ResumePoint(list(map(str, files)), str(samples), dict(settings), *counts)

@@ -20,7 +20,7 @@ def checked_time(name: str, time: object) -> int:
     return parse_time(time)
 
 
-def names(columns: str | Sequence[str]) -> list[str]:
+def checked_columns(columns: str | Sequence[str]) -> list[str]:
     if not isinstance(columns, Iterable):
         raise InputError(f"`columns` must be a list of names, not {columns!r}")
     return [columns] if isinstance(columns, str) else list(columns)

@@ -14,17 +14,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from skewless.errors import InputError, SkewlessWarning, missing_extra
-from skewless.offline.feed.agreement import Agreement, check_continues, layout_fingerprint
 from skewless.offline.feed.batch import Batch, Batcher
 from skewless.offline.feed.blocks import Block, gather
-from skewless.offline.feed.cursors import Cursor, RunPoint, file_cursor_text, parse_file_cursor
+from skewless.offline.feed.cursors import Cursor, ResumePoint, file_cursor_text, parse_file_cursor
 from skewless.offline.feed.epochs import Epoch
 from skewless.offline.feed.options import (
     check_rank,
+    checked_columns,
     checked_position,
     checked_spec,
     checked_time,
-    names,
 )
 from skewless.offline.feed.revisions import with_final_revisions
 from skewless.offline.feed.sample_files import (
@@ -32,9 +31,10 @@ from skewless.offline.feed.sample_files import (
     RowGroupSamples,
     SampleFile,
     TimeRange,
-    naming,
+    failing_to_read_samples,
     sample_files,
 )
+from skewless.offline.feed.schema_check import SchemaCheck, check_continues, layout_fingerprint
 from skewless.offline.feed.shards import EpochSettings, batch_bounds
 from skewless.pipelines.columns import Column, group_codes, group_rows
 from skewless.pipelines.intake import whole_number
@@ -91,7 +91,7 @@ class Feed:
         paths = [samples] if isinstance(samples, str | os.PathLike) else samples
         files = _files_of_run(sample_files([os.fspath(path) for path in paths]), self._cursor.place)
         self._files, self._keep_unverified = (
-            with_final_revisions(files, names(columns)),
+            with_final_revisions(files, checked_columns(columns)),
             bool(keep_unverified),
         )
         self._period = TimeRange(
@@ -101,7 +101,7 @@ class Feed:
         self._select_pieces()
         used = list({id(piece.file): piece.file for piece in self._pieces}.values())
         self._newest = max(used or self._files, key=lambda file: file.last_ms)
-        self._batcher = _batcher(self._newest, used, checked_spec(spec), names(columns))
+        self._batcher = _batcher(self._newest, used, checked_spec(spec), checked_columns(columns))
         self._layout = layout_fingerprint(self.spec)
         if spec is None and used:
             check_continues(self._cursor.layout, self.spec)
@@ -205,7 +205,7 @@ class Feed:
             return file_cursor_text(Cursor(read_until_ms, None, self._layout))
         epoch, step, world_size, workers = checked_position(position)
         settings, stamps = self._for_ranks(world_size)._asdict(), [file.stamp for file in self._files]
-        place = RunPoint(stamps, self._fingerprint(), settings, epoch, step, workers)
+        place = ResumePoint(stamps, self._fingerprint(), settings, epoch, step, workers)
         return file_cursor_text(Cursor(read_until_ms, place, self._layout))
 
     def _for_ranks(self, world_size: int) -> EpochSettings:
@@ -250,7 +250,7 @@ class Feed:
         return place.step if epoch == place.epoch else settings.steps(self.samples)
 
 
-def _files_of_run(files: list[SampleFile], place: RunPoint | None) -> list[SampleFile]:
+def _files_of_run(files: list[SampleFile], place: ResumePoint | None) -> list[SampleFile]:
     """A run that is resumed keeps to the files that it began with, in their order."""
     if place is None:
         return files
@@ -265,9 +265,9 @@ def _batcher(
 ) -> Batcher:
     """For `spec`, or else for that of the newest file, once every file is known to agree with it."""
     batcher = Batcher(spec or newest.metadata.spec, columns)
-    agreement = Agreement(batcher, None if spec else newest.data.label)
+    agreement = SchemaCheck(batcher, None if spec else newest.data.label)
     for file in (newest, *files):
-        with naming(file.data):
+        with failing_to_read_samples(file.data):
             agreement.check(file.data.label, file.metadata, file.types)
     return Batcher(replace(batcher.spec, negative_rate=agreement.negative_rate), columns)
 

@@ -95,7 +95,7 @@ class SampleFile:
 
     def read(self, row_group: int, names: Sequence[str]) -> SampleColumns:
         data, names = self.data, list(dict.fromkeys((*names, WEIGHT)))
-        with naming(data), data.filesystem.open_input_file(data.path) as source:
+        with failing_to_read_samples(data), data.filesystem.open_input_file(data.path) as source:
             parquet = pq.ParquetFile(
                 source, metadata=self.footer, pre_buffer=_is_remote(data), page_checksum_verification=True
             )
@@ -130,7 +130,7 @@ def sample_files(locations: Sequence[str]) -> list[SampleFile]:
 
 
 @contextlib.contextmanager
-def naming(data: DataFile) -> Iterator[None]:
+def failing_to_read_samples(data: DataFile) -> Iterator[None]:
     try:
         yield
     except (OSError, pa.ArrowException, InputError, UnicodeDecodeError) as error:
@@ -142,7 +142,7 @@ def _is_remote(data: DataFile) -> bool:
 
 
 def _opened(data: DataFile) -> SampleFile:
-    with naming(data), data.filesystem.open_input_file(data.path) as source:
+    with failing_to_read_samples(data), data.filesystem.open_input_file(data.path) as source:
         parquet = pq.ParquetFile(source)
         footer, schema = parquet.metadata, parquet.schema_arrow
         metadata = read_metadata(schema)

@@ -21,12 +21,12 @@ from skewless.pipelines.intake import (
     refuse_unreadable,
 )
 from skewless.pipelines.intake.values import (
-    MarksSeen,
+    DecimalExamples,
     Raw,
-    Spelling,
+    ValueFormat,
     convert,
+    decimal_examples,
     faults_at,
-    marks_seen,
     plain,
     refuse_mixed_marks,
 )
@@ -124,10 +124,10 @@ def _typed_columns(batch: RawBatch, types: Mapping[str, DataType], time: TimeCol
     return columns
 
 
-def _marks(batch: RawBatch, scene: Scene) -> Iterator[MarksSeen]:
+def _marks(batch: RawBatch, scene: Scene) -> Iterator[DecimalExamples]:
     for name, type in scene.columns.items():
         if type in (INT64, FLOAT64) and (found := batch.find(name)):
-            yield from marks_seen(batch.values(found), type, batch.origin, name)
+            yield from decimal_examples(batch.values(found), type, batch.origin, name)
 
 
 def _typed(
@@ -137,7 +137,7 @@ def _typed(
     locate: Callable[[int], str],
     time: TimeColumn | None = None,
 ) -> Column:
-    spelling = replace(REQUEST_TIMES, time=time) if time else Spelling()
+    spelling = replace(REQUEST_TIMES, time=time) if time else ValueFormat()
     column, faults = convert(values, type, spelling)
     if time:
         faults += faults_at(~column.valid, values, "is not a time, and every row needs one")

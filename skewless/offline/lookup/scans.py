@@ -36,14 +36,14 @@ from skewless.offline.lookup.history import History, bad_rows_warning
 from skewless.pipelines.formats.state_folder import quarantine_lines
 from skewless.pipelines.intake import (
     BAD_ROWS_SHOWN,
-    BatchIntake,
     RawBatch,
+    TypedBatch,
+    combine_history,
     deduplicated,
     has_repeats,
-    joined_parts,
     paths_read,
-    read_part,
     table_keys,
+    type_batch,
 )
 from skewless.pipelines.specs import Source, SourceRows
 
@@ -53,7 +53,7 @@ _TAG = "rows"
 class _Read(NamedTuple):
     """What one batch gave, with only its first bad rows and the good rows at either end of its time."""
 
-    account: BatchIntake
+    account: TypedBatch
     table: pa.Table
 
 
@@ -180,7 +180,7 @@ class Sources:
         self, leaf: Source, reads: list[_Read], allowed: float, quarantine: Place | None
     ) -> None:
         accounts = [replace(read.account, rows=table_rows(read.table)) for read in reads]
-        judged = joined_parts(leaf, accounts, allowed, table_keys(leaf, self.plan.groups.values()))
+        judged = combine_history(leaf, accounts, allowed, table_keys(leaf, self.plan.groups.values()))
         self.warnings += judged.warnings
         if judged.bad:
             self.bad_rows[leaf.name] = count = sum(account.bad_count for account in accounts)
@@ -220,7 +220,7 @@ def _within(rows: SourceRows, span: Span) -> SourceRows:
 def _typed(deal: Dealer, quarantine: Place | None, split: int, batches: Iterator[RawBatch]) -> Emitted:
     leaf = deal.leaf
     for number, batch in enumerate(batches):
-        part = read_part(leaf, batch)
+        part = type_batch(leaf, batch)
         bad = list(part.bad if quarantine else islice(part.bad, BAD_ROWS_SHOWN))
         if bad and quarantine:
             write_text(quarantine_lines(leaf.name, bad), quarantine / f"{split:05d}-{number:05d}.jsonl")

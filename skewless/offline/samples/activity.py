@@ -7,7 +7,7 @@ import numpy as np
 
 from skewless.offline.engines import Emitted, Span
 from skewless.offline.lookup import Held, Sources
-from skewless.pipelines.intake import RawBatch, read_part
+from skewless.pipelines.intake import RawBatch, type_batch
 from skewless.pipelines.joins.completeness import Activity
 from skewless.pipelines.specs import Source, SourceRows
 
@@ -24,7 +24,7 @@ def scanned_activity(sources: Sources, leaf: Source, span: Span, now_ms: int) ->
 
     def task(split: int, batches: Iterator[RawBatch]) -> Emitted:
         yield Activity.total(
-            _activity_in(leaf, span, now_ms, read_part(leaf, batch).rows) for batch in batches
+            _activity_in(leaf, span, now_ms, type_batch(leaf, batch).rows) for batch in batches
         )
 
     return Activity.total(sources.input_of(leaf, span).scan(task, 1).notes(Activity))

@@ -9,7 +9,7 @@ import numpy as np
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.plan import Plan
 from skewless.pipelines.columns import Column
-from skewless.pipelines.intake import Intake, source_rows, table_keys, typed_column, typed_value
+from skewless.pipelines.intake import AcceptedRows, source_rows, table_keys, typed_column, typed_value
 from skewless.pipelines.intake.values import MAX_CANDIDATES
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import Scene, Source
@@ -24,7 +24,7 @@ def ingested_source(plan: Plan, source: str) -> Source:
     return leaf
 
 
-def source_intake(plan: Plan, source: str, rows: object) -> tuple[Source, Intake]:
+def source_intake(plan: Plan, source: str, rows: object) -> tuple[Source, AcceptedRows]:
     """Types the rows of a source, and returns the source with them."""
     leaf, location = ingested_source(plan, source), plan.locations[source]
     keys = table_keys(leaf, plan.groups.values())

@@ -22,23 +22,16 @@ from skewless.pipelines.intake.dedupe import counted_rows, deduplicated, has_rep
 from skewless.pipelines.intake.messages import message_rows
 from skewless.pipelines.intake.missing_fields import table_keys
 from skewless.pipelines.intake.pass_through import joined_table, label_count, refuse_unreadable, with_room_for
-from skewless.pipelines.intake.reading import BAD_ROWS_SHOWN
-from skewless.pipelines.intake.selection import (
-    INDEX,
-    Selection,
-    exploded_paths,
-    paths_behind,
-    paths_read,
-    roots_of,
-    within,
-)
+from skewless.pipelines.intake.paths import INDEX, exploded_paths, paths_read, raw_paths, roots_of, within
+from skewless.pipelines.intake.row_typing import BAD_ROWS_SHOWN
+from skewless.pipelines.intake.selection import Selection
 from skewless.pipelines.intake.source_intake import (
-    BatchIntake,
-    Intake,
-    joined_parts,
-    live_parts,
-    read_part,
+    AcceptedRows,
+    TypedBatch,
+    combine_history,
+    combine_live,
     source_rows,
+    type_batch,
     whole_source,
 )
 
@@ -47,27 +40,26 @@ __all__ = [
     "INDEX",
     "PLAIN_NUMBERS",
     "REQUEST_TIMES",
-    "BatchIntake",
-    "Intake",
+    "AcceptedRows",
     "RawBatch",
     "Selection",
+    "TypedBatch",
     "batch_of",
+    "combine_history",
+    "combine_live",
     "counted_rows",
     "deduplicated",
     "exploded_paths",
     "find_name",
     "first_fault",
     "has_repeats",
-    "joined_parts",
     "joined_table",
     "label_count",
-    "live_parts",
     "loose_name",
     "message_rows",
     "parse_time",
-    "paths_behind",
     "paths_read",
-    "read_part",
+    "raw_paths",
     "records_batch",
     "refuse_unreadable",
     "repeats_of",
@@ -77,6 +69,7 @@ __all__ = [
     "streamed_table",
     "table_batch",
     "table_keys",
+    "type_batch",
     "typed_column",
     "typed_value",
     "whole_number",

@@ -15,18 +15,18 @@ from skewless.pipelines.intake.batch import raw_values
 from skewless.pipelines.intake.values import (
     YEAR_2200_MS,
     Fault,
-    Spelling,
+    ValueFormat,
     brief,
     convert,
-    marks_seen,
+    decimal_examples,
     plain,
     refuse_mixed_marks,
     text_column,
 )
 
-REQUEST_TIMES = Spelling(end_ms=YEAR_2200_MS)
+REQUEST_TIMES = ValueFormat(end_ms=YEAR_2200_MS)
 PLAIN_NUMBERS = "write it as a plain number, such as 1500 or 1.5"
-_DEFAULT = Spelling()
+_DEFAULT = ValueFormat()
 _ONE_VALID = all_true(1)
 
 
@@ -39,7 +39,7 @@ def typed_column(values: object, type: DataType, name: str) -> Column:
     if faults:
         row, cause = first_fault(faults)
         raise InputError(f"column {name!r}, at index {row}: {cause}")
-    refuse_mixed_marks(marks_seen(raw, type, "the values", name), PLAIN_NUMBERS)
+    refuse_mixed_marks(decimal_examples(raw, type, "the values", name), PLAIN_NUMBERS)
     return _detached(column)
 
 

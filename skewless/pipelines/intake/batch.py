@@ -28,7 +28,7 @@ class RawBatch:
     `locate` outlives the batch, so it must not hold on to the data. `decimal` is the source's declared mark.
     A batch `of_messages` is judged one message at a time, and never as a whole.
 
-    Where rows name their own fields, `records` gives some of them as they came. `spells_out` is quicker, if
+    Where rows name their own fields, `records` gives some of them as they came. `surely_has` is quicker, if
     there is one: it is true for rows that surely have a path, even as null, and may miss some.
     """
 
@@ -42,7 +42,7 @@ class RawBatch:
     decimal: str | None = None
     of_messages: bool = False
     records: Callable[[Ints], list[Any]] | None = None
-    spells_out: Callable[[str, Ints], Bools] | None = None
+    surely_has: Callable[[str, Ints], Bools] | None = None
 
     def find(self, wanted: str) -> str | None:
         """The column that goes by this name."""

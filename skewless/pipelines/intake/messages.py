@@ -23,8 +23,8 @@ from skewless.pipelines.intake.missing_fields import (
     paths_of_a_delete,
     unread_names,
 )
-from skewless.pipelines.intake.reading import RowReading, bad_rows, read_rows
-from skewless.pipelines.intake.selection import roots_of
+from skewless.pipelines.intake.paths import roots_of
+from skewless.pipelines.intake.row_typing import UncheckedRows, bad_rows, read_rows
 from skewless.pipelines.intake.time_units import wrong_unit_faults
 from skewless.pipelines.intake.values import (
     BadRow,
@@ -66,7 +66,9 @@ def message_rows(leaf: Source, batch: RawBatch, keys: Keys) -> tuple[SourceRows,
     return good, [*bad_rows(leaf, batch, faults), *bad]
 
 
-def _lacking_fields(leaf: Source, batch: RawBatch, reading: RowReading, keys: Keys) -> list[tuple[int, str]]:
+def _lacking_fields(
+    leaf: Source, batch: RawBatch, reading: UncheckedRows, keys: Keys
+) -> list[tuple[int, str]]:
     """The rows whose message lacks a field that they need, each with the field's path."""
     excused = optional_paths(leaf) | flag_paths(leaf)
     is_delete = np.zeros(batch.length, np.bool_)
@@ -87,7 +89,7 @@ def _lacking_fields(leaf: Source, batch: RawBatch, reading: RowReading, keys: Ke
     return found
 
 
-def _null_rows(reading: RowReading, excused: set[str]) -> dict[str, Ints]:
+def _null_rows(reading: UncheckedRows, excused: set[str]) -> dict[str, Ints]:
     """For each path, the rows in which it was looked for and gave no value."""
     selections = reading.selections
     paths = {path for selection in selections for path in selection.nulls} - excused
@@ -130,8 +132,8 @@ class _FieldPresence:
     def _surely_have(self, path: str, rows: Ints) -> Bools:
         """A quick look that spares most rows the exact one."""
         batch = self._batch
-        if batch.spells_out is not None:
-            return batch.spells_out(path, rows)
+        if batch.surely_has is not None:
+            return batch.surely_has(path, rows)
         for root in roots_of(path) if batch.has_header else ():
             if (name := batch.find(root)) and isinstance(values := batch.values(name, rows[:1]), pa.Array):
                 return np.full(len(rows), type_has_field(values.type, _steps(path, root)))

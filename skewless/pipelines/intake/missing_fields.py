@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 
 from skewless.pipelines.intake.batch import loose_name
-from skewless.pipelines.intake.selection import paths_behind, paths_read, roots_of
+from skewless.pipelines.intake.paths import paths_read, raw_paths, roots_of
 from skewless.pipelines.specs import Group, Ref, Source, names_in
 
 Keys = Sequence[tuple[str, ...]]
@@ -76,7 +76,7 @@ def misspellings(leaf: Source, absent: Mapping[str, set[str]]) -> dict[str, str]
 
 
 def _paths(leaf: Source, names: Iterable[str]) -> set[str]:
-    return {path for name in names for path in paths_behind(leaf, name)}
+    return {path for name in names for path in raw_paths(leaf, name)}
 
 
 def _new_name(path: str, unread: set[str]) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
 
@@ -12,14 +12,23 @@ import pyarrow as pa
 from skewless.pipelines.columns import STRING, TIMESTAMP, Column, DataType, offsets_of, owner_rows, to_arrow
 from skewless.pipelines.execution import evaluate
 from skewless.pipelines.intake.batch import RawBatch
+from skewless.pipelines.intake.paths import (
+    INDEX,
+    exploded_paths,
+    is_computed_list,
+    raw_paths,
+    roots_of,
+    within,
+)
 from skewless.pipelines.intake.values import (
     YEAR_2200_MS,
+    DecimalExamples,
     Fault,
-    MarksSeen,
     Raw,
-    Spelling,
+    ValueFormat,
     as_objects,
     convert,
+    decimal_examples,
     faults_at,
     faulty,
     field,
@@ -27,54 +36,14 @@ from skewless.pipelines.intake.values import (
     holds_nothing,
     holds_pairs,
     lists_in,
-    marks_seen,
-    moved,
     present,
+    renumber_faults,
     take,
 )
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Expr, Source, SourceColumn, TimeColumn, names_in
 
-INDEX = "index"
 _GUESSED = "; this field's type was guessed from its use, so declare it under `columns` if it is another"
-
-
-def _is_computed_list(leaf: Source, name: str) -> bool:
-    """Whether the column's expression makes a list for `explode`, and does not work on its elements."""
-    column = leaf.columns.get(name)
-    return name in leaf.explode and bool(column and column.expr and column.expr.type.kind == "list")
-
-
-def exploded_paths(leaf: Source) -> list[str]:
-    """`explode` names a list by its path, or by the column that is read from it."""
-    paths = [(leaf.columns[name].path if name in leaf.columns else None) or name for name in leaf.explode]
-    return [name if within(path, [name]) else path for name, path in zip(leaf.explode, paths, strict=True)]
-
-
-def within(path: str, parents: Collection[str]) -> str | None:
-    """The longest of `parents` that is the path or leads to it."""
-    leading = (parent for parent in parents if path == parent or path.startswith(f"{parent}."))
-    return max(leading, key=len, default=None)
-
-
-def paths_behind(leaf: Source, name: str) -> list[str]:
-    """The raw paths that a name's value comes from."""
-    column = leaf.columns.get(name)
-    if column is None:
-        return [leaf.fields[name].path if name in leaf.fields else name]
-    if column.expr is None:
-        return [column.path or name]
-    paths = [path for used in names_in(column.expr) for path in paths_behind(leaf, used)]
-    return [name, *paths] if _is_computed_list(leaf, name) else paths
-
-
-def paths_read(leaf: Source) -> list[str]:
-    """Every path that the source looks for in a raw row, so that a reader can skip the rest."""
-    times = [spec.column for spec in (leaf.time, leaf.arrival) if spec]
-    names = [*times, *leaf.columns, *names_in(leaf.where, leaf.deleted)]
-    paths = [path for name in names for path in paths_behind(leaf, name)]
-    lists = [parent for parent in exploded_paths(leaf) if not any(within(path, [parent]) for path in paths)]
-    return [path for path in dict.fromkeys(paths + lists) if not (leaf.explode and path == INDEX)]
 
 
 class Selection:
@@ -100,7 +69,7 @@ class Selection:
         self.found: set[str] = set()
         self.sparse: set[str] = set()
         self.nulls: dict[str, Ints] = {}
-        self.marks: list[MarksSeen] = []
+        self.marks: list[DecimalExamples] = []
 
     @property
     def rows(self) -> Ints:
@@ -157,18 +126,18 @@ class Selection:
         if declared is not None:
             values = to_arrow(self.column(spec.column))
         else:
-            values = self._raw(paths_behind(self._leaf, spec.column)[0])
-        column = self._convert(spec.column, values, TIMESTAMP, Spelling(time=spec, end_ms=YEAR_2200_MS))
+            values = self._raw(raw_paths(self._leaf, spec.column)[0])
+        column = self._convert(spec.column, values, TIMESTAMP, ValueFormat(time=spec, end_ms=YEAR_2200_MS))
         self._blame(spec.column, faults_at(~column.valid, values, "is not a time, and every row needs one"))
         return column.values
 
     def _list(self, path: str) -> Raw:
-        expr = self._leaf.columns[path].expr if _is_computed_list(self._leaf, path) else None
+        expr = self._leaf.columns[path].expr if is_computed_list(self._leaf, path) else None
         return self._raw(path) if expr is None else to_arrow(self.evaluate(expr))
 
     def _declared(self, name: str, declared: SourceColumn) -> Column:
         spelling = self._spelling(name, declared.time)
-        if declared.expr is None or _is_computed_list(self._leaf, name):
+        if declared.expr is None or is_computed_list(self._leaf, name):
             path = declared.path or name
             return self._convert(path, self._raw(path), declared.type, spelling)
         column = self.evaluate(declared.expr)
@@ -188,14 +157,14 @@ class Selection:
         self._blame(raw.path, [replace(fault, advice=_GUESSED) for fault in faults])
         return column
 
-    def _spelling(self, name: str, own: TimeColumn | None) -> Spelling:
+    def _spelling(self, name: str, own: TimeColumn | None) -> ValueFormat:
         """Numbers in a timestamp column are milliseconds by default, unless they time the row."""
         spec = own or TimeColumn(name)
         if any(time and time.column == name for time in (self._leaf.time, self._leaf.arrival)):
-            return Spelling(self._batch.decimal, spec, YEAR_2200_MS)
-        return Spelling(self._batch.decimal, replace(spec, unit=spec.unit or "ms"))
+            return ValueFormat(self._batch.decimal, spec, YEAR_2200_MS)
+        return ValueFormat(self._batch.decimal, replace(spec, unit=spec.unit or "ms"))
 
-    def _convert(self, label: str, values: Raw, type: DataType, spelling: Spelling) -> Column:
+    def _convert(self, label: str, values: Raw, type: DataType, spelling: ValueFormat) -> Column:
         column, faults = convert(values, type, spelling)
         self._blame(label, faults)
         self._note_marks(label, values, type)
@@ -203,7 +172,7 @@ class Selection:
 
     def _note_marks(self, label: str, values: Raw, type: DataType) -> None:
         if self._batch.decimal is None and not self._batch.of_messages:
-            self.marks += marks_seen(values, type, self._batch.origin, label)
+            self.marks += decimal_examples(values, type, self._batch.origin, label)
 
     def _blame(self, label: str, faults: list[Fault]) -> None:
         self.faults += [replace(fault, column=label) for fault in faults]
@@ -252,12 +221,6 @@ def _first_given(choices: list[Raw]) -> Raw:
     return [next((value for value in row if value is not None), None) for row in rows]
 
 
-def roots_of(path: str) -> list[str]:
-    """The names that a path's column may have, longest first: a name can hold dots too."""
-    parts = path.split(".")
-    return [".".join(parts[:count]) for count in range(len(parts), 0, -1)]
-
-
 def batch_faults(selection: Selection) -> list[Fault]:
     """The selection's faults, by position in the batch."""
-    return moved(selection.faults, selection.rows) if selection.faults else []
+    return renumber_faults(selection.faults, selection.rows) if selection.faults else []

@@ -15,13 +15,13 @@ from skewless.pipelines.intake.missing_fields import (
     misspellings,
     optional_paths,
 )
-from skewless.pipelines.intake.reading import BAD_ROWS_SHOWN, bad_rows, read_rows
-from skewless.pipelines.intake.selection import paths_behind, paths_read, roots_of
+from skewless.pipelines.intake.paths import paths_read, raw_paths, roots_of
+from skewless.pipelines.intake.row_typing import BAD_ROWS_SHOWN, bad_rows, read_rows
 from skewless.pipelines.intake.time_units import check_units, has_real_times, wrong_unit_faults
 from skewless.pipelines.intake.values import (
     DECLARE_DECIMAL,
     BadRow,
-    MarksSeen,
+    DecimalExamples,
     faulty,
     refuse_mixed_marks,
 )
@@ -29,7 +29,7 @@ from skewless.pipelines.specs import Source, SourceRows, names_in
 
 
 @dataclass(frozen=True)
-class Intake:
+class AcceptedRows:
     """The good rows, and the bad ones that `max_bad_rows` let pass."""
 
     rows: SourceRows
@@ -38,7 +38,7 @@ class Intake:
 
 
 @dataclass(frozen=True)
-class BatchIntake:
+class TypedBatch:
     """What one batch gave. `wanted` counts its rows that `where` did not turn away, bad ones included.
 
     `absent` has the paths that none of its rows has, each with the names found in its place, and `found` the
@@ -57,18 +57,20 @@ class BatchIntake:
     has_header: bool
     names: Sequence[str]
     only_deletes: bool
-    marks: list[MarksSeen]
+    marks: list[DecimalExamples]
     unit_suspects: list[BadRow]
 
 
 def source_rows(
     leaf: Source, data: object, *, max_bad_rows: float = 0.0, decimal: str | None = None, keys: Keys = ()
-) -> Intake:
+) -> AcceptedRows:
     """One live batch, from a table, a list of dicts or a dict of lists."""
-    return live_parts(leaf, [read_part(leaf, replace(batch_of(data), decimal=decimal))], max_bad_rows, keys)
+    return combine_live(
+        leaf, [type_batch(leaf, replace(batch_of(data), decimal=decimal))], max_bad_rows, keys
+    )
 
 
-def live_parts(leaf: Source, parts: list[BatchIntake], max_bad_rows: float, keys: Keys = ()) -> Intake:
+def combine_live(leaf: Source, parts: list[TypedBatch], max_bad_rows: float, keys: Keys = ()) -> AcceptedRows:
     """One live batch, read in parts. It is refused whole if no row has a column, as a file would be."""
     if not (absent := _absent_from_all(parts)):
         return _intake(leaf, parts, max_bad_rows, [], is_live=True)
@@ -77,7 +79,7 @@ def live_parts(leaf: Source, parts: list[BatchIntake], max_bad_rows: float, keys
     needed -= flag_paths(leaf).union(*(part.sparse for part in parts)) - misspelt.keys()
     if leaf.where and not any(part.wanted for part in parts):
         # Rows of another kind need only the fields that turned them away.
-        needed &= {path for name in names_in(leaf.where) for path in paths_behind(leaf, name)}
+        needed &= {path for name in names_in(leaf.where) for path in raw_paths(leaf, name)}
     _refuse_absent(leaf, {path: absent[path] for path in absent if path in needed}, parts[0].origin)
     warnings = [
         f"no row has {path!r}, so it is null; is {name!r} a misspelling?" for path, name in misspelt.items()
@@ -85,11 +87,15 @@ def live_parts(leaf: Source, parts: list[BatchIntake], max_bad_rows: float, keys
     return _intake(leaf, parts, max_bad_rows, warnings, is_live=True)
 
 
-def whole_source(leaf: Source, batches: Iterable[RawBatch], max_bad_rows: float, keys: Keys = ()) -> Intake:
-    return joined_parts(leaf, [read_part(leaf, batch) for batch in batches], max_bad_rows, keys)
+def whole_source(
+    leaf: Source, batches: Iterable[RawBatch], max_bad_rows: float, keys: Keys = ()
+) -> AcceptedRows:
+    return combine_history(leaf, [type_batch(leaf, batch) for batch in batches], max_bad_rows, keys)
 
 
-def joined_parts(leaf: Source, parts: list[BatchIntake], max_bad_rows: float, keys: Keys = ()) -> Intake:
+def combine_history(
+    leaf: Source, parts: list[TypedBatch], max_bad_rows: float, keys: Keys = ()
+) -> AcceptedRows:
     """All of a source's history. What some files lack is null there, unless they seem to have renamed it."""
     absent, optional = _absent_from_all(parts), optional_paths(leaf)
     needed = [_needed(leaf, part, keys) if part.absent else set() for part in parts]
@@ -106,7 +112,7 @@ def joined_parts(leaf: Source, parts: list[BatchIntake], max_bad_rows: float, ke
     return _intake(leaf, parts, max_bad_rows, list(warnings.values()), is_live=False)
 
 
-def read_part(leaf: Source, batch: RawBatch) -> BatchIntake:
+def type_batch(leaf: Source, batch: RawBatch) -> TypedBatch:
     reading = read_rows(leaf, batch)
     faults, suspects = list(reading.faults), []
     for fault in wrong_unit_faults(leaf, reading):
@@ -117,7 +123,7 @@ def read_part(leaf: Source, batch: RawBatch) -> BatchIntake:
     is_bad = faulty(faults, batch.length)
     bad_count = int(is_bad.sum()) + len(batch.unreadable)
     found = {path for seen in reading.selections for path in seen.found}
-    return BatchIntake(
+    return TypedBatch(
         reading.rows_without(is_bad),
         reading.wanted + len(batch.unreadable),
         bad_count,
@@ -139,7 +145,7 @@ def read_part(leaf: Source, batch: RawBatch) -> BatchIntake:
     )
 
 
-def _absent_from_all(parts: list[BatchIntake]) -> dict[str, set[str]]:
+def _absent_from_all(parts: list[TypedBatch]) -> dict[str, set[str]]:
     """The paths that no part has, each with the names found in its place."""
     found = {path for part in parts for path in part.found}
     absent: dict[str, set[str]] = defaultdict(set)
@@ -150,13 +156,13 @@ def _absent_from_all(parts: list[BatchIntake]) -> dict[str, set[str]]:
     return dict(absent)
 
 
-def _needed(leaf: Source, part: BatchIntake, keys: Keys) -> set[str]:
+def _needed(leaf: Source, part: TypedBatch, keys: Keys) -> set[str]:
     """The paths that the part lacks and should have."""
     lacking = part.absent.keys() - optional_paths(leaf)
     return lacking_from_deletes(leaf, lacking, keys) if part.only_deletes else lacking
 
 
-def _refuse_renamed(leaf: Source, parts: list[BatchIntake], needed: list[set[str]]) -> None:
+def _refuse_renamed(leaf: Source, parts: list[TypedBatch], needed: list[set[str]]) -> None:
     """Raises if a file lacks a column, and has an unread one that the files with that column do not."""
     read = {loose_name(root) for path in paths_read(leaf) for root in roots_of(path)}
     files_with: dict[str, set[str]] = defaultdict(set)
@@ -186,8 +192,8 @@ def _refuse_absent(leaf: Source, absent: dict[str, set[str]], origin: str) -> No
 
 
 def _intake(
-    leaf: Source, parts: list[BatchIntake], max_bad_rows: float, warnings: list[str], *, is_live: bool
-) -> Intake:
+    leaf: Source, parts: list[TypedBatch], max_bad_rows: float, warnings: list[str], *, is_live: bool
+) -> AcceptedRows:
     bad_count, wanted = sum(part.bad_count for part in parts), sum(part.wanted for part in parts)
     bad = (row for part in parts for row in part.bad)
     if bad_count and bad_count / wanted > max_bad_rows:
@@ -200,4 +206,4 @@ def _intake(
     rows = SourceRows.concat(leaf, [part.rows for part in parts])
     suspects = [row for part in parts for row in part.unit_suspects]
     warnings = [*warnings, *check_units(leaf, rows, suspects, is_live=is_live)]
-    return Intake(rows, tuple(bad), tuple(f"source {leaf.name!r}: {warning}" for warning in warnings))
+    return AcceptedRows(rows, tuple(bad), tuple(f"source {leaf.name!r}: {warning}" for warning in warnings))

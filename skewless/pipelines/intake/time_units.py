@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from skewless.errors import InputError
 from skewless.pipelines.columns import TIMESTAMP, Column, to_arrow
-from skewless.pipelines.intake.reading import RowReading
+from skewless.pipelines.intake.row_typing import UncheckedRows
 from skewless.pipelines.intake.values import (
     RECENT_MS,
     YEAR_1971_MS,
@@ -30,7 +30,7 @@ from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import Source, SourceRows, TimeColumn
 
 
-def wrong_unit_faults(leaf: Source, reading: RowReading) -> Iterator[Fault]:
+def wrong_unit_faults(leaf: Source, reading: UncheckedRows) -> Iterator[Fault]:
     """Yields a fault for each time column that has such rows."""
     for spec, time_ms in _row_times(leaf, reading.rows).values():
         may_have_some = spec.unit and time_ms.min(initial=YEAR_1971_MS) < YEAR_1971_MS

@@ -6,7 +6,7 @@ from pathlib import Path
 from skewless import InputError
 from skewless.feature_defs.parsing.durations import format_duration, parse_duration
 from skewless.pipelines.intake.arguments import first_fault
-from skewless.pipelines.intake.values.conversion import Spelling, convert
+from skewless.pipelines.intake.values.conversion import ValueFormat, convert
 from skewless.pipelines.intake.values.raw import text_array
 from skewless.pipelines.specs.definitions import TimeColumn
 from tests.fuzz.specimens import TYPES
@@ -39,7 +39,7 @@ def read(data: bytes) -> None:
             assert parse_duration(format_duration(duration_ms)) == duration_ms
         return
     time = TimeColumn("", unit=None if format else "s", format=format or None, zone="America/New_York")
-    column, faults = convert(text_array(cells), TYPES[kind], Spelling(time=time))
+    column, faults = convert(text_array(cells), TYPES[kind], ValueFormat(time=time))
     assert (column.type, len(values_of(column))) == (TYPES[kind], len(cells))
     if faults:
         raise InputError(first_fault(faults)[1])

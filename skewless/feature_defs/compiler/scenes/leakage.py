@@ -15,7 +15,7 @@ from skewless.feature_defs.compiler.scenes.source_overlap import RowFilter, excl
 from skewless.feature_defs.parsing import ConfigEntry, Mistakes
 from skewless.feature_defs.plan import Plan
 from skewless.pipelines.execution import Fit
-from skewless.pipelines.intake import exploded_paths, loose_name, paths_behind, within
+from skewless.pipelines.intake import exploded_paths, loose_name, raw_paths, within
 from skewless.pipelines.joins import REQUEST_ID
 from skewless.pipelines.specs import Aggregation, Label, Scene, Source, direct_inputs, names_in, upstream_of
 
@@ -174,7 +174,7 @@ def _labels_among_inputs(scene: Scene) -> Iterator[tuple[str, str]]:
 
 def _fields(leaf: Source, names: Iterable[str]) -> set[str]:
     """Returns the raw fields that the named columns are read or computed from."""
-    return {path for name in names for path in paths_behind(leaf, name)}
+    return {path for name in names for path in raw_paths(leaf, name)}
 
 
 def _other_lists(leaf: Source, impressions: Source) -> set[str]:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from skewless.pipelines.columns import BOOL, FLOAT64, INT64, STRING, TIMESTAMP, Column, DataType, list_of
 from skewless.pipelines.intake.values import (
     YEAR_2200_MS,
-    Spelling,
+    ValueFormat,
     convert,
     is_list,
     is_text,
@@ -32,7 +32,7 @@ _NUMERIC = r"\s*[+-]?\d[\d.,]*\s*"
 
 
 @dataclass(frozen=True)
-class Guess:
+class ColumnGuess:
     """`path` is the column as the file spells it. With no `type`, no declared type can hold it.
 
     `unit` is set if its numbers could be times, and `doubt` if it is text that nearly passed for numbers.
@@ -55,33 +55,33 @@ def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
-def guess_columns(table: pa.Table) -> list[Guess]:
+def guess_columns(table: pa.Table) -> list[ColumnGuess]:
     """The fields of nested objects count as columns, under dotted paths."""
     named = zip(table.schema.names, table.columns, strict=True)
     return [guess for name, values in named for guess in _guesses(name, values)]
 
 
-def _guesses(path: str, given: pa.Array | pa.ChunkedArray) -> Iterator[Guess]:
+def _guesses(path: str, given: pa.Array | pa.ChunkedArray) -> Iterator[ColumnGuess]:
     values = plain(given)
     if not path.strip() or isinstance(values, list):
-        yield Guess(path, None)
+        yield ColumnGuess(path, None)
     elif pa.types.is_struct(values.type):
         for field, child in zip(values.type, values.flatten(), strict=True):
             yield from _guesses(f"{path}.{field.name}", child)
     elif is_list(values):
         element = _scalar_type(values.flatten())
-        yield Guess(path, element and list_of(element))
+        yield ColumnGuess(path, element and list_of(element))
     elif (type := _scalar_type(values)) in (INT64, FLOAT64):
         if path.lower().endswith(("_id", " id")) or path.endswith(("Id", "ID")):
             # pandas writes ids as 7.0 when one is missing, and a float cannot be a key.
             type = type if _read_as(values, INT64) is None else INT64
-        numbers = convert(values, type, Spelling())[0]
+        numbers = convert(values, type, ValueFormat())[0]
         is_binary = np.isin(numbers.values[numbers.valid], (0, 1)).all()
-        yield Guess(path, type, _time_unit(values), bool(is_binary))
+        yield ColumnGuess(path, type, _time_unit(values), bool(is_binary))
     elif type == STRING and is_text(values):
-        yield Guess(path, type, doubt=_why_not_numbers(values), few_values=_few_values(values))
+        yield ColumnGuess(path, type, doubt=_why_not_numbers(values), few_values=_few_values(values))
     else:
-        yield Guess(path, type, is_binary=type == BOOL)
+        yield ColumnGuess(path, type, is_binary=type == BOOL)
 
 
 def _few_values(values: pa.Array) -> tuple[str, ...]:
@@ -109,7 +109,7 @@ def _scalar_type(values: pa.Array) -> DataType | None:
 
 def _read_as(values: pa.Array, type: DataType, unit: TimeUnit | None = None) -> Column | None:
     """The values, if there are some and all of them are of this type."""
-    spelling = Spelling(time=TimeColumn("", unit), end_ms=YEAR_2200_MS)
+    spelling = ValueFormat(time=TimeColumn("", unit), end_ms=YEAR_2200_MS)
     if convert(values[:_QUICK_LOOK_ROWS], type, spelling)[1]:
         return None
     column, faults = convert(values, type, spelling)
@@ -127,5 +127,5 @@ def _time_unit(values: pa.Array) -> TimeUnit | None:
 def _why_not_numbers(values: pa.Array) -> str | None:
     if matches(values, _NUMERIC).sum() < _NEARLY_ALL * present(values).sum():
         return None
-    faults = convert(values, FLOAT64, Spelling())[1]
+    faults = convert(values, FLOAT64, ValueFormat())[1]
     return faults[0].explain(0) if faults else None

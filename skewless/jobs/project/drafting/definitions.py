@@ -13,7 +13,7 @@ import jinja2
 import yaml
 
 from skewless.errors import InputError
-from skewless.jobs.project.drafting.columns import Guess, guess_columns, words_of
+from skewless.jobs.project.drafting.columns import ColumnGuess, guess_columns, words_of
 from skewless.jobs.project.drafting.roles import Roles, guess_roles
 from skewless.offline.io.readers import read_raw
 
@@ -74,7 +74,7 @@ def _guesses(roles: Roles) -> dict[str, str | None]:
     return {**{role: column.path if column else None for role, column in columns.items()}, "label": label}
 
 
-def _names(columns: Sequence[Guess], roles: Roles) -> dict[Guess, str]:
+def _names(columns: Sequence[ColumnGuess], roles: Roles) -> dict[ColumnGuess, str]:
     taken = {time.path for time in (roles.time, roles.arrival) if time}
     return {
         column: "request_id" if column is roles.request_id else _free_name(column.path, taken)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from skewless.errors import InputError, suggest
-from skewless.jobs.project.drafting.columns import Guess
+from skewless.jobs.project.drafting.columns import ColumnGuess
 from skewless.pipelines.columns import INT64, STRING, TIMESTAMP
 from skewless.pipelines.intake import loose_name
 
@@ -26,14 +26,14 @@ _LABEL = r"(is|has|was)?(click|clicked|clk|label|target|converted|conversion|pur
 class Roles:
     """`kind` tells apart the kinds of row in a mixed log."""
 
-    time: Guess
-    arrival: Guess | None
-    event_id: Guess | None
-    request_id: Guess | None
-    user: Guess | None
-    item: Guess | None
-    label: Guess | None
-    kind: Guess | None
+    time: ColumnGuess
+    arrival: ColumnGuess | None
+    event_id: ColumnGuess | None
+    request_id: ColumnGuess | None
+    user: ColumnGuess | None
+    item: ColumnGuess | None
+    label: ColumnGuess | None
+    kind: ColumnGuess | None
 
     @property
     def shown(self) -> str | None:
@@ -54,7 +54,7 @@ class Roles:
         return [kind for kind in self.kind.few_values if re.fullmatch(_PLAIN_KIND, kind)] if self.kind else []
 
 
-def guess_roles(columns: Sequence[Guess], time_column: str | None) -> Roles:
+def guess_roles(columns: Sequence[ColumnGuess], time_column: str | None) -> Roles:
     time = _event_time(columns) if time_column is None else _given(time_column, columns)
     others = [column for column in columns if column is not time]
     arrivals = (column for column in others if _holds_times(column) and _ARRIVAL_WORDS & {*column.words})
@@ -71,10 +71,10 @@ def guess_roles(columns: Sequence[Guess], time_column: str | None) -> Roles:
     )
 
 
-def _event_time(columns: Sequence[Guess]) -> Guess:
+def _event_time(columns: Sequence[ColumnGuess]) -> ColumnGuess:
     """A column of times with a fitting name; else any times; else one that is only named like a time."""
 
-    def fitness(column: Guess) -> tuple[bool, bool, bool, bool]:
+    def fitness(column: ColumnGuess) -> tuple[bool, bool, bool, bool]:
         words = {*column.words}
         is_named = bool(words & _TIME_WORDS)
         # Numbers alone prove little: a ten-digit id would pass for seconds.
@@ -88,18 +88,18 @@ def _event_time(columns: Sequence[Guess]) -> Guess:
     return best
 
 
-def _holds_times(column: Guess) -> bool:
+def _holds_times(column: ColumnGuess) -> bool:
     return column.type == TIMESTAMP or column.unit is not None
 
 
-def _given(path: str, columns: Sequence[Guess]) -> Guess:
+def _given(path: str, columns: Sequence[ColumnGuess]) -> ColumnGuess:
     by_path = {column.path: column for column in columns}
     if path not in by_path:
         raise InputError(f"there is no column {path!r}{suggest(path, by_path)}")
     return by_path[path]
 
 
-def _named(pattern: str, columns: Sequence[Guess]) -> Guess | None:
+def _named(pattern: str, columns: Sequence[ColumnGuess]) -> ColumnGuess | None:
     """The first column so named, whatever its letter case and spacing, and wherever it is nested.
 
     One that says `id` goes first: `track_id` names an item where `track_number` may not.

@@ -75,7 +75,7 @@ class _Lines:
     def records(self, rows: Ints) -> list[Any]:
         return list(map(self.record, rows.tolist()))
 
-    def spell_out(self, path: str, rows: Ints) -> Bools:
+    def surely_have(self, path: str, rows: Ints) -> Bools:
         """Finds, without parsing them, rows that surely have the path or have null for one of its parents."""
         pattern = ""
         for step in reversed(path.split(".")):
@@ -155,7 +155,7 @@ def _read_columns(lines: _Lines, paths: Collection[str] | None, label: str) -> R
     # A key that the search found only inside another object, or inside text, is no column.
     columns = {name: exact.get(name, partial(lines.values, name)) for name in types if name in names}
     batch = RawBatch(len(lines), names, columns, label, _locator(label, lines.numbers), has_header=False)
-    return replace(batch, records=lines.records, spells_out=lines.spell_out)
+    return replace(batch, records=lines.records, surely_has=lines.surely_have)
 
 
 def _read_with_arrow(lines: _Lines, types: dict[str, pa.DataType | None], *, everything: bool) -> pa.Table:

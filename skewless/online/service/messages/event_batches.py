@@ -27,16 +27,16 @@ from skewless.pipelines.columns import pack
 from skewless.pipelines.intake import (
     BAD_ROWS_SHOWN,
     INDEX,
-    Intake,
+    AcceptedRows,
     RawBatch,
     Selection,
+    combine_live,
     exploded_paths,
-    live_parts,
-    paths_behind,
-    read_part,
+    raw_paths,
     records_batch,
     table_batch,
     table_keys,
+    type_batch,
     within,
 )
 from skewless.pipelines.specs import Source, by_position
@@ -45,7 +45,7 @@ _ARROW_PIECE_ROWS = 65_536
 _COPIES_IN_INGEST = 4
 
 
-def read_events(plan: Plan, name: str, body: bytes, media_type: str) -> tuple[Source, Intake]:
+def read_events(plan: Plan, name: str, body: bytes, media_type: str) -> tuple[Source, AcceptedRows]:
     """Returns the source and the body's typed rows. Raises 413 before they take too much memory."""
     source, location = ingested_source(plan, name), plan.locations[name]
     row_count, pieces = _pieces(body, media_type)
@@ -64,14 +64,16 @@ def read_events(plan: Plan, name: str, body: bytes, media_type: str) -> tuple[So
     for batch in _batches(pieces, location.decimal):
         if source.explode:
             reserve(_exploded_bytes(source, batch, row_bytes))
-        part = read_part(source, batch)
+        part = type_batch(source, batch)
         kept = min(part.bad_count, bad_rows_to_keep)
         bad_rows_to_keep -= kept
         elements = sum(len(child) for column in part.rows.columns.values() for child in column.children)
         reserve(kept * BAD_ROW_BYTES + elements * CELL_BYTES)
         # The bad rows are lazy, and would keep the whole piece in memory unless they were listed.
         parts.append(replace(part, bad=list(islice(part.bad, kept))))
-    return source, live_parts(source, parts, location.max_bad_rows, table_keys(source, plan.groups.values()))
+    return source, combine_live(
+        source, parts, location.max_bad_rows, table_keys(source, plan.groups.values())
+    )
 
 
 def _pieces(body: bytes, media_type: str) -> tuple[int, Iterable[list[Any] | pa.Table]]:
@@ -111,7 +113,7 @@ def _exploded_bytes(source: Source, batch: RawBatch, row_bytes: int) -> int:
     repeated = [
         whole_rows.column(name)
         for name, column in source.columns.items()
-        if not column.type.is_fixed and not any(within(path, lists) for path in paths_behind(source, name))
+        if not column.type.is_fixed and not any(within(path, lists) for path in raw_paths(source, name))
     ]
     repeated_bytes = int(pack(repeated).lengths[owners].sum()) if repeated and len(owners) else 0
     return max(len(owners) - batch.length, 0) * row_bytes + repeated_bytes * _COPIES_IN_INGEST

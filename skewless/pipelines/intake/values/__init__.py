@@ -1,8 +1,19 @@
 """Converts raw values to a declared type."""
 
-from skewless.pipelines.intake.values.bad_values import BadRow, Fault, brief, faults_at, faulty, moved
-from skewless.pipelines.intake.values.conversion import Spelling, convert
-from skewless.pipelines.intake.values.decimal_marks import MarksSeen, marks_seen, refuse_mixed_marks
+from skewless.pipelines.intake.values.bad_values import (
+    BadRow,
+    Fault,
+    brief,
+    faults_at,
+    faulty,
+    renumber_faults,
+)
+from skewless.pipelines.intake.values.conversion import ValueFormat, convert
+from skewless.pipelines.intake.values.decimal_marks import (
+    DecimalExamples,
+    decimal_examples,
+    refuse_mixed_marks,
+)
 from skewless.pipelines.intake.values.limits import MAX_CANDIDATES, MAX_LIST_LENGTH, MAX_NESTING
 from skewless.pipelines.intake.values.nesting import (
     Presence,
@@ -57,15 +68,16 @@ __all__ = [
     "YEAR_2200_MS",
     "YEAR_10000_MS",
     "BadRow",
+    "DecimalExamples",
     "Fault",
-    "MarksSeen",
     "Presence",
     "Raw",
-    "Spelling",
+    "ValueFormat",
     "array_of",
     "as_objects",
     "brief",
     "convert",
+    "decimal_examples",
     "faults_at",
     "faulty",
     "field",
@@ -80,10 +92,8 @@ __all__ = [
     "is_text",
     "iso_time",
     "lists_in",
-    "marks_seen",
     "matches",
     "mixed_texts",
-    "moved",
     "names_near",
     "native",
     "only",
@@ -91,6 +101,7 @@ __all__ = [
     "plain",
     "present",
     "refuse_mixed_marks",
+    "renumber_faults",
     "roomy_type",
     "shown_objects",
     "take",

@@ -77,7 +77,7 @@ def faults_at(bad: Bools, values: Raw, cause: str | Callable[[Any], str]) -> lis
     return [Fault(rows, take(values, rows), cause)] if len(rows) else []
 
 
-def moved(faults: list[Fault], rows: Ints) -> list[Fault]:
+def renumber_faults(faults: list[Fault], rows: Ints) -> list[Fault]:
     """Faults found in a selection, or among the elements of lists, told by the rows that those came from."""
     return [replace(fault, rows=rows[fault.rows]) for fault in faults]
 

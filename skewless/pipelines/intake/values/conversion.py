@@ -22,7 +22,7 @@ from skewless.pipelines.columns import (
     sort_order,
     to_arrow,
 )
-from skewless.pipelines.intake.values.bad_values import Converted, Fault, faults_at, faulty, moved
+from skewless.pipelines.intake.values.bad_values import Converted, Fault, faults_at, faulty, renumber_faults
 from skewless.pipelines.intake.values.nesting import entries_in, lists_in
 from skewless.pipelines.intake.values.numbers import refused, to_bools, to_floats, to_ints, whole_numbers
 from skewless.pipelines.intake.values.objects import EXACT_IN_FLOAT, by_kind
@@ -35,7 +35,7 @@ _LAST_ASCII = 127
 
 
 @dataclass(frozen=True)
-class Spelling:
+class ValueFormat:
     """How numbers and times are written, and from when on a time is bad. `decimal` None is undeclared."""
 
     decimal: str | None = None
@@ -43,7 +43,7 @@ class Spelling:
     end_ms: int = YEAR_10000_MS
 
 
-def convert(values: Raw, type: DataType, spelling: Spelling) -> Converted:
+def convert(values: Raw, type: DataType, spelling: ValueFormat) -> Converted:
     if not isinstance(values, list) and values.null_count == len(values):
         return Column.nulls(type, len(values)), []
     if type.kind == "list":
@@ -58,7 +58,7 @@ def convert(values: Raw, type: DataType, spelling: Spelling) -> Converted:
         return _objects(as_objects(values), type, spelling) if is_text(values) else refused(values, type)
 
 
-def _scalars(array: pa.Array, type: DataType, spelling: Spelling) -> Converted:
+def _scalars(array: pa.Array, type: DataType, spelling: ValueFormat) -> Converted:
     if type == INT64:
         return to_ints(array, spelling.decimal)
     if type == FLOAT64:
@@ -87,7 +87,7 @@ def _strings(array: pa.Array) -> Converted:
     )
 
 
-def _objects(values: list[Any], type: DataType, spelling: Spelling) -> Converted:
+def _objects(values: list[Any], type: DataType, spelling: ValueFormat) -> Converted:
     parts, faults = [Column.nulls(type, 0)], []
     places, filled = np.full(len(values), -1), 0
     for rows, part in by_kind(values):
@@ -101,22 +101,22 @@ def _objects(values: list[Any], type: DataType, spelling: Spelling) -> Converted
         if len(rows) == len(values) and not faults and column.valid.all():
             return column, []
         parts.append(column)
-        faults += moved(found, rows)
+        faults += renumber_faults(found, rows)
         places[rows] = np.arange(filled, filled + len(rows))
         filled += len(rows)
     return Column.concat(parts).take(places), faults
 
 
-def _lists(values: Raw, type: DataType, spelling: Spelling) -> Converted:
+def _lists(values: Raw, type: DataType, spelling: ValueFormat) -> Converted:
     lists = lists_in(values)
     elements, faults = convert(lists.elements, type.element, spelling)
-    faults = lists.faults + (moved(faults, owner_rows(lists.offsets)) if faults else [])
+    faults = lists.faults + (renumber_faults(faults, owner_rows(lists.offsets)) if faults else [])
     return Column.lists(lists.offsets, elements, lists.valid).null_unless(
         ~faulty(faults, len(values))
     ), faults
 
 
-def _maps(values: Raw, type: DataType, spelling: Spelling) -> Converted:
+def _maps(values: Raw, type: DataType, spelling: ValueFormat) -> Converted:
     entries, raw_items = entries_in(values)
     owners = owner_rows(entries.offsets)
     keys, key_faults = convert(entries.elements, type.children[0], spelling)
@@ -127,6 +127,6 @@ def _maps(values: Raw, type: DataType, spelling: Spelling) -> Converted:
     key_faults += faults_at(~keys.valid, entries.elements, "cannot be a map's key")
     if len(repeats):
         key_faults.append(Fault(repeats, take(entries.elements, repeats), "is a key twice in one map"))
-    faults = entries.faults + moved(key_faults + item_faults, owners)
+    faults = entries.faults + renumber_faults(key_faults + item_faults, owners)
     column = Column(type, entries.valid, NO_INTS, entries.offsets, (keys.take(order), items.take(order)))
     return column.null_unless(~faulty(faults, len(values))), faults

@@ -22,7 +22,7 @@ from skewless.pipelines.jit import Bools, Ints
 _FIRST_ROWS = 100
 
 
-class MarksSeen(NamedTuple):
+class DecimalExamples(NamedTuple):
     """The first text of each kind in some rows of a column, or None where there is none.
 
     `comma` can only have a decimal comma, `point` only a decimal point, and `doubtful` is such as `1.500`.
@@ -35,7 +35,7 @@ class MarksSeen(NamedTuple):
     doubtful: str | None
 
 
-def marks_seen(values: Raw, declared: DataType, origin: str, column: str) -> list[MarksSeen]:
+def decimal_examples(values: Raw, declared: DataType, origin: str, column: str) -> list[DecimalExamples]:
     """Empty unless the values are to be numbers, and some are text with a point or a comma."""
     if declared not in (INT64, FLOAT64):
         return []
@@ -43,10 +43,10 @@ def marks_seen(values: Raw, declared: DataType, origin: str, column: str) -> lis
         return []
     arrays = [part for _, part in by_kind(values)] if isinstance(values, list) else [values]
     texts = (array for array in arrays if not isinstance(array, list) and is_text(array))
-    return [MarksSeen(origin, column, *found) for text in texts if any(found := _examples(text))]
+    return [DecimalExamples(origin, column, *found) for text in texts if any(found := _examples(text))]
 
 
-def refuse_mixed_marks(seen: Iterable[MarksSeen], advice: str) -> None:
+def refuse_mixed_marks(seen: Iterable[DecimalExamples], advice: str) -> None:
     """A column that shows decimal points and no commas is trusted, whatever the other columns show."""
     seen = list(seen)
     with_commas = {one.column: one for one in reversed(seen) if one.comma}

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skewless.pipelines.columns import Column, from_arrow, offsets_of, owner_rows, to_arrow
-from skewless.pipelines.intake.values.bad_values import Fault, faults_at, moved
+from skewless.pipelines.intake.values.bad_values import Fault, faults_at, renumber_faults
 from skewless.pipelines.intake.values.limits import MAX_LIST_LENGTH
 from skewless.pipelines.intake.values.objects import native
 from skewless.pipelines.intake.values.raw import (
@@ -92,7 +92,7 @@ def entries_in(values: Raw) -> tuple[RawLists, Raw]:
     pairs = lists_in([list(row.items()) if isinstance(row, dict) else row for row in maps])
     entries = list(map(_entry, pairs.elements))
     strays = faults_at(~present(entries), pairs.elements, "is not a key with a value")
-    faults += pairs.faults + moved(strays, owner_rows(pairs.offsets))
+    faults += pairs.faults + renumber_faults(strays, owner_rows(pairs.offsets))
     keys = RawLists(pairs.offsets, pairs.valid, [entry and entry[0] for entry in entries], faults)
     return keys, [entry and entry[1] for entry in entries]
 

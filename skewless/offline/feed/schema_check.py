@@ -11,7 +11,7 @@ from skewless.pipelines.columns import DataType, declared_type
 from skewless.pipelines.specs import ModelSpec, fingerprint, input_mismatches
 
 
-class Agreement:
+class SchemaCheck:
     """Compares each file or message with the batcher's spec, and with those that were checked before it.
 
     `origin` names the samples that the spec was taken from. Others may then have no feature or label beyond

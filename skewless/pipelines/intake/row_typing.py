@@ -6,16 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from skewless.pipelines.intake.batch import RawBatch
-from skewless.pipelines.intake.selection import (
-    INDEX,
-    Selection,
-    batch_faults,
-    exploded_paths,
-    paths_behind,
-    paths_read,
-    roots_of,
-    within,
-)
+from skewless.pipelines.intake.paths import INDEX, exploded_paths, paths_read, raw_paths, roots_of, within
+from skewless.pipelines.intake.selection import Selection, batch_faults
 from skewless.pipelines.intake.values import BadRow, Fault, faulty, shown_objects
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import (
@@ -32,7 +24,7 @@ BAD_ROWS_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class RowReading:
+class UncheckedRows:
     """`rows` are the typed rows, bad ones included, and `faults` go by position in the batch.
 
     `wanted` counts the batch's rows that `where` did not turn away. `selections` are all that looked at the
@@ -54,7 +46,7 @@ class RowReading:
         return self.rows.take(np.flatnonzero(~is_left_out[self.origins])) if is_left_out.any() else self.rows
 
 
-def read_rows(leaf: Source, batch: RawBatch) -> RowReading:
+def read_rows(leaf: Source, batch: RawBatch) -> UncheckedRows:
     conditions = conjuncts(leaf.where)
     per_element = [condition for condition in conditions if _looks_at_elements(leaf, condition)]
     visited: list[Selection] = []
@@ -63,7 +55,7 @@ def read_rows(leaf: Source, batch: RawBatch) -> RowReading:
     rows = _typed(leaf, selection, batch)
     last = [whole_rows, selection] if leaf.explode else [selection]
     faults = [fault for one in last for fault in batch_faults(one)]
-    return RowReading(rows, faults, whole_rows.length, visited + last)
+    return UncheckedRows(rows, faults, whole_rows.length, visited + last)
 
 
 def bad_rows(leaf: Source, batch: RawBatch, faults: list[Fault]) -> Iterator[BadRow]:
@@ -87,7 +79,7 @@ def bad_rows(leaf: Source, batch: RawBatch, faults: list[Fault]) -> Iterator[Bad
 
 def _looks_at_elements(leaf: Source, condition: Expr) -> bool:
     lists = [*exploded_paths(leaf), INDEX] if leaf.explode else []
-    return any(within(path, lists) for name in names_in(condition) for path in paths_behind(leaf, name))
+    return any(within(path, lists) for name in names_in(condition) for path in raw_paths(leaf, name))
 
 
 def _filtered(selection: Selection, conditions: list[Expr], visited: list[Selection]) -> Selection:
