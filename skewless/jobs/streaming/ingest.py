@@ -1,4 +1,4 @@
-"""One reader's share of `stream ingest`. Offsets live in the store, so a runner has nothing to keep."""
+"""Applies one reader's partitions to the online store. The offsets are committed with the rows."""
 
 import logging
 import time
@@ -28,7 +28,7 @@ _logger = logging.getLogger("skewless")
 
 
 def streamed_leaves(job: IngestJob) -> dict[str, Source]:
-    """Every source with a topic, so that the archive can build the groups that are added later."""
+    """Returns every source that has a topic, used or not, so that later groups can be built from it."""
     plan = job.plan
     leaves = {name: plan.sources[name] for name, location in plan.locations.items() if location.topic}
     if not leaves:
@@ -38,6 +38,8 @@ def streamed_leaves(job: IngestJob) -> dict[str, Source]:
 
 
 class Ingest:
+    """Reads this reader's `share` of the topics, and commits one batch at each `step`."""
+
     def __init__(self, job: IngestJob, share: ReaderShare) -> None:
         self._job, self._leaves = job, streamed_leaves(job)
         self._messages = MessageDecoder(job.plan, job.project, self._leaves.values())
@@ -65,7 +67,10 @@ class Ingest:
         return limit_ms is not None and self._reader.quiet_ms >= limit_ms
 
     def step(self) -> Counter[str]:
-        """Commits one batch with its offsets. One that is refused is dropped, and read again if need be."""
+        """Commits one batch with its offsets, and returns its counts.
+
+        If the commit is refused, the next step reads on from the offsets that are stored.
+        """
         try:
             counts = self._commit(self._reader.poll())
         except Fenced as error:
@@ -101,7 +106,7 @@ class Ingest:
         return counts
 
     def _without_replaced(self, leaf: Source, rows: SourceRows) -> SourceRows:
-        """A table with no time has only commits to tell its versions apart, so one holds a key's last row."""
+        """Keeps only each key's last row of a table that has no time, as a commit holds one version."""
         keys = [group.key for group in self._job.plan.groups.values() if leaf in group.source.leaves]
         if not (leaf.is_timeless and keys and len(rows)):
             return rows

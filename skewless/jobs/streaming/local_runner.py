@@ -1,4 +1,8 @@
-"""The light runner: one process and no JVM. Each loop is one atomic write."""
+"""The local runner, which runs a job in this process with no JVM.
+
+Each pass of a loop stores its offsets, its state and its output in one atomic write, so a job that is killed
+neither loses nor repeats a message.
+"""
 
 import threading
 import time
@@ -30,6 +34,7 @@ _LEAST_STEP_S = 0.2
 
 
 def run_ingest(job: IngestJob, status: JobStatus, stop: threading.Event) -> None:
+    """Ingests the topics until `stop` is set or the job is done."""
     with closing(Ingest(job, ReaderShare())) as ingest:
         while not (stop.is_set() or ingest.is_done):
             status.counts.update(ingest.step())
@@ -37,7 +42,7 @@ def run_ingest(job: IngestJob, status: JobStatus, stop: threading.Event) -> None
 
 
 def run_samples(job: StreamSamplesJob, status: JobStatus, stop: threading.Event) -> Path:
-    """Gives the folder of the side output."""
+    """Runs the sample join until `stop` is set or the job is done. Returns the side output's folder."""
     channels = checked_channels(job)
     with ExitStack() as opened:
         folder = opened.enter_context(samples_folder(job, channels, "local"))

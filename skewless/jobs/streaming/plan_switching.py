@@ -1,4 +1,4 @@
-"""Moves a job to each plan that is applied to its state: it stops after a step, and goes on from there."""
+"""Keeps a job on its state's live plan. When a plan is applied, the job stops and resumes under it."""
 
 import logging
 import threading
@@ -29,12 +29,12 @@ _logger = logging.getLogger("skewless")
 
 @dataclass(frozen=True)
 class _Checked(Generic[Job]):
-    """The job under a plan, or None if it is to stay as it is."""
+    """Holds the job as it would run under a plan, or None if it is to stay on its present plan."""
 
     job: Job | None
 
     def close(self) -> None:
-        """A job that is not running holds nothing."""
+        """Does nothing, as a job that is not running holds no resources."""
 
 
 def ingest_under_live_plans(
@@ -43,6 +43,8 @@ def ingest_under_live_plans(
     stop: threading.Event,
     run: Callable[[IngestJob, threading.Event], None],
 ) -> None:
+    """Calls `run` for the job, and again under each plan that is applied, until `stop` is set."""
+
     def under(plan: Plan, running: IngestJob | None) -> IngestJob:
         moved = replace(job, plan=plan)
         MessageDecoder(plan, job.project, streamed_leaves(moved).values())
@@ -57,7 +59,11 @@ def samples_under_live_plans(
     stop: threading.Event,
     run: Callable[[StreamSamplesJob, threading.Event], Result],
 ) -> Result:
-    """A plan that no longer has these samples leaves the job as it is, to close those that are open."""
+    """Calls `run` for the job, and again under each plan that is applied, until `stop` is set.
+
+    If a plan no longer has these samples, the job stays as it is, to close those that are open. Meanwhile it
+    claims the stage logs that it still needs, so that `gc` keeps them.
+    """
     channels = checked_channels(job)
     folder, name = StateFolder(job.state), fingerprint(job.scene, str(job.out), job.out_topic)
 
@@ -122,7 +128,7 @@ def _follow(
                 if stop.is_set() or not interrupt.is_set():
                     return result
             except (BrokersAway, StoreUnavailable) as error:
-                # A runner gives up if it cannot start or end, but a switch is neither for the job.
+                # A runner gives up on an outage as it starts or ends. During a switch, the job must go on.
                 if stop.is_set() or not (has_switched or interrupt.is_set()):
                     raise
                 _logger.warning("%s; trying again", error)

@@ -1,6 +1,14 @@
-"""The steps from stage logs to samples: wins, impressions, labels, negative sampling and the books.
+"""The rules that turn stage logs, impressions and label events into samples. Batch and stream share them.
 
-Each step looks only at rows that share its key, so it can run on any partition by that key.
+1. `wins_to_requests` joins each win to the record of its request.
+2. `impressions_to_wins` joins each impression to its win, and drops repeats.
+3. `label_attribution` credits each label event to one impression.
+4. `completeness` decides whether a sample may close, or must wait for label events.
+5. `negative_sampling` drops a share of the negatives, and weights the rest.
+6. `outcomes` counts what became of every impression, and `empty_joins` explains a join with no match.
+
+`as_of_search` and `tie_breaking` serve those steps, and `live` runs them on a stream. Each join looks only at
+rows that share its key, so it can run on any partition by that key.
 """
 
 from skewless.pipelines.joins.empty_joins import why_nothing_matched

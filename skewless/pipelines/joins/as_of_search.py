@@ -1,4 +1,4 @@
-"""The as-of search behind every join here, in logarithmic time a probe however hot its key."""
+"""The as-of search that the joins use. A look-up takes logarithmic time, however many rows its key has."""
 
 import numpy as np
 
@@ -7,7 +7,10 @@ from skewless.pipelines.jit import Ints, kernel
 
 
 class AsOfIndex:
-    """Rows by key code and time. Of rows at one time, the later row wins. A code of -1 meets nothing."""
+    """Indexes rows by key code and time. Of rows with the same time, the later one is found.
+
+    A code of -1 matches nothing.
+    """
 
     def __init__(self, codes: Ints, count: int, time_ms: Ints) -> None:
         rows, self._offsets = group_rows(codes, count, stable_order(time_ms))
@@ -16,19 +19,19 @@ class AsOfIndex:
         self._time_ms = np.append(time_ms[rows], 0)
 
     def latest(self, codes: Ints, time_ms: Ints) -> Ints:
-        """For each probe, the latest row of its key that is not after it, or -1."""
+        """Returns, for each code and time, the latest row of that key that is not after the time, or -1."""
         places = _first_after(self._time_ms, self._offsets, codes, time_ms)
         return self._rows[np.where((codes >= 0) & (places > self._offsets[codes]), places - 1, -1)]
 
     def next(self, codes: Ints, time_ms: Ints) -> Ints:
-        """For each probe, the earliest row of its key that is after it, or -1."""
+        """Returns, for each code and time, the earliest row of that key that is after the time, or -1."""
         places = _first_after(self._time_ms, self._offsets, codes, time_ms)
         found = (codes >= 0) & (places < self._offsets[codes + 1])
         return self.latest(np.where(found, codes, -1), self._time_ms[places])
 
 
 def within(rows: Ints, start_ms: Ints, time_ms: Ints, early_ms: int, within_ms: int) -> Ints:
-    """Each of `rows` whose window holds the time beside it, else -1."""
+    """Returns `rows`, with -1 for each whose window does not contain the corresponding `time_ms`."""
     elapsed_ms = time_ms - np.append(start_ms, 0)[rows]
     return np.where((elapsed_ms >= -early_ms) & (elapsed_ms < within_ms), rows, -1)
 

@@ -1,4 +1,4 @@
-"""Why a join found nothing. A wrong join gives a table that looks healthy, so this has to be said aloud."""
+"""Explains why a join matched nothing. Its table would look healthy, so the user must be told."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ def why_nothing_matched(
     time_ms: Ints,
     arrival_ms: Ints | None = None,
 ) -> str:
-    """The likely cause that no row of the source met any of the rows that have `keys` and `time_ms`."""
+    """Returns the likely reason that no row of the source matched a row with these `keys` and `time_ms`."""
     if not len(source_ms):
         return f"source {source!r} has no rows"
     if not len(time_ms):

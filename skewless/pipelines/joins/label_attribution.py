@@ -1,4 +1,4 @@
-"""Impressions to labels: each event credits at most one impression."""
+"""Computes labels by last-touch attribution: each event credits at most one impression."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,9 +19,10 @@ _NEVER = np.iinfo(np.int64).max
 
 @dataclass(frozen=True)
 class LabelValues:
-    """One label of some impressions. `start` is when its window opens, and `first` when it first happened.
+    """The values of one label for some impressions.
 
-    `events` counts those that pass the label's `where`, and `matched` those that credit an impression.
+    `start` is when each window opens, and `first` is the time of the first event in it. `events` counts the
+    events that pass the label's `where`, and `matched` those that credit an impression.
     """
 
     values: Column
@@ -32,7 +33,7 @@ class LabelValues:
 
 
 def needed_labels(scene: Scene, selected: Collection[str]) -> dict[str, Label]:
-    """The selected labels and all that they run after, in dependency order."""
+    """Returns the selected labels and those that they run `after`, in dependency order."""
     needed = set(selected)
     for name, label in reversed(list(scene.labels.items())):
         if name in needed and label.after is not None:
@@ -41,14 +42,14 @@ def needed_labels(scene: Scene, selected: Collection[str]) -> dict[str, Label]:
 
 
 def joined_leaves(scene: Scene, labels: Mapping[str, Label]) -> list[Source]:
-    """The sources that the join reads, each once: those of the impressions, and those of these labels."""
+    """Returns the sources of the impressions and of these labels, each once, with unions expanded."""
     assert scene.impressions is not None
     sources = [scene.impressions.source, *(label.source for label in labels.values() if label.source)]
     return list({leaf.name: leaf for source in sources for leaf in source.leaves}.values())
 
 
 def closing_delay_ms(labels: Mapping[str, Label]) -> int:
-    """How long after its impression a sample closes: the longest window, summed along `after`."""
+    """Returns how long after its impression a sample closes. Windows add up along `after`."""
     delays: dict[str | None, int] = {None: 0}
     for name, label in labels.items():
         delays[name] = delays[label.after] + label.within_ms
@@ -56,12 +57,12 @@ def closing_delay_ms(labels: Mapping[str, Label]) -> int:
 
 
 def match_columns(scene: Scene, label: Label) -> tuple[str, ...]:
-    """The columns on which a label's events meet impressions."""
+    """Returns the columns on which a label's events are joined to impressions."""
     return label.match or (REQUEST_ID, *scene.key)
 
 
 def with_text_request_id(rows: SourceRows) -> SourceRows:
-    """Request ids are served as text, so a log that declares them as integers meets them in decimal."""
+    """Converts an integer `request_id` to decimal text, which is how request ids are served."""
     ids = rows.columns.get(REQUEST_ID)
     if ids is None or ids.type != INT64:
         return rows
@@ -70,9 +71,10 @@ def with_text_request_id(rows: SourceRows) -> SourceRows:
 
 
 def event_label(label: Label, keys: Mapping[str, Column], start: Column, events: SourceRows) -> LabelValues:
-    """The label of impressions with the given `keys`, whose windows open at `start`; null where that is null.
+    """Computes a label for impressions that have these `keys`, and whose windows open at `start`.
 
-    An event credits the latest impression whose window holds it, and of those tied, the later row.
+    The label is null where `start` is. An event credits the latest impression whose window holds it, and of
+    impressions with the same time, the later row.
     """
     events = events_of(label, events)
     event_keys = [events.columns[name] for name in keys]
@@ -84,14 +86,14 @@ def event_label(label: Label, keys: Mapping[str, Column], start: Column, events:
 
 
 def events_of(label: Label, rows: SourceRows) -> SourceRows:
-    """The rows that pass the label's `where`."""
+    """Returns the rows that pass the label's `where`."""
     if label.where is None:
         return rows
     return rows.take(np.flatnonzero(evaluate(label.where, rows.columns, len(rows)).is_true))
 
 
 def amounts_of(label: Label, events: SourceRows, rows: Ints) -> Column | None:
-    """What the label aggregates, if anything, for these rows of its events."""
+    """Returns the values that the label aggregates for these events, or None if it has no `of`."""
     if label.of is None:
         return None
     return evaluate(
@@ -102,7 +104,7 @@ def amounts_of(label: Label, events: SourceRows, rows: Ints) -> Column | None:
 def credited_rows(
     label: Label, keys: Sequence[Column], start: Column, event_keys: Sequence[Column], time_ms: Ints
 ) -> Ints:
-    """For each event, the impression that it credits, or -1."""
+    """Returns, for each event, the row of the impression that it credits, or -1."""
     codes, event_codes, distinct = match_codes(keys, event_keys)
     timeline = AsOfIndex(np.where(start.valid, codes, -1), distinct, start.values)
     latest = timeline.latest(event_codes, time_ms + label.early_ms)
@@ -110,7 +112,7 @@ def credited_rows(
 
 
 def first_times(owners: Ints, time_ms: Ints, count: int) -> Column:
-    """For each of `count` impressions, the time of the first event that credits it, or null."""
+    """Returns, for each of `count` impressions, the time of the first event that credits it, or null."""
     first_ms = np.full(count, _NEVER)
     np.minimum.at(first_ms, owners, time_ms)
     happened = first_ms != _NEVER
@@ -120,7 +122,7 @@ def first_times(owners: Ints, time_ms: Ints, count: int) -> Column:
 def credited_label(
     label: Label, start: Column, owners: Ints, time_ms: Ints, amounts: Column | None
 ) -> LabelValues:
-    """The label of impressions, from the events that credit them: each has an owner, a time and an amount."""
+    """Computes a label from events that are already attributed. `owners` has each one's impression."""
     first = first_times(owners, time_ms, len(start))
     if label.agg is None:
         values = Column.bools(first.valid)
@@ -130,7 +132,7 @@ def credited_label(
 
 
 def column_label(label: Label, columns: Mapping[str, Column], start: Column) -> LabelValues:
-    """A label that is read from the impression's own `columns`. Where positive, it happened at `start`."""
+    """Computes a label from the impression's own `columns`. A positive one happened at `start`."""
     assert label.of is not None
     values = evaluate(label.of, columns, len(start)).retyped(label.type).null_unless(start.valid)
     return LabelValues(values, start, start.null_unless(is_positive(values)))

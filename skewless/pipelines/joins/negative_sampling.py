@@ -1,4 +1,4 @@
-"""Negative sampling by a hash of each sample's identity, so that reruns and partitions agree."""
+"""Samples the negatives by a hash of each sample's identity, so that reruns and partitions agree."""
 
 from collections.abc import Mapping, Sequence
 
@@ -18,7 +18,10 @@ def scene_weights(
     identity: Sequence[Column],
     time_ms: Ints,
 ) -> Floats:
-    """Every row is kept unless the label that `negatives` names is among the `outcomes`."""
+    """Returns each sample's weight, which is 0 for a negative that is dropped.
+
+    Every weight is 1 if the label that `negatives` names is not among the `outcomes`.
+    """
     if scene.negatives is None or scene.negatives.label not in outcomes:
         return np.ones(len(time_ms))
     positives = [is_positive(outcomes[name].values) for name in {scene.negatives.label, *selected}]
@@ -26,7 +29,7 @@ def scene_weights(
 
 
 def sample_ids(identity: Sequence[Column]) -> Column:
-    """32 hex digits: the XXH64 of the packed identity behind a 1, then behind a 2."""
+    """Returns 32 hex digits for each sample: two XXH64 hashes of its identity, salted with 1 and 2."""
     halves = [hash_text(pack([Column.ints(np.array([salt])), *identity])) for salt in (1, 2)]
     text = np.stack(halves, axis=1).astype(">i8").tobytes().hex().encode()
     count = len(identity[0])
@@ -34,15 +37,18 @@ def sample_ids(identity: Sequence[Column]) -> Column:
 
 
 def _weights(identity: Sequence[Column], time_ms: Ints, is_kept: Bools, rate: float) -> Floats:
-    """1 for a positive, `1 / rate` for a negative that is kept and 0 for one that is not.
+    """Returns 1 for a positive, `1 / rate` for a negative that is kept, and 0 for one that is not.
 
-    The rows are in the order that `first_impressions` gives.
+    The rows must be in the order that `first_impressions` gives.
     """
     return np.where(is_kept, 1.0, np.where(_draws(identity, time_ms) < rate, 1 / rate, 0.0))
 
 
 def _draws(identity: Sequence[Column], time_ms: Ints) -> Floats:
-    """Rows whose identity has a null are told apart by their time, then by their place among equals."""
+    """Returns a number from 0 to 1 for each sample, which depends only on its identity.
+
+    Rows whose identity has a null are told apart by their time, and then by their place among equal rows.
+    """
     draws = uniform_share(pack(identity))
     partial = np.flatnonzero(~np.logical_and.reduce([column.valid for column in identity]))
     keys = [column.take(partial) for column in (*identity, Column.ints(time_ms))]

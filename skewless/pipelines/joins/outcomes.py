@@ -1,4 +1,4 @@
-"""The books: every impression read is a sample, or is counted under one reason."""
+"""Counts what became of the impressions. Each one is a sample, or is left out for exactly one reason."""
 
 from collections.abc import Mapping
 from enum import IntEnum
@@ -23,7 +23,7 @@ class ImpressionOutcome(IntEnum):
 
 
 def left_out(outcomes: Ints, bad_rows: int) -> dict[str, int]:
-    """How many impressions each reason took, for the reasons that occurred."""
+    """Returns the number of impressions left out for each reason that occurred."""
     counts = np.bincount(outcomes, minlength=len(ImpressionOutcome))
     counts[ImpressionOutcome.BAD_ROW] += bad_rows
     return {
@@ -34,7 +34,7 @@ def left_out(outcomes: Ints, bad_rows: int) -> dict[str, int]:
 
 
 def joined_impressions(impressions: int, reasons: Mapping[str, int]) -> int:
-    """How many impressions found their win, given those `left_out`."""
+    """Returns how many impressions found their win, given the `reasons` that `left_out` returned."""
     unjoined = (
         ImpressionOutcome.BAD_ROW,
         ImpressionOutcome.NO_WIN,

@@ -1,4 +1,4 @@
-"""The light runner on whole traffic, out of order, against batch `samples` and `check`."""
+"""The local runner on whole traffic, out of order, against batch `samples` and `check`."""
 
 import random
 import time

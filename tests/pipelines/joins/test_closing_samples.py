@@ -5,7 +5,8 @@ import pytest
 
 from skewless.pipelines.columns.column import Column
 from skewless.pipelines.joins.completeness.activity import Activity
-from skewless.pipelines.joins.completeness.closing import Completeness, DailyCompleteness
+from skewless.pipelines.joins.completeness.closing import Completeness
+from skewless.pipelines.joins.completeness.days import DailyCompleteness
 from skewless.pipelines.joins.live.channels import Channels
 from skewless.pipelines.joins.live.dataflow.keyed_state import PendingState
 from skewless.pipelines.joins.live.dataflow.records import TIME, Flow, RecordRows

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from skewless.pipelines.joins.completeness.activity import Activity
-from skewless.pipelines.joins.completeness.closing import Shortfall, concerned_by
 from skewless.pipelines.joins.completeness.gaps import gaps_in_impressions, gaps_in_labels
+from skewless.pipelines.joins.completeness.shortfalls import Shortfall, concerned_by
 from skewless.pipelines.joins.completeness.trickles import without_trickle
 
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000

@@ -56,7 +56,7 @@ def run_samples(
     parallelism: int,
     settings: Mapping[str, str],
 ) -> Path:
-    """Gives the folder of the side output."""
+    """Runs the sample join until `stop` is set or the job is done. Returns the side output's folder."""
     require_flink()
     channels = checked_channels(job)
     job.cluster.consumer().close()

@@ -1,4 +1,8 @@
-"""What a streaming job is asked to do, and what it reports."""
+"""Describes a streaming job, whichever runner runs it.
+
+`specs` holds its options, and `folder` its stored state. While it runs, it updates a `status`, which
+`metrics` serves, and `silent_sources` logs the sources that hold it up.
+"""
 
 from skewless.jobs.streaming.job.folder import JobFolder, join_fingerprint, locked_job_folder, samples_folder
 from skewless.jobs.streaming.job.metrics import serving_metrics

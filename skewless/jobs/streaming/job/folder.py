@@ -1,4 +1,4 @@
-"""A job's own folder under the state folder, which one process holds at a time."""
+"""Finds and locks a job's own folder under the state folder. One process may hold it at a time."""
 
 import secrets
 from collections.abc import Iterator, Mapping
@@ -26,7 +26,7 @@ _CHANGES = {
 
 @dataclass(frozen=True)
 class JobFolder:
-    """`buckets` is how many parts its state has, which is settled when the job first runs."""
+    """A job's folder. Its state is split into `buckets` parts, a number that is fixed at its first run."""
 
     path: Path
     buckets: int
@@ -34,9 +34,9 @@ class JobFolder:
 
 @contextmanager
 def locked_job_folder(
-    state: Path, name: str, meaning: Mapping[str, object], buckets: int
+    state: Path, name: str, fixed_options: Mapping[str, object], buckets: int
 ) -> Iterator[JobFolder]:
-    """Refuses a folder whose state was built with another `meaning`."""
+    """Locks a job's folder. Raises if the job is running, or was started with other `fixed_options`."""
     path = state / layout.STREAMS / name
     make_folder(path)
     with closing(FileLock(path / "job.lock")) as lock, ExitStack() as held:
@@ -44,9 +44,9 @@ def locked_job_folder(
             raise StateError(f"this job is already running: another process holds {lock.path}")
         held.callback(lock.release)
         if not (path / _MANIFEST).exists():
-            replace_file(path / _MANIFEST, encode_notes({**meaning, "buckets": buckets}))
+            replace_file(path / _MANIFEST, encode_notes({**fixed_options, "buckets": buckets}))
         saved = read_notes_file(path / _MANIFEST)
-        for key, value in meaning.items():
+        for key, value in fixed_options.items():
             if saved.get(key) != value:
                 raise StateError(
                     f"the job in {path} was started with {_CHANGES[key]}; "
@@ -59,16 +59,19 @@ def locked_job_folder(
 def samples_folder(
     job: StreamSamplesJob, channels: Channels, engine: str, buckets: int = 1
 ) -> Iterator[JobFolder]:
-    """A job is known by its output. A folder of samples names its job, so it may be moved or removed."""
+    """Locks the folder of the samples job that writes this output.
+
+    An output folder has a file that names its job, so the output may be moved or removed.
+    """
     join = join_fingerprint(channels) if job.eager else None  # No other join can correct what it has sent.
-    meaning = {"engine": engine, "eager": job.eager, "log_topic": job.log_topic, "join": join}
+    fixed_options = {"engine": engine, "eager": job.eager, "log_topic": job.log_topic, "join": join}
     name = f"samples-{fingerprint(job.scene, job.out_topic)}" if job.out is None else _job_of(job, job.out)
-    with locked_job_folder(job.state, name, meaning, buckets) as folder:
+    with locked_job_folder(job.state, name, fixed_options, buckets) as folder:
         yield folder
 
 
 def join_fingerprint(channels: Channels) -> str:
-    """What a job's open joins depend on. Its features are no part of that."""
+    """Returns a fingerprint of the definitions that the join's state depends on. Features are not in it."""
     scene = channels.scene
     return fingerprint(
         scene.name,

@@ -49,8 +49,8 @@ class StatusCollector:
         watermark = _gauge("watermark_seconds", "The watermark of the sample join.")
         if status.watermark_ms != NEVER_MS:
             watermark.add_metric([], status.watermark_ms / 1000)
-        held = _gauge("join_held", "1 while the sample join waits for this label source.", "source")
-        label_time = _gauge("label_time_seconds", "The time of a label source's newest event.", "source")
+        held = _gauge("join_held", "1 while the sample join waits for this source.", "source")
+        label_time = _gauge("label_time_seconds", "The time of an awaited source's newest event.", "source")
         for source in status.awaited_sources:
             held.add_metric([source.name], source.holds_join)
             if source.reached_ms != NEVER_MS:

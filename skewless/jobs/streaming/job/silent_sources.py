@@ -1,4 +1,4 @@
-"""Tells the user, while it happens, that a source is keeping samples from closing."""
+"""Logs, while it happens, that a source is keeping samples from closing."""
 
 import logging
 import math
@@ -12,7 +12,7 @@ from skewless.pipelines.joins.live import GAP_COUNTS
 from skewless.pipelines.joins.live.dataflow import NEVER_MS, Progress
 
 FUTURE_COUNTS = "future_rows."
-"""Starts the count of a source's rows that were stamped in the future."""
+"""The prefix of the count of a source's rows that were stamped in the future."""
 
 _WHEN_A_COUNT_RISES = {
     GAP_COUNTS: "source %r had a gap, or its rate fell to a trickle; its samples are left out as label_gap",
@@ -41,7 +41,7 @@ class AwaitedSource(NamedTuple):
 
 
 class SilenceReporter:
-    """Logs how the awaited sources affect the join, at most once a minute. `counts` are the job's."""
+    """Logs each problem of a source at most once a minute. `counts` are the job's counts at its start."""
 
     def __init__(self, job: StreamSamplesJob, counts: Counter[str]) -> None:
         self._job, self._counts = job, counts
@@ -50,6 +50,7 @@ class SilenceReporter:
         self._quiet_until: dict[tuple[str, str], float] = {}
 
     def report(self, progress: Progress, counts: Counter[str]) -> list[AwaitedSource]:
+        """Logs the problems that are due, and returns the state of each awaited source."""
         holding, sources = progress.holding_sources(self._job.lateness_ms), []
         reached_ms = {**progress.impressions_ms, **progress.labels_ms}
         for name, kind in self._kinds.items():

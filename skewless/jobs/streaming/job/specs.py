@@ -1,4 +1,4 @@
-"""What a streaming job is asked to do. These travel to wherever it runs."""
+"""Holds the options of the streaming jobs. They are pickled and sent to wherever the job runs."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from skewless.pipelines.joins.live.dataflow import NEVER_MS
 
 @dataclass(frozen=True, kw_only=True)
 class StreamJob:
-    """`project` is where users' decoders are looked for."""
+    """The options that both jobs have. The user's decoders are looked for in the folder `project`."""
 
     plan: Plan
     project: Path
@@ -30,9 +30,10 @@ class IngestJob(StreamJob):
 
 @dataclass(frozen=True, kw_only=True)
 class StreamSamplesJob(StreamJob):
-    """Samples go to the folder `out`, or else to `out_topic`.
+    """The options of `stream samples`. Samples go to the folder `out`, or else to `out_topic`.
 
-    The runner fills in `closed_ms`: for each bucket, the impression time up to which its samples have closed.
+    The runner fills in `closed_ms`, which has the impression time up to which each bucket's samples have
+    closed.
     """
 
     scene: str
@@ -49,7 +50,7 @@ class StreamSamplesJob(StreamJob):
 
     @property
     def awaited_labels(self) -> list[str]:
-        """The label sources that have to show how far they are complete. `until_ms` vouches for them all."""
+        """The label sources that hold the join while they are silent. With `until_ms`, none does."""
         scene = self.plan.scene(self.scene)
         labels = needed_labels(scene, scene.labels if self.labels is None else self.labels)
         awaited = reaches_of(labels).keys() - self.plan.may_be_silent

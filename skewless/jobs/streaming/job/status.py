@@ -1,4 +1,4 @@
-"""What a running job says of itself."""
+"""Holds a running job's counts and progress, for its metrics and its summary."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from skewless.pipelines.joins.live.dataflow import NEVER_MS
 
 
 def count_path(name: str) -> list[str]:
-    """The parts of a count's dotted name. That of a source or a label may hold dots itself."""
+    """Splits a count's dotted name. The name of a source or a label in it may have dots of its own."""
     family, _, rest = name.partition(".")
     return [family, *rest.rsplit(".", 1 if family == "labels" else 0)] if rest else [family]
 
 
 @dataclass
 class JobStatus:
-    """`counts` go by dotted names. `lag` has the unread messages of a partition, or bytes of a log file."""
+    """A job's `counts`, by dotted name, and its `lag`: unread messages by partition, or bytes by file."""
 
     counts: Counter[str] = field(default_factory=Counter)
     lag: dict[str, int] = field(default_factory=dict)
@@ -43,7 +43,7 @@ class JobStatus:
         return {"plan": self.plan, "messages": 0, "sources": sources, "bad_rows": {}, **counts}
 
     def samples_summary(self) -> dict[str, Any]:
-        """The counts are those of the join's whole life. Every impression still held is pending."""
+        """Returns the counts since the join began. Impressions that it still holds count as pending."""
         empty = {"plan": self.plan, "impressions": 0, "samples": 0, "written": 0, "verified": 0}
         summary = {**empty, "left_out": {}, "labels": {}, "late": {}, "bad_rows": {}, **self.nested_counts()}
         if pending := summary["impressions"] - summary["samples"] - sum(summary["left_out"].values()):

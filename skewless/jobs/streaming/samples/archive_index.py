@@ -1,4 +1,4 @@
-"""The archive's rows by key, so that a sample's pinned features cost what its own keys hold."""
+"""Indexes the archive's rows by key, so that rebuilding a sample reads only the rows of its own keys."""
 
 import functools
 import shutil
@@ -28,9 +28,9 @@ _ROWS = "rows"
 
 
 class IndexedStateReader(StateReader):
-    """Answers from an index in `folder`, which it builds afresh and extends as the pins advance.
+    """A `StateReader` that reads from an index in `folder`, which it builds afresh and then extends.
 
-    No question may be about a time before `horizon_ms`. Rows that only those could see are dropped.
+    No read may be as of a time before `horizon_ms`. Rows that only such a read could see are dropped.
     """
 
     def __init__(self, state: Path, folder: Path) -> None:
@@ -101,7 +101,7 @@ class _GroupRows:
 
 
 def _reach_ms(group: Group) -> int | None:
-    """How long after its time a row can still be seen. None is for good."""
+    """Returns how long after its time a row can still affect a feature, or None if it always can."""
     if group.source.kind == "table":
         return None if group.ttl_ms is None or group.source.is_timeless else group.ttl_ms + 1
     windows = [feature.window for feature in group.features.values() if isinstance(feature, Aggregation)]

@@ -1,4 +1,4 @@
-"""One reader's share of what `stream samples` reads: impressions, label events and the stage logs."""
+"""Reads one reader's share of the impressions, the label events and the stage logs."""
 
 import json
 import logging
@@ -46,7 +46,7 @@ _logger = logging.getLogger("skewless")
 
 
 class SampleInput:
-    """Goes on from `cursor`. The runner commits the new `cursor` together with what `read` gave."""
+    """Reads on from `cursor`. The runner must commit the new `cursor` with the results of each `read`."""
 
     def __init__(
         self, job: StreamSamplesJob, channels: Channels, share: ReaderShare, cursor: bytes | None
@@ -104,6 +104,7 @@ class SampleInput:
         return all(clock.is_idle(limit_ms) for clock in self._clocks.values())
 
     def read(self, flow: Flow) -> None:
+        """Sends the next batch of records into `flow`."""
         held = self._far_ahead()
         self._reader.hold([partition for partition in self._reader.lag if partition_name(partition) in held])
         polled = self._reader.poll()
@@ -177,7 +178,7 @@ class SampleInput:
                 flow.count("left_out.bad_row", len(bad))
 
     def _starts_too_late(self, decoded: Decoded) -> bool:
-        """For a join that replaces another, and so has to read its open samples again."""
+        """Says whether a partition has lost records of samples that a replaced join had left open."""
         times = [rows.time_ms.min() for parts in decoded.rows.values() for rows in parts if len(rows)]
         return bool(NEVER_MS < min(self._job.closed_ms) < min(times, default=NEVER_MS))
 
@@ -188,7 +189,7 @@ class SampleInput:
         return self._clocks[name]
 
     def _far_ahead(self) -> set[str]:
-        """Reading these on would only fill the state with records that wait for a backlog elsewhere."""
+        """Returns the backlogs to pause, whose records would only wait in state for a slower backlog."""
         behind = {name: self._clocks[name].newest_ms for name, lag in self.lag.items() if lag}
         slowest_ms = min((time_ms for time_ms in behind.values() if time_ms != NEVER_MS), default=NEVER_MS)
         return {name for name, time_ms in behind.items() if time_ms > slowest_ms + _DRIFT_MS}
@@ -197,11 +198,11 @@ class SampleInput:
 def _set_aside(flow: Flow, source: str, bad: Sequence[BadRow]) -> None:
     if bad:
         flow.count(f"bad_rows.{source}", len(bad))
-        cells = {
+        fields = {
             "place": [row.place for row in bad],
             "column": [row.column for row in bad],
             "cause": [row.cause.encode(errors="backslashreplace").decode() for row in bad],
             "row": [json.dumps(row.row, default=str) for row in bad],
         }
-        columns = {name: typed_column(values, STRING, name) for name, values in cells.items()}
+        columns = {name: typed_column(values, STRING, name) for name, values in fields.items()}
         flow.send(f"{SIDE_OUTPUT}bad_rows/{source}", RecordRows(columns))

@@ -1,4 +1,4 @@
-"""The join that a samples job runs, whichever its runner."""
+"""Builds the live join for a samples job."""
 
 from skewless.errors import InputError
 from skewless.jobs.streaming.job import StreamSamplesJob
@@ -25,7 +25,7 @@ def channels_of(job: StreamSamplesJob) -> Channels:
 
 
 def checked_channels(job: StreamSamplesJob) -> Channels:
-    """Refuses a job that cannot run, before anything is written."""
+    """Returns the job's channels, or raises if the job cannot run. It writes nothing."""
     channels = channels_of(job)
     scene, source = channels.scene, channels.impressions.source
     if REQUEST_ID not in source.columns:
@@ -44,6 +44,7 @@ def checked_channels(job: StreamSamplesJob) -> Channels:
 
 
 def steps_of(job: StreamSamplesJob, channels: Channels, bucket: int = 0) -> list[JoinStep]:
+    """Returns the steps of one bucket, in the order in which they run."""
     credits = [AttributeLabel(channels, name) for name in channels.event_labels]
     arrivals = DedupeEvents(channels, eager=job.eager)
     if job.eager:
@@ -57,6 +58,6 @@ def steps_of(job: StreamSamplesJob, channels: Channels, bucket: int = 0) -> list
 
 
 def watermark_of(job: StreamSamplesJob, channels: Channels, progress: Progress) -> int:
-    """With `until_ms`, it ends just where the samples that a batch run would close are closed."""
+    """Returns the job's watermark. With `until_ms`, it stops where a batch run would stop closing samples."""
     final_ms = None if job.until_ms is None else job.until_ms + channels.slack_ms
     return progress.watermark_ms(job.lateness_ms, final_ms)

@@ -1,4 +1,4 @@
-"""Where a job's results wait between the commit that made them and their files or topic."""
+"""Stores a job's output with the commit that made it, and then publishes it to files or to a topic."""
 
 import json
 import logging
@@ -41,11 +41,12 @@ def _decode_outputs(data: bytes) -> Iterator[tuple[str, pa.Table]]:
 
 
 @dataclass
-class _OutboxRange:
-    """Outputs are numbered. Those from `first` to `end` are not in files yet, and those from `sent` not sent.
+class _OutboxProgress:
+    """How far the outbox has come. It is stored as JSON, so the names of its fields must not change.
 
-    `drafts` are files that count as written, and only lack their final names. The job's `join` is its
-    `generation`, counted from 0, and `is_clearing` while the state of the one before is still there.
+    Outputs are numbered. Those from `first` to `end` are not in files yet, and those from `sent` have not
+    been sent. `drafts` are files that count as written, and only lack their final names. `generation` counts
+    the changes of `join`, and `is_clearing` says that the previous join's state is still being removed.
     """
 
     first: int = 0
@@ -62,16 +63,16 @@ class _OutboxRange:
 
 
 class Outbox:
-    """A file is written under a hidden name, entered in the store, and only then renamed: so exactly once.
+    """Publishes each file exactly once: it is written under a hidden name, recorded, and only then renamed.
 
-    A job whose join has changed starts again with no state. It is told how far the last one came.
+    If the join has changed, this clears the job's state, and `job` says which samples had already closed.
     """
 
     def __init__(self, job: StreamSamplesJob, channels: Channels, folder: JobFolder) -> None:
         self._job, self._channels, self.aside = job, channels, folder.path / "aside"
         self._topic = None if job.out_topic is None else SampleTopic(job.cluster, job.out_topic)
         self.store = RocksStore(folder.path / "store")
-        self._progress = _OutboxRange(**json.loads(self.store.get([_PROGRESS])[0] or "{}"))
+        self._progress = _OutboxProgress(**json.loads(self.store.get([_PROGRESS])[0] or "{}"))
         self._progress.closed_ms = self._progress.closed_ms or [NEVER_MS] * folder.buckets
         self._follow_join()
         self._name_drafts()
@@ -95,7 +96,7 @@ class Outbox:
         state: Iterable[tuple[bytes, bytes]],
         watermarks_ms: Iterable[tuple[int, int]],
     ) -> None:
-        """Takes in encoded outputs, in one atomic write with the `state` and watermarks that made them."""
+        """Stores encoded outputs in one atomic write with the `state` and the watermarks that made them."""
         progress, entries = self._progress, list(state)
         for bucket, watermark_ms in watermarks_ms:
             progress.closed_ms[bucket] = max(

@@ -1,4 +1,4 @@
-"""Turns what leaves the join into tables: a sample gets its features here, and is verified."""
+"""Turns the join's output into tables. Samples get their features here, and are verified."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -45,14 +45,14 @@ REVISION, CORRECTION = "revision", "correction"
 
 
 def added_columns(job: StreamSamplesJob) -> dict[str, DataType]:
-    """What a stream's samples have beyond those of a batch."""
+    """Returns the columns that this job's samples have beyond those of a batch job."""
     if job.eager:
         return {SAMPLE_ID: STRING, REVISION: INT64, CORRECTION: BOOL}
     return {SAMPLE_ID: STRING} if job.out_topic else {}
 
 
 def no_samples(job: StreamSamplesJob, channels: Channels) -> pa.Table:
-    """A table with the job's columns."""
+    """Returns an empty table with the job's columns."""
 
     def empty(types: Mapping[str, DataType]) -> dict[str, Column]:
         return {name: Column.nulls(type, 0) for name, type in types.items()}
@@ -72,7 +72,10 @@ def no_samples(job: StreamSamplesJob, channels: Channels) -> pa.Table:
 
 
 class OutputTables:
-    """This is the one place where the present plan's features matter. `scratch` is a folder for it alone."""
+    """Builds the output tables. No earlier step depends on the plan's features.
+
+    `scratch` is a folder for its index of the archive, which it empties.
+    """
 
     def __init__(self, job: StreamSamplesJob, channels: Channels, scratch: Path) -> None:
         self._job, self._channels = job, channels
@@ -80,7 +83,7 @@ class OutputTables:
         self.close = self._reader.close
 
     def outputs(self, flow: Flow, watermark_ms: int) -> list[tuple[str, pa.Table]]:
-        """Takes the samples and the records set aside out of `flow`."""
+        """Takes the samples and the side output out of `flow`, and returns them as named tables."""
         outputs = [
             (SAMPLES, self._samples(flow, rows.where(codes == code)))
             for rows in flow.channels.pop(DONE, ())
@@ -96,7 +99,7 @@ class OutputTables:
         return outputs
 
     def _samples(self, flow: Flow, rows: RecordRows) -> pa.Table:
-        """Of rows that one plan served."""
+        """Builds the table of samples that were all served under one plan."""
         channels, scene = self._channels, self._channels.scene
         rows = rows.take(sort_order(rows.each([TIME, *channels.identity])))
         every, wins = np.arange(len(rows)), self._wins(rows)
@@ -162,7 +165,7 @@ def _described(job: StreamSamplesJob, channels: Channels, columns: Mapping[str, 
 
 
 def _aside(rows: RecordRows) -> pa.Table:
-    """The join's own columns start with an underscore here, so that they clash with none of the user's."""
+    """Builds a table of the side output. The join's own columns get names that start with an underscore."""
     columns = {
         name.replace(".", "_", 1) if name.startswith(".") else name: (
             column.retyped(TIMESTAMP) if name in (TIME, names.ARRIVAL, names.REQUEST_TIME) else column

@@ -1,4 +1,9 @@
-"""Reads Kafka topics and decodes their messages."""
+"""Reads and writes Kafka topics for the streaming jobs.
+
+`reader` polls from offsets that its caller stores, helped by `topic_watcher` for the partitions' ends and by
+`membership` for consumer groups. `messages` decodes the sources' rows, and `log_tail` the stage logs.
+`sample_topic` writes and reads samples.
+"""
 
 from skewless.jobs.streaming.topics.log_tail import LogTime, read_messages, tail_files
 from skewless.jobs.streaming.topics.messages import Decoded, MessageDecoder

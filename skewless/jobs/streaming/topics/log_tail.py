@@ -19,7 +19,7 @@ _READ_BYTES = 1 << 20
 
 
 class Tail(NamedTuple):
-    """What a file gave. A torn last frame is not counted among the `unread_bytes`."""
+    """The new records of a log file. A last frame that is half written does not count as `unread_bytes`."""
 
     batches: list[StageBatch]
     offset: int
@@ -29,7 +29,7 @@ class Tail(NamedTuple):
 def tail_files(
     state: Path, scene: str, offsets: Mapping[str, int], share: ReaderShare, held: Collection[str]
 ) -> Iterator[tuple[str, Tail]]:
-    """Every log file of the scene that falls to this reader, by name. Those `held` are not read."""
+    """Reads on in each of the scene's log files that is in this reader's `share`, except those `held`."""
     folder = state / layout.scene_folder(scene)
     try:
         for name in sorted(os.listdir(folder)) if folder.exists() else ():
@@ -56,7 +56,7 @@ def _tail(path: str, start: int, is_held: bool) -> Tail:
 
 
 def read_messages(label: str, scene: str, records: Sequence[Any]) -> tuple[list[StageBatch], list[BadRow]]:
-    """The scene's frames among a log topic's messages."""
+    """Decodes the scene's stage records from a log topic's messages. Also returns the bad messages."""
     batches, bad, key = [], [], scene.encode()
     for record in records:
         if record.key == key:
@@ -70,7 +70,7 @@ def read_messages(label: str, scene: str, records: Sequence[Any]) -> tuple[list[
 
 
 class LogTime:
-    """How far one file or partition has come.
+    """Tracks the event time that one log file or partition has reached.
 
     A server writes a run of requests and then their wins, which have no time. So a run's times count only
     once the next run begins, or there is nothing more to read.

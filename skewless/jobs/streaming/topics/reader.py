@@ -30,7 +30,7 @@ _logger = logging.getLogger("skewless")
 
 
 class ReaderShare(NamedTuple):
-    """One of `count` readers that divide the partitions among them."""
+    """Names one of several `readers` that divide the partitions among them."""
 
     number: int = 0
     readers: int = 1
@@ -44,16 +44,17 @@ ALONE = ReaderShare()
 
 @dataclass(frozen=True)
 class Polled:
-    """`advances` has, for each partition that moved, the offset that was stored for it and the new one."""
+    """The messages of a poll. `advances` has the stored and the new offset of each partition that moved."""
 
     messages: Mapping[Partition, list[Any]]
     advances: dict[Partition, tuple[int | None, int]]
 
 
 class TopicReader:
-    """A partition that `stored` lacks is read from its start. With a `group`, Kafka shares them out.
+    """Reads from the `stored` offsets, and from the start of a partition that has none.
 
-    The caller must store each poll's advances, or else `rewind`.
+    With a `group`, Kafka shares out the partitions. The caller must store each poll's advances, or else
+    `rewind`.
     """
 
     def __init__(
@@ -91,7 +92,7 @@ class TopicReader:
         return min(self.caught_up_at_ms.values(), default=self._watcher.latest.at_ms) - self._heard_at_ms
 
     def poll(self) -> Polled:
-        """What is there now, or comes within a moment. A backlog comes in large batches."""
+        """Returns the messages that are there or come within a moment. A backlog comes in large batches."""
         try:
             with self._cluster.failing_to("read from"):
                 polled, self._is_failing = self._poll(), False
@@ -109,7 +110,7 @@ class TopicReader:
         self._is_placed = False
 
     def hold(self, partitions: Collection[Partition]) -> None:
-        """Reads all but these."""
+        """Pauses these partitions, and resumes all others."""
         for partition in self._positions:
             (self._consumer.pause if partition in partitions else self._consumer.resume)(partition)
 

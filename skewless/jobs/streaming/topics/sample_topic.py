@@ -1,4 +1,4 @@
-"""Samples as messages. Each is an Arrow IPC stream of many rows, with the schema and its metadata."""
+"""Writes and reads a topic of samples. A message is an Arrow IPC stream of many rows, with its schema."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -65,7 +65,7 @@ def read_samples(
     until_idle_s: float | None = None,
     share: ReaderShare = ALONE,
 ) -> Iterator[SampleMessage]:
-    """From `offsets` by partition, else from the start. Ends once the topic has long been idle."""
+    """Yields the messages from `offsets` or from the start, until the topic is quiet for `until_idle_s`."""
     positions = {(topic, partition): offset for partition, offset in (offsets or {}).items()}
     with closing(TopicReader(cluster, [topic], lambda: positions, share=share)) as reader:
         while until_idle_s is None or reader.quiet_ms < until_idle_s * 1000:

@@ -19,7 +19,7 @@ _logger = logging.getLogger("skewless")
 
 
 class TopicEnds(NamedTuple):
-    """Every message that the topics held at `at_ms` lies before its partition's end."""
+    """The end offset of each partition, as it was no earlier than `at_ms`."""
 
     at_ms: int
     ends: Mapping[TopicPartition, int]
@@ -37,7 +37,7 @@ def offsets_of(
 
 
 class TopicWatcher:
-    """`latest` stands still while the brokers do not answer."""
+    """Keeps the topics' ends in `latest`, which does not change while the brokers do not answer."""
 
     def __init__(self, cluster: Cluster, topics: Collection[str]) -> None:
         self._cluster, self._topics = cluster, sorted(topics)

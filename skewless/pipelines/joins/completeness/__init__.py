@@ -8,16 +8,16 @@
 """
 
 from skewless.pipelines.joins.completeness.activity import Activity
-from skewless.pipelines.joins.completeness.closing import (
-    Completeness,
-    DailyCompleteness,
+from skewless.pipelines.joins.completeness.closing import Completeness
+from skewless.pipelines.joins.completeness.days import DailyCompleteness
+from skewless.pipelines.joins.completeness.gaps import CONTEXT_MS, SHORTEST_GAP_MS, Gap
+from skewless.pipelines.joins.completeness.shortfalls import (
     LabelReach,
     Shortfall,
     concerned_by,
     label_shortfalls,
     reaches_of,
 )
-from skewless.pipelines.joins.completeness.gaps import CONTEXT_MS, SHORTEST_GAP_MS, Gap
 
 __all__ = [
     "CONTEXT_MS",

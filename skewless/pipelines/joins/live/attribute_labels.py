@@ -1,4 +1,4 @@
-"""A step for each label that has events: each event credits the sample whose window holds it."""
+"""The third step of the live join, once for each label: credits each event to a sample's window."""
 
 import numpy as np
 
@@ -25,7 +25,7 @@ _HAPPENED = ".happened"
 
 
 class AttributeLabel(JoinStep):
-    """An event from behind the watermark still counts if its sample is open. Otherwise it is late."""
+    """Holds one label's open windows. An event behind the watermark counts if its sample is still open."""
 
     def __init__(self, channels: Channels, label: str) -> None:
         self._channels, self._label = channels, label

@@ -1,4 +1,7 @@
-"""What the steps of one scene's join send each other, and how far each lags behind the watermark."""
+"""Defines the records that the steps of the live join send each other, and each step's delay.
+
+Channel names and column names are part of a job's stored state, and must not change.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -20,12 +23,13 @@ from skewless.pipelines.joins.live.dataflow import KEY, TIME, Flow, RecordLayout
 from skewless.pipelines.specs import Scene, Source, SourceRows
 
 REQUESTS, WINS, SHOWN, JOINED, DONE = "requests", "wins", "shown", "joined", "done"
+"""Logged requests and wins, impressions, samples that have no labels yet, and samples to write."""
 UNSETTLED, PROVISIONAL, SENT_BEFORE, RETRACTED = "fresh", "announced", "earlier", "retracted"
-"""Those of an eager join alone."""
+"""The channels that only an eager join has. `JoinEagerly` explains them."""
 SIDE_OUTPUT = "aside "
-"""Starts the channels of records that the join could not use. The rest is their folder in the side output."""
+"""The prefix of the channels for records that the join could not use. The rest names their folder."""
 ACTIVITY = "activity "
-"""Starts the channels that say when a source had rows. Every bucket of the last step gets all of them."""
+"""The prefix of the channels that say when a source had rows. They go to every bucket of the last step."""
 ACTIVITY_LAYOUT = RecordLayout({"first_ms": INT64, "last_ms": INT64, "rows": INT64})
 
 ARRIVAL, IS_REPEAT, AMOUNT = ".arrival", ".is_repeat", ".amount"
@@ -40,10 +44,13 @@ OF_WIN = {INDEX: INT64, DIGEST: INT64, WIN_VALUES: BYTES}
 
 
 class Channels:
-    """The join of `scene` for the `selected` labels. `layouts` has the columns of each channel.
+    """The channels of the join of `scene` for the `selected` labels. `layouts` has the columns of each.
 
-    What was served travels packed, as its own plan logged it, so the join's state is the same whatever the
-    features are. Only the columns that it joins on, `served`, are unpacked.
+    Served values travel packed, as their own plan logged them, so the join's state does not depend on the
+    features. Only the columns that the join needs as keys, `served`, are unpacked.
+
+    Each label with a source has three channels: its `events`, the `starts` of its windows, and its `credits`,
+    which are the events that have been attributed to a sample.
     """
 
     def __init__(self, scene: Scene, selected: Sequence[str]) -> None:
@@ -53,7 +60,7 @@ class Channels:
         self.event_labels = {name: label for name, label in self.labels.items() if label.source}
         self.leaves = {leaf.name: leaf for leaf in joined_leaves(scene, self.labels)}
 
-        # A step may settle a time only once all that could start a window over it is known.
+        # A record waits `lag_ms` past the watermark, as a later one may still open an `early` window over it.
         self.lag_ms: dict[str | None, int] = {None: self.impressions.early_ms}
         for name, label in self.labels.items():
             self.lag_ms[name] = self.lag_ms[label.after] + label.early_ms
@@ -79,7 +86,7 @@ class Channels:
         flow.send(ACTIVITY + leaf.name, RecordRows(columns))
 
     def send_log(self, flow: Flow, batch: StageBatch, read_at_ms: int) -> None:
-        """A win has no time of its own, so until its request is known it goes by `read_at_ms`."""
+        """Sends logged requests or wins. A win has no time, so it uses `read_at_ms` until it is joined."""
         records = batch.records
         if not isinstance(records, RequestRecords | WinRecords) or not (count := len(records.call)):
             return
@@ -101,12 +108,12 @@ class Channels:
         flow.send(REQUESTS, RecordRows(columns))
 
     def match_key(self, label: str, rows: RecordRows) -> Column:
-        """Where the match has the request id, all of a request's candidates share one entry."""
+        """Returns the rows' state key for a label. If that has the request id, candidates share a key."""
         names = match_columns(self.scene, self.labels[label])
         return pack(rows.each([REQUEST_ID] if REQUEST_ID in names else sorted(names)))
 
     def send_starts(self, flow: Flow, after: str | None, samples: RecordRows, start_ms: Column) -> None:
-        """Opens, for these samples, the window of each label that runs `after` another or the impression."""
+        """Opens these samples' windows for each label that runs `after` that label, or the impression."""
         for name, label in self.event_labels.items():
             if label.after == after and len(samples):
                 starts = samples.plus({TIME: start_ms, KEY: self.match_key(name, samples)})

@@ -1,4 +1,4 @@
-"""The first step: a source's rows lose their repeats, and become impressions and label events."""
+"""The first step of the live join: drops repeated rows, and sends on impressions and label events."""
 
 import numpy as np
 
@@ -33,6 +33,8 @@ from skewless.pipelines.specs import Source, SourceRows
 
 
 class DedupeEvents(JoinStep):
+    """Marks repeated impressions, drops repeated label events, and sets late impressions aside."""
+
     name = "arrivals"
 
     def __init__(self, channels: Channels, *, eager: bool) -> None:
@@ -92,7 +94,7 @@ class DedupeEvents(JoinStep):
 
 
 class _SeenIds:
-    """Rows wait for the watermark, so that which of two repeats counts does not depend on their order."""
+    """Remembers a source's ids. Rows wait for the watermark, so their order does not decide which counts."""
 
     def __init__(self, leaf: Source, layout: RecordLayout) -> None:
         self._leaf = leaf
@@ -100,7 +102,7 @@ class _SeenIds:
         self._index = KeyedBuffer(f"ids {leaf.name}", {"ids": RecordLayout({ARRIVAL: INT64})})
 
     def released(self, state: PendingState, rows: RecordRows, watermark_ms: int) -> tuple[RecordRows, Bools]:
-        """The rows from before the watermark, and which of them are repeats."""
+        """Returns the rows that are now behind the watermark, and which of them are repeats."""
         leaf = self._leaf
         rows = self._waiting.advance(state, rows, watermark_ms)
         held = self._index.open(state, [rows], watermark_ms)

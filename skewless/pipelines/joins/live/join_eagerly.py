@@ -1,4 +1,4 @@
-"""The second step of an eager join, which tells of a sample before the watermark has settled it."""
+"""The second step of an eager join: joins an impression at once, and again at the watermark."""
 
 from collections.abc import Mapping
 
@@ -17,10 +17,11 @@ from skewless.pipelines.joins.live.join_impressions import SAMPLED, JoinImpressi
 
 
 class JoinEagerly(JoinImpressions):
-    """A `UNSETTLED` impression is `PROVISIONAL` as soon as it has a win.
+    """Sends an `UNSETTLED` impression as a `PROVISIONAL` sample as soon as it has a win.
 
-    An earlier repeat or a later request may still come, so it is joined again at the watermark. The
-    sample that results goes with what was `SENT_BEFORE`. If none ever does, that is `RETRACTED`.
+    An earlier repeat or a later request may still come, so the impression is joined again at the watermark.
+    The final sample is sent on together with the provisional one, as `SENT_BEFORE`. A provisional sample that
+    gets no final one is sent as `RETRACTED`.
     """
 
     def __init__(self, channels: Channels) -> None:
@@ -52,9 +53,9 @@ class JoinEagerly(JoinImpressions):
         )
         tables[UNSETTLED] = fresh.where(fresh.ints(EXPIRES) > advance.to_ms)
         if len(tables[UNSETTLED]) and len(won):
-            self._announce(flow, tables, won)
+            self._send_provisional(flow, tables, won)
 
-    def _announce(self, flow: Flow, tables: dict[str, RecordRows], won: RecordRows) -> None:
+    def _send_provisional(self, flow: Flow, tables: dict[str, RecordRows], won: RecordRows) -> None:
         layouts, fresh = self._index.layouts, tables[UNSETTLED]
         firsts, wins, _ = self._met(fresh, won, layouts[SAMPLED].concat(tables[SAMPLED], tables[PROVISIONAL]))
         joined = self._joined(fresh.take(firsts), won.take(wins))
@@ -64,7 +65,7 @@ class JoinEagerly(JoinImpressions):
         tables[UNSETTLED] = fresh.where(self._places(joined, fresh) < 0)
 
     def _places(self, among: RecordRows, rows: RecordRows) -> Ints:
-        """For each row, the one `among` those that has its identity, or -1. No two of those have the same."""
+        """Returns, for each of `rows`, the row of `among` that has the same identity, or -1."""
         identity = self._channels.identity
         return match_codes(among.each(identity), rows.each(identity))[1]
 

@@ -1,4 +1,4 @@
-"""Gaps in a stream's label sources, found by the same rule as in a batch.
+"""Finds the gaps in a stream's label sources, by the same rules as a batch job.
 
 A silent source holds the watermark. If it then goes on without the events that it missed, the watermark
 moves, and the samples whose windows meet the gap must not close as negatives.
@@ -28,15 +28,16 @@ from skewless.pipelines.joins.live.dataflow import TIME, Flow, PendingState, Rec
 from skewless.pipelines.specs import DAY_MS
 
 GAP_COUNTS = "label_gap."
-"""Starts the count of the samples that a source's gaps have kept out."""
+"""The prefix of the count of samples that a source's gaps have kept out."""
 
 _INDEX = b"activity days"
 
 
 class LabelGaps:
-    """Keeps the activity of the join's sources, one entry for each day, and judges the `awaited` ones.
+    """Stores the activity of the join's sources, and looks for gaps in the `awaited` ones.
 
-    The index says how many minutes each entry has. Gaps are sought again only when that changes.
+    The state has one entry for each source and day, and an index of how many minutes each entry has. Gaps are
+    sought again only when the index changes.
     """
 
     def __init__(self, channels: Channels, awaited: Collection[str]) -> None:
@@ -49,7 +50,7 @@ class LabelGaps:
         self._gaps: list[Shortfall] = []
 
     def record(self, state: PendingState, flow: Flow, watermark_ms: int) -> None:
-        """Adds what was sent, and forgets the days that say nothing about any sample that is still open."""
+        """Stores the activity in `flow`, and drops the days that are too old to matter to an open sample."""
         first_day = (watermark_ms - self._channels.closing_ms - CONTEXT_MS) // DAY_MS
         index = json.loads(state.get(_INDEX) or "{}")
         for name in self._channels.leaves:
@@ -101,7 +102,7 @@ class LabelGaps:
 
 
 def _gaps_of(source: str, events: Activity, impressions: Activity, reach: LabelReach) -> list[Shortfall]:
-    """A trickle moves the watermark as any rows do, so here one that is still going on is a gap too."""
+    """Returns a source's gaps. A trickle moves the watermark, so one that is still going on counts too."""
     gaps, end = label_shortfalls(source, events, impressions, reach)
     if end.is_trickle and end.after_ms is not None and events.last_ms[-1] - end.after_ms >= SHORTEST_GAP_MS:
         so_far = Shortfall.of_gap(source, Gap(end.after_ms, int(events.last_ms[-1])), reach)

@@ -1,4 +1,4 @@
-"""Rows that are held in keyed state under their key, until they expire."""
+"""Keeps rows in keyed state, under their key, until they expire."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ _EARLIEST = np.iinfo(np.int64).min
 
 @dataclass(frozen=True)
 class BufferedRows:
-    """The `tables` of rows under some keys. The other fields are what `KeyedBuffer.save` needs."""
+    """The `tables` of rows that `KeyedBuffer.open` read. The other fields are for `KeyedBuffer.save`."""
 
     tables: Mapping[str, RecordRows]
     keys: Column
@@ -48,9 +48,10 @@ class BufferedRows:
 
 
 class KeyedBuffer:
-    """Holds several tables under one key, so that a key costs one read. All have `KEY` and `EXPIRES`.
+    """Stores several tables in one entry for each key, so that a key costs one read.
 
-    Each key has an alarm in a queue, so that it is visited, and so cleared, even if no record names it again.
+    Every table has the columns `KEY` and `EXPIRES`. Each key has a timer, its alarm, so that it is cleared
+    even if no record names it again.
     """
 
     def __init__(self, name: str, layouts: Mapping[str, RecordLayout]) -> None:
@@ -68,7 +69,7 @@ class KeyedBuffer:
         self._alarms = TimeQueue(f"alarms of {name}", _ALARMS, TIME)
 
     def open(self, state: PendingState, wanted: Iterable[RecordRows], watermark_ms: int) -> BufferedRows:
-        """What is held under the keys of `wanted` and under those whose alarm is due, expired or not."""
+        """Reads the rows, expired or not, under the keys of `wanted` and the keys whose alarm is due."""
         due = self._alarms.advance(state, _ALARMS.concat(), watermark_ms + 1)
         keys = Column.concat([_NO_KEYS, due[KEY], *(rows[KEY] for rows in wanted)])
         if not len(keys):
@@ -87,7 +88,7 @@ class KeyedBuffer:
     def save(
         self, state: PendingState, held: BufferedRows, tables: Mapping[str, RecordRows], watermark_ms: int
     ) -> None:
-        """Replaces all that was `held` by the rows of `tables` that have not expired."""
+        """Replaces the rows that `open` returned by the rows of `tables` that have not expired."""
         if not len(held.keys):
             return
         last_ms = np.full(len(held.keys), _EARLIEST)
@@ -106,7 +107,7 @@ class KeyedBuffer:
         state.update(compress(zip(held.stored_keys, values, strict=True), map(ne, values, before)))
 
     def _by_key(self, keys: Column, rows: RecordRows, table: str, watermark_ms: int, last_ms: Ints) -> Column:
-        """A list of rows for each key. Raises `last_ms` to each key's last expiry."""
+        """Returns a list of rows for each key, and updates `last_ms` to each key's latest expiry."""
         rows = rows.where(rows.ints(EXPIRES) > watermark_ms)
         if len(rows):
             codes = match_codes([keys], [rows[KEY]])[1]

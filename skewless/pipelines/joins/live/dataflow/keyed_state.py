@@ -1,4 +1,4 @@
-"""A step's view of its keyed state."""
+"""Gives a step its keyed state, whichever store the runner keeps it in."""
 
 from collections.abc import Callable, Iterable
 
@@ -6,7 +6,7 @@ Read = Callable[[list[bytes]], list[bytes | None]]
 
 
 class PendingState:
-    """Collects `changes` for the runner to commit, and reads them back. An empty value removes its key."""
+    """Reads a store, and collects `changes` for the runner to commit. An empty value removes its key."""
 
     def __init__(self, read: Read) -> None:
         self._read = read
@@ -14,6 +14,7 @@ class PendingState:
         self.changes: dict[bytes, bytes] = {}
 
     def get(self, key: bytes) -> bytes:
+        """Returns a key's value, including any pending change, or empty bytes if it has none."""
         if key in self.changes:
             return self.changes[key]
         if key not in self._seen:
@@ -24,7 +25,7 @@ class PendingState:
         self.changes[key] = value
 
     def fetch(self, keys: list[bytes]) -> list[bytes | None]:
-        """Many values in one read, as they were before this state."""
+        """Reads many values from the store at once, and ignores the pending changes."""
         return self._read(keys)
 
     def update(self, entries: Iterable[tuple[bytes, bytes]]) -> None:

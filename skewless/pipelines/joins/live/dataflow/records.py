@@ -1,4 +1,4 @@
-"""Batches of records on their way through the live join."""
+"""Holds the batches of records that pass between the steps of the live join."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from skewless.pipelines.jit import Bools, Ints
 
 # The join's own columns start with a dot, which no user's column does.
 KEY = ".key"
-"""The bytes by which the next step buckets a row and looks up what it holds."""
+"""The bytes that choose a row's bucket in the next step, and its entry in that step's state."""
 TIME = ".time"
 
 
 @dataclass(frozen=True)
 class RecordRows:
-    """One or more named columns of one length."""
+    """A batch of records, as one or more named columns of the same length."""
 
     columns: Mapping[str, Column]
 
@@ -46,7 +46,7 @@ class RecordRows:
 
 
 class RecordLayout:
-    """The columns of one kind of record. They are packed in name order, which no edit of a plan changes."""
+    """The columns of one kind of record. They are packed in name order, so reordering a plan is safe."""
 
     def __init__(self, types: Mapping[str, DataType]) -> None:
         self.types = dict(sorted(types.items()))
@@ -54,7 +54,7 @@ class RecordLayout:
         self._empty = RecordRows({name: Column.nulls(type, 0) for name, type in self.types.items()})
 
     def concat(self, *parts: RecordRows) -> RecordRows:
-        """The parts end to end, with just these columns."""
+        """Concatenates the parts, and keeps only this layout's columns."""
         filled = [part for part in parts if len(part)]
         if not filled:
             return self._empty
@@ -71,7 +71,7 @@ class RecordLayout:
 
 @dataclass
 class Flow:
-    """Records by channel, and counts by dotted name. A step receives its channels and sends on others."""
+    """The records in transit, by channel, and the counts that the steps have made, by dotted name."""
 
     channels: defaultdict[str, list[RecordRows]] = field(default_factory=lambda: defaultdict(list))
     counts: Counter[str] = field(default_factory=Counter)
@@ -89,5 +89,5 @@ class Flow:
 
 
 def have_no_null(columns: Sequence[Column]) -> Bools:
-    """Where no column is null. A key with a null in it meets nothing."""
+    """Marks the rows in which no column is null. A key that has a null matches nothing."""
     return np.logical_and.reduce([column.valid for column in columns])

@@ -1,4 +1,4 @@
-"""What a runner needs to know of a step."""
+"""Defines the interface between a step of the live join and the runner that calls it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
@@ -10,20 +10,23 @@ from skewless.pipelines.joins.live.dataflow.watermarks import NEVER_MS
 
 
 class WatermarkAdvance(NamedTuple):
-    """The watermark of the step before, and of this one. Every record from before a watermark has come."""
+    """A step's watermark before and after this call. Records from before a watermark should all have come."""
 
     from_ms: int
     to_ms: int
 
 
 class JoinStep(ABC):
-    """`inputs` are the channels that it receives. Their rows must reach it bucketed by `KEY`."""
+    """A step receives the channels named in `inputs`. All rows with one `KEY` must reach the same bucket."""
 
     name: str
     inputs: Collection[str]
 
     def run(self, state: PendingState, flow: Flow, watermark_ms: int) -> int:
-        """Gives the step's watermark, which never falls."""
+        """Takes this step's records from `flow`, adds its results, and returns its watermark.
+
+        A step's watermark never falls.
+        """
         key = f"watermark {self.name}".encode()
         before_ms = int(state.get(key) or NEVER_MS)
         advance = WatermarkAdvance(before_ms, max(before_ms, watermark_ms))

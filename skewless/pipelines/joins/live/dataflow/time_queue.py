@@ -1,4 +1,4 @@
-"""Rows that wait in keyed state until a time has passed."""
+"""Keeps rows in keyed state until the watermark has passed their time."""
 
 import struct
 from itertools import pairwise
@@ -17,10 +17,11 @@ _DISTANCES_MS = 4 ** np.arange(6, 22)
 
 
 class TimeQueue:
-    """Rows are stored in pieces, each under its earliest time, in a trie of times.
+    """A priority queue by time, which is stored as a trie of times and is never scanned whole.
 
-    A piece is read only once that time has passed. Its rows are at most four times as far from being due as
-    its first was, so a row is rewritten a logarithmic number of times, and a step never scans the queue.
+    Rows are stored in pieces, each under the earliest time in it. A piece is read only once that time has
+    passed, and its rows that are not yet due are stored again. No row of a piece is more than four times as
+    far from being due as its first, so a row is rewritten only a logarithmic number of times.
     """
 
     def __init__(self, name: str, layout: RecordLayout, time_column: str) -> None:

@@ -1,4 +1,9 @@
-"""How far in event time a stream is complete."""
+"""Computes the watermark: the event time before which a stream should have delivered every record.
+
+1. Each partition and log file has a `PartitionClock`. The slowest one that is not idle sets the time.
+2. Each source has a `SourceClock`. A silent source holds that time back, even if its partitions are idle.
+3. `Progress` merges these over all readers, and takes off the allowed lateness.
+"""
 
 from __future__ import annotations
 
@@ -11,22 +16,22 @@ import numpy as np
 from skewless.pipelines.jit import Ints
 
 NEVER_MS = -(2**61)
-"""Before every time."""
+"""A time before all others, which stands for "not yet"."""
 SKEW_MS = 60_000
-"""How far ahead of this machine's clock a sound one may be."""
+"""How far another machine's clock may be ahead of this one's, and still be trusted."""
 
 
 def present_times(time_ms: Ints, now_ms: int) -> Ints:
-    """A time from the future proves nothing, and is left out. One within ordinary skew counts as now."""
+    """Drops the times that are in the future. One that is ahead by ordinary clock skew counts as now."""
     return np.minimum(time_ms[time_ms <= now_ms + SKEW_MS], now_ms)
 
 
 @dataclass
 class PartitionClock:
-    """`newest_ms` is the event time that a partition has reached. The two others are times of the clock.
+    """Tracks the event time that a partition has reached, `newest_ms`, and whether it is idle.
 
-    `caught_up_at_ms` is the last moment for which all that the partition then held is known to be read.
-    `is_behind` says that it has unread records now, or that its broker cannot be asked.
+    By the wall clock, it last gave a record at `heard_at_ms`, and was last known to be read to its end at
+    `caught_up_at_ms`. `is_behind` says that it has unread records, or that its broker does not answer.
     """
 
     newest_ms: int = NEVER_MS
@@ -37,24 +42,24 @@ class PartitionClock:
     _last_batch_ms: int = field(default=NEVER_MS, init=False)
 
     def observe(self, time_ms: Ints, now_ms: int) -> None:
-        """Takes a batch's times. Until `catch_up` only their median counts, which no stray can move."""
+        """Advances to the median of a batch's times, so that a stray cannot cut off a backlog."""
         if len(time_ms := present_times(time_ms, now_ms)):
             reached_ms = np.quantile(time_ms, 0.5, method="lower")
             self.newest_ms, self.heard_at_ms = max(self.newest_ms, int(reached_ms)), now_ms
             self._last_batch_ms = int(time_ms.max())
 
     def catch_up(self) -> None:
-        """Call it when there is nothing more to read. The last batch then counts in full."""
+        """Advances to the newest time of the last batch. Call it when there is nothing more to read."""
         self.newest_ms = max(self.newest_ms, self._last_batch_ms)
 
     def is_idle(self, idle_ms: int) -> bool:
-        """Neither a backlog nor an outage is taken for silence, even if silence came before it."""
+        """Says whether it has been silent for `idle_ms`. A backlog or an outage is not silence."""
         return not self.is_behind and self.caught_up_at_ms - self.heard_at_ms >= idle_ms
 
 
 @dataclass
 class SourceClock:
-    """The event time that a source has reached in any partition. Its silence proves nothing.
+    """Tracks the event time that a source has reached in any of its partitions.
 
     A producer that comes back may fill one partition with its backlog before it gets to the next. So rows
     that end a silence count only after `idle_ms`, by when the other partitions are waited for again.
@@ -77,15 +82,17 @@ class SourceClock:
 
 
 class Progress(NamedTuple):
-    """What some partitions say of the time.
+    """How far one or more readers have come. Flink stores these fields by position, so add new ones last.
 
-    `slowest_ms` is that of the slowest one that is not idle, and `lead_ms` that of the fastest of all.
-    `delay_ms` is the longest declared delay among the idle ones. All count as complete up to `ended_ms`,
-    if the job has found them quiet for so long that it is about to end.
-
-    A silent source holds the watermark at the time that it has reached. `labels_ms` has that time for each
-    label source that must be waited for, and `impressions_ms` for each impression source. An impression
-    source is waited for only if a later request has been served; `requests_ms` is the time of the newest.
+    Attributes:
+        slowest_ms: The time of the slowest partition that is not idle, or None if all are idle.
+        lead_ms: The time of the fastest partition.
+        delay_ms: The longest `delay` that an idle partition's source declares.
+        ended_ms: If the job is about to end for lack of messages, the time up to which it has read them.
+        labels_ms: The time that each awaited label source has reached. The watermark never passes it.
+        impressions_ms: The same for each impression source, which is waited for only if it is behind
+            `requests_ms`.
+        requests_ms: The time of the newest request in the stage logs.
     """
 
     slowest_ms: int | None = NEVER_MS
@@ -123,7 +130,7 @@ class Progress(NamedTuple):
         )
 
     def watermark_ms(self, lateness_ms: int, final_ms: int | None = None) -> int:
-        """It never passes `final_ms`, and goes there once every partition is idle."""
+        """Returns the watermark. It never passes `final_ms`, and goes there once all partitions are idle."""
         if self.slowest_ms is None and final_ms is not None:
             return final_ms
         reached_ms = min([self._partitions_ms, *self._awaited_ms.values()])
@@ -131,7 +138,7 @@ class Progress(NamedTuple):
         return watermark_ms if final_ms is None else min(watermark_ms, final_ms)
 
     def holding_sources(self, lateness_ms: int) -> set[str]:
-        """The sources that hold the watermark back by more than the disorder of a healthy stream."""
+        """Returns the sources that hold the watermark back by more than a healthy stream's disorder."""
         limit_ms = self._partitions_ms - min(lateness_ms, SKEW_MS)
         return {source for source, reached_ms in self._awaited_ms.items() if reached_ms < limit_ms}
 
