@@ -44,7 +44,7 @@ def compile_subroutine(function: Callable[..., Any]) -> int:
 def _dispatcher(function: Callable[..., Any], called_from_python: bool) -> Any:
     reached, signature = list(_reached_from(function, set())), _signature(function)
     allocates = not _ALLOCATORS.isdisjoint(function.__code__.co_names)
-    options = numba_internals.jit_options(counts_references=allocates, called_from_python=called_from_python)
+    options = numba_internals.kernel_options(allocates=allocates, called_from_python=called_from_python)
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     name = f"{function.__name__}-{_cache_key(reached, signature)}"
     if not _load(dispatcher, name):
@@ -83,8 +83,7 @@ def _register(helper: Callable[..., Any]) -> None:
     if hasattr(helper, "is_intrinsic"):
         intrinsics.register_intrinsic(helper)
     else:
-        options = numba_internals.jit_options(counts_references=False, called_from_python=False)
-        register_jitable(error_model="numpy", forceinline=True, **options)(helper)
+        register_jitable(error_model="numpy", forceinline=True, **numba_internals.HELPER_OPTIONS)(helper)
 
 
 def _signature(function: Callable[..., Any]) -> tuple[Any, ...]:

@@ -1,27 +1,74 @@
 """Every use of Numba's private interfaces. Read this module against each new release of Numba.
 
-They are here for three things that its public interfaces lack:
+They are here for four things that its public interfaces lack:
 
 1. Kernels without reference counting, which slows every call and every array that a helper is passed.
 2. Saving and loading machine code. Numba's own cache watches only the file that holds a function, so it would
    run stale code once a helper changed. It also loads all of Numba's type registries, which slows each start.
 3. Calling a compiled function by its address, which lets one kernel run any number of operators' loops.
+4. Skipping work in the compiler. Numba optimises every function twice and makes machine code of it, even one
+   that is only ever inlined, which makes a first run about a tenth slower.
 """
 
 import pickle
 from typing import Any
 
+from llvmlite.binding import Linkage
 from numba import types
 from numba.core import cgutils, serialize
-from numba.core.compiler import CompileResult
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
 
-def jit_options(*, counts_references: bool, called_from_python: bool) -> dict[str, bool]:
-    """Returns options for `numba.njit`. A function that allocates arrays must count references."""
-    return {"_nrt": counts_references, "no_cpython_wrapper": not called_from_python, "no_cfunc_wrapper": True}
+class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        """Runs the first of the two passes only where it helps: to move reference counting out of loops."""
+        if module.name != "wrapper" and any(f.name == "NRT_incref" for f in module.functions):
+            super()._optimize_functions(module)
+
+
+class _HelperLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """Leaves a helper unoptimised, since it is optimised as part of each kernel that inlines it."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # This keeps a copy for the kernels.
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = Linkage.available_externally  # LLVM makes no machine code of these.
+        super()._finalize_final_module()
+
+
+class _KernelCompiler(Compiler):  # type: ignore[misc]
+    library_class: Any = _KernelLibrary
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class _HelperCompiler(_KernelCompiler):
+    library_class = _HelperLibrary
+
+
+HELPER_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": _HelperCompiler}
+"""The options of `register_jitable` for a function that kernels inline."""
+
+
+def kernel_options(*, allocates: bool, called_from_python: bool) -> dict[str, Any]:
+    """Returns the options of `numba.njit` for a kernel. It counts references only if it allocates arrays."""
+    wrappers = {"no_cpython_wrapper": not called_from_python, "no_cfunc_wrapper": True}
+    return {"_nrt": allocates, "pipeline_class": _KernelCompiler, **wrappers}
 
 
 def processor() -> object:
