@@ -3,6 +3,7 @@
 Only a salted hash of each key is kept, with the time up to which its rows are erased.
 """
 
+import os
 import secrets
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -62,11 +63,12 @@ class ForgottenFile:
 
     def __init__(self, folder: StateFolder) -> None:
         self._folder, self._path = folder, folder.path / layout.FORGOTTEN
+        self._name = str(self._path)  # Every win looks at the file, and `Path.stat` is slower.
         self._read: tuple[object, ForgottenKeys] = None, ForgottenKeys({})
 
     def keys(self) -> ForgottenKeys:
         try:
-            status = self._path.stat()
+            status = os.stat(self._name)
         except FileNotFoundError:
             return self._read[1]
         if (version := (status.st_ino, status.st_size, status.st_mtime_ns)) != self._read[0]:
