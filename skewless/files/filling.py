@@ -1,4 +1,9 @@
-"""Filling a folder whole or not at all, even if the process is killed."""
+"""Adds files to a folder, all of them or none, even if the process is killed.
+
+This is for a folder that cannot be replaced by a rename, as a mounted volume cannot. The files are written to
+a scratch folder inside it. The list of moves is saved before the first one, so that a later run can undo
+those of a run that was killed.
+"""
 
 import json
 import os
@@ -17,10 +22,9 @@ _LOCK, _NEW, _MOVES = f"{_WORK}/lock", f"{_WORK}/new", f"{_WORK}/moves.json"
 
 @contextmanager
 def fill_folder(folder: Path, *, last: str) -> Iterator[Path]:
-    """A scratch folder whose contents move into `folder` if the block succeeds, and vanish if not.
+    """Gives a scratch folder whose contents move into `folder` if the block succeeds, and vanish if not.
 
-    It lies inside `folder`, which may be a mounted volume and so cannot be replaced by a rename. Nothing is
-    overwritten. The entry named `last` marks the folder as complete, and moves after the others.
+    Nothing is overwritten. The entry named `last` marks the folder as complete, and moves after the others.
     """
     existed = folder.exists()
     try:
@@ -38,13 +42,14 @@ def fill_folder(folder: Path, *, last: str) -> Iterator[Path]:
 
 
 def undo_killed_fill(folder: Path) -> None:
-    """Removes what a killed `staged` has left."""
+    """Removes what a killed `fill_folder` has left."""
     if (folder / _WORK).exists():
         with _held(folder):
             pass
 
 
 def refuse_occupied(state: Path, command: str) -> None:
+    """Raises StateError unless the state folder is new or empty."""
     undo_killed_fill(state)
     if state.exists() and (not state.is_dir() or set(os.listdir(state)) - {"lost+found"}):
         raise StateError(
@@ -72,7 +77,7 @@ def _held(folder: Path) -> Iterator[None]:
 
 
 def _moves(folder: Path, within: Path) -> Iterator[str]:
-    """The paths to rename. A folder that is there already gets its new contents one by one."""
+    """Yields the paths to rename. A folder that already exists gets its new contents one by one."""
     for name in sorted(os.listdir(folder / _NEW / within)):
         path = within / name
         if (folder / path).is_dir() and (folder / _NEW / path).is_dir():

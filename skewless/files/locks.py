@@ -1,4 +1,4 @@
-"""Locks between processes. Each is an `flock`, so it ends with its holder, even after `kill -9`."""
+"""Locks between processes. Each is an `flock`, so it is released when its process ends, even by `kill -9`."""
 
 import fcntl
 import os
@@ -14,11 +14,11 @@ _RETRY_S = 0.001
 
 
 class LockBusy(StoreUnavailable):
-    """Another writer did not let go in time."""
+    """Another writer did not release a lock in time."""
 
 
 class FileLock:
-    """Held by one thread of one process at a time. The file is created if need be."""
+    """A lock that one thread of one process holds at a time. Its file is created if need be."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -58,7 +58,7 @@ class FileLock:
             self.release()
 
     def close(self) -> None:
-        """Waits until no thread holds the lock."""
+        """Closes the file, after waiting until no thread holds the lock."""
         with self._thread_lock:
             self.file.close()
 
@@ -75,7 +75,7 @@ class FileLock:
 
 
 def is_locked(path: Path) -> bool:
-    """Whether a `FileLock` on the file is held. Two that ask at once do not mistake each other for one."""
+    """Whether a `FileLock` on the file is held. Two processes that ask at once do not block each other."""
     try:
         with path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -1,4 +1,4 @@
-"""A file or folder, on this machine or in an object store."""
+"""Names a file or folder, on a disk or in an object store, and opens it with PyArrow's file systems."""
 
 from __future__ import annotations
 
@@ -35,10 +35,11 @@ def is_remote(location: object) -> bool:
 
 @dataclass(frozen=True)
 class Place:
-    """`path` lies under `root`, which is empty for this machine and else a URI with no path.
+    """A file or folder. `root` is empty on a disk, and else is a URI with no path, such as `s3://bucket`.
 
     A place holds no connection. Each process that uses it, such as a Spark executor or a forked worker of a
-    data loader, opens its own, with its own credentials. `endpoint` is the URL of an S3 store outside AWS.
+    data loader, opens its own, with its own credentials. `settings` is the URI's query, and `endpoint` is the
+    URL of an S3 store outside AWS.
     """
 
     path: str
@@ -64,7 +65,7 @@ class Place:
         return Place(uri["path"].rstrip("/"), root, uri["settings"] or "", endpoint)
 
     def __str__(self) -> str:
-        """Without a password or settings, which may hold secrets."""
+        """Leaves out the password and the settings, which may hold secrets."""
         return re.sub(r"//[^/]*:[^/]*@", "//", self.root) + self.path
 
     def __truediv__(self, name: str) -> Place:
@@ -82,7 +83,7 @@ class Place:
         return replace(self, path=self.path + suffix)
 
     def resolved(self) -> tuple[fs.FileSystem, str]:
-        """The file system, and the path that it takes."""
+        """Returns PyArrow's file system for this place, and the path within it."""
         from pyarrow import fs
 
         if not self.root:
@@ -103,7 +104,7 @@ class Place:
         return self.info().type.name == "Directory" if self.root else os.path.isdir(self.path)
 
     def entries(self, *, recursive: bool = False) -> dict[str, fs.FileInfo]:
-        """What a folder holds, by its path from here, in order. Nothing if there is no such folder."""
+        """Lists a folder in order, by each entry's path from here. A missing folder is empty."""
         from pyarrow import fs
 
         filesystem, path = self.resolved()
@@ -121,7 +122,7 @@ class Place:
             return stream.read()
 
     def remove(self) -> None:
-        """A file, or a folder with all that it holds, if it is there."""
+        """Removes a file, or a folder with all that it holds, if it is there."""
         filesystem, path = self.resolved()
         if self.exists():
             with self.failing_to("remove"):
@@ -141,7 +142,7 @@ class Place:
 
 @functools.cache
 def _connect(process: int, root: str, settings: str, endpoint: str | None) -> tuple[fs.FileSystem, str]:
-    """One client for each process: a forked child that used its parent's sockets would get others' replies.
+    """Makes one client for each process, as a forked child that used its parent's would get its replies.
 
     The parent's client stays in the child's cache, as closing it there could end the parent's TLS sessions.
     """

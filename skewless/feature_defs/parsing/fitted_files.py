@@ -1,4 +1,4 @@
-"""The files in a project's fitted/ folder: one manifest, and a Parquet file for each vocabulary.
+"""Reads and formats a project's fitted/ folder: one manifest, and a Parquet file for each vocabulary.
 
 A vocabulary's file is named after its content and written first, so the manifest switches all at once.
 """
@@ -22,7 +22,10 @@ VOCABULARY_FILES = f"*-{'[0-9a-f]' * 16}.parquet"
 
 @dataclass(frozen=True)
 class Learned:
-    """What one fit gave, from `count` values up to `until_ms`, under the definition of that fingerprint."""
+    """The constants that one fit learned from `count` values up to `until_ms`.
+
+    `definition` is the fingerprint of the definition that was fitted.
+    """
 
     definition: str
     count: int
@@ -63,7 +66,7 @@ def manifest_text(learned: Mapping[str, Learned]) -> str:
 
 
 def read_fitted(folder: Path) -> dict[str, Learned]:
-    """Empty if nothing was fitted. Raises InputError for files that are damaged or of a newer format."""
+    """Reads what was fitted, if anything. Raises InputError for files that are damaged or too new."""
     path = folder / MANIFEST
     if not path.is_file():
         return {}

@@ -1,4 +1,4 @@
-"""Samples as a model takes them."""
+"""Lays samples out as the tensors that a model takes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,10 +20,23 @@ WEIGHT = "weight"
 
 @dataclass(frozen=True)
 class Batch:
-    """`dense`, `sparse`, `lists` and `matrix` are what `Served` has. A null label is NaN.
+    """Samples as a model takes them, from a `Feed` or a `TopicFeed`. `len(batch)` is their number.
 
-    `columns` has the other columns that were asked for, in their own types. `position` is where the feed
-    stands after this batch, and `groups` the sizes of the requests, if the rows are in their order.
+    `dense`, `sparse`, `lists` and `matrix` have the same layout as in `Served`, which `Feed.spec` describes.
+
+    Attributes:
+        dense: The numbers and booleans, as float32 with a row for each sample. A null is NaN.
+        sparse: The ids, as int64 with a row for each sample. A null is -1.
+        lists: Each list feature as `(values, offsets)`. Row i is `values[offsets[i]:offsets[i + 1]]`.
+        labels: Each label that is a number, as float32. A null is NaN.
+        weight: `1 / rate` for a negative that was sampled, and otherwise 1.
+        columns: An Arrow table of the other columns that the feed was asked for, in their own types.
+        position: Where the feed stands after this batch. Pass it to the feed's `cursor`.
+        groups: The number of samples in each request. Only `Feed.arrays` sets it.
+
+    >>> batch = next(iter(skewless.Feed("samples.parquet", batch_size=8, columns=["item_id"])))
+    >>> len(batch), batch.labels["clicked"].shape, batch.columns.column_names
+    (8, (8,), ['item_id'])
     """
 
     dense: NDArray[np.float32]
@@ -40,11 +53,16 @@ class Batch:
 
     @property
     def matrix(self) -> NDArray[np.float32]:
+        """`dense` and then `sparse` in one float32 matrix, with NaN for null. Ids above 2^24 are rounded.
+
+        >>> next(iter(skewless.Feed("samples.parquet", batch_size=8))).matrix.shape
+        (8, 5)
+        """
         return one_float_matrix(self.dense, self.sparse)
 
 
 class Batcher:
-    """Makes blocks of the columns of samples, and batches of blocks. `others` are columns to carry along."""
+    """Turns columns of samples into blocks, and blocks into batches. `others` are columns to carry along."""
 
     def __init__(self, spec: ModelSpec, others: Sequence[str]) -> None:
         self.spec, self.others = spec, tuple(dict.fromkeys(others))
@@ -76,7 +94,7 @@ class Batcher:
         )
 
     def batch(self, block: Block, position: tuple[int, ...] = ()) -> Batch:
-        """The block must come from `gather`, or be a slice of one that does."""
+        """Makes a batch of a block that came from `gather`, or of a slice of one."""
         dense, sparse, targets = block.matrices
         lists = dict(zip(self._layout.list_names, map(_ragged, block.lists), strict=True))
         *labels, weight = np.ascontiguousarray(targets.T)

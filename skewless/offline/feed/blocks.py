@@ -1,4 +1,4 @@
-"""Samples already in the model's layout, so that a shuffle moves whole rows and not single values."""
+"""Holds samples that are already in the model's layout, so that a shuffle moves whole rows at a time."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from skewless.pipelines.resources import unfilled_matrix
 
 
 class ListBlock(NamedTuple):
-    """Row i is `values[starts[i]:stops[i]]`, so the samples of a request can share one sequence."""
+    """A list feature. Row i is `values[starts[i]:stops[i]]`, so a request's samples can share one list."""
 
     values: NDArray[Any]
     starts: Ints
@@ -22,7 +22,7 @@ class ListBlock(NamedTuple):
 
 
 class Block(NamedTuple):
-    """`matrices` are the dense one, the sparse one, and one of the labels and the weight."""
+    """Some samples. The three `matrices` hold dense features, sparse features, and labels with the weight."""
 
     matrices: Sequence[NDArray[Any]]
     lists: Sequence[ListBlock]
@@ -49,9 +49,9 @@ class _Draw(NamedTuple):
 
 
 def gather(blocks: Sequence[Block], rows: Ints | None = None) -> Block:
-    """Rows of the blocks taken end to end, by default all. Each list of the result follows the one before.
+    """Copies rows, numbered through all of the blocks, into one block whose lists are contiguous.
 
-    The blocks are not joined first, which would copy a whole buffer once more.
+    By default it takes every row. The blocks are not joined first, which would copy a whole buffer once more.
     """
     offsets = offsets_of(np.array([block.length for block in blocks]))
     rows = np.arange(offsets[-1]) if rows is None else rows

@@ -1,4 +1,4 @@
-"""Where a trainer stands in a sample set, as text to keep with its checkpoint."""
+"""Writes and parses cursors: the text that a trainer keeps with its checkpoint, to resume from."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ CURSOR_FORMAT = 1
 
 
 class ResumePoint(NamedTuple):
-    """A point within a run over `files`: `step` batches of `epoch` are done on every rank.
+    """A point within a run over `files`, at which `step` batches of `epoch` are done on every rank.
 
     `samples` is a fingerprint of which samples the run reads, and `settings` are those that order them.
     """
@@ -26,9 +26,10 @@ class ResumePoint(NamedTuple):
 
 
 class Cursor(NamedTuple):
-    """`read_until_ms` has the time up to which earlier runs read each file, by its stamp.
+    """What earlier runs have read, and the `place` within a run that was interrupted, if any.
 
-    `layout` is the `layout_fingerprint` of the feed that saved the cursor. Older cursors have none.
+    `read_until_ms` maps each file's stamp to the request time up to which it was read. `layout` is the
+    `layout_fingerprint` of the feed that saved the cursor. Older cursors have none.
     """
 
     read_until_ms: Mapping[str, int] = {}

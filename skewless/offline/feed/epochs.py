@@ -1,4 +1,4 @@
-"""Reads one worker's share of an epoch: a window at a time, ahead of the trainer."""
+"""Reads one worker's share of an epoch, one shuffle window at a time and ahead of the trainer."""
 
 import contextlib
 from collections import deque
@@ -23,7 +23,7 @@ _RUN_ROWS = 16_384
 
 @dataclass(frozen=True)
 class Epoch:
-    """`empty` is a block of no samples, and `prefetch` how many windows are read ahead."""
+    """One pass over the samples, which reads `prefetch` windows ahead. `empty` is a block of no samples."""
 
     number: int
     pieces: Sequence[RowGroupSamples]
@@ -33,7 +33,7 @@ class Epoch:
     prefetch: int
 
     def blocks(self, bounds: Ints, done: int) -> Generator[Block, None, None]:
-        """A block for each batch but the first `done`. A window that only those need is not read."""
+        """Yields a block for each batch after the first `done`, and reads no window that only those need."""
         if done >= len(bounds) - 1:
             return
         with contextlib.closing(self._runs(int(bounds[0]), int(bounds[done]), int(bounds[-1]))) as runs:
@@ -48,7 +48,7 @@ class Epoch:
                 yield taken[0] if len(taken) == 1 else gather([self.empty, *taken])
 
     def _runs(self, start: int, first: int, stop: int) -> Generator[Block, None, None]:
-        """The samples from `first` on, in their final order. A run is several batches, to spare calls."""
+        """Yields the samples from `first` on, in their final order, several batches at a time."""
         every = windows([piece.samples for piece in self.pieces], self.settings, self.number, start, stop)
         needed = (window for window in every if window.stop > first)
         run_rows = max(_RUN_ROWS // self.settings.batch_size, 1) * self.settings.batch_size
@@ -66,7 +66,7 @@ class Epoch:
     def _start(
         self, pool: Executor, window: ShuffleWindow
     ) -> tuple[ShuffleWindow, Future[Ints], Iterator[Block]]:
-        """Has the pool draw the window's order and read its parts."""
+        """Starts to shuffle and read a window in the pool."""
         samples = window.stop - window.start
         order = pool.submit(self.settings.order, samples, self.number, window.start, window.stop)
         return window, order, pool.map(self._read, window.parts)
@@ -82,7 +82,7 @@ class Epoch:
 
 
 def _ahead(items: Iterable[Item], depth: int) -> Iterator[Item]:
-    """The items in order, each once `depth` more have been drawn."""
+    """Yields the items in order, each after `depth` more have been drawn."""
     drawn: deque[Item] = deque()
     for item in items:
         drawn.append(item)

@@ -1,4 +1,4 @@
-"""A trainer's arguments, checked."""
+"""Checks the arguments that a trainer passes to a feed."""
 
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
@@ -14,7 +14,7 @@ def check_rank(rank: object, world_size: object) -> None:
 
 
 def checked_time(name: str, time: object) -> int:
-    """As milliseconds, a share such as 0.8 would be a time in 1970."""
+    """Parses a time. A share such as 0.8 is refused, since it would be read as a time in 1970."""
     if isinstance(time, Real) and not isinstance(time, Integral) and float(time) <= 1:
         raise InputError(f"`{name}` takes a time, not a share such as {time}")
     return parse_time(time)
@@ -33,7 +33,7 @@ def checked_spec(spec: object) -> ModelSpec | None:
 
 
 def checked_position(position: object) -> list[int]:
-    """The epoch, the steps done, the ranks and the workers."""
+    """Returns the four parts of a batch's position: the epoch, the steps done, the ranks and the workers."""
     if not isinstance(position, Sequence) or len(position) != 4:
         raise InputError("`position` must be the `position` of a batch from `batches`")
     return [whole_number("position", part, least) for part, least in zip(position, (0, 0, 1, 1), strict=True)]

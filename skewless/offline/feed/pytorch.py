@@ -1,4 +1,4 @@
-"""The feed as a PyTorch dataset."""
+"""Wraps a feed as a PyTorch dataset."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
@@ -42,7 +42,7 @@ class FeedDataset(IterableDataset):  # type: ignore[misc]
         return self._feed.steps(self._world_size)
 
     def set_epoch(self, epoch: int) -> None:
-        """Call it before each epoch, for a new order."""
+        """Sets the epoch that the next pass reads. Call it before each epoch, to get a new order."""
         self._epoch.fill_(whole_number("epoch", epoch, 0))
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -55,7 +55,7 @@ class FeedDataset(IterableDataset):  # type: ignore[misc]
 
 
 def _agreed_rank(samples: str) -> tuple[int, int]:
-    """Ranks that listed different files would take different numbers of steps, and hang."""
+    """Returns the rank and world size. Raises if ranks see different samples, since training would hang."""
     if not (distributed.is_available() and distributed.is_initialized()):
         return 0, 1
     seen: list[str | None] = [None] * distributed.get_world_size()
@@ -81,7 +81,7 @@ def _tensors(batch: Batch) -> dict[str, Any]:
 
 
 def _other(values: pa.ChunkedArray) -> Any:
-    """Numbers and times as a tensor, with NaN or -1 for null, and anything else as a list."""
+    """Converts numbers and times to a tensor, with NaN or -1 for null, and anything else to a list."""
     column = from_arrow(values)
     if not column.type.is_fixed:
         return values.to_pylist()

@@ -51,14 +51,35 @@ Time = int | str | datetime
 
 
 class Feed:
-    """Reads what `skewless samples` wrote, in the layout that `Online.request` serves.
+    """Reads what `skewless samples` wrote, as batches in the layout that `Online.request` serves.
 
-    `samples` is a file, folder, glob or URI, or a list of them; the files are listed once, now. `since` and
-    `until` bound the request time. `columns` names more columns to carry along. All files must have the same
-    features and labels, unless `spec` says which to read. `cursor` continues from a call of `cursor()`.
+    Iterating over a feed gives the batches of epoch 0. Use `batches` for other epochs, or for several ranks.
 
-    Samples that were served and could not be rebuilt as served are left out, and counted in `left_out`,
-    unless `keep_unverified` is set. Samples that never had stage logs are always read.
+    Args:
+        samples: A file, folder, glob or URI, or a list of them. The files are listed once, now.
+        batch_size: The number of samples in a batch.
+        shuffle: Whether each epoch has its own random order.
+        seed: Decides that order. Every rank must use the same seed.
+        drop_last: Whether to leave out the samples that do not fill a last step.
+        since: The earliest request time to read, as a datetime, ISO 8601 text or milliseconds.
+        until: The request time at which to stop. It is not included.
+        columns: More columns to carry along in `Batch.columns`, such as `item_id`.
+        spec: The features and labels to read. Without it, all files must have the same ones.
+        cursor: The text that `cursor` returned, to continue from there.
+        buffer_rows: About how many samples are shuffled together in memory.
+        prefetch: How many such buffers are read ahead of the trainer.
+        keep_unverified: Whether to read samples that could not be rebuilt as they were served. By default
+            they are left out with a warning, and counted in `left_out`. Samples that never had stage logs
+            are always read.
+
+    Raises:
+        InputError: An argument is invalid, there are no samples, a file or the cursor is damaged, or the
+            files differ in their features or labels.
+
+    >>> feed = skewless.Feed("samples.parquet", batch_size=8)
+    >>> batch = next(iter(feed))
+    >>> batch.dense.shape, batch.sparse.shape, list(batch.labels)
+    ((8, 3), (8, 2), ['clicked'])
     """
 
     def __init__(
@@ -122,24 +143,70 @@ class Feed:
 
     @property
     def spec(self) -> ModelSpec:
+        """The layout of a batch, from which to size a model. Pass it to `save_model` after training.
+
+        >>> skewless.Feed("samples.parquet").spec.sparse_names
+        ('price_bucket', 'device_x_category')
+        """
         return self._batcher.spec
 
     @property
     def samples(self) -> int:
-        """How many samples an epoch has, over all ranks."""
+        """The number of samples in an epoch, over all ranks.
+
+        >>> feed = skewless.Feed("samples.parquet")
+        >>> feed.samples == sum(len(batch) for batch in feed)
+        True
+        """
         return sum(piece.samples for piece in self._pieces)
 
     @property
     def left_out(self) -> dict[str, int]:
-        """How many rows of the feed's period are in no batch, by reason: `unverified` or `superseded`."""
+        """The number of rows in the feed's period that are in no batch, by reason.
+
+        An `unverified` row could not be rebuilt as it was served. A `superseded` one has a later revision.
+
+        >>> skewless.Feed("samples.parquet").left_out
+        {}
+        """
         return dict(+self._left_out)
 
     def steps(self, world_size: int = 1) -> int:
-        """How many batches every rank gets in a whole epoch."""
+        """Counts the batches that each rank gets in a whole epoch.
+
+        Args:
+            world_size: The number of ranks.
+
+        Returns:
+            The number of batches, which is the same for every rank.
+
+        Raises:
+            InputError: `world_size` is not a whole number from 1 up.
+
+        >>> feed = skewless.Feed("samples.parquet", batch_size=8)
+        >>> feed.steps(2) == len(list(feed.batches(rank=1, world_size=2)))
+        True
+        """
         return self._for_ranks(world_size).steps(self.samples)
 
     def split(self, time: Time) -> tuple[Feed, Feed]:
-        """The requests before `time`, and the rest. The second feed neither shuffles nor drops a sample."""
+        """Splits the samples by request time, for training and validation.
+
+        Args:
+            time: A datetime, ISO 8601 text or milliseconds.
+
+        Returns:
+            A feed of the requests before `time`, and a feed of the rest. The second neither shuffles nor
+            drops its last samples.
+
+        Raises:
+            InputError: `time` is not a time.
+
+        >>> feed = skewless.Feed("samples.parquet")
+        >>> train, validation = feed.split("2025-03-02")
+        >>> train.samples + validation.samples == feed.samples
+        True
+        """
         time_ms = checked_time("split", time)
         earlier, later = copy.copy(self), copy.copy(self)
         later._settings = self._settings._replace(shuffle=False, drop_last=False)
@@ -152,16 +219,34 @@ class Feed:
     def batches(
         self, epoch: int = 0, *, rank: int = 0, world_size: int = 1, worker: int = 0, workers: int = 1
     ) -> Iterator[Batch]:
-        """One worker's share of one rank's share of an epoch, less what the feed's cursor has behind it.
+        """Reads an epoch, or one rank's or one worker's share of it.
 
-        Taking a batch from each worker in turn, from worker 0, gives the rank's batches in order.
+        Args:
+            epoch: The number of the epoch, which decides the order together with the seed.
+            rank: This process's place among those that train together, from 0.
+            world_size: The number of ranks. Each gets different samples, in the same number of batches.
+            worker: This loader's place among those that read for the rank, from 0.
+            workers: The number of such loaders. Taking a batch from each in turn, from worker 0, gives the
+                rank's batches in order.
+
+        Returns:
+            An iterator of batches. It skips those that were read before the feed's cursor was saved.
+
+        Raises:
+            InputError: A number is out of range, the cursor was saved with other settings, or a file turns
+                out to be damaged.
+
+        >>> feed = skewless.Feed("samples.parquet", batch_size=8)
+        >>> shares = [feed.batches(epoch=1, rank=rank, world_size=2) for rank in (0, 1)]
+        >>> sum(len(batch) for share in shares for batch in share) == feed.samples
+        True
         """
         check_rank(rank, world_size)
         if whole_number("worker", worker, 0) >= whole_number("workers", workers, 1):
             raise InputError(f"`worker` must be below `workers`, and {worker} is not below {workers}")
         settings = self._for_ranks(world_size)
         done = self._steps_done(whole_number("epoch", epoch, 0), settings, workers)
-        # After a resume a loader starts at its worker 0 again, which so takes over the share that is next.
+        # A resumed loader starts at its worker 0 again, so that worker takes the share that is next.
         share = (worker + done) % workers
         bounds = batch_bounds(self.samples, settings, rank, share, workers)
         reading = Epoch(epoch, self._pieces, settings, self._batcher, self._empty(), self._prefetch)
@@ -172,10 +257,21 @@ class Feed:
         )
 
     def arrays(self) -> Batch:
-        """Every sample in one batch, each request's together. `groups` has the sizes of the requests."""
+        """Reads every sample into memory, for a library such as LightGBM or XGBoost.
+
+        Returns:
+            One batch in which each request's samples are together. Its `groups` has the size of each request.
+
+        Raises:
+            InputError: A file turns out to be damaged.
+
+        >>> samples = skewless.Feed("samples.parquet").arrays()
+        >>> samples.matrix.shape == (samples.groups.sum(), 5)
+        True
+        """
         batcher = Batcher(self.spec, [*self._batcher.others, REQUEST_ID, REQUEST_TIME])
         blocks = parallel_map(lambda piece: piece.block(batcher), self._pieces, self.samples)
-        blocks.append(batcher.block(self._newest.nothing(batcher.names)))
+        blocks.append(batcher.block(self._newest.no_samples(batcher.names)))
         request_id, request_time = (
             Column.concat([block.others[batcher.others.index(name)] for block in blocks])
             for name in (REQUEST_ID, REQUEST_TIME)
@@ -185,7 +281,23 @@ class Feed:
         return replace(self._batcher.batch(gather(asked, rows)), groups=np.diff(offsets))
 
     def torch_dataset(self, *, rank: int | None = None, world_size: int | None = None) -> FeedDataset:
-        """An `IterableDataset` of whole batches. By default the rank is that of `torch.distributed`."""
+        """Wraps the feed as a PyTorch `IterableDataset`. Give its `DataLoader` `batch_size=None`.
+
+        Args:
+            rank: This process's rank. By default it comes from `torch.distributed`, or else is 0.
+            world_size: The number of ranks. Give both this and `rank`, or neither.
+
+        Returns:
+            A dataset that yields each batch as a dict of tensors, with the keys of `Batch`'s fields. Call its
+            `set_epoch` before each epoch.
+
+        Raises:
+            InputError: PyTorch is missing, the rank is out of range, or the ranks see different samples.
+
+        >>> dataset = skewless.Feed("samples.parquet", batch_size=8).torch_dataset()
+        >>> next(iter(dataset))["dense"].shape
+        torch.Size([8, 3])
+        """
         try:
             from skewless.offline.feed.pytorch import FeedDataset
         except ModuleNotFoundError as error:
@@ -193,10 +305,23 @@ class Feed:
         return FeedDataset(self, self._fingerprint(), rank, world_size)
 
     def cursor(self, position: Sequence[int] | None = None) -> str:
-        """Text to keep with a checkpoint, and to make a later feed from.
+        """Saves how far training has come, so that a later feed can continue from there.
 
-        With a batch's `position`, that feed resumes right after the batch. With none, it reads only samples
-        that this feed does not have: files that are new, and times from this feed's `until` on.
+        Args:
+            position: A batch's `position`. The later feed resumes right after that batch. Without it, the
+                later feed reads only what this one does not have: new files, and times from `until` on.
+
+        Returns:
+            Text to keep with the checkpoint, and to pass as `Feed(..., cursor=text)`.
+
+        Raises:
+            InputError: `position` is not that of a batch from `batches`.
+
+        >>> feed = skewless.Feed("samples.parquet", batch_size=8)
+        >>> saved = feed.cursor(next(iter(feed)).position)
+        >>> resumed = skewless.Feed("samples.parquet", batch_size=8, cursor=saved)
+        >>> len(list(resumed)) == feed.steps() - 1
+        True
         """
         read_until_ms = dict(self._cursor.read_until_ms)
         if position is None:
@@ -226,7 +351,7 @@ class Feed:
             self._left_out.update(piece.left_out)
 
     def _empty(self) -> Block:
-        return gather([self._batcher.block(self._newest.nothing(self._batcher.names))])
+        return gather([self._batcher.block(self._newest.no_samples(self._batcher.names))])
 
     def _fingerprint(self) -> str:
         return fingerprint([(piece.file.stamp, piece.row_group, piece.samples) for piece in self._pieces])
@@ -251,7 +376,7 @@ class Feed:
 
 
 def _files_of_run(files: list[SampleFile], place: ResumePoint | None) -> list[SampleFile]:
-    """A run that is resumed keeps to the files that it began with, in their order."""
+    """Keeps a resumed run to the files that it began with, in their order."""
     if place is None:
         return files
     by_stamp = {file.stamp: file for file in files}
@@ -263,17 +388,17 @@ def _files_of_run(files: list[SampleFile], place: ResumePoint | None) -> list[Sa
 def _batcher(
     newest: SampleFile, files: Sequence[SampleFile], spec: ModelSpec | None, columns: Sequence[str]
 ) -> Batcher:
-    """For `spec`, or else for that of the newest file, once every file is known to agree with it."""
+    """Makes a batcher for `spec`, or else for the newest file's, and checks every file against it."""
     batcher = Batcher(spec or newest.metadata.spec, columns)
-    agreement = SchemaCheck(batcher, None if spec else newest.data.label)
+    schema = SchemaCheck(batcher, None if spec else newest.data.label)
     for file in (newest, *files):
         with failing_to_read_samples(file.data):
-            agreement.check(file.data.label, file.metadata, file.types)
-    return Batcher(replace(batcher.spec, negative_rate=agreement.negative_rate), columns)
+            schema.check(file.data.label, file.metadata, file.types)
+    return Batcher(replace(batcher.spec, negative_rate=schema.negative_rate), columns)
 
 
 def _requests(request_id: Column, request_time: Column) -> tuple[Ints, int]:
-    """A code for each sample's request, and how many there are. A sample with no id stands alone."""
+    """Returns a code for each sample's request, and their number. A sample with no id is its own request."""
     codes, count = group_codes([request_id, request_time])
     alone = np.flatnonzero(codes < 0)
     codes[alone] = count + np.arange(len(alone))

@@ -1,4 +1,4 @@
-"""The files of `stream samples --eager`, in which a later row may replace a sample or withdraw it."""
+"""Finds the rows of `stream samples --eager` output that a later revision replaces or withdraws."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ _EAGER_COLUMNS = {_SAMPLE_ID: pa.string(), _REVISION: pa.int64(), _CORRECTION: p
 
 
 def with_final_revisions(files: Sequence[SampleFile], columns: Sequence[str]) -> list[SampleFile]:
-    """The files, with every row marked as superseded but each sample's last, unless that one withdraws it.
+    """Marks every row of a sample as superseded but its last, and that one too if it withdraws the sample.
 
     A trainer that asks for the `revision` or `correction` among its `columns` handles revisions itself, so
     nothing is marked. Only the ids of revised samples are held in memory.
@@ -43,12 +43,12 @@ def with_final_revisions(files: Sequence[SampleFile], columns: Sequence[str]) ->
 
 
 def _revised(file: SampleFile, row_group: int) -> Ints:
-    """The ids and the revisions of the rows that are not the first of their sample, as two rows."""
+    """Returns two rows: the ids and the revisions of the rows that are not the first of their sample."""
     ids, revisions, _ = _read(file, row_group)
     return np.stack([ids, revisions])[:, revisions > 0]
 
 
 def _read(file: SampleFile, row_group: int) -> tuple[Ints, Ints, Floats]:
-    """The hash of each row's sample id, its revision and its weight."""
+    """Reads the hash of each row's sample id, its revision and its weight."""
     column = file.read(row_group, [_SAMPLE_ID, _REVISION]).column
     return hash_text(column(_SAMPLE_ID)), column(_REVISION).values, column(WEIGHT).values

@@ -1,4 +1,4 @@
-"""The Parquet files of a sample set, read one row group at a time."""
+"""Opens the Parquet files of a sample set, and reads them one row group at a time."""
 
 import contextlib
 import hashlib
@@ -45,8 +45,9 @@ class _RowGroup(NamedTuple):
 
 @dataclass(frozen=True)
 class SampleFile:
-    """`stamp` is a hash of the footer, which has each column's sizes and extremes. A copy has the same.
+    """A file of samples, as its footer describes it.
 
+    `stamp` identifies the file in cursors. It is a hash of the footer, so a copy has the same stamp.
     `superseded` has, by row group, the samples that a later revision replaces or withdraws.
     """
 
@@ -63,7 +64,7 @@ class SampleFile:
         return max((group.last_ms for group in self.row_groups), default=INT64_MIN)
 
     def pieces(self, period: TimeRange, *, keep_unverified: bool) -> list["RowGroupSamples"]:
-        """The row groups that overlap the period. One is read only if its statistics cannot settle it."""
+        """Selects the samples in the period. A row group is read only if its statistics are not enough."""
         pieces = []
         for number, group in enumerate(self.row_groups):
             if max(period.start_ms, group.first_ms) >= min(period.end_ms, group.last_ms + 1):
@@ -105,12 +106,12 @@ class SampleFile:
                 raise InputError("it does not hold the samples that its footer counts")
         return samples
 
-    def nothing(self, names: Sequence[str]) -> SampleColumns:
+    def no_samples(self, names: Sequence[str]) -> SampleColumns:
         return SampleColumns({name: Column.nulls(declared_type(self.types[name]), 0) for name in names})
 
 
 class RowGroupSamples(NamedTuple):
-    """The samples of one row group that a feed reads: all of them, or those whose bit in `kept` is set."""
+    """A piece: the samples of one row group that a feed reads. `kept`, if set, has a bit for each row."""
 
     file: SampleFile
     row_group: int
@@ -168,7 +169,7 @@ def _opened(data: DataFile) -> SampleFile:
 
 
 def _stamp(footer: bytes, metadata: Mapping[bytes, bytes]) -> str:
-    """Stops at the metadata, which follows the row groups and has counts of the whole run that wrote them."""
+    """Hashes the footer up to its metadata, which has counts of the whole run and not only of this file."""
     end = min(footer.rindex(key, 0, footer.rindex(value)) for key, value in metadata.items() if value)
     # The byte before a key is its length, which differs with the order of the keys.
     return hashlib.sha256(footer[: end - 1]).hexdigest()[:16]
@@ -183,7 +184,7 @@ def _sample_type(column: pa.Field, metadata: SampleMetadata) -> pa.DataType:
 
 
 def _row_group(group: pq.RowGroupMetaData, weight: int, time: int, verified: int | None) -> _RowGroup:
-    """The arguments are the places of those columns. `verified` is None for samples with no stage logs."""
+    """Reads a row group's statistics, given the positions of three columns. `verified` may be absent."""
     times = group.column(time).statistics
     known = times is not None and times.has_min_max
     first_ms, last_ms = (times.min_raw, times.max_raw) if known else (INT64_MIN, INT64_MAX - 1)

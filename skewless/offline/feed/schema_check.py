@@ -26,7 +26,7 @@ class SchemaCheck:
 
     @property
     def negative_rate(self) -> float | None:
-        """That of all the samples so far, or None if they disagree."""
+        """The negative sampling rate of all the samples so far, or None if they disagree."""
         return next(iter(self._negative_rates)) if len(self._negative_rates) == 1 else None
 
     def check(self, where: str, metadata: SampleMetadata, types: Mapping[str, pa.DataType]) -> None:
@@ -54,7 +54,7 @@ class SchemaCheck:
     def _against_earlier(
         self, where: str, metadata: SampleMetadata, types: Mapping[str, pa.DataType]
     ) -> Iterator[str]:
-        """Covers what a spec has only the names of: labels, and the columns that are carried along."""
+        """Compares the types and definitions of labels and carried columns, which a spec does not record."""
         spec = self._batcher.spec
         defined = {**metadata.spec.fingerprints, **metadata.fingerprints}
         for name in dict.fromkeys((*spec.labels, *self._batcher.others)):
@@ -69,7 +69,7 @@ class SchemaCheck:
 
 
 def layout_fingerprint(spec: ModelSpec) -> str:
-    """Changes with anything that would move a model's inputs or change their meaning, and with its labels."""
+    """Hashes the order and the definitions of a model's inputs, and the names of its labels."""
     return fingerprint(list(spec.fingerprints.items()), spec.labels)
 
 

@@ -1,7 +1,7 @@
-"""Who reads which samples in an epoch. Every process works this out alone, from the counts of samples.
+"""Decides which samples each rank and worker reads in an epoch. Each process works this out by itself.
 
-The pieces are laid end to end in a seeded order. Each rank gets an equal stretch of that line, cut into
-the same number of batches, and each of its workers gets a run of those batches.
+The pieces, which are row groups, are laid end to end in a seeded order. Each rank gets an equal stretch of
+that sequence, cut into the same number of batches, and each of its workers gets a run of those batches.
 """
 
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ class EpochSettings(NamedTuple):
         return samples // per_step if self.drop_last else -(-samples // per_step)
 
     def order(self, count: int, *stream: int) -> Ints:
-        """A permutation, of which each `stream` has its own."""
+        """Returns a seeded permutation, which differs for each `stream` of numbers."""
         if not self.shuffle:
             return np.arange(count)
         return np.random.default_rng([self.seed, len(stream), *stream]).permutation(count)
@@ -43,7 +43,7 @@ class SampleRange(NamedTuple):
 
 
 class ShuffleWindow(NamedTuple):
-    """Parts that are shuffled together. They lie from `start` to `stop` on the epoch's line."""
+    """Samples that are shuffled together. They lie from `start` to `stop` in the epoch's sequence."""
 
     start: int
     stop: int
@@ -51,7 +51,7 @@ class ShuffleWindow(NamedTuple):
 
 
 def batch_bounds(samples: int, settings: EpochSettings, rank: int, worker: int, workers: int) -> Ints:
-    """Where on the line each of the worker's batches starts, and where the last one ends.
+    """Returns where in the epoch's sequence each of the worker's batches starts, and where the last ends.
 
     Worker w has steps w, w + workers and so on, which is the order that a loader collects them in.
     """
@@ -69,7 +69,7 @@ def batch_bounds(samples: int, settings: EpochSettings, rank: int, worker: int, 
 def windows(
     sizes: Sequence[int], settings: EpochSettings, epoch: int, start: int, stop: int
 ) -> Iterator[ShuffleWindow]:
-    """The line from `start` to `stop`, in runs of pieces that just reach `buffer_rows`."""
+    """Cuts the sequence from `start` to `stop` into runs of pieces that just reach `buffer_rows`."""
     order = settings.order(len(sizes), epoch)
     offsets = offsets_of(np.array(sizes, np.int64)[order]).tolist()
     parts, window_start = [], start

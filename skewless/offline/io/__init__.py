@@ -1,1 +1,5 @@
-"""Reads users' files as they are, and writes results whole or not at all."""
+"""Reads users' data files and writes results.
+
+`listing` finds the files behind a path, `readers` turns each into batches of raw rows, and `writers` writes
+tables, which `skewless.files` then publishes.
+"""

@@ -1,4 +1,11 @@
-"""From users' data to typed columns: the same code for files, live ingest and requests."""
+"""Turns users' raw rows into typed columns, with the same code for files, live ingest and requests.
+
+`batch` wraps raw rows from anywhere. `row_typing` filters, explodes and types one batch, using `paths`,
+`selection` and the converters in `values`. `source_intake` then judges a source's batches together, and
+`messages` judges a stream's one message at a time; both use `missing_fields` and `time_units`. Last, `dedupe`
+drops repeated events. `arguments` types a request's values, and `pass_through` keeps the columns that no
+source declares.
+"""
 
 from skewless.pipelines.intake.arguments import (
     PLAIN_NUMBERS,

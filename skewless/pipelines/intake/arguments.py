@@ -1,6 +1,6 @@
-"""Values that a caller hands over directly, as in a request. The first bad one is an error.
+"""Types the values that a caller passes directly, as in a request. The first bad value raises InputError.
 
-The usual forms take a short cut past Arrow, whose fixed cost a request would notice.
+The usual forms are converted without Arrow, whose fixed cost would slow a request down.
 """
 
 from array import array
@@ -31,7 +31,7 @@ _ONE_VALID = all_true(1)
 
 
 def typed_column(values: object, type: DataType, name: str) -> Column:
-    """From a list, a NumPy or Arrow array, or a series. The caller is free to reuse its buffer afterwards."""
+    """Converts a list, a NumPy or Arrow array, or a series. The caller may reuse its buffer afterwards."""
     if (column := _short_cut(values, type)) is not None:
         return column
     raw = plain(raw_values(values, name))
@@ -44,7 +44,7 @@ def typed_column(values: object, type: DataType, name: str) -> Column:
 
 
 def typed_value(value: object, type: DataType, name: str) -> Column:
-    """A column of one row."""
+    """Converts one value to a column of one row."""
     if type.kind == "string" and isinstance(value, str) and value.isascii():
         text = np.frombuffer(value.encode(), np.uint8)
         return Column(type, _ONE_VALID, text, np.array((0, len(text)), np.int64))
@@ -59,7 +59,7 @@ def typed_value(value: object, type: DataType, name: str) -> Column:
 
 
 def parse_time(value: object) -> int:
-    """UTC milliseconds from a timestamp, milliseconds, or ISO 8601 text, which is UTC if it has no offset."""
+    """Converts a timestamp, a number of milliseconds or ISO 8601 text to milliseconds. The default is UTC."""
     column, faults = convert([value], TIMESTAMP, REQUEST_TIMES)
     if not column.valid[0]:
         raise InputError(first_fault(faults)[1] if faults else f"{brief(value)} is not a time")
@@ -73,13 +73,13 @@ def whole_number(name: str, value: object, least: int) -> int:
 
 
 def first_fault(faults: list[Fault]) -> tuple[int, str]:
-    """The first bad row and what is wrong with it."""
+    """Returns the first bad row and what is wrong with it."""
     fault = min(faults, key=lambda fault: fault.rows.min())
     return int(fault.rows.min()), _without_settings(fault.explain(int(fault.rows.argmin())))
 
 
 def _without_settings(cause: str) -> str:
-    """A cause for a value outside any source, where there is no `unit`, `format` or `decimal` to set."""
+    """Rewords a cause that advises `unit`, `format` or `decimal`, since only a source has those settings."""
     if "`decimal" in cause:
         return f"{cause.rpartition(';')[0]}; {PLAIN_NUMBERS}"
     if "`unit" in cause:
@@ -90,6 +90,7 @@ def _without_settings(cause: str) -> str:
 
 
 def _short_cut(values: Any, type: DataType) -> Column | None:
+    """Converts a plain list or NumPy array that has no nulls. Returns None for anything else."""
     kind = type.kind
     try:
         if values.__class__ is list:
@@ -112,6 +113,6 @@ def _short_cut(values: Any, type: DataType) -> Column | None:
 
 
 def _detached(column: Column) -> Column:
-    """Arrow and pandas may share memory with the caller, and a request is logged after it returns."""
+    """Copies the values, which may share memory with the caller. A request is logged after it returns."""
     children = tuple(map(_detached, column.children))
     return Column(column.type, column.valid, column.values.copy(), column.offsets, children)

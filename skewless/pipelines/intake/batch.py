@@ -1,4 +1,4 @@
-"""Raw rows from anywhere, as the rest of intake sees them."""
+"""Wraps raw rows from a file, a message or a Python object in one type, `RawBatch`."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -22,14 +22,16 @@ Fetch = Callable[[Ints | None], Raw | pa.ChunkedArray]
 
 @dataclass(frozen=True)
 class RawBatch:
-    """`names` are all of its columns, and `columns` those that were read.
+    """Rows whose values are as they came, before any type is applied.
 
-    `unreadable` are lines that gave no row. `has_header` is false where each row names its own fields.
-    `locate` outlives the batch, so it must not hold on to the data. `decimal` is the source's declared mark.
-    A batch `of_messages` is judged one message at a time, and never as a whole.
+    `names` lists every column, and `columns` holds those that were read. `unreadable` are the lines that gave
+    no row. `origin` names the batch in messages, and `locate` names one row. `locate` outlives the batch, so
+    it must not keep the data alive. `decimal` is the source's declared decimal mark. A batch `of_messages` is
+    judged one message at a time, and never as a whole.
 
-    Where rows name their own fields, `records` gives some of them as they came. `surely_has` is quicker, if
-    there is one: it is true for rows that surely have a path, even as null, and may miss some.
+    `has_header` is false where each row names its own fields, as in JSON. Then `records` returns some rows as
+    they came. `surely_has` is an optional, quicker test for a path: it is true only for rows that have the
+    path, even as null, but it may miss some of them.
     """
 
     length: int
@@ -45,7 +47,7 @@ class RawBatch:
     surely_has: Callable[[str, Ints], Bools] | None = None
 
     def find(self, wanted: str) -> str | None:
-        """The column that goes by this name."""
+        """Returns the batch's own spelling of a column's name, or None if it has no such column."""
         if not self.has_header:
             return wanted if wanted in self.columns else None
         return find_name(wanted, self.names, self.origin)
@@ -57,14 +59,14 @@ class RawBatch:
         return plain(column) if rows is None else take(plain(column), rows)
 
     def records_at(self, rows: Ints) -> list[Mapping[str, Any]]:
-        """The rows as Python objects, with all of their fields."""
+        """Returns the rows as Python objects, with all of their fields."""
         if self.records is not None:
             return self.records(rows)
         cells = {name: shown_objects(self.values(name, rows)) for name in self.columns if len(rows)}
         return [{name: values[row] for name, values in cells.items()} for row in range(len(rows))]
 
     def as_given(self, name: str) -> pa.Array | pa.ChunkedArray:
-        """A column that passes through."""
+        """Returns a column in the type that it came in, to pass it through to the output."""
         column = self.columns[name]
         values = column(None) if callable(column) else column
         return array_of(values) if isinstance(values, list) else values
@@ -76,7 +78,7 @@ def loose_name(name: str) -> str:
 
 
 def find_name(wanted: str, names: Collection[str], origin: str) -> str | None:
-    """The name itself, or else the one that differs only in letter case and spacing."""
+    """Returns the name if it is there, or else the one that differs only in letter case and spacing."""
     found = [name for name in names if name == wanted]
     if not found:
         loose = loose_name(wanted)
@@ -92,13 +94,13 @@ def table_batch(table: pa.Table | pa.RecordBatch) -> RawBatch:
 
 
 def streamed_table(data: Any) -> pa.Table:
-    """Without empty batches: Arrow imports one with its offset but no buffers, and later reads past them."""
+    """Reads an Arrow C stream. Empty batches are dropped, as Arrow would read past their buffers."""
     reader = pa.RecordBatchReader.from_stream(data)
     return pa.Table.from_batches([batch for batch in reader if batch.num_rows], reader.schema)
 
 
 def batch_of(data: Any) -> RawBatch:
-    """From an Arrow, pandas or Polars table, a list of dicts or a dict of lists."""
+    """Wraps an Arrow, pandas or Polars table, a list of dicts or a dict of lists."""
     library = type(data).__module__.partition(".")[0]
     if isinstance(data, pa.Table | pa.RecordBatch):
         return table_batch(data)
@@ -116,6 +118,7 @@ def batch_of(data: Any) -> RawBatch:
 
 
 def records_batch(records: list[Any], locate: Callable[[int], str] = by_position) -> RawBatch:
+    """Wraps a list of dicts. An item that is not a dict becomes an unreadable row."""
     unreadable = []
     if not set(map(type, records)) <= {dict}:
         cause = "is not an object with named fields"
@@ -130,7 +133,7 @@ def records_batch(records: list[Any], locate: Callable[[int], str] = by_position
 
 
 def raw_values(values: Any, name: str) -> Raw | pa.ChunkedArray:
-    """One column, from a list, a NumPy or Arrow array, or a pandas or Polars series."""
+    """Takes one column from a list, a NumPy or Arrow array, or a pandas or Polars series."""
     library = type(values).__module__.partition(".")[0]
     if isinstance(values, list | pa.Array | pa.ChunkedArray):
         return values

@@ -1,4 +1,4 @@
-"""Events with one id that arrive within `dedupe_for` of the first count once."""
+"""Drops repeated events: those that have the id of an earlier one, and arrive within `dedupe_for` of it."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from skewless.pipelines.specs import Source, SourceRows
 
 
 def has_repeats(leaf: Source) -> bool:
-    """Whether the source's rows can be told to be repeats at all."""
+    """Whether the source has what it takes to recognise a repeat: events, an id and a `dedupe_for`."""
     return leaf.kind == "events" and bool(leaf.id) and leaf.dedupe_ms > 0
 
 
@@ -20,7 +20,10 @@ def deduplicated(leaf: Source, rows: SourceRows) -> SourceRows:
 
 
 def counted_rows(leaf: Source, rows: SourceRows) -> Ints:
-    """The rows that count, in their order. Equal arrivals break by time, then by columns in name order."""
+    """Returns the positions of the rows that are not repeats, in order.
+
+    The row that arrived first is kept. Ties are broken by event time, and then by the columns in name order.
+    """
     keep = np.ones(len(rows), np.bool_)
     if has_repeats(leaf):
         codes, count = group_codes([rows.columns[name] for name in leaf.id])
@@ -34,14 +37,14 @@ def counted_rows(leaf: Source, rows: SourceRows) -> Ints:
 
 
 def repeats_of(leaf: Source, arrival_ms: Ints, counted_arrivals: Column) -> Bools:
-    """Which events repeat one already counted, given for each the list of such arrivals under its id."""
+    """Finds the events that repeat an earlier one. Each has a list of the arrivals counted under its id."""
     owners = owner_rows(counted_arrivals.offsets)
     near = np.abs(counted_arrivals.children[0].values - arrival_ms[owners]) < leaf.dedupe_ms
     return np.bincount(owners[near], minlength=len(arrival_ms)) > 0
 
 
 def row_contents(rows: SourceRows) -> Column:
-    """Bytes that are equal just where the rows are."""
+    """Packs each row into bytes, which are equal only for equal rows."""
     times = map(Column.ints, (rows.time_ms, rows.arrival_ms))
     return pack(
         [*times, Column.bools(rows.are_deleted), *(rows.columns[name] for name in sorted(rows.columns))]

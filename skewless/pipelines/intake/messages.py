@@ -1,7 +1,7 @@
-"""Intake for a stream, where one batch holds the rows of many messages.
+"""Types the rows of a stream, where one batch holds many messages and a bad one must not stop the rest.
 
-A field that a message lacks is null if other messages of the batch have it, as it would be in a file. The
-message gives bad rows if none has it, or if it seems to have renamed the field. The others go on.
+A field that a message lacks is null if other messages of the batch have it, as it would be in a file. If no
+message has the field, or if this one seems to have renamed it, the message's rows are bad.
 """
 
 from collections import defaultdict
@@ -41,9 +41,9 @@ _ROWS_SAMPLED = 200
 
 
 def message_rows(leaf: Source, batch: RawBatch, keys: Keys) -> tuple[SourceRows, list[BadRow]]:
-    """The good rows and the bad ones. Rows that `batch.locate` puts in one place are of one message.
+    """Returns the good rows and the bad ones. Rows to which `batch.locate` gives one place are one message.
 
-    A row that lacks a field is kept whole in its `BadRow`, so that it can be mended and sent again.
+    A row that lacks a field is kept whole in its `BadRow`, so that it can be fixed and sent again.
     """
     reading = read_rows(leaf, replace(batch, of_messages=True))
     refused = {
@@ -69,7 +69,7 @@ def message_rows(leaf: Source, batch: RawBatch, keys: Keys) -> tuple[SourceRows,
 def _lacking_fields(
     leaf: Source, batch: RawBatch, reading: UncheckedRows, keys: Keys
 ) -> list[tuple[int, str]]:
-    """The rows whose message lacks a field that they need, each with the field's path."""
+    """Finds the rows whose message lacks a field that they need, each with the field's path."""
     excused = optional_paths(leaf) | flag_paths(leaf)
     is_delete = np.zeros(batch.length, np.bool_)
     is_delete[reading.origins] = True
@@ -90,7 +90,7 @@ def _lacking_fields(
 
 
 def _null_rows(reading: UncheckedRows, excused: set[str]) -> dict[str, Ints]:
-    """For each path, the rows in which it was looked for and gave no value."""
+    """Finds, for each path, the rows in which it was looked for and gave no value."""
     selections = reading.selections
     paths = {path for selection in selections for path in selection.nulls} - excused
     return {
@@ -107,7 +107,7 @@ class _FieldPresence:
         self._rows_by_place: dict[str, list[int]] = defaultdict(list)
 
     def lacking(self, path: str, rows: Ints) -> list[int]:
-        """Those of the rows that lack the path as their whole message does, and may not be read as null."""
+        """Returns those of the rows whose whole message lacks the path, unless it may be read as null."""
         suspects = rows[~self._surely_have(path, rows)]
         presences = np.fromiter(self._presences(path, suspects), np.int64, len(suspects))
         absent = suspects[presences == Presence.ABSENT]
@@ -122,7 +122,7 @@ class _FieldPresence:
         return [row for row, place in places.items() if place in whole]
 
     def _fields_beside(self, path: str, rows: Ints) -> set[str] | None:
-        """The fields that stand beside the path in some rows that have it, or None if no row does."""
+        """Returns the path's sibling fields in a sample of the rows that have it, or None if none does."""
         rows = rows[:: len(rows) // _ROWS_SAMPLED + 1]
         having = rows[[found == Presence.PRESENT for found in self._presences(path, rows)]]
         sibling = f"{path}\0"  # No row has this, so each gives the names at the path's own depth.
@@ -130,7 +130,7 @@ class _FieldPresence:
         return set().union(*found) if found else None
 
     def _surely_have(self, path: str, rows: Ints) -> Bools:
-        """A quick look that spares most rows the exact one."""
+        """Finds rows that have the path by a quick test, so that most rows need no exact one."""
         batch = self._batch
         if batch.surely_has is not None:
             return batch.surely_has(path, rows)

@@ -1,7 +1,7 @@
-"""Which fields a source's rows must have, and what to say when they lack one.
+"""Decides which fields a source's rows must have, and words the error for one that they lack.
 
-A field that is null is there. One that no row has was most likely renamed, and reading it as null would
-give wrong features in silence.
+A field that is null counts as present. A field that no row has was most likely renamed, and reading it as
+null would give wrong features with no error.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -21,7 +21,7 @@ _NAMES_SHOWN = 12
 
 
 def table_keys(leaf: Source, groups: Iterable[Group]) -> Keys:
-    """Empty unless the source has rows that delete their key."""
+    """Returns the keys of the groups that read the source, or nothing if its rows cannot delete a key."""
     readers = (group for group in groups if any(one.name == leaf.name for one in group.source.leaves))
     return [group.key for group in readers] if leaf.deleted else []
 
@@ -31,7 +31,7 @@ def optional_paths(leaf: Source) -> set[str]:
 
 
 def flag_paths(leaf: Source) -> set[str]:
-    """The undeclared fields that a live row may leave out, because leaving one out has a meaning.
+    """Returns the undeclared fields that a live row may leave out, because leaving one out has a meaning.
 
     Those are the flag in `deleted: is_deleted`, and any field that is only tested with `is None`.
     """
@@ -43,7 +43,7 @@ def flag_paths(leaf: Source) -> set[str]:
 
 
 def paths_of_a_delete(leaf: Source) -> set[str]:
-    """What a row that deletes its key must have besides that key."""
+    """Returns the paths that a delete must have besides its key."""
     times = [time.column for time in (leaf.time, leaf.arrival) if time]
     return _paths(leaf, [*times, *names_in(leaf.where, leaf.deleted)])
 
@@ -53,24 +53,24 @@ def key_paths(leaf: Source, keys: Keys) -> list[set[str]]:
 
 
 def lacking_from_deletes(leaf: Source, absent: Collection[str], keys: Keys) -> set[str]:
-    """The absent paths that matter if every row is a delete. One whole key is enough."""
+    """Returns the absent paths that matter if every row is a delete. One whole key is enough."""
     of_keys = (paths.intersection(absent) for paths in key_paths(leaf, keys))
     return paths_of_a_delete(leaf).intersection(absent) | min(of_keys, key=len, default=set())
 
 
 def unread_names(leaf: Source, names: Iterable[str]) -> set[str]:
-    """The names that lead to nothing which the source reads."""
+    """Returns the names that the source does not read, nor anything inside them."""
     read = {root for path in paths_read(leaf) for root in roots_of(path)}
     return set(names) - read
 
 
 def absence_message(leaf: Source, path: str, names: Iterable[str], origin: str) -> str:
-    """`names` are the fields that the rows have where the path was looked for."""
+    """Words the error for an absent path. `names` are the fields that the rows have in its place."""
     return f"no column {path!r} in {origin}{_new_name(path, unread_names(leaf, names))}{_remedy(leaf, path)}"
 
 
 def misspellings(leaf: Source, absent: Mapping[str, set[str]]) -> dict[str, str]:
-    """For each absent path, a field that nothing reads and that is spelt much like it, if there is one."""
+    """Finds, for each absent path, a field that nothing reads and that is spelt much like it."""
     found = {path: _likest(path, frozenset(unread_names(leaf, names))) for path, names in absent.items()}
     return {path: name for path, name in found.items() if name}
 
@@ -96,7 +96,7 @@ def _remedy(leaf: Source, path: str) -> str:
 
 @lru_cache(maxsize=64)
 def _likest(path: str, names: frozenset[str]) -> str | None:
-    """Each name is compared with the part of the path at its own depth."""
+    """Returns the name that is spelt most like the path's step at the same depth, if any is close."""
     if len(names) > _MOST_NAMES:
         return None
     steps = path.split(".")

@@ -1,4 +1,4 @@
-"""Columns that pass through with the types they came in, from several batches into one table."""
+"""Joins batches into one table whose columns keep the types that they came in."""
 
 from collections.abc import Mapping, Sequence
 
@@ -10,7 +10,7 @@ from skewless.pipelines.intake.values import array_of
 
 
 def refuse_unreadable(batches: Sequence[RawBatch]) -> None:
-    """For rows of which none may be left out, and no column."""
+    """Raises InputError if a batch has a broken line, or two columns of one name."""
     for batch in batches:
         if batch.unreadable:
             raise InputError(str(batch.unreadable[0]))
@@ -22,7 +22,7 @@ def refuse_unreadable(batches: Sequence[RawBatch]) -> None:
 def joined_table(
     parts: Sequence[Mapping[str, pa.Array | pa.ChunkedArray]], batches: Sequence[RawBatch]
 ) -> pa.Table:
-    """The columns of each batch, end to end. A column is null in the batches that lack it."""
+    """Concatenates the batches' columns. A column is null in the batches that lack it."""
     names = list(dict.fromkeys(name for part in parts for name in part))
     columns = [
         _joined([part.get(name, pa.nulls(batch.length)) for part, batch in zip(parts, batches, strict=True)])
@@ -32,12 +32,12 @@ def joined_table(
 
 
 def label_count(column: pa.ChunkedArray) -> int:
-    """The entries in the dictionaries of all chunks."""
+    """Counts the entries in the dictionaries of all of the column's chunks."""
     return sum(len(chunk.dictionary) for chunk in column.chunks) if pa.types.is_dictionary(column.type) else 0
 
 
 def with_room_for(type: pa.DataType, labels: int) -> pa.DataType:
-    """pandas gives each file's categories the narrowest index, which those of several files may outgrow."""
+    """Widens a dictionary's index to hold this many labels. pandas picks the narrowest for each file."""
     if pa.types.is_dictionary(type) and labels >= 1 << (type.index_type.bit_width - 1):
         return pa.dictionary(pa.int32(), type.value_type, type.ordered)
     return type

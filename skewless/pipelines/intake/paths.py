@@ -15,19 +15,19 @@ def is_computed_list(leaf: Source, name: str) -> bool:
 
 
 def exploded_paths(leaf: Source) -> list[str]:
-    """`explode` names a list by its path, or by the column that is read from it."""
+    """Returns the paths of the lists in `explode`, which may name a list by a column that is read from it."""
     paths = [(leaf.columns[name].path if name in leaf.columns else None) or name for name in leaf.explode]
     return [name if within(path, [name]) else path for name, path in zip(leaf.explode, paths, strict=True)]
 
 
 def within(path: str, parents: Collection[str]) -> str | None:
-    """The longest of `parents` that is the path or leads to it."""
+    """Returns the longest of `parents` that is the path or leads to it."""
     leading = (parent for parent in parents if path == parent or path.startswith(f"{parent}."))
     return max(leading, key=len, default=None)
 
 
 def raw_paths(leaf: Source, name: str) -> list[str]:
-    """The raw paths that a name's value comes from."""
+    """Returns the paths that a column's or a field's value comes from."""
     column = leaf.columns.get(name)
     if column is None:
         return [leaf.fields[name].path if name in leaf.fields else name]
@@ -38,7 +38,7 @@ def raw_paths(leaf: Source, name: str) -> list[str]:
 
 
 def paths_read(leaf: Source) -> list[str]:
-    """Every path that the source looks for in a raw row, so that a reader can skip the rest."""
+    """Returns every path that the source looks for in a raw row, so that a reader can skip the rest."""
     times = [spec.column for spec in (leaf.time, leaf.arrival) if spec]
     names = [*times, *leaf.columns, *names_in(leaf.where, leaf.deleted)]
     paths = [path for name in names for path in raw_paths(leaf, name)]
@@ -47,6 +47,6 @@ def paths_read(leaf: Source) -> list[str]:
 
 
 def roots_of(path: str) -> list[str]:
-    """The names that a path's column may have, longest first: a name can hold dots too."""
+    """Returns the names that a path's column may have, longest first, since a name can hold dots too."""
     parts = path.split(".")
     return [".".join(parts[:count]) for count in range(len(parts), 0, -1)]

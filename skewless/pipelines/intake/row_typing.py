@@ -1,4 +1,4 @@
-"""One batch read as a source declares: filter, explode, type and time. `sources` judges the result."""
+"""Filters, explodes and types one batch as its source declares. The caller decides what to do with faults."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -25,10 +25,10 @@ BAD_ROWS_SHOWN = 5
 
 @dataclass(frozen=True)
 class UncheckedRows:
-    """`rows` are the typed rows, bad ones included, and `faults` go by position in the batch.
+    """A batch's typed rows, with the bad ones still among them.
 
-    `wanted` counts the batch's rows that `where` did not turn away. `selections` are all that looked at the
-    batch, and the last of them gave the `rows`.
+    `faults` refer to positions in the raw batch. `wanted` counts the batch's rows that `where` kept.
+    `selections` has one entry for each step of the filtering, and the last of them gave the `rows`.
     """
 
     rows: SourceRows
@@ -42,11 +42,12 @@ class UncheckedRows:
         return self.selections[-1].rows
 
     def rows_without(self, is_left_out: Bools) -> SourceRows:
-        """The typed rows, less those that came from these rows of the batch."""
+        """Returns the typed rows, less those that came from these rows of the batch."""
         return self.rows.take(np.flatnonzero(~is_left_out[self.origins])) if is_left_out.any() else self.rows
 
 
 def read_rows(leaf: Source, batch: RawBatch) -> UncheckedRows:
+    """Applies `where` to whole rows, explodes them, applies `where` to the elements, and types the rest."""
     conditions = conjuncts(leaf.where)
     per_element = [condition for condition in conditions if _looks_at_elements(leaf, condition)]
     visited: list[Selection] = []
@@ -59,7 +60,7 @@ def read_rows(leaf: Source, batch: RawBatch) -> UncheckedRows:
 
 
 def bad_rows(leaf: Source, batch: RawBatch, faults: list[Fault]) -> Iterator[BadRow]:
-    """Each bad row once, with the first fault found in it. Lazy, since an error shows only a few."""
+    """Yields each bad row once, with its first fault. It is lazy, since an error shows only a few."""
     yield from batch.unreadable
     if not faults:
         return
@@ -83,7 +84,7 @@ def _looks_at_elements(leaf: Source, condition: Expr) -> bool:
 
 
 def _filtered(selection: Selection, conditions: list[Expr], visited: list[Selection]) -> Selection:
-    """A row that a bad value leaves undecided stays: it is bad unless another condition turns it away."""
+    """Keeps the rows that meet each condition, and those that a bad value leaves undecided."""
     for condition in conditions:
         result = selection.evaluate(condition)
         undecided = faulty(selection.faults, selection.length)
@@ -95,7 +96,7 @@ def _filtered(selection: Selection, conditions: list[Expr], visited: list[Select
 
 
 def _typed(leaf: Source, selection: Selection, batch: RawBatch) -> SourceRows:
-    """Rows that have a fault are still among these, and hold no meaningful time."""
+    """Types the columns and the times. A row that has a fault stays, with a time that means nothing."""
     columns = {name: selection.column(name) for name in leaf.columns}
     for name in names_in(leaf.where):
         selection.column(name)

@@ -1,4 +1,4 @@
-"""Some of a batch's rows, read as a source declares. Columns are typed when they are first asked for."""
+"""Types the columns of some of a batch's rows, each when it is first asked for."""
 
 from __future__ import annotations
 
@@ -47,11 +47,13 @@ _GUESSED = "; this field's type was guessed from its use, so declare it under `c
 
 
 class Selection:
-    """`rows` are positions in the batch, None for all. After `explode` they repeat, once for each element.
+    """Some rows of a batch, with their typed columns and what was found while typing them.
 
-    `faults` go by position in the selection. `absent` gathers the paths that no row has, with the names
-    found in their place, and `found` the others. `sparse` are the absent ones that name a pair or a map's
-    entry. For messages, `nulls` has the batch's rows in which each path gave no value.
+    `rows` are positions in the batch, or None for all. After `explode` they repeat, once for each element.
+
+    `faults` refer to positions in the selection. `absent` gathers the paths that no row has, with the names
+    found in their place, and `found` gathers the other paths. `sparse` are the absent paths that name a pair
+    or a map's entry. For messages, `nulls` has the batch's rows in which each path gave no value.
     """
 
     def __init__(
@@ -87,17 +89,17 @@ class Selection:
         return Selection(self._leaf, self._batch, self.rows[kept], elements)
 
     def exploded(self) -> Selection:
-        """A row for each place in the lists. Lists of unequal length are a fault of this selection."""
+        """Makes a row of each position in the lists. Lists of unequal length are a fault."""
         paths = exploded_paths(self._leaf)
         raws = [self._list(path) for path in paths]
         lists = list(map(lists_in, raws))
         lengths = np.diff(lists[0].offsets)
         even = np.ones(self.length, np.bool_)
         for path, found in zip(paths, lists, strict=True):
-            self._blame(path, found.faults)
+            self._add_faults(path, found.faults)
         for path, raw, found in zip(paths[1:], raws[1:], lists[1:], strict=True):
             if (uneven := np.diff(found.offsets) != lengths).any():
-                self._blame(path, faults_at(uneven, raw, f"is not as long as {paths[0]!r}"))
+                self._add_faults(path, faults_at(uneven, raw, f"is not as long as {paths[0]!r}"))
                 even &= ~uneven
         offsets = offsets_of(lengths * even)
         owners = owner_rows(offsets)
@@ -114,21 +116,23 @@ class Selection:
         return evaluate(expr, inputs, self.length)
 
     def column(self, name: str) -> Column:
-        """A declared column, or a raw field that an expression uses."""
+        """Returns a declared column, or a raw field that an expression uses."""
         if name not in self._columns:
             declared = self._leaf.columns.get(name)
             self._columns[name] = self._field(name) if declared is None else self._declared(name, declared)
         return self._columns[name]
 
     def times(self, spec: TimeColumn) -> Ints:
-        """Event or arrival times, which every row must have."""
+        """Returns event or arrival times. A row that has none gets a fault."""
         declared = self._leaf.columns.get(spec.column)
         if declared is not None:
             values = to_arrow(self.column(spec.column))
         else:
             values = self._raw(raw_paths(self._leaf, spec.column)[0])
         column = self._convert(spec.column, values, TIMESTAMP, ValueFormat(time=spec, end_ms=YEAR_2200_MS))
-        self._blame(spec.column, faults_at(~column.valid, values, "is not a time, and every row needs one"))
+        self._add_faults(
+            spec.column, faults_at(~column.valid, values, "is not a time, and every row needs one")
+        )
         return column.values
 
     def _list(self, path: str) -> Raw:
@@ -136,37 +140,37 @@ class Selection:
         return self._raw(path) if expr is None else to_arrow(self.evaluate(expr))
 
     def _declared(self, name: str, declared: SourceColumn) -> Column:
-        spelling = self._spelling(name, declared.time)
+        written = self._format_of(name, declared.time)
         if declared.expr is None or is_computed_list(self._leaf, name):
             path = declared.path or name
-            return self._convert(path, self._raw(path), declared.type, spelling)
+            return self._convert(path, self._raw(path), declared.type, written)
         column = self.evaluate(declared.expr)
         if column.type == declared.type:
             return column
-        return self._convert(name, to_arrow(column), declared.type, spelling)
+        return self._convert(name, to_arrow(column), declared.type, written)
 
     def _field(self, name: str) -> Column:
         raw = self._leaf.fields[name]
         type = STRING if raw.presence_only else raw.type
         values = self._raw(raw.path)
-        column, faults = convert(values, type, self._spelling(name, None))
+        column, faults = convert(values, type, self._format_of(name, None))
         self._note_marks(raw.path, values, type)
         if raw.presence_only:
             is_present = column.valid | faulty(faults, self.length)
             return Column.bools(is_present, is_present)
-        self._blame(raw.path, [replace(fault, advice=_GUESSED) for fault in faults])
+        self._add_faults(raw.path, [replace(fault, advice=_GUESSED) for fault in faults])
         return column
 
-    def _spelling(self, name: str, own: TimeColumn | None) -> ValueFormat:
-        """Numbers in a timestamp column are milliseconds by default, unless they time the row."""
+    def _format_of(self, name: str, own: TimeColumn | None) -> ValueFormat:
+        """Says how a column is written. A number is in milliseconds by default, except in the row's time."""
         spec = own or TimeColumn(name)
         if any(time and time.column == name for time in (self._leaf.time, self._leaf.arrival)):
             return ValueFormat(self._batch.decimal, spec, YEAR_2200_MS)
         return ValueFormat(self._batch.decimal, replace(spec, unit=spec.unit or "ms"))
 
-    def _convert(self, label: str, values: Raw, type: DataType, spelling: ValueFormat) -> Column:
-        column, faults = convert(values, type, spelling)
-        self._blame(label, faults)
+    def _convert(self, label: str, values: Raw, type: DataType, written: ValueFormat) -> Column:
+        column, faults = convert(values, type, written)
+        self._add_faults(label, faults)
         self._note_marks(label, values, type)
         return column
 
@@ -174,7 +178,7 @@ class Selection:
         if self._batch.decimal is None and not self._batch.of_messages:
             self.marks += decimal_examples(values, type, self._batch.origin, label)
 
-    def _blame(self, label: str, faults: list[Fault]) -> None:
+    def _add_faults(self, label: str, faults: list[Fault]) -> None:
         self.faults += [replace(fault, column=label) for fault in faults]
 
     def _raw(self, path: str) -> Raw:
@@ -191,7 +195,7 @@ class Selection:
         for name in path[len(root) :].split(".")[1:]:
             parent = values
             values, faults = field(parent, name)
-            self._blame(root, faults)
+            self._add_faults(root, faults)
             if not present(values).any() and name not in (names := field_names(parent)):
                 if not holds_nothing(parent):
                     self.absent[path] = {f"{root}.{known}" for known in names}
@@ -202,9 +206,10 @@ class Selection:
         return values
 
     def _roots(self, path: str) -> list[tuple[str, Raw]]:
-        """The values at each start of the path that is an exploded list or a column's name, longest first.
+        """Finds the exploded list or the columns that the path may start in, longest name first.
 
-        A header speaks for all rows. Rows that name their own fields may each nest a path in their own way.
+        With a header only the first is needed. Rows that name their own fields may each nest a path
+        differently.
         """
         if (root := within(path, self._elements)) is not None:
             return [(root, self._elements[root])]
@@ -214,7 +219,7 @@ class Selection:
 
 
 def _first_given(choices: list[Raw]) -> Raw:
-    """For each row, the first of its values that is not null."""
+    """Returns, for each row, the first of its values that is not null."""
     if len(choices) == 1:
         return choices[0]
     rows = zip(*map(as_objects, choices), strict=True)
@@ -222,5 +227,5 @@ def _first_given(choices: list[Raw]) -> Raw:
 
 
 def batch_faults(selection: Selection) -> list[Fault]:
-    """The selection's faults, by position in the batch."""
+    """Returns the selection's faults, with positions in the batch."""
     return renumber_faults(selection.faults, selection.rows) if selection.faults else []

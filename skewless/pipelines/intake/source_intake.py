@@ -1,4 +1,4 @@
-"""A source's raw rows to typed ones. Accounts for every bad row, and refuses data that would be misread."""
+"""Types a source's batches and judges them together. Counts bad rows, and refuses data it would misread."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -30,7 +30,7 @@ from skewless.pipelines.specs import Source, SourceRows, names_in
 
 @dataclass(frozen=True)
 class AcceptedRows:
-    """The good rows, and the bad ones that `max_bad_rows` let pass."""
+    """A source's good rows, and the bad ones that `max_bad_rows` allowed to be left out."""
 
     rows: SourceRows
     bad: tuple[BadRow, ...]
@@ -39,11 +39,13 @@ class AcceptedRows:
 
 @dataclass(frozen=True)
 class TypedBatch:
-    """What one batch gave. `wanted` counts its rows that `where` did not turn away, bad ones included.
+    """One batch's good rows, with all that is needed to judge it together with the other batches.
 
-    `absent` has the paths that none of its rows has, each with the names found in its place, and `found` the
-    others. `sparse` are the absent ones that name a pair or a map's entry, which a live batch may lack.
-    `names` are the batch's columns. `only_deletes` means that it has rows, and each deletes its key.
+    `wanted` counts the rows that `where` kept, bad ones included. `absent` has the paths that no row has,
+    each with the names found in its place, and `found` has the other paths. `sparse` are the absent paths
+    that name a pair or a map's entry, which a live batch may lack. `names` are the batch's columns.
+    `only_deletes` means that it has rows, and that each deletes its key. `marks` are examples of its decimal
+    marks, and `unit_suspects` are rows whose time may be in the wrong unit.
     """
 
     rows: SourceRows
@@ -64,14 +66,14 @@ class TypedBatch:
 def source_rows(
     leaf: Source, data: object, *, max_bad_rows: float = 0.0, decimal: str | None = None, keys: Keys = ()
 ) -> AcceptedRows:
-    """One live batch, from a table, a list of dicts or a dict of lists."""
+    """Types and judges one live batch, given as a table, a list of dicts or a dict of lists."""
     return combine_live(
         leaf, [type_batch(leaf, replace(batch_of(data), decimal=decimal))], max_bad_rows, keys
     )
 
 
 def combine_live(leaf: Source, parts: list[TypedBatch], max_bad_rows: float, keys: Keys = ()) -> AcceptedRows:
-    """One live batch, read in parts. It is refused whole if no row has a column, as a file would be."""
+    """Judges a live batch that was typed in parts. Like a file, it is refused if it lacks a column."""
     if not (absent := _absent_from_all(parts)):
         return _intake(leaf, parts, max_bad_rows, [], is_live=True)
     misspelt = misspellings(leaf, absent)
@@ -90,13 +92,14 @@ def combine_live(leaf: Source, parts: list[TypedBatch], max_bad_rows: float, key
 def whole_source(
     leaf: Source, batches: Iterable[RawBatch], max_bad_rows: float, keys: Keys = ()
 ) -> AcceptedRows:
+    """Types and judges all of a source's history."""
     return combine_history(leaf, [type_batch(leaf, batch) for batch in batches], max_bad_rows, keys)
 
 
 def combine_history(
     leaf: Source, parts: list[TypedBatch], max_bad_rows: float, keys: Keys = ()
 ) -> AcceptedRows:
-    """All of a source's history. What some files lack is null there, unless they seem to have renamed it."""
+    """Judges a source's whole history. A column that some files lack is null there, unless renamed."""
     absent, optional = _absent_from_all(parts), optional_paths(leaf)
     needed = [_needed(leaf, part, keys) if part.absent else set() for part in parts]
     if lacking := {path: absent[path] for path in absent if any(path in paths for paths in needed)}:
@@ -113,6 +116,7 @@ def combine_history(
 
 
 def type_batch(leaf: Source, batch: RawBatch) -> TypedBatch:
+    """Types one batch and takes out its bad rows. Whether there are too many is judged later."""
     reading = read_rows(leaf, batch)
     faults, suspects = list(reading.faults), []
     for fault in wrong_unit_faults(leaf, reading):
@@ -146,7 +150,7 @@ def type_batch(leaf: Source, batch: RawBatch) -> TypedBatch:
 
 
 def _absent_from_all(parts: list[TypedBatch]) -> dict[str, set[str]]:
-    """The paths that no part has, each with the names found in its place."""
+    """Returns the paths that no part has, each with the names found in its place."""
     found = {path for part in parts for path in part.found}
     absent: dict[str, set[str]] = defaultdict(set)
     for part in parts:
@@ -157,7 +161,7 @@ def _absent_from_all(parts: list[TypedBatch]) -> dict[str, set[str]]:
 
 
 def _needed(leaf: Source, part: TypedBatch, keys: Keys) -> set[str]:
-    """The paths that the part lacks and should have."""
+    """Returns the paths that the part lacks and should have."""
     lacking = part.absent.keys() - optional_paths(leaf)
     return lacking_from_deletes(leaf, lacking, keys) if part.only_deletes else lacking
 

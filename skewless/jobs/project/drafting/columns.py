@@ -33,7 +33,7 @@ _NUMERIC = r"\s*[+-]?\d[\d.,]*\s*"
 
 @dataclass(frozen=True)
 class ColumnGuess:
-    """`path` is the column as the file spells it. With no `type`, no declared type can hold it.
+    """What one column seems to hold. `path` is its name in the file, and `type` is None if no type fits.
 
     `unit` is set if its numbers could be times, and `doubt` if it is text that nearly passed for numbers.
     `few_values` are those of a text column that has only a few, the most frequent first.
@@ -56,7 +56,7 @@ def words_of(name: str) -> list[str]:
 
 
 def guess_columns(table: pa.Table) -> list[ColumnGuess]:
-    """The fields of nested objects count as columns, under dotted paths."""
+    """Guesses every column. The fields of nested objects count as columns, under dotted paths."""
     named = zip(table.schema.names, table.columns, strict=True)
     return [guess for name, values in named for guess in _guesses(name, values)]
 
@@ -108,11 +108,11 @@ def _scalar_type(values: pa.Array) -> DataType | None:
 
 
 def _read_as(values: pa.Array, type: DataType, unit: TimeUnit | None = None) -> Column | None:
-    """The values, if there are some and all of them are of this type."""
-    spelling = ValueFormat(time=TimeColumn("", unit), end_ms=YEAR_2200_MS)
-    if convert(values[:_QUICK_LOOK_ROWS], type, spelling)[1]:
+    """Converts the values, or returns None unless there are some and all of them are of this type."""
+    written = ValueFormat(time=TimeColumn("", unit), end_ms=YEAR_2200_MS)
+    if convert(values[:_QUICK_LOOK_ROWS], type, written)[1]:
         return None
-    column, faults = convert(values, type, spelling)
+    column, faults = convert(values, type, written)
     return column if not faults and column.valid.any() else None
 
 

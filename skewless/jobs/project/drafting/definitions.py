@@ -27,7 +27,7 @@ _RESERVED = (
 
 @dataclass(frozen=True)
 class DraftProject:
-    """`guesses` say which column plays each role, if any does."""
+    """The drafted YAML `text`. `guesses` say which column plays each role, if any does."""
 
     text: str
     guesses: dict[str, str | None]
@@ -35,7 +35,7 @@ class DraftProject:
 
 
 def draft(log: Path, folder: Path, time_column: str | None = None) -> DraftProject:
-    """Definitions for a project in `folder`, with a source `log` and a scene `main`."""
+    """Drafts definitions for a project in `folder`, with a source `log` and a scene `main`."""
     table = read_raw(log, skip_torn=True)
     if not table.num_rows:
         raise InputError(f"{log} has no rows to guess from")
@@ -83,7 +83,7 @@ def _names(columns: Sequence[ColumnGuess], roles: Roles) -> dict[ColumnGuess, st
 
 
 def _free_name(written: str, taken: set[str]) -> str:
-    """A name that an expression can use, which is added to `taken`."""
+    """Makes a name that an expression can use and that is not `taken`, and adds it to those."""
     stem = unicodedata.normalize("NFKC", "_".join(words_of(written)))[:_MAX_NAME_CHARS]
     if not (stem.isidentifier() and re.fullmatch(r"\w+", stem)):
         stem = f"column_{re.sub(r'[^a-z0-9]+', '_', stem)}".rstrip("_")
@@ -96,13 +96,13 @@ def _free_name(written: str, taken: set[str]) -> str:
 
 
 def _path_from(folder: Path, log: Path) -> str:
-    """Relative if the log lies in or beside the project, so that the two can move together."""
+    """Returns a relative path if the log lies in or beside the project, so that the two can move together."""
     log, folder = Path(os.path.abspath(log)), folder.resolve()
     return os.path.relpath(log, folder) if log.is_relative_to(folder.parent) else str(log)
 
 
 def _quoted(text: str) -> str:
-    """Any text as a YAML scalar on one line."""
+    """Quotes any text as a YAML scalar on one line."""
     return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=sys.maxsize).strip()
 
 

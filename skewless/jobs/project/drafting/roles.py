@@ -24,7 +24,7 @@ _LABEL = r"(is|has|was)?(click|clicked|clk|label|target|converted|conversion|pur
 
 @dataclass(frozen=True)
 class Roles:
-    """`kind` tells apart the kinds of row in a mixed log."""
+    """The column that plays each role in a log. `kind` tells apart the kinds of row in a mixed log."""
 
     time: ColumnGuess
     arrival: ColumnGuess | None
@@ -50,7 +50,7 @@ class Roles:
 
     @property
     def _plain_kinds(self) -> list[str]:
-        """Those that need no escapes in an expression or in YAML."""
+        """The kinds of row whose names need no escapes in an expression or in YAML."""
         return [kind for kind in self.kind.few_values if re.fullmatch(_PLAIN_KIND, kind)] if self.kind else []
 
 
@@ -72,7 +72,7 @@ def guess_roles(columns: Sequence[ColumnGuess], time_column: str | None) -> Role
 
 
 def _event_time(columns: Sequence[ColumnGuess]) -> ColumnGuess:
-    """A column of times with a fitting name; else any times; else one that is only named like a time."""
+    """Prefers a column of times with a fitting name, then any times, then one only named like a time."""
 
     def fitness(column: ColumnGuess) -> tuple[bool, bool, bool, bool]:
         words = {*column.words}
@@ -100,7 +100,7 @@ def _given(path: str, columns: Sequence[ColumnGuess]) -> ColumnGuess:
 
 
 def _named(pattern: str, columns: Sequence[ColumnGuess]) -> ColumnGuess | None:
-    """The first column so named, whatever its letter case and spacing, and wherever it is nested.
+    """Finds the first column whose name fits, whatever its letter case, spacing and nesting.
 
     One that says `id` goes first: `track_id` names an item where `track_number` may not.
     """

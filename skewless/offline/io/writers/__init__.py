@@ -1,4 +1,8 @@
-"""Writes results as files and folders."""
+"""Writes results as Parquet, CSV, JSON Lines or TFRecord.
+
+`files` has the entry points, and uses `json_text`, `tfrecord` and `request_layout` for those formats.
+`sample_metadata` is what a file of samples says about itself. `folders` checks where results may go.
+"""
 
 from skewless.offline.io.writers.files import (
     BY_REQUEST,

@@ -1,4 +1,4 @@
-"""Arrow arrays as JSON text and as plain text, a column at a time."""
+"""Formats Arrow arrays as JSON or as plain text, a column at a time."""
 
 import json
 
@@ -13,7 +13,7 @@ _TEXT = pa.large_string()
 
 
 def json_text(values: pa.Array) -> pa.Array:
-    """Each value as JSON. Null stays null, for the caller to spell."""
+    """Formats each value as JSON. A null stays null, and the caller decides how to write it."""
     array = _writable(values)
     if pa.types.is_map(values.type) or is_list(array):
         return _sequences(array, is_map=pa.types.is_map(values.type))
@@ -29,7 +29,7 @@ def json_text(values: pa.Array) -> pa.Array:
 
 
 def json_objects(names: list[str], columns: list[pa.Array], length: int, end: str = "") -> pa.Array:
-    """One object for each row of the columns."""
+    """Formats each row of the columns as a JSON object."""
     pieces = [pa.repeat(_literal("{"), length)]
     for place, (name, column) in enumerate(zip(names, columns, strict=True)):
         pieces += [_literal("," * bool(place) + json.dumps(name, ensure_ascii=False) + ":"), _spelled(column)]
@@ -37,7 +37,7 @@ def json_objects(names: list[str], columns: list[pa.Array], length: int, end: st
 
 
 def cell_text(values: pa.Array) -> pa.Array:
-    """Each value as text that reads back exactly: times in ISO 8601, lists and maps as JSON."""
+    """Formats each value as text that reads back exactly: times in ISO 8601, and lists and maps as JSON."""
     array = _writable(values)
     type = array.type
     if type.num_fields or pa.types.is_struct(type):

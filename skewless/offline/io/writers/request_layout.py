@@ -1,4 +1,7 @@
-"""Samples with one row per request, which holds the request's own values once and a list of each other."""
+"""Converts samples to and from the layout with one row per request.
+
+In that layout a row holds the request's own values once, and a list for each of the other columns.
+"""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -22,7 +25,7 @@ from skewless.pipelines.jit import Ints
 
 
 def by_request(samples: pa.Table) -> pa.Table:
-    """Samples share a row only if all of their request's values are equal, so nothing is lost."""
+    """Nests samples by request. They share a row only if all of the request's values are equal."""
     shared = read_metadata(samples.schema).per_request
     columns = from_table(samples)
     rows, offsets = group_rows(*group_codes([pack([columns[name] for name in shared])]))
@@ -34,7 +37,10 @@ def by_request(samples: pa.Table) -> pa.Table:
 
 
 class SampleColumns(NamedTuple):
-    """`own` columns have a row for each sample, and `shared` ones for each of the samples' `requests`."""
+    """Samples' columns. `own` ones have a row per sample, and `shared` ones a row per request.
+
+    `requests` holds each sample's row in the shared columns.
+    """
 
     own: Mapping[str, Column]
     shared: Mapping[str, Column] = {}
@@ -45,7 +51,7 @@ class SampleColumns(NamedTuple):
 
 
 def by_sample(table: pa.Table, nested: Collection[str] = ()) -> SampleColumns:
-    """Of a table in either layout, which must have `weight` and be no slice."""
+    """Reads a table in either layout. The table must have `weight`, and must not be a slice."""
     if not nested:
         return SampleColumns(from_table(table))
     requests, own, shared = owner_rows(from_arrow(table["weight"]).offsets), {}, {}

@@ -1,4 +1,4 @@
-"""What samples say of themselves, in their schema's metadata."""
+"""Reads and writes the metadata in the schema of a file of samples."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -18,11 +18,12 @@ VERIFIED = "verified"
 
 
 class SampleMetadata(NamedTuple):
-    """`per_request` names the columns that no candidate has a part in.
+    """What a file of samples records about itself, besides the model `spec`.
 
-    In the layout of one row per request, `nested` names all the others, which hold a list per row.
-    `fingerprints` cover the labels, and the features that are not in the spec; older samples have none.
-    Samples are `logged` if they were rebuilt from stage logs, not backfilled from impressions alone.
+    `per_request` names the columns that do not depend on the candidate. In the layout of one row per request,
+    `nested` names all the others, which hold a list per row. `fingerprints` cover the labels, and the
+    features that are not in the spec; older samples have none. Samples are `logged` if they were rebuilt from
+    stage logs, and not backfilled from impressions alone.
     """
 
     spec: ModelSpec
@@ -56,12 +57,12 @@ def is_of_samples(schema: pa.Schema) -> bool:
 
 
 def label_names(schema: pa.Schema) -> list[str]:
-    """Every label of the samples. The spec has only those that are numbers."""
+    """Returns every label of the samples. The spec has only those that are numbers."""
     return json.loads(schema.metadata[_KEY])["labels"]
 
 
 def is_trainable(samples: pa.Table) -> Bools:
-    """False for each sample that was served and could not be rebuilt as it was served."""
+    """Marks every sample but those that were served and could not be rebuilt as they were served."""
     if VERIFIED not in samples.column_names or not read_metadata(samples.schema).logged:
         return np.ones(len(samples), np.bool_)
     if samples[VERIFIED].type != pa.bool_():
@@ -74,5 +75,5 @@ def with_metadata(table: pa.Table, about: Mapping[str, object]) -> pa.Table:
 
 
 def marked_nested(table: pa.Table, samples: pa.Schema, names: Sequence[str]) -> pa.Table:
-    """The table of the same samples, in which these columns are nested."""
+    """Gives the table the samples' metadata, with a note of which columns are nested."""
     return with_metadata(table, {**json.loads(samples.metadata[_KEY]), "nested": list(names)})

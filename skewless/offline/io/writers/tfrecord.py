@@ -1,4 +1,4 @@
-"""Rows as `tf.train.Example` records, and the spec to parse them by. TensorFlow is not needed.
+"""Writes rows as `tf.train.Example` records, with the spec to parse them by. TensorFlow is not needed.
 
 An Example holds only flat lists of int64, float32 or bytes, so each column becomes a few such lists.
 """
@@ -65,7 +65,7 @@ class _Feature(NamedTuple):
 
 
 def parsing_spec(schema: pa.Schema) -> dict[str, Any]:
-    """Ready for JSON. A feature with a `default` is a `FixedLenFeature`, and any other a `RaggedFeature`."""
+    """Describes each feature: a `FixedLenFeature` if it has a `default`, and else a `RaggedFeature`."""
     features = {
         one.name: {"dtype": one.dtype} | ({} if one.default is None else {"default": one.default})
         for one in _features({field.name: Column.nulls(_type(field), 0) for field in schema})
@@ -74,7 +74,7 @@ def parsing_spec(schema: pa.Schema) -> dict[str, Any]:
 
 
 def records(batch: pa.RecordBatch) -> Bytes:
-    """The bytes of a TFRecord file, with a record for each row."""
+    """Encodes the batch as the bytes of a TFRecord file, with a record for each row."""
     entries = [_entries(feature) for feature in _features(from_table(batch))]
     row_major = np.arange(len(entries) * len(batch)).reshape(len(entries), -1).T.ravel()
     joined = Column.concat(entries).take(row_major)

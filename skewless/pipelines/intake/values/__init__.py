@@ -1,4 +1,8 @@
-"""Converts raw values to a declared type."""
+"""Converts raw values to a declared type, and records each value that cannot be converted.
+
+`conversion` is the entry point. It hands a column to `numbers`, `times` or `nesting`, after `objects` has
+made Arrow arrays of any Python objects. `raw` has the helpers that they share, and `bad_values` their faults.
+"""
 
 from skewless.pipelines.intake.values.bad_values import (
     BadRow,

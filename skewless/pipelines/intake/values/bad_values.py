@@ -1,4 +1,7 @@
-"""What could not be read. Faults stay in arrays, so a million bad cells cost no more than good ones."""
+"""Records the values and rows that could not be read.
+
+Faults stay in arrays until they are shown, so a million bad cells cost no more than good ones.
+"""
 
 from __future__ import annotations
 
@@ -29,12 +32,12 @@ class Fault:
     advice: str = ""
 
     def without(self, is_left_out: Bools) -> Fault:
-        """The same fault in the rows that are not left out."""
+        """Returns the same fault for the rows that are not left out."""
         kept = np.flatnonzero(~is_left_out[self.rows])
         return replace(self, rows=self.rows[kept], values=take(self.values, kept))
 
     def explain(self, position: int) -> str:
-        """A sentence about one of the values."""
+        """Says in a sentence what is wrong with one of the values."""
         value = self.values[position]
         if not isinstance(self.values, list):
             try:
@@ -51,7 +54,7 @@ Converted: TypeAlias = tuple[Column, list[Fault]]
 
 @dataclass(frozen=True)
 class BadRow:
-    """`place` is such as `items.csv:12`. `row` holds what the source reads of the row, as it came."""
+    """A row that was left out. `place` is such as `items.csv:12`, and `row` holds its raw values."""
 
     place: str
     column: str | None
@@ -64,7 +67,7 @@ class BadRow:
 
 
 def brief(value: object) -> str:
-    """A value as a message quotes it."""
+    """Quotes a value for a message, shortened if it is long."""
     if hasattr(value, "isoformat"):
         return value.isoformat()
     if isinstance(value, int) and value.bit_length() > 256:
@@ -78,11 +81,12 @@ def faults_at(bad: Bools, values: Raw, cause: str | Callable[[Any], str]) -> lis
 
 
 def renumber_faults(faults: list[Fault], rows: Ints) -> list[Fault]:
-    """Faults found in a selection, or among the elements of lists, told by the rows that those came from."""
+    """Turns positions in a selection, or among the elements of lists, into the rows that those came from."""
     return [replace(fault, rows=rows[fault.rows]) for fault in faults]
 
 
 def faulty(faults: list[Fault], length: int) -> Bools:
+    """Marks the rows that have a fault."""
     bad = np.zeros(length, np.bool_)
     for fault in faults:
         bad[fault.rows] = True

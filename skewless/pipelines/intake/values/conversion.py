@@ -1,4 +1,4 @@
-"""Raw values to a column of a declared type."""
+"""Converts raw values to a column of a declared type."""
 
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -36,36 +36,37 @@ _LAST_ASCII = 127
 
 @dataclass(frozen=True)
 class ValueFormat:
-    """How numbers and times are written, and from when on a time is bad. `decimal` None is undeclared."""
+    """How a column's numbers and times are written. Times from `end_ms` on are bad values."""
 
     decimal: str | None = None
     time: TimeColumn = _MILLISECONDS
     end_ms: int = YEAR_10000_MS
 
 
-def convert(values: Raw, type: DataType, spelling: ValueFormat) -> Converted:
+def convert(values: Raw, type: DataType, written: ValueFormat) -> Converted:
+    """Returns the column, which is null wherever a value was bad, and the faults that say why."""
     if not isinstance(values, list) and values.null_count == len(values):
         return Column.nulls(type, len(values)), []
     if type.kind == "list":
-        return _lists(values, type, spelling)
+        return _lists(values, type, written)
     if type.kind == "map":
-        return _maps(values, type, spelling)
+        return _maps(values, type, written)
     if isinstance(values, list):
-        return _objects(values, type, spelling)
+        return _objects(values, type, written)
     try:
-        return _scalars(values, type, spelling)
+        return _scalars(values, type, written)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # Text that is not UTF-8, or a type with no cast.
-        return _objects(as_objects(values), type, spelling) if is_text(values) else refused(values, type)
+        return _objects(as_objects(values), type, written) if is_text(values) else refused(values, type)
 
 
-def _scalars(array: pa.Array, type: DataType, spelling: ValueFormat) -> Converted:
+def _scalars(array: pa.Array, type: DataType, written: ValueFormat) -> Converted:
     if type == INT64:
-        return to_ints(array, spelling.decimal)
+        return to_ints(array, written.decimal)
     if type == FLOAT64:
-        return to_floats(array, spelling.decimal)
+        return to_floats(array, written.decimal)
     if type == BOOL:
         return to_bools(array)
-    return _strings(array) if type == STRING else to_times(array, spelling.time, spelling.end_ms)
+    return _strings(array) if type == STRING else to_times(array, written.time, written.end_ms)
 
 
 def _strings(array: pa.Array) -> Converted:
@@ -87,14 +88,14 @@ def _strings(array: pa.Array) -> Converted:
     )
 
 
-def _objects(values: list[Any], type: DataType, spelling: ValueFormat) -> Converted:
+def _objects(values: list[Any], type: DataType, written: ValueFormat) -> Converted:
     parts, faults = [Column.nulls(type, 0)], []
     places, filled = np.full(len(values), -1), 0
     for rows, part in by_kind(values):
         if not isinstance(part, list):
-            column, found = _scalars(part, type, spelling)
+            column, found = _scalars(part, type, written)
         elif isinstance(part[0], Decimal):
-            column, found = _scalars(text_array(list(map(str, part))), type, replace(spelling, decimal="."))
+            column, found = _scalars(text_array(list(map(str, part))), type, replace(written, decimal="."))
         else:
             faults.append(Fault(rows, part, f"cannot be read as {type}"))
             continue
@@ -107,20 +108,20 @@ def _objects(values: list[Any], type: DataType, spelling: ValueFormat) -> Conver
     return Column.concat(parts).take(places), faults
 
 
-def _lists(values: Raw, type: DataType, spelling: ValueFormat) -> Converted:
+def _lists(values: Raw, type: DataType, written: ValueFormat) -> Converted:
     lists = lists_in(values)
-    elements, faults = convert(lists.elements, type.element, spelling)
+    elements, faults = convert(lists.elements, type.element, written)
     faults = lists.faults + (renumber_faults(faults, owner_rows(lists.offsets)) if faults else [])
     return Column.lists(lists.offsets, elements, lists.valid).null_unless(
         ~faulty(faults, len(values))
     ), faults
 
 
-def _maps(values: Raw, type: DataType, spelling: ValueFormat) -> Converted:
+def _maps(values: Raw, type: DataType, written: ValueFormat) -> Converted:
     entries, raw_items = entries_in(values)
     owners = owner_rows(entries.offsets)
-    keys, key_faults = convert(entries.elements, type.children[0], spelling)
-    items, item_faults = convert(raw_items, type.element, spelling)
+    keys, key_faults = convert(entries.elements, type.children[0], written)
+    items, item_faults = convert(raw_items, type.element, written)
     order = sort_order([Column.ints(owners), keys])
     codes = group_codes([Column.ints(owners), keys])[0][order]
     repeats = order[1:][(codes[1:] == codes[:-1]) & (codes[1:] >= 0)]

@@ -23,9 +23,9 @@ _FIRST_ROWS = 100
 
 
 class DecimalExamples(NamedTuple):
-    """The first text of each kind in some rows of a column, or None where there is none.
+    """The first example of each way in which a column writes numbers, or None where there is none.
 
-    `comma` can only have a decimal comma, `point` only a decimal point, and `doubtful` is such as `1.500`.
+    `comma` can only have a decimal comma, and `point` only a decimal point. `doubtful` is such as `1.500`.
     """
 
     origin: str
@@ -36,7 +36,7 @@ class DecimalExamples(NamedTuple):
 
 
 def decimal_examples(values: Raw, declared: DataType, origin: str, column: str) -> list[DecimalExamples]:
-    """Empty unless the values are to be numbers, and some are text with a point or a comma."""
+    """Finds examples in a column of numbers that are written as text with a point or a comma."""
     if declared not in (INT64, FLOAT64):
         return []
     if isinstance(values, list) and not any(issubclass(kind, str) for kind in set(map(type, values))):
@@ -47,7 +47,10 @@ def decimal_examples(values: Raw, declared: DataType, origin: str, column: str) 
 
 
 def refuse_mixed_marks(seen: Iterable[DecimalExamples], advice: str) -> None:
-    """A column that shows decimal points and no commas is trusted, whatever the other columns show."""
+    """Raises InputError for a doubtful number if any column has decimal commas.
+
+    A column that shows decimal points and no commas is trusted, whatever the other columns show.
+    """
     seen = list(seen)
     with_commas = {one.column: one for one in reversed(seen) if one.comma}
     trusted = {one.column for one in seen if one.point} - with_commas.keys()
@@ -61,7 +64,7 @@ def refuse_mixed_marks(seen: Iterable[DecimalExamples], advice: str) -> None:
 
 
 def _examples(written: pa.Array) -> tuple[str | None, str | None, str | None]:
-    """Patterns are slow, so each runs only on the rows whose bytes could fit it."""
+    """Finds the three examples. Patterns are slow, so each runs only on the rows whose bytes could fit it."""
     data = from_arrow(written).values
     has_commas = (data == ord(",")).any()
     if not has_commas and not (data == ord(".")).any():

@@ -1,6 +1,6 @@
-"""Looking inside raw values: the fields of objects, the elements of lists and the entries of maps.
+"""Looks inside raw values, for the fields of objects, the elements of lists and the entries of maps.
 
-Text that stands where one of these should is read as JSON, which is how a CSV cell holds them.
+Where one of these is expected and the value is text, it is read as JSON, which is how a CSV cell holds them.
 """
 
 import json
@@ -42,9 +42,9 @@ class RawLists(NamedTuple):
 
 
 class Presence(IntEnum):
-    """Whether a value has a nested field. Of several values, the greatest speaks for all.
+    """Whether a value has a nested field. For several values, the greatest answer counts.
 
-    `UNKNOWN` means that a null or an empty list stands where the field would be, or pairs without that name.
+    `UNKNOWN` means that the field's parent is null, an empty list, or pairs that do not include that name.
     """
 
     UNKNOWN = 0
@@ -53,13 +53,14 @@ class Presence(IntEnum):
 
 
 def pair_key(fields: Any) -> str | None:
-    """Which of an object's fields names it, if the object is a name and value pair."""
+    """Returns the field that holds the name, if the object is a name and value pair."""
     if "value" not in fields:
         return None
     return "name" if "name" in fields else "key" if "key" in fields else None
 
 
 def lists_in(values: Raw) -> RawLists:
+    """Reads each value as a list."""
     too_long = f"has more than the limit of {MAX_LIST_LENGTH:,} elements"
     if not isinstance(values, list) and is_list(values):
         counted = from_arrow(pc.list_value_length(values).cast(pa.int64()))
@@ -79,7 +80,7 @@ def lists_in(values: Raw) -> RawLists:
 
 
 def entries_in(values: Raw) -> tuple[RawLists, Raw]:
-    """The keys of each row's map, and the values that go with them."""
+    """Reads each value as a map. Returns a list of keys for each row, and the values that go with them."""
     if not isinstance(values, list) and (key := _arrow_pair_key(values)):
         pairs = lists_in(values)
         return pairs._replace(elements=field(pairs.elements, key)[0]), field(pairs.elements, "value")[0]
@@ -98,7 +99,11 @@ def entries_in(values: Raw) -> tuple[RawLists, Raw]:
 
 
 def field(values: Raw, name: str) -> tuple[Raw, list[Fault]]:
-    """An object's field; the last so named of name and value pairs; in other lists, each one's field."""
+    """Takes a named field from each value.
+
+    From a list of name and value pairs it takes the last value of that name. From any other list of objects
+    it takes a list of each object's field.
+    """
     if not isinstance(values, list):
         if pa.types.is_struct(values.type):
             index = values.type.get_field_index(name)
@@ -114,7 +119,7 @@ def field(values: Raw, name: str) -> tuple[Raw, list[Fault]]:
 
 
 def field_names(values: Raw) -> set[str]:
-    """Every name for which `field` finds something in some row, even a null."""
+    """Returns every name for which `field` finds something in some row, even a null."""
     if not isinstance(values, list) and pa.types.is_struct(values.type):
         return {member.name for member in values.type}
     names: set[Any] = set()
@@ -167,7 +172,7 @@ def type_has_field(type: pa.DataType, steps: Sequence[str]) -> bool:
 
 
 def names_near(record: Mapping[str, Any], path: str) -> set[str]:
-    """The fields of one row at the place where an absent path leads nowhere, as dotted names."""
+    """Follows the path into one row as far as it goes, and returns the dotted names of the fields there."""
     prefix, values = "", [dict(record)]
     for step in path.split("."):
         if step not in (names := field_names(values)):
@@ -197,7 +202,7 @@ def _look_up(array: pa.Array, key: str, name: str) -> tuple[Raw, list[Fault]]:
 
 
 def _field_of_each(array: pa.Array, name: str) -> tuple[Raw, list[Fault]]:
-    """An empty list gives null, since in JSON nothing tells it from a list of no pairs."""
+    """Takes the field from each element. An empty list gives null, since it could be a list of no pairs."""
     if array.type.value_type.get_field_index(name) < 0:
         return pa.nulls(len(array)), []
     lists = lists_in(array)
@@ -222,7 +227,7 @@ def _entry(pair: Any) -> tuple[Any, Any] | None:
 
 
 def _containers(values: Raw, kinds: tuple[type, ...], cause: str) -> tuple[list[Any], list[Fault]]:
-    """The values as Python objects of the given kinds, with None and a fault for any other."""
+    """Returns the values as Python objects of the given kinds, with None and a fault for any other."""
     objects = as_objects(values)
     if set(map(type, objects)) <= {*kinds, type(None)}:
         return objects, []

@@ -1,4 +1,4 @@
-"""Integers, floats and booleans from Arrow arrays of any scalar type, text included."""
+"""Converts Arrow arrays of any scalar type, including text, to integers, floats and booleans."""
 
 import numpy as np
 import pyarrow as pa
@@ -73,7 +73,7 @@ def to_bools(array: pa.Array) -> Converted:
 
 
 def whole_numbers(floats: Column, shown: pa.Array) -> Converted:
-    """Floats as integers, where that is sure to lose nothing. Faults quote `shown`."""
+    """Converts the floats that are exact integers. The faults for the others quote the values in `shown`."""
     values = np.where(floats.valid, floats.values, 0.0)
     fraction, rounded = values != np.floor(values), np.abs(values) >= EXACT_IN_FLOAT
     good = ~(fraction | rounded)
@@ -83,11 +83,12 @@ def whole_numbers(floats: Column, shown: pa.Array) -> Converted:
 
 
 def refused(array: pa.Array, type: DataType) -> Converted:
+    """Returns a fault for every value that is not null."""
     return Column.nulls(type, len(array)), faults_at(present(array), array, f"cannot be read as {type}")
 
 
 def try_cast(text: pa.Array, type: pa.DataType) -> pa.Array | None:
-    """Arrow's own parser, which is all or nothing. It is slow to fail, so a few values go first."""
+    """Parses all of the text with Arrow, or returns None. Arrow is slow to fail, so a few values go first."""
     try:
         text.slice(0, 32).cast(type)
         return text.cast(type)
@@ -96,14 +97,14 @@ def try_cast(text: pa.Array, type: pa.DataType) -> pa.Array | None:
 
 
 def plain_ints(text: pa.Array) -> Column | None:
-    """The integers, if all of the text is plain digits. Arrow alone would take hexadecimal too."""
+    """Parses the text if all of it is plain digits. Arrow alone would accept hexadecimal too."""
     has_letters = from_arrow(text).values.max(initial=0) > ord("9")
     clean = None if has_letters else try_cast(text, pa.int64())
     return None if clean is None else from_arrow(clean)
 
 
 def written_with(decimal: str) -> str:
-    """The pattern of a number that has this decimal mark. Spaces or the other mark may part its thousands."""
+    """Returns the pattern of a number with this decimal mark, and with or without grouped thousands."""
     ungrouped = NUMBER.replace(r"\.", f"[{decimal}]")
     groups = rf"(?:[{_SPACES}]\d{{3}})+|(?:[{_OTHER_MARK[decimal]}]\d{{3}})+"
     return rf"{ungrouped}|[+-]?[1-9]\d{{0,2}}(?:{groups})(?:[{decimal}]\d*)?"
@@ -129,7 +130,7 @@ def _ints_from_text(text: pa.Array, decimal: str | None) -> Converted:
 
 
 def _standard_numbers(written: pa.Array, decimal: str | None, *, whole: bool) -> tuple[pa.Array, list[Fault]]:
-    """Numbers as people write them, in the form that Arrow parses. The rest is null.
+    """Rewrites numbers as people write them into the form that Arrow parses. Other text becomes null.
 
     With no `decimal`, each number has the mark that its own text allows, and the point if it allows both.
     That leaves 1,500 in doubt, and 1.500 too where the number must be `whole`.

@@ -1,4 +1,4 @@
-"""Python objects to Arrow arrays, with no value changed on the way."""
+"""Converts Python objects to Arrow arrays without changing any value."""
 
 import json
 import math
@@ -27,7 +27,7 @@ _NONE = type(None)
 
 
 def native(value: Any) -> Any:
-    """The built-in form of a value from NumPy, pandas, Arrow or the standard library."""
+    """Converts a value from NumPy, pandas, Arrow or the standard library to a built-in type."""
     if value is None or type(value) in _JSON_KINDS:
         return value
     if type(value).__name__ in ("NAType", "NaTType"):
@@ -50,7 +50,7 @@ def native(value: Any) -> Any:
 
 
 def by_kind(values: list[Any]) -> Iterator[tuple[Ints, Raw]]:
-    """The rows of each kind of value, with those values: scalars as an array, others as they are."""
+    """Groups the values by Python type. Yields each group's rows and values, with scalars as an array."""
     kinds = set(map(type, values))
     if not kinds <= {*_JSON_KINDS, _NONE}:
         values = list(map(native, values))
@@ -89,7 +89,7 @@ def _as_text(value: int | str) -> str | None:
 
 
 def _scalars(values: list[Any]) -> pa.Array:
-    """Of bools, ints, floats or text, all of one kind."""
+    """Makes an array of values that are all bools, all ints, all floats or all text."""
     first = values[0]
     if isinstance(first, str):
         return to_arrow(text_column(values))
@@ -112,7 +112,7 @@ def _times(rows: Ints, values: list[Any]) -> Iterator[tuple[Ints, Raw]]:
 
 
 def array_of(values: list[Any], depth: int = 0) -> pa.Array:
-    """Values that pass through, in the type that they came in. Kinds that share no type become JSON text."""
+    """Makes an array in the type that the values came in. Values that share no type become JSON text."""
     valid = present(values)
     found = [value for value in values if value is not None]
     if not found:
@@ -148,7 +148,7 @@ def _without_nulls(values: list[Any], depth: int) -> pa.Array:
 
 
 def mixed_texts(values: list[Any]) -> pa.Array:
-    """Text as it is, and other values as JSON."""
+    """Makes an array of text, in which values that are not text are written as JSON."""
     return text_array([_mixed_text(value) for value in values])
 
 

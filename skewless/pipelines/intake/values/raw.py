@@ -1,4 +1,4 @@
-"""Values that have no declared type yet: an Arrow array, or a list of Python objects of any kinds.
+"""Helpers for raw values, which have no declared type yet: an Arrow array, or a list of any Python objects.
 
 Handing Arrow a Python or NumPy value makes it import pandas, so arrays and scalars are built from buffers.
 """
@@ -19,7 +19,7 @@ _ALMOST_TEXT = (pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view
 
 
 def plain(values: Raw | pa.ChunkedArray) -> Raw:
-    """The values in one piece and without any special encoding. A map becomes a list of pairs."""
+    """Returns the values as one array with no dictionary or view encoding. A map becomes a list of pairs."""
     if isinstance(values, list):
         return values
     array = _in_one_piece(values) if isinstance(values, pa.ChunkedArray) else values
@@ -52,7 +52,7 @@ def _in_one_piece(chunked: pa.ChunkedArray) -> pa.Array:
 
 
 def roomy_type(type: pa.DataType) -> pa.DataType:
-    """A type for the same values with no dictionary, no view of text, and no limit of 2 GiB."""
+    """Returns a type for the same values with no dictionary, no view of text, and no limit of 2 GiB."""
     if pa.types.is_dictionary(type):
         return roomy_type(type.value_type)
     if pa.types.is_list(type) or pa.types.is_large_list(type):
@@ -76,7 +76,7 @@ def is_list(array: pa.Array) -> bool:
 
 
 def take(values: Raw, rows: Ints) -> Raw:
-    """The given rows, in that order. A row of -1 gives null."""
+    """Returns the given rows, in that order. A row of -1 gives null."""
     if not isinstance(values, list):
         try:
             roomy = values.cast(roomy_type(values.type)) if _may_outgrow(values, rows) else values
@@ -93,7 +93,7 @@ def _may_outgrow(array: pa.Array, rows: Ints) -> bool:
 
 
 def as_objects(values: Raw) -> list[Any]:
-    """Text that is not UTF-8 comes as bytes."""
+    """Converts the values to Python objects. Text that is not UTF-8 becomes bytes."""
     try:
         return values if isinstance(values, list) else values.to_pylist()
     except UnicodeDecodeError:
@@ -101,7 +101,7 @@ def as_objects(values: Raw) -> list[Any]:
 
 
 def shown_objects(values: Raw) -> list[Any]:
-    """Python objects to show in a bad row, whatever the values are."""
+    """Converts the values to Python objects to show in a bad row. It never fails."""
     try:
         return as_objects(values)
     except (OverflowError, ValueError, KeyError):  # A timestamp beyond Python's calendar or zones.
@@ -118,29 +118,29 @@ def as_object(scalar: pa.Scalar) -> Any:
 
 
 def present(values: Raw) -> Bools:
-    """Where the values are not null."""
+    """Marks the values that are not null."""
     if isinstance(values, list):
         return np.array([value is not None for value in values], np.bool_)
     return flags(values.is_valid()) if values.null_count else all_true(len(values))
 
 
 def flags(array: pa.Array) -> Bools:
-    """Where an Arrow array of booleans is true."""
+    """Converts an Arrow array of booleans to a NumPy mask, in which null is false."""
     return from_arrow(array).is_true
 
 
 def matches(text: pa.Array, pattern: str) -> Bools:
-    """Where the whole text fits the regular expression."""
+    """Marks the values whose whole text fits the regular expression."""
     return flags(pc.match_substring_regex(text, f"^(?:{pattern})$"))
 
 
 def only(array: pa.Array, keep: Bools) -> pa.Array:
-    """The array with null wherever `keep` is false."""
+    """Returns the array with null wherever `keep` is false."""
     return array if keep.all() else take(array, np.where(keep, np.arange(len(keep)), -1))
 
 
 def text_column(texts: Sequence[str]) -> Column:
-    """Raises TypeError for anything but text, and UnicodeEncodeError for half of a surrogate pair."""
+    """Makes a text column. Raises TypeError for other values, and UnicodeEncodeError for a surrogate."""
     joined = "".join(texts)
     sizes = map(len, texts if joined.isascii() else map(str.encode, texts))
     offsets = offsets_of(np.fromiter(sizes, np.int64, len(texts)))

@@ -1,4 +1,4 @@
-"""Dates and times in text. Each spelling, and each `format`, is a regular expression with named parts.
+"""Parses dates and times in text. Each spelling, and each `format`, is a regular expression with named parts.
 
 Arrow's `strptime` would not do: it has no fractions of a second, and differs by platform and version.
 """
@@ -49,7 +49,7 @@ _SPELLINGS = [
 
 
 class WallTimes(NamedTuple):
-    """`time_ms` is UTC where the text `has_offset`, and the time on a local clock elsewhere."""
+    """Parsed times. `time_ms` is UTC where the text `has_offset`, and the time on a local clock elsewhere."""
 
     time_ms: Ints
     valid: Bools
@@ -61,7 +61,7 @@ def iso_time(time_ms: int) -> str:
 
 
 def format_pattern(format: str) -> str:
-    """The regular expression for a `strptime` format. Raises InputError if it cannot give a date."""
+    """Returns the regular expression for a `strptime` format. Raises InputError if it cannot give a date."""
     spelled_out = re.sub("%.", lambda m: {"%F": "%Y-%m-%d", "%T": "%H:%M:%S"}.get(m[0], m[0]), format)
     pieces = []
     for directive, spaces, literal in re.findall(r"%-?(.?)|(\s+)|(.)", spelled_out):
@@ -77,7 +77,7 @@ def format_pattern(format: str) -> str:
 
 
 def parse_times(text: pa.Array, format: str | None) -> WallTimes:
-    """Text that fits no spelling, or names no real moment, is left invalid."""
+    """Parses the text. A value that fits no spelling, or names no real moment, is left invalid."""
     length = len(text)
     times = WallTimes(np.zeros(length, np.int64), np.zeros(length, np.bool_), np.zeros(length, np.bool_))
     pending = np.flatnonzero(present(text))
@@ -128,7 +128,7 @@ def _assemble(found: pa.StructArray) -> WallTimes:
 
 
 def _days(parts: dict[str, pa.Array], length: int) -> tuple[Ints, Bools]:
-    """Days since 1970, and whether there is such a date."""
+    """Returns the days since 1970, and whether there is such a date."""
     numbers = {name: _digits(parts[name]) for name in parts.keys() & {"month", "day", "first", "other"}}
     ones = np.ones(length, np.int64)
     month, day, valid = numbers.get("month", ones), numbers.get("day", ones), ones > 0
@@ -154,6 +154,6 @@ def _is_filled(text: pa.Array) -> Bools:
 
 
 def _digits(text: pa.Array) -> Ints:
-    """A part that was left out is 0."""
+    """Parses one part of each time. A part that was left out is 0."""
     numbers = from_arrow(only(text, _is_filled(text)).cast(pa.int64()))
     return numbers.values * numbers.valid

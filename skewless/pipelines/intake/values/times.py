@@ -1,4 +1,4 @@
-"""UTC milliseconds from timestamps, dates, numbers and text."""
+"""Converts timestamps, dates, numbers and text to UTC milliseconds."""
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -35,7 +35,7 @@ _FAR = 2**52  # Beyond every calendar, and still safe to multiply by 1000.
 
 
 def to_times(array: pa.Array, spec: TimeColumn, end_ms: int) -> Converted:
-    """Times from `end_ms` on are bad."""
+    """Converts the values. A time before the year 1, or from `end_ms` on, is a fault."""
     column, faults = _unchecked(array, spec)
     values = column.values
     if len(values) and not (values.min() >= _YEAR_1_MS and values.max() < end_ms):
@@ -46,7 +46,7 @@ def to_times(array: pa.Array, spec: TimeColumn, end_ms: int) -> Converted:
 
 
 def warn_of_1970(times: Column, spec: TimeColumn) -> str | None:
-    """What to say if all the times fall in 1970, as times in too fine a unit do."""
+    """Returns a warning if all of the times fall in 1970, as seconds do when read as milliseconds."""
     if not times.valid.any() or not 0 <= times.values[times.valid.argmax()] < YEAR_1971_MS:
         return None
     time_ms = times.values[times.valid]
@@ -61,7 +61,7 @@ def why_in_1970(time_ms: int, spec: TimeColumn) -> str:
 
 
 def in_too_fine_a_unit(time_ms: Ints, unit: TimeUnit) -> Bools:
-    """Where a time falls in 1970, and the same number in a coarser unit would be a recent time."""
+    """Marks the times that fall in 1970, and whose number would be a recent time in a coarser unit."""
     found = np.zeros(len(time_ms), np.bool_)
     for per_second in _PER_SECOND.values():
         if (ratio := _PER_SECOND[unit] // per_second) > 1:
@@ -131,7 +131,7 @@ def _from_text(written: pa.Array, spec: TimeColumn) -> Converted:
 
 
 def _from_clean_text(text: pa.Array, spec: TimeColumn) -> Column | None:
-    """Arrow's parsers, for a column that is all digits or all one form of ISO 8601."""
+    """Parses a column that is all digits, or all one form of ISO 8601. Returns None for any other."""
     if spec.unit and (numbers := plain_ints(text)) is not None:
         return _from_numbers(numbers, spec.unit)
     for type in (pa.timestamp("us", "UTC"), pa.timestamp("us")):
@@ -152,7 +152,7 @@ def _from_number_text(text: pa.Array, unit: str) -> Ints:
 
 
 def _from_local(wall_ms: Ints, zone: str) -> Ints:
-    """A time that the clocks skip or repeat is read with the offset from before the change.
+    """Converts local times to UTC. A time that the clocks skip or repeat gets the offset before the change.
 
     Python's zone rules are asked once for each day, since Arrow's stop changing the clocks after 2037.
     """
