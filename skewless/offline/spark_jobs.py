@@ -1,34 +1,47 @@
-"""Skewless in a Spark program: DataFrames in, a DataFrame out."""
+"""`skewless.Spark`: backfills and samples inside a Spark program, with DataFrames in and out."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from inspect import signature
+from collections.abc import Mapping, Sequence
+from functools import partial
 from os import PathLike
 from typing import Any
 
-import pyarrow as pa
-
-from skewless.errors import InputError, SkewlessWarning
+from skewless.errors import SkewlessWarning
 from skewless.feature_defs.plan import Plan, checked_plan
-from skewless.files import Place
-from skewless.offline.backfill import backfill_in_parts, request_input
-from skewless.offline.engines import Part, Span, decode, encode
-from skewless.offline.engines.spark import BLOBS, SparkEngine, mapped_parts
-from skewless.offline.lookup import DEFAULT_TASK_BYTES, Sources, StateReader
-from skewless.offline.output import RESULT, Done, in_parts_that_fit, keep
+from skewless.offline.backfill import backfill_job
+from skewless.offline.engines import DEFAULT_TASK_BYTES
+from skewless.offline.engines.spark import SparkEngine
+from skewless.offline.lookup import History, StateReader
+from skewless.offline.output import Job, as_data_frame
 from skewless.offline.samples import SamplesJob
 from skewless.pipelines.intake import parse_time
 from skewless.pipelines.specs import REQUEST_TIME
 
-_BATCH_BYTES = 16 << 20
-
 
 class Spark:
-    """Runs jobs on your own SparkSession. `task_bytes` is the working memory of one Python task.
+    """Runs jobs on your own SparkSession, with the same results as in one process.
 
-    A job runs when it is called, so that bad input raises at once. Its DataFrame reads the result from
-    Spark's shuffle files, in no set order. `rows` and the values of `sources` are DataFrames, paths or
-    `catalog://` names.
+    A job runs when it is called, so bad input raises at once. The DataFrame that it returns reads the result
+    from Spark's shuffle files, in no set order.
+
+    Args:
+        session: A classic `SparkSession`.
+        task_bytes: The working memory of one Python task.
+
+    Raises:
+        InputError: If the session is one of Spark Connect.
+
+    Example:
+        >>> from pyspark.sql import SparkSession
+        >>> local = {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
+        >>> jobs = skewless.Spark(SparkSession.builder.config(map=local).getOrCreate())
+        >>> plan = skewless.load(".")
+        >>> features = jobs.backfill(plan, "feed", "data/requests.csv")
+        >>> features.count() == len(skewless.backfill(plan, "feed", "data/requests.csv"))
+        True
+        >>> samples = jobs.samples(plan, "feed", state="state", until="2025-03-03")
+        >>> samples.where("not verified").count()
+        0
     """
 
     def __init__(self, session: Any, *, task_bytes: int = DEFAULT_TASK_BYTES) -> None:
@@ -43,10 +56,25 @@ class Spark:
         sources: Mapping[str, object] | None = None,
         time_column: str = REQUEST_TIME,
     ) -> Any:
-        """The rows, with the scene's features as of each row's time."""
-        spec, given = checked_plan(plan).scene(scene), Sources(self._engine, plan, sources)
-        requests = request_input(self._engine, spec, rows, time_column, Span())
-        return self._frame(lambda: backfill_in_parts(given, spec, requests, time_column, keep, Span()), given)
+        """Adds a scene's features to rows, each as it stood at the row's own time. `Spark` has an example.
+
+        Args:
+            plan: The compiled project, from `load`.
+            scene: The name of the scene whose features are wanted.
+            rows: A DataFrame, a path or a `catalog://` name, with the scene's columns and a time.
+            sources: DataFrames, paths or `catalog://` names to read in place of the sources' own files.
+            time_column: The column with each row's time.
+
+        Returns:
+            A DataFrame of the rows, with a column for each feature.
+
+        Raises:
+            InputError: If the scene is unknown, a column is missing, or a value cannot be read.
+            SkewlessError: If Spark gives up on a task. The message has the cause.
+        """
+        return self._run(
+            plan, sources, partial(backfill_job, checked_plan(plan).scene(scene), rows, time_column)
+        )
 
     def samples(
         self,
@@ -58,42 +86,32 @@ class Spark:
         labels: Sequence[str] | None = None,
         sources: Mapping[str, object] | None = None,
     ) -> Any:
-        """What `skewless samples` writes."""
-        given, reader = (
-            Sources(self._engine, checked_plan(plan), sources),
-            None if state is None else StateReader(Place.of(state).absolute),
-        )
-        job = SamplesJob(
-            given, plan.scene(scene), reader, None if until is None else parse_time(until), labels
-        )
-        return self._frame(lambda: job(keep, Span()), given)
+        """Builds the training samples that `skewless samples` writes. `Spark` has an example.
 
-    def _frame(self, job: Callable[[], Done], sources: Sources) -> Any:
-        from pyspark.errors import PySparkException
-        from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+        Args:
+            plan: The compiled project, from `load`.
+            scene: The name of a scene that has `impressions`.
+            state: The state folder whose logs are joined. Without it, features are backfilled.
+            until: A time up to which the logs are complete. By default each source must show how far it is.
+            labels: The labels to include, by default all.
+            sources: DataFrames, paths or `catalog://` names to read in place of the sources' own files.
 
-        done = in_parts_that_fit(self._engine, job)
-        for message in dict.fromkeys([*sources.warnings, *done.warnings]):
+        Returns:
+            A DataFrame with a row for each sample whose labels have closed.
+
+        Raises:
+            InputError: If the scene or a label is unknown, or a source cannot be read.
+            StateError: If `state` is not a state folder, or is damaged.
+            SkewlessError: If Spark gives up on a task. The message has the cause.
+        """
+        spec, reader = checked_plan(plan).scene(scene), None if state is None else StateReader(state)
+        return self._run(
+            plan, sources, SamplesJob(spec, reader, None if until is None else parse_time(until), labels)
+        )
+
+    def _run(self, plan: Plan, sources: Mapping[str, object] | None, job: Job) -> Any:
+        history = History(plan, sources, engine=self._engine)
+        frame, result = as_data_frame(history, job)
+        for message in dict.fromkeys([*history.warnings, *result.warnings]):
             warnings.warn(message, SkewlessWarning, stacklevel=3)
-        try:
-            schema = from_arrow_schema(done.schema, prefer_timestamp_ntz=True)
-        except PySparkException as error:
-            raise InputError(f"the rows have a column that Spark cannot hold: {error}") from None
-        # PySpark 4.1 takes no zone, and uses UTC.
-        zone = {"timezone": "UTC"} if "timezone" in signature(to_arrow_schema).parameters else {}
-        in_arrow = to_arrow_schema(schema, **zone)
-
-        def blobs_of(part: Part) -> Iterator[tuple[bytes]]:
-            for table in part.tables(RESULT):
-                rows = max(len(table) * _BATCH_BYTES // max(table.nbytes, 1), 1)
-                for start in range(0, len(table), rows):
-                    yield (encode(table.slice(start, rows).cast(in_arrow)),)
-
-        def decoded(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for blob in (blob for batch in batches for blob in batch.column(0)):
-                yield from decode(blob.as_buffer()).to_batches()
-
-        blobs = mapped_parts(done.finished.results, blobs_of)
-        return self._engine.session.createDataFrame(blobs, BLOBS, verifySchema=False).mapInArrow(
-            decoded, schema
-        )
+        return frame

@@ -9,7 +9,7 @@ import pytest
 from skewless.files import durable
 from skewless.files.durable import AppendFile
 from skewless.offline.lookup import winners
-from skewless.offline.samples import build
+from skewless.offline.samples import joined
 from skewless.online.ingest import apply, commit
 from skewless.online.ingest.dedupe import CountedIds
 from skewless.online.serving.row_cache import RowCache
@@ -60,7 +60,7 @@ BUGS = {
     "the cache misses writes": (RowCache, "forget", nothing, "wrongly served"),
     "samples ignore the pin": (
         winners,
-        "features_at",
+        "SceneRows",
         lambda real, *arguments, pins: real(*arguments, pins=np.full_like(pins, 1 << 40)),
         "unverified, though",
     ),
@@ -82,7 +82,7 @@ BUGS = {
         lambda real, _, head: head,
         "wrongly served",
     ),
-    "repeated impressions give samples": (build, "first_impressions", lambda *given: given[-1], "the books"),
+    "repeated impressions give samples": (joined, "first_impressions", lambda *given: given[-1], "the books"),
 }
 
 

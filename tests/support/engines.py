@@ -1,4 +1,6 @@
-"""Runs jobs in parts. So few rows in two or three parts make most keys hot, and no table is broadcast.
+"""Runs jobs on each engine.
+
+So few rows in two or three partitions make most keys hot, and no table is broadcast.
 
 A job takes a second on Spark, so with SKEWLESS_TEST_SPARK=N one in N of the cases and properties runs there
 too. SKEWLESS_TEST_MASTER names another master than local[2].
@@ -6,6 +8,7 @@ too. SKEWLESS_TEST_MASTER names another master than local[2].
 
 import atexit
 import functools
+import json
 import os
 import shutil
 import tempfile
@@ -14,24 +17,17 @@ from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 
-import pyarrow as pa
 import pytest
 
-from skewless.consistency.check.in_parts import compared_in_parts
 from skewless.consistency.check.run import check
 from skewless.consistency.differences.findings import Report
-from skewless.offline.backfill.job import backfill_in_parts, request_input
+from skewless.offline.backfill.job import run_backfill
 from skewless.offline.engines.interface import Engine
 from skewless.offline.engines.spark.engine import SparkEngine
 from skewless.offline.engines.spark.session import spark_session
 from skewless.offline.engines.spill import SpillEngine
-from skewless.offline.engines.time_ranges import Span
 from skewless.offline.lookup.history import History
-from skewless.offline.lookup.scans import Sources
-from skewless.offline.lookup.state_reader import StateReader
-from skewless.offline.output.sinks import Done, send_in_order, tables_in_order
-from skewless.offline.samples.build import Samples
-from skewless.offline.samples.job import SamplesJob
+from skewless.offline.samples.build import Samples, build_samples
 
 TASK_BYTES = 1 << 26
 _JVM_OPTIONS = "-Duser.timezone=Pacific/Chatham -XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
@@ -72,53 +68,47 @@ def engine_of(name: str, folder: Path, **limits: int) -> Engine:
     limits = {"task_bytes": TASK_BYTES, "broadcast_rows": 0} | limits
     if name == "spark":
         return SparkEngine(shared_spark(), **limits)
-    return SpillEngine(folder, **{"least_parts": 3} | limits)
+    return SpillEngine(folder, **{"least_partitions": 3} | limits)
 
 
 def backfill_on(name: str, folder: Path, plan, scene: str, rows, **limits: int) -> Samples:
-    sources, spec = Sources(engine_of(name, folder, **limits), plan), plan.scene(scene)
-    given = request_input(sources.engine, spec, rows, "request_time", Span())
-    return _gathered(sources, backfill_in_parts(sources, spec, given, "request_time", send_in_order, Span()))
+    table, result = run_backfill(
+        plan.scene(scene), rows, History(plan, engine=engine_of(name, folder, **limits))
+    )
+    return Samples(table, result.summary, result.warnings)
 
 
 def samples_on(
-    name: str, folder: Path, plan, scene: str, state, until_ms, labels=None, **limits: int
+    name: str, folder: Path, plan, scene: str, state, until_ms, labels=None, *, now_ms=None, **limits: int
 ) -> Samples:
-    sources = Sources(engine_of(name, folder, **limits), plan)
-    job = SamplesJob(sources, plan.scene(scene), state and StateReader(state), until_ms, labels)
-    return _gathered(sources, job(send_in_order, Span()))
+    history, clock = (
+        History(plan, engine=engine_of(name, folder, **limits)),
+        {"clock": lambda: now_ms} if now_ms else {},
+    )
+    return build_samples(plan, scene, history, state=state, until_ms=until_ms, labels=labels, **clock)
 
 
 def assert_same_in_parts(
     whole: Samples, folder: Path, plan, scene: str, state, until_ms, labels=None
 ) -> None:
+    """Every engine gives the same table, summary and warnings, in the same order."""
     for name in engines():
-        found = samples_on(name, folder, plan, scene, state, until_ms, labels)
+        now_ms = whole.summary["until_ms"] if until_ms is None else None
+        found = samples_on(name, folder, plan, scene, state, until_ms, labels, now_ms=now_ms)
         assert found.table.equals(whole.table, check_metadata=True)
-        rates = pytest.approx(whole.summary["hit_rates"])
-        assert found.summary == whole.summary | {"hit_rates": rates, "until_ms": found.summary["until_ms"]}
-        assert subjects(found.warnings) == subjects(whole.warnings)
+        assert_same_json([found.summary, found.warnings], [whole.summary, whole.warnings])
 
 
 def checked(plan, scene: str, state: Path, tables=None, allow=None) -> Report:
-    """The check of one process. In parts it must count the same rows under the same causes."""
+    """The report of a check in memory. Every other engine must give the very same."""
     whole = check(plan, scene, state, History(plan, tables), allow)
     for name in engines():
-        sources = Sources(engine_of(name, state.parent), plan, tables)
-        assert _blame(compared_in_parts(sources, plan.scene(scene), StateReader(state))) == _blame(whole)
+        history = History(plan, tables, engine=engine_of(name, state.parent))
+        assert_same_json(check(plan, scene, state, history, allow).to_json(), whole.to_json())
     return whole
 
 
-def _blame(report: Report) -> tuple[dict, dict]:
-    features = {name: (found.causes, found.roots) for name, found in report.all_features.items()}
-    return features, {title: (found.rows, found.features) for title, found in report.findings.items()}
-
-
-def subjects(warnings: list[str]) -> set[str]:
-    """Without the causes, which a job in parts takes from one part's rows."""
-    return {warning.replace(";", ":").partition(":")[0] for warning in warnings}
-
-
-def _gathered(sources: Sources, done: Done) -> Samples:
-    table = pa.concat_tables([done.schema.empty_table(), *tables_in_order(sources.engine, done)])
-    return Samples(table, done.summary, done.warnings)
+def assert_same_json(found: object, expected: object) -> None:
+    """The order of keys counts too, as it is the order in which people see them."""
+    assert found == expected
+    assert json.dumps(found) == json.dumps(expected)

@@ -1,22 +1,14 @@
-"""Why a served value differs: each cause is proved by recomputing under it and getting the served value."""
+"""Finds why a served value differs. A cause is proved by recomputing under it and getting the served value.
 
-from skewless.consistency.causes.events import Events
+1. `sources` compares a source's files with its archive, and `row_differences` says how each row differs.
+2. `replays` recomputes a group's features with some of those differences applied.
+3. `tracing` follows each mismatch down the scene's features to the ones at fault.
+4. `events` lists the rows behind one value, and `lag` finds the `delay` that would explain late rows.
+"""
+
+from skewless.consistency.causes.events import Events, RequestedValue
 from skewless.consistency.causes.lag import lags
-from skewless.consistency.causes.part_records import PartRecords
-from skewless.consistency.causes.part_trials import Trials
-from skewless.consistency.causes.records import Records
-from skewless.consistency.causes.stored import read_group
-from skewless.consistency.causes.tracing import Blame, Cases, Root, Tracer
+from skewless.consistency.causes.sources import SourceComparison
+from skewless.consistency.causes.tracing import Blame, Cases, Root, trace_causes
 
-__all__ = [
-    "Blame",
-    "Cases",
-    "Events",
-    "PartRecords",
-    "Records",
-    "Root",
-    "Tracer",
-    "Trials",
-    "lags",
-    "read_group",
-]
+__all__ = ["Blame", "Cases", "Events", "RequestedValue", "Root", "SourceComparison", "lags", "trace_causes"]

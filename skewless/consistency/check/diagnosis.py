@@ -1,128 +1,283 @@
-"""The winners that one plan served: both sides of each, and the causes of their differences."""
+"""Checks the winners that one plan served: builds both sides of each, and finds why they differ."""
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from skewless.consistency.causes import Blame, Cases, Events, Records, Root, Tracer
-from skewless.consistency.check.offline_side import recomputed_rows, rivals_of
-from skewless.consistency.check.online_side import Evidence, audited_rows, served_rows
-from skewless.consistency.differences import Example, differing, json_value, taken
-from skewless.feature_defs.plan import Change, Plan, diff_plans
-from skewless.offline.lookup import History, SceneLogs, StateReader, Winners, features_at
-from skewless.pipelines.intake.values import iso_time
+from skewless.consistency.causes import (
+    Blame,
+    Cases,
+    Events,
+    RequestedValue,
+    Root,
+    SourceComparison,
+    lags,
+    trace_causes,
+)
+from skewless.consistency.check.comparison import (
+    CaseFindings,
+    Comparison,
+    RowCounts,
+    RowLabels,
+    Sides,
+    Witness,
+    add_histograms,
+)
+from skewless.consistency.check.offline_side import AuditedCandidates, OfflineSide, RecomputedRows
+from skewless.consistency.check.online_side import Evidence, ServedRows, audited_rows, served_rows, suspects
+from skewless.consistency.check.scores import ScoreCheck, rescore
+from skewless.consistency.check.subjects import Subjects
+from skewless.consistency.differences import FeatureFindings, Finding, Report, differing
+from skewless.feature_defs.parsing.schema import Cause
+from skewless.feature_defs.plan import Plan
+from skewless.offline.engines import Partitioned, add_up, take_rows
+from skewless.offline.lookup import (
+    ArchiveFeatures,
+    History,
+    LoggedWins,
+    LookupCounts,
+    PlanLogs,
+    SceneRows,
+    StateReader,
+    Winners,
+    compute_features,
+    rebuild_served,
+)
+from skewless.pipelines.formats.encoding import FrameKind
+from skewless.pipelines.formats.stage_logs import logged_types
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.specs import Group, reads_by_feature
+from skewless.pipelines.specs import Scene, reads_by_feature
 
-RecordsOf = Callable[[Plan, Plan, History, StateReader], Records]
+
+class CheckedRows(NamedTuple):
+    """Both sides of some winners, their pins, and the other candidates of those that were audited."""
+
+    sides: Sides
+    pins: Ints
+    candidates: AuditedCandidates | None
+
+    def take(self, rows: Ints) -> "CheckedRows":
+        sides, candidates = take_rows(self.sides, rows), self.candidates
+        if candidates is not None:
+            candidates = take_rows(candidates, np.flatnonzero(np.isin(candidates.call, sides.labels.call)))
+        return CheckedRows(sides, self.pins[rows], candidates)
+
+
+@dataclass(frozen=True)
+class WinnerCounts:
+    """Counts what the logs hold, and the winners that cannot be compared."""
+
+    requests: int = 0
+    winners: int = 0
+    request_lost: int = 0
+    values_gone: int = 0
+
+    @staticmethod
+    def of(wins: LoggedWins) -> "WinnerCounts":
+        return WinnerCounts(
+            len(wins.logs.requests.call), len(wins) + wins.lost, wins.lost, int((~wins.digest.valid).sum())
+        )
+
+
+@dataclass(frozen=True)
+class PlanCounts:
+    """All that one pass over a plan's winners finds. `evidence` counts them by each kind of `Evidence`."""
+
+    winners: WinnerCounts
+    rows: RowCounts
+    evidence: Ints
+    lookups: LookupCounts
+    scores: ScoreCheck | None
+    store_errors: frozenset[str]
+
+
+def blank_report(plan: Plan, scene: Scene) -> Report:
+    features = {name: FeatureFindings() for name in scene.features}
+    inputs = {name: FeatureFindings() for name in reads_by_feature(scene) if name not in features}
+    return Report(scene.name, plan.fingerprint, features, inputs)
 
 
 class Diagnosis:
+    """Holds both sides of the `wins` that one plan logged, under the present `plan`."""
+
     def __init__(
-        self,
-        plan: Plan,
-        logs: SceneLogs,
-        winners: Winners,
-        reader: StateReader,
-        history: History,
-        records: RecordsOf = Records,
+        self, plan: Plan, logs: PlanLogs, wins: Partitioned[LoggedWins], reader: StateReader, history: History
     ) -> None:
-        self._plan, self._present, self._history = plan, plan.scene(logs.scene.name), history
-        self._stored = reads_by_feature(logs.scene)
-        self.logs, self.winners = logs, winners
-        self.records = records(plan, logs.plan, history, reader)
-        self.served = served_rows(reader, logs, winners)
-        self.recomputed = recomputed_rows(self._present, logs, winners, history)
-
-    @property
-    def warnings(self) -> list[str]:
-        return self.served.warnings + self.recomputed.warnings + self.records.warnings
-
-    def blame(self, rows: Ints) -> dict[str, Blame]:
-        """For every value that both sides have, the roots of its differences in the given rows."""
-        served, offline = taken(self.served.columns, rows), taken(self.recomputed.columns, rows)
-        cases = Cases(served, offline, self.winners.time_ms[rows], self.winners.pin[rows])
-        across = (name for name in self.logs.scene.across if name in offline)
-        across_differs = any(differing(served[name], offline[name]).any() for name in across)
-        tracer = Tracer(self._present, self.logs.scene, cases, self.records)
-        traced = tracer.trace(self._blame_across(rows) if across_differs else {})
-        for name in self.logs.scene.columns.keys() & offline.keys() - self._present.columns.keys():
-            # The ranker supplied it then, and now it is a feature.
-            traced[name] = {Root("definition_changed", name): differing(served[name], offline[name])}
-        return traced
-
-    def subject_of(self, root: Root) -> str:
-        """What a root is a problem of. Roots of one cause and subject are one finding."""
-        read = self._stored.get(root.feature)
-        if root.cause == "degraded":
-            return f"scene {self._present.name}"
-        if read is None:
-            return f"feature {root.feature}"
-        if root.cause == "definition_changed":
-            return self._redefined(root.feature, read.group)
-        if root.cause in ("store_fault", "unexplained"):
-            return f"group {read.group.name}"
-        return f"source {read.group.source.name}"
-
-    def changes_of(self, subject: str) -> tuple[str, ...]:
-        """How the present definition differs from the one that served."""
-        change = self._changes.get(subject)
-        return () if change is None or change.kind == "moved" else change.details or (change.kind,)
-
-    def events(self, name: str, row: int) -> Events | None:
-        """None for a feature that is not stored, and where the sources' rows are not at hand."""
-        if name not in self._stored or not self._history.is_whole:
-            return None
-        read, winners = self._stored[name], self.winners
-        keys = {name: self.served.columns[name].slice(row, row + 1) for name in read.group.bindings}
-        return Events(self.records, read, name, keys, int(winners.time_ms[row]), int(winners.pin[row]))
-
-    def describe(self, row: int) -> Example:
-        return {
-            "request_id": json_value(self.winners.request_id, row),
-            "request_time": iso_time(self.winners.time_ms[row]),
-            "key": {name: json_value(self.winners.columns[name], row) for name in self.logs.scene.key},
-            "evidence": Evidence(self.served.evidence[row]).name.lower(),
-        }
-
-    def _redefined(self, name: str, group: Group) -> str:
-        """The widest definition whose change is the whole of a stored feature's."""
-        of_feature, of_group = f"feature {name}", f"group {group.name}"
-        own = set(self.changes_of(of_feature))
-        if own and own <= set(self.changes_of(of_group)):
-            return of_group
-        if not all(line.startswith("source: ") for line in own):
-            return of_feature
-        sources = (f"source {source.name}" for source in (group.source, *group.source.leaves))
-        return next(filter(self.changes_of, sources), of_feature)
-
-    @cached_property
-    def _changes(self) -> dict[str, Change]:
-        return {f"{change.what} {change.name}": change for change in diff_plans(self.logs.plan, self._plan)}
-
-    def _blame_across(self, rows: Ints) -> dict[str, Blame]:
-        """A rank differs because of any candidate, so the losers of audited calls are traced as well."""
-        scene, offline = self.logs.scene, self.recomputed.candidates
-        if offline is None:
-            return {}
-        rivals = rivals_of(self.logs)
-        served = features_at(
-            scene,
-            rivals.columns,
-            rivals.time_ms,
-            self.records.stored,
-            pins=rivals.pins,
-            requests=rivals.calls,
+        self._present, self._logs, self._wins, self._place = (
+            plan.scene(logs.scene.name),
+            logs,
+            wins,
+            reader.place.absolute,
         )
-        cases = Cases(served.columns, offline, rivals.time_ms, rivals.pins, rivals.calls)
-        blame = Tracer(self._present, scene, cases, self.records).trace({})
-        records = np.full(len(self.winners.call), -1)
-        audited, places = audited_rows(self.winners, self.logs.candidates)
-        records[audited] = places
-        return {
-            name: {
-                root: np.append(found, False)[records[rows]] for root, found in blame.get(name, {}).items()
-            }
-            for name in scene.across
+        self._archive, self._sources = (
+            ArchiveFeatures(history.engine, reader),
+            SourceComparison(history, logs.plan, reader),
+        )
+        self.subjects = Subjects(plan, logs.plan, logs.scene.name)
+        untraced = Finding(
+            "store_fault" if logs.scene.stored_at("impression") else "unexplained", f"scene {logs.scene.name}"
+        )
+        self._comparison = Comparison.of(plan, blank_report(plan, self._present), untraced)
+        self.winners = rebuild_served(logs.scene, wins, self._archive)
+        self._served = served_rows(
+            logs.scene, wins, self.winners, self._place, self._archive, has_audits=logs.counts.audits > 0
+        )
+        self._offline = OfflineSide(self._present, logs, wins, history)
+        self.rows = Partitioned.together(
+            [self.winners, self._served, self._offline.rows],
+            partial(_checked_rows, self._present, logs.scene),
+        )
+
+    def count(self) -> tuple[Partitioned[CheckedRows], PlanCounts]:
+        """Makes one pass over all winners. Returns the cases, and the total counts."""
+        comparison, place = self._comparison, self._place
+
+        def count(
+            rows: CheckedRows, wins: LoggedWins, winners: Winners, served: ServedRows, offline: RecomputedRows
+        ) -> tuple[CheckedRows, PlanCounts]:
+            cases, counts = comparison.count(rows.sides)
+            evidence = np.bincount(served.evidence[rows.sides.known], minlength=len(Evidence))
+            scores = rescore(place, wins.logs.scene, winners, rows.sides.labels)
+            return rows.take(cases), PlanCounts(
+                WinnerCounts.of(wins),
+                counts,
+                evidence,
+                offline.lookups,
+                scores,
+                frozenset(served.store_errors),
+            )
+
+        cases, counts = Partitioned.together(
+            [self.rows, self._wins, self.winners, self._served, self._offline.rows], count
+        ).persist()
+        return cases, add_up(counts)
+
+    def report(self, cases: Partitioned[CheckedRows], counts: PlanCounts, period_ms: int) -> Report:
+        """Returns the report on this plan's winners, from what `count` gave."""
+        report = self._comparison.counted(counts.rows, period_ms)
+        report.plans = {self._logs.plan.fingerprint: report.rows} if report.rows else {}
+        report.evidence = {
+            kind.name.lower(): int(counts.evidence[kind]) for kind in Evidence if counts.evidence[kind]
         }
+        for name in report.all_features.keys() & suspects(self._logs.scene):
+            report.all_features[name].suspected = int(counts.evidence[Evidence.NONE])
+        if counts.rows.mismatching or counts.rows.unverified:
+            report = add_up([report, self._describe(cases, counts.rows, period_ms)])
+        if counts.rows.mismatching:
+            add_histograms(report, self.rows.map(lambda own: own.sides), counts.rows.mismatching)
+        report.scores = counts.scores.findings if counts.scores else None
+        report.warnings = [
+            *(
+                f"the store could not help to trace unverified rows: {error}"
+                for error in sorted(counts.store_errors)
+            ),
+            *self._offline.warnings(counts.lookups),
+            *self._sources.warnings,
+            *(counts.scores.warnings() if counts.scores else ()),
+        ]
+        return report
+
+    def blame(self, rows: Partitioned[CheckedRows]) -> Partitioned[dict[str, Blame]]:
+        """Returns, for every value that both sides have, the roots of its differences in these rows."""
+        present, scene = self._present, self._logs.scene
+        cases = rows.map(
+            lambda own: Cases(own.sides.online, own.sides.offline, own.sides.labels.time_ms, own.pins)
+        )
+        across = self._blame_across(rows) if self._offline.has_candidates else None
+
+        def with_former_columns(own: Cases, blame: dict[str, Blame]) -> dict[str, Blame]:
+            # The ranker supplied these then, and now they are features.
+            names = scene.columns.keys() & own.offline.keys() - present.columns.keys()
+            return blame | {
+                n: {Root("definition_changed", n): differing(own.served[n], own.offline[n])} for n in names
+            }
+
+        return cases.combine(trace_causes(present, scene, cases, self._sources, across), with_former_columns)
+
+    def events(self, name: str, row: CheckedRows, cause: Cause | None = None) -> Events | None:
+        """Returns the source rows behind a feature of one row, or None if it is not a stored feature."""
+        if (read := reads_by_feature(self._logs.scene).get(name)) is None:
+            return None
+        keys = {binding: row.sides.online[binding] for binding in read.group.bindings}
+        return Events(
+            self._sources,
+            RequestedValue(read, name, keys, int(row.sides.labels.time_ms[0]), int(row.pins[0])),
+            cause,
+        )
+
+    def _describe(self, cases: Partitioned[CheckedRows], counts: RowCounts, period_ms: int) -> Report:
+        comparison, subject_of = self._comparison, self.subjects.of
+
+        def describe(own: CheckedRows, blame: Mapping[str, Blame]) -> CaseFindings:
+            return comparison.describe(
+                period_ms,
+                subject_of,
+                own.sides,
+                blame,
+                lambda row: own._replace(candidates=None).take(np.array([row])),
+            )
+
+        blame = self.blame(cases) if counts.mismatching else cases.map(lambda _: dict[str, Blame]())
+        found = cases.combine(blame, describe).total()
+        for title in sorted(found.witnesses):
+            self._add_proof(found.report.findings[title], found.witnesses[title], counts.rows)
+        return found.report
+
+    def _add_proof(self, finding: Finding, witness: Witness, winners: int) -> None:
+        """Gives a finding its example, and the changes, events and lags behind it."""
+        scene, root, subject = self._logs.scene, witness.root, self.subjects.of(witness.root)
+        finding.examples = [witness.example]
+        if root.cause == "definition_changed":
+            finding.changes = self.subjects.changes_of(subject)
+        elif subject.kind == "source" and (events := self.events(root.feature, witness.row, root.cause)):
+            witness.example["events"] = events.to_json()
+        if root.cause == "late_data":
+            source = reads_by_feature(scene)[root.feature].group.source
+            finding.lags = {
+                lag.source: lag for lag in lags(scene, source, self.winners, winners, self._sources)
+            }
+
+    def _blame_across(self, rows: Partitioned[CheckedRows]) -> Partitioned[dict[str, Blame]]:
+        """A rank may differ because of any candidate, so the losers of audited calls are traced as well."""
+        scene, candidates = self._logs.scene, rows.map(_candidates_of)
+        logged = {*scene.logged_per_request, *logged_types(scene, FrameKind.CANDIDATES)}
+        given = candidates.map(lambda own: SceneRows(own.logged, own.time_ms, own.pins, own.call_codes))
+        cases = candidates.combine(
+            compute_features(scene, logged, given, self._archive),
+            lambda own, served: Cases(served.columns, own.offline, own.time_ms, own.pins, own.call_codes),
+        )
+        return rows.combine(
+            trace_causes(self._present, scene, cases, self._sources), partial(_winners_blame, scene)
+        )
+
+
+def _checked_rows(
+    present: Scene, scene: Scene, winners: Winners, served: ServedRows, offline: RecomputedRows
+) -> CheckedRows:
+    key, known = {name: winners.columns[name] for name in scene.key}, winners.digest.valid
+    labels = RowLabels(winners.request_id, key, winners.time_ms, winners.call, winners.index, served.evidence)
+    audited = dict.fromkeys(present.across, offline.has_all_candidates)
+    return CheckedRows(
+        Sides(served.columns, offline.columns, labels, known, known & ~winners.verified, audited),
+        winners.pin,
+        offline.candidates,
+    )
+
+
+def _candidates_of(rows: CheckedRows) -> AuditedCandidates:
+    assert rows.candidates is not None
+    return rows.candidates
+
+
+def _winners_blame(scene: Scene, rows: CheckedRows, blame: Mapping[str, Blame]) -> dict[str, Blame]:
+    """Picks the winners' share of their candidates' blame. A winner that was not audited gets none."""
+    labels, candidates, records = rows.sides.labels, _candidates_of(rows), np.full(len(rows.pins), -1)
+    audited, places = audited_rows(labels.call, labels.position, candidates.call, candidates.position)
+    records[audited] = places
+    return {
+        name: {root: np.append(own, False)[records] for root, own in blame.get(name, {}).items()}
+        for name in scene.across
+    }

@@ -1,18 +1,21 @@
-"""One request and one feature: every input and event behind the value, on each side."""
+"""Explains one served value: every input and event behind it, online and offline."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from skewless.consistency.causes import Blame
-from skewless.consistency.check.diagnosis import Diagnosis
+from skewless.consistency.causes import Blame, Root
+from skewless.consistency.check.diagnosis import CheckedRows, Diagnosis
+from skewless.consistency.check.run import logs_by_call
 from skewless.consistency.differences import differing, json_value
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.expressions import to_text
 from skewless.feature_defs.plan import Plan, definition_text
-from skewless.offline.lookup import History, LoggedWins, StateReader, rebuild
+from skewless.offline.engines import Partitioned
+from skewless.offline.lookup import History, LoggedWins, PlanLogs, StateReader
 from skewless.pipelines.columns import STRING
 from skewless.pipelines.intake import typed_value
 from skewless.pipelines.jit import Bools
@@ -32,21 +35,22 @@ def explain(
     candidate: Mapping[str, str] | None = None,
     max_events: int = 20,
 ) -> list[Explanation]:
-    """One explanation for each winner of the request that has the `candidate` values."""
+    """Returns an explanation for each winner of the request that has the `candidate` values, in memory."""
     known = direct_inputs(plan.scene(scene)).keys() | plan.scene(scene).features.keys()
     if feature not in known:
         raise InputError(f"scene {scene!r} has no feature {feature!r}{suggest(feature, known)}")
     reader, found = StateReader(state), []
     history.allow_for(reader.plans())
-    for logs in reader.logs(scene):
-        wins = LoggedWins.of(logs)
+    for logs in logs_by_call(history.engine, reader, plan.scene(scene)):
+        wins = LoggedWins.of(logs.records.only())
         wins = wins.take(np.flatnonzero(_selected(wins, request_id, candidate or {})))
         if len(wins):
-            diagnosis = Diagnosis(plan, logs, rebuild(reader, wins), reader, history)
-            if feature not in diagnosis.served.columns:
+            diagnosis = Diagnosis(plan, logs, Partitioned.of(wins), reader, history)
+            rows = diagnosis.rows.only()
+            if feature not in rows.sides.online:
                 raise InputError(f"request {request_id!r} was served before {feature!r} was defined")
-            blame = diagnosis.blame(np.arange(len(wins)))
-            found += [_Row(diagnosis, blame, row, max_events).explained(feature) for row in range(len(wins))]
+            explainer = _Explainer(diagnosis, logs, rows, diagnosis.blame(diagnosis.rows).only(), max_events)
+            found += [explainer.explain(feature, row) for row in range(len(wins))]
     if not found:
         which = " with these values" if candidate else ""
         raise InputError(f"the logs of scene {scene!r} have no winner of request {request_id!r}{which}")
@@ -64,45 +68,47 @@ def _selected(wins: LoggedWins, request_id: str, candidate: Mapping[str, str]) -
     return selected
 
 
-class _Row:
-    def __init__(self, diagnosis: Diagnosis, blame: Mapping[str, Blame], row: int, max_events: int) -> None:
-        self._diagnosis, self._blame, self._row, self._max_events = diagnosis, blame, row, max_events
-        self._inputs = direct_inputs(diagnosis.logs.scene)
+@dataclass(frozen=True)
+class _Explainer:
+    diagnosis: Diagnosis
+    logs: PlanLogs
+    rows: CheckedRows
+    blame: Mapping[str, Blame]
+    max_events: int
 
-    def explained(self, feature: str) -> Explanation:
+    def explain(self, feature: str, row: int) -> Explanation:
         """`values` has the feature, and all that it rests on under the definitions that served."""
-        diagnosis, row = self._diagnosis, self._row
-        names = [feature, *sorted(upstream_of(self._inputs, feature))]
-        return diagnosis.describe(row) | {
-            "plan": diagnosis.logs.plan.fingerprint,
-            "pin": int(diagnosis.winners.pin[row]),
-            "verified": bool(diagnosis.winners.verified[row]),
-            "feature": feature,
-            "values": {name: self._value(name) for name in names},
-        }
+        names = [feature, *sorted(upstream_of(direct_inputs(self.logs.scene), feature))]
+        return self.rows.sides.labels.example(
+            row,
+            plan=self.logs.plan.fingerprint,
+            pin=int(self.rows.pins[row]),
+            verified=not self.rows.sides.unverified[row],
+            feature=feature,
+            values={name: self._value(name, row) for name in names},
+        )
 
-    def _value(self, name: str) -> dict[str, Any]:
-        diagnosis, row = self._diagnosis, self._row
-        roots = [root for root, rows in self._blame.get(name, {}).items() if rows[row]]
+    def _value(self, name: str, row: int) -> dict[str, Any]:
+        sides, subjects = self.rows.sides, self.diagnosis.subjects
+        roots = [root for root, rows in self.blame.get(name, {}).items() if rows[row]]
         value = {
-            "definition": _definition(diagnosis.logs.scene, name),
-            "inputs": self._inputs.get(name, []),
-            "served": json_value(diagnosis.served.columns[name], row),
+            "definition": _definition(self.logs.scene, name),
+            "inputs": direct_inputs(self.logs.scene).get(name, []),
+            "served": json_value(sides.online[name], row),
             "causes": [root._asdict() for root in roots],
         }
-        if name in diagnosis.recomputed.columns:
-            value["recomputed"] = json_value(diagnosis.recomputed.columns[name], row)
-        for root in roots:
-            if root == ("definition_changed", name):
-                value["changes"] = list(diagnosis.changes_of(diagnosis.subject_of(root)))
-        if events := diagnosis.events(name, row):
+        if name in sides.offline:
+            value["recomputed"] = json_value(sides.offline[name], row)
+        if (redefined := Root("definition_changed", name)) in roots:
+            value["changes"] = list(subjects.changes_of(subjects.of(redefined)))
+        if events := self.diagnosis.events(name, self.rows.take(np.array([row]))):
             counts = {
                 "online": events.online,
                 "offline": events.offline,
                 "either": events.online | events.offline,
             }
             value["event_counts"] = {side: int(counted.sum()) for side, counted in counts.items()}
-            value["events"] = events.all(self._max_events)
+            value["events"] = events.to_json(self.max_events)
         return value
 
 

@@ -1,4 +1,4 @@
-"""Our values against those of another system, for a team that is moving from its own pipelines."""
+"""Compares our values with those of another system, for a team that is moving from its own pipelines."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,41 +8,83 @@ import numpy as np
 import pyarrow as pa
 
 from skewless.consistency.causes import Root
-from skewless.consistency.check.comparison import Comparison, Sides
-from skewless.consistency.check.online_side import served_rows
+from skewless.consistency.check.comparison import Comparison, RowLabels, Sides, add_histograms, period_of
+from skewless.consistency.check.online_side import served_in_memory
+from skewless.consistency.check.subjects import Subject
 from skewless.consistency.differences import (
-    Example,
     FeatureFindings,
     Rates,
     Report,
-    json_value,
     judge,
     read_typed,
     rounded,
-    taken,
 )
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.plan import Plan
-from skewless.offline.backfill import run_backfill
-from skewless.offline.lookup import History, RequestRows, StateReader, rebuild_winners, request_rows
+from skewless.offline.engines import Compute, Engine, Partitioned, add_up, take_rows
+from skewless.offline.lookup import (
+    FileFeatures,
+    History,
+    RequestRows,
+    StateReader,
+    compute_features,
+    needed_bytes,
+    request_rows,
+)
 from skewless.pipelines.columns import STRING, Column, DataType, matched_pairs
-from skewless.pipelines.intake.values import iso_time
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.joins import REQUEST_ID
-from skewless.pipelines.specs import REQUEST_TIME, Scene
+from skewless.pipelines.specs import REQUEST_TIME, Scene, TimeColumn, sources_read
 
 
 @dataclass(frozen=True)
-class Theirs:
-    """With no `keys`, their rows are ours, one for one. `names` has their name for some of our columns."""
+class OtherSystem:
+    """A file of their values, joined to ours on `keys`. `names` has their name for some of our columns."""
 
     path: str
     keys: Sequence[str] = ()
     names: Mapping[str, str] = field(default_factory=dict)
 
 
-def their_requests(scene: Scene, theirs: Theirs, time_column: str) -> RequestRows:
-    """The requests in their file, under our names."""
+def check_against(
+    history: History,
+    compute: Compute,
+    scene: str,
+    theirs: OtherSystem,
+    *,
+    state: Path | str | None,
+    rows: str | None,
+    time: TimeColumn,
+    allow: Rates | None = None,
+) -> Report:
+    """Compares their values with what `state` served, or a backfill of `rows`, or else of their own rows.
+
+    It runs only in memory, and raises `InputError` if the rows do not fit.
+    """
+    plan, spec = history.plan, history.plan.scene(scene)
+    if (state or rows) and not theirs.keys:
+        theirs = replace(theirs, keys=(REQUEST_ID, *spec.key))
+
+    def estimate(enough: float) -> float:
+        sources = [] if state else sources_read(spec, with_labels=False)
+        ours = needed_bytes(plan, sources, spec, rows, state, enough=enough) if state or rows else 0
+        return ours + needed_bytes(plan, () if ours else sources, spec, theirs.path, enough=enough)
+
+    def job(engine: Engine) -> Report:
+        if state is not None:
+            return _compare(plan, scene, _served(spec, state), theirs, allow)
+        asked = request_rows(spec, rows, time) if rows else _their_requests(spec, theirs, time.column)
+        return _compare(plan, scene, _backfilled(spec, asked, history.on(engine), theirs.keys), theirs, allow)
+
+    if (report := compute.try_in_memory(job, estimate)) is None:
+        raise InputError(
+            "--against runs only in memory, and these rows do not fit; give a larger --memory, or fewer"
+        )
+    return report
+
+
+def _their_requests(scene: Scene, theirs: OtherSystem, time_column: str) -> RequestRows:
+    """Returns the requests in their file, under our names."""
     written = {name: theirs.names.get(name, name) for name in (*scene.columns, REQUEST_ID)}
     request, candidate = (
         {written[name]: type for name, type in types.items()} for types in (scene.request, scene.candidate)
@@ -55,23 +97,21 @@ def their_requests(scene: Scene, theirs: Theirs, time_column: str) -> RequestRow
     return replace(rows, table=pa.table(others | held), columns=columns)
 
 
-def backfilled(scene: Scene, rows: RequestRows, history: History, keys: Sequence[str]) -> dict[str, Column]:
-    """Our values for the rows. A key that the scene does not declare is taken from them as text."""
-    clashes = [
-        name for name in rows.table.schema.names if name in scene.features and name not in scene.columns
-    ]
-    _, computed = run_backfill(scene, replace(rows, table=rows.table.drop_columns(clashes)), history)
+def _backfilled(scene: Scene, rows: RequestRows, history: History, keys: Sequence[str]) -> dict[str, Column]:
+    """Returns our values for the rows. A key that the scene does not declare is taken from them as text."""
+    own = Partitioned.of(rows.scene_rows(scene))
+    computed = compute_features(scene, scene.columns, own, FileFeatures(history)).only()
     extras = {name: rows.extra(name, STRING) for name in (REQUEST_ID, *keys) if name not in computed.columns}
     return computed.columns | {name: column for name, column in extras.items() if column is not None}
 
 
-def served(scene: Scene, state: Path | str) -> dict[str, Column]:
-    """Our values as the winners were served them, as far as every plan that served has them."""
+def _served(scene: Scene, state: Path | str) -> dict[str, Column]:
+    """Returns our values as the winners were served them, as far as every plan that served has them."""
     reader, parts = StateReader(state), []
     for logs in reader.logs(scene.name):
-        winners = rebuild_winners(reader, logs)
-        columns = {**served_rows(reader, logs, winners).columns, REQUEST_ID: winners.request_id}
-        parts.append(taken(columns, np.flatnonzero(winners.digest.valid)))
+        winners, served = served_in_memory(reader, logs)
+        columns = {**served.columns, REQUEST_ID: winners.request_id}
+        parts.append(take_rows(columns, np.flatnonzero(winners.digest.valid)))
     if not parts:
         raise InputError(f"{state} has no requests of scene {scene.name!r}")
     types = [{name: column.type for name, column in part.items()} for part in parts]
@@ -79,8 +119,8 @@ def served(scene: Scene, state: Path | str) -> dict[str, Column]:
     return {name: Column.concat([part[name] for part in parts]) for name in shared}
 
 
-def check_against(
-    plan: Plan, scene: str, ours: Mapping[str, Column], theirs: Theirs, allow: Rates | None = None
+def _compare(
+    plan: Plan, scene: str, ours: Mapping[str, Column], theirs: OtherSystem, allow: Rates | None = None
 ) -> Report:
     """Compares the features that both have, in the rows that both have."""
     spec = plan.scene(scene)
@@ -88,20 +128,32 @@ def check_against(
     columns = _read(theirs, {name: column.type for name, column in ours.items()}, names)
     report = Report(scene, plan.fingerprint, {name: FeatureFindings() for name in names}, against=theirs.path)
     our_rows, their_rows = _joined(ours, columns, theirs.keys, report)
-    sides = _sides(spec, taken(ours, our_rows), taken(columns, their_rows), theirs.keys)
-    comparison = Comparison(plan, report, sides)
-    for name in comparison.mismatching:
-        nearly = rounded(sides.online[name], sides.offline[name], as_float32=True)[comparison.cases]
-        blame = {Root("rounding", name): nearly, Root("unexplained", name): ~nearly}
-        comparison.add_feature(name, blame, lambda root: f"feature {root.feature}")
-    comparison.finish(~sides.known)
+    sides = _sides(spec, take_rows(ours, our_rows), take_rows(columns, their_rows), theirs.keys)
+    comparison = Comparison.of(plan, report)
+    rows, counts = comparison.count(sides)
+    report = comparison.counted(counts, period_ms := period_of(counts.span))
+    if counts.mismatching:
+        cases = take_rows(sides, rows)
+        nearly = {
+            name: rounded(cases.online[name], cases.offline[name], as_float32=True)
+            for name in counts.mismatching
+        }
+        blame = {
+            name: {Root("rounding", name): own, Root("unexplained", name): ~own}
+            for name, own in nearly.items()
+        }
+        found = comparison.describe(period_ms, lambda root: Subject("feature", root.feature), cases, blame)
+        for title, witness in found.witnesses.items():
+            found.report.findings[title].examples = [witness.example]
+        report = add_up([report, found.report])
+        add_histograms(report, Partitioned.of(sides), counts.mismatching)
     judge(report, plan, allow or {})
     if absent := [name for name in names if name not in columns]:
         report.warnings.append(f"not compared, as {theirs.path} lacks them: {', '.join(absent)}")
     return report
 
 
-def _read(theirs: Theirs, types: Mapping[str, DataType], features: Sequence[str]) -> dict[str, Column]:
+def _read(theirs: OtherSystem, types: Mapping[str, DataType], features: Sequence[str]) -> dict[str, Column]:
     for name in (*theirs.keys, *theirs.names):
         if name not in types:
             raise InputError(f"our rows have no column {name!r}{suggest(name, types)}")
@@ -131,14 +183,16 @@ def _joined(
     return our_rows, their_rows
 
 
-def _sides(scene: Scene, ours: dict[str, Column], theirs: dict[str, Column], keys: Sequence[str]) -> Sides:
-    time_ms = ours[REQUEST_TIME].values
-
-    def describe(row: int) -> Example:
-        return {
-            "request_id": json_value(ours[REQUEST_ID], row) if REQUEST_ID in ours else None,
-            "request_time": iso_time(time_ms[row]),
-            "key": {name: json_value(ours[name], row) for name in keys or scene.key if name != REQUEST_ID},
-        }
-
-    return Sides(theirs, ours, time_ms, np.ones(len(time_ms), np.bool_), {}, describe)
+def _sides(
+    scene: Scene, ours: Mapping[str, Column], theirs: Mapping[str, Column], keys: Sequence[str]
+) -> Sides:
+    time_ms, count = ours[REQUEST_TIME].values, len(ours[REQUEST_TIME])
+    key = {name: ours[name] for name in keys or scene.key if name != REQUEST_ID}
+    labels = RowLabels(
+        ours.get(REQUEST_ID) or Column.nulls(STRING, count),
+        key,
+        time_ms,
+        np.arange(count),
+        np.zeros(count, np.int64),
+    )
+    return Sides(theirs, ours, labels, np.ones(count, np.bool_), np.zeros(count, np.bool_), {})

@@ -1,143 +1,120 @@
-"""Offline against online: every winner's served row, compared bit for bit with what a backfill gives."""
+"""The check job: compares every winner's served row, bit for bit, with what a backfill gives."""
 
-from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from skewless.consistency.causes import Records, lags
-from skewless.consistency.check.comparison import Comparison, Sides
-from skewless.consistency.check.diagnosis import Diagnosis, RecordsOf
-from skewless.consistency.check.online_side import Evidence, suspects
-from skewless.consistency.check.scores import rescored
-from skewless.consistency.differences import MAX_EXAMPLES, FeatureFindings, Finding, Rates, Report, judge
+from skewless.consistency.check.comparison import period_of
+from skewless.consistency.check.diagnosis import Diagnosis, WinnerCounts, blank_report
+from skewless.consistency.differences import Rates, Report, judge
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
-from skewless.offline.lookup import History, StateReader, rebuild_winners
-from skewless.offline.samples import build_samples
+from skewless.offline.engines import FOREVER_MS, Compute, Engine, Span, add_up, hash_partitions
+from skewless.offline.lookup import (
+    History,
+    LoggedWins,
+    PlanLogs,
+    StateReader,
+    log_work_bytes,
+    needed_bytes,
+    partition_logs,
+    select_logs,
+)
+from skewless.offline.output import discard
+from skewless.offline.samples import SamplesJob
+from skewless.pipelines.columns import Column
 from skewless.pipelines.joins import joined_impressions
-from skewless.pipelines.specs import Scene, reads_by_feature
+from skewless.pipelines.specs import Scene, sources_read
 
-_MAX_EVENTS = 4
 _LEFT_OUT = {
     "request_lost": "their request's record is missing from the logs",
     "values_gone": "their served values were gone when they won",
 }
 
 
-def check(plan: Plan, scene: str, state: Path | str, history: History, allow: Rates | None = None) -> Report:
-    """Only reads `state`, so a writer may be live. `allow` has allowed shares of rows, by cause."""
-    has_samples = plan.scene(scene).impressions is not None
-    reader = StateReader(state)
-    history.allow_for(reader.plans())
-    report = compared(plan, scene, reader, history)
-    if report.rows and has_samples:
-        follow_to_samples(
-            report, lambda: build_samples(plan, scene, history, state=state, until_ms=None).summary
-        )
-    return concluded(report, plan, history, allow)
-
-
-def compared(
-    plan: Plan, scene: str, reader: StateReader, history: History, records: RecordsOf = Records
+def run_check(
+    history: History, compute: Compute, scene: str, state: Path | str, allow: Rates | None = None
 ) -> Report:
-    """Counts, measures and causes for the calls that `reader` has. Such reports can be merged."""
-    report = _blank(plan, scene)
-    for logs in reader.logs(scene):
-        winners, part = rebuild_winners(reader, logs), _blank(plan, scene)
-        part.funnel = {"requests": len(logs.requests.call), "winners": len(winners.call) + winners.lost}
-        part.left_out = _nonzero(
-            {"request_lost": winners.lost, "values_gone": int(winners.values_gone.sum())}
-        )
-        if winners.digest.valid.any():
-            diagnosis = Diagnosis(plan, logs, winners, reader, history, records)
-            _fill(part, plan, diagnosis, history.is_whole)
-            part.scores, warnings = rescored(reader.place, logs.scene, winners, diagnosis.describe)
-            part.warnings += warnings
-        report = report.merged(part)
-    return report
-
-
-def concluded(report: Report, plan: Plan, history: History, allow: Rates | None = None) -> Report:
-    judge(report, plan, allow or {})
-    gaps = _gaps(report, plan.scene(report.scene))
-    report.warnings = list(dict.fromkeys(gaps + report.warnings + history.warnings))
-    return report
-
-
-def _blank(plan: Plan, scene: str) -> Report:
-    present = plan.scene(scene)
-    features = {name: FeatureFindings() for name in present.features}
-    inputs = {name: FeatureFindings() for name in reads_by_feature(present) if name not in features}
-    return Report(scene, plan.fingerprint, features, inputs)
-
-
-def _fill(report: Report, plan: Plan, diagnosis: Diagnosis, has_rows: bool) -> None:
-    winners, recomputed, known = diagnosis.winners, diagnosis.recomputed, diagnosis.winners.digest.valid
-    audited = dict.fromkeys(plan.scene(report.scene).across, recomputed.has_all_candidates)
-    sides = Sides(
-        diagnosis.served.columns, recomputed.columns, winners.time_ms, known, audited, diagnosis.describe
+    """As `check`, on the engine that `compute` picks."""
+    plan, spec = history.plan, history.plan.scene(scene)
+    return compute.run(
+        lambda engine: check(plan, scene, state, history.on(engine), allow),
+        lambda enough: needed_bytes(
+            plan, sources_read(spec, with_labels=True), spec, state=state, enough=enough
+        ),
     )
-    comparison = Comparison(plan, report, sides)
-    if comparison.mismatching:
-        blame = diagnosis.blame(comparison.cases)
-        for name in comparison.mismatching:
-            comparison.add_feature(name, blame[name], diagnosis.subject_of)
-        _add_proof(report, comparison, diagnosis, has_rows)
-    _add_unverified(report, comparison, diagnosis)
-    comparison.finish(known & ~winners.verified)
-    report.plans = {diagnosis.logs.plan.fingerprint: report.rows}
-    report.warnings = diagnosis.warnings
 
 
-def _add_proof(report: Report, comparison: Comparison, diagnosis: Diagnosis, has_rows: bool) -> None:
-    scene = diagnosis.logs.scene
-    stored = reads_by_feature(scene)
-    for title, (row, _, root) in comparison.witnesses.items():
-        finding = report.findings[title]
-        if finding.cause == "definition_changed":
-            finding.changes = diagnosis.changes_of(finding.subject)
-        elif finding.subject.startswith("source ") and (events := diagnosis.events(root.feature, row)):
-            finding.examples[0]["events"] = events.behind(finding.cause, _MAX_EVENTS)
-        if finding.cause == "late_data" and has_rows:
-            found = lags(scene, stored[root.feature].group.source, diagnosis.winners, diagnosis.records)
-            finding.lags = {lag.source: lag for lag in found}
+def check(plan: Plan, scene: str, state: Path | str, history: History, allow: Rates | None = None) -> Report:
+    """Returns the report. `allow` has the share of rows that may differ, by cause.
+
+    It only reads `state`, so a server may be writing there.
+    """
+    spec, reader = plan.scene(scene), StateReader(state)
+    history.allow_for(reader.plans())
+
+    def job() -> Report:
+        report = _compare(plan, spec, reader, history)
+        if report.rows and spec.impressions is not None:
+            _extend_funnel(report, spec, reader, history)
+        return report
+
+    report = history.run(job)
+    judge(report, plan, allow or {})
+    report.warnings = list(dict.fromkeys([*_gaps(report, spec), *report.warnings, *history.warnings]))
+    return report
 
 
-def _add_unverified(report: Report, comparison: Comparison, diagnosis: Diagnosis) -> None:
-    """A row that does not verify is a finding of its own, unless a feature of it shows why."""
-    winners, evidence, scene = diagnosis.winners, diagnosis.served.evidence, diagnosis.logs.scene
-    known = winners.digest.valid
-    counts = np.bincount(evidence[known], minlength=len(Evidence)).tolist()
-    report.evidence = _nonzero({kind.name.lower(): counts[kind] for kind in Evidence})
-    features = report.all_features
-    for name in features.keys() & suspects(scene):
-        features[name].suspected = counts[Evidence.NONE]
-    unverified = known & ~winners.verified
-    untraced = np.flatnonzero(unverified & ((evidence == Evidence.NONE) | ~comparison.listed_differs))
-    report.unverified_rows, report.untraced_rows = int(unverified.sum()), len(untraced)
-    if len(untraced):
-        finding = Finding(
-            "store_fault" if scene.stored_at("impression") else "unexplained", f"scene {scene.name}"
-        )
-        earliest = untraced[np.argsort(winners.time_ms[untraced], kind="stable")[:MAX_EXAMPLES]]
-        comparison.add_finding(finding, untraced).examples = [diagnosis.describe(row) for row in earliest]
+def logs_by_call(engine: Engine, reader: StateReader, scene: Scene) -> list[PlanLogs]:
+    """Reads the scene's logs so that all records of a call share a partition."""
+    files = select_logs(reader, scene.name)
+    partitions = engine.partitions_for(
+        2 * log_work_bytes(files, scene)
+    )  # A row is held as served and offline.
+    return partition_logs(
+        engine,
+        reader,
+        scene.name,
+        files,
+        partitions,
+        lambda records: hash_partitions([Column.ints(records.call)], partitions),
+    )
 
 
-def follow_to_samples(report: Report, summary_of_samples: Callable[[], Mapping[str, Any]]) -> None:
+def _compare(plan: Plan, scene: Scene, reader: StateReader, history: History) -> Report:
+    counted, winners = [], []
+    for logs in logs_by_call(history.engine, reader, scene):
+        wins = logs.records.map(LoggedWins.of)
+        if logs.counts.wins:
+            diagnosis = Diagnosis(plan, logs, wins, reader, history)
+            cases, counts = diagnosis.count()
+            counted.append((diagnosis, cases, counts))
+        winners.append(counts.winners if logs.counts.wins else wins.map(WinnerCounts.of).total())
+    period_ms = period_of(
+        add_up([Span(FOREVER_MS, -FOREVER_MS), *(counts.rows.span for *_, counts in counted)])
+    )
+    report = add_up(
+        [blank_report(plan, scene), *(one.report(cases, counts, period_ms) for one, cases, counts in counted)]
+    )
+    if winners:
+        total = add_up(winners)
+        report.funnel = {"requests": total.requests, "winners": total.winners}
+        report.left_out = {reason: count for reason in _LEFT_OUT if (count := getattr(total, reason))}
+    return report
+
+
+def _extend_funnel(report: Report, scene: Scene, reader: StateReader, history: History) -> None:
+    """Follows the winners on to impressions and samples."""
     try:
-        books = summary_of_samples()
+        summary = SamplesJob(scene, reader, until_ms=None)(history, discard, Span()).summary
     except InputError as error:
         report.warnings.append(f"the funnel ends at the winners, as samples cannot be built: {error}")
         return
-    joined = joined_impressions(books["impressions"], books["left_out"])
-    report.funnel |= {"impressions": books["impressions"], "joined": joined}
-    report.funnel |= {"samples": books["samples"], "verified": books["verified"]}
+    joined = joined_impressions(summary["impressions"], summary["left_out"])
+    report.funnel |= {"impressions": summary["impressions"], "joined": joined}
+    report.funnel |= {"samples": summary["samples"], "verified": summary["verified"]}
 
 
 def _gaps(report: Report, scene: Scene) -> list[str]:
-    """What the check could not cover."""
+    """Says what the check could not cover."""
     gaps = [
         f"{count:,} winners were left out: {_LEFT_OUT[reason]}" for reason, count in report.left_out.items()
     ]
@@ -152,7 +129,3 @@ def _gaps(report: Report, scene: Scene) -> list[str]:
     if added := [name for name in partial if name not in scene.across]:
         gaps.append(f"not compared in rows served without them or their inputs: {', '.join(added)}")
     return gaps
-
-
-def _nonzero(counts: Mapping[str, int]) -> dict[str, int]:
-    return {name: count for name, count in counts.items() if count}

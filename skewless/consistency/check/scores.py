@@ -1,14 +1,16 @@
 """Scores each winner again, from its rebuilt row and with the model that ranked it."""
 
 import re
-from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from skewless.consistency.differences import MAX_EXAMPLES, Example, ScoreFindings, json_value, taken, within
+from skewless.consistency.check.comparison import RowLabels
+from skewless.consistency.differences import MAX_EXAMPLES, ScoreFindings, json_value, within
 from skewless.errors import SkewlessError, StateError
 from skewless.feature_defs.plan import model_spec
 from skewless.files import Place
+from skewless.offline.engines import add_up, take_rows
 from skewless.offline.lookup import Winners
 from skewless.online.ranking import Model
 from skewless.pipelines.columns import Column, group_codes, group_rows
@@ -21,40 +23,47 @@ _TOLERANCE = {"relative": 1e-4, "absolute": 1e-6}
 _ROWS_AT_ONCE = 4096
 
 
-def rescored(
-    state: Place, scene: Scene, winners: Winners, describe: Callable[[int], Example]
-) -> tuple[ScoreFindings | None, list[str]]:
-    """The findings, if a model ranked any winner, and warnings.
+@dataclass(frozen=True)
+class ScoreCheck:
+    """The findings, and the error of each model whose scores could not be checked."""
+
+    findings: ScoreFindings
+    unchecked: dict[str, str]
+
+    def warnings(self) -> list[str]:
+        return [
+            f"the scores of model {model!r} were not checked: {error}"
+            for model, error in sorted(self.unchecked.items())
+        ]
+
+
+def rescore(state: Place, scene: Scene, winners: Winners, labels: RowLabels) -> ScoreCheck | None:
+    """Returns None if no model ranked any winner.
 
     Rows that do not verify are left out, since they are reported already and their inputs are not known.
     """
     if not MODEL_COLUMNS.items() <= scene.win.items() or not winners.columns[MODEL_ID].valid.any():
-        return None, []
-    found, warnings = ScoreFindings(), []
+        return None
+    found, unchecked = ScoreFindings(), {}
     ids = winners.columns[MODEL_ID].null_unless(winners.verified)
     grouped, offsets = group_rows(*group_codes([ids]))
-    for rows in np.split(grouped, offsets[1:])[:-1]:
+    for rows in map(labels.in_order, np.split(grouped, offsets[1:])[:-1]):
         model_id = json_value(ids, rows[0])
         try:
             scores = _scores(_model(state, model_id, scene), winners, rows)
         except SkewlessError as error:
-            warnings.append(f"the scores of model {model_id!r} were not checked: {error}")
+            unchecked[model_id] = str(error)
             continue
         served = winners.columns[MODEL_SCORE].take(rows)
         apart = np.flatnonzero(~within(served, scores, **_TOLERANCE))
-        found.compared += len(rows)
-        found.mismatched += len(apart)
-        found.models[model_id] = len(rows)
-        found.examples += [
-            describe(rows[place])
-            | {
-                "model": model_id,
-                "served": json_value(served, place),
-                "recomputed": json_value(scores, place),
-            }
-            for place in apart[: MAX_EXAMPLES - len(found.examples)]
+        examples = [
+            labels.example(
+                rows[at], model=model_id, served=json_value(served, at), recomputed=json_value(scores, at)
+            )
+            for at in apart[:MAX_EXAMPLES]
         ]
-    return found, warnings
+        found = add_up([found, ScoreFindings(len(rows), len(apart), {model_id: len(rows)}, examples)])
+    return ScoreCheck(found, unchecked)
 
 
 def _model(state: Place, model_id: str, scene: Scene) -> Model:
@@ -72,5 +81,5 @@ def _scores(model: Model, winners: Winners, rows: Ints) -> Column:
     inputs = {one.name: winners.columns[one.name] for one in model.inputs}
     batches = np.array_split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
     return Column.floats(
-        np.concatenate([model.scores(taken(inputs, batch), len(batch)) for batch in batches])
+        np.concatenate([model.scores(take_rows(inputs, batch), len(batch)) for batch in batches])
     )

@@ -1,4 +1,4 @@
-"""Advice on stages: from real logs, the cheapest stage at which each group stays exact."""
+"""Finds, from real logs, the cheapest stage at which each group stays exact."""
 
 import functools
 from collections import Counter
@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from skewless.consistency.causes import read_group
-from skewless.consistency.check.online_side import Evidence, served_rows
+from skewless.consistency.check.online_side import Evidence, served_in_memory
 from skewless.consistency.differences import differing
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan, unchanged_features
-from skewless.offline.lookup import History, SceneLogs, StateReader, features_at, rebuild_winners
+from skewless.offline.lookup import History, SceneLogs, StateReader, features_at
 from skewless.offline.samples import build_samples
 from skewless.pipelines.columns import Column, from_table
 from skewless.pipelines.formats.encoding import encode_column, encode_section
@@ -33,9 +32,10 @@ Archived = Callable[[Source], SourceRows]
 
 @dataclass(frozen=True)
 class FeatureAdvice:
-    """`changed` is the share of impressions at which the value was no longer that of the request.
+    """Describes one stored feature. `bytes` is what it would log at each stage that is open to it.
 
-    `bytes` has the stages that are open to it. In `inexact` winners, the archive is not proved to give it.
+    `changed` is the share of impressions at which its value was no longer that of the request. `inexact`
+    counts the winners for which the archive is not proved to give it.
     """
 
     changed: float | None
@@ -46,7 +46,7 @@ class FeatureAdvice:
 
 @dataclass(frozen=True)
 class GroupAdvice:
-    """A stage is set for a whole group. At `impression`, a sample job reads its `archived_rows`.
+    """Advises a stage for a whole group. At `impression`, a sample job reads its `archived_rows`.
 
     `bytes_saved_by_replay` is what it would save besides, if it went there although it changes fast.
     """
@@ -142,21 +142,24 @@ def _cheapest(sizes: Mapping[Stage, int], may_wait: bool, present: Stage) -> Sta
 
 
 class _StageTrials:
-    """What was served, against what each other stage would have logged or rebuilt."""
+    """Compares what was served with what each other stage would have logged or rebuilt."""
 
     def __init__(self, logs: SceneLogs, reader: StateReader, archived: Archived) -> None:
         self._logs, self._archived = logs, archived
-        self._winners = rebuild_winners(reader, logs)
-        self._served = served_rows(reader, logs, self._winners)
+        self._winners, self._served = served_in_memory(reader, logs)
         self._per_candidate = varying_by_candidate(logs.scene)
         self.winners = len(self._winners.call)
 
     def measure(self, read: GroupRead) -> dict[str, tuple[dict[Stage, int], int]]:
-        """For each feature, its bytes at each stage, and the winners in which a replay is not exact."""
+        """Returns each feature's bytes at each stage, and the winners in which a replay is not exact."""
         scene, winners, served = self._logs.scene, self._winners, self._served
-        replayed = read_group(
-            read, served.columns, winners.time_ms, self._archived(read.group.source), winners.pin
-        )
+        replayed = features_at(
+            Scene(read.group.name, {}, {}, (), {}, (read,)),
+            {name: served.columns[name] for name in read.group.bindings},
+            winners.time_ms,
+            self._archived,
+            pins=winners.pin,
+        ).columns
         known, unlogged = winners.digest.valid, scene.stored_at("impression")
         measures = {}
         for name in read.features:
@@ -184,7 +187,7 @@ def _logged_bytes(column: Column) -> int:
 def _changed_shares(
     plan: Plan, scene: Scene, state: Path | str, history: History, archived: Archived
 ) -> tuple[int, dict[str, float]]:
-    """How many impressions joined, and how often a join at their own time would have been wrong."""
+    """Returns how many impressions joined, and how often a join at their own time would be wrong."""
     if scene.impressions is None:
         return 0, {}
     built = build_samples(plan, scene.name, history, state=state, until_ms=np.iinfo(np.int64).max, labels=[])

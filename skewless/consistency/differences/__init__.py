@@ -1,6 +1,10 @@
-"""Compares values, and holds what a check has found."""
+"""Compares values, and holds what a check or the monitor has found.
 
-from skewless.consistency.differences.distributions import HistogramBins, jensen_shannon, psi
+`values` says whether two values differ, `measures` by how much, and `distributions` how two histograms do.
+`findings` is the report, `verdicts` judges it by the definitions, and `remedies` says what to do about it.
+"""
+
+from skewless.consistency.differences.distributions import HistogramBins, binned_values, jensen_shannon, psi
 from skewless.consistency.differences.findings import (
     MAX_EXAMPLES,
     Example,
@@ -12,18 +16,10 @@ from skewless.consistency.differences.findings import (
     Report,
     ScoreFindings,
 )
-from skewless.consistency.differences.measures import Differences, period_for, periods
+from skewless.consistency.differences.measures import Differences, exact_sum, period_for, periods
 from skewless.consistency.differences.remedies import MEANINGS
-from skewless.consistency.differences.typed_files import read_typed
-from skewless.consistency.differences.values import (
-    differing,
-    json_value,
-    numbers,
-    patched,
-    rounded,
-    taken,
-    within,
-)
+from skewless.consistency.differences.typed_files import TypedRows, read_typed, scan_typed
+from skewless.consistency.differences.values import differing, json_value, numbers, patched, rounded, within
 from skewless.consistency.differences.verdicts import Rates, judge, tolerance_of
 
 __all__ = [
@@ -40,7 +36,10 @@ __all__ = [
     "Rates",
     "Report",
     "ScoreFindings",
+    "TypedRows",
+    "binned_values",
     "differing",
+    "exact_sum",
     "jensen_shannon",
     "json_value",
     "judge",
@@ -51,7 +50,7 @@ __all__ = [
     "psi",
     "read_typed",
     "rounded",
-    "taken",
+    "scan_typed",
     "tolerance_of",
     "within",
 ]

@@ -1,4 +1,4 @@
-"""A column's values in a few bins, and how far two such distributions are apart."""
+"""Counts a column's values in a few bins, and measures how far two such distributions are apart."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ _LEAST_SHARE = 1e-4  # What an empty bin counts as in PSI, which would otherwise
 
 @dataclass(frozen=True)
 class HistogramBins:
-    """Ranges between `edges`, or else the `common` values and one bin for the others. Nulls come last.
+    """The bins are the ranges between `edges`, or else the `common` values and one for the others.
 
-    Lists and maps are binned by their length.
+    Nulls have the last bin. Lists and maps are binned by their length.
     """
 
     edges: Floats | None
@@ -28,9 +28,9 @@ class HistogramBins:
     labels: list[str]
 
     @staticmethod
-    def of(column: Column, *, is_id: bool = False) -> HistogramBins:
-        """Deciles of numbers; the most frequent of text, of ids, and of anything with few values."""
-        column, lead = _scalar(column), "length " if column.children else ""
+    def of(column: Column, *, is_id: bool = False, are_lengths: bool = False) -> HistogramBins:
+        """Bins numbers by deciles. Text, ids and columns with few values get their most frequent values."""
+        column, lead = binned_values(column), "length " if column.children or are_lengths else ""
         codes, distinct = ranked(column)
         if len(distinct) > _BINS and column.type.is_fixed and not is_id:
             shares = np.arange(1, _BINS) / _BINS
@@ -49,7 +49,7 @@ class HistogramBins:
         return HistogramBins(None, common, [*labels, "other", "null"])
 
     def counts(self, column: Column) -> Ints:
-        column = _scalar(column)
+        column = binned_values(column)
         if self.edges is not None:
             bins = self.edges.searchsorted(numbers(column))
         else:
@@ -58,18 +58,19 @@ class HistogramBins:
         return np.bincount(np.where(column.valid, bins, len(self.labels) - 1), minlength=len(self.labels))
 
 
-def _scalar(column: Column) -> Column:
+def binned_values(column: Column) -> Column:
+    """Returns what the column is binned by: the lengths of lists and maps, and else its own values."""
     return Column.ints(column.lengths, column.valid) if column.children else column
 
 
 def psi(reference: Ints, current: Ints) -> float:
-    """The population stability index of two histograms."""
+    """Returns the population stability index of two histograms."""
     before, after = (np.maximum(counts / counts.sum(), _LEAST_SHARE) for counts in (reference, current))
     return float(((after - before) * np.log(after / before)).sum())
 
 
 def jensen_shannon(reference: Ints, current: Ints) -> float:
-    """The divergence in bits: 0 for equal histograms, 1 for ones that share no bin."""
+    """Returns the divergence in bits: 0 for equal histograms, 1 for ones that share no bin."""
     shares = np.array([reference / reference.sum(), current / current.sum()])
     middle = np.broadcast_to(shares.mean(axis=0), shares.shape)
     held = shares > 0

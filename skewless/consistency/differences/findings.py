@@ -1,18 +1,41 @@
-"""What a check found. Reports on different requests merge into one."""
+"""The report of a check. Reports on different rows add up to one, with `add_up`."""
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from fractions import Fraction
+from itertools import chain
+from typing import Any
 
-from skewless.consistency.differences.measures import Measures, period_for
-from skewless.feature_defs.parsing.schema import Cause
+from skewless.consistency.differences.measures import Measures
+from skewless.feature_defs.parsing.schema import CAUSES, Cause
+from skewless.offline.engines import merged_by
 
 REPORT_VERSION = 1
 MAX_EXAMPLES = 5
 
-Example = dict[str, Any]
-Merged = TypeVar("Merged")
+
+class Example(dict[str, Any]):
+    """One row as the report shows it.
+
+    `order` has its time, call and index, by which the earliest are kept.
+    """
+
+    order: tuple[int, ...] = ()
+
+
+def earliest(lists: Iterable[Iterable[Example]]) -> list[Example]:
+    return sorted(chain(*lists), key=lambda example: example.order)[:MAX_EXAMPLES]
+
+
+def _earliest_of_each_time(lists: Iterable[Iterable[Example]]) -> list[Example]:
+    latest_first = sorted(chain(*lists), key=lambda example: example.order, reverse=True)
+    return earliest([{example.order[0]: example for example in latest_first}.values()])
+
+
+def _distinct(lists: Iterable[Iterable[str]]) -> list[str]:
+    return list(dict.fromkeys(chain(*lists)))
 
 
 @dataclass(frozen=True)
@@ -22,13 +45,16 @@ class Histogram:
     offline: list[int]
 
     def merged(self, other: Histogram) -> Histogram:
-        """Bins follow their rows and so cannot be added up. The larger part stands for the whole."""
+        """Each plan that served has bins of its own, so the one with the most rows stands for all."""
         return max(self, other, key=lambda histogram: sum(histogram.online))
 
 
 @dataclass(frozen=True)
 class Lag:
-    """From event time to commit, over `events`. Of `late_rows`, `rows_left` stay off with the suggestion."""
+    """Measures the time from event to commit over so many `events`.
+
+    A backfill is off in `late_rows`, and with the `suggested_delay` it would still be off in `rows_left`.
+    """
 
     source: str
     events: int
@@ -45,7 +71,7 @@ class Lag:
 
 @dataclass
 class FeatureFindings(Measures):
-    """Counts of rows. `tolerated` differ within the tolerance, and are not `mismatched`.
+    """Counts the rows of one feature. `tolerated` differ within the tolerance, and are not `mismatched`.
 
     `roots` are the features at fault. `suspected` rows do not verify, and this feature may be the reason.
     `exceeded` has the allowed share of each cause that passed it.
@@ -59,7 +85,7 @@ class FeatureFindings(Measures):
     exceeded: dict[str, float] = field(default_factory=dict)
     over_time: dict[int, Measures] = field(default_factory=dict)
     histogram: Histogram | None = None
-    examples: list[Example] = field(default_factory=list)
+    examples: list[Example] = field(default_factory=list, metadata=merged_by(_earliest_of_each_time))
 
 
 @dataclass
@@ -74,11 +100,11 @@ class Finding:
     rows: int = 0
     features: dict[str, int] = field(default_factory=dict)
     affected: dict[str, int] = field(default_factory=dict)
-    examples: list[Example] = field(default_factory=list)
-    changes: tuple[str, ...] = ()
+    examples: list[Example] = field(default_factory=list, metadata=merged_by(earliest))
+    changes: tuple[str, ...] = field(default=(), metadata=merged_by(lambda found: tuple(_distinct(found))))
     lags: dict[str, Lag] = field(default_factory=dict)
     advice: str = ""
-    allowed: bool = False
+    allowed: bool = field(default=False, metadata=merged_by(all))
 
     @property
     def title(self) -> str:
@@ -87,12 +113,12 @@ class Finding:
 
 @dataclass
 class ScoreFindings:
-    """Counts of winners that were scored again, in all and by model."""
+    """Counts the winners that were scored again, in all and by model."""
 
     compared: int = 0
     mismatched: int = 0
     models: dict[str, int] = field(default_factory=dict)
-    examples: list[Example] = field(default_factory=list)
+    examples: list[Example] = field(default_factory=list, metadata=merged_by(earliest))
 
 
 @dataclass
@@ -104,7 +130,7 @@ class PeriodCounts:
 
 @dataclass
 class Report:
-    """`inputs` are the stored features that the scene reads but does not list.
+    """What a check found. `inputs` are the stored features that the scene reads but does not list.
 
     `evidence` counts rows by how their served values are known, and `plans` by the plan that served them.
     `untraced_rows` do not verify, and no feature shows why. `against` names another system's values, if they
@@ -121,14 +147,14 @@ class Report:
     unverified_rows: int = 0
     untraced_rows: int = 0
     findings: dict[str, Finding] = field(default_factory=dict)
-    period_ms: int = 0
+    period_ms: int = field(default=0, metadata=merged_by(max))
     over_time: dict[int, PeriodCounts] = field(default_factory=dict)
     funnel: dict[str, int] = field(default_factory=dict)
     evidence: dict[str, int] = field(default_factory=dict)
     left_out: dict[str, int] = field(default_factory=dict)
     plans: dict[str, int] = field(default_factory=dict)
     scores: ScoreFindings | None = None
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list, metadata=merged_by(_distinct))
 
     @property
     def all_features(self) -> dict[str, FeatureFindings]:
@@ -158,57 +184,32 @@ class Report:
             return "Nothing was compared"
         return f"{sides} agree in {self.rows:,} of {self.rows:,} rows"
 
-    def merged(self, other: Report) -> Report:
-        starts = [*self.over_time, *other.over_time]
-        period_ms = max(
-            self.period_ms, other.period_ms, period_for(max(starts) - min(starts)) if starts else 0
-        )
-        both = _merged_fields(self._in_periods(period_ms), other._in_periods(period_ms))
-        return replace(
-            both, period_ms=period_ms, warnings=list(dict.fromkeys(self.warnings + other.warnings))
-        )
-
     def to_json(self) -> dict[str, Any]:
-        document = asdict(self)
+        document = asdict(
+            self, dict_factory=lambda pairs: {k: v for k, v in pairs if not isinstance(v, Fraction)}
+        )
         for timed in (document, *document["features"].values(), *document["inputs"].values()):
-            timed["over_time"] = [
-                {"start_ms": start, **one} for start, one in sorted(timed["over_time"].items())
-            ]
+            timed["over_time"] = [{"start_ms": start, **one} for start, one in timed["over_time"].items()]
         document["findings"] = list(document["findings"].values())
         return {"version": REPORT_VERSION, "passed": self.passed, "verdict": self.verdict, **document}
 
-    def _in_periods(self, period_ms: int) -> Report:
-        def coarser(over_time: dict[int, Merged]) -> dict[int, Merged]:
-            periods: dict[int, Merged] = {}
-            for start_ms, one in over_time.items():
-                start_ms -= start_ms % period_ms
-                periods[start_ms] = _merged(periods.get(start_ms), one)
-            return periods
-
-        def each(features: dict[str, FeatureFindings]) -> dict[str, FeatureFindings]:
-            return {name: replace(one, over_time=coarser(one.over_time)) for name, one in features.items()}
-
-        return replace(
-            self, over_time=coarser(self.over_time), features=each(self.features), inputs=each(self.inputs)
-        )
+    def sort(self) -> None:
+        """Puts the counts in an order that does not depend on which partition found them first."""
+        for feature in self.all_features.values():
+            feature.causes, feature.roots = _by_cause(feature.causes), _by_key(feature.roots)
+            feature.over_time = _by_key(feature.over_time)
+        for finding in self.findings.values():
+            finding.features, finding.affected = _by_key(finding.features), _by_key(finding.affected)
+        self.over_time = _by_key(self.over_time)
+        for period in self.over_time.values():
+            period.causes = _by_cause(period.causes)
+        if self.scores:
+            self.scores.models = _by_key(self.scores.models)
 
 
-def _merged(one: Any, other: Any) -> Any:
-    """Counts add up, the earliest examples stay, and text is the same on both sides."""
-    if one is None or other is None:
-        return other if one is None else one
-    if is_dataclass(one):
-        return one.merged(other) if hasattr(one, "merged") else _merged_fields(one, other)
-    if isinstance(one, dict):
-        return {key: _merged(one.get(key), other.get(key)) for key in one | other}
-    if isinstance(one, tuple):
-        return tuple(dict.fromkeys(one + other))
-    if isinstance(one, list) and any(isinstance(item, dict) for item in one + other):
-        return sorted(one + other, key=lambda example: example["request_time"])[:MAX_EXAMPLES]
-    return one + other if type(one) is int else one
+def _by_key(counts: dict[Any, Any]) -> dict[Any, Any]:
+    return {key: counts[key] for key in sorted(counts)}
 
 
-def _merged_fields(one: Any, other: Any) -> Any:
-    return replace(
-        one, **{f.name: _merged(getattr(one, f.name), getattr(other, f.name)) for f in fields(one)}
-    )
+def _by_cause(counts: dict[str, int]) -> dict[str, int]:
+    return {cause: counts[cause] for cause in CAUSES if cause in counts}

@@ -1,8 +1,9 @@
-"""How much two sides differ: nulls on one side only, numeric error and list edit distance, also over time."""
+"""Measures how two sides differ: nulls on one side only, numeric error and list edit distance."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
@@ -18,25 +19,45 @@ _PERIODS_MS = [1000 * s for s in (1, 10, 60, 300, 900, 3600, 21_600, 86_400, 604
 
 @dataclass(frozen=True)
 class Size:
+    """Sums up the sizes of some differences.
+
+    The `total` is exact, so the mean does not depend on their order.
+    """
+
     count: int
     mean: float
     max: float
+    total: Fraction
 
     @staticmethod
     def of(sizes: Floats) -> Size | None:
         """NaN stands for a row that has no size."""
-        sizes = sizes[~np.isnan(sizes)]
-        return Size(len(sizes), float((sizes / len(sizes)).sum()), float(sizes.max())) if len(sizes) else None
+        if not len(sizes := sizes[~np.isnan(sizes)]):
+            return None
+        return Size(len(sizes), float((total := exact_sum(sizes)) / len(sizes)), float(sizes.max()), total)
 
     def merged(self, other: Size) -> Size:
-        count = self.count + other.count
-        mean = self.mean * (self.count / count) + other.mean * (other.count / count)
-        return Size(count, mean, max(self.max, other.max))
+        count, total = self.count + other.count, self.total + other.total
+        return Size(count, float(total / count), max(self.max, other.max), total)
+
+
+def exact_sum(values: Floats) -> Fraction:
+    """Adds finite floats with no rounding, by adding the halves of their mantissas for each exponent."""
+    fractions, exponents = np.frexp(values)
+    mantissas, (distinct, places) = (
+        np.ldexp(fractions, 53).astype(np.int64),
+        np.unique(exponents, return_inverse=True),
+    )
+    high, low = np.zeros((2, len(distinct)), np.int64)
+    np.add.at(high, places, mantissas >> 26)
+    np.add.at(low, places, mantissas & ((1 << 26) - 1))
+    sums = zip(high.tolist(), low.tolist(), distinct.tolist(), strict=True)
+    return sum((((top << 26) + rest) * Fraction(2) ** (power - 53) for top, rest, power in sums), Fraction())
 
 
 @dataclass
 class Measures:
-    """Of mismatching values. `error` is the absolute difference of two numbers."""
+    """Describes some mismatching values. `error` is the absolute difference of two numbers."""
 
     mismatched: int = 0
     null_online_only: int = 0
@@ -46,7 +67,7 @@ class Measures:
 
 
 class Differences:
-    """Some mismatching values, ready to be measured in any selection."""
+    """Holds pairs of mismatching values, so that any selection of them can be measured."""
 
     def __init__(self, online: Column, offline: Column) -> None:
         self._online_valid, self._offline_valid = online.valid, offline.valid
@@ -71,14 +92,14 @@ def period_for(span_ms: int) -> int:
 
 
 def periods(time_ms: Ints, period_ms: int) -> dict[int, Ints]:
-    """The rows of each period that has any, by its start."""
+    """Returns the rows of each period that has any, by its start."""
     starts, codes = np.unique(time_ms // period_ms * period_ms, return_inverse=True)
     rows, offsets = group_rows(codes, len(starts))
     return dict(zip(starts.tolist(), np.split(rows, offsets[1:-1]), strict=False))
 
 
 def edit_distances(left: Column, right: Column) -> Ints:
-    """Insertions, deletions and replacements between lists, or between maps as lists of pairs."""
+    """Counts the insertions, deletions and replacements between lists, or maps as lists of pairs."""
     codes, _ = group_codes([Column.concat([pack(left.children), pack(right.children)])])
     return _levenshtein(codes, left.offsets, right.offsets + left.offsets[-1], MAX_EDITED_ELEMENTS)
 

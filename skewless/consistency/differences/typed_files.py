@@ -1,24 +1,86 @@
 """Reads named columns of a file that no source declares: another system's values, or samples."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Location
-from skewless.offline.io.readers import read_batches
-from skewless.pipelines.columns import Column, DataType
+from skewless.offline.engines import (
+    Emitted,
+    Engine,
+    MemoryEngine,
+    Partitioned,
+    Piece,
+    ScanSpec,
+    TaskInput,
+    open_input,
+    work_bytes,
+)
+from skewless.pipelines.columns import NO_INTS, Column, DataType
 from skewless.pipelines.intake import RawBatch, first_fault, refuse_unreadable
 from skewless.pipelines.intake.values import ValueFormat, convert
+from skewless.pipelines.jit import Ints
+
+_TAG = "typed"
+_SPLIT_SHIFT = 40
+
+
+class TypedRows(NamedTuple):
+    """Some of a file's rows. `places` sort them into the order of the file."""
+
+    columns: dict[str, Column]
+    places: Ints
+
+
+class _BatchNames(NamedTuple):
+    rows: int
+    found: list[str]
+
+
+def scan_typed(
+    engine: Engine, path: str, types: Mapping[str, DataType]
+) -> tuple[Partitioned[TypedRows], dict[str, DataType]]:
+    """Reads those of the columns that the file, folder or glob has, or all if it has no rows.
+
+    Also returns their types.
+    """
+    given = open_input(
+        engine, path, Location(), ScanSpec(types, row_bytes := work_bytes(types.values()), everything=True)
+    )
+    partitions = engine.partitions_for(given.rows * row_bytes)
+
+    def send(split: int, batches: Iterator[RawBatch]) -> Emitted:
+        start = split << _SPLIT_SHIFT
+        for number, batch in enumerate(batches):
+            refuse_unreadable([batch])
+            columns = {name: _typed(batch, name, type) for name, type in types.items()}
+            yield _BatchNames(batch.length, [name for name in types if batch.find(name)])
+            yield Piece(
+                (split + number) % partitions, _TAG, TypedRows(columns, start + np.arange(batch.length))
+            )
+            start += batch.length
+
+    shuffle = given.scan(send, partitions)
+    batches = shuffle.notes(_BatchNames)
+    found = (
+        {name for batch in batches for name in batch.found} if any(batch.rows for batch in batches) else types
+    )
+    present = {name: type for name, type in types.items() if name in found}
+
+    def receive(inputs: TaskInput) -> TypedRows:
+        rows = inputs.rows(
+            _TAG, TypedRows({name: Column.nulls(type, 0) for name, type in present.items()}, NO_INTS)
+        )
+        return TypedRows({name: rows.columns[name] for name in present}, rows.places)
+
+    return Partitioned(engine, [shuffle], receive), present
 
 
 def read_typed(path: str, types: Mapping[str, DataType]) -> dict[str, Column]:
-    """Those of the columns that the file, folder or glob has, or all if it has no rows."""
-    batches = list(read_batches(Location((path,)), types, everything=True))
-    refuse_unreadable(batches)
-    return {
-        name: Column.concat_as(type, (_typed(batch, name, type) for batch in batches))
-        for name, type in types.items()
-        if any(batch.find(name) for batch in batches) or not any(batch.length for batch in batches)
-    }
+    """As `scan_typed`, into this process."""
+    return scan_typed(MemoryEngine(), path, types)[0].only().columns
 
 
 def _typed(batch: RawBatch, name: str, type: DataType) -> Column:

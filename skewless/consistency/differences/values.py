@@ -1,6 +1,6 @@
-"""Single values in columns: comparing them, replacing them and showing them."""
+"""Compares, replaces and shows single values in columns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ _LAST_BITS_OF_FLOAT32 = 2.0**-22
 
 
 def differing(left: Column, right: Column) -> Bools:
-    """Where two columns are not the same bit for bit. A null equals a null; values of two types differ."""
+    """Marks the rows that differ in any bit. A null equals a null, and values of two types differ."""
     if left.type != right.type:
         return left.valid | right.valid
     if left.type.is_fixed:
@@ -24,7 +24,7 @@ def differing(left: Column, right: Column) -> Bools:
 
 
 def within(left: Column, right: Column, *, absolute: float = 0.0, relative: float = 0.0) -> Bools:
-    """Where every number is within either tolerance of its counterpart, and all else is the same."""
+    """Marks the rows in which every number is within either tolerance, and all else is the same."""
 
     def near(one: Column, other: Column) -> Bools:
         if one.type not in (INT64, FLOAT64):
@@ -36,7 +36,7 @@ def within(left: Column, right: Column, *, absolute: float = 0.0, relative: floa
 
 
 def rounded(left: Column, right: Column, *, as_float32: bool = False) -> Bools:
-    """Where the values differ, if at all, only in the last bits of floats."""
+    """Marks the rows that differ, if at all, only in the last bits of floats."""
 
     def near(one: Column, other: Column) -> Bools:
         if one.type != FLOAT64:
@@ -60,12 +60,12 @@ def _alike(left: Column, right: Column, near: Callable[[Column, Column], Bools])
 
 
 def numbers(column: Column) -> Floats:
-    """A fixed type's values as floats, with 0 for a null."""
+    """Returns a fixed type's values as floats, with 0 for a null."""
     return np.where(column.valid, column.values, 0).astype(np.float64)
 
 
 def distance(left: Column, right: Column) -> Floats:
-    """How far apart two numbers are. Ints are subtracted as ints, as floats cannot hold large ones."""
+    """Returns how far apart two numbers are. Ints are subtracted as ints, to keep large ones exact."""
     if left.type == FLOAT64:
         with np.errstate(over="ignore"):
             return np.minimum(np.abs(numbers(left) - numbers(right)), np.finfo(np.float64).max)
@@ -74,7 +74,7 @@ def distance(left: Column, right: Column) -> Floats:
 
 
 def patched(column: Column, rows: Ints, values: Column) -> Column:
-    """`column`, with `values` in place of the given rows."""
+    """Returns `column` with `values` in place of the given rows."""
     if not len(rows):
         return column
     picks = np.arange(len(column))
@@ -82,12 +82,8 @@ def patched(column: Column, rows: Ints, values: Column) -> Column:
     return Column.concat([column, values]).take(picks)
 
 
-def taken(columns: Mapping[str, Column], rows: Ints) -> dict[str, Column]:
-    return {name: column.take(rows) for name, column in columns.items()}
-
-
 def json_value(column: Column, row: int) -> Any:
-    """A timestamp becomes ISO 8601 text, and a map a list of [key, value] pairs."""
+    """Returns one value for JSON. A timestamp becomes ISO 8601 text, and a map a list of pairs."""
     kind = column.type.kind
     if not column.valid[row]:
         return None

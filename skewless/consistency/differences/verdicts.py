@@ -1,4 +1,4 @@
-"""Holds a report to the tolerances and allowed rates of the definitions."""
+"""Judges a report by the tolerances and allowed rates of the definitions."""
 
 from collections.abc import Mapping
 
@@ -16,7 +16,8 @@ def tolerance_of(plan: Plan, scene: str, feature: str) -> Mapping[str, float]:
 
 
 def judge(report: Report, plan: Plan, allow: Rates) -> None:
-    """Marks what is allowed, and puts the worst finding first. `allow` goes over the scene's own rates."""
+    """Marks what is allowed, and puts the worst finding first. `allow` overrides the scene's own rates."""
+    report.sort()
     shared = {**plan.standards("scene", report.scene).allow, **allow}
     features = report.all_features
     for name in (*report.features, *_judged_inputs(report, plan)):

@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from skewless.consistency.monitor.results import ExpectationResult
-from skewless.consistency.monitor.tables import SampleTable
 from skewless.errors import InputError, missing_extra, suggest
 from skewless.feature_defs.plan import Plan
 from skewless.pipelines.columns import FLOAT64, INT64, STRING, DataType, to_arrow
@@ -24,7 +23,10 @@ _OBSERVED = ("observed_value", "unexpected_count", "unexpected_percent", "partia
 
 
 class Expected(NamedTuple):
-    """`test` is the key under `expect`, and `place` its definition's file and line."""
+    """One declared expectation.
+
+    `test` is the key under `expect`, and `place` its definition's file and line.
+    """
 
     subject: str
     test: str
@@ -34,7 +36,7 @@ class Expected(NamedTuple):
 
 
 def declared(plan: Plan, scene: str) -> list[Expected]:
-    """The scene's and its features' own. A row count is among them, as most pass on an empty table."""
+    """Returns those of the scene and its features. A row count is added, as most pass on an empty table."""
     expect, place = plan.standards("scene", scene).expect, plan.about["scene"][scene].place
     least, most = expect.get("samples", (1, None))
     counts = {"min_value": max(math.ceil(least or 0), 1), "max_value": None if most is None else int(most)}
@@ -63,14 +65,20 @@ class Suite:
         self._expected = expected
         self._expectations = [self._built(one, at) for at, one in enumerate(expected)]
 
-    def run(self, table: SampleTable) -> list[ExpectationResult]:
+    def run(self, frame: Any) -> list[ExpectationResult]:
+        """Runs the expectations on a pandas or a Spark DataFrame."""
+        import pandas as pd
+
         base = self._gx.data_context.types.base
         config = base.DataContextConfig(
             store_backend_defaults=base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
             progress_bars=base.ProgressBarsConfig(globally=False),
             analytics_enabled=False,
         )
-        batch = table.batch(self._gx.get_context(project_config=config, mode="ephemeral"))
+        sources = self._gx.get_context(project_config=config, mode="ephemeral").data_sources
+        source = (sources.add_pandas if isinstance(frame, pd.DataFrame) else sources.add_spark)("samples")
+        whole = source.add_dataframe_asset("samples").add_batch_definition_whole_dataframe("samples")
+        batch = whole.get_batch({"dataframe": frame})
         suite = self._gx.ExpectationSuite("skewless", expectations=self._expectations)
         results = batch.validate(suite, result_format="BASIC").results
         by_place = {result.expectation_config.meta["at"]: result for result in results}
@@ -109,7 +117,7 @@ def _great_expectations() -> Any:
 
 @contextmanager
 def _main_with_a_file() -> Iterator[None]:
-    """PySpark takes a main module with none, as under `python -c`, for its doctests, and exits with 0."""
+    """Gives `__main__` a file. With none, as under `python -c`, PySpark runs its doctests and exits."""
     main = vars(sys.modules["__main__"])
     has_file = "__file__" in main
     main.setdefault("__file__", "<none>")

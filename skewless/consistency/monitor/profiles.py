@@ -1,66 +1,59 @@
-"""Sums over samples, which can be taken in parts and added up."""
+"""Counts and sums over samples, which add up over partitions."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
-from skewless.consistency.differences import HistogramBins, numbers
-from skewless.pipelines.columns import Column
+from skewless.consistency.differences import HistogramBins, TypedRows, exact_sum, numbers
+from skewless.offline.engines import Span
+from skewless.pipelines.jit import Ints
 from skewless.pipelines.joins import is_positive
 from skewless.pipelines.specs import REQUEST_TIME
 
 WEIGHT = "weight"
 
 
-@dataclass
-class SampleProfile:
-    """`bins` end with the nulls. `labels` have the weight of their positives, and of all but nulls."""
+@dataclass(frozen=True)
+class LabelWeights:
+    """The weight of a label's positives, and of all of its values that are not null."""
 
-    rows: int = 0
-    newest_ms: int | None = None
-    bins: dict[str, list[float]] = field(default_factory=dict)
-    labels: dict[str, list[float]] = field(default_factory=dict)
+    positive: Fraction
+    known: Fraction
 
-    @staticmethod
-    def total(parts: Iterable[SampleProfile]) -> SampleProfile:
-        total = SampleProfile()
-        for part in parts:
-            total.rows += part.rows
-            times = [time_ms for time_ms in (total.newest_ms, part.newest_ms) if time_ms is not None]
-            total.newest_ms = max(times, default=None)
-            for sums, more in ((total.bins, part.bins), (total.labels, part.labels)):
-                sums |= {name: np.add(sums.get(name, 0), counts).tolist() for name, counts in more.items()}
-        return total
+    @property
+    def rate(self) -> float | None:
+        return float(self.positive / self.known) if self.known else None
 
 
 @dataclass(frozen=True)
-class Profiler:
-    """A request after `present_ms` is counted, but is never the newest."""
+class SampleProfile:
+    """Describes some samples.
 
-    bins: Mapping[str, HistogramBins]
-    labels: Sequence[str]
-    present_ms: int
+    `past` covers the requests that are not in the future. `bins` end with the nulls.
+    """
 
-    def __call__(self, columns: Mapping[str, Column]) -> SampleProfile:
-        times = columns[REQUEST_TIME]
-        weights = numbers(columns[WEIGHT]) if WEIGHT in columns else np.ones(len(times))
-        past_ms = times.values[times.valid & (times.values <= self.present_ms)]
-        return SampleProfile(
-            len(times),
-            int(past_ms.max()) if len(past_ms) else None,
-            {
-                name: bins.counts(columns[name]).tolist()
-                for name, bins in self.bins.items()
-                if name in columns
-            },
-            {
-                name: [
-                    float(weights[rows].sum()) for rows in (is_positive(columns[name]), columns[name].valid)
-                ]
-                for name in self.labels
-                if name in columns
-            },
-        )
+    rows: int
+    past: Span
+    bins: Mapping[str, Ints]
+    labels: Mapping[str, LabelWeights]
+
+
+def profile(
+    bins: Mapping[str, HistogramBins], labels: Sequence[str], present_ms: int, rows: TypedRows
+) -> SampleProfile:
+    columns, times = rows.columns, rows.columns[REQUEST_TIME]
+    weights = numbers(columns[WEIGHT]) if WEIGHT in columns else np.ones(len(times))
+    return SampleProfile(
+        len(times),
+        Span.of(times.values[times.valid & (times.values <= present_ms)]),
+        {name: own.counts(columns[name]) for name, own in bins.items() if name in columns},
+        {
+            name: LabelWeights(
+                exact_sum(weights[is_positive(columns[name])]), exact_sum(weights[columns[name].valid])
+            )
+            for name in labels
+            if name in columns
+        },
+    )

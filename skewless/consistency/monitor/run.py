@@ -1,19 +1,25 @@
-"""One run of the monitor: measures a period's samples, and holds them to what the definitions expect."""
+"""The monitor job: measures a period's samples, and tests them against what the definitions expect."""
 
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from skewless.clock import wall_clock_ms
 from skewless.consistency.differences import HistogramBins, jensen_shannon, psi
 from skewless.consistency.monitor.expectations import Suite, declared
-from skewless.consistency.monitor.profiles import Profiler, SampleProfile
+from skewless.consistency.monitor.profiles import SampleProfile, profile
 from skewless.consistency.monitor.results import ExpectationResult, Results
 from skewless.consistency.monitor.tables import SampleTable
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.plan import Plan
-from skewless.offline.lookup import History, StateReader
+from skewless.offline.engines import Compute, Span
+from skewless.offline.lookup import History, StateReader, last_commit, scan_archive
+from skewless.offline.samples import build_samples
 from skewless.pipelines.columns import BOOL, FLOAT64, INT64, Column
 from skewless.pipelines.joins import joined_impressions
 from skewless.pipelines.operators.framework import id_count
@@ -25,25 +31,24 @@ Range = tuple[float | None, float | None]
 
 
 @dataclass(frozen=True)
-class Watched:
-    """`summary` is that of the run that built the samples. Ages are counted up to `until_ms`."""
+class MonitoredSamples:
+    """Says which samples to monitor: those at `path`, or else those that are built from `state`.
 
-    samples: SampleTable
-    reference: SampleTable | None
-    summary: Mapping[str, Any] | None
-    history: History
-    reader: StateReader | None
-    until_ms: int
-    now_ms: int
+    `summary` is a file of what `samples --json` printed for `path`. Requests from `since_ms` up to `until_ms`
+    are monitored. The reference for drift is `reference`, or else the earlier requests.
+    """
 
-    @property
-    def present_ms(self) -> int:
-        """A row stamped later than this is from the future, and makes nothing fresh."""
-        return min(self.until_ms, self.now_ms)
+    path: str | None = None
+    state: Path | None = None
+    summary: Path | None = None
+    since_ms: int | None = None
+    until_ms: int | None = None
+    reference: str | None = None
+    reference_since_ms: int | None = None
 
 
 class Monitor:
-    """Building it checks the expectations, so that a mistake in them costs no run."""
+    """Monitors one scene. Its expectations are checked when it is made, so a mistake in them costs no run."""
 
     def __init__(self, plan: Plan, scene: str) -> None:
         self._plan, self._scene = plan, plan.scene(scene)
@@ -58,55 +63,81 @@ class Monitor:
                 )
         self._suite = Suite(declared(plan, scene))
 
-    def run(self, watched: Watched) -> Results:
-        profiler = self._profiler(watched)
-        current = watched.samples.profile(profiler)
-        reference = watched.reference.profile(profiler) if watched.reference else None
-        results = Results(
-            self._scene.name, watched.until_ms, current.rows, reference.rows if reference else None
+    def run(self, history: History, compute: Compute, given: MonitoredSamples) -> Results:
+        """Measures and tests the samples. Only on Spark are they not all held in memory."""
+        with compute.open(in_memory=compute.engine == "local") as engine:
+            return self._run(history.on(engine), given)
+
+    def _run(self, history: History, given: MonitoredSamples) -> Results:
+        scene, engine, warnings = self._scene, history.engine, []
+        if given.path is None:
+            built = build_samples(self._plan, scene.name, history, state=given.state, until_ms=given.until_ms)
+            table, warnings = SampleTable.of(built.table), built.warnings
+            summary: Mapping[str, Any] | None = built.summary
+        else:
+            table, summary = SampleTable.read(engine, given.path, scene), _read_summary(given.summary)
+        earlier = None if given.since_ms is None else table.between(None, given.since_ms)
+        earlier = SampleTable.read(engine, given.reference, scene) if given.reference else earlier
+        earlier, table = (
+            earlier and earlier.between(given.reference_since_ms, None),
+            table.between(given.since_ms, given.until_ms),
         )
-        if current.newest_ms is not None:
-            results.freshness_ms = watched.until_ms - current.newest_ms
+
+        now_ms = wall_clock_ms()
+        until_ms = now_ms if given.until_ms is None else given.until_ms
+        present_ms = min(until_ms, now_ms)  # A row stamped later is from the future, and makes nothing fresh.
+        measure = partial(profile, self._bins(earlier), self._labels, present_ms)
+        current = table.rows.map(measure).total()
+        reference = earlier.rows.map(measure).total() if earlier else None
+        results = Results(scene.name, until_ms, current.rows, reference.rows if reference else None)
+        results.freshness_ms = _age_ms(current.past, until_ms)
+        reader = None if given.state is None else StateReader(given.state)
         results.source_freshness_ms = {
-            leaf.name: self._age_ms(leaf, watched) for leaf in self._watched_sources()
+            leaf.name: _age_ms(self._past_of(leaf, history, reader, present_ms), until_ms)
+            for leaf in self._watched_sources()
         }
-        if (books := watched.summary) and books["impressions"]:
+        if summary and summary["impressions"]:
             results.join_rate = (
-                joined_impressions(books["impressions"], books["left_out"]) / books["impressions"]
+                joined_impressions(summary["impressions"], summary["left_out"]) / summary["impressions"]
             )
-        results.label_rates = {
-            name: yes / total if total else None for name, (yes, total) in current.labels.items()
-        }
+        results.label_rates = {name: weights.rate for name, weights in current.labels.items()}
         results.features = _feature_measures(current, reference) if current.rows else {}
-        results.outcomes = [*self._suite.run(watched.samples), *self._outcomes(results)]
-        results.warnings = list(self._warnings(results, watched))
+        results.outcomes = [*self._suite.run(table.data_frame()), *self._outcomes(results)]
+        results.warnings = [
+            *warnings,
+            *self._warnings(table, has_reference=earlier is not None, has_summary=summary is not None),
+        ]
         return results
 
-    def _profiler(self, watched: Watched) -> Profiler:
+    def _bins(self, reference: SampleTable | None) -> dict[str, HistogramBins]:
         """The reference sets the bins. Without one, only the count of nulls is used."""
-        derived = self._scene.derived
-        known = watched.reference.some(_ROWS_FOR_BINS) if watched.reference else {}
-        bins = {
+        derived, known = (
+            self._scene.derived,
+            reference.sample(self._scene, _ROWS_FOR_BINS) if reference else {},
+        )
+        return {
             name: HistogramBins.of(
                 known.get(name) or Column.nulls(type, 0),
                 is_id=name in derived and id_count(derived[name], derived) is not None,
             )
             for name, type in self._scene.features.items()
         }
-        return Profiler(bins, self._labels, watched.present_ms)
 
     def _watched_sources(self) -> list[Source]:
         sources = sources_read(self._scene, with_labels=True)
         leaves = {leaf.name: leaf for source in sources for leaf in source.leaves if not leaf.is_timeless}
         return [leaf for name, leaf in leaves.items() if self._plan.standards("source", name).expect]
 
-    def _age_ms(self, leaf: Source, watched: Watched) -> int | None:
-        """A source that feeds the store is as fresh as its archive; any other, as its files."""
-        is_stored = any(leaf in read.group.source.leaves for read in self._scene.reads)
-        rows = watched.reader.archived(leaf) if watched.reader and is_stored else watched.history.rows(leaf)
+    def _past_of(self, leaf: Source, history: History, reader: StateReader | None, present_ms: int) -> Span:
+        """Returns the times of a source's rows: in the archive if it is stored, and else in its files."""
+        if reader and any(leaf in read.group.source.leaves for read in self._scene.reads):
+            scan = scan_archive(history.engine, reader, leaf, Span(), last_commit(reader))
+        else:
+            scan = history.scan(leaf)
         # A row that arrived before its own time came from a fast clock, and is as old as its arrival.
-        past_ms = np.minimum(rows.time_ms, rows.arrival_ms)[rows.time_ms <= watched.present_ms]
-        return watched.until_ms - int(past_ms.max()) if len(past_ms) else None
+        return scan.rows.map(
+            lambda own: Span.of(np.minimum(own.time_ms, own.arrival_ms)[own.time_ms <= present_ms])
+        ).total()
 
     def _outcomes(self, results: Results) -> Iterator[ExpectationResult]:
         scene, expect = f"scene {results.scene}", self._expect
@@ -137,25 +168,40 @@ class Monitor:
             if f"max_{measure}" in expect
         ]
 
-    def _warnings(self, results: Results, watched: Watched) -> Iterator[str]:
+    def _warnings(self, table: SampleTable, *, has_reference: bool, has_summary: bool) -> Iterator[str]:
         scene = self._scene
-        if watched.reference is None and self._drift_limits():
+        if not has_reference and self._drift_limits():
             yield "drift was not tested, as there is no reference; give --since or --reference"
-        if watched.summary is None and "join_rate" in self._expect:
+        if not has_summary and "join_rate" in self._expect:
             yield "a file of samples does not hold the join rate; give --summary"
-        if absent := [name for name in scene.features if name not in watched.samples.types]:
+        if absent := [name for name in scene.features if name not in table.types]:
             yield f"the samples lack these features: {', '.join(absent)}"
         unlisted = (name for name in direct_inputs(scene) if name not in scene.features)
         if untested := [name for name in unlisted if self._plan.standards("feature", name).expect]:
             yield f"not tested, as the scene does not list them: {', '.join(untested)}"
 
 
+def _read_summary(path: Path | None) -> dict[str, Any] | None:
+    if path is None:
+        return None
+    try:
+        summary = json.loads(path.read_bytes())
+        left_out = {reason: int(count) for reason, count in summary["left_out"].items()}
+        return {"impressions": int(summary["impressions"]), "left_out": left_out}
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+        raise InputError(f"{path} is not what `skewless samples --json` prints") from None
+
+
+def _age_ms(past: Span, until_ms: int) -> int | None:
+    return None if past.is_empty else until_ms - past.last_ms
+
+
 def _feature_measures(current: SampleProfile, reference: SampleProfile | None) -> dict[str, dict[str, float]]:
     features = {}
     for name, counts in current.bins.items():
-        features[name] = {"coverage": 1 - counts[-1] / current.rows}
+        features[name] = {"coverage": 1 - int(counts[-1]) / current.rows}
         if reference is not None and reference.rows and name in reference.bins:
-            before, after = np.array(reference.bins[name]), np.array(counts)
+            before, after = reference.bins[name], counts
             features[name] |= {"psi": psi(before, after), "js": jensen_shannon(before, after)}
     return features
 

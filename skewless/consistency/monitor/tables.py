@@ -1,38 +1,90 @@
-"""Samples to monitor, in this process or on Spark."""
+"""The samples to monitor, in the partitions of any engine."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Protocol
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from skewless.consistency.differences import read_typed, taken
-from skewless.consistency.monitor.profiles import WEIGHT, Profiler, SampleProfile
+from skewless.consistency.differences import TypedRows, binned_values, scan_typed
+from skewless.consistency.monitor.profiles import WEIGHT
 from skewless.errors import InputError
-from skewless.pipelines.columns import BOOL, FLOAT64, STRING, TIMESTAMP, Column, DataType, to_table
-from skewless.pipelines.intake import typed_column
+from skewless.offline.engines import Engine, Partitioned, concat_rows, stable_sample, take_rows
+from skewless.pipelines.columns import (
+    BOOL,
+    FLOAT64,
+    NO_INTS,
+    STRING,
+    TIMESTAMP,
+    Column,
+    DataType,
+    from_table,
+    to_table,
+)
 from skewless.pipelines.joins import REQUEST_ID
 from skewless.pipelines.specs import REQUEST_TIME, Scene
 
+_PLACE = "_skewless_place"
 
-class SampleTable(Protocol):
-    @property
-    def types(self) -> Mapping[str, DataType]: ...
+
+@dataclass(frozen=True)
+class SampleTable:
+    """`types` has the columns that the samples have."""
+
+    rows: Partitioned[TypedRows]
+    types: Mapping[str, DataType]
+
+    @staticmethod
+    def read(engine: Engine, path: str, scene: Scene) -> SampleTable:
+        rows, types = scan_typed(engine, path, _sample_types(scene))
+        if REQUEST_TIME not in types:
+            raise InputError(
+                f"{path} has no column {REQUEST_TIME!r}; give what `samples` or `backfill` wrote"
+            )
+        return SampleTable(rows, types)
+
+    @staticmethod
+    def of(table: pa.Table) -> SampleTable:
+        columns = from_table(table)
+        types = {name: column.type for name, column in columns.items()}
+        return SampleTable(Partitioned.of(TypedRows(columns, np.arange(len(table)))), types)
 
     def between(self, since_ms: int | None, until_ms: int | None) -> SampleTable:
-        """The rows with `since_ms <= request_time < until_ms`."""
+        """Returns the rows with `since_ms <= request_time < until_ms`."""
 
-    def some(self, limit: int) -> dict[str, Column]:
-        """Every row, or about `limit` from all over the table."""
+        def select(rows: TypedRows) -> TypedRows:
+            times, kept = rows.columns[REQUEST_TIME], np.ones(len(rows.places), np.bool_)
+            if since_ms is not None:
+                kept &= times.valid & (times.values >= since_ms)
+            if until_ms is not None:
+                kept &= times.valid & (times.values < until_ms)
+            return rows if kept.all() else take_rows(rows, np.flatnonzero(kept))
 
-    def profile(self, profiler: Profiler) -> SampleProfile: ...
+        return replace(self, rows=self.rows.map(select))
 
-    def batch(self, context: Any) -> Any:
-        """The rows as a batch of this Great Expectations context."""
+    def sample(self, scene: Scene, limit: int) -> dict[str, Column]:
+        """Returns what the features are binned by, for a sample of about `limit` rows at most."""
+        total = self.rows.map(lambda own: len(own.places)).total()
+        identity = [name for name in (REQUEST_TIME, REQUEST_ID, *scene.columns) if name in self.types]
+        features = [name for name in scene.features if name in self.types]
+
+        def pick(own: TypedRows) -> dict[str, Column]:
+            rows = stable_sample([own.columns[name] for name in identity], limit, total)
+            return {name: binned_values(own.columns[name]).take(rows) for name in features}
+
+        return concat_rows(self.rows.map(pick).collect())
+
+    def data_frame(self) -> Any:
+        """Returns the rows in the order of their files, as the engine's kind of DataFrame."""
+        nothing = TypedRows({name: Column.nulls(type, 0) for name, type in self.types.items()}, NO_INTS)
+        return self.rows.map(lambda own: [_table(own)]).data_frame(_table(nothing).schema, order_by=_PLACE)
+
+
+def _table(rows: TypedRows) -> pa.Table:
+    return to_table({**rows.columns, _PLACE: Column.ints(rows.places)})
 
 
 def _sample_types(scene: Scene) -> dict[str, DataType]:
@@ -50,99 +102,3 @@ def _sample_types(scene: Scene) -> dict[str, DataType]:
         "verified": BOOL,
         **({"degraded": BOOL} if scene.degrades else {}),
     }
-
-
-@dataclass(frozen=True)
-class LocalTable:
-    columns: Mapping[str, Column]
-
-    @staticmethod
-    def read(path: str, scene: Scene) -> LocalTable:
-        columns = read_typed(path, _sample_types(scene))
-        _require_time(path, columns)
-        return LocalTable(columns)
-
-    @property
-    def types(self) -> dict[str, DataType]:
-        return {name: column.type for name, column in self.columns.items()}
-
-    def between(self, since_ms: int | None, until_ms: int | None) -> LocalTable:
-        times = self.columns[REQUEST_TIME]
-        kept = np.ones(len(times), np.bool_)
-        if since_ms is not None:
-            kept &= times.valid & (times.values >= since_ms)
-        if until_ms is not None:
-            kept &= times.valid & (times.values < until_ms)
-        return self if kept.all() else LocalTable(taken(self.columns, np.flatnonzero(kept)))
-
-    def some(self, limit: int) -> dict[str, Column]:
-        rows = len(self.columns[REQUEST_TIME])
-        return taken(self.columns, np.arange(0, rows, rows // limit + 1))
-
-    def profile(self, profiler: Profiler) -> SampleProfile:
-        return profiler(self.columns)
-
-    def batch(self, context: Any) -> Any:
-        import pandas as pd
-
-        # pandas would turn ints with nulls into floats.
-        nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
-        frame = to_table(self.columns).to_pandas(types_mapper=nullable.get)
-        return _whole(context.data_sources.add_pandas("samples"), frame)
-
-
-@dataclass(frozen=True)
-class SparkTable:
-    frame: Any
-    types: Mapping[str, DataType]
-
-    @staticmethod
-    def read(session: Any, path: str, scene: Scene) -> SparkTable:
-        try:
-            frame = session.read.parquet(path)
-        except Exception as error:  # Py4J's errors share no class with PySpark's.
-            raise InputError(f"Spark cannot read {path} as Parquet: {str(error).splitlines()[0]}") from None
-        types = {name: type for name, type in _sample_types(scene).items() if name in frame.columns}
-        _require_time(path, types)
-        return SparkTable(frame.select(*(f"`{name.replace('`', '``')}`" for name in types)), types)
-
-    def between(self, since_ms: int | None, until_ms: int | None) -> SparkTable:
-        bounds = [
-            f"{sign} {time_ms:d}"
-            for sign, time_ms in ((">=", since_ms), ("<", until_ms))
-            if time_ms is not None
-        ]
-        condition = " and ".join(f"unix_millis({REQUEST_TIME}) {bound}" for bound in bounds)
-        return replace(self, frame=self.frame.where(condition)) if bounds else self
-
-    def some(self, limit: int) -> dict[str, Column]:
-        rows = self.frame.count()
-        frame = self.frame if rows < limit else self.frame.sample(fraction=limit / rows, seed=0)
-        return _typed(frame.toArrow(), self.types)
-
-    def profile(self, profiler: Profiler) -> SampleProfile:
-        types = self.types
-
-        def summed(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            total = SampleProfile.total(profiler(_typed(batch, types)) for batch in batches)
-            yield pa.record_batch({"profile": [json.dumps(asdict(total))]})
-
-        parts = self.frame.mapInArrow(summed, "profile string").collect()
-        return SampleProfile.total(SampleProfile(**json.loads(part.profile)) for part in parts)
-
-    def batch(self, context: Any) -> Any:
-        return _whole(context.data_sources.add_spark("samples", persist=False), self.frame)
-
-
-def _require_time(path: str, names: Mapping[str, object]) -> None:
-    if REQUEST_TIME not in names:
-        raise InputError(f"{path} has no column {REQUEST_TIME!r}; give what `samples` or `backfill` wrote")
-
-
-def _typed(table: pa.Table | pa.RecordBatch, types: Mapping[str, DataType]) -> dict[str, Column]:
-    return {name: typed_column(table[name], type, name) for name, type in types.items()}
-
-
-def _whole(source: Any, frame: Any) -> Any:
-    definition = source.add_dataframe_asset("samples").add_batch_definition_whole_dataframe("samples")
-    return definition.get_batch({"dataframe": frame})

@@ -1,4 +1,4 @@
-"""The geometry of the report's charts, as percentages for the page to draw."""
+"""Computes the geometry of the report's charts, as percentages for the page to draw."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from skewless.pipelines.intake.values import iso_time
 
 
 class Bar(NamedTuple):
-    """`parts` are the heights of its causes, which add up to the period's share of mismatched rows."""
+    """One period's bar. `parts` are the heights of its causes, which add up to its share of mismatches."""
 
     left: float
     start: str
@@ -34,7 +34,7 @@ class BinPair(NamedTuple):
 
 
 def time_chart(report: Report, feature: FeatureFindings | None = None) -> TimeChart:
-    """The share of rows that mismatch in each period: in all features by cause, or in one."""
+    """Charts the share of rows that mismatch in each period: in all features by cause, or in one."""
     counts: dict[int, tuple[int, Mapping[str, int]]]
     if feature is None:
         counts = {start: (one.mismatched_rows, one.causes) for start, one in report.over_time.items()}

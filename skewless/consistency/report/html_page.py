@@ -39,7 +39,7 @@ def _share(part: float, whole: float = 1) -> str:
 
 
 def _literal(value: object) -> str:
-    """As JSON, so that null, "null" and "" look different."""
+    """Shows a value as JSON, so that null, "null" and "" look different."""
     text = json.dumps(value, ensure_ascii=False)
     return (
         text if len(text) <= _MAX_SHOWN_CHARACTERS else f"{text[:_MAX_SHOWN_CHARACTERS]}… (see report.json)"

@@ -9,7 +9,7 @@ ingest serves another. `model_inputs` describes a scene to a trainer.
 
 from skewless.feature_defs.plan import definition_text
 from skewless.feature_defs.plan.descriptions import describe, render_description
-from skewless.feature_defs.plan.diff import Change, diff_plans, render_changes, summarize_changes
+from skewless.feature_defs.plan.diff import diff_plans, render_changes, summarize_changes
 from skewless.feature_defs.plan.feature_fingerprints import fingerprints_by_name, unchanged_features
 from skewless.feature_defs.plan.flatten import DefinitionKey, FlatPlan
 from skewless.feature_defs.plan.ingest_compatibility import ingest_differences, ingests_all_of, stored_columns
@@ -19,7 +19,6 @@ from skewless.feature_defs.plan.serialize import plan_from_json, plan_to_json
 
 __all__ = [
     "About",
-    "Change",
     "DefinitionKey",
     "Derived",
     "FlatPlan",

@@ -1,15 +1,16 @@
-"""Loading the history of a plan's sources into the online store."""
+"""Loads the history of a plan's sources into the online store."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 from skewless.clock import wall_clock_ms
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.progress import with_progress
-from skewless.offline.engines import Emitted, Shuffle, Span, rows_table, scatter, table_rows, time_cuts
-from skewless.offline.lookup import Held, History, Sources
+from skewless.offline.engines import Compute, Shuffle, scatter, time_cuts
+from skewless.offline.lookup import History, SourceScan, needed_bytes
 from skewless.online.ingest import HistoryParts
 from skewless.online.lifecycle import OpenState
 from skewless.pipelines.aggregation.groups import group_engine
@@ -19,7 +20,7 @@ _ROWS = "rows"
 
 
 def leaves_of(groups: Iterable[Group]) -> dict[str, Source]:
-    """The sources whose rows these groups store, by name."""
+    """Returns the sources whose rows these groups store, by name."""
     return {leaf.name: leaf for group in groups for leaf in group.source.leaves}
 
 
@@ -29,36 +30,44 @@ def leaves_with_history(plan: Plan) -> dict[str, Source]:
     }
 
 
-def materialize(
-    plan: Plan, state: Path, history: History, store: str | None = None
-) -> dict[str, dict[str, int]]:
-    """Returns the rows read and applied, by source. Rows that the store already has are not applied again."""
-    leaves = _leaves_to_load(plan)
-    # Read everything first, so that a bad file leaves the store as it was.
-    read = [(leaf, history.read(leaf)) for leaf in with_progress(leaves, "Reading", "sources")]
-    applied = _load(plan, state, store, lambda: read)
-    return {leaf.name: {"read": len(rows), "applied": applied[leaf.name]} for leaf, rows in read}
+class Materialized(NamedTuple):
+    """`sources` has the rows that were read and applied, by source."""
+
+    sources: dict[str, dict[str, int]]
+    warnings: list[str]
 
 
-def materialize_in_parts(
-    sources: Sources, state: Path, store: str | None = None
-) -> dict[str, dict[str, int]]:
-    """Tasks read, type and deduplicate every source. This process then commits all of the parts together."""
-    held = [sources.hold(leaf, Span()) for leaf in _leaves_to_load(sources.plan)]
-    shuffles = [(rows.leaf, _by_time(sources, rows)) for rows in with_progress(held, "Reading", "sources")]
+def materialize(history: History, compute: Compute, state: Path, store: str | None = None) -> Materialized:
+    """Loads the history, on the engine that `compute` picks. Rows that the store has are not applied again.
 
-    def history(*, of_timeless: bool = False) -> Iterator[tuple[Source, SourceRows]]:
-        for leaf, shuffle in shuffles:
-            for part in sources.engine.stream([shuffle]) if leaf.is_timeless or not of_timeless else ():
-                if (table := part.table(_ROWS)) is not None:
-                    yield leaf, table_rows(table)
+    Tasks read, type and deduplicate every source first, so that a bad file leaves the store as it was. This
+    process then commits all partitions together.
+    """
+    plan, leaves = history.plan, _leaves_to_load(history.plan)
+    fits = compute.spare_bytes(lambda enough: needed_bytes(plan, leaves, enough=enough)) >= 0
+    with compute.open(in_memory=fits) as engine:
+        sources = history.on(engine)
+        scans = [sources.scan(leaf) for leaf in with_progress(leaves, "Reading", "sources")]
+        shuffles = [(scan.leaf, _by_time(scan)) for scan in scans]
 
-    for leaf, rows in history(of_timeless=True):  # So that a bad table leaves no new state behind.
-        for group in sources.plan.groups.values():
-            if leaf.name in leaves_of([group]):
-                group_engine(group).check(rows)
-    applied = _load(sources.plan, state, store, history)
-    return {rows.leaf.name: {"read": rows.rows, "applied": applied.get(rows.leaf.name, 0)} for rows in held}
+        def partitions(*, only_timeless: bool = False) -> Iterator[tuple[Source, SourceRows]]:
+            for leaf, shuffle in shuffles:
+                for inputs in engine.stream([shuffle]) if leaf.is_timeless or not only_timeless else ():
+                    if (rows := inputs.rows(_ROWS)) is not None:
+                        yield leaf, rows
+
+        for leaf, rows in partitions(only_timeless=True):  # So that a bad table leaves no new state behind.
+            for group in plan.groups.values():
+                if leaf.name in leaves_of([group]):
+                    group_engine(group).check(rows)
+        applied = _load(plan, state, store, partitions)
+    loaded = {
+        scan.leaf.name: {"read": scan.count, "applied": applied.get(scan.leaf.name, 0)} for scan in scans
+    }
+    skipped = [name for name in leaves_of(plan.groups.values()) if name not in loaded]
+    return Materialized(
+        loaded, [f"source {name!r} has no `path`, so none of its history was loaded" for name in skipped]
+    )
 
 
 def _load(plan: Plan, state: Path, store: str | None, history: HistoryParts) -> dict[str, int]:
@@ -68,14 +77,12 @@ def _load(plan: Plan, state: Path, store: str | None, history: HistoryParts) -> 
     return loaded.applied
 
 
-def _by_time(sources: Sources, held: Held) -> Shuffle:
-    """Equal rows must be in one part, or the second would pass for one that is already loaded."""
-    cuts = time_cuts(held.samples, held.shuffle.parts)
-
-    def send(rows: SourceRows) -> Emitted:
-        return scatter(rows_table(rows), cuts.searchsorted(rows.time_ms, "right"), _ROWS)
-
-    return held.routed(sources.engine, send, len(cuts) + 1)
+def _by_time(scan: SourceScan) -> Shuffle:
+    """Equal rows must share a partition, or the second would pass for one that is already loaded."""
+    cuts = time_cuts(scan.samples, scan.rows.partitions)
+    return scan.rows.shuffle(
+        lambda _, rows: scatter(rows, cuts.searchsorted(rows.time_ms, "right"), _ROWS), len(cuts) + 1
+    )
 
 
 def _leaves_to_load(plan: Plan) -> list[Source]:

@@ -1,4 +1,4 @@
-"""A project as the data-reading commands open it."""
+"""Opens a project for a command that reads data, with the paths that its options give."""
 
 import contextlib
 import glob
@@ -23,7 +23,6 @@ class Project:
     folder: Path
     plan: Plan
     history: History
-    quarantine: Place
 
     @staticmethod
     def open(
@@ -32,15 +31,18 @@ class Project:
         sources: Mapping[str, Sequence[str]],
         beside: Path | str,
         plan: Plan | None = None,
+        repeats_within_ms: int | None = None,
     ) -> "Project":
-        """Bad rows go to a quarantine next to `beside`."""
+        """Loads the project. Bad rows go to a quarantine folder next to `beside`."""
         plan = plan or load(folder)
         if data is not None:
             plan = _with_data_folder(plan, folder / "data", data)
         plan = _with_paths(plan, sources)
         place = Place.of(beside)
         quarantine = (place if place.root else Place(os.path.abspath(place.path))).beside(".quarantine")
-        return Project(folder, plan, History(plan, quarantine=quarantine), quarantine)
+        return Project(
+            folder, plan, History(plan, quarantine=quarantine, repeats_within_ms=repeats_within_ms)
+        )
 
     def check_output(self, out: Place | Path | str, *others: Path | str | None) -> None:
         """Refuses, before any work, an output that has no place, or would replace an input or become one."""
@@ -63,7 +65,7 @@ class Project:
         raise InputError(f"{out}: the output would overwrite or mix with the input {place}; name another")
 
     def time_of(self, rows: Path | str | None, column: str) -> TimeColumn:
-        """How to read the times of `rows`. In a source's own file, they mean what that source declares."""
+        """Returns how to read the times of `rows`. In a source's own file, they are read as it declares."""
         path = str(rows) if "://" in str(rows) else os.path.abspath(str(rows))
         for name, location in self.plan.locations.items():
             time = self.plan.source(name).time
@@ -73,7 +75,7 @@ class Project:
         return time_spelling(column)
 
     def health(self, warnings: Iterable[str] = ()) -> dict[str, Any]:
-        """The end of a command's summary: bad rows by source, and every warning once."""
+        """Returns the end of a command's summary: bad rows by source, and every warning once."""
         every = [*self.plan.warnings, *self.history.warnings, *warnings]
         return {"bad_rows": dict(self.history.bad_rows), "warnings": list(dict.fromkeys(every))}
 

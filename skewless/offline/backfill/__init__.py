@@ -1,6 +1,10 @@
-"""Adds point-in-time features to given rows."""
+"""Adds point-in-time features to given rows.
 
-from skewless.offline.backfill.features import run_backfill, with_features
-from skewless.offline.backfill.job import backfill_in_parts, request_input
+`requests` spreads the rows over partitions, `job` computes and writes their features, and `features` is the
+Python function.
+"""
 
-__all__ = ["backfill_in_parts", "request_input", "run_backfill", "with_features"]
+from skewless.offline.backfill.job import backfill_job, run_backfill, with_features, write_backfill
+from skewless.offline.backfill.requests import partition_requests
+
+__all__ = ["backfill_job", "partition_requests", "run_backfill", "with_features", "write_backfill"]

@@ -1,158 +1,115 @@
-"""Backfill in parts. Rows stay in a home part, and only their keys and times travel to the sources."""
+"""The backfill job: reads the rows, computes their features, and hands the result to a sink."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from skewless.feature_defs.plan import Location
-from skewless.offline.backfill.features import NO_REQUEST_IDS, run_backfill
-from skewless.offline.engines import (
-    Desk,
-    Emitted,
-    Engine,
-    Span,
-    SplitInput,
-    Wanted,
-    added,
-    key_parts,
-    open_input,
-    run_in_rounds,
-    scatter,
-)
+from skewless.errors import InputError
+from skewless.offline.backfill.requests import NumberedRequests, partition_requests
+from skewless.offline.engines import Compute, Emitted, Span, add_up
 from skewless.offline.lookup import (
-    Asker,
-    PartHistory,
+    Computed,
+    FileFeatures,
+    History,
+    LookupCounts,
     RequestRows,
-    Served,
-    Shape,
-    Sources,
-    StoredReads,
-    conformed,
-    refuse_missing,
-    row_bytes,
-    shapes_of,
-    shared_schema,
-    tallied,
+    SceneRows,
+    compute_features,
+    inputs_fingerprint,
+    needed_bytes,
     time_spelling,
-    typed_rows,
 )
-from skewless.offline.output import Done, Result, Sink
-from skewless.pipelines.columns import STRING, Column, from_arrow, offsets_of, to_arrow
-from skewless.pipelines.intake import RawBatch, refuse_unreadable
-from skewless.pipelines.jit import Ints
-from skewless.pipelines.specs import DAY_MS, Scene, Source, TimeColumn, by_position
-
-_TAG = "requests"
-_PLACE = "\0place"
-_SPLIT_SHIFT = 40
-_PASSING_BYTES = 200
-"""Allowed for each row's columns that only pass through."""
-
-
-class _Read(NamedTuple):
-    """One batch of the rows: its names without its values, and how many rows of it each day has."""
-
-    split: int
-    outline: RawBatch
-    shapes: dict[str, Shape]
-    days: dict[int, int]
-    has_request_ids: bool
-
-
-def request_input(
-    engine: Engine, scene: Scene, rows: object, time: str | TimeColumn, span: Span
-) -> SplitInput:
-    time = time_spelling(time)
-    clock = Source("rows", "events", {}, time)
-    wanted = Wanted([*scene.columns, time.column], row_bytes(scene) + _PASSING_BYTES, True, clock, span)
-    return open_input(engine, rows, Location(), wanted)
-
-
-def backfill_in_parts(
-    sources: Sources, scene: Scene, given: SplitInput, time: str | TimeColumn, sink: Sink, span: Span
-) -> Done:
-    engine, plan, time = sources.engine, sources.plan, time_spelling(time)
-    parts = engine.parts_for(given.rows * (row_bytes(scene) + _PASSING_BYTES))
-    homes = given.scan(_Dealer(scene, time, span, parts), parts)
-    reads = homes.notes(_Read)
-    refuse_missing(scene, [read.outline for read in reads], time.column)
-    days = added(read.days for read in reads)
-    counts = np.zeros(max((read.split for read in reads), default=0) + 1, np.int64)
-    np.add.at(counts, [read.split for read in reads], [sum(read.days.values()) for read in reads])
-    shapes = [read.shapes for read in reads] or [shapes_of(typed_rows(scene, [], time).table)]
-    home = _Home(scene, time.column, shared_schema(shapes), offsets_of(counts))
-    cuts, stored = counts.sum() * np.arange(1, parts) // parts, StoredReads(sources, scene)
-    tables = stored.tables
-
-    def work(desk: Desk) -> list[object]:
-        asker, (own, order) = Asker(desk, tables), home.rows(desk)
-        table, _ = run_backfill(scene, own, PartHistory(plan, asker))
-        return [*asker.served, table.schema, *sink(Result(desk.part.number, table, own.time_ms, order, cuts))]
-
-    finished = run_in_rounds(engine, [homes], work, stored.serve)
-    computed = tallied(finished.notes(Served))
-    if scene.across and not any(read.has_request_ids for read in reads):
-        computed.warnings.append(NO_REQUEST_IDS)
-    summary = {"rows": int(counts.sum()), "hit_rates": computed.hit_rates, "capped": computed.capped}
-    by_day = {day: {"rows": count} for day, count in days.items()}
-    return Done(
-        finished, Done.schema_in(finished), summary, computed.warnings, days=by_day, blank_day={"rows": 0}
-    )
+from skewless.offline.output import Destination, JobResult, JobSummary, OutputRows, Sink, gather
+from skewless.pipelines.columns import Column, to_arrow
+from skewless.pipelines.intake import find_name
+from skewless.pipelines.specs import DAY_MS, REQUEST_TIME, Scene, TimeColumn, sources_read
 
 
 @dataclass(frozen=True)
-class _Dealer:
-    """Sends rows home: those of one request together if the scene looks across them, else in runs."""
-
-    scene: Scene
-    time: TimeColumn
-    span: Span
-    parts: int
-
-    def __call__(self, split: int, batches: Iterator[RawBatch]) -> Emitted:
-        dealt = 0
-        for batch in batches:
-            refuse_unreadable([batch])
-            if not batch.length and not batch.names:
-                continue
-            if batch.has_header:
-                refuse_missing(self.scene, [batch], self.time.column)
-            rows = typed_rows(self.scene, [batch], self.time)
-            inside = self.span.holds(rows.time_ms)
-            places = dealt - 1 + np.cumsum(inside)
-            ids = rows.extra("request_id", STRING) if self.scene.across else None
-            if ids is None:
-                run_rows = -(-len(rows) // self.parts) or 1
-                homes = (split + places // run_rows) % self.parts
-            else:
-                homes = key_parts([ids], self.parts)
-            table = rows.table.append_column(_PLACE, to_arrow(Column.ints(places + (split << _SPLIT_SHIFT))))
-            yield from scatter(table, np.where(inside, homes, -1), _TAG)
-            days, counts = np.unique(rows.time_ms[inside] // DAY_MS, return_counts=True)
-            outline = replace(batch, columns=dict.fromkeys(batch.columns, []), locate=by_position)  # noqa: RUF024
-            by_day = dict(zip(days.tolist(), counts.tolist(), strict=True))
-            yield _Read(split, outline, shapes_of(rows.table), by_day, ids is not None)
-            dealt += int(counts.sum())
+class _BackfillCounts:
+    rows_by_day: Mapping[int, int]
+    lookups: LookupCounts
 
 
-class _Home(NamedTuple):
-    """`starts` has the number of each split's first row."""
+def backfill_job(
+    scene: Scene, rows: object, time: str | TimeColumn, history: History, sink: Sink, span: Span
+) -> JobResult:
+    """Gives the sink the rows whose time is in `span`, each with the scene's features as of that time."""
+    requests, count = partition_requests(history.engine, scene, rows, time_spelling(time), span)
+    files = FileFeatures(history, span)
+    computed = compute_features(scene, scene.columns, requests.map(partial(_scene_rows, scene)), files)
+    cuts = count * np.arange(1, requests.partitions) // requests.partitions
 
-    scene: Scene
-    time_column: str
-    schema: pa.Schema
-    starts: Ints
+    def emit(number: int, both: tuple[NumberedRequests, Computed]) -> Emitted:
+        (own, numbers), (features, lookups) = both
+        table = with_features(scene, own, features)
+        days, counts = np.unique(own.time_ms[: 0 if span == Span() else None] // DAY_MS, return_counts=True)
+        yield _BackfillCounts(dict(zip(days.tolist(), counts.tolist(), strict=True)), lookups)
+        yield table.schema
+        yield from sink(OutputRows(number, table, own.time_ms, numbers, cuts))
 
-    def rows(self, desk: Desk) -> tuple[RequestRows, Ints]:
-        """A part's rows, and the number of each among all."""
-        schema = self.schema.append(pa.field(_PLACE, pa.int64()))
-        tables = [schema.empty_table(), *(conformed(table, schema) for table in desk.part.tables(_TAG))]
-        table = pa.concat_tables(tables)
-        places = from_arrow(table[_PLACE]).values
-        columns = {name: from_arrow(table[name]) for name in self.scene.columns}
-        time_ms = from_arrow(table[self.time_column]).values
-        numbers = self.starts[places >> _SPLIT_SHIFT] + (places & ((1 << _SPLIT_SHIFT) - 1))
-        return RequestRows(table.select(range(len(self.schema))), columns, time_ms, by_position), numbers
+    output = requests.combine(computed, lambda *both: both).run(emit, requests.partitions)
+    total, schema = add_up(output.notes(_BackfillCounts)), output.notes(pa.Schema)[0]
+    warnings = files.warnings(scene, computed, total.lookups)
+    if scene.across and find_name("request_id", schema.names, "the rows") is None:
+        warnings.append("the rows have no `request_id`, so each is a request with one candidate")
+    summary = {
+        "rows": count,
+        "hit_rates": total.lookups.hit_rates,
+        "capped": dict(sorted(total.lookups.capped.items())),
+    }
+    return JobResult(output, schema, summary, warnings, lambda day: {"rows": total.rows_by_day.get(day, 0)})
+
+
+def run_backfill(
+    scene: Scene, rows: object, history: History, time: str | TimeColumn = REQUEST_TIME
+) -> tuple[pa.Table, JobResult]:
+    """Returns the rows with their features as one table, and the job's summary and warnings."""
+    return gather(history, partial(backfill_job, scene, rows, time))
+
+
+def write_backfill(
+    history: History,
+    compute: Compute,
+    scene: Scene,
+    rows: Path | str,
+    time: TimeColumn,
+    destination: Destination,
+) -> JobSummary:
+    """Writes the rows with their features, on the engine that `compute` picks."""
+    plan, sources = history.plan, sources_read(scene, with_labels=False)
+    return destination.write(
+        history,
+        compute,
+        partial(backfill_job, scene, rows, time),
+        about={"job": "backfill", "time_column": time.column},
+        scene=scene,
+        estimate=lambda enough: needed_bytes(plan, sources, scene, rows, enough=enough),
+        inputs=lambda: inputs_fingerprint(plan, scene, rows=rows),
+    )
+
+
+def with_features(scene: Scene, rows: RequestRows, features: Mapping[str, Column]) -> pa.Table:
+    added = _added_features(scene, rows)
+    arrays = [*rows.table.columns, *(to_arrow(features[name]) for name in added)]
+    return pa.Table.from_arrays(arrays, names=[*rows.table.schema.names, *added])
+
+
+def _scene_rows(scene: Scene, own: NumberedRequests) -> SceneRows:
+    _added_features(scene, own.rows)  # Refuses a clash before any source is read.
+    return own.rows.scene_rows(scene)
+
+
+def _added_features(scene: Scene, rows: RequestRows) -> list[str]:
+    """Returns the features that become new columns. Raises if the rows have a column of such a name."""
+    added = [name for name in scene.features if name not in scene.columns and name != REQUEST_TIME]
+    if clashes := [name for name in added if name in rows.table.schema.names]:
+        raise InputError(
+            f"the rows already have a column {clashes[0]!r}, which is a feature of scene {scene.name!r}; "
+            "rename or drop it"
+        )
+    return added

@@ -1,93 +1,97 @@
-"""Runs the tasks of a job, and moves rows between them."""
+"""Runs the tasks of an offline job and moves rows between them: in memory, through spill files or on Spark.
 
-from skewless.offline.engines.counts import added
-from skewless.offline.engines.exchange import in_chunks, raise_if_overflowed
-from skewless.offline.engines.hot_keys import HotKeys, slice_limit
-from skewless.offline.engines.inputs import Wanted, estimated_work_bytes, open_input
+A job is written once, against `interface.Engine`. In memory it has one partition, and nothing is copied.
+
+1. `selection` picks the engine: `memory`, `spill` or `spark`. `sizing` picks the number of partitions.
+2. `inputs` cuts files into splits that tasks read.
+3. `partitioned` holds a value for each partition, and chains a job's stages.
+4. `routing` sends `batches` of rows to partitions, and `sampling` finds even ranges and hot keys for it.
+   `exchange` sends rows to another partition and brings the answers back.
+5. `counts` adds up what the partitions report.
+"""
+
+from skewless.offline.engines.batches import concat_rows, take_rows
+from skewless.offline.engines.counts import add_up, merged_by
+from skewless.offline.engines.exchange import (
+    Ticketed,
+    answer_in_chunks,
+    look_up,
+    received_answers,
+    send_answers,
+)
+from skewless.offline.engines.inputs import estimated_work_bytes, open_input
 from skewless.offline.engines.interface import (
-    WORK_PER_BYTE_READ,
     Emitted,
     Engine,
-    Part,
     Piece,
+    ScanSpec,
     Shuffle,
     SplitInput,
-    decode,
-    encode,
+    TaskInput,
 )
-from skewless.offline.engines.rounds import Ask, Desk, Finished, Round, run_in_rounds
-from skewless.offline.engines.routing import (
-    carried,
-    carrier,
-    hashed_parts,
-    ints_of,
-    is_whole,
-    key_parts,
-    rows_table,
-    scatter,
-    split,
-    table_rows,
-    taken,
+from skewless.offline.engines.memory import MemoryEngine
+from skewless.offline.engines.partitioned import Partitioned, new_tag, raise_if_overflowed
+from skewless.offline.engines.routing import has_no_null, hash_partitions, key_partitions, scatter, split_rows
+from skewless.offline.engines.sampling import (
+    HotKeys,
+    RowSample,
+    even_cuts,
+    slice_limit,
+    stable_sample,
+    time_cuts,
+)
+from skewless.offline.engines.selection import DEFAULT_TASK_BYTES, Compute, MemoryEstimate
+from skewless.offline.engines.sizing import (
+    LEAST_MEMORY_BYTES,
+    WORK_PER_BYTE_READ,
+    require_room,
     work_bytes,
     work_for_width,
 )
-from skewless.offline.engines.sampling import Sample, even_cuts, sample_rows, time_cuts
-from skewless.offline.engines.sizing import (
-    LEAST_MEMORY_BYTES,
-    refuse_unless_held,
-    task_limit_bytes,
-    usable_bytes,
-)
-from skewless.offline.engines.spill import SpillEngine, release_freed_memory
-from skewless.offline.engines.time_ranges import FOREVER_MS, Span, seen_from
+from skewless.offline.engines.time_ranges import FOREVER_MS, Span
 
 __all__ = [
+    "DEFAULT_TASK_BYTES",
     "FOREVER_MS",
     "LEAST_MEMORY_BYTES",
     "WORK_PER_BYTE_READ",
-    "Ask",
-    "Desk",
+    "Compute",
     "Emitted",
     "Engine",
-    "Finished",
     "HotKeys",
-    "Part",
+    "MemoryEngine",
+    "MemoryEstimate",
+    "Partitioned",
     "Piece",
-    "Round",
-    "Sample",
+    "RowSample",
+    "ScanSpec",
     "Shuffle",
     "Span",
-    "SpillEngine",
     "SplitInput",
-    "Wanted",
-    "added",
-    "carried",
-    "carrier",
-    "decode",
-    "encode",
+    "TaskInput",
+    "Ticketed",
+    "add_up",
+    "answer_in_chunks",
+    "concat_rows",
     "estimated_work_bytes",
     "even_cuts",
-    "hashed_parts",
-    "in_chunks",
-    "ints_of",
-    "is_whole",
-    "key_parts",
+    "has_no_null",
+    "hash_partitions",
+    "key_partitions",
+    "look_up",
+    "merged_by",
+    "new_tag",
     "open_input",
     "raise_if_overflowed",
-    "refuse_unless_held",
-    "release_freed_memory",
-    "rows_table",
-    "run_in_rounds",
-    "sample_rows",
+    "received_answers",
+    "require_room",
     "scatter",
-    "seen_from",
+    "send_answers",
     "slice_limit",
-    "split",
-    "table_rows",
-    "taken",
-    "task_limit_bytes",
+    "split_rows",
+    "stable_sample",
+    "take_rows",
     "time_cuts",
-    "usable_bytes",
     "work_bytes",
     "work_for_width",
 ]

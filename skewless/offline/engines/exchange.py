@@ -1,52 +1,117 @@
-"""Answers a task's questions a chunk at a time, since a few small questions can have very large answers."""
+"""Joins a job's rows to data that is partitioned otherwise, while the rows stay where they are.
+
+1. Each partition sends only what the join needs, such as keys and times. Every row gets a ticket that says
+   where it came from.
+2. The partitions that hold the data compute an answer for each row.
+3. The answers go back by their tickets, and are put in the order of the rows.
+"""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-import pyarrow as pa
+import numpy as np
 
-from skewless.offline.engines.interface import Emitted, Shuffle
-from skewless.offline.engines.sizing import PartTooLarge
+from skewless.offline.engines.batches import slice_rows, take_rows
+from skewless.offline.engines.interface import Emitted, Engine, TaskInput
+from skewless.offline.engines.partitioned import Overflowed, Partitioned, new_tag, raise_if_overflowed
+from skewless.offline.engines.routing import scatter
+from skewless.pipelines.columns import is_sorted
+from skewless.pipelines.jit import Ints
 from skewless.pipelines.resources import OverBudget, budget
 
-Answers = TypeVar("Answers")
+Query = TypeVar("Query")
+Data = TypeVar("Data")
+Answer = TypeVar("Answer")
+
+_ROW_BITS = 40
 
 
-class Overflowed(NamedTuple):
-    """A task's note that it had no room for its work, which needs at least so much."""
+class Ticketed(NamedTuple):
+    """A batch whose rows each have a ticket: the number of their partition, and their place in it."""
 
-    needed_bytes: float
+    tickets: Ints
+    rows: Any
+
+    @staticmethod
+    def of(partition: int, rows: object, count: int) -> "Ticketed":
+        return Ticketed(np.arange(count) + (partition << _ROW_BITS), rows)
 
 
-def raise_if_overflowed(shuffle: Shuffle, parts: int) -> None:
-    """`parts` are those that the tasks which made the shuffle ran on."""
-    if overflowed := shuffle.notes(Overflowed):
-        raise PartTooLarge(parts, max(overflowed).needed_bytes, is_exact=False)
+def send_answers(tag: str, tickets: Ints, answers: object) -> Emitted:
+    return scatter(Ticketed(tickets, answers), tickets >> _ROW_BITS, tag)
 
 
-def in_chunks(
-    asks: pa.Table,
-    answer: Callable[[pa.Table], Answers],
-    emit: Callable[[pa.Table, Answers], Emitted],
-    limit_bytes: int,
+def received_answers(inputs: TaskInput, tag: str, empty: Answer) -> Answer:
+    """Returns the answers in the order of the partition's rows, or `empty` if it sent no rows."""
+    if (found := inputs.rows(tag)) is None:
+        return empty
+    if is_sorted(found.tickets):
+        return found.rows
+    places = np.empty(len(found.tickets), np.int64)
+    places[found.tickets & ((1 << _ROW_BITS) - 1)] = np.arange(len(places))
+    return take_rows(found.rows, places)
+
+
+def answer_in_chunks(
+    queries: Ticketed,
+    answer: Callable[[Any], Answer],
+    emit: Callable[[Ints, Answer], Emitted],
+    limit_bytes: int | None,
 ) -> Emitted:
-    """What `emit` gives for as many questions at a time as `answer` has room for, which is usually all.
+    """Answers as many queries at a time as there is room for, and passes their tickets and answers to `emit`.
 
-    Questions are in the order of the parts that asked, so the answers of a chunk go to few parts.
+    That is usually all of them, but a few small queries can have very large answers. Queries are in the
+    order of the partitions that sent them, so the answers of one chunk go to few partitions.
     """
-    done, count = 0, len(asks)
-    while done < len(asks):
-        chunk = asks.slice(done, count)
+    if limit_bytes is None:
+        yield from emit(queries.tickets, answer(queries.rows))
+        return
+    done, total = 0, len(queries.tickets)
+    count = total
+    while done < total:
+        tickets, rows = slice_rows(queries, done, min(done + count, total))
         try:
             with budget(limit_bytes) as spent:
-                answers = answer(chunk)
+                answers = answer(rows)
         except OverBudget as over:
-            if len(chunk) == 1:
+            if len(tickets) == 1:
                 yield Overflowed(over.needed_bytes)
                 return
-            count = max(int(len(chunk) * limit_bytes / over.needed_bytes / 2), 1)
+            count = max(int(len(tickets) * limit_bytes / over.needed_bytes / 2), 1)
             continue
-        yield from emit(chunk, answers)
+        yield from emit(tickets, answers)
         del answers
-        done += len(chunk)
+        done += len(tickets)
         count *= 2 if spent.peak_bytes < limit_bytes / 3 else 1
+
+
+def _task_limit(engine: Engine) -> int | None:
+    """A job in memory has one budget for all of its work, and none for each task."""
+    return None if engine.in_memory else engine.sizing.limit_bytes
+
+
+def look_up(
+    queries: Partitioned[Query],
+    route: Callable[[Query], Ints],
+    data: Partitioned[Data],
+    answer: Callable[[Data, Query], Answer],
+    empty: Answer,
+) -> Partitioned[Answer]:
+    """Returns an answer for each row of `queries`, from the partition of `data` that `route` gives for it."""
+    engine, tag, limit_bytes = data.engine, new_tag(), _task_limit(data.engine)
+
+    def send(number: int, rows: Query) -> Emitted:
+        destinations = route(rows)
+        return scatter(Ticketed.of(number, rows, len(destinations)), destinations, tag)
+
+    def reply(number: int, met: tuple[Data, Ticketed | None]) -> Emitted:
+        own, asked = met
+        if asked is not None:
+            yield from answer_in_chunks(
+                asked, lambda rows: answer(own, rows), lambda *found: send_answers(tag, *found), limit_bytes
+            )
+
+    sent = Partitioned(engine, [queries.run(send, data.partitions)], lambda inputs: inputs.rows(tag))
+    answers = data.combine(sent, lambda own, asked: (own, asked)).shuffle(reply, queries.partitions)
+    raise_if_overflowed(answers, data.partitions)
+    return Partitioned(engine, [answers], lambda inputs: received_answers(inputs, tag, empty))

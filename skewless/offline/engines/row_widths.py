@@ -15,12 +15,12 @@ _VALUE_BYTES = 8
 
 
 def spread(count: int) -> list[int]:
-    """A few of the numbers below `count`, from the first to the last."""
+    """Returns a few of the numbers below `count`, from the first to the last."""
     return sorted({(count - 1) * place // (_PROBED_PLACES - 1) for place in range(_PROBED_PLACES) if count})
 
 
 def probed_row_bytes(file: DataFile, wanted: Collection[str] | None) -> float:
-    """The greatest mean size of the first rows among a few row groups of a Parquet file.
+    """Returns the greatest mean size of the first rows among a few row groups of a Parquet file.
 
     Only this shows long text that repeats, which a file holds once in a dictionary.
     """
@@ -41,7 +41,7 @@ def _decoded_bytes(rows: pa.RecordBatch) -> int:
 
 
 def stated_row_bytes(footer: pq.FileMetaData, wanted: Collection[str] | None) -> list[float]:
-    """The size of a row in each row group, from the footer's counts of values and of bytes."""
+    """Returns the size of a row in each row group, from the footer's counts of values and of bytes."""
     paths = [leaf.path for leaf in footer.schema]
     read = set(wanted_columns([*paths, *(path.partition(".")[0] for path in paths)], wanted) or ())
     leaves = [n for n, path in enumerate(paths) if wanted is None or read & {path, path.partition(".")[0]}]
@@ -55,7 +55,7 @@ def stated_row_bytes(footer: pq.FileMetaData, wanted: Collection[str] | None) ->
 
 
 def plain_bytes_and_lines(file: DataFile) -> tuple[int, int]:
-    """The size of a file once uncompressed, and its lines, both scaled up from those of its start."""
+    """Returns the size of a file once uncompressed, and its lines, both scaled up from those of its start."""
     size = file.filesystem.get_file_info(file.path).size
     with file.filesystem.open_input_file(file.path) as stored:
         stream = pa.CompressedInputStream(stored, codec) if (codec := file.codec()) else stored

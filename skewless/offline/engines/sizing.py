@@ -1,18 +1,19 @@
-"""How many parts a shuffle gets, so that each fits in a task's memory.
+"""Decides how many partitions a shuffle gets, so that each fits in a task's memory.
 
-1. A job estimates a shuffle's work from the plan's types and from measured input rows, and asks `parts_for`.
-2. As it runs, the parts are measured. One that is too large raises `PartTooLarge` before it is read or built.
-3. `run` then starts the job again, with more parts for that shuffle alone. The results are the same.
-4. If more parts do not help, the rows cannot be split, and the job is refused.
+1. A job estimates a shuffle's work from the plan's types and measured input rows, and asks `partitions_for`.
+2. Partitions are measured as it runs. One too large raises `PartitionTooLarge` before it is read or built.
+3. `run` then starts the job again, with more partitions for that shuffle alone. The results are the same.
+4. If more partitions do not help, the rows cannot be split, and the job is refused.
 """
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import ceil
 from typing import TypeVar
 
 from skewless.errors import SkewlessError
+from skewless.pipelines.columns import DataType
 
 Outcome = TypeVar("Outcome")
 
@@ -24,42 +25,70 @@ _USABLE_SHARE = 0.75
 _COPIES_IN_A_TASK = 4
 LEAST_MEMORY_BYTES = 400_000_000
 _LEAST_LIMIT_BYTES = 48 * _MIB
-_MOST_PARTS = 20_000
+_MOST_PARTITIONS = 20_000
 _MOST_RESIZES = 4
 _GROWTH, _BOLD_GROWTH = 1.5, 4
-"""The margin by which parts grow beyond what was measured: the bold one where that is only a lower bound."""
+"""The margin by which partitions grow beyond what was measured. The bold one is for a lower bound."""
 _UNSPLIT = (
     "some of its rows have to be held together, such as those of one request, or of one key at one time"
 )
 
 
+NO_LIMIT = 1 << 62
+WORK_PER_BYTE_READ = 2
+"""What each byte that a task reads from a shuffle counts for against the task's limit."""
+
+_MOST_BATCH_ROWS = 1 << 21
+_TYPICAL_ELEMENTS, _TYPICAL_TEXT_BYTES = 10, 16
+_COPIES_OF_A_ROW, _INDEX_BYTES = 4, 64
+
+
+def work_bytes(types: Iterable[DataType]) -> int:
+    """Estimates the memory that a task needs for each row of these columns, with its copies and indexes."""
+    return work_for_width(sum(map(_width, types)))
+
+
+def work_for_width(row_bytes: float) -> int:
+    """As `work_bytes`, for rows whose size was measured."""
+    return _INDEX_BYTES + int(_COPIES_OF_A_ROW * row_bytes)
+
+
+def _width(type: DataType) -> int:
+    elements = _TYPICAL_ELEMENTS * sum(map(_width, type.children))
+    return 9 + (_TYPICAL_TEXT_BYTES if type.is_text else elements)
+
+
+def rows_per_batch(task_bytes: int, row_bytes: int) -> int:
+    return min(max(task_bytes // row_bytes, 1), _MOST_BATCH_ROWS)
+
+
 def usable_bytes(memory_bytes: int) -> int:
-    """What a job's data may take of a process's memory."""
+    """Returns what a job's data may take of a process's memory."""
     return int((memory_bytes - _PROCESS_BYTES) * _USABLE_SHARE)
 
 
 def task_limit_bytes(memory_bytes: int) -> int:
-    """The most that a task may reserve. It makes more copies than it reserves, to sort, encode and write."""
+    """Returns the most that a task may reserve. It makes further copies to sort, encode and write."""
     return usable_bytes(memory_bytes) // _COPIES_IN_A_TASK
 
 
-class PartCount(int):
-    """A number of parts that remembers which of a job's estimates it came from, to have that corrected."""
+class PartitionCount(int):
+    """A number of partitions that remembers the estimate it came from, so that this can be corrected."""
 
     estimate: int
 
 
-class PartTooLarge(Exception):
-    """One of a shuffle's `parts` needs `needed_bytes` of a task's limit, or more unless that `is_exact`."""
+class PartitionTooLarge(Exception):
+    """One of a shuffle's `partitions` needs `needed_bytes`. Unless `is_exact`, that is a lower bound."""
 
-    def __init__(self, parts: int, needed_bytes: float, *, is_exact: bool) -> None:
-        super().__init__(f"one of {parts} parts needs {needed_bytes:,.0f} bytes")
-        self.parts, self.needed_bytes, self.is_exact = parts, needed_bytes, is_exact
+    def __init__(self, partitions: int, needed_bytes: float, *, is_exact: bool) -> None:
+        super().__init__(f"one of {partitions} partitions needs {needed_bytes:,.0f} bytes")
+        self.partitions, self.needed_bytes, self.is_exact = partitions, needed_bytes, is_exact
 
 
 @dataclass
 class _Correction:
-    """`needed_bytes` is what the part needed before the latest of so many `resizes`."""
+    """`needed_bytes` is what the partition needed before the latest of so many `resizes`."""
 
     factor: float = 1
     needed_bytes: float = float("inf")
@@ -67,30 +96,39 @@ class _Correction:
 
 
 class Sizing:
-    """Parts are sized for `task_bytes` of work, and may need up to `limit_bytes`."""
+    """Partitions are sized for `task_bytes` of work, and may need up to `limit_bytes`."""
 
-    def __init__(self, task_bytes: int, limit_bytes: int = 0, least_parts: int = 1) -> None:
-        self.task_bytes, self.least_parts = task_bytes, least_parts
+    def __init__(self, task_bytes: int, limit_bytes: int = 0, least_partitions: int = 1) -> None:
+        self.task_bytes, self.least_partitions = task_bytes, least_partitions
         self.limit_bytes = max(limit_bytes, task_bytes, _LEAST_LIMIT_BYTES)
         self._estimates = 0
         self._corrections: dict[int, _Correction] | None = None
 
-    def parts_for(self, work_bytes: float) -> int:
-        """A multiple of `least_parts`, so that the last wave of tasks is as full as the first."""
-        waves = max(ceil(work_bytes / (self.task_bytes * self.least_parts)), 1)
+    def partitions_for(self, work_bytes: float) -> int:
+        """Returns a multiple of `least_partitions`, so that every wave of tasks is full."""
+        waves = max(ceil(work_bytes / (self.task_bytes * self.least_partitions)), 1)
         if correction := (self._corrections or {}).get(self._estimates):
             waves = ceil(waves * correction.factor)
-        parts = PartCount(min(waves * self.least_parts, _MOST_PARTS))
-        parts.estimate, self._estimates = self._estimates, self._estimates + 1
-        return parts
+        partitions = PartitionCount(min(waves * self.least_partitions, _MOST_PARTITIONS))
+        partitions.estimate, self._estimates = self._estimates, self._estimates + 1
+        return partitions
 
-    def check(self, parts: int, needed_bytes: float) -> None:
-        """Raises `PartTooLarge` if a part of a shuffle is over the limit, and `run` is there to resize it."""
-        if needed_bytes > self.limit_bytes and self._corrections is not None:
-            raise PartTooLarge(parts, needed_bytes, is_exact=True)
+    @property
+    def is_running(self) -> bool:
+        return self._corrections is not None
+
+    def check(self, partitions: int, needed_bytes: float) -> None:
+        """Raises `PartitionTooLarge` if a partition is over the limit, and `run` is there to resize it."""
+        if needed_bytes > self.limit_bytes and self.is_running:
+            raise PartitionTooLarge(partitions, needed_bytes, is_exact=True)
 
     def run(self, job: Callable[[], Outcome]) -> Outcome:
-        """Calls `job` until its parts fit. It must ask for its parts in the same order each time."""
+        """Calls `job` until its partitions fit.
+
+        It must ask for its partitions in the same order each time.
+        """
+        if self.is_running:
+            return job()
         corrections: dict[int, _Correction] = {}
         self._corrections = corrections
         try:
@@ -98,30 +136,30 @@ class Sizing:
                 self._estimates = 0
                 try:
                     return job()
-                except PartTooLarge as part:
-                    self._correct(part, corrections)
+                except PartitionTooLarge as partition:
+                    self._correct(partition, corrections)
                 gc.collect()  # Frees the attempt's shuffles.
         finally:
             self._corrections = None
 
-    def _correct(self, part: PartTooLarge, corrections: dict[int, _Correction]) -> None:
-        refusal = _refusal(part.needed_bytes * _COPIES_IN_A_TASK, _UNSPLIT)
-        if not isinstance(part.parts, PartCount) or part.parts >= _MOST_PARTS:
+    def _correct(self, partition: PartitionTooLarge, corrections: dict[int, _Correction]) -> None:
+        refusal = _refusal(partition.needed_bytes * _COPIES_IN_A_TASK, _UNSPLIT)
+        if not isinstance(partition.partitions, PartitionCount) or partition.partitions >= _MOST_PARTITIONS:
             raise refusal from None
-        correction = corrections.setdefault(part.parts.estimate, _Correction())
+        correction = corrections.setdefault(partition.partitions.estimate, _Correction())
         # Work stops as soon as it passes the limit, so a figure just above that says nothing of progress.
-        is_telling = part.is_exact or part.needed_bytes > 2 * self.limit_bytes
-        is_no_smaller = is_telling and part.needed_bytes > 0.9 * correction.needed_bytes
+        is_telling = partition.is_exact or partition.needed_bytes > 2 * self.limit_bytes
+        is_no_smaller = is_telling and partition.needed_bytes > 0.9 * correction.needed_bytes
         if (is_no_smaller and correction.factor >= _BOLD_GROWTH) or correction.resizes == _MOST_RESIZES:
             raise refusal from None
-        growth = _GROWTH if part.is_exact and not is_no_smaller else _BOLD_GROWTH
-        correction.factor *= growth * part.needed_bytes / self.limit_bytes
-        correction.needed_bytes = part.needed_bytes if is_telling else float("inf")
+        growth = _GROWTH if partition.is_exact and not is_no_smaller else _BOLD_GROWTH
+        correction.factor *= growth * partition.needed_bytes / self.limit_bytes
+        correction.needed_bytes = partition.needed_bytes if is_telling else float("inf")
         correction.resizes += 1
 
 
-def refuse_unless_held(work_bytes: float, limit_bytes: int, why: str) -> None:
-    """For work that cannot be split, and which may have all of the memory of a task with this limit."""
+def require_room(work_bytes: float, limit_bytes: int, why: str) -> None:
+    """Raises if work that cannot be split does not fit in all of the memory of a task with this limit."""
     if work_bytes > limit_bytes * _COPIES_IN_A_TASK:
         raise _refusal(work_bytes, why)
 

@@ -1,4 +1,4 @@
-"""The engine of one machine: tasks run one after another, and shuffles are files in a temporary folder."""
+"""The engine for data larger than memory. Tasks run one after another, and shuffles are temporary files."""
 
 from __future__ import annotations
 
@@ -11,36 +11,37 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from skewless.errors import InputError
+from skewless.offline.engines.batches import decode, encode
 from skewless.offline.engines.interface import (
-    WORK_PER_BYTE_READ,
     Emitted,
     Engine,
     Item,
-    Part,
     Piece,
     Shuffle,
-    encode,
+    TaskInput,
 )
+from skewless.offline.engines.sizing import WORK_PER_BYTE_READ
 
 _NONE = array("q")
 
 
 def release_freed_memory() -> None:
-    """Arrow's allocator and the C library's each keep freed pages that the other cannot use."""
+    """Returns freed pages to the system, as Arrow's allocator and the C library's cannot use each other's."""
     pa.default_memory_pool().release_unused()
     pa.system_memory_pool().release_unused()
 
 
-class _Spilled(Shuffle):
-    """One file for each part, and the offset and size of each tag's blobs in it."""
+class _SpilledShuffle(Shuffle):
+    """Keeps one file for each partition, and the offset and size of each tag's blobs in it."""
 
-    def __init__(self, folder: Path, tasks: Iterable[Emitted], parts: int) -> None:
-        self.parts = parts
-        self.index: list[dict[str, array[int]]] = [{} for _ in range(parts)]
+    def __init__(self, folder: Path, tasks: Iterable[Emitted], partitions: int) -> None:
+        self.partitions = partitions
+        self.index: list[dict[str, array[int]]] = [{} for _ in range(partitions)]
         self._folder = Path(tempfile.mkdtemp(dir=folder))
         self._notes: list[object] = []
         weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
@@ -59,15 +60,15 @@ class _Spilled(Shuffle):
         return self._notes
 
     def bytes_in(self, tag: str) -> int:
-        return max(self.size(part, tag) for part in range(self.parts))
+        return max(self.size(partition, tag) for partition in range(self.partitions))
 
-    def size(self, part: int, tag: str) -> int:
-        return sum(self.index[part].get(tag, _NONE)[1::2])
+    def size(self, partition: int, tag: str) -> int:
+        return sum(self.index[partition].get(tag, _NONE)[1::2])
 
-    def blobs(self, part: int, tag: str) -> Iterator[bytes]:
-        if tag in self.index[part]:
-            with open(self._folder / str(part), "rb") as file:
-                extents = self.index[part][tag]
+    def blobs(self, partition: int, tag: str) -> Iterator[bytes]:
+        if tag in self.index[partition]:
+            with open(self._folder / str(partition), "rb") as file:
+                extents = self.index[partition][tag]
                 for offset, size in zip(extents[::2], extents[1::2], strict=True):
                     file.seek(offset)
                     yield file.read(size)
@@ -81,13 +82,13 @@ class _Spilled(Shuffle):
 
     def _append(self, piece: Piece) -> None:
         try:
-            with open(self._folder / str(piece.part), "ab") as file:
-                extent = file.tell(), file.write(encode(piece.table))
+            with open(self._folder / str(piece.partition), "ab") as file:
+                extent = file.tell(), file.write(encode(piece.value))
         except OSError as error:
             raise InputError(
                 f"cannot spill to {self._folder.parent}: {error.strerror}; set TMPDIR to a roomier folder"
             ) from None
-        self.index[piece.part].setdefault(piece.tag, array("q")).extend(extent)
+        self.index[piece.partition].setdefault(piece.tag, array("q")).extend(extent)
 
 
 class SpillEngine(Engine):
@@ -97,31 +98,39 @@ class SpillEngine(Engine):
         super().__init__(task_bytes, **limits)
         self._folder = folder
 
-    def each(self, items: Sequence[Item], task: Callable[[int, Item], Emitted], parts: int) -> Shuffle:
-        return _Spilled(self._folder, (task(number, item) for number, item in enumerate(items)), parts)
+    def each(self, items: Sequence[Item], task: Callable[[int, Item], Emitted], partitions: int) -> Shuffle:
+        return _SpilledShuffle(
+            self._folder, (task(number, item) for number, item in enumerate(items)), partitions
+        )
 
-    def step(self, shuffles: Sequence[Shuffle], task: Callable[[Part], Emitted], parts: int) -> Shuffle:
-        return _Spilled(self._folder, map(task, self._parts(shuffles)), parts)
+    def step(
+        self, shuffles: Sequence[Shuffle], task: Callable[[TaskInput], Emitted], partitions: int
+    ) -> Shuffle:
+        return _SpilledShuffle(self._folder, map(task, self._partitions(shuffles)), partitions)
 
-    def stream(self, shuffles: Sequence[Shuffle]) -> Iterator[Part]:
-        for part in self._parts(shuffles):
-            yield part
+    def stream(self, shuffles: Sequence[Shuffle]) -> Iterator[TaskInput]:
+        for partition in self._partitions(shuffles):
+            yield partition
             release_freed_memory()
 
-    def _parts(self, shuffles: Sequence[Shuffle]) -> Iterator[Part]:
-        spilled = [shuffle for shuffle in shuffles if isinstance(shuffle, _Spilled)]
-        for part in range(spilled[0].parts):
-            tags = dict.fromkeys(tag for shuffle in spilled for tag in shuffle.index[part])
-            yield Part(part, tags, partial(self._blobs, spilled, part, set()))
+    def _partitions(self, shuffles: Sequence[Shuffle]) -> Iterator[TaskInput]:
+        spilled = [shuffle for shuffle in shuffles if isinstance(shuffle, _SpilledShuffle)]
+        for partition in range(spilled[0].partitions):
+            tags = dict.fromkeys(tag for shuffle in spilled for tag in shuffle.index[partition])
+            yield TaskInput(partition, tags, partial(self._read, spilled, partition, set()))
 
-    def _blobs(self, shuffles: Sequence[_Spilled], part: int, read: set[str], tag: str) -> Iterable[bytes]:
+    def _read(
+        self, shuffles: Sequence[_SpilledShuffle], partition: int, read: set[str], tag: str
+    ) -> Iterable[Any]:
         """Checks first that the task has room for this tag beside those that it has `read`."""
         read.add(tag)
 
-        def work_bytes(part: int) -> int:
-            return WORK_PER_BYTE_READ * sum(shuffle.size(part, one) for shuffle in shuffles for one in read)
+        def work_bytes(partition: int) -> int:
+            return WORK_PER_BYTE_READ * sum(
+                shuffle.size(partition, one) for shuffle in shuffles for one in read
+            )
 
-        if work_bytes(part) > self.sizing.limit_bytes:
-            parts = shuffles[0].parts
-            self.sizing.check(parts, max(map(work_bytes, range(parts))))
-        return chain.from_iterable(shuffle.blobs(part, tag) for shuffle in shuffles)
+        if work_bytes(partition) > self.sizing.limit_bytes:
+            partitions = shuffles[0].partitions
+            self.sizing.check(partitions, max(map(work_bytes, range(partitions))))
+        return map(decode, chain.from_iterable(shuffle.blobs(partition, tag) for shuffle in shuffles))

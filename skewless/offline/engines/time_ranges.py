@@ -1,19 +1,17 @@
-"""Spans of event time, and how much of a source the requests of a span can see."""
+"""A range of event time, which limits what a job reads and writes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from skewless.pipelines.aggregation.state import extent_of
 from skewless.pipelines.jit import Bools, Ints
-from skewless.pipelines.specs import Aggregation, Group
 
 FOREVER_MS = 2**62
 
 
 class Span(NamedTuple):
-    """Both ends are in it. By default it is all of time."""
+    """A range of time that includes both ends. By default it is all of time."""
 
     first_ms: int = -FOREVER_MS
     last_ms: int = FOREVER_MS
@@ -28,22 +26,18 @@ class Span(NamedTuple):
         return Span(min(firsts), max(lasts))
 
     def widened(self, before_ms: int | None, after_ms: int | None) -> Span:
-        """None is without end."""
+        """Returns the span with more time at each end. None stands for no limit."""
         return Span(
             -FOREVER_MS if before_ms is None else max(self.first_ms - before_ms, -FOREVER_MS),
             FOREVER_MS if after_ms is None else min(self.last_ms + after_ms, FOREVER_MS),
         )
 
+    @property
+    def is_empty(self) -> bool:
+        return self.first_ms > self.last_ms
+
+    def merged(self, other: Span) -> Span:
+        return Span.covering([self, other])
+
     def holds(self, time_ms: Ints) -> Bools:
         return (time_ms >= self.first_ms) & (time_ms <= self.last_ms)
-
-
-def seen_from(requests: Span, group: Group) -> Span:
-    """The times of all rows that can count for the group."""
-    if group.source.is_timeless:
-        return Span()
-    if group.source.kind == "table":
-        return requests.widened(group.ttl_ms, 0)
-    extents = [extent_of(spec) for spec in group.features.values() if isinstance(spec, Aggregation)]
-    reaches = [[(window.length_ms or 0) + window.step_ms for window in extent] for extent in extents]
-    return requests.widened(max(map(min, reaches)) if all(reaches) else None, 0)

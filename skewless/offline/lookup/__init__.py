@@ -1,80 +1,80 @@
-"""Point-in-time reads of a source's files, or of a state's archive and logs."""
+"""Reads a job's inputs, and computes a scene's features as of each row's time. It works on any engine.
 
-from skewless.offline.lookup.archive import hold_archived
-from skewless.offline.lookup.arrived import ArrivedRows
+1. `history` reads the sources' files and `archive` their committed rows, each into `scans`. `requests` reads
+   the rows to backfill. `stage_logs` reads what serving logged, through `state_reader`.
+2. `point_in_time` computes a scene's features, one level of stored reads after another.
+3. `stored_features` does one level's reads, by a broadcast or by a shuffle along `key_routes`.
+4. `winners` rebuilds served rows from the logs and the archive. `misses` says why a join found nothing.
+"""
+
+from skewless.offline.lookup.archive import commit_times, last_commit, scan_archive
 from skewless.offline.lookup.history import History
-from skewless.offline.lookup.key_routes import Reply
-from skewless.offline.lookup.log_selection import logs_of
-from skewless.offline.lookup.memory_estimates import (
-    DEFAULT_TASK_BYTES,
-    default_memory_bytes,
-    inputs_fingerprint,
-    needed_bytes,
-    reads_only_files,
-    task_bytes_within,
+from skewless.offline.lookup.log_selection import select_logs
+from skewless.offline.lookup.memory_estimates import inputs_fingerprint, needed_bytes
+from skewless.offline.lookup.misses import JoinSide, why_no_match
+from skewless.offline.lookup.point_in_time import (
+    Computed,
+    FeatureReader,
+    KeyTimes,
+    LookupCounts,
+    Question,
+    SceneRows,
+    Stored,
+    compute_features,
+    features_at,
 )
-from skewless.offline.lookup.part_views import PartHistory, PartReader
-from skewless.offline.lookup.passed_columns import Shape, conformed, shapes_of, shared_schema
-from skewless.offline.lookup.point_in_time import Computed, Question, RemoteRows, Stored, features_at
-from skewless.offline.lookup.questions import HITS, Asker, Served, Tables, Topic, ask_columns, tallied
 from skewless.offline.lookup.requests import (
     RequestRows,
+    decimal_marks,
     refuse_missing,
     request_rows,
     time_spelling,
     typed_rows,
 )
-from skewless.offline.lookup.scans import Held, Sources
-from skewless.offline.lookup.stage_logs import deal_logs, log_work_bytes, row_bytes
+from skewless.offline.lookup.scans import SourceScan, rows_within
+from skewless.offline.lookup.stage_logs import PlanLogs, log_work_bytes, partition_logs, scene_row_bytes
 from skewless.offline.lookup.state_reader import SceneLogs, StateReader
-from skewless.offline.lookup.stored_features import StoredReads
-from skewless.offline.lookup.winners import LoggedWins, Winners, rebuild, rebuild_winners
+from skewless.offline.lookup.stored_features import ArchiveFeatures, ArrivedFeatures, FileFeatures
+from skewless.offline.lookup.winners import LoggedWins, Winners, rebuild, rebuild_served
 
 __all__ = [
-    "DEFAULT_TASK_BYTES",
-    "HITS",
-    "ArrivedRows",
-    "Asker",
+    "ArchiveFeatures",
+    "ArrivedFeatures",
     "Computed",
-    "Held",
+    "FeatureReader",
+    "FileFeatures",
     "History",
+    "JoinSide",
+    "KeyTimes",
     "LoggedWins",
-    "PartHistory",
-    "PartReader",
+    "LookupCounts",
+    "PlanLogs",
     "Question",
-    "RemoteRows",
-    "Reply",
     "RequestRows",
     "SceneLogs",
-    "Served",
-    "Shape",
-    "Sources",
+    "SceneRows",
+    "SourceScan",
     "StateReader",
     "Stored",
-    "StoredReads",
-    "Tables",
-    "Topic",
     "Winners",
-    "ask_columns",
-    "conformed",
-    "deal_logs",
-    "default_memory_bytes",
+    "commit_times",
+    "compute_features",
+    "decimal_marks",
     "features_at",
-    "hold_archived",
     "inputs_fingerprint",
+    "last_commit",
     "log_work_bytes",
-    "logs_of",
     "needed_bytes",
-    "reads_only_files",
+    "partition_logs",
     "rebuild",
-    "rebuild_winners",
+    "rebuild_served",
     "refuse_missing",
     "request_rows",
-    "row_bytes",
-    "shapes_of",
-    "shared_schema",
-    "tallied",
-    "task_bytes_within",
+    "rows_within",
+    "scan_archive",
+    "scene_row_bytes",
+    "select_logs",
     "time_spelling",
     "typed_rows",
+    "why_no_match",
 ]

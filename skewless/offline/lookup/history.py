@@ -1,121 +1,241 @@
-"""The past rows of a plan's sources, from their files or from tables given in their place."""
+"""Reads the past rows of a plan's sources, from their files or from tables given in their place."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from os import PathLike, fspath
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
 from skewless.files import Place, write_text
-from skewless.offline.io.readers import read_batches
-from skewless.offline.lookup.point_in_time import RemoteRows, Stored
+from skewless.offline.engines import (
+    Emitted,
+    Engine,
+    MemoryEngine,
+    ScanSpec,
+    Span,
+    SplitInput,
+    open_input,
+    take_rows,
+    work_bytes,
+)
+from skewless.offline.lookup.scans import ScanWriter, SourceScan
+from skewless.pipelines.columns import TIMESTAMP
 from skewless.pipelines.formats.state_folder import quarantine_lines
-from skewless.pipelines.intake import RawBatch, batch_of, deduplicated, paths_read, table_keys, whole_source
-from skewless.pipelines.intake.values import BadRow
+from skewless.pipelines.intake import (
+    BAD_ROWS_SHOWN,
+    RawBatch,
+    TypedBatch,
+    combine_history,
+    has_repeats,
+    paths_read,
+    table_keys,
+    type_batch,
+)
 from skewless.pipelines.specs import Source, SourceRows
 
-
-def bad_rows_warning(source: str, count: int, first: BadRow, quarantine: Place | None) -> str:
-    kept = f"; all are in {quarantine}" if quarantine else ""
-    return f"source {source!r}: bad rows left out: {count:,}, such as {first}{kept}"
+Outcome = TypeVar("Outcome")
 
 
 class History:
-    """Reads each source once, when it is first needed.
+    """Reads each source when a job first needs it, on `engine`, and keeps it for the rest of the job.
 
-    Bad rows that a source allows are counted in `bad_rows`, and written to the `quarantine` folder.
+    `tables` stand in for the sources' paths. Bad rows that a source allows are counted in `bad_rows`, and
+    written to the `quarantine` folder.
+
+    Whether an event is a repeat can depend on any earlier one. So a source with an `id` is read from its
+    start, unless `repeats_within_ms` says how far apart the events of one id can be.
     """
 
-    is_whole = True
-    """False in one part of a partitioned job, where only `stored` reaches the sources."""
-
     def __init__(
-        self, plan: Plan, tables: Mapping[str, object] | None = None, quarantine: Place | Path | None = None
+        self,
+        plan: Plan,
+        tables: Mapping[str, object] | None = None,
+        quarantine: Place | Path | None = None,
+        *,
+        engine: Engine | None = None,
+        repeats_within_ms: int | None = None,
     ) -> None:
-        self._plan, self._tables = plan, dict(tables or {})
-        self._quarantine = None if quarantine is None else Place.of(quarantine)
+        self.plan, self.engine, self.repeats_within_ms = plan, engine or MemoryEngine(), repeats_within_ms
+        self._tables = dict(tables or {})
+        self._quarantine = None if quarantine is None else Place.of(quarantine).absolute
         for name in self._tables:
             if members := plan.source(name).members:
                 listed = ", ".join(member.name for member in members)
                 raise InputError(f"source {name!r} is a union; give the rows of its members: {listed}")
-        self._added: dict[str, set[str]] = {}
-        self._as_read: dict[str, SourceRows] = {}
-        self._counted: dict[str, SourceRows] = {}
+        self._added_columns: dict[str, set[str]] = {}
+        self._scans: dict[str, SourceScan] = {}
+        self._warnings: dict[str, list[str]] = {}
         self.bad_rows: dict[str, int] = {}
-        self.warnings: list[str] = []
 
     @property
-    def stored(self) -> Stored:
-        return self.rows
+    def warnings(self) -> list[str]:
+        """What looked wrong in the sources that were read."""
+        return [warning for source in sorted(self._warnings) for warning in self._warnings[source]]
 
-    def arrived_elsewhere(self, served: Plan) -> RemoteRows | None:
-        """In one part of a job, what stands in for `ArrivedRows`."""
-        return None
+    def on(self, engine: Engine) -> History:
+        """Returns the same sources on another engine. What is found wrong in them is also reported here."""
+        moved = copy.copy(self)
+        moved.engine, moved._scans = engine, {}
+        return moved
 
-    def under(self, plan: Plan) -> "History":
-        """The same files and tables, read as another plan declares them."""
+    def under(self, plan: Plan) -> History:
+        """Returns the same files and tables, read as another plan declares them."""
         tables = {name: table for name, table in self._tables.items() if name in plan.locations}
-        return History(replace(plan, locations={**plan.locations, **self._plan.locations}), tables)
+        located = replace(plan, locations={**plan.locations, **self.plan.locations})
+        return History(located, tables, engine=self.engine)
+
+    def run(self, job: Callable[[], Outcome]) -> Outcome:
+        """Runs a job on these sources, and runs it again with more partitions if one was too large."""
+        if self.engine.in_memory or self.engine.sizing.is_running:
+            return job()
+
+        def attempt() -> Outcome:
+            self.release()
+            return job()
+
+        return self.engine.sizing.run(attempt)
+
+    def release(self) -> None:
+        """Frees the rows that were read."""
+        self._scans.clear()
 
     def allow_for(self, older: Iterable[Plan]) -> None:
-        """A column that one of these plans had yet to declare becomes optional: the files may be as old."""
+        """Makes a column optional if one of these plans did not declare it, as files may be that old."""
         for then in (source for plan in older for source in plan.sources.values()):
-            if (now := self._plan.sources.get(then.name)) and now.rows_fingerprint == then.rows_fingerprint:
-                self._added.setdefault(now.name, set()).update(now.columns.keys() - then.columns.keys())
+            if (now := self.plan.sources.get(then.name)) and now.rows_fingerprint == then.rows_fingerprint:
+                added = now.columns.keys() - then.columns.keys()
+                self._added_columns.setdefault(now.name, set()).update(added)
 
-    def lenient(self, leaf: Source) -> Source:
-        """The source as its files are read, after `allow_for`."""
-        added = self._added.get(leaf.name, set()) & leaf.columns.keys()
+    def has(self, leaf: Source) -> bool:
+        return leaf.name in self._tables or bool(self.plan.locations[leaf.name].paths)
+
+    def read(self, leaf: Source) -> SourceRows:
+        """Returns the good rows in this process, in file order and with their repeats."""
+        return self._on_driver(leaf, Span()).with_repeats.only()
+
+    def rows(self, source: Source, span: Span = Span()) -> SourceRows:  # noqa: B008
+        """Returns the rows without repeats in this process. Some that are outside `span` may be left out."""
+        leaves = [self._on_driver(leaf, span).rows.only() for leaf in source.leaves]
+        return SourceRows.concat(source, leaves) if source.members else leaves[0]
+
+    def scan(self, leaf: Source, span: Span = Span(), sampled: Collection[str] = ()) -> SourceScan:  # noqa: B008
+        """Reads and checks the rows in `span`. The scan's samples have the columns that are `sampled`."""
+        columns = frozenset(() if self.engine.in_memory else sampled)
+        if known := self._scans.get(leaf.name):
+            span, columns = known.span.merged(span), known.sampled | columns
+            if (span, columns) == (known.span, known.sampled):
+                return known
+        self._scans[leaf.name] = scan = self._scan(leaf, span, columns, is_checked=True)
+        return scan
+
+    def peek(self, leaf: Source, span: Span) -> SourceScan:
+        """As `scan`, for rows that only serve as evidence. Bad ones are left out, and are no error."""
+        if (known := self._scans.get(leaf.name)) and known.span.merged(span) == known.span:
+            return known
+        return self._scan(leaf, span, frozenset(), is_checked=False)
+
+    def span_to_read(self, leaf: Source, span: Span) -> Span:
+        """Returns the times of the rows that decide which of those in `span` are repeats."""
+        apart_ms = self.repeats_within_ms
+        return span.widened(apart_ms, apart_ms if leaf.arrival else 0) if has_repeats(leaf) else span
+
+    def open(self, leaf: Source, span: Span) -> SplitInput:
+        """Returns the source's raw rows, for tasks to read."""
+        if not self.has(leaf):
+            raise InputError(f"source {leaf.name!r} has no `path`, and this job needs its history")
+        location = self.plan.locations[leaf.name]
+        return open_input(self.engine, self._tables.get(leaf.name), location, scan_spec(leaf, span))
+
+    def _on_driver(self, leaf: Source, span: Span) -> SourceScan:
+        if self.engine.in_memory:
+            return self.scan(leaf, span)
+        local, given = (
+            self.on(MemoryEngine()),
+            self._tables.get(leaf.name, self.plan.locations[leaf.name].paths),
+        )
+        if native := self.engine.native_table(given, scan_spec(leaf, self.span_to_read(leaf, span))):
+            local._tables = {leaf.name: native.collected()}
+        return local.scan(leaf, span)
+
+    def _scan(self, leaf: Source, span: Span, sampled: frozenset[str], *, is_checked: bool) -> SourceScan:
+        leaf, engine = self._with_optional_columns(leaf), self.engine
+        given = self.open(leaf, to_read := self.span_to_read(leaf, span))
+        partitions = engine.partitions_for(given.rows * work_bytes(leaf.types.values()))
+        # Dropping rows pays only if the others are then written to a shuffle.
+        spans = (Span(), Span()) if engine.in_memory else (span, to_read)
+        writer = ScanWriter.of(leaf, *spans, sampled, partitions)
+        quarantine = self._cleared_quarantine(leaf) if is_checked else None
+        shuffle = given.scan(partial(_type_rows, writer, quarantine, engine.in_memory), partitions)
+        if is_checked:
+            self._check(leaf, shuffle.notes(TypedBatch), quarantine)
+        scan = writer.finish(engine, shuffle)
+        return replace(scan, span=span) if given.skips_rows else scan
+
+    def _with_optional_columns(self, leaf: Source) -> Source:
+        added = self._added_columns.get(leaf.name, set()) & leaf.columns.keys()
         optional = {name: replace(leaf.columns[name], optional=True) for name in added}
         return replace(leaf, columns={**leaf.columns, **optional})
 
-    def has(self, leaf: Source) -> bool:
-        return leaf.name in self._tables or bool(self._plan.locations[leaf.name].paths)
+    def _cleared_quarantine(self, leaf: Source) -> Place | None:
+        """Returns where the source's bad rows go: one file in memory, and else a folder that tasks fill."""
+        if self._quarantine is None:
+            return None
+        file, folder = self._quarantine / f"{leaf.name}.jsonl", self._quarantine / leaf.name
+        file.remove()
+        folder.remove()
+        if not self.plan.locations[leaf.name].max_bad_rows:
+            return None
+        return file if self.engine.in_memory else folder
 
-    def read(self, leaf: Source) -> SourceRows:
-        """The good rows in file order, repeats included."""
-        if leaf.name not in self._as_read:
-            leaf = self.lenient(leaf)
-            allowed, keys = (
-                self._plan.locations[leaf.name].max_bad_rows,
-                table_keys(leaf, self._plan.groups.values()),
+    def _check(self, leaf: Source, batches: list[TypedBatch], quarantine: Place | None) -> None:
+        """Raises if the source as a whole has too many bad rows, or seems to be misread."""
+        allowed = self.plan.locations[leaf.name].max_bad_rows
+        intake = combine_history(leaf, batches, allowed, table_keys(leaf, self.plan.groups.values()))
+        self._warnings[leaf.name] = warnings = list(intake.warnings)
+        if intake.bad:
+            self.bad_rows[leaf.name] = count = sum(batch.bad_count for batch in batches)
+            kept = f"; all are in {quarantine}" if quarantine else ""
+            warnings.append(
+                f"source {leaf.name!r}: bad rows left out: {count:,}, such as {intake.bad[0]}{kept}"
             )
-            intake = whole_source(leaf, self._batches(leaf), allowed, keys)
-            self.warnings += intake.warnings
-            self._set_aside(leaf.name, intake.bad)
-            self._as_read[leaf.name] = intake.rows
-        return self._as_read[leaf.name]
+            if quarantine and self.engine.in_memory:
+                write_text(quarantine_lines(leaf.name, intake.bad), quarantine)
 
-    def rows(self, source: Source) -> SourceRows:
-        """The rows that count: without repeated events, and of all members if it is a union."""
-        if source.name not in self._counted:
-            if source.members:
-                rows = SourceRows.concat(source, [self.rows(member) for member in source.members])
-            else:
-                rows = deduplicated(source, self.read(source))
-            self._counted[source.name] = rows
-        return self._counted[source.name]
 
-    def _batches(self, leaf: Source) -> Iterable[RawBatch]:
-        location = self._plan.locations[leaf.name]
-        if leaf.name in self._tables:
-            given = self._tables[leaf.name]
-            if not isinstance(given, str | PathLike):
-                batch = batch_of(given)
-                return [replace(batch, origin="the rows given for it", decimal=location.decimal)]
-            location = replace(location, paths=(fspath(given),))
-        if not location.paths:
-            raise InputError(f"source {leaf.name!r} has no `path`, and this job needs its history")
-        return read_batches(location, paths_read(leaf))
+def scan_spec(leaf: Source, span: Span) -> ScanSpec:
+    return ScanSpec(paths_read(leaf), work_bytes(leaf.types.values()), leaf=leaf, span=span)
 
-    def _set_aside(self, source: str, bad: Sequence[BadRow]) -> None:
-        file = None if self._quarantine is None else self._quarantine / f"{source}.jsonl"
-        if not bad:
-            if file:  # An earlier run's would now mislead.
-                file.remove()
-            return
-        self.bad_rows[source] = len(bad)
-        self.warnings.append(bad_rows_warning(source, len(bad), bad[0], file))
-        if file:
-            write_text(quarantine_lines(source, bad), file)
+
+def _type_rows(
+    writer: ScanWriter, quarantine: Place | None, in_memory: bool, split: int, batches: Iterator[RawBatch]
+) -> Emitted:
+    """Sends the good rows on, and reports each batch to the driver with only its extreme rows."""
+    leaf = writer.leaf
+    for number, batch in enumerate(batches):
+        typed = type_batch(leaf, batch)
+        bad = typed.bad
+        if not in_memory:  # The driver is sent only the bad rows that a message shows.
+            bad = list(bad if quarantine else islice(bad, BAD_ROWS_SHOWN))
+            if bad and quarantine:
+                write_text(quarantine_lines(leaf.name, bad), quarantine / f"{split:05d}-{number:05d}.jsonl")
+            bad = bad[:BAD_ROWS_SHOWN]
+        yield replace(typed, rows=_extreme_rows(typed.rows), bad=bad)
+        yield from writer.send(split + number, typed.rows)
+
+
+def _extreme_rows(rows: SourceRows) -> SourceRows:
+    """Returns the rows with the least and the greatest value of each time, which show a wrong unit."""
+    times: Sequence[np.ndarray] = [rows.time_ms, rows.arrival_ms] if len(rows) else []
+    picks = [pick for time_ms in times for pick in (time_ms.argmin(), time_ms.argmax())]
+    for column in rows.columns.values():
+        if column.type == TIMESTAMP and len(known := np.flatnonzero(column.valid)):
+            picks += [known[(time_ms := column.values[known]).argmin()], known[time_ms.argmax()]]
+    return take_rows(rows, np.array(picks, np.int64))

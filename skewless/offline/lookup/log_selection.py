@@ -1,4 +1,4 @@
-"""Which files of a scene's logs hold the calls of a span of time, told from each file's first request.
+"""Selects the log files that hold the calls of a span of time, going by each file's first request.
 
 A process numbers its calls upward from a random start. So files whose first calls are near each other are one
 process's, and each ends where the next begins.
@@ -23,7 +23,7 @@ _CALLS_APART = 1 << 36
 _THREADS = 16
 
 
-class _Start(NamedTuple):
+class _FileStart(NamedTuple):
     """A file's first request. Wins that come before it in the file may be any amount older."""
 
     call: int
@@ -32,17 +32,20 @@ class _Start(NamedTuple):
 
 
 class LogSelection(NamedTuple):
-    """The files to read, with their bytes. `skipped` has the first and the end of each run of other calls."""
+    """The files to read, with their sizes. `skipped` has the start and end of each run of calls left out."""
 
     files: dict[Place, int]
     skipped: Ints
 
     def has(self, calls: Ints) -> Bools:
-        """A win may lie in a later file than its request, and must not seem to have lost that."""
+        """Marks the selected calls.
+
+        A skipped request's win may lie in a selected file, and is left out too.
+        """
         return self.skipped.searchsorted(calls, "right") % 2 == 0
 
 
-def logs_of(reader: StateReader, scene: str, span: Span | None = None) -> LogSelection:
+def select_logs(reader: StateReader, scene: str, span: Span | None = None) -> LogSelection:
     files = reader.log_files(scene)
     if span is None:
         return LogSelection(files, np.empty(0, np.int64))
@@ -55,16 +58,16 @@ def logs_of(reader: StateReader, scene: str, span: Span | None = None) -> LogSel
     )
 
 
-def _start_of(reader: StateReader, file: Place) -> _Start | None:
+def _start_of(reader: StateReader, file: Place) -> _FileStart | None:
     for place, batch in enumerate(reader.log_batches(file)):
         records = batch.records
         if batch.kind == FrameKind.REQUESTS and isinstance(records, RequestRecords) and len(records.call):
-            return _Start(int(records.call.min()), int(records.time_ms.min()), place > 0)
+            return _FileStart(int(records.call.min()), int(records.time_ms.min()), place > 0)
     return None
 
 
-def _skipped(starts: Sequence[_Start], span: Span) -> dict[_Start, int]:
-    """The files outside the span, each with the end of its calls. A process's last has no known end."""
+def _skipped(starts: Sequence[_FileStart], span: Span) -> dict[_FileStart, int]:
+    """Returns the files outside the span, each with the end of its calls. A process's last has no end."""
     skipped = {}
     for start, following in zip_longest(starts, starts[1:]):
         end = start.call + _CALLS_APART

@@ -1,4 +1,4 @@
-"""The rows that a job is asked about: a scene's columns and a time, beside whatever else the user keeps."""
+"""Reads the rows that features are wanted for: a scene's columns, a time, and any other columns."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +9,9 @@ import pyarrow as pa
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.plan import Location
 from skewless.offline.io.readers import read_batches
-from skewless.pipelines.columns import FLOAT64, INT64, TIMESTAMP, Column, DataType, to_arrow
+from skewless.offline.lookup.point_in_time import SceneRows
+from skewless.pipelines.columns import FLOAT64, INT64, STRING, TIMESTAMP, Column, DataType, to_arrow
+from skewless.pipelines.execution import call_codes
 from skewless.pipelines.intake import (
     PLAIN_NUMBERS,
     REQUEST_TIMES,
@@ -38,7 +40,7 @@ _MAX_CHOICES = 20
 
 @dataclass(frozen=True)
 class RequestRows:
-    """`table` has every given column in its order, the scene's and the time as declared.
+    """Typed requests. `table` has every given column in its order, with the scene's and the time typed.
 
     `columns` are the scene's. `locate` says where a row came from, for messages.
     """
@@ -52,18 +54,27 @@ class RequestRows:
         return len(self.time_ms)
 
     def extra(self, name: str, type: DataType) -> Column | None:
-        """A column that the rows need not have, such as `request_id`."""
+        """Returns a column that the rows need not have, such as `request_id`."""
         found = find_name(name, self.table.schema.names, "the rows")
         return None if found is None else _typed(plain(self.table[found]), type, name, self.locate)
 
+    def scene_rows(self, scene: Scene) -> SceneRows:
+        """Returns the rows to compute features for. Without an id, a row is a request with one candidate."""
+        if not scene.across:
+            return SceneRows(self.columns, self.time_ms)
+        ids = self.extra("request_id", STRING) or Column.nulls(STRING, len(self))
+        return SceneRows(
+            self.columns, self.time_ms, requests=call_codes(scene, ids, self.time_ms, self.columns)[0]
+        )
+
 
 def time_spelling(time: str | TimeColumn) -> TimeColumn:
-    """A column that is only named holds timestamps, milliseconds, or ISO 8601 text in UTC."""
+    """Returns how to read a time column. One that is only named holds timestamps, ms, or ISO text in UTC."""
     return TimeColumn(time, "ms") if isinstance(time, str) else time
 
 
 def request_rows(scene: Scene, rows: object, time: str | TimeColumn = REQUEST_TIME) -> RequestRows:
-    """From a file, folder or glob, or from a table in memory. No row is left out: a bad one is an error."""
+    """Reads a file, folder, glob or table into this process. No row is left out: a bad one is an error."""
     time = time_spelling(time)
     if isinstance(rows, str | PathLike):
         batches = list(
@@ -78,10 +89,10 @@ def request_rows(scene: Scene, rows: object, time: str | TimeColumn = REQUEST_TI
 
 
 def typed_rows(scene: Scene, batches: Sequence[RawBatch], time: TimeColumn) -> RequestRows:
-    """A column that a batch lacks is null there."""
+    """Types the batches and joins them. A column that a batch lacks is null there."""
     types = {**scene.columns, time.column: TIMESTAMP}
     typed = [_typed_columns(batch, types, time) for batch in batches]
-    refuse_mixed_marks((marks for batch in batches for marks in _marks(batch, scene)), PLAIN_NUMBERS)
+    refuse_mixed_marks((marks for batch in batches for marks in decimal_marks(batch, scene)), PLAIN_NUMBERS)
     columns = {name: Column.concat_as(type, (part[name] for part in typed)) for name, type in types.items()}
     table = joined_table([_passing(batch, types) for batch in batches], batches)
     arrays = dict(zip(table.schema.names, table.columns, strict=True))
@@ -93,7 +104,7 @@ def typed_rows(scene: Scene, batches: Sequence[RawBatch], time: TimeColumn) -> R
 
 
 def refuse_missing(scene: Scene, batches: Sequence[RawBatch], time_column: str) -> None:
-    """Whatever has a header must have every column; of rows that name their fields, some row must."""
+    """Raises unless each file with a header, and some row of those without, has every needed column."""
     records = [batch for batch in batches if not batch.has_header]
     for group in [*([batch] for batch in batches if batch.has_header), *([records] if records else [])]:
         names = {name for batch in group for name in batch.names}
@@ -124,7 +135,7 @@ def _typed_columns(batch: RawBatch, types: Mapping[str, DataType], time: TimeCol
     return columns
 
 
-def _marks(batch: RawBatch, scene: Scene) -> Iterator[DecimalExamples]:
+def decimal_marks(batch: RawBatch, scene: Scene) -> Iterator[DecimalExamples]:
     for name, type in scene.columns.items():
         if type in (INT64, FLOAT64) and (found := batch.find(name)):
             yield from decimal_examples(batch.values(found), type, batch.origin, name)
@@ -148,7 +159,7 @@ def _typed(
 
 
 def _passing(batch: RawBatch, declared: Mapping[str, DataType]) -> dict[str, pa.Array | pa.ChunkedArray]:
-    """The batch's columns in order, with nulls holding the places of the declared ones."""
+    """Returns the batch's columns in order, with nulls holding the places of the declared ones."""
     renamed = {batch.find(name): name for name in declared}
     return {
         renamed.get(name, name): pa.nulls(batch.length) if name in renamed else batch.as_given(name)

@@ -1,24 +1,34 @@
-"""A scene's stage logs, dealt out among the parts of a job."""
+"""Reads a scene's stage logs into the partitions of a job. Each task reads one file."""
 
 import io
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skewless.feature_defs.plan import Plan
 from skewless.files import Place
-from skewless.offline.engines import Emitted, Engine, Part, Piece, Shuffle, carrier, work_bytes
+from skewless.offline.engines import (
+    Emitted,
+    Engine,
+    Partitioned,
+    Piece,
+    Shuffle,
+    TaskInput,
+    add_up,
+    concat_rows,
+    split_rows,
+    work_bytes,
+)
 from skewless.offline.lookup.log_selection import LogSelection
-from skewless.offline.lookup.state_reader import StateReader
-from skewless.pipelines.columns import group_rows, join_bytes
-from skewless.pipelines.formats.encoding import read_frames
+from skewless.offline.lookup.state_reader import SceneLogs, StateReader
+from skewless.pipelines.formats.encoding import FrameKind, read_frames
 from skewless.pipelines.formats.stage_logs import (
     Records,
     StageBatch,
     WinRecords,
-    concat_records,
     decode_batch,
     encode_batch,
 )
@@ -26,37 +36,105 @@ from skewless.pipelines.jit import Ints
 from skewless.pipelines.resources import reserve
 from skewless.pipelines.specs import Scene
 
-_TAG = "logs"
 _BYTES_AT_ONCE = 16 << 20
 _FRAME_BYTES = 2000  # The Python objects of a decoded frame.
 _RECORD_BYTES = 50
-_LOGGED_BYTES_PER_WIN = 30  # A low guess, which errs toward more parts.
+_LOGGED_BYTES_PER_WIN = 30  # A low guess, which errs toward more partitions.
 
 
-class _PlanServed(NamedTuple):
-    fingerprint: str
+@dataclass(frozen=True)
+class RecordCounts:
+    """Counts one plan's wins that have their served values, and its audited winners and candidates."""
+
+    wins: int
+    audits: int
+    candidates: int
+
+    @staticmethod
+    def of(batch: StageBatch) -> "RecordCounts":
+        records, count = batch.records, len(batch.records.call)
+        wins = int(records.digest.valid.sum()) if isinstance(records, WinRecords) else 0
+        return RecordCounts(
+            wins, count * (batch.kind == FrameKind.AUDITS), count * (batch.kind == FrameKind.CANDIDATES)
+        )
 
 
-class DealtLogs(NamedTuple):
-    """`plans` are those that served, by fingerprint."""
+class PlanLogs(NamedTuple):
+    """What one plan logged for the scene. `scene` is that plan's definition of it."""
 
-    shuffle: Shuffle
-    plans: dict[str, Plan]
+    plan: Plan
+    scene: Scene
+    counts: RecordCounts
+    records: Partitioned[SceneLogs]
 
 
-def row_bytes(scene: Scene) -> int:
-    """The working memory for one of the scene's rows, with every value behind it."""
+class _Shipped(NamedTuple):
+    """A batch that goes through a shuffle as a compressed frame."""
+
+    batch: StageBatch
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _received, (encode_batch(self.batch),)
+
+
+def _received(frame: bytes) -> _Shipped:
+    (whole,) = read_frames(io.BytesIO(frame), "a shuffle", may_be_torn=False)
+    batch = decode_batch(whole, "a shuffle")
+    reserve(_decoded_bytes(batch))  # The size of the compressed partition says little of this.
+    return _Shipped(batch)
+
+
+def partition_logs(
+    engine: Engine,
+    reader: StateReader,
+    scene: str,
+    selection: LogSelection,
+    partitions: int,
+    route: Callable[[Records], Ints | None],
+) -> list[PlanLogs]:
+    """Returns the logs of each plan that served, the oldest first.
+
+    `route` gives the partition of each record, or None for a kind of record that the job does not need.
+    """
+
+    def send(number: int, file: Place) -> Emitted:
+        for batch in _in_bulk(reader, file):
+            yield {batch.plan: RecordCounts.of(batch)}
+            if (destinations := route(batch.records)) is not None:
+                every = np.arange(len(destinations))
+                for partition, rows in split_rows(
+                    every, np.where(selection.has(batch.records.call), destinations, -1)
+                ):
+                    yield Piece(partition, batch.plan, _Shipped(batch if rows is every else batch.take(rows)))
+
+    shuffle = engine.each(list(selection.files), send, partitions)
+    counts: Mapping[str, RecordCounts] = add_up([{}, *shuffle.notes(dict)])
+    return [_plan_logs(engine, shuffle, reader.plan(plan), plan, scene, counts[plan]) for plan in counts]
+
+
+def _plan_logs(
+    engine: Engine, shuffle: Shuffle, plan: Plan, tag: str, scene: str, counts: RecordCounts
+) -> PlanLogs:
+    def read(inputs: TaskInput) -> SceneLogs:
+        return SceneLogs.of(plan, scene, [shipped.batch for shipped in inputs.pieces(tag)])
+
+    return PlanLogs(plan, plan.scene(scene), counts, Partitioned(engine, [shuffle], read))
+
+
+def scene_row_bytes(scene: Scene) -> int:
+    """Estimates the working memory for one of the scene's rows, with every value behind it."""
     stored = (type for read in scene.reads for type in read.types.values())
     return work_bytes([*scene.columns.values(), *stored, *(expr.type for expr in scene.derived.values())])
 
 
 def log_work_bytes(logs: LogSelection, scene: Scene) -> float:
-    return sum(logs.files.values()) / _LOGGED_BYTES_PER_WIN * row_bytes(scene)
+    """Estimates the working memory for the logs from the size of their files."""
+    return sum(logs.files.values()) / _LOGGED_BYTES_PER_WIN * scene_row_bytes(scene)
 
 
 def measured_work_bytes(reader: StateReader, scene: Scene) -> Iterator[float]:
-    """The memory that a job in one piece needs for each frame of the logs, which this decodes."""
-    per_win = row_bytes(scene)
+    """Decodes each frame of the logs, and yields the memory that a job in memory needs for it."""
+    per_win = scene_row_bytes(scene)
     for file in reader.log_files(scene.name):
         for batch in reader.log_batches(file):
             wins = len(batch.records.call) if isinstance(batch.records, WinRecords) else 0
@@ -68,53 +146,19 @@ def _decoded_bytes(batch: StageBatch) -> int:
     return _FRAME_BYTES + count * _RECORD_BYTES + sum(9 * count + column.variable_bytes for column in columns)
 
 
-def deal_logs(
-    engine: Engine,
-    reader: StateReader,
-    logs: LogSelection,
-    parts: int,
-    parts_of: Callable[[Records], Ints | None],
-) -> DealtLogs:
-    """`parts_of` gives each record's part, or None for a kind that is not needed."""
-
-    def task(number: int, file: Place) -> Emitted:
-        for batch in _in_bulk(reader, file):
-            yield _PlanServed(batch.plan)
-            if (destinations := parts_of(batch.records)) is not None:
-                order, offsets = group_rows(np.where(logs.has(batch.records.call), destinations, -1), parts)
-                for part in np.flatnonzero(np.diff(offsets)).tolist():
-                    frame = encode_batch(batch.take(order[offsets[part] : offsets[part + 1]]))
-                    yield Piece(part, _TAG, carrier({}, frame=join_bytes([frame])))
-
-    shuffle = engine.each(list(logs.files), task, parts)
-    served = dict.fromkeys(note.fingerprint for note in shuffle.notes(_PlanServed))
-    return DealtLogs(shuffle, {fingerprint: reader.plan(fingerprint) for fingerprint in served})
-
-
-def batches_in(part: Part) -> Iterator[StageBatch]:
-    for table in part.tables(_TAG):
-        for frame in read_frames(io.BytesIO(table["frame"][0].as_py()), "a shuffle", may_be_torn=False):
-            batch = decode_batch(frame, "a shuffle")
-            reserve(_decoded_bytes(batch))  # Frames are compressed, so the size of the part says little.
-            yield batch
-
-
 def _in_bulk(reader: StateReader, file: Place) -> Iterator[StageBatch]:
-    """The file's batches, joined by plan and kind, as each of its own has only a second's records."""
+    """Yields the file's batches joined by plan and kind, as each of its own has only a second's records."""
     waiting: dict[object, list[StageBatch]] = defaultdict(list)
     size = 0
     for batch in reader.log_batches(file):
         waiting[batch.plan, batch.kind].append(batch)
         size += _decoded_bytes(batch)
         if size >= _BYTES_AT_ONCE:
-            yield from (_joined(reader, batches) for batches in waiting.values())
+            yield from map(_joined, waiting.values())
             waiting, size = defaultdict(list), 0
-    yield from (_joined(reader, batches) for batches in waiting.values())
+    yield from map(_joined, waiting.values())
 
 
-def _joined(reader: StateReader, batches: list[StageBatch]) -> StageBatch:
-    first = batches[0]
-    kind: Any = type(first.records)
-    return first._replace(
-        records=concat_records(kind, reader.plan(first.plan).scene(first.scene), first.kind, batches)
-    )
+def _joined(batches: list[StageBatch]) -> StageBatch:
+    fields = concat_rows([vars(batch.records) for batch in batches])
+    return batches[0]._replace(records=type(batches[0].records)(**fields))

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, takewhile
 
@@ -34,7 +34,7 @@ from skewless.pipelines.specs import Scene, Source, SourceRows
 
 @dataclass(frozen=True)
 class SceneLogs:
-    """All that one plan logged for one scene. `scene` is that plan's definition of it.
+    """Holds all that one plan logged for one scene. `scene` is that plan's definition of it.
 
     `audits` hold the features of audited calls' winners. Where the scene has `across` features,
     `candidates` hold the candidate columns and those features' inputs for every candidate of these calls.
@@ -47,9 +47,21 @@ class SceneLogs:
     audits: AuditRecords
     candidates: AuditRecords
 
+    @staticmethod
+    def of(plan: Plan, scene_name: str, batches: list[StageBatch]) -> "SceneLogs":
+        scene = plan.scene(scene_name)
+        return SceneLogs(
+            plan,
+            scene,
+            concat_records(RequestRecords, scene, FrameKind.REQUESTS, batches),
+            concat_records(WinRecords, scene, FrameKind.WINS, batches),
+            concat_records(AuditRecords, scene, FrameKind.AUDITS, batches),
+            concat_records(AuditRecords, scene, FrameKind.CANDIDATES, batches),
+        )
+
 
 class StateReader:
-    """Each call reads the folder as it is then. Read logs before the archive, and it has all their pins."""
+    """Reads the folder as it is at each call. If the logs are read first, the archive has all their pins."""
 
     def __init__(self, path: Place | str | os.PathLike[str]) -> None:
         self.place = Place.of(path)
@@ -59,6 +71,10 @@ class StateReader:
                 cause = f"it has no {layout.MARKER}" if self.place.exists() else "it does not exist"
                 raise StateError(f"{self.place} is not a state folder: {cause}")
             layout.check_marker(marker.read_bytes(), str(marker))
+
+    def __getstate__(self) -> dict[str, Place]:
+        """A Spark task may run in another working directory."""
+        return {"place": self.place.absolute}
 
     def plan(self, fingerprint: str) -> Plan:
         path = self.place / layout.plan_file(fingerprint)
@@ -70,27 +86,27 @@ class StateReader:
             raise StateError(f"cannot read {path}: {error}") from error
 
     def plans(self) -> list[Plan]:
-        """Every plan that has opened the state."""
+        """Returns every plan that has opened the state."""
         with self._reading():
             names = (self.place / layout.PLANS).entries()
         return [self.plan(name.removesuffix(".json")) for name in names if name.endswith(".json")]
 
     def freed_rows(self) -> dict[str, FreedRows]:
-        """What `gc` has freed from the archive, by the meaning of a source's rows."""
+        """Returns what `gc` has freed from the archive, by the fingerprint of a source's rows."""
         path = self.place / layout.TRIMMED
         with self._reading():
             return freed_by_source(decode_notes(path.read_bytes(), str(path)) if path.exists() else {})
 
     def stored(self, through: int) -> Stored:
-        """Stored features as the archive has them, for pins up to commit `through`."""
+        """Returns where to read stored features as the archive has them, for pins up to commit `through`."""
         return functools.partial(self.archived, through=through)
 
     def archived(self, source: Source, through: int | None = None) -> SourceRows:
-        """The rows that were committed for the source, or a union's members, up to commit `through`."""
+        """Returns the committed rows of the source, or a union's members, up to commit `through`."""
         return self.archived_in(list(self.archive_segments()), source, 0, through)
 
     def archive_segments(self) -> dict[int, int]:
-        """The bytes of each segment, by its first commit."""
+        """Returns the size of each segment, by its first commit."""
         with self._reading():
             entries = (self.place / layout.ARCHIVE).entries()
         return {start: entries[layout.segment_name(start)].size for start in layout.segment_starts(entries)}
@@ -104,13 +120,13 @@ class StateReader:
         return SourceRows.concat(source, found)
 
     def commits_in(self, starts: list[int], source: Source, after: int, through: int | None) -> list[Commit]:
-        """`through` must be a pin or the `last_commit`, as others may belong to an unfinished bulk load."""
+        """Returns the source's commits. `through` must be a pin or the `last_commit`, never inside a load."""
         names = {leaf.name for leaf in source.leaves}
         with self._reading():
             return [commit for commit in self._commits(starts, after, through) if commit.source in names]
 
     def last_commit(self, starts: list[int]) -> int:
-        """The last that counts in those segments. Commits made together count once all of them are there."""
+        """Returns the last visible commit. Commits made together are visible once all of them are there."""
         with self._reading():
             for place in reversed(range(len(starts))):
                 commits = self._read(starts[place : place + 2], starts[place] - 1)
@@ -123,19 +139,19 @@ class StateReader:
             return [commit for commit in self._commits(list(self.archive_segments())) if commit.is_of(leaf)]
 
     def commit_times(self) -> dict[int, int]:
-        """When each commit was made, in ms, by its number."""
+        """Returns when each commit was made, in ms, by its number."""
         with self._reading():
             return {commit.number: commit.time_ms for commit in self._commits(list(self.archive_segments()))}
 
     def logs(self, scene_name: str) -> list[SceneLogs]:
-        """One for each plan that served the scene, the oldest first."""
+        """Returns the logs of each plan that served the scene, the oldest first."""
         by_plan: dict[str, list[StageBatch]] = defaultdict(list)
-        for batch in self._batches(scene_name):
+        for batch in chain.from_iterable(map(self.log_batches, self.log_files(scene_name))):
             by_plan[batch.plan].append(batch)
-        return [_scene_logs(self.plan(plan), scene_name, batches) for plan, batches in by_plan.items()]
+        return [SceneLogs.of(self.plan(plan), scene_name, batches) for plan, batches in by_plan.items()]
 
     def log_files(self, scene_name: str) -> dict[Place, int]:
-        """The bytes of each, the oldest first."""
+        """Returns the size of each of the scene's log files, the oldest first."""
         folder = self.place / layout.scene_folder(scene_name)
         with self._reading():
             entries = folder.entries()
@@ -161,9 +177,6 @@ class StateReader:
             str(folder), starts, lambda name, _: (folder / name.rpartition("/")[2]).open(), after
         )
 
-    def _batches(self, scene_name: str) -> Iterable[StageBatch]:
-        return chain.from_iterable(map(self.log_batches, self.log_files(scene_name)))
-
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
         try:
@@ -171,15 +184,3 @@ class StateReader:
                 yield
         except InputError as error:
             raise StateError(str(error)) from None
-
-
-def _scene_logs(plan: Plan, scene_name: str, batches: list[StageBatch]) -> SceneLogs:
-    scene = plan.scene(scene_name)
-    return SceneLogs(
-        plan,
-        scene,
-        concat_records(RequestRecords, scene, FrameKind.REQUESTS, batches),
-        concat_records(WinRecords, scene, FrameKind.WINS, batches),
-        concat_records(AuditRecords, scene, FrameKind.AUDITS, batches),
-        concat_records(AuditRecords, scene, FrameKind.CANDIDATES, batches),
-    )

@@ -1,4 +1,4 @@
-"""Winners' feature rows, rebuilt from the stage logs and the archive under the plan that served them."""
+"""Rebuilds the rows that winners were served, from the stage logs and the archive, and verifies them."""
 
 from __future__ import annotations
 
@@ -7,18 +7,26 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skewless.offline.lookup.point_in_time import Computed, features_at
+from skewless.offline.engines import Partitioned
+from skewless.offline.lookup.point_in_time import (
+    Computed,
+    FeatureReader,
+    LocalFeatures,
+    SceneRows,
+    compute_features,
+)
 from skewless.offline.lookup.state_reader import SceneLogs, StateReader
 from skewless.pipelines.columns import Column, DataType
 from skewless.pipelines.execution import row_digests
 from skewless.pipelines.formats.stage_logs import DEGRADED_PIN
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.joins import distinct_wins, requests_of
+from skewless.pipelines.specs import Scene
 
 
 @dataclass(frozen=True)
 class LoggedWins:
-    """Distinct wins, as rows of the win records and of their requests' records.
+    """Holds the distinct wins of some logs, as rows of the win records and of their requests' records.
 
     `lost` counts the wins that are left out because their request's record is missing.
     """
@@ -30,7 +38,7 @@ class LoggedWins:
 
     @staticmethod
     def of(logs: SceneLogs) -> LoggedWins:
-        """In order of call and index."""
+        """Returns the wins in order of call and index."""
         wins = logs.wins
         content = [wins.digest, *(wins.columns[name] for name in sorted(wins.columns))]
         win_rows = distinct_wins(wins.call, wins.index, content)
@@ -50,7 +58,7 @@ class LoggedWins:
         return {**scene.columns, **scene.win}.get(name) == type
 
     def column(self, name: str) -> Column:
-        """A column that was logged with the request or with the win."""
+        """Returns a column that was logged with the request or with the win."""
         if name in self.logs.wins.columns:
             return self.logs.wins.columns[name].take(self.win_rows)
         return self.logs.requests.columns[name].take(self.request_rows)
@@ -58,6 +66,10 @@ class LoggedWins:
     @property
     def call(self) -> Ints:
         return self.logs.wins.call[self.win_rows]
+
+    @property
+    def index(self) -> Ints:
+        return self.logs.wins.index[self.win_rows]
 
     @property
     def request_id(self) -> Column:
@@ -78,7 +90,10 @@ class LoggedWins:
 
 @dataclass(frozen=True)
 class Winners:
-    """`columns` are the logged, pinned and derived ones. `digest` is null where served values were gone."""
+    """Winners' rebuilt rows. A row is `verified` if it gives the `digest` that was logged when it was served.
+
+    `columns` are the logged, pinned and derived ones. `digest` is null where the served values were gone.
+    """
 
     call: Ints
     index: Ints
@@ -97,23 +112,45 @@ class Winners:
 
     @property
     def degraded(self) -> Bools:
-        """Served with every stored feature empty, because the store did not answer."""
+        """Marks the rows that were served with every stored feature empty, as the store did not answer."""
         return self.pin == DEGRADED_PIN
 
 
-def rebuild_winners(reader: StateReader, logs: SceneLogs) -> Winners:
-    """One row for each distinct win whose request's record is there, in order of call and index."""
-    return rebuild(reader, LoggedWins.of(logs))
+def rebuild_served(
+    scene: Scene, wins: Partitioned[LoggedWins], archive: FeatureReader
+) -> Partitioned[Winners]:
+    """Rebuilds a row for each win. `scene` is the definition that served them."""
+    logged = [*scene.logged_per_request, *scene.logged_per_winner]
+    rows = wins.map(
+        lambda own: SceneRows({name: own.column(name) for name in logged}, own.time_ms, pins=own.pin)
+    )
+    return wins.combine(compute_features(scene, logged, rows, archive), _verify)
 
 
 def rebuild(reader: StateReader, wins: LoggedWins) -> Winners:
-    scene = wins.logs.scene
-    logged = {name: wins.column(name) for name in (*scene.logged_per_request, *scene.logged_per_winner)}
-    time_ms, pin, digest = wins.time_ms, wins.pin, wins.digest
-    computed = features_at(scene, logged, time_ms, reader.stored(int(pin.max(initial=0))), pins=pin)
-    columns = {**logged, **computed.columns, **{name: wins.column(name) for name in scene.win}}
+    """As `rebuild_served`, for wins in this process."""
+    archive = LocalFeatures(reader.stored(int(wins.pin.max(initial=0))))
+    return rebuild_served(wins.logs.scene, Partitioned.of(wins), archive).only()
+
+
+def rebuild_winners(reader: StateReader, logs: SceneLogs) -> Winners:
+    """Rebuilds each distinct win whose request's record is there, in order of call and index."""
+    return rebuild(reader, LoggedWins.of(logs))
+
+
+def _verify(wins: LoggedWins, computed: Computed) -> Winners:
+    scene, digest = wins.logs.scene, wins.digest
+    columns = {**computed.columns, **{name: wins.column(name) for name in scene.win}}
     verified = digest.valid & (digest.values == row_digests(scene, columns, np.arange(len(wins))))
-    index = wins.logs.wins.index[wins.win_rows]
     return Winners(
-        wins.call, index, wins.request_id, time_ms, pin, columns, digest, verified, wins.lost, computed
+        wins.call,
+        wins.index,
+        wins.request_id,
+        wins.time_ms,
+        wins.pin,
+        columns,
+        digest,
+        verified,
+        wins.lost,
+        computed,
     )

@@ -1,6 +1,29 @@
-"""Writes the rows of a backfill or of samples."""
+"""Writes the rows of a backfill or of samples.
 
-from skewless.offline.output.destination import DoneSoFar, Job, Output
-from skewless.offline.output.sinks import RESULT, Done, Result, Sink, in_parts_that_fit, keep
+`sinks` say what each partition does with its finished rows. `destination` runs a job into one file or one
+folder, and `daily` into a folder for each day.
+"""
 
-__all__ = ["RESULT", "Done", "DoneSoFar", "Job", "Output", "Result", "Sink", "in_parts_that_fit", "keep"]
+from skewless.offline.output.destination import Destination
+from skewless.offline.output.sinks import (
+    Job,
+    JobResult,
+    JobSummary,
+    OutputRows,
+    Sink,
+    as_data_frame,
+    discard,
+    gather,
+)
+
+__all__ = [
+    "Destination",
+    "Job",
+    "JobResult",
+    "JobSummary",
+    "OutputRows",
+    "Sink",
+    "as_data_frame",
+    "discard",
+    "gather",
+]

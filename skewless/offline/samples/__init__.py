@@ -1,11 +1,20 @@
-"""Training samples from impressions, labels and, where there are any, stage logs."""
+"""Builds training samples from impressions, labels and, where there are any, stage logs.
 
-from skewless.offline.samples.build import build_samples
+`build` has the functions to call, and `job` runs these stages in order:
+
+1. `completeness` works out how far each label source can be trusted.
+2. The `impression_log` is partitioned by request and `joined` to its requests: to the wins in the stage logs
+   (`logged`), or with no logs to what the impressions state (`unlogged`).
+3. `labels` attributes label events to the joined impressions, and those that have closed are selected.
+4. The selected ones get their features, as they were `served` or else backfilled, and become a `table`.
+5. The `counts` of all partitions add up to the summary, from which the `diagnostics` warn.
+"""
+
+from skewless.offline.samples.build import build_samples, write_samples
 from skewless.offline.samples.impression_log import ImpressionLog
 from skewless.offline.samples.job import SamplesJob
 from skewless.offline.samples.served import under_present_plan
 from skewless.offline.samples.table import described, sample_columns, selected_labels
-from skewless.offline.samples.trainable import trainable_job, trainable_samples
 
 __all__ = [
     "ImpressionLog",
@@ -14,7 +23,6 @@ __all__ = [
     "described",
     "sample_columns",
     "selected_labels",
-    "trainable_job",
-    "trainable_samples",
     "under_present_plan",
+    "write_samples",
 ]

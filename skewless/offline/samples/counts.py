@@ -1,141 +1,200 @@
-"""The counts and warnings of a run of samples, put together from those of its parts."""
+"""What each partition counts of its samples. The counts add up to those of the whole job."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skewless.feature_defs.plan import Plan
-from skewless.offline.engines import Finished, Span, added
-from skewless.offline.lookup import Served, tallied
-from skewless.offline.output import Done, DoneSoFar
-from skewless.offline.samples.build import SampleRun, count_warnings, summarized
-from skewless.offline.samples.impression_log import ImpressionLog
-from skewless.offline.samples.label_join import Matched
-from skewless.offline.samples.logged import loss_warnings
-from skewless.offline.samples.shortfalls import shortfall_records, shortfall_warnings
+from skewless.offline.engines import FOREVER_MS, Span, add_up, merged_by, take_rows
+from skewless.offline.lookup import LookupCounts
+from skewless.offline.samples.joined import SelectedSamples
 from skewless.pipelines.columns import Column
-from skewless.pipelines.joins import REQUEST_ID, is_positive, left_out
-from skewless.pipelines.joins.completeness import Completeness, DailyCompleteness, Shortfall
+from skewless.pipelines.jit import Bools, Ints
+from skewless.pipelines.joins import ImpressionOutcome, is_positive, left_out
+from skewless.pipelines.joins.completeness import Completeness, Shortfall
 from skewless.pipelines.specs import DAY_MS, Scene
 
 
-class Books(NamedTuple):
-    """One part's. `tally` has what the summary lacks for judging the parts' `warnings`."""
+@dataclass(frozen=True)
+class FeatureCounts:
+    """Counts the lookups for the samples that one plan served, or for all samples if there are no logs.
 
-    summary: dict[str, Any]
-    tally: dict[str, Any]
-    days: dict[int, dict[str, Any]]
-    warnings: list[str]
-    concerned: dict[Shortfall, int]
+    A group is `rebuilt` from the archive, `backfilled` from history, or taken as it was `logged`. `missing`
+    has the columns that are null for want of a record.
+    """
+
+    samples: int
+    backfilled: LookupCounts
+    missing: frozenset[str]
+    rebuilt: LookupCounts = field(default_factory=LookupCounts)
+    logged: LookupCounts = field(default_factory=LookupCounts)
+    degraded: int = 0
+
+    @property
+    def lookups(self) -> LookupCounts:
+        parts = (self.logged, self.rebuilt, self.backfilled)
+        return LookupCounts(
+            *(
+                {name: n for part in parts for name, n in getattr(part, of).items()}
+                for of in ("keys", "hits", "capped")
+            )
+        )
 
 
 @dataclass(frozen=True)
-class Ledger:
-    scene: Scene
-    selected: Sequence[str]
-    span: Span
-    completeness: Completeness
+class WinCounts:
+    logged: int
+    request_lost: int
+    values_gone: int
 
-    def closed(self, finished: Finished, plan: Plan, bad_rows: int, judge: DailyCompleteness | None) -> Done:
-        """Only a daily run has a `judge`."""
-        books, matches = finished.notes(Books), finished.notes(Matched)
-        bad = {"impressions": bad_rows, "left_out": {"bad_row": bad_rows} if bad_rows else {}}
-        counts = [{m.name: {"matched": m.matched, "unmatched": m.events - m.matched}} for m in matches]
-        labels = [{"labels": count} for count in counts if count.keys() <= set(self.selected)]
-        summary = added([*(part.summary for part in books), bad, *labels])
-        if summary["plans"]:  # In the order that one process gives them.
-            summary |= {name: sorted(summary[name]) for name in ("backfilled", "missing")}
-            summary["plans"] = dict(sorted(summary["plans"].items()))
-        tally = added(
-            [*(part.tally for part in books), *({"happened": {m.name: m.matched}} for m in matches)]
+
+class SampleFeatures(NamedTuple):
+    """The scene's features for a partition's samples.
+
+    `counts` are by the fingerprint of the plan that served.
+    """
+
+    columns: Mapping[str, Column]
+    verified: Bools
+    degraded: Bools
+    counts: Mapping[str, FeatureCounts]
+    wins: WinCounts | None = None
+
+
+@dataclass(frozen=True)
+class OutcomeCounts:
+    """Counts what became of some impressions. `unverified` samples were left out of a trainer's file."""
+
+    impressions: int
+    samples: int
+    verified: int
+    unverified: int
+    left_out: Mapping[str, int]
+    positives: Mapping[str, int]
+
+    @staticmethod
+    def of(
+        outcomes: Ints, bad_rows: int, verified: Bools, is_written: Bools, labels: Mapping[str, Bools]
+    ) -> "OutcomeCounts":
+        samples, proved = int(is_written.sum()), int(verified.sum())
+        positives = {name: int((positive & is_written).sum()) for name, positive in labels.items()}
+        reasons = left_out(outcomes, bad_rows)
+        return OutcomeCounts(
+            len(outcomes) + bad_rows, samples, proved, len(is_written) - samples, reasons, positives
         )
-        computed = tallied(finished.notes(Served))
-        # The logs hold no hits, so each part has worked out a rate for the groups that they served.
-        as_served = {group: hits / summary["samples"] for group, hits in tally["hits"].items()}
-        concerned = added(part.concerned for part in books)
-        summary |= {
-            "until_ms": self.completeness.until_ms,
-            "incomplete": shortfall_records(concerned),
-            "hit_rates": as_served | computed.hit_rates,
-            "capped": computed.capped,
+
+    def to_json(self) -> dict[str, Any]:
+        reasons = (outcome.name.lower() for outcome in ImpressionOutcome)
+        return {
+            "impressions": self.impressions,
+            "samples": self.samples,
+            "verified": self.verified,
+            "left_out": {reason: self.left_out[reason] for reason in reasons if reason in self.left_out}
+            | ({"unverified": self.unverified} if self.unverified else {}),
+            "labels": {name: {"positives": count} for name, count in self.positives.items()},
         }
-        summary = {"scene": self.scene.name, "plan": plan.fingerprint, **summary}
-        said = [m.warning for m in sorted(matches, key=lambda m: -min(m.events, m.impressions))]
-        said += [text for part in sorted(books, key=lambda b: -b.tally["joined"]) for text in part.warnings]
-        warnings = [*computed.warnings, *self._warnings(summary, tally, said, computed.hit_rates)]
-        warnings += shortfall_warnings(self.completeness, concerned)
-        schema = summarized(Done.schema_in(finished).empty_table(), plan, summary).schema
-        days = added(part.days for part in books)
-        blank = _day_counts(self.selected, np.empty(0, np.int64), {})
-        ties = (REQUEST_ID, *self.scene.key)
-        waiting_for = self._waiting_for(judge, days) if judge else {}
-        return DoneSoFar(finished, schema, summary, warnings, ties, days, blank, waiting_for=waiting_for)
 
-    def _waiting_for(self, judge: DailyCompleteness, days: Mapping[int, Any]) -> dict[int, Sequence[object]]:
-        open_days = {
-            day for day, counts in days.items() if counts["left_out"].keys() & {"pending", "label_gap"}
+
+@dataclass(frozen=True)
+class LabelCounts:
+    """Counts a label's `events` and those `matched`, and impressions where it `started` and `happened`."""
+
+    events: int
+    matched: int
+    started: int
+    happened: int
+
+
+@dataclass(frozen=True)
+class SampleCounts:
+    """All that the summary and the warnings are made from. `days` are counted only in a daily run.
+
+    `in_span` counts the impressions that the run is for, and `barely_early` those of them that a fast clock
+    may have cost. `concerned` counts them by each shortfall of a label source.
+    """
+
+    outcomes: OutcomeCounts
+    days: Mapping[int, OutcomeCounts]
+    labels: Mapping[str, LabelCounts]
+    features: Mapping[str, FeatureCounts]
+    wins: WinCounts | None
+    concerned: Mapping[Shortfall, int]
+    in_span: int
+    barely_early: int
+    joined: int
+    first_joined_ms: int = field(metadata=merged_by(min))
+
+    @staticmethod
+    def of(
+        samples: SelectedSamples,
+        features: SampleFeatures,
+        is_written: Bools,
+        selected: Sequence[str],
+        completeness: Completeness,
+        span: Span,
+    ) -> "SampleCounts":
+        joined, log, outcomes = samples.joined, samples.joined.log, samples.outcomes
+        joined_ms, in_span = joined.time_ms, span.holds(log.rows.time_ms)
+        positive = {name: is_positive(samples.labels[name].values)[samples.kept] for name in selected}
+        days = {}
+        if span != Span():
+            shown_on, sampled_on = log.rows.time_ms // DAY_MS, joined_ms[samples.kept] // DAY_MS
+            for day in range(span.first_ms // DAY_MS, span.last_ms // DAY_MS + 1):
+                rows = np.flatnonzero(sampled_on == day)
+                own = features.verified[rows], is_written[rows], take_rows(positive, rows)
+                days[day] = OutcomeCounts.of(outcomes[shown_on == day], 0, *own)
+        return SampleCounts(
+            OutcomeCounts.of(outcomes, log.bad_rows, features.verified, is_written, positive),
+            days,
+            {
+                name: LabelCounts(
+                    one.events, one.matched, int(one.start.valid.sum()), int(one.first.valid.sum())
+                )
+                for name, one in samples.labels.items()
+            },
+            features.counts,
+            features.wins,
+            completeness.concerned(joined_ms[span.holds(joined_ms)]),
+            int(in_span.sum()),
+            int((joined.requests.is_barely_early & in_span).sum()),
+            len(joined_ms),
+            int(joined_ms.min(initial=FOREVER_MS)),
+        )
+
+    @property
+    def plans(self) -> dict[str, int]:
+        """The number of samples that each plan served."""
+        served = self.features if self.wins else {}
+        return {plan: served[plan].samples for plan in sorted(served) if served[plan].samples}
+
+    @property
+    def missing(self) -> list[str]:
+        return sorted({name for counts in self.features.values() for name in counts.missing})
+
+    def to_json(self, scene: Scene, backfilled: Sequence[str]) -> dict[str, Any]:
+        summary = self.outcomes.to_json()
+        for name, counts in summary["labels"].items():
+            if scene.labels[name].source is not None:
+                label = self.labels[name]
+                counts |= {"matched": label.matched, "unmatched": label.events - label.matched}
+        lookups = add_up([LookupCounts(), *(counts.lookups for counts in self.features.values())])
+        rates = lookups.hit_rates
+        return summary | {
+            "hit_rates": {name: rates[name] for read in scene.reads if (name := read.group.name) in rates},
+            "capped": dict(sorted(lookups.capped.items())),
+            "wins": vars(self.wins) if self.wins else {},
+            "plans": self.plans,
+            "backfilled": list(backfilled),
+            "missing": self.missing,
+            "incomplete": [
+                {
+                    "source": each.source,
+                    "after_ms": each.after_ms,
+                    "before_ms": each.before_ms,
+                    "impressions": count,
+                }
+                for each, count in self.concerned.items()
+                if count
+            ],
         }
-        every = range(self.span.first_ms // DAY_MS, self.span.last_ms // DAY_MS + 1)
-        return {day: judge.waiting_for(day, has_open_samples=day in open_days) for day in every}
-
-    def _warnings(
-        self,
-        summary: Mapping[str, Any],
-        tally: Mapping[str, Any],
-        said: Sequence[str],
-        read: Mapping[str, float],
-    ) -> Iterator[str]:
-        """A part warns of whatever it has none of. Its words are kept where no part has any."""
-        joined, wins = tally["joined"], summary["wins"]
-        holds = {
-            " has no impressions": not summary["impressions"],
-            " holds no wins of ": wins.get("logged") == 0,
-            "no impression joined": not joined,
-            "no impression is in": not joined,
-            "every joined impression is pending": not tally["closed"],
-            "no negatives were sampled out": True,
-            **{f"label {name!r} ": not count for name, count in tally["happened"].items()},
-        }
-        for words in (words for words, is_so in holds.items() if is_so):
-            yield from [text for text in said if words in text][:1]
-        for group, rate in summary["hit_rates"].items():
-            if not rate and group not in read:
-                yield f"group {group!r} has a hit rate of 0 as served"
-        yield from loss_warnings(wins) if wins else ()
-        yield from count_warnings(summary)
-
-
-def books_of(ledger: Ledger, run: SampleRun, log: ImpressionLog, columns: Mapping[str, Column]) -> Books:
-    summary, labelling = run.summary(), run.labelling
-    rates = summary.pop("hit_rates")
-    tally = {
-        "joined": len(run.is_over),
-        "closed": int(np.count_nonzero(run.is_over)),
-        "hits": {group: rate * summary["samples"] for group, rate in rates.items() if summary["samples"]},
-        "happened": {name: int(outcome.first.valid.sum()) for name, outcome in labelling.outcomes.items()},
-    }
-    days = {}
-    if ledger.span != Span():
-        shown_on, sampled_on = log.rows.time_ms // DAY_MS, columns["impression_time"].values // DAY_MS
-        for day in np.unique(shown_on[ledger.span.holds(log.rows.time_ms)]).tolist():
-            rows = np.flatnonzero(sampled_on == day)
-            counted = {name: columns[name].take(rows) for name in ("verified", *ledger.selected)}
-            days[day] = _day_counts(ledger.selected, run.outcomes[shown_on == day], counted)
-    return Books(summary, tally, days, [*run.features.warnings, *run.warnings()], run.concerned)
-
-
-def _day_counts(labels: Sequence[str], outcomes: np.ndarray, columns: Mapping[str, Column]) -> dict[str, Any]:
-    def positives(name: str) -> int:
-        return int(np.count_nonzero(is_positive(columns[name]))) if columns else 0
-
-    return {
-        "impressions": len(outcomes),
-        "samples": len(columns["verified"]) if columns else 0,
-        "verified": positives("verified"),
-        "left_out": left_out(outcomes, 0),
-        "labels": {name: {"positives": positives(name)} for name in labels},
-    }

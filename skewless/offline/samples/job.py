@@ -1,234 +1,226 @@
-"""Samples in parts. A request's impressions, stage records and label events share a home, by `request_id`."""
+"""The samples job. A request's impressions, stage records and label events share a partition."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from skewless.clock import wall_clock_ms
-from skewless.feature_defs.plan import Plan
-from skewless.offline.engines import (
-    Desk,
-    Emitted,
-    Part,
-    Round,
-    Shuffle,
-    Span,
-    hashed_parts,
-    key_parts,
-    rows_table,
-    run_in_rounds,
-    scatter,
-    table_rows,
-    time_cuts,
-)
+from skewless.offline.engines import Emitted, Span, add_up, hash_partitions, take_rows, time_cuts
 from skewless.offline.lookup import (
-    Asker,
-    Held,
-    PartHistory,
-    PartReader,
-    Sources,
+    History,
+    SourceScan,
     StateReader,
-    StoredReads,
-    Tables,
-    deal_logs,
     log_work_bytes,
-    logs_of,
-    row_bytes,
+    partition_logs,
+    scene_row_bytes,
+    select_logs,
 )
-from skewless.offline.output import Done, Result, Sink
-from skewless.offline.samples.activity import held_activity, scanned_activity
-from skewless.offline.samples.build import SampleRun, summarized
-from skewless.offline.samples.counts import Ledger, books_of
-from skewless.offline.samples.impression_log import ImpressionLog
-from skewless.offline.samples.label_join import PartLabelling, meets_at_home, serve_labels
+from skewless.offline.output import JobResult, OutputRows, Sink
+from skewless.offline.samples.completeness import activity_of, read_activity
+from skewless.offline.samples.counts import SampleCounts, SampleFeatures
+from skewless.offline.samples.diagnostics import count_warnings
+from skewless.offline.samples.impression_log import partition_impressions
+from skewless.offline.samples.joined import SelectedSamples, select_samples
+from skewless.offline.samples.labels import LabelJoin
 from skewless.offline.samples.logged import LoggedRequests
-from skewless.offline.samples.requests import Requests
-from skewless.offline.samples.table import selected_labels
+from skewless.offline.samples.table import described, sample_columns, selected_labels
 from skewless.offline.samples.unlogged import UnloggedRequests
-from skewless.pipelines.columns import Column, from_arrow, to_table
+from skewless.pipelines.columns import to_table
 from skewless.pipelines.formats.stage_logs import AuditRecords, Records
-from skewless.pipelines.intake import counted_rows
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.joins import REQUEST_ID, closing_delay_ms, needed_labels, with_text_request_id
+from skewless.pipelines.joins import REQUEST_ID, closing_delay_ms, needed_labels
 from skewless.pipelines.joins.completeness import CONTEXT_MS, Activity, Completeness, DailyCompleteness
-from skewless.pipelines.specs import Label, Scene, Source, SourceRows
-
-_SHOWN = "impressions"
+from skewless.pipelines.specs import Impressions, Label, Scene
 
 
 @dataclass(frozen=True)
 class SamplesJob:
-    """The arguments are as in `build_samples`."""
+    """A `Job` that builds a scene's closed samples. The arguments are as in `build_samples`.
 
-    sources: Sources
+    With `only_verified`, samples that were served and do not verify are left out, and counted.
+    """
+
     scene: Scene
     reader: StateReader | None
     until_ms: int | None
     labels: Sequence[str] | None = None
+    only_verified: bool = False
     now_ms: int = field(default_factory=wall_clock_ms)
-    _scanned: dict[str, Activity] = field(default_factory=dict, init=False)
+    _activity_read: dict[str, Activity] = field(default_factory=dict, init=False)
 
-    def __call__(self, sink: Sink, span: Span) -> Done:
-        scene, engine = self.scene, self.sources.engine
-        selected = selected_labels(scene, self.labels)
-        labels = needed_labels(scene, selected)
-        self.sources.allow_for(self.reader.plans() if self.reader else ())
-        shown, events = self._hold(labels, span)
-        completeness, judge = self._judged(labels, span, [shown, *events.values()])
-        work_bytes = sum(leaf.rows for leaf in shown) * row_bytes(scene)
-        files = self.reader and logs_of(self.reader, scene.name, self._logged_during(shown[0].span))
-        parts = engine.parts_for(max(work_bytes, log_work_bytes(files, scene) if files else 0))
-        homes = [
-            leaf.routed(engine, partial(_send_impressions, scene, leaf.leaf, parts), parts, repeats=True)
-            for leaf in shown
-        ]
-        for name, source in _sources_of({n: x for n, x in labels.items() if meets_at_home(scene, x)}).items():
-            homes += [
-                leaf.routed(engine, partial(_send_events, source, parts), parts) for leaf in events[name]
-            ]
-        plans: Mapping[str, Plan] = {}
-        if self.reader and files:
-            logs, plans = deal_logs(engine, self.reader, files, parts, partial(_record_homes, parts))
-            homes.append(logs)
-        stored = StoredReads(self.sources, scene, self.reader)
-        ledger = Ledger(scene, selected, span, completeness)
-        cuts = time_cuts([sample for leaf in shown for sample in leaf.samples], parts)
-        home = _Home(self.sources.plan, ledger, self.reader, plans, stored.tables, cuts, sink)
+    def __call__(self, history: History, sink: Sink, span: Span) -> JobResult:
+        scene, selected = self.scene, selected_labels(self.scene, self.labels)
+        labels, may_be_silent = needed_labels(scene, selected), history.plan.may_be_silent
+        history.allow_for(self.reader.plans() if self.reader else ())
 
-        def serve(round: Round) -> list[Shuffle]:
-            return [*serve_labels(engine, scene, events, round), *stored.serve(round)]
-
-        bad_rows = sum(self.sources.bad_rows.get(leaf.leaf.name, 0) for leaf in shown)
-        return ledger.closed(
-            run_in_rounds(engine, homes, home.work, serve), self.sources.plan, bad_rows, judge
-        )
-
-    def _judged(
-        self, labels: Mapping[str, Label], span: Span, held: Sequence[list[Held]]
-    ) -> tuple[Completeness, DailyCompleteness | None]:
-        """How complete the sources are, and for a daily run, what says whether each day is finished."""
-        assert self.scene.impressions is not None
-        shown, may_be_silent = self.scene.impressions.source, self.sources.plan.may_be_silent
-        leaves = {one.leaf.name: one for some in held for one in some}
-        activity = {name: self._activity(one, labels, span) for name, one in leaves.items()}
+        shown_in, happened_in = self._spans_to_read(history, labels, span)
+        shown = [history.scan(leaf, shown_in) for leaf in self._impressions.source.leaves]
+        sources = {label.source.name: label.source for label in labels.values() if label.source}
+        events = {
+            name: [history.scan(leaf, happened_in) for leaf in source.leaves]
+            for name, source in sources.items()
+        }
+        scans = {scan.leaf.name: scan for some in (shown, *events.values()) for scan in some}
+        activity = {name: self._activity(history, scan, labels, span) for name, scan in scans.items()}
         completeness = Completeness.of(
-            labels, shown, activity, may_be_silent, now_ms=self.now_ms, until_ms=self.until_ms
-        )
-        return completeness, None if span == Span() else DailyCompleteness(
-            completeness, shown, activity, may_be_silent
+            labels,
+            self._impressions.source,
+            activity,
+            may_be_silent,
+            now_ms=self.now_ms,
+            until_ms=self.until_ms,
         )
 
-    def _activity(self, held: Held, labels: Mapping[str, Label], span: Span) -> Activity:
+        requests = self._join_requests(history, shown, shown_in, span)
+        attributed = LabelJoin(scene, labels, requests.joined, events, happened_in)
+        samples = requests.joined.combine(
+            attributed.values, partial(select_samples, selected, completeness, span)
+        )
+        features = requests.features(samples)
+
+        about = {"scene": scene.name, "plan": history.plan.fingerprint}
+        cuts = time_cuts([sample for scan in shown for sample in scan.samples], samples.partitions)
+        only_verified = self.only_verified and self.reader is not None
+        writer = _SampleWriter(
+            about, requests.backfilled, selected, completeness, span, only_verified, cuts, sink
+        )
+        output = samples.combine(features, writer.build).run(writer.emit, samples.partitions)
+
+        counts = add_up(output.notes(SampleCounts))
+        judge = span != Span() and DailyCompleteness(
+            completeness, self._impressions.source, activity, may_be_silent
+        )
+        warnings = [
+            *requests.warnings(counts),
+            *(attributed.warnings(counts.labels) if counts.joined else ()),
+            *count_warnings(scene, counts, completeness),
+        ]
+        return JobResult(
+            output,
+            writer.described(scene, output.notes(pa.Schema)[0].empty_table(), counts).schema,
+            {**about, "until_ms": completeness.until_ms, **counts.to_json(scene, requests.backfilled)},
+            list(dict.fromkeys(warnings)),
+            lambda day: counts.days[day].to_json(),
+            partial(_waiting_for, judge, counts) if judge else None,
+            (REQUEST_ID, *scene.key),
+        )
+
+    @property
+    def _impressions(self) -> Impressions:
+        assert self.scene.impressions is not None
+        return self.scene.impressions
+
+    def _spans_to_read(self, history: History, labels: Mapping[str, Label], span: Span) -> tuple[Span, Span]:
+        """Returns the times of the impressions to read, and those of the label events.
+
+        Beside the span's own impressions, those are all that could repeat one, rank with one or take its
+        events.
+        """
+        spec, reach_ms = self._impressions, _reach_ms(labels)
+        competing = span.widened(len(labels) * reach_ms, reach_ms)
+        shown_in = competing.widened(history.repeats_within_ms, 0)
+        if self.scene.across and self.reader is None:
+            apart_ms = spec.within_ms + spec.early_ms if spec.request_time else history.repeats_within_ms
+            shown_in = shown_in.widened(apart_ms, apart_ms)
+        return shown_in, competing.widened(reach_ms, reach_ms)
+
+    def _activity(
+        self, history: History, scan: SourceScan, labels: Mapping[str, Label], span: Span
+    ) -> Activity:
         """What shows a day to be complete may lie anywhere after it, and what is usual lies around it.
 
         So a daily run reads that once, for all of its days, unless the user has stated completeness.
         """
         if span == Span() or self.until_ms is not None:
-            return held_activity(self.sources, held, span, self.now_ms)
-        if held.leaf.name not in self._scanned:
-            back_ms = None if self.sources.repeats_within_ms is None else CONTEXT_MS + _reach_ms(labels)
-            seen = span.widened(back_ms, None)
-            self._scanned[held.leaf.name] = scanned_activity(self.sources, held.leaf, seen, self.now_ms)
-        return self._scanned[held.leaf.name]
+            return activity_of(scan, span, self.now_ms)
+        if (name := scan.leaf.name) not in self._activity_read:
+            back_ms = None if history.repeats_within_ms is None else CONTEXT_MS + _reach_ms(labels)
+            self._activity_read[name] = read_activity(
+                history, scan.leaf, span.widened(back_ms, None), self.now_ms
+            )
+        return self._activity_read[name]
 
-    def _logged_during(self, shown: Span) -> Span | None:
-        """An older win still decides why an impression is left out, and a win may be reported late."""
-        spec, apart_ms = self.scene.impressions, self.sources.repeats_within_ms
-        assert spec is not None
-        return (
-            None if apart_ms is None else shown.widened(spec.within_ms + apart_ms, spec.early_ms + apart_ms)
+    def _join_requests(
+        self, history: History, shown: Sequence[SourceScan], shown_in: Span, span: Span
+    ) -> LoggedRequests | UnloggedRequests:
+        scene, spec, engine, reader = self.scene, self._impressions, history.engine, self.reader
+        work_bytes = sum(scan.count for scan in shown) * scene_row_bytes(scene)
+        requested_in = span.widened(spec.within_ms, spec.early_ms)
+        if reader is None:
+            impressions = partition_impressions(
+                history, spec, shown, shown_in, engine.partitions_for(work_bytes)
+            )
+            return UnloggedRequests(scene, history, impressions, requested_in)
+        # An older win still decides why an impression is left out, and a win may be reported late.
+        apart_ms = history.repeats_within_ms
+        logged_in = (
+            None
+            if apart_ms is None
+            else shown_in.widened(spec.within_ms + apart_ms, spec.early_ms + apart_ms)
         )
-
-    def _hold(self, labels: Mapping[str, Label], span: Span) -> tuple[list[Held], dict[str, list[Held]]]:
-        """Beside the span's own impressions, all that could repeat one, rank with one or take its events."""
-        sources, spec = self.sources, self.scene.impressions
-        assert spec is not None
-        reach_ms = _reach_ms(labels)
-        rivals = span.widened(len(labels) * reach_ms, reach_ms)
-        shown = rivals.widened(sources.repeats_within_ms, 0)
-        if self.scene.across and self.reader is None:
-            apart_ms = spec.within_ms + spec.early_ms if spec.request_time else sources.repeats_within_ms
-            shown = shown.widened(apart_ms, apart_ms)
-        happened = rivals.widened(reach_ms, reach_ms)
-        return [sources.hold(leaf, shown) for leaf in spec.source.leaves], {
-            name: [sources.hold(leaf, happened) for leaf in source.leaves]
-            for name, source in _sources_of(labels).items()
-        }
+        files = select_logs(reader, scene.name, logged_in)
+        partitions = engine.partitions_for(max(work_bytes, log_work_bytes(files, scene)))
+        impressions = partition_impressions(history, spec, shown, shown_in, partitions)
+        logs = partition_logs(engine, reader, scene.name, files, partitions, partial(_by_request, partitions))
+        return LoggedRequests(scene, history, impressions, requested_in, reader, logs)
 
 
 @dataclass(frozen=True)
-class _Home:
-    plan: Plan
-    ledger: Ledger
-    reader: StateReader | None
-    plans: Mapping[str, Plan]
-    tables: Tables
+class _SampleWriter:
+    """The last stage: makes each partition's table and counts, and gives the table to the sink."""
+
+    about: Mapping[str, Any]
+    backfilled: Sequence[str]
+    selected: Sequence[str]
+    completeness: Completeness
+    span: Span
+    only_verified: bool
     cuts: Ints
     sink: Sink
 
-    def work(self, desk: Desk) -> list[object]:
-        ledger, scene, asker = self.ledger, self.ledger.scene, Asker(desk, self.tables)
-        found = {name: desk.part.table(_events_tag(name)) for name in _sources_of(scene.labels)}
-        own = {name: table_rows(table) for name, table in found.items() if table is not None}
-        history, log = PartHistory(self.plan, asker, own), _impression_log(scene, desk.part)
-        requests: Requests = (
-            UnloggedRequests(scene, log, history)
-            if self.reader is None
-            else LoggedRequests(scene, log, PartReader(self.reader, self.plans, asker), history)
+    def build(
+        self, samples: SelectedSamples, features: SampleFeatures
+    ) -> tuple[pa.Table, Ints, SampleCounts]:
+        joined, rows = samples.joined, samples.rows
+        time_ms, is_written = joined.log.rows.time_ms[rows], features.verified | (not self.only_verified)
+        columns = sample_columns(
+            joined.scene,
+            partial(joined.column, rows=rows),
+            request_ms=joined.requests.request_ms[rows],
+            impression_ms=time_ms,
+            features=features.columns,
+            labels={name: samples.labels[name].values.take(samples.kept) for name in self.selected},
+            weights=samples.weights[samples.kept],
+            verified=features.verified,
+            degraded=features.degraded,
         )
-        wanted, labelling = ledger.span.holds(log.rows.time_ms), partial(PartLabelling, desk)
-        run = SampleRun(
-            scene, ledger.selected, log, requests, history, ledger.completeness, wanted, labelling
-        )
-        columns = run.columns()
-        summary = {"scene": scene.name, "plan": self.plan.fingerprint, **run.summary()}
-        table = summarized(to_table(columns), self.plan, summary)
-        time_ms = columns["impression_time"].values
-        result = Result(desk.part.number, table, time_ms, time_ms, self.cuts)
-        return [*asker.served, table.schema, books_of(ledger, run, log, columns), *self.sink(result)]
+        counts = SampleCounts.of(samples, features, is_written, self.selected, self.completeness, self.span)
+        table = self.described(joined.scene, to_table(columns), counts)
+        if not is_written.all():
+            table, time_ms = take_rows(table, np.flatnonzero(is_written)), time_ms[is_written]
+        return table, time_ms, counts
+
+    def emit(self, number: int, built: tuple[pa.Table, Ints, SampleCounts]) -> Emitted:
+        table, time_ms, counts = built
+        return [counts, table.schema, *self.sink(OutputRows(number, table, time_ms, time_ms, self.cuts))]
+
+    def described(self, scene: Scene, table: pa.Table, counts: SampleCounts) -> pa.Table:
+        description = {**self.about, "plans": counts.plans, "backfilled": list(self.backfilled)}
+        return described(table, scene, self.selected, description)
 
 
 def _reach_ms(labels: Mapping[str, Label]) -> int:
     return closing_delay_ms(labels) + sum(label.early_ms for label in labels.values())
 
 
-def _sources_of(labels: Mapping[str, Label]) -> dict[str, Source]:
-    return {label.source.name: label.source for label in labels.values() if label.source is not None}
+def _by_request(partitions: int, records: Records) -> Ints | None:
+    return None if isinstance(records, AuditRecords) else hash_partitions([records.request_id], partitions)
 
 
-def _events_tag(source: str) -> str:
-    return f"events/{source}"
-
-
-def _send_impressions(scene: Scene, leaf: Source, parts: int, rows: SourceRows) -> Emitted:
-    """Without a request id, impressions that are alike but for it still have to meet."""
-    assert scene.impressions is not None
-    is_repeat = np.ones(len(rows), np.bool_)
-    is_repeat[counted_rows(leaf, rows)] = False
-    shared = scene.impressions.source.columns
-    rows = with_text_request_id(replace(rows, columns={name: rows.columns[name] for name in shared}))
-    homes = hashed_parts([Column.ints(rows.time_ms)], parts)
-    if (ids := rows.columns.get(REQUEST_ID)) is not None:
-        homes = np.where(ids.valid, hashed_parts([ids], parts), homes)
-    return scatter(rows_table(rows, repeat=Column.bools(is_repeat)), homes, _SHOWN)
-
-
-def _send_events(source: Source, parts: int, rows: SourceRows) -> Emitted:
-    homes = key_parts([with_text_request_id(rows).columns[REQUEST_ID]], parts)
-    return scatter(rows_table(rows, source.columns), homes, _events_tag(source.name))
-
-
-def _record_homes(parts: int, records: Records) -> Ints | None:
-    return None if isinstance(records, AuditRecords) else hashed_parts([records.request_id], parts)
-
-
-def _impression_log(scene: Scene, part: Part) -> ImpressionLog:
-    spec, table = scene.impressions, part.table(_SHOWN)
-    assert spec is not None
-    if table is None:
-        return ImpressionLog(
-            spec, with_text_request_id(SourceRows.empty(spec.source)), np.zeros(0, np.bool_), 0
-        )
-    return ImpressionLog(spec, table_rows(table), from_arrow(table["repeat"]).is_true, 0)
+def _waiting_for(judge: DailyCompleteness, counts: SampleCounts, day: int) -> Sequence[object]:
+    is_open = not counts.days[day].left_out.keys().isdisjoint({"pending", "label_gap"})
+    return judge.waiting_for(day, has_open_samples=is_open)

@@ -1,127 +1,185 @@
-"""Impressions joined to the stage logs of every plan that served the scene."""
+"""Joins impressions to the wins in the stage logs, of every plan that served the scene."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
-from skewless.offline.lookup import History, LoggedWins, StateReader
+from skewless.offline.engines import Partitioned, Span
+from skewless.offline.lookup import (
+    History,
+    JoinSide,
+    LoggedWins,
+    PlanLogs,
+    SceneLogs,
+    StateReader,
+    why_no_match,
+)
+from skewless.offline.samples.counts import SampleCounts, SampleFeatures, WinCounts
 from skewless.offline.samples.impression_log import ImpressionLog
-from skewless.offline.samples.requests import SampleFeatures
-from skewless.offline.samples.served import served_features
-from skewless.pipelines.columns import BOOL, NO_INTS, STRING, Column, DataType, offsets_of, owner_rows
-from skewless.pipelines.formats.stage_logs import DEGRADED_PIN
+from skewless.offline.samples.joined import JoinedImpressions, SelectedSamples, allowing_for_skew
+from skewless.offline.samples.served import ServedFeatures, ServedSamples
+from skewless.pipelines.columns import (
+    BOOL,
+    NO_INTS,
+    STRING,
+    Column,
+    DataType,
+    is_sorted,
+    offsets_of,
+    owner_rows,
+)
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.joins import REQUEST_ID, ServedWins, join_wins, why_nothing_matched
+from skewless.pipelines.joins import REQUEST_ID, ImpressionOutcome, ServedWins, join_wins
 from skewless.pipelines.specs import Scene
 
 
-class LoggedRequests:
-    """Wins are numbered through all plans' logs, one plan after another."""
+class _JoinedWins:
+    """The `RequestJoin` of impressions and logs.
 
-    def __init__(self, scene: Scene, log: ImpressionLog, reader: StateReader, history: History) -> None:
+    Wins are numbered through the plans, in order of fingerprint.
+    """
+
+    def __init__(self, scene: Scene, log: ImpressionLog, *by_plan: SceneLogs) -> None:
         key = {name: scene.columns[name] for name in scene.key}
         log.require({REQUEST_ID: STRING, **key}, "impressions meet logged wins by request id and key")
-        self._scene, self._log, self._reader, self._history = scene, log, reader, history
-        by_plan = sorted(reader.logs(scene.name), key=lambda logs: logs.plan.fingerprint)
-        self._served = [LoggedWins.of(logs) for logs in by_plan]
+        self.scene, self.log, self._served = scene, log, [LoggedWins.of(logs) for logs in by_plan]
         self._starts = offsets_of(np.array([len(wins) for wins in self._served], np.int64))
+        identity, time_ms, served = log.identity(scene), log.rows.time_ms, self.served_wins()
+        self._wins, self.outcomes = join_wins(log.spec, identity, time_ms, served)
+        self.request_ms = np.append(served.request_ms, 0)[self._wins]
+        self.is_barely_early = self.outcomes == ImpressionOutcome.TOO_EARLY
+        if len(early := np.flatnonzero(self.is_barely_early)):
+            own = [column.take(early) for column in identity]
+            self.is_barely_early[early] = (
+                join_wins(allowing_for_skew(log.spec), own, time_ms[early], served)[0] >= 0
+            )
 
-        served = self._win_keys(key)
-        won, request_ms = served.identity, served.request_ms
-        identity = [log.rows.columns[name] for name in (REQUEST_ID, *key)]
-        wins, self.outcomes = join_wins(log.spec, identity, log.rows.time_ms, served)
-        self._wins = wins
-        self.request_ms = np.append(request_ms, 0)[self._wins]
-        self._warnings = loss_warnings(self._win_counts())
-        if not len(request_ms):
-            self._warnings.append(f"{reader.place} holds no wins of scene {scene.name!r} to join")
-        elif len(wins) and (wins < 0).all():
-            cause = why_nothing_matched(log.spec.source.name, identity, log.rows.time_ms, won, request_ms)
-            self._warnings.append(f"no impression joined a win: {cause}")
-
-    def column(self, name: str, rows: Ints) -> Column:
-        type = {**self._scene.columns, **self._scene.win}[name]
-        parts, restore = self._by_plan(rows)
-        return Column.concat_as(type, [self._column(wins, name, type, part) for wins, part in parts]).take(
-            restore
-        )
-
-    def features(self, rows: Ints, shown: Ints) -> SampleFeatures:
-        scene = self._scene
-        by_plan, restore = self._by_plan(rows)
-        parts = [
-            served_features(scene, wins, self._log, part, self._reader, self._history)
-            for wins, part in by_plan
-        ]
-        sizes = [len(part) for _, part in by_plan]
-        hit_rates = {
-            group: float(np.average([part.hit_rates[group] for part in parts], weights=sizes))
-            for group in (parts[0].hit_rates if parts else ())
-        }
-        verified = (
-            Column.concat_as(BOOL, [Column.bools(part.verified) for part in parts]).take(restore).is_true
-        )
-        return SampleFeatures(
-            {
-                name: Column.concat_as(type, [part.columns[name] for part in parts]).take(restore)
-                for name, type in scene.features.items()
-            },
-            verified,
-            hit_rates,
-            sum((Counter(part.capped) for part in parts), Counter()),
-            [*self._warnings, *(warning for part in parts for warning in part.warnings)],
-            backfilled=sorted({name for part in parts for name in part.backfilled}),
-            missing=sorted({name for part in parts for name in part.missing}),
-            plans={wins.logs.plan.fingerprint: len(wins) for wins, _ in by_plan},
-            wins=self._win_counts(),
-            degraded=np.concatenate([NO_INTS, *(wins.pin for wins, _ in by_plan)])[restore] == DEGRADED_PIN,
-        )
-
-    def _win_keys(self, key: Mapping[str, DataType]) -> ServedWins:
-        served = self._served
+    def served_wins(self) -> ServedWins:
+        served, types = self._served, self.scene.columns
         identity = [Column.concat_as(STRING, [wins.request_id for wins in served])]
-        for name, type in key.items():
-            identity.append(Column.concat_as(type, [_logged_or_null(wins, name, type) for wins in served]))
+        for name in self.scene.key:
+            identity.append(
+                Column.concat_as(types[name], [_logged_or_null(wins, name, types[name]) for wins in served])
+            )
         request_ms = np.concatenate([NO_INTS, *(wins.time_ms for wins in served)])
         pins = np.concatenate([NO_INTS, *(wins.pin for wins in served)])
         return ServedWins(identity, request_ms, Column.ints(pins), Column.ints(owner_rows(self._starts)))
 
-    def _by_plan(self, rows: Ints) -> tuple[list[tuple[LoggedWins, Ints]], Ints]:
-        """Each plan's share of `rows` with their wins, and the order that puts the shares back together."""
-        numbers = self._wins[rows]
-        plans = np.searchsorted(self._starts, numbers, "right") - 1
-        parts, restore, done = [], np.empty(len(rows), np.int64), 0
-        for plan, wins in enumerate(self._served):
-            if len(places := np.flatnonzero(plans == plan)):
-                parts.append((wins.take(numbers[places] - self._starts[plan]), rows[places]))
-                restore[places] = done + np.arange(len(places))
-                done += len(places)
-        return parts, restore
-
-    def _column(self, wins: LoggedWins, name: str, type: DataType, rows: Ints) -> Column:
-        """As served. For a column that the plan of the time lacked, the impression's own is the next best."""
-        return wins.column(name) if wins.has(name, type) else self._log.column(name, type, rows)
-
-    def _win_counts(self) -> dict[str, int]:
+    def counts(self) -> WinCounts:
         lost = sum(wins.lost for wins in self._served)
         gone = sum(int(np.count_nonzero(~wins.digest.valid)) for wins in self._served)
-        return {"logged": int(self._starts[-1]) + lost, "request_lost": lost, "values_gone": gone}
+        return WinCounts(int(self._starts[-1]) + lost, lost, gone)
+
+    def column(self, name: str, rows: Ints) -> Column:
+        """For a column that the plan of the time lacked, the impression's own is the next best."""
+        type, shares = {**self.scene.columns, **self.scene.win}[name], self.by_plan(rows)
+        columns = [
+            wins.column(name) if wins.has(name, type) else log.column(name, type, own)
+            for wins, log, own, _ in shares
+        ]
+        return _in_place(type, columns, shares)
+
+    def by_plan(self, rows: Ints) -> list[ServedSamples]:
+        """Returns each plan's share of these impressions."""
+        numbers, shares = self._wins[rows], []
+        for wins, start, end in zip(self._served, self._starts, self._starts[1:], strict=False):
+            places = np.flatnonzero((numbers >= start) & (numbers < end))
+            shares.append(ServedSamples(wins.take(numbers[places] - start), self.log, rows[places], places))
+        return shares
 
 
-def loss_warnings(counts: Mapping[str, int]) -> list[str]:
-    warnings = []
-    if counts["request_lost"]:
-        warnings.append(
-            f"{counts['request_lost']:,} of {counts['logged']:,} wins have no request record, so their "
-            "impressions count as no_win; the server's statistics show dropped and failed log writes"
-        )
-    if counts["values_gone"]:
-        warnings.append(
-            f"{counts['values_gone']:,} of {counts['logged']:,} wins came after their served values were "
-            "gone, so their samples are unverified"
-        )
-    return warnings
+class LoggedRequests:
+    """Joins impressions to logged wins, and gives each sample the features that it was served."""
+
+    def __init__(
+        self,
+        scene: Scene,
+        history: History,
+        impressions: Partitioned[ImpressionLog],
+        span: Span,
+        reader: StateReader,
+        logs: Sequence[PlanLogs],
+    ) -> None:
+        self._scene, self._history, self._span, self._reader = scene, history, span, reader
+        self._logs = sorted(logs, key=lambda own: own.plan.fingerprint)
+        records = [own.records for own in self._logs]
+        self._wins = Partitioned.together([impressions, *records], partial(_JoinedWins, scene))
+        self.joined = self._wins.map(lambda wins: JoinedImpressions.of(scene, wins.log, wins))
+        self._served: dict[str, ServedFeatures] = {}
+
+    @property
+    def backfilled(self) -> list[str]:
+        """The features that are computed from history for some sample, as its plan did not serve them."""
+        return sorted({name for served in self._served.values() for name in served.backfilled})
+
+    def features(self, samples: Partitioned[SelectedSamples]) -> Partitioned[SampleFeatures]:
+        scene = self._scene
+        shares = self._wins.combine(samples, lambda wins, own: wins.by_plan(own.rows))
+        spans = [self._span] * len(self._logs)
+        if any(logs.scene != scene for logs in self._logs):
+            # What another plan lacked has to be computed, and that must not fail if it served no sample.
+            spans = [
+                *shares.map(lambda own: {n: Span.of(one.wins.time_ms) for n, one in enumerate(own)})
+                .total()
+                .values()
+            ]
+        for number, (logs, served_in) in enumerate(zip(self._logs, spans, strict=True)):
+            if not served_in.is_empty:
+                own = shares.map(partial(_nth, number))
+                self._served[logs.plan.fingerprint] = ServedFeatures(
+                    scene, logs, own, served_in, self._history, self._reader, self._span
+                )
+        values = [served.values for served in self._served.values()]
+        return Partitioned.together([self._wins, *values], _merge_plans)
+
+    def warnings(self, counts: SampleCounts) -> Iterator[str]:
+        scene, wins = self._scene, counts.wins
+        assert wins is not None and scene.impressions is not None
+        if wins.request_lost:
+            yield (
+                f"{wins.request_lost:,} of {wins.logged:,} wins have no request record, so their "
+                "impressions count as no_win; the server's statistics show dropped and failed log writes"
+            )
+        if wins.values_gone:
+            yield (
+                f"{wins.values_gone:,} of {wins.logged:,} wins came after their served values were "
+                "gone, so their samples are unverified"
+            )
+        if wins.logged == wins.request_lost:
+            yield f"{self._reader.place} holds no wins of scene {scene.name!r} to join"
+        elif not counts.joined and counts.outcomes.impressions > counts.outcomes.left_out.get("bad_row", 0):
+            shown = self._wins.map(lambda own: JoinSide.at(own.log.identity(scene), own.log.rows.time_ms))
+            served = self._wins.map(lambda own: JoinSide.at(*own.served_wins()[:2]))
+            cause = why_no_match(scene.impressions.source.name, [shown], served)
+            yield f"no impression joined a win: {cause}"
+        for plan, features in self._served.items():
+            yield from features.warnings(counts.features[plan])
+
+
+def _nth(number: int, shares: Sequence[ServedSamples]) -> ServedSamples:
+    return shares[number]
+
+
+def _merge_plans(wins: _JoinedWins, *by_plan: tuple[ServedSamples, SampleFeatures]) -> SampleFeatures:
+    shares, parts = [share for share, _ in by_plan], [part for _, part in by_plan]
+    columns = {
+        name: _in_place(type, [part.columns[name] for part in parts], shares)
+        for name, type in wins.scene.features.items()
+    }
+    verified = _in_place(BOOL, [Column.bools(part.verified) for part in parts], shares).is_true
+    degraded = _in_place(BOOL, [Column.bools(part.degraded) for part in parts], shares).is_true
+    counts = {plan: own for part in parts for plan, own in part.counts.items()}
+    return SampleFeatures(columns, verified, degraded, counts, wins.counts())
+
+
+def _in_place(type: DataType, columns: Sequence[Column], shares: Sequence[ServedSamples]) -> Column:
+    """Puts the values of the plans' shares back in the order of the impressions."""
+    joined, places = (
+        Column.concat_as(type, columns),
+        np.concatenate([NO_INTS, *(share.places for share in shares)]),
+    )
+    return joined if is_sorted(places) else joined.take(np.argsort(places, kind="stable"))
 
 
 def _logged_or_null(wins: LoggedWins, name: str, type: DataType) -> Column:

@@ -1,96 +1,144 @@
-"""The present plan's features for wins that one plan served, which may be an older one."""
+"""Gives the present plan's features to samples that one plan served, which may be an older one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from skewless.errors import StateError
 from skewless.feature_defs.plan import unchanged_features
+from skewless.offline.engines import Partitioned, Span
 from skewless.offline.lookup import (
-    ArrivedRows,
+    ArchiveFeatures,
+    ArrivedFeatures,
     Computed,
     History,
     LoggedWins,
+    LookupCounts,
+    PlanLogs,
+    SceneRows,
     StateReader,
     Stored,
     Winners,
+    compute_features,
     features_at,
-    rebuild,
+    rebuild_served,
 )
+from skewless.offline.samples.counts import FeatureCounts, SampleFeatures
 from skewless.offline.samples.impression_log import ImpressionLog
-from skewless.offline.samples.requests import SampleFeatures
-from skewless.pipelines.columns import Column, key_columns, owner_rows
+from skewless.pipelines.columns import Column, owner_rows
 from skewless.pipelines.jit import Bools, Ints
-from skewless.pipelines.joins import why_nothing_matched
 from skewless.pipelines.specs import GroupRead, Scene
 
 
-def served_features(
-    scene: Scene, wins: LoggedWins, log: ImpressionLog, rows: Ints, reader: StateReader, history: History
-) -> SampleFeatures:
-    """`rows` are the impressions of `wins`. What their plan lacked is computed from history."""
-    winners = rebuild(reader, wins)
-    served = wins.logs.plan
-    _refuse_freed_events(scene, wins, reader, history)
-    arrived = history.arrived_elsewhere(served) or ArrivedRows(served, reader, history)
-    known, added = under_present_plan(
-        scene, wins.logs.scene, winners, log, rows, arrived, winners.pin.clip(0)
-    )
+class ServedSamples(NamedTuple):
+    """The samples of a partition that one plan served: their wins, rows in the log and places among all."""
 
-    columns = {**known, **added.columns}
-    hit_rates = {**winners.computed.hit_rates, **added.hit_rates}
-    warnings = [*winners.computed.warnings, *added.warnings]
-    for read in scene.reads:
-        if read.group.name not in hit_rates:
-            hit_rates[read.group.name] = float(_logged_hits(read, columns).mean())
-            if not hit_rates[read.group.name]:
-                warnings.append(_served_empty(read, columns, winners.time_ms, reader))
-    if winners.degraded.any() and not scene.degrades:
-        warnings.append("some samples were served degraded; `when_unavailable: empty` would mark them")
-    wanted = {**scene.columns, **scene.win}.items()
-    across = [name for name in scene.across if name not in unchanged_features(scene, wins.logs.scene)]
-    unrecorded = [name for name, type in wanted if not wins.has(name, type) and not log.has(name, type)]
-    return SampleFeatures(
-        columns,
-        winners.verified,
-        {read.group.name: hit_rates[read.group.name] for read in scene.reads},
-        {**winners.computed.capped, **added.capped},
-        warnings,
-        backfilled=[name for name in scene.features if name not in known],
-        missing=[*unrecorded, *across],
-    )
+    wins: LoggedWins
+    log: ImpressionLog
+    rows: Ints
+    places: Ints
+
+
+class ServedFeatures:
+    """Rebuilds what one plan served, and computes from history the features that it did not have.
+
+    `served_in` covers the times of these samples' requests, and `span` those of the whole job.
+    """
+
+    def __init__(
+        self,
+        scene: Scene,
+        logs: PlanLogs,
+        samples: Partitioned[ServedSamples],
+        served_in: Span,
+        history: History,
+        reader: StateReader,
+        span: Span,
+    ) -> None:
+        self._scene, self._served = scene, logs.scene
+        self._archive = ArchiveFeatures(history.engine, reader, span)
+        self._arrived = ArrivedFeatures(history, reader, logs.plan, span)
+        known = {*unchanged_features(scene, logs.scene), *scene.columns, *scene.across}
+        self.backfilled = [name for name in scene.features if name not in known]
+        _refuse_freed_events(scene, known, served_in, reader, history)
+        self._winners = rebuild_served(logs.scene, samples.map(lambda own: own.wins), self._archive)
+        self._computed = compute_features(
+            scene, known, samples.combine(self._winners, partial(_scene_rows, scene)), self._arrived
+        )
+        self.values = Partitioned.together(
+            [samples, self._winners, self._computed], partial(_sample_features, scene)
+        )
+
+    def warnings(self, counts: FeatureCounts) -> Iterator[str]:
+        yield from self._archive.warnings(
+            self._served, self._winners.map(lambda own: own.computed), counts.rebuilt
+        )
+        yield from self._arrived.warnings(self._scene, self._computed, counts.backfilled)
+        for read in self._scene.reads:
+            if counts.logged.hit_rates.get(read.group.name) == 0:
+                cause = self._archive.why_missed(read, self._computed.map(lambda own: own.rows))
+                name = read.group.name
+                yield f"group {name!r} has a hit rate of 0 as served; in what was ingested, {cause}"
+        if counts.degraded and not self._scene.degrades:
+            yield "some samples were served degraded; `when_unavailable: empty` would mark them"
 
 
 def under_present_plan(
-    scene: Scene,
-    served: Scene,
-    winners: Winners,
-    log: ImpressionLog,
-    rows: Ints,
-    stored: Stored,
-    pins: Ints | None = None,
+    scene: Scene, served: Scene, winners: Winners, log: ImpressionLog, rows: Ints, stored: Stored
 ) -> tuple[dict[str, Column], Computed]:
-    """The values of `scene` that the winners were served, and then those that have to be computed."""
+    """Returns, in this process, the values of `scene` that the winners were served, and then all of them."""
+    known = _known_values(scene, served, winners, log, rows)
+    return known, features_at(scene, known, winners.time_ms, stored)
+
+
+def _known_values(
+    scene: Scene, served: Scene, winners: Winners, log: ImpressionLog, rows: Ints
+) -> dict[str, Column]:
     known = {name: winners.columns[old] for name, old in unchanged_features(scene, served).items()}
-    for name, type in scene.columns.items():
-        if name not in known:
-            known[name] = log.column(name, type, rows)
+    known |= {name: log.column(name, type, rows) for name, type in scene.columns.items() if name not in known}
     # The losers are gone, so nothing new can be computed across a request's candidates.
-    across = [name for name in scene.across if name not in known]
-    known |= {name: Column.nulls(scene.derived[name].type, len(rows)) for name in across}
-    return known, features_at(scene, known, winners.time_ms, stored, pins=pins)
+    return known | {
+        name: Column.nulls(scene.derived[name].type, len(rows)) for name in scene.across if name not in known
+    }
 
 
-def _refuse_freed_events(scene: Scene, wins: LoggedWins, reader: StateReader, history: History) -> None:
-    """A new feature over a source with no files has only the archive to go by, and `gc` may have cut that."""
-    known = unchanged_features(scene, wins.logs.scene)
-    groups = [read.group for read in scene.reads if not known.keys() >= set(read.features)]
-    freed = reader.freed_rows() if groups and len(wins) else {}
+def _scene_rows(scene: Scene, samples: ServedSamples, winners: Winners) -> SceneRows:
+    known = _known_values(scene, samples.wins.logs.scene, winners, samples.log, samples.rows)
+    return SceneRows(known, winners.time_ms, winners.pin.clip(0))
+
+
+def _sample_features(
+    scene: Scene, samples: ServedSamples, winners: Winners, computed: Computed
+) -> tuple[ServedSamples, SampleFeatures]:
+    wins, rebuilt, log = samples.wins, winners.computed.counts, samples.log
+    hits = {
+        read.group.name: int(_logged_hits(read, computed.columns).sum())
+        for read in scene.reads
+        if read.group.name not in {*rebuilt.keys, *computed.counts.keys}
+    }
+    wanted = {**scene.columns, **scene.win}.items()
+    missing = {name for name, type in wanted if not wins.has(name, type) and not log.has(name, type)}
+    missing |= set(scene.across) - unchanged_features(scene, wins.logs.scene).keys()
+    logged, degraded = LookupCounts(dict.fromkeys(hits, len(wins)), hits), winners.degraded
+    counts = FeatureCounts(
+        len(wins), computed.counts, frozenset(missing), rebuilt, logged, int(degraded.sum())
+    )
+    return samples, SampleFeatures(
+        computed.columns, winners.verified, degraded, {wins.logs.plan.fingerprint: counts}
+    )
+
+
+def _refuse_freed_events(
+    scene: Scene, known: set[str], served_in: Span, reader: StateReader, history: History
+) -> None:
+    """Raises if a new feature has only the archive to go by, and `gc` has freed events that it needs."""
+    groups = [read.group for read in scene.reads if not known.issuperset(read.features)]
+    freed = reader.freed_rows() if groups else {}
     for group in groups:
         for leaf in (leaf for leaf in group.source.leaves if leaf.rows_fingerprint in freed):
-            if not history.has(leaf) and freed[leaf.rows_fingerprint].covered_by(
-                group, int(wins.time_ms.min())
-            ):
+            if not history.has(leaf) and freed[leaf.rows_fingerprint].covered_by(group, served_in.first_ms):
                 raise StateError(
                     f"group {group.name!r} cannot be computed for requests that were served without it: `gc` "
                     f"has freed events that its windows cover. Give source {leaf.name!r} a `path`, or leave "
@@ -109,15 +157,3 @@ def _holds_something(values: Column, zero_is_empty: bool) -> Bools:
         filled = owner_rows(values.offsets)[_holds_something(values.children[-1], zero_is_empty)]
         return np.bincount(filled, minlength=len(values)) > 0
     return values.valid & (values.values != 0) if zero_is_empty and values.type.is_fixed else values.valid
-
-
-def _served_empty(read: GroupRead, columns: Mapping[str, Column], time_ms: Ints, reader: StateReader) -> str:
-    group, rows = read.group, reader.archived(read.group.source)
-    bound = key_columns(group.bindings, columns, len(time_ms))
-    if read.list_binding is not None:
-        owners = owner_rows(columns[read.list_binding].offsets)
-        bound = [key.children[0] if key.children else key.take(owners) for key in bound]
-    cause = why_nothing_matched(
-        group.source.name, key_columns(group.key, rows.columns, len(rows)), rows.time_ms, bound, time_ms
-    )
-    return f"group {group.name!r} has a hit rate of 0 as served; in what was ingested, {cause}"

@@ -1,4 +1,4 @@
-"""The shape of a training table, whichever job builds it."""
+"""The columns and metadata of a table of samples, for the batch job and the stream alike."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -15,7 +15,7 @@ from skewless.pipelines.specs import Scene
 
 
 def selected_labels(scene: Scene, labels: Sequence[str] | None) -> list[str]:
-    """In the scene's order; by default all. Refuses a scene that can have no samples."""
+    """Returns the labels in the scene's order, by default all. Raises if the scene can have no samples."""
     if scene.impressions is None:
         raise InputError(f"scene {scene.name!r} has no `impressions`, so it has no samples")
     for name in labels or ():
@@ -36,7 +36,10 @@ def sample_columns(
     verified: Bools,
     degraded: Bools | None = None,
 ) -> dict[str, Column]:
-    """`column` gives the request id, and the request, candidate, kept and win columns."""
+    """Lays out the columns.
+
+    `column` gives the request id and the request, candidate, kept and win columns.
+    """
     assert scene.impressions is not None
     is_degraded = np.zeros_like(verified) if degraded is None else degraded
     return {
@@ -55,6 +58,7 @@ def sample_columns(
 def described(
     table: pa.Table, scene: Scene, labels: Sequence[str], description: Mapping[str, object]
 ) -> pa.Table:
+    """Returns the table with the metadata that `Feed` reads."""
     if isinstance(backfilled := description.get("backfilled"), list):
         description = {**description, "served": [name for name in scene.features if name not in backfilled]}
     about = {**description, "labels": list(labels), **training_metadata(scene, labels)}

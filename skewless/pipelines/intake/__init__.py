@@ -39,7 +39,6 @@ from skewless.pipelines.intake.source_intake import (
     combine_live,
     source_rows,
     type_batch,
-    whole_source,
 )
 
 __all__ = [
@@ -80,7 +79,6 @@ __all__ = [
     "typed_column",
     "typed_value",
     "whole_number",
-    "whole_source",
     "with_room_for",
     "within",
 ]

@@ -203,3 +203,28 @@ def test_what_cannot_be_built_is_refused_with_the_cure(tmp_path):
     del bare["scenes"]["s"]["impressions"], bare["scenes"]["s"]["labels"]
     with pytest.raises(InputError, match="has no `impressions`"):
         samples_of(tmp_path, bare, DATA)
+
+
+@pytest.mark.parametrize("logged", [True, False], ids=["logged", "first_day"])
+@pytest.mark.parametrize(
+    ("ahead_ms", "fast_requests", "warns"), [(299_999, 2, True), (300_000, 2, False), (5000, 1, False)]
+)
+def test_impressions_just_before_their_requests_point_to_a_fast_clock(
+    tmp_path, logged, ahead_ms, fast_requests, warns
+):
+    definitions = feed(
+        impressions={"source": "shows", "within": "1s", "early": "0s", "request_time": "asked"}
+    )
+    definitions["sources"]["shows"]["columns"]["asked"] = {"type": "timestamp", "unit": "ms"}
+    wins = [record(f"r{n}", 1, n + ahead_ms * (n < fast_requests)) for n in range(150)]
+    shows = [record(f"r{n}", 1, n, asked=win["t"]) for n, win in enumerate(wins)]
+    if logged:
+        serve(tmp_path, definitions, wins)
+
+    samples = samples_of(tmp_path, definitions, {"shows": shows})
+
+    assert samples.summary["left_out"] == {"too_early": fast_requests}
+    said = [
+        warning for warning in samples.warnings if "clock may be fast" in warning and "`early`" in warning
+    ]
+    assert [warning.partition(" are ")[0] for warning in said] == ["2 of 150 impressions"] * warns

@@ -1,6 +1,6 @@
 import pytest
 
-from skewless.offline.lookup import memory_estimates
+from skewless.offline.engines import selection
 from tests.support.engines import shared_spark
 from tests.support.shop import served_shop
 
@@ -13,9 +13,9 @@ def shop(tmp_path_factory):
 
 @pytest.fixture(params=["spill", pytest.param("spark", marks=pytest.mark.slow)])
 def in_parts(request, monkeypatch):
-    """The options that run a command in several parts."""
+    """The options that run a command in several partitions."""
     if request.param == "spark":
         shared_spark()
         return ["--engine", "spark"]
-    monkeypatch.setattr(memory_estimates, "task_bytes_within", lambda memory_bytes: 150_000)
+    monkeypatch.setattr(selection, "task_bytes_within", lambda memory_bytes: 150_000)
     return ["--engine", "spill"]

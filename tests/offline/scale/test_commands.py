@@ -1,4 +1,4 @@
-"""Each command gives in parts what it gives in one process."""
+"""Each command gives the same rows, summary, warnings and report in memory, spilled and on Spark."""
 
 import copy
 import json
@@ -11,10 +11,14 @@ import pyarrow.parquet as pq
 import pytest
 
 import skewless
+from skewless.consistency.causes import lag
+from skewless.consistency.check import comparison
 from skewless.jobs.admin.replay import replay
+from skewless.offline.engines import selection
 from skewless.offline.lookup.history import History
 from skewless.offline.lookup.requests import request_rows
 from tests.support.cli import refusal_of, run, summary_of
+from tests.support.engines import assert_same_json
 from tests.support.projects import write_project
 from tests.support.shop import (
     DAYS,
@@ -40,14 +44,14 @@ def test_backfill(shop, tmp_path, in_parts):
 
     assert rows_in(tmp_path / "parts") == rows_in(tmp_path / "whole")
     assert pq.read_table(tmp_path / "parts").schema == pq.read_table(tmp_path / "whole").schema
-    assert without(parts) == without(whole)
+    assert_same_json(without(parts), without(whole))
 
 
 def test_spilled_output_is_the_very_same_file_and_leaves_nothing_behind(shop, tmp_path, monkeypatch):
     run(*backfill_command(shop, tmp_path / "whole.csv"))
     (tmp_path / "spill").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "spill"))
-    monkeypatch.setattr("skewless.offline.lookup.task_bytes_within", lambda memory_bytes: 100_000)
+    monkeypatch.setattr(selection, "task_bytes_within", lambda memory_bytes: 100_000)
 
     run(*backfill_command(shop, tmp_path / "parts.csv", "--engine", "spill"))
 
@@ -61,8 +65,7 @@ def test_samples(shop, tmp_path, in_parts):
     parts = summary_of(*samples_command(shop, tmp_path / "parts", "--state", shop / "state", *in_parts))
 
     assert rows_in(tmp_path / "parts") == rows_in(tmp_path / "whole")
-    assert without(parts, "hit_rates") == without(whole, "hit_rates")
-    assert parts["hit_rates"] == pytest.approx(whole["hit_rates"])
+    assert_same_json(without(parts), without(whole))
     assert parts["verified"] == parts["samples"] > 300
 
 
@@ -118,32 +121,96 @@ def test_one_file_is_refused_in_the_place_of_a_folder_before_any_work(shop, tmp_
 
 def test_check(shop, tmp_path, in_parts):
     command = ["check", shop, "--scene", "s", "--state", shop / "state", "--out", tmp_path / "report"]
+
     whole = summary_of(*command)
 
-    parts = summary_of(*command, *in_parts)
-
-    assert (parts["rows"], parts["mismatched_rows"]) == (450, 0)
-    assert parts["funnel"] == whole["funnel"]
-    assert compared(parts) == compared(whole)
+    assert_same_json(summary_of(*command, *in_parts), whole)
+    assert (whole["rows"], whole["mismatched_rows"]) == (450, 0)
 
 
-def compared(report):
-    return {name: (found["compared"], found["mismatched"]) for name, found in report["features"].items()}
+@pytest.fixture(scope="module")
+def faulty_shop(tmp_path_factory):
+    """Clicks came late, and the files have since lost some, gained others and changed their prices."""
+    shop = write_shop(tmp_path_factory.mktemp("faulty"))
+    plan = skewless.load(shop)
+    rows = request_rows(plan.scene("s"), shop / "data/rows")
+    replay(plan, "s", rows, shop / "state", History(plan), lags_ms={"clicks": 3 * HOUR_MS})
+    for name, column, change in (("clicks", "id", 200), ("items", "price", 0.1)):
+        table = pq.read_table(path := shop / "data" / name / "1.parquet")
+        pq.write_table(
+            table.set_column(table.schema.names.index(column), column, pc.add(table[column], change)), path
+        )
+    return shop
 
 
-@pytest.mark.parametrize("task_bytes", [150_000, 1 << 26], ids=["in_parts", "in_one_task"])
-def test_check_finds_the_same_differences(shop, tmp_path, monkeypatch, task_bytes):
-    monkeypatch.setattr("skewless.offline.lookup.task_bytes_within", lambda memory_bytes: task_bytes)
-    command = ["check", shop, "--scene", "s", "--state", shop / "state", "--out", tmp_path / "report"]
-    command += ["--source", f"clicks={shop}/data/clicks/0.parquet"]
+def test_a_check_that_fails_has_the_same_report_with_its_events_and_delays(
+    faulty_shop, tmp_path, monkeypatch, in_parts
+):
+    if "spill" in in_parts:  # Bins and delays then go by samples of the rows. Executors would not see this.
+        for module, name in (
+            (comparison, "_ROWS_FOR_BINS"),
+            (lag, "_MOST_ROWS_TRIED"),
+            (lag, "_MOST_LAGS_MEASURED"),
+        ):
+            monkeypatch.setattr(module, name, 100)
+    command = ["check", faulty_shop, "--scene", "s", "--state", faulty_shop / "state", "--out"]
+
+    whole = summary_of(*command, tmp_path / "whole", status=1)
+    parts = summary_of(*command, tmp_path / "parts", *in_parts, status=1)
+
+    assert_same_json(without(parts), without(whole))
+    for file in (tmp_path / "whole").iterdir():
+        assert (tmp_path / "parts" / file.name).read_bytes() == file.read_bytes()
+    findings = {(finding["cause"], finding["subject"]): finding for finding in parts["findings"]}
+    late, changed = findings["late_data", "source clicks"], findings["changed_data", "source items"]
+    assert late["examples"][0]["events"] and changed["examples"][0]["events"]
+    assert "With `delay: " in late["advice"]
+    assert parts["features"]["dwell_all"]["histogram"] and parts["features"]["price_rank"]["mismatched"]
+
+
+@pytest.mark.parametrize("logged", [False, True], ids=["first_day", "logged"])
+def test_joins_that_find_nothing_are_explained_in_the_same_words(shop, tmp_path, in_parts, logged):
+    """Every click has another user and request, and every item is from a year later."""
+    clicks = pq.read_table(shop / "data/clicks").to_pandas()
+    clicks[["user", "request_id"]] += "x"
+    clicks.to_parquet(tmp_path / "clicks.parquet")
+    items = pq.read_table(shop / "data/items").to_pandas()
+    items.assign(t=items["t"] + 9000 * HOUR_MS).to_parquet(tmp_path / "items.parquet")
+    options = [f"--source={name}={tmp_path / name}.parquet" for name in ("clicks", "items")]
+    options += ["--state", shop / "state"] if logged else []
+
+    whole = summary_of(*samples_command(shop, tmp_path / "whole", *options))
+
+    assert_same_json(
+        without(summary_of(*samples_command(shop, tmp_path / "parts", *options, *in_parts))), without(whole)
+    )
+    said = " ".join(whole["warnings"])
+    assert "label 'clicked' matched no event: the keys never meet" in said
+    assert logged or "group 'item' has a hit rate of 0: the keys meet, but the times do not overlap" in said
+
+
+def test_monitor(tmp_path, in_parts):
+    pytest.importorskip("great_expectations")
+    features = {"price_rank": {"expr": "request_rank(price)", "expect": {"range": [0, 1], "max_psi": 0.01}}}
+    shop = write_shop(tmp_path / "shop", features=features)
+    run(*samples_command(shop, tmp_path / "days", "--from", DAYS[0], "--to", DAYS[2]))
+    command = [
+        "monitor",
+        shop,
+        "--scene",
+        "s",
+        "--samples",
+        tmp_path / "days",
+        "--since",
+        DAYS[2],
+        "--until",
+        DAYS[3],
+    ]
+
     whole = summary_of(*command, status=1)
 
-    parts = summary_of(*command, "--engine", "spill", status=1)
-
-    assert parts["mismatched_rows"] == whole["mismatched_rows"] > 0
-    assert compared(parts) == compared(whole)
-    assert parts["features"]["dwell_all"]["causes"] == whole["features"]["dwell_all"]["causes"]
-    assert any("no events behind it" in warning for warning in parts["warnings"]) == (task_bytes == 150_000)
+    assert_same_json(summary_of(*command, *in_parts, status=1), whole)
+    assert any(len(one["observed"].get("partial_unexpected_list", ())) == 20 for one in whole["outcomes"])
 
 
 def test_materialize(shop, tmp_path, in_parts):
@@ -151,7 +218,7 @@ def test_materialize(shop, tmp_path, in_parts):
 
     parts = summary_of("materialize", shop, "--state", tmp_path / "parts", *in_parts)
 
-    assert parts["sources"] == whole["sources"]
+    assert_same_json(without(parts, "state"), without(whole, "state"))
     served = []
     for state in ("whole", "parts"):
         with skewless.Online(
@@ -181,13 +248,14 @@ def test_fit(tmp_path, in_parts):
         "prices": {"fit": "quantiles", "source": "items", "of": "price"},
     }
     whole, parts = (write_shop(tmp_path / name, fitted=fitted) for name in ("whole", "parts"))
-    run("fit", whole, "--until", "2025-03-04T00:00:00Z")
+    expected = summary_of("fit", whole, "--until", "2025-03-04T00:00:00Z")
 
-    run("fit", parts, "--until", "2025-03-04T00:00:00Z", *in_parts)
+    found = summary_of("fit", parts, "--until", "2025-03-04T00:00:00Z", *in_parts)
 
     files = [
         {file.name: file.read_bytes() for file in (shop / "fitted").iterdir()} for shop in (whole, parts)
     ]
+    assert_same_json(without(found), without(expected))
     assert files[0] == files[1]
     assert len(files[0]) == 2
 
@@ -232,7 +300,7 @@ def categories(prefix):
     ids=["missing", "mixed", "huge_ints", "categories", "views", "nested_views"],
 )
 def test_other_columns_pass_through_alike(shop, tmp_path, monkeypatch, files):
-    monkeypatch.setattr("skewless.offline.lookup.task_bytes_within", lambda memory_bytes: 150_000)
+    monkeypatch.setattr(selection, "task_bytes_within", lambda memory_bytes: 150_000)
     (tmp_path / "rows").mkdir()
     for number, others in enumerate(files):
         rows = len(others.get("a", [None]))

@@ -2,7 +2,10 @@ import random
 
 import pytest
 
-from skewless.jobs.project.fit.counting import counted, summary_of
+from skewless.jobs.project.fit.counting import summarize_values
+from skewless.offline.engines.interface import Piece
+from skewless.offline.engines.partitioned import Partitioned
+from skewless.offline.lookup.point_in_time import LookupCounts
 from skewless.pipelines.columns.datatypes import FLOAT64, INT64, STRING
 from skewless.pipelines.execution.fitting import Fit, count_values, learn, summarize_counts
 from skewless.pipelines.specs.definitions import Source
@@ -29,9 +32,11 @@ def test_parts_learn_what_one_process_does_from_a_few_of_their_values(tmp_path, 
         "buckets": rng.randint(2, 30),
     }
     fit = Fit("f", kind, Source("s", "events", {}), Ref("x", type), "", **options)
-    splits = [column_of(values[start::3], type) for start in range(3)]
+    splits = [column_of(values[start::PARTS], type) for start in range(PARTS)]
 
-    summary = summary_of(engine, fit, [engine.each(splits, lambda _, x: counted(fit, x, PARTS), PARTS)])
+    shuffle = engine.each(splits, lambda number, own: [Piece(number, "values", own)], PARTS)
+    own = Partitioned(engine, [shuffle], lambda inputs: (inputs.rows("values"), LookupCounts()))
+    summary, _ = summarize_values(fit, [own])
 
     assert learn(fit, summary) == learn(fit, summarize_counts(fit, count_values(column_of(values, type))))
     assert summary.rows == len(numbers)

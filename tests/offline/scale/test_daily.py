@@ -5,8 +5,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import skewless
-from skewless.offline.lookup import scans, stage_logs
-from skewless.offline.output import destination
+from skewless.offline.lookup import history, stage_logs
+from skewless.offline.output import sinks
 from skewless.online.serving.runtime import Runtime
 from skewless.online.stage_logs import segment_files
 from tests.support.cli import refusal_of, run, summary_of
@@ -20,15 +20,15 @@ def manifest_of(out, day):
 
 
 def interrupt_at(monkeypatch, day):
-    commit = destination.commit_folder
+    commit = sinks.commit_folder
 
     def failing(staged, folder, manifest):
         if folder.name.endswith(day):
-            monkeypatch.setattr(destination, "commit_folder", commit)
+            monkeypatch.setattr(sinks, "commit_folder", commit)
             raise KeyboardInterrupt
         commit(staged, folder, manifest)
 
-    monkeypatch.setattr(destination, "commit_folder", failing)
+    monkeypatch.setattr(sinks, "commit_folder", failing)
 
 
 @pytest.mark.parametrize("logged", [True, False], ids=["logged", "first_day"])
@@ -153,14 +153,14 @@ def test_rows_from_daily_folders_keep_their_date_or_nothing_is_written(shop, tmp
 
 
 def test_only_the_row_groups_that_a_day_can_see_are_read(shop, tmp_path, monkeypatch):
-    read, read_part = {"shows": 0, "clicks": 0}, scans.read_part
+    read, type_batch = {"shows": 0, "clicks": 0}, history.type_batch
 
     def counting(leaf, batch):
         if leaf.name in read and "user" in batch.names:
             read[leaf.name] += batch.length
-        return read_part(leaf, batch)
+        return type_batch(leaf, batch)
 
-    monkeypatch.setattr(scans, "read_part", counting)
+    monkeypatch.setattr(history, "type_batch", counting)
 
     run(*backfill_command(shop, tmp_path / "out", "--from", DAYS[1]))
     assert read["clicks"] == 450  # Any of them may be the first of its id.

@@ -6,7 +6,7 @@ import pytest
 import skewless
 from skewless.offline.lookup import key_routes
 from skewless.offline.lookup.history import History
-from skewless.offline.samples import label_join
+from skewless.offline.samples import labels
 from skewless.offline.samples.build import build_samples
 from tests.support.engines import backfill_on, samples_on
 from tests.support.projects import write_project
@@ -33,15 +33,15 @@ def test_no_task_gets_much_more_than_its_share(tmp_path, monkeypatch, key):
         "groups": {"g": {"source": "events", "key": key, "features": features}},
         "scenes": {"s": {"request": {"k": "int64"}, "features": ["total_1d", "total_all"]}},
     }
-    plan, sizes, answer = write_project(tmp_path, definitions), [], key_routes.Route.answer
+    plan, sizes, answer = write_project(tmp_path, definitions), [], key_routes.KeyRoute.answer
 
     def measuring(route, part, reply):
-        sizes.append(sum(len(part.table(tag)) for tag in part.tags if tag.startswith("rows/")))
+        sizes.append(sum(len(part.rows(tag)) for tag in part.tags if tag.startswith("rows/")))
         return answer(route, part, reply)
 
-    monkeypatch.setattr(key_routes.Route, "answer", measuring)
+    monkeypatch.setattr(key_routes.KeyRoute, "answer", measuring)
 
-    table = backfill_on("spill", tmp_path, plan, "s", rows, least_parts=PARTS).table
+    table = backfill_on("spill", tmp_path, plan, "s", rows, least_partitions=PARTS).table
 
     assert table.equals(skewless.backfill(plan, "s", rows))
     assert len(sizes) == PARTS
@@ -71,15 +71,15 @@ def test_a_label_that_matches_on_one_hot_value_is_shared_too(tmp_path, monkeypat
         "labels": {"bought": bought, "again": bought | {"after": "bought"}},
     }
     plan = write_project(tmp_path, {"sources": sources, "scenes": {"s": scene}})
-    sizes, answer = [], label_join._Join.answer
+    sizes, answer = [], labels._ShuffledJoin.answer
 
     def measuring(join, part):
-        sizes.append(sum(len(part.table(tag)) for tag in part.tags))
+        sizes.append(len(part.rows("events")) + len(part.rows("windows").tickets))
         return answer(join, part)
 
-    monkeypatch.setattr(label_join._Join, "answer", measuring)
+    monkeypatch.setattr(labels._ShuffledJoin, "answer", measuring)
 
-    parts = samples_on("spill", tmp_path, plan, "s", None, 2 * 10**12, least_parts=PARTS)
+    parts = samples_on("spill", tmp_path, plan, "s", None, 2 * 10**12, least_partitions=PARTS)
 
     whole = build_samples(plan, "s", History(plan), state=None, until_ms=2 * 10**12)
     assert parts.table.equals(whole.table)

@@ -3,7 +3,7 @@ import pytest
 
 import skewless
 from skewless.offline.engines.time_ranges import Span
-from skewless.offline.lookup.log_selection import logs_of
+from skewless.offline.lookup.log_selection import select_logs
 from skewless.offline.lookup.state_reader import StateReader
 from skewless.online.stage_logs import segment_files
 from tests.support.shop import START_MS, write_shop
@@ -28,7 +28,7 @@ def test_each_process_keeps_the_files_that_may_reach_into_a_span(
                 online.flush()
     reader = StateReader(tmp_path / "state")
 
-    chosen = logs_of(reader, "s", Span(START_MS + first, START_MS + last))
+    chosen = select_logs(reader, "s", Span(START_MS + first, START_MS + last))
 
     batches = [batch for file in chosen.files for batch in reader.log_batches(file)]
     found = {int(t) - START_MS for batch in batches for t in getattr(batch.records, "time_ms", ())}
@@ -50,6 +50,6 @@ def test_a_file_that_starts_with_a_win_is_kept_however_late_its_first_request(tm
         clock.now_ms += 100
         online.request("s", {"user": "u"}, {"item": [1]}, request_id="late")
 
-    chosen = logs_of(StateReader(tmp_path / "state"), "s", Span(START_MS, START_MS + 10))
+    chosen = select_logs(StateReader(tmp_path / "state"), "s", Span(START_MS, START_MS + 10))
 
     assert len(chosen.files) == 2

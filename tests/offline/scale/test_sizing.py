@@ -14,12 +14,12 @@ import pytest
 import skewless
 from skewless.errors import SkewlessError
 from skewless.feature_defs.plan.records import Location
-from skewless.jobs.cli.engines import Compute
-from skewless.offline.engines import interface, sizing
-from skewless.offline.engines.inputs import Wanted, estimated_work_bytes, open_input
-from skewless.offline.engines.sizing import PartTooLarge, Sizing
+from skewless.offline.engines import selection, sizing
+from skewless.offline.engines.inputs import estimated_work_bytes, open_input
+from skewless.offline.engines.interface import ScanSpec
+from skewless.offline.engines.selection import Compute
+from skewless.offline.engines.sizing import PartitionTooLarge, Sizing
 from skewless.offline.engines.spill import SpillEngine
-from skewless.offline.lookup import memory_estimates
 from skewless.pipelines.resources.memory_budget import OverBudget, budget, reserve, temporary_reservations
 from skewless.pipelines.resources.threads import PIECE_ROWS, parallel_map
 from tests.support.cli import refusal_of, summary_of
@@ -32,18 +32,17 @@ LAST_K = {"agg": "last_k", "of": "item", "k": 500}
 
 @pytest.fixture
 def small_limit(monkeypatch):
-    """Gives the size of every table that a task read from a shuffle."""
+    """Gives the size of all that a task read from a shuffle."""
     monkeypatch.setattr(sizing, "_LEAST_LIMIT_BYTES", 0)
     monkeypatch.setattr(sizing, "usable_bytes", lambda memory_bytes: 4 * LIMIT_BYTES)
-    monkeypatch.setattr("skewless.offline.engines.usable_bytes", sizing.usable_bytes)
-    read, tables = [], interface.Part.tables
+    read, read_tag = [], SpillEngine._read
 
-    def recorded(part, tag):
-        found = tables(part, tag)
-        read.append(sum(table.nbytes for table in found))
+    def recorded(engine, shuffles, partition, earlier, tag):
+        found = read_tag(engine, shuffles, partition, earlier, tag)
+        read.append(sum(shuffle.size(partition, tag) for shuffle in shuffles))
         return found
 
-    monkeypatch.setattr(interface.Part, "tables", recorded)
+    monkeypatch.setattr(SpillEngine, "_read", recorded)
     return read
 
 
@@ -180,7 +179,7 @@ def test_only_the_shuffle_that_was_too_large_gets_more_parts():
     limits, attempts = Sizing(1 << 26), []
 
     def job():
-        attempts.append([limits.parts_for(1), limits.parts_for(1)])
+        attempts.append([limits.partitions_for(1), limits.partitions_for(1)])
         limits.check(attempts[-1][1], 10 * limits.limit_bytes / attempts[-1][1])
         return "done"
 
@@ -195,8 +194,8 @@ def test_a_part_that_more_parts_leave_as_large_is_soon_refused(is_exact, times_t
     limits, tried = Sizing(1 << 26), []
 
     def job():
-        tried.append(limits.parts_for(1))
-        raise PartTooLarge(tried[-1], times_the_limit * limits.limit_bytes, is_exact=is_exact)
+        tried.append(limits.partitions_for(1))
+        raise PartitionTooLarge(tried[-1], times_the_limit * limits.limit_bytes, is_exact=is_exact)
 
     with pytest.raises(SkewlessError, match=r"needs a --memory of at least \d+MiB"):
         limits.run(job)
@@ -206,7 +205,7 @@ def test_a_part_that_more_parts_leave_as_large_is_soon_refused(is_exact, times_t
 def test_the_memory_that_a_refusal_names_is_enough():
     def job_within(memory_bytes):
         limits = Sizing(sizing.task_limit_bytes(memory_bytes))
-        limits.run(lambda: limits.check(limits.parts_for(1), 500_000_000))
+        limits.run(lambda: limits.check(limits.partitions_for(1), 500_000_000))
 
     with pytest.raises(SkewlessError) as refusal:
         job_within(1 << 30)
@@ -240,7 +239,7 @@ def write_long_text(path):
 def test_long_text_is_measured_although_its_file_is_small(tmp_path, name):
     write_long_text(tmp_path / name)
 
-    work_bytes = estimated_work_bytes(Location((str(tmp_path / name),)), Wanted(["text"], 100))
+    work_bytes = estimated_work_bytes(Location((str(tmp_path / name),)), ScanSpec(["text"], 100))
 
     assert (tmp_path / name).stat().st_size < 100_000
     assert 2 * 6_000_000 < work_bytes < 6 * 6_000_000
@@ -249,7 +248,7 @@ def test_long_text_is_measured_although_its_file_is_small(tmp_path, name):
 @pytest.mark.parametrize("name", ["rows.parquet", "rows.arrow"])
 def test_long_text_is_read_in_batches_that_fit(tmp_path, name):
     write_long_text(tmp_path / name)
-    given = open_input(SpillEngine(tmp_path, 1_000_000), tmp_path / name, Location(), Wanted(["text"], 100))
+    given = open_input(SpillEngine(tmp_path, 1_000_000), tmp_path / name, Location(), ScanSpec(["text"], 100))
 
     lengths = given.scan(lambda split, batches: [batch.length for batch in batches], 1).notes(int)
 
@@ -262,13 +261,13 @@ def test_lists_count_by_their_elements_and_columns_that_are_not_read_do_not(tmp_
     pq.write_table(pa.table({"n": np.arange(100), "ids": lists}), tmp_path / "rows.parquet")
     location = Location((str(tmp_path / "rows.parquet"),))
 
-    assert estimated_work_bytes(location, Wanted(["ids"], 200)) > 3 * lists.nbytes
-    assert estimated_work_bytes(location, Wanted(["n"], 200)) == 100 * 200
+    assert estimated_work_bytes(location, ScanSpec(["ids"], 200)) > 3 * lists.nbytes
+    assert estimated_work_bytes(location, ScanSpec(["n"], 200)) == 100 * 200
 
 
 def test_the_default_limit_can_always_be_met(monkeypatch, tmp_path):
     (tmp_path / "memory.max").write_text("500000000")
-    monkeypatch.setattr(memory_estimates, "_CONTAINER_LIMITS", [tmp_path / "memory.max"])
+    monkeypatch.setattr(selection, "_CONTAINER_LIMITS", [tmp_path / "memory.max"])
 
-    assert memory_estimates.default_memory_bytes() == sizing.LEAST_MEMORY_BYTES
-    assert Compute("local", None, {}, None, None, None).fits_in_memory(lambda: 1_000_000)
+    assert selection.default_memory_bytes() == sizing.LEAST_MEMORY_BYTES
+    assert Compute().spare_bytes(lambda enough: 1_000_000) >= 0

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import skewless
-from skewless.offline.engines.inputs import Wanted
-from skewless.offline.engines.interface import Piece, decode
+from skewless.offline.engines.batches import decode_table
+from skewless.offline.engines.interface import Piece, ScanSpec
 from tests.support.cli import refusal_of, run
 from tests.support.engines import AWKWARD_SPARK, engine_of, need_spark, shared_spark
 from tests.support.shop import DEFINITIONS, UNTIL, backfill_command, rows_in, samples_command, write_shop
@@ -88,7 +88,7 @@ def test_a_task_that_fails_for_a_reason_outside_is_explained_in_a_line(tmp_path,
 
 def test_a_bug_in_a_task_keeps_its_traceback(tmp_path):
     with pytest.raises(Exception, match=r"(?s)in decode.*ArrowInvalid") as caught:
-        engine_of("spark", tmp_path).each([b"?"], lambda _, blob: [decode(blob)], 1).notes(object)
+        engine_of("spark", tmp_path).each([b"?"], lambda _, blob: [decode_table(blob)], 1).notes(object)
 
     assert not isinstance(caught.value, skewless.SkewlessError)
 
@@ -99,7 +99,7 @@ def test_tables_larger_than_a_record_arrive_whole_from_each_shuffle(tmp_path):
         engine.each([0], lambda *_: [Piece(1, "t", table), Piece(1, "t", table[:1])], 2) for _ in "ab"
     ]
 
-    parts = [part.tables("t") for part in engine.stream(shuffles)]
+    parts = [part.pieces("t") for part in engine.stream(shuffles)]
 
     assert parts == [[], [table, table[:1], table, table[:1]]]
 
@@ -108,7 +108,7 @@ def test_rows_that_come_from_a_shuffle_are_dealt_alike_in_whatever_order_they_co
     engine, dealt = engine_of("spark", tmp_path), []
     for n in ("id", "99 - id"):
         frame = shared_spark().range(100).selectExpr(f"{n} n", f"array(map('m', {n})) m").repartition(2, "n")
-        scanned = engine.frame(frame, Wanted(["n"], 1, everything=True)).scan(
+        scanned = engine.native_table(frame, ScanSpec(["n"], 1, everything=True)).scan(
             lambda _, batches: [batch.columns["n"].to_pylist() for batch in batches], 1
         )
         dealt.append(scanned.notes(list))

@@ -40,11 +40,11 @@ def advise(
     as_json: bool,
 ) -> None:
     """Find the cheapest stage at which each stored feature stays exact."""
-    from skewless.consistency.check import stage_advice as job
+    from skewless.consistency.check import advise as advise_stages
     from skewless.jobs.cli.project import Project
 
     project = Project.open(folder, data, sources, beside=state)
-    advice = job.advise(project.plan, scene, state, project.history, replay_fast=replay_fast)
+    advice = advise_stages(project.plan, scene, state, project.history, replay_fast=replay_fast)
     summary = {**asdict(advice), "bytes_saved": advice.bytes_saved, "config": advice.config}
     summary |= {"plan": project.plan.fingerprint, **project.health()}
     print_result(summary, [*_table(advice), "", *_conclusion(advice)], as_json)

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from skewless.jobs.cli import options
-from skewless.jobs.cli.engines import Compute, engine_options
+from skewless.jobs.cli.engines import engine_options
 from skewless.jobs.cli.exits import DIFFERENCE_FOUND
 from skewless.jobs.cli.printing import counted, data_health, print_result, section, share
 
 if TYPE_CHECKING:
-    from skewless.consistency.check import Theirs
     from skewless.consistency.differences import Report
-    from skewless.jobs.cli.project import Project
+    from skewless.offline.engines import Compute
 
 _MAX_LISTED = 20
 
@@ -87,7 +85,7 @@ def check(
 
     The exit status is 1 if more differs than is allowed, or if there was nothing to compare.
     """
-    from skewless.consistency.check import Theirs
+    from skewless.consistency.check import OtherSystem, check_against, run_check
     from skewless.consistency.report import FILE_NAMES, write_report
     from skewless.files import Place
     from skewless.jobs.cli.project import Project
@@ -102,10 +100,12 @@ def check(
     for name in FILE_NAMES:
         project.check_output(place / name, against, rows)
     if against is not None:
-        theirs = Theirs(against, on or (), names)
-        report = _against(project, compute, scene, theirs, state, rows, time_column, allow)
+        theirs, time = OtherSystem(against, on or (), names), project.time_of(rows, time_column)
+        report = check_against(
+            project.history, compute, scene, theirs, state=state, rows=rows, time=time, allow=allow
+        )
     elif state is not None:
-        report = _served(project, compute, scene, state, allow)
+        report = run_check(project.history, compute, scene, state, allow)
     else:
         raise click.UsageError("Missing option '--state'.")
     write_report(report, place)
@@ -115,64 +115,6 @@ def check(
     )
     if not report.passed:
         click.get_current_context().exit(DIFFERENCE_FOUND)
-
-
-def _served(
-    project: Project, compute: Compute, scene: str, state: Path | str, allow: dict[str, float]
-) -> Report:
-    from skewless.consistency.check import check_in_parts
-    from skewless.consistency.check import run as job
-    from skewless.files import Place
-    from skewless.offline.lookup import StateReader, needed_bytes
-    from skewless.pipelines.specs import sources_read
-
-    plan, spec = project.plan, project.plan.scene(scene)
-    needed = partial(needed_bytes, plan, sources_read(spec, with_labels=True), spec, state=state)
-    whole = compute.in_memory(project, needed, lambda history: job.check(plan, scene, state, history, allow))
-    if whole is not None:
-        return whole
-    reader = StateReader(Place.of(state).absolute)
-    with compute.sources(project) as sources:
-        return check_in_parts(sources, spec, reader, allow)
-
-
-def _against(
-    project: Project,
-    compute: Compute,
-    scene: str,
-    theirs: Theirs,
-    state: Path | str | None,
-    rows: str | None,
-    time_column: str,
-    allow: dict[str, float],
-) -> Report:
-    from dataclasses import replace
-
-    from skewless.consistency.check import backfilled, check_against, served, their_requests
-    from skewless.offline.lookup import History, needed_bytes, request_rows
-    from skewless.pipelines.specs import sources_read
-
-    plan, spec = project.plan, project.plan.scene(scene)
-    if (state or rows) and not theirs.keys:
-        theirs = replace(theirs, keys=("request_id", *spec.key))
-
-    def needed(enough: float) -> float:
-        sources = [] if state else sources_read(spec, with_labels=False)
-        ours = needed_bytes(plan, sources, spec, rows, state, enough=enough) if state or rows else 0
-        return ours + needed_bytes(plan, () if ours else sources, spec, theirs.path, enough=enough)
-
-    def compare(history: History) -> Report:
-        if state is not None:
-            return check_against(plan, scene, served(spec, state), theirs, allow)
-        time = project.time_of(rows, time_column)
-        asked = request_rows(spec, rows, time) if rows else their_requests(spec, theirs, time_column)
-        return check_against(plan, scene, backfilled(spec, asked, history, theirs.keys), theirs, allow)
-
-    if (report := compute.in_memory(project, needed, compare)) is None:
-        raise click.UsageError(
-            "--against runs only in memory, and these rows do not fit; give a larger --memory, or fewer"
-        )
-    return report
 
 
 def _root_causes(report: Report) -> list[str]:

@@ -44,11 +44,11 @@ def explain(
     as_json: bool,
 ) -> None:
     """Show every input and event behind one value, online and offline."""
-    from skewless.consistency.check import explanations as job
+    from skewless.consistency.check import explain as explain_value
     from skewless.jobs.cli.project import Project
 
     project = Project.open(folder, data, sources, beside=state)
-    winners = job.explain(
+    winners = explain_value(
         project.plan,
         scene,
         state,

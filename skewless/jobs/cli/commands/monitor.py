@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from skewless.errors import InputError
 from skewless.jobs.cli import options
-from skewless.jobs.cli.engines import Compute, engine_options
+from skewless.jobs.cli.engines import engine_options
 from skewless.jobs.cli.exits import DIFFERENCE_FOUND
 from skewless.jobs.cli.printing import counted, data_health, print_result, section, share
 
 if TYPE_CHECKING:
-    from skewless.consistency.monitor import Results, SampleTable
-    from skewless.jobs.cli.project import Project
-    from skewless.pipelines.specs import Scene
+    from skewless.consistency.monitor import Results
+    from skewless.offline.engines import Compute
 
 _MOST_DRIFTED = 5
 
@@ -66,10 +62,8 @@ def monitor(
 
     The exit status is 1 if a test fails, or if there are no samples.
     """
-    from skewless.clock import wall_clock_ms
-    from skewless.consistency.monitor import FILE_NAMES, Monitor, Watched, write_results
+    from skewless.consistency.monitor import FILE_NAMES, Monitor, MonitoredSamples, write_results
     from skewless.jobs.cli.project import Project
-    from skewless.offline.lookup import StateReader
 
     if samples is None and (summary or compute.engine == "spark"):
         raise click.UsageError("--summary and --engine spark go with --samples")
@@ -78,62 +72,14 @@ def monitor(
     project = Project.open(folder, data, sources, beside=out or folder / "monitor")
     for path in (out / name for name in FILE_NAMES if out):
         project.check_output(path, samples, reference)
-    job = Monitor(project.plan, scene)
-    with _reading(compute, project.plan.scene(scene)) as read:
-        table, books = (
-            (read(samples), _books(summary)) if samples else _built(project, scene, state, until_ms)
-        )
-        before = read(reference) if reference else None if since_ms is None else table.between(None, since_ms)
-        now_ms = wall_clock_ms()
-        watched = Watched(
-            table.between(since_ms, until_ms),
-            before and before.between(reference_since_ms, None),
-            books,
-            project.history,
-            None if state is None else StateReader(state),
-            now_ms if until_ms is None else until_ms,
-            now_ms,
-        )
-        results = job.run(watched)
+    given = MonitoredSamples(samples, state, summary, since_ms, until_ms, reference, reference_since_ms)
+    results = Monitor(project.plan, scene).run(project.history, compute, given)
     if out is not None:
         write_results(results, out)
     printed = {"plan": project.plan.fingerprint, **results.to_json(), **project.health(results.warnings)}
     print_result(printed, [*_lines(results), *data_health(printed)], as_json)
     if not results.passed:
         click.get_current_context().exit(DIFFERENCE_FOUND)
-
-
-@contextmanager
-def _reading(compute: Compute, scene: Scene) -> Iterator[Callable[[str], SampleTable]]:
-    from skewless.consistency.monitor import LocalTable, SparkTable
-    from skewless.offline.engines.spark import spark_session
-
-    if compute.engine == "spark":
-        with spark_session(compute.master, compute.conf) as session:
-            yield lambda path: SparkTable.read(session, path, scene)
-    else:
-        yield lambda path: LocalTable.read(path, scene)
-
-
-def _built(project: Project, scene: str, state: Path | None, until_ms: int | None) -> tuple[SampleTable, Any]:
-    from skewless.consistency.monitor import LocalTable
-    from skewless.offline.samples import build_samples
-    from skewless.pipelines.columns import from_table
-
-    built = build_samples(project.plan, scene, project.history, state=state, until_ms=until_ms)
-    project.history.warnings += built.warnings
-    return LocalTable(from_table(built.table)), built.summary
-
-
-def _books(path: Path | None) -> dict[str, Any] | None:
-    if path is None:
-        return None
-    try:
-        summary = json.loads(path.read_bytes())
-        left_out = {reason: int(count) for reason, count in summary["left_out"].items()}
-        return {"impressions": int(summary["impressions"]), "left_out": left_out}
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
-        raise InputError(f"{path} is not what `skewless samples --json` prints") from None
 
 
 def _lines(results: Results) -> list[str]:

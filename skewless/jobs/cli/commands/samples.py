@@ -1,15 +1,20 @@
 """`samples`: logs, impressions and labels into a training set."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from skewless.jobs.cli import options
-from skewless.jobs.cli.engines import Compute, engine_options
+from skewless.jobs.cli.engines import engine_options
 from skewless.jobs.cli.exits import UNFINISHED
 from skewless.jobs.cli.printing import counted, data_health, days_written, print_result, section, share
+
+if TYPE_CHECKING:
+    from skewless.offline.engines import Compute
 
 
 @click.command()
@@ -45,6 +50,8 @@ def samples(
     data: Path | None,
     sources: dict[str, list[str]],
     compute: Compute,
+    days: range | None,
+    repeats_within_ms: int | None,
     as_json: bool,
 ) -> None:
     """Join stage logs, impressions and labels into samples.
@@ -54,17 +61,24 @@ def samples(
     """
     from skewless.files import Place
     from skewless.jobs.cli.project import Project
-    from skewless.jobs.cli.tables import write_samples
     from skewless.offline.io.writers import BY_REQUEST, output_format
+    from skewless.offline.output import Destination
+    from skewless.offline.samples import write_samples
 
-    project, place = Project.open(folder, data, sources, beside=out), Place.of(out)
+    project, place = (
+        Project.open(folder, data, sources, beside=out, repeats_within_ms=repeats_within_ms),
+        Place.of(out),
+    )
     project.check_output(out, state)
     if layout == "request":
         if output_format(place, out_format) != "parquet":
             raise click.UsageError("--layout request is only for Parquet")
         out_format = BY_REQUEST
     spec = project.plan.scene(scene)
-    counts, warnings = write_samples(project, compute, spec, state, until_ms, labels, place, out_format)
+    destination = Destination(place, output_format(place, out_format), days)
+    counts, warnings = write_samples(
+        project.history, compute, spec, destination, state=state, until_ms=until_ms, labels=labels
+    )
     summary = {**counts, "out": str(place), **project.health(warnings)}
     print_result(summary, _lines(summary, state is not None), as_json)
     if summary.get("unfinished_days"):

@@ -1,13 +1,19 @@
 """`materialize` and `replay`: commands that fill a state folder from history."""
 
+from __future__ import annotations
+
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from skewless.jobs.cli import options
-from skewless.jobs.cli.engines import Compute, engine_options
+from skewless.jobs.cli.engines import engine_options
 from skewless.jobs.cli.printing import counted, data_health, print_result, section
+
+if TYPE_CHECKING:
+    from skewless.offline.engines import Compute
 
 
 @click.command()
@@ -32,18 +38,9 @@ def materialize(
     """
     from skewless.jobs.admin import materialize as job
     from skewless.jobs.cli.project import Project
-    from skewless.offline.lookup import needed_bytes
 
     project = Project.open(folder, data, sources, beside=state)
-    if compute.fits_in_memory(
-        lambda: needed_bytes(project.plan, job.leaves_with_history(project.plan).values())
-    ):
-        loaded = job.materialize(project.plan, state, project.history, store)
-    else:
-        with compute.sources(project) as in_parts:
-            loaded = job.materialize_in_parts(in_parts, state, store)
-    skipped = [name for name in job.leaves_of(project.plan.groups.values()) if name not in loaded]
-    warnings = [f"source {name!r} has no `path`, so none of its history was loaded" for name in skipped]
+    loaded, warnings = job.materialize(project.history, compute, state, store)
     summary = {
         "plan": project.plan.fingerprint,
         "state": str(state),

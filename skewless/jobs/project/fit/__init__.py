@@ -1,6 +1,9 @@
-"""Learns the fitted transforms of a project."""
+"""Learns a project's vocabularies, boundaries and scales from its history, on any engine.
 
-from skewless.jobs.project.fit.fitting import Fitting, LocalCounter
-from skewless.jobs.project.fit.values import PartsCounter
+`fitting` orders the transforms and writes what was learned. For each, `values` computes the values to learn
+from, and `counting` reduces them to a small summary.
+"""
 
-__all__ = ["Fitting", "LocalCounter", "PartsCounter"]
+from skewless.jobs.project.fit.fitting import Fitting, run_fit
+
+__all__ = ["Fitting", "run_fit"]

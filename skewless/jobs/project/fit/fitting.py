@@ -1,10 +1,10 @@
-"""Learning a project's fitted transforms from its history, and writing them into the project."""
+"""Fits a project's transforms in the order of their dependencies, and writes them into the project."""
 
+import copy
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.compiler import compile_project
@@ -19,19 +19,12 @@ from skewless.feature_defs.parsing import (
 )
 from skewless.feature_defs.plan import Plan
 from skewless.files import make_folder, replace_file
-from skewless.jobs.admin.replay_calls import impressions_as_rows
-from skewless.offline.lookup import History, features_at, request_rows
-from skewless.pipelines.columns import INT64_MAX, STRING, Column
-from skewless.pipelines.execution import (
-    Fit,
-    FitSummary,
-    call_codes,
-    count_values,
-    evaluate,
-    learn,
-    summarize_counts,
-)
-from skewless.pipelines.specs import Scene, Source, SourceRows, TimeColumn, names_in
+from skewless.jobs.project.fit.values import FitValues
+from skewless.offline.engines import Compute
+from skewless.offline.lookup import History, needed_bytes
+from skewless.pipelines.columns import INT64_MAX
+from skewless.pipelines.execution import Fit, FitSummary, learn
+from skewless.pipelines.specs import Scene, TimeColumn
 
 
 class Fitting:
@@ -50,16 +43,16 @@ class Fitting:
 
     @property
     def plan(self) -> Plan:
-        """Before `run`, it is good only for reading sources."""
+        """The compiled plan. Before `run`, it is good only for reading sources."""
         return self._compiled.plan
 
     @property
     def scenes(self) -> list[Scene]:
-        """Those whose rows something is to be learned from."""
+        """The scenes whose rows something is to be learned from."""
         return [fit.rows for fit in self._compiled.due if isinstance(fit.rows, Scene)]
 
     def run(self, count: Callable[[Fit, int], FitSummary], until_ms: int | None) -> dict[str, Learned]:
-        """What was learned. Nothing is written unless all of it was, and the project compiles with it."""
+        """Returns what was learned. Nothing is written unless all of it was, and the project compiles."""
         fresh: dict[str, Learned] = {}
         while due := {fit.name: fit for fit in self._compiled.due}:
             ready = [fit for fit in due.values() if due.keys().isdisjoint(fit.depends_on)]
@@ -73,49 +66,40 @@ class Fitting:
         return fresh
 
 
-@dataclass
-class LocalCounter:
-    """Counts in this process. `rows` stand in for the impressions of every scene."""
+class Fitted(NamedTuple):
+    """Holds a summary of what was learned by name, and the fingerprint of the plan that results."""
 
-    history: History
-    rows: Path | str | None
-    time: TimeColumn
-    warnings: list[str] = field(default_factory=list)
-
-    def count(self, fit: Fit, until_ms: int) -> FitSummary:
-        if isinstance(fit.rows, Source):
-            values = source_values(fit, self.history.rows(fit.rows), until_ms)
-        else:
-            values = self._scene_values(fit, fit.rows, until_ms)
-        return summarize_counts(fit, count_values(values))
-
-    def _scene_values(self, fit: Fit, scene: Scene, until_ms: int) -> Column:
-        if self.rows is not None:
-            rows = request_rows(scene, self.rows, self.time)
-        elif scene.impressions is not None:
-            rows = impressions_as_rows(scene, self.history)
-        else:
-            raise InputError(f"cannot fit {fit.name!r}: scene {scene.name!r} has no impressions; give --rows")
-        early = np.flatnonzero(rows.time_ms < until_ms)
-        columns = {name: column.take(early) for name, column in rows.columns.items()}
-        time_ms, requests = rows.time_ms[early], None
-        if scene.across:
-            ids = rows.extra("request_id", STRING) or Column.nulls(STRING, len(rows))
-            requests, _ = call_codes(scene, ids.take(early), time_ms, columns)
-        computed = features_at(scene, columns, time_ms, self.history.rows, requests=requests)
-        self.warnings += computed.warnings
-        return evaluate(fit.of, computed.columns, len(early))
+    summaries: dict[str, dict[str, Any]]
+    warnings: list[str]
+    plan: str
 
 
-def source_values(fit: Fit, rows: SourceRows, until_ms: int) -> Column:
-    """The values in those of the deduplicated rows that a request at `until_ms` could see."""
-    assert isinstance(fit.rows, Source)
-    happened = rows.time_ms < until_ms if fit.rows.kind == "events" else rows.time_ms <= until_ms
-    seen = np.flatnonzero(happened & (rows.arrival_ms <= until_ms) & ~rows.are_deleted)
-    columns = {name: rows.columns[name].take(seen) for name in names_in(fit.of, fit.where)}
-    values = evaluate(fit.of, columns, len(seen))
-    return (
-        values if fit.where is None else values.null_unless(evaluate(fit.where, columns, len(seen)).is_true)
+def run_fit(
+    fitting: Fitting,
+    history: History,
+    compute: Compute,
+    rows: Path | str | None,
+    time: TimeColumn,
+    until_ms: int | None,
+) -> Fitted:
+    """Fits and writes the transforms, on the engine that `compute` picks. `rows` stand in for impressions."""
+
+    def estimate(enough: float) -> float:
+        size = partial(needed_bytes, history.plan, history.plan.sources.values(), rows=rows, enough=enough)
+        return max(map(size, fitting.scenes)) if fitting.scenes else size()
+
+    def attempt(sources: History) -> Fitted:
+        own, values = copy.copy(fitting), FitValues(sources, rows, time)
+        summaries = {name: one.summary for name, one in own.run(values.summarize, until_ms).items()}
+        empty = [name for name, summary in summaries.items() if summary.get("size") == 0]
+        warnings = [
+            *values.warnings,
+            *(f"{name!r} has no entries, so all values get one id" for name in empty),
+        ]
+        return Fitted(summaries, warnings, own.plan.fingerprint)
+
+    return compute.run(
+        lambda engine: (sources := history.on(engine)).run(partial(attempt, sources)), estimate
     )
 
 

@@ -1,104 +1,102 @@
-"""Counting for `fit` on Spark or on spill files. Only summaries reach the driver."""
+"""Computes the values that a transform is fitted to: from a source's rows, or from a scene's requests."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from skewless.errors import InputError
 from skewless.jobs.admin.replay_calls import implied_requests, request_ids, shown_source
-from skewless.jobs.project.fit.counting import counted, summary_of
-from skewless.jobs.project.fit.fitting import source_values
-from skewless.offline.backfill import backfill_in_parts, request_input
+from skewless.jobs.project.fit.counting import summarize_values
+from skewless.offline.backfill import partition_requests
 from skewless.offline.engines import (
     FOREVER_MS,
     Emitted,
-    Engine,
-    Part,
-    Shuffle,
+    Partitioned,
     Span,
-    SplitInput,
-    key_parts,
-    rows_table,
+    key_partitions,
     scatter,
-    table_rows,
+    take_rows,
 )
-from skewless.offline.lookup import Sources, row_bytes, time_spelling
-from skewless.offline.output import Result
-from skewless.pipelines.columns import from_arrow
+from skewless.offline.lookup import (
+    Computed,
+    FileFeatures,
+    History,
+    LookupCounts,
+    RequestRows,
+    compute_features,
+    request_rows,
+    scene_row_bytes,
+)
+from skewless.pipelines.columns import Column, from_arrow
 from skewless.pipelines.execution import Fit, FitSummary, evaluate
-from skewless.pipelines.intake import RawBatch, table_batch
 from skewless.pipelines.specs import REQUEST_TIME, Scene, Source, SourceRows, TimeColumn, names_in
 
-_SHOWN = "impressions"
+_TAG = "impressions"
 
 
 @dataclass
-class PartsCounter:
-    """As `LocalCounter`."""
+class FitValues:
+    """Summarizes each transform's values. `rows` stand in for the impressions of every scene."""
 
-    sources: Sources
+    history: History
     rows: Path | str | None
     time: TimeColumn
     warnings: list[str] = field(default_factory=list)
 
-    def count(self, fit: Fit, until_ms: int) -> FitSummary:
-        return self.sources.engine.sizing.run(lambda: self._counted(fit, until_ms))
-
-    def _counted(self, fit: Fit, until_ms: int) -> FitSummary:
-        engine, last_ms = self.sources.engine, min(until_ms, FOREVER_MS)
+    def summarize(self, fit: Fit, until_ms: int) -> FitSummary:
+        last_ms = min(until_ms, FOREVER_MS)
         if isinstance(fit.rows, Source):
-            held = [self.sources.hold(leaf, Span(last_ms=last_ms)) for leaf in fit.rows.leaves]
-            parts = max(leaf.shuffle.parts for leaf in held)
-            counts = [
-                leaf.routed(
-                    engine, lambda rows: counted(fit, source_values(fit, rows, until_ms), parts), parts
-                )
-                for leaf in held
-            ]
-        else:
-            counts = self._in_scene(fit, fit.rows, Span(last_ms=last_ms - 1))
-        return summary_of(engine, fit, counts)
+            scans = [self.history.scan(leaf, Span(last_ms=last_ms)) for leaf in fit.rows.leaves]
+            return summarize_values(
+                fit, [scan.rows.map(partial(_source_values, fit, until_ms)) for scan in scans]
+            )[0]
+        scene, files = fit.rows, FileFeatures(self.history)
+        requests = self._requests(fit, scene, Span(last_ms=last_ms - 1) if last_ms < FOREVER_MS else Span())
+        computed = compute_features(
+            scene, scene.columns, requests.map(lambda own: own.scene_rows(scene)), files
+        )
+        summary, lookups = summarize_values(fit, [computed.map(partial(_scene_values, fit))])
+        self.warnings += files.warnings(scene, computed, lookups)
+        return summary
 
-    def _in_scene(self, fit: Fit, scene: Scene, span: Span) -> list[Shuffle]:
-        time = time_spelling(REQUEST_TIME) if self.rows is None else self.time
+    def _requests(self, fit: Fit, scene: Scene, span: Span) -> Partitioned[RequestRows]:
+        engine = self.history.engine
         if self.rows is not None:
-            given = request_input(self.sources.engine, scene, self.rows, time, span)
-        elif scene.impressions is not None:
-            given = _ImpliedRequests(self.sources, scene)
-        else:
+            return partition_requests(engine, scene, self.rows, self.time, span)[0].map(lambda own: own.rows)
+        if scene.impressions is None:
             raise InputError(f"cannot fit {fit.name!r}: scene {scene.name!r} has no impressions; give --rows")
-
-        def sink(result: Result) -> Emitted:
-            named = {name: time.column if name == REQUEST_TIME else name for name in names_in(fit.of)}
-            columns = {name: from_arrow(result.table[column]) for name, column in named.items()}
-            return counted(fit, evaluate(fit.of, columns, len(result.table)), len(result.cuts) + 1)
-
-        done = backfill_in_parts(self.sources, scene, given, time, sink, span)
-        self.warnings += done.warnings
-        return done.finished.results
-
-
-class _ImpliedRequests(SplitInput):
-    """A scene's impressions as rows of requests, each request's in one split."""
-
-    def __init__(self, sources: Sources, scene: Scene) -> None:
         source = shown_source(scene)
-        self._engine: Engine = sources.engine
-        self._scene, held = scene, [sources.hold(leaf, Span()) for leaf in source.leaves]
-        self.rows = sum(leaf.rows for leaf in held)
-        parts = self._engine.parts_for(self.rows * row_bytes(scene))
-        self._shown = [leaf.routed(self._engine, partial(_by_request, source, parts), parts) for leaf in held]
+        scans = [self.history.scan(leaf) for leaf in source.leaves]
+        partitions = engine.partitions_for(sum(scan.count for scan in scans) * scene_row_bytes(scene))
 
-    def scan(self, task: Callable[[int, Iterator[RawBatch]], Emitted], parts: int) -> Shuffle:
-        scene = self._scene
+        def send(_: int, rows: SourceRows) -> Emitted:
+            rows = SourceRows.concat(source, [rows])
+            return scatter(rows, key_partitions([request_ids(rows)], partitions), _TAG)
 
-        def run(part: Part) -> Emitted:
-            if (shown := part.table(_SHOWN)) is not None:
-                yield from task(part.number, iter([table_batch(implied_requests(scene, table_rows(shown)))]))
-
-        return self._engine.step(self._shown, run, parts)
+        sent = [scan.rows.shuffle(send, partitions) for scan in scans]
+        shown = Partitioned(engine, sent, lambda inputs: inputs.rows(_TAG, SourceRows.empty(source)))
+        return shown.map(partial(_implied_requests, scene, span))
 
 
-def _by_request(source: Source, parts: int, rows: SourceRows) -> Emitted:
-    return scatter(rows_table(rows, source.columns), key_parts([request_ids(rows)], parts), _SHOWN)
+def _implied_requests(scene: Scene, span: Span, shown: SourceRows) -> RequestRows:
+    table = implied_requests(scene, shown)
+    inside = span.holds(from_arrow(table[REQUEST_TIME]).values)
+    return request_rows(scene, table if inside.all() else take_rows(table, np.flatnonzero(inside)))
+
+
+def _scene_values(fit: Fit, computed: Computed) -> tuple[Column, LookupCounts]:
+    return evaluate(fit.of, computed.columns, len(computed.rows.time_ms)), computed.counts
+
+
+def _source_values(fit: Fit, until_ms: int, rows: SourceRows) -> tuple[Column, LookupCounts]:
+    """Returns the values in those of the rows that a request at `until_ms` could see."""
+    assert isinstance(fit.rows, Source)
+    happened = rows.time_ms < until_ms if fit.rows.kind == "events" else rows.time_ms <= until_ms
+    seen = np.flatnonzero(happened & (rows.arrival_ms <= until_ms) & ~rows.are_deleted)
+    columns = {name: rows.columns[name].take(seen) for name in names_in(fit.of, fit.where)}
+    values = evaluate(fit.of, columns, len(seen))
+    if fit.where is not None:
+        values = values.null_unless(evaluate(fit.where, columns, len(seen)).is_true)
+    return values, LookupCounts()

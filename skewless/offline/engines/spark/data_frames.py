@@ -1,33 +1,36 @@
-"""Spark's DataFrames and catalog tables as inputs."""
+"""Reads Spark's DataFrames and catalog tables, and hands a job's results over as a DataFrame."""
 
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import redirect_stdout
 from dataclasses import replace
+from inspect import signature
 from typing import Any
 
 import pyarrow as pa
 
 from skewless.errors import InputError
-from skewless.offline.engines.inputs import Wanted
-from skewless.offline.engines.interface import Emitted, Engine, Shuffle, decode, encode
+from skewless.offline.engines.batches import decode_table, encode_table
+from skewless.offline.engines.interface import Emitted, Engine, ScanSpec, Shuffle
+from skewless.offline.engines.sizing import rows_per_batch
 from skewless.offline.engines.spark.errors import errors_explained
 from skewless.offline.engines.time_ranges import FOREVER_MS
 from skewless.offline.io.listing import CATALOG
 from skewless.pipelines.columns import join_bytes, to_table
 from skewless.pipelines.intake import RawBatch, loose_name, roots_of, table_batch
 
-BLOBS = "blob binary"
+_BLOBS = "blob binary"
 """The schema of a DataFrame whose rows are encoded tables."""
 
 _BLOB_BYTES = 64 << 20  # Far from the 2 GiB that a cell can hold, and small beside a JVM's heap.
+_RESULT_BATCH_BYTES = 16 << 20
 _UNITS_PER_S = {"s": 1, "ms": 1000, "us": 10**6, "ns": 10**9}
 _YEAR_9999_S = 253_370_764_800
 
 
-def data_frame(session: Any, given: object) -> Any:
-    """`given` if it is a DataFrame, the tables if it holds catalog paths, and else None."""
+def open_frame(session: Any, given: object) -> Any:
+    """Returns `given` if it is a DataFrame, the table if it names one in the catalog, and else None."""
     from pyspark.errors import PySparkException
     from pyspark.sql import DataFrame
 
@@ -47,12 +50,43 @@ def data_frame(session: Any, given: object) -> Any:
     return frame
 
 
-class SparkFrame:
-    """`scanned` runs a task on each partition of an RDD."""
+def frame_of_tables(session: Any, tables: Any, schema: pa.Schema) -> Any:
+    """Returns a DataFrame with the rows of an RDD of Arrow tables."""
+    from pyspark.errors import PySparkException
+    from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-    def __init__(self, frame: Any, wanted: Wanted, engine: Engine, scanned: Callable[..., Shuffle]) -> None:
+    try:
+        in_spark = from_arrow_schema(schema, prefer_timestamp_ntz=True)
+    except PySparkException as error:
+        raise InputError(f"the rows have a column that Spark cannot hold: {error}") from None
+    # PySpark 4.1 takes no zone, and uses UTC.
+    zone = {"timezone": "UTC"} if "timezone" in signature(to_arrow_schema).parameters else {}
+    in_arrow = to_arrow_schema(in_spark, **zone)
+
+    def encoded(table: pa.Table) -> Iterator[tuple[bytes]]:
+        rows = max(len(table) * _RESULT_BATCH_BYTES // max(table.nbytes, 1), 1)
+        for start in range(0, len(table), rows):
+            yield (encode_table(table.slice(start, rows).cast(in_arrow)).to_pybytes(),)
+
+    def decoded(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for blob in (blob for batch in batches for blob in batch.column(0)):
+            yield from decode_table(blob.as_buffer()).to_batches()
+
+    blobs = session.createDataFrame(tables.flatMap(encoded), _BLOBS, verifySchema=False)
+    return blobs.mapInArrow(decoded, in_spark)
+
+
+class SparkFrame:
+    """A DataFrame as a job's input. `scanned` runs a task on each partition of an RDD."""
+
+    skips_rows = True
+
+    def __init__(self, frame: Any, spec: ScanSpec, engine: Engine, scanned: Callable[..., Shuffle]) -> None:
         self._names, self._engine, self._scanned = frame.columns, engine, scanned
-        self._frame, self._batch_rows = _narrowed(frame, wanted), wanted.batch_rows(engine)
+        self._frame, self._batch_rows = (
+            _narrowed(frame, spec),
+            rows_per_batch(engine.task_bytes, spec.row_bytes),
+        )
         with errors_explained():
             self.rows: int = self._frame.count()
 
@@ -60,7 +94,7 @@ class SparkFrame:
         with errors_explained():
             return self._frame.toArrow()
 
-    def scan(self, task: Callable[[int, Iterator[RawBatch]], Emitted], parts: int) -> Shuffle:
+    def scan(self, task: Callable[[int, Iterator[RawBatch]], Emitted], partitions: int) -> Shuffle:
         batch_rows, names = self._batch_rows, self._names
 
         def batch(table: pa.Table) -> RawBatch:
@@ -68,21 +102,25 @@ class SparkFrame:
 
         if not self.rows:  # Spark would run no task, and so show no columns.
             return self._engine.each(
-                [self.collected()], lambda n, table: task(n, iter([batch(table)])), parts
+                [self.collected()], lambda n, table: task(n, iter([batch(table)])), partitions
             )
         with errors_explained():
-            blobs = _repeatable(self._frame).mapInArrow(lambda found: _as_blobs(found, batch_rows), BLOBS).rdd
-        return self._scanned(blobs, lambda n, rows: task(n, (batch(decode(r[0])) for r in rows)), parts)
+            blobs = (
+                _repeatable(self._frame).mapInArrow(lambda found: _as_blobs(found, batch_rows), _BLOBS).rdd
+            )
+        return self._scanned(
+            blobs, lambda n, rows: task(n, (batch(decode_table(r[0])) for r in rows)), partitions
+        )
 
 
-def _narrowed(frame: Any, wanted: Wanted) -> Any:
-    """Only the columns and times wanted, as conditions that Spark can push down to the table."""
+def _narrowed(frame: Any, spec: ScanSpec) -> Any:
+    """Selects the columns and times of the spec, in a way that Spark can push down to the table."""
     from pyspark.sql import functions
 
-    name, leaf = wanted.time_column, wanted.leaf
+    name, leaf = spec.time_column, spec.leaf
     if leaf and leaf.time and name and name in frame.columns:
         kind, declared = dict(frame.dtypes)[name], leaf.columns.get(leaf.time.column)
-        first_ms, last_ms = wanted.span
+        first_ms, last_ms = spec.span
         ends_s = (first_ms // 1000, last_ms // 1000 + 1)
         limits = []
         if kind == "timestamp":
@@ -95,13 +133,13 @@ def _narrowed(frame: Any, wanted: Wanted) -> Any:
             frame = frame.where(_column(name).isNull() | (_column(name) >= limits[0]))
         if limits and last_ms < FOREVER_MS:
             frame = frame.where(_column(name).isNull() | (_column(name) <= limits[1]))
-    roots = {loose_name(root) for path in wanted.paths for root in roots_of(path)}
+    roots = {loose_name(root) for path in spec.paths for root in roots_of(path)}
     needed = [_column(name) for name in frame.columns if loose_name(name) in roots]
-    return frame if wanted.everything or not needed else frame.select(needed)
+    return frame if spec.everything or not needed else frame.select(needed)
 
 
 def _repeatable(frame: Any) -> Any:
-    """A task that Spark runs again must deal its rows as before, but a shuffle gives them in any order."""
+    """Sorts rows that come from a shuffle, so that a task that Spark runs again sees the same order."""
     from pyspark.sql import functions
 
     with redirect_stdout(io.StringIO()) as plan:
@@ -136,5 +174,5 @@ def _as_blobs(batches: Iterable[pa.RecordBatch], batch_rows: int) -> Iterator[pa
 
 
 def _as_blob(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
-    blob = encode(pa.Table.from_batches(batches).combine_chunks())
+    blob = encode_table(pa.Table.from_batches(batches).combine_chunks()).to_pybytes()
     return to_table({"blob": join_bytes([blob])}).to_batches()

@@ -1,4 +1,4 @@
-"""Failures on their way from a Spark task to the user. Only the text of an exception crosses the JVM."""
+"""Carries failures from a Spark task to the user. Only the text of an exception crosses the JVM."""
 
 import json
 import re
@@ -25,7 +25,7 @@ _OUR_FRAME = re.compile(r'/skewless/(?!offline/engines/spark)[\w/]+\.py", line')
 
 @contextmanager
 def errors_as_text() -> Iterator[None]:
-    """In a task."""
+    """In a task, turns an error that the user can act on into text that `errors_explained` recognises."""
     try:
         yield
     except errors.SkewlessError as error:
@@ -37,7 +37,7 @@ def errors_as_text() -> Iterator[None]:
 
 @contextmanager
 def errors_explained(what: str = "Spark failed") -> Iterator[None]:
-    """On the driver. What Skewless's own code raised by accident stays as it is, traceback and all."""
+    """On the driver, turns Spark's failure into a one-line error. A bug in Skewless keeps its traceback."""
     from py4j.protocol import Py4JError
     from pyspark.errors import PySparkException
 
@@ -63,7 +63,7 @@ def _text_of(error: Exception) -> str:
 
 
 def _cause_in(text: str) -> str:
-    """The first exception named; for one from Python, the last line of its traceback."""
+    """Returns the first exception named; for one from Python, the last line of its traceback."""
     causes = _CAUSE.findall(text) or [text.strip().partition("\n")[0]]
     named = (_FAILED_TASK.sub("", cause) for cause in causes)
     return next((cause for cause in named if "Traceback" not in cause), causes[0]).strip()

@@ -1,4 +1,4 @@
-"""Starting Spark for a command."""
+"""Starts a Spark session for a command."""
 
 import os
 import shutil
@@ -31,7 +31,7 @@ def spark_session(master: str | None = None, conf: Mapping[str, str] | None = No
         "spark.ui.showConsoleProgress": str(sys.stderr.isatty()).lower(),
     }
     is_submitted = "PYSPARK_GATEWAY_PORT" in os.environ
-    if not is_submitted:  # Else a task opens a file for every part, which costs a millisecond a piece.
+    if not is_submitted:  # Else a task opens a file for every partition, which costs a millisecond a piece.
         settings["spark.shuffle.sort.bypassMergeThreshold"] = "0"
     master = master or (conf or {}).get("spark.master") or (None if is_submitted else "local[*]")
     if master and master.startswith("local"):

@@ -17,7 +17,6 @@ from skewless.offline.io.writers.sample_metadata import (
     VERIFIED,
     SampleMetadata,
     is_trainable,
-    label_names,
     read_metadata,
     with_metadata,
 )
@@ -31,7 +30,6 @@ __all__ = [
     "SampleMetadata",
     "by_sample",
     "is_trainable",
-    "label_names",
     "output_format",
     "parsing_spec",
     "read_metadata",

@@ -1,4 +1,4 @@
-"""One schema for rows whose batches differ in the columns that pass through, as `joined_table` gives."""
+"""Finds one schema for batches whose pass-through columns differ in type, without bringing them together."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,25 +12,26 @@ from skewless.pipelines.intake import label_count, with_room_for
 from skewless.pipelines.intake.values import EXACT_IN_FLOAT, mixed_texts
 
 
-class Shape(NamedTuple):
-    """What one batch's column asks of the type that all batches share."""
+class ColumnProfile(NamedTuple):
+    """What the shared type must allow for in one batch's column. `labels` counts its dictionary's entries."""
 
     type: pa.DataType
     labels: int
     has_huge_ints: bool
 
 
-def shapes_of(table: pa.Table) -> dict[str, Shape]:
+def profiles_of(table: pa.Table) -> dict[str, ColumnProfile]:
     return {
-        name: Shape(column.type, label_count(column), _has_huge_ints(column))
+        name: ColumnProfile(column.type, label_count(column), _has_huge_ints(column))
         for name, column in zip(table.schema.names, table.columns, strict=True)
     }
 
 
-def shared_schema(batches: Sequence[Mapping[str, Shape]]) -> pa.Schema:
-    names = dict.fromkeys(name for shapes in batches for name in shapes)
+def shared_schema(batches: Sequence[Mapping[str, ColumnProfile]]) -> pa.Schema:
+    names = dict.fromkeys(name for profiles in batches for name in profiles)
     return pa.schema(
-        (name, _shared_type(name, [shapes[name] for shapes in batches if name in shapes])) for name in names
+        (name, _shared_type(name, [profiles[name] for profiles in batches if name in profiles]))
+        for name in names
     )
 
 
@@ -47,19 +48,19 @@ def _has_huge_ints(column: pa.ChunkedArray) -> bool:
     return any(abs(end or 0) > EXACT_IN_FLOAT for end in ends)
 
 
-def _shared_type(name: str, shapes: Sequence[Shape]) -> pa.DataType:
+def _shared_type(name: str, profiles: Sequence[ColumnProfile]) -> pa.DataType:
     """Plain values that share no type become text."""
     with _naming(name):
         try:
-            schemas = [pa.schema([(name, shape.type)]) for shape in shapes]
+            schemas = [pa.schema([(name, profile.type)]) for profile in profiles]
             type = pa.unify_schemas(schemas, promote_options="permissive").types[0]
         except pa.ArrowException:
-            if all(shape.type.num_fields or pa.types.is_null(shape.type) for shape in shapes):
+            if all(profile.type.num_fields or pa.types.is_null(profile.type) for profile in profiles):
                 raise
             return pa.string()
-    if pa.types.is_floating(type) and any(shape.has_huge_ints for shape in shapes):
+    if pa.types.is_floating(type) and any(profile.has_huge_ints for profile in profiles):
         return pa.string()
-    return with_room_for(type, sum(shape.labels for shape in shapes))
+    return with_room_for(type, sum(profile.labels for profile in profiles))
 
 
 def _as_field(column: pa.Array | pa.ChunkedArray, field: pa.Field) -> pa.Array | pa.ChunkedArray:
