@@ -25,6 +25,9 @@ class Location:
     format: str | None = None
     encoding: str | None = None
     delimiter: str | None = None
+    escape: str | None = None
+    header: bool | None = None
+    names: tuple[str, ...] = ()
     decimal: str | None = None
     max_bad_rows: float = 0.0
     silence: str | None = None

@@ -26,7 +26,8 @@ def _location(entry: ConfigEntry) -> Location:
         written_paths=tuple(entry.part("path")),
         topic=entry.part("topic").get("name"),
         decoder=entry.part("topic").get("decoder"),
-        **{key: entry[key] for key in FILE_SETTINGS if key in entry},
+        names=tuple(entry.part("names")),
+        **{key: entry[key] for key in FILE_SETTINGS if key in entry and key != "names"},
     )
 
 

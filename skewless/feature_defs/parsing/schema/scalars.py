@@ -134,9 +134,15 @@ def _encoding(text: str) -> str:
 
 def _delimiter(text: str) -> str:
     delimiter = "\t" if text in ("tab", "\\t") else text
-    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
-        raise InputError(f"expected one ASCII character or `tab`, found {text!r}")
+    if not delimiter or set(delimiter) & set('"\r\n\0'):
+        raise InputError(f"expected `tab`, or text with no quote or line break, such as '::'; found {text!r}")
     return delimiter
+
+
+def _escape(text: str) -> str:
+    if text not in ("\\", '"'):
+        raise InputError(f"expected '\\' or '\"', in single quotes, found {text!r}")
+    return text
 
 
 def _path(text: str) -> str:
@@ -200,12 +206,13 @@ ZONE = Value("a time zone", _zone)
 TIME_FORMAT = Value("a time format", _time_format)
 ENCODING = Value("an encoding", _encoding)
 DELIMITER = Value("a delimiter", _delimiter)
+ESCAPE = Value("the character before a quote inside quotes", _escape, {"enum": ["\\", '"']})
 PATH = Value("a path", _path)
 MODULE = Value("a module's name", _module)
 FUNCTION = Value("a function's name", _function)
 
 
-_FILE_FORMATS = choice("format", ("csv", "tsv", "jsonl", "parquet", "arrow"))
+_FILE_FORMATS = choice("format", ("csv", "tsv", "jsonl", "parquet", "arrow", "orc", "avro"))
 
 
 def _file_format(text: str) -> object:
