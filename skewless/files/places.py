@@ -24,6 +24,7 @@ _SCHEMES = {
     "hdfs": "hdfs",
     "abfs": "abfs",
     "abfss": "abfss",
+    "iceberg": "iceberg",  # A table in a catalog. It has no file system of its own.
 }
 # A `?` in a glob is told from the one before settings by the `name=` that follows.
 _URI = re.compile(r"(?P<scheme>[^:/]+)://(?P<host>[^/?]*)(?P<path>.*?)(?P<settings>\?\w+=[^/]*(?://.*)?)?")

@@ -18,7 +18,12 @@ from skewless.feature_defs.compiler.features import (
 )
 from skewless.feature_defs.compiler.fit_targets import compile_fits
 from skewless.feature_defs.compiler.scenes import compile_scenes, refuse_leakage
-from skewless.feature_defs.compiler.sources import compile_sources, locate_models, locate_sources
+from skewless.feature_defs.compiler.sources import (
+    check_locations,
+    compile_sources,
+    locate_models,
+    locate_sources,
+)
 from skewless.feature_defs.expressions import project_operators
 from skewless.feature_defs.parsing import (
     Declarations,
@@ -82,8 +87,9 @@ def compile_project(folder: Path, learned: Mapping[str, Learned] | None = None) 
     fitted = FittedConstants(declarations.fitted, known or {})
     # 3. Import the project's own operators, so that expressions can call them.
     with project_operators(declarations.operators, folder, mistakes):
-        # 4. Sources: type their columns, times, ids and filters.
+        # 4. Sources: type their columns, times, ids and filters, and check where their rows are.
         sources = compile_sources(declarations, mistakes)
+        check_locations(declarations, mistakes)
         # 5. Features: type the stored ones, group by group, and parse the derived ones.
         catalog = compile_features(declarations, sources, fitted, mistakes)
         # 6. Groups with `use`: copy a group's features under another key and prefix.

@@ -4,7 +4,7 @@ Saved plans contain these class and field names, so they must not be renamed.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.parsing.schema import Standards
@@ -32,6 +32,14 @@ class Location:
     max_bad_rows: float = 0.0
     silence: str | None = None
     written_paths: tuple[str, ...] = field(default=(), compare=False)
+    version: str | None = None
+    """The version, snapshot id, tag or branch at which a lake table is read."""
+    as_of_ms: int | None = None
+    """The time as of which a lake table is read."""
+
+    def at(self, *paths: str) -> "Location":
+        """Returns the same settings for other paths. A version belongs to one table, so it is dropped."""
+        return replace(self, paths=paths, version=None, as_of_ms=None)
 
 
 @dataclass(frozen=True)

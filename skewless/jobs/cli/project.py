@@ -107,10 +107,11 @@ def _with_data_folder(plan: Plan, old: Path, new: Path) -> Plan:
     paths = {name: tuple(map(moved, location.paths)) for name, location in plan.locations.items()}
     if old_path != new_path and all(paths[name] == plan.locations[name].paths for name in paths):
         raise InputError(f"--data has no effect: no source has a path under {old}; use --source NAME=PATH")
-    return _with_paths(plan, paths)
+    return _with_paths(plan, paths, is_moved=True)
 
 
-def _with_paths(plan: Plan, paths: Mapping[str, Sequence[str]]) -> Plan:
+def _with_paths(plan: Plan, paths: Mapping[str, Sequence[str]], *, is_moved: bool = False) -> Plan:
+    """Gives sources other paths. Only a table that `is_moved` is still read at its declared version."""
     locations = dict(plan.locations)
     for name, given in paths.items():
         if members := plan.source(name).members:
@@ -119,5 +120,6 @@ def _with_paths(plan: Plan, paths: Mapping[str, Sequence[str]]) -> Plan:
         absolute = tuple(
             path if "://" in path else os.path.abspath(os.path.expanduser(path)) for path in given
         )
-        locations[name] = replace(locations[name], paths=absolute)
+        location = locations[name]
+        locations[name] = replace(location, paths=absolute) if is_moved else location.at(*absolute)
     return replace(plan, locations=locations)

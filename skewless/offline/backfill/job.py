@@ -39,7 +39,7 @@ def backfill_job(
     scene: Scene, rows: object, time: str | TimeColumn, history: History, sink: Sink, span: Span
 ) -> JobResult:
     """Gives the sink the rows whose time is in `span`, each with the scene's features as of that time."""
-    requests, count = partition_requests(history.engine, scene, rows, time_spelling(time), span)
+    requests, count = partition_requests(history.engine, scene, rows, time_spelling(time), span, history.pins)
     files = FileFeatures(history, span)
     computed = compute_features(scene, scene.columns, requests.map(partial(_scene_rows, scene)), files)
     cuts = count * np.arange(1, requests.partitions) // requests.partitions

@@ -15,6 +15,7 @@ from skewless.offline.engines import (
     Partitioned,
     ScanSpec,
     Span,
+    TablePins,
     TaskInput,
     key_partitions,
     open_input,
@@ -66,21 +67,21 @@ class _BatchReport(NamedTuple):
 
 
 def partition_requests(
-    engine: Engine, scene: Scene, rows: object, time: TimeColumn, span: Span
+    engine: Engine, scene: Scene, rows: object, time: TimeColumn, span: Span, pins: TablePins | None = None
 ) -> tuple[Partitioned[NumberedRequests], int]:
     """Returns the rows whose time is in `span`, and their number.
 
     `rows` is a path, a table or `RequestRows`.
     """
     if engine.in_memory:
-        own = rows if isinstance(rows, RequestRows) else request_rows(scene, rows, time)
+        own = rows if isinstance(rows, RequestRows) else request_rows(scene, rows, time, pins)
         if span != Span():
             own = _typed(scene, time, take_rows(own.table, np.flatnonzero(span.holds(own.time_ms))))
         return Partitioned.of(NumberedRequests(own, np.arange(len(own)))), len(own)
 
     row_bytes, clock = scene_row_bytes(scene) + _PASSING_BYTES, Source("rows", "events", {}, time)
     given = open_input(
-        engine, rows, Location(), ScanSpec([*scene.columns, time.column], row_bytes, True, clock, span)
+        engine, rows, Location(), ScanSpec([*scene.columns, time.column], row_bytes, True, clock, span), pins
     )
     partitions = engine.partitions_for(given.rows * row_bytes)
     shuffle = given.scan(_Sender(scene, time, span, partitions), partitions)

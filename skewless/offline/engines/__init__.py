@@ -19,7 +19,7 @@ from skewless.offline.engines.exchange import (
     received_answers,
     send_answers,
 )
-from skewless.offline.engines.inputs import estimated_work_bytes, open_input
+from skewless.offline.engines.inputs import estimated_work_bytes, open_input, read_location
 from skewless.offline.engines.interface import (
     Emitted,
     Engine,
@@ -31,6 +31,7 @@ from skewless.offline.engines.interface import (
 )
 from skewless.offline.engines.memory import MemoryEngine
 from skewless.offline.engines.partitioned import Partitioned, new_tag, raise_if_overflowed
+from skewless.offline.engines.pinned_tables import TablePins
 from skewless.offline.engines.routing import has_no_null, hash_partitions, key_partitions, scatter, split_rows
 from skewless.offline.engines.sampling import (
     HotKeys,
@@ -68,6 +69,7 @@ __all__ = [
     "Shuffle",
     "Span",
     "SplitInput",
+    "TablePins",
     "TaskInput",
     "Ticketed",
     "add_up",
@@ -83,6 +85,7 @@ __all__ = [
     "new_tag",
     "open_input",
     "raise_if_overflowed",
+    "read_location",
     "received_answers",
     "require_room",
     "scatter",

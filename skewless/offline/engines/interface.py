@@ -98,6 +98,15 @@ class ScanSpec:
         return name if declared is None else None if declared.expr else declared.path or name
 
 
+@dataclass(frozen=True)
+class Split:
+    """What one task reads. `read` may run in another process, and `batches` is about how many it gives."""
+
+    work_bytes: int
+    read: Callable[[], Iterator[RawBatch]]
+    batches: int = 1
+
+
 class SplitInput(Protocol):
     """Raw rows that tasks can read in splits.
 

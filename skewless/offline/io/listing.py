@@ -18,6 +18,7 @@ from pyarrow import fs
 
 from skewless.errors import InputError, suggest
 from skewless.files import MANIFEST, Place, is_remote, read_manifest
+from skewless.offline.io.table_folders import refuse_table_files
 
 CATALOG = "catalog://"
 
@@ -75,6 +76,7 @@ def _list_files(location: str) -> list[DataFile]:
     path = Path(os.path.abspath(place.path))
     root = next(parent for parent in (path, *path.parents) if os.path.exists(parent))
     if path.is_file():
+        refuse_table_files(Place(os.path.realpath(path)), [str(path)])
         return [DataFile(Place(str(path)), _label(path), {})]
     if root == path:
         if not path.is_dir():
@@ -90,6 +92,7 @@ def _list_files(location: str) -> list[DataFile]:
     else:
         neighbours = os.listdir(root) if root == path.parent and root.is_dir() else []
         raise InputError(f"no such file or folder: {_label(path)}{suggest(path.name, neighbours)}")
+    refuse_table_files(Place(str(root)), map(str, found))
     return [DataFile(Place(str(file)), _label(file), _partitions(file, root)) for file in sorted(found)]
 
 
@@ -99,8 +102,9 @@ def _list_objects(place: Place) -> list[DataFile]:
     fixed = list(takewhile(lambda part: not glob.has_magic(part), parts))
     root, pattern = replace(place, path="/".join(fixed)), parts[len(fixed) :]
     if not pattern and root.info().is_file:
+        refuse_table_files(root, [], [])
         return [DataFile(root, str(root), {})]
-    names = [Path(name) for name, info in root.entries(recursive=True).items() if info.is_file]
+    listed = names = [Path(name) for name, info in root.entries(recursive=True).items() if info.is_file]
     committed = {
         name.parent: read_manifest(root / str(name))["files"]
         for name in names
@@ -116,6 +120,7 @@ def _list_objects(place: Place) -> list[DataFile]:
     if not names and (pattern or not root.exists()):
         raise InputError(f"no file matches {place}" if pattern else f"no such file or folder: {place}")
     base = Path(root.path or "/")
+    refuse_table_files(root, (str(base / name) for name in names), (str(base / name) for name in listed))
     files = {root / str(name): _partitions(base / name, base) for name in names}
     return [DataFile(file, str(file), partitions) for file, partitions in files.items()]
 

@@ -22,6 +22,7 @@ from skewless.offline.engines import (
     ScanSpec,
     Span,
     SplitInput,
+    TablePins,
     open_input,
     take_rows,
     work_bytes,
@@ -48,7 +49,7 @@ class History:
     """Reads each source when a job first needs it, on `engine`, and keeps it for the rest of the job.
 
     `tables` stand in for the sources' paths. Bad rows that a source allows are counted in `bad_rows`, and
-    written to the `quarantine` folder.
+    written to the `quarantine` folder. `pins` keeps each lake table at the version that was first read.
 
     Whether an event is a repeat can depend on any earlier one. So a source with an `id` is read from its
     start, unless `repeats_within_ms` says how far apart the events of one id can be.
@@ -64,7 +65,7 @@ class History:
         repeats_within_ms: int | None = None,
     ) -> None:
         self.plan, self.engine, self.repeats_within_ms = plan, engine or MemoryEngine(), repeats_within_ms
-        self._tables = dict(tables or {})
+        self._tables, self.pins = dict(tables or {}), TablePins()
         self._quarantine = None if quarantine is None else Place.of(quarantine).absolute
         for name in self._tables:
             if members := plan.source(name).members:
@@ -90,7 +91,9 @@ class History:
         """Returns the same files and tables, read as another plan declares them."""
         tables = {name: table for name, table in self._tables.items() if name in plan.locations}
         located = replace(plan, locations={**plan.locations, **self.plan.locations})
-        return History(located, tables, engine=self.engine)
+        other = History(located, tables, engine=self.engine)
+        other.pins = self.pins
+        return other
 
     def run(self, job: Callable[[], Outcome]) -> Outcome:
         """Runs a job on these sources, and runs it again with more partitions if one was too large."""
@@ -152,7 +155,9 @@ class History:
         if not self.has(leaf):
             raise InputError(f"source {leaf.name!r} has no `path`, and this job needs its history")
         location = self.plan.locations[leaf.name]
-        return open_input(self.engine, self._tables.get(leaf.name), location, scan_spec(leaf, span))
+        return open_input(
+            self.engine, self._tables.get(leaf.name), location, scan_spec(leaf, span), self.pins
+        )
 
     def _on_driver(self, leaf: Source, span: Span) -> SourceScan:
         if self.engine.in_memory:

@@ -12,6 +12,7 @@ from skewless.files import Place
 from skewless.offline.engines import (
     ScanSpec,
     Span,
+    TablePins,
     estimated_work_bytes,
 )
 from skewless.offline.io.listing import CATALOG, distinct_files
@@ -81,7 +82,9 @@ def inputs_fingerprint(
     found: list[object] = [paths]
     for path in paths:
         with contextlib.suppress(SkewlessError):
-            infos = (file.filesystem.get_file_info(file.path) for file in distinct_files([path]))
+            tables, loose = TablePins().open(Location((path,)))
+            found += [table.version for table in tables]
+            infos = (file.filesystem.get_file_info(file.path) for file in distinct_files(loose.paths))
             found += [(info.path, info.size, info.mtime_ns) for info in infos]
     logs = StateReader(state).log_files(scene.name) if state else {}
     return fingerprint(found, [(str(file), size) for file, size in logs.items()])

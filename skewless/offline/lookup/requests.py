@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.plan import Location
-from skewless.offline.io.readers import read_batches
+from skewless.offline.engines import ScanSpec, TablePins, read_location
 from skewless.offline.lookup.point_in_time import SceneRows
 from skewless.pipelines.columns import FLOAT64, INT64, STRING, TIMESTAMP, Column, DataType, to_arrow
 from skewless.pipelines.execution import call_codes
@@ -73,13 +73,14 @@ def time_spelling(time: str | TimeColumn) -> TimeColumn:
     return TimeColumn(time, "ms") if isinstance(time, str) else time
 
 
-def request_rows(scene: Scene, rows: object, time: str | TimeColumn = REQUEST_TIME) -> RequestRows:
+def request_rows(
+    scene: Scene, rows: object, time: str | TimeColumn = REQUEST_TIME, pins: TablePins | None = None
+) -> RequestRows:
     """Reads a file, folder, glob or table into this process. No row is left out: a bad one is an error."""
     time = time_spelling(time)
     if isinstance(rows, str | PathLike):
-        batches = list(
-            read_batches(Location((fspath(rows),)), [*scene.columns, time.column], everything=True)
-        )
+        spec = ScanSpec([*scene.columns, time.column], row_bytes=1, everything=True)
+        batches = list(read_location(Location((fspath(rows),)), spec, pins))
     else:
         batches = [batch_of(rows)]
     refuse_unreadable(batches)

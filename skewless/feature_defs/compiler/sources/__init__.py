@@ -5,6 +5,6 @@ resolves the paths and topics, which are not fingerprinted.
 """
 
 from skewless.feature_defs.compiler.sources.definitions import CheckedSource, compile_sources
-from skewless.feature_defs.compiler.sources.locations import locate_models, locate_sources
+from skewless.feature_defs.compiler.sources.locations import check_locations, locate_models, locate_sources
 
-__all__ = ["CheckedSource", "compile_sources", "locate_models", "locate_sources"]
+__all__ = ["CheckedSource", "check_locations", "compile_sources", "locate_models", "locate_sources"]

@@ -3,11 +3,25 @@
 import os
 import re
 
-from skewless.feature_defs.parsing import ConfigEntry, Declarations
+from skewless.feature_defs.parsing import ConfigEntry, Declarations, Mistakes
 from skewless.feature_defs.parsing.schema import FILE_SETTINGS
 from skewless.feature_defs.plan import Location
 
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+
+
+def check_locations(declarations: Declarations, mistakes: Mistakes) -> None:
+    """Reports the keys of a location that need another key, or that exclude each other."""
+    for entry in declarations.sources.values.values():
+        for key, needed in (("table", "catalog"), ("catalog", "table")):
+            if key in entry and needed not in entry:
+                mistakes.add(entry.place_of(key), f"`{key}` needs `{needed}`; a table's folder is a `path`")
+        for key, other in (("table", "path"), ("as_of", "version")):
+            if key in entry and other in entry:
+                mistakes.add(entry.place_of(key), f"give either `{key}` or `{other}`")
+        for key in ("version", "as_of"):
+            if key in entry and "path" not in entry and "catalog" not in entry:
+                mistakes.add(entry.place_of(key), f"`{key}` needs a Delta or Iceberg table to read")
 
 
 def locate_sources(declarations: Declarations) -> dict[str, Location]:
@@ -21,14 +35,24 @@ def locate_models(declarations: Declarations) -> dict[str, str]:
 
 
 def _location(entry: ConfigEntry) -> Location:
+    paths = _paths(entry)
     return Location(
-        paths=tuple(_absolute(path, entry) for path in entry.part("path")),
-        written_paths=tuple(entry.part("path")),
+        paths=tuple(_absolute(path, entry) for path in paths),
+        written_paths=paths,
+        version=entry.get("version"),
+        as_of_ms=entry.get("as_of"),
         topic=entry.part("topic").get("name"),
         decoder=entry.part("topic").get("decoder"),
         names=tuple(entry.part("names")),
         **{key: entry[key] for key in FILE_SETTINGS if key in entry and key != "names"},
     )
+
+
+def _paths(entry: ConfigEntry) -> tuple[str, ...]:
+    """A table in a catalog becomes the URI that also names it on the command line."""
+    if "catalog" in entry:
+        return (f"iceberg://{entry['catalog']}/{entry['table']}",)
+    return tuple(entry.part("path"))
 
 
 def _absolute(path: str, entry: ConfigEntry) -> str:

@@ -61,6 +61,12 @@ FILE_SETTINGS: dict[str, ValueKind] = {
     "max_bad_rows": SHARE,
     "silence": choice("meaning of silence", ("suspect", "normal")),
 }
+_TABLE_KEYS: dict[str, ValueKind] = {
+    "table": TEXT,
+    "catalog": scalars.CATALOG,
+    "version": TEXT,
+    "as_of": scalars.INSTANT,
+}
 _OPTION_KINDS: dict[str, ValueKind] = {
     "count": scalars.COUNT,
     "duration": LENGTH,
@@ -94,6 +100,7 @@ _SOURCE = Record(
         "explode": ListOf(COLUMN),
         "deleted": EXPRESSION,
         "path": ListOf(scalars.PATH),
+        **_TABLE_KEYS,
         "topic": _TOPIC,
         **FILE_SETTINGS,
         **SOURCE_CHECK_KEYS,

@@ -3,6 +3,7 @@
 import re
 import zoneinfo
 from collections.abc import Collection
+from datetime import UTC, datetime
 from decimal import Decimal
 
 from skewless.errors import InputError, suggest
@@ -151,6 +152,21 @@ def _path(text: str) -> str:
     return text
 
 
+def _catalog(text: str) -> str:
+    if not re.fullmatch(r"[\w.-]+", text):  # The text is not repeated, as a URI may hold a password.
+        raise InputError("expected a catalog's name; its address goes in .pyiceberg.yaml or the environment")
+    return text
+
+
+def _instant(text: str) -> int:
+    """Parses an ISO 8601 date or time, which is in UTC unless it says otherwise, to ms since 1970."""
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"expected a time such as 2026-03-01 or 2026-03-01T08:00Z, found {text!r}") from None
+    return round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000)
+
+
 def _function(text: str) -> str:
     if "." not in text or not all(part.isidentifier() for part in text.split(".")):
         raise InputError(f"expected a function as my_module.decode, found {text!r}")
@@ -208,6 +224,8 @@ ENCODING = Value("an encoding", _encoding)
 DELIMITER = Value("a delimiter", _delimiter)
 ESCAPE = Value("the character before a quote inside quotes", _escape, {"enum": ["\\", '"']})
 PATH = Value("a path", _path)
+CATALOG = Value("a catalog's name", _catalog)
+INSTANT = Value("a date or time", _instant)
 MODULE = Value("a module's name", _module)
 FUNCTION = Value("a function's name", _function)
 

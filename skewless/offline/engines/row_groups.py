@@ -1,0 +1,87 @@
+"""Chooses the row groups of a Parquet file that a job needs, and gathers them into runs for tasks."""
+
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from skewless.errors import InputError
+from skewless.offline.engines.interface import ScanSpec
+from skewless.offline.engines.row_widths import stated_row_bytes
+from skewless.offline.engines.sizing import rows_per_batch, work_for_width
+from skewless.offline.io.readers import RowGroupRun
+from skewless.pipelines.intake import source_rows
+from skewless.pipelines.jit import Bools
+from skewless.pipelines.specs import DAY_MS, Source
+
+
+class SizedRun(NamedTuple):
+    """A run of row groups, with its rows and the memory that working on them takes."""
+
+    rows: int
+    work_bytes: int
+    run: RowGroupRun
+
+    @property
+    def batches(self) -> int:
+        return ceil(self.rows / self.run.batch_rows) or 1
+
+
+def work_per_row(spec: ScanSpec, measured_bytes: float) -> int:
+    """The spec has an estimate from the types, which the measured size of rows can only raise."""
+    return max(spec.row_bytes, work_for_width(measured_bytes))
+
+
+def row_group_runs(
+    footer: pq.FileMetaData, needed: Bools, spec: ScanSpec, probed_bytes: float, task_bytes: int
+) -> list[SizedRun]:
+    """Returns the row groups that are `needed`, in runs of about a batch."""
+    sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
+    starts, stated_bytes = np.cumsum([0, *sizes]).tolist(), stated_row_bytes(footer, spec.roots)
+    runs: list[SizedRun] = []
+    for group in np.flatnonzero(needed).tolist():
+        row_bytes = work_per_row(spec, max(stated_bytes[group], probed_bytes))
+        first, work_bytes, batch_rows = group, sizes[group] * row_bytes, rows_per_batch(task_bytes, row_bytes)
+        if runs and (groups := runs[-1].run.groups) and groups.stop == group:
+            shared_rows = min(batch_rows, runs[-1].run.batch_rows)
+            if runs[-1].rows + sizes[group] <= shared_rows:
+                first, work_bytes, batch_rows = groups.start, work_bytes + runs.pop().work_bytes, shared_rows
+        run = RowGroupRun(range(first, group + 1), starts[first], batch_rows)
+        runs.append(SizedRun(starts[group + 1] - starts[first], work_bytes, run))
+    return runs or [SizedRun(0, 0, RowGroupRun(range(0), 0, 1))]
+
+
+def groups_in_span(footer: pq.FileMetaData, spec: ScanSpec, name: str | None) -> Bools:
+    """Says which row groups may have rows in the span. `name` is the file's name for the time column."""
+    every = np.ones(footer.num_row_groups, np.bool_)
+    paths = [column.path for column in footer.schema]
+    if paths.count(name) != 1 or not len(every):
+        return every
+    stored = [footer.row_group(group).column(paths.index(name)).statistics for group in range(len(every))]
+    if not all(s and s.has_min_max and s.physical_type == "INT64" and s.null_count == 0 for s in stored):
+        return every
+    try:
+        ends = pa.array([s.min for s in stored] + [s.max for s in stored])
+    except (ValueError, OverflowError):
+        return every
+    return ranges_in_span(ends[: len(every)], ends[len(every) :], spec)
+
+
+def ranges_in_span(least: pa.Array, greatest: pa.Array, spec: ScanSpec) -> Bools:
+    """Says which ranges of the raw time column may meet the span. Their ends are typed as the rows are."""
+    every, leaf = np.ones(len(least), np.bool_), spec.leaf
+    if leaf is None or leaf.time is None or spec.time_column is None:
+        return every
+    declared = {column: spec for column, spec in leaf.columns.items() if column == leaf.time.column}
+    clock = Source(leaf.name, "events", declared, leaf.time)
+    try:
+        ends = pa.table({spec.time_column: pa.concat_arrays([least, greatest])})
+        first_ms, last_ms = source_rows(clock, ends).rows.time_ms.reshape(2, len(least))
+    except (InputError, ValueError, OverflowError):
+        return every
+    # In a zone with summer time, order on the wall clock is not quite order in time.
+    zones = {leaf.time.zone, *(spec.time.zone for spec in declared.values() if spec.time)}
+    span = spec.span if zones == {"UTC"} else spec.span.widened(DAY_MS, DAY_MS)
+    return (first_ms <= span.last_ms) & (last_ms >= span.first_ms)
