@@ -330,7 +330,7 @@ def test_a_script_may_exit_right_after_reading(tmp_path):
     script = """
 import gc, os, sys
 from skewless.feature_defs.plan import Location
-from skewless.offline.io.readers import read_batches
+from skewless.offline.io.readers.by_format import read_batches
 gc.freeze()
 for _ in range(50):
     if not os.fork():
