@@ -14,20 +14,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skewless.errors import InputError
-from skewless.offline.io.readers.csv_layout import CsvLayout
+from skewless.offline.io.readers.csv_layout import STAND_IN, CsvLayout
 
+# The text between two quotes: in any cell, and in a cell of one line.
+_PLAIN = rb'[^"]*', rb'[^"\r\n]*'
+_BACKSLASHED = rb'(?:[^"\\]|\\[\s\S])*', rb'(?:[^"\\\r\n]|\\[^\r\n])*'
+_OFTEN_UNQUOTED = ("\t", "\x01", STAND_IN)
 _LINE_END = rb"(?:\r\n|\r|\n)"
 _LINE = re.compile(rb"([^\r\n]*)" + _LINE_END)
 
 
 class WholeRows(NamedTuple):
-    """Rows in standard CSV. If `is_one_line_each`, no cell holds a line break."""
+    """Rows that Arrow can parse. If `is_one_line_each`, no cell holds a line break."""
 
     text: bytes
     is_one_line_each: bool
 
 
-class UnclosedQuote(InputError):
+class BadQuotes(InputError):
     """The row after those that were yielded has a quoted cell that does not end properly."""
 
 
@@ -42,10 +46,15 @@ def whole_rows(blocks: Iterable[bytes], layout: CsvLayout) -> Iterator[WholeRows
         rows, rest = grammar.split(rest + b"".join(waiting), is_last=following is None)
         waiting.clear()
         yield rows
+        if grammar.needs_escape(rest):
+            raise BadQuotes(
+                "a quoted cell in this row holds \\\"; set `escape: '\\'` if that stands for a quote, as in "
+                "Spark's CSV, or `escape: '\"'` if the backslash is text"
+            )
         if rest and (following is None or not grammar.is_unfinished(rest)):
-            raise UnclosedQuote(
+            raise BadQuotes(
                 "a quoted cell in this row does not end at a delimiter, so the rows below cannot be told "
-                'apart; close the quote, and write a quote inside as ""'
+                'apart; close the quote, and write a quote inside as "", or set the `escape`'
             )
 
 
@@ -57,54 +66,78 @@ class _RowGrammar:
         delimiter = rb"\x%02x" % ord(layout.delimiter)
         padding, space = (b" *", b" ") if layout.padded else (b"", b"")
         unquoted = rb'[^"%b%b\r\n][^%b\r\n]*' % (space, delimiter, delimiter)  # It may hold a later quote.
-        value = rb'(?:(?:"[^"]*")+|%b|)' % unquoted
-        cell = b"(?:%b%b%b)" % (padding, value, delimiter)
-        last_cell = padding + value + _LINE_END
-        row = cell + b"*" + last_cell
-        one_line_row = row.replace(b'[^"]', rb'[^"\r\n]')
 
-        self._leading_rows = b"^(?:%b)*" % row
-        self._leading_one_line_rows = b"^(?:%b)*" % one_line_row
-        self._padded_cell = b" *(%b(?:%b|%b))" % (value, delimiter, _LINE_END)
-        self._one_line_row = re.compile(one_line_row)
-        self._full_row = re.compile(b"%b{%d}%b" % (cell, len(layout.names) - 1, last_cell))
-        self._unfinished_row = re.compile(cell + b"*" + padding + b'(?:"[^"]*")*"[^"]*')
+        def value_with(inside: bytes) -> bytes:
+            return b'(?:(?:"%b")+|%b|)' % (inside, unquoted)
+
+        def row_with(inside: bytes, cells: bytes = b"*") -> bytes:
+            value = padding + value_with(inside)
+            return b"(?:%b%b)%b%b%b" % (value, delimiter, cells, value, _LINE_END)
+
+        inside, in_one_line = _BACKSLASHED if layout.escape == "\\" else _PLAIN
+        self._leading_rows = b"^(?:%b)*" % row_with(inside)
+        self._leading_one_line_rows = b"^(?:%b)*" % row_with(in_one_line)
+        self._padded_cell = b" *(%b(?:%b|%b))" % (value_with(inside), delimiter, _LINE_END)
+        self._bare_backslash = rb'((?:^|[%b\r\n])(?:"%b")+|\\")|(\\)' % (delimiter, inside)
+        self._one_line_row = re.compile(row_with(in_one_line))
+        self._backslashed_row = re.compile(row_with(_BACKSLASHED[1]))
+        self._full_row = re.compile(row_with(inside, b"{%d}" % (len(layout.names) - 1)))
+        cells = b"(?:%b%b%b)*" % (padding, value_with(inside), delimiter)
+        self._unfinished_row = re.compile(b'%b%b(?:"%b")*"%b' % (cells, padding, inside, inside))
 
     def split(self, text: bytes, *, is_last: bool) -> tuple[WholeRows, bytes]:
         """Returns the rows that are ready for Arrow, and the text from the first row that is not."""
+        layout = self._layout
         others = _replace(text, self._leading_one_line_rows, b"") if b'"' in text else b""
-        if self._layout.delimiter == "\t":
-            repaired, rest = self._repair_tab_rows(others, is_last)
+        if layout.delimiter in _OFTEN_UNQUOTED and layout.escape != "\\":
+            repaired, rest = self._repair_rows(others, is_last)
             rows = text[: len(text) - len(others)] + repaired
         else:
-            rest = others and _replace(others, self._leading_rows, b"")
+            is_stuck = not others or self.needs_escape(others)
+            rest = others if is_stuck else _replace(others, self._leading_rows, b"")
             rows = text[: len(text) - len(rest)]
-        if self._layout.padded:
+        if layout.padded:
             rows = _replace(rows, self._padded_cell, rb"\1")
+        if layout.escape == "\\" and b"\\" in rows:
+            # Spark escapes only inside quotes, where Arrow would take any backslash for an escape.
+            rows = _replace(rows, self._bare_backslash, rb"\1\2\2")
         return WholeRows(rows, not others), rest
+
+    def needs_escape(self, text: bytes, start: int = 0) -> bool:
+        """Whether a row that is not standard CSV would be whole if a backslash escaped its quotes."""
+        row = self._backslashed_row.match(text, start) if self._layout.escape is None else None
+        return bool(row and b'\\"' in row[0] and not self._one_line_row.match(text, start))
 
     def is_unfinished(self, text: bytes, start: int = 0) -> bool:
         """Whether the text ends inside a quoted cell of its first row, which more text may close."""
         return bool(self._unfinished_row.fullmatch(text, start))
 
-    def _repair_tab_rows(self, text: bytes, is_last: bool) -> tuple[bytes, bytes]:
-        """Many writers of tabs never quote, so a row whose quotes do not enclose cells keeps them as text.
+    def _repair_rows(self, text: bytes, is_last: bool) -> tuple[bytes, bytes]:
+        """Keeps as text the quotes of a row in which they do not enclose cells.
 
-        So does a row whose quotes would join lines that are each a whole row.
+        Many writers of tabs and of `::` never quote. Quotes that would join lines that are each a whole row
+        are text too.
         """
-        rows, start, tabs = [], 0, len(self._layout.names) - 1
+        delimiter, count = self._layout.delimiter.encode(), len(self._layout.names) - 1
+        rows, start = [], 0
         while start < len(text):
             if not (row := self._one_line_row.match(text, start)):
+                if self.needs_escape(text, start):
+                    break
                 row = self._full_row.match(text, start)
-                if row and all(line.count(b"\t") == tabs for line in row[0].splitlines()):
+                if row and all(line.count(delimiter) == count for line in row[0].splitlines()):
                     row = None
                 elif not (row or is_last) and self.is_unfinished(text, start):
                     break
             line = row or _LINE.match(text, start)
             assert line is not None
-            rows.append(row[0] if row else b'"%b"\n' % line[1].replace(b'"', b'""').replace(b"\t", b'"\t"'))
+            rows.append(row[0] if row else _quoted(line[1], delimiter))
             start = line.end()
         return b"".join(rows), text[start:]
+
+
+def _quoted(line: bytes, delimiter: bytes) -> bytes:
+    return b'"%b"\n' % line.replace(b'"', b'""').replace(delimiter, b'"%b"' % delimiter)
 
 
 def _replace(text: bytes, pattern: bytes, replacement: bytes) -> bytes:

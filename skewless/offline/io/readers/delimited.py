@@ -1,6 +1,6 @@
 """Reads CSV and TSV with Arrow. Every cell is read as text, so only its declared type decides what it means.
 
-`csv_layout` finds the header, `csv_quotes` cuts the text into whole rows, and Arrow parses those.
+`csv_layout` finds the columns, `csv_quotes` cuts the text into whole rows, and Arrow parses those.
 """
 
 import re
@@ -17,8 +17,8 @@ from skewless.errors import InputError
 from skewless.files import undecodable_line
 from skewless.offline.io.listing import DataFile
 from skewless.offline.io.readers.buffers import owned_by_arrow
-from skewless.offline.io.readers.csv_layout import CsvLayout, find_layout
-from skewless.offline.io.readers.csv_quotes import UnclosedQuote, WholeRows, whole_rows
+from skewless.offline.io.readers.csv_layout import STAND_IN, CsvLayout, find_layout
+from skewless.offline.io.readers.csv_quotes import BadQuotes, WholeRows, whole_rows
 from skewless.offline.io.readers.options import ReadOptions
 from skewless.offline.io.readers.text_files import line_blocks, not_text
 from skewless.pipelines.columns import from_arrow
@@ -33,21 +33,23 @@ _BLANK_CELL = re.compile(r'\s*|"\s*"')
 def read_delimited(file: DataFile, options: ReadOptions) -> Iterator[RawBatch]:
     """Yields at least one batch, so that a file with no rows still shows its columns."""
     location = options.location
-    delimiter = location.delimiter or ("\t" if location.format == "tsv" else None)
     blocks, head, line = _decoded_blocks(file, location.encoding), b"", 1
     for head in blocks:
-        if layout := find_layout(head, delimiter, options.roots):
+        if layout := find_layout(head, location, options.roots, file.label):
             break
         line += len(head.splitlines())
     else:
         yield RawBatch(0, [], {}, file.label)
         return
     line += layout.lines_above
+    blocks = chain([head[layout.bytes_above :]], blocks)
+    if layout.delimiter != layout.written_delimiter:
+        blocks = (_with_stand_in(block, layout.written_delimiter, file.label) for block in blocks)
     try:
-        for rows in whole_rows(chain([head[layout.bytes_above :]], blocks), layout):
+        for rows in whole_rows(blocks, layout):
             batch, line = _batch(rows, layout, options, file.label, line)
             yield batch
-    except UnclosedQuote as error:
+    except BadQuotes as error:
         raise InputError(f"{file.label}:{line}: {error}") from None
 
 
@@ -58,6 +60,14 @@ def _decoded_blocks(file: DataFile, encoding: str | None) -> Iterator[bytes]:
             line += sum(earlier.count(b"\n") for earlier in islice(line_blocks(file, encoding), number))
             raise InputError(f"{file.label}:{line}: the text {not_text(encoding)}")
         yield block if block.endswith((b"\n", b"\r")) else block + b"\n"
+
+
+def _with_stand_in(block: bytes, delimiter: str, label: str) -> bytes:
+    if STAND_IN.encode() in block:
+        raise InputError(
+            f"{label} holds the control character {STAND_IN!r}, so {delimiter!r} cannot part its cells"
+        )
+    return block.replace(delimiter.encode(), STAND_IN.encode())
 
 
 def _batch(
@@ -82,7 +92,8 @@ def _batch(
     fitted, unreadable = {}, []
     for line, row in zip(starts[is_ragged].tolist(), ragged, strict=True):
         if (fit := _fit_to_header(row, layout)) is None:
-            unreadable.append(BadRow(f"{label}:{line}", None, _why_ragged(row, layout), row.text))
+            text = row.text.replace(layout.delimiter, layout.written_delimiter)
+            unreadable.append(BadRow(f"{label}:{line}", None, _why_ragged(row, layout), text))
         else:
             fitted[line] = f"{fit}\n"
     lines = np.append(starts[~is_ragged], np.array(list(fitted), np.int64))
@@ -92,6 +103,9 @@ def _batch(
         table = pa.concat_tables([table, more.select(table.column_names)])
 
     cells = {name: table[place] for name, place in places.items()}
+    if layout.delimiter != layout.written_delimiter and b'"' in rows.text:
+        restore = partial(pc.replace_substring, pattern=STAND_IN, replacement=layout.written_delimiter)
+        cells = {name: restore(column) for name, column in cells.items()}
     if fitted or is_blank.any():
         kept = np.flatnonzero(~is_blank)
         kept = kept[np.argsort(lines[kept], kind="stable")]
@@ -126,6 +140,7 @@ def _parse(
         ),
         arrow_csv.ParseOptions(
             delimiter=layout.delimiter,
+            escape_char=layout.escape == "\\" and "\\",
             newlines_in_values=True,
             ignore_empty_lines=False,
             invalid_row_handler=set_aside,
@@ -152,9 +167,9 @@ def _fit_to_header(row: arrow_csv.InvalidRow, layout: CsvLayout) -> str | None:
 
 
 def _why_ragged(row: arrow_csv.InvalidRow, layout: CsvLayout) -> str:
-    cause = f"the header has {row.expected_columns} cells, but this row has {row.actual_columns}"
+    cause = f"{layout.named_by} has {row.expected_columns} cells, but this row has {row.actual_columns}"
     if row.actual_columns > row.expected_columns:
-        cause += f"; a cell that holds {layout.delimiter!r} needs quotes"
+        cause += f"; a cell that holds {layout.written_delimiter!r} needs quotes"
     return cause
 
 
