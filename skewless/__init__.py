@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from skewless.feature_defs.compiler.passes import load
     from skewless.feature_defs.plan.records import Plan
     from skewless.jobs.streaming.topic_feed import TopicFeed
-    from skewless.offline.backfill.features import backfill
+    from skewless.offline.backfill.features import backfill, backfill_group
     from skewless.offline.feed.batch import Batch
     from skewless.offline.feed.reader import Feed
     from skewless.offline.spark_jobs import Spark
@@ -67,6 +67,7 @@ __all__ = [
     "StreamError",
     "TopicFeed",
     "backfill",
+    "backfill_group",
     "load",
     "operator",
     "save_model",
@@ -86,6 +87,7 @@ _MODULES = {
     "Spark": "offline.spark_jobs",
     "TopicFeed": "jobs.streaming.topic_feed",
     "backfill": "offline.backfill.features",
+    "backfill_group": "offline.backfill.features",
     "load": "feature_defs.compiler.passes",
     "operator": "pipelines.operators.framework.user_functions",
     "save_model": "online.ranking.saving",

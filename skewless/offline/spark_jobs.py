@@ -8,7 +8,7 @@ from typing import Any
 
 from skewless.errors import SkewlessWarning
 from skewless.feature_defs.plan import Plan, checked_plan
-from skewless.offline.backfill import backfill_job
+from skewless.offline.backfill import EveryKey, backfill_job
 from skewless.offline.engines import DEFAULT_TASK_BYTES
 from skewless.offline.engines.spark import SparkEngine
 from skewless.offline.lookup import History, StateReader
@@ -39,6 +39,8 @@ class Spark:
         >>> features = jobs.backfill(plan, "feed", "data/requests.csv")
         >>> features.count() == len(skewless.backfill(plan, "feed", "data/requests.csv"))
         True
+        >>> jobs.backfill_group(plan, "item_profile", "2025-03-02").columns[:2]
+        ['item_id', 'request_time']
         >>> samples = jobs.samples(plan, "feed", state="state", until="2025-03-03")
         >>> samples.where("not verified").count()
         0
@@ -75,6 +77,34 @@ class Spark:
         return self._run(
             plan, sources, partial(backfill_job, checked_plan(plan).scene(scene), rows, time_column)
         )
+
+    def backfill_group(
+        self,
+        plan: Plan,
+        group: str,
+        at: object,
+        *,
+        scene: str | None = None,
+        sources: Mapping[str, object] | None = None,
+    ) -> Any:
+        """Computes a group's features for every key, as `skewless.backfill_group`. `Spark` has an example.
+
+        Args:
+            plan: The compiled project, from `load`.
+            group: The name of the group whose keys are wanted.
+            at: The time: a timestamp, milliseconds or ISO 8601 text.
+            scene: A scene whose features are wanted in place of the group's.
+            sources: DataFrames, paths or `catalog://` names to read in place of the sources' own files.
+
+        Returns:
+            A DataFrame with a row for each key: the key, `request_time`, and a column for each feature.
+
+        Raises:
+            InputError: If the group or the scene is unknown, the scene needs other columns than the key, or
+                a source cannot be read.
+            SkewlessError: If Spark gives up on a task. The message has the cause.
+        """
+        return self._run(plan, sources, EveryKey.of(checked_plan(plan), group, parse_time(at), scene))
 
     def samples(
         self,

@@ -35,7 +35,8 @@ class MonitoredSamples:
     """Says which samples to monitor: those at `path`, or else those that are built from `state`.
 
     `summary` is a file of what `samples --json` printed for `path`. Requests from `since_ms` up to `until_ms`
-    are monitored. The reference for drift is `reference`, or else the earlier requests.
+    are monitored. The reference for drift is `reference`, or else the earlier requests. `before_ms` also ends
+    the period, but does not state that the logs are complete.
     """
 
     path: str | None = None
@@ -45,6 +46,13 @@ class MonitoredSamples:
     until_ms: int | None = None
     reference: str | None = None
     reference_since_ms: int | None = None
+    before_ms: int | None = None
+
+    @property
+    def end_ms(self) -> int | None:
+        return min(
+            (time_ms for time_ms in (self.until_ms, self.before_ms) if time_ms is not None), default=None
+        )
 
 
 class Monitor:
@@ -80,11 +88,12 @@ class Monitor:
         earlier = SampleTable.read(engine, given.reference, scene) if given.reference else earlier
         earlier, table = (
             earlier and earlier.between(given.reference_since_ms, None),
-            table.between(given.since_ms, given.until_ms),
+            table.between(given.since_ms, given.end_ms),
         )
 
         now_ms = wall_clock_ms()
         until_ms = now_ms if given.until_ms is None else given.until_ms
+        until_ms = until_ms if given.before_ms is None else min(until_ms, given.before_ms)
         present_ms = min(until_ms, now_ms)  # A row stamped later is from the future, and makes nothing fresh.
         measure = partial(profile, self._bins(earlier), self._labels, present_ms)
         current = table.rows.map(measure).total()

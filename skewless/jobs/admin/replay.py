@@ -16,6 +16,7 @@ from skewless.jobs.admin.materialize import leaves_of, leaves_with_history
 from skewless.jobs.admin.replay_calls import Calls, calls_in, impressions_as_rows
 from skewless.jobs.progress import with_progress
 from skewless.offline.backfill import with_features
+from skewless.offline.engines import Span
 from skewless.offline.lookup import History, RequestRows
 from skewless.online.serving import Runtime
 from skewless.pipelines.columns import Column, offsets_of, owner_rows, stable_order
@@ -51,16 +52,19 @@ def replay(
     keep_served: bool = True,
     save_served: Callable[[pa.Table], None] | None = None,
     lags_ms: Mapping[str, int] | None = None,
+    days: range | None = None,
 ) -> Replayed:
     """Makes a new state by ingesting the history and serving the `rows` as requests, in order of time.
 
     With no `rows`, the scene's impressions stand in for its requests. `lags_ms` delays a source's rows past
     their declared arrival, as a slow pipeline would. `save_served` is called before the state appears,
-    because a second run would refuse the finished state. A failure leaves `state` as it was.
+    because a second run would refuse the finished state. A failure leaves `state` as it was. With `days`,
+    which count from 1970, only their requests are served.
     """
     spec = plan.scene(scene)
     refuse_occupied(state, "replay")
     rows = impressions_as_rows(spec, history) if rows is None else rows
+    rows = rows.within(Span.of_days(days))
     calls = calls_in(spec, rows)
     leaves = leaves_with_history(plan) | leaves_of(read.group for read in spec.reads)
     batches = _schedule(list(leaves.values()), history, calls.time_ms, lags_ms or {})

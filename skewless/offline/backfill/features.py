@@ -1,14 +1,18 @@
-"""`skewless.backfill`: point-in-time features for rows in memory."""
+"""`skewless.backfill` and `skewless.backfill_group`: point-in-time features in memory."""
 
 import warnings
 from collections.abc import Mapping
+from functools import partial
 
 import pyarrow as pa
 
 from skewless.errors import SkewlessWarning
 from skewless.feature_defs.plan import Plan, checked_plan
-from skewless.offline.backfill.job import run_backfill
+from skewless.offline.backfill.every_key import EveryKey
+from skewless.offline.backfill.job import backfill_job
 from skewless.offline.lookup import History
+from skewless.offline.output import Job, gather
+from skewless.pipelines.intake import parse_time
 from skewless.pipelines.specs import REQUEST_TIME
 
 
@@ -43,8 +47,46 @@ def backfill(
         >>> set(plan.scene("feed").features) <= set(table.column_names)
         True
     """
-    spec, history = checked_plan(plan).scene(scene), History(plan, sources)
-    table, result = run_backfill(spec, rows, history, time_column)
+    return _run(plan, sources, partial(backfill_job, checked_plan(plan).scene(scene), rows, time_column))
+
+
+def backfill_group(
+    plan: Plan,
+    group: str,
+    at: object,
+    *,
+    scene: str | None = None,
+    sources: Mapping[str, object] | None = None,
+) -> pa.Table:
+    """Computes a group's features for every one of its keys at one time, as for batch scoring.
+
+    The keys of events are all those that had an event by then. Those of a table are all that had a row then.
+
+    Args:
+        plan: The compiled project, from `load`.
+        group: The name of the group whose keys are wanted.
+        at: The time: a timestamp, milliseconds or ISO 8601 text.
+        scene: A scene whose features are wanted in place of the group's. It may have no other request and
+            candidate columns than the group's key.
+        sources: Tables or paths to read in place of the sources' own files, by source name.
+
+    Returns:
+        An Arrow table with a row for each key: the key, `request_time`, and a column for each feature.
+
+    Raises:
+        InputError: If the group or the scene is unknown, the scene needs other columns, or a source cannot
+            be read.
+
+    Example:
+        >>> table = skewless.backfill_group(skewless.load("."), "item_profile", "2025-03-02")
+        >>> table.column_names[:2], len(table) == len(table["item_id"].unique())
+        (['item_id', 'request_time'], True)
+    """
+    return _run(plan, sources, EveryKey.of(checked_plan(plan), group, parse_time(at), scene))
+
+
+def _run(plan: Plan, sources: Mapping[str, object] | None, job: Job) -> pa.Table:
+    table, result = gather(history := History(plan, sources), job)
     for message in (*history.warnings, *result.warnings):
-        warnings.warn(message, SkewlessWarning, stacklevel=2)
+        warnings.warn(message, SkewlessWarning, stacklevel=3)
     return table

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from skewless.errors import InputError
 from skewless.offline.backfill.requests import NumberedRequests, partition_requests
-from skewless.offline.engines import Compute, Emitted, Span, add_up
+from skewless.offline.engines import Compute, Emitted, Partitioned, Span, add_up
 from skewless.offline.lookup import (
     Computed,
     FileFeatures,
@@ -26,11 +26,13 @@ from skewless.offline.lookup import (
 from skewless.offline.output import Destination, JobResult, JobSummary, OutputRows, Sink, gather
 from skewless.pipelines.columns import Column, to_arrow
 from skewless.pipelines.intake import find_name
+from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import DAY_MS, REQUEST_TIME, Scene, TimeColumn, sources_read
 
 
 @dataclass(frozen=True)
 class _BackfillCounts:
+    rows: int
     rows_by_day: Mapping[int, int]
     lookups: LookupCounts
 
@@ -40,15 +42,27 @@ def backfill_job(
 ) -> JobResult:
     """Gives the sink the rows whose time is in `span`, each with the scene's features as of that time."""
     requests, count = partition_requests(history.engine, scene, rows, time_spelling(time), span, history.pins)
+    cuts = count * np.arange(1, requests.partitions) // requests.partitions
+    return add_features(scene, requests, cuts, history, sink, span)
+
+
+def add_features(
+    scene: Scene,
+    requests: Partitioned[NumberedRequests],
+    cuts: Ints,
+    history: History,
+    sink: Sink,
+    span: Span,
+) -> JobResult:
+    """Gives the sink the requests with their features. `cuts` divide the requests' numbers evenly."""
     files = FileFeatures(history, span)
     computed = compute_features(scene, scene.columns, requests.map(partial(_scene_rows, scene)), files)
-    cuts = count * np.arange(1, requests.partitions) // requests.partitions
 
     def emit(number: int, both: tuple[NumberedRequests, Computed]) -> Emitted:
         (own, numbers), (features, lookups) = both
         table = with_features(scene, own, features)
         days, counts = np.unique(own.time_ms[: 0 if span == Span() else None] // DAY_MS, return_counts=True)
-        yield _BackfillCounts(dict(zip(days.tolist(), counts.tolist(), strict=True)), lookups)
+        yield _BackfillCounts(len(own), dict(zip(days.tolist(), counts.tolist(), strict=True)), lookups)
         yield table.schema
         yield from sink(OutputRows(number, table, own.time_ms, numbers, cuts))
 
@@ -58,7 +72,7 @@ def backfill_job(
     if scene.across and find_name("request_id", schema.names, "the rows") is None:
         warnings.append("the rows have no `request_id`, so each is a request with one candidate")
     summary = {
-        "rows": count,
+        "rows": total.rows,
         "hit_rates": total.lookups.hit_rates,
         "capped": dict(sorted(total.lookups.capped.items())),
     }

@@ -20,7 +20,6 @@ from skewless.offline.engines import (
     key_partitions,
     open_input,
     scatter,
-    take_rows,
 )
 from skewless.offline.lookup import (
     RequestRows,
@@ -43,7 +42,7 @@ _PASSING_BYTES = 200
 
 
 class NumberedRequests(NamedTuple):
-    """A partition's rows, and the number of each among all rows of the input."""
+    """A partition's rows, each with a number that gives its place in the output."""
 
     rows: RequestRows
     numbers: Ints
@@ -75,8 +74,7 @@ def partition_requests(
     """
     if engine.in_memory:
         own = rows if isinstance(rows, RequestRows) else request_rows(scene, rows, time, pins)
-        if span != Span():
-            own = _typed(scene, time, take_rows(own.table, np.flatnonzero(span.holds(own.time_ms))))
+        own = own.within(span)
         return Partitioned.of(NumberedRequests(own, np.arange(len(own)))), len(own)
 
     row_bytes, clock = scene_row_bytes(scene) + _PASSING_BYTES, Source("rows", "events", {}, time)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from skewless.pipelines.jit import Bools, Ints
+from skewless.pipelines.specs import DAY_MS
 
 FOREVER_MS = 2**62
 
@@ -19,6 +20,11 @@ class Span(NamedTuple):
     @staticmethod
     def of(time_ms: Ints) -> Span:
         return Span(int(time_ms.min(initial=FOREVER_MS)), int(time_ms.max(initial=-FOREVER_MS)))
+
+    @staticmethod
+    def of_days(days: range | None) -> Span:
+        """Returns the time of some UTC days, which count from 1970. None stands for all of time."""
+        return Span() if days is None else Span(days.start * DAY_MS, days.stop * DAY_MS - 1)
 
     @staticmethod
     def covering(spans: Iterable[Span]) -> Span:

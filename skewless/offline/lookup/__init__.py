@@ -9,6 +9,7 @@
 
 from skewless.offline.lookup.archive import commit_times, last_commit, scan_archive
 from skewless.offline.lookup.history import History
+from skewless.offline.lookup.key_routes import visible_span
 from skewless.offline.lookup.log_selection import select_logs
 from skewless.offline.lookup.memory_estimates import inputs_fingerprint, needed_bytes
 from skewless.offline.lookup.misses import JoinSide, why_no_match
@@ -76,5 +77,6 @@ __all__ = [
     "select_logs",
     "time_spelling",
     "typed_rows",
+    "visible_span",
     "why_no_match",
 ]

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
 
+import numpy as np
 import pyarrow as pa
 
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.plan import Location
-from skewless.offline.engines import ScanSpec, TablePins, read_location
+from skewless.offline.engines import ScanSpec, Span, TablePins, read_location, take_rows
 from skewless.offline.lookup.point_in_time import SceneRows
 from skewless.pipelines.columns import FLOAT64, INT64, STRING, TIMESTAMP, Column, DataType, to_arrow
 from skewless.pipelines.execution import call_codes
@@ -57,6 +58,13 @@ class RequestRows:
         """Returns a column that the rows need not have, such as `request_id`."""
         found = find_name(name, self.table.schema.names, "the rows")
         return None if found is None else _typed(plain(self.table[found]), type, name, self.locate)
+
+    def within(self, span: Span) -> "RequestRows":
+        """Returns the rows whose time is in the span."""
+        if len(rows := np.flatnonzero(span.holds(self.time_ms))) == len(self):
+            return self
+        table, columns, locate = take_rows(self.table, rows), take_rows(self.columns, rows), self.locate
+        return RequestRows(table, columns, self.time_ms[rows], lambda row: locate(int(rows[row])))
 
     def scene_rows(self, scene: Scene) -> SceneRows:
         """Returns the rows to compute features for. Without an id, a row is a request with one candidate."""

@@ -12,7 +12,7 @@ from skewless.offline.engines import Span, add_up
 from skewless.offline.io.writers import refuse_foreign, refuse_undivided
 from skewless.offline.lookup import History
 from skewless.offline.output.sinks import FileSink, Job, JobSummary, day_folder, run_job
-from skewless.pipelines.specs import DAY_MS, fingerprint
+from skewless.pipelines.specs import fingerprint
 
 _DAYS_PER_PASS = 7
 
@@ -38,7 +38,7 @@ def write_days(
         for batch in _passes([day for day in days if day not in counts]):
             sink = FileSink(own / "staging", f"{run}-{secrets.token_hex(2)}", format, is_daily=True)
             sink.staging.remove()
-            result = run_job(history, job, sink, Span(batch.start * DAY_MS, batch.stop * DAY_MS - 1))
+            result = run_job(history, job, sink, Span.of_days(batch))
             for day in batch:
                 manifest = {**about, "counts": dict(result.counts_of_day(day))}
                 if result.waiting_for:

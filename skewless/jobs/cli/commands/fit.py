@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from skewless.jobs.cli import options
+from skewless.jobs.cli.days import day_options
 from skewless.jobs.cli.engines import engine_options
 from skewless.jobs.cli.printing import counted, data_health, print_result, section
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 @click.option("--rows", type=options.PATH_OR_URI, help="Requests for a scene. By default, its impressions.")
 @options.time_column
 @options.data_locations
+@day_options("Learn only from the rows or requests of the UTC days from this one.")
 @engine_options()
 @options.as_json
 def fit(
@@ -32,6 +34,7 @@ def fit(
     time_column: str,
     data: Path | None,
     sources: dict[str, list[str]],
+    days: range | None,
     compute: Compute,
     as_json: bool,
 ) -> None:
@@ -47,7 +50,7 @@ def fit(
     project = Project.open(folder, data, sources, beside=out, plan=fitting.plan)
     project.check_output(folder / MANIFEST, rows)
     time = project.time_of(rows, time_column)
-    fitted, warnings, fingerprint = run_fit(fitting, project.history, compute, rows, time, until_ms)
+    fitted, warnings, fingerprint = run_fit(fitting, project.history, compute, rows, time, until_ms, days)
     summary = {
         "fitted": fitted,
         "until_ms": until_ms,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from skewless.jobs.cli import options
+from skewless.jobs.cli.days import day_options
 from skewless.jobs.cli.engines import engine_options
 from skewless.jobs.cli.exits import DIFFERENCE_FOUND
 from skewless.jobs.cli.printing import counted, data_health, print_result, section, share
@@ -39,6 +40,7 @@ _MOST_DRIFTED = 5
 @options.until("Monitor requests before this time, and count ages up to it. By default, now.")
 @click.option("--reference", metavar="PATH", help="Other samples to measure drift against.")
 @options.time_option("--reference-since", "Leave earlier requests out of the reference.")
+@day_options("Monitor the requests of the UTC days from this one. Earlier ones are the reference.")
 @engine_options(spills=False)
 @options.data_locations
 @options.as_json
@@ -53,6 +55,7 @@ def monitor(
     until_ms: int | None,
     reference: str | None,
     reference_since_ms: int | None,
+    days: range | None,
     compute: Compute,
     data: Path | None,
     sources: dict[str, list[str]],
@@ -64,15 +67,23 @@ def monitor(
     """
     from skewless.consistency.monitor import FILE_NAMES, Monitor, MonitoredSamples, write_results
     from skewless.jobs.cli.project import Project
+    from skewless.pipelines.specs import DAY_MS
 
     if samples is None and (summary or compute.engine == "spark"):
         raise click.UsageError("--summary and --engine spark go with --samples")
+    if days and since_ms is not None:
+        raise click.UsageError("give --from or --since, not both")
+    before_ms = None
+    if days:
+        since_ms, before_ms = days.start * DAY_MS, days.stop * DAY_MS
     if reference_since_ms is not None and reference is None and since_ms is None:
-        raise click.UsageError("--reference-since goes with --since or --reference")
+        raise click.UsageError("--reference-since goes with --from, --since or --reference")
     project = Project.open(folder, data, sources, beside=out or folder / "monitor")
     for path in (out / name for name in FILE_NAMES if out):
         project.check_output(path, samples, reference)
-    given = MonitoredSamples(samples, state, summary, since_ms, until_ms, reference, reference_since_ms)
+    given = MonitoredSamples(
+        samples, state, summary, since_ms, until_ms, reference, reference_since_ms, before_ms
+    )
     results = Monitor(project.plan, scene).run(project.history, compute, given)
     if out is not None:
         write_results(results, out)

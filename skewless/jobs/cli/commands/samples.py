@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from skewless.jobs.cli import options
+from skewless.jobs.cli.days import day_options, repeats_within, require_days
 from skewless.jobs.cli.engines import engine_options
 from skewless.jobs.cli.exits import UNFINISHED
 from skewless.jobs.cli.printing import counted, data_health, days_written, print_result, section, share
@@ -36,7 +37,9 @@ if TYPE_CHECKING:
     help="What a Parquet row holds: one sample, or all of a request's, with the request's values once.",
 )
 @options.data_locations
-@engine_options(daily=True)
+@day_options("Write a folder for each UTC day of impressions, from this one.")
+@repeats_within
+@engine_options()
 @options.as_json
 def samples(
     folder: Path,
@@ -65,6 +68,7 @@ def samples(
     from skewless.offline.output import Destination
     from skewless.offline.samples import write_samples
 
+    require_days(days, repeats_within=repeats_within_ms)
     project, place = (
         Project.open(folder, data, sources, beside=out, repeats_within_ms=repeats_within_ms),
         Place.of(out),

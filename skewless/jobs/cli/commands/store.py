@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from skewless.jobs.cli import options
+from skewless.jobs.cli.days import day_options
 from skewless.jobs.cli.engines import engine_options
 from skewless.jobs.cli.printing import counted, data_health, print_result, section
 
@@ -61,6 +62,7 @@ def materialize(
 @options.time_column
 @options.out_format
 @options.data_locations
+@day_options("Serve only the requests of the UTC days from this one.")
 @options.as_json
 def replay(
     folder: Path,
@@ -72,6 +74,7 @@ def replay(
     out_format: str | None,
     data: Path | None,
     sources: dict[str, list[str]],
+    days: range | None,
     as_json: bool,
 ) -> None:
     """Play history through the online path, on a simulated clock.
@@ -90,7 +93,14 @@ def replay(
     given = None if rows is None else request_rows(project.plan.scene(scene), rows, time)
     save = None if out is None else partial(write_table, path=out, format=out_format)
     replayed = job.replay(
-        project.plan, scene, given, state, project.history, keep_served=out is not None, save_served=save
+        project.plan,
+        scene,
+        given,
+        state,
+        project.history,
+        keep_served=out is not None,
+        save_served=save,
+        days=days,
     )
     counts = replayed.summary
     unknown = [

@@ -20,7 +20,7 @@ from skewless.feature_defs.parsing import (
 from skewless.feature_defs.plan import Plan
 from skewless.files import make_folder, replace_file
 from skewless.jobs.project.fit.values import FitValues
-from skewless.offline.engines import Compute
+from skewless.offline.engines import Compute, Span
 from skewless.offline.lookup import History, needed_bytes
 from skewless.pipelines.columns import INT64_MAX
 from skewless.pipelines.execution import Fit, FitSummary, learn
@@ -81,15 +81,19 @@ def run_fit(
     rows: Path | str | None,
     time: TimeColumn,
     until_ms: int | None,
+    days: range | None = None,
 ) -> Fitted:
-    """Fits and writes the transforms, on the engine that `compute` picks. `rows` stand in for impressions."""
+    """Fits and writes the transforms, on the engine that `compute` picks.
+
+    `rows` stand in for impressions. With `days`, which count from 1970, only their rows are learned from.
+    """
 
     def estimate(enough: float) -> float:
         size = partial(needed_bytes, history.plan, history.plan.sources.values(), rows=rows, enough=enough)
         return max(map(size, fitting.scenes)) if fitting.scenes else size()
 
     def attempt(sources: History) -> Fitted:
-        own, values = copy.copy(fitting), FitValues(sources, rows, time)
+        own, values = copy.copy(fitting), FitValues(sources, rows, time, Span.of_days(days))
         summaries = {name: one.summary for name, one in own.run(values.summarize, until_ms).items()}
         empty = [name for name, summary in summaries.items() if summary.get("size") == 0]
         warnings = [

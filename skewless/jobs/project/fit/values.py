@@ -11,13 +11,11 @@ from skewless.jobs.admin.replay_calls import implied_requests, request_ids, show
 from skewless.jobs.project.fit.counting import summarize_values
 from skewless.offline.backfill import partition_requests
 from skewless.offline.engines import (
-    FOREVER_MS,
     Emitted,
     Partitioned,
     Span,
     key_partitions,
     scatter,
-    take_rows,
 )
 from skewless.offline.lookup import (
     Computed,
@@ -29,31 +27,31 @@ from skewless.offline.lookup import (
     request_rows,
     scene_row_bytes,
 )
-from skewless.pipelines.columns import Column, from_arrow
+from skewless.pipelines.columns import Column
 from skewless.pipelines.execution import Fit, FitSummary, evaluate
-from skewless.pipelines.specs import REQUEST_TIME, Scene, Source, SourceRows, TimeColumn, names_in
+from skewless.pipelines.specs import Scene, Source, SourceRows, TimeColumn, names_in
 
 _TAG = "impressions"
 
 
 @dataclass
 class FitValues:
-    """Summarizes each transform's values. `rows` stand in for the impressions of every scene."""
+    """Summarizes each transform's values in `span`. `rows` stand in for the impressions of every scene."""
 
     history: History
     rows: Path | str | None
     time: TimeColumn
+    span: Span
     warnings: list[str] = field(default_factory=list)
 
     def summarize(self, fit: Fit, until_ms: int) -> FitSummary:
-        last_ms = min(until_ms, FOREVER_MS)
+        first_ms, last_ms = self.span
         if isinstance(fit.rows, Source):
-            scans = [self.history.scan(leaf, Span(last_ms=last_ms)) for leaf in fit.rows.leaves]
-            return summarize_values(
-                fit, [scan.rows.map(partial(_source_values, fit, until_ms)) for scan in scans]
-            )[0]
+            span = Span() if fit.rows.is_timeless else Span(first_ms, min(last_ms, until_ms))
+            rows = [self.history.scan(leaf, span).within(span) for leaf in fit.rows.leaves]
+            return summarize_values(fit, [own.map(partial(_source_values, fit, until_ms)) for own in rows])[0]
         scene, files = fit.rows, FileFeatures(self.history)
-        requests = self._requests(fit, scene, Span(last_ms=last_ms - 1) if last_ms < FOREVER_MS else Span())
+        requests = self._requests(fit, scene, Span(first_ms, min(last_ms, until_ms - 1)))
         computed = compute_features(
             scene, scene.columns, requests.map(lambda own: own.scene_rows(scene)), files
         )
@@ -81,9 +79,7 @@ class FitValues:
 
 
 def _implied_requests(scene: Scene, span: Span, shown: SourceRows) -> RequestRows:
-    table = implied_requests(scene, shown)
-    inside = span.holds(from_arrow(table[REQUEST_TIME]).values)
-    return request_rows(scene, table if inside.all() else take_rows(table, np.flatnonzero(inside)))
+    return request_rows(scene, implied_requests(scene, shown)).within(span)
 
 
 def _scene_values(fit: Fit, computed: Computed) -> tuple[Column, LookupCounts]:
