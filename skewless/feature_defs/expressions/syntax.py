@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import functools
+import keyword
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -38,6 +40,8 @@ INFIX: dict[str, tuple[type[ast.AST], str]] = {
 }
 _OPERATORS = {node: name for name, (node, _) in INFIX.items()}
 _WORDS = {"null": None, "true": True, "false": False}
+_KEYWORDS_IN_USE = {"and", "or", "not", "if", "else", "in", "is", "None", "True", "False"}
+_QUOTED = re.compile(r"""(["'])(?:\\.|(?!\1).)*+\1?""", re.DOTALL)
 _HINTS: dict[type[ast.AST], str] = {
     ast.BitAnd: "; write 'and'",
     ast.BitOr: "; write 'or'",
@@ -98,13 +102,26 @@ def parse(text: str) -> Syntax:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(f"(\n{text}\n)", mode="eval").body
     except (SyntaxError, ValueError) as error:
-        raise SignatureError(f"cannot read {_excerpt(text)}: {getattr(error, 'msg', error)}") from None
+        cause = _misused_keyword(text) or getattr(error, "msg", error)
+        raise SignatureError(f"cannot read {_excerpt(text)}: {cause}") from None
     except (RecursionError, MemoryError):
         raise SignatureError(TOO_DEEP) from None
     if tree.lineno == 1:
         raise SignatureError(f"cannot read {_excerpt(text)}: it is not one expression")
     _check_depth(tree)
     return Syntax(_node(tree))
+
+
+def _misused_keyword(text: str) -> str | None:
+    """Explains a syntax error that may come from using one of Python's keywords as a column's name."""
+    words = re.findall(r"\w+", _QUOTED.sub(" ", text))
+    for word in filter(keyword.iskeyword, words):
+        if word not in _KEYWORDS_IN_USE or len(words) == 1 == len(text.split()):
+            return (
+                f"{word!r} is a reserved word. To use a column of that name, give it another with `from`, "
+                f"as in `{word}_name: {{type: string, from: {word}}}`"
+            )
+    return None
 
 
 def _check_depth(tree: ast.expr) -> None:

@@ -54,7 +54,9 @@ class JoinSide(NamedTuple):
         return JoinSide(key_columns(key, rows.columns, len(rows)), rows.time_ms, rows.arrival_ms)
 
 
-def why_no_match(source: str, rows: Sequence[Partitioned[JoinSide]], other: Partitioned[JoinSide]) -> str:
+def why_no_match(
+    source: str, rows: Sequence[Partitioned[JoinSide]], other: Partitioned[JoinSide], *, is_table: bool = False
+) -> str:
     """Returns the likely cause that none of the `rows` of `source` matched a row of the `other` side."""
     partitions = max(side.partitions for side in (*rows, other))
     sides = [*((_SOURCE, side) for side in rows), (_OTHER, other)]
@@ -63,7 +65,7 @@ def why_no_match(source: str, rows: Sequence[Partitioned[JoinSide]], other: Part
     telling = Partitioned(other.engine, sent, partial(_telling_rows, empty)).collect()
     theirs, ours = (_by_key(concat_rows(side)) for side in zip(*telling, strict=True))
     return why_nothing_matched(
-        source, theirs.keys, theirs.time_ms, ours.keys, ours.time_ms, theirs.arrival_ms
+        source, theirs.keys, theirs.time_ms, ours.keys, ours.time_ms, theirs.arrival_ms, is_table=is_table
     )
 
 

@@ -127,9 +127,8 @@ class StoredFeatures(ABC):
         if span != Span() and not any(scan.count for scan in scans):
             return f"source {group.source.name!r} has no rows at these times"
         sides = [scan.within(span, repeats=True).map(partial(JoinSide.of, group.key)) for scan in scans]
-        return why_no_match(
-            group.source.name, sides, rows.map(lambda own: JoinSide.at(*own.keys_for(read)[:2]))
-        )
+        asked = rows.map(lambda own: JoinSide.at(*own.keys_for(read)[:2]))
+        return why_no_match(group.source.name, sides, asked, is_table=group.source.kind != "events")
 
     @abstractmethod
     def _scan(self, leaf: Source, span: Span, last_pin: int, sampled: Collection[str]) -> SourceScan: ...

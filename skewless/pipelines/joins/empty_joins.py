@@ -17,8 +17,13 @@ def why_nothing_matched(
     keys: Sequence[Column],
     time_ms: Ints,
     arrival_ms: Ints | None = None,
+    *,
+    is_table: bool = False,
 ) -> str:
-    """Returns the likely reason that no row of the source matched a row with these `keys` and `time_ms`."""
+    """Returns the likely reason that no row of the source matched a row with these `keys` and `time_ms`.
+
+    A table's rows stay in force, so it is no cause that they are all older than the other side.
+    """
     if not len(source_ms):
         return f"source {source!r} has no rows"
     if not len(time_ms):
@@ -32,13 +37,18 @@ def why_nothing_matched(
     if source_ms[0] == TIMELESS_MS:
         return f"the keys meet, but the rows of source {source!r} are deleted or had not been loaded"
     theirs, ours = source_ms[shared], time_ms
-    apart = theirs.min() >= ours.max() or theirs.max() < ours.min()
+    apart = theirs.min() >= ours.max() or (not is_table and theirs.max() < ours.min())
     if not apart and arrival_ms is not None and arrival_ms[shared].min() > ours.max():
         return (
             f"the keys meet, but the rows come too late: by its `arrival` or `delay`, source {source!r} "
             f"arrives {_span(arrival_ms[shared])}, and the other side runs {_span(ours)}"
         )
-    cause = "the times do not overlap" if apart else "no row is within its window and conditions"
+    if apart:
+        cause = "the times do not overlap"
+    elif is_table:
+        cause = "at the times asked for, their rows are deleted, past the group's `ttl` or not there yet"
+    else:
+        cause = "no row is within its window and conditions"
     return f"the keys meet, but {cause}: source {source!r} runs {_span(theirs)}, the other side {_span(ours)}"
 
 
