@@ -102,7 +102,7 @@ def parse(text: str) -> Syntax:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(f"(\n{text}\n)", mode="eval").body
     except (SyntaxError, ValueError) as error:
-        cause = _misused_keyword(text) or getattr(error, "msg", error)
+        cause = _misused_keyword(text) or str(getattr(error, "msg", error))
         raise SignatureError(f"cannot read {_excerpt(text)}: {cause}") from None
     except (RecursionError, MemoryError):
         raise SignatureError(TOO_DEEP) from None

@@ -23,7 +23,7 @@ from skewless.feature_defs.parsing.fitted_files import (
     vocabulary_file,
 )
 from skewless.feature_defs.parsing.mistakes import AlreadyReported, ConfigPlace, Mistakes, Namespace
-from skewless.feature_defs.parsing.project_files import read_project
+from skewless.feature_defs.parsing.project_files import ProjectFile, read_project
 from skewless.feature_defs.parsing.yaml_nodes import MapNode, Node, as_written
 
 __all__ = [
@@ -38,6 +38,7 @@ __all__ = [
     "Mistakes",
     "Namespace",
     "Node",
+    "ProjectFile",
     "as_written",
     "format_duration",
     "in_dependency_order",

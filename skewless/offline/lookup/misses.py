@@ -55,7 +55,11 @@ class JoinSide(NamedTuple):
 
 
 def why_no_match(
-    source: str, rows: Sequence[Partitioned[JoinSide]], other: Partitioned[JoinSide], *, is_table: bool = False
+    source: str,
+    rows: Sequence[Partitioned[JoinSide]],
+    other: Partitioned[JoinSide],
+    *,
+    is_table: bool = False,
 ) -> str:
     """Returns the likely cause that none of the `rows` of `source` matched a row of the `other` side."""
     partitions = max(side.partitions for side in (*rows, other))

@@ -1,7 +1,9 @@
 """`init`: writes a project to start from."""
 
+import os
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -23,51 +25,90 @@ _DRAFT_STEPS = (
     "skewless replay . --scene main --state state",
     "skewless check . --scene main --state state --out out/report",
 )
+# Each of these options is the source's key of that name, and is checked as that key is.
+_SOURCE_OPTIONS = {
+    "format": ("NAME", "The files' format, if their content and names do not tell."),
+    "encoding": ("NAME", "The encoding of text files, such as gb18030."),
+    "delimiter": ("TEXT", "What separates the cells, such as :: or tab."),
+    "escape": ("CHARACTER", "What stands before a quote inside quotes."),
+    "names": ("A,B,...", "The names of all columns, in order."),
+    "decimal": ("MARK", "The decimal mark: a point or a comma."),
+    "max_bad_rows": ("SHARE", "The share of rows that may be bad."),
+    "time_column": ("NAME", "The log's time column. By default it is guessed, as are its unit and format."),
+    "time_unit": ("UNIT", "The unit of a time that is a number: s, ms, us or ns."),
+    "time_format": ("FORMAT", "The format of a time that is text, such as '%d/%m/%Y %H:%M'."),
+    "time_zone": ("ZONE", "The zone of times that have no offset. By default UTC."),
+}
+
+
+def _source_options(command: options.Command) -> options.Command:
+    for key, (metavar, help) in reversed(_SOURCE_OPTIONS.items()):
+        command = click.option(_flag(key), key, metavar=metavar, help=help)(command)
+    return command
+
+
+def _flag(key: str) -> str:
+    return f"--{key.replace('_', '-')}"
 
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=options.FOLDER)
-@click.option("--from", "log", metavar="FILE", type=options.ANY_PATH, help="Draft it from this log of yours.")
-@click.option("--time-column", metavar="NAME", help="The log's time column. By default it is guessed.")
+@click.option("--from", "log", metavar="PATH", help="Draft it from this file, folder, glob or URI.")
+@click.option("--header/--no-header", default=None, help="Whether the first row holds the columns' names.")
+@_source_options
 @options.as_json
-def init(folder: Path, log: Path | None, time_column: str | None, as_json: bool) -> None:
-    """Write a small working project to edit.
+def init(folder: Path, log: str | None, as_json: bool, **source_options: Any) -> None:
+    """Write a small working project to edit, or draft one from a log of yours.
 
-    No file is ever overwritten.
+    The options that describe the log are the keys of a source. No file is ever overwritten.
     """
-    if log is None and time_column is not None:
-        raise click.UsageError("--time-column goes with --from")
+    given = {key: value for key, value in source_options.items() if value is not None}
+    if log is not None:
+        given = {"path": _path_from(folder, log), **given}
+    elif given:
+        raise click.UsageError(f"{_flag(next(iter(given)))} goes with --from")
     guesses: dict[str, str | None] = {}
     warnings: list[str] = []
-    if log is None:
-        files = scaffold.create(folder, scaffold.starter_files())
+    if given:
+        files, guesses, warnings = _draft(folder, given)
     else:
-        files, guesses, warnings = _draft(folder, log, time_column)
-    steps = _STARTER_STEPS if log is None else _DRAFT_STEPS
+        files = scaffold.create(folder, scaffold.starter_files())
+    steps = _DRAFT_STEPS if given else _STARTER_STEPS
     lines = [
         f"Wrote {', '.join(files)} in {folder}.",
         *section("Guessed", {role: column or "none" for role, column in guesses.items()}),
-        "Next:" if log is None else "Review it, and then:",
+        "Review it, and then:" if given else "Next:",
         *(f"  {step}" for step in (f"cd {shlex.quote(str(folder))}", *steps)),
     ]
     summary = {"folder": str(folder), "files": files, "guesses": guesses, "next": steps, "warnings": warnings}
     print_result(summary, lines, as_json)
 
 
-def _draft(
-    folder: Path, log: Path, time_column: str | None
-) -> tuple[list[str], dict[str, str | None], list[str]]:
+def _path_from(folder: Path, log: str) -> str:
+    """Returns a relative path if the log lies in or beside the project, so that the two can move together."""
+    if "://" in log:
+        return log
+    path, folder = Path(os.path.abspath(log)), folder.resolve()
+    return os.path.relpath(path, folder) if path.is_relative_to(folder.parent) else str(path)
+
+
+def _draft(folder: Path, given: dict[str, Any]) -> tuple[list[str], dict[str, str | None], list[str]]:
     """Drafts a project from a log. Returns the files written, the guesses, and warnings of what to fix."""
     from skewless.feature_defs.compiler import load
     from skewless.jobs.project.drafting import draft
     from skewless.offline.lookup import History
 
-    drafted = draft(log, folder, time_column)
+    time = {key.removeprefix("time_"): value for key, value in given.items() if key.startswith("time_")}
+    settings = {key: value for key, value in given.items() if not key.startswith("time_")}
+    if "names" in settings:
+        settings["names"] = [name.strip() for name in settings["names"].split(",")]
+    drafted = draft(folder, settings, time)
     files = scaffold.create(folder, {"skewless.yaml": drafted.text.encode()})
     try:
         plan = load(folder)
         history = History(plan)
-        history.read(plan.source("log"))
+        if drafted.saw_all_rows:
+            history.read(plan.source("log"))
     except SkewlessError as error:
         lines = str(error).splitlines()
         cause = "\n".join(dict.fromkeys((lines[0], lines[-1])))  # One bad row, and the count of them.

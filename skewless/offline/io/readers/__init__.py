@@ -4,7 +4,7 @@
 To add a format, give it a signature and suffixes in the first of those, and a reader in the second.
 """
 
-from skewless.offline.io.readers.by_format import failing_to_read, read_file, read_raw
+from skewless.offline.io.readers.by_format import failing_to_read, read_file
 from skewless.offline.io.readers.columnar import RowGroupRun, open_parquet, read_footer, record_batches
 from skewless.offline.io.readers.formats import format_of
 from skewless.offline.io.readers.json_lines import read_json_messages
@@ -20,7 +20,6 @@ __all__ = [
     "read_file",
     "read_footer",
     "read_json_messages",
-    "read_raw",
     "record_batches",
     "wanted_columns",
 ]
