@@ -11,7 +11,7 @@ FLINK_VENV := $(VENV)-flink
 FEAST_VENV := $(VENV)-feast
 ON_OLDEST := tests/cases tests/offline/io/test_reading.py tests/offline/io/test_writing.py \
 	tests/offline/samples/test_build.py tests/pipelines/intake
-ON_SPARK := tests/cases tests/properties tests/offline/samples tests/offline/scale tests/consistency \
+ON_SPARK := tests/cases tests/properties tests/offline/samples tests/offline/engines tests/consistency \
 	tests/examples/test_ranklens_on_spark.py
 MAKEFLAGS += --no-print-directory
 

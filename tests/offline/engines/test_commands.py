@@ -134,7 +134,7 @@ def faulty_shop(tmp_path_factory):
     shop = write_shop(tmp_path_factory.mktemp("faulty"))
     plan = skewless.load(shop)
     rows = request_rows(plan.scene("s"), shop / "data/rows")
-    replay(plan, "s", rows, shop / "state", History(plan), lags_ms={"clicks": 3 * HOUR_MS})
+    replay(plan, "s", rows, shop / "state", History(plan), lags_ms={"clicks": 30 * HOUR_MS})
     for name, column, change in (("clicks", "id", 200), ("items", "price", 0.1)):
         table = pq.read_table(path := shop / "data" / name / "1.parquet")
         pq.write_table(
