@@ -31,17 +31,16 @@ class Spark:
     Raises:
         InputError: If the session is one of Spark Connect.
 
-    Example:
-        >>> from pyspark.sql import SparkSession
-        >>> local = {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
-        >>> jobs = skewless.Spark(SparkSession.builder.config(map=local).getOrCreate())
-        >>> plan = skewless.load(".")
-        >>> features = jobs.backfill(plan, "feed", "data/requests.csv")
-        >>> features.count() == len(skewless.backfill(plan, "feed", "data/requests.csv"))
-        True
-        >>> samples = jobs.samples(plan, "feed", state="state", until="2025-03-03")
-        >>> samples.where("not verified").count()
-        0
+    >>> from pyspark.sql import SparkSession
+    >>> local = {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
+    >>> jobs = skewless.Spark(SparkSession.builder.config(map=local).getOrCreate())
+    >>> plan = skewless.load(".")
+    >>> features = jobs.backfill(plan, "feed", "data/requests.csv")
+    >>> features.count() == len(skewless.backfill(plan, "feed", "data/requests.csv"))
+    True
+    >>> samples = jobs.samples(plan, "feed", state="state", until="2025-03-03")
+    >>> samples.where("not verified").count()
+    0
     """
 
     def __init__(self, session: Any, *, task_bytes: int = DEFAULT_TASK_BYTES) -> None:

@@ -14,7 +14,7 @@ from skewless.feature_defs.parsing.schema import CAUSES, Cause
 from skewless.offline.engines import concat_rows, take_rows
 from skewless.pipelines.aggregation.groups import sort_rows
 from skewless.pipelines.aggregation.state import extent_of
-from skewless.pipelines.aggregation.windows import EVENT_LAG_MS, Queries, WindowEdges
+from skewless.pipelines.aggregation.windows import EVENT_LAG_MS, TABLE_LAG_MS, Queries, WindowEdges
 from skewless.pipelines.columns import Column, key_columns, match_codes, sort_order
 from skewless.pipelines.execution import evaluate
 from skewless.pipelines.formats.stage_logs import DEGRADED_PIN
@@ -113,7 +113,7 @@ def _in_window(entries: RowDifferences, group: Group, name: str, time_ms: int) -
         if spec.where is not None:
             counted[~evaluate(spec.where, rows.columns, len(rows)).is_true] = -1
     else:
-        extent, lag_ms = () if group.ttl_ms is None else (Window(group.ttl_ms),), 0
+        extent, lag_ms = () if group.ttl_ms is None else (Window(group.ttl_ms),), TABLE_LAG_MS
     arranged, request = sort_rows(rows, counted, 1), Queries.one_per_key(1, time_ms)
     timeline = arranged.timeline
     (spans,) = timeline.spans(request, WindowEdges([extent], lag_ms))

@@ -110,7 +110,7 @@ class Diagnosis:
             plan.scene(logs.scene.name),
             logs,
             wins,
-            reader.place.absolute,
+            reader.place,
         )
         self._archive, self._sources = (
             ArchiveFeatures(history.engine, reader),

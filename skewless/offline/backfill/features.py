@@ -37,11 +37,10 @@ def backfill(
         InputError: If the scene is unknown, a column is missing, a value cannot be read, or the rows already
             have a column named as a feature. A group that no row finds data in gives a `SkewlessWarning`.
 
-    Example:
-        >>> plan = skewless.load(".")
-        >>> table = skewless.backfill(plan, "feed", "data/requests.csv")
-        >>> set(plan.scene("feed").features) <= set(table.column_names)
-        True
+    >>> plan = skewless.load(".")
+    >>> table = skewless.backfill(plan, "feed", "data/requests.csv")
+    >>> set(plan.scene("feed").features) <= set(table.column_names)
+    True
     """
     spec, history = checked_plan(plan).scene(scene), History(plan, sources)
     table, result = run_backfill(spec, rows, history, time_column)

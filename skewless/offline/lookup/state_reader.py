@@ -71,10 +71,7 @@ class StateReader:
                 cause = f"it has no {layout.MARKER}" if self.place.exists() else "it does not exist"
                 raise StateError(f"{self.place} is not a state folder: {cause}")
             layout.check_marker(marker.read_bytes(), str(marker))
-
-    def __getstate__(self) -> dict[str, Place]:
-        """A Spark task may run in another working directory."""
-        return {"place": self.place.absolute}
+        self.place = self.place.absolute  # A Spark task may run in another working directory.
 
     def plan(self, fingerprint: str) -> Plan:
         path = self.place / layout.plan_file(fingerprint)

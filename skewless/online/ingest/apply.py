@@ -1,6 +1,6 @@
 """Applies commits to the store, which makes them visible to requests: whole, and in the archive's order.
 
-This is step 6 of the protocol in `commit.py`. `Applier.apply` writes values that a writer has merged.
+This is step 5 of the protocol in `commit.py`. `Applier.apply` writes values that a writer has merged.
 `Applier.catch_up` applies every commit that the store lacks, such as a replica's or one from before a crash.
 """
 
@@ -153,7 +153,7 @@ class Applier:
     def _replay(
         self, snapshot: StoreSnapshot, handed: ReplicaWrite | None, chunk_rows: int | None
     ) -> StoreSnapshot:
-        """Merges and applies the archive's commits in chunks. A replica's write saves merging its chunk."""
+        """Merges and applies the archive's commits in chunks, reusing values that a replica has merged."""
         head, now_ms = self._slices.roll_back(snapshot.head), self._clock.shared_ms()
         states, hidden = self.catalog.of_manifest(snapshot.manifest), list[CommitProgress]()
         for commits in in_chunks(self.archive.commits(after=head.commit), chunk_rows):

@@ -1,26 +1,27 @@
 """The commit protocol: how a batch of rows, from any thread or process, becomes durable and then visible.
 
 The archive is the commit log, and the store is a view of it. The store's *head* is the number of the last
-commit that it holds. `Committer.ingest` takes these steps, and holds the commit lock for steps 4 to 6:
+commit that it holds. `Committer.ingest` first checks the rows, so that nothing is archived that could not be
+merged (`checks.py`). It then takes these steps, and holds the commit lock for steps 3 to 5:
 
-1. Check the rows, so that nothing is archived that could not be merged (`checks.py`).
-2. Drop repeats: events whose id the store has counted, and events that a bulk load has brought already
+1. Drop repeats: events whose id the store has counted, and events that a bulk load has brought already
    (`dedupe.py`). Rows of forgotten keys are dropped too.
-3. Read the stored value of each key that the rows touch, and merge the rows into it (`merge.py`).
-4. Take the lock, and let the store catch up with the archive. Raise `Fenced` if another writer has moved the
-   batch's stream offsets. If a value that steps 2 and 3 read has changed meanwhile, do those steps again.
-5. Append the rows and the offsets to the archive, as one numbered commit for each source, and sync.
+2. Read the stored value of each key that the rows touch, and merge the rows into it (`merge.py`).
+3. Take the lock, and let the store catch up with the archive. Raise `Fenced` if another writer has moved the
+   batch's stream offsets. If a value that steps 1 and 2 read has changed meanwhile, do those steps again.
+4. Append the rows and the offsets to the archive, as one numbered commit for each source, and sync.
    The batch is now durable.
-6. Write the merged values and the new head to the store, in one atomic write that fails unless the head is
+5. Write the merged values and the new head to the store, in one atomic write that fails unless the head is
    unchanged (`Applier.apply` in `apply.py`). The batch is now visible to requests.
-7. Release the lock. A replica cannot write to the store, so it has handed step 6 to the primary
-   (`replica_writes.py`), and waits here until it sees the commit.
+
+A replica cannot write to the store, so it hands step 5 to the primary (`replica_writes.py`), releases the
+lock, and waits until it sees the commit.
 
 Invariant: at any moment, the values that a request reads are the merge of exactly the commits up to the head
 that it reads with them, and every one of those commits is in the archive. A request logs that head as its
 *pin*, which is how a sample is rebuilt as it was served.
 
-A failure before step 5 has finished commits nothing, so the batch can be sent again. After that the batch
+A failure before step 4 has finished commits nothing, so the batch can be sent again. After that the batch
 counts whatever happens: the next process that takes the lock and can write to the store applies it from the
 archive.
 """
@@ -67,7 +68,7 @@ class _ReadSet:
 
 
 class _PreparedCommit(NamedTuple):
-    """A batch after steps 2 and 3, which read the store at `basis`.
+    """A batch after steps 1 and 2, which read the store at `basis`.
 
     `parts` are the rows to archive. `entries` are the merged values, or None if the batch is so large that
     it will be merged from the archive.
@@ -94,18 +95,18 @@ class Committer:
         batches = _joined_by_source(batches)
         if not offsets:  # A topic's rows are in order, so there a later row may replace an earlier one.
             for leaf, rows in batches:
-                self._checks.check_rows(leaf, rows)  # Step 1.
+                self._checks.check_rows(leaf, rows)
         basis = self._applier.refresh()
         self._checks.require_states(basis)
-        prepared = self._prepare(basis, batches)  # Steps 2 and 3.
-        with self._applier.caught_up() as snapshot:  # Step 4.
+        prepared = self._prepare(basis, batches)  # Steps 1 and 2.
+        with self._applier.caught_up() as snapshot:  # Step 3.
             self._checks.require_states(snapshot)
             _check_offsets(snapshot.progress, offsets)
             if not self._is_still_valid(prepared, snapshot):
                 prepared = self._prepare(snapshot, batches)
             parts = _with_offsets(prepared.parts, offsets)
-            last = self._append_and_apply(snapshot, prepared._replace(parts=parts))  # Steps 5 and 6.
-        self._applier.wait_until_visible(last, LOCK_WAIT_S)  # Step 7.
+            last = self._append_and_apply(snapshot, prepared._replace(parts=parts))  # Steps 4 and 5.
+        self._applier.wait_until_visible(last, LOCK_WAIT_S)
         self._applier.view.require_commit(last)
         applied = {part.leaf.name: len(part.rows) for part in prepared.parts}
         return {leaf.name: applied.get(leaf.name, 0) for leaf, _ in batches}
@@ -152,7 +153,7 @@ class Committer:
         if prepared.entries is None:
             self._checks.try_operators(prepared.parts)
         time_ms = self._clock.commit_ms()
-        last = self._archive.append(prepared.parts, time_ms)  # Step 5: durable.
+        last = self._archive.append(prepared.parts, time_ms)  # Step 4: durable.
         with deferring_failure(last):
             if prepared.entries is None:
                 self._applier.catch_up()
@@ -160,7 +161,7 @@ class Committer:
                 commits = [CommitProgress.of_part(part, time_ms) for part in prepared.parts]
                 horizon_ms = max(prepared.horizon_ms, snapshot.head.horizon_ms)
                 after = snapshot_after(snapshot, commits, last, horizon_ms, self._clock.shared_ms())
-                self._applier.apply(snapshot.head, prepared.entries, after)  # Step 6: visible.
+                self._applier.apply(snapshot.head, prepared.entries, after)  # Step 5: visible.
         return last
 
 

@@ -1,6 +1,6 @@
 """Drops repeats, so that an event that is delivered twice counts once.
 
-This is step 2 of the protocol in `commit.py`. There are two kinds of repeat, each known by a keyed state:
+This is step 1 of the protocol in `commit.py`. There are two kinds of repeat, each known by a keyed state:
 
 - An event whose id has been counted before. `drop_repeats` drops it, using `CountedIds`.
 - An event with no id that was bulk loaded and now comes live. `LoadedRows.without_loaded` drops it.

@@ -1,4 +1,4 @@
-"""Merges new rows into stored values. This is step 3 of the protocol in `commit.py`.
+"""Merges new rows into stored values. This is step 2 of the protocol in `commit.py`.
 
 A *keyed state* is one table in the store. Each group of a plan has one, and `dedupe.py` adds two for a
 source.

@@ -12,7 +12,7 @@ from skewless.pipelines.joins.tie_breaking import order_by, run_codes
 def distinct_wins(call: Ints, index: Ints, content: Sequence[Column]) -> Ints:
     """Returns one row for each call and index, in that order.
 
-    If a win was logged twice, the copy with the greater content is kept, so a value is preferred to a null.
+    If a win was logged twice, the copy whose values sort last is kept, which prefers a value to a null.
     """
     keys = [Column.ints(call), Column.ints(index)]
     order = order_by(keys, content)

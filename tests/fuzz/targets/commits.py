@@ -32,7 +32,7 @@ def read(data: bytes) -> None:
         after = snapshot_after(
             StoreSnapshot.of(MemoryReader()), commits, commit.number, horizon_after(0, commits), 1000
         )
-        StoreSnapshot.of(MemoryReader([after.head.entry(), after.ledger.entry()]))
+        StoreSnapshot.of(MemoryReader([after.head.entry(), after.progress.entry()]))
         rows = decode_runs([commit])[0].rows
         for column in (Column.ints(rows.time_ms), Column.ints(rows.commit), *rows.columns.values()):
             assert_safe(column, commit.row_count)

@@ -113,7 +113,7 @@ def test_times_in_the_wrong_unit_get_one_warning(tmp_path, kafka, caplog):
 
     summary_of(*command(tmp_path, kafka))
 
-    assert caplog.text.count("1970") == 1
+    assert caplog.text.count("falls in 1970") == 1
 
 
 def test_a_users_decoder(tmp_path, kafka):
