@@ -13,6 +13,7 @@ from skewless.pipelines.specs import (
     Label,
     Lookup,
     Negatives,
+    SnapshotRules,
     Source,
     SourceColumn,
     TimeColumn,
@@ -34,8 +35,17 @@ def source_texts(source: Source) -> dict[str, str]:
         "id": ", ".join(source.id),
         "dedupe_for": format_duration(source.dedupe_ms) if is_deduplicated else "",
         "deleted": _clause("", source.deleted),
+        "changes kept": _snapshot_text(source.snapshots) if source.snapshots else "",
     }
     return {key: text for key, text in texts.items() if text}
+
+
+def _snapshot_text(rules: SnapshotRules) -> str:
+    keys = " and ".join(f"[{', '.join(key)}]" for key in rules.keys)
+    ignored = f"not in {', '.join(rules.ignored)}" if rules.ignored else ""
+    return _joined(
+        f"by {keys}" if keys else "", ignored, "with every row, for a ttl" if rules.expires else ""
+    )
 
 
 def column_text(name: str, column: SourceColumn) -> str:

@@ -45,7 +45,7 @@ def _about(plan: Plan, kind: str, name: str) -> Description:
 def _source(plan: Plan, source: Source) -> Description:
     location = plan.locations.get(source.name)
     return {
-        "kind": source.kind,
+        "kind": source.declared_kind,
         "settings": source_texts(source),
         "columns": {name: str(type) for name, type in source.types.items()},
         "paths": list(location.paths) if location else [],

@@ -109,7 +109,7 @@ def _source_settings(source: Source) -> dict[str, FlatSetting]:
     columns = {
         f"column {name}": definition_text.column_text(name, column) for name, column in source.columns.items()
     }
-    return _settings({"kind": source.kind, **definition_text.source_texts(source), **columns})
+    return _settings({"kind": source.declared_kind, **definition_text.source_texts(source), **columns})
 
 
 def _rows_setting(source: Source, columns: Iterable[str]) -> FlatSetting:

@@ -30,6 +30,8 @@ class Location:
     names: tuple[str, ...] = ()
     decimal: str | None = None
     max_bad_rows: float = 0.0
+    max_shrink: float = 0.5
+    is_changelog: bool = False
     silence: str | None = None
     written_paths: tuple[str, ...] = field(default=(), compare=False)
     version: str | None = None

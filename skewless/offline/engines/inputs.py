@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain, islice
 from os import PathLike, fspath
 
 from skewless.feature_defs.plan import Location
@@ -17,8 +17,9 @@ from skewless.offline.engines.row_widths import (
     probed_row_bytes,
     spread,
 )
+from skewless.offline.engines.side_by_side import side_by_side
 from skewless.offline.engines.sizing import NO_LIMIT, rows_per_batch
-from skewless.offline.io.listing import DataFile, distinct_files
+from skewless.offline.io.listing import DataFile
 from skewless.offline.io.readers import (
     RowGroupRun,
     block_count,
@@ -66,7 +67,7 @@ class _ReadAtOnce:
         for table in self._tables:
             for split in table.splits(spec, NO_LIMIT):
                 yield from split.read()
-        for file in distinct_files(location.paths):
+        for file in chain(*spec.file_groups(location.paths)):
             runs: Sequence[RowGroupRun | None] = [None]
             with failing_to_read(file):
                 if spec.time_column and format_of(file, location) == "parquet":
@@ -134,10 +135,11 @@ def _file_splits(location: Location, spec: ScanSpec, task_bytes: int) -> list[Sp
                 return [Split(lines * work_per_row(spec, size / lines), read, block_count(size))]
         return [Split(one.work_bytes, partial(read, run=one.run), one.batches) for one in runs]
 
-    files = distinct_files(location.paths)
+    files = list(chain(*(groups := spec.file_groups(location.paths))))
     probed_bytes = max((probe(files[place]) for place in spread(len(files))), default=0)
     with ThreadPoolExecutor(_FOOTER_THREADS) as pool:
-        return [split for splits in pool.map(splits_of, files) for split in splits]
+        of_files = pool.map(splits_of, files)
+        return side_by_side([list(chain(*islice(of_files, len(group)))) for group in groups])
 
 
 def _arrow_run(file: DataFile, spec: ScanSpec, task_bytes: int) -> SizedRun:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from skewless.offline.engines.batches import concat_rows, take_rows
 from skewless.offline.engines.sizing import Sizing
 from skewless.offline.engines.time_ranges import Span
+from skewless.offline.io.listing import DataFile, distinct_files
 from skewless.pipelines.columns import from_arrow, is_sorted, stable_order
 from skewless.pipelines.intake import RawBatch, roots_of
 from skewless.pipelines.specs import Source
@@ -74,6 +75,7 @@ class ScanSpec:
     """Says what a job needs of an input: the columns that `paths` lead into, or `everything`.
 
     `row_bytes` estimates the working memory of a row. Rows of `leaf` outside `span` may be skipped.
+    `choose_files` picks from the listed files those to read, in groups that have much the same rows.
     """
 
     paths: Collection[str]
@@ -81,6 +83,12 @@ class ScanSpec:
     everything: bool = False
     leaf: Source | None = None
     span: Span = field(default_factory=Span)
+    choose_files: Callable[[Sequence[DataFile]], list[list[DataFile]]] | None = None
+
+    def file_groups(self, paths: Iterable[str]) -> list[list[DataFile]]:
+        """Lists the files to read. They are one group, unless `choose_files` says otherwise."""
+        files = distinct_files(paths)
+        return self.choose_files(files) if self.choose_files else [files]
 
     @property
     def roots(self) -> Collection[str] | None:

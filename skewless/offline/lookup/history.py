@@ -27,7 +27,9 @@ from skewless.offline.engines import (
     take_rows,
     work_bytes,
 )
-from skewless.offline.lookup.scans import ScanWriter, SourceScan
+from skewless.offline.lookup.scans import RowSender, ScanWriter, SourceScan
+from skewless.offline.lookup.snapshot_scans import SnapshotScanner
+from skewless.offline.snapshots import Exports, refuse_lookalike
 from skewless.pipelines.columns import TIMESTAMP
 from skewless.pipelines.formats.state_folder import quarantine_lines
 from skewless.pipelines.intake import (
@@ -152,12 +154,13 @@ class History:
 
     def open(self, leaf: Source, span: Span) -> SplitInput:
         """Returns the source's raw rows, for tasks to read."""
+        return self._open(leaf, scan_spec(leaf, span))
+
+    def _open(self, leaf: Source, spec: ScanSpec) -> SplitInput:
         if not self.has(leaf):
             raise InputError(f"source {leaf.name!r} has no `path`, and this job needs its history")
         location = self.plan.locations[leaf.name]
-        return open_input(
-            self.engine, self._tables.get(leaf.name), location, scan_spec(leaf, span), self.pins
-        )
+        return open_input(self.engine, self._tables.get(leaf.name), location, spec, self.pins)
 
     def _on_driver(self, leaf: Source, span: Span) -> SourceScan:
         if self.engine.in_memory:
@@ -172,17 +175,34 @@ class History:
 
     def _scan(self, leaf: Source, span: Span, sampled: frozenset[str], *, is_checked: bool) -> SourceScan:
         leaf, engine = self._with_optional_columns(leaf), self.engine
+        if leaf.snapshots:
+            return self._scan_snapshots(leaf, span, sampled, is_checked=is_checked)
         given = self.open(leaf, to_read := self.span_to_read(leaf, span))
         partitions = engine.partitions_for(given.rows * work_bytes(leaf.types.values()))
         # Dropping rows pays only if the others are then written to a shuffle.
         spans = (Span(), Span()) if engine.in_memory else (span, to_read)
         writer = ScanWriter.of(leaf, *spans, sampled, partitions)
         quarantine = self._cleared_quarantine(leaf) if is_checked else None
-        shuffle = given.scan(partial(_type_rows, writer, quarantine, engine.in_memory), partitions)
+        shuffle = given.scan(partial(_type_rows, quarantine, engine.in_memory, writer), partitions)
         if is_checked:
             self._check(leaf, shuffle.notes(TypedBatch), quarantine)
         scan = writer.finish(engine, shuffle)
+        if is_checked and leaf.kind == "table":
+            refuse_lookalike(self.plan, leaf, scan.rows, scan.samples)
         return replace(scan, span=span) if given.skips_rows else scan
+
+    def _scan_snapshots(
+        self, leaf: Source, span: Span, sampled: frozenset[str], *, is_checked: bool
+    ) -> SourceScan:
+        engine, max_shrink = self.engine, self.plan.locations[leaf.name].max_shrink
+        scanner = SnapshotScanner(engine, leaf, partial(self._open, leaf), scan_spec(leaf, span), max_shrink)
+        quarantine = self._cleared_quarantine(leaf) if is_checked else None
+        shuffle = scanner.read(partial(_type_rows, quarantine, engine.in_memory))
+        scan = scanner.finish(shuffle, sampled)
+        if is_checked:
+            self._check(leaf, shuffle.notes(TypedBatch), quarantine)
+            self._warnings[leaf.name] += scanner.warnings
+        return scan
 
     def _with_optional_columns(self, leaf: Source) -> Source:
         added = self._added_columns.get(leaf.name, set()) & leaf.columns.keys()
@@ -216,11 +236,13 @@ class History:
 
 
 def scan_spec(leaf: Source, span: Span) -> ScanSpec:
-    return ScanSpec(paths_read(leaf), work_bytes(leaf.types.values()), leaf=leaf, span=span)
+    choose_files = partial(Exports(leaf).around, span) if leaf.snapshots else None
+    row_bytes = work_bytes(leaf.types.values())
+    return ScanSpec(paths_read(leaf), row_bytes, leaf=leaf, span=span, choose_files=choose_files)
 
 
 def _type_rows(
-    writer: ScanWriter, quarantine: Place | None, in_memory: bool, split: int, batches: Iterator[RawBatch]
+    quarantine: Place | None, in_memory: bool, writer: RowSender, split: int, batches: Iterator[RawBatch]
 ) -> Emitted:
     """Sends the good rows on, and reports each batch to the driver with only its extreme rows."""
     leaf = writer.leaf

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from skewless.offline.engines import (
     key_partitions,
     scatter,
 )
+from skewless.offline.snapshots import Snapshot
 from skewless.pipelines.intake import deduplicated, has_repeats
 from skewless.pipelines.specs import Source, SourceRows
 
@@ -29,6 +30,9 @@ class SourceScan:
     """Holds all rows of a leaf in `span`, and perhaps others. Rows that could repeat share a partition.
 
     `samples` have the times of some rows, and the columns that are `sampled`.
+
+    For a source of snapshots, `span` has the times of requests, and the rows are the changes that those can
+    see. They start with all rows of `first_snapshot`, which is None if there is no snapshot.
     """
 
     leaf: Source
@@ -37,6 +41,7 @@ class SourceScan:
     samples: Sequence[RowSample]
     with_repeats: Partitioned[SourceRows]
     may_repeat: bool
+    first_snapshot: Snapshot | None = None
 
     @property
     def count(self) -> int:
@@ -51,7 +56,17 @@ class SourceScan:
         )
 
     def within(self, span: Span, *, repeats: bool = False) -> Partitioned[SourceRows]:
+        span = span.widened(None, 0) if self.leaf.snapshots else span  # An old row may be unchanged since.
         return (self.with_repeats if repeats else self.rows).map(partial(rows_within, span))
+
+
+class RowSender(Protocol):
+    """Takes the typed rows of each batch that a task reads of `leaf`, with the batch's number."""
+
+    @property
+    def leaf(self) -> Source: ...
+
+    def send(self, number: int, rows: SourceRows, /) -> Emitted: ...
 
 
 class ScanWriter(NamedTuple):
@@ -78,10 +93,11 @@ class ScanWriter(NamedTuple):
         elif len(rows):
             yield Piece(number % self.partitions, _TAG, rows)
 
-    def finish(self, engine: Engine, shuffle: Shuffle) -> SourceScan:
+    def finish(self, engine: Engine, *shuffles: Shuffle) -> SourceScan:
         leaf = self.leaf
-        rows = Partitioned(engine, [shuffle], lambda inputs: SourceRows.concat(leaf, inputs.pieces(_TAG)))
-        return SourceScan(leaf, self.span, self.sampled, shuffle.notes(RowSample), rows, self.may_repeat)
+        rows = Partitioned(engine, shuffles, lambda inputs: SourceRows.concat(leaf, inputs.pieces(_TAG)))
+        samples = [sample for shuffle in shuffles for sample in shuffle.notes(RowSample)]
+        return SourceScan(leaf, self.span, self.sampled, samples, rows, self.may_repeat)
 
 
 def rows_within(span: Span, rows: SourceRows) -> SourceRows:

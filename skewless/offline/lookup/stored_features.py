@@ -90,7 +90,7 @@ class StoredFeatures(ABC):
         for numbers in _grouped(range(len(reads)), lambda number: groups[number].source.name):
             own = {number: groups[number] for number in numbers}
             source, last_pin = groups[numbers[0]].source, max(demands[number].last_pin for number in numbers)
-            span = Span.covering(visible_span(demands[number].span, group) for number, group in own.items())
+            span = Span.covering(self._to_scan(demands[number].span, group) for number, group in own.items())
             if (shared := self._broadcast(source, list(own.values()), span, last_pin)) is not None:
                 values.append(keys.map(partial(_read_locally, {n: reads[n] for n in numbers}, shared)))
             else:
@@ -122,13 +122,17 @@ class StoredFeatures(ABC):
 
     def why_missed(self, read: GroupRead, rows: Partitioned[SceneRows]) -> str:
         """Returns the likely cause that the group has nothing for any of these rows."""
-        group, span = read.group, visible_span(self._span, read.group)
+        group, span = read.group, self._to_scan(self._span, read.group)
         scans = [self._evidence(leaf, span) for leaf in group.source.leaves]
         if span != Span() and not any(scan.count for scan in scans):
             return f"source {group.source.name!r} has no rows at these times"
         sides = [scan.within(span, repeats=True).map(partial(JoinSide.of, group.key)) for scan in scans]
         asked = rows.map(lambda own: JoinSide.at(*own.keys_for(read)[:2]))
         return why_no_match(group.source.name, sides, asked, is_table=group.source.kind != "events")
+
+    def _to_scan(self, requests: Span, group: Group) -> Span:
+        """Returns the span to scan the group's source over, for requests at these times."""
+        return visible_span(requests, group)
 
     @abstractmethod
     def _scan(self, leaf: Source, span: Span, last_pin: int, sampled: Collection[str]) -> SourceScan: ...
@@ -213,6 +217,10 @@ class FileFeatures(StoredFeatures):
         super().__init__(history.engine, span)
         self._history, self._room_bytes = history, float(history.engine.sizing.limit_bytes)
 
+    def _to_scan(self, requests: Span, group: Group) -> Span:
+        """The snapshot in force has every row, so the files of earlier ones need not be read."""
+        return requests if group.source.declared_kind == "snapshots" else visible_span(requests, group)
+
     def _scan(self, leaf: Source, span: Span, last_pin: int, sampled: Collection[str]) -> SourceScan:
         return self._history.scan(leaf, span, sampled)
 
@@ -232,7 +240,7 @@ class FileFeatures(StoredFeatures):
     def _has_room_for(self, source: Source) -> bool:
         """Whether the source is a small table that fits in every task beside those broadcast so far."""
         history = self._history
-        if source.kind != "table":
+        if source.declared_kind != "table":
             return False
         if sum(history.open(leaf, Span()).rows for leaf in source.leaves) >= self._engine.broadcast_rows:
             return False

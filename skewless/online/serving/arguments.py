@@ -16,8 +16,13 @@ from skewless.pipelines.specs import Scene, Source
 
 
 def ingested_source(plan: Plan, source: str) -> Source:
-    """The source of that name, unless it is a union, which cannot be ingested into."""
+    """The source of that name, unless it is a union or snapshots, which cannot be ingested into."""
     leaf = plan.source(source)
+    if leaf.declared_kind == "snapshots":
+        raise InputError(
+            f"source {source!r} comes as snapshots, and a batch cannot say that it is a whole one; load them "
+            "with `skewless materialize`, or write `kind: changelog` if these rows are changes"
+        )
     if leaf.members:
         members = ", ".join(member.name for member in leaf.members)
         raise InputError(f"source {source!r} is a union; ingest into one of {members}")

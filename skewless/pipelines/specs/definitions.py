@@ -18,6 +18,9 @@ DAY_MS = 86_400_000
 DEFAULT_CAP = 1_000_000
 """The default limit on the events, categories or distinct values that one key may have in a window."""
 
+MEMBER = "_member"
+"""The column that names the source of each row in a union of snapshots."""
+
 Stage = Literal["request", "rank_win", "impression"]
 """The point at which a group's features are joined to a sample."""
 TimeUnit = Literal["s", "ms", "us", "ns"]
@@ -60,12 +63,25 @@ class SourceColumn:
 
 
 @dataclass(frozen=True)
+class SnapshotRules:
+    """Marks a table that comes as whole snapshots, and says which changes between them its groups need.
+
+    `keys` are the keys of those groups, and `expires` says that one of them has a `ttl`. The `ignored`
+    columns only give a snapshot's time or arrival, so a new value in them is no change.
+    """
+
+    keys: tuple[tuple[str, ...], ...] = ()
+    expires: bool = False
+    ignored: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Source:
     """Says how raw rows become typed rows with an event time and an arrival time.
 
     `columns` are in dependency order, and include those of `id`. `fields` are the undeclared raw values that
     its expressions use, by the name that they use. A union has `members`, and only the columns that they all
-    share.
+    share. The rows of a table with `snapshots` are the changes between those.
     """
 
     name: str
@@ -81,6 +97,7 @@ class Source:
     explode: tuple[str, ...] = ()
     deleted: Expr | None = None
     members: tuple[Source, ...] = ()
+    snapshots: SnapshotRules | None = None
 
     @property
     def types(self) -> dict[str, DataType]:
@@ -95,6 +112,11 @@ class Source:
     def is_timeless(self) -> bool:
         """Whether it is a table with no `time`, whose rows count for every request."""
         return self.kind == "table" and self.leaves[0].time is None
+
+    @property
+    def declared_kind(self) -> str:
+        """Its kind as users know it: events, table or snapshots."""
+        return "snapshots" if self.leaves[0].snapshots else self.kind
 
     @cached_property
     def rows_fingerprint(self) -> str:
@@ -120,6 +142,7 @@ class Source:
 
         Features fingerprint this, so that declaring an unrelated column does not change their fingerprints.
         """
+        names = self.columns if self.snapshots else names  # A change to any column makes a row.
         times = [time.column for time in (self.time, self.arrival) if time is not None]
         used = self.with_inputs([*names, *times, *self.id, *names_in(self.where, self.deleted)])
         return replace(self._with_only(used), members=tuple(member.narrowed(used) for member in self.members))

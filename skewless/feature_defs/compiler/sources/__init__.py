@@ -1,7 +1,7 @@
 """Compiles sources.
 
-`definitions` checks each source and union, using `columns` for its columns and expressions. `locations`
-resolves the paths and topics, which are not fingerprinted.
+`definitions` checks each source and union, using `columns` for its columns and expressions, and `snapshots`
+for a source of that kind. `locations` resolves the paths and topics, which are not fingerprinted.
 """
 
 from skewless.feature_defs.compiler.sources.definitions import CheckedSource, compile_sources

@@ -4,11 +4,17 @@ from dataclasses import dataclass, replace
 
 from skewless.errors import InputError
 from skewless.feature_defs.compiler.sources.columns import RowScope, time_column, whole_name
+from skewless.feature_defs.compiler.sources.snapshots import as_snapshots
 from skewless.feature_defs.expressions import check_types, parse
 from skewless.feature_defs.parsing import ConfigEntry, Declarations, Mistakes, Namespace, in_dependency_order
 from skewless.pipelines.columns import BOOL, FLOAT64, INT64, KEY_TYPES, STRING, TIMESTAMP, DataType
 from skewless.pipelines.intake import INDEX
-from skewless.pipelines.specs import DAY_MS, Expr, Source, SourceColumn, TimeColumn
+from skewless.pipelines.specs import DAY_MS, MEMBER, Expr, Source, SourceColumn, TimeColumn
+
+_NO_TOPIC = (
+    "a topic cannot say when a snapshot is whole; load snapshots from their `path` with "
+    "`skewless materialize`, or write `kind: changelog` if the topic has changes"
+)
 
 
 @dataclass(frozen=True)
@@ -50,11 +56,11 @@ def compile_sources(declarations: Declarations, mistakes: Mistakes) -> Namespace
             if "union" in entry:
                 sources.values[name] = _union(name, entry, sources, mistakes)
             else:
-                sources.values[name] = _leaf(name, entry, mistakes)
+                sources.values[name] = _leaf(name, entry, declarations, mistakes)
     return sources
 
 
-def _leaf(name: str, entry: ConfigEntry, mistakes: Mistakes) -> CheckedSource:
+def _leaf(name: str, entry: ConfigEntry, declarations: Declarations, mistakes: Mistakes) -> CheckedSource:
     scope = RowScope(name, entry, mistakes)
     _check_keys_fit(entry, mistakes)
     identity = _identity(entry, scope, mistakes)
@@ -64,7 +70,7 @@ def _leaf(name: str, entry: ConfigEntry, mistakes: Mistakes) -> CheckedSource:
             filters[key] = scope.typed(entry[key], BOOL)
     source = Source(
         name,
-        entry["kind"],
+        "events" if entry["kind"] == "events" else "table",
         scope.columns,
         time=_time(entry, "time", scope, mistakes),
         arrival=_time(entry, "arrival", scope, mistakes),
@@ -76,20 +82,34 @@ def _leaf(name: str, entry: ConfigEntry, mistakes: Mistakes) -> CheckedSource:
         explode=tuple(entry.part("explode")),
         deleted=filters.get("deleted"),
     )
+    if (
+        entry["kind"] == "snapshots" and "time" in entry
+    ):  # With no time, there is one snapshot: a plain table.
+        source = as_snapshots(source, declarations)
     return CheckedSource(source, scope.types)
 
 
 def _check_keys_fit(entry: ConfigEntry, mistakes: Mistakes) -> None:
     """Reports keys that make no sense for this kind of source, or with its other keys."""
-    is_events, is_table = entry.get("kind") == "events", entry.get("kind") == "table"
+    kind = entry.get("kind")
+    is_events, is_table = kind == "events", kind in ("table", "changelog", "snapshots")
     if is_events and "time" not in entry:
         mistakes.add(entry.place, "a source of events needs `time`")
+    if kind == "changelog" and "time" not in entry:
+        mistakes.add(entry.place, "a change log needs `time`")
     always_counts = "a table with no `time` counts for every request; give it a `time`, or remove this key"
     conflicts = (
         ("arrival", is_table and "time" not in entry, always_counts),
         ("delay", is_table and "time" not in entry, always_counts),
         ("delay", "arrival" in entry, "give `arrival` or `delay`, not both"),
         ("deleted", is_events, "only a table's rows can be deleted; leave events out with `where`"),
+        (
+            "deleted",
+            kind == "snapshots",
+            "a key is deleted by its absence from a snapshot; leave rows out with `where`",
+        ),
+        ("topic", kind == "snapshots", _NO_TOPIC),
+        ("max_shrink", kind not in (None, "snapshots"), "only snapshots are judged by their size"),
         ("dedupe_for", is_table, "a table's rows are never deduplicated"),
         ("dedupe_for", is_events and "id" not in entry, "events are deduplicated by `id`, and there is none"),
     )
@@ -137,6 +157,8 @@ def _union(
     _check_members(leaves, entry.get("kind"))
     columns = _shared_columns(name, checked)
     shared = {column: SourceColumn(type) for column, type in columns.valid().items()}
+    if leaves[0].snapshots:
+        shared[MEMBER] = SourceColumn(STRING)
     identity = leaves[0].id
     if any(leaf.id != identity for leaf in leaves) or not shared.keys() >= set(identity):
         identity = ()
@@ -145,15 +167,15 @@ def _union(
 
 def _check_members(leaves: tuple[Source, ...], kind: str | None) -> None:
     first, seen = leaves[0], set()
-    if kind not in (None, first.kind):
-        raise InputError(f"the union's kind is {kind}, but that of {first.name!r} is {first.kind}")
+    is_table = kind == "changelog" or (kind == "snapshots" and first.is_timeless)
+    if ("table" if is_table else kind) not in (None, first.declared_kind):
+        raise InputError(f"the union's kind is {kind}, but that of {first.name!r} is {first.declared_kind}")
     for leaf in leaves:
         if leaf.name in seen:
             raise InputError(f"the union holds {leaf.name!r} twice")
-        if leaf.kind != first.kind:
-            raise InputError(
-                f"a union has one kind: {first.name!r} is {first.kind}, {leaf.name!r} is {leaf.kind}"
-            )
+        if leaf.declared_kind != first.declared_kind:
+            kinds = f"{first.name!r} is {first.declared_kind}, {leaf.name!r} is {leaf.declared_kind}"
+            raise InputError(f"a union has one kind: {kinds}")
         if leaf.is_timeless != first.is_timeless:
             raise InputError(f"{first.name!r} and {leaf.name!r} must both have a `time`, or neither")
         seen.add(leaf.name)

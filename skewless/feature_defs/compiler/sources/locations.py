@@ -43,6 +43,7 @@ def _location(entry: ConfigEntry) -> Location:
         as_of_ms=entry.get("as_of"),
         topic=entry.part("topic").get("name"),
         decoder=entry.part("topic").get("decoder"),
+        is_changelog=entry.get("kind") == "changelog",
         names=tuple(entry.part("names")),
         **{key: entry[key] for key in FILE_SETTINGS if key in entry and key != "names"},
     )

@@ -40,7 +40,7 @@ _ABOUT: dict[str, ValueKind] = {
     "tags": ListOf(TEXT),
     "deprecated": scalars.NOTICE,
 }
-_KIND = choice("kind", ("events", "table"))
+_KIND = choice("kind", ("events", "table", "snapshots", "changelog"))
 _STAGE = choice("stage", get_args(Stage))
 _KEY = Pairs(COLUMN, COLUMN)
 _TYPES = MapOf(COLUMN, TYPE)
@@ -59,6 +59,7 @@ FILE_SETTINGS: dict[str, ValueKind] = {
     "names": ListOf(COLUMN, may_be_empty=False),
     "decimal": choice("decimal mark", (".", ",")),
     "max_bad_rows": SHARE,
+    "max_shrink": SHARE,
     "silence": choice("meaning of silence", ("suspect", "normal")),
 }
 _TABLE_KEYS: dict[str, ValueKind] = {

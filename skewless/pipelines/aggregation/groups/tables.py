@@ -1,8 +1,10 @@
 """The engine for a group of lookups, which read the latest row of a table as of each request."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 import numpy as np
+import pyarrow as pa
 
 from skewless.errors import InputError
 from skewless.pipelines.aggregation.groups.interface import GroupValues
@@ -22,14 +24,16 @@ from skewless.pipelines.columns import (
     Column,
     Packer,
     first_rows,
+    from_arrow,
     group_codes,
     key_columns,
     list_of,
+    match_codes,
     struct_of,
     to_arrow,
 )
 from skewless.pipelines.jit import Bools, Ints
-from skewless.pipelines.specs import Group, Lookup, SourceRows, Window
+from skewless.pipelines.specs import MEMBER, Group, Lookup, SourceRows, Window
 
 _STATE = list_of(struct_of(INT64, INT64, BOOL, BYTES))
 
@@ -40,6 +44,9 @@ class TableGroup:
     A key's state is a list of versions: the latest one that is visible, until its `ttl` ends, and any that
     are not visible yet. A version holds its time, its arrival, whether it is deleted, and the packed row.
     That row has every declared column, since any of them may have to break a tie.
+
+    In a union of snapshots each member has versions of its own, as a key that one drops may be in another.
+    The last member that has a row for the key gives it.
     """
 
     def __init__(self, group: Group) -> None:
@@ -52,6 +59,9 @@ class TableGroup:
         self._states = Packer([_STATE])
         extent = () if group.ttl_ms is None or source.is_timeless else (Window(group.ttl_ms),)
         self._edges = WindowEdges([extent], TABLE_LAG_MS)
+        self._is_snapshots = source.declared_kind == "snapshots"
+        members = [member.name for member in source.members if member.snapshots]
+        self._members = from_arrow(pa.array(members)) if members else None
 
     def check(self, rows: SourceRows) -> None:
         """Raises `InputError` if the files of a table with no `time` have two different rows for a key."""
@@ -84,11 +94,12 @@ class TableGroup:
 
         def tie_columns(tied: Ints) -> list[Column]:
             columns = [rows.columns[name].take(order[tied]) for name in self._tie_columns]
-            return [*columns, Column.bools(deleted[order[tied]])]
+            return self._tie_breakers(columns, deleted[order[tied]])
 
         if (ties := self._tie_order(timeline, tie_columns)) is not None:
             order, timeline = order[ties], timeline.take(ties)
-        latest = self._latest(timeline, deleted[order], queries)
+        members = None if self._members is None else rows.columns[MEMBER].take(order)
+        latest = self._latest(timeline, deleted[order], members, queries)
         latest = np.append(order, -1)[latest]
         return GroupValues(
             {name: rows.columns[self._looked_up[name]] for name in names}, latest >= 0, rows=latest
@@ -102,12 +113,14 @@ class TableGroup:
 
         def tie_columns(tied: Ints) -> list[Column]:
             columns = dict(zip(self._columns, self._rows.unpack(packed.take(order[tied])), strict=True))
-            return [*(columns[name] for name in self._tie_columns), Column.bools(deleted[order[tied]])]
+            return self._tie_breakers([columns[name] for name in self._tie_columns], deleted[order[tied]])
 
         if (ties := self._tie_order(timeline, tie_columns)) is not None:
             order, timeline = order[ties], timeline.take(ties)
         keep = np.append(~timeline.visible(now_ms, TABLE_LAG_MS), False)
-        keep[newest_row(*timeline.spans(Queries.one_per_key(len(states), now_ms), self._edges))] = True
+        members = None if self._members is None else self._members_of(packed.take(order))
+        for newest in self._newest(timeline, members, Queries.one_per_key(len(states), now_ms)):
+            keep[newest] = True
         kept = np.flatnonzero(keep[:-1])
         order, timeline = order[kept], timeline.take(kept)
         times = map(Column.ints, (timeline.time_ms, timeline.arrival_ms))
@@ -122,7 +135,8 @@ class TableGroup:
     def read_states(self, states: Column, time_ms: int | Ints, names: Sequence[str]) -> GroupValues:
         timeline, deleted, packed = self._unpacked(states)
         queries, until_ms = Queries.one_per_key(len(states), time_ms), np.full(len(states), NEVER)
-        latest = self._latest(timeline, deleted, queries)
+        members = None if self._members is None else self._members_of(packed)
+        latest = self._latest(timeline, deleted, members, queries)
         timeline.lower_to_next_change(queries, self._edges, until_ms)
         columns = dict(zip(self._columns, self._rows.unpack(packed.take(latest)), strict=True))
         return GroupValues(
@@ -143,6 +157,13 @@ class TableGroup:
         columns = dict(zip(self._columns, self._rows.unpack(packed), strict=True))
         return SourceRows(columns, timeline.time_ms, timeline.arrival_ms, deleted), timeline.keys
 
+    def _members_of(self, packed: Column) -> Column:
+        return self._rows.unpack(packed)[self._columns.index(MEMBER)]
+
+    def _tie_breakers(self, columns: list[Column], deleted: Bools) -> list[Column]:
+        """A changed row of a snapshot is a tombstone and an upsert of one time, and the upsert must win."""
+        return [Column.bools(~deleted), *columns] if self._is_snapshots else [*columns, Column.bools(deleted)]
+
     def _tie_order(self, timeline: Timeline, columns_of: Callable[[Ints], list[Column]]) -> Ints | None:
         """Orders rows of the same key and time. In a table with no `time`, the later commit wins."""
         if not self._group.source.is_timeless:
@@ -150,7 +171,18 @@ class TableGroup:
         commit = timeline.commit
         return None if commit is None else timeline.tie_order(lambda tied: [Column.ints(commit[tied])])
 
-    def _latest(self, timeline: Timeline, deleted: Bools, queries: Queries) -> Ints:
+    def _latest(self, timeline: Timeline, deleted: Bools, members: Column | None, queries: Queries) -> Ints:
         """Returns each query's latest row, or -1 if it has none or that row is a deletion."""
-        latest = newest_row(*timeline.spans(queries, self._edges))
-        return np.where(deleted[latest], -1, latest) if deleted.any() else latest
+        newest = self._newest(timeline, members, queries)
+        live = (np.where(deleted[rows], -1, rows) for rows in newest) if deleted.any() else newest
+        return reduce(lambda earlier, later: np.where(later >= 0, later, earlier), live)
+
+    def _newest(self, timeline: Timeline, members: Column | None, queries: Queries) -> list[Ints]:
+        """Returns each query's newest row or -1, for each member of a union of snapshots, or else once."""
+        if members is None or self._members is None:
+            return [newest_row(*timeline.spans(queries, self._edges))]
+        _, codes, count = match_codes([self._members], [members])
+        return [
+            np.append(own, -1)[newest_row(*timeline.take(own).spans(queries, self._edges))]
+            for own in (np.flatnonzero(codes == code) for code in range(count))
+        ]

@@ -1,0 +1,107 @@
+"""Turns runs of rows into a table's upserts and tombstones.
+
+A row is upserted at the first snapshot of its run, and deleted at the snapshot after its last. A tombstone
+holds the whole row, so it serves every key that the source is read by. `TableGroup` lets an upsert beat a
+tombstone of the same time, which makes an update of the two.
+
+A row is upserted again at each snapshot of its run in two cases. If a group has a `ttl`, the row's time has
+to say how old it is. If it shares a key with another row, that one's tombstone must not hide it.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from skewless.offline.engines import Emitted, Engine, Partitioned, Shuffle, TaskInput, concat_rows, scatter
+from skewless.offline.snapshots.runs import RUNS, RowCodec, RowRuns
+from skewless.pipelines.aggregation.windows import by_key_and_time
+from skewless.pipelines.columns import group_codes, group_rows, offsets_of, owner_rows
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.specs import Source, SourceRows
+
+_EARLIER = "earlier"
+
+
+def changes_of(
+    engine: Engine, leaf: Source, collected: Shuffle, time_ms: Ints, arrival_ms: Ints
+) -> Partitioned[SourceRows]:
+    """Returns the changes of the runs that `RunCollector`s sent, given the times of their snapshots."""
+    codec = RowCodec(leaf)
+    runs = Partitioned(engine, [collected], lambda inputs: _received(inputs).merged())
+    return _with_shared(codec, runs).map(partial(_changes, codec, time_ms, arrival_ms, 0))
+
+
+def changes_since(
+    leaf: Source,
+    stored: Partitioned[SourceRows],
+    scanned: Partitioned[SourceRows],
+    time_ms: int,
+    arrival_ms: int,
+    partitions: int,
+) -> Partitioned[SourceRows]:
+    """Returns the changes that lead from the `stored` changes before `time_ms` to the snapshot of that time.
+
+    That is the first snapshot in `scanned`, which therefore has all of its rows.
+    """
+    codec = RowCodec(leaf)
+
+    def send_stored(_: int, rows: SourceRows) -> Emitted:
+        packed = codec.pack(rows, chosen := np.flatnonzero(rows.time_ms < time_ms))
+        ranks = (
+            2 * rows.time_ms[chosen] + ~rows.are_deleted[chosen]
+        )  # An upsert is odd, and the later of a tie.
+        return scatter(RowRuns.of(packed, ranks), codec.partitions(0, packed, partitions), _EARLIER)
+
+    def send_first(_: int, rows: SourceRows) -> Emitted:
+        packed = codec.pack(rows, np.flatnonzero(rows.time_ms == time_ms))
+        runs = RowRuns.of(packed, np.ones(len(packed), np.int64))
+        return scatter(runs, codec.partitions(0, packed, partitions), RUNS)
+
+    def both(inputs: TaskInput) -> RowRuns:
+        earlier = inputs.rows(_EARLIER, RowRuns.empty())
+        order, offsets = by_key_and_time(*group_codes([earlier.packed]), earlier.first)
+        latest = order[offsets[1:] - 1]
+        left = latest[earlier.first[latest] % 2 == 1]
+        before = RowRuns.of(earlier.packed.take(left), np.zeros(len(left), np.int64))
+        return concat_rows([before, _received(inputs)]).merged()
+
+    sent: Sequence[Shuffle] = [
+        stored.shuffle(send_stored, partitions),
+        scanned.shuffle(send_first, partitions),
+    ]
+    runs = _with_shared(codec, Partitioned(scanned.engine, sent, both))
+    return runs.map(partial(_changes, codec, np.full(2, time_ms), np.full(2, arrival_ms), 1))
+
+
+def _received(inputs: TaskInput) -> RowRuns:
+    runs: RowRuns = inputs.rows(RUNS, RowRuns.empty())
+    return runs
+
+
+def _with_shared(codec: RowCodec, runs: Partitioned[RowRuns]) -> Partitioned[RowRuns]:
+    """Marks the runs that share a key. They come partitioned by the first key, then by each other."""
+    partitions = runs.partitions
+
+    def send(number: int, _: int, own: RowRuns) -> Emitted:
+        return scatter(own, codec.partitions(number, own.packed, partitions), RUNS)
+
+    def mark(number: int, own: RowRuns) -> RowRuns:
+        return own.with_shared(codec.key(number, own.packed))
+
+    for number in () if codec.expires else range(len(codec.keys)):
+        if number:
+            runs = Partitioned(runs.engine, [runs.shuffle(partial(send, number), partitions)], _received)
+        runs = runs.map(partial(mark, number))
+    return runs
+
+
+def _changes(codec: RowCodec, time_ms: Ints, arrival_ms: Ints, since: int, runs: RowRuns) -> SourceRows:
+    """Returns the changes at the snapshots from number `since` on, in order of time."""
+    offsets = offsets_of(np.where(runs.is_shared | codec.expires, runs.last - runs.first + 1, 1))
+    upserted, ended = owner_rows(offsets), np.flatnonzero(runs.last + 1 < len(time_ms))
+    upserted_at = runs.first[upserted] + np.arange(len(upserted)) - offsets[upserted]
+    numbers = np.concatenate([runs.last[ended] + 1, upserted_at])
+    order, _ = group_rows(np.where(numbers >= since, numbers, -1), len(time_ms))
+    columns = codec.unpack(runs.packed.take(np.concatenate([ended, upserted])[order]))
+    return SourceRows(columns, time_ms[numbers[order]], arrival_ms[numbers[order]], order < len(ended))
