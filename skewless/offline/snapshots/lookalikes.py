@@ -43,7 +43,7 @@ class _Versions(NamedTuple):
     content: Ints
 
 
-class _Tally(NamedTuple):
+class _Repeats(NamedTuple):
     """Counts, of the rows before the last time, those whose key is there at the next time, and unchanged.
 
     `rivals` have the key and time of another row. `vanished` names a key that is not there, and that time.
@@ -74,16 +74,16 @@ def refuse_lookalike(
         return
     for key in keys:
         sent = rows.shuffle(partial(_send, leaf, key, time_ms, rows.partitions), rows.partitions)
-        tallies = (
+        counts = (
             Partitioned(rows.engine, [sent], lambda inputs: inputs.rows(_TAG))
-            .map(partial(_tally, key, len(time_ms) - 1))
+            .map(partial(_count_repeats, key, len(time_ms) - 1))
             .collect()
         )
-        total, again, unchanged, rivals = np.sum([tally[:-1] for tally in tallies], 0).tolist()
+        total, again, unchanged, rivals = np.sum([own[:-1] for own in counts], 0).tolist()
         per_time = total / (len(time_ms) - 1)
         repeats_rows = per_time >= 2 and again >= _MOST * total and unchanged >= _MOST * again
         repeats_keys = per_time >= _ENOUGH_KEYS and again >= _NEARLY_ALL * total
-        vanished = min((one for tally in tallies for one in tally.vanished), default=None)
+        vanished = min((one for own in counts for one in own.vanished), default=None)
         if vanished and rivals <= (1 - _NEARLY_ALL) * total and (repeats_rows or repeats_keys):
             raise InputError(
                 f"source {leaf.name!r} is a `table`, but looks like full snapshots: {again / total:.0%} of "
@@ -110,9 +110,9 @@ def _send(
     return scatter(versions, np.where(has_no_null(columns), key_partitions(columns, partitions), -1), _TAG)
 
 
-def _tally(key: Sequence[str], last: int, versions: _Versions | None) -> _Tally:
+def _count_repeats(key: Sequence[str], last: int, versions: _Versions | None) -> _Repeats:
     if versions is None:
-        return _Tally(0, 0, 0, 0, [])
+        return _Repeats(0, 0, 0, 0, [])
     codes, count = group_codes(versions.key)
     order, _ = by_key_and_time(codes, count, versions.number)
     number, content = versions.number[order], versions.content[order]
@@ -127,4 +127,4 @@ def _tally(key: Sequence[str], last: int, versions: _Versions | None) -> _Tally:
         vanished = [(int(versions.number[row[0]]) + 1, named)]
     unchanged = again[:-1] & (content[1:] == content[:-1])
     rows, repeated, same, rivals = (int(mask.sum()) for mask in (number < last, again, unchanged, step == 0))
-    return _Tally(rows, repeated, same, rivals, vanished)
+    return _Repeats(rows, repeated, same, rivals, vanished)
