@@ -62,7 +62,9 @@ def days_written(summary: Mapping[str, Any]) -> list[str]:
 def data_health(summary: Mapping[str, Any]) -> list[str]:
     """The lines of a summary that would show a wrong join or a damaged file."""
     hit_rates = {group: share(rate) for group, rate in summary.get("hit_rates", {}).items()}
+    versions = {table["table"]: f"version {table['version']}" for table in summary.get("tables", ())}
     return [
+        *section("Tables read", versions),
         *section("Hit rates (rows that found data)", hit_rates),
         *section("Null because a key passed its cap", _nonzero(summary.get("capped", {}))),
         *section("Bad rows set aside", _nonzero(summary.get("bad_rows", {}))),

@@ -11,7 +11,13 @@ from skewless.feature_defs.plan import Location
 from skewless.offline.engines.interface import Emitted, Engine, ScanSpec, Shuffle, Split, SplitInput
 from skewless.offline.engines.memory import MemoryEngine
 from skewless.offline.engines.pinned_tables import TablePins
-from skewless.offline.engines.row_groups import SizedRun, groups_in_span, row_group_runs, work_per_row
+from skewless.offline.engines.row_groups import (
+    FOOTER_THREADS,
+    SizedRun,
+    groups_in_span,
+    row_group_runs,
+    work_per_row,
+)
 from skewless.offline.engines.row_widths import (
     plain_bytes_and_lines,
     probed_row_bytes,
@@ -30,8 +36,6 @@ from skewless.offline.io.readers import (
     record_batches,
 )
 from skewless.pipelines.intake import RawBatch, batch_of
-
-_FOOTER_THREADS = 16
 
 
 class _Splits:
@@ -137,7 +141,7 @@ def _file_splits(location: Location, spec: ScanSpec, task_bytes: int) -> list[Sp
 
     files = list(chain(*(groups := spec.file_groups(location.paths))))
     probed_bytes = max((probe(files[place]) for place in spread(len(files))), default=0)
-    with ThreadPoolExecutor(_FOOTER_THREADS) as pool:
+    with ThreadPoolExecutor(FOOTER_THREADS) as pool:
         of_files = pool.map(splits_of, files)
         return side_by_side([list(chain(*islice(of_files, len(group)))) for group in groups])
 

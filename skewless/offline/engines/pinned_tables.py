@@ -1,11 +1,14 @@
 """Opens the inputs that are tables and not loose files, and keeps each at one version for a whole job."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Protocol
 
 from skewless.feature_defs.plan import Location
 from skewless.offline.engines.interface import ScanSpec, Split
+from skewless.offline.engines.lake_splits import LakeTable
+from skewless.offline.io.lake import open_snapshot
 
 
 class PinnedTable(Protocol):
@@ -47,6 +50,7 @@ class TablePins:
         return [table for table in found.values() if table], replace(location, paths=loose)
 
     def _table_at(self, path: str, location: Location) -> PinnedTable | None:
+        path = path.rstrip("/") if "://" in path else os.path.realpath(path)
         key = Location((path,), version=location.version, as_of_ms=location.as_of_ms)
         if key not in self._opened:
             self._opened[key] = _open(key)
@@ -55,4 +59,5 @@ class TablePins:
 
 def _open(location: Location) -> PinnedTable | None:
     """Opens the table at the location's one path, or returns None if that path leads to loose files."""
-    return None
+    snapshot = open_snapshot(location.paths[0], location.version, location.as_of_ms)
+    return None if snapshot is None else LakeTable(snapshot)

@@ -16,6 +16,8 @@ from skewless.pipelines.intake import source_rows
 from skewless.pipelines.jit import Bools
 from skewless.pipelines.specs import DAY_MS, Source
 
+FOOTER_THREADS = 16
+
 
 class SizedRun(NamedTuple):
     """A run of row groups, with its rows and the memory that working on them takes."""

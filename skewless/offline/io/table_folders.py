@@ -27,8 +27,15 @@ _MARKERS = {
 }
 
 
+def is_in_catalog(table: Place) -> bool:
+    """Whether the place is `iceberg://CATALOG/NAMESPACE.TABLE`."""
+    return table.root.startswith("iceberg://")
+
+
 def table_format(folder: Place) -> str | None:
     """Returns "delta", "iceberg", "hudi" or "paimon" if the folder is a table of that format."""
+    if is_in_catalog(folder):
+        return "iceberg"
     for format, (name, entry) in _MARKERS.items():
         marker = folder / name
         # An object store may deny a look above the data. The data's own listing reports any other error.

@@ -62,6 +62,8 @@ def write_days(
         "unfinished_days": unfinished,
         "resumed_days": resumed,
     }
+    if tables := history.pins.versions:
+        summary["tables"] = tables
     if incomplete := [each for found in summaries for each in found.get("incomplete", ())]:
         summary["incomplete"] = incomplete
     return JobSummary(summary, warnings)

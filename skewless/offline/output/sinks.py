@@ -1,7 +1,8 @@
 """What the partitions of a job do with their finished rows, and what the job then returns."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import DAY_MS
 
 _TAG = "output"
+_TABLES_KEY = b"skewless.tables"
 _DATE_COLUMN = "date"
 
 
@@ -65,14 +67,21 @@ Job = Callable[[History, Sink, Span], JobResult]
 
 
 def run_job(history: History, job: Job, sink: Sink, span: Span = Span()) -> JobResult:  # noqa: B008
-    """Runs the job, again with more partitions if its own or those of its output are too large for a task."""
+    """Runs the job, again with more partitions if its own or those of its output are too large for a task.
+
+    The result's summary and schema record the version of each table that was read.
+    """
 
     def attempt() -> JobResult:
         result = job(history, sink, span)
         history.engine.sizing.check(result.output.partitions, result.output.bytes_in(_TAG))
         return result
 
-    return history.run(attempt)
+    result = history.run(attempt)
+    if not (tables := history.pins.versions):
+        return result
+    schema = result.schema.with_metadata({**(result.schema.metadata or {}), _TABLES_KEY: json.dumps(tables)})
+    return replace(result, schema=schema, summary={**result.summary, "tables": tables})
 
 
 def gather(history: History, job: Job) -> tuple[pa.Table, JobResult]:
@@ -155,6 +164,7 @@ class FileSink:
         schema = pa.schema(field for field in result.schema if day is None or field.name != _DATE_COLUMN)
         manifest = {
             **about,
+            **({"tables": result.summary["tables"]} if "tables" in result.summary else {}),
             "run": self.run,
             "schema": {field.name: str(field.type) for field in schema},
             "rows": sum(file.rows for file in files),

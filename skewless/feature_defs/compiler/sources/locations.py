@@ -19,8 +19,10 @@ def check_locations(declarations: Declarations, mistakes: Mistakes) -> None:
         for key, other in (("table", "path"), ("as_of", "version")):
             if key in entry and other in entry:
                 mistakes.add(entry.place_of(key), f"give either `{key}` or `{other}`")
+        # Spark reads a `catalog://` table itself, at its newest version.
+        paths = [path for path in entry.part("path") if not path.startswith("catalog://")]
         for key in ("version", "as_of"):
-            if key in entry and "path" not in entry and "catalog" not in entry:
+            if key in entry and not paths and "catalog" not in entry:
                 mistakes.add(entry.place_of(key), f"`{key}` needs a Delta or Iceberg table to read")
 
 

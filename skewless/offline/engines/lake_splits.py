@@ -1,0 +1,102 @@
+"""Cuts a version of a Delta or Iceberg table into splits, and skips what a job does not need."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from itertools import compress
+
+import numpy as np
+
+from skewless.offline.engines.interface import ScanSpec, Split
+from skewless.offline.engines.row_groups import FOOTER_THREADS, groups_in_span, ranges_in_span, row_group_runs
+from skewless.offline.engines.row_widths import probed_row_bytes, spread
+from skewless.offline.io.lake import (
+    FileColumns,
+    LakeFile,
+    LakeSnapshot,
+    TableColumn,
+    deleted_among,
+    no_rows,
+    read_rows,
+)
+from skewless.offline.io.readers import failing_to_read, read_footer, wanted_columns
+from skewless.pipelines.intake import find_name
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.specs import fingerprint
+
+
+class LakeTable:
+    """A `PinnedTable` that is a snapshot of a lake table."""
+
+    def __init__(self, snapshot: LakeSnapshot) -> None:
+        self._snapshot = snapshot
+        self._names = [column.name for column in snapshot.columns]
+
+    @property
+    def version(self) -> Mapping[str, object]:
+        snapshot = self._snapshot
+        return {"table": snapshot.name, "format": snapshot.format, "version": snapshot.version}
+
+    def splits(self, spec: ScanSpec, task_bytes: int) -> list[Split]:
+        files, columns, time = self._files(spec), self._columns(spec), self._time_column(spec)
+
+        def probe(file: LakeFile) -> float:
+            with failing_to_read(file.data):
+                stored = read_footer(file.data).schema.to_arrow_schema()
+                return probed_row_bytes(file.data, FileColumns.of(file, stored, columns).read)
+
+        def splits_of(file: LakeFile, deleted: Ints) -> list[Split]:
+            with failing_to_read(file.data):
+                stored = (footer := read_footer(file.data)).schema.to_arrow_schema()
+                found = FileColumns.of(file, stored, columns)
+                stored_time = time and FileColumns.of(file, stored, [time]).stored_names[0]
+                needed = groups_in_span(footer, spec, stored_time)
+                as_stored = replace(spec, paths=found.read, everything=False)
+                runs = row_group_runs(footer, needed, as_stored, probed_bytes, task_bytes)
+            return [
+                Split(
+                    one.work_bytes,
+                    partial(
+                        read_rows,
+                        found,
+                        self._names,
+                        one.run,
+                        deleted_among(deleted, one.run.first_row, one.rows),
+                    ),
+                    one.batches,
+                )
+                for one in runs
+                if one.rows
+            ]
+
+        probed_bytes = max((probe(files[place]) for place in spread(len(files))), default=0)
+        with ThreadPoolExecutor(FOOTER_THREADS) as pool:
+            by_file = pool.map(splits_of, files, self._snapshot.deleted_rows(files))
+            splits = [split for splits in by_file for split in splits]
+        return splits or [Split(0, partial(no_rows, self._snapshot.name, self._snapshot.columns))]
+
+    def fingerprint(self, spec: ScanSpec) -> str:
+        files = sorted((file.key, *file.deletes) for file in self._files(spec))
+        return fingerprint([str(column) for column in self._columns(spec)], files)
+
+    def _columns(self, spec: ScanSpec) -> list[TableColumn]:
+        wanted = wanted_columns(self._names, spec.roots)
+        return [column for column in self._snapshot.columns if wanted is None or column.name in wanted]
+
+    def _time_column(self, spec: ScanSpec) -> TableColumn | None:
+        name = spec.time_column and find_name(spec.time_column, self._names, self._snapshot.name)
+        return self._snapshot.columns[self._names.index(name)] if name else None
+
+    def _files(self, spec: ScanSpec) -> list[LakeFile]:
+        """Returns the files that may have rows in the span, as far as the table's metadata tells."""
+        files = self._snapshot.files
+        if not files or (time := self._time_column(spec)) is None:
+            return list(files)
+        least, greatest = self._snapshot.bounds(time)
+        is_known = least.is_valid().to_numpy(False) & greatest.is_valid().to_numpy(False)
+        needed, known = ~is_known, np.flatnonzero(is_known)
+        # Delta cuts a timestamp's statistics off at the millisecond.
+        widened = replace(spec, span=spec.span.widened(1, 1))
+        needed[known] = ranges_in_span(least.take(known), greatest.take(known), widened)
+        return list(compress(files, needed))
