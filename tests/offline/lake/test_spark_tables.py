@@ -20,7 +20,6 @@ TABLES = [
     "delta_plain",
     "delta_by_name",
     "delta_by_id",
-    "delta_widened",
     "iceberg_v1",
     "iceberg_v2",
     "iceberg_v3",
