@@ -19,7 +19,7 @@ from skewless.offline.engines import (
     work_bytes,
 )
 from skewless.pipelines.columns import NO_INTS, Column, DataType
-from skewless.pipelines.intake import RawBatch, first_fault, refuse_unreadable
+from skewless.pipelines.intake import BatchEvidence, RawBatch, first_fault, refuse_doubtful, refuse_unreadable
 from skewless.pipelines.intake.values import ValueFormat, convert
 from skewless.pipelines.jit import Ints
 
@@ -37,6 +37,7 @@ class TypedRows(NamedTuple):
 class _BatchNames(NamedTuple):
     rows: int
     found: list[str]
+    evidence: BatchEvidence
 
 
 def scan_typed(
@@ -56,7 +57,8 @@ def scan_typed(
         for number, batch in enumerate(batches):
             refuse_unreadable([batch])
             columns = {name: _typed(batch, name, type) for name, type in types.items()}
-            yield _BatchNames(batch.length, [name for name in types if batch.find(name)])
+            evidence = BatchEvidence.of(batch, columns)
+            yield _BatchNames(batch.length, [name for name in types if batch.find(name)], evidence)
             yield Piece(
                 (split + number) % partitions, _TAG, TypedRows(columns, start + np.arange(batch.length))
             )
@@ -64,6 +66,7 @@ def scan_typed(
 
     shuffle = given.scan(send, partitions)
     batches = shuffle.notes(_BatchNames)
+    refuse_doubtful([batch.evidence for batch in batches])
     found = (
         {name for batch in batches for name in batch.found} if any(batch.rows for batch in batches) else types
     )

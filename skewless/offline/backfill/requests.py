@@ -1,6 +1,6 @@
 """Reads the rows to backfill into partitions. They stay there, and only their keys and times are shuffled."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -23,15 +23,13 @@ from skewless.offline.engines import (
 )
 from skewless.offline.lookup import (
     RequestRows,
-    decimal_marks,
     refuse_missing,
     request_rows,
     scene_row_bytes,
     typed_rows,
 )
 from skewless.pipelines.columns import NO_INTS, STRING, from_arrow, offsets_of
-from skewless.pipelines.intake import PLAIN_NUMBERS, RawBatch, refuse_unreadable
-from skewless.pipelines.intake.values import DecimalExamples, refuse_mixed_marks
+from skewless.pipelines.intake import BatchEvidence, RawBatch, refuse_doubtful, refuse_unreadable
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import Scene, Source, TimeColumn, by_position
 
@@ -62,7 +60,7 @@ class _BatchReport(NamedTuple):
     rows: int
     outline: RawBatch
     profiles: dict[str, ColumnProfile]
-    marks: list[DecimalExamples]
+    evidence: Sequence[BatchEvidence]
 
 
 def partition_requests(
@@ -85,7 +83,7 @@ def partition_requests(
     shuffle = given.scan(_Sender(scene, time, span, partitions), partitions)
     reports = shuffle.notes(_BatchReport)
     refuse_missing(scene, [report.outline for report in reports], time.column)
-    refuse_mixed_marks((marks for report in reports for marks in report.marks), PLAIN_NUMBERS)
+    refuse_doubtful([one for report in reports for one in report.evidence])
     counts = np.zeros(max((report.split for report in reports), default=0) + 1, np.int64)
     np.add.at(counts, [report.split for report in reports], [report.rows for report in reports])
     profiles = [report.profiles for report in reports] or [profiles_of(typed_rows(scene, [], time).table)]
@@ -141,7 +139,5 @@ class _Sender:
                 _Sent(rows.table, places + (split << _SPLIT_SHIFT)), np.where(inside, destinations, -1), _TAG
             )
             outline = replace(batch, columns=dict.fromkeys(batch.columns, []), locate=by_position)  # noqa: RUF024
-            yield _BatchReport(
-                split, count, outline, profiles_of(rows.table), list(decimal_marks(batch, self.scene))
-            )
+            yield _BatchReport(split, count, outline, profiles_of(rows.table), rows.evidence)
             sent += count

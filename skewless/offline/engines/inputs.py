@@ -27,13 +27,14 @@ from skewless.offline.engines.side_by_side import side_by_side
 from skewless.offline.engines.sizing import NO_LIMIT, rows_per_batch
 from skewless.offline.io.listing import DataFile
 from skewless.offline.io.readers import (
+    STREAMED_FORMATS,
     RowGroupRun,
     block_count,
     failing_to_read,
     format_of,
     read_file,
     read_footer,
-    record_batches,
+    streamed_sizes,
 )
 from skewless.pipelines.intake import RawBatch, batch_of
 
@@ -132,8 +133,8 @@ def _file_splits(location: Location, spec: ScanSpec, task_bytes: int) -> list[Sp
             if (format := format_of(file, location)) == "parquet":
                 needed = groups_in_span(footer := read_footer(file), spec, spec.time_column)
                 runs = row_group_runs(footer, needed, spec, probed_bytes, task_bytes)
-            elif format == "arrow":
-                runs = [_arrow_run(file, spec, task_bytes)]
+            elif format in STREAMED_FORMATS:
+                runs = [_streamed_run(file, format, spec, task_bytes)]
             else:
                 size, lines = plain_bytes_and_lines(file)
                 return [Split(lines * work_per_row(spec, size / lines), read, block_count(size))]
@@ -146,10 +147,9 @@ def _file_splits(location: Location, spec: ScanSpec, task_bytes: int) -> list[Sp
         return side_by_side([list(chain(*islice(of_files, len(group)))) for group in groups])
 
 
-def _arrow_run(file: DataFile, spec: ScanSpec, task_bytes: int) -> SizedRun:
+def _streamed_run(file: DataFile, format: str, spec: ScanSpec, task_bytes: int) -> SizedRun:
     """Only the batches tell how many rows the file has, and how large they are uncompressed."""
-    with record_batches(file) as (_, batches):
-        sizes = [(len(rows), work_per_row(spec, rows.nbytes / len(rows))) for rows in batches if len(rows)]
+    sizes = [(rows, work_per_row(spec, width)) for rows, width in streamed_sizes(file, format, spec.roots)]
     widest = max((row_bytes for _, row_bytes in sizes), default=1)
     work_bytes = sum(rows * row_bytes for rows, row_bytes in sizes)
     return SizedRun(

@@ -6,6 +6,7 @@ a broken link in silence, and cannot leave out a hidden folder that it may not r
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -18,22 +19,33 @@ from pyarrow import fs
 
 from skewless.errors import InputError, suggest
 from skewless.files import MANIFEST, Place, is_remote, read_manifest
+from skewless.offline.io.file_names import is_note, names_table, names_typed_file
 from skewless.offline.io.table_folders import refuse_table_files
 
 CATALOG = "catalog://"
 
-_CODEC_OF_MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
-_NOT_DATA = (".md", ".rst", ".yaml", ".yml", ".crc", ".tmp", ".inprogress", ".py", ".html")
+_CODECS = {
+    "gzip": rb"\x1f\x8b",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",  # pzstd starts with a frame that is skipped.
+    "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+    "lz4": rb"\x04\x22\x4d\x18",
+}
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
 class DataFile:
-    """A file to read, with its name in messages and the values of the `name=value` folders above it."""
+    """A file to read, with its name in messages and the values of the `name=value` folders above it.
+
+    `outer_partitions` are those of the folders above the path that led to it. A file `may_be_stray` if it was
+    found beside files such as Parquet, and is not named as a table is.
+    """
 
     place: Place
     label: str
     partitions: Mapping[str, str | None]
+    outer_partitions: frozenset[str] = frozenset()
+    may_be_stray: bool = False
 
     @property
     def filesystem(self) -> fs.FileSystem:
@@ -46,8 +58,8 @@ class DataFile:
     def codec(self) -> str | None:
         """Returns what the file is compressed with. PyArrow would go by its name, and not by its bytes."""
         with self.filesystem.open_input_file(self.path) as file:
-            magic = file.read(8)
-        return next((codec for start, codec in _CODEC_OF_MAGIC.items() if magic.startswith(start)), None)
+            magic = file.read(10)
+        return next((codec for codec, start in _CODECS.items() if re.match(start, magic)), None)
 
     def open(self) -> pa.NativeFile:
         """Opens the file and decompresses it."""
@@ -77,7 +89,7 @@ def _list_files(location: str) -> list[DataFile]:
     root = next(parent for parent in (path, *path.parents) if os.path.exists(parent))
     if path.is_file():
         refuse_table_files(Place(os.path.realpath(path)), [str(path)])
-        return [DataFile(Place(str(path)), _label(path), {})]
+        return [_data_file(Place(str(path)), _label(path), path, path)]
     if root == path:
         if not path.is_dir():
             raise InputError(f"{_label(path)} is a pipe or a device; save its contents to a file first")
@@ -88,12 +100,14 @@ def _list_files(location: str) -> list[DataFile]:
             raise InputError(f"no file matches {_label(path)}")
         if not any(part.startswith((".", "_")) for part in Path(pattern).parts):
             hits = [hit for hit in hits if not _is_hidden(hit, root)]
+        if not is_note(Path(pattern)):
+            hits = [hit for hit in hits if hit.is_dir() or not is_note(hit)]
         found = [file for hit in hits for file in (_files_in(hit) if hit.is_dir() else [hit])]
     else:
         neighbours = os.listdir(root) if root == path.parent and root.is_dir() else []
         raise InputError(f"no such file or folder: {_label(path)}{suggest(path.name, neighbours)}")
     refuse_table_files(Place(str(root)), map(str, found))
-    return [DataFile(Place(str(file)), _label(file), _partitions(file, root)) for file in sorted(found)]
+    return _marking_strays([_data_file(Place(str(file)), _label(file), file, root) for file in sorted(found)])
 
 
 def _list_objects(place: Place) -> list[DataFile]:
@@ -103,7 +117,7 @@ def _list_objects(place: Place) -> list[DataFile]:
     root, pattern = replace(place, path="/".join(fixed)), parts[len(fixed) :]
     if not pattern and root.info().is_file:
         refuse_table_files(root, [], [])
-        return [DataFile(root, str(root), {})]
+        return [_data_file(root, str(root), Path(root.path), Path(root.path))]
     listed = names = [Path(name) for name, info in root.entries(recursive=True).items() if info.is_file]
     committed = {
         name.parent: read_manifest(root / str(name))["files"]
@@ -121,8 +135,20 @@ def _list_objects(place: Place) -> list[DataFile]:
         raise InputError(f"no file matches {place}" if pattern else f"no such file or folder: {place}")
     base = Path(root.path or "/")
     refuse_table_files(root, (str(base / name) for name in names), (str(base / name) for name in listed))
-    files = {root / str(name): _partitions(base / name, base) for name in names}
-    return [DataFile(file, str(file), partitions) for file, partitions in files.items()]
+    places = {root / str(name): base / name for name in names}
+    return _marking_strays([_data_file(place, str(place), path, base) for place, path in places.items()])
+
+
+def _data_file(place: Place, label: str, path: Path, root: Path) -> DataFile:
+    partitions = _partitions(path.parent)
+    outer = partitions.keys() - _partitions(path.parent.relative_to(root.parent)).keys()
+    return DataFile(place, label, partitions, frozenset(outer))
+
+
+def _marking_strays(files: list[DataFile]) -> list[DataFile]:
+    if not any(names_typed_file(file.label) for file in files):
+        return files
+    return [file if names_table(file.label) else replace(file, may_be_stray=True) for file in files]
 
 
 def _leads_to(pattern: Sequence[str], parts: Sequence[str]) -> bool:
@@ -146,8 +172,7 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _is_data(file: Path, root: Path) -> bool:
-    is_note = file.name.lower().endswith(_NOT_DATA) or file.stem.upper() == "README"
-    return not is_note and not _is_hidden(file, root)
+    return not is_note(file) and not _is_hidden(file, root)
 
 
 def _is_hidden(path: Path, root: Path) -> bool:
@@ -155,8 +180,8 @@ def _is_hidden(path: Path, root: Path) -> bool:
     return any(part.startswith((".", "_")) and "=" not in part for part in path.relative_to(root).parts)
 
 
-def _partitions(file: Path, root: Path) -> dict[str, str | None]:
-    pairs = (part.split("=", 1) for part in file.parent.relative_to(root.parent).parts if "=" in part)
+def _partitions(folder: Path) -> dict[str, str | None]:
+    pairs = (part.split("=", 1) for part in folder.parts if "=" in part)
     return {unquote(name): None if value in ("", _HIVE_NULL) else unquote(value) for name, value in pairs}
 
 

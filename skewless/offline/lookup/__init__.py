@@ -26,7 +26,6 @@ from skewless.offline.lookup.point_in_time import (
 )
 from skewless.offline.lookup.requests import (
     RequestRows,
-    decimal_marks,
     refuse_missing,
     request_rows,
     time_spelling,
@@ -60,7 +59,6 @@ __all__ = [
     "Winners",
     "commit_times",
     "compute_features",
-    "decimal_marks",
     "features_at",
     "inputs_fingerprint",
     "last_commit",

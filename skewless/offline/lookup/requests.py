@@ -1,6 +1,6 @@
 """Reads the rows that features are wanted for: a scene's columns, a time, and any other columns."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
 
@@ -11,27 +11,25 @@ from skewless.errors import InputError, suggest
 from skewless.feature_defs.plan import Location
 from skewless.offline.engines import ScanSpec, Span, TablePins, read_location, take_rows
 from skewless.offline.lookup.point_in_time import SceneRows
-from skewless.pipelines.columns import FLOAT64, INT64, STRING, TIMESTAMP, Column, DataType, to_arrow
+from skewless.pipelines.columns import STRING, TIMESTAMP, Column, DataType, to_arrow
 from skewless.pipelines.execution import call_codes
 from skewless.pipelines.intake import (
-    PLAIN_NUMBERS,
     REQUEST_TIMES,
+    BatchEvidence,
     RawBatch,
     batch_of,
     find_name,
     first_fault,
     joined_table,
+    refuse_doubtful,
     refuse_unreadable,
 )
 from skewless.pipelines.intake.values import (
-    DecimalExamples,
     Raw,
     ValueFormat,
     convert,
-    decimal_examples,
     faults_at,
     plain,
-    refuse_mixed_marks,
 )
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import REQUEST_TIME, Scene, TimeColumn, joined_locator
@@ -50,6 +48,7 @@ class RequestRows:
     columns: Mapping[str, Column]
     time_ms: Ints
     locate: Callable[[int], str]
+    evidence: Sequence[BatchEvidence] = ()
 
     def __len__(self) -> int:
         return len(self.time_ms)
@@ -101,7 +100,7 @@ def typed_rows(scene: Scene, batches: Sequence[RawBatch], time: TimeColumn) -> R
     """Types the batches and joins them. A column that a batch lacks is null there."""
     types = {**scene.columns, time.column: TIMESTAMP}
     typed = [_typed_columns(batch, types, time) for batch in batches]
-    refuse_mixed_marks((marks for batch in batches for marks in decimal_marks(batch, scene)), PLAIN_NUMBERS)
+    refuse_doubtful(evidence := list(map(BatchEvidence.of, batches, typed)))
     columns = {name: Column.concat_as(type, (part[name] for part in typed)) for name, type in types.items()}
     table = joined_table([_passing(batch, types) for batch in batches], batches)
     arrays = dict(zip(table.schema.names, table.columns, strict=True))
@@ -109,7 +108,7 @@ def typed_rows(scene: Scene, batches: Sequence[RawBatch], time: TimeColumn) -> R
     table = pa.Table.from_arrays(list(arrays.values()), names=list(arrays))
     own = {name: columns[name] for name in scene.columns}
     locate = joined_locator([batch.length for batch in batches], [batch.locate for batch in batches])
-    return RequestRows(table, own, columns[time.column].values, locate)
+    return RequestRows(table, own, columns[time.column].values, locate, evidence)
 
 
 def refuse_missing(scene: Scene, batches: Sequence[RawBatch], time_column: str) -> None:
@@ -142,12 +141,6 @@ def _typed_columns(batch: RawBatch, types: Mapping[str, DataType], time: TimeCol
         values = batch.values(found) if (found := batch.find(name)) else pa.nulls(batch.length)
         columns[name] = _typed(values, type, name, batch.locate, time if name == time.column else None)
     return columns
-
-
-def decimal_marks(batch: RawBatch, scene: Scene) -> Iterator[DecimalExamples]:
-    for name, type in scene.columns.items():
-        if type in (INT64, FLOAT64) and (found := batch.find(name)):
-            yield from decimal_examples(batch.values(found), type, batch.origin, name)
 
 
 def _typed(

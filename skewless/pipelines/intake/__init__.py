@@ -4,11 +4,10 @@
 `selection` and the converters in `values`. `source_intake` then judges a source's batches together, and
 `messages` judges a stream's one message at a time; both use `missing_fields` and `time_units`. Last, `dedupe`
 drops repeated events. `arguments` types a request's values, and `pass_through` keeps the columns that no
-source declares.
+source declares. `evidence` judges the files that are no source's.
 """
 
 from skewless.pipelines.intake.arguments import (
-    PLAIN_NUMBERS,
     REQUEST_TIMES,
     first_fault,
     parse_time,
@@ -21,11 +20,14 @@ from skewless.pipelines.intake.batch import (
     batch_of,
     find_name,
     loose_name,
+    range_index,
     records_batch,
     streamed_table,
     table_batch,
+    with_index,
 )
 from skewless.pipelines.intake.dedupe import counted_rows, deduplicated, has_repeats, repeats_of, row_contents
+from skewless.pipelines.intake.evidence import BatchEvidence, refuse_doubtful
 from skewless.pipelines.intake.messages import message_rows
 from skewless.pipelines.intake.missing_fields import table_keys
 from skewless.pipelines.intake.pass_through import joined_table, label_count, refuse_unreadable, with_room_for
@@ -44,9 +46,9 @@ from skewless.pipelines.intake.source_intake import (
 __all__ = [
     "BAD_ROWS_SHOWN",
     "INDEX",
-    "PLAIN_NUMBERS",
     "REQUEST_TIMES",
     "AcceptedRows",
+    "BatchEvidence",
     "RawBatch",
     "Selection",
     "TypedBatch",
@@ -65,8 +67,10 @@ __all__ = [
     "message_rows",
     "parse_time",
     "paths_read",
+    "range_index",
     "raw_paths",
     "records_batch",
+    "refuse_doubtful",
     "refuse_unreadable",
     "repeats_of",
     "roots_of",
@@ -79,6 +83,7 @@ __all__ = [
     "typed_column",
     "typed_value",
     "whole_number",
+    "with_index",
     "with_room_for",
     "within",
 ]

@@ -27,7 +27,7 @@ class RawBatch:
     `names` lists every column, and `columns` holds those that were read. `unreadable` are the lines that gave
     no row. `origin` names the batch in messages, and `locate` names one row. `locate` outlives the batch, so
     it must not keep the data alive. `decimal` is the source's declared decimal mark. A batch `of_messages` is
-    judged one message at a time, and never as a whole.
+    judged one message at a time, and never as a whole. `warnings` are what its reader has to tell the user.
 
     `has_header` is false where each row names its own fields, as in JSON. Then `records` returns some rows as
     they came. `surely_has` is an optional, quicker test for a path: it is true only for rows that have the
@@ -45,6 +45,7 @@ class RawBatch:
     of_messages: bool = False
     records: Callable[[Ints], list[Any]] | None = None
     surely_has: Callable[[str, Ints], Bools] | None = None
+    warnings: Sequence[str] = ()
 
     def find(self, wanted: str) -> str | None:
         """Returns the batch's own spelling of a column's name, or None if it has no such column."""
@@ -93,6 +94,31 @@ def table_batch(table: pa.Table | pa.RecordBatch) -> RawBatch:
     return RawBatch(table.num_rows, names, dict(zip(names, table.columns, strict=True)))
 
 
+def range_index(schema: pa.Schema, rows: int | None = None) -> dict[str, range]:
+    """Returns a named index of evenly spaced values, which pandas keeps in the metadata and not as a column.
+
+    As pandas does, it ignores one that is not `rows` long, since the table was then cut or joined.
+    """
+    indexes = (schema.pandas_metadata or {}).get("index_columns", ())
+    ranges = {
+        str(index["name"]): range(index["start"], index["stop"], index["step"])
+        for index in indexes
+        if isinstance(index, dict) and index.get("name") is not None
+    }
+    return {
+        name: one for name, one in ranges.items() if name not in schema.names and rows in (None, len(one))
+    }
+
+
+def with_index(batch: RawBatch, index: Mapping[str, range]) -> RawBatch:
+    added = {
+        name: to_arrow(Column.ints(np.arange(one.start, one.stop, one.step))) for name, one in index.items()
+    }
+    return (
+        replace(batch, names=[*batch.names, *added], columns={**batch.columns, **added}) if added else batch
+    )
+
+
 def streamed_table(data: Any) -> pa.Table:
     """Reads an Arrow C stream. Empty batches are dropped, as Arrow would read past their buffers."""
     reader = pa.RecordBatchReader.from_stream(data)
@@ -103,7 +129,7 @@ def batch_of(data: Any) -> RawBatch:
     """Wraps an Arrow, pandas or Polars table, a list of dicts or a dict of lists."""
     library = type(data).__module__.partition(".")[0]
     if isinstance(data, pa.Table | pa.RecordBatch):
-        return table_batch(data)
+        return with_index(table_batch(data), range_index(data.schema, data.num_rows))
     if library == "pandas" and hasattr(data, "columns"):
         return _frame_batch(data)
     if library == "polars" and type(data).__name__ == "DataFrame":
@@ -194,7 +220,11 @@ def _series_values(series: Any) -> Raw | pa.ChunkedArray:
 def _numpy_values(values: Any) -> Raw:
     if type(values) is np.ndarray and values.ndim == 1:
         if values.dtype.kind == "f":
-            return to_arrow(Column.floats(values.astype(np.float64)))
+            floats = to_arrow(Column.floats(values.astype(np.float64)))
+            return floats.cast(pa.float32()) if values.dtype == np.float32 else floats
+        if values.dtype.kind == "m":
+            length_us = values.astype("timedelta64[us]").view(np.int64)
+            return to_arrow(Column.ints(length_us, ~np.isnat(values))).cast(pa.duration("us"))
         if values.dtype.kind == "i":
             return to_arrow(Column.ints(values.astype(np.int64)))
         if values.dtype.kind == "M":

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 
 from skewless.errors import InputError
 from skewless.pipelines.intake.batch import RawBatch, batch_of, loose_name
@@ -17,15 +17,27 @@ from skewless.pipelines.intake.missing_fields import (
 )
 from skewless.pipelines.intake.paths import paths_read, raw_paths, roots_of
 from skewless.pipelines.intake.row_typing import BAD_ROWS_SHOWN, bad_rows, read_rows
-from skewless.pipelines.intake.time_units import check_units, has_real_times, wrong_unit_faults
+from skewless.pipelines.intake.time_units import (
+    check_units,
+    has_real_times,
+    refuse_files_in_another_unit,
+    source_times,
+    time_ranges,
+    wrong_unit_faults,
+)
 from skewless.pipelines.intake.values import (
     DECLARE_DECIMAL,
     BadRow,
     DecimalExamples,
+    IdSpellings,
+    check_id_spellings,
     faulty,
+    id_spellings,
     refuse_mixed_marks,
 )
 from skewless.pipelines.specs import Source, SourceRows, names_in
+
+_DECLARE_INTEGERS = "declare the column as int64, or read it with `expr` if its spelling matters"
 
 
 @dataclass(frozen=True)
@@ -45,7 +57,8 @@ class TypedBatch:
     each with the names found in its place, and `found` has the other paths. `sparse` are the absent paths
     that name a pair or a map's entry, which a live batch may lack. `names` are the batch's columns.
     `only_deletes` means that it has rows, and that each deletes its key. `marks` are examples of its decimal
-    marks, and `unit_suspects` are rows whose time may be in the wrong unit.
+    marks, and `unit_suspects` are rows whose time may be in the wrong unit. `id_spellings` says how it writes
+    numbers in its columns of text, and `warnings` are its reader's.
     """
 
     rows: SourceRows
@@ -61,6 +74,8 @@ class TypedBatch:
     only_deletes: bool
     marks: list[DecimalExamples]
     unit_suspects: list[BadRow]
+    id_spellings: list[IdSpellings]
+    warnings: Sequence[str]
 
 
 def source_rows(
@@ -112,7 +127,8 @@ def combine_history(
         for path in part.absent:
             if path in paths | optional and (part.has_header or path in absent):
                 warnings.setdefault(path, f"{part.origin} has no column {path!r}, so it is null there")
-    return _intake(leaf, parts, max_bad_rows, list(warnings.values()), is_live=False)
+    of_readers = [warning for part in parts for warning in part.warnings]
+    return _intake(leaf, parts, max_bad_rows, [*warnings.values(), *of_readers], is_live=False)
 
 
 def type_batch(leaf: Source, batch: RawBatch) -> TypedBatch:
@@ -127,8 +143,10 @@ def type_batch(leaf: Source, batch: RawBatch) -> TypedBatch:
     is_bad = faulty(faults, batch.length)
     bad_count = int(is_bad.sum()) + len(batch.unreadable)
     found = {path for seen in reading.selections for path in seen.found}
+    rows = reading.rows_without(is_bad)
+    read = {name: rows.columns[name] for name, column in leaf.columns.items() if column.expr is None}
     return TypedBatch(
-        reading.rows_without(is_bad),
+        rows,
         reading.wanted + len(batch.unreadable),
         bad_count,
         bad_rows(leaf, batch, faults) if bad_count else (),
@@ -146,6 +164,8 @@ def type_batch(leaf: Source, batch: RawBatch) -> TypedBatch:
         bool(leaf.deleted and len(reading.rows) and reading.rows.are_deleted.all()),
         [marks for seen in reading.selections for marks in seen.marks],
         suspects,
+        [] if batch.of_messages else list(id_spellings(read, batch.origin)),
+        batch.warnings,
     )
 
 
@@ -210,4 +230,10 @@ def _intake(
     rows = SourceRows.concat(leaf, [part.rows for part in parts])
     suspects = [row for part in parts for row in part.unit_suspects]
     warnings = [*warnings, *check_units(leaf, rows, suspects, is_live=is_live)]
+    if not is_live:
+        ranges = (time_ranges(source_times(leaf, part.rows), part.origin) for part in parts)
+        refuse_files_in_another_unit(chain.from_iterable(ranges))
+        warnings += check_id_spellings(
+            (one for part in parts for one in part.id_spellings), _DECLARE_INTEGERS
+        )
     return AcceptedRows(rows, tuple(bad), tuple(f"source {leaf.name!r}: {warning}" for warning in warnings))

@@ -4,12 +4,16 @@ Seconds that are read as milliseconds land in January 1970. An event time or arr
 mistake if the same number would be a recent time in a coarser unit. The one exception is a source whose clock
 counts from zero, as in simulated data and some public logs: none of its times is recent, and it
 only gets a warning.
+
+A file is also compared with the others beside it, which catches the mistake in older times and in any column.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +31,59 @@ from skewless.pipelines.intake.values import (
     why_in_1970,
 )
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.specs import Source, SourceRows, TimeColumn
+from skewless.pipelines.specs import DAY_MS, Source, SourceRows, TimeColumn
+
+_NEAR_MS = 10 * 365 * DAY_MS
+
+
+class TimeRange(NamedTuple):
+    """The least and the greatest time in one column of a batch."""
+
+    origin: str
+    column: str
+    first_ms: int
+    last_ms: int
+
+
+def time_ranges(columns: Mapping[str, Column], origin: str) -> Iterator[TimeRange]:
+    for name, column in columns.items():
+        if column.type == TIMESTAMP and len(time_ms := column.values[column.valid]):
+            yield TimeRange(origin, name, int(time_ms.min()), int(time_ms.max()))
+
+
+def source_times(leaf: Source, rows: SourceRows) -> dict[str, Column]:
+    """Returns the rows' columns, with their times and arrivals among them."""
+    times = {
+        name: Column.ints(time_ms).retyped(TIMESTAMP) for name, (_, time_ms) in _row_times(leaf, rows).items()
+    }
+    return {**rows.columns, **times}
+
+
+def refuse_files_in_another_unit(ranges: Iterable[TimeRange]) -> None:
+    """Raises InputError for a file whose times are all in 1970, and near the rest in a coarser unit."""
+    by_column: dict[str, dict[str, TimeRange]] = defaultdict(dict)
+    for one in ranges:
+        known = by_column[one.column].get(one.origin, one)
+        ends = min(known.first_ms, one.first_ms), max(known.last_ms, one.last_ms)
+        by_column[one.column][one.origin] = TimeRange(one.origin, one.column, *ends)
+    for files in by_column.values():
+        latest = max(files.values(), key=lambda one: one.last_ms)
+        real = [one for one in files.values() if one.last_ms >= YEAR_1971_MS + _NEAR_MS]
+        earliest_ms = min((max(one.first_ms, YEAR_1971_MS + _NEAR_MS) for one in real), default=0)
+        for one in files.values() if real else ():
+            is_date = one.last_ms % DAY_MS == 0  # Such as a date of birth, or the zero that stands for none.
+            for ratio in () if is_date or one.first_ms < 0 else (10**3, 10**6, 10**9):
+                if (
+                    earliest_ms - _NEAR_MS
+                    <= one.last_ms * ratio
+                    <= min(latest.last_ms, RECENT_MS[1]) + _NEAR_MS
+                ):
+                    day = np.datetime64(one.last_ms * ratio // DAY_MS, "D")
+                    raise InputError(
+                        f"{one.origin}: every time in {one.column!r} falls in 1970, unlike those of "
+                        f"{latest.origin}. In a unit {ratio:,} times as long they end on {day}; write every "
+                        "file in the same unit"
+                    )
 
 
 def wrong_unit_faults(leaf: Source, reading: UncheckedRows) -> Iterator[Fault]:

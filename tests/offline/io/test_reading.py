@@ -3,13 +3,13 @@
 import csv
 import gzip
 import json
+import lzma
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
 
 import pyarrow as pa
-import pyarrow.orc
 import pyarrow.parquet as pq
 import pytest
 
@@ -257,18 +257,12 @@ def sqlite_file(path):
         database.execute("create table events (user_id text)")
 
 
-def orc_file(compression):
-    return lambda path: pyarrow.orc.write_table(pa.table(EXPECTED), path, compression=compression)
-
-
 @pytest.mark.parametrize("settings", [{}, {"format": "csv"}, {"encoding": "latin-1"}])
 @pytest.mark.parametrize(
     ("write", "kind"),
     [
-        (orc_file("uncompressed"), "an ORC file"),
-        (orc_file("zstd"), "an ORC file"),
         (sqlite_file, "a SQLite database"),
-        (lambda path: path.write_bytes(b"Obj\x01\x04\x14avro.codec\x08null"), "an Avro file"),
+        (lambda path: path.write_bytes(lzma.compress(CLEAN.encode())), "compressed with xz"),
     ],
 )
 def test_a_binary_file_is_called_what_it_is(tmp_path, write, kind, settings):

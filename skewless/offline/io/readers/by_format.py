@@ -1,6 +1,6 @@
 """Reads each file of a source with the reader for its format."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike, fspath
@@ -10,22 +10,16 @@ import pyarrow as pa
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Location
+from skewless.offline.io.file_names import names_description
 from skewless.offline.io.listing import DataFile, distinct_files
-from skewless.offline.io.readers.columnar import RowGroupRun, read_arrow, read_parquet, read_run
+from skewless.offline.io.readers.columnar import WHOLE_BATCH_ROWS, RowGroupRun, read_parquet, read_run
 from skewless.offline.io.readers.delimited import read_delimited
 from skewless.offline.io.readers.formats import format_of
 from skewless.offline.io.readers.json_lines import read_json_lines
-from skewless.offline.io.readers.options import ReadOptions
-from skewless.pipelines.intake import RawBatch, joined_table, refuse_unreadable
+from skewless.offline.io.readers.options import ReadOptions, wanted_columns
+from skewless.offline.io.readers.streamed import STREAMED_FORMATS, read_streamed
+from skewless.pipelines.intake import RawBatch, joined_table, loose_name, refuse_unreadable
 from skewless.pipelines.intake.values import take, text_array
-
-_READERS: dict[str, Callable[[DataFile, ReadOptions], Iterator[RawBatch]]] = {
-    "csv": read_delimited,
-    "tsv": read_delimited,
-    "jsonl": read_json_lines,
-    "parquet": read_parquet,
-    "arrow": read_arrow,
-}
 
 
 def read_batches(
@@ -47,9 +41,35 @@ def read_file(
     """Yields the rows of one file, or of one `run` of its row groups, with its Hive partition columns."""
     options = ReadOptions(location, paths, everything)
     with failing_to_read(file):
-        batches = read_run(file, options, run) if run else _READERS[format_of(file, location)](file, options)
-        for batch in batches:
-            yield replace(_with_partitions(batch, file), decimal=location.decimal)
+        for batch in _read(file, options, run):
+            yield replace(_with_partitions(batch, file, options), decimal=location.decimal)
+
+
+def _read(file: DataFile, options: ReadOptions, run: RowGroupRun | None) -> Iterator[RawBatch]:
+    if run and run.groups is not None:
+        return read_run(file, options, run)
+    if (format := format_of(file, options.location)) == "parquet":
+        return read_parquet(file, options)
+    if format in STREAMED_FORMATS:
+        return read_streamed(file, format, options, run.batch_rows if run else WHOLE_BATCH_ROWS)
+    batches = (read_json_lines if format == "jsonl" else read_delimited)(file, options)
+    return _unless_stray(file, options, batches) if file.may_be_stray else batches
+
+
+def _unless_stray(file: DataFile, options: ReadOptions, batches: Iterator[RawBatch]) -> Iterator[RawBatch]:
+    """Leaves out a text file that lies beside typed ones, if it has none of the columns that are wanted."""
+    try:
+        first = None if names_description(file.label) else next(batches, None)
+    except InputError as error:
+        raise InputError(
+            f"{error}. If it holds no rows, leave it out with a glob such as *.parquet"
+        ) from None
+    if first and wanted_columns(list(first.names), options.roots):
+        yield first
+        yield from batches
+    else:
+        warning = f"{file.label} is left out, since it does not seem to hold this source's rows"
+        yield RawBatch(0, [], {}, file.label, warnings=[warning])
 
 
 @contextmanager
@@ -75,12 +95,14 @@ def read_raw(path: str | PathLike[str], *, skip_torn: bool = False) -> pa.Table:
     )
 
 
-def _with_partitions(batch: RawBatch, file: DataFile) -> RawBatch:
+def _with_partitions(batch: RawBatch, file: DataFile, options: ReadOptions) -> RawBatch:
+    """A folder above the given path may be unrelated to the data, so it counts only if it is wanted."""
     if not batch.names and not batch.length:
         return batch
+    lacking = set(map(loose_name, options.roots)) - set(map(loose_name, batch.names))
     added = {
         name: take(text_array([value]), np.zeros(batch.length, np.int64))
         for name, value in file.partitions.items()
-        if name not in batch.names
+        if name not in batch.names and (name not in file.outer_partitions or loose_name(name) in lacking)
     }
     return replace(batch, names=[*batch.names, *added], columns={**batch.columns, **added})

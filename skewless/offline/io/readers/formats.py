@@ -1,34 +1,28 @@
 """Tells a file's format from its first bytes and its name."""
 
 import re
-from pathlib import PurePosixPath
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Location
 from skewless.files import to_utf8
+from skewless.offline.io.file_names import TYPED_SUFFIXES, suffix_of
 from skewless.offline.io.listing import DataFile
 
 _HEAD_BYTES = 1024
-_TEXT_FORMATS = ("csv", "tsv", "jsonl")
+TEXT_FORMATS = ("csv", "tsv", "jsonl")
 _SIGNATURES = {
     "parquet": rb"PAR1",
     "arrow": rb"ARROW1|\xff\xff\xff\xff",
+    "orc": rb"ORC.{0,64}[\x01-\x08]",  # A header such as `ORCID,name` has no control characters.
+    "avro": rb"Obj\x01",
     # Skewless has no reader for the rest. They are here so that an error can say what such a file is.
-    "an ORC file": rb"ORC.{0,64}[\x01-\x08]",  # A header such as `ORCID,name` has no control characters.
-    "an Avro file": rb"Obj\x01",
     "a SQLite database": rb"SQLite format 3\x00",
     "a DuckDB database": rb".{8}DUCK.\x00",
     "a zip archive or an Excel workbook": rb"PK\x03\x04",
     "an Excel workbook": rb"\xd0\xcf\x11\xe0",
     "compressed with xz": rb"\xfd7zXZ",
-    "compressed with lz4": rb"\x04\x22\x4d\x18",
 }
-_SUFFIXES = {
-    "jsonl": (".jsonl", ".ndjson", ".json"),
-    "parquet": (".parquet", ".pq", ".parq"),
-    "arrow": (".arrow", ".arrows", ".feather", ".ipc"),
-}
-_COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2")
+_SUFFIXES = {"jsonl": (".jsonl", ".ndjson", ".json"), **TYPED_SUFFIXES}
 
 
 def format_of(file: DataFile, location: Location) -> str:
@@ -36,19 +30,20 @@ def format_of(file: DataFile, location: Location) -> str:
 
     Raises InputError for a binary file that would otherwise be read as text.
     """
-    if location.format and location.format not in _TEXT_FORMATS:
+    if location.format and location.format not in TEXT_FORMATS and not file.may_be_stray:
         return location.format
+    declared = location.format if location.format in TEXT_FORMATS else None
     with file.open() as stream:
         head = stream.read(_HEAD_BYTES)
     binary = next((name for name, start in _SIGNATURES.items() if re.match(start, head, re.DOTALL)), None)
     if binary and binary not in _SUFFIXES:
         raise InputError(f"{file.label} is {binary}; save it as CSV, JSON Lines or Parquet")
-    if binary and location.format:
-        raise InputError(f"{file.label} is {binary.title()}, but the source says `format: {location.format}`")
-    if known := location.format or binary:
+    if binary and declared:
+        name = "ORC" if binary == "orc" else binary.title()
+        raise InputError(f"{file.label} is {name}, but the source says `format: {declared}`")
+    if known := declared or binary:
         return known
     if next(to_utf8([head], location.encoding), b"").lstrip().startswith((b'{"', b"{ ", b'[{"')):
         return "jsonl"
-    name = PurePosixPath(file.path.lower())
-    suffix = (name.with_suffix("") if name.suffix in _COMPRESSED_SUFFIXES else name).suffix
+    suffix = suffix_of(file.path)
     return next((format for format, suffixes in _SUFFIXES.items() if suffix in suffixes), "csv")

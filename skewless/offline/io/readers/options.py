@@ -22,9 +22,14 @@ class ReadOptions(NamedTuple):
         """The names of the columns that the paths may lie in."""
         return {root for path in self.paths for root in roots_of(path)}
 
+    @property
+    def wanted(self) -> set[str] | None:
+        """The names of the columns that have to be read, or None for all."""
+        return None if self.everything else self.roots
+
     def columns(self, names: list[str]) -> list[str] | None:
         """Returns those of a file's columns that have to be read, or None for all."""
-        return wanted_columns(names, None if self.everything else self.roots)
+        return wanted_columns(names, self.wanted)
 
 
 def wanted_columns(names: list[str], wanted: Collection[str] | None) -> list[str] | None:

@@ -7,7 +7,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skewless.pipelines.columns import Column, from_arrow, offsets_of, to_arrow
-from skewless.pipelines.intake.values import array_of, is_list, native, only, plain, present, text_array
+from skewless.pipelines.intake.values import (
+    array_of,
+    as_objects,
+    is_list,
+    native,
+    only,
+    plain,
+    present,
+    text_array,
+)
 
 _TEXT = pa.large_string()
 
@@ -53,9 +62,10 @@ def cell_text(values: pa.Array) -> pa.Array:
 
 def _writable(values: pa.Array) -> pa.Array:
     array = plain(values)
-    if not isinstance(array, list):
+    if not isinstance(array, list) and not pa.types.is_large_binary(array.type):
         return array
-    return array_of([f"0x{value.hex()}" if isinstance(value, bytes) else native(value) for value in array])
+    objects = as_objects(array)
+    return array_of([f"0x{value.hex()}" if isinstance(value, bytes) else native(value) for value in objects])
 
 
 def _sequences(array: pa.Array, *, is_map: bool) -> pa.Array:

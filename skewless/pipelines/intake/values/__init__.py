@@ -1,7 +1,9 @@
 """Converts raw values to a declared type, and records each value that cannot be converted.
 
 `conversion` is the entry point. It hands a column to `numbers`, `times` or `nesting`, after `objects` has
-made Arrow arrays of any Python objects. `raw` has the helpers that they share, and `bad_values` their faults.
+made Arrow arrays of any Python objects. `binary`, `durations` and `extensions` give a meaning to the types
+that a column cannot be declared as. `raw` has the helpers that they share, and `bad_values` their faults.
+`decimal_marks` and `float_ids` judge a whole column.
 """
 
 from skewless.pipelines.intake.values.bad_values import (
@@ -18,6 +20,8 @@ from skewless.pipelines.intake.values.decimal_marks import (
     decimal_examples,
     refuse_mixed_marks,
 )
+from skewless.pipelines.intake.values.extensions import INTERVAL, UUID, extension_type
+from skewless.pipelines.intake.values.float_ids import IdSpellings, check_id_spellings, id_spellings
 from skewless.pipelines.intake.values.limits import MAX_CANDIDATES, MAX_LIST_LENGTH, MAX_NESTING
 from skewless.pipelines.intake.values.nesting import (
     Presence,
@@ -64,24 +68,29 @@ from skewless.pipelines.intake.values.times import (
 __all__ = [
     "DECLARE_DECIMAL",
     "EXACT_IN_FLOAT",
+    "INTERVAL",
     "MAX_CANDIDATES",
     "MAX_LIST_LENGTH",
     "MAX_NESTING",
     "RECENT_MS",
+    "UUID",
     "YEAR_1971_MS",
     "YEAR_2200_MS",
     "YEAR_10000_MS",
     "BadRow",
     "DecimalExamples",
     "Fault",
+    "IdSpellings",
     "Presence",
     "Raw",
     "ValueFormat",
     "array_of",
     "as_objects",
     "brief",
+    "check_id_spellings",
     "convert",
     "decimal_examples",
+    "extension_type",
     "faults_at",
     "faulty",
     "field",
@@ -91,6 +100,7 @@ __all__ = [
     "format_pattern",
     "holds_nothing",
     "holds_pairs",
+    "id_spellings",
     "in_too_fine_a_unit",
     "is_list",
     "is_text",

@@ -1,5 +1,7 @@
 """Converts Arrow arrays of any scalar type, including text, to integers, floats and booleans."""
 
+from decimal import Decimal
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,7 +9,7 @@ import pyarrow.compute as pc
 from skewless.pipelines.columns import BOOL, FLOAT64, INT64, Column, DataType, from_arrow
 from skewless.pipelines.intake.values.bad_values import Converted, Fault, faults_at
 from skewless.pipelines.intake.values.objects import EXACT_IN_FLOAT
-from skewless.pipelines.intake.values.raw import flags, is_text, matches, only, present, text_array
+from skewless.pipelines.intake.values.raw import Raw, flags, is_text, matches, only, present, text_array
 
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 MISSING = r"(?i:|null|none|[+-]?nan(?:\(\w*\))?|na|n/a|#n/a|<na>|nat|\\N|[+-]?inf(?:inity)?)"
@@ -15,6 +17,10 @@ MISSING = r"(?i:|null|none|[+-]?nan(?:\(\w*\))?|na|n/a|#n/a|<na>|nat|\\N|[+-]?in
 
 THOUSANDS_OR_FRACTION = r"[+-]?[1-9]\d{0,2}[%s]\d{3}"
 """A number such as 1,500 or 1.500, with the marks to fill in."""
+
+ROUNDED = r"[+-]?\d(?:(?:[.,]\d{1,5})?E\+(?:1[1-9]|[2-9]\d)|[.,]\d{5}e\+(?:0[6-9]|[1-9]\d))"
+"""A long number of which a spreadsheet, or C's %g, kept six digits: 1.23457E+11 or 1.23457e+06."""
+WAS_ROUNDED = "has lost digits, as a long number does in a spreadsheet; export it again with all of them"
 
 _TRUE = r"(?i:true|t|yes|y|on|1(?:[.,]0+)?)"
 _FALSE = r"(?i:false|f|no|n|off|0(?:[.,]0+)?)"
@@ -35,7 +41,7 @@ def to_ints(array: pa.Array, decimal: str | None) -> Converted:
     if pa.types.is_floating(type):
         return whole_numbers(to_floats(array, decimal)[0], array)
     if pa.types.is_decimal(type):
-        return _ints_from_text(array.cast(pa.string()), ".")
+        return _ints_from_text(decimal_text(array), ".")
     return _ints_from_text(array, decimal) if is_text(array) else refused(array, INT64)
 
 
@@ -75,14 +81,36 @@ def to_bools(array: pa.Array) -> Converted:
 def whole_numbers(floats: Column, shown: pa.Array) -> Converted:
     """Converts the floats that are exact integers. The faults for the others quote the values in `shown`."""
     values = np.where(floats.valid, floats.values, 0.0)
-    fraction, rounded = values != np.floor(values), np.abs(values) >= EXACT_IN_FLOAT
+    fraction, rounded = values != np.floor(values), np.abs(values) >= exact_below(shown)
     good = ~(fraction | rounded)
     faults = faults_at(fraction, shown, "is not a whole number")
-    faults += faults_at(rounded, shown, "is a float too large to be an exact int64; write it as an integer")
+    faults += faults_at(rounded, shown, f"{lost_digits(shown)}; write it as an integer")
     return Column.ints(np.where(good, values, 0.0).astype(np.int64), floats.valid & good), faults
 
 
-def refused(array: pa.Array, type: DataType) -> Converted:
+def exact_below(array: pa.Array) -> int:
+    """Returns the size from which a float of the array's type may be the rounding of another whole number."""
+    return {pa.float32(): 2**24, pa.float16(): 2**11}.get(array.type, EXACT_IN_FLOAT)
+
+
+def lost_digits(array: pa.Array) -> str:
+    bits = array.type.bit_width if pa.types.is_floating(array.type) else 64
+    return f"is a {bits}-bit float too large to be an exact int64, so it may have lost digits"
+
+
+def decimal_text(array: pa.Array) -> pa.Array:
+    """Spells decimals as they are written, but whole ones as integers: a warehouse's 7.000000000 is 7."""
+    if array.type.scale <= 0:
+        return array.cast(pa.decimal256(76, 0) if array.type.scale else array.type).cast(pa.string())
+    return pc.replace_substring_regex(array.cast(pa.string()), r"^(?:(0)E.*|(-?\d+)\.0+)$", r"\1\2")
+
+
+def digits_of(value: Decimal) -> str:
+    """As `decimal_text`, for one value. One with hundreds of digits keeps its exponent."""
+    return str(int(value) if value.adjusted() < 100 and value == value.to_integral_value() else value)
+
+
+def refused(array: Raw, type: DataType) -> Converted:
     """Returns a fault for every value that is not null."""
     return Column.nulls(type, len(array)), faults_at(present(array), array, f"cannot be read as {type}")
 
@@ -123,7 +151,10 @@ def _ints_from_text(text: pa.Array, decimal: str | None) -> Converted:
     exact = from_arrow(only(digits, fits).cast(pa.int64()))
     # With so few digits before the exponent, the float is whole only if the number is.
     is_scientific = matches(numbers, r"[+-]?[\d.]{1,16}[eE][+-]?\d{1,2}")
-    scaled, inexact = whole_numbers(from_arrow(only(numbers, is_scientific).cast(pa.float64())), text)
+    is_rounded = is_scientific & matches(numbers, ROUNDED)
+    floats = from_arrow(only(numbers, is_scientific & ~is_rounded).cast(pa.float64()))
+    scaled, inexact = whole_numbers(floats, text)
+    faults += faults_at(is_rounded, text, WAS_ROUNDED)
     faults += inexact + faults_at(is_digits & ~fits, text, "does not fit in an int64")
     faults += faults_at(present(numbers) & ~is_digits & ~is_scientific, text, "is not a whole number")
     return Column.ints(np.where(fits, exact.values, scaled.values), fits | scaled.valid), faults

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from skewless.pipelines.columns import Column, offsets_of, to_arrow
+from skewless.pipelines.intake.values.binary import decoded
 from skewless.pipelines.intake.values.limits import MAX_NESTING
 from skewless.pipelines.intake.values.raw import Raw, present, take, text_array, text_column
 from skewless.pipelines.jit import Ints
@@ -34,12 +35,14 @@ def native(value: Any) -> Any:
         return None
     if isinstance(value, np.datetime64):
         return value.astype("datetime64[ms]").item()
+    if isinstance(value, np.timedelta64):
+        return value.astype("timedelta64[us]").item()
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if isinstance(value, pa.Scalar | Enum):
         return native(value.value if isinstance(value, Enum) else value.as_py())
     if isinstance(value, bytes):
-        return value.decode(errors="surrogateescape")
+        return decoded(value)
     if isinstance(value, Decimal):
         return value if value.is_finite() else None
     if isinstance(value, UUID | str):
@@ -156,5 +159,7 @@ def _mixed_text(value: Any) -> str | None:
     value = native(value)
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
+    if isinstance(value, bytes):
+        return value.hex()
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
     return text.encode(errors="backslashreplace").decode()

@@ -11,35 +11,42 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skewless.pipelines.columns import STRING, Column, all_true, from_arrow, offsets_of, to_arrow
+from skewless.pipelines.intake.values.binary import decoded_array
+from skewless.pipelines.intake.values.extensions import without_extension
 from skewless.pipelines.jit import Bools, Ints
 
 Raw: TypeAlias = pa.Array | list[Any]
 
-_ALMOST_TEXT = (pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
+_BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def plain(values: Raw | pa.ChunkedArray) -> Raw:
-    """Returns the values as one array with no dictionary or view encoding. A map becomes a list of pairs."""
+    """Returns the values as one array with no dictionary, view or extension type.
+
+    A map becomes a list of pairs. Bytes become text if they all are text, and otherwise `large_binary`.
+    """
     if isinstance(values, list):
         return values
     array = _in_one_piece(values) if isinstance(values, pa.ChunkedArray) else values
     type = array.type
+    if isinstance(type, pa.BaseExtensionType):
+        return plain(without_extension(array))
     try:
         if pa.types.is_dictionary(type):
             codes = from_arrow(array.indices.cast(pa.int64()))
             return take(plain(array.dictionary), np.where(codes.valid, codes.values, -1))
-        if type in _ALMOST_TEXT or pa.types.is_fixed_size_binary(type):
+        if type in _BINARY or pa.types.is_fixed_size_binary(type):
+            return decoded_array(array)
+        if type == pa.string_view():
             return array.cast(pa.large_string())
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # Views in older Arrow; bytes that are not text.
+    except pa.ArrowNotImplementedError:  # Views in older Arrow.
         return array.to_pylist()
     if pa.types.is_map(type):
         pairs = pa.StructArray.from_arrays(array.values.flatten(), ["key", "value"])
         buffers = array.buffers()[:2]
         return pa.Array.from_buffers(pa.list_(pairs.type), len(array), buffers, -1, array.offset, [pairs])
     is_rare_nesting = type.num_fields and not (is_list(array) or pa.types.is_struct(type))
-    if is_rare_nesting or isinstance(type, pa.BaseExtensionType):
-        return array.to_pylist()
-    return array
+    return array.to_pylist() if is_rare_nesting else array
 
 
 def _in_one_piece(chunked: pa.ChunkedArray) -> pa.Array:

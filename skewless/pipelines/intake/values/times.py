@@ -14,6 +14,10 @@ from skewless.pipelines.intake.values.bad_values import Converted, faults_at
 from skewless.pipelines.intake.values.numbers import (
     MISSING,
     NUMBER,
+    ROUNDED,
+    WAS_ROUNDED,
+    exact_below,
+    lost_digits,
     plain_ints,
     refused,
     to_floats,
@@ -88,6 +92,10 @@ def _unchecked(array: pa.Array, spec: TimeColumn) -> Converted:
     numbers = from_arrow(array.cast(pa.int64())) if pa.types.is_integer(type) else to_floats(array, ".")[0]
     if spec.unit is None:
         return Column.nulls(TIMESTAMP, len(array)), faults_at(numbers.valid, array, _needs_unit)
+    if pa.types.is_floating(type) and type.bit_width < 64:
+        rounded = numbers.valid & (np.abs(numbers.values) >= exact_below(array))
+        cause = f"{lost_digits(array)}; to use it as it is, declare the column as float64"
+        return _from_numbers(numbers.null_unless(~rounded), spec.unit), faults_at(rounded, array, cause)
     return _from_numbers(numbers, spec.unit), []
 
 
@@ -124,6 +132,9 @@ def _from_text(written: pa.Array, spec: TimeColumn) -> Converted:
         if spec.unit is None:
             faults = faults_at(is_number, written, _needs_unit)
         else:
+            faults = faults_at(is_rounded := matches(text, ROUNDED), written, WAS_ROUNDED)
+            is_number &= ~is_rounded
+            unread &= ~is_rounded
             time_ms = np.where(is_number, _from_number_text(only(text, is_number), spec.unit), time_ms)
             valid = valid | is_number
     faults += faults_at(unread, written, lambda value: why_not_a_time(value, spec.format))
