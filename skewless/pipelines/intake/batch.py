@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from skewless.errors import InputError
 from skewless.pipelines.columns import Column, to_arrow
-from skewless.pipelines.intake.values import BadRow, Raw, array_of, brief, is_text, plain, shown_objects, take
+from skewless.pipelines.intake.values import BadRow, Raw, brief, is_text, plain, shown_objects, take, writable
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import by_position
 
@@ -69,8 +69,7 @@ class RawBatch:
     def as_given(self, name: str) -> pa.Array | pa.ChunkedArray:
         """Returns a column in the type that it came in, to pass it through to the output."""
         column = self.columns[name]
-        values = column(None) if callable(column) else column
-        return array_of(values) if isinstance(values, list) else values
+        return writable(column(None) if callable(column) else column)
 
 
 def loose_name(name: str) -> str:

@@ -17,6 +17,8 @@ from skewless.feature_defs.plan.records import Location
 from skewless.offline.engines.inputs import _file_splits
 from skewless.offline.engines.interface import ScanSpec
 from skewless.offline.io.readers.by_format import read_raw
+from tests.support.cli import run
+from tests.support.projects import write_project
 from tests.support.sources import columns_of, read_source
 
 DAY = datetime(2024, 1, 2, tzinfo=UTC)
@@ -167,3 +169,23 @@ def test_a_pandas_period_is_the_time_at_which_it_starts(tmp_path, frequency):
     pq.write_table(pa.table({"p": [period.ordinal, None]}, schema), tmp_path / "a.parquet")
     pd.DataFrame({"p": [period, None]}).to_parquet(tmp_path / "b.parquet")
     assert read(tmp_path, "*.parquet", p="timestamp") == {"p": [period.start_time.value // 10**6, None] * 2}
+
+
+@pytest.mark.parametrize("engine", ["local", "spill"])
+def test_requests_may_carry_columns_of_rare_types(tmp_path, engine):
+    write_project(tmp_path, {"scenes": {"main": {"request": {"u": "string"}, "features": ["u"]}}})
+    uuid = {"type": "string", "logicalType": "uuid"}
+    fields = {
+        "u": uuid,
+        "request_time": "long",
+        "seen": {"type": "array", "items": uuid},
+        "any": ["long", "string"],
+    }
+    rows = [{"u": ID, "request_time": DAY_MS, "seen": [ID], "any": value} for value in (1, "a")]
+    write_avro(tmp_path / "rows", fields, rows)
+    out = tmp_path / "out.parquet"
+    run(
+        "backfill", tmp_path, "--scene", "main", "--rows", tmp_path / "rows", "--out", out, "--engine", engine
+    )
+    found = pq.read_table(out, columns=["u", "seen", "any"]).to_pydict()
+    assert found == {"u": [str(ID)] * 2, "seen": [[ID.bytes]] * 2, "any": ["1", "a"]}

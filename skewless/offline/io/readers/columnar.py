@@ -10,9 +10,10 @@ import pyarrow.parquet as pq
 
 from skewless.offline.io.listing import DataFile
 from skewless.offline.io.readers.buffers import owned_by_arrow
-from skewless.offline.io.readers.logical_types import logical_column, logical_types
+from skewless.offline.io.readers.logical_types import logical_types
 from skewless.offline.io.readers.options import ReadOptions
 from skewless.pipelines.intake import RawBatch, range_index, with_index
+from skewless.pipelines.intake.values import viewed_as
 
 WHOLE_BATCH_ROWS = 1 << 22
 
@@ -42,7 +43,7 @@ class FileColumns(NamedTuple):
         """Wraps some of the columns of the file's rows from `start` to `end`."""
         columns = dict(zip(rows.schema.names, rows.columns, strict=True))
         for name in columns.keys() & self.logical_types.keys():
-            columns[name] = logical_column(columns[name], self.logical_types[name])
+            columns[name] = viewed_as(columns[name], self.logical_types[name])
         batch = RawBatch(end - start, self.names, columns, self.label, partial(_locate, self.label, start))
         return with_index(batch, {name: values[start:end] for name, values in self.pandas_index.items()})
 

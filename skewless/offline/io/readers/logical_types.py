@@ -29,19 +29,13 @@ def logical_types(schema: pa.Schema, footer: pq.FileMetaData | None = None) -> d
     return {field.name: meant.type for field, meant in pairs if meant.type != field.type}
 
 
-def logical_column(column: pa.Array | pa.ChunkedArray, type: pa.DataType) -> pa.Array | pa.ChunkedArray:
-    if isinstance(column, pa.ChunkedArray):
-        return pa.chunked_array([chunk.view(type) for chunk in column.chunks], type)
-    return column.view(type)
-
-
 def _parquet_notes(footer: pq.FileMetaData) -> list[str | None]:
     """Says what Parquet's schema adds about each leaf of the columns.
 
     INT96 is the timestamp of Spark, Hive and Trino, who write instants in UTC. Arrow reads it with no zone.
     """
     leaves = list(footer.schema)
-    notes = [{"UUID": UUID, "INTERVAL": INTERVAL}.get(leaf.logical_type.type) for leaf in leaves]
+    notes = [{"UUID": UUID, "Interval": INTERVAL}.get(str(leaf.logical_type)) for leaf in leaves]
     legacy = [place for place, leaf in enumerate(leaves) if leaf.physical_type == "INT96"]
     if not legacy or footer.created_by.startswith(_WRITERS_OF_LOCAL_TIME):
         return notes

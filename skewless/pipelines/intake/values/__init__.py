@@ -20,7 +20,7 @@ from skewless.pipelines.intake.values.decimal_marks import (
     decimal_examples,
     refuse_mixed_marks,
 )
-from skewless.pipelines.intake.values.extensions import INTERVAL, UUID, extension_type
+from skewless.pipelines.intake.values.extensions import INTERVAL, UUID, extension_type, viewed_as
 from skewless.pipelines.intake.values.float_ids import IdSpellings, check_id_spellings, id_spellings
 from skewless.pipelines.intake.values.limits import MAX_CANDIDATES, MAX_LIST_LENGTH, MAX_NESTING
 from skewless.pipelines.intake.values.nesting import (
@@ -36,7 +36,7 @@ from skewless.pipelines.intake.values.nesting import (
     type_has_field,
 )
 from skewless.pipelines.intake.values.numbers import DECLARE_DECIMAL
-from skewless.pipelines.intake.values.objects import EXACT_IN_FLOAT, array_of, mixed_texts, native
+from skewless.pipelines.intake.values.objects import EXACT_IN_FLOAT, array_of, mixed_texts, native, writable
 from skewless.pipelines.intake.values.raw import (
     Raw,
     as_objects,
@@ -123,6 +123,8 @@ __all__ = [
     "text_column",
     "to_times",
     "type_has_field",
+    "viewed_as",
     "warn_of_1970",
     "why_in_1970",
+    "writable",
 ]

@@ -12,7 +12,7 @@ from skewless.pipelines.jit import Ints
 
 UUID = "arrow.uuid"
 INTERVAL = "parquet.interval"
-_PERIOD = "pandas.period"
+PERIOD = "pandas.period"
 _BOOL = "arrow.bool8"
 
 _NUMPY_UNITS = {"H": "h", "min": "m", "T": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}
@@ -20,7 +20,7 @@ _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT",
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 
 
-class _KnownExtension(pa.ExtensionType):
+class KnownExtension(pa.ExtensionType):
     """An extension type that Arrow may not know, as when it is old or pandas is not imported."""
 
     NAME = ""
@@ -37,19 +37,19 @@ class _KnownExtension(pa.ExtensionType):
         return cls(storage, metadata)
 
 
-class _UuidType(_KnownExtension):
+class _UuidType(KnownExtension):
     NAME = UUID
 
 
-class _IntervalType(_KnownExtension):
+class _IntervalType(KnownExtension):
     NAME = INTERVAL
 
 
-class _PeriodType(_KnownExtension):
-    NAME = _PERIOD
+class _PeriodType(KnownExtension):
+    NAME = PERIOD
 
 
-class _ByteBoolType(_KnownExtension):
+class _ByteBoolType(KnownExtension):
     NAME = _BOOL
 
 
@@ -57,8 +57,34 @@ def extension_type(name: str, storage: pa.DataType, metadata: bytes) -> pa.DataT
     """Returns the extension type of that name, or `storage` if the stored values mean just the same."""
     if name == UUID and hasattr(pa, "uuid"):
         return pa.uuid()
-    known = (kind(storage, metadata) for kind in _KnownExtension.__subclasses__() if name == kind.NAME)
+    known = (kind(storage, metadata) for kind in KnownExtension.__subclasses__() if name == kind.NAME)
     return next(known, storage)
+
+
+def storage_type(type: pa.DataType) -> pa.DataType:
+    """Returns the type with every extension type in it replaced by the one that it is stored as."""
+
+    def stored(field: pa.Field) -> pa.Field:
+        return field.with_type(storage_type(field.type))
+
+    if isinstance(type, pa.BaseExtensionType):
+        return storage_type(type.storage_type)
+    if pa.types.is_struct(type):
+        return pa.struct(map(stored, type))
+    if pa.types.is_map(type):
+        return pa.map_(stored(type.key_field), stored(type.item_field), type.keys_sorted)
+    if pa.types.is_list(type) or pa.types.is_large_list(type):
+        return (pa.list_ if pa.types.is_list(type) else pa.large_list)(stored(type.value_field))
+    return type
+
+
+def viewed_as(values: pa.Array | pa.ChunkedArray, type: pa.DataType) -> pa.Array | pa.ChunkedArray:
+    """Gives the same bytes another type."""
+    if values.type == type:
+        return values
+    if isinstance(values, pa.ChunkedArray):
+        return pa.chunked_array([chunk.view(type) for chunk in values.chunks], type)
+    return values.view(type)
 
 
 def without_extension(array: pa.ExtensionArray) -> pa.Array:
@@ -67,7 +93,7 @@ def without_extension(array: pa.ExtensionArray) -> pa.Array:
         return uuid_text(storage)
     if name == _BOOL:
         return storage.cast(pa.bool_())
-    if name == _PERIOD:
+    if name == PERIOD:
         ordinals = from_arrow(storage)
         frequency = json.loads(array.type.__arrow_ext_serialize__())["freq"]
         starts = _period_starts(ordinals.values * ordinals.valid, frequency).astype("datetime64[ms]")

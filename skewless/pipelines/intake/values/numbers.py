@@ -102,7 +102,7 @@ def decimal_text(array: pa.Array) -> pa.Array:
     """Spells decimals as they are written, but whole ones as integers: a warehouse's 7.000000000 is 7."""
     if array.type.scale <= 0:
         return array.cast(pa.decimal256(76, 0) if array.type.scale else array.type).cast(pa.string())
-    return pc.replace_substring_regex(array.cast(pa.string()), r"^(?:(0)E.*|(-?\d+)\.0+)$", r"\1\2")
+    return pc.replace_substring_regex(array.cast(pa.string()), r"^(?:(0)\.?E.*|(-?\d+)\.0+)$", r"\1\2")
 
 
 def digits_of(value: Decimal) -> str:

@@ -15,8 +15,17 @@ import pyarrow as pa
 
 from skewless.pipelines.columns import Column, offsets_of, to_arrow
 from skewless.pipelines.intake.values.binary import decoded
+from skewless.pipelines.intake.values.extensions import PERIOD, KnownExtension, storage_type, viewed_as
 from skewless.pipelines.intake.values.limits import MAX_NESTING
-from skewless.pipelines.intake.values.raw import Raw, present, take, text_array, text_column
+from skewless.pipelines.intake.values.raw import (
+    Raw,
+    as_objects,
+    plain,
+    present,
+    take,
+    text_array,
+    text_column,
+)
 from skewless.pipelines.jit import Ints
 
 EXACT_IN_FLOAT = 2**53
@@ -112,6 +121,22 @@ def _times(rows: Ints, values: list[Any]) -> Iterator[tuple[Ints, Raw]]:
     for chosen, zone in ((has_offset, "UTC"), (~has_offset, None)):
         if chosen.any():
             yield rows[chosen], to_arrow(Column.ints(time_ms[chosen])).cast(pa.timestamp("ms", zone))
+
+
+def writable(values: Raw | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Returns the values in their own type, or in the nearest one that can be shuffled and written."""
+    if isinstance(values, list) or _has_union(values.type):
+        return array_of(as_objects(values))
+    name = getattr(values.type, "extension_name", None)
+    if name == PERIOD:
+        return plain(values)
+    if name and not isinstance(values.type, KnownExtension):
+        return values
+    return viewed_as(values, storage_type(values.type))
+
+
+def _has_union(type: pa.DataType) -> bool:
+    return pa.types.is_union(type) or any(_has_union(type.field(n).type) for n in range(type.num_fields))
 
 
 def array_of(values: list[Any], depth: int = 0) -> pa.Array:
