@@ -80,10 +80,24 @@ def _recency(source: Source, row: Row):
     return row.time_ms, row.arrival_ms, order_key([row.values[column] for column in source.id])
 
 
+def _version(source: Source, row: Row):
+    """A table's ids that are whole numbers, with any letter before them, go by their number."""
+    ids = [row.values[column] for column in source.id]
+    return (
+        row.time_ms,
+        row.arrival_ms,
+        order_key([id.rjust(40, "0") if isinstance(id, str) else id for id in ids]),
+    )
+
+
 def _look_up(group: Group, feature: Lookup, rows: list[Row], now_ms: int):
     source = group.source
     seen = [row for row in rows if row.time_ms <= now_ms]
-    latest = max(seen, key=lambda row: (_recency(source, row), _content(source, row)), default=None)
+    latest = max(
+        seen,
+        key=lambda row: (_version(source, row), _recency(source, row), _content(source, row)),
+        default=None,
+    )
     if latest is None or (group.ttl_ms is not None and latest.time_ms < now_ms - group.ttl_ms):
         return None
     return (

@@ -30,7 +30,7 @@ def fingerprints_by_name(scene: Scene) -> dict[str, str]:
         group = reads[name].group
         feature = group.features[name]
         source = group.source.narrowed(group.columns_read(name))
-        return fingerprint(source, group.key, feature, group.ttl_ms, [*map(of_name, group.bindings)])
+        return fingerprint(source, group.key, feature, *group.version_rules, [*map(of_name, group.bindings)])
 
     def of_expr(expr: Expr) -> str:
         if isinstance(expr, Ref):

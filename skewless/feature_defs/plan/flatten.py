@@ -120,7 +120,8 @@ def _rows_setting(source: Source, columns: Iterable[str]) -> FlatSetting:
 def _group_settings(group: Group) -> dict[str, FlatSetting]:
     key = definition_text.key_text(dict(zip(group.key, group.bindings, strict=True))).removeprefix("key ")
     ttl = format_duration(group.ttl_ms) if group.ttl_ms else ""
-    return _settings({"source": group.source.name, "key": key, "ttl": ttl})
+    order = "as versions, with 9 before 10" if group.ids_as_versions else ""
+    return _settings({"source": group.source.name, "key": key, "ttl": ttl, "order of ids": order})
 
 
 def _stored_settings(group: Group, feature: str) -> dict[str, FlatSetting]:

@@ -34,6 +34,7 @@ from skewless.pipelines.columns import TIMESTAMP
 from skewless.pipelines.formats.state_folder import quarantine_lines
 from skewless.pipelines.intake import (
     BAD_ROWS_SHOWN,
+    Keys,
     RawBatch,
     TypedBatch,
     combine_history,
@@ -183,7 +184,8 @@ class History:
         spans = (Span(), Span()) if engine.in_memory else (span, to_read)
         writer = ScanWriter.of(leaf, *spans, sampled, partitions)
         quarantine = self._cleared_quarantine(leaf) if is_checked else None
-        shuffle = given.scan(partial(_type_rows, quarantine, engine.in_memory, writer), partitions)
+        keys = table_keys(leaf, self.plan.groups.values()) if is_checked else ()
+        shuffle = given.scan(partial(_type_rows, quarantine, engine.in_memory, writer, keys=keys), partitions)
         if is_checked:
             self._check(leaf, shuffle.notes(TypedBatch), quarantine)
         scan = writer.finish(engine, shuffle)
@@ -242,12 +244,17 @@ def scan_spec(leaf: Source, span: Span) -> ScanSpec:
 
 
 def _type_rows(
-    quarantine: Place | None, in_memory: bool, writer: RowSender, split: int, batches: Iterator[RawBatch]
+    quarantine: Place | None,
+    in_memory: bool,
+    writer: RowSender,
+    split: int,
+    batches: Iterator[RawBatch],
+    keys: Keys = (),
 ) -> Emitted:
     """Sends the good rows on, and reports each batch to the driver with only its extreme rows."""
     leaf = writer.leaf
     for number, batch in enumerate(batches):
-        typed = type_batch(leaf, batch)
+        typed = type_batch(leaf, batch, keys)
         bad = typed.bad
         if not in_memory:  # The driver is sent only the bad rows that a message shows.
             bad = list(bad if quarantine else islice(bad, BAD_ROWS_SHOWN))

@@ -55,6 +55,7 @@ from skewless.pipelines.columns.ordering import (
 )
 from skewless.pipelines.columns.packing import Packer, append_to_rows, join_bytes, pack, split_bytes
 from skewless.pipelines.columns.row_pairing import matched_pairs, matching_rows, unmatched_rows
+from skewless.pipelines.columns.version_order import as_version
 
 __all__ = [
     "BOOL",
@@ -77,6 +78,7 @@ __all__ = [
     "all_true",
     "append_to_rows",
     "arrow_type",
+    "as_version",
     "concat_buffers",
     "datatypes",
     "declared_type",

@@ -4,7 +4,8 @@
 `selection` and the converters in `values`. `source_intake` then judges a source's batches together, and
 `messages` judges a stream's one message at a time; both use `missing_fields` and `time_units`. Last, `dedupe`
 drops repeated events. `arguments` types a request's values, and `pass_through` keeps the columns that no
-source declares. `evidence` judges the files that are no source's.
+source declares. `fine_times` checks the order of a table's versions, and `evidence` judges the files that
+are no source's.
 """
 
 from skewless.pipelines.intake.arguments import (
@@ -29,7 +30,7 @@ from skewless.pipelines.intake.batch import (
 from skewless.pipelines.intake.dedupe import counted_rows, deduplicated, has_repeats, repeats_of, row_contents
 from skewless.pipelines.intake.evidence import BatchEvidence, refuse_doubtful
 from skewless.pipelines.intake.messages import message_rows
-from skewless.pipelines.intake.missing_fields import table_keys
+from skewless.pipelines.intake.missing_fields import Keys, table_keys
 from skewless.pipelines.intake.pass_through import joined_table, label_count, refuse_unreadable, with_room_for
 from skewless.pipelines.intake.paths import INDEX, exploded_paths, paths_read, raw_paths, roots_of, within
 from skewless.pipelines.intake.row_typing import BAD_ROWS_SHOWN
@@ -49,6 +50,7 @@ __all__ = [
     "REQUEST_TIMES",
     "AcceptedRows",
     "BatchEvidence",
+    "Keys",
     "RawBatch",
     "Selection",
     "TypedBatch",

@@ -128,7 +128,7 @@ class Selection:
         if declared is not None:
             values = to_arrow(self.column(spec.column))
         else:
-            values = self._raw(raw_paths(self._leaf, spec.column)[0])
+            values = self.raw(raw_paths(self._leaf, spec.column)[0])
         column = self._convert(spec.column, values, TIMESTAMP, ValueFormat(time=spec, end_ms=YEAR_2200_MS))
         self._add_faults(
             spec.column, faults_at(~column.valid, values, "is not a time, and every row needs one")
@@ -137,13 +137,13 @@ class Selection:
 
     def _list(self, path: str) -> Raw:
         expr = self._leaf.columns[path].expr if is_computed_list(self._leaf, path) else None
-        return self._raw(path) if expr is None else to_arrow(self.evaluate(expr))
+        return self.raw(path) if expr is None else to_arrow(self.evaluate(expr))
 
     def _declared(self, name: str, declared: SourceColumn) -> Column:
         written = self._format_of(name, declared.time)
         if declared.expr is None or is_computed_list(self._leaf, name):
             path = declared.path or name
-            return self._convert(path, self._raw(path), declared.type, written)
+            return self._convert(path, self.raw(path), declared.type, written)
         column = self.evaluate(declared.expr)
         if column.type == declared.type:
             return column
@@ -152,7 +152,7 @@ class Selection:
     def _field(self, name: str) -> Column:
         raw = self._leaf.fields[name]
         type = STRING if raw.presence_only else raw.type
-        values = self._raw(raw.path)
+        values = self.raw(raw.path)
         column, faults = convert(values, type, self._format_of(name, None))
         self._note_marks(raw.path, values, type)
         if raw.presence_only:
@@ -181,7 +181,8 @@ class Selection:
     def _add_faults(self, label: str, faults: list[Fault]) -> None:
         self.faults += [replace(fault, column=label) for fault in faults]
 
-    def _raw(self, path: str) -> Raw:
+    def raw(self, path: str) -> Raw:
+        """Returns the values at a dotted path, as they came."""
         found = [self._inside(root, values, path) for root, values in self._roots(path)]
         if not found and (self.length or (self._batch.has_header and self._batch.names)):
             self.absent[path] = set(self._batch.names)

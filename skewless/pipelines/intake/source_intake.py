@@ -7,6 +7,7 @@ from itertools import chain, islice
 
 from skewless.errors import InputError
 from skewless.pipelines.intake.batch import RawBatch, batch_of, loose_name
+from skewless.pipelines.intake.fine_times import refuse_older_winners
 from skewless.pipelines.intake.missing_fields import (
     Keys,
     absence_message,
@@ -131,8 +132,11 @@ def combine_history(
     return _intake(leaf, parts, max_bad_rows, [*warnings.values(), *of_readers], is_live=False)
 
 
-def type_batch(leaf: Source, batch: RawBatch) -> TypedBatch:
-    """Types one batch and takes out its bad rows. Whether there are too many is judged later."""
+def type_batch(leaf: Source, batch: RawBatch, keys: Keys = ()) -> TypedBatch:
+    """Types one batch and takes out its bad rows. Whether there are too many is judged later.
+
+    With the `keys` of a table, it raises InputError if an older version of a row would beat a newer one.
+    """
     reading = read_rows(leaf, batch)
     faults, suspects = list(reading.faults), []
     for fault in wrong_unit_faults(leaf, reading):
@@ -144,6 +148,7 @@ def type_batch(leaf: Source, batch: RawBatch) -> TypedBatch:
     bad_count = int(is_bad.sum()) + len(batch.unreadable)
     found = {path for seen in reading.selections for path in seen.found}
     rows = reading.rows_without(is_bad)
+    refuse_older_winners(leaf, reading, is_bad, keys)
     read = {name: rows.columns[name] for name, column in leaf.columns.items() if column.expr is None}
     return TypedBatch(
         rows,

@@ -198,7 +198,8 @@ class Group:
     """A feature group: the stored features of one source under one entity key.
 
     `key` names the source's key columns. `bindings` names, for each of them, the scene's column or feature
-    that supplies its value.
+    that supplies its value. With `ids_as_versions`, a table's ids that are text break ties as versions do,
+    with 9 before 10. Without it they go by their bytes, as in the states that older plans built.
     """
 
     name: str
@@ -207,6 +208,12 @@ class Group:
     bindings: tuple[str, ...]
     features: Mapping[str, Aggregation | Lookup]
     ttl_ms: int | None = None
+    ids_as_versions: bool = False
+
+    @property
+    def version_rules(self) -> tuple[object, ...]:
+        """What decides which version of a row counts, as fingerprints hold it."""
+        return (self.ttl_ms, "ids as versions") if self.ids_as_versions else (self.ttl_ms,)
 
     def columns_read(self, feature: str) -> list[str]:
         """Returns the source's columns that the feature uses, including the key."""

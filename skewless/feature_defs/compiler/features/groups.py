@@ -1,5 +1,7 @@
 """Compiles groups and derived features into the catalog of all features."""
 
+from dataclasses import replace
+
 from skewless.errors import InputError
 from skewless.feature_defs.compiler.features.catalog import (
     CheckedDerived,
@@ -13,7 +15,7 @@ from skewless.feature_defs.compiler.sources import CheckedSource
 from skewless.feature_defs.expressions import parse, user_operator
 from skewless.feature_defs.parsing import AlreadyReported, ConfigEntry, Declarations, Mistakes, Namespace
 from skewless.feature_defs.plan import Derived
-from skewless.pipelines.columns import KEY_TYPES
+from skewless.pipelines.columns import KEY_TYPES, STRING
 from skewless.pipelines.specs import Aggregation, Group, Lookup
 
 
@@ -64,7 +66,17 @@ def _add_group(
         _check_ttl(entry, source)
     key = _key(entry["key"], source, mistakes)
     group = Group(name, source.source, tuple(key), tuple(key.values()), features, entry.get("ttl"))
+    group = replace(group, ids_as_versions=_has_versions_as_text(group))
     add_group(CheckedGroup(group, entry.get("stage"), entry.place_of("key"), names), catalog)
+
+
+def _has_versions_as_text(group: Group) -> bool:
+    """Whether an `id` that is text can break a tie between two rows of a key."""
+    source = group.source
+    is_text = (
+        name in source.columns and source.types[name] == STRING for name in {*source.id} - {*group.key}
+    )
+    return source.kind == "table" and not source.is_timeless and any(is_text)
 
 
 def add_group(checked: CheckedGroup, catalog: FeatureCatalog) -> None:

@@ -23,6 +23,7 @@ from skewless.pipelines.columns import (
     INT64,
     Column,
     Packer,
+    as_version,
     first_rows,
     from_arrow,
     group_codes,
@@ -162,6 +163,8 @@ class TableGroup:
 
     def _tie_breakers(self, columns: list[Column], deleted: Bools) -> list[Column]:
         """A changed row of a snapshot is a tombstone and an upsert of one time, and the upsert must win."""
+        if self._group.ids_as_versions:
+            columns = [*map(as_version, columns[: len(self._group.source.id)]), *columns]
         return [Column.bools(~deleted), *columns] if self._is_snapshots else [*columns, Column.bools(deleted)]
 
     def _tie_order(self, timeline: Timeline, columns_of: Callable[[Ints], list[Column]]) -> Ints | None:

@@ -73,7 +73,7 @@ def summaries_of(group: Group, names: Iterable[str]) -> dict[Summary, list[str]]
 def state_fingerprint(group: Group) -> str:
     """Identifies the group's state in the store. Groups that keep the same state share a fingerprint."""
     summaries = [] if group.source.kind == "table" else list(summaries_of(group, group.features))
-    return fingerprint(group.stored_source, group.key, summaries, group.ttl_ms)
+    return fingerprint(group.stored_source, group.key, summaries, *group.version_rules)
 
 
 def _unsized_summary(spec: Aggregation) -> Summary:
