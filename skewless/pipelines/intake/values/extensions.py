@@ -20,7 +20,7 @@ _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT",
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 
 
-class KnownExtension(pa.ExtensionType):
+class KnownExtension(pa.ExtensionType):  # type: ignore[misc]
     """An extension type that Arrow may not know, as when it is old or pandas is not imported."""
 
     NAME = ""
@@ -110,7 +110,7 @@ def _period_starts(ordinals: Ints, frequency: str) -> np.ndarray:
     if unit == "W":
         return (ordinals * 7 - 10 + _WEEKDAYS.index(end or "SUN")).view("datetime64[D]")
     if unit == "B":
-        return np.busday_offset("1970-01-01", ordinals)
+        return np.busday_offset(np.zeros(1, "datetime64[D]"), ordinals)
     return ordinals.view(f"datetime64[{_NUMPY_UNITS.get(unit, unit)}]")
 
 
