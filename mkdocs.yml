@@ -55,6 +55,7 @@ nav:
       - glossary.md
   - Guides:
       - guides/data.md
+      - guides/databases.md
       - guides/samples.md
       - guides/training.md
       - guides/online.md

@@ -12,6 +12,24 @@ from skewless.pipelines.specs import Group, Scene, Source
 
 
 @dataclass(frozen=True)
+class DatabaseRows:
+    """Names a `table` or a `query` in a database. It holds no secret, only the names of variables.
+
+    `address` is None for a database in a file, which is the location's path.
+    """
+
+    address: str | None = None
+    table: str | None = None
+    query: str | None = None
+    driver: str | None = None
+    options: tuple[tuple[str, str], ...] = ()
+
+    def __str__(self) -> str:
+        parts = (self.table or self.query, self.address, self.driver, *map("=".join, self.options))
+        return ", ".join(filter(None, parts))
+
+
+@dataclass(frozen=True)
 class Location:
     """Says where a source's rows are, and how its files are written. It is not fingerprinted.
 
@@ -38,10 +56,11 @@ class Location:
     """The version, snapshot id, tag or branch at which a lake table is read."""
     as_of_ms: int | None = None
     """The time as of which a lake table is read."""
+    database: DatabaseRows | None = None
 
     def at(self, *paths: str) -> "Location":
-        """Returns the same settings for other paths. A version belongs to one table, so it is dropped."""
-        return replace(self, paths=paths, version=None, as_of_ms=None)
+        """Returns the same settings for other paths. A version or a database belongs to the old ones."""
+        return replace(self, paths=paths, version=None, as_of_ms=None, database=None)
 
 
 @dataclass(frozen=True)

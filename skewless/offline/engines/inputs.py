@@ -46,6 +46,9 @@ class _Splits:
 
     def scan(self, task: Callable[[int, Iterator[RawBatch]], Emitted], partitions: int) -> Shuffle:
         """A split has the number of its first batch, so that batches sent out in turn spread evenly."""
+        if any(split.on_driver for split in self._splits):
+            batches = (batch for split in self._splits for batch in split.read())
+            return self._engine.each_streamed(batches, lambda n, batch: task(n, iter([batch])), partitions)
         numbers = accumulate((split.batches for split in self._splits), initial=0)
         numbered = list(zip(numbers, self._splits, strict=False))
         return self._engine.each(numbered, lambda _, split: task(split[0], split[1].read()), partitions)

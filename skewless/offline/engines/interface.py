@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, count
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
@@ -108,11 +109,15 @@ class ScanSpec:
 
 @dataclass(frozen=True)
 class Split:
-    """What one task reads. `read` may run in another process, and `batches` is about how many it gives."""
+    """What one task reads. `read` may run in another process, and `batches` is about how many it gives.
+
+    A split that is `on_driver` can be read only by the job's own process, which hands its batches to tasks.
+    """
 
     work_bytes: int
     read: Callable[[], Iterator[RawBatch]]
     batches: int = 1
+    on_driver: bool = False
 
 
 class SplitInput(Protocol):
@@ -169,6 +174,12 @@ class Engine(ABC):
     @abstractmethod
     def stream(self, shuffles: Sequence[Shuffle]) -> Iterator[TaskInput]:
         """Brings the partitions to the driver, one at a time and in order."""
+
+    def each_streamed(
+        self, items: Iterable[Item], task: Callable[[int, Item], Emitted], partitions: int
+    ) -> Shuffle:
+        """As `each`, for items that only the driver can make, and that do not fit in its memory together."""
+        return self.each([items], lambda _, made: chain.from_iterable(map(task, count(), made)), partitions)
 
     def broadcast(self, value: Item) -> Callable[[], Item]:
         """Returns a function that any task may call to get `value`."""

@@ -6,8 +6,10 @@ from dataclasses import replace
 from typing import Protocol
 
 from skewless.feature_defs.plan import Location
+from skewless.offline.engines.database_tables import DatabaseTable
 from skewless.offline.engines.interface import ScanSpec, Split
 from skewless.offline.engines.lake_splits import LakeTable
+from skewless.offline.io.databases import Connections
 from skewless.offline.io.lake import open_snapshot
 
 
@@ -33,6 +35,7 @@ class TablePins:
 
     def __init__(self) -> None:
         self._opened: dict[Location, PinnedTable | None] = {}
+        self._connections = Connections()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """Leaves the tables on the driver. A task is given splits, which are pinned already."""
@@ -51,9 +54,13 @@ class TablePins:
 
     def _table_at(self, path: str, location: Location) -> PinnedTable | None:
         path = path.rstrip("/") if "://" in path else os.path.realpath(path)
-        key = Location((path,), version=location.version, as_of_ms=location.as_of_ms)
+        key = Location(
+            (path,), version=location.version, as_of_ms=location.as_of_ms, database=location.database
+        )
         if key not in self._opened:
-            self._opened[key] = _open(key)
+            self._opened[key] = (
+                DatabaseTable(self._connections, path, key.database) if key.database else _open(key)
+            )
         return self._opened[key]
 
 

@@ -8,6 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from skewless.feature_defs.parsing.schema.database_keys import DATABASE_KEYS
+from skewless.feature_defs.parsing.schema.keys import FILE_SETTINGS
+from skewless.jobs.cli.commands.init import init
 from tests.support.cli import refusal_of, run, summary_of
 
 DAY = 86_400
@@ -110,6 +113,57 @@ def test_an_hour_in_digits_and_devices_for_users_as_in_avazu():
 
 
 @pytest.mark.parametrize(
+    ("options", "warned"), [(["--no-header"], "--names"), (["--names", "user_id, item_id,rating,ts"], None)]
+)
+def test_ratings_with_no_header_as_in_movielens(options, warned):
+    log = lines("ratings.dat", [1, 1193, 5, START], [2, 1193, 3, START + DAY], delimiter="::")
+
+    _, samples = drafted(log, "--delimiter", "::", *options, warned=warned)
+
+    assert (samples["user_id"], samples["item_id"], samples["rating"]) == ([1, 2], [1193, 1193], [5, 3])
+    assert samples["item_rating_365d"] == [None, 5]
+
+
+def test_kinds_of_row_with_no_header_as_in_taobao():
+    views = [[1, 100 + n, 9, "pv", START + n] for n in range(200)]
+    log = lines("a.csv", [2, 100, 9, "pv", -1_553_400_454], *views, [1, 101, 9, "buy", START + 60])
+
+    guesses, samples = drafted(log, "--no-header", warned="--names")
+
+    assert guesses == ["column_5", None, "column_1", "column_2", "buy"]
+    assert [item for item, buy in zip(samples["item_id"], samples["buy"], strict=True) if buy] == [101]
+
+
+def test_outcomes_within_a_list_and_american_dates_as_in_mind():
+    first = [1, "U13", "11/11/2019 9:05:58 AM", "N5 N6", "N1-1 N2-0"]
+    second = [2, "U13", "11/13/2019 1:00:00 PM", "", "N1-0 N3-0 N4-1"]
+    third = [3, "U7", "11/14/2019 1:00:00 PM", "N5", "N1-0"]
+
+    guesses, samples = drafted(
+        lines("behaviors.tsv", first, second, third, delimiter="\t"), "--no-header", warned="--names"
+    )
+
+    assert guesses == ["column_3", "column_1", "column_2", "column_5", "column_5"]
+    assert samples["item_id"] == ["N1", "N2", "N1", "N3", "N4", "N1"]
+    assert samples["clicked"] == [1, 0, 0, 0, 1, 0]
+    assert samples["request_time"][2] == datetime(2019, 11, 13, 13, tzinfo=UTC)
+    assert samples["column_4"][0] == ["N5", "N6"]
+    assert "%m/%d/%Y" in Path("project/skewless.yaml").read_text()
+
+
+def test_a_log_with_no_time_as_in_criteo_keeps_every_row():
+    rows = [[0, 1, "", "68fd1e64"], [1, 1, "", "68fd1e64"], [0, 44, -1, ""]]
+
+    guesses, samples = drafted(
+        lines("train.txt", *rows, delimiter="\t"), "--no-header", warned="no column looks"
+    )
+
+    assert guesses == [None, None, None, None, "column_1"]
+    assert sorted(zip(samples["column_2"], samples["label"], strict=True)) == [(1, 0), (1, 1), (44, 0)]
+    assert len(set(samples["column_4_hash"])) == 2
+
+
+@pytest.mark.parametrize(
     ("cells", "expected"),
     [
         (["Comedy|Film Noir", "Drama"], [["Comedy", "Film Noir"], ["Drama"]]),
@@ -125,6 +179,15 @@ def test_text_is_a_list_only_if_it_clearly_is_one(cells, expected):
     rows = [[START + n, cell] for n, cell in enumerate(cells)]
 
     assert drafted(lines("a.tsv", ["ts", "tags"], *rows, delimiter="\t"))[1]["tags"] == expected
+
+
+def test_init_has_an_option_for_each_setting_of_files_and_databases():
+    keys = {*FILE_SETTINGS, *DATABASE_KEYS, "table", "catalog", "version", "as_of"} - {
+        "silence",
+        "max_shrink",
+    }
+
+    assert keys <= {option.name for option in init.params}
 
 
 def test_the_options_are_a_sources_keys():

@@ -3,6 +3,7 @@
 import os
 import re
 
+from skewless.feature_defs.compiler.sources.databases import check_database, is_in_database, locate_database
 from skewless.feature_defs.parsing import ConfigEntry, Declarations, Mistakes
 from skewless.feature_defs.parsing.schema import FILE_SETTINGS
 from skewless.feature_defs.plan import Location
@@ -13,9 +14,17 @@ _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 def check_locations(declarations: Declarations, mistakes: Mistakes) -> None:
     """Reports the keys of a location that need another key, or that exclude each other."""
     for entry in declarations.sources.values.values():
-        for key, needed in (("table", "catalog"), ("catalog", "table")):
-            if key in entry and needed not in entry:
-                mistakes.add(entry.place_of(key), f"`{key}` needs `{needed}`; a table's folder is a `path`")
+        if is_in_database(entry):
+            check_database(entry, mistakes)
+            continue
+        if "query" in entry:
+            mistakes.add(entry.place_of("query"), "`query` needs `database`")
+        for key, other, needed in (
+            ("table", "catalog", "`catalog` or `database`"),
+            ("catalog", "table", "`table`"),
+        ):
+            if key in entry and other not in entry:
+                mistakes.add(entry.place_of(key), f"`{key}` needs {needed}; a table's folder is a `path`")
         for key, other in (("table", "path"), ("as_of", "version")):
             if key in entry and other in entry:
                 mistakes.add(entry.place_of(key), f"give either `{key}` or `{other}`")
@@ -37,10 +46,14 @@ def locate_models(declarations: Declarations) -> dict[str, str]:
 
 
 def _location(entry: ConfigEntry) -> Location:
-    paths = _paths(entry)
+    paths, database = _paths(entry), None
+    if is_in_database(entry):
+        path, database = locate_database(entry)
+        paths = (path,)
     return Location(
         paths=tuple(_absolute(path, entry) for path in paths),
         written_paths=paths,
+        database=database,
         version=entry.get("version"),
         as_of_ms=entry.get("as_of"),
         topic=entry.part("topic").get("name"),

@@ -4,6 +4,7 @@
 `value_kinds` and the values in `scalars`. `editor_schema` translates it to JSON Schema.
 """
 
+from skewless.feature_defs.parsing.schema.database_keys import FROM_ENVIRONMENT, SECRET_NAME, database_file
 from skewless.feature_defs.parsing.schema.editor_schema import json_schema
 from skewless.feature_defs.parsing.schema.keys import (
     AGGREGATE_OPTIONS,
@@ -22,7 +23,9 @@ __all__ = [
     "CAUSES",
     "FILE",
     "FILE_SETTINGS",
+    "FROM_ENVIRONMENT",
     "NAME",
+    "SECRET_NAME",
     "SECTIONS",
     "SHARE",
     "TEXT",
@@ -33,6 +36,7 @@ __all__ = [
     "MappingList",
     "Record",
     "Standards",
+    "database_file",
     "json_schema",
     "number",
     "tolerances_of",

@@ -6,6 +6,7 @@ The parser, the check for unknown keys, the editors' JSON Schema and a test of t
 from typing import get_args
 
 from skewless.feature_defs.parsing.schema import scalars
+from skewless.feature_defs.parsing.schema.database_keys import DATABASE_KEYS
 from skewless.feature_defs.parsing.schema.scalars import (
     COLUMN,
     DURATION,
@@ -102,6 +103,7 @@ _SOURCE = Record(
         "deleted": EXPRESSION,
         "path": ListOf(scalars.PATH),
         **_TABLE_KEYS,
+        **DATABASE_KEYS,
         "topic": _TOPIC,
         **FILE_SETTINGS,
         **SOURCE_CHECK_KEYS,

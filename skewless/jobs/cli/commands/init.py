@@ -1,6 +1,7 @@
 """`init`: writes a project to start from."""
 
 import os
+import re
 import shlex
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,13 @@ _DRAFT_STEPS = (
 )
 # Each of these options is the source's key of that name, and is checked as that key is.
 _SOURCE_OPTIONS = {
+    "database": ("ADDRESS", "In place of --from: a database's file, its URI with no password, or env:NAME."),
+    "driver": ("NAME", "The database's ADBC driver, if its address does not tell."),
+    "catalog": ("NAME", "In place of --from: an Iceberg catalog."),
+    "table": ("NAME", "The table in that database or catalog."),
+    "query": ("SQL", "A query to run in the database, in place of a table."),
+    "version": ("VERSION", "The version at which to read a Delta or Iceberg table."),
+    "as_of": ("TIME", "The time as of which to read a Delta or Iceberg table."),
     "format": ("NAME", "The files' format, if their content and names do not tell."),
     "encoding": ("NAME", "The encoding of text files, such as gb18030."),
     "delimiter": ("TEXT", "What separates the cells, such as :: or tab."),
@@ -39,6 +47,9 @@ _SOURCE_OPTIONS = {
     "time_format": ("FORMAT", "The format of a time that is text, such as '%d/%m/%Y %H:%M'."),
     "time_zone": ("ZONE", "The zone of times that have no offset. By default UTC."),
 }
+
+
+_DATABASE = re.compile(r"^(env:|postgres[\w+]*://)|\.(db|sqlite3?|duckdb)$")
 
 
 def _source_options(command: options.Command) -> options.Command:
@@ -64,8 +75,9 @@ def init(folder: Path, log: str | None, as_json: bool, **source_options: Any) ->
     """
     given = {key: value for key, value in source_options.items() if value is not None}
     if log is not None:
-        given = {"path": _path_from(folder, log), **given}
-    elif given:
+        is_database = given.keys() & {"table", "query"} and not given.keys() & {"database", "catalog"}
+        given = {"database" if is_database or _DATABASE.search(log) else "path": log, **given}
+    elif given and not given.keys() & {"database", "driver", "catalog"}:
         raise click.UsageError(f"{_flag(next(iter(given)))} goes with --from")
     guesses: dict[str, str | None] = {}
     warnings: list[str] = []
@@ -95,11 +107,16 @@ def _path_from(folder: Path, log: str) -> str:
 def _draft(folder: Path, given: dict[str, Any]) -> tuple[list[str], dict[str, str | None], list[str]]:
     """Drafts a project from a log. Returns the files written, the guesses, and warnings of what to fix."""
     from skewless.feature_defs.compiler import load
+    from skewless.feature_defs.parsing.schema import database_file
     from skewless.jobs.project.drafting import draft
     from skewless.offline.lookup import History
 
     time = {key.removeprefix("time_"): value for key, value in given.items() if key.startswith("time_")}
     settings = {key: value for key, value in given.items() if not key.startswith("time_")}
+    if "path" in settings:
+        settings["path"] = _path_from(folder, settings["path"])
+    if (file := database_file(settings.get("database", ""), settings.get("driver"))) and os.path.exists(file):
+        settings["database"] = _path_from(folder, file)
     if "names" in settings:
         settings["names"] = [name.strip() for name in settings["names"].split(",")]
     drafted = draft(folder, settings, time)

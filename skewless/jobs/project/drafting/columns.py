@@ -150,7 +150,7 @@ def _scalar(path: str, values: pa.Array, written: ValueFormat) -> ColumnGuess:
             doubt=_why_not_numbers(values, written),
             few_values=tuple(one["values"] for one in few),
         )
-    return ColumnGuess(path, type, is_binary=type == BOOL)
+    return ColumnGuess(path, type, time_of_text(values) if type == TIMESTAMP else None, type == BOOL)
 
 
 def _list(path: str, lists: pa.Array, written: ValueFormat) -> ColumnGuess:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from skewless.errors import DefinitionError, InputError
-from skewless.feature_defs.compiler.sources import locate_sources
+from skewless.feature_defs.compiler.sources import check_locations, locate_sources
 from skewless.feature_defs.parsing import Mistakes, ProjectFile, read_declarations
 from skewless.feature_defs.plan import Location
 from skewless.offline.engines import ScanSpec, read_location
@@ -40,11 +40,12 @@ def _location(settings: Mapping[str, object], folder: Path) -> Location:
     text = json.dumps({"sources": {"log": {"kind": "events", **settings}}}, ensure_ascii=False)
     mistakes = Mistakes()
     declarations = read_declarations([ProjectFile(str(folder / "skewless.yaml"), text)], mistakes)
+    check_locations(declarations, mistakes)
     try:
         mistakes.raise_if_any()
-        return locate_sources(declarations)["log"]
     except DefinitionError as error:
         raise InputError(re.sub(r"(?m)^.*?:1: sources\.log\.", "--", str(error))) from None
+    return locate_sources(declarations)["log"]
 
 
 def _first_batches(batches: Iterator[RawBatch]) -> Iterator[RawBatch]:

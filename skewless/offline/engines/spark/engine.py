@@ -63,6 +63,18 @@ class SparkEngine(Engine):
         sender = _SparkSender(next(_STEPS), partitions)
         return SparkShuffle(numbered.flatMap(lambda pair: sender.records(pair[0], task, *pair)), partitions)
 
+    def each_streamed(
+        self, items: Iterable[Item], task: Callable[[int, Item], Emitted], partitions: int
+    ) -> Shuffle:
+        """Each item is a broadcast, which Spark may keep on disk, and sends only to the task that uses it."""
+        sender = _SparkSender(next(_STEPS), partitions)
+
+        def one_task(number: int, get: Callable[[], Item]) -> Any:
+            return self._context.parallelize([number], 1).flatMap(lambda n: sender.records(n, task, n, get()))
+
+        tasks = [one_task(number, self.broadcast(item)) for number, item in enumerate(items)]
+        return SparkShuffle(self._context.union(tasks), partitions)
+
     def step(
         self, shuffles: Sequence[Shuffle], task: Callable[[TaskInput], Emitted], partitions: int
     ) -> Shuffle:
