@@ -78,10 +78,8 @@ def test_counted_loaded_and_forgotten_rows_are_still_known():
     with (PROJECT / "users.jsonl").open("a") as users:
         users.write(json.dumps(FORGOTTEN_USER) + "\n")
 
-    assert summary_of("materialize", PROJECT, "--state", STATE)["sources"]["users"] == {
-        "read": 2,
-        "applied": 1,
-    }
+    users = summary_of("materialize", PROJECT, "--state", STATE)["sources"]["users"]
+    assert users == {"read": 2, "applied": 0, "added": 0, "changed": 0, "removed": 0, "kept": 0}
 
 
 def test_the_model_the_token_and_the_earlier_plan_still_work():

@@ -16,6 +16,7 @@ import yaml
 import skewless
 from skewless.jobs.admin.materialize import leaves_of
 from skewless.offline.lookup.history import History
+from skewless.online.ingest.bulk_load import HistoryPart
 from skewless.online.serving.runtime import Runtime
 from skewless.pipelines.columns.column import Column
 from tests.compatibility import world
@@ -66,8 +67,11 @@ def _load_history() -> None:
     until_ms = ms(LOADED_UNTIL - 10)
     with Runtime(plan, STATE, lambda: until_ms) as runtime:
         runtime.state.materialize(
-            lambda: [(leaf, rows.take(np.flatnonzero(rows.arrival_ms <= until_ms))) for leaf, rows in read],
-            (),
+            lambda: [
+                HistoryPart(leaf, rows.take(np.flatnonzero(rows.arrival_ms <= until_ms)))
+                for leaf, rows in read
+            ],
+            {},
         )
 
 

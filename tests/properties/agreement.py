@@ -10,6 +10,7 @@ from random import Random
 import pyarrow as pa
 
 import skewless
+from skewless.online.ingest.bulk_load import HistoryPart
 from skewless.online.serving.runtime import Runtime
 from skewless.pipelines.columns.datatypes import TIMESTAMP, DataType
 from skewless.pipelines.intake.source_intake import source_rows
@@ -38,7 +39,7 @@ def assert_agreement(job: Job, rng: Random) -> None:
     names = list(job.scene.features)
     backfilled, served = by_backfill(job).select(names), _by_eventful_online(job, rng)
     offline, online = plain_columns(backfilled, names), plain_columns(served, names)
-    history = {name: _reference_rows(job.plan.source(name), rows) for name, rows in job.data.items()}
+    history = {name: reference_rows(job.plan.source(name), rows) for name, rows in job.data.items()}
 
     for place, row in enumerate(job.rows):
         reference = Request(job.scene, history, row)
@@ -54,7 +55,7 @@ def assert_agreement(job: Job, rng: Random) -> None:
     assert repr(plain_columns(in_parts(job), names)) == repr(offline), f"the parts differ in {job.folder}"
 
 
-def _reference_rows(leaf: Source, rows: list[dict]) -> list[Row]:
+def reference_rows(leaf: Source, rows: list[dict]) -> list[Row]:
     def typed(value, type: DataType):
         if isinstance(value, list):
             return [typed(element, type.element) for element in value]
@@ -113,4 +114,5 @@ def _materialize(job: Job, arrived: list[Batch]) -> None:
     with Runtime(job.plan, job.state, clock) as runtime:
         for name, rows in _rows_by_source(arrived).items():
             leaf = job.plan.source(name)
-            runtime.state.materialize(lambda leaf=leaf, rows=rows: [(leaf, source_rows(leaf, rows).rows)], ())
+            part = HistoryPart(leaf, source_rows(leaf, rows).rows)
+            runtime.state.materialize(lambda part=part: [part], {})

@@ -2,6 +2,7 @@
 
 from skewless.offline.lookup.state_reader import StateReader
 from skewless.offline.lookup.winners import rebuild_winners
+from skewless.online.ingest.bulk_load import HistoryPart
 from skewless.online.serving.arguments import candidate_columns, request_columns, win_columns, winner_rows
 from skewless.online.serving.runtime import Runtime
 from skewless.pipelines.columns.arrow import to_arrow
@@ -24,7 +25,8 @@ class Driver(Runtime):
         return self.load_parts([rows])
 
     def load_parts(self, parts):
-        return self.state.materialize(lambda: [batch for rows in parts for batch in self._typed(rows)], ())
+        typed = [HistoryPart(*batch) for rows in parts for batch in self._typed(rows)]
+        return self.state.materialize(lambda: typed, {}).applied
 
     def expire(self):
         return self.state.expire()

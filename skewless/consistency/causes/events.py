@@ -39,7 +39,8 @@ class RequestedValue(NamedTuple):
 
     def sides(self, entries: RowDifferences) -> tuple[Bools, Bools]:
         """Returns which entries counted online, and which offline."""
-        return entries.present_under(CAUSES) & (entries.commit <= self.pin), entries.present_under(())
+        was_seen = (entries.commit <= self.pin) & (self.pin < entries.rows.retracted_by)
+        return entries.present_under(CAUSES) & was_seen, entries.present_under(())
 
 
 class Events:

@@ -7,7 +7,7 @@ from functools import partial, reduce
 import numpy as np
 
 from skewless.consistency.causes.replays import bits_by_row, look_up_by_key
-from skewless.consistency.causes.row_differences import SUSPECTS, RowDifferences
+from skewless.consistency.causes.row_differences import SUSPECTS, RowDifferences, RowStatus
 from skewless.consistency.causes.sources import SourceComparison
 from skewless.consistency.differences import Lag, differing
 from skewless.feature_defs.parsing import format_duration
@@ -62,7 +62,8 @@ def _live_lags(
     member: int, first_pin: int, commit_ms: Callable[[], Ints], entries: RowDifferences
 ) -> list[Ints]:
     """Returns the lags of a leaf's rows committed after `first_pin`, and the times of those rows."""
-    live = np.flatnonzero(entries.is_online & (entries.member == member) & (entries.commit > first_pin))
+    is_own = entries.is_online & (entries.member == member) & (entries.status != RowStatus.CORRECTION)
+    live = np.flatnonzero(is_own & (entries.commit > first_pin))
     time_ms = entries.rows.time_ms[live]
     return [np.maximum(commit_ms()[entries.commit[live]] - time_ms, 0), time_ms]
 
@@ -125,6 +126,7 @@ def _wrong_under(
         read_as_of(read.group, read.features, rows, *keys).features,
         np.zeros(len(keys.time_ms), np.int64),
     )
+    is_own &= entries.status[entries.is_online] != RowStatus.CORRECTION  # No delay stands for a correction.
     commit = np.where(is_own, 0, entries.commit[entries.is_online])
     for place, delay_ms in enumerate(delays):
         arrival_ms = (

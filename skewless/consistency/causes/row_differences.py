@@ -9,9 +9,11 @@ import numpy as np
 
 from skewless.consistency.differences import rounded
 from skewless.feature_defs.parsing.schema import Cause
+from skewless.offline.engines import has_no_null
 from skewless.pipelines.columns import (
     Column,
     first_rows,
+    group_codes,
     key_columns,
     match_codes,
     matched_pairs,
@@ -19,7 +21,7 @@ from skewless.pipelines.columns import (
     sort_order,
 )
 from skewless.pipelines.jit import Bools, Ints
-from skewless.pipelines.specs import Source, SourceRows
+from skewless.pipelines.specs import NOT_RETRACTED, Source, SourceRows
 
 
 class RowStatus(IntEnum):
@@ -31,11 +33,13 @@ class RowStatus(IntEnum):
     DUPLICATE = 3
     MISSING_OFFLINE = 4
     MISSING_ONLINE = 5
+    CORRECTION = 6
 
 
 STATUS_OF: dict[Cause, RowStatus] = {
     "rounding": RowStatus.ROUNDING,
     "changed_data": RowStatus.CHANGED_DATA,
+    "correction": RowStatus.CORRECTION,
     "duplicate": RowStatus.DUPLICATE,
     "missing_offline": RowStatus.MISSING_OFFLINE,
     "missing_online": RowStatus.MISSING_ONLINE,
@@ -50,6 +54,9 @@ class RowDifferences(NamedTuple):
     A row that is the same on both sides is one entry, which `is_online`. Any other row is an entry of its
     own. An offline entry has the commit of its counterpart, or 0, and `is_shared` marks the entries that have
     one. `member` numbers each entry's leaf of the source.
+
+    A `CORRECTION` is an online entry: either a row that was retracted, or the row that replaced one and is
+    the same on both sides.
     """
 
     rows: SourceRows
@@ -81,11 +88,15 @@ class RowDifferences(NamedTuple):
 
     def present_under(self, causes: Collection[Cause]) -> Bools:
         applied = np.isin(self.status, [STATUS_OF[cause] for cause in causes if cause in STATUS_OF])
-        return (self.status == RowStatus.SAME) | (applied == self.is_online)
+        is_on_both_sides = np.isin(self.status, [RowStatus.SAME, RowStatus.CORRECTION]) & self.is_shared
+        return is_on_both_sides | (applied == self.is_online)
 
     def under(self, causes: Collection[Cause]) -> SourceRows:
         """Returns the offline rows as these causes alone would edit them. All causes give the archive."""
-        commit = self.commit if "late_data" in causes else np.where(self.is_shared, 0, self.commit)
+        is_pinned = np.where(
+            self.status == RowStatus.CORRECTION, "correction" in causes, "late_data" in causes
+        )
+        commit = np.where(self.is_shared & ~is_pinned, 0, self.commit)
         return replace(self.rows, commit=commit).take(np.flatnonzero(self.present_under(causes)))
 
 
@@ -123,10 +134,13 @@ class _RowPairing:
         self._leaf = leaf
         self._offline = _PairedSide(offline, RowStatus.MISSING_ONLINE)
         self._online = _PairedSide(online, RowStatus.MISSING_OFFLINE)
+        self._online.status[~online.stands] = RowStatus.CORRECTION
         if leaf.is_timeless:
             self._match_versions(lambda rows: key_columns(key, rows.columns, len(rows)))
         else:
             self._match_events(key)
+        if online.retracted is not None:
+            self._mark_replacements(key)
 
     def entries(self) -> list[tuple[SourceRows, Ints, Ints, Bools, Bools]]:
         offline, online = self._offline, self._online
@@ -168,6 +182,22 @@ class _RowPairing:
             self._pair(self._content(key, with_deleted=False), by_content=True)
         if not has_id and leaf.kind == "events" and (others := leaf.columns.keys() - set(key)):
             self._pair(self._content(others), by_content=True)
+
+    def _mark_replacements(self, key: Sequence[str]) -> None:
+        """Marks the rows that were committed after a retracted row with their id, time or key."""
+        leaf, rows, status = self._leaf, self._online.rows, self._online.status
+        assert rows.commit is not None
+        identities = [[Column.ints(rows.time_ms)]]
+        if leaf.kind == "table":
+            identities[0] += key_columns(key, rows.columns, len(rows))
+        elif leaf.id:
+            ids = [rows.columns[name] for name in leaf.id]
+            identities = [ids, [identities[0][0].null_unless(~has_no_null(ids))]]
+        for identity in identities:
+            codes, count = group_codes(identity)
+            first_commits, is_retracted = np.full(count + 1, NOT_RETRACTED), ~rows.stands & (codes >= 0)
+            np.minimum.at(first_commits, codes[is_retracted], rows.commit[is_retracted])
+            status[(status == RowStatus.SAME) & (rows.commit > first_commits[codes])] = RowStatus.CORRECTION
 
     @staticmethod
     def _content(names: Collection[str], *, with_deleted: bool = True) -> _Identity:

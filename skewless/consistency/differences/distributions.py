@@ -35,7 +35,7 @@ class HistogramBins:
         if len(distinct) > _BINS and column.type.is_fixed and not is_id:
             shares = np.arange(1, _BINS) / _BINS
             values = numbers(column)[column.valid]
-            edges = np.unique(np.quantile(values, shares, method="nearest"))
+            edges = np.unique(np.quantile(values, shares, method="nearest")) + 0.0  # Never -0.
             texts = [iso_time(edge) if column.type.kind == "timestamp" else f"{edge:.4g}" for edge in edges]
             ranges = [
                 f"≤ {texts[0]}",

@@ -8,6 +8,7 @@ MEANINGS: dict[Cause, str] = {
     "missing_online": "The offline source has events that the store never got",
     "missing_offline": "The store applied events that the offline source lacks",
     "changed_data": "The same events have other content offline",
+    "correction": "The rows were corrected after the request",
     "duplicate": "One side counted events twice",
     "definition_changed": "The rows were served under another definition",
     "degraded": "The store did not answer in time",
@@ -21,8 +22,11 @@ _REMEDIES: dict[Cause, str] = {
     "that the store lacks.",
     "missing_offline": "Check that the source's `path` is complete for this period, and that no job filters "
     "it. Until then, backfills will not give what was served.",
-    "changed_data": "Find the job that rewrites these rows on one of the two paths. A table that is updated "
-    "needs a `time`, and files that keep its old versions.",
+    "changed_data": "If the files are right, `skewless materialize` corrects the store. Otherwise find the "
+    "job that rewrites these rows on one of the two paths. A table that is updated needs a `time`, "
+    "and files that keep its old versions.",
+    "correction": "`skewless materialize` has since corrected the store, and samples keep what was served. "
+    "Check only the days since then, or accept a share with `allow: {correction: SHARE}`.",
     "duplicate": "Give the source an `id`, with a `dedupe_for` longer than its producers' retries.",
     "definition_changed": "Deploy the present definitions, or restore those that served. Train on samples "
     "of the definitions that the model will be served with.",

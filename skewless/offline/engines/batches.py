@@ -58,6 +58,7 @@ def _zipped_source_rows(batches: Sequence[SourceRows], function: Callable[..., A
     time_ms = function([rows.time_ms for rows in batches])
     is_on_time = all(np.array_equal(rows.arrival_ms, rows.time_ms) for rows in batches)
     has_deletes = any(rows.deleted is not None for rows in batches)
+    has_retractions = any(rows.retracted is not None for rows in batches)
     return SourceRows(
         _zipped([rows.columns for rows in batches], function),
         time_ms,
@@ -65,6 +66,7 @@ def _zipped_source_rows(batches: Sequence[SourceRows], function: Callable[..., A
         function([rows.are_deleted for rows in batches]) if has_deletes else None,
         _zipped([rows.commit for rows in batches], function),
         _unknown_place,
+        function([rows.retracted_by for rows in batches]) if has_retractions else None,
     )
 
 
@@ -137,7 +139,8 @@ def _restore_column(type: Any, valid: Any, *arrays: Any) -> Column:
 
 def _reduce_source_rows(rows: SourceRows) -> tuple[Any, ...]:
     arrival_ms = rows.time_ms if np.array_equal(rows.arrival_ms, rows.time_ms) else rows.arrival_ms
-    return SourceRows, (rows.columns, rows.time_ms, arrival_ms, rows.deleted, rows.commit, _unknown_place)
+    marks = rows.deleted, rows.commit, _unknown_place, rows.retracted
+    return SourceRows, (rows.columns, rows.time_ms, arrival_ms, *marks)
 
 
 _REDUCERS: dict[type, Callable[[Any], Any]] = {

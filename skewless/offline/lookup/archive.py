@@ -25,7 +25,13 @@ from skewless.offline.engines import (
 from skewless.offline.lookup.history import History
 from skewless.offline.lookup.scans import ScanWriter, SourceScan
 from skewless.offline.lookup.state_reader import StateReader
-from skewless.pipelines.formats.archive import Commit, HistoryMatch, read_commits, rows_of_commits
+from skewless.pipelines.formats.archive import (
+    Commit,
+    HistoryMatch,
+    Retractions,
+    read_commits,
+    rows_of_commits,
+)
 from skewless.pipelines.formats.encoding import decoding, read_sections
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import Source, SourceRows
@@ -55,14 +61,15 @@ def last_commit(reader: StateReader) -> int:
 def scan_archive(
     engine: Engine, reader: StateReader, leaf: Source, span: Span, through: int, sampled: Collection[str] = ()
 ) -> SourceScan:
-    """Reads the rows in `span` that were committed up to commit `through`."""
+    """Reads the rows in `span` that were committed up to commit `through`, and marks the retracted ones."""
     size = sum(size for start, size in reader.archive_segments().items() if start <= through)
     partitions = engine.partitions_for(size / _ARCHIVED_BYTES_PER_ROW * work_bytes(leaf.types.values()))
     kept = Span() if engine.in_memory else span
     writer = ScanWriter(leaf, kept, kept, frozenset(sampled), partitions, may_repeat=False)
+    retractions = _retractions(engine, reader, leaf, span, through)
 
     def send(number: int, commits: list[Commit]) -> Emitted:
-        return writer.send(number, rows_of_commits(leaf, commits))
+        return writer.send(number, retractions().rows(leaf, commits))
 
     scan = writer.finish(engine, _read_commits(engine, reader, leaf, span, through, send, partitions))
     return replace(scan, span=span)
@@ -85,13 +92,14 @@ def scan_as_arrived(
     partitions = engine.partitions_for(sum(scan.count for scan in sized) * work_bytes(leaf.types.values()))
     cuts = time_cuts([sample for scan in sized for sample in scan.samples], partitions)
     writer = ScanWriter.of(leaf, span, to_read, frozenset(sampled), partitions)
+    retractions = _retractions(engine, reader, leaf, to_read, through)
 
     def send_rows(_: int, rows: SourceRows) -> Emitted:
         return scatter(rows, cuts.searchsorted(rows.time_ms, "right"), _FILES)
 
     def match(inputs: TaskInput) -> Emitted:
         commits = list(read_commits(io.BytesIO(b"".join(inputs.pieces(_COMMITS))), "a shuffle"))
-        rows = _as_arrived(served, leaf, inputs.rows(_FILES, SourceRows.empty(leaf)), commits)
+        rows = _as_arrived(served, leaf, inputs.rows(_FILES, SourceRows.empty(leaf)), commits, retractions())
         is_own = cuts.searchsorted(rows.time_ms, "right") == inputs.number
         return writer.send(inputs.number, rows if is_own.all() else rows.take(np.flatnonzero(is_own)))
 
@@ -130,11 +138,25 @@ def commit_work_bytes(commit: Commit) -> int:
     return commit.row_count * work_for_width(size / max(commit.row_count, 1))
 
 
-def _as_arrived(served: Plan, leaf: Source, files: SourceRows, commits: Sequence[Commit]) -> SourceRows:
-    match = HistoryMatch(leaf, files, commits)
+def _retractions(
+    engine: Engine, reader: StateReader, leaf: Source, span: Span, through: int
+) -> Callable[[], Retractions]:
+    """Returns what gives any task the retractions of the source's rows in `span`."""
+    commits = reader.retractions(0, through).commits
+    own = (c for c in commits if c.source == leaf.name and c.note.newest_ms >= span.first_ms)
+    frames = engine.broadcast(b"".join(map(Commit.frame, own)))
+    return lambda: Retractions(read_commits(io.BytesIO(frames()), "a broadcast"))
+
+
+def _as_arrived(
+    served: Plan, leaf: Source, files: SourceRows, commits: Sequence[Commit], retractions: Retractions
+) -> SourceRows:
+    match = HistoryMatch(leaf, files, commits, retractions)
     unloaded = files.take(match.unarchived_rows)
     parts = [replace(unloaded, commit=np.full(len(unloaded), _BEFORE_ANY_PIN))]
-    if (archived := match.archived()).commit is not None:
+    # A corrected row counts from its declared arrival, so the row that it replaced must never count.
+    archived = match.archived() if leaf.is_timeless else match.archived().standing()
+    if archived.commit is not None:
         then = served.sources.get(leaf.name)
         was_ingested = then is not None and then.rows_fingerprint == leaf.rows_fingerprint
         # In a table with no time, only its commit can date a row that replaced another.

@@ -34,6 +34,7 @@ from skewless.pipelines.columns import TIMESTAMP
 from skewless.pipelines.formats.state_folder import quarantine_lines
 from skewless.pipelines.intake import (
     BAD_ROWS_SHOWN,
+    FileTimes,
     Keys,
     RawBatch,
     TypedBatch,
@@ -78,6 +79,7 @@ class History:
         self._scans: dict[str, SourceScan] = {}
         self._warnings: dict[str, list[str]] = {}
         self.bad_rows: dict[str, int] = {}
+        self.file_times: dict[str, list[FileTimes]] = {}
 
     @property
     def warnings(self) -> list[str]:
@@ -188,6 +190,7 @@ class History:
         shuffle = given.scan(partial(_type_rows, quarantine, engine.in_memory, writer, keys=keys), partitions)
         if is_checked:
             self._check(leaf, shuffle.notes(TypedBatch), quarantine)
+            self.file_times[leaf.name] = shuffle.notes(FileTimes)
         scan = writer.finish(engine, shuffle)
         if is_checked and leaf.kind == "table":
             refuse_lookalike(self.plan, leaf, scan.rows, scan.samples)
@@ -204,6 +207,7 @@ class History:
         if is_checked:
             self._check(leaf, shuffle.notes(TypedBatch), quarantine)
             self._warnings[leaf.name] += scanner.warnings
+            self.file_times[leaf.name] = []
         return scan
 
     def _with_optional_columns(self, leaf: Source) -> Source:
@@ -262,6 +266,7 @@ def _type_rows(
                 write_text(quarantine_lines(leaf.name, bad), quarantine / f"{split:05d}-{number:05d}.jsonl")
             bad = bad[:BAD_ROWS_SHOWN]
         yield replace(typed, rows=_extreme_rows(typed.rows), bad=bad)
+        yield FileTimes.of(batch.origin, typed.rows.time_ms)
         yield from writer.send(split + number, typed.rows)
 
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, takewhile
+from typing import IO
 
 from skewless.errors import InputError, SkewlessError, StateError
 from skewless.feature_defs.plan import Plan, plan_from_json
@@ -15,9 +16,10 @@ from skewless.offline.lookup.point_in_time import Stored
 from skewless.pipelines.formats.archive import (
     Commit,
     FreedRows,
+    Retractions,
     freed_by_source,
     read_archive,
-    rows_of_commits,
+    read_retractions,
 )
 from skewless.pipelines.formats.encoding import FrameKind, read_frames
 from skewless.pipelines.formats.stage_logs import (
@@ -100,7 +102,15 @@ class StateReader:
 
     def archived(self, source: Source, through: int | None = None) -> SourceRows:
         """Returns the committed rows of the source, or a union's members, up to commit `through`."""
-        return self.archived_in(list(self.archive_segments()), source, 0, through)
+        starts = list(self.archive_segments())
+        through = self.last_commit(starts) if through is None else through
+        return self.archived_in(starts, source, 0, through, self.retractions(0, through))
+
+    def retractions(self, after: int, through: int) -> Retractions:
+        """Returns what corrections took back in the commits past `after`, up to `through`."""
+        with self._reading():
+            folder, starts = str(self.place / layout.ARCHIVE), list(self.archive_segments())
+            return read_retractions(folder, starts, self._open_segment, after, through)
 
     def archive_segments(self) -> dict[int, int]:
         """Returns the size of each segment, by its first commit."""
@@ -108,11 +118,13 @@ class StateReader:
             entries = (self.place / layout.ARCHIVE).entries()
         return {start: entries[layout.segment_name(start)].size for start in layout.segment_starts(entries)}
 
-    def archived_in(self, starts: list[int], source: Source, after: int, through: int | None) -> SourceRows:
+    def archived_in(
+        self, starts: list[int], source: Source, after: int, through: int, retractions: Retractions
+    ) -> SourceRows:
         """As `archived`, from the segments that begin at `starts`, and past commit `after`."""
         commits = self.commits_in(starts, source, after, through)
         found = [
-            rows_of_commits(leaf, (c for c in commits if c.source == leaf.name)) for leaf in source.leaves
+            retractions.rows(leaf, (c for c in commits if c.source == leaf.name)) for leaf in source.leaves
         ]
         return SourceRows.concat(source, found)
 
@@ -169,10 +181,10 @@ class StateReader:
         return takewhile(lambda commit: commit.number <= last, self._read(starts, after))
 
     def _read(self, starts: list[int], after: int) -> Iterator[Commit]:
-        folder = self.place / layout.ARCHIVE
-        return read_archive(
-            str(folder), starts, lambda name, _: (folder / name.rpartition("/")[2]).open(), after
-        )
+        return read_archive(str(self.place / layout.ARCHIVE), starts, self._open_segment, after)
+
+    def _open_segment(self, name: str, _: str) -> IO[bytes]:
+        return (self.place / layout.ARCHIVE / name.rpartition("/")[2]).open()
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:

@@ -17,8 +17,10 @@ from skewless.pipelines.formats.archive import (
     LOAD_MARKS_PREFIX,
     Commit,
     PendingCommit,
+    Retractions,
     encode_commits,
     read_archive,
+    read_retractions,
     read_segment,
 )
 from skewless.pipelines.formats.state_folder import layout
@@ -84,19 +86,21 @@ class Archive:
                 f"{stored}; restore a backup, or delete the store to go on without the commits that are lost"
             )
 
-    def append(self, parts: Iterable[PendingCommit], time_ms: int) -> int:
+    def append(self, parts: Iterable[PendingCommit | Commit], time_ms: int) -> int:
         """Writes one commit for each part, and returns the last one's number. The caller holds the lock.
 
         The parts may fill several segments, and count only once the last is written. If this raises, none
-        counts.
+        counts. Retractions begin a new segment, which lets readers find them quickly.
         """
-        last, first_path = self.last_commit, self._segment and self._segment.path
+        last, first_path, is_retracting = self.last_commit, self._segment and self._segment.path, False
         try:
             for commit in encode_commits(last + 1, time_ms, parts):
-                if last > self.last_commit and self._is_full(self._segment_bytes):
+                full_bytes = 1 if commit.is_retraction and not is_retracting else self._segment_bytes
+                if last > self.last_commit and self._is_full(full_bytes):
                     make_file(self._spanning, bytes)
-                self._is_unfinished, last = True, commit.number
-                self._roll_if_full(last).append(commit.frame(), sync=self._sync and not commit.note.more)
+                self._is_unfinished, is_retracting, last = True, commit.is_retraction, commit.number
+                segment = self._roll_if_full(last, full_bytes)
+                segment.append(commit.frame(), sync=self._sync and not commit.note.more)
         except BaseException as error:
             with suppress(OSError):  # If this fails, the next process to take the lock cuts it off.
                 self._find_end()
@@ -129,6 +133,17 @@ class Archive:
         except OSError as error:
             raise StateError(f"cannot read the archive {self.folder}: {error.strerror}") from error
         raise StateError(f"{self.folder} is damaged: it ends before commit {last}")
+
+    def retractions(self, after: int = 0, through: int | None = None) -> Retractions:
+        """Reads the retractions among the commits that `commits` would yield."""
+        known, segment = self.last_commit, self._segment
+        last = known if through is None else through
+        if last <= known and segment is not None and segment.path.name <= layout.segment_name(after):
+            return Retractions()  # No segment has begun since.
+        try:
+            return read_retractions(str(self.folder), self.segment_starts(), open, after, last)
+        except OSError as error:
+            raise StateError(f"cannot read the archive {self.folder}: {error.strerror}") from error
 
     def verify(self) -> None:
         """Raises `StateError` unless every commit up to `last_commit` is there and passes its checksum."""

@@ -13,7 +13,7 @@ def fill_columns(segments: Segments, leaf: Source, columns: Collection[str], his
     A commit is left as it is if none of its rows is in the history.
     """
     named = [archived_names(leaf)[column] for column in sorted(columns)]
-    match, revised, filled = HistoryMatch(leaf, history, segments.commits()), {}, 0
+    match, revised, filled = HistoryMatch(leaf, history, segments.commits(), segments.retractions()), {}, 0
     for number, (run, history_rows) in enumerate(zip(match.runs, match.history_rows, strict=True)):
         if lacking := [name for name in named if name not in run.rows.columns]:
             assert run.rows.commit is not None

@@ -8,10 +8,18 @@ import numpy as np
 
 from skewless.files import PARTIAL_SUFFIX, replace_file
 from skewless.pipelines.columns import Column
-from skewless.pipelines.formats.archive import Commit, CommitRun, declared_name, decode_runs, read_segment
+from skewless.pipelines.formats.archive import (
+    Commit,
+    CommitRun,
+    Retractions,
+    declared_name,
+    decode_runs,
+    read_retractions,
+    read_segment,
+)
 from skewless.pipelines.formats.state_folder import layout
 from skewless.pipelines.jit import Bools
-from skewless.pipelines.specs import Source, SourceRows
+from skewless.pipelines.specs import NOT_RETRACTED, Source, SourceRows
 
 
 class Segments:
@@ -41,21 +49,27 @@ class Segments:
         for start in self._paths:
             yield from self._read(start)
 
+    def retractions(self) -> Retractions:
+        return read_retractions(str(self._folder), list(self._paths), open, 0, NOT_RETRACTED)
+
     def runs(self, of: Source | None = None) -> Iterator[CommitRun]:
         """Yields the decoded commits of one source, or of all. It holds one segment in memory at a time."""
         for start in self._paths:
             yield from decode_runs(commit for commit in self._read(start) if of is None or commit.is_of(of))
 
     def drop_rows(self, chosen: Callable[[CommitRun], Bools]) -> dict[str, int]:
-        """Removes the rows that `chosen` marks, and returns how many, by source."""
+        """Removes the rows that `chosen` marks, and returns how many, by source.
+
+        A retraction's copy of a row is offered to `chosen` too, but is not counted.
+        """
         counts: dict[str, int] = {}
         for start in self._paths:
             commits = self._read(start)
             revised: dict[int, Commit] = {}
             for run in decode_runs(commits):
                 if (dropped := chosen(run)).any():
-                    source = run.commits[0].source
-                    counts[source] = counts.get(source, 0) + int(np.count_nonzero(dropped))
+                    if not (first := run.commits[0]).is_retraction:
+                        counts[first.source] = counts.get(first.source, 0) + int(np.count_nonzero(dropped))
                     kept = split_by_commit(run.commits, run.rows.take(np.flatnonzero(~dropped)))
                     revised |= {
                         old.number: old.with_rows(rows) for old, rows in kept if len(rows) < old.row_count

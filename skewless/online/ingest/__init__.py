@@ -8,13 +8,14 @@ A batch passes through these modules in order:
 4. `commit` appends the rows to the archive, which makes them durable.
 5. `apply` writes the new values to the store, which makes the commit visible.
 
-`bulk_load` takes history through the same steps. `replica_writes` and `polling` carry commits between
+`bulk_load` takes history through the same steps. It retracts the rows that `corrections` finds, and `remerge`
+takes those out of the store. `replica_writes` and `polling` carry commits between
 processes. `state_catalog` lists the keyed states that a plan needs, `maintenance` builds and expires them,
 and `progress` works out how a commit moves the horizon and the offsets. `warm_up` compiles the kernels.
 """
 
 from skewless.online.ingest.apply import Applier
-from skewless.online.ingest.bulk_load import BulkLoader, HistoryParts, LoadResult
+from skewless.online.ingest.bulk_load import BulkLoader, HistoryPart, HistoryParts, LoadResult
 from skewless.online.ingest.commit import Batches, Committer, OffsetAdvances
 from skewless.online.ingest.merge import GroupState
 from skewless.online.ingest.polling import ArchivePoller
@@ -30,6 +31,7 @@ __all__ = [
     "CommitProgress",
     "Committer",
     "GroupState",
+    "HistoryPart",
     "HistoryParts",
     "LoadResult",
     "OffsetAdvances",

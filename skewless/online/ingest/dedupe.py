@@ -46,12 +46,11 @@ class CountedIds:
         )
         self._arrivals = Packer([list_of(INT64)])
 
-    def without_repeats(self, store: StoreReader, rows: SourceRows) -> SourceRows:
-        """Drops each row whose id was counted within the source's `dedupe_for` of its arrival."""
+    def repeats(self, store: StoreReader, rows: SourceRows) -> Bools:
+        """Marks each row whose id was counted within the source's `dedupe_for` of its arrival."""
         keys = self.keyspace.keys(self.key_columns(rows))
         (counted,) = self._arrivals.unpack(join_bytes(get_in_slices(store, keys)))
-        repeats = repeats_of(self.source, rows.arrival_ms, counted)
-        return only_rows(rows, ~repeats)
+        return repeats_of(self.source, rows.arrival_ms, counted)
 
     def key_columns(self, rows: SourceRows) -> Sequence[Column]:
         return [rows.columns[name] for name in self.source.id]
@@ -73,14 +72,21 @@ class CountedIds:
 def drop_repeats(
     known: Sequence[CountedIds], store: StoreReader, leaf: Source, rows: SourceRows
 ) -> SourceRows:
-    """Drops the rows that repeat an id which the store has counted, or an earlier row of the batch.
+    """Drops the rows that repeat an id which the store has counted, or an earlier row of the batch."""
+    if not known or not len(rows):
+        return rows
+    return deduplicated(leaf, only_rows(rows, ~counted_before(known, store, rows)))
+
+
+def counted_before(known: Sequence[CountedIds], store: StoreReader, rows: SourceRows) -> Bools:
+    """Marks the rows that repeat an id which the store has counted.
 
     Each plan in the store has its own `CountedIds` for the source. The one that remembers longest decides.
     """
     if not known or not len(rows):
-        return rows
+        return np.zeros(len(rows), np.bool_)
     longest = max(known, key=lambda ids: math.inf if ids.reach_ms is None else ids.reach_ms)
-    return deduplicated(leaf, longest.without_repeats(store, rows))
+    return longest.repeats(store, rows)
 
 
 class LoadedRows:

@@ -18,6 +18,7 @@ from skewless.pipelines.formats.archive import (
     Commit,
     CommitRun,
     PendingCommit,
+    Retractions,
     as_archived,
     as_declared,
     decode_runs,
@@ -31,11 +32,16 @@ _STORED_ROWS_PER_KEY = 256  # Roughly what a merge works through for each new ro
 
 
 class StateInputs:
-    """A keyed state, and the sources whose rows it takes, by the fingerprint of those rows."""
+    """A keyed state, and the sources whose rows it takes, by the fingerprint of those rows.
+
+    Only a group's state loses the rows that a correction takes back. The id of such an event stays known, so
+    that a late delivery of it cannot undo the correction.
+    """
 
     def __init__(self, state: KeyedState) -> None:
         self.state = state
         self.leaves = {leaf.rows_fingerprint: leaf for leaf in state.source.leaves}
+        self.obeys_retractions = isinstance(state, GroupState)
 
 
 class StateCatalog:
@@ -118,11 +124,17 @@ def merge_pending(
 
 
 def merge_commits(
-    states: Sequence[StateInputs], store: StoreReader, commits: Sequence[Commit], horizon_ms: int
+    states: Sequence[StateInputs],
+    store: StoreReader,
+    commits: Sequence[Commit],
+    retractions: Retractions,
+    horizon_ms: int,
 ) -> Iterator[Entry]:
-    """Merges archived commits into the states, and yields the entries to write."""
-    runs = runs_for(states, commits)
+    """Merges archived commits, less their retracted rows, into the states. Yields the entries to write."""
+    added = runs_for(states, commits)
+    standing = retractions.standing(added)
     for inputs in states:
+        runs = standing if inputs.obeys_retractions else added
         if len(rows := rows_of_runs(inputs.state.source, runs)):
             yield from merged_entries(inputs.state, store, rows, horizon_ms)
 
@@ -130,7 +142,7 @@ def merge_commits(
 def runs_for(states: Iterable[StateInputs], commits: Iterable[Commit]) -> list[CommitRun]:
     """Decodes the commits whose rows any of the states takes."""
     taken = {rows_fingerprint for inputs in states for rows_fingerprint in inputs.leaves}
-    return decode_runs(commit for commit in commits if commit.schema.rows_fingerprint in taken)
+    return decode_runs(c for c in commits if c.schema.rows_fingerprint in taken and not c.is_retraction)
 
 
 def archive_retention_ms(plan: Plan, leaf: Source) -> dict[str, float]:

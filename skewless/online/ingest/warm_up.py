@@ -23,7 +23,7 @@ def warm_up_ingest(plan: Plan, rows_of: Callable[[Source], SourceRows], now_ms: 
         else:
             rows = rows_of(state.source)
         if isinstance(state, CountedIds):
-            state.without_repeats(store, deduplicated(state.source, rows))
+            state.repeats(store, deduplicated(state.source, rows))
         with suppress(SkewlessError):  # Users' operators may refuse made-up values.
             for _ in range(2):
                 store.update(merged_entries(state, store, rows, now_ms))

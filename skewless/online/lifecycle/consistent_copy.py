@@ -23,7 +23,14 @@ from skewless.pipelines.formats.state_folder import layout, unsealed
 CopiedFile = tuple[str, int, IO[bytes]]
 """A file's path in the state, the number of bytes to copy, and a stream that is open until the next file."""
 
-_SEALED = (layout.RELEASES, layout.LAST_OPENED, layout.FORGOTTEN, layout.TRIMMED, layout.plan_file("*"))
+_SEALED = (
+    layout.RELEASES,
+    layout.LAST_OPENED,
+    layout.FORGOTTEN,
+    layout.TRIMMED,
+    layout.LOADS,
+    layout.plan_file("*"),
+)
 _MODELS = layout.model_file("*")
 
 

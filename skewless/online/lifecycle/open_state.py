@@ -22,6 +22,7 @@ from skewless.online.ingest import (
     OffsetAdvances,
     StateCatalog,
 )
+from skewless.online.ingest.corrections import FileListing
 from skewless.online.ingest.maintenance import Maintenance
 from skewless.online.lifecycle.admission import refuse_redefined_sources
 from skewless.online.lifecycle.store_binding import end_keepalive, open_store, send_keepalive
@@ -94,7 +95,6 @@ class OpenState:
             self.folder.save_plan(plan)
             self.forgotten = ForgottenFile(self.folder)
             self._committer = Committer(plan.fingerprint, self._applier, self.clock, self.forgotten)
-            self.writer = BulkLoader(plan.fingerprint, self._applier, self.clock, self.forgotten)
             self._admit(purpose)
             self._start(purpose)
             self._opened = opened.pop_all()
@@ -111,20 +111,22 @@ class OpenState:
     def materialize(
         self,
         history: HistoryParts,
-        sources: Collection[Source],
+        listings: Mapping[str, FileListing],
         *,
         plan: Plan | None = None,
         accept_missing: bool = False,
-    ) -> dict[str, int]:
-        """Bulk loads the history of `sources`, all at once. Returns the rows applied, by source.
+    ) -> LoadResult:
+        """Bulk loads the history, all at once, and corrects the sources that have `listings` of their files.
 
         `plan` is by default the one that opened the state; for another, see `keeping_states_of`. With
         `accept_missing`, the plan may from now on be served without the freed rows that the history lacks.
         """
         plan = plan or self._plan
-        loaded = BulkLoader(plan.fingerprint, self._applier, self.clock, self.forgotten).materialize(history)
-        self.note_loaded(sources, loaded, plan if accept_missing else None)
-        return loaded.applied
+        loaded = BulkLoader(plan, self.folder, self._applier, self.clock, self.forgotten).materialize(
+            history, listings
+        )
+        self._note_loaded([plan.sources[name] for name in listings], loaded, plan if accept_missing else None)
+        return loaded
 
     @contextmanager
     def holding_up_commits(self, wait_s: float) -> Iterator[None]:
@@ -225,9 +227,7 @@ class OpenState:
         freed = FreedHistory(self.folder)
         freed.require(plan, self._archive, self.status().commit, self._earliest_request_ms())
 
-    def note_loaded(
-        self, sources: Collection[Source], loaded: LoadResult, waived: Plan | None = None
-    ) -> None:
+    def _note_loaded(self, sources: Collection[Source], loaded: LoadResult, waived: Plan | None) -> None:
         """Records which freed rows a load has brought back, and that the plan `waived` may lack the rest."""
         if not FreedHistory(self.folder).sources:
             return

@@ -29,6 +29,7 @@ from skewless.pipelines.intake.batch import (
 )
 from skewless.pipelines.intake.dedupe import counted_rows, deduplicated, has_repeats, repeats_of, row_contents
 from skewless.pipelines.intake.evidence import BatchEvidence, refuse_doubtful
+from skewless.pipelines.intake.file_times import FileTimes
 from skewless.pipelines.intake.messages import message_rows
 from skewless.pipelines.intake.missing_fields import Keys, table_keys
 from skewless.pipelines.intake.pass_through import joined_table, label_count, refuse_unreadable, with_room_for
@@ -50,6 +51,7 @@ __all__ = [
     "REQUEST_TIMES",
     "AcceptedRows",
     "BatchEvidence",
+    "FileTimes",
     "Keys",
     "RawBatch",
     "Selection",

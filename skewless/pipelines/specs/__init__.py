@@ -65,7 +65,13 @@ from skewless.pipelines.specs.model_spec import (
     spec_document,
     spec_from_document,
 )
-from skewless.pipelines.specs.source_rows import TIMELESS_MS, SourceRows, by_position, joined_locator
+from skewless.pipelines.specs.source_rows import (
+    NOT_RETRACTED,
+    TIMELESS_MS,
+    SourceRows,
+    by_position,
+    joined_locator,
+)
 
 __all__ = [
     "DAY_MS",
@@ -75,6 +81,7 @@ __all__ = [
     "MODEL_COLUMNS",
     "MODEL_ID",
     "MODEL_SCORE",
+    "NOT_RETRACTED",
     "NUMBERS",
     "REQUEST_TIME",
     "TIMELESS_MS",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from skewless.pipelines.specs.definitions import Source
 
 TIMELESS_MS = -(2**62)
 """The event time and arrival of a row in a table that has no `time`. It is before every request."""
+
+NOT_RETRACTED = 2**62
+"""Stands in for the commit that took a row back, if none has. It is after every pin."""
 
 
 def by_position(row: int) -> str:
@@ -36,7 +39,8 @@ class SourceRows:
     """A batch of one source's rows, with the event time and the declared arrival time of each.
 
     `deleted` marks a table's tombstones. `commit` is each row's commit number, if the rows come from the
-    archive. `locate` tells error messages where a row came from, such as `items.csv:12`.
+    archive. `locate` tells error messages where a row came from, such as `items.csv:12`. If a
+    correction has taken any of the rows back, `retracted` has the number of the commit that did so for each.
     """
 
     columns: Mapping[str, Column]
@@ -45,6 +49,7 @@ class SourceRows:
     deleted: Bools | None = None
     commit: Ints | None = None
     locate: Callable[[int], str] = by_position
+    retracted: Ints | None = None
 
     @staticmethod
     def empty(source: Source) -> SourceRows:
@@ -58,6 +63,7 @@ class SourceRows:
         if not parts:
             return SourceRows.empty(source)
         any_deleted = any(part.deleted is not None for part in parts)
+        any_retracted = any(part.retracted is not None for part in parts)
         commits = [part.commit for part in parts if part.commit is not None]
         return SourceRows(
             {name: Column.concat([part.columns[name] for part in parts]) for name in source.columns},
@@ -66,6 +72,7 @@ class SourceRows:
             np.concatenate([part.are_deleted for part in parts]) if any_deleted else None,
             _joined(commits) if commits else None,
             joined_locator([len(part) for part in parts], [part.locate for part in parts]),
+            _joined([part.retracted_by for part in parts]) if any_retracted else None,
         )
 
     def __len__(self) -> int:
@@ -74,6 +81,21 @@ class SourceRows:
     @property
     def are_deleted(self) -> Bools:
         return np.zeros(len(self), np.bool_) if self.deleted is None else self.deleted
+
+    @property
+    def retracted_by(self) -> Ints:
+        return np.full(len(self), NOT_RETRACTED) if self.retracted is None else self.retracted
+
+    @property
+    def stands(self) -> Bools:
+        """Marks the rows that no correction has taken back."""
+        return np.ones(len(self), np.bool_) if self.retracted is None else self.retracted == NOT_RETRACTED
+
+    def standing(self) -> SourceRows:
+        """Returns the rows that no correction has taken back."""
+        if self.retracted is None:
+            return self
+        return replace(self, retracted=None).take(np.flatnonzero(self.stands))
 
     def take(self, rows: Ints) -> SourceRows:
         locate = self.locate
@@ -84,6 +106,7 @@ class SourceRows:
             None if self.deleted is None else self.deleted[rows],
             None if self.commit is None else self.commit[rows],
             lambda row: locate(int(rows[row])),
+            None if self.retracted is None else self.retracted[rows],
         )
 
 

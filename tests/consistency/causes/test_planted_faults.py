@@ -10,12 +10,16 @@ import skewless
 from skewless.consistency.check.explanations import explain
 from skewless.consistency.check.run import check
 from skewless.feature_defs.parsing.schema.tolerances import CAUSES
+from skewless.jobs.admin.materialize import materialize
+from skewless.offline.engines.selection import Compute
+from skewless.offline.engines.time_ranges import Span
 from skewless.offline.lookup.history import History
 from tests.support.engines import checked
 from tests.support.projects import write_project
 from tests.support.tampering import transplant
 
 NOW_MS, HOUR_MS = 1_700_000_000_000, 3_600_000
+CORRECTED = Span(NOW_MS - 12 * HOUR_MS, NOW_MS - 11 * HOUR_MS)  # No other cause has events then.
 PLANTED = [cause for cause in CAUSES if cause != "unexplained"]
 CASES = [*itertools.combinations(PLANTED, 1), *itertools.combinations(PLANTED, 2), (), ()] * 3
 
@@ -70,6 +74,11 @@ class World:
         self.on_time.append(event := self.event(item))
         self.offline.append({**event, "amount": self.random.uniform(1, 1000)})
 
+    def correction(self, item):
+        event = self.event(item) | {"ts": self.random.randrange(*CORRECTED)}
+        self.on_time.append(event)
+        self.offline.append({**event, "amount": self.random.uniform(1, 1000)})
+
     def duplicate(self, item):
         self.on_both_sides(event := self.event(item))
         resent = {**event, "ts": event["ts"] - 5} if self.with_id else event
@@ -103,6 +112,7 @@ def run(folder, cases, seed, with_id):
             assert served.degraded == ("degraded" in causes)
             online.won(served)
         online.ingest("orders", world.late)
+    materialize(History(served_by), Compute(), state, span=CORRECTED)
     limit = 2e6 if any("definition_changed" in causes for causes in cases) else 1e6
     return write_project(folder, definitions(with_id, limit), {"orders": world.offline}), state
 

@@ -5,6 +5,7 @@ import pytest
 import rocksdict
 
 import skewless
+from skewless.online.ingest.bulk_load import HistoryPart
 from skewless.online.serving.runtime import Runtime
 from skewless.online.state.clocks import SKEW_MS
 from skewless.online.stores.rocks import RocksStore
@@ -92,7 +93,9 @@ def test_materializing_again_adds_only_what_is_new(definitions, tmp_path, state,
     with Runtime(plan, state, clock) as runtime:
         histories = [clicks(1, 1), clicks(1, 1), clicks(2, 1, 1, 1)]
         assert [
-            runtime.state.materialize(lambda rows=rows: [(leaf, source_rows(leaf, rows).rows)], ())["clicks"]
+            runtime.state.materialize(
+                lambda rows=rows: [HistoryPart(leaf, source_rows(leaf, rows).rows)], {}
+            ).applied["clicks"]
             for rows in histories
         ] == [2, 0, 2]
 

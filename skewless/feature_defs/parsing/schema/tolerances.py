@@ -15,6 +15,7 @@ Cause = Literal[
     "missing_online",
     "missing_offline",
     "changed_data",
+    "correction",
     "duplicate",
     "definition_changed",
     "degraded",

@@ -6,15 +6,17 @@ from dataclasses import dataclass, field
 
 from skewless.errors import InputError, StateError
 from skewless.feature_defs.plan import Plan, ingest_differences, ingests_all_of, stored_columns
-from skewless.jobs.admin.materialize import leaves_of
+from skewless.jobs.admin.materialize import leaves_of, missing_file_warnings
 from skewless.jobs.progress import with_progress
 from skewless.offline.lookup import History, StateReader
 from skewless.online.commit_log import fill_columns
-from skewless.online.ingest import CommitProgress
+from skewless.online.ingest import CommitProgress, HistoryPart
+from skewless.online.ingest.corrections import FileListing
 from skewless.online.lifecycle import LockedState, OpenState
 from skewless.online.serving import warm_up_plan
 from skewless.pipelines.aggregation.state import state_fingerprint
 from skewless.pipelines.formats.archive import Commit, archived_names
+from skewless.pipelines.intake import deduplicated
 from skewless.pipelines.specs import Group, Source, SourceRows
 
 
@@ -64,9 +66,20 @@ def built_states(
         warm_up_plan(plan)  # So that a server finds its kernels compiled.
     with opened.keeping_states_of(plan):
         # Files of a table with no time would replace what has been ingested since they were written.
-        loads = [(leaf, rows) for leaf, rows in read if not (leaf.is_timeless and commits[leaf.name])]
-        sources = [leaf for leaf, _ in loads]
-        built.loaded = opened.materialize(lambda: loads, sources, plan=plan, accept_missing=accept_missing)
+        parts = [
+            HistoryPart(leaf, deduplicated(leaf, rows))
+            for leaf, rows in read
+            if not (leaf.is_timeless and commits[leaf.name])
+        ]
+        listings = {leaf.name: FileListing(history.file_times[leaf.name]) for leaf, *_ in parts}
+        loaded = opened.materialize(lambda: parts, listings, plan=plan, accept_missing=accept_missing)
+        built.loaded = loaded.applied
+        built.warnings += missing_file_warnings(plan, loaded)
+        built.warnings += [
+            f"source {name!r} was corrected: {counts.changed:,} changed, {counts.removed:,} removed"
+            for name, counts in loaded.counts.items()
+            if counts.changed or counts.removed
+        ]
         opened.require_history(plan)
         for name, leaf in leaves.items():
             built.warnings += _gaps(locked, plan, leaf, columns[name], commits[name])

@@ -10,7 +10,13 @@ from skewless.feature_defs.plan import Plan
 from skewless.online.commit_log import FreedHistory, Segments, key_fingerprints
 from skewless.online.ingest import archive_retention_ms
 from skewless.pipelines.columns import group_codes, key_columns
-from skewless.pipelines.formats.archive import LOAD_MARKS_PREFIX, CommitRun, FreedRows, as_declared
+from skewless.pipelines.formats.archive import (
+    LOAD_MARKS_PREFIX,
+    CommitRun,
+    FreedRows,
+    as_declared,
+    retracted_copies,
+)
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import DAY_MS, TIMELESS_MS, Source, SourceRows
 
@@ -27,7 +33,7 @@ class Retention:
 
     def __init__(self, plans: Iterable[Plan], horizon: Horizon, segments: Segments) -> None:
         self._horizon = horizon
-        self._segments = segments
+        self._segments, self._retractions = segments, segments.retractions()
         self._needed_ms: dict[str, float] = {}
         tables: dict[str, list[tuple[Source, tuple[str, ...]]]] = {}
         for plan in plans:
@@ -42,7 +48,10 @@ class Retention:
         self._superseded = {of: self._versions_gone(keys, segments) for of, keys in tables.items()}
 
     def expired(self, run: CommitRun) -> Bools:
-        """Marks the rows to free: a table's replaced rows, old events, and old rows of unused sources."""
+        """Marks the rows to free: a table's replaced rows, old events, and old rows of unused sources.
+
+        A retracted row and the retraction's copy of it are judged alike, so they go together.
+        """
         rows, source = run.rows, run.commits[0].schema.rows_fingerprint
         if source in self._superseded:
             return np.isin(_places(run), self._superseded[source])
@@ -57,10 +66,11 @@ class Retention:
         rows: Counter[tuple[str, int]] = Counter()
         newest_ms: dict[tuple[str, int], int] = {}
         for run in self._segments.runs():
-            if not run.commits[0].source.startswith(LOAD_MARKS_PREFIX):
-                source, time_ms = run.commits[0].schema.rows_fingerprint, run.rows.time_ms
+            if not (first := run.commits[0]).source.startswith(LOAD_MARKS_PREFIX) and not first.is_retraction:
+                stands = self._retractions.marked(run).rows.stands
+                source, time_ms = first.schema.rows_fingerprint, run.rows.time_ms[stands]
                 days, places, counts = np.unique(time_ms // DAY_MS, return_inverse=True, return_counts=True)
-                latest, is_expired = np.full(len(days), TIMELESS_MS - 1), self.expired(run)
+                latest, is_expired = np.full(len(days), TIMELESS_MS - 1), self.expired(run)[stands]
                 np.maximum.at(latest, places[is_expired], time_ms[is_expired])
                 for day, count, freed_ms in zip(days.tolist(), counts.tolist(), latest.tolist(), strict=True):
                     rows[source, day] += count
@@ -78,15 +88,15 @@ class Retention:
         """The places of a table's rows that a later row replaces under every one of the `keys`."""
         if not keys:
             return np.arange(0)
-        runs = list(segments.runs(of=next(iter(keys))[0]))
-        if not runs:
+        table = next(iter(keys))[0]
+        runs = list(map(self._retractions.marked, segments.runs(of=table)))
+        retracting = self._retractions.runs(table.rows_fingerprint)
+        if not runs and not retracting:
             return np.arange(0)
         distinct = {(key, *map(leaf.column_fingerprints.get, key)): (leaf, key) for leaf, key in keys}
-        hidden = [
-            self._hidden(as_declared(leaf.narrowed(key), (run.rows for run in runs)), key)
-            for leaf, key in distinct.values()
-        ]
-        return np.concatenate([_places(run) for run in runs])[np.logical_and.reduce(hidden)]
+        rows = [*(run.rows for run in runs), *map(retracted_copies, retracting)]
+        hidden = [self._hidden(as_declared(leaf.narrowed(key), rows), key) for leaf, key in distinct.values()]
+        return np.concatenate([_places(run) for run in (*runs, *retracting)])[np.logical_and.reduce(hidden)]
 
     def _hidden(self, rows: SourceRows, key: tuple[str, ...]) -> Bools:
         """Marks the rows that a later row of the same key has replaced for every request past the horizon."""
@@ -94,7 +104,7 @@ class Retention:
             return np.zeros(0, np.bool_)
         codes, count = group_codes(key_columns(key, rows.columns, len(rows)))
         is_seen = np.maximum(rows.time_ms, rows.arrival_ms) <= self._horizon.time_ms
-        is_seen &= (rows.commit <= self._horizon.pin) & (codes >= 0)
+        is_seen &= (rows.commit <= self._horizon.pin) & (codes >= 0) & rows.stands
         age = np.where(rows.time_ms == TIMELESS_MS, rows.commit, rows.time_ms)
         latest = np.full(count + 1, TIMELESS_MS)
         np.maximum.at(latest, codes[is_seen], age[is_seen])

@@ -16,12 +16,18 @@ from skewless.jobs.cli.printing import counted, data_health, print_result, secti
 if TYPE_CHECKING:
     from skewless.offline.engines import Compute
 
+_LOADED = "{applied:,} applied of {read:,} read: {added:,} added, {changed:,} changed, {removed:,} removed"
+
 
 @click.command()
 @options.project
 @click.option("--state", required=True, type=options.FOLDER, help="The state folder; made if it is missing.")
 @options.store
 @options.data_locations
+@day_options("Load and correct only the rows from this UTC day on.")
+@click.option(
+    "--remove-missing", is_flag=True, help="Also remove the rows of files that are missing or empty."
+)
 @engine_options()
 @options.as_json
 def materialize(
@@ -30,25 +36,32 @@ def materialize(
     store: str | None,
     data: Path | None,
     sources: dict[str, list[str]],
+    days: range | None,
+    remove_missing: bool,
     compute: Compute,
     as_json: bool,
 ) -> None:
     """Load the sources' history into the online store.
 
-    It is safe to run again: only rows that the store lacks are applied.
+    Run it again whenever the files change. It adds the rows that the store lacks, and corrects those that
+    were changed or removed.
     """
     from skewless.jobs.admin import materialize as job
     from skewless.jobs.cli.project import Project
+    from skewless.offline.engines import Span
 
     project = Project.open(folder, data, sources, beside=state)
-    loaded, warnings = job.materialize(project.history, compute, state, store)
+    span = Span.of_days(days)
+    loaded, warnings = job.materialize(
+        project.history, compute, state, store, span=span, remove_missing=remove_missing
+    )
     summary = {
         "plan": project.plan.fingerprint,
         "state": str(state),
         "sources": loaded,
         **project.health(warnings),
     }
-    counts = {name: f"{rows['applied']:,} applied of {rows['read']:,} read" for name, rows in loaded.items()}
+    counts = {name: _LOADED.format(**rows) for name, rows in loaded.items()}
     lines = [f"Loaded {counted(len(loaded), 'source')} into {state}.", *section("Rows", counts)]
     print_result(summary, [*lines, *data_health(summary)], as_json)
 

@@ -3,6 +3,7 @@
 import functools
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from skewless.offline.lookup import Question, StateReader, Stored
 from skewless.online.stores import RocksStore
 from skewless.pipelines.aggregation.groups import GroupValues, read_as_of
 from skewless.pipelines.columns import BOOL, INT64, Column, key_columns, pack
+from skewless.pipelines.formats.archive import Retractions, with_retractions
 from skewless.pipelines.joins.live.dataflow import (
     EXPIRES,
     KEY,
@@ -20,9 +22,9 @@ from skewless.pipelines.joins.live.dataflow import (
     RecordLayout,
     RecordRows,
 )
-from skewless.pipelines.specs import Aggregation, Group, SourceRows, fingerprint
+from skewless.pipelines.specs import NOT_RETRACTED, Aggregation, Group, SourceRows, fingerprint
 
-_ARRIVAL, _DELETED, _COMMIT = ".arrival", ".deleted", ".commit"
+_ARRIVAL, _DELETED, _COMMIT, _RETRACTED = ".arrival", ".deleted", ".commit", ".retracted"
 _FOREVER_MS = 2**62
 _ROWS = "rows"
 
@@ -62,16 +64,22 @@ class IndexedStateReader(StateReader):
         if held.through < self._through:
             starts = list(self.archive_segments())
             ends = [start - 1 for start in starts if held.through < start - 1 < self._through]
+            retractions = self.retractions(held.through, self._through)
             for end in [*ends, self._through]:
-                held.add(self.archived_in(starts, group.source, held.through, end), self.horizon_ms)
+                held.add(
+                    self.archived_in(starts, group.source, held.through, end, Retractions()), self.horizon_ms
+                )
                 held.through = end
+            held.add(retractions.retracted_rows(group.source), self.horizon_ms)
         return held.under(question.keys)
 
 
 class _GroupRows:
+    """Holds a group's rows by key. A retraction's copy of a row is held beside it, with `retracted` set."""
+
     def __init__(self, name: str, group: Group, store: RocksStore) -> None:
         self._group, self._store = group, store
-        own = {TIME: INT64, _ARRIVAL: INT64, _DELETED: BOOL, _COMMIT: INT64}
+        own = {TIME: INT64, _ARRIVAL: INT64, _DELETED: BOOL, _COMMIT: INT64, _RETRACTED: INT64}
         self._index = KeyedBuffer(name, {_ROWS: RecordLayout({**group.source.types, **own})})
         self.through = 0
 
@@ -79,7 +87,12 @@ class _GroupRows:
         if rows.commit is None:
             return
         reach_ms = _reach_ms(self._group)
-        ints = {TIME: rows.time_ms, _ARRIVAL: rows.arrival_ms, _COMMIT: rows.commit}
+        ints = {
+            TIME: rows.time_ms,
+            _ARRIVAL: rows.arrival_ms,
+            _COMMIT: rows.commit,
+            _RETRACTED: rows.retracted_by,
+        }
         ints[EXPIRES] = np.full(len(rows), _FOREVER_MS) if reach_ms is None else rows.time_ms + reach_ms
         new = RecordRows({**rows.columns, **{name: Column.ints(values) for name, values in ints.items()}})
         key = pack(key_columns(self._group.key, rows.columns, len(rows)))
@@ -95,9 +108,13 @@ class _GroupRows:
         wanted = RecordRows({KEY: pack(keys)})
         rows = self._index.open(PendingState(self._store.get), [wanted], -_FOREVER_MS).tables[_ROWS]
         columns = {name: rows[name] for name in self._group.source.columns}
-        return SourceRows(
+        held = SourceRows(
             columns, rows.ints(TIME), rows.ints(_ARRIVAL), rows[_DELETED].is_true, rows.ints(_COMMIT)
         )
+        if not len(copies := np.flatnonzero(rows.ints(_RETRACTED) != NOT_RETRACTED)):
+            return held
+        held = replace(held, retracted=rows.ints(_RETRACTED))
+        return with_retractions(held.standing(), [held.take(copies)])
 
 
 def _reach_ms(group: Group) -> int | None:

@@ -5,12 +5,13 @@ Invariant: a state leaves the manifest before it falls behind, and joins it only
 
 import math
 import secrets
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
 
 from skewless.errors import StoreUnavailable
 from skewless.online.commit_log import in_chunks
 from skewless.online.ingest.apply import Applier
+from skewless.online.ingest.remerge import corrected_entries
 from skewless.online.ingest.state_catalog import StateInputs, merge_commits
 from skewless.online.stores import (
     BUILD_KEY,
@@ -67,13 +68,19 @@ class StateBuild:
             self._publish(snapshot, complete)
 
     def _merge_up_to(self, head: Head, states: list[StateInputs]) -> None:
-        new_commits = self._applier.archive.commits(self._merged_through, head.commit) if states else ()
-        for commits in in_chunks(new_commits):
-            entries = merge_commits(states, self._applier.store, commits, head.horizon_ms)
-            while written := list(islice(entries, SLICE_KEYS)):
-                self._write(written, {})
-                self._applier.pause()
+        if not states:
+            return
+        archive, store, after = self._applier.archive, self._applier.store, self._merged_through
+        retractions = archive.retractions(after, head.commit)
+        self._write_in_slices(corrected_entries(states, archive, after, retractions, head.horizon_ms))
+        for commits in in_chunks(archive.commits(after, head.commit)):
+            self._write_in_slices(merge_commits(states, store, commits, retractions, head.horizon_ms))
             self._merged_through = commits[-1].number
+
+    def _write_in_slices(self, entries: Iterator[Entry]) -> None:
+        while written := list(islice(entries, SLICE_KEYS)):
+            self._write(written, {})
+            self._applier.pause()
 
     def _remove(self, state: str) -> None:
         store, prefix = self._applier.store, prefix_of(state)

@@ -34,6 +34,7 @@ class _KeyRange(NamedTuple):
     end_key: int
     order: Ints
     key_offsets: Ints
+    last_correction: int
 
 
 class _ResultBuilder:
@@ -72,8 +73,10 @@ def read_as_of(
 ) -> GroupValues:
     """Computes the named features for each request, given its key and time, from all of the source's rows.
 
-    With `pins`, each request sees only the rows of the commits up to its pin.
+    With `pins`, each request sees only the rows of the commits up to its pin, less the rows that
+    those commits have taken back.
     """
+    rows = rows.standing() if pins is None else rows
     engine = group_engine(group)
     engine.check(rows)
     codes, row_codes, count = match_codes(keys, key_columns(group.key, rows.columns, len(rows)))
@@ -83,14 +86,20 @@ def read_as_of(
     pieces = [
         p
         for run in _monotonic_runs(time_ms, pins)
-        for p in _pieces(*group_rows(codes, count, run), row_offsets)
+        for correction, part in _between_corrections(run, pins, rows.retracted)
+        for p in _pieces(*group_rows(codes, count, part), row_offsets, correction)
     ]
     starts = accumulate((len(piece.order) for piece in pieces[:-1]), initial=0)
     results = _ResultBuilder(len(time_ms))
 
     def read(placed: tuple[int, _KeyRange]) -> None:
         start, piece = placed
-        sorted_rows = rows_in_order(rows, *_of_keys(row_order, row_offsets, piece.first_key, piece.end_key))
+        order, offsets = _of_keys(row_order, row_offsets, piece.first_key, piece.end_key)
+        if rows.retracted is not None:
+            is_asked = (np.diff(piece.key_offsets) > 0).repeat(np.diff(offsets))
+            kept = np.flatnonzero(is_asked & (rows.retracted[order] > piece.last_correction))
+            order, offsets = order[kept], kept.searchsorted(offsets)
+        sorted_rows = rows_in_order(rows, order, offsets)
         queries = Queries(
             piece.key_offsets, time_ms[piece.order], None if pins is None else pins[piece.order]
         )
@@ -119,17 +128,34 @@ def read_one_key(group: Group, rows: SourceRows, time_ms: Ints, earlier: Column)
     return results.build(names)
 
 
-def _pieces(order: Ints, key_offsets: Ints, row_offsets: Ints) -> Iterator[_KeyRange]:
+def _pieces(order: Ints, key_offsets: Ints, row_offsets: Ints, last_correction: int) -> Iterator[_KeyRange]:
     """Cuts the keys into ranges that each have about `PIECE_ROWS` rows and requests."""
     sizes = key_offsets + row_offsets
     cuts = np.unique([0, *sizes.searchsorted(np.arange(0, sizes[-1], PIECE_ROWS)), len(sizes) - 1])
     for first_key, end_key in pairwise(cuts.tolist()):
-        yield _KeyRange(first_key, end_key, *_of_keys(order, key_offsets, first_key, end_key))
+        yield _KeyRange(
+            first_key, end_key, *_of_keys(order, key_offsets, first_key, end_key), last_correction
+        )
 
 
 def _of_keys(order: Ints, key_offsets: Ints, first_key: int, end_key: int) -> tuple[Ints, Ints]:
     offsets = key_offsets[first_key : end_key + 1]
     return order[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def _between_corrections(
+    run: Ints | None, pins: Ints | None, retracted: Ints | None
+) -> Iterator[tuple[int, Ints | None]]:
+    """Splits a run wherever its pins pass a retraction. Each part comes with the last retraction before it.
+
+    The sweep needs older rows to stop counting first, so it cannot drop a retracted row by itself.
+    """
+    if run is None or pins is None or retracted is None:
+        yield 0, run
+        return
+    corrections = np.unique(retracted)
+    passed, firsts = np.unique(corrections.searchsorted(pins[run], "right"), return_index=True)
+    yield from zip(np.append(0, corrections)[passed].tolist(), np.split(run, firsts[1:]), strict=True)
 
 
 def _monotonic_runs(time_ms: Ints, pins: Ints | None) -> Iterator[Ints | None]:

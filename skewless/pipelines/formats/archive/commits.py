@@ -44,6 +44,9 @@ LOAD_MARKS_PREFIX = "loaded "
 It cannot clash with a declared name, since those have no spaces.
 """
 
+ADDED_BY = ".commit@"
+"""The extra column of a retraction, which has the number of the commit that added each row."""
+
 _HEAD = struct.Struct("<qqQII")  # Number, time, rows, and the sizes of the schema and the metadata.
 _ROW_SIZE = np.dtype("<u4")
 _BUILT_IN = (INT64, INT64, BOOL)  # Event time, declared arrival, deleted.
@@ -109,13 +112,18 @@ class Commit(NamedTuple):
     def source(self) -> str:
         return self.schema.source
 
+    @property
+    def is_retraction(self) -> bool:
+        """Whether the commit takes rows back, as `retractions` describes. Any other commit adds rows."""
+        return ADDED_BY in self.schema.types
+
     def rows(self, leaf: Source) -> SourceRows:
         """Decodes the commit's rows with the columns of `leaf`."""
         return rows_of_commits(leaf, [self])
 
     def is_of(self, leaf: Source) -> bool:
-        """Returns whether the commit holds rows of `leaf`, even if it was written with other columns."""
-        return self.schema.rows_fingerprint == leaf.rows_fingerprint
+        """Returns whether the commit adds rows to `leaf`, even if it was written with other columns."""
+        return self.schema.rows_fingerprint == leaf.rows_fingerprint and not self.is_retraction
 
     def with_rows(self, rows: SourceRows) -> "Commit":
         """Returns the commit with other rows, whose columns must have their archived names."""
@@ -125,7 +133,8 @@ class Commit(NamedTuple):
         """Returns the bytes that the archive stores for this commit."""
         note = json.dumps(self.note, separators=(",", ":")).encode()
         head = _HEAD.pack(self.number, self.time_ms, self.row_count, len(self.schema.text), len(note))
-        return encode_frame(FrameKind.COMMIT, b"".join((head, self.schema.text, note, self.section)))
+        kind = FrameKind.RETRACTION if self.is_retraction else FrameKind.COMMIT
+        return encode_frame(kind, b"".join((head, self.schema.text, note, self.section)))
 
 
 class CommitRun(NamedTuple):
@@ -139,16 +148,21 @@ class CommitRun(NamedTuple):
         return self.commits[0].note.filled
 
 
-def encode_commits(first: int, time_ms: int, parts: Iterable[PendingCommit]) -> Iterator[Commit]:
+def encode_commits(first: int, time_ms: int, parts: Iterable[PendingCommit | Commit]) -> Iterator[Commit]:
     """Yields one commit for each part, numbered from `first`, that together form one atomic write.
 
-    All but the last are marked with `more`. The last is yielded only once `parts` has ended.
+    All but the last are marked with `more`. The last is yielded only once `parts` has ended. A part that is
+    already encoded only gets its number and time.
     """
     held: Commit | None = None
-    for number, (leaf, rows, note) in enumerate(parts, first):
+    for number, part in enumerate(parts, first):
         if held is not None:
             yield held._replace(note=held.note._replace(more=True))
-        held = _commit(number, time_ms, note, leaf.name, leaf.rows_fingerprint, as_archived(leaf, rows))
+        if isinstance(part, Commit):
+            held = part._replace(number=number, time_ms=time_ms)
+        else:
+            leaf, rows, note = part
+            held = _commit(number, time_ms, note, leaf.name, leaf.rows_fingerprint, as_archived(leaf, rows))
     if held is not None:
         yield held
 

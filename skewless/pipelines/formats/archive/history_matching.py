@@ -8,6 +8,7 @@ import numpy as np
 from skewless.pipelines.columns import Column, matching_rows
 from skewless.pipelines.formats.archive.column_names import as_archived, as_declared
 from skewless.pipelines.formats.archive.commits import Commit, CommitRun, decode_runs
+from skewless.pipelines.formats.archive.retractions import Retractions
 from skewless.pipelines.intake import row_contents
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.specs import Source, SourceRows
@@ -17,13 +18,16 @@ class HistoryMatch:
     """Matches archived rows one to one with the rows of `history`, which come from the source's files.
 
     Two rows match if their times are equal, and so are all the columns that both have. For each of the `runs`
-    of commits, `history_rows` has the row of history that each archived row matches, or -1.
+    of commits, `history_rows` has the row of history that each archived row matches, or -1. A row that a
+    correction has taken back matches none.
     """
 
-    def __init__(self, leaf: Source, history: SourceRows, commits: Iterable[Commit]) -> None:
+    def __init__(
+        self, leaf: Source, history: SourceRows, commits: Iterable[Commit], retractions: Retractions
+    ) -> None:
         self._leaf, self._history = leaf, as_archived(leaf, history)
         self._is_free = np.ones(len(history), np.bool_)
-        self.runs = decode_runs(commit for commit in commits if commit.is_of(leaf))
+        self.runs = list(map(retractions.marked, decode_runs(c for c in commits if c.is_of(leaf))))
         # Runs with the most columns to compare are matched first, as their matches are the most certain.
         order = sorted(range(len(self.runs)), key=lambda run: -len(self._shared(self.runs[run])))
         found = {run: self._match(self.runs[run]) for run in order}
@@ -55,6 +59,7 @@ class HistoryMatch:
 
         shared, free = self._shared(run), self.unarchived_rows
         candidates = self._history if len(free) == len(self._history) else self._history.take(free)
-        matches = np.append(free, -1)[matching_rows([contents(run.rows)], [contents(candidates)])]
+        standing = contents(run.rows).null_unless(run.rows.stands)
+        matches = np.append(free, -1)[matching_rows([standing], [contents(candidates)])]
         self._is_free[matches[matches >= 0]] = False
         return matches

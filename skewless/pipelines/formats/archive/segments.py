@@ -1,15 +1,20 @@
 """Reads commits from the archive's segment files, and checks that none is missing."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 from typing import IO, Literal
 
 from skewless.errors import StateError
 from skewless.pipelines.formats.archive.commits import Commit, decode_commit
+from skewless.pipelines.formats.archive.retractions import Retractions
 from skewless.pipelines.formats.encoding import (
     FrameKind,
     read_frames,
+    starts_with_kind,
 )
 from skewless.pipelines.formats.state_folder import segment_name
+
+_KINDS = (FrameKind.COMMIT, FrameKind.RETRACTION)
 
 
 def read_segment(
@@ -21,7 +26,7 @@ def read_segment(
     """
     number = first
     for frame in read_frames(stream, name, may_be_torn=is_last, start=start):
-        commit = decode_commit(frame, name) if frame.kind == FrameKind.COMMIT else None
+        commit = decode_commit(frame, name) if frame.kind in _KINDS else None
         if commit is None or commit.number != number + commit.note.skipped:
             raise StateError(f"{name} is damaged: the frame at byte {start} should be commit {number}")
         number, start = commit.number + 1, frame.end
@@ -50,3 +55,25 @@ def read_archive(
                 expected = commit.number + 1
                 if commit.number > after:
                     yield commit
+
+
+def read_retractions(
+    folder: str,
+    starts: Sequence[int],
+    open_file: Callable[[str, Literal["rb"]], IO[bytes]],
+    after: int,
+    through: int,
+) -> Retractions:
+    """Reads the retractions that are numbered above `after`, up to `through`. Neither may be inside a load.
+
+    A load's retractions always begin a segment. So most segments are ruled out by their first few bytes.
+    """
+    found: list[Commit] = []
+    for start in [start for start in starts if after < start <= through]:
+        with open_file(name := f"{folder}/{segment_name(start)}", "rb") as stream:
+            if not starts_with_kind(stream, FrameKind.RETRACTION):
+                continue
+        with open_file(name, "rb") as stream:
+            commits = (commit for commit, _ in read_segment(stream, name, start, is_last=True))
+            found += takewhile(lambda commit: commit.is_retraction, commits)
+    return Retractions(commit for commit in found if commit.number <= through)

@@ -6,7 +6,13 @@ encodes a column, and `column_types` its type. `malformed` turns a decoding fail
 
 from skewless.pipelines.formats.encoding.column_types import schema_from_json, schema_to_json
 from skewless.pipelines.formats.encoding.columnar import decode_column, decode_columns, encode_column
-from skewless.pipelines.formats.encoding.frames import Frame, FrameKind, encode_frame, read_frames
+from skewless.pipelines.formats.encoding.frames import (
+    Frame,
+    FrameKind,
+    encode_frame,
+    read_frames,
+    starts_with_kind,
+)
 from skewless.pipelines.formats.encoding.malformed import decoding, require
 from skewless.pipelines.formats.encoding.sections import encode_section, read_sections
 
@@ -24,4 +30,5 @@ __all__ = [
     "require",
     "schema_from_json",
     "schema_to_json",
+    "starts_with_kind",
 ]

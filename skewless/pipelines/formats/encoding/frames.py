@@ -18,7 +18,8 @@ from typing import IO, NamedTuple
 
 from skewless.errors import StateError, too_new
 
-FRAME_VERSION = 1
+FRAME_VERSION = 2
+"""The newest version that can be read. A frame is written with the oldest version that has its kind."""
 
 _MAGIC = b"SKWL"
 _HEADER = struct.Struct("<4sHHQ")  # Magic, version, kind, bytes of payload.
@@ -37,6 +38,11 @@ class FrameKind(IntEnum):
     CANDIDATES = 5
     STAND_INS = 6
     HANDOVER = 8
+    RETRACTION = 9
+
+    @property
+    def version(self) -> int:
+        return 2 if self is FrameKind.RETRACTION else 1
 
 
 class Frame(NamedTuple):
@@ -48,7 +54,7 @@ class Frame(NamedTuple):
 
 
 def encode_frame(kind: FrameKind, payload: bytes) -> bytes:
-    header = _HEADER.pack(_MAGIC, FRAME_VERSION, kind, len(payload))
+    header = _HEADER.pack(_MAGIC, kind.version, kind, len(payload))
     return b"".join((header, _crc(header), payload, _crc(payload)))
 
 
@@ -78,6 +84,12 @@ def read_frames(stream: IO[bytes], name: str, *, may_be_torn: bool, start: int =
             return
         cause = "is cut short" if unfinished else "fails its checksum"
         raise StateError(f"{name} is damaged: the frame at byte {start} {cause}")
+
+
+def starts_with_kind(stream: IO[bytes], kind: FrameKind) -> bool:
+    """Returns whether a stream's first frame says that it is of this kind. Only its header is read."""
+    head = stream.read(_HEADER.size)
+    return len(head) == _HEADER.size and _HEADER.unpack(head)[2] == kind
 
 
 def _read_up_to(stream: IO[bytes], size: int) -> bytes:

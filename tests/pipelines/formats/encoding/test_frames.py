@@ -3,7 +3,6 @@ import io
 import pytest
 
 from skewless.errors import StateError
-from skewless.pipelines.formats.encoding import frames
 from skewless.pipelines.formats.encoding.frames import FrameKind, encode_frame, read_frames
 
 FIRST, SECOND = encode_frame(FrameKind.WINS, b"first"), encode_frame(FrameKind.AUDITS, b"second\0\0\0\0")
@@ -64,7 +63,7 @@ def test_any_flipped_bit_is_damage_even_in_the_last_frame():
 
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(frames, "FRAME_VERSION", 2)
+        patch.setattr(FrameKind, "version", 3)
         newer = encode_frame(FrameKind.WINS, b"")
-    with pytest.raises(StateError, match=r"format version 2.*upgrade Skewless"):
+    with pytest.raises(StateError, match=r"format version 3.*upgrade Skewless"):
         payloads(newer)

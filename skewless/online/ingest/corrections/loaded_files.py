@@ -1,0 +1,138 @@
+"""Remembers which files each source was loaded from, so that a missing file is not taken for removed rows.
+
+A name alone proves nothing, since jobs that rewrite or compact a folder give their files new names. A file is
+*missing* only if it is gone or empty, and no other file has gained rows of its range of time.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skewless.pipelines.intake import FileTimes
+from skewless.pipelines.jit import Ints
+from skewless.pipelines.specs import DAY_MS
+
+ALL_TIME = -(2**62), 2**62
+LEAST_SHARE = 10
+"""Files that have under one in this many of the rows of a period do not replace them. They are stragglers."""
+
+_UNKNOWN = ""
+
+
+class FileListing(NamedTuple):
+    """Says that a load has all rows of a source's files from `first_ms` to `last_ms`, both included.
+
+    `batches` describe the files that were read. With `remove_missing` the files count as complete, even if
+    some of those of earlier loads are missing.
+    """
+
+    batches: Sequence[FileTimes]
+    first_ms: int = ALL_TIME[0]
+    last_ms: int = ALL_TIME[1]
+    remove_missing: bool = False
+
+
+class LoadedFile(NamedTuple):
+    """One file's range of event time and its rows. `name` is a hash, since a path may hold a user's id."""
+
+    name: str
+    first_ms: int
+    last_ms: int
+    rows: int
+
+
+class LoadedFiles:
+    """Compares a source's files with `earlier` ones. `present` and `missing` are in the load's range."""
+
+    def __init__(self, listing: FileListing, earlier: Iterable[LoadedFile]) -> None:
+        self._listing, self._earlier = listing, list(earlier)
+        self._batches: dict[str, list[FileTimes]] = defaultdict(list)
+        for batch in listing.batches:
+            if batch.rows:
+                self._batches[hashlib.sha256(batch.origin.encode()).hexdigest()[:16]].append(batch)
+        files = (_file_of(name, batches) for name, batches in self._batches.items())
+        self.present = [file for file in files if self._is_in_range(file)]
+        self.missing = [] if listing.remove_missing else self._find_missing()
+
+    def remembered(self, still_missing: Iterable[LoadedFile]) -> list[LoadedFile]:
+        """Returns the files to compare the next load with."""
+        files = {file.name: file for file in self.present}
+        others = set(still_missing)
+        for old in self._earlier:
+            if self._is_within_range(old):
+                continue
+            if (new := files.get(old.name)) is None:
+                others.add(old)
+            else:  # Only a part of the file may have been read.
+                ends = min(old.first_ms, new.first_ms), max(old.last_ms, new.last_ms)
+                files[old.name] = LoadedFile(old.name, *ends, max(old.rows, new.rows))
+        # A file's former rows need an entry of their own, if the file is still there with other rows.
+        others = {old._replace(name=_UNKNOWN) if old.name in files else old for old in others}
+        return [*files.values(), *sorted(others)]
+
+    def _find_missing(self) -> list[LoadedFile]:
+        present, listing = {file.name: file for file in self.present}, self._listing
+        suspects = [
+            old
+            for old in self._earlier
+            if self._is_in_range(old) and old != present.get(old.name)
+            if self._is_within_range(old) or old.name not in present
+        ]
+        if not suspects:
+            return []
+        first_ms, last_ms, rows = np.array([old[1:] for old in suspects]).T
+        lengths = last_ms - first_ms + 1
+        first_ms, last_ms = np.maximum(first_ms, listing.first_ms), np.minimum(last_ms, listing.last_ms)
+        needed = np.floor(rows * ((last_ms - first_ms + 1) / lengths) / LEAST_SHARE)
+        names, found = np.array([old.name for old in suspects]), np.zeros(len(suspects))
+        rows_before = {old.name: old.rows for old in self._earlier}
+        for name, file in present.items():
+            batches, is_own = self._batches[name], names == name
+            within = sum(batch.rows_between(first_ms, last_ms) for batch in batches)
+            gained = np.minimum(within, max(file.rows - rows_before.get(name, 0), 0))
+            found += np.where(names == _UNKNOWN, within, gained * ~is_own)
+            # In a file that has kept its name, a row may move within its day.
+            days = whole_days(first_ms[is_own], last_ms[is_own])
+            found[is_own] += sum(batch.rows_between(*days) for batch in batches)
+        is_missing = found < np.where(np.isin(names, list(present)), needed, np.maximum(needed, 0.5))
+        return [old for old, missing in zip(suspects, is_missing, strict=True) if missing]
+
+    def _is_in_range(self, file: LoadedFile) -> bool:
+        return file.first_ms <= self._listing.last_ms and file.last_ms >= self._listing.first_ms
+
+    def _is_within_range(self, file: LoadedFile) -> bool:
+        return file.first_ms >= self._listing.first_ms and file.last_ms <= self._listing.last_ms
+
+
+def days_as_files(times: Iterable[Ints]) -> list[LoadedFile]:
+    """Stands in for files that no load has recorded, with one for each day on which they had rows."""
+    rows: dict[int, int] = defaultdict(int)
+    for time_ms in times:
+        for day, count in zip(
+            *map(np.ndarray.tolist, np.unique(time_ms // DAY_MS, return_counts=True)), strict=True
+        ):
+            rows[day] += count
+    return [LoadedFile(_UNKNOWN, day * DAY_MS, (day + 1) * DAY_MS - 1, count) for day, count in rows.items()]
+
+
+class LoadRecord(NamedTuple):
+    """One source's entry in `loads.json`: its files, as of the load that ended at commit `through`."""
+
+    through: int = 0
+    files: Sequence[LoadedFile] = ()
+
+    @staticmethod
+    def of_notes(notes: Mapping[str, Any]) -> "LoadRecord":
+        return LoadRecord(notes.get("through", 0), [LoadedFile(*file) for file in notes.get("files", ())])
+
+
+def _file_of(name: str, batches: Sequence[FileTimes]) -> LoadedFile:
+    ends_ms = np.concatenate([batch.sample_ms[[0, -1]] for batch in batches])
+    return LoadedFile(name, int(ends_ms.min()), int(ends_ms.max()), sum(batch.rows for batch in batches))
+
+
+def whole_days(first_ms: Ints, last_ms: Ints) -> tuple[Ints, Ints]:
+    return first_ms // DAY_MS * DAY_MS, (last_ms // DAY_MS + 1) * DAY_MS - 1
