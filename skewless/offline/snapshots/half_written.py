@@ -71,8 +71,10 @@ def why_half_written(exports: Sequence[Export], number: int) -> str | None:
     """Returns the end of a sentence that says why this one of the exports seems half written, or None."""
     export, earlier = exports[number], exports[max(number - _NEIGHBOURS, 0) : number]
     is_newest = bool(earlier) and export is exports[-1]
+    if is_newest and (part := _lacking_part(export, earlier[-1])):
+        return f"lacks {part}, which the snapshot before it has"
     if export.is_marked:
-        return _lacking_part(export, earlier[-1]) if is_newest and not export.is_marked_whole else None
+        return None
     if leftover := min(filter(_IN_PROGRESS.search, export.entries), default=None) or _staging_folder(export):
         return f"is still being written, or its writer failed, as there is {leftover}"
     if export.folders and _have_markers(earlier, exports[number + 1 : number + 3]):
@@ -94,10 +96,10 @@ def _have_markers(earlier: Sequence[Export], later: Sequence[Export]) -> bool:
 
 
 def _lacking_part(export: Export, before: Export) -> str | None:
-    """Where a job writes and marks each part, such as `region=eu`, one of them may not have started."""
+    """Names a part, such as `region=eu`, that a job of its own writes and has not started yet."""
+    is_written_apart = len(before.folders) > 1 or (export.is_marked and not export.is_marked_whole)
     present = {f"{name}={value}" for file in export.files for name, value in file.partitions.items()}
-    lacking = before.parts - present
-    return f"lacks {min(lacking)}, which the snapshot before it has" if lacking else None
+    return min(before.parts - present, default=None) if is_written_apart else None
 
 
 def _staging_folder(export: Export) -> str | None:
