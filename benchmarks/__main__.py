@@ -18,6 +18,7 @@ from benchmarks import (
     request,
     scaling,
     serving,
+    snapshots,
     spark,
     startup,
     stream,
@@ -32,6 +33,7 @@ from benchmarks.tables import table, with_table
 BENCHMARKS = {
     "backfill": backfill.contests,
     "table_join": table_join.contests,
+    "snapshots": snapshots.contests,
     "derived": derived.contests,
     "request": request.contests,
     "serving": serving.contests,
