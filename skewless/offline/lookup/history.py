@@ -29,7 +29,7 @@ from skewless.offline.engines import (
 )
 from skewless.offline.lookup.scans import RowSender, ScanWriter, SourceScan
 from skewless.offline.lookup.snapshot_scans import SnapshotScanner
-from skewless.offline.snapshots import Exports, refuse_lookalike
+from skewless.offline.snapshots import file_chooser, refuse_lookalike
 from skewless.pipelines.columns import TIMESTAMP
 from skewless.pipelines.formats.state_folder import quarantine_lines
 from skewless.pipelines.intake import (
@@ -242,8 +242,7 @@ class History:
 
 
 def scan_spec(leaf: Source, span: Span) -> ScanSpec:
-    choose_files = partial(Exports(leaf).around, span) if leaf.snapshots else None
-    row_bytes = work_bytes(leaf.types.values())
+    row_bytes, choose_files = work_bytes(leaf.types.values()), file_chooser(leaf, span)
     return ScanSpec(paths_read(leaf), row_bytes, leaf=leaf, span=span, choose_files=choose_files)
 
 

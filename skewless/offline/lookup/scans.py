@@ -32,7 +32,7 @@ class SourceScan:
     `samples` have the times of some rows, and the columns that are `sampled`.
 
     For a source of snapshots, `span` has the times of requests, and the rows are the changes that those can
-    see. They start with all rows of `first_snapshot`, which is None if there is no snapshot.
+    see. They start with all rows of the first of its `snapshots`.
     """
 
     leaf: Source
@@ -41,7 +41,7 @@ class SourceScan:
     samples: Sequence[RowSample]
     with_repeats: Partitioned[SourceRows]
     may_repeat: bool
-    first_snapshot: Snapshot | None = None
+    snapshots: Sequence[Snapshot] = ()
 
     @property
     def count(self) -> int:

@@ -1,4 +1,4 @@
-"""Scans a source of snapshots as the changes between them, and joins those on to what an archive has."""
+"""Scans a source of snapshots as the changes between them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -7,13 +7,12 @@ from functools import partial
 import numpy as np
 
 from skewless.offline.engines import Emitted, Engine, Partitioned, ScanSpec, Shuffle, Span, work_bytes
-from skewless.offline.lookup.scans import RowSender, ScanWriter, SourceScan, rows_within
+from skewless.offline.lookup.scans import RowSender, ScanWriter, SourceScan
 from skewless.offline.snapshots import (
     Opener,
     RunCollector,
     SnapshotsSeen,
     changes_of,
-    changes_since,
     choose_snapshots,
 )
 from skewless.pipelines.intake import RawBatch
@@ -59,26 +58,13 @@ class SnapshotScanner:
             )
         arrival_ms = np.array([one.arrival_ms for one in self._snapshots], np.int64)
         changes = changes_of(self._engine, leaf, collected, self._time_ms, arrival_ms)
-        first = self._snapshots[0] if self._snapshots else None
-        return replace(_scan_of(leaf, [changes], sampled), span=self._requests, first_snapshot=first)
+        return replace(scan_of(leaf, [changes], sampled), span=self._requests, snapshots=self._snapshots)
 
 
-def continued(scan: SourceScan, archived: SourceScan) -> SourceScan:
-    """Returns the scan with its first snapshot as changes to the rows that the archive had before it.
-
-    A scan gives all rows of its first snapshot. Once retention has deleted the older ones, those would be
-    stored again every day, and a key that this snapshot dropped would have no tombstone.
-    """
-    if (first := scan.first_snapshot) is None or not archived.count:
-        return scan
-    leaf, engine = scan.leaf, scan.rows.engine
-    partitions = engine.partitions_for((scan.count + archived.count) * work_bytes(leaf.types.values()))
-    joined = changes_since(leaf, archived.rows, scan.rows, first.time_ms, first.arrival_ms, partitions)
-    later = scan.rows.map(partial(rows_within, Span(first.time_ms + 1)))
-    return replace(_scan_of(leaf, [joined, later], scan.sampled), span=scan.span, first_snapshot=first)
-
-
-def _scan_of(leaf: Source, parts: Sequence[Partitioned[SourceRows]], sampled: frozenset[str]) -> SourceScan:
+def scan_of(
+    leaf: Source, parts: Sequence[Partitioned[SourceRows]], sampled: frozenset[str] = frozenset()
+) -> SourceScan:
+    """Stores the rows of the parts as one scan."""
     partitions = max(part.partitions for part in parts)
     writer = ScanWriter.of(leaf, Span(), Span(), sampled, partitions)
     return writer.finish(parts[0].engine, *(part.shuffle(writer.send, partitions) for part in parts))

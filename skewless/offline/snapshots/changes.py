@@ -8,19 +8,32 @@ A row is upserted again at each snapshot of its run in two cases. If a group has
 to say how old it is. If it shares a key with another row, that one's tombstone must not hide it.
 """
 
-from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from skewless.offline.engines import Emitted, Engine, Partitioned, Shuffle, TaskInput, concat_rows, scatter
+from skewless.offline.engines import (
+    Emitted,
+    Engine,
+    Partitioned,
+    Shuffle,
+    TaskInput,
+    concat_rows,
+    new_tag,
+    scatter,
+)
 from skewless.offline.snapshots.runs import RUNS, RowCodec, RowRuns
 from skewless.pipelines.aggregation.windows import by_key_and_time
-from skewless.pipelines.columns import group_codes, group_rows, offsets_of, owner_rows
-from skewless.pipelines.jit import Ints
+from skewless.pipelines.columns import Column, group_codes, group_rows, offsets_of, owner_rows
+from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Source, SourceRows
 
-_EARLIER = "earlier"
+
+class _PackedChanges(NamedTuple):
+    packed: Column
+    time_ms: Ints
+    deleted: Bools
 
 
 def changes_of(
@@ -32,45 +45,38 @@ def changes_of(
     return _with_shared(codec, runs).map(partial(_changes, codec, time_ms, arrival_ms, 0))
 
 
-def changes_since(
-    leaf: Source,
-    stored: Partitioned[SourceRows],
-    scanned: Partitioned[SourceRows],
-    time_ms: int,
-    arrival_ms: int,
-    partitions: int,
-) -> Partitioned[SourceRows]:
-    """Returns the changes that lead from the `stored` changes before `time_ms` to the snapshot of that time.
+def rows_in_force(
+    leaf: Source, changes: Partitioned[SourceRows], time_ms: int, partitions: int
+) -> Partitioned[Column]:
+    """Returns the packed rows that the changes up to `time_ms` leave, partitioned by the first key."""
+    codec, tag = RowCodec(leaf), new_tag()
 
-    That is the first snapshot in `scanned`, which therefore has all of its rows.
-    """
+    def send(_: int, rows: SourceRows) -> Emitted:
+        packed = codec.pack(rows, chosen := np.flatnonzero(rows.time_ms <= time_ms))
+        own = _PackedChanges(packed, rows.time_ms[chosen], rows.are_deleted[chosen])
+        return scatter(own, codec.partitions(0, packed, partitions), tag)
+
+    def left(inputs: TaskInput) -> Column:
+        own: _PackedChanges | None = inputs.rows(tag)
+        if own is None:
+            return RowRuns.empty().packed
+        order, offsets = by_key_and_time(*group_codes([own.packed]), own.time_ms)
+        latest = order[offsets[1:] - 1]
+        return own.packed.take(latest[~own.deleted[latest]])
+
+    return Partitioned(changes.engine, [changes.shuffle(send, partitions)], left)
+
+
+def changes_between(
+    leaf: Source, before: Partitioned[Column], after: Partitioned[Column], time_ms: int, arrival_ms: int
+) -> Partitioned[SourceRows]:
+    """Returns the changes that lead from one result of `rows_in_force` to another, at the given time."""
     codec = RowCodec(leaf)
 
-    def send_stored(_: int, rows: SourceRows) -> Emitted:
-        packed = codec.pack(rows, chosen := np.flatnonzero(rows.time_ms < time_ms))
-        ranks = (
-            2 * rows.time_ms[chosen] + ~rows.are_deleted[chosen]
-        )  # An upsert is odd, and the later of a tie.
-        return scatter(RowRuns.of(packed, ranks), codec.partitions(0, packed, partitions), _EARLIER)
+    def runs_of(*both: Column) -> RowRuns:
+        return concat_rows([RowRuns.of(rows, np.full(len(rows), n)) for n, rows in enumerate(both)]).merged()
 
-    def send_first(_: int, rows: SourceRows) -> Emitted:
-        packed = codec.pack(rows, np.flatnonzero(rows.time_ms == time_ms))
-        runs = RowRuns.of(packed, np.ones(len(packed), np.int64))
-        return scatter(runs, codec.partitions(0, packed, partitions), RUNS)
-
-    def both(inputs: TaskInput) -> RowRuns:
-        earlier = inputs.rows(_EARLIER, RowRuns.empty())
-        order, offsets = by_key_and_time(*group_codes([earlier.packed]), earlier.first)
-        latest = order[offsets[1:] - 1]
-        left = latest[earlier.first[latest] % 2 == 1]
-        before = RowRuns.of(earlier.packed.take(left), np.zeros(len(left), np.int64))
-        return concat_rows([before, _received(inputs)]).merged()
-
-    sent: Sequence[Shuffle] = [
-        stored.shuffle(send_stored, partitions),
-        scanned.shuffle(send_first, partitions),
-    ]
-    runs = _with_shared(codec, Partitioned(scanned.engine, sent, both))
+    runs = _with_shared(codec, Partitioned.together([before, after], runs_of))
     return runs.map(partial(_changes, codec, np.full(2, time_ms), np.full(2, arrival_ms), 1))
 
 

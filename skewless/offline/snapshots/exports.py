@@ -6,8 +6,9 @@ An *export* is the files of one snapshot: its `dt=` folders, or the folders or f
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePosixPath
 
 import pyarrow as pa
@@ -22,6 +23,26 @@ from skewless.pipelines.specs import Source, conjuncts, names_in
 _DATE = re.compile(
     r"(?<![0-9a-f])20\d\d[-_/]?(0[1-9]|1[0-2])[-_/]?(0[1-9]|[12]\d|3[01])([T_ ]\d\d[-:\d]*)?(?![0-9a-f])"
 )
+
+
+def file_chooser(leaf: Source, span: Span) -> Callable[[Sequence[DataFile]], list[list[DataFile]]] | None:
+    """Returns the `choose_files` of a scan of the source, if it is snapshots or, having no time, is one."""
+    if leaf.is_timeless:
+        return partial(_all_if_finished, leaf)
+    return partial(Exports(leaf).around, span) if leaf.snapshots else None
+
+
+def _all_if_finished(leaf: Source, files: Sequence[DataFile]) -> list[list[DataFile]]:
+    """Raises if a job is still writing part files into a folder, as there is no earlier snapshot to use."""
+    by_folder: dict[str, list[tuple[DataFile, str | None]]] = defaultdict(list)
+    for file in files:
+        if file.place.name.startswith("part-"):
+            folder = file.place.path.rpartition("/")[0]
+            by_folder[folder].append((file, folder))
+    for export in (Export.of(members, None) for members in by_folder.values()):
+        if cause := why_half_written([export], 0):
+            raise InputError(f"source {leaf.name!r} is half written: {export.label} {cause}")
+    return [list(files)]
 
 
 def clock_of(leaf: Source) -> Source:

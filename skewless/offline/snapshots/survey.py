@@ -25,11 +25,12 @@ _MOST_SNAPSHOTS, _FEW_SNAPSHOTS = 100_000, 100
 _MINUTE_MS = 60_000
 
 
-@dataclass
+@dataclass(eq=False)
 class Snapshot:
     """One snapshot. It arrives with the last of its rows, which are counted before `where` is applied.
 
     `origins` are the labels of the files that hold it, and `exports` the exports of those files.
+    `is_oldest` means that the survey found none before it.
     """
 
     time_ms: int
@@ -37,6 +38,15 @@ class Snapshot:
     rows: int = 0
     origins: set[str] = field(default_factory=set)
     exports: set[Export] = field(default_factory=set)
+    is_oldest: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"that of {iso_time(self.time_ms)}"
+
+    @property
+    def is_marked_whole(self) -> bool:
+        return bool(self.exports) and all(export.is_marked_whole for export in self.exports)
 
     @property
     def usable_from_ms(self) -> int:
@@ -79,6 +89,8 @@ def survey(leaf: Source, open_rows: Opener, exports: Exports, window: Span) -> S
             snapshot.origins.add(note.origin)
             snapshot.exports.update([export] if export else [])
     snapshots = [found[time_ms] for time_ms in sorted(found)]
+    if snapshots:
+        snapshots[0].is_oldest = True
     _check_times(leaf, snapshots)
     return Survey(snapshots, {note.origin for note in notes if note.is_faulty})
 

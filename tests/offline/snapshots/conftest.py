@@ -12,11 +12,15 @@ def prices(tmp_path):
     """Backfills one item's price at noon of some days, on every engine. Returns them with the warnings."""
 
     def backfilled(plan, item, days, tables=None):
-        rows = pa.table({"item": [item] * len(days), "request_time": [START + d * DAY + 12 * HOUR for d in days]})
+        rows = pa.table(
+            {"item": [item] * len(days), "request_time": [START + d * DAY + 12 * HOUR for d in days]}
+        )
         results = []
         for engine in [None, *(engine_of(name, tmp_path) for name in engines())]:
             history = History(plan, tables, engine=engine)
-            results.append((run_backfill(plan.scene("shop"), rows, history)[0]["price"].to_pylist(), history.warnings))
+            results.append(
+                (run_backfill(plan.scene("shop"), rows, history)[0]["price"].to_pylist(), history.warnings)
+            )
         assert all(result == results[0] for result in results)
         return results[0][0], "\n".join(results[0][1])
 

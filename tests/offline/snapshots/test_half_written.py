@@ -59,7 +59,10 @@ def test_a_parquet_file_that_is_cut_short(tmp_path, prices, day, kept):
 
 
 def test_text_that_ends_within_a_line_only_if_the_writer_ends_its_lines(tmp_path, prices):
-    plan, files = price_project(tmp_path), [write_prices(tmp_path, day, {1: 125.0 + day}, "a.csv") for day in (0, 1)]
+    plan, files = (
+        price_project(tmp_path),
+        [write_prices(tmp_path, day, {1: 125.0 + day}, "a.csv") for day in (0, 1)],
+    )
     files[1].write_bytes(files[1].read_bytes()[:-2])
     assert prices(plan, 1, [1])[0] == [125]
     files[0].write_bytes(files[0].read_bytes()[:-1])
@@ -96,7 +99,11 @@ def test_a_small_snapshot_that_is_said_to_be_whole(tmp_path, prices, size):
 
 
 def test_a_small_snapshot_in_a_table_with_no_folders(tmp_path, prices):
-    rows = [{"dt": date_of(day), "item": item, "price": day} for day, n in enumerate([200, 9]) for item in range(n)]
+    rows = [
+        {"dt": date_of(day), "item": item, "price": day}
+        for day, n in enumerate([200, 9])
+        for item in range(n)
+    ]
     found, warnings = prices(price_project(tmp_path), 50, [1], {"items": rows})
     assert (found, "has 9 rows after 200" in warnings) == ([0], True)
 
@@ -133,3 +140,12 @@ def test_damage_behind_a_marker_is_an_error(tmp_path, prices):
     touch(file.parent / "_SUCCESS")
     with pytest.raises(InputError, match=r"dt=2025-03-02/part-0\.parquet"):
         prices(price_project(tmp_path), 0, [1])
+
+
+def test_a_table_with_no_time_has_no_earlier_snapshot_to_use(tmp_path, prices):
+    plan, file = price_project(tmp_path, kind="table", time=None), write_prices(tmp_path, 0, catalog(0))
+    touch(file.parent / "_temporary" / "x")
+    with pytest.raises(InputError, match=r"source 'items' is half written: .*_temporary"):
+        prices(plan, 0, [0])
+    touch(file.parent / "_SUCCESS")
+    assert prices(plan, 0, [0]) == ([0], "")

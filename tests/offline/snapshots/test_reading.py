@@ -104,7 +104,9 @@ def test_keys_that_do_not_fit(tmp_path, source, message):
 
 def test_a_union_of_snapshots_and_a_table_is_refused(tmp_path):
     kinds = {"a": "snapshots", "b": "table"}
-    sources = {name: {"kind": kind, "time": "dt", "columns": {"item": "int64"}} for name, kind in kinds.items()}
+    sources = {
+        name: {"kind": kind, "time": "dt", "columns": {"item": "int64"}} for name, kind in kinds.items()
+    }
     with pytest.raises(DefinitionError, match="'a' is snapshots, 'b' is table"):
         write_project(tmp_path, {"sources": {**sources, "both": {"union": ["a", "b"]}}})
 
@@ -115,9 +117,9 @@ def test_with_no_time_it_is_a_table(tmp_path):
 
 
 def test_live_rows_are_refused(tmp_path):
-    with skewless.Online(price_project(tmp_path), tmp_path / "state") as online:
-        with pytest.raises(InputError, match="load them with `skewless materialize`"):
-            online.ingest("items", [{"dt": date_of(0), "item": 1, "price": 1.0}])
+    refused = pytest.raises(InputError, match="load them with `skewless materialize`")
+    with skewless.Online(price_project(tmp_path), tmp_path / "state") as online, refused:
+        online.ingest("items", [{"dt": date_of(0), "item": 1, "price": 1.0}])
 
 
 @pytest.mark.parametrize("seed", range(4))

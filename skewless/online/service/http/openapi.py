@@ -48,7 +48,7 @@ def openapi_document(plan: Plan, needs_tokens: bool) -> Document:
         if name in plan.models:
             operations.append(("post", f"{path}/rank", "read", _rank(scene)))
     for name, source in plan.sources.items():
-        if not source.members:
+        if not source.members and not source.snapshots:
             operations.append(("post", f"/v1/sources/{quote(name)}/events", "write", _events(source)))
     operations += _pages()
     paths = {}
