@@ -30,6 +30,7 @@ from skewless.offline.engines import (
 from skewless.offline.lookup.scans import RowSender, ScanWriter, SourceScan
 from skewless.offline.lookup.snapshot_scans import SnapshotScanner
 from skewless.offline.snapshots import file_chooser, refuse_lookalike
+from skewless.pipelines.aggregation.state import summaries_of
 from skewless.pipelines.columns import TIMESTAMP
 from skewless.pipelines.formats.state_folder import quarantine_lines
 from skewless.pipelines.intake import (
@@ -186,7 +187,7 @@ class History:
         spans = (Span(), Span()) if engine.in_memory else (span, to_read)
         writer = ScanWriter.of(leaf, *spans, sampled, partitions)
         quarantine = self._cleared_quarantine(leaf) if is_checked else None
-        keys = table_keys(leaf, self.plan.groups.values()) if is_checked else ()
+        keys = _ordered_keys(leaf, self.plan) if is_checked else ()
         shuffle = given.scan(partial(_type_rows, quarantine, engine.in_memory, writer, keys=keys), partitions)
         if is_checked:
             self._check(leaf, shuffle.notes(TypedBatch), quarantine)
@@ -244,6 +245,19 @@ class History:
 def scan_spec(leaf: Source, span: Span) -> ScanSpec:
     row_bytes, choose_files = work_bytes(leaf.types.values()), file_chooser(leaf, span)
     return ScanSpec(paths_read(leaf), row_bytes, leaf=leaf, span=span, choose_files=choose_files)
+
+
+def _ordered_keys(leaf: Source, plan: Plan) -> Keys:
+    """Returns the keys of the groups whose features depend on the order of the source's rows."""
+    keys = (
+        group.key
+        for group in plan.groups.values()
+        if any(one.name == leaf.name for one in group.source.leaves)
+        and (
+            leaf.kind == "table" or any(one.family.is_ordered for one in summaries_of(group, group.features))
+        )
+    )
+    return list(dict.fromkeys(keys))
 
 
 def _type_rows(

@@ -4,7 +4,7 @@
 `selection` and the converters in `values`. `source_intake` then judges a source's batches together, and
 `messages` judges a stream's one message at a time; both use `missing_fields` and `time_units`. Last, `dedupe`
 drops repeated events. `arguments` types a request's values, and `pass_through` keeps the columns that no
-source declares. `fine_times` checks the order of a table's versions, and `evidence` judges the files that
+source declares. `ties` checks the order of rows with one time, and `evidence` judges the files that
 are no source's.
 """
 

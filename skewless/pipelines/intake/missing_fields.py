@@ -21,9 +21,9 @@ _NAMES_SHOWN = 12
 
 
 def table_keys(leaf: Source, groups: Iterable[Group]) -> Keys:
-    """Returns the keys of the groups that read the source, or nothing if it is not a table."""
+    """Returns the keys of the groups that read the source, or nothing if its rows cannot delete a key."""
     readers = (group for group in groups if any(one.name == leaf.name for one in group.source.leaves))
-    return list(dict.fromkeys(group.key for group in readers)) if leaf.kind == "table" else []
+    return [group.key for group in readers] if leaf.deleted else []
 
 
 def optional_paths(leaf: Source) -> set[str]:

@@ -7,7 +7,6 @@ from itertools import chain, islice
 
 from skewless.errors import InputError
 from skewless.pipelines.intake.batch import RawBatch, batch_of, loose_name
-from skewless.pipelines.intake.fine_times import refuse_older_winners
 from skewless.pipelines.intake.missing_fields import (
     Keys,
     absence_message,
@@ -18,6 +17,7 @@ from skewless.pipelines.intake.missing_fields import (
 )
 from skewless.pipelines.intake.paths import paths_read, raw_paths, roots_of
 from skewless.pipelines.intake.row_typing import BAD_ROWS_SHOWN, bad_rows, read_rows
+from skewless.pipelines.intake.ties import misordered_ids, refuse_older_winners
 from skewless.pipelines.intake.time_units import (
     check_units,
     has_real_times,
@@ -59,7 +59,7 @@ class TypedBatch:
     that name a pair or a map's entry, which a live batch may lack. `names` are the batch's columns.
     `only_deletes` means that it has rows, and that each deletes its key. `marks` are examples of its decimal
     marks, and `unit_suspects` are rows whose time may be in the wrong unit. `id_spellings` says how it writes
-    numbers in its columns of text, and `warnings` are its reader's.
+    numbers in its columns of text, and `warnings` concern it alone.
     """
 
     rows: SourceRows
@@ -128,14 +128,14 @@ def combine_history(
         for path in part.absent:
             if path in paths | optional and (part.has_header or path in absent):
                 warnings.setdefault(path, f"{part.origin} has no column {path!r}, so it is null there")
-    of_readers = [warning for part in parts for warning in part.warnings]
-    return _intake(leaf, parts, max_bad_rows, [*warnings.values(), *of_readers], is_live=False)
+    of_parts = dict.fromkeys(warning for part in parts for warning in part.warnings)
+    return _intake(leaf, parts, max_bad_rows, [*warnings.values(), *of_parts], is_live=False)
 
 
 def type_batch(leaf: Source, batch: RawBatch, keys: Keys = ()) -> TypedBatch:
     """Types one batch and takes out its bad rows. Whether there are too many is judged later.
 
-    With the `keys` of a table, it raises InputError if an older version of a row would beat a newer one.
+    `keys` are those under which the order of the rows matters. Ties under them are checked.
     """
     reading = read_rows(leaf, batch)
     faults, suspects = list(reading.faults), []
@@ -170,7 +170,7 @@ def type_batch(leaf: Source, batch: RawBatch, keys: Keys = ()) -> TypedBatch:
         [marks for seen in reading.selections for marks in seen.marks],
         suspects,
         [] if batch.of_messages else list(id_spellings(read, batch.origin)),
-        batch.warnings,
+        [*batch.warnings, *misordered_ids(leaf, rows, keys)],
     )
 
 

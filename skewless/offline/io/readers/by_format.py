@@ -1,5 +1,6 @@
 """Reads each file of a source with the reader for its format."""
 
+import json
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -77,7 +78,7 @@ def failing_to_read(file: DataFile) -> Iterator[None]:
     """Turns a failure in the block into an InputError that names the file."""
     try:
         yield
-    except (OSError, UnicodeError, pa.ArrowException) as error:
+    except (OSError, UnicodeError, json.JSONDecodeError, pa.ArrowException) as error:
         raise InputError(f"cannot read {file.label}: {error}") from None
 
 

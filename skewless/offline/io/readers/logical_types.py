@@ -24,7 +24,7 @@ def logical_types(schema: pa.Schema, footer: pq.FileMetaData | None = None) -> d
     """Returns the types that the writer meant, where they are not the schema's. Parquet gives a `footer`."""
     notes = repeat(None) if footer is None else iter(_parquet_notes(footer))
     in_spark = json.loads((schema.metadata or {}).get(_SPARK_SCHEMA, "{}")).get("fields", ())
-    spark_types = {field["name"]: field["type"] for field in in_spark}
+    spark_types = {field.get("name"): field.get("type") for field in in_spark}
     pairs = ((field, _restored(field, notes, spark_types.get(field.name))) for field in schema)
     return {field.name: meant.type for field, meant in pairs if meant.type != field.type}
 

@@ -10,6 +10,7 @@ import pytest
 
 import skewless
 from skewless.errors import InputError
+from skewless.offline.lookup.history import History
 from skewless.pipelines.aggregation.state.summaries import state_fingerprint
 from skewless.pipelines.columns.arrow import from_arrow
 from skewless.pipelines.columns.ordering import sort_order
@@ -93,3 +94,27 @@ def test_an_older_version_cannot_win_within_a_millisecond(tmp_path, times, time)
     assert looked_up(table_plan(tmp_path, rows, version, time=time, id="version")) == ["new"]
     assert looked_up(table_plan(tmp_path, rows | {"v": ["1", "2"]}, time=time)) == ["2"]
     assert looked_up(table_plan(tmp_path, rows | {"u": ["a", "b"]}, time=time)) == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("seq", "agg", "columns", "warns"),
+    [
+        ([9, 10], "last", {}, True),
+        ([9, 10], "last", {"seq": "int64"}, False),
+        ([8, 9], "last", {}, False),
+        ([9, 10], "count_distinct", {}, False),
+    ],
+)
+def test_events_whose_ids_are_out_of_order_as_text_are_named(tmp_path, seq, agg, columns, warns):
+    source = {
+        "kind": "events",
+        "time": "ts",
+        "id": "seq",
+        "columns": {"u": "string", "v": "string", **columns},
+    }
+    group = {"source": "e", "key": ["u"], "features": {"f": {"agg": agg, "of": "v", "windows": ["7d"]}}}
+    rows = [{"u": "a", "v": str(n), "seq": n, "ts": "2024-01-02"} for n in seq]
+    plan = write_project(tmp_path, {"sources": {"e": source}, "groups": {"g": group}}, {"e": rows})
+    history = History(plan)
+    history.read(plan.source("e"))
+    assert ["'seq', which is text" in warning for warning in history.warnings] == [True] * warns
