@@ -14,12 +14,21 @@ from skewless.feature_defs.plan.feature_fingerprints import fingerprints_by_name
 from skewless.feature_defs.plan.flatten import DefinitionKey, FlatPlan
 from skewless.feature_defs.plan.ingest_compatibility import ingest_differences, ingests_all_of, stored_columns
 from skewless.feature_defs.plan.model_inputs import model_spec, training_metadata
-from skewless.feature_defs.plan.records import About, DatabaseRows, Derived, Location, Plan, checked_plan
+from skewless.feature_defs.plan.records import (
+    About,
+    DatabaseRows,
+    DeclaredPath,
+    Derived,
+    Location,
+    Plan,
+    checked_plan,
+)
 from skewless.feature_defs.plan.serialize import plan_from_json, plan_to_json
 
 __all__ = [
     "About",
     "DatabaseRows",
+    "DeclaredPath",
     "DefinitionKey",
     "Derived",
     "FlatPlan",

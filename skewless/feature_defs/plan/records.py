@@ -60,7 +60,14 @@ class Location:
 
     def at(self, *paths: str) -> "Location":
         """Returns the same settings for other paths. A version or a database belongs to the old ones."""
-        return replace(self, paths=paths, version=None, as_of_ms=None, database=None)
+        settings = next((path.location for path in paths if isinstance(path, DeclaredPath)), self)
+        return replace(settings, paths=tuple(map(str, paths)), version=None, as_of_ms=None, database=None)
+
+
+class DeclaredPath(str):
+    """A path among a source's files. `Location.at` takes the settings of that source's `location` for it."""
+
+    location: Location
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from skewless.errors import InputError
 from skewless.feature_defs.compiler import load
-from skewless.feature_defs.plan import Plan
+from skewless.feature_defs.plan import DeclaredPath, Plan
 from skewless.files import Place
 from skewless.offline.lookup import History, time_spelling
 from skewless.pipelines.intake import loose_name
-from skewless.pipelines.specs import TimeColumn
+from skewless.pipelines.specs import TimeColumn, set_fields
+
+_Path = TypeVar("_Path", bound=Path | str)
 
 
 @dataclass(frozen=True)
@@ -66,13 +68,24 @@ class Project:
 
     def time_of(self, rows: Path | str | None, column: str) -> TimeColumn:
         """Returns how to read the times of `rows`. In a source's own file, they are read as it declares."""
-        path = str(rows) if "://" in str(rows) else os.path.abspath(str(rows))
-        for name, location in self.plan.locations.items():
-            time = self.plan.source(name).time
-            is_its_file = any(_overlaps(Path(path), Path(own)) for own in location.paths)
-            if rows and time and is_its_file and loose_name(time.column) == loose_name(column):
+        for name in self._sources_at(rows) if rows else ():
+            if (time := self.plan.source(name).time) and loose_name(time.column) == loose_name(column):
                 return replace(time, column=column)
         return time_spelling(column)
+
+    def as_declared(self, path: _Path) -> _Path | str:
+        """Returns the path so that a source's own file is read with its `names`, `delimiter` and so on."""
+        for location in map(self.plan.locations.__getitem__, self._sources_at(path)):
+            if set_fields(location).keys() & {"encoding", "delimiter", "escape", "header", "names"}:
+                declared = DeclaredPath(path)
+                declared.location = location
+                return declared
+        return path
+
+    def _sources_at(self, given: Path | str) -> list[str]:
+        path = Path(given if "://" in str(given) else os.path.abspath(given))
+        locations = self.plan.locations.items()
+        return [name for name, one in locations if any(_overlaps(path, Path(own)) for own in one.paths)]
 
     def health(self, warnings: Iterable[str] = ()) -> dict[str, Any]:
         """Returns the end of a command's summary: bad rows by source, and every warning once."""

@@ -41,7 +41,12 @@ def needed_bytes(
     leaves = {leaf.name: leaf for source in sources for leaf in source.leaves}
     files = [(plan.locations[name], scan_spec(leaf, Span())) for name, leaf in leaves.items()]
     if scene and rows is not None:
-        files.append((Location((str(rows),)), ScanSpec((), scene_row_bytes(scene), everything=True)))
+        files.append(
+            (
+                Location().at(rows if isinstance(rows, str) else str(rows)),
+                ScanSpec((), scene_row_bytes(scene), everything=True),
+            )
+        )
     elif scene and scene.impressions and not state:
         shown = [leaf for leaf in scene.impressions.source.leaves if leaf.name in leaves]
         files += [

@@ -87,7 +87,7 @@ def request_rows(
     time = time_spelling(time)
     if isinstance(rows, str | PathLike):
         spec = ScanSpec([*scene.columns, time.column], row_bytes=1, everything=True)
-        batches = list(read_location(Location((fspath(rows),)), spec, pins))
+        batches = list(read_location(Location().at(fspath(rows)), spec, pins))
     else:
         batches = [batch_of(rows)]
     refuse_unreadable(batches)

@@ -7,6 +7,8 @@ import pytest
 from skewless.errors import InputError
 from skewless.offline.io.readers import text_files
 from skewless.offline.io.readers.by_format import read_raw
+from tests.support.cli import run
+from tests.support.projects import write_project
 from tests.support.sources import columns_of, read_file
 
 COLUMNS = {"user": "string", "item": "int64", "t": "int64"}
@@ -111,3 +113,17 @@ def test_any_text_survives_sparks_escapes(tmp_path, monkeypatch, delimiter):
 def test_a_backslash_before_a_closing_quote_is_text_by_default(tmp_path):
     rows = read_file(tmp_path, "a.csv", 'user,n\n"C:\\dir\\",1\n', columns={"user": "string"})
     assert columns_of(rows) == {"user": ["C:\\dir\\"]}
+
+
+@pytest.mark.parametrize("engine", ["local", "spill"])
+def test_a_sources_own_file_is_read_as_declared_when_it_holds_the_requests(tmp_path, engine):
+    (tmp_path / "log.dat").write_text("u1~20~5~978300760\nu1~21~~978302109\n")
+    time = {"column": "t", "unit": "s"}
+    source = {"kind": "events", "path": "log.dat", "names": NAMES, "delimiter": "~", "time": time}
+    group = {"source": "log", "key": ["user"], "features": {"n": {"agg": "count", "windows": ["7d"]}}}
+    scene = {"request": {"user": "string"}, "features": ["n_7d"]}
+    sources = {"log": {**source, "columns": {"user": "string"}}}
+    write_project(tmp_path, {"sources": sources, "groups": {"g": group}, "scenes": {"main": scene}})
+    rows, out = ("--rows", tmp_path / "log.dat", "--time-column", "t"), tmp_path / "out.csv"
+    run("backfill", tmp_path, "--scene", "main", *rows, "--out", out, "--engine", engine)
+    assert read_raw(out).select(["item", "n_7d"]).to_pydict() == {"item": ["20", "21"], "n_7d": ["0", "1"]}

@@ -67,6 +67,7 @@ def backfill(
     else:
         assert scene is not None and rows is not None
         spec, time = project.plan.scene(scene), project.time_of(rows, time_column)
+        rows = project.as_declared(rows)
         counts, warnings = write_backfill(project.history, compute, spec, rows, time, destination)
     about = {"plan": project.plan.fingerprint, "features": list(spec.features)}
     summary = {**about, **counts, "out": str(place), **project.health(warnings)}

@@ -100,6 +100,7 @@ def check(
     for name in FILE_NAMES:
         project.check_output(place / name, against, rows)
     if against is not None:
+        against, rows = project.as_declared(against), rows and project.as_declared(rows)
         theirs, time = OtherSystem(against, on or (), names), project.time_of(rows, time_column)
         report = check_against(
             project.history, compute, scene, theirs, state=state, rows=rows, time=time, allow=allow

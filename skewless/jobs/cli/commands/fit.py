@@ -49,7 +49,7 @@ def fit(
     fitting, out = Fitting(folder, names), folder / MANIFEST.parent
     project = Project.open(folder, data, sources, beside=out, plan=fitting.plan)
     project.check_output(folder / MANIFEST, rows)
-    time = project.time_of(rows, time_column)
+    time, rows = project.time_of(rows, time_column), rows and project.as_declared(rows)
     fitted, warnings, fingerprint = run_fit(fitting, project.history, compute, rows, time, until_ms, days)
     summary = {
         "fitted": fitted,

@@ -103,7 +103,7 @@ def replay(
     if out is not None:
         project.check_output(out, rows, state)
     time = project.time_of(rows, time_column)
-    given = None if rows is None else request_rows(project.plan.scene(scene), rows, time)
+    given = None if rows is None else request_rows(project.plan.scene(scene), project.as_declared(rows), time)
     save = None if out is None else partial(write_table, path=out, format=out_format)
     replayed = job.replay(
         project.plan,
