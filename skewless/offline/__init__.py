@@ -2,6 +2,6 @@
 
 1. `io` reads and writes files, and `engines` runs a job's tasks in memory, through spill files or on Spark.
 2. `lookup` reads a job's inputs and computes features as of each row's time.
-3. `backfill` and `samples` are the jobs, and `output` writes their rows. `spark_jobs` runs them on DataFrames.
+3. `backfill` and `samples` are the jobs, and `output` writes their rows. `spark_jobs` is their Spark API.
 4. `feed` hands the samples to a trainer.
 """

@@ -1,6 +1,6 @@
 """Cuts files, and tables in memory, into splits that each fit in a task."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -33,6 +33,7 @@ from skewless.offline.io.readers import (
     read_footer,
     record_batches,
 )
+from skewless.pipelines.columns import Column, to_arrow
 from skewless.pipelines.intake import RawBatch, batch_of, source_rows
 from skewless.pipelines.jit import Bools
 from skewless.pipelines.specs import DAY_MS, Source
@@ -180,7 +181,7 @@ def _may_be_in_span(footer: pq.FileMetaData, spec: ScanSpec) -> Bools:
     """
     every = np.ones(footer.num_row_groups, np.bool_)
     name, leaf, paths = spec.time_column, spec.leaf, [column.path for column in footer.schema]
-    if leaf is None or leaf.time is None or paths.count(name) != 1 or not len(every):
+    if leaf is None or leaf.time is None or name is None or paths.count(name) != 1 or not len(every):
         return every
     stored = [footer.row_group(group).column(paths.index(name)).statistics for group in range(len(every))]
     if not all(s and s.has_min_max and s.physical_type == "INT64" and s.null_count == 0 for s in stored):
@@ -188,11 +189,22 @@ def _may_be_in_span(footer: pq.FileMetaData, spec: ScanSpec) -> Bools:
     declared = {column: spec for column, spec in leaf.columns.items() if column == leaf.time.column}
     clock = Source(leaf.name, "events", declared, leaf.time)
     try:
-        ends = pa.array([end for statistics in stored for end in (statistics.min, statistics.max)])
+        raw = np.array([end for statistics in stored for end in (statistics.min_raw, statistics.max_raw)])
+        ends = to_arrow(Column.ints(raw)).view(_type_at(footer.schema.to_arrow_schema(), name))
         time_ms = source_rows(clock, pa.table({name: ends})).rows.time_ms
-    except (InputError, ValueError, OverflowError):
+    except (InputError, ValueError, TypeError, OverflowError):
         return every
     # In a zone with summer time, order on the wall clock is not quite order in time.
     zones = {leaf.time.zone, *(spec.time.zone for spec in declared.values() if spec.time)}
     span = spec.span if zones == {"UTC"} else spec.span.widened(DAY_MS, DAY_MS)
     return (time_ms[::2] <= span.last_ms) & (time_ms[1::2] >= span.first_ms)
+
+
+def _type_at(fields: Iterable[pa.Field], path: str) -> pa.DataType | None:
+    """Returns the type of the column at a dotted path, or None if the path does not lead through structs."""
+    for field in fields:
+        if field.name == path:
+            return field.type
+        if pa.types.is_struct(field.type) and path.startswith(f"{field.name}."):
+            return _type_at(field.flatten(), path)
+    return None

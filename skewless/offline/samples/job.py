@@ -101,7 +101,7 @@ class SamplesJob:
         ]
         return JobResult(
             output,
-            writer.described(scene, output.notes(pa.Schema)[0].empty_table(), counts).schema,
+            writer.described(scene, pa.Table.from_batches([], output.notes(pa.Schema)[0]), counts).schema,
             {**about, "until_ms": completeness.until_ms, **counts.to_json(scene, requests.backfilled)},
             list(dict.fromkeys(warnings)),
             lambda day: counts.days[day].to_json(),

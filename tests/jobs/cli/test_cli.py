@@ -11,6 +11,7 @@ import pytest
 
 from skewless.jobs.cli.root import main
 from tests.support.cli import refusal_of, run, summary_of
+from tests.support.shop import samples_command, served_shop
 
 FEED = (".", "--scene", "feed")
 ROWS = ("--rows", "data/requests.csv")
@@ -50,6 +51,15 @@ def test_reading_definitions_does_not_import_numba(starter, command):
 @pytest.mark.slow
 def test_a_small_backfill_does_not_import_pandas(starter):
     assert "pandas" not in modules_imported_by(*BACKFILL, "--out", "out.parquet")
+
+
+@pytest.mark.slow
+def test_samples_and_check_on_parquet_do_not_import_pandas(tmp_path):
+    shop = served_shop(tmp_path / "shop")
+    check = ["check", shop, "--scene", "s", "--state", shop / "state", "--out", tmp_path / "report"]
+
+    for command in (samples_command(shop, tmp_path / "samples"), check):
+        assert "pandas" not in modules_imported_by(*command)
 
 
 def test_version():
