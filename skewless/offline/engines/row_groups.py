@@ -1,5 +1,6 @@
 """Chooses the row groups of a Parquet file that a job needs, and gathers them into runs for tasks."""
 
+from collections.abc import Iterable
 from math import ceil
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from skewless.offline.engines.interface import ScanSpec
 from skewless.offline.engines.row_widths import stated_row_bytes
 from skewless.offline.engines.sizing import rows_per_batch, work_for_width
 from skewless.offline.io.readers import RowGroupRun
+from skewless.pipelines.columns import Column, to_arrow
 from skewless.pipelines.intake import source_rows
 from skewless.pipelines.jit import Bools
 from skewless.pipelines.specs import DAY_MS, Source
@@ -59,14 +61,15 @@ def groups_in_span(footer: pq.FileMetaData, spec: ScanSpec, name: str | None) ->
     """Says which row groups may have rows in the span. `name` is the file's name for the time column."""
     every = np.ones(footer.num_row_groups, np.bool_)
     paths = [column.path for column in footer.schema]
-    if paths.count(name) != 1 or not len(every):
+    if name is None or paths.count(name) != 1 or not len(every):
         return every
     stored = [footer.row_group(group).column(paths.index(name)).statistics for group in range(len(every))]
     if not all(s and s.has_min_max and s.physical_type == "INT64" and s.null_count == 0 for s in stored):
         return every
+    raw = np.array([s.min_raw for s in stored] + [s.max_raw for s in stored])
     try:
-        ends = pa.array([s.min for s in stored] + [s.max for s in stored])
-    except (ValueError, OverflowError):
+        ends = to_arrow(Column.ints(raw)).view(_type_at(footer.schema.to_arrow_schema(), name))
+    except (ValueError, TypeError):
         return every
     return ranges_in_span(ends[: len(every)], ends[len(every) :], spec)
 
@@ -87,3 +90,13 @@ def ranges_in_span(least: pa.Array, greatest: pa.Array, spec: ScanSpec) -> Bools
     zones = {leaf.time.zone, *(spec.time.zone for spec in declared.values() if spec.time)}
     span = spec.span if zones == {"UTC"} else spec.span.widened(DAY_MS, DAY_MS)
     return (first_ms <= span.last_ms) & (last_ms >= span.first_ms)
+
+
+def _type_at(fields: Iterable[pa.Field], path: str) -> pa.DataType | None:
+    """Returns the type of the column at a dotted path, or None if the path does not lead through structs."""
+    for field in fields:
+        if field.name == path:
+            return field.type
+        if pa.types.is_struct(field.type) and path.startswith(f"{field.name}."):
+            return _type_at(field.flatten(), path)
+    return None
