@@ -48,7 +48,7 @@ class DatabaseTable:
 
     @property
     def version(self) -> Mapping[str, object]:
-        return {"table": self._label, "format": self._database.name, "version": None}
+        return {"table": self._label, "format": self._database.name, "version": "current"}
 
     def fingerprint(self, spec: ScanSpec) -> str:
         """A database does not say whether rows have changed, so they always may have."""

@@ -1,6 +1,7 @@
 """Reads any database that has an ADBC driver, in standard SQL."""
 
 import importlib
+import re
 import warnings
 import weakref
 from collections.abc import Iterator, Mapping
@@ -15,6 +16,8 @@ from skewless.offline.io.databases.interface import Database, ResultBatch, Resul
 from skewless.offline.io.databases.time_filters import TimeFilter
 
 _QUOTES_WITH_BACKTICKS = {"bigquery", "databricks", "mysql", "spark"}
+_ECHOED_QUERY = re.compile(r"Query was:|LINE \d+:")
+_SHORTEST_SECRET = 4
 _TRANSACTION_OPTIONS = {
     "adbc.connection.readonly": "true",
     "adbc.connection.transaction.isolation_level": "adbc.connection.transaction.isolation.repeatable_read",
@@ -36,6 +39,7 @@ class AdbcDatabase(Database):
             raise missing_extra("sql", error) from None
         self.name, self._credentials, self._error = name, credentials, dbapi.Error
         self._failure: str | None = None
+        self._connection: Any = None
         settings = {**options, **self._driver()}
         # A driver that has no transactions warns of that.
         with self._failing(), warnings.catch_warnings(action="ignore"):
@@ -109,14 +113,15 @@ class AdbcDatabase(Database):
                 yield
                 return
             except (self._error, pa.ArrowException, OSError) as error:
-                self._failure = self._credentials.hidden_in(self._explained(error))
+                self._failure = self._explained(error)
         raise InputError(self._failure) from None
 
     def _explained(self, error: Exception) -> str:
-        message = " ".join(str(error).partition("Query was:")[0].split())
-        if "[Driver Manager]" in message and not hasattr(self, "_connection"):
-            return f"cannot load the driver; try: pip install adbc-driver-{self.name}. {message}"
-        return message
+        message = " ".join(_ECHOED_QUERY.split(str(error))[0].split())
+        if self._connection is not None:  # The address was understood, and its digits may be in a query too.
+            return self._credentials.hidden_in(message, _SHORTEST_SECRET)
+        advice = f"; try: pip install adbc-driver-{self.name}" if "[Driver Manager]" in message else ""
+        return self._credentials.hidden_in(message) + advice
 
 
 def _close(connection: Any) -> None:

@@ -27,10 +27,11 @@ class Credentials:
         self._words |= {*_WORD.findall(f"{value} {unquote(value)}")} - _ADDRESS_WORDS
         return value
 
-    def hidden_in(self, message: str) -> str:
-        """Replaces each word that those values have with `***`.
+    def hidden_in(self, message: str, shortest: int = 1) -> str:
+        """Replaces each word that those values have with `***`, unless it is shorter than `shortest`.
 
         Hiding the password alone would not do. A driver that misreads an address, because its password has
         an `@` or a space, quotes a piece of that password as a host or a keyword.
         """
-        return _WORD.sub(lambda word: "***" if word[0] in self._words else word[0], message)
+        hidden = {word for word in self._words if len(word) >= shortest}
+        return _WORD.sub(lambda word: "***" if word[0] in hidden else word[0], message)
