@@ -61,7 +61,6 @@ def sqlite(tmp_path):
 
 @pytest.fixture
 def duckdb(tmp_path):
-    pytest.importorskip("adbc_driver_manager")
     library = pytest.importorskip("duckdb")
     return Store("duckdb", {"database": "shop.db"}, lambda: library.connect(tmp_path / "shop.db"))
 

@@ -1,5 +1,7 @@
 """Secrets stay out of messages, names stay names, nothing is written, and a job sees one state."""
 
+import subprocess
+import sys
 import traceback
 from urllib.parse import urlsplit
 
@@ -163,3 +165,25 @@ def test_an_empty_table_still_has_its_columns_checked(store, tmp_path):
 
     with pytest.raises(InputError, match="did you mean 'price'"):
         read_source(tmp_path, **store.keys, table="t", columns={"prise": "int64"})
+
+
+def test_a_failure_in_the_middle_of_a_result_is_not_taken_for_its_end(postgresql, tmp_path):
+    query = "SELECT 1 / (5000 - n) AS x FROM generate_series(1, 9000) n"
+
+    with pytest.raises(InputError, match="division by zero"):
+        read_source(tmp_path, **postgresql.keys, query=query, columns={"x": "int64"})
+
+
+def test_a_duckdb_file_that_this_process_is_writing_is_refused_and_stays_locked(duckdb, tmp_path):
+    duckdb.run("CREATE TABLE t AS SELECT 1 AS x")
+    from_elsewhere = [
+        sys.executable,
+        "-c",
+        "import fcntl; fcntl.lockf(open('shop.db', 'r+'), fcntl.LOCK_EX | fcntl.LOCK_NB)",
+    ]
+
+    with pytest.importorskip("duckdb").connect(tmp_path / "shop.db"):
+        with pytest.raises(InputError, match="existing connections"):
+            read_source(tmp_path, **duckdb.keys, table="t")
+
+        assert b"BlockingIOError" in subprocess.run(from_elsewhere, cwd=tmp_path, capture_output=True).stderr

@@ -1,8 +1,8 @@
 """Reads a table or a query from a database, as columns of raw values.
 
 `connections` picks the driver and opens one read-only transaction for each database. `interface` says what a
-connection can do. `sqlite` implements that with the standard library, and `adbc` with any ADBC driver, which
-`postgresql` and `duckdb` refine. `time_filters` writes the condition that leaves out rows by their time.
+connection can do. `sqlite` implements that, and so do `duckdb` and `adbc`, which share `arrow_results`.
+`postgresql` refines `adbc`. `time_filters` writes the condition that leaves out rows by their time.
 `credentials` reads secrets from the environment and keeps them out of errors. `kept_results` stands in for a
 snapshot where a driver gives none.
 """

@@ -1,5 +1,6 @@
 """Picks the driver for a database, and keeps one connection to each for the length of a job."""
 
+import functools
 import os
 import re
 from dataclasses import replace
@@ -12,7 +13,7 @@ from skewless.offline.io.databases.credentials import Credentials
 from skewless.offline.io.databases.duckdb import Duckdb
 from skewless.offline.io.databases.interface import Database
 from skewless.offline.io.databases.postgresql import Postgresql
-from skewless.offline.io.databases.sqlite import OtherKindOfFile, Sqlite
+from skewless.offline.io.databases.sqlite import Sqlite
 
 
 class Connections:
@@ -36,7 +37,8 @@ def _connect(settings: DatabaseRows) -> Database:
     options = {name: credentials.resolved(value) for name, value in settings.options}
     if file := database_file(address, settings.driver):
         if os.path.isfile(file):
-            return _open_file(file, settings.driver, options, credentials)
+            kind = settings.driver or _kind_of_file(file)
+            return Duckdb(file, options, credentials) if kind == "duckdb" else Sqlite(file)
         if written.startswith(FROM_ENVIRONMENT):
             raise InputError(
                 "the variable holds no URI, and no file's path; for another address, name a `driver`"
@@ -53,13 +55,20 @@ def _connect(settings: DatabaseRows) -> Database:
     return AdbcDatabase(driver, options, credentials)
 
 
-def _open_file(file: str, driver: str | None, options: dict[str, str], credentials: Credentials) -> Database:
-    """Both kinds of file are often called `*.db`, so SQLite is asked whether the file is its own."""
-    if driver != "duckdb" and not (driver is None and file.endswith(".duckdb")):
-        try:
-            return Sqlite(file)
-        except OtherKindOfFile:
-            with open(file, "rb") as stored:
-                if driver or stored.read(12)[8:] != b"DUCK":
-                    raise InputError("the file is not an SQLite or DuckDB database") from None
-    return Duckdb("duckdb", {**options, "path": file}, credentials)
+def _kind_of_file(file: str) -> str:
+    """Both kinds of file are often called `*.db`, and then only their first bytes tell them apart."""
+    if named := re.search(r"\.(sqlite|duckdb)3?$", file):
+        return named[1]
+    try:
+        start = os.pread(_descriptor(file, os.stat(file).st_ino), 16, 0)
+    except OSError as error:
+        raise InputError(str(error.strerror)) from None
+    if start[8:12] != b"DUCK" and not b"SQLite format 3\0".startswith(start):
+        raise InputError("the file is not an SQLite or DuckDB database")
+    return "duckdb" if start[8:12] == b"DUCK" else "sqlite"
+
+
+@functools.cache
+def _descriptor(file: str, inode: int) -> int:
+    """Opens a file for good. Closing it would release the locks of every connection in this process."""
+    return os.open(file, os.O_RDONLY)

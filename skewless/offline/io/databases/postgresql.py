@@ -45,8 +45,8 @@ class Postgresql(AdbcDatabase):
     def estimated_rows(self, relation: str, condition: str) -> int:
         """Asks the planner, since counting would read the whole table."""
         sql = f"EXPLAIN (FORMAT JSON) SELECT 1 FROM {relation} WHERE {condition}"
-        with self._executed(sql, {"adbc.postgresql.use_copy": "false"}) as cursor:
-            return int(json.loads(cursor.fetchone()[0])[0]["Plan"]["Plan Rows"])
+        with self._failing(), self._result(sql, {"adbc.postgresql.use_copy": "false"}) as reader:
+            return int(json.loads(reader.read_all()[0][0].as_py())[0]["Plan"]["Plan Rows"])
 
     def _driver(self) -> dict[str, str]:
         try:
@@ -56,7 +56,8 @@ class Postgresql(AdbcDatabase):
         return super()._driver()
 
     def _begin(self) -> None:
-        self._run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", "SET LOCAL client_encoding = 'UTF8'")
+        self.rows_of("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        self.rows_of("SET LOCAL client_encoding = 'UTF8'")
 
 
 def _with_cast(column: ResultColumn, type: str, is_array: bool, category: str) -> ResultColumn:

@@ -21,10 +21,6 @@ _MOST_BATCH_ROWS = 1 << 16
 _OBJECT_BYTES = 16
 
 
-class OtherKindOfFile(InputError):
-    """The file is not an SQLite database."""
-
-
 class Sqlite(Database):
     name = "sqlite"
 
@@ -65,5 +61,4 @@ def _failing() -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, ValueError) as error:
-        is_other_kind = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB
-        raise (OtherKindOfFile if is_other_kind else InputError)(str(error)) from None
+        raise InputError(str(error)) from None
