@@ -5,20 +5,13 @@ at all, by way of a hidden file from `drafts`. `folders` replaces a whole folder
 adds to a folder that cannot be replaced. `durable` has appends and syncs, and `locks` has process locks.
 """
 
-from skewless.files.drafts import draft_folder, scratch_folder
-from skewless.files.durable import (
-    PARTIAL_SUFFIX,
-    AppendFile,
-    make_file,
-    make_folder,
-    replace_file,
-    sync_folder,
-)
+from skewless.files.drafts import PARTIAL_SUFFIX, draft_folder, scratch_folder
+from skewless.files.durable import AppendFile, make_folder, sync_folder
 from skewless.files.filling import fill_folder, refuse_occupied, undo_killed_fill
 from skewless.files.folders import MANIFEST, commit_folder, manifest_text, read_manifest, remove_unlisted
 from skewless.files.locks import FileLock, LockBusy, is_locked
 from skewless.files.places import Place, is_remote
-from skewless.files.publishing import publish_draft, write_file, write_text
+from skewless.files.publishing import make_file, publish_draft, replace_file, write_file, write_text
 from skewless.files.text import UNDECODABLE, to_utf8, undecodable_line
 
 __all__ = [

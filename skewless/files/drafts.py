@@ -14,8 +14,7 @@ from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
-from skewless.files.durable import PARTIAL_SUFFIX
-
+PARTIAL_SUFFIX = ".partial"
 _NAME_CHARACTERS = 48  # Even at four bytes each, they leave a draft's name below the limit of 255.
 
 

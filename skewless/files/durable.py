@@ -4,10 +4,7 @@ import contextlib
 import errno
 import fcntl
 import os
-from collections.abc import Callable
 from pathlib import Path
-
-PARTIAL_SUFFIX = ".partial"
 
 
 class AppendFile:
@@ -73,27 +70,6 @@ class AppendFile:
         os.ftruncate(self._file.fileno(), self.size)
         os.fsync(self._file.fileno())
         self._has_torn_tail = False
-
-
-def replace_file(path: Path, content: str | bytes, *, mode: int = 0o666) -> None:
-    partial = path.with_name(path.name + PARTIAL_SUFFIX)
-    try:
-        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    sync_folder(path.parent)
-
-
-def make_file(path: Path, content: Callable[[], str | bytes], *, mode: int = 0o666) -> None:
-    """Writes the file unless it exists. One that exists is synced, as its writer may have been killed."""
-    if path.exists():
-        sync_folder(path.parent)
-    else:
-        replace_file(path, content(), mode=mode)
 
 
 def make_folder(path: Path) -> None:

@@ -13,8 +13,9 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from skewless.errors import InputError, StateError
-from skewless.files.durable import make_folder, replace_file, sync_folder
+from skewless.files.durable import make_folder, sync_folder
 from skewless.files.locks import FileLock
+from skewless.files.publishing import replace_file
 
 _WORK = ".skewless-partial"
 _LOCK, _NEW, _MOVES = f"{_WORK}/lock", f"{_WORK}/new", f"{_WORK}/moves.json"

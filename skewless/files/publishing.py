@@ -43,6 +43,20 @@ def publishing(path: Path, *, mode: int = 0o666) -> Iterator[BinaryIO]:
         publish_draft(draft, path)
 
 
+def replace_file(path: Path, content: str | bytes, *, mode: int = 0o666) -> None:
+    """Publishes content that is already in memory."""
+    with publishing(path, mode=mode) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def make_file(path: Path, content: Callable[[], str | bytes], *, mode: int = 0o666) -> None:
+    """Writes the file unless it exists. One that exists is synced, as its writer may have been killed."""
+    if path.exists():
+        sync_folder(path.parent)
+    else:
+        replace_file(path, content(), mode=mode)
+
+
 def publish_draft(draft: Path, path: Path) -> None:
     """Takes steps 3 and 4 for a file or folder that is already written and synced."""
     draft.replace(path)

@@ -1,14 +1,16 @@
 import json
+import sys
 
-from skewless.files import durable
-from skewless.files.durable import make_file, make_folder
+from skewless.files.durable import make_folder
+from skewless.files.publishing import make_file
 from skewless.online.state.quarantine import Quarantine
 from skewless.pipelines.intake.values.bad_values import BadRow
 
 
 def test_what_a_killed_process_may_have_left_unsynced_is_synced(tmp_path, monkeypatch):
     synced = []
-    monkeypatch.setattr(durable, "sync_folder", synced.append)
+    for module in ("durable", "publishing"):
+        monkeypatch.setattr(sys.modules[f"skewless.files.{module}"], "sync_folder", synced.append)
     (tmp_path / "left").mkdir()
     (tmp_path / "left" / "file").write_text("first")
 

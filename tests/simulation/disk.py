@@ -31,7 +31,8 @@ class Disk:
         """Such as `state/archive/*.commits`, or None for what is not on this disk."""
         if isinstance(target, int):
             return self._opened.get(_inode(target), (0, None))[1]
-        path, root = os.fsdecode(target), str(self._root)
+        # A draft counts as the file that it will become, with its suffix.
+        path, root = re.sub(r"/\.skewless-\d+-", "/", os.fsdecode(target)), str(self._root)
         return _VARYING.sub("*", path[len(root) + 1 :]) or "." if path.startswith(root) else None
 
     def watch(self, path: str | os.PathLike) -> Inode:

@@ -65,6 +65,8 @@ class SystemCalls:
         self._change("fsync", self._disk.has_grown(descriptor), self._disk.sync, descriptor)
 
     def _open_descriptor(self, real: Callable, path, flags: int, *arguments, **options) -> int:
+        if not os.path.exists(path):
+            flags &= ~os.O_EXCL  # `_open` creates the file first, as a step of its own.
         return self._open(bool(flags & os.O_CREAT), real, path, flags, *arguments, **options)
 
     def _open_file(self, real: Callable, path: Path, mode: str = "r", *arguments, **options):

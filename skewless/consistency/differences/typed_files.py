@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Location
@@ -20,7 +21,7 @@ from skewless.offline.engines import (
 )
 from skewless.pipelines.columns import NO_INTS, Column, DataType
 from skewless.pipelines.intake import RawBatch, first_fault, refuse_unreadable
-from skewless.pipelines.intake.values import ValueFormat, convert
+from skewless.pipelines.intake.values import ValueFormat, convert, is_list
 from skewless.pipelines.jit import Ints
 
 _TAG = "typed"
@@ -55,6 +56,7 @@ def scan_typed(
         start = split << _SPLIT_SHIFT
         for number, batch in enumerate(batches):
             refuse_unreadable([batch])
+            _refuse_request_layout(batch)
             columns = {name: _typed(batch, name, type) for name, type in types.items()}
             yield _BatchNames(batch.length, [name for name in types if batch.find(name)])
             yield Piece(
@@ -81,6 +83,16 @@ def scan_typed(
 def read_typed(path: str, types: Mapping[str, DataType]) -> dict[str, Column]:
     """As `scan_typed`, into this process."""
     return scan_typed(MemoryEngine(), path, types)[0].only().columns
+
+
+def _refuse_request_layout(batch: RawBatch) -> None:
+    if "impression_time" in batch.names:
+        times = batch.values("impression_time")
+        if isinstance(times, pa.Array) and is_list(times):
+            raise InputError(
+                f"{batch.origin} has one row for each request; give samples that were written "
+                "without `--layout request`"
+            )
 
 
 def _typed(batch: RawBatch, name: str, type: DataType) -> Column:

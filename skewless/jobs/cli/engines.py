@@ -78,7 +78,7 @@ _ENGINE_OPTIONS = [
         type=click.Choice(["local", "spill", "spark"]),
         default="local",
         show_default=True,
-        help="Run in this process, spilling to disk as needed or always, or on Spark.",
+        help="Run in this process, or on Spark. `spill` always spills to disk; `local` may, under --memory.",
     ),
     click.option("--master", metavar="URL", help="Spark's master. By default spark-submit's, or local[*]."),
     click.option("--conf", multiple=True, metavar="KEY=VALUE", callback=pairs, help="A Spark setting."),

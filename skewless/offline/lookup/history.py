@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import copy
+import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import numpy as np
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
-from skewless.files import Place, write_text
+from skewless.files import Place, write_file, write_text
 from skewless.offline.engines import (
     Emitted,
     Engine,
@@ -173,7 +174,7 @@ class History:
         spans = (Span(), Span()) if engine.in_memory else (span, to_read)
         writer = ScanWriter.of(leaf, *spans, sampled, partitions)
         quarantine = self._cleared_quarantine(leaf) if is_checked else None
-        shuffle = given.scan(partial(_type_rows, writer, quarantine, engine.in_memory), partitions)
+        shuffle = given.scan(partial(_type_rows, writer, quarantine), partitions)
         if is_checked:
             self._check(leaf, shuffle.notes(TypedBatch), quarantine)
         scan = writer.finish(engine, shuffle)
@@ -185,29 +186,26 @@ class History:
         return replace(leaf, columns={**leaf.columns, **optional})
 
     def _cleared_quarantine(self, leaf: Source) -> Place | None:
-        """Returns where the source's bad rows go: one file in memory, and else a folder that tasks fill."""
+        """Returns the folder in which tasks leave the source's bad rows, if those are to be kept."""
         if self._quarantine is None:
             return None
         file, folder = self._quarantine / f"{leaf.name}.jsonl", self._quarantine / leaf.name
         file.remove()
         folder.remove()
-        if not self.plan.locations[leaf.name].max_bad_rows:
-            return None
-        return file if self.engine.in_memory else folder
+        return folder if self.plan.locations[leaf.name].max_bad_rows else None
 
     def _check(self, leaf: Source, batches: list[TypedBatch], quarantine: Place | None) -> None:
         """Raises if the source as a whole has too many bad rows, or seems to be misread."""
         allowed = self.plan.locations[leaf.name].max_bad_rows
+        file = quarantine and _gathered(quarantine)
         intake = combine_history(leaf, batches, allowed, table_keys(leaf, self.plan.groups.values()))
         self._warnings[leaf.name] = warnings = list(intake.warnings)
         if intake.bad:
             self.bad_rows[leaf.name] = count = sum(batch.bad_count for batch in batches)
-            kept = f"; all are in {quarantine}" if quarantine else ""
+            kept = f"; all are in {file}" if file else ""
             warnings.append(
                 f"source {leaf.name!r}: bad rows left out: {count:,}, such as {intake.bad[0]}{kept}"
             )
-            if quarantine and self.engine.in_memory:
-                write_text(quarantine_lines(leaf.name, intake.bad), quarantine)
 
 
 def scan_spec(leaf: Source, span: Span) -> ScanSpec:
@@ -215,20 +213,33 @@ def scan_spec(leaf: Source, span: Span) -> ScanSpec:
 
 
 def _type_rows(
-    writer: ScanWriter, quarantine: Place | None, in_memory: bool, split: int, batches: Iterator[RawBatch]
+    writer: ScanWriter, quarantine: Place | None, split: int, batches: Iterator[RawBatch]
 ) -> Emitted:
     """Sends the good rows on, and reports each batch to the driver with only its extreme rows."""
     leaf = writer.leaf
     for number, batch in enumerate(batches):
         typed = type_batch(leaf, batch)
-        bad = typed.bad
-        if not in_memory:  # The driver is sent only the bad rows that a message shows.
-            bad = list(bad if quarantine else islice(bad, BAD_ROWS_SHOWN))
-            if bad and quarantine:
-                write_text(quarantine_lines(leaf.name, bad), quarantine / f"{split:05d}-{number:05d}.jsonl")
-            bad = bad[:BAD_ROWS_SHOWN]
-        yield replace(typed, rows=_extreme_rows(typed.rows), bad=bad)
+        bad = list(typed.bad if quarantine else islice(typed.bad, BAD_ROWS_SHOWN))
+        if bad and quarantine:
+            write_text(quarantine_lines(leaf.name, bad), quarantine / f"{split:09d}-{number:09d}.jsonl")
+        # The driver is sent only the bad rows that a message shows.
+        yield replace(typed, rows=_extreme_rows(typed.rows), bad=bad[:BAD_ROWS_SHOWN])
         yield from writer.send(split + number, typed.rows)
+
+
+def _gathered(folder: Place) -> Place | None:
+    """Joins the tasks' files of bad rows into one file beside their folder, if there are any."""
+    if not folder.exists():
+        return None
+
+    def copy_all(file: BinaryIO) -> None:
+        for name in sorted(name for name in folder.entries() if name.endswith(".jsonl")):
+            with (folder / name).open() as part:
+                shutil.copyfileobj(part, file)
+
+    write_file(whole := folder.beside(".jsonl"), copy_all)
+    folder.remove()
+    return whole
 
 
 def _extreme_rows(rows: SourceRows) -> SourceRows:

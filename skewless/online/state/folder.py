@@ -14,7 +14,7 @@ from skewless.files import PARTIAL_SUFFIX, FileLock, is_locked, make_file, make_
 from skewless.pipelines.formats.state_folder import decode_notes, encode_notes, layout, sealed, unsealed
 
 # What a crash while creating the folder, or a freshly mounted volume, can leave in it.
-_LEFTOVERS = {layout.FOLDER_LOCK, layout.MARKER + PARTIAL_SUFFIX, "lost+found"}
+_LEFTOVERS = (layout.FOLDER_LOCK, layout.MARKER + PARTIAL_SUFFIX, "lost+found")
 
 
 def read_notes_file(path: Path) -> dict[str, Any]:
@@ -129,7 +129,7 @@ class StateFolder:
         make_folder(self.path)
         marker, secret = self.path / layout.MARKER, self.path / layout.SECRET
         # The marker is looked for last, since another process may be creating the folder right now.
-        if set(os.listdir(self.path)) - _LEFTOVERS and not marker.exists():
+        if any(not name.endswith(_LEFTOVERS) for name in os.listdir(self.path)) and not marker.exists():
             raise StateError(f"{self.path} is not a state folder, and it is not empty; name a new folder")
         if marker.exists():
             layout.check_marker(marker.read_bytes(), str(marker))

@@ -279,7 +279,7 @@ def test_bad_events_count_against_the_whole_source(shop, tmp_path, allowed, stat
     result = run(*backfill_command(project, tmp_path / "out", "--engine", "spill"), status=status)
 
     assert "bad.jsonl:1: column 'item'" in result.stderr
-    set_aside = [line for file in tmp_path.glob("out.quarantine/shows/*") for line in file.open()]
+    set_aside = (tmp_path / "out.quarantine/shows.jsonl").read_text().splitlines()
     assert len(set_aside) == 200
 
 
@@ -337,3 +337,9 @@ def test_a_limit_that_no_process_can_keep_is_raised_to_the_least(shop, tmp_path)
 
     assert "needs most of 400MB" in done.stderr
     assert pq.read_table(tmp_path / "out.parquet").num_rows
+
+
+def test_the_monitor_names_the_request_layout_as_what_it_cannot_read(shop, tmp_path):
+    run(*samples_command(shop, out := tmp_path / "nested.parquet", "--layout", "request"))
+
+    assert "without `--layout request`" in refusal_of("monitor", shop, "--scene", "s", "--samples", out)

@@ -8,11 +8,10 @@ import secrets
 import shutil
 import sys
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+
+import urllib3
 
 from skewless.errors import StreamError
 from skewless.files import replace_file
@@ -122,15 +121,13 @@ class Submission:
             return
         url = json.loads(note.read_bytes())["url"]
         try:
-            while _ask(url, "GET")["state"] not in ("CANCELED", "FAILED", "FINISHED"):
+            while _is_running(url):
                 _ask(f"{url}?mode=cancel", "PATCH")
                 time.sleep(0.5)
-        except OSError as error:
-            if not (isinstance(error, urllib.error.HTTPError) and error.code in (404, 409)):
-                raise StreamError(
-                    f"cannot tell whether the earlier run at {url} has ended: {error}. "
-                    f"If it has, remove {note}"
-                ) from None
+        except urllib3.exceptions.HTTPError as error:
+            raise StreamError(
+                f"cannot tell whether the earlier run at {url} has ended: {error}. If it has, remove {note}"
+            ) from None
         note.unlink()
 
     @contextlib.contextmanager
@@ -153,7 +150,14 @@ class Submission:
             ) from None
 
 
-def _ask(url: str, method: str) -> Any:
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(urllib.request.Request(url, method=method), timeout=30) as answer:
-        return json.load(answer)
+def _is_running(url: str) -> bool:
+    answer = _ask(url, "GET")
+    return answer.status == 200 and answer.json()["state"] not in ("CANCELED", "FAILED", "FINISHED")
+
+
+def _ask(url: str, method: str) -> urllib3.BaseHTTPResponse:
+    """Calls Flink's REST API, which answers 404 for a forgotten job and 409 for one that has ended."""
+    answer = urllib3.request(method, url, timeout=30)
+    if answer.status >= 400 and answer.status not in (404, 409):
+        raise urllib3.exceptions.HTTPError(f"it answered with status {answer.status}")
+    return answer

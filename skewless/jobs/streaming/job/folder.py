@@ -89,7 +89,7 @@ def _job_of(job: StreamSamplesJob, out: Path) -> str:
         raise InputError(f"{out} is a file; a stream writes a folder of Parquet files")
     make_folder(out)
     if not marker.exists():
-        if any(path.name != _OUT_MARKER + PARTIAL_SUFFIX for path in out.iterdir()):
+        if not all(path.name.endswith(_OUT_MARKER + PARTIAL_SUFFIX) for path in out.iterdir()):
             raise InputError(f"{out} is not empty, and no stream has written it; name a new folder")
         name = f"samples-{secrets.token_hex(8)}"
         make_folder(job.state / layout.STREAMS / name)
