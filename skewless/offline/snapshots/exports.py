@@ -21,7 +21,7 @@ from skewless.pipelines.intake import TypedBatch, batch_of, find_name, paths_rea
 from skewless.pipelines.specs import Source, conjuncts, names_in
 
 _DATE = re.compile(
-    r"(?<![0-9a-f])20\d\d[-_/]?(0[1-9]|1[0-2])[-_/]?(0[1-9]|[12]\d|3[01])([T_ ]\d\d[-:\d]*)?(?![0-9a-f])"
+    r"(?<![0-9a-f])20\d\d[-_/]?(0[1-9]|1[0-2])[-_/]?(0[1-9]|[12]\d|3[01])([T ]\d\d[-:\d]*)?(?![0-9a-f])"
 )
 
 
