@@ -11,7 +11,7 @@ from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.progress import with_progress
 from skewless.offline.engines import Compute, Engine, Span, scatter, time_cuts
-from skewless.offline.lookup import History, SourceScan, StateReader, needed_bytes
+from skewless.offline.lookup import History, SourceScan, StateReader, needed_bytes, snapshot_load
 from skewless.online.ingest import HistoryPart, LoadResult
 from skewless.online.ingest.corrections import FileListing
 from skewless.online.lifecycle import OpenState
@@ -61,24 +61,36 @@ def materialize(
     fits = compute.spare_bytes(lambda enough: needed_bytes(plan, leaves, enough=enough)) >= 0
     with compute.open(in_memory=fits) as engine:
         sources, spans = history.on(engine), _spans_to_load(leaves, span, state)
-        scans = [sources.scan(leaf, spans[leaf.name]) for leaf in with_progress(leaves, "Reading", "sources")]
+        scans, warnings = [], []
+        for leaf in with_progress(leaves, "Reading", "sources"):
+            if leaf.snapshots:
+                scan, spans[leaf.name], left_out = snapshot_load(sources, leaf, state, spans[leaf.name])
+                warnings += left_out
+            else:
+                scan = sources.scan(leaf, spans[leaf.name])
+            scans.append(scan)
         loads = [_PartsByTime(engine, scan, spans[scan.leaf.name]) for scan in scans]
         # So that a bad table leaves no new state behind.
         for leaf, rows, *_ in chain.from_iterable(load.parts() for load in loads if load.leaf.is_timeless):
             for group in plan.groups.values():
                 if leaf.name in leaves_of([group]):
                     group_engine(group).check(rows)
-        listings = {
-            name: FileListing(sources.file_times[name], *own, remove_missing) for name, own in spans.items()
-        }
+        listings = {leaf.name: listing_of(sources, leaf, spans[leaf.name], remove_missing) for leaf in leaves}
         with closing(OpenState(plan, state, wall_clock_ms, store, purpose="load")) as opened:
             loaded = opened.materialize(lambda: chain.from_iterable(load.parts() for load in loads), listings)
     counts = {
         load.leaf.name: {"read": load.count, **loaded.counts[load.leaf.name]._asdict()} for load in loads
     }
     skipped = [name for name in leaves_of(plan.groups.values()) if name not in counts]
-    warnings = [f"source {name!r} has no `path`, so none of its history was loaded" for name in skipped]
+    warnings += [f"source {name!r} has no `path`, so none of its history was loaded" for name in skipped]
     return Materialized(counts, [*warnings, *missing_file_warnings(plan, loaded)])
+
+
+def listing_of(history: History, leaf: Source, span: Span, remove_missing: bool = False) -> FileListing:
+    """Describes the files that were read. Snapshots are complete in their span, whichever files are gone."""
+    if leaf.snapshots:
+        return FileListing([], *span, remove_missing=True)
+    return FileListing(history.file_times[leaf.name], *span, remove_missing)
 
 
 def missing_file_warnings(plan: Plan, loaded: LoadResult) -> Iterator[str]:

@@ -32,6 +32,7 @@ from skewless.offline.lookup.requests import (
     typed_rows,
 )
 from skewless.offline.lookup.scans import SourceScan, rows_within
+from skewless.offline.lookup.snapshot_loads import snapshot_load
 from skewless.offline.lookup.stage_logs import PlanLogs, log_work_bytes, partition_logs, scene_row_bytes
 from skewless.offline.lookup.state_reader import SceneLogs, StateReader
 from skewless.offline.lookup.stored_features import ArchiveFeatures, ArrivedFeatures, FileFeatures
@@ -73,6 +74,7 @@ __all__ = [
     "scan_archive",
     "scene_row_bytes",
     "select_logs",
+    "snapshot_load",
     "time_spelling",
     "typed_rows",
     "visible_span",

@@ -209,7 +209,6 @@ class History:
         if is_checked:
             self._check(leaf, shuffle.notes(TypedBatch), quarantine)
             self._warnings[leaf.name] += scanner.warnings
-            self.file_times[leaf.name] = []
         return scan
 
     def _with_optional_columns(self, leaf: Source) -> Source:

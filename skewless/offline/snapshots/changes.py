@@ -52,7 +52,7 @@ def rows_in_force(
     codec, tag = RowCodec(leaf), new_tag()
 
     def send(_: int, rows: SourceRows) -> Emitted:
-        packed = codec.pack(rows, chosen := np.flatnonzero(rows.time_ms <= time_ms))
+        packed = codec.pack(rows, chosen := np.flatnonzero(rows.stands & (rows.time_ms <= time_ms)))
         own = _PackedChanges(packed, rows.time_ms[chosen], rows.are_deleted[chosen])
         return scatter(own, codec.partitions(0, packed, partitions), tag)
 

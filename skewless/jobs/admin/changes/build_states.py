@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from skewless.errors import InputError, StateError
 from skewless.feature_defs.plan import Plan, ingest_differences, ingests_all_of, stored_columns
-from skewless.jobs.admin.materialize import leaves_of, missing_file_warnings
+from skewless.jobs.admin.materialize import leaves_of, listing_of, missing_file_warnings
 from skewless.jobs.progress import with_progress
-from skewless.offline.lookup import History, StateReader
+from skewless.offline.engines import Span
+from skewless.offline.lookup import History, StateReader, snapshot_load
 from skewless.online.commit_log import fill_columns
 from skewless.online.ingest import CommitProgress, HistoryPart
-from skewless.online.ingest.corrections import FileListing
 from skewless.online.lifecycle import LockedState, OpenState
 from skewless.online.serving import warm_up_plan
 from skewless.pipelines.aggregation.state import state_fingerprint
@@ -69,9 +69,13 @@ def built_states(
         parts = [
             HistoryPart(leaf, deduplicated(leaf, rows))
             for leaf, rows in read
-            if not (leaf.is_timeless and commits[leaf.name])
+            if not (leaf.snapshots or (leaf.is_timeless and commits[leaf.name]))
         ]
-        listings = {leaf.name: FileListing(history.file_times[leaf.name]) for leaf, *_ in parts}
+        for leaf in (leaf for leaf in with_paths if leaf.snapshots):
+            scan, span, left_out = snapshot_load(history, leaf, locked.path)
+            parts.append(HistoryPart(leaf, scan.rows.only(), *span))
+            built.warnings += left_out
+        listings = {leaf.name: listing_of(history, leaf, Span(*ends)) for leaf, _, *ends in parts}
         loaded = opened.materialize(lambda: parts, listings, plan=plan, accept_missing=accept_missing)
         built.loaded = loaded.applied
         built.warnings += missing_file_warnings(plan, loaded)
