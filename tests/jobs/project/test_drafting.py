@@ -240,3 +240,10 @@ def test_a_log_shorter_than_the_drafted_delay_is_told_why_nothing_hits():
     (warning,) = summary_of("samples", "project", "--scene", "main", "--out", "s.parquet")["warnings"]
 
     assert "by its `arrival` or `delay`, source 'log' arrives from 2024-03-01T11:00:00.000Z" in warning
+
+
+@pytest.mark.parametrize("text", ["", "ts,user\n"])
+def test_a_log_with_no_rows_is_refused(text):
+    Path("log.csv").write_text(text)
+
+    assert "no rows to guess from" in refusal_of("init", "project", "--from", "log.csv")

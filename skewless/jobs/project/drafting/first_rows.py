@@ -33,7 +33,7 @@ def first_rows(settings: Mapping[str, object], folder: Path) -> pa.Table:
     except InputError as error:
         raise InputError(_with_options(str(error))) from None
     columns = [{name: batch.as_given(name) for name in batch.columns} for batch in batches]
-    return joined_table(columns, batches).slice(0, MAX_ROWS)
+    return joined_table(columns, batches)[:MAX_ROWS]
 
 
 def _location(settings: Mapping[str, object], folder: Path) -> Location:
