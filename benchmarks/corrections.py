@@ -1,4 +1,4 @@
-"""`materialize` after one day of 30 was restated, against a full load of the same files into an empty state."""
+"""`materialize` after one day of 30 was restated, against a full load into an empty state."""
 
 import shutil
 import time

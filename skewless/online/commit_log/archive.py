@@ -265,7 +265,7 @@ def in_chunks(commits: Iterable[Commit], chunk_rows: int | None = None) -> Itera
     rows = 0
     for commit in commits:
         chunk.append(commit)
-        rows += 0 if commit.source.startswith(LOAD_MARKS_PREFIX) else commit.row_count
+        rows += 0 if commit.is_retraction or commit.source.startswith(LOAD_MARKS_PREFIX) else commit.row_count
         if rows >= (chunk_rows or _CHUNK_ROWS):
             yield chunk
             chunk, rows = [], 0

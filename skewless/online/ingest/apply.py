@@ -10,13 +10,14 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain, islice
 from operator import itemgetter
 
 from skewless.errors import StateError, StoreUnavailable
 from skewless.online.commit_log import LOCK_WAIT_S, Archive, in_chunks
 from skewless.online.ingest.progress import CommitProgress, horizon_after, snapshot_after
-from skewless.online.ingest.remerge import corrected_entries
+from skewless.online.ingest.remerge import corrected_keys
 from skewless.online.ingest.replica_writes import ReplicaWrite
 from skewless.online.ingest.state_catalog import StateCatalog, merge_commits
 from skewless.online.state import StateClock
@@ -159,12 +160,14 @@ class Applier:
         states, hidden = self.catalog.of_manifest(snapshot.manifest), list[CommitProgress]()
         # Retracted rows are taken out first, or never merged. So nothing may show before the last retraction.
         retractions = self.archive.retractions(after=head.commit)
-        corrected = corrected_entries(states, self.archive, head.commit, retractions, head.horizon_ms)
-        head = self._slices.write(head, corrected)
+        corrected = corrected_keys(states, self.archive, head.commit, retractions, head.horizon_ms)
         for commits in in_chunks(self.archive.commits(after=head.commit), chunk_rows):
             hidden += [CommitProgress.of_commit(commit, now_ms) for commit in commits]
             horizon_ms, last = horizon_after(head.horizon_ms, hidden), commits[-1]
-            entries: Iterable[Entry] = merge_commits(states, self.store, commits, retractions, horizon_ms)
+            merge = partial(
+                merge_commits, states, commits=commits, retractions=retractions, horizon_ms=horizon_ms
+            )
+            entries: Iterable[Entry] = corrected.before(merge, self.store)
             # The chunk may end within commits that must become visible together.
             if last.note.more or last.number < retractions.last_commit:
                 head = self._slices.write(head, iter(entries))

@@ -109,7 +109,7 @@ class BulkLoader:
             last = self._archive.append(parts, self._clock.commit_ms())
             with deferring_failure(last):
                 self._record_files(found.corrections, last)
-                self._applier.catch_up(chunk_rows=found.largest_part)  # That many rows fit in memory.
+                self._applier.catch_up(chunk_rows=found.largest_part + 1)  # That many rows fit in memory.
         self._applier.wait_until_visible(last, math.inf)
         return result
 

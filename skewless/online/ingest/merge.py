@@ -4,6 +4,7 @@ A *keyed state* is one table in the store. Each group of a plan has one, and `de
 source.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from itertools import pairwise
@@ -13,7 +14,7 @@ import numpy as np
 
 from skewless.online.stores import SLICE_KEYS, Entry, Keyspace, StoreReader
 from skewless.pipelines.aggregation.groups import group_engine, sort_rows
-from skewless.pipelines.aggregation.state import state_fingerprint
+from skewless.pipelines.aggregation.state import lifetime_ms, state_fingerprint
 from skewless.pipelines.columns import (
     Column,
     first_rows,
@@ -83,6 +84,7 @@ class GroupState:
         self.source = group.stored_source
         self.engine = group_engine(group)
         self.keyspace = Keyspace(state_fingerprint(group), [group.source.types[name] for name in group.key])
+        self.reach_ms = lifetime_ms(group) if group.source.kind == "events" else math.inf
         self._key = group.key
         specs = [spec for spec in group.features.values() if isinstance(spec, Aggregation)]
         self._exprs = {expr for spec in specs for expr in (spec.of, spec.where, spec.by) if expr is not None}

@@ -4,14 +4,15 @@ A row cannot be taken back out of a merged value. So each key that such a row to
 the rows that remain, and no other key is read or written.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from skewless.online.commit_log import Archive, in_chunks
 from skewless.online.ingest.merge import merged_entries
 from skewless.online.ingest.state_catalog import StateInputs, runs_for
-from skewless.online.stores import Entry, MemoryReader
+from skewless.online.stores import Entry, MemoryReader, StoreReader
 from skewless.pipelines.columns import match_codes
 from skewless.pipelines.formats.archive import Commit, Retractions, rows_of_runs
 from skewless.pipelines.specs import SourceRows
@@ -28,7 +29,9 @@ class Remerge:
 
     def extend(self, commits: Iterable[Commit], retractions: Retractions, horizon_ms: int) -> None:
         """Merges in those rows of the commits that `retractions` have not taken back."""
-        for chunk in in_chunks(commits) if self._keys else ():
+        reach_ms = max((inputs.reach_ms for inputs in self._keys), default=0)
+        in_reach = (commit for commit in commits if commit.note.newest_ms >= horizon_ms - reach_ms)
+        for chunk in in_chunks(in_reach) if self._keys else ():
             added = runs_for(self._keys, chunk)
             standing = retractions.standing(added)
             for inputs, keys in self._keys.items():
@@ -38,19 +41,37 @@ class Remerge:
                 self._values.update(merged_entries(inputs.state, self._values, touched, horizon_ms))
 
     def entries(self) -> Iterator[Entry]:
-        return iter(self._values.items())
+        """Yields the new values, and forgets them."""
+        values, self._values = self._values, MemoryReader()
+        yield from values.items()
+
+    def before(self, merge: Callable[[StoreReader], Iterator[Entry]], store: StoreReader) -> Iterator[Entry]:
+        """Yields the entries of a `merge` that reads these values in place of the store's, then the rest."""
+        yield from merge(_Overlay(self._values, store) if self._values else store)
+        yield from self.entries()
 
 
-def corrected_entries(
+class _Overlay(NamedTuple):
+    """Reads a key from `values` if it is there, and removes it. A merge writes each key that it has read."""
+
+    values: MemoryReader
+    store: StoreReader
+
+    def get(self, keys: list[bytes]) -> list[bytes | None]:
+        stored = iter(self.store.get([key for key in keys if key not in self.values]))
+        return [self.values.pop(key) or None if key in self.values else next(stored) for key in keys]
+
+
+def corrected_keys(
     states: Sequence[StateInputs], archive: Archive, merged_through: int, new: Retractions, horizon_ms: int
-) -> Iterator[Entry]:
-    """Yields the entries that take rows back out of states that hold the commits up to `merged_through`.
+) -> Remerge:
+    """Takes retracted rows back out of states that hold the commits up to `merged_through`.
 
-    `new` are retractions that come after that commit.
+    `new` are the retractions that come after that commit.
     """
     if not new.commits or not merged_through:
-        return iter(())
+        return Remerge({})
     remerge = Remerge({one: new.retracted_rows(one.state.source) for one in states if one.obeys_retractions})
     every = Retractions([*archive.retractions(0, merged_through).commits, *new.commits])
     remerge.extend(archive.commits(0, merged_through), every, horizon_ms)
-    return remerge.entries()
+    return remerge

@@ -35,13 +35,15 @@ class StateInputs:
     """A keyed state, and the sources whose rows it takes, by the fingerprint of those rows.
 
     Only a group's state loses the rows that a correction takes back. The id of such an event stays known, so
-    that a late delivery of it cannot undo the correction.
+    that a late delivery of it cannot undo the correction. A row that is `reach_ms` before the horizon counts
+    for nothing.
     """
 
     def __init__(self, state: KeyedState) -> None:
         self.state = state
         self.leaves = {leaf.rows_fingerprint: leaf for leaf in state.source.leaves}
         self.obeys_retractions = isinstance(state, GroupState)
+        self.reach_ms = state.reach_ms if isinstance(state, GroupState) else math.inf
 
 
 class StateCatalog:

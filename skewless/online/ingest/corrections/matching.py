@@ -1,16 +1,23 @@
-"""Matches archived rows with the equal rows of a source's files."""
+"""Matches archived rows with the equal rows of a source's files.
 
-from collections.abc import Collection
+Most rows were loaded from these very files, and lie in the same order on both sides. So blocks of rows are
+first compared in place, and only those that differ are joined by hash.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from skewless.pipelines.columns import Column, match_codes, matching_rows, stable_order
+from skewless.pipelines.columns import NO_INTS, Column, match_codes, matching_rows, stable_order
 from skewless.pipelines.formats.archive import archived_names, as_declared
 from skewless.pipelines.intake import row_contents
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Source, SourceRows
+
+_BLOCK_ROWS = 8192
 
 
 class EqualRows:
@@ -27,36 +34,65 @@ class EqualRows:
         """Marks the archived rows that match. A column that they lack counts only if a group stores it."""
         named = archived_names(self._leaf)
         names = [name for name in named if named[name] in archived.columns or name in self._stored_columns]
-
-        def contents(rows: SourceRows) -> list[Column]:
-            return [row_contents(replace(rows, columns={name: rows.columns[name] for name in names}))]
-
-        order, ordered_ms = self._by_time
-        near = order[
-            ordered_ms.searchsorted(archived.time_ms.min()) : ordered_ms.searchsorted(
-                archived.time_ms.max(), "right"
-            )
-        ]
-        near = near[self.is_new[near]] if self._leaf.kind == "events" else near
-        if not len(near):
-            return np.zeros(len(archived), np.bool_)
-        ours, theirs = contents(as_declared(self._leaf, [archived])), contents(self._rows.take(near))
-        if self._leaf.kind == "events":
-            matches = matching_rows(ours, theirs)
-            self.is_new[near[matches[matches >= 0]]] = False
-            return matches >= 0
-        codes, found, count = match_codes(theirs, ours)
-        self.is_new[near[np.bincount(found[found >= 0], minlength=count)[codes] > 0]] = False
-        return found >= 0
+        old, new = _with_only(as_declared(self._leaf, [archived]), names), _with_only(self._rows, names)
+        is_matched, old_left, new_left = np.zeros(len(old), np.bool_), [NO_INTS], [NO_INTS]
+        for old_rows, new_rows in self._blocks(old.time_ms):
+            if self._leaf.kind == "events":
+                new_rows = new_rows[self.is_new[new_rows]]
+            if len(old_rows) == len(new_rows) and _are_equal(old.take(old_rows), new.take(new_rows)):
+                is_matched[old_rows], self.is_new[new_rows] = True, False
+            elif len(new_rows):
+                old_left.append(old_rows)
+                new_left.append(new_rows)
+        if len(old_rows := np.concatenate(old_left)):
+            new_rows = np.concatenate(new_left)
+            is_matched[old_rows], taken = self._join(old.take(old_rows), new.take(new_rows))
+            self.is_new[new_rows[taken]] = False
+        return is_matched
 
     def has_time(self, time_ms: Ints) -> Bools:
         """Marks the times at which the files have a row. With no time, they speak for every row."""
         ordered_ms = self._by_time[1]
-        return (
-            ordered_ms.searchsorted(time_ms, "right") > ordered_ms.searchsorted(time_ms)
-        ) | self._leaf.is_timeless
+        is_found = ordered_ms.searchsorted(time_ms, "right") > ordered_ms.searchsorted(time_ms)
+        return is_found | self._leaf.is_timeless
 
     @cached_property
     def _by_time(self) -> tuple[Ints, Ints]:
         order = stable_order(self._rows.time_ms)
         return order, self._rows.time_ms[order]
+
+    def _blocks(self, time_ms: Ints) -> Iterator[tuple[Ints, Ints]]:
+        """Cuts archived rows into ranges of time. Yields the rows of each, and the files' rows there."""
+        order, (file_order, file_ms) = stable_order(time_ms), self._by_time
+        ordered_ms = time_ms[order]
+        cuts = np.unique(np.append(ordered_ms.searchsorted(ordered_ms[::_BLOCK_ROWS]), len(order)))
+        starts = file_ms.searchsorted(ordered_ms[cuts[:-1]])
+        stops = file_ms.searchsorted(ordered_ms[cuts[1:] - 1], "right")
+        for (first, end), start, stop in zip(pairwise(cuts), starts, stops, strict=True):
+            yield order[first:end], file_order[start:stop]
+
+    def _join(self, old: SourceRows, new: SourceRows) -> tuple[Bools, Ints]:
+        """Returns a mask of the old rows that match, and the new rows that they match."""
+        if self._leaf.kind == "events":
+            matches = matching_rows([row_contents(old)], [row_contents(new)])
+            return matches >= 0, matches[matches >= 0]
+        codes, found, _ = match_codes([row_contents(new)], [row_contents(old)])
+        return found >= 0, np.flatnonzero(np.isin(codes, found))
+
+
+def _with_only(rows: SourceRows, names: Sequence[str]) -> SourceRows:
+    return replace(rows, columns={name: rows.columns[name] for name in names}, commit=None, retracted=None)
+
+
+def _are_equal(old: SourceRows, new: SourceRows) -> bool:
+    marks = ((rows.time_ms, rows.arrival_ms, rows.are_deleted) for rows in (old, new))
+    return all(map(np.array_equal, *marks)) and all(map(_is_same, old.columns.values(), new.columns.values()))
+
+
+def _is_same(old: Column, new: Column) -> bool:
+    if not np.array_equal(old.valid, new.valid):
+        return False
+    if old.type.is_fixed:
+        return not ((old.words != new.words) & old.valid).any()
+    is_same = np.array_equal(old.offsets, new.offsets) and np.array_equal(old.values, new.values)
+    return is_same and all(map(_is_same, old.children, new.children))

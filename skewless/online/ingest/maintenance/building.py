@@ -11,7 +11,7 @@ from itertools import islice
 from skewless.errors import StoreUnavailable
 from skewless.online.commit_log import in_chunks
 from skewless.online.ingest.apply import Applier
-from skewless.online.ingest.remerge import corrected_entries
+from skewless.online.ingest.remerge import corrected_keys
 from skewless.online.ingest.state_catalog import StateInputs, merge_commits
 from skewless.online.stores import (
     BUILD_KEY,
@@ -72,7 +72,7 @@ class StateBuild:
             return
         archive, store, after = self._applier.archive, self._applier.store, self._merged_through
         retractions = archive.retractions(after, head.commit)
-        self._write_in_slices(corrected_entries(states, archive, after, retractions, head.horizon_ms))
+        self._write_in_slices(corrected_keys(states, archive, after, retractions, head.horizon_ms).entries())
         for commits in in_chunks(archive.commits(after, head.commit)):
             self._write_in_slices(merge_commits(states, store, commits, retractions, head.horizon_ms))
             self._merged_through = commits[-1].number
