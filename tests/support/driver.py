@@ -3,6 +3,8 @@
 from skewless.offline.lookup.state_reader import StateReader
 from skewless.offline.lookup.winners import rebuild_winners
 from skewless.online.ingest.bulk_load import HistoryPart
+from skewless.online.ingest.corrections.loaded_files import FileListing
+from skewless.pipelines.intake.file_times import FileTimes
 from skewless.online.serving.arguments import candidate_columns, request_columns, win_columns, winner_rows
 from skewless.online.serving.runtime import Runtime
 from skewless.pipelines.columns.arrow import to_arrow
@@ -27,6 +29,12 @@ class Driver(Runtime):
     def load_parts(self, parts):
         typed = [HistoryPart(*batch) for rows in parts for batch in self._typed(rows)]
         return self.state.materialize(lambda: typed, {}).applied
+
+    def restate(self, **rows):
+        """Loads the rows as all that the files of their sources have."""
+        typed = [HistoryPart(*batch) for batch in self._typed(rows)]
+        listings = {leaf.name: FileListing([FileTimes.of("a file", own.time_ms)]) for leaf, own, *_ in typed}
+        return self.state.materialize(lambda: typed, listings).counts
 
     def expire(self):
         return self.state.expire()

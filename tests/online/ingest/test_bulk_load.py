@@ -91,6 +91,29 @@ def test_a_load_that_is_cut_short_is_finished_with_nothing_counted_twice(between
     assert all(state in (BEFORE, AFTER) for state in slices)
 
 
+@pytest.mark.parametrize(("loader", "cut_at"), [(0, None), (1, None), (0, 4)])
+def test_a_correction_is_seen_all_at_once(between_slices, small_segments, start, loader, cut_at):
+    runtimes, seen = [start(), start()], []
+    runtimes[0].restate(**HISTORY)
+    before, after = ([1] * 30, [5.0] * 30), ([2] * 10 + [0] * 20, [6.0] * 29 + [None])
+    eventually(lambda: everything(runtimes[1]) == before)
+
+    def look():
+        seen.extend(map(everything, runtimes))
+        if len(seen) == cut_at:
+            raise StoreUnavailable("cut")
+
+    between_slices.append(look)
+    moved = [row | {"item": row["item"] % 10} for row in HISTORY["clicks"][:20]]
+    counts = runtimes[loader].restate(clicks=moved, items=[{"item": item, "price": 6.0} for item in ITEMS[:29]])
+
+    eventually(lambda: everything(runtimes[loader]) == after)
+    between_slices.clear()
+    assert [(own.changed, own.removed) for own in counts.values()] == [(10, 10), (29, 1)]
+    assert seen[:10] == [before] * 10
+    assert all(state in (before, after) for state in seen)
+
+
 @pytest.mark.parametrize("has_id", [True, False])
 def test_history_that_overlaps_the_live_stream_on_either_side_counts_once(
     start, definitions, tmp_path, has_id
