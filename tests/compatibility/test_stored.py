@@ -82,6 +82,30 @@ def test_counted_loaded_and_forgotten_rows_are_still_known():
     assert users == {"read": 2, "applied": 0, "added": 0, "changed": 0, "removed": 0, "kept": 0}
 
 
+@pytest.mark.slow
+def test_what_was_stored_can_be_corrected():
+    clicks = [row | {"price": 3.0} for row in rows_of("clicks") if row["id"] % 4]
+    restated = {"clicks": clicks, "ads": rows_of("ads")[1:], "users": [{"user": "u9", "city": "Quito"}]}
+    for source, rows in restated.items():
+        (PROJECT / f"{source}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+    counts = summary_of("materialize", PROJECT, "--state", STATE)["sources"]
+
+    assert all(counts[source]["removed"] for source in restated) and counts["clicks"]["changed"]
+    plan = skewless.load(PROJECT)
+    for scene in ("every", "feed"):
+        report = summary_of("check", PROJECT, "--scene", scene, "--state", STATE, "--out", scene, status=1)
+        assert ({found["cause"] for found in report["findings"]}, report["unverified_rows"]) == (
+            {"correction"},
+            0,
+        )
+    with skewless.Online(plan, STATE, clock=lambda: ms(END)) as online:
+        for user in ("u0", "u1"):
+            served = online.request("every", {"user": user}, {"ad": [1]}).to_arrow()
+            backfilled = skewless.backfill(plan, "every", [{"user": user, "ad": 1, "request_time": ms(END)}])
+            assert served.to_pylist() == backfilled.select(served.column_names).to_pylist()
+
+
 def test_the_model_the_token_and_the_earlier_plan_still_work():
     plan, now_ms = skewless.load(PROJECT), ms(SERVED_UNTIL - 10)
     with skewless.Online(plan, STATE, clock=lambda: now_ms) as online:

@@ -32,11 +32,13 @@ class Oracle:
             if len(rows := self._reader.archived(plans()[0].source(source))):
                 for serial, commit in zip(values(rows.columns["n"]), rows.commit.tolist(), strict=True):
                     self._commits[serial].append(commit)
+        self._refunds = self._reader.archived(plans()[0].source("refunds"))
 
     def judge(self, rng: Random) -> None:
         self._check_batches()
         self._check_repeats()
         self._check_quarantine()
+        self._check_restatements()
         for answer in self._promises.answers:
             self._check_freshness(answer)
             self._check_values(answer)
@@ -71,6 +73,22 @@ class Oracle:
         kept = {json.loads(line)["row"]["n"] for line in lines}
         assert not (lost := self._promises.set_aside - kept), f"set aside, yet lost: rows {lost}"
 
+    def _check_restatements(self) -> None:
+        outcomes, version = (
+            self._promises.restatements,
+            self._refunds_version(max(self._commit_ms, default=0)),
+        )
+        done = max((number for number, outcome in outcomes.items() if outcome == "done"), default=0)
+        assert version >= done, f"acknowledged, yet lost: restatement {done}"
+        self._counts["rows retracted"] += self._refunds.retracted is not None
+
+    def _refunds_version(self, pin: int) -> int:
+        """The version of the refunds' file that the archive holds as of a pin."""
+        rows, versions = self._refunds, [sorted(row["n"] for row in rows) for rows in self._traffic.refunds]
+        seen = rows.columns["n"].values[(rows.commit <= pin) & (pin < rows.retracted_by)] if len(rows) else []
+        assert sorted(seen) in versions, f"half a restatement was committed: rows {seen}"
+        return versions.index(sorted(seen))
+
     def _check_freshness(self, answer: Answer) -> None:
         call = answer.call
         assert call.time_ms == answer.clock_ms, f"{call.request_id} has another time than its server's"
@@ -90,6 +108,8 @@ class Oracle:
             source: [Row(row, row["t"], row["t"]) for row in rows if row["n"] in visible]
             for source, rows in self._traffic.rows.items()
         }
+        refunds = self._traffic.refunds[self._refunds_version(call.pin)]
+        history["refunds"] = [Row(row, row["t"], row["t"]) for row in refunds]
         for item, served in zip(answer.items, answer.rows, strict=True):
             columns = {"user": answer.user, "item": item, "request_time": call.time_ms}
             request = Request(call.scene, history, columns)

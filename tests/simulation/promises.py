@@ -42,10 +42,14 @@ class Win:
 
 @dataclass
 class Promises:
-    """`consumed` are the rows before the stored offset, and `set_aside` the bad rows that were accepted."""
+    """`consumed` are the rows before the stored offset, and `set_aside` the bad rows that were accepted.
+
+    `restatements` has the outcome of loading each version of the refunds.
+    """
 
     sendings: list[Sending] = field(default_factory=list)
     answers: list[Answer] = field(default_factory=list)
     wins: list[Win] = field(default_factory=list)
     consumed: set[int] = field(default_factory=set)
     set_aside: set[int] = field(default_factory=set)
+    restatements: dict[int, str] = field(default_factory=dict)

@@ -95,7 +95,7 @@ def _shrink_limits(patch: MonkeyPatch, machine: Machine) -> None:
     patch.setattr(apply, "_KEYS_PER_WRITE", choice([8, 1000]))
     patch.setattr(sliced_writes, "SLICE_KEYS", 6)
     patch.setattr(archive, "_CHUNK_ROWS", choice([2, 1000]))
-    patch.setattr(bulk_load, "_ROWS_PER_COMMIT", choice([3, 1000]))
+    patch.setattr(bulk_load, "ROWS_PER_COMMIT", choice([3, 1000]))
     patch.setattr(building, "SLICE_KEYS", 12)
     patch.setattr(runtime, "_ROW_CACHE_BYTES", 4 << 20)  # A killed server's stays until it is collected.
 

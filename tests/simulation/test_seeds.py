@@ -27,7 +27,7 @@ EVENTS = [
     *("store call lost", "store reply lost", "store reply late", "request degraded"),
     *("file torn", "file ends in zeros", "unsynced bytes lost", "unsynced bytes kept", "name lost"),
     *("message repeated", "message reordered", "stale consumer fenced", "calls overlap"),
-    *("clock jumps back", "clock jumps forward", "keys expire"),
+    *("clock jumps back", "clock jumps forward", "keys expire", "rows retracted"),
     *("crashed batch kept", "crashed batch absent", "sample verified"),
     *("a wild clock is refused", "a slow clock is refused", "a win outlives the server of its request"),
     *(f"left out as {reason}" for reason in ("no_win", "too_early", "too_late", "duplicate", "pending")),

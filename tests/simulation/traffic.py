@@ -33,15 +33,18 @@ def _group(source: str, key: str, **features: dict) -> dict:
 
 
 # Clicks count once by their id, shows by their offset in a topic, and an item's latest row wins.
+# Refunds come only from a file, which is restated.
 _DEFINITIONS = {
     "sources": {
         "clicks": _source("events", request_id="string", user="string", item="int64") | {"id": "n"},
         "shows": _source("events", request_id="string", item="int64"),
         "items": _source("table", item="int64", category="int64"),
+        "refunds": _source("events", item="int64") | {"id": "n"},
     },
     "groups": {
         "by_user": _group("clicks", "user", clicked={"agg": "sum", "of": "n", "windows": ["1h", "1d"]}),
         "by_item": _group("shows", "item", shows={"agg": "count", "windows": ["all"]}),
+        "refunded": _group("refunds", "item", refunds={"agg": "sum", "of": "n", "windows": ["all"]}),
         "profile": _group("items", "item", category={"column": "category"}, version={"column": "n"}),
     },
     "features": {"rate": "clicked_1h / (shows_all + 1)"},
@@ -49,7 +52,7 @@ _DEFINITIONS = {
         SCENE: {
             "request": JOIN["request"],
             "candidate": JOIN["candidate"],
-            "features": ["clicked_1d", "shows_all", "version", "rate"],
+            "features": ["clicked_1d", "shows_all", "version", "rate", "refunds_all"],
             "impressions": {"source": "shows", "within": "10m"},
             "labels": {"clicked": {"source": "clicks", "within": "20m"}},
             "audit": 0.2,
@@ -78,6 +81,7 @@ class Traffic:
         self._serials = itertools.count(1)
         self.rows: dict[str, list[dict]] = {"clicks": [], "shows": [], "items": []}
         self._delivered: dict[str, set[int]] = {source: set() for source in self.rows}
+        self.refunds: list[list[dict]] = [[]]  # Each version of their file.
         self.now_ms = START_MS
 
     def advance(self) -> None:
@@ -119,6 +123,14 @@ class Traffic:
     def history(self, source: str) -> list[dict]:
         """What a bulk load finds in the files: some of what has come live, and some of what is yet to."""
         return [row for row in self.rows[source] if self._rng.random() < 0.5]
+
+    def restate(self) -> list[dict]:
+        """The next version of the refunds' file, which has lost some rows and gained others."""
+        rng = self._rng
+        kept = [row for row in self.refunds[-1][-5:] if rng.random() < 0.5]
+        added = [{"n": next(self._serials), "t": START_MS - 1, "item": rng.choice(ITEMS)} for _ in range(2)]
+        self.refunds.append(kept + added)
+        return self.refunds[-1]
 
     def bad_row(self) -> dict:
         return {"n": next(self._serials), "t": "not a time"}

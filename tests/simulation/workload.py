@@ -49,7 +49,7 @@ class Workload:
         weights = {
             self._ingest: 18, self._consume: 10, self._load: 3, self._request: 22, self._win_by_token: 10,
             self._flush: 14, self._tend: 4, self._expire: 3, self._jump_clock: 6,
-            self._stop: 1, self._crash: 2,
+            self._restate: 8, self._stop: 1, self._crash: 2,
         }  # fmt: skip
         for _ in range(8):  # So that the first steps have rows to send.
             self.traffic.advance()
@@ -193,6 +193,11 @@ class Workload:
         ]
         parts = self._rng.choice([[rows], halves])
         self._send(server, "load", rows, lambda: server.runtime.load_parts(parts))
+
+    def _restate(self, server: Server) -> None:
+        rows, version = self.traffic.restate(), len(self.traffic.refunds) - 1
+        outcome = self._run(server, f"restate {version}", lambda: server.runtime.restate(refunds=rows))
+        self.promises.restatements[version] = outcome
 
     def _send(self, server: Server, name: str, rows: dict[str, list[dict]], work) -> None:
         if server.process.is_dead:

@@ -4,10 +4,10 @@ from skewless.offline.lookup.state_reader import StateReader
 from skewless.offline.lookup.winners import rebuild_winners
 from skewless.online.ingest.bulk_load import HistoryPart
 from skewless.online.ingest.corrections.loaded_files import FileListing
-from skewless.pipelines.intake.file_times import FileTimes
 from skewless.online.serving.arguments import candidate_columns, request_columns, win_columns, winner_rows
 from skewless.online.serving.runtime import Runtime
 from skewless.pipelines.columns.arrow import to_arrow
+from skewless.pipelines.intake.file_times import FileTimes
 from skewless.pipelines.intake.source_intake import source_rows
 
 

@@ -149,9 +149,10 @@ class OpenState:
         with self._applier.caught_up() as snapshot:
             return dict(snapshot.progress.offsets)
 
-    def commits(self) -> Iterator[Commit]:
-        """Every commit that the store holds now, in order."""
-        return self._archive.commits(0, self.status().commit)
+    def standing_commits(self) -> Iterator[Commit]:
+        """Every commit that the store holds now, in order, without the rows that were retracted."""
+        last = self.status().commit
+        return self._archive.retractions(0, last).standing_commits(self._archive.commits(0, last))
 
     def stats(self) -> dict[str, Any]:
         """The part of `Online.stats` that describes the store, as last seen. It never waits."""

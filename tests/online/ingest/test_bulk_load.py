@@ -105,7 +105,9 @@ def test_a_correction_is_seen_all_at_once(between_slices, small_segments, start,
 
     between_slices.append(look)
     moved = [row | {"item": row["item"] % 10} for row in HISTORY["clicks"][:20]]
-    counts = runtimes[loader].restate(clicks=moved, items=[{"item": item, "price": 6.0} for item in ITEMS[:29]])
+    counts = runtimes[loader].restate(
+        clicks=moved, items=[{"item": item, "price": 6.0} for item in ITEMS[:29]]
+    )
 
     eventually(lambda: everything(runtimes[loader]) == after)
     between_slices.clear()

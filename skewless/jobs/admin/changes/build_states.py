@@ -85,6 +85,8 @@ def built_states(
             if counts.changed or counts.removed
         ]
         opened.require_history(plan)
+        if any(counts.changed or counts.removed for counts in loaded.counts.values()):
+            commits = _headers(opened, leaves)
         for name, leaf in leaves.items():
             built.warnings += _gaps(locked, plan, leaf, columns[name], commits[name])
         yield built
@@ -142,7 +144,7 @@ def _rows_lacking(leaf: Source, columns: set[str], commits: list[Commit]) -> dic
 def _headers(opened: OpenState, leaves: Mapping[str, Source]) -> dict[str, list[Commit]]:
     """Each source's commits, without their rows."""
     found: dict[str, list[Commit]] = {name: [] for name in leaves}
-    for commit in opened.commits() if leaves else ():
+    for commit in opened.standing_commits() if leaves else ():
         if commit.source in leaves and commit.is_of(leaves[commit.source]):
             found[commit.source].append(commit._replace(section=memoryview(b"")))
     return found
@@ -161,7 +163,7 @@ def _refuse_lagging_files(
     ingested_ms = max(
         (
             CommitProgress.of_commit(commit, opened.clock.shared_ms()).note.newest_ms
-            for commit in opened.commits()
+            for commit in opened.standing_commits()
             if commit.is_of(former) and commit.row_count
             if not (commit.is_of(leaf) and needed <= commit.schema.types.keys())
         ),

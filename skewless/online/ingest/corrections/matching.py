@@ -31,9 +31,14 @@ class EqualRows:
         self.is_new = np.ones(len(rows), np.bool_)
 
     def take_equal(self, archived: SourceRows) -> Bools:
-        """Marks the archived rows that match. A column that they lack counts only if a group stores it."""
+        """Marks the archived rows that match.
+
+        Rows that lack a column which a group stores do not match, and so are replaced. That is unless they
+        would lose a column of another plan by it.
+        """
         named = archived_names(self._leaf)
-        names = [name for name in named if named[name] in archived.columns or name in self._stored_columns]
+        needed = self._stored_columns if archived.columns.keys() <= set(named.values()) else ()
+        names = [name for name in named if named[name] in archived.columns or name in needed]
         old, new = _with_only(as_declared(self._leaf, [archived]), names), _with_only(self._rows, names)
         is_matched, old_left, new_left = np.zeros(len(old), np.bool_), [NO_INTS], [NO_INTS]
         for old_rows, new_rows in self._blocks(old.time_ms):

@@ -5,8 +5,9 @@ A retraction instead holds a copy of each row that it takes back, with the numbe
 row. That row then counts for the pins from its own commit up to, but not including, the retraction.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from skewless.pipelines.formats.archive.commits import (
 )
 from skewless.pipelines.intake import row_contents
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.specs import Source, SourceRows
+from skewless.pipelines.specs import TIMELESS_MS, Source, SourceRows
 
 
 def retraction_of(run: CommitRun, chosen: Ints) -> Commit:
@@ -100,6 +101,18 @@ class Retractions:
     def standing(self, runs: Iterable[CommitRun]) -> list[CommitRun]:
         """Returns the runs without the rows that were taken back."""
         return [run._replace(rows=self.marked(run).rows.standing()) for run in runs]
+
+    def standing_commits(self, commits: Iterable[Commit]) -> Iterator[Commit]:
+        """Yields the commits as they would be if the rows that were taken back had never been added."""
+        added_by = (run.rows.columns[ADDED_BY].values.tolist() for run in decode_runs(self.commits))
+        corrected = set(chain.from_iterable(added_by))
+        for commit in commits:
+            if commit.number in corrected:
+                (run,) = self.standing(decode_runs([commit]))
+                note = commit.note._replace(newest_ms=int(run.rows.time_ms.max(initial=TIMELESS_MS)))
+                yield commit._replace(note=note).with_rows(run.rows)
+            elif not commit.is_retraction:
+                yield commit
 
     def rows(self, leaf: Source, commits: Iterable[Commit]) -> SourceRows:
         """Decodes the rows of `leaf` that the commits added, and marks those that were taken back."""

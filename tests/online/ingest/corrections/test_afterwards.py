@@ -49,7 +49,7 @@ def test_it_holds_after(corrected, command):
 
 
 def test_it_holds_in_a_restored_backup(corrected, tmp_path):
-    run("backup", "--state", corrected.state, "--to", tmp_path / "backup.tar")
+    run("backup", "--state", corrected.state, "--out", tmp_path / "backup.tar")
     corrected.state = tmp_path / "restored"
     run("restore", "--from", tmp_path / "backup.tar", "--state", corrected.state)
 
@@ -77,7 +77,7 @@ def test_forget_erases_the_copies_in_retractions_and_revives_no_row(corrected):
 
 
 def test_a_new_column_is_filled_in_and_then_corrected_too(corrected):
-    corrected.definitions["sources"]["orders"]["columns"]["twice"] = {"expr": "amount * 2"}
+    corrected.definitions["sources"]["orders"]["columns"]["twice"] = {"type": "float64", "expr": "amount * 2"}
     corrected.definitions["groups"]["more"] = {
         "source": "orders",
         "key": ["user"],
@@ -93,9 +93,29 @@ def test_a_new_column_is_filled_in_and_then_corrected_too(corrected):
     assert (corrected.load(), corrected.served("most_all"), corrected.served()) == ({"removed": 1}, 2, 1)
 
 
+@pytest.mark.parametrize("drops_a_column", [False, True])
+def test_rows_that_lack_a_stored_column_gain_it_unless_they_would_lose_another(shop, drops_a_column):
+    columns = shop.definitions["sources"]["orders"]["columns"]
+    columns["spare"] = {"type": "float64", "expr": "amount + 1"}
+    shop.define()
+    shop.write("first", *KEPT)
+    shop.load()
+    if drops_a_column:
+        del columns["spare"]
+    columns["twice"] = {"type": "float64", "expr": "amount * 2"}
+    shop.definitions["groups"]["spending"]["features"]["spent"]["of"] = "twice"
+    shop.define()
+
+    assert (shop.load(), shop.served()) == (({}, 0) if drops_a_column else ({"changed": 2}, 2))
+
+
 def test_apply_corrects_the_files_that_it_reads(corrected):
     corrected.write("first", ("a", "01T10", 20), *KEPT)
-    corrected.definitions["groups"]["spending"]["features"]["most"] = {"agg": "max", "of": "amount", "windows": ["all"]}
+    corrected.definitions["groups"]["spending"]["features"]["most"] = {
+        "agg": "max",
+        "of": "amount",
+        "windows": ["all"],
+    }
     corrected.define()
 
     applied = summary_of("apply", corrected.folder, "--state", corrected.state)

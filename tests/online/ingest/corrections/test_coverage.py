@@ -170,7 +170,9 @@ def test_a_table_with_no_time_follows_its_file(shop_with_ids):
     shop = shop_with_ids
     columns = {"user": "int64", "tier": "string"}
     shop.definitions["sources"] = {"users": {"kind": "table", "path": "users.csv", "columns": columns}}
-    shop.definitions["groups"] = {"g": {"source": "users", "key": ["user"], "features": {"tier": {"column": "tier"}}}}
+    shop.definitions["groups"] = {
+        "g": {"source": "users", "key": ["user"], "features": {"tier": {"column": "tier"}}}
+    }
     shop.definitions["scenes"]["feed"]["features"] = ["tier"]
     shop.define()
 

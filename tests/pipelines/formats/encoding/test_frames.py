@@ -61,6 +61,15 @@ def test_any_flipped_bit_is_damage_even_in_the_last_frame():
             payloads(bytes(data))
 
 
+def test_a_release_that_reads_version_1_refuses_only_a_retraction(monkeypatch):
+    written = {kind: encode_frame(kind, b"rows") for kind in FrameKind}
+    monkeypatch.setattr("skewless.pipelines.formats.encoding.frames.FRAME_VERSION", 1)
+
+    with pytest.raises(StateError, match=r"format version 2.*upgrade Skewless"):
+        payloads(written.pop(FrameKind.RETRACTION))
+    assert payloads(b"".join(written.values())) == [b"rows"] * len(written)
+
+
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(FrameKind, "version", 3)
