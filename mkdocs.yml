@@ -59,6 +59,7 @@ nav:
       - guides/samples.md
       - guides/training.md
       - guides/online.md
+      - guides/corrections.md
       - guides/ranking.md
       - guides/check.md
       - guides/fitted.md

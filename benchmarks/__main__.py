@@ -10,6 +10,7 @@ import click
 from benchmarks import (
     backfill,
     change,
+    corrections,
     derived,
     feed,
     hot_key,
@@ -46,6 +47,7 @@ BENCHMARKS = {
     "spill": spark.within_memory,
     "memory": memory.contests,
     "change": change.contests,
+    "corrections": corrections.contests,
     "stream": stream.contests,
     "startup": startup.contests,
 }

@@ -12,6 +12,7 @@ from skewless.offline.lookup import winners
 from skewless.offline.samples import joined
 from skewless.online.ingest import apply, commit
 from skewless.online.ingest.dedupe import CountedIds
+from skewless.online.ingest.remerge import Remerge
 from skewless.online.serving.row_cache import RowCache
 from skewless.online.stage_logs.segment_files import LogFiles
 from skewless.online.stage_logs.writer import StageLog
@@ -52,7 +53,8 @@ BUGS = {
     "folders are not synced": (durable, "sync_folder", nothing, "yet lost"),
     "a torn tail is kept": (AppendFile, "__init__", keeping_a_torn_tail, "damaged"),
     "a full disk loses logs in silence": (LogFiles, "write", ignoring_errors, "flushed, yet lost"),
-    "ids are not remembered": (CountedIds, "without_repeats", lambda real, *given: given[-1], "twice"),
+    "ids are not remembered": (CountedIds, "repeats", lambda real, *given: real(*given) & False, "twice"),
+    "retracted rows stay merged": (apply, "corrected_keys", lambda *_: Remerge({}), "wrongly served"),
     "stale offsets are accepted": (commit, "_check_offsets", nothing, "counted twice"),
     "a race goes unnoticed": (commit.Committer, "_is_still_valid", lambda *_: True, "twice|wrongly served"),
     "a time-out refuses what is committed": (apply, "_report_delay", raising, "refused, yet committed"),

@@ -108,8 +108,8 @@ class BulkLoader:
             parts = self._parts(history, found, snapshot, meanwhile, result)
             last = self._archive.append(parts, self._clock.commit_ms())
             with deferring_failure(last):
-                self._record_files(found.corrections, last)
                 self._applier.catch_up(chunk_rows=found.largest_part + 1)  # That many rows fit in memory.
+                self._record_files(found.corrections, last)
         self._applier.wait_until_visible(last, math.inf)
         return result
 

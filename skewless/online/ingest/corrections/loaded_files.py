@@ -20,6 +20,7 @@ LEAST_SHARE = 10
 """Files that have under one in this many of the rows of a period do not replace them. They are stragglers."""
 
 _UNKNOWN = ""
+"""The name of rows whose file is not known. The rows of any file may replace them."""
 
 
 class FileListing(NamedTuple):
@@ -60,12 +61,13 @@ class LoadedFiles:
     def remembered(self, still_missing: Iterable[LoadedFile]) -> list[LoadedFile]:
         """Returns the files to compare the next load with."""
         files = {file.name: file for file in self.present}
-        others = set(still_missing)
+        others, missing = set(still_missing), set(self.missing)
         for old in self._earlier:
             if self._is_within_range(old):
                 continue
             if (new := files.get(old.name)) is None:
-                others.add(old)
+                is_replaced = self._is_in_range(old) and old not in missing and old.name not in self._batches
+                others.add(old._replace(name=_UNKNOWN) if is_replaced else old)
             else:  # Only a part of the file may have been read.
                 ends = min(old.first_ms, new.first_ms), max(old.last_ms, new.last_ms)
                 files[old.name] = LoadedFile(old.name, *ends, max(old.rows, new.rows))
@@ -79,7 +81,7 @@ class LoadedFiles:
             old
             for old in self._earlier
             if self._is_in_range(old) and old != present.get(old.name)
-            if self._is_within_range(old) or old.name not in present
+            if self._is_within_range(old) or old.name not in self._batches
         ]
         if not suspects:
             return []

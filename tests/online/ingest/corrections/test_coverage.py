@@ -156,6 +156,23 @@ def test_only_the_days_that_are_named_are_loaded(loaded, engine):
     assert loaded.served() == 835
 
 
+def test_the_last_day_of_a_longer_file_can_be_removed_by_its_date(shop):
+    shop.write("all", *FIRST, *SECOND)
+    shop.load()
+    shop.write("all", *FIRST)
+
+    assert (shop.load("--from", "2024-01-02"), shop.served()) == ({"removed": 2}, 7)
+
+
+def test_a_file_that_was_replaced_for_one_day_is_not_missing_for_the_next(shop):
+    shop.write("old", *FIRST, *SECOND)
+    shop.load()
+    shop.delete("old")
+    shop.write("new", *FIRST[1:], SECOND[0])
+
+    assert [shop.load("--from", f"2024-01-0{day}") for day in (1, 2)] == [{"removed": 1}] * 2
+
+
 def test_an_event_that_moves_into_the_named_days_leaves_its_old_day(shop_with_ids):
     shop = shop_with_ids
     shop.write("first", *FIRST)
