@@ -42,7 +42,7 @@ def source_texts(source: Source) -> dict[str, str]:
 
 def _snapshot_text(rules: SnapshotRules) -> str:
     keys = " and ".join(f"[{', '.join(key)}]" for key in rules.keys)
-    ignored = f"not in {', '.join(rules.ignored)}" if rules.ignored else ""
+    ignored = f"ignoring {', '.join(rules.ignored)}" if rules.ignored else ""
     return _joined(
         f"by {keys}" if keys else "", ignored, "with every row, for a ttl" if rules.expires else ""
     )

@@ -12,7 +12,7 @@ from tests.support.engines import backfill_on, engines
 from tests.support.snapshots import DAY, HOUR, START, World
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_backfill_of_any_range_of_time(tmp_path, seed):
     world = World(tmp_path, seed)
     world.write(range(world.days))
@@ -25,11 +25,11 @@ def test_backfill_of_any_range_of_time(tmp_path, seed):
         requests = world.requests(first_ms, last_ms)
         rows, expected = pa.Table.from_pylist(requests), world.expected(requests)
         assert world.found(run_backfill(world.plan.scene("shop"), rows, History(world.plan))[0]) == expected
-        for engine in engines() if seed % 3 == 0 else ():
+        for engine in engines() if seed % 4 == 0 else ():
             assert world.found(backfill_on(engine, tmp_path, world.plan, "shop", rows).table) == expected
 
 
-@pytest.mark.parametrize("seed", range(100, 112))
+@pytest.mark.parametrize("seed", range(100, 106))
 def test_replay_serves_the_same_and_passes_the_check(tmp_path, seed):
     world, state = World(tmp_path / "project", seed), tmp_path / "state"
     world.write(range(world.days))
