@@ -11,6 +11,13 @@ collect_ignore = [] if importlib.util.find_spec("pyflink") else ["flink"]
 pytest.register_assert_rewrite("tests.support.engines")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _index_of_its_own(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SKEWLESS_INDEX", str(tmp_path_factory.mktemp("index")))
+        yield
+
+
 def _failed_if_skipped_in_ci(report):
     if report.skipped and os.environ.get("CI"):
         reason = report.longrepr[-1] if isinstance(report.longrepr, tuple) else report.longrepr

@@ -23,10 +23,18 @@ from skewless.offline.engines import (
     scatter,
     work_bytes,
 )
-from skewless.offline.lookup import History, SourceScan, StateReader, commit_times, last_commit, scan_archive
+from skewless.offline.lookup import (
+    History,
+    SourceScan,
+    StateReader,
+    commit_times,
+    last_commit,
+    scan_archive,
+    visible_span,
+)
 from skewless.pipelines.columns import Column, is_sorted, key_columns, stable_order
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.specs import Group, Source, SourceRows
+from skewless.pipelines.specs import DAY_MS, Group, Scene, Source, SourceRows
 
 _OFFLINE, _ONLINE, _DIFFERENCES = "offline", "online", "differences"
 
@@ -34,7 +42,8 @@ _OFFLINE, _ONLINE, _DIFFERENCES = "offline", "online", "differences"
 class SourceComparison:
     """Reads the sources as the plan that `served` declared them, when they are first needed."""
 
-    def __init__(self, history: History, served: Plan, reader: StateReader) -> None:
+    def __init__(self, history: History, served: Plan, scene: Scene, reader: StateReader) -> None:
+        self._groups = [read.group for read in scene.reads]
         self._history, self._served, self._reader = history, served, reader
         self._differences: dict[tuple[str, tuple[str, ...]], Partitioned[RowDifferences]] = {}
         self._commit_ms: dict[str, Ints] = {}
@@ -50,7 +59,7 @@ class SourceComparison:
         """Returns the time of each of the source's commits, by its number."""
         if source.name not in self._commit_ms:
             self._commit_ms[source.name] = commit_times(
-                self._history.engine, self._reader, source, self._last_commit
+                self._history.engine, self._reader, source, self._span_of(source), self._last_commit
             )
         return self._commit_ms[source.name]
 
@@ -63,16 +72,26 @@ class SourceComparison:
     def _former_history(self) -> History:
         return self._history.under(self._served)
 
+    def _span_of(self, source: Source) -> Span:
+        """Returns the times of the rows that the checked requests can see.
+
+        It is a day wider at each end, so that a row whose time differs between the sides is still paired.
+        """
+        groups = [group for group in self._groups if group.source.name == source.name]
+        return Span.covering(visible_span(self._history.span, group) for group in groups).widened(
+            DAY_MS, DAY_MS
+        )
+
     def _compare(self, source: Source, key: Sequence[str]) -> Partitioned[RowDifferences]:
-        engine, sides = self._history.engine, []
+        engine, span, sides = self._history.engine, self._span_of(source), []
         for leaf in source.leaves:
-            archived = scan_archive(engine, self._reader, leaf, Span(), self._last_commit)
-            sides += [(_OFFLINE, self._files(leaf) or archived), (_ONLINE, archived)]
+            archived = scan_archive(engine, self._reader, leaf, span, self._last_commit)
+            sides += [(_OFFLINE, self._files(leaf, span) or archived), (_ONLINE, archived)]
         partitions = engine.partitions_for(
             2 * sum(scan.count for _, scan in sides) * work_bytes(source.types.values())
         )
         sent = [
-            scan.rows.shuffle(partial(_send, side, scan.leaf, key, partitions), partitions)
+            scan.within(span).shuffle(partial(_send, side, scan.leaf, key, partitions), partitions)
             for side, scan in sides
         ]
 
@@ -90,11 +109,11 @@ class SourceComparison:
             engine, [engine.step(sent, pair, partitions)], lambda inputs: inputs.rows(_DIFFERENCES, nothing)
         )
 
-    def _files(self, leaf: Source) -> SourceScan | None:
+    def _files(self, leaf: Source, span: Span) -> SourceScan | None:
         if self._history.plan.sources.get(leaf.name) == leaf:
-            return self._history.scan(leaf)
+            return self._history.scan(leaf, span)
         try:
-            return self._former_history.scan(leaf)
+            return self._former_history.scan(leaf, span)
         except InputError as error:
             self.warnings.append(
                 f"source {leaf.name!r} cannot be read as it was defined when serving, so the archive stands "

@@ -113,8 +113,8 @@ class Diagnosis:
             reader.place,
         )
         self._archive, self._sources = (
-            ArchiveFeatures(history.engine, reader),
-            SourceComparison(history, logs.plan, reader),
+            ArchiveFeatures(history.engine, reader, history.span),
+            SourceComparison(history, logs.plan, logs.scene, reader),
         )
         self.subjects = Subjects(plan, logs.plan, logs.scene.name)
         untraced = Finding(

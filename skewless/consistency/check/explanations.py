@@ -41,7 +41,7 @@ def explain(
         raise InputError(f"scene {scene!r} has no feature {feature!r}{suggest(feature, known)}")
     reader, found = StateReader(state), []
     history.allow_for(reader.plans())
-    for logs in logs_by_call(history.engine, reader, plan.scene(scene)):
+    for logs in logs_by_call(history, reader, plan.scene(scene)):
         wins = LoggedWins.of(logs.records.only())
         wins = wins.take(np.flatnonzero(_selected(wins, request_id, candidate or {})))
         if len(wins):

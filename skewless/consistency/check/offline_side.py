@@ -67,7 +67,7 @@ class OfflineSide:
     """Backfills the present `scene` for the wins that one plan served."""
 
     def __init__(self, scene: Scene, logs: PlanLogs, wins: Partitioned[LoggedWins], history: History) -> None:
-        self._scene, self._files = scene, FileFeatures(history)
+        self._scene, self._files = scene, FileFeatures(history, history.span)
         needed = scene.columns | {name: scene.derived[name].type for name in scene.across}
         logged = logs.scene.logged_per_request | logs.scene.logged_per_winner
         missing = {name for name, type in needed.items() if logged.get(name) != type}

@@ -21,7 +21,7 @@ from skewless.consistency.differences import (
 )
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.plan import Plan
-from skewless.offline.engines import Compute, Engine, Partitioned, add_up, take_rows
+from skewless.offline.engines import Compute, Engine, Partitioned, Span, add_up, take_rows
 from skewless.offline.lookup import (
     FileFeatures,
     History,
@@ -56,12 +56,14 @@ def check_against(
     rows: str | None,
     time: TimeColumn,
     allow: Rates | None = None,
+    days: range | None = None,
 ) -> Report:
     """Compares their values with what `state` served, or a backfill of `rows`, or else of their own rows.
 
+    With `days`, only the requests of those days are compared.
     It runs only in memory, and raises `InputError` if the rows do not fit.
     """
-    plan, spec = history.plan, history.plan.scene(scene)
+    plan, spec, span = history.plan, history.plan.scene(scene), Span.of_days(days)
     if (state or rows) and not theirs.keys:
         theirs = replace(theirs, keys=(REQUEST_ID, *spec.key))
 
@@ -72,9 +74,11 @@ def check_against(
 
     def job(engine: Engine) -> Report:
         if state is not None:
-            return _compare(plan, scene, _served(spec, state), theirs, allow)
+            return _compare(plan, scene, _served(spec, state), theirs, allow, span)
         asked = request_rows(spec, rows, time) if rows else _their_requests(spec, theirs, time.column)
-        return _compare(plan, scene, _backfilled(spec, asked, history.on(engine), theirs.keys), theirs, allow)
+        return _compare(
+            plan, scene, _backfilled(spec, asked, history.on(engine), theirs.keys), theirs, allow, span
+        )
 
     if (report := compute.try_in_memory(job, estimate)) is None:
         raise InputError(
@@ -120,14 +124,14 @@ def _served(scene: Scene, state: Path | str) -> dict[str, Column]:
 
 
 def _compare(
-    plan: Plan, scene: str, ours: Mapping[str, Column], theirs: OtherSystem, allow: Rates | None = None
+    plan: Plan, scene: str, ours: Mapping[str, Column], theirs: OtherSystem, allow: Rates | None, span: Span
 ) -> Report:
     """Compares the features that both have, in the rows that both have."""
     spec = plan.scene(scene)
     names = [name for name in spec.features if name in ours and name not in theirs.keys]
     columns = _read(theirs, {name: column.type for name, column in ours.items()}, names)
     report = Report(scene, plan.fingerprint, {name: FeatureFindings() for name in names}, against=theirs.path)
-    our_rows, their_rows = _joined(ours, columns, theirs.keys, report)
+    our_rows, their_rows = _joined(ours, columns, theirs.keys, span, report)
     sides = _sides(spec, take_rows(ours, our_rows), take_rows(columns, their_rows), theirs.keys)
     comparison = Comparison.of(plan, report)
     rows, counts = comparison.count(sides)
@@ -170,12 +174,15 @@ def _read(theirs: OtherSystem, types: Mapping[str, DataType], features: Sequence
 
 
 def _joined(
-    ours: Mapping[str, Column], theirs: Mapping[str, Column], keys: Sequence[str], report: Report
+    ours: Mapping[str, Column], theirs: Mapping[str, Column], keys: Sequence[str], span: Span, report: Report
 ) -> tuple[Ints, Ints]:
-    counts = {"only_ours": len(ours[REQUEST_TIME]), "only_theirs": len(next(iter(theirs.values())))}
+    """Pairs the rows in the span. Only a row of ours dates one of theirs, so then none is `only_theirs`."""
+    inside = span.holds(ours[REQUEST_TIME].values)
     if not keys:
-        return np.arange(counts["only_ours"]), np.arange(counts["only_theirs"])
+        return np.flatnonzero(inside), np.flatnonzero(inside)
     our_rows, their_rows = matched_pairs([ours[name] for name in keys], [theirs[name] for name in keys])
+    our_rows, their_rows = our_rows[inside[our_rows]], their_rows[inside[our_rows]]
+    counts = {"only_ours": int(inside.sum()), "only_theirs": len(theirs[keys[0]]) if span == Span() else 0}
     report.left_out = {side: count - len(our_rows) for side, count in counts.items() if count > len(our_rows)}
     for side, count in report.left_out.items():
         whose = "our" if side == "only_ours" else "their"

@@ -7,7 +7,8 @@ from skewless.consistency.check.diagnosis import Diagnosis, WinnerCounts, blank_
 from skewless.consistency.differences import Rates, Report, judge
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
-from skewless.offline.engines import FOREVER_MS, Compute, Engine, Span, add_up, hash_partitions
+from skewless.offline.engines import FOREVER_MS, Compute, Span, add_up, hash_partitions
+from skewless.offline.index import IndexedHistory
 from skewless.offline.lookup import (
     History,
     LoggedWins,
@@ -21,6 +22,8 @@ from skewless.offline.lookup import (
 from skewless.offline.output import discard
 from skewless.offline.samples import SamplesJob
 from skewless.pipelines.columns import Column
+from skewless.pipelines.formats.stage_logs import Records
+from skewless.pipelines.jit import Ints
 from skewless.pipelines.joins import joined_impressions
 from skewless.pipelines.specs import Scene, sources_read
 
@@ -31,10 +34,21 @@ _LEFT_OUT = {
 
 
 def run_check(
-    history: History, compute: Compute, scene: str, state: Path | str, allow: Rates | None = None
+    history: History,
+    compute: Compute,
+    scene: str,
+    state: Path | str,
+    allow: Rates | None = None,
+    days: range | None = None,
 ) -> Report:
-    """As `check`, on the engine that `compute` picks."""
+    """As `check`, on the engine that `compute` picks. With `days`, only their requests are checked."""
     plan, spec = history.plan, history.plan.scene(scene)
+    if days:
+        with compute.open(in_memory=False) as engine:
+            indexed = IndexedHistory(history.on(engine), Span.of_days(days))
+            report = check(plan, scene, state, indexed, allow)
+        report.warnings += indexed.index_warnings
+        return report
     return compute.run(
         lambda engine: check(plan, scene, state, history.on(engine), allow),
         lambda enough: needed_bytes(
@@ -44,9 +58,10 @@ def run_check(
 
 
 def check(plan: Plan, scene: str, state: Path | str, history: History, allow: Rates | None = None) -> Report:
-    """Returns the report. `allow` has the share of rows that may differ, by cause.
+    """Returns the report on the requests in the history's span.
 
-    It only reads `state`, so a server may be writing there.
+    `allow` has the share of rows that may differ, by cause. It only reads `state`, so a server may be writing
+    there.
     """
     spec, reader = plan.scene(scene), StateReader(state)
     history.allow_for(reader.plans())
@@ -59,32 +74,36 @@ def check(plan: Plan, scene: str, state: Path | str, history: History, allow: Ra
 
     report = history.run(job)
     judge(report, plan, allow or {})
-    report.warnings = list(dict.fromkeys([*_gaps(report, spec), *report.warnings, *history.warnings]))
+    report.warnings = list(
+        dict.fromkeys([*_gaps(report, spec, history.span), *report.warnings, *history.warnings])
+    )
     return report
 
 
-def logs_by_call(engine: Engine, reader: StateReader, scene: Scene) -> list[PlanLogs]:
-    """Reads the scene's logs so that all records of a call share a partition."""
-    files = select_logs(reader, scene.name)
-    partitions = engine.partitions_for(
-        2 * log_work_bytes(files, scene)
-    )  # A row is held as served and offline.
-    return partition_logs(
-        engine,
-        reader,
-        scene.name,
-        files,
-        partitions,
-        lambda records: hash_partitions([Column.ints(records.call)], partitions),
-    )
+def logs_by_call(history: History, reader: StateReader, scene: Scene) -> list[PlanLogs]:
+    """Reads the scene's logs in the history's span, so that all records of a call share a partition."""
+    if isinstance(history, IndexedHistory):
+        index = history.logs(reader, scene.name, history.span)
+        parts = index.parts_with(index.request_ids(history.span))
+    else:
+        parts = select_logs(reader, scene.name)
+    # A row is held twice: as it was served, and as it is offline.
+    partitions = history.engine.partitions_for(2 * log_work_bytes(parts, scene))
+
+    def route(records: Records) -> Ints:
+        return hash_partitions([Column.ints(records.call)], partitions)
+
+    by_plan = partition_logs(history.engine, reader, scene.name, parts, partitions, route)
+    return [logs.within(history.span) for logs in by_plan]
 
 
 def _compare(plan: Plan, scene: Scene, reader: StateReader, history: History) -> Report:
     counted, winners = [], []
-    for logs in logs_by_call(history.engine, reader, scene):
+    archive = history.archive(reader) if isinstance(history, IndexedHistory) else reader
+    for logs in logs_by_call(history, reader, scene):
         wins = logs.records.map(LoggedWins.of)
         if logs.counts.wins:
-            diagnosis = Diagnosis(plan, logs, wins, reader, history)
+            diagnosis = Diagnosis(plan, logs, wins, archive, history)
             cases, counts = diagnosis.count()
             counted.append((diagnosis, cases, counts))
         winners.append(counts.winners if logs.counts.wins else wins.map(WinnerCounts.of).total())
@@ -104,23 +123,27 @@ def _compare(plan: Plan, scene: Scene, reader: StateReader, history: History) ->
 def _extend_funnel(report: Report, scene: Scene, reader: StateReader, history: History) -> None:
     """Follows the winners on to impressions and samples."""
     try:
-        summary = SamplesJob(scene, reader, until_ms=None)(history, discard, Span()).summary
+        result = SamplesJob(scene, reader, until_ms=None)(history, discard, history.span)
     except InputError as error:
         report.warnings.append(f"the funnel ends at the winners, as samples cannot be built: {error}")
         return
+    summary = (
+        result.summary if history.span == Span() else add_up(map(result.counts_of_day, history.span.days))
+    )
     joined = joined_impressions(summary["impressions"], summary["left_out"])
     report.funnel |= {"impressions": summary["impressions"], "joined": joined}
     report.funnel |= {"samples": summary["samples"], "verified": summary["verified"]}
 
 
-def _gaps(report: Report, scene: Scene) -> list[str]:
+def _gaps(report: Report, scene: Scene, span: Span) -> list[str]:
     """Says what the check could not cover."""
     gaps = [
         f"{count:,} winners were left out: {_LEFT_OUT[reason]}" for reason, count in report.left_out.items()
     ]
     if not report.rows:
+        when = "" if span == Span() else " on these days"
         return [
-            f"the state has no winners of scene {scene.name!r}; run replay, or serve and report wins",
+            f"the state has no winners of scene {scene.name!r}{when}; run replay, or serve and report wins",
             *gaps,
         ]
     partial = [name for name, found in report.features.items() if found.compared < report.rows]

@@ -13,6 +13,7 @@ from skewless.consistency.check.online_side import Evidence, served_in_memory
 from skewless.consistency.differences import differing
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan, unchanged_features
+from skewless.offline.engines import Span, take_rows
 from skewless.offline.lookup import History, SceneLogs, StateReader, features_at
 from skewless.offline.samples import build_samples
 from skewless.pipelines.columns import Column, from_table
@@ -83,17 +84,25 @@ class Advice:
 
 
 def advise(
-    plan: Plan, scene: str, state: Path | str, history: History, *, replay_fast: bool = False
+    plan: Plan,
+    scene: str,
+    state: Path | str,
+    history: History,
+    *,
+    replay_fast: bool = False,
+    days: range | None = None,
 ) -> Advice:
     """Measures on the logs of the latest plan that served the scene's stored features as they now are.
 
-    A logged aggregate that changes before its impression stays logged, unless `replay_fast`.
+    A logged aggregate that changes before its impression stays logged, unless `replay_fast`. With `days`,
+    which count from 1970, only their requests are measured.
     """
     present, reader = plan.scene(scene), StateReader(state)
-    logs = _latest_logs(present, reader)
+    span = Span.of_days(days)
+    logs = _latest_logs(present, reader, span)
     archived = _once_each(reader.archived)
     evidence = _StageTrials(logs, reader, archived)
-    impressions, changed = _changed_shares(plan, present, state, history, archived)
+    impressions, changed = _changed_shares(plan, present, state, history, archived, span)
     groups = {}
     for read in present.reads:
         may_change = replay_fast or read.stage == "impression" or read.group.source.kind == "table"
@@ -117,9 +126,9 @@ def _group_advice(stage: Stage, features: dict[str, FeatureAdvice], rows: int, p
     return GroupAdvice(stage, advised, totals[stage] - totals[advised], left, rows, place, features)
 
 
-def _latest_logs(scene: Scene, reader: StateReader) -> SceneLogs:
+def _latest_logs(scene: Scene, reader: StateReader, span: Span) -> SceneLogs:
     names = reads_by_feature(scene)
-    for logs in reversed(reader.logs(scene.name)):
+    for logs in (own.within(span) for own in reversed(reader.logs(scene.name))):
         former_names = unchanged_features(scene, logs.scene)
         if logs.wins.digest.valid.any() and all(former_names.get(name) == name for name in names):
             return logs
@@ -185,14 +194,15 @@ def _logged_bytes(column: Column) -> int:
 
 
 def _changed_shares(
-    plan: Plan, scene: Scene, state: Path | str, history: History, archived: Archived
+    plan: Plan, scene: Scene, state: Path | str, history: History, archived: Archived, span: Span
 ) -> tuple[int, dict[str, float]]:
     """Returns how many impressions joined, and how often a join at their own time would be wrong."""
     if scene.impressions is None:
         return 0, {}
     built = build_samples(plan, scene.name, history, state=state, until_ms=np.iinfo(np.int64).max, labels=[])
     shown = from_table(built.table)
-    if not (count := built.table.num_rows):
+    shown = take_rows(shown, rows := np.flatnonzero(span.holds(shown["request_time"].values)))
+    if not (count := len(rows)):
         return 0, {}
     given = {name: shown[name] for name in scene.columns}
     before, after = (

@@ -31,6 +31,11 @@ def day_options(help: str) -> Decorator:
     return decorate
 
 
+fill = click.option(
+    "--fill",
+    is_flag=True,
+    help="Write only the days that are missing or unfinished, or whose inputs changed.",
+)
 repeats_within = duration(
     "--repeats-within",
     "Look only this far for repeats, and for a request's log records. By default, as far as there are any.",

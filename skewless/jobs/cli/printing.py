@@ -52,11 +52,19 @@ def section(title: str, entries: Mapping[str, object]) -> list[str]:
     )
 
 
+def written(summary: Mapping[str, Any], rows: str) -> str:
+    """The start of a headline. After `--fill`, the rows include those of the days that were kept."""
+    if "filled_days" not in summary:
+        return f"Wrote {rows} to {summary['out']}"
+    days = f"{len(summary['filled_days']):,} of {counted(len(summary['days']), 'day')}"
+    return f"Wrote {days} to {summary['out']}. In all they have {rows}"
+
+
 def days_written(summary: Mapping[str, Any]) -> list[str]:
     days = {day: counts.get("rows", counts.get("samples")) for day, counts in summary.get("days", {}).items()}
     resumed = summary.get("resumed_days")
     note = [f"Kept {counted(resumed, 'day')} from an interrupted run."] if resumed else []
-    return [*section("Rows by day", days), *note]
+    return [*section("Rows by day", days), *section("Days written", summary.get("filled_days", {})), *note]
 
 
 def data_health(summary: Mapping[str, Any]) -> list[str]:

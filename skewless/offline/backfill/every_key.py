@@ -23,15 +23,14 @@ from skewless.offline.engines import (
     scatter,
     take_rows,
 )
+from skewless.offline.index import Dependency, IndexedHistory, feature_dependencies, span_read
 from skewless.offline.lookup import (
     FileFeatures,
     History,
     KeyTimes,
     RequestRows,
-    inputs_fingerprint,
     needed_bytes,
     scene_row_bytes,
-    visible_span,
 )
 from skewless.offline.output import Destination, JobResult, JobSummary, Sink
 from skewless.pipelines.columns import (
@@ -116,15 +115,25 @@ class EveryKey:
         result = add_features(self.scene, asked.map(self._requests), cuts, history, sink, span)
         return replace(result, ties=self.names)
 
-    def keys_span(self, requests: Span) -> Span:
+    def dependencies(self, history: IndexedHistory, span: Span, _: bool) -> dict[str, Dependency]:
+        """The `DayInputs` of the job."""
+        starts = Span(span.first_ms, span.last_ms // DAY_MS * DAY_MS)
+        keys: dict[str, Dependency] = {
+            f"keys from {leaf.name}": partial(history.record, leaf, [self._keys_span(starts)], starts.last_ms)
+            for leaf in self.group.source.leaves
+        }
+        return keys | feature_dependencies(history, self.scene, starts, starts.last_ms)
+
+    def _keys_span(self, requests: Span) -> Span:
         """Returns the times of the rows that give the keys for requests at these times."""
-        is_table = self.group.source.kind == "table"
-        return visible_span(requests, self.group) if is_table else Span(last_ms=requests.last_ms)
+        if self.group.source.kind == "events":
+            return Span(last_ms=requests.last_ms - 1)
+        return span_read(requests, self.group)
 
     def _keys(self, history: History, times_ms: Ints) -> Partitioned[KeyTimes]:
         group, engine = self.group, history.engine
         scans = [
-            history.scan(leaf, self.keys_span(Span.of(times_ms)), group.key) for leaf in group.source.leaves
+            history.scan(leaf, self._keys_span(Span.of(times_ms)), group.key) for leaf in group.source.leaves
         ]
         own = [scan.rows.map(partial(_keys_in, group)) for scan in scans]
         count = sum(keys.map(lambda found: len(found.since_ms)).total() for keys in own)
@@ -162,7 +171,7 @@ def write_every_key(
         about={"job": "backfill", "group": job.group.name},
         scene=job.scene,
         estimate=lambda enough: needed_bytes(plan, sources, enough=enough),
-        inputs=lambda: inputs_fingerprint(plan, job.scene),
+        inputs=job.dependencies,
     )
 
 

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from skewless.errors import InputError
-from skewless.offline.backfill.requests import NumberedRequests, partition_requests
+from skewless.offline.backfill.requests import NumberedRequests, partition_requests, requests_spec
 from skewless.offline.engines import Compute, Emitted, Partitioned, Span, add_up
+from skewless.offline.index import Dependency, IndexedHistory, feature_dependencies
 from skewless.offline.lookup import (
     Computed,
     FileFeatures,
@@ -19,7 +20,6 @@ from skewless.offline.lookup import (
     RequestRows,
     SceneRows,
     compute_features,
-    inputs_fingerprint,
     needed_bytes,
     time_spelling,
 )
@@ -41,7 +41,7 @@ def backfill_job(
     scene: Scene, rows: object, time: str | TimeColumn, history: History, sink: Sink, span: Span
 ) -> JobResult:
     """Gives the sink the rows whose time is in `span`, each with the scene's features as of that time."""
-    requests, count = partition_requests(history.engine, scene, rows, time_spelling(time), span, history.pins)
+    requests, count = partition_requests(history, scene, rows, time_spelling(time), span)
     cuts = count * np.arange(1, requests.partitions) // requests.partitions
     return add_features(scene, requests, cuts, history, sink, span)
 
@@ -103,8 +103,18 @@ def write_backfill(
         about={"job": "backfill", "time_column": time.column},
         scene=scene,
         estimate=lambda enough: needed_bytes(plan, sources, scene, rows, enough=enough),
-        inputs=lambda: inputs_fingerprint(plan, scene, rows=rows),
+        inputs=partial(_dependencies, scene, rows, time),
     )
+
+
+def _dependencies(
+    scene: Scene, rows: object, time: TimeColumn, history: IndexedHistory, span: Span, _: bool
+) -> dict[str, Dependency]:
+    index = history.requests(scene, rows, requests_spec(scene, time))
+    return {
+        "rows": lambda _: {"digest": index.digest([index.minutes(span)])},
+        **feature_dependencies(history, scene, span, span.last_ms),
+    }
 
 
 def with_features(scene: Scene, rows: RequestRows, features: Mapping[str, Column]) -> pa.Table:

@@ -11,17 +11,17 @@ from skewless.feature_defs.plan import Location
 from skewless.offline.backfill.passed_columns import ColumnProfile, conformed, profiles_of, shared_schema
 from skewless.offline.engines import (
     Emitted,
-    Engine,
     Partitioned,
     ScanSpec,
     Span,
-    TablePins,
     TaskInput,
     key_partitions,
     open_input,
     scatter,
 )
+from skewless.offline.index import IndexedHistory
 from skewless.offline.lookup import (
+    History,
     RequestRows,
     refuse_missing,
     request_rows,
@@ -64,22 +64,24 @@ class _BatchReport(NamedTuple):
 
 
 def partition_requests(
-    engine: Engine, scene: Scene, rows: object, time: TimeColumn, span: Span, pins: TablePins | None = None
+    history: History, scene: Scene, rows: object, time: TimeColumn, span: Span
 ) -> tuple[Partitioned[NumberedRequests], int]:
     """Returns the rows whose time is in `span`, and their number.
 
     `rows` is a path, a table or `RequestRows`.
     """
+    engine, pins = history.engine, history.pins
     if engine.in_memory:
         own = rows if isinstance(rows, RequestRows) else request_rows(scene, rows, time, pins)
         own = own.within(span)
         return Partitioned.of(NumberedRequests(own, np.arange(len(own)))), len(own)
 
-    row_bytes, clock = scene_row_bytes(scene) + _PASSING_BYTES, Source("rows", "events", {}, time)
-    given = open_input(
-        engine, rows, Location(), ScanSpec([*scene.columns, time.column], row_bytes, True, clock, span), pins
-    )
-    partitions = engine.partitions_for(given.rows * row_bytes)
+    spec = requests_spec(scene, time)
+    if isinstance(history, IndexedHistory):
+        given = history.requests(scene, rows, spec).open(engine, span)
+    else:
+        given = open_input(engine, rows, Location(), replace(spec, span=span), pins)
+    partitions = engine.partitions_for(given.rows * spec.row_bytes)
     shuffle = given.scan(_Sender(scene, time, span, partitions), partitions)
     reports = shuffle.notes(_BatchReport)
     refuse_missing(scene, [report.outline for report in reports], time.column)
@@ -99,6 +101,11 @@ def partition_requests(
         return NumberedRequests(_typed(scene, time, table), numbers)
 
     return Partitioned(engine, [shuffle], receive), int(counts.sum())
+
+
+def requests_spec(scene: Scene, time: TimeColumn) -> ScanSpec:
+    row_bytes, clock = scene_row_bytes(scene) + _PASSING_BYTES, Source("rows", "events", {}, time)
+    return ScanSpec([*scene.columns, time.column], row_bytes, True, clock)
 
 
 def _typed(scene: Scene, time: TimeColumn, table: pa.Table) -> RequestRows:

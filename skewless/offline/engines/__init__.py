@@ -19,7 +19,13 @@ from skewless.offline.engines.exchange import (
     received_answers,
     send_answers,
 )
-from skewless.offline.engines.inputs import estimated_work_bytes, open_input, read_location
+from skewless.offline.engines.inputs import (
+    estimated_work_bytes,
+    file_splits,
+    open_input,
+    read_location,
+    split_input,
+)
 from skewless.offline.engines.interface import (
     Emitted,
     Engine,
@@ -33,6 +39,7 @@ from skewless.offline.engines.memory import MemoryEngine
 from skewless.offline.engines.partitioned import Partitioned, new_tag, raise_if_overflowed
 from skewless.offline.engines.pinned_tables import TablePins
 from skewless.offline.engines.routing import has_no_null, hash_partitions, key_partitions, scatter, split_rows
+from skewless.offline.engines.row_groups import group_times, row_group_runs
 from skewless.offline.engines.sampling import (
     HotKeys,
     RowSample,
@@ -77,6 +84,8 @@ __all__ = [
     "concat_rows",
     "estimated_work_bytes",
     "even_cuts",
+    "file_splits",
+    "group_times",
     "has_no_null",
     "hash_partitions",
     "key_partitions",
@@ -88,9 +97,11 @@ __all__ = [
     "read_location",
     "received_answers",
     "require_room",
+    "row_group_runs",
     "scatter",
     "send_answers",
     "slice_limit",
+    "split_input",
     "split_rows",
     "stable_sample",
     "take_rows",

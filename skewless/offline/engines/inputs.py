@@ -7,6 +7,8 @@ from functools import partial
 from itertools import accumulate, chain, islice
 from os import PathLike, fspath
 
+import numpy as np
+
 from skewless.feature_defs.plan import Location
 from skewless.offline.engines.interface import Emitted, Engine, ScanSpec, Shuffle, Split, SplitInput
 from skewless.offline.engines.memory import MemoryEngine
@@ -122,19 +124,35 @@ def estimated_work_bytes(location: Location, spec: ScanSpec, pins: TablePins | N
 def _splits(location: Location, spec: ScanSpec, task_bytes: int, pins: TablePins | None) -> list[Split]:
     tables, loose = (pins or TablePins()).open(location)
     of_tables = [split for table in tables for split in table.splits(spec, task_bytes)]
-    return of_tables + _file_splits(loose, spec, task_bytes)
+    groups = spec.file_groups(loose.paths)
+    of_files = iter(file_splits([(file, None) for file in chain(*groups)], loose, spec, task_bytes))
+    return of_tables + side_by_side([list(chain(*islice(of_files, len(group)))) for group in groups])
 
 
-def _file_splits(location: Location, spec: ScanSpec, task_bytes: int) -> list[Split]:
+def split_input(engine: Engine, splits: Sequence[Split], spec: ScanSpec) -> SplitInput:
+    """Returns an input of splits that were chosen for the spec's span."""
+    return _Splits(engine, splits, spec, skips_rows=True)
+
+
+def file_splits(
+    files: Sequence[tuple[DataFile, Sequence[int] | None]],
+    location: Location,
+    spec: ScanSpec,
+    task_bytes: int,
+) -> list[list[Split]]:
+    """Returns the splits of each file. Of one that comes with some row groups, only those are read."""
+
     def probe(file: DataFile) -> float:
         with failing_to_read(file):
             return probed_row_bytes(file, spec.roots) if format_of(file, location) == "parquet" else 0
 
-    def splits_of(file: DataFile) -> list[Split]:
+    def splits_of(file: DataFile, only: Sequence[int] | None) -> list[Split]:
         read = partial(read_file, file, location, spec.paths, everything=spec.everything)
         with failing_to_read(file):
             if (format := format_of(file, location)) == "parquet":
                 needed = groups_in_span(footer := read_footer(file), spec, spec.time_column)
+                if only is not None:
+                    needed &= np.isin(np.arange(len(needed)), only)
                 runs = row_group_runs(footer, needed, spec, probed_bytes, task_bytes)
             elif format in STREAMED_FORMATS:
                 runs = [_streamed_run(file, format, spec, task_bytes)]
@@ -143,11 +161,9 @@ def _file_splits(location: Location, spec: ScanSpec, task_bytes: int) -> list[Sp
                 return [Split(lines * work_per_row(spec, size / lines), read, block_count(size))]
         return [Split(one.work_bytes, partial(read, run=one.run), one.batches) for one in runs]
 
-    files = list(chain(*(groups := spec.file_groups(location.paths))))
-    probed_bytes = max((probe(files[place]) for place in spread(len(files))), default=0)
+    probed_bytes = max((probe(files[place][0]) for place in spread(len(files))), default=0)
     with ThreadPoolExecutor(FOOTER_THREADS) as pool:
-        of_files = pool.map(splits_of, files)
-        return side_by_side([list(chain(*islice(of_files, len(group)))) for group in groups])
+        return list(pool.map(lambda pair: splits_of(*pair), files))
 
 
 def _streamed_run(file: DataFile, format: str, spec: ScanSpec, task_bytes: int) -> SizedRun:

@@ -12,10 +12,11 @@ from skewless.errors import InputError
 from skewless.offline.engines.interface import ScanSpec
 from skewless.offline.engines.row_widths import stated_row_bytes
 from skewless.offline.engines.sizing import rows_per_batch, work_for_width
+from skewless.offline.engines.time_ranges import FOREVER_MS
 from skewless.offline.io.readers import RowGroupRun
 from skewless.pipelines.columns import Column, to_arrow
 from skewless.pipelines.intake import source_rows
-from skewless.pipelines.jit import Bools
+from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import DAY_MS, Source
 
 FOOTER_THREADS = 16
@@ -59,37 +60,52 @@ def row_group_runs(
 
 def groups_in_span(footer: pq.FileMetaData, spec: ScanSpec, name: str | None) -> Bools:
     """Says which row groups may have rows in the span. `name` is the file's name for the time column."""
-    every = np.ones(footer.num_row_groups, np.bool_)
-    paths = [column.path for column in footer.schema]
-    if name is None or paths.count(name) != 1 or not len(every):
-        return every
-    stored = [footer.row_group(group).column(paths.index(name)).statistics for group in range(len(every))]
+    first_ms, last_ms = group_times(footer, spec, name)
+    return (first_ms <= spec.span.last_ms) & (last_ms >= spec.span.first_ms)
+
+
+def ranges_in_span(least: pa.Array, greatest: pa.Array, spec: ScanSpec) -> Bools:
+    """Says which ranges of the raw time column may meet the span."""
+    first_ms, last_ms = range_times(least, greatest, spec)
+    return (first_ms <= spec.span.last_ms) & (last_ms >= spec.span.first_ms)
+
+
+def group_times(footer: pq.FileMetaData, spec: ScanSpec, name: str | None) -> tuple[Ints, Ints]:
+    """Returns the times between which each row group's rows lie, as far as its statistics tell."""
+    count, paths = footer.num_row_groups, [column.path for column in footer.schema]
+    if name is None or paths.count(name) != 1 or not count:
+        return _any_time(count)
+    stored = [footer.row_group(group).column(paths.index(name)).statistics for group in range(count)]
     if not all(s and s.has_min_max and s.physical_type == "INT64" and s.null_count == 0 for s in stored):
-        return every
+        return _any_time(count)
     raw = np.array([s.min_raw for s in stored] + [s.max_raw for s in stored])
     try:
         ends = to_arrow(Column.ints(raw)).view(_type_at(footer.schema.to_arrow_schema(), name))
     except (ValueError, TypeError):
-        return every
-    return ranges_in_span(ends[: len(every)], ends[len(every) :], spec)
+        return _any_time(count)
+    return range_times(ends[:count], ends[count:], spec)
 
 
-def ranges_in_span(least: pa.Array, greatest: pa.Array, spec: ScanSpec) -> Bools:
-    """Says which ranges of the raw time column may meet the span. Their ends are typed as the rows are."""
-    every, leaf = np.ones(len(least), np.bool_), spec.leaf
+def range_times(least: pa.Array, greatest: pa.Array, spec: ScanSpec) -> tuple[Ints, Ints]:
+    """Types the ends of some ranges of the raw time column as the rows are typed."""
+    leaf = spec.leaf
     if leaf is None or leaf.time is None or spec.time_column is None:
-        return every
+        return _any_time(len(least))
     declared = {column: spec for column, spec in leaf.columns.items() if column == leaf.time.column}
     clock = Source(leaf.name, "events", declared, leaf.time)
     try:
         ends = pa.table({spec.time_column: pa.concat_arrays([least, greatest])})
         first_ms, last_ms = source_rows(clock, ends).rows.time_ms.reshape(2, len(least))
     except (InputError, ValueError, OverflowError):
-        return every
+        return _any_time(len(least))
     # In a zone with summer time, order on the wall clock is not quite order in time.
     zones = {leaf.time.zone, *(spec.time.zone for spec in declared.values() if spec.time)}
-    span = spec.span if zones == {"UTC"} else spec.span.widened(DAY_MS, DAY_MS)
-    return (first_ms <= span.last_ms) & (last_ms >= span.first_ms)
+    margin_ms = 0 if zones == {"UTC"} else DAY_MS
+    return first_ms - margin_ms, last_ms + margin_ms
+
+
+def _any_time(count: int) -> tuple[Ints, Ints]:
+    return np.full(count, -FOREVER_MS), np.full(count, FOREVER_MS)
 
 
 def _type_at(fields: Iterable[pa.Field], path: str) -> pa.DataType | None:

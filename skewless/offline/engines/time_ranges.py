@@ -39,11 +39,19 @@ class Span(NamedTuple):
         )
 
     @property
+    def days(self) -> range:
+        """The UTC days that it touches, counted from 1970."""
+        return range(self.first_ms // DAY_MS, self.last_ms // DAY_MS + 1)
+
+    @property
     def is_empty(self) -> bool:
         return self.first_ms > self.last_ms
 
     def merged(self, other: Span) -> Span:
         return Span.covering([self, other])
+
+    def meets(self, other: Span) -> bool:
+        return max(self.first_ms, other.first_ms) <= min(self.last_ms, other.last_ms)
 
     def holds(self, time_ms: Ints) -> Bools:
         return (time_ms >= self.first_ms) & (time_ms <= self.last_ms)

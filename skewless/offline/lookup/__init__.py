@@ -8,10 +8,10 @@
 """
 
 from skewless.offline.lookup.archive import commit_times, last_commit, scan_archive
-from skewless.offline.lookup.history import History
+from skewless.offline.lookup.history import History, scan_spec
 from skewless.offline.lookup.key_routes import visible_span
-from skewless.offline.lookup.log_selection import select_logs
-from skewless.offline.lookup.memory_estimates import inputs_fingerprint, needed_bytes
+from skewless.offline.lookup.log_selection import LogPart, select_logs
+from skewless.offline.lookup.memory_estimates import needed_bytes
 from skewless.offline.lookup.misses import JoinSide, why_no_match
 from skewless.offline.lookup.point_in_time import (
     Computed,
@@ -47,6 +47,7 @@ __all__ = [
     "History",
     "JoinSide",
     "KeyTimes",
+    "LogPart",
     "LoggedWins",
     "LookupCounts",
     "PlanLogs",
@@ -61,7 +62,6 @@ __all__ = [
     "commit_times",
     "compute_features",
     "features_at",
-    "inputs_fingerprint",
     "last_commit",
     "log_work_bytes",
     "needed_bytes",
@@ -72,6 +72,7 @@ __all__ = [
     "request_rows",
     "rows_within",
     "scan_archive",
+    "scan_spec",
     "scene_row_bytes",
     "select_logs",
     "snapshot_load",

@@ -62,7 +62,8 @@ def scan_archive(
     engine: Engine, reader: StateReader, leaf: Source, span: Span, through: int, sampled: Collection[str] = ()
 ) -> SourceScan:
     """Reads the rows in `span` that were committed up to commit `through`, and marks the retracted ones."""
-    size = sum(size for start, size in reader.archive_segments().items() if start <= through)
+    segments = reader.narrowed(leaf, span.first_ms).archive_segments()
+    size = sum(size for start, size in segments.items() if start <= through)
     partitions = engine.partitions_for(size / _ARCHIVED_BYTES_PER_ROW * work_bytes(leaf.types.values()))
     kept = Span() if engine.in_memory else span
     writer = ScanWriter(leaf, kept, kept, frozenset(sampled), partitions, may_repeat=False)
@@ -86,8 +87,8 @@ def scan_as_arrived(
 
     A file's row can only match a committed row of the same time, so the two are partitioned by time.
     """
-    engine, to_read, through = history.engine, history.span_to_read(leaf, span), last_commit(reader)
     scans = [history.scan(leaf, span)] if history.has(leaf) else []
+    engine, to_read, through = history.engine, history.span_to_read(leaf, span), last_commit(reader)
     sized = scans if engine.in_memory else [*scans, scan_archive(engine, reader, leaf, to_read, through)]
     partitions = engine.partitions_for(sum(scan.count for scan in sized) * work_bytes(leaf.types.values()))
     cuts = time_cuts([sample for scan in sized for sample in scan.samples], partitions)
@@ -118,15 +119,15 @@ def scan_as_arrived(
     return writer.finish(engine, engine.step([*files, committed], match, partitions))
 
 
-def commit_times(engine: Engine, reader: StateReader, source: Source, through: int) -> Ints:
-    """Returns, by commit number, when each commit of the source was made. Other places hold 0."""
+def commit_times(engine: Engine, reader: StateReader, source: Source, span: Span, through: int) -> Ints:
+    """Returns, by number, when each commit with rows in `span` was made. Other places may hold 0."""
 
     def report(_: int, commits: list[Commit]) -> Emitted:
         numbers, time_ms = [commit.number for commit in commits], [commit.time_ms for commit in commits]
         return [_CommitTimes(np.array(numbers, np.int64), np.array(time_ms, np.int64))]
 
     commit_ms = np.zeros(through + 1, np.int64)
-    for found in _read_commits(engine, reader, source, Span(), through, report, 1).notes(_CommitTimes):
+    for found in _read_commits(engine, reader, source, span, through, report, 1).notes(_CommitTimes):
         commit_ms[found.numbers] = found.time_ms
     return commit_ms
 
@@ -190,6 +191,7 @@ def _read_commits(
     partitions: int,
 ) -> Shuffle:
     """Runs `task` on runs of the source's commits, leaving out those that end before `span`."""
+    reader = reader.narrowed(source, span.first_ms)
     starts = [start for start in reader.archive_segments() if start <= through]
     in_memory, run_bytes, limit_bytes = (
         engine.in_memory,

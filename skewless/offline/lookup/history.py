@@ -61,6 +61,9 @@ class History:
     start, unless `repeats_within_ms` says how far apart the events of one id can be.
     """
 
+    span = Span()
+    """The times of the requests or impressions that the job is for. Only an `IndexedHistory` has others."""
+
     def __init__(
         self,
         plan: Plan,

@@ -4,7 +4,7 @@ A process numbers its calls upward from a random start. So files whose first cal
 process's, and each ends where the next begins.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import zip_longest
 from typing import NamedTuple
@@ -14,8 +14,9 @@ import numpy as np
 from skewless.files import Place
 from skewless.offline.engines import Span
 from skewless.offline.lookup.state_reader import StateReader
+from skewless.pipelines.columns import hash_text
 from skewless.pipelines.formats.encoding import FrameKind
-from skewless.pipelines.formats.stage_logs import RequestRecords
+from skewless.pipelines.formats.stage_logs import AuditRecords, Records, RequestRecords
 from skewless.pipelines.jit import Bools, Ints
 
 _CALLS_APART = 1 << 36
@@ -31,31 +32,32 @@ class _FileStart(NamedTuple):
     follows_wins: bool
 
 
-class LogSelection(NamedTuple):
-    """The files to read, with their sizes. `skipped` has the start and end of each run of calls left out."""
+class LogPart(NamedTuple):
+    """What one task reads: the `size` bytes of a file, or of an `extent` of it.
 
-    files: dict[Place, int]
-    skipped: Ints
+    With `request_ids`, which are sorted hashes, only the records of those requests are wanted.
+    """
 
-    def has(self, calls: Ints) -> Bools:
-        """Marks the selected calls.
+    file: Place
+    size: int
+    extent: range | None = None
+    request_ids: Ints | None = None
 
-        A skipped request's win may lie in a selected file, and is left out too.
-        """
-        return self.skipped.searchsorted(calls, "right") % 2 == 0
+    def has(self, records: Records) -> Bools:
+        """Marks the records that are wanted. An audit has no request id, and always is."""
+        if self.request_ids is None or isinstance(records, AuditRecords):
+            return np.ones(len(records.call), np.bool_)
+        return np.isin(hash_text(records.request_id), self.request_ids)
 
 
-def select_logs(reader: StateReader, scene: str, span: Span | None = None) -> LogSelection:
-    files = reader.log_files(scene)
+def select_logs(reader: StateReader, scene: str, span: Span | None = None) -> list[LogPart]:
+    parts = [LogPart(file, size) for file, size in reader.log_files(scene).items()]
     if span is None:
-        return LogSelection(files, np.empty(0, np.int64))
+        return parts
     with ThreadPoolExecutor(_THREADS) as pool:
-        starts = dict(zip(files, pool.map(lambda file: _start_of(reader, file), files), strict=True))
-    skipped = _skipped(sorted(start for start in starts.values() if start), span)
-    return LogSelection(
-        {file: size for file, size in files.items() if starts[file] not in skipped},
-        np.array([(start.call, end) for start, end in skipped.items()], np.int64).ravel(),
-    )
+        starts = list(pool.map(lambda part: _start_of(reader, part.file), parts))
+    skipped = set(_skipped(sorted(filter(None, starts)), span))
+    return [part for part, start in zip(parts, starts, strict=True) if start not in skipped]
 
 
 def _start_of(reader: StateReader, file: Place) -> _FileStart | None:
@@ -66,13 +68,10 @@ def _start_of(reader: StateReader, file: Place) -> _FileStart | None:
     return None
 
 
-def _skipped(starts: Sequence[_FileStart], span: Span) -> dict[_FileStart, int]:
-    """Returns the files outside the span, each with the end of its calls. A process's last has no end."""
-    skipped = {}
+def _skipped(starts: Sequence[_FileStart], span: Span) -> Iterator[_FileStart]:
+    """Yields the files outside the span. A process's last has no end."""
     for start, following in zip_longest(starts, starts[1:]):
-        end = start.call + _CALLS_APART
-        is_followed = following is not None and following.call < end
+        is_followed = following is not None and following.call < start.call + _CALLS_APART
         is_later = start.time_ms > span.last_ms and not start.follows_wins
         if is_later or (is_followed and following.time_ms < span.first_ms):
-            skipped[start] = following.call if is_followed else end
-    return skipped
+            yield start

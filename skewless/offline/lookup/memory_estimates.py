@@ -1,8 +1,7 @@
-"""Estimates whether a job's inputs fit in memory, and fingerprints them to tell whether they have changed."""
+"""Estimates whether a job's inputs fit in memory."""
 
 import contextlib
 import math
-import secrets
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -12,16 +11,14 @@ from skewless.files import Place
 from skewless.offline.engines import (
     ScanSpec,
     Span,
-    TablePins,
     estimated_work_bytes,
 )
-from skewless.offline.io.listing import CATALOG, distinct_files
 from skewless.offline.lookup.archive import commit_work_bytes
 from skewless.offline.lookup.history import scan_spec
 from skewless.offline.lookup.stage_logs import measured_work_bytes, scene_row_bytes
 from skewless.offline.lookup.state_reader import StateReader
 from skewless.pipelines.intake import paths_read
-from skewless.pipelines.specs import Scene, Source, fingerprint, sources_read
+from skewless.pipelines.specs import Scene, Source
 
 
 def needed_bytes(
@@ -71,25 +68,3 @@ def _state_work_bytes(reader: StateReader, scene: Scene) -> Iterator[float]:
     yield sum(reader.archive_segments().values())
     for leaf in {leaf.name: leaf for read in scene.reads for leaf in read.group.source.leaves}.values():
         yield sum(map(commit_work_bytes, reader.commits_of(leaf)))
-
-
-def inputs_fingerprint(
-    plan: Plan, scene: Scene, rows: object = None, state: Place | Path | str | None = None
-) -> str:
-    """Returns text that changes when any file that the job may read does, and always for a catalog table."""
-    leaves = [leaf.name for source in sources_read(scene, with_labels=rows is None) for leaf in source.leaves]
-    paths = [
-        *(path for name in leaves for path in plan.locations[name].paths),
-        *([str(rows)] if rows else []),
-    ]
-    if any(path.startswith(CATALOG) for path in paths):
-        return secrets.token_hex(8)
-    found: list[object] = [paths]
-    for path in paths:
-        with contextlib.suppress(SkewlessError):
-            tables, loose = TablePins().open(Location((path,)))
-            found += [table.version for table in tables]
-            infos = (file.filesystem.get_file_info(file.path) for file in distinct_files(loose.paths))
-            found += [(info.path, info.size, info.mtime_ns) for info in infos]
-    logs = StateReader(state).log_files(scene.name) if state else {}
-    return fingerprint(found, [(str(file), size) for file, size in logs.items()])

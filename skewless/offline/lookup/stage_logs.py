@@ -1,28 +1,28 @@
-"""Reads a scene's stage logs into the partitions of a job. Each task reads one file."""
+"""Reads a scene's stage logs into the partitions of a job. Each task reads one file, or a part of one."""
 
 import io
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skewless.feature_defs.plan import Plan
-from skewless.files import Place
 from skewless.offline.engines import (
     Emitted,
     Engine,
     Partitioned,
     Piece,
     Shuffle,
+    Span,
     TaskInput,
     add_up,
     concat_rows,
     split_rows,
     work_bytes,
 )
-from skewless.offline.lookup.log_selection import LogSelection
+from skewless.offline.lookup.log_selection import LogPart
 from skewless.offline.lookup.state_reader import SceneLogs, StateReader
 from skewless.pipelines.formats.encoding import FrameKind, read_frames
 from skewless.pipelines.formats.stage_logs import (
@@ -67,6 +67,18 @@ class PlanLogs(NamedTuple):
     counts: RecordCounts
     records: Partitioned[SceneLogs]
 
+    def within(self, span: Span) -> "PlanLogs":
+        """Keeps the calls in the span. All records of a call must share a partition."""
+        if span == Span():
+            return self
+        records = self.records.map(lambda own: own.within(span))
+        counts = records.map(
+            lambda own: RecordCounts(
+                int(own.wins.digest.valid.sum()), len(own.audits.call), len(own.candidates.call)
+            )
+        )
+        return self._replace(counts=counts.total(), records=records)
+
 
 class _Shipped(NamedTuple):
     """A batch that goes through a shuffle as a compressed frame."""
@@ -88,7 +100,7 @@ def partition_logs(
     engine: Engine,
     reader: StateReader,
     scene: str,
-    selection: LogSelection,
+    parts: Sequence[LogPart],
     partitions: int,
     route: Callable[[Records], Ints | None],
 ) -> list[PlanLogs]:
@@ -97,17 +109,15 @@ def partition_logs(
     `route` gives the partition of each record, or None for a kind of record that the job does not need.
     """
 
-    def send(number: int, file: Place) -> Emitted:
-        for batch in _in_bulk(reader, file):
+    def send(number: int, part: LogPart) -> Emitted:
+        for batch in _in_bulk(reader, part):
             yield {batch.plan: RecordCounts.of(batch)}
             if (destinations := route(batch.records)) is not None:
                 every = np.arange(len(destinations))
-                for partition, rows in split_rows(
-                    every, np.where(selection.has(batch.records.call), destinations, -1)
-                ):
+                for partition, rows in split_rows(every, np.where(part.has(batch.records), destinations, -1)):
                     yield Piece(partition, batch.plan, _Shipped(batch if rows is every else batch.take(rows)))
 
-    shuffle = engine.each(list(selection.files), send, partitions)
+    shuffle = engine.each(parts, send, partitions)
     counts: Mapping[str, RecordCounts] = add_up([{}, *shuffle.notes(dict)])
     return [_plan_logs(engine, shuffle, reader.plan(plan), plan, scene, counts[plan]) for plan in counts]
 
@@ -127,9 +137,9 @@ def scene_row_bytes(scene: Scene) -> int:
     return work_bytes([*scene.columns.values(), *stored, *(expr.type for expr in scene.derived.values())])
 
 
-def log_work_bytes(logs: LogSelection, scene: Scene) -> float:
+def log_work_bytes(parts: Sequence[LogPart], scene: Scene) -> float:
     """Estimates the working memory for the logs from the size of their files."""
-    return sum(logs.files.values()) / _LOGGED_BYTES_PER_WIN * scene_row_bytes(scene)
+    return sum(part.size for part in parts) / _LOGGED_BYTES_PER_WIN * scene_row_bytes(scene)
 
 
 def measured_work_bytes(reader: StateReader, scene: Scene) -> Iterator[float]:
@@ -146,11 +156,11 @@ def _decoded_bytes(batch: StageBatch) -> int:
     return _FRAME_BYTES + count * _RECORD_BYTES + sum(9 * count + column.variable_bytes for column in columns)
 
 
-def _in_bulk(reader: StateReader, file: Place) -> Iterator[StageBatch]:
+def _in_bulk(reader: StateReader, part: LogPart) -> Iterator[StageBatch]:
     """Yields the file's batches joined by plan and kind, as each of its own has only a second's records."""
     waiting: dict[object, list[StageBatch]] = defaultdict(list)
     size = 0
-    for batch in reader.log_batches(file):
+    for batch in reader.log_batches(part.file, part.extent):
         waiting[batch.plan, batch.kind].append(batch)
         size += _decoded_bytes(batch)
         if size >= _BYTES_AT_ONCE:

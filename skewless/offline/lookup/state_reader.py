@@ -7,11 +7,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, takewhile
-from typing import IO
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
 
 from skewless.errors import InputError, SkewlessError, StateError
 from skewless.feature_defs.plan import Plan, plan_from_json
 from skewless.files import Place
+from skewless.offline.engines import Span, take_rows
 from skewless.offline.lookup.point_in_time import Stored
 from skewless.pipelines.formats.archive import (
     Commit,
@@ -20,6 +24,7 @@ from skewless.pipelines.formats.archive import (
     freed_by_source,
     read_archive,
     read_retractions,
+    read_segment,
 )
 from skewless.pipelines.formats.encoding import FrameKind, read_frames
 from skewless.pipelines.formats.stage_logs import (
@@ -60,6 +65,17 @@ class SceneLogs:
             concat_records(AuditRecords, scene, FrameKind.AUDITS, batches),
             concat_records(AuditRecords, scene, FrameKind.CANDIDATES, batches),
         )
+
+    def within(self, span: Span) -> "SceneLogs":
+        """Returns the records of the calls in the span. A call whose request's record is lost is in none."""
+        if span == Span():
+            return self
+        calls = self.requests.call[span.holds(self.requests.time_ms)]
+        kinds = self.requests, self.wins, self.audits, self.candidates
+        kept: list[Any] = [
+            type(own)(**take_rows(vars(own), np.flatnonzero(np.isin(own.call, calls)))) for own in kinds
+        ]
+        return SceneLogs(self.plan, self.scene, *kept)
 
 
 class StateReader:
@@ -118,6 +134,21 @@ class StateReader:
             entries = (self.place / layout.ARCHIVE).entries()
         return {start: entries[layout.segment_name(start)].size for start in layout.segment_starts(entries)}
 
+    def segment(self, start: int) -> Place:
+        return self.place / layout.ARCHIVE / layout.segment_name(start)
+
+    def segment_commits(
+        self, start: int, extent: range | None, first: int, *, is_last: bool = False
+    ) -> Iterator[tuple[Commit, int]]:
+        """As `log_frames`, for a segment of the archive. The bytes begin with commit `first`."""
+        file, offset = self.segment(start), extent.start if extent else 0
+        with self._reading(), _opened(file, extent) as stream:
+            yield from read_segment(stream, str(file), first, is_last=is_last, start=offset)
+
+    def narrowed(self, source: Source, first_ms: int) -> "StateReader":
+        """Returns a reader that may lack the commits which have no row of the source from this time on."""
+        return self
+
     def archived_in(
         self, starts: list[int], source: Source, after: int, through: int, retractions: Retractions
     ) -> SourceRows:
@@ -168,10 +199,16 @@ class StateReader:
             folder / name: info.size for name, info in entries.items() if name.endswith(layout.LOG_SUFFIX)
         }
 
-    def log_batches(self, file: Place) -> Iterator[StageBatch]:
-        with self._reading(), file.open() as stream:
-            for frame in read_frames(stream, str(file), may_be_torn=True):
-                yield decode_batch(frame, str(file))
+    def log_batches(self, file: Place, extent: range | None = None) -> Iterator[StageBatch]:
+        return (batch for batch, _ in self.log_frames(file, extent))
+
+    def log_frames(self, file: Place, extent: range | None) -> Iterator[tuple[StageBatch, int]]:
+        """Yields the batches in a range of the file's bytes, or in all, each with the offset just past it."""
+        with self._reading(), _opened(file, extent) as stream:
+            for frame in read_frames(
+                stream, str(file), may_be_torn=True, start=extent.start if extent else 0
+            ):
+                yield decode_batch(frame, str(file)), frame.end
 
     def log_bytes(self, scene_name: str) -> int:
         return sum(self.log_files(scene_name).values())
@@ -193,3 +230,14 @@ class StateReader:
                 yield
         except InputError as error:
             raise StateError(str(error)) from None
+
+
+@contextlib.contextmanager
+def _opened(file: Place, extent: range | None) -> Iterator[IO[bytes]]:
+    if extent is None:
+        with file.open() as stream:
+            yield stream
+    else:
+        filesystem, path = file.resolved()
+        with filesystem.open_input_file(path) as whole:
+            yield pa.input_stream(whole.get_stream(extent.start, len(extent)), buffer_size=1 << 20)

@@ -37,7 +37,6 @@ from skewless.offline.engines import (
 from skewless.offline.lookup.archive import last_commit, scan_archive, scan_as_arrived
 from skewless.offline.lookup.history import History
 from skewless.offline.lookup.key_routes import AnswerSize, Capped, Found, KeyRoute, columns_read, visible_span
-from skewless.offline.lookup.memory_estimates import needed_bytes
 from skewless.offline.lookup.misses import JoinSide, why_no_match
 from skewless.offline.lookup.point_in_time import Computed, KeyTimes, LookupCounts, SceneRows
 from skewless.offline.lookup.scans import SourceScan
@@ -230,21 +229,21 @@ class FileFeatures(StoredFeatures):
     def _broadcast(
         self, source: Source, groups: Sequence[Group], span: Span, last_pin: int
     ) -> Callable[[], SourceRows] | None:
-        if self._engine.in_memory or not self._has_room_for(source):
+        if self._engine.in_memory or not self._has_room_for(source, span):
             return super()._broadcast(source, groups, span, last_pin)
         rows = self._history.rows(source, span)
         for group in groups:
             group_engine(group).check(rows)  # Here a message can still name the file and line.
         return self._engine.broadcast(rows)
 
-    def _has_room_for(self, source: Source) -> bool:
+    def _has_room_for(self, source: Source, span: Span) -> bool:
         """Whether the source is a small table that fits in every task beside those broadcast so far."""
         history = self._history
         if source.declared_kind != "table":
             return False
-        if sum(history.open(leaf, Span()).rows for leaf in source.leaves) >= self._engine.broadcast_rows:
-            return False
-        if (size := needed_bytes(history.plan, [source])) > self._room_bytes:
+        rows = sum(history.open(leaf, span).rows for leaf in source.leaves)
+        size = rows * max(work_bytes(leaf.types.values()) for leaf in source.leaves)
+        if rows >= self._engine.broadcast_rows or size > self._room_bytes:
             return False
         self._room_bytes -= size
         return True

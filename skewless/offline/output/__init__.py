@@ -1,7 +1,7 @@
 """Writes the rows of a backfill or of samples.
 
 `sinks` say what each partition does with its finished rows. `destination` runs a job into one file or one
-folder, and `daily` into a folder for each day.
+folder, and `daily` into a folder for each day. `staleness` tells which days are up to date.
 """
 
 from skewless.offline.output.destination import Destination

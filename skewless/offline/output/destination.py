@@ -1,7 +1,7 @@
 """Runs a job, on the engine that suits it, into one file, one folder, or a folder for each day."""
 
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +9,7 @@ from pathlib import Path
 from skewless.errors import InputError
 from skewless.files import Place, draft_folder
 from skewless.offline.engines import Compute, MemoryEstimate
+from skewless.offline.index import DayInputs
 from skewless.offline.io.writers import FILE_IN_FOLDER, refuse_foreign, write_tables
 from skewless.offline.lookup import History
 from skewless.offline.output.daily import write_days
@@ -18,11 +19,15 @@ from skewless.pipelines.specs import Scene, fingerprint
 
 @dataclass(frozen=True)
 class Destination:
-    """Where a job's rows go. With `days`, which count from 1970, each day gets a folder of its own."""
+    """Where a job's rows go. With `days`, which count from 1970, each day gets a folder of its own.
+
+    With `fill`, only the days that are not up to date are written.
+    """
 
     place: Place
     format: str
     days: range | None = None
+    fill: bool = False
 
     def write(
         self,
@@ -33,18 +38,19 @@ class Destination:
         scene: Scene,
         about: Mapping[str, object],
         estimate: MemoryEstimate,
-        inputs: Callable[[], str],
+        inputs: DayInputs,
     ) -> JobSummary:
         """Runs the job and writes its rows.
 
-        `about` goes into manifests, and `inputs` fingerprints what is read.
+        `about` goes into manifests, and so does a digest of each of a day's `inputs`.
         """
         fingerprints = {"plan": history.plan.fingerprint, "scene": fingerprint(scene)}
         about = {**about, "scene": scene.name, "fingerprints": fingerprints}
         if self.days:
             with compute.open(in_memory=False) as engine:
-                read = f"{inputs()} {history.repeats_within_ms}"
-                return write_days(history.on(engine), job, self.place, self.format, self.days, about, read)
+                return write_days(
+                    history.on(engine), job, self.place, self.format, self.days, about, inputs, fill=self.fill
+                )
         if compute.engine == "spark" and self.format == "parquet":
             return compute.run(lambda engine: self._write_folder(history.on(engine), job, about), estimate)
         if not self.place.info().is_file and self.place.entries().keys() - {FILE_IN_FOLDER}:

@@ -2,7 +2,7 @@
 
 `build` has the functions to call, and `job` runs these stages in order:
 
-1. `completeness` works out how far each label source can be trusted.
+1. `reach` works out which rows a span's samples need, and `completeness` how far the label sources go.
 2. The `impression_log` is partitioned by request and `joined` to its requests: to the wins in the stage logs
    (`logged`), or with no logs to what the impressions state (`unlogged`).
 3. `labels` attributes label events to the joined impressions, and those that have closed are selected.

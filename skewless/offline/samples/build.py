@@ -10,7 +10,7 @@ import pyarrow as pa
 from skewless.clock import wall_clock_ms
 from skewless.feature_defs.plan import Plan
 from skewless.offline.engines import Compute
-from skewless.offline.lookup import History, StateReader, inputs_fingerprint, needed_bytes
+from skewless.offline.lookup import History, StateReader, needed_bytes
 from skewless.offline.output import Destination, JobSummary, gather
 from skewless.offline.samples.job import SamplesJob
 from skewless.pipelines.specs import Scene, sources_read
@@ -66,12 +66,13 @@ def write_samples(
     """
     plan, sources = history.plan, sources_read(scene, with_labels=True)
     reader = None if state is None else StateReader(state)
+    job = SamplesJob(scene, reader, until_ms, labels, only_verified=destination.format == "tfrecord")
     return destination.write(
         history,
         compute,
-        SamplesJob(scene, reader, until_ms, labels, only_verified=destination.format == "tfrecord"),
+        job,
         about={"job": "samples", "until_ms": until_ms, "labels": labels},
         scene=scene,
         estimate=lambda enough: needed_bytes(plan, sources, scene, state=state, enough=enough),
-        inputs=lambda: inputs_fingerprint(plan, scene, state=state),
+        inputs=job.dependencies,
     )

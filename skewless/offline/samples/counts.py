@@ -140,7 +140,7 @@ class SampleCounts:
         days = {}
         if span != Span():
             shown_on, sampled_on = log.rows.time_ms // DAY_MS, joined_ms[samples.kept] // DAY_MS
-            for day in range(span.first_ms // DAY_MS, span.last_ms // DAY_MS + 1):
+            for day in span.days:
                 rows = np.flatnonzero(sampled_on == day)
                 own = features.verified[rows], is_written[rows], take_rows(positive, rows)
                 days[day] = OutcomeCounts.of(outcomes[shown_on == day], 0, *own)

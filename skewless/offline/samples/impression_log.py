@@ -64,11 +64,11 @@ class _SentImpressions(NamedTuple):
 
 
 def partition_impressions(
-    history: History, spec: Impressions, scans: Sequence[SourceScan], span: Span, partitions: int
+    history: History, spec: Impressions, scans: Sequence[tuple[SourceScan, Span]], partitions: int
 ) -> Partitioned[ImpressionLog]:
-    """Partitions the impressions in `span` by request id. The first partition counts all bad rows."""
+    """Partitions the impressions in each scan's span by request id. Partition 0 counts all bad rows."""
     tag, source = new_tag(), spec.source
-    bad_rows = sum(history.bad_rows.get(scan.leaf.name, 0) for scan in scans)
+    bad_rows = sum(history.bad_rows.get(leaf.name, 0) for leaf in source.leaves)
 
     def send(leaf: Source, _: int, rows: SourceRows) -> Emitted:
         is_repeat = np.ones(len(rows), np.bool_)
@@ -87,5 +87,7 @@ def partition_impressions(
         rows, is_repeat = inputs.rows(tag, nothing)
         return ImpressionLog(spec, rows, is_repeat, 0 if inputs.number else bad_rows)
 
-    sent = [scan.within(span, repeats=True).shuffle(partial(send, scan.leaf), partitions) for scan in scans]
+    sent = [
+        scan.within(span, repeats=True).shuffle(partial(send, scan.leaf), partitions) for scan, span in scans
+    ]
     return Partitioned(history.engine, sent, receive)

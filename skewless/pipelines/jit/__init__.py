@@ -37,6 +37,7 @@ from skewless.pipelines.jit.instructions import (
     store_u32,
     store_word,
 )
+from skewless.pipelines.jit.kernel_cache import cache_folder
 
 __all__ = [
     "BoolMatrix",
@@ -54,6 +55,7 @@ __all__ = [
     "OutInts",
     "bit_length",
     "bits_from_float",
+    "cache_folder",
     "call_at",
     "compile_neighbours",
     "copy_bytes",

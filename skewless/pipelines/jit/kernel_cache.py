@@ -71,7 +71,7 @@ def _digest(name: str, payload: bytes) -> bytes:
 @cache
 def _folders() -> tuple[Path, ...]:
     """Returns the folders in which to look for entries. New entries go to the last one."""
-    chosen = _chosen_folder()
+    chosen = cache_folder()
     with suppress(OSError):
         chosen.mkdir(0o700, parents=True, exist_ok=True)
         if os.access(chosen, os.W_OK | os.X_OK):
@@ -85,7 +85,8 @@ def _folders() -> tuple[Path, ...]:
     return (chosen,)
 
 
-def _chosen_folder() -> Path:
+def cache_folder() -> Path:
+    """Returns the folder that the user's environment chooses for all of Skewless's caches."""
     if chosen := os.environ.get("SKEWLESS_CACHE_DIR"):
         return Path(chosen).absolute()
     if shared := os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME"):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from skewless.jobs.cli import options
+from skewless.jobs.cli.days import day_options
 from skewless.jobs.cli.printing import counted, print_result, share
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ _STAGES: tuple[Stage, ...] = ("request", "rank_win", "impression")
     "--replay-fast", is_flag=True, help="Also move fast aggregates to `impression`, where a replay is exact."
 )
 @options.data_locations
+@day_options("Measure only the requests of the UTC days from this one.")
 @options.as_json
 def advise(
     folder: Path,
@@ -37,6 +39,7 @@ def advise(
     replay_fast: bool,
     data: Path | None,
     sources: dict[str, list[str]],
+    days: range | None,
     as_json: bool,
 ) -> None:
     """Find the cheapest stage at which each stored feature stays exact."""
@@ -44,7 +47,7 @@ def advise(
     from skewless.jobs.cli.project import Project
 
     project = Project.open(folder, data, sources, beside=state)
-    advice = advise_stages(project.plan, scene, state, project.history, replay_fast=replay_fast)
+    advice = advise_stages(project.plan, scene, state, project.history, replay_fast=replay_fast, days=days)
     summary = {**asdict(advice), "bytes_saved": advice.bytes_saved, "config": advice.config}
     summary |= {"plan": project.plan.fingerprint, **project.health()}
     print_result(summary, [*_table(advice), "", *_conclusion(advice)], as_json)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 from skewless.jobs.cli import options
-from skewless.jobs.cli.days import day_options, repeats_within, require_days
+from skewless.jobs.cli.days import day_options, fill, repeats_within, require_days
 from skewless.jobs.cli.engines import engine_options
-from skewless.jobs.cli.printing import counted, data_health, days_written, print_result
+from skewless.jobs.cli.printing import counted, data_health, days_written, print_result, written
 
 if TYPE_CHECKING:
     from skewless.offline.engines import Compute
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 @options.out_format
 @options.data_locations
 @day_options("Write a folder for each UTC day of requests, from this one.")
+@fill
 @repeats_within
 @engine_options()
 @options.as_json
@@ -43,6 +44,7 @@ def backfill(
     sources: dict[str, list[str]],
     compute: Compute,
     days: range | None,
+    fill: bool,
     repeats_within_ms: int | None,
     as_json: bool,
 ) -> None:
@@ -56,11 +58,11 @@ def backfill(
     from skewless.offline.io.writers import output_format
     from skewless.offline.output import Destination
 
-    require_days(days, repeats_within=repeats_within_ms)
+    require_days(days, fill=fill, repeats_within=repeats_within_ms)
     _check_rows(scene, rows, group, at_ms, days)
     project = Project.open(folder, data, sources, beside=out, repeats_within_ms=repeats_within_ms)
     project.check_output(place := Place.of(out), rows)
-    destination = Destination(place, output_format(place, out_format), days)
+    destination = Destination(place, output_format(place, out_format), days, fill)
     if group is not None:
         job = EveryKey.of(project.plan, group, at_ms, scene)
         spec, (counts, warnings) = job.scene, write_every_key(project.history, compute, job, destination)
@@ -72,7 +74,8 @@ def backfill(
     about = {"plan": project.plan.fingerprint, "features": list(spec.features)}
     summary = {**about, **counts, "out": str(place), **project.health(warnings)}
     headline = (
-        f"Wrote {counted(counts['rows'], 'row')} with {counted(len(spec.features), 'feature')} to {place}."
+        written(summary, f"{counted(counts['rows'], 'row')} with {counted(len(spec.features), 'feature')}")
+        + "."
     )
     print_result(summary, [headline, *days_written(summary), *data_health(summary)], as_json)
 

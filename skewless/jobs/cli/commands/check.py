@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from skewless.jobs.cli import options
+from skewless.jobs.cli.days import day_options, repeats_within, require_days
 from skewless.jobs.cli.engines import engine_options
 from skewless.jobs.cli.exits import DIFFERENCE_FOUND
 from skewless.jobs.cli.printing import counted, data_health, print_result, section, share
@@ -61,6 +62,8 @@ def _rates(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) 
 @click.option("--rows", metavar="FILE", help="With --against: backfill these rows for our side.")
 @options.time_column
 @options.data_locations
+@day_options("Check only the requests of the UTC days from this one.")
+@repeats_within
 @engine_options()
 @options.as_json
 def check(
@@ -76,6 +79,8 @@ def check(
     time_column: str,
     data: Path | None,
     sources: dict[str, list[str]],
+    days: range | None,
+    repeats_within_ms: int | None,
     compute: Compute,
     as_json: bool,
 ) -> None:
@@ -96,17 +101,19 @@ def check(
         raise click.UsageError("give --state or --rows, not both")
     if against is not None and compute.engine != "local":
         raise click.UsageError("--against runs only with --engine local")
-    project, place = Project.open(folder, data, sources, beside=out), Place.of(out)
+    require_days(days, repeats_within=repeats_within_ms)
+    project = Project.open(folder, data, sources, beside=out, repeats_within_ms=repeats_within_ms)
+    place = Place.of(out)
     for name in FILE_NAMES:
         project.check_output(place / name, against, rows)
     if against is not None:
         against, rows = project.as_declared(against), rows and project.as_declared(rows)
         theirs, time = OtherSystem(against, on or (), names), project.time_of(rows, time_column)
         report = check_against(
-            project.history, compute, scene, theirs, state=state, rows=rows, time=time, allow=allow
+            project.history, compute, scene, theirs, state=state, rows=rows, time=time, allow=allow, days=days
         )
     elif state is not None:
-        report = run_check(project.history, compute, scene, state, allow)
+        report = run_check(project.history, compute, scene, state, allow, days)
     else:
         raise click.UsageError("Missing option '--state'.")
     write_report(report, place)

@@ -9,10 +9,18 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from skewless.jobs.cli import options
-from skewless.jobs.cli.days import day_options, repeats_within, require_days
+from skewless.jobs.cli.days import day_options, fill, repeats_within, require_days
 from skewless.jobs.cli.engines import engine_options
 from skewless.jobs.cli.exits import UNFINISHED
-from skewless.jobs.cli.printing import counted, data_health, days_written, print_result, section, share
+from skewless.jobs.cli.printing import (
+    counted,
+    data_health,
+    days_written,
+    print_result,
+    section,
+    share,
+    written,
+)
 
 if TYPE_CHECKING:
     from skewless.offline.engines import Compute
@@ -38,6 +46,7 @@ if TYPE_CHECKING:
 )
 @options.data_locations
 @day_options("Write a folder for each UTC day of impressions, from this one.")
+@fill
 @repeats_within
 @engine_options()
 @options.as_json
@@ -54,6 +63,7 @@ def samples(
     sources: dict[str, list[str]],
     compute: Compute,
     days: range | None,
+    fill: bool,
     repeats_within_ms: int | None,
     as_json: bool,
 ) -> None:
@@ -68,7 +78,7 @@ def samples(
     from skewless.offline.output import Destination
     from skewless.offline.samples import write_samples
 
-    require_days(days, repeats_within=repeats_within_ms)
+    require_days(days, fill=fill, repeats_within=repeats_within_ms)
     project, place = (
         Project.open(folder, data, sources, beside=out, repeats_within_ms=repeats_within_ms),
         Place.of(out),
@@ -79,7 +89,7 @@ def samples(
             raise click.UsageError("--layout request is only for Parquet")
         out_format = BY_REQUEST
     spec = project.plan.scene(scene)
-    destination = Destination(place, output_format(place, out_format), days)
+    destination = Destination(place, output_format(place, out_format), days, fill)
     counts, warnings = write_samples(
         project.history, compute, spec, destination, state=state, until_ms=until_ms, labels=labels
     )
@@ -101,7 +111,7 @@ def _lines(summary: Mapping[str, Any], from_logs: bool) -> list[str]:
     verified = f"{summary['verified']:,} ({share(summary['verified'], summary['samples'])})"
     unfinished = {day: "; ".join(reasons) for day, reasons in summary.get("unfinished_days", {}).items()}
     return [
-        f"Wrote {counted(summary['samples'], 'sample')} to {summary['out']}, "
+        f"{written(summary, counted(summary['samples'], 'sample'))}, "
         f"from {counted(summary['impressions'], 'impression')}.",
         f"Verified against what was served: {verified}"
         if from_logs

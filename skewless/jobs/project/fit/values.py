@@ -62,7 +62,9 @@ class FitValues:
     def _requests(self, fit: Fit, scene: Scene, span: Span) -> Partitioned[RequestRows]:
         engine = self.history.engine
         if self.rows is not None:
-            return partition_requests(engine, scene, self.rows, self.time, span)[0].map(lambda own: own.rows)
+            return partition_requests(self.history, scene, self.rows, self.time, span)[0].map(
+                lambda own: own.rows
+            )
         if scene.impressions is None:
             raise InputError(f"cannot fit {fit.name!r}: scene {scene.name!r} has no impressions; give --rows")
         source = shown_source(scene)

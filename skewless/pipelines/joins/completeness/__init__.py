@@ -7,7 +7,7 @@
 5. `closing` says which samples of a batch run close, and `days` whether a daily run has finished a day.
 """
 
-from skewless.pipelines.joins.completeness.activity import Activity
+from skewless.pipelines.joins.completeness.activity import MINUTE_MS, Activity
 from skewless.pipelines.joins.completeness.closing import Completeness
 from skewless.pipelines.joins.completeness.days import DailyCompleteness
 from skewless.pipelines.joins.completeness.gaps import CONTEXT_MS, SHORTEST_GAP_MS, Gap
@@ -21,6 +21,7 @@ from skewless.pipelines.joins.completeness.shortfalls import (
 
 __all__ = [
     "CONTEXT_MS",
+    "MINUTE_MS",
     "SHORTEST_GAP_MS",
     "Activity",
     "Completeness",

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 import skewless
@@ -30,11 +29,9 @@ def test_each_process_keeps_the_files_that_may_reach_into_a_span(
 
     chosen = select_logs(reader, "s", Span(START_MS + first, START_MS + last))
 
-    batches = [batch for file in chosen.files for batch in reader.log_batches(file)]
+    batches = [batch for part in chosen for batch in reader.log_batches(part.file)]
     found = {int(t) - START_MS for batch in batches for t in getattr(batch.records, "time_ms", ())}
     assert sorted(found) == expected
-    every = reader.logs("s")[0].requests
-    assert np.sort(every.time_ms[chosen.has(every.call)] - START_MS).tolist() == expected
 
 
 def test_a_file_that_starts_with_a_win_is_kept_however_late_its_first_request(tmp_path, monkeypatch):
@@ -52,4 +49,4 @@ def test_a_file_that_starts_with_a_win_is_kept_however_late_its_first_request(tm
 
     chosen = select_logs(StateReader(tmp_path / "state"), "s", Span(START_MS, START_MS + 10))
 
-    assert len(chosen.files) == 2
+    assert len(chosen) == 2

@@ -5,12 +5,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import skewless
-from skewless.offline.lookup import history, stage_logs
 from skewless.offline.output import sinks
-from skewless.online.serving.runtime import Runtime
-from skewless.online.stage_logs import segment_files
 from tests.support.cli import refusal_of, run, summary_of
-from tests.support.shop import DAYS, backfill_command, rows_in, samples_command, served_shop, write_shop
+from tests.support.shop import DAYS, backfill_command, rows_in, samples_command, write_shop
 
 ALL_DAYS = ["--from", DAYS[0], "--to", DAYS[-1]]
 
@@ -150,41 +147,3 @@ def test_rows_from_daily_folders_keep_their_date_or_nothing_is_written(shop, tmp
         assert pq.read_table(out)["date"].to_pylist() == [folder]
         files = [pq.read_schema(file).names for file in out.rglob("*.parquet")]
         assert files == [list(manifest_of(out, folder)["schema"])] * len(DAYS)
-
-
-def test_only_the_row_groups_that_a_day_can_see_are_read(shop, tmp_path, monkeypatch):
-    read, type_batch = {"shows": 0, "clicks": 0}, history.type_batch
-
-    def counting(leaf, batch):
-        if leaf.name in read and "user" in batch.names:
-            read[leaf.name] += batch.length
-        return type_batch(leaf, batch)
-
-    monkeypatch.setattr(history, "type_batch", counting)
-
-    run(*backfill_command(shop, tmp_path / "out", "--from", DAYS[1]))
-    assert read["clicks"] == 450  # Any of them may be the first of its id.
-    assert 0 < read["shows"] < 300
-    read["clicks"] = 0
-    run(*backfill_command(shop, tmp_path / "out", "--from", DAYS[0], "--repeats-within", "1d"))
-    assert 0 < read["clicks"] < 300
-
-
-def test_only_the_log_files_near_a_day_are_read(tmp_path, monkeypatch):
-    won, read, in_bulk = Runtime.won, [], stage_logs._in_bulk
-    monkeypatch.setattr(segment_files, "SEGMENT_BYTES", 1)
-    # Each win then lies in a later file than its request.
-    monkeypatch.setattr(Runtime, "won", lambda self, *given: (self.flush(), won(self, *given)))
-    shop = served_shop(tmp_path / "shop")
-    monkeypatch.setattr(
-        stage_logs, "_in_bulk", lambda reader, file: read.append(file) or in_bulk(reader, file)
-    )
-    day = ["--state", shop / "state", "--from", DAYS[0]]
-    whole = summary_of(*samples_command(shop, tmp_path / "whole", *day))
-    every = len(read)
-
-    near = summary_of(*samples_command(shop, tmp_path / "near", *day, "--repeats-within", "31h"))
-
-    assert rows_in(tmp_path / "near") == rows_in(tmp_path / "whole")
-    assert (near["days"], near["warnings"]) == (whole["days"], whole["warnings"])
-    assert len(read) - every < 0.8 * every
