@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 CORE := $(VENV)/.core
 # PyTorch is left out: which build is right depends on the machine, and the default one takes gigabytes.
-LOCKED_EXTRAS := spark quality onnx redis lake sql
+LOCKED_EXTRAS := spark quality onnx redis avro lake sql
 # Flink holds PyArrow at 16.1, so it has an environment of its own, where the core meets its oldest versions.
 FLINK_VENV := $(VENV)-flink
 FEAST_VENV := $(VENV)-feast
