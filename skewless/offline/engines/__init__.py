@@ -32,14 +32,16 @@ from skewless.offline.engines.interface import (
     Piece,
     ScanSpec,
     Shuffle,
+    Split,
     SplitInput,
     TaskInput,
 )
+from skewless.offline.engines.lake_splits import LakeTable
 from skewless.offline.engines.memory import MemoryEngine
 from skewless.offline.engines.partitioned import Partitioned, new_tag, raise_if_overflowed
 from skewless.offline.engines.pinned_tables import TablePins
 from skewless.offline.engines.routing import has_no_null, hash_partitions, key_partitions, scatter, split_rows
-from skewless.offline.engines.row_groups import group_times, row_group_runs
+from skewless.offline.engines.row_groups import FOOTER_THREADS, group_times, row_group_runs
 from skewless.offline.engines.sampling import (
     HotKeys,
     RowSample,
@@ -60,6 +62,7 @@ from skewless.offline.engines.time_ranges import FOREVER_MS, Span
 
 __all__ = [
     "DEFAULT_TASK_BYTES",
+    "FOOTER_THREADS",
     "FOREVER_MS",
     "LEAST_MEMORY_BYTES",
     "WORK_PER_BYTE_READ",
@@ -67,6 +70,7 @@ __all__ = [
     "Emitted",
     "Engine",
     "HotKeys",
+    "LakeTable",
     "MemoryEngine",
     "MemoryEstimate",
     "Partitioned",
@@ -75,6 +79,7 @@ __all__ = [
     "ScanSpec",
     "Shuffle",
     "Span",
+    "Split",
     "SplitInput",
     "TablePins",
     "TaskInput",

@@ -4,7 +4,6 @@ The job's own process runs every query, within one transaction, and hands the ba
 see one state of the database, and Spark's executors need no driver, route or credentials.
 """
 
-import secrets
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -49,10 +48,6 @@ class DatabaseTable:
     @property
     def version(self) -> Mapping[str, object]:
         return {"table": self._label, "format": self._database.name, "version": "current"}
-
-    def fingerprint(self, spec: ScanSpec) -> str:
-        """A database does not say whether rows have changed, so they always may have."""
-        return secrets.token_hex(8)
 
     def splits(self, spec: ScanSpec, task_bytes: int) -> list[Split]:
         wanted = wanted_columns([column.name for column in self._columns], spec.roots)

@@ -30,6 +30,7 @@ from skewless.offline.engines.sizing import NO_LIMIT, rows_per_batch
 from skewless.offline.io.listing import DataFile
 from skewless.offline.io.readers import (
     STREAMED_FORMATS,
+    LineRun,
     RowGroupRun,
     block_count,
     failing_to_read,
@@ -135,30 +136,35 @@ def split_input(engine: Engine, splits: Sequence[Split], spec: ScanSpec) -> Spli
 
 
 def file_splits(
-    files: Sequence[tuple[DataFile, Sequence[int] | None]],
+    files: Sequence[tuple[DataFile, Sequence[range | LineRun] | None]],
     location: Location,
     spec: ScanSpec,
     task_bytes: int,
 ) -> list[list[Split]]:
-    """Returns the splits of each file. Of one that comes with some row groups, only those are read."""
+    """Returns the splits of each file. Of one that comes with row groups or lines, only those are read."""
 
     def probe(file: DataFile) -> float:
         with failing_to_read(file):
             return probed_row_bytes(file, spec.roots) if format_of(file, location) == "parquet" else 0
 
-    def splits_of(file: DataFile, only: Sequence[int] | None) -> list[Split]:
+    def splits_of(file: DataFile, only: Sequence[range | LineRun] | None) -> list[Split]:
         read = partial(read_file, file, location, spec.paths, everything=spec.everything)
         with failing_to_read(file):
             if (format := format_of(file, location)) == "parquet":
                 needed = groups_in_span(footer := read_footer(file), spec, spec.time_column)
                 if only is not None:
-                    needed &= np.isin(np.arange(len(needed)), only)
+                    needed &= np.isin(np.arange(len(needed)), list(chain(*only)))
                 runs = row_group_runs(footer, needed, spec, probed_bytes, task_bytes)
             elif format in STREAMED_FORMATS:
                 runs = [_streamed_run(file, format, spec, task_bytes)]
             else:
                 size, lines = plain_bytes_and_lines(file)
-                return [Split(lines * work_per_row(spec, size / lines), read, block_count(size))]
+                work_bytes = lines * work_per_row(spec, size / lines)
+                return [
+                    Split(work_bytes * run.size // size, partial(read, run=run), block_count(run.size))
+                    for run in only or ()
+                    if isinstance(run, LineRun)
+                ] or [Split(work_bytes, read, block_count(size))]
         return [Split(one.work_bytes, partial(read, run=one.run), one.batches) for one in runs]
 
     probed_bytes = max((probe(files[place][0]) for place in spread(len(files))), default=0)

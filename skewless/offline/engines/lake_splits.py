@@ -1,6 +1,6 @@
 """Cuts a version of a Delta or Iceberg table into splits, and skips what a job does not need."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -9,8 +9,9 @@ from itertools import compress
 import numpy as np
 
 from skewless.offline.engines.interface import ScanSpec, Split
-from skewless.offline.engines.row_groups import FOOTER_THREADS, groups_in_span, ranges_in_span, row_group_runs
+from skewless.offline.engines.row_groups import FOOTER_THREADS, groups_in_span, range_times, row_group_runs
 from skewless.offline.engines.row_widths import probed_row_bytes, spread
+from skewless.offline.engines.time_ranges import FOREVER_MS, Span
 from skewless.offline.io.lake import (
     FileColumns,
     LakeFile,
@@ -39,14 +40,19 @@ class LakeTable:
         return {"table": snapshot.name, "format": snapshot.format, "version": snapshot.version}
 
     def splits(self, spec: ScanSpec, task_bytes: int) -> list[Split]:
-        files, columns, time = self._files(spec), self._columns(spec), self._time_column(spec)
+        files, (first_ms, last_ms) = self._snapshot.files, self._file_times(spec)
+        needed = (first_ms <= spec.span.last_ms) & (last_ms >= spec.span.first_ms)
+        return self.splits_of(list(compress(files, needed)), spec, task_bytes)
+
+    def splits_of(self, files: Sequence[LakeFile], spec: ScanSpec, task_bytes: int) -> list[Split]:
+        columns, time = self._columns(spec), self._time_column(spec)
 
         def probe(file: LakeFile) -> float:
             with failing_to_read(file.data):
                 stored = read_footer(file.data).schema.to_arrow_schema()
                 return probed_row_bytes(file.data, FileColumns.of(file, stored, columns).read)
 
-        def splits_of(file: LakeFile, deleted: Ints) -> list[Split]:
+        def of_file(file: LakeFile, deleted: Ints) -> list[Split]:
             with failing_to_read(file.data):
                 stored = (footer := read_footer(file.data)).schema.to_arrow_schema()
                 found = FileColumns.of(file, stored, columns)
@@ -72,13 +78,18 @@ class LakeTable:
 
         probed_bytes = max((probe(files[place]) for place in spread(len(files))), default=0)
         with ThreadPoolExecutor(FOOTER_THREADS) as pool:
-            by_file = pool.map(splits_of, files, self._snapshot.deleted_rows(files))
+            by_file = pool.map(of_file, files, self._snapshot.deleted_rows(files))
             splits = [split for splits in by_file for split in splits]
         return splits or [Split(0, partial(no_rows, self._snapshot.name, self._snapshot.columns))]
 
-    def fingerprint(self, spec: ScanSpec) -> str:
-        files = sorted((file.key, *file.deletes) for file in self._files(spec))
-        return fingerprint([str(column) for column in self._columns(spec)], files)
+    def described_files(self, spec: ScanSpec) -> list[tuple[LakeFile, str, Span]]:
+        """Returns each file with text that changes whenever its rows do, and the span of their times."""
+        columns = [str(column) for column in self._columns(spec)]
+        times = map(Span, *(ends_ms.tolist() for ends_ms in self._file_times(spec)))
+        return [
+            (file, fingerprint(columns, file.deletes, str(file.partition)), span)
+            for file, span in zip(self._snapshot.files, times, strict=True)
+        ]
 
     def _columns(self, spec: ScanSpec) -> list[TableColumn]:
         wanted = wanted_columns(self._names, spec.roots)
@@ -88,15 +99,14 @@ class LakeTable:
         name = spec.time_column and find_name(spec.time_column, self._names, self._snapshot.name)
         return self._snapshot.columns[self._names.index(name)] if name else None
 
-    def _files(self, spec: ScanSpec) -> list[LakeFile]:
-        """Returns the files that may have rows in the span, as far as the table's metadata tells."""
-        files = self._snapshot.files
-        if not files or (time := self._time_column(spec)) is None:
-            return list(files)
-        least, greatest = self._snapshot.bounds(time)
-        is_known = least.is_valid().to_numpy(False) & greatest.is_valid().to_numpy(False)
-        needed, known = ~is_known, np.flatnonzero(is_known)
-        # Delta cuts a timestamp's statistics off at the millisecond.
-        widened = replace(spec, span=spec.span.widened(1, 1))
-        needed[known] = ranges_in_span(least.take(known), greatest.take(known), widened)
-        return list(compress(files, needed))
+    def _file_times(self, spec: ScanSpec) -> tuple[Ints, Ints]:
+        """Returns the times between which each file's rows lie, as far as the table's metadata tells."""
+        count = len(self._snapshot.files)
+        first_ms, last_ms = np.full(count, -FOREVER_MS), np.full(count, FOREVER_MS)
+        if count and (time := self._time_column(spec)) is not None:
+            least, greatest = self._snapshot.bounds(time)
+            known = np.flatnonzero(least.is_valid().to_numpy(False) & greatest.is_valid().to_numpy(False))
+            own = range_times(least.take(known), greatest.take(known), spec)
+            # Delta cuts a timestamp's statistics off at the millisecond.
+            first_ms[known], last_ms[known] = own[0] - 1, own[1] + 1
+        return first_ms, last_ms

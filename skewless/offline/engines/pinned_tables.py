@@ -26,9 +26,6 @@ class PinnedTable(Protocol):
         There is at least one batch, even of no rows, so that the table's columns can be checked.
         """
 
-    def fingerprint(self, spec: ScanSpec) -> str:
-        """Returns text that changes whenever the rows in the spec's span may have. It reads no rows."""
-
 
 class TablePins:
     """The tables that one job has opened. Sources that name the same table read the same version of it."""

@@ -64,12 +64,6 @@ def groups_in_span(footer: pq.FileMetaData, spec: ScanSpec, name: str | None) ->
     return (first_ms <= spec.span.last_ms) & (last_ms >= spec.span.first_ms)
 
 
-def ranges_in_span(least: pa.Array, greatest: pa.Array, spec: ScanSpec) -> Bools:
-    """Says which ranges of the raw time column may meet the span."""
-    first_ms, last_ms = range_times(least, greatest, spec)
-    return (first_ms <= spec.span.last_ms) & (last_ms >= spec.span.first_ms)
-
-
 def group_times(footer: pq.FileMetaData, spec: ScanSpec, name: str | None) -> tuple[Ints, Ints]:
     """Returns the times between which each row group's rows lie, as far as its statistics tell."""
     count, paths = footer.num_row_groups, [column.path for column in footer.schema]

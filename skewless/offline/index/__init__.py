@@ -5,7 +5,7 @@ learned of it is kept. The index is only a cache, so losing it costs time and ch
 
 1. `cache` keeps the entries, each with a stamp of the file that it was made from.
 2. `readings` say what to note of a batch, and `summaries` count and hash a part's rows by the minute.
-3. `parts` cuts files and tables, and `inputs` answers for a whole input: what to read, and its digest.
+3. `inputs` answers for a whole input: what to read, and its digest. `files` and `tables` supply its parts.
 4. `repeats` finds how far back the repeats of an event reach, and `request_ids` where else a request occurs.
 5. `logs` and `archive` do the same for a state folder.
 6. `history` is the `History` that reads through all of these, and `dependencies` names what a day rests on.

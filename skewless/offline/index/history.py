@@ -11,10 +11,11 @@ from skewless.feature_defs.plan import Location, Plan
 from skewless.offline.engines import FOREVER_MS, ScanSpec, Span, SplitInput
 from skewless.offline.index.archive import IndexedArchive
 from skewless.offline.index.cache import IndexCache
-from skewless.offline.index.inputs import IndexedInput, indexed_input
+from skewless.offline.index.inputs import IndexedInput
 from skewless.offline.index.logs import LogIndex
 from skewless.offline.index.readings import RequestReading, SourceReading
 from skewless.offline.index.repeats import RepeatChains
+from skewless.offline.index.tables import indexed_input
 from skewless.offline.lookup import History, SourceScan, StateReader, scan_spec, select_logs
 from skewless.offline.snapshots import choose_snapshots, file_chooser
 from skewless.pipelines.intake import has_repeats
@@ -50,11 +51,11 @@ class IndexedHistory(History):
     def under(self, plan: Plan) -> History:
         return IndexedHistory(super().under(plan), self.span, self._cache)
 
-    def source(self, leaf: Source) -> IndexedInput:
+    def source(self, leaf: Source) -> IndexedInput[Any]:
         """Returns the index of a source."""
         return self._once(("source", leaf.name), partial(self._index_of, leaf, scan_spec(leaf, Span())))
 
-    def requests(self, scene: Scene, rows: object, spec: ScanSpec) -> IndexedInput:
+    def requests(self, scene: Scene, rows: object, spec: ScanSpec) -> IndexedInput[Any]:
         """Returns the index of the rows to backfill."""
         reading = RequestReading(spec, scene)
         return self._once(
@@ -131,7 +132,7 @@ class IndexedHistory(History):
         index = self._index_of(leaf, replace(spec, span=Span(), choose_files=exports))
         return {"digest": fingerprint(times, index.digest(map(index.minutes, times)))}
 
-    def _index_of(self, leaf: Source, spec: ScanSpec) -> IndexedInput:
+    def _index_of(self, leaf: Source, spec: ScanSpec) -> IndexedInput[Any]:
         if not self.has(leaf):
             super().open(leaf, Span())  # Raises, as the source has no path.
         location, scenes = self.plan.locations[leaf.name], self.plan.scenes.values()

@@ -5,29 +5,24 @@ from __future__ import annotations
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import chain, islice
-from os import PathLike, fspath
-from typing import TypeVar
+from functools import partial
+from itertools import islice
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from skewless.clock import wall_clock_ms
 from skewless.feature_defs.plan import Location
 from skewless.offline.engines import (
-    FOREVER_MS,
     Engine,
+    ScanSpec,
     Span,
+    Split,
     SplitInput,
-    TablePins,
-    file_splits,
-    open_input,
     split_input,
 )
 from skewless.offline.index.cache import Arrays, IndexCache, Stamp
-from skewless.offline.index.parts import FileCut, cut_file, cuts_from_arrays, cuts_to_arrays, read_cut
 from skewless.offline.index.readings import Reading
 from skewless.offline.index.request_ids import IdSearch, IdTable
 from skewless.offline.index.summaries import (
@@ -36,35 +31,34 @@ from skewless.offline.index.summaries import (
     Outline,
     PartSummary,
     activity_at,
-    joined_summaries,
     summarize,
 )
-from skewless.offline.io.listing import CATALOG, DataFile
 from skewless.pipelines.columns import NO_INTS
-from skewless.pipelines.intake import RawBatch
+from skewless.pipelines.intake.values import YEAR_1971_MS
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.joins.completeness import MINUTE_MS, Activity
-from skewless.pipelines.specs import fingerprint
+from skewless.pipelines.specs import Source, fingerprint
 
 Total = TypeVar("Total")
+SomePart = TypeVar("SomePart", bound="Part")
 
-_THREADS = 16
+PART_BYTES = 32 << 20
+"""The work that a part is sized for. Larger parts would make a day read more of its neighbours."""
+UNKNOWN = Outline(Span(), Span(), 0)
 _PARTS_AT_ONCE = 64
 """So many summaries are on the driver at a time."""
 
 
 @dataclass(eq=False)
-class _Part:
-    """`key` and `stamp` find its entries in the cache. One that is no part of a file has no `file`."""
+class Part:
+    """Rows that a job either reads or skips. `key` and `stamp` find their entries in the cache."""
 
     key: str
     stamp: Stamp
     outline: Outline
-    file: DataFile | None = None
-    groups: range | None = None
 
 
-class IndexedInput(ABC):
+class IndexedInput(ABC, Generic[SomePart]):
     """Answers from the summaries of an input's parts, and makes those that the cache lacks."""
 
     def __init__(self, engine: Engine, cache: IndexCache, location: Location, reading: Reading) -> None:
@@ -103,24 +97,24 @@ class IndexedInput(ABC):
         return np.unique(self._id_search.rows_of(request_ids)[1])
 
     @abstractmethod
-    def _parts_in(self, span: Span) -> list[_Part]:
+    def _parts_in(self, span: Span) -> list[SomePart]:
         """Returns the parts that may have rows in the span."""
 
     @abstractmethod
-    def _summarize(self, parts: Sequence[_Part], now_ms: int) -> Iterator[PartSummary]:
+    def _summarize(self, parts: Sequence[SomePart], now_ms: int) -> Iterator[PartSummary]:
         """Reads the parts, and yields their summaries in order, once they are in the cache."""
 
     def _faults(self) -> list[str]:
         """Returns the stamp of each part that has bad rows of an unknown time."""
         return []
 
-    def _id_tables(self, parts: Sequence[_Part] | None = None) -> Iterator[IdTable]:
+    def _id_tables(self, parts: Sequence[SomePart] | None = None) -> Iterator[IdTable]:
         for part, (ids,) in self._entries(self._parts_in(Span()) if parts is None else parts, "ids"):
             yield ids, partial(lambda part: next(self._entries([part], "id rows"))[1], part)
 
     def _entries(
-        self, parts: Sequence[_Part], kind: EntryKind, now_ms: int | None = None
-    ) -> Iterator[tuple[_Part, Arrays]]:
+        self, parts: Sequence[SomePart], kind: EntryKind, now_ms: int | None = None
+    ) -> Iterator[tuple[SomePart, Arrays]]:
         """Yields each part with its entry, in no set order. An activity is to be as of `now_ms`."""
         lacking = []
         for part in parts:
@@ -132,79 +126,58 @@ class IndexedInput(ABC):
         made = self._summarize(lacking, wall_clock_ms() if now_ms is None else now_ms)
         yield from ((part, summary[kind]) for part, summary in zip(lacking, made, strict=True))
 
-    def _keep(self, part: _Part, summary: PartSummary) -> None:
+    def _keep(self, part: SomePart, summary: PartSummary) -> None:
         for kind, arrays in summary.items():
             self._cache.put(f"{part.key} {kind}", part.stamp, arrays)
 
 
-class _IndexedFiles(IndexedInput):
-    """Loose files, as they were first listed. An unchanged one is opened only to be read."""
+class StampedInput(IndexedInput[SomePart]):
+    """An input whose parts can all be listed, each with a stamp."""
 
     def open(self, engine: Engine, span: Span) -> SplitInput:
         """Also reads a part of each other layout, so that the columns are judged as they are in all files."""
-        parts = [part for part in self._parts if part.outline.times.meets(span) or part.outline.is_faulty]
-        layouts = {part.outline.layout for part in parts}
-        others = {part.outline.layout: part for part in self._parts if part.outline.layout not in layouts}
-        chosen = {*parts, *others.values()}
-        files: dict[str, tuple[DataFile, list[int] | None]] = {}
-        for part in filter(chosen.__contains__, self._parts):
-            assert part.file is not None
-            _, groups = files.setdefault(part.file.label, (part.file, None if part.groups is None else []))
-            if groups is not None and part.outline.layout in layouts:
-                groups += part.groups or ()
+        chosen = {part for part in self._parts if part.outline.times.meets(span) or part.outline.is_faulty}
+        layouts = {part.outline.layout for part in chosen}
+        chosen.update(
+            {one.outline.layout: one for one in self._parts if one.outline.layout not in layouts}.values()
+        )
         spec = replace(self._reading.spec, span=Span() if self._faults() else span)
-        splits = file_splits(list(files.values()), self._location, spec, engine.task_bytes)
-        return split_input(engine, list(chain(*splits)), spec)
+        splits = self._splits([part for part in self._parts if part in chosen], spec, engine.task_bytes)
+        return split_input(engine, splits, spec)
+
+    @property
+    @abstractmethod
+    def _parts(self) -> list[SomePart]: ...
+
+    @abstractmethod
+    def _splits(self, parts: Sequence[SomePart], spec: ScanSpec, task_bytes: int) -> list[Split]:
+        """Returns what reads these parts, which are in the order of `_parts`."""
+
+    def _has_changed(self, part: SomePart) -> bool:
+        """Whether the part is no longer what it was when it was listed."""
+        return False
 
     def _faults(self) -> list[str]:
         return [part.stamp.text for part in self._parts if part.outline.is_faulty]
 
-    def _parts_in(self, span: Span) -> list[_Part]:
+    def _parts_in(self, span: Span) -> list[SomePart]:
         return [part for part in self._parts if part.outline.times.meets(span)]
 
-    @cached_property
-    def _parts(self) -> list[_Part]:
-        files = list(chain(*self._reading.spec.file_groups(self._location.paths)))
-        reading = fingerprint(self._reading.key, self._location.at())
-        keys = [f"{reading} {file.place} {file.partitions}" for file in files]
-        with ThreadPoolExecutor(_THREADS) as pool:
-            found = list(pool.map(self._cut, files, keys))
-        unknown, by_file = [], []
-        for file, key, (stamp, cuts, _) in zip(files, keys, found, strict=True):
-            anywhere = Outline(Span(), Span(), 0)
-            by_file.append(
-                [_Part(f"{key} {groups}", stamp, own or anywhere, file, groups) for groups, own in cuts]
-            )
-            unknown += [part for part in by_file[-1] if part.outline is anywhere]
-        for part, (outline,) in self._entries(unknown, "outline"):
+    def _complete_outlines(self, parts: Sequence[SomePart]) -> None:
+        for part, (outline,) in self._entries([one for one in parts if one.outline == UNKNOWN], "outline"):
             part.outline = Outline.from_array(outline)
-        for key, parts, (stamp, _, is_new) in zip(keys, by_file, found, strict=True):
-            if is_new and all(part.stamp == stamp for part in parts):
-                self._cache.put(
-                    key, stamp, cuts_to_arrays([FileCut(one.groups, one.outline) for one in parts])
-                )
-        return [part for parts in by_file for part in parts]
 
-    def _cut(self, file: DataFile, key: str) -> tuple[Stamp, list[FileCut], bool]:
-        """Returns the file's stamp and parts, and whether the cache lacked them."""
-        if (entry := self._cache.get(key, stamp := Stamp.of(file.place))) is not None:
-            return stamp, cuts_from_arrays(entry), False
-        return stamp, cut_file(file, self._location, self._reading.spec), True
+    def _summarize(self, parts: Sequence[SomePart], now_ms: int) -> Iterator[PartSummary]:
+        reading = self._reading
 
-    def _summarize(self, parts: Sequence[_Part], now_ms: int) -> Iterator[PartSummary]:
-        location, reading = self._location, self._reading
-
-        def task(_: int, part: _Part) -> list[PartSummary]:
-            assert part.file is not None
-            return [
-                summarize(reading, read_cut(part.file, part.groups, location, reading.spec), now_ms, Span())
-            ]
+        def task(_: int, splits: list[Split]) -> list[PartSummary]:
+            return [summarize(reading, (batch for split in splits for batch in split.read()), now_ms, Span())]
 
         for start in range(0, len(parts), _PARTS_AT_ONCE):
             some = parts[start : start + _PARTS_AT_ONCE]
-            for part, summary in zip(some, self._engine.each(some, task, 1).notes(dict), strict=True):
-                assert part.file is not None
-                if Stamp.of(part.file.place).text != part.stamp.text:
+            splits = [self._splits([part], reading.spec, PART_BYTES) for part in some]
+            for part, summary in zip(some, self._engine.each(splits, task, 1).notes(dict), strict=True):
+                if self._has_changed(part):
                     # The job may have read other rows, so its days must match no later digest.
                     minutes = Minutes(*summary["minutes"])
                     summary["minutes"] = minutes._replace(digest=minutes.digest + secrets.randbits(62))
@@ -213,77 +186,14 @@ class _IndexedFiles(IndexedInput):
                 yield summary
 
 
-class _ScannedTables(IndexedInput):
-    """An input that has no stamps. Each span that is asked about is scanned, once in a run."""
-
-    def __init__(
-        self,
-        engine: Engine,
-        cache: IndexCache,
-        location: Location,
-        reading: Reading,
-        given: object,
-        pins: TablePins,
-    ) -> None:
-        super().__init__(engine, cache, location, reading)
-        self._given, self._pins = given, pins
-        self._scanned: list[_Part] = []
-        self._covered: Span | None = None
-
-    def open(self, engine: Engine, span: Span) -> SplitInput:
-        spec = replace(self._reading.spec, span=span)
-        return open_input(engine, self._given, self._location, spec, self._pins)
-
-    def _parts_in(self, span: Span) -> list[_Part]:
-        if span.is_empty:
-            return []
-        # Whole minutes are scanned, so that their digests do not depend on what was asked first.
-        first_ms, last_ms = (
-            span.first_ms // MINUTE_MS * MINUTE_MS,
-            (span.last_ms // MINUTE_MS + 1) * MINUTE_MS - 1,
-        )
-        span, known = Span(max(first_ms, -FOREVER_MS), min(last_ms, FOREVER_MS)), self._covered
-        more = (
-            [Span(span.first_ms, known.first_ms - 1), Span(known.last_ms + 1, span.last_ms)]
-            if known
-            else [span]
-        )
-        self._scanned += [
-            _Part(secrets.token_hex(8), Stamp("", is_settled=False), Outline(one, Span(), 0))
-            for one in more
-            if not one.is_empty
-        ]
-        self._covered = span.merged(known or span)
-        return [part for part in self._scanned if part.outline.times.meets(span)]
-
-    def _summarize(self, parts: Sequence[_Part], now_ms: int) -> Iterator[PartSummary]:
-        for part in parts:
-            task = partial(_summarize_split, self._reading, now_ms, span := part.outline.times)
-            self._keep(
-                part, summary := joined_summaries(self.open(self._engine, span).scan(task, 1).notes(dict))
-            )
-            yield summary
-
-
-def indexed_input(
-    engine: Engine, cache: IndexCache, given: object, location: Location, reading: Reading, pins: TablePins
-) -> IndexedInput:
-    """Returns the index of the location or, unless it is None, of the path or rows `given` in its place."""
-    if isinstance(given, str | PathLike):
-        location, given = location.at(fspath(given)), None
-    if (
-        given is not None
-        or any(path.startswith(CATALOG) for path in location.paths)
-        or pins.open(location)[0]
-    ):
-        return _ScannedTables(engine, cache, location, reading, given, pins)
-    return _IndexedFiles(engine, cache, location, reading)
-
-
-def _summarize_split(
-    reading: Reading, now_ms: int, span: Span, _: int, batches: Iterator[RawBatch]
-) -> list[PartSummary]:
-    return [summarize(reading, batches, now_ms, span)]
+def stated_outline(leaf: Source, times: Span, arrivals: Span | None, layout: int) -> Outline:
+    """Returns the outline that statistics give. Times in 1970 may be in a wrong unit, as rows can tell."""
+    arrivals = (
+        arrivals if leaf.arrival else Span(times.first_ms + leaf.delay_ms, times.last_ms + leaf.delay_ms)
+    )
+    if arrivals is None or min(times.first_ms, arrivals.first_ms) < YEAR_1971_MS:
+        return UNKNOWN
+    return Outline(times, arrivals, layout)
 
 
 def _in_steps(total: Callable[[Iterable[Total]], Total], parts: Iterable[Total]) -> Total:

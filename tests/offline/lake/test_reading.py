@@ -13,8 +13,7 @@ import pytest
 
 from skewless.errors import DefinitionError, InputError
 from skewless.offline.backfill.job import run_backfill
-from skewless.offline.engines.time_ranges import Span
-from skewless.offline.lookup.history import History, scan_spec
+from skewless.offline.lookup.history import History
 from skewless.pipelines.specs.definitions import DAY_MS
 from tests.support.cli import refusal_of, run, summary_of
 from tests.support.engines import backfill_on, engines
@@ -123,7 +122,7 @@ def test_every_engine_gives_what_the_same_parquet_gives(lake, tmp_path, partitio
         assert backfill_on(name, tmp_path, plan, "s", REQUESTS, task_bytes=1 << 13).table == expected
 
 
-def test_files_outside_the_span_are_never_opened_and_do_not_change_its_fingerprint(lake, tmp_path):
+def test_files_outside_the_span_are_never_opened(lake, tmp_path):
     lake.append(events("a", day=-60))
     (old,) = lake.path.rglob("*.parquet")
     lake.append(events("ab"))
@@ -132,16 +131,6 @@ def test_files_outside_the_span_are_never_opened_and_do_not_change_its_fingerpri
     assert counts(plan) == [1, 1, 0]
     with pytest.raises(InputError, match=f"cannot read .*{old.name}"):
         rows_of(lake.path)
-
-    def fingerprint():
-        (table,), _ = History(plan).pins.open(plan.locations["clicks"])
-        return table.fingerprint(scan_spec(plan.source("clicks"), Span(START_MS, START_MS + DAY_MS)))
-
-    before = fingerprint()
-    lake.append(events("c", day=5))
-    assert fingerprint() == before
-    lake.append(events("c"))
-    assert fingerprint() != before
 
 
 def test_a_file_with_a_row_of_no_time_is_read_and_the_row_is_named(lake, tmp_path):

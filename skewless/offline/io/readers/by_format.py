@@ -19,6 +19,7 @@ from skewless.offline.io.readers.formats import format_of
 from skewless.offline.io.readers.json_lines import read_json_lines
 from skewless.offline.io.readers.options import ReadOptions, wanted_columns
 from skewless.offline.io.readers.streamed import STREAMED_FORMATS, read_streamed
+from skewless.offline.io.readers.text_files import LineRun
 from skewless.pipelines.intake import RawBatch, joined_table, loose_name, refuse_unreadable
 from skewless.pipelines.intake.values import take, text_array
 
@@ -37,12 +38,13 @@ def read_file(
     paths: Collection[str],
     *,
     everything: bool,
-    run: RowGroupRun | None = None,
+    run: RowGroupRun | LineRun | None = None,
 ) -> Iterator[RawBatch]:
-    """Yields the rows of one file, or of one `run` of its row groups, with its Hive partition columns."""
-    options = ReadOptions(location, paths, everything)
+    """Yields the rows of one file, or of one `run` of its row groups or lines, with its partition columns."""
+    lines, groups = (run, None) if isinstance(run, LineRun) else (None, run)
+    options = ReadOptions(location, paths, everything, lines)
     with failing_to_read(file):
-        for batch in _read(file, options, run):
+        for batch in _read(file, options, groups):
             yield replace(_with_partitions(batch, file, options), decimal=location.decimal)
 
 

@@ -58,6 +58,21 @@ def whole_rows(blocks: Iterable[bytes], layout: CsvLayout) -> Iterator[WholeRows
             )
 
 
+class RowEnds:
+    """Follows a file's blocks of lines, to tell which of them end outside a quoted cell."""
+
+    def __init__(self, layout: CsvLayout) -> None:
+        self._grammar = _RowGrammar(layout)
+        self._rest: bytes | None = b""
+
+    def ends_row(self, block: bytes) -> bool:
+        """After a row that is longer than a block, as one with an unclosed quote is, it says no to all."""
+        if self._rest is not None:
+            rest = self._grammar.split(self._rest + block, is_last=False)[1]
+            self._rest = rest if len(rest) <= len(block) else None
+        return self._rest == b""
+
+
 class _RowGrammar:
     """Regular expressions for the rows of one file."""
 

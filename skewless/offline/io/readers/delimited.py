@@ -3,8 +3,9 @@
 `csv_layout` finds the columns, `csv_quotes` cuts the text into whole rows, and Arrow parses those.
 """
 
+import codecs
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 
@@ -18,9 +19,9 @@ from skewless.files import undecodable_line
 from skewless.offline.io.listing import DataFile
 from skewless.offline.io.readers.buffers import owned_by_arrow
 from skewless.offline.io.readers.csv_layout import STAND_IN, CsvLayout, find_layout
-from skewless.offline.io.readers.csv_quotes import BadQuotes, WholeRows, whole_rows
+from skewless.offline.io.readers.csv_quotes import BadQuotes, RowEnds, WholeRows, whole_rows
 from skewless.offline.io.readers.options import ReadOptions
-from skewless.offline.io.readers.text_files import line_blocks, not_text
+from skewless.offline.io.readers.text_files import LineRun, line_blocks, not_text
 from skewless.pipelines.columns import from_arrow
 from skewless.pipelines.intake import RawBatch
 from skewless.pipelines.intake.values import BadRow, flags, take, text_array
@@ -43,6 +44,12 @@ def read_delimited(file: DataFile, options: ReadOptions) -> Iterator[RawBatch]:
         return
     line += layout.lines_above
     blocks = chain([head[layout.bytes_above :]], blocks)
+    if run := options.lines:
+        blocks = _decoded_blocks(file, location.encoding, run)
+        if run.start:
+            line = run.first_line
+        else:
+            blocks = chain([next(blocks)[layout.bytes_above :]], blocks)
     if layout.delimiter != layout.written_delimiter:
         blocks = (_with_stand_in(block, layout.written_delimiter, file.label) for block in blocks)
     try:
@@ -53,11 +60,27 @@ def read_delimited(file: DataFile, options: ReadOptions) -> Iterator[RawBatch]:
         raise InputError(f"{file.label}:{line}: {error}") from None
 
 
-def _decoded_blocks(file: DataFile, encoding: str | None) -> Iterator[bytes]:
+def row_end_finder(file: DataFile, options: ReadOptions) -> Callable[[bytes], bool] | None:
+    """Returns a function that takes the file's blocks of lines in turn, and says if each ends a row."""
+    head = next(_decoded_blocks(file, options.location.encoding))
+    if (layout := find_layout(head, options.location, options.roots, file.label)) is None:
+        return None
+    ends, above = RowEnds(layout), [head[: layout.bytes_above]]
+
+    def ends_row(block: bytes) -> bool:
+        if above:
+            block = block.removeprefix(codecs.BOM_UTF8).removeprefix(above.pop())
+        return ends.ends_row(block.replace(layout.written_delimiter.encode(), layout.delimiter.encode()))
+
+    return ends_row
+
+
+def _decoded_blocks(file: DataFile, encoding: str | None, run: LineRun | None = None) -> Iterator[bytes]:
     """Yields blocks that end with a line break. Raises InputError for bytes that are not text."""
-    for number, block in enumerate(line_blocks(file, encoding)):
+    for number, block in enumerate(line_blocks(file, encoding, run)):
         if line := undecodable_line(block):
-            line += sum(earlier.count(b"\n") for earlier in islice(line_blocks(file, encoding), number))
+            line += sum(earlier.count(b"\n") for earlier in islice(line_blocks(file, encoding, run), number))
+            line += run.first_line - 1 if run else 0
             raise InputError(f"{file.label}:{line}: the text {not_text(encoding)}")
         yield block if block.endswith((b"\n", b"\r")) else block + b"\n"
 

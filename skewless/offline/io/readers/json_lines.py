@@ -96,12 +96,12 @@ class _Lines:
 def read_json_lines(file: DataFile, options: ReadOptions) -> Iterator[RawBatch]:
     """Reads one object from each line, or a file that is one array of objects."""
     undecodable = not_text(options.location.encoding)
-    blocks = line_blocks(file, options.location.encoding)
+    blocks = line_blocks(file, options.location.encoding, options.lines)
     first = next(blocks, b"")
-    if first[:100].lstrip().startswith(b"["):
+    if options.lines is None and first[:100].lstrip().startswith(b"["):
         yield _read_array(b"".join([first, *blocks]), file.label, undecodable)
         return
-    line = 1
+    line = options.lines.first_line if options.lines else 1
     for block in chain([first], blocks):
         lines = _Lines(block, line)
         line = lines.next_line

@@ -4,18 +4,20 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from skewless.feature_defs.plan import Location
+from skewless.offline.io.readers.text_files import LineRun
 from skewless.pipelines.intake import loose_name, roots_of
 
 
 class ReadOptions(NamedTuple):
     """A source's settings for its files, and the dotted `paths` of the fields that it uses.
 
-    A reader may skip the other fields, unless `everything` is set.
+    A reader may skip the other fields, unless `everything` is set. With `lines`, it reads only those.
     """
 
     location: Location
     paths: Collection[str]
     everything: bool
+    lines: LineRun | None = None
 
     @property
     def roots(self) -> set[str]:
