@@ -35,7 +35,7 @@ def leaves_with_history(plan: Plan) -> dict[str, Source]:
 
 
 class Materialized(NamedTuple):
-    """`sources` has, by source, the rows that were `read`, and the `RowCounts` of what became of them."""
+    """`sources` has, by source, the rows that were `read`, and the `LoadCounts` of what became of them."""
 
     sources: dict[str, dict[str, int]]
     warnings: list[str]

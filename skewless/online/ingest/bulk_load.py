@@ -26,9 +26,9 @@ from skewless.online.ingest.corrections import (
     ROWS_PER_COMMIT,
     ArchivedSource,
     FileListing,
+    LoadCounts,
     LoadedFile,
     LoadRecord,
-    RowCounts,
     SourceCorrection,
 )
 from skewless.online.ingest.dedupe import counted_before, drop_repeats, only_rows
@@ -61,7 +61,7 @@ class LoadResult(NamedTuple):
     loads that are gone or empty, and whose rows were kept.
     """
 
-    counts: dict[str, RowCounts]
+    counts: dict[str, LoadCounts]
     erased_ms: dict[str, list[Ints]]
     missing: dict[str, list[LoadedFile]]
 
@@ -70,7 +70,7 @@ class LoadResult(NamedTuple):
         return {name: counts.applied for name, counts in self.counts.items()}
 
 
-class _Differences(NamedTuple):
+class _PendingLoad(NamedTuple):
     """How the history differs from the archive. Each part has a bit for each row, set if the row is new."""
 
     new_row_bits: list[np.ndarray]
@@ -115,7 +115,7 @@ class BulkLoader:
 
     def _compare(
         self, history: HistoryParts, listings: Mapping[str, FileListing], through: int
-    ) -> _Differences:
+    ) -> _PendingLoad:
         records = self._folder.read_notes(layout.LOADS)
         corrections = {}
         for name, listing in listings.items():
@@ -141,12 +141,12 @@ class BulkLoader:
             largest_part = max(len(rows), largest_part)
         for correction in corrections.values():
             correction.finish_comparing()
-        return _Differences(bits, corrections, largest_part)
+        return _PendingLoad(bits, corrections, largest_part)
 
     def _parts(
         self,
         history: HistoryParts,
-        found: _Differences,
+        found: _PendingLoad,
         snapshot: StoreSnapshot,
         meanwhile: list[Commit],
         result: LoadResult,
@@ -165,7 +165,7 @@ class BulkLoader:
                 rows = drop_repeats(ids, self._applier.store, leaf, rows)
             applied[leaf.name] = applied.get(leaf.name, 0) + len(rows)
             yield from self._commits_of(leaf, rows)
-        result.counts.update({name: RowCounts(count, count) for name, count in applied.items()})
+        result.counts.update({name: LoadCounts(count, count) for name, count in applied.items()})
         for name, correction in found.corrections.items():
             archived = ArchivedSource(self._archive, self._plan.sources[name], snapshot.head.commit)
             correction.finish_adding(archived)

@@ -11,7 +11,7 @@
 
 from skewless.online.ingest.corrections.archived import ArchivedSource
 from skewless.online.ingest.corrections.comparison import ROWS_PER_COMMIT, SourceCorrection
-from skewless.online.ingest.corrections.identities import RowCounts
+from skewless.online.ingest.corrections.identities import LoadCounts
 from skewless.online.ingest.corrections.loaded_files import ALL_TIME, FileListing, LoadedFile, LoadRecord
 
 __all__ = [
@@ -19,8 +19,8 @@ __all__ = [
     "ROWS_PER_COMMIT",
     "ArchivedSource",
     "FileListing",
+    "LoadCounts",
     "LoadRecord",
     "LoadedFile",
-    "RowCounts",
     "SourceCorrection",
 ]

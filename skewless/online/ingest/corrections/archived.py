@@ -23,12 +23,12 @@ from skewless.pipelines.specs import TIMELESS_MS, Source, SourceColumn, SourceRo
 class ArchivedRows(NamedTuple):
     """Some rows of a run of commits, under their archived column names.
 
-    `is_loaded` marks those of bulk loads. `watermark_ms` is the source's newest event time before each
-    commit.
+    `was_in_files` marks those of bulk loads, and later the confirmed ones. `watermark_ms` is the source's
+    newest event time before each commit.
     """
 
     run: CommitRun
-    is_loaded: Bools
+    was_in_files: Bools
     watermark_ms: Ints
 
     @property
@@ -40,7 +40,7 @@ class ArchivedRows(NamedTuple):
             return self
         rows = np.flatnonzero(chosen)
         run = CommitRun([self.run.commits[0]._replace(section=memoryview(b""))], self.rows.take(rows))
-        return ArchivedRows(run, self.is_loaded[rows], self.watermark_ms[rows])
+        return ArchivedRows(run, self.was_in_files[rows], self.watermark_ms[rows])
 
 
 class ArchivedSource:

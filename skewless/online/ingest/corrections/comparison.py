@@ -11,15 +11,17 @@ from functools import cache, partial
 import numpy as np
 
 from skewless.online.ingest.corrections.archived import ArchivedRows, ArchivedSource, confirmations_of
-from skewless.online.ingest.corrections.coverage import Coverage, rows_by_day
-from skewless.online.ingest.corrections.identities import RowCounts, RowIdentity, count_changes
+from skewless.online.ingest.corrections.coverage import Coverage
+from skewless.online.ingest.corrections.identities import LoadCounts, RowIdentity, count_changes
 from skewless.online.ingest.corrections.loaded_files import (
     ALL_TIME,
+    UNRECORDED_TABLE,
     FileListing,
     LoadedFile,
     LoadedFiles,
     LoadRecord,
     days_as_files,
+    rows_by_day,
 )
 from skewless.online.ingest.corrections.matching import EqualRows
 from skewless.online.ingest.dedupe import only_rows
@@ -55,10 +57,11 @@ class SourceCorrection:
         self._identity = RowIdentity(leaf, sorted({group.key for group in groups}))
         stored = (one for group in groups for one in group.stored_source.leaves if one.name == leaf.name)
         self._stored_columns = {name for one in stored for name in one.columns}
-        unrecorded = () if leaf.is_timeless else archived.between(*ALL_TIME, loaded_after=record.through)
-        earlier = [*record.files, *days_as_files(found.rows.time_ms for found in unrecorded)]
-        if leaf.is_timeless and not record.files:
-            earlier = days_as_files([np.array(ALL_TIME[:1])])
+        if leaf.is_timeless:
+            earlier = record.files or [UNRECORDED_TABLE]
+        else:
+            unrecorded = archived.between(*ALL_TIME, loaded_after=record.through)
+            earlier = [*record.files, *days_as_files(found.rows.time_ms for found in unrecorded)]
         self._files = LoadedFiles(listing, earlier)
         self._coverage = Coverage(listing, self._files, now_ms)
         self._undecided: list[ArchivedRows] = []
@@ -79,24 +82,21 @@ class SourceCorrection:
         removed, doubtful = [], []
         for found in self._archived.between(first_ms, last_ms):
             is_left = ~match.take_equal(found.rows)
-            was_in_files = self._confirm(found, is_left, confirmed)
-            found, was_in_files = found.only(is_left), was_in_files[is_left]
-            is_spared = was_in_files & self._coverage.is_in_missing_file(time_ms := found.rows.time_ms)
-            is_removed = was_in_files & ~is_spared
+            found = self._with_confirmed(found, is_left, confirmed).only(is_left)
+            time_ms = found.rows.time_ms
+            is_removed = found.was_in_files & ~self._coverage.is_in_missing_file(time_ms)
+            # Only the rows that could still be retracted are held in memory.
             is_doubtful = ~is_removed & (match.has_time(time_ms) | self._coverage.may_cover_live(time_ms))
-            self._note_kept(time_ms[is_spared & ~is_doubtful])
+            self._note_kept(time_ms[found.was_in_files & ~is_removed & ~is_doubtful])
             removed.append(found.only(is_removed))
-            doubtful.append(found._replace(is_loaded=was_in_files).only(is_doubtful))
-        is_replaced = self._replaced(doubtful, removed, rows, match.is_new)
+            doubtful.append(found.only(is_doubtful))
         for found in removed:
             self._retract(found)
-        for found, replaced in zip(doubtful, is_replaced, strict=True):
-            self._retract(found.only(replaced))
-            time_ms = found.rows.time_ms
-            self._note_kept(time_ms[found.is_loaded & ~replaced])
-            self._undecided.append(
-                found.only(~found.is_loaded & ~replaced & self._coverage.may_cover_live(time_ms))
-            )
+        for found, is_replaced in zip(
+            doubtful, self._replaced(doubtful, removed, rows, match.is_new), strict=True
+        ):
+            self._retract(found.only(is_replaced))
+            self._keep_for_now(found.only(~is_replaced))
         if self._leaf.is_timeless and self._retracted:
             self._restored.append(self._identity.hashes(only_rows(rows, ~match.is_new)))
         return match.is_new
@@ -108,9 +108,8 @@ class SourceCorrection:
             lacking_by_day.update(rows_by_day(found.rows.time_ms))
         while self._undecided:
             found = self._undecided.pop()
-            self._retract(
-                found.only(self._coverage.covers_live(found.rows, found.watermark_ms, lacking_by_day))
-            )
+            is_covered = self._coverage.covers_live(found.rows, found.watermark_ms, lacking_by_day)
+            self._retract(found.only(is_covered))
 
     def note_added(self, rows: SourceRows, is_repeat: Bools) -> None:
         """Notes rows that are being archived. `is_repeat` marks those whose id the store has counted."""
@@ -125,22 +124,17 @@ class SourceCorrection:
         leaf, added = self._leaf, SourceRows.concat(self._leaf, self._rivals)
         if not len(added):
             return
-        first_ms, last_ms = (
-            int(added.time_ms.min()) - leaf.dedupe_ms,
-            int(added.time_ms.max()) + leaf.dedupe_ms,
-        )
-        for found in archived.between(
-            *(ALL_TIME if leaf.arrival else (first_ms, last_ms)), pending=self.retractions
-        ):
+        near_ms = int(added.time_ms.min()) - leaf.dedupe_ms, int(added.time_ms.max()) + leaf.dedupe_ms
+        first_ms, last_ms = ALL_TIME if leaf.arrival else near_ms
+        for found in archived.between(first_ms, last_ms, pending=self.retractions):
             rows = self._declared(found)
-            codes, own_codes, count = match_codes(
-                *([one.columns[n] for n in leaf.id] for one in (added, rows))
-            )
+            added_ids, own_ids = ([one.columns[name] for name in leaf.id] for one in (added, rows))
+            codes, own_codes, count = match_codes(added_ids, own_ids)
             order, offsets = group_rows(codes, count)
             arrivals = Column.lists(offsets, Column.ints(added.arrival_ms[order])).take(own_codes)
             self._retract(found.only(repeats_of(leaf, rows.arrival_ms, arrivals)))
 
-    def counts(self, applied: int) -> RowCounts:
+    def counts(self, applied: int) -> LoadCounts:
         counts = count_changes(self._leaf, applied, self._retracted, self._added, self._restored)
         return counts._replace(kept=self._kept)
 
@@ -154,15 +148,17 @@ class SourceCorrection:
     def record(self, through: int) -> LoadRecord:
         return LoadRecord(through, self._files.remembered(self.missing_files))
 
-    def _confirm(self, found: ArchivedRows, is_left: Bools, confirmed: Callable[[], Ints]) -> Bools:
-        """Confirms the live rows that the files have. Marks the rows that were loaded or confirmed before."""
-        was_in_files = found.is_loaded.copy()
-        if len(live := np.flatnonzero(~found.is_loaded)):
+    def _with_confirmed(
+        self, found: ArchivedRows, is_left: Bools, confirmed: Callable[[], Ints]
+    ) -> ArchivedRows:
+        """Marks the live rows that earlier loads confirmed, and confirms those that the files have now."""
+        was_in_files = found.was_in_files.copy()
+        if len(live := np.flatnonzero(~found.was_in_files)):
             marks, known = confirmations_of(found.rows.take(live)), confirmed()
             hashes = marks.columns["hash"].values
             was_in_files[live] = known.searchsorted(hashes, "right") > known.searchsorted(hashes)
             self.confirmations.append(only_rows(marks, ~was_in_files[live] & ~is_left[live]))
-        return was_in_files
+        return found._replace(was_in_files=was_in_files)
 
     def _replaced(
         self,
@@ -180,9 +176,8 @@ class SourceCorrection:
             new = rows if leaf.is_timeless else only_rows(rows, is_new)
             if leaf.kind == "events":  # One new event replaces one old one, and removed ones come first.
                 both = SourceRows.concat(leaf, [*gone, old])
-                is_replaced = (
-                    matching_rows(identity.of_events(both), identity.of_events(new))[-len(old) :] >= 0
-                )
+                versions = matching_rows(identity.of_events(both), identity.of_events(new))
+                is_replaced = versions[-len(old) :] >= 0
             else:
                 others = SourceRows.concat(leaf, [new, *gone])
                 for known, own in zip(identity.of_table(others), identity.of_table(old), strict=True):
@@ -198,6 +193,12 @@ class SourceCorrection:
         for start in range(0, len(chosen), ROWS_PER_COMMIT):
             self.retractions.append(retraction_of(found.run, chosen[start : start + ROWS_PER_COMMIT]))
         self._retracted.append(self._identity.hashes(rows)[chosen])
+
+    def _keep_for_now(self, found: ArchivedRows) -> None:
+        """Keeps the rows of missing files, and sets live rows aside for `finish_comparing`."""
+        time_ms = found.rows.time_ms
+        self._note_kept(time_ms[found.was_in_files])
+        self._undecided.append(found.only(~found.was_in_files & self._coverage.may_cover_live(time_ms)))
 
     def _note_kept(self, time_ms: Ints) -> None:
         if len(time_ms):

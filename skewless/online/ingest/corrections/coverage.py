@@ -20,6 +20,7 @@ from skewless.online.ingest.corrections.loaded_files import (
     FileListing,
     LoadedFile,
     LoadedFiles,
+    rows_by_day,
     whole_days,
 )
 from skewless.pipelines.jit import Bools, Ints
@@ -63,13 +64,6 @@ class Coverage:
         days = [day for day, count in lacking_by_day.items() if self._rows_by_day[day] * LEAST_SHARE >= count]
         is_passed = np.maximum(rows.time_ms, watermark_ms) < self._newest_ms
         return is_passed & (rows.arrival_ms < self._last_arrival_ms) & np.isin(rows.time_ms // DAY_MS, days)
-
-
-def rows_by_day(time_ms: Ints) -> dict[int, int]:
-    days = time_ms // DAY_MS
-    first = int(days.min()) if len(days) else 0
-    counts = np.bincount(days - first)
-    return {first + int(day): int(counts[day]) for day in np.flatnonzero(counts)}
 
 
 def _ranges(files: Sequence[LoadedFile]) -> tuple[Ints, Ints]:

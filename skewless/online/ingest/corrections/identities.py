@@ -10,7 +10,7 @@ from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import Source, SourceRows
 
 
-class RowCounts(NamedTuple):
+class LoadCounts(NamedTuple):
     """What a load did to one source.
 
     `applied` rows were archived: the `added` ones, and the new versions of the `changed` ones. `kept` rows
@@ -56,7 +56,7 @@ class RowIdentity:
 
 def count_changes(
     leaf: Source, applied: int, retracted: Sequence[Ints], added: Sequence[Ints], restored: Sequence[Ints]
-) -> RowCounts:
+) -> LoadCounts:
     """Pairs the hashes of retracted rows with those of added rows.
 
     `restored` are rows of a table with no time that were archived already, and that a live row had replaced.
@@ -66,4 +66,4 @@ def count_changes(
     pairs = matching_rows([Column.ints(gone)], [Column.ints(np.concatenate([new, old]))])
     changed = int(np.count_nonzero(pairs >= 0))
     replacing = int(np.count_nonzero((pairs >= 0) & (pairs < len(new))))
-    return RowCounts(applied, applied - replacing, changed, len(gone) - changed)
+    return LoadCounts(applied, applied - replacing, changed, len(gone) - changed)

@@ -5,7 +5,7 @@ A name alone proves nothing, since jobs that rewrite or compact a folder give th
 """
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from skewless.pipelines.intake import FileTimes
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.specs import DAY_MS
+from skewless.pipelines.specs import DAY_MS, TIMELESS_MS
 
 ALL_TIME = -(2**62), 2**62
 LEAST_SHARE = 10
@@ -109,14 +109,15 @@ class LoadedFiles:
         return file.first_ms >= self._listing.first_ms and file.last_ms <= self._listing.last_ms
 
 
+UNRECORDED_TABLE = LoadedFile(_UNKNOWN, TIMELESS_MS, TIMELESS_MS, 1)
+"""Stands in for the files of a table with no time, until a load has recorded them."""
+
+
 def days_as_files(times: Iterable[Ints]) -> list[LoadedFile]:
     """Stands in for files that no load has recorded, with one for each day on which they had rows."""
-    rows: dict[int, int] = defaultdict(int)
+    rows = Counter[int]()
     for time_ms in times:
-        for day, count in zip(
-            *map(np.ndarray.tolist, np.unique(time_ms // DAY_MS, return_counts=True)), strict=True
-        ):
-            rows[day] += count
+        rows.update(rows_by_day(time_ms))
     return [LoadedFile(_UNKNOWN, day * DAY_MS, (day + 1) * DAY_MS - 1, count) for day, count in rows.items()]
 
 
@@ -134,6 +135,13 @@ class LoadRecord(NamedTuple):
 def _file_of(name: str, batches: Sequence[FileTimes]) -> LoadedFile:
     ends_ms = np.concatenate([batch.sample_ms[[0, -1]] for batch in batches])
     return LoadedFile(name, int(ends_ms.min()), int(ends_ms.max()), sum(batch.rows for batch in batches))
+
+
+def rows_by_day(time_ms: Ints) -> dict[int, int]:
+    days = time_ms // DAY_MS
+    first = int(days.min()) if len(days) else 0
+    counts = np.bincount(days - first)
+    return {first + int(day): int(counts[day]) for day in np.flatnonzero(counts)}
 
 
 def whole_days(first_ms: Ints, last_ms: Ints) -> tuple[Ints, Ints]:
