@@ -90,7 +90,11 @@ def listing_of(history: History, leaf: Source, span: Span, remove_missing: bool 
     """Describes the files that were read. Snapshots are complete in their span, whichever files are gone."""
     if leaf.snapshots:
         return FileListing([], *span, remove_missing=True)
-    return FileListing(history.file_times[leaf.name], *span, remove_missing)
+    batches = history.file_times[leaf.name]
+    _, loose = history.pins.open(history.plan.locations[leaf.name])
+    if not loose.paths:  # A lake table drops files on purpose, so it counts as one.
+        batches = [batch._replace(origin=leaf.name) for batch in batches]
+    return FileListing(batches, *span, remove_missing)
 
 
 def missing_file_warnings(plan: Plan, loaded: LoadResult) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Which rows a load corrects, and which it must leave alone."""
 
+import pyarrow as pa
 import pytest
 
 import skewless
@@ -83,6 +84,21 @@ def test_files_that_are_rewritten_under_other_names_are_corrected(loaded):
     loaded.write("compacted", FIRST[0], ("c", "01T12", 400), SECOND[0])
 
     assert (loaded.load(), loaded.served(), loaded.warnings) == ({"changed": 1, "removed": 2}, 409, [])
+
+
+def test_a_delta_table_is_corrected_whichever_files_it_drops(shop):
+    deltalake, path = pytest.importorskip("deltalake"), shop.folder / "orders"
+    for orders in (FIRST, SECOND, [("f", "03T10", 32)]):
+        deltalake.write_deltalake(path, pa.Table.from_pylist(shop.rows(orders)), mode="append")
+    shop.load()
+
+    deltalake.DeltaTable(path).delete("amount = 32")
+    deltalake.DeltaTable(path).update({"amount": "100"}, predicate="amount = 1")
+    assert (shop.load(), shop.served(), shop.warnings) == ({"changed": 1, "removed": 1}, 130, [])
+    deltalake.DeltaTable(path).optimize.compact()
+    assert shop.load() == {}
+    deltalake.DeltaTable(path).delete()
+    assert (shop.load(), shop.served()) == ({"kept": 5}, 130)
 
 
 def test_files_of_a_load_that_left_no_record_count_by_day(loaded):
