@@ -25,7 +25,7 @@ START_MS, SPAN_MS = 1_740_787_200_000, 20 * 86_400_000
 USERS, ITEMS, SHOWN = 200, 5000, 8
 
 # A child's peak starts at its parent's, so a small process stands between this one and the command.
-_LAUNCHER = """
+LAUNCHER = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
@@ -63,7 +63,7 @@ class Run(NamedTuple):
 def measured(project: Path, arguments: list[str], name: str, limit_bytes: int) -> Run:
     out, start = project / name, time.perf_counter()
     options = [f"--memory={limit_bytes}b", "--json", *([] if arguments[0] == "fit" else [f"--out={out}"])]
-    command = [sys.executable, "-c", _LAUNCHER, sys.executable, "-m", "skewless", *arguments, *options]
+    command = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "skewless", *arguments, *options]
     printed = subprocess.run(command, cwd=project, check=True, stdout=subprocess.PIPE, text=True).stdout
     summary, _, peak = printed.strip().rpartition("\n")
     return Run(out, json.loads(summary), int(peak), time.perf_counter() - start)
