@@ -72,6 +72,7 @@ nav:
       - operations/service.md
       - operations/stores.md
       - operations/streaming.md
+      - operations/daily.md
       - operations/scale.md
       - operations/sizing.md
       - operations/monitor.md

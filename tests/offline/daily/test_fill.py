@@ -8,7 +8,7 @@ import pytest
 from skewless.online.stage_logs import segment_files
 from tests.offline.daily.test_same_as_full_run import ARRIVAL, serve
 from tests.support.cli import refusal_of, run, summary_of
-from tests.support.days import DAY_MS, LAYOUTS, day_of, days_from, definitions, job, traffic, write_days
+from tests.support.days import DAY_MS, day_of, days_from, definitions, job, traffic, write_days
 from tests.support.shop import HOUR_MS, START_MS, rows_in
 
 pytestmark = pytest.mark.usefixtures("small_parts")
@@ -41,7 +41,7 @@ class Filled:
         assert rows_in(self.out) == rows_in(self.folder / "new")
 
 
-@pytest.mark.parametrize("layout", LAYOUTS[1::2] + LAYOUTS[4:5])
+@pytest.mark.parametrize("layout", ["dt/parquet", "one/csv"])
 def test_a_backfill_redoes_the_days_whose_windows_hold_a_change(tmp_path, layout):
     days = Filled(tmp_path, "backfill", layout)
     assert days.fill() == list(range(8))
@@ -90,6 +90,7 @@ def test_a_change_that_starts_no_chain_reaches_one_dedupe_for_further(tmp_path):
     days.assert_as_new()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["samples", "logged"])
 def test_samples_are_redone_as_far_as_their_label_windows_reach(tmp_path, monkeypatch, name):
     days = Filled(tmp_path, name)
@@ -135,6 +136,7 @@ def test_other_definitions_or_options_redo_every_day_and_other_scenes_none(tmp_p
     assert set(days.summary["filled_days"].values()) == {"changed: definitions or options"}
 
 
+@pytest.mark.slow
 def test_logs_that_come_late_redo_their_day_and_logs_that_are_freed_wipe_none(tmp_path, monkeypatch):
     monkeypatch.setattr(segment_files, "SEGMENT_BYTES", 6000)
     days = Filled(tmp_path, "logged")

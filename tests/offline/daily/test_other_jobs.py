@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.support.cli import refusal_of, run, summary_of
-from tests.support.shop import DAYS, HOUR_MS, START_MS, rows_in, samples_command, write_shop
+from tests.support.shop import DAYS, HOUR_MS, START_MS, backfill_command, rows_in, samples_command, write_shop
 
 MIDDLE = ["--from", DAYS[1], "--to", DAYS[2]]
 
@@ -52,3 +52,26 @@ def test_replay_serves_the_requests_of_those_days(shop, tmp_path):
 
     run("backfill", shop, *rows, "--out", tmp_path / "days")
     assert rows_in(tmp_path / "served") == rows_in(tmp_path / "days")
+
+
+def test_advise_measures_the_requests_of_those_days(shop):
+    found = summary_of("advise", shop, "--scene", "s", "--state", shop / "state", *MIDDLE)
+
+    rows = in_the_middle(shop / "data/rows", "request_time")
+    assert (found["requests"], found["winners"], found["impressions"]) == (
+        len(rows) // 3,
+        len(rows),
+        len(rows),
+    )
+
+
+@pytest.mark.parametrize("is_served", [True, False])
+def test_another_system_is_compared_on_those_days(shop, tmp_path, is_served):
+    run(*backfill_command(shop, theirs := tmp_path / "theirs.parquet"))
+    ours = ["--state", shop / "state"] if is_served else []
+
+    found = summary_of(
+        "check", shop, "--scene", "s", "--against", theirs, *ours, "--out", tmp_path / "r", *MIDDLE
+    )
+
+    assert (found["rows"], found["left_out"]) == (len(in_the_middle(shop / "data/rows", "request_time")), {})

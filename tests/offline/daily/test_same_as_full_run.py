@@ -44,6 +44,7 @@ def test_a_backfilled_day_with_chains_of_repeats(tmp_path, seed, layout):
         assert rows_in(tmp_path / f"days/date={day_of(number)}") == day_in(tmp_path / "whole", "t", number)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "name", "labels"), [(0, "samples", CONTESTED), (1, "logged", None), (2, "logged", CONTESTED)]
 )
