@@ -20,6 +20,8 @@ from skewless.pipelines.specs import fingerprint
 
 Arrays = Sequence[Ints]
 
+_FORMAT = 1
+"""Raise this whenever an entry gets another layout or meaning."""
 _SUFFIX = ".skewless-index"
 _UNUSED_S, _PRUNE_EVERY_S = 30 * 86_400, 86_400
 _SECOND_NS = 10**9
@@ -96,7 +98,7 @@ class IndexCache:
         return self._place / (fingerprint(key) + _SUFFIX)
 
     def _head(self, stamp: Stamp) -> bytes:
-        return fingerprint(self._release, stamp.text).encode()
+        return fingerprint(_FORMAT, self._release, stamp.text).encode()
 
     def _write(self, file: Place, content: bytes) -> None:
         filesystem, path = file.resolved()

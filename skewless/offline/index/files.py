@@ -118,7 +118,9 @@ def _cut(file: DataFile, location: Location, spec: ScanSpec) -> list[_Cut]:
         if groups := one.run.groups:
             own = slice(groups.start, groups.stop)
             arrived = Span.covering(arrivals[own]) if arrivals else None
-            cuts.append(_Cut(groups, stated_outline(leaf, Span.covering(times[own]), arrived, layout)))
+            cuts.append(
+                _Cut(groups, stated_outline(leaf, Span.covering(times[own]), arrived, layout, one.rows))
+            )
     return cuts or [_Cut(None, UNKNOWN)]
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from skewless.feature_defs.plan import Location, Plan
+from skewless.files import Place
 from skewless.offline.engines import FOREVER_MS, ScanSpec, Span, SplitInput
 from skewless.offline.index.archive import IndexedArchive
 from skewless.offline.index.cache import IndexCache
@@ -18,7 +19,7 @@ from skewless.offline.index.repeats import RepeatChains
 from skewless.offline.index.tables import indexed_input
 from skewless.offline.lookup import History, SourceScan, StateReader, scan_spec, select_logs
 from skewless.offline.snapshots import choose_snapshots, file_chooser
-from skewless.pipelines.intake import has_repeats
+from skewless.pipelines.intake import TypedBatch, has_repeats
 from skewless.pipelines.specs import Scene, Source, fingerprint
 
 Kept = TypeVar("Kept")
@@ -104,24 +105,20 @@ class IndexedHistory(History):
         if leaf.snapshots:
             return self._record_snapshots(leaf, Span.covering(spans))
         index, arrived = self.source(leaf), Span(last_ms=arrived_by_ms)
+        found = [index.minutes(span, arrived) for span in spans]
         if self.repeats_within_ms is not None or not has_repeats(leaf):
-            found = [index.minutes(self.span_to_read(leaf, span), arrived) for span in spans]
-            return {"digest": index.digest(found)}
-        arrivals = [index.minutes(span, arrived).arrivals for span in spans]
-        arrivals = [
-            Span(first_ms, min(last_ms, arrived_by_ms))
-            for first_ms, last_ms in arrivals
-            if first_ms <= last_ms
-        ]
+            wider = [self.span_to_read(leaf, span) for span in spans] if has_repeats(leaf) else []
+            return {"digest": index.digest(found, (index.minutes(span, arrived) for span in wider))}
+        ends = (own.arrivals for own in found if len(own.digest))
+        arrivals = [Span(first_ms, min(last_ms, arrived_by_ms)) for first_ms, last_ms in ends]
         chains = self._chains.get(leaf.name, RepeatChains())
         reach_ms = max((chains.reach_ms(span.first_ms) for span in arrivals), default=0)
         reach_ms = (earlier or {}).get("repeats_reach_ms", reach_ms)
-        rivals = [span.widened(reach_ms + leaf.dedupe_ms - 1, 0) for span in arrivals]
-        found = [
-            index.minutes(Span() if leaf.arrival else one.widened(leaf.delay_ms, 0), one) for one in rivals
-        ]
-        digest = index.digest(found)
-        return {"digest": digest, "repeats_reach_ms": reach_ms}
+        wider = [span.widened(reach_ms + leaf.dedupe_ms - 1, 0) for span in arrivals]
+        rivals = (
+            index.minutes(Span() if leaf.arrival else one.widened(leaf.delay_ms, 0), one) for one in wider
+        )
+        return {"digest": index.digest(found, rivals), "repeats_reach_ms": reach_ms}
 
     def _record_snapshots(self, leaf: Source, requests: Span) -> dict[str, Any]:
         """Describes the snapshots that are in force for requests at these times."""
@@ -153,6 +150,13 @@ class IndexedHistory(History):
                 self._chains[leaf.name] = chains.merged(self._chains.get(leaf.name, RepeatChains()))
                 return scan
             self._lookback_ms[leaf.name] = _LOOKBACK_GROWTH * needed_ms
+
+    def _check(self, leaf: Source, batches: list[TypedBatch], quarantine: Place | None) -> None:
+        """Counts the rows that were skipped too, as `max_bad_rows` is a share of the whole source."""
+        if any(batch.bad_count for batch in batches) and not leaf.snapshots:
+            skipped = self.source(leaf).rows - sum(batch.wanted - batch.bad_count for batch in batches)
+            batches = [*batches[:-1], replace(batches[-1], wanted=batches[-1].wanted + max(skipped, 0))]
+        super()._check(leaf, batches, quarantine)
 
     def _follows_chains(self, leaf: Source, span: Span) -> bool:
         is_from_start = span == Span() or (span.first_ms == -FOREVER_MS and leaf.arrival is None)

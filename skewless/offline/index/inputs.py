@@ -69,6 +69,11 @@ class IndexedInput(ABC, Generic[SomePart]):
     def open(self, engine: Engine, span: Span) -> SplitInput:
         """Returns the raw rows in `span`, and perhaps others."""
 
+    @property
+    def rows(self) -> int:
+        """About how many good rows the whole input has, as far as that is known."""
+        return 0
+
     def minutes(self, times: Span = Span(), arrivals: Span = Span()) -> Minutes:  # noqa: B008
         """Returns the minutes that have rows at these times, which arrived at those."""
         parts = [part for part in self._parts_in(times) if part.outline.arrivals.meets(arrivals)]
@@ -76,9 +81,10 @@ class IndexedInput(ABC, Generic[SomePart]):
         own = (some.where(some.happened_in(times) & some.arrived_in(arrivals)) for some in found)
         return _in_steps(Minutes.total, own)
 
-    def digest(self, found: Iterable[Minutes]) -> str:
-        """Returns a digest of the rows of some minutes. It also changes with any faulty part."""
-        return fingerprint(sum(int(some.digest.sum()) for some in found) % 2**64, self._faults())
+    def digest(self, found: Iterable[Minutes], rivals: Iterable[Minutes] = ()) -> str:
+        """Returns a digest of the rows `found`, of the ids of their `rivals`, and of any faulty part."""
+        sums = [*(some.digest.sum() for some in found), *(some.id_digest.sum() for some in rivals)]
+        return fingerprint(sum(map(int, sums)) % 2**64, self._faults())
 
     def activity(self, span: Span, now_ms: int) -> Activity:
         """Counts the rows of the minutes in `span` that have arrived by `now_ms`."""
@@ -146,6 +152,10 @@ class StampedInput(IndexedInput[SomePart]):
         return split_input(engine, splits, spec)
 
     @property
+    def rows(self) -> int:
+        return sum(part.outline.rows for part in self._parts)
+
+    @property
     @abstractmethod
     def _parts(self) -> list[SomePart]: ...
 
@@ -186,14 +196,16 @@ class StampedInput(IndexedInput[SomePart]):
                 yield summary
 
 
-def stated_outline(leaf: Source, times: Span, arrivals: Span | None, layout: int) -> Outline:
+def stated_outline(
+    leaf: Source, times: Span, arrivals: Span | None = None, layout: int = 0, rows: int = 0
+) -> Outline:
     """Returns the outline that statistics give. Times in 1970 may be in a wrong unit, as rows can tell."""
     arrivals = (
         arrivals if leaf.arrival else Span(times.first_ms + leaf.delay_ms, times.last_ms + leaf.delay_ms)
     )
     if arrivals is None or min(times.first_ms, arrivals.first_ms) < YEAR_1971_MS:
         return UNKNOWN
-    return Outline(times, arrivals, layout)
+    return Outline(times, arrivals, layout, rows)
 
 
 def _in_steps(total: Callable[[Iterable[Total]], Total], parts: Iterable[Total]) -> Total:

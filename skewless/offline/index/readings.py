@@ -11,7 +11,7 @@ from skewless.errors import InputError
 from skewless.offline.engines import ScanSpec
 from skewless.offline.lookup import typed_rows
 from skewless.pipelines.columns import NO_INTS, Column, from_arrow, hash_text, offsets_of, owner_rows, pack
-from skewless.pipelines.intake import RawBatch, row_contents, type_batch
+from skewless.pipelines.intake import RawBatch, has_repeats, row_contents, type_batch
 from skewless.pipelines.jit import Ints
 from skewless.pipelines.joins import REQUEST_ID, with_text_request_id
 from skewless.pipelines.specs import Scene, Source, SourceRows, fingerprint
@@ -20,12 +20,14 @@ from skewless.pipelines.specs import Scene, Source, SourceRows, fingerprint
 class ObservedRows(NamedTuple):
     """A batch's good rows, with a hash of each. Of their columns, only a request id is left, if it is wanted.
 
+    `id_hashes` cover only what decides whether a later row is a repeat: the `id` and the times.
     `layout` tells apart batches that have other columns. A job fails on a batch that `is_refused`, whichever
     other batches it reads.
     """
 
     rows: SourceRows
     hashes: Ints
+    id_hashes: Ints
     layout: str
     has_bad_rows: bool
     is_refused: bool
@@ -60,11 +62,16 @@ class SourceReading:
         assert isinstance(leaf, Source)
         typed = type_batch(leaf, batch)
         kept = {REQUEST_ID} & typed.rows.columns.keys() if self.with_request_ids else ()
+        hashes, ids = (
+            hash_text(row_contents(typed.rows)),
+            {name: typed.rows.columns[name] for name in leaf.id},
+        )
         return ObservedRows(
             with_text_request_id(
                 replace(typed.rows, columns={name: typed.rows.columns[name] for name in kept})
             ),
-            hash_text(row_contents(typed.rows)),
+            hashes,
+            hash_text(row_contents(replace(typed.rows, columns=ids))) if has_repeats(leaf) else hashes,
             fingerprint(sorted(typed.absent)),
             typed.bad_count > 0,
             bool(typed.unit_suspects) or (typed.bad_count > 0 and not self.allows_bad_rows),
@@ -87,11 +94,13 @@ class RequestReading:
         try:
             rows = typed_rows(self.scene, [batch], self.spec.leaf.time)
         except InputError:
-            return ObservedRows(SourceRows({}, NO_INTS, NO_INTS), NO_INTS, "", True, True)
+            return ObservedRows(SourceRows({}, NO_INTS, NO_INTS), NO_INTS, NO_INTS, "", True, True)
         fields = zip(rows.table.schema.names, rows.table.columns, strict=True)
         hashes = _field_hashes({name: values.combine_chunks() for name, values in fields}, len(rows))
         layout, is_torn = str(rows.table.schema), bool(batch.unreadable)
-        return ObservedRows(SourceRows({}, rows.time_ms, rows.time_ms), hashes, layout, is_torn, is_torn)
+        return ObservedRows(
+            SourceRows({}, rows.time_ms, rows.time_ms), hashes, hashes, layout, is_torn, is_torn
+        )
 
 
 def hash_of(*numbers: Ints) -> Ints:

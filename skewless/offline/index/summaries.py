@@ -25,27 +25,30 @@ PartSummary = dict[EntryKind, Arrays]
 class Outline(NamedTuple):
     """What decides whether a job reads a part. Its rows lie within `times`, and arrive within `arrivals`.
 
-    Every job reads a part that `is_faulty`, since the times of its bad rows are unknown.
+    Every job reads a part that `is_faulty`, since the times of its bad rows are unknown. `rows` is about
+    how many good ones it has, or 0 if that is not known.
     """
 
     times: Span
     arrivals: Span
     layout: int
+    rows: int = 0
     is_faulty: bool = False
 
     def to_array(self) -> Ints:
-        return np.array([*self.times, *self.arrivals, self.layout, self.is_faulty], np.int64)
+        return np.array([*self.times, *self.arrivals, self.layout, self.rows, self.is_faulty], np.int64)
 
     @staticmethod
     def from_array(array: Ints) -> Outline:
         numbers = array.tolist()
-        return Outline(Span(*numbers[:2]), Span(*numbers[2:4]), numbers[4], bool(numbers[5]))
+        return Outline(Span(*numbers[:2]), Span(*numbers[2:4]), numbers[4], numbers[5], bool(numbers[6]))
 
 
 class Minutes(NamedTuple):
     """Has an entry for the rows of each minute that arrived on one day. `digest` is the sum of their hashes.
 
-    A sum does not depend on the order of the rows, or on how they are divided among files.
+    `id_digest` is that of their `id_hashes`. A sum does not depend on the order of the rows, or on how they
+    are divided among files.
     """
 
     first_ms: Ints
@@ -53,12 +56,13 @@ class Minutes(NamedTuple):
     first_arrival_ms: Ints
     last_arrival_ms: Ints
     digest: Ints
+    id_digest: Ints
 
     @staticmethod
     def total(parts: Iterable[Minutes]) -> Minutes:
-        whole = concat_rows([Minutes(*[NO_INTS] * 5), *parts])
+        whole = concat_rows([Minutes(*[NO_INTS] * 6), *parts])
         order, starts = sorted_runs(whole.first_ms // MINUTE_MS, whole.first_arrival_ms // DAY_MS)
-        merges = (np.minimum, np.maximum, np.minimum, np.maximum, np.add)
+        merges = (np.minimum, np.maximum, np.minimum, np.maximum, np.add, np.add)
         return Minutes(*(merge.reduceat(of[order], starts) for merge, of in zip(merges, whole, strict=True)))
 
     def where(self, keep: Bools) -> Minutes:
@@ -92,16 +96,19 @@ def summarize(reading: Reading, batches: Iterable[RawBatch], now_ms: int, span: 
     """Summarizes the rows in `span`, a batch at a time. The activity is that of the rows arrived by now."""
     leaf, summaries, layouts = reading.spec.leaf, [], set()
     assert leaf is not None
-    has_bad_rows = is_refused = False
+    rows, has_bad_rows, is_refused = 0, False, False
     for seen in map(reading.observe, batches):
         inside = np.flatnonzero(span.holds(seen.rows.time_ms))
-        summaries.append(_summary_of(leaf, seen.rows.take(inside), seen.hashes[inside], now_ms))
+        summaries.append(
+            _summary_of(leaf, seen.rows.take(inside), [seen.hashes[inside], seen.id_hashes[inside]], now_ms)
+        )
         layouts.add(seen.layout)
+        rows += len(inside)
         has_bad_rows, is_refused = has_bad_rows or seen.has_bad_rows, is_refused or seen.is_refused
     whole = joined_summaries(summaries)
     minutes, layout = Minutes(*whole["minutes"]), number_of(str(sorted(layouts)))
     is_faulty = is_refused or (has_bad_rows and not len(minutes.digest))
-    return whole | {"outline": [Outline(minutes.times, minutes.arrivals, layout, is_faulty).to_array()]}
+    return whole | {"outline": [Outline(minutes.times, minutes.arrivals, layout, rows, is_faulty).to_array()]}
 
 
 def joined_summaries(summaries: Sequence[PartSummary]) -> PartSummary:
@@ -125,7 +132,7 @@ def activity_at(entry: Arrays, now_ms: int) -> Activity | None:
     return activity if holds_in.first_ms <= now_ms <= holds_in.last_ms else None
 
 
-def _summary_of(leaf: Source, rows: SourceRows, hashes: Ints, now_ms: int) -> PartSummary:
+def _summary_of(leaf: Source, rows: SourceRows, hashes: Arrays, now_ms: int) -> PartSummary:
     time_ms, arrival_ms = rows.time_ms, rows.arrival_ms
     holds_in = Span(
         int(arrival_ms[arrival_ms <= now_ms].max(initial=-FOREVER_MS)),
@@ -133,7 +140,7 @@ def _summary_of(leaf: Source, rows: SourceRows, hashes: Ints, now_ms: int) -> Pa
     )
     ids = rows.columns.get(REQUEST_ID) or Column.nulls(STRING, len(rows))
     return {
-        "minutes": Minutes.total([Minutes(time_ms, time_ms, arrival_ms, arrival_ms, hashes)]),
+        "minutes": Minutes.total([Minutes(time_ms, time_ms, arrival_ms, arrival_ms, *hashes)]),
         "activity": _activity_entry(Activity.of(leaf, rows, now_ms), holds_in),
         **_id_entries(hash_text(ids)[ids.valid], time_ms[ids.valid] // MINUTE_MS),
     }

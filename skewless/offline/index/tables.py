@@ -54,7 +54,7 @@ class _IndexedLake(StampedInput[_LakePart]):
             _LakePart(
                 f"{self._reading.key} {table.version['table']} {file.key}",
                 Stamp(stamp),
-                stated_outline(spec.leaf, times, None, 0),
+                stated_outline(spec.leaf, times),
                 file,
             )
             for file, stamp, times in table.described_files(spec)

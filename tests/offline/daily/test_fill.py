@@ -80,10 +80,12 @@ def test_a_change_reaches_as_far_as_a_chain_of_repeats(tmp_path):
     days.assert_as_new()
 
 
-def test_a_change_that_starts_no_chain_reaches_one_dedupe_for_further(tmp_path):
+def test_only_a_change_of_ids_reaches_one_dedupe_for_further(tmp_path):
     days = Filled(tmp_path, "backfill", project=definitions(id="id"))
     days.fill()
 
+    days.row_at("views", 1, 20)["seconds"] += 1
+    assert days.after_rewriting() == [1, 2, 3]
     days.row_at("views", 1, 20)["id"] = days.row_at("views", 2, 10)["id"]
 
     assert days.after_rewriting() == [1, 2, 3, 4]

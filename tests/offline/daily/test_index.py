@@ -179,3 +179,16 @@ def test_a_column_that_passes_through_is_hashed_by_its_values(values):
 
     assert len(set(hashes)) == len(values) - 1 and hashes[0] == hashes[-1]
     assert readings._value_hashes(values[1:]).tolist() == hashes[1:]
+
+
+@pytest.mark.parametrize("layout", ["files/csv", "files/parquet"])
+def test_the_share_of_bad_rows_is_one_of_the_whole_source(tmp_path, layout):
+    rows = traffic(20)
+    for row in rows["views"]:
+        row["seconds"] = "bad" if row["id"] in (100, 101, 102) else str(row["seconds"])
+    command = [*job("backfill", tmp_path), "--out", tmp_path / "out", "--from", day_of(4)]
+
+    write_days(tmp_path, rows, layout, definitions(max_bad_rows=0.01))
+    assert summary_of(*command)["bad_rows"] == {"views": 3}
+    write_days(tmp_path, rows, layout, definitions(max_bad_rows=0.005))
+    assert "more than `max_bad_rows: 0.005` allows" in refusal_of(*command)
