@@ -11,7 +11,6 @@ import numpy as np
 
 from skewless.consistency.causes.row_differences import RowDifferences
 from skewless.errors import InputError
-from skewless.feature_defs.plan import Plan
 from skewless.offline.engines import (
     Emitted,
     Partitioned,
@@ -25,26 +24,28 @@ from skewless.offline.engines import (
 )
 from skewless.offline.lookup import (
     History,
+    PlanLogs,
     SourceScan,
     StateReader,
     commit_times,
     last_commit,
     scan_archive,
     visible_span,
+    with_earlier_changes,
 )
 from skewless.pipelines.columns import Column, is_sorted, key_columns, stable_order
 from skewless.pipelines.jit import Ints
-from skewless.pipelines.specs import DAY_MS, Group, Scene, Source, SourceRows
+from skewless.pipelines.specs import DAY_MS, Group, Source, SourceRows
 
 _OFFLINE, _ONLINE, _DIFFERENCES = "offline", "online", "differences"
 
 
 class SourceComparison:
-    """Reads the sources as the plan that `served` declared them, when they are first needed."""
+    """Reads the sources as the plan of the `logs` declared them, when they are first needed."""
 
-    def __init__(self, history: History, served: Plan, scene: Scene, reader: StateReader) -> None:
-        self._groups = [read.group for read in scene.reads]
-        self._history, self._served, self._reader = history, served, reader
+    def __init__(self, history: History, logs: PlanLogs, reader: StateReader) -> None:
+        self._groups, self._records = [read.group for read in logs.scene.reads], logs.records
+        self._history, self._served, self._reader = history, logs.plan, reader
         self._differences: dict[tuple[str, tuple[str, ...]], Partitioned[RowDifferences]] = {}
         self._commit_ms: dict[str, Ints] = {}
         self.warnings: list[str] = []
@@ -86,7 +87,11 @@ class SourceComparison:
         engine, span, sides = self._history.engine, self._span_of(source), []
         for leaf in source.leaves:
             archived = scan_archive(engine, self._reader, leaf, span, self._last_commit)
-            sides += [(_OFFLINE, self._files(leaf, span) or archived), (_ONLINE, archived)]
+            files = self._files(leaf, span) or archived
+            if files.snapshots:
+                first_ms = self._records.map(lambda own: Span.of(own.requests.time_ms)).total().first_ms
+                files = with_earlier_changes(files, archived, max(first_ms, self._history.span.first_ms))
+            sides += [(_OFFLINE, files), (_ONLINE, archived)]
         partitions = engine.partitions_for(
             2 * sum(scan.count for _, scan in sides) * work_bytes(source.types.values())
         )

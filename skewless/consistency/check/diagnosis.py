@@ -114,7 +114,7 @@ class Diagnosis:
         )
         self._archive, self._sources = (
             ArchiveFeatures(history.engine, reader, history.span),
-            SourceComparison(history, logs.plan, logs.scene, reader),
+            SourceComparison(history, logs, reader),
         )
         self.subjects = Subjects(plan, logs.plan, logs.scene.name)
         untraced = Finding(

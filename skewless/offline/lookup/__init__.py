@@ -32,7 +32,7 @@ from skewless.offline.lookup.requests import (
     typed_rows,
 )
 from skewless.offline.lookup.scans import SourceScan, rows_within
-from skewless.offline.lookup.snapshot_loads import snapshot_load
+from skewless.offline.lookup.snapshot_loads import snapshot_load, with_earlier_changes
 from skewless.offline.lookup.stage_logs import PlanLogs, log_work_bytes, partition_logs, scene_row_bytes
 from skewless.offline.lookup.state_reader import SceneLogs, StateReader
 from skewless.offline.lookup.stored_features import ArchiveFeatures, ArrivedFeatures, FileFeatures
@@ -80,4 +80,5 @@ __all__ = [
     "typed_rows",
     "visible_span",
     "why_no_match",
+    "with_earlier_changes",
 ]

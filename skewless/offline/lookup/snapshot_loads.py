@@ -60,6 +60,20 @@ def snapshot_load(history: History, leaf: Source, state: Path, span: Span = Span
     )
 
 
+def with_earlier_changes(scan: SourceScan, archived: SourceScan, first_request_ms: int) -> SourceScan:
+    """Returns the changes that the archive would have after a load of the scan, to compare the two.
+
+    Requests before the scan's first snapshot find nothing in the files. If there are such, it is unchanged.
+    """
+    if not scan.snapshots or not archived.count or first_request_ms < scan.snapshots[0].usable_from_ms:
+        return scan
+    first_ms, parts = _continued(scan, archived)
+    earlier = _within(archived, Span(last_ms=first_ms - 1)).map(
+        lambda rows: replace(rows.standing(), commit=None)
+    )
+    return scan_of(scan.leaf, [earlier, *parts])
+
+
 def _archived(history: History, leaf: Source, state: Path) -> SourceScan | None:
     """Reads all changes that the state's archive has of the source, if there are any."""
     if not (state / layout.MARKER).exists():

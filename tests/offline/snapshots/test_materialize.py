@@ -10,6 +10,7 @@ from skewless.consistency.check.run import check
 from skewless.offline.lookup.history import History
 from skewless.offline.lookup.state_reader import StateReader
 from tests.support.cli import summary_of
+from tests.support.engines import checked
 from tests.support.projects import write_project
 from tests.support.snapshots import DAY, HOUR, START, World, date_of, price_project, write_prices
 
@@ -157,3 +158,24 @@ def test_apply_builds_a_new_group_after_retention(tmp_path):
             [None, None, 2],
         )
         assert load(tmp_path)["sources"]["items"]["applied"] == 0
+
+
+@pytest.mark.parametrize(
+    ("asked_on", "loaded_days", "causes"),
+    [(40, 2, {"late_data": 1}), (40, 3, {}), (1, 3, {"missing_offline": 2})],
+    ids=["a late load", "in time", "before the oldest file"],
+)
+def test_what_check_finds_after_retention(tmp_path, clock, asked_on, loaded_days, causes):
+    plan, days = price_project(tmp_path), [{1: 1, 2: 2, 3: 3}, {1: 1, 2: 2}, {1: 1, 2: 5}]
+    clock[0] = START + asked_on * DAY
+    for day in range(loaded_days):
+        write_prices(tmp_path, day, days[day])
+    load(tmp_path)
+    with skewless.Online(plan, tmp_path / "state", clock=lambda: clock[0]) as online:
+        online.won(online.request("shop", {}, {"item": [1, 2, 3]}))
+    write_prices(tmp_path, 2, days[2])
+    delete_day(tmp_path, 0)
+    delete_day(tmp_path, 1)
+    clock[0] += HOUR
+    load(tmp_path)
+    assert checked(plan, "shop", tmp_path / "state").to_json()["features"]["price"]["causes"] == causes
