@@ -55,6 +55,7 @@ nav:
       - glossary.md
   - Guides:
       - guides/data.md
+      - guides/lake-tables.md
       - guides/databases.md
       - guides/samples.md
       - guides/training.md

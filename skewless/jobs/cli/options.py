@@ -10,6 +10,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+_FILE_FORMATS = ["parquet", "csv", "jsonl", "tfrecord"]
 ANY_PATH = click.Path(path_type=Path)
 
 
@@ -34,8 +35,14 @@ time_column = click.option(
 out_format = click.option(
     "--format",
     "out_format",
-    type=click.Choice(["parquet", "csv", "jsonl", "tfrecord"]),
+    type=click.Choice(_FILE_FORMATS),
     help="The format of --out. By default Parquet, unless its name ends in .csv, .jsonl or .tfrecord.",
+)
+file_or_table_format = click.option(
+    "--format",
+    "out_format",
+    type=click.Choice([*_FILE_FORMATS, "delta", "iceberg"]),
+    help="The format of --out. By default Parquet, or that of an existing table or of the name's suffix.",
 )
 
 

@@ -13,6 +13,7 @@ from skewless.errors import InputError
 from skewless.feature_defs.compiler import load
 from skewless.feature_defs.plan import DeclaredPath, Plan
 from skewless.files import Place
+from skewless.offline.io.table_folders import is_in_catalog
 from skewless.offline.lookup import History, time_spelling
 from skewless.pipelines.intake import loose_name
 from skewless.pipelines.specs import TimeColumn, set_fields
@@ -35,12 +36,16 @@ class Project:
         plan: Plan | None = None,
         repeats_within_ms: int | None = None,
     ) -> "Project":
-        """Loads the project. Bad rows go to a quarantine folder next to `beside`."""
+        """Loads the project. Bad rows go to a quarantine folder next to `beside`.
+
+        A table in a catalog has nothing next to it, so its quarantine is in the current folder.
+        """
         plan = plan or load(folder)
         if data is not None:
             plan = _with_data_folder(plan, folder / "data", data)
         plan = _with_paths(plan, sources)
         place = Place.of(beside)
+        place = Place(place.name) if is_in_catalog(place) else place
         quarantine = (place if place.root else Place(os.path.abspath(place.path))).beside(".quarantine")
         return Project(
             folder, plan, History(plan, quarantine=quarantine, repeats_within_ms=repeats_within_ms)

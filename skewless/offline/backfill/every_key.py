@@ -170,7 +170,7 @@ def write_every_key(
         job,
         about={"job": "backfill", "group": job.group.name},
         scene=job.scene,
-        estimate=lambda enough: needed_bytes(plan, sources, enough=enough),
+        estimate=lambda enough: needed_bytes(plan, sources, enough=enough, pins=history.pins),
         inputs=job.dependencies,
     )
 

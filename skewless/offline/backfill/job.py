@@ -102,7 +102,7 @@ def write_backfill(
         partial(backfill_job, scene, rows, time),
         about={"job": "backfill", "time_column": time.column},
         scene=scene,
-        estimate=lambda enough: needed_bytes(plan, sources, scene, rows, enough=enough),
+        estimate=lambda enough: needed_bytes(plan, sources, scene, rows, enough=enough, pins=history.pins),
         inputs=partial(_dependencies, scene, rows, time),
     )
 

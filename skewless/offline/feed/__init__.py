@@ -1,8 +1,9 @@
 """The training feed, which gives a trainer samples in the layout that a request is served in.
 
-`reader` has the public `Feed`. It opens `sample_files`, drops superseded `revisions`, and runs the
-`schema_check`. `shards` decides which samples each worker reads, and `epochs` reads and shuffles them as
-`blocks`. `batch` makes the tensors, and `pytorch` wraps them. `cursors` saves the place to resume from.
+`reader` has the public `Feed`. It opens `sample_files`, which may be a lake table's `table_files`, drops
+superseded `revisions`, and runs the `schema_check`. `shards` decides which samples each worker reads, and
+`epochs` reads and shuffles them as `blocks`. `batch` makes the tensors, and `pytorch` wraps them. `cursors`
+saves the place to resume from.
 """
 
 from skewless.offline.feed.batch import Batch, Batcher

@@ -28,7 +28,7 @@ class ResumePoint(NamedTuple):
 class Cursor(NamedTuple):
     """What earlier runs have read, and the `place` within a run that was interrupted, if any.
 
-    `read_until_ms` maps each file's stamp to the request time up to which it was read. `layout` is the
+    `read_until_ms` maps each file's `origin` to the request time up to which it was read. `layout` is the
     `layout_fingerprint` of the feed that saved the cursor. Older cursors have none.
     """
 

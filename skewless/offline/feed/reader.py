@@ -56,7 +56,7 @@ class Feed:
     Iterating over a feed gives the batches of epoch 0. Use `batches` for other epochs, or for several ranks.
 
     Args:
-        samples: A file, folder, glob or URI, or a list of them. The files are listed once, now.
+        samples: A file, folder, glob, URI or lake table, or a list of them. The files are listed once, now.
         batch_size: The number of samples in a batch.
         shuffle: Whether each epoch has its own random order.
         seed: Decides that order. Every rank must use the same seed.
@@ -326,7 +326,7 @@ class Feed:
         read_until_ms = dict(self._cursor.read_until_ms)
         if position is None:
             for file in self._files:
-                read_until_ms[file.stamp] = max(self._period.end_ms, self._unread(file).start_ms)
+                read_until_ms[file.origin] = max(self._period.end_ms, self._unread(file).start_ms)
             return file_cursor_text(Cursor(read_until_ms, None, self._layout))
         epoch, step, world_size, workers = checked_position(position)
         settings, stamps = self._for_ranks(world_size)._asdict(), [file.stamp for file in self._files]
@@ -337,7 +337,7 @@ class Feed:
         return self._settings._replace(world_size=whole_number("world_size", world_size, 1))
 
     def _unread(self, file: SampleFile) -> TimeRange:
-        return TimeRange(self._cursor.read_until_ms.get(file.stamp, TimeRange().start_ms))
+        return TimeRange(self._cursor.read_until_ms.get(file.origin, TimeRange().start_ms))
 
     def _select_pieces(self) -> None:
         def pieces_of(file: SampleFile) -> list[RowGroupSamples]:

@@ -15,7 +15,7 @@ from skewless.errors import InputError
 from skewless.files import Place
 
 ICEBERG_METADATA = re.compile(r"v?(?P<number>\d+)(-[0-9a-f-]+)?(\.gz)?\.metadata\.json(\.gz)?")
-READABLE_FORMATS = ("delta", "iceberg")
+LAKE_FORMATS = ("delta", "iceberg")
 THROUGH_SPARK = "read it through Spark's catalog, with `path: catalog://NAME` and --engine spark"
 
 # Hudi and Paimon come first, because they can keep Delta or Iceberg metadata too, which may be out of date.
@@ -72,7 +72,7 @@ def _folders_with_markers(paths: Iterable[str]) -> Iterator[PurePosixPath]:
 
 def _refusal(root: Place, table: Place, format: str) -> str:
     kind = f"{'an' if format == 'iceberg' else 'a'} {format.title()} table"
-    if format not in READABLE_FORMATS:
+    if format not in LAKE_FORMATS:
         return f"{table} is {kind}, which Skewless cannot read by itself; {THROUGH_SPARK}"
     reached = "" if root == table else f", and {root} leads to its files"
     return (

@@ -11,6 +11,7 @@ from skewless.files import Place
 from skewless.offline.engines import (
     ScanSpec,
     Span,
+    TablePins,
     estimated_work_bytes,
 )
 from skewless.offline.lookup.archive import commit_work_bytes
@@ -29,11 +30,12 @@ def needed_bytes(
     state: Place | Path | str | None = None,
     *,
     enough: float = math.inf,
+    pins: TablePins | None = None,
 ) -> float:
     """Estimates the bytes that a job in memory needs for its inputs, and for results of a typical size.
 
     Measuring stops once the total is more than `enough`. What cannot be read counts as nothing here; the job
-    itself says what is wrong with it.
+    itself says what is wrong with it. With the job's `pins`, each table is opened only once.
     """
     leaves = {leaf.name: leaf for source in sources for leaf in source.leaves}
     files = [(plan.locations[name], scan_spec(leaf, Span())) for name, leaf in leaves.items()]
@@ -52,7 +54,7 @@ def needed_bytes(
     total = 0.0
     for location, spec in files:
         with contextlib.suppress(SkewlessError):
-            total += estimated_work_bytes(location, spec) if total <= enough else 0
+            total += estimated_work_bytes(location, spec, pins) if total <= enough else 0
     with contextlib.suppress(SkewlessError):
         for size in (
             _state_work_bytes(StateReader(state), scene) if scene and state and total <= enough else ()

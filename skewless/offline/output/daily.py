@@ -1,4 +1,4 @@
-"""Runs a job into a folder for each UTC day, and keeps the days that need not be written again."""
+"""Runs a job a UTC day at a time, into folders or a table, and keeps the days that are up to date."""
 
 import os
 import secrets
@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skewless.errors import InputError
-from skewless.files import MANIFEST, Place, manifest_text, read_manifest, remove_unlisted, write_text
+from skewless.files import MANIFEST, Place, manifest_text, read_manifest, write_text
 from skewless.offline.engines import Span, add_up
 from skewless.offline.index import DayInputs, IndexedHistory
-from skewless.offline.io.writers import refuse_foreign, refuse_undivided
+from skewless.offline.io.table_folders import LAKE_FORMATS
 from skewless.offline.lookup import History
+from skewless.offline.output.day_folders import DayFolders
 from skewless.offline.output.sinks import FileSink, Job, JobResult, JobSummary, day_folder, run_job
 from skewless.offline.output.staleness import DayRecords
+from skewless.offline.output.tables import TableOutput
 from skewless.pipelines.specs import fingerprint
 
 _DAYS_PER_PASS = 7
@@ -36,10 +38,8 @@ def write_days(
     A run keeps a record beside the days until it ends. A run that finds its own record keeps the days that
     it had written, if they are up to date. The summary's `unfinished_days` have to be run again.
     """
-    root, existed = place.absolute, place.exists()
-    refuse_undivided(root)
-    for day in days:
-        refuse_foreign(root / day_folder(day))
+    output = TableOutput(place, format, is_daily=True) if format in LAKE_FORMATS else DayFolders(place, days)
+    root, existed = output.root, output.root.exists()
     history = IndexedHistory(history, Span.of_days(days))
     records = DayRecords(history, inputs, _settings(about, format, history.repeats_within_ms))
     own = root / f"_unfinished-{fingerprint(days.start, days.stop)}"
@@ -47,10 +47,10 @@ def write_days(
     progress = _Progress()
     try:
         for batch in _passes(days):
-            manifests = {day: _manifest_of(root, day) for day in batch}
+            manifests = {day: output.manifest_of(day) for day in batch}
             progress.keep_current(records, manifests, "" if fill else run)
         for day, manifest in progress.kept.items():
-            remove_unlisted(root / day_folder(day), manifest)
+            output.tidy(day, manifest)
         for batch in _passes([day for day in days if day not in progress.kept]):
             sink = FileSink(own / "staging", f"{run}-{secrets.token_hex(2)}", format, is_daily=True)
             sink.staging.remove()
@@ -58,7 +58,7 @@ def write_days(
             result = run_job(history, job, sink, Span.of_days(batch))
             for day in batch:
                 manifest = {**about, **_outcome(result, records, day)}
-                sink.commit(result, day, root / day_folder(day), manifest)
+                output.publish(day, sink.staged(result, day, manifest))
                 progress.written[day] = manifest
             progress.summaries.append(result.summary)
             progress.warnings += result.warnings
@@ -166,13 +166,6 @@ def _abandon(own: Place, made: Place | None) -> None:
         own.remove()
         if made and not made.root:
             os.rmdir(made.path)
-
-
-def _manifest_of(root: Place, day: int) -> dict[str, Any] | None:
-    """Returns None unless the day is there with all of its files."""
-    entries = {} if (folder := root / day_folder(day)).info().is_file else folder.entries()
-    manifest = read_manifest(folder / MANIFEST) if MANIFEST in entries else None
-    return manifest if manifest and manifest["run"] and entries.keys() >= manifest["files"].keys() else None
 
 
 def _passes(days: Sequence[int]) -> Iterator[range]:

@@ -1,4 +1,4 @@
-"""Runs a job, on the engine that suits it, into one file, one folder, or a folder for each day."""
+"""Runs a job, on the engine that suits it, into one file, one folder, a folder for each day, or a table."""
 
 import secrets
 from collections.abc import Iterator, Mapping
@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from skewless.errors import InputError
-from skewless.files import Place, draft_folder
+from skewless.files import Place, commit_folder, draft_folder
 from skewless.offline.engines import Compute, MemoryEstimate
 from skewless.offline.index import DayInputs
-from skewless.offline.io.writers import FILE_IN_FOLDER, refuse_foreign, write_tables
+from skewless.offline.io.table_folders import LAKE_FORMATS, table_format
+from skewless.offline.io.writers import FILE_IN_FOLDER, output_format, refuse_foreign, write_tables
 from skewless.offline.lookup import History
 from skewless.offline.output.daily import write_days
 from skewless.offline.output.sinks import FileSink, Job, JobSummary, run_job, send_in_order, tables_in_order
+from skewless.offline.output.tables import TableOutput
 from skewless.pipelines.specs import Scene, fingerprint
 
 
@@ -51,6 +53,11 @@ class Destination:
                 return write_days(
                     history.on(engine), job, self.place, self.format, self.days, about, inputs, fill=self.fill
                 )
+        if self.format in LAKE_FORMATS:
+            table = TableOutput(self.place, self.format, is_daily=False)
+            return compute.run(
+                lambda engine: self._write_table(history.on(engine), job, about, table), estimate
+            )
         if compute.engine == "spark" and self.format == "parquet":
             return compute.run(lambda engine: self._write_folder(history.on(engine), job, about), estimate)
         if not self.place.info().is_file and self.place.entries().keys() - {FILE_IN_FOLDER}:
@@ -71,8 +78,28 @@ class Destination:
         with _staging_beside(folder, run) as staging:
             sink = FileSink(staging, run, self.format, is_daily=False)
             result = run_job(history, job, sink)
-            sink.commit(result, None, folder, {**about, "counts": result.summary})
+            staged = sink.staged(result, None, {**about, "counts": result.summary})
+            commit_folder(staged.folder, folder, staged.manifest)
         return JobSummary(result.summary, result.warnings)
+
+    def _write_table(
+        self, history: History, job: Job, about: Mapping[str, object], table: TableOutput
+    ) -> JobSummary:
+        with table.staging() as staging:
+            sink = FileSink(staging, secrets.token_hex(6), self.format, is_daily=False)
+            result = run_job(history, job, sink)
+            table.publish(None, sink.staged(result, None, {**about, "counts": result.summary}))
+        return JobSummary(result.summary, result.warnings)
+
+
+def destination_format(place: Place, format: str | None) -> str:
+    """Returns `format` if it is given, else that of the table at `place`, else the one in its name."""
+    existing = table_format(place)
+    if existing and (existing not in LAKE_FORMATS or format not in (None, existing)):
+        raise InputError(
+            f"cannot write {format or 'rows'} to {place}, as it is a table in {existing.title()} format"
+        )
+    return existing or (format if format in LAKE_FORMATS else output_format(place, format))
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What the partitions of a job do with their finished rows, and what the job then returns."""
 
+import datetime
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from skewless.errors import InputError
-from skewless.files import Place, commit_folder
+from skewless.files import Place
 from skewless.offline.engines import (
     Emitted,
     Engine,
@@ -21,7 +22,9 @@ from skewless.offline.engines import (
     split_rows,
     take_rows,
 )
-from skewless.offline.io.writers import parsing_spec, write_tables
+from skewless.offline.io.lake import storable
+from skewless.offline.io.table_folders import LAKE_FORMATS
+from skewless.offline.io.writers import FOR_TABLE, parsing_spec, write_tables
 from skewless.offline.lookup import History
 from skewless.pipelines.columns import Column, from_arrow, sort_order
 from skewless.pipelines.jit import Ints
@@ -129,6 +132,17 @@ def day_folder(day: int) -> str:
     return f"{_DATE_COLUMN}={np.datetime64(day, 'D')}"
 
 
+def date_of_day(day: int) -> datetime.date:
+    return np.datetime64(day, "D").item()
+
+
+class StagedFiles(NamedTuple):
+    """A folder of files that are ready to publish, and the manifest that lists them."""
+
+    folder: Place
+    manifest: dict[str, Any]
+
+
 class _WrittenFile(NamedTuple):
     """`day` counts from 1970, and is None in output that is not daily."""
 
@@ -157,8 +171,8 @@ class FileSink:
             self._write(first + day, rows.partition, own) for day, own in split_rows(rows.table, days - first)
         ]
 
-    def commit(self, result: JobResult, day: int | None, folder: Place, about: Mapping[str, Any]) -> None:
-        """Publishes the staged files of a day, or all of them, with a manifest that also holds `about`."""
+    def staged(self, result: JobResult, day: int | None, about: Mapping[str, Any]) -> StagedFiles:
+        """Returns the files of a day, or all of them, with a manifest that also holds `about`."""
         files = [file for file in result.output.notes(_WrittenFile) if file.day == day]
         files = files or [self._write(day, 0, result.schema.empty_table())]
         schema = pa.schema(field for field in result.schema if day is None or field.name != _DATE_COLUMN)
@@ -172,15 +186,19 @@ class FileSink:
         }
         if self.format == "tfrecord":
             manifest["parsing_spec"] = parsing_spec(schema)
-        commit_folder(self._folder(day), folder, manifest)
+        if self.format in LAKE_FORMATS:  # Files that another engine rewrites lose their own copy.
+            manifest["metadata"] = {k.decode(): v.decode() for k, v in (result.schema.metadata or {}).items()}
+        return StagedFiles(self._folder(day), manifest)
 
     def _folder(self, day: int | None) -> Place:
         return self.staging / ("all" if day is None else day_folder(day))
 
     def _write(self, day: int | None, partition: int, table: pa.Table) -> _WrittenFile:
-        name = f"part-{partition:05d}-{self.run}.{self.format}"
-        table = table if day is None else _without_date(table, day)
-        write_tables(table.schema, [table], self._folder(day) / name, self.format, with_spec=False)
+        table, format = table if day is None else _without_date(table, day), self.format
+        if format in LAKE_FORMATS:
+            table, format = storable(table, None if day is None else date_of_day(day)), FOR_TABLE
+        name = f"part-{partition:05d}-{self.run}.{format}"
+        write_tables(table.schema, [table], self._folder(day) / name, format, with_spec=False)
         return _WrittenFile(day, name, len(table))
 
 

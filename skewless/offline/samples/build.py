@@ -73,6 +73,8 @@ def write_samples(
         job,
         about={"job": "samples", "until_ms": until_ms, "labels": labels},
         scene=scene,
-        estimate=lambda enough: needed_bytes(plan, sources, scene, state=state, enough=enough),
+        estimate=lambda enough: needed_bytes(
+            plan, sources, scene, state=state, enough=enough, pins=history.pins
+        ),
         inputs=job.dependencies,
     )

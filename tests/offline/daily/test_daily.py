@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import skewless
-from skewless.offline.output import sinks
+from skewless.offline.output import day_folders
 from tests.support.cli import refusal_of, run, summary_of
 from tests.support.shop import DAYS, backfill_command, rows_in, samples_command, write_shop
 
@@ -17,15 +17,15 @@ def manifest_of(out, day):
 
 
 def interrupt_at(monkeypatch, day):
-    commit = sinks.commit_folder
+    commit = day_folders.commit_folder
 
     def failing(staged, folder, manifest):
         if folder.name.endswith(day):
-            monkeypatch.setattr(sinks, "commit_folder", commit)
+            monkeypatch.setattr(day_folders, "commit_folder", commit)
             raise KeyboardInterrupt
         commit(staged, folder, manifest)
 
-    monkeypatch.setattr(sinks, "commit_folder", failing)
+    monkeypatch.setattr(day_folders, "commit_folder", failing)
 
 
 @pytest.mark.parametrize("logged", [True, False], ids=["logged", "first_day"])

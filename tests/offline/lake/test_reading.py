@@ -178,7 +178,7 @@ def test_without_the_extra_a_table_is_refused(changed, tmp_path, monkeypatch):
     lake, _ = changed
     for library in ("deltalake", "pyiceberg"):
         monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(InputError, match=rf"{lake.format.title()} table .* pip install 'skewless\[lake\]'"):
+    with pytest.raises(InputError, match=rf"{lake.format.title()} table .* pip install '\.\[lake\]'"):
         rows_of(lake.path)
 
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from skewless.clock import wall_clock_ms
-from skewless.offline.output import sinks
+from skewless.offline.output import day_folders
 from tests.support.cli import run, summary_of
 from tests.support.projects import write_project
 from tests.support.sample_runs import events, samples_of, warning_with
@@ -211,7 +211,7 @@ def test_days_hold_back_the_samples_that_one_long_run_does(daily, tmp_path):
 
 def test_a_resumed_run_does_not_skip_an_unfinished_day(daily, tmp_path, monkeypatch):
     daily(75, no_clicks=[30])
-    commit = sinks.commit_folder
+    commit = day_folders.commit_folder
 
     def interrupted(staged, folder, manifest):
         if folder.name.endswith("03"):
@@ -221,7 +221,7 @@ def test_a_resumed_run_does_not_skip_an_unfinished_day(daily, tmp_path, monkeypa
     days = ["--from", "2025-03-01", "--to", "2025-03-03"]
     command = ["samples", tmp_path, "--scene", "s", "--out", tmp_path / "out", *days]
     with monkeypatch.context() as patch:
-        patch.setattr(sinks, "commit_folder", interrupted)
+        patch.setattr(day_folders, "commit_folder", interrupted)
         run(*command, status=130)
 
     summary = summary_of(*command, status=75)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @options.time_option("--at", "With --group: the time of the rows. With --from, it is each day's start.")
 @click.option("--out", required=True, type=options.PATH_OR_URI, help="Gets the rows with their features.")
 @options.time_column
-@options.out_format
+@options.file_or_table_format
 @options.data_locations
 @day_options("Write a folder for each UTC day of requests, from this one.")
 @fill
@@ -55,14 +55,13 @@ def backfill(
     from skewless.files import Place
     from skewless.jobs.cli.project import Project
     from skewless.offline.backfill import EveryKey, write_backfill, write_every_key
-    from skewless.offline.io.writers import output_format
-    from skewless.offline.output import Destination
+    from skewless.offline.output import Destination, destination_format
 
     require_days(days, fill=fill, repeats_within=repeats_within_ms)
     _check_rows(scene, rows, group, at_ms, days)
     project = Project.open(folder, data, sources, beside=out, repeats_within_ms=repeats_within_ms)
     project.check_output(place := Place.of(out), rows)
-    destination = Destination(place, output_format(place, out_format), days, fill)
+    destination = Destination(place, destination_format(place, out_format), days, fill)
     if group is not None:
         job = EveryKey.of(project.plan, group, at_ms, scene)
         spec, (counts, warnings) = job.scene, write_every_key(project.history, compute, job, destination)

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     "State that the logs are complete up to this time. By default, each source must show how far it is."
 )
 @options.labels
-@options.out_format
+@options.file_or_table_format
 @click.option(
     "--layout",
     type=click.Choice(["sample", "request"]),
@@ -74,8 +74,8 @@ def samples(
     """
     from skewless.files import Place
     from skewless.jobs.cli.project import Project
-    from skewless.offline.io.writers import BY_REQUEST, output_format
-    from skewless.offline.output import Destination
+    from skewless.offline.io.writers import BY_REQUEST
+    from skewless.offline.output import Destination, destination_format
     from skewless.offline.samples import write_samples
 
     require_days(days, fill=fill, repeats_within=repeats_within_ms)
@@ -85,11 +85,11 @@ def samples(
     )
     project.check_output(out, state)
     if layout == "request":
-        if output_format(place, out_format) != "parquet":
+        if destination_format(place, out_format) != "parquet":
             raise click.UsageError("--layout request is only for Parquet")
         out_format = BY_REQUEST
     spec = project.plan.scene(scene)
-    destination = Destination(place, output_format(place, out_format), days, fill)
+    destination = Destination(place, destination_format(place, out_format), days, fill)
     counts, warnings = write_samples(
         project.history, compute, spec, destination, state=state, until_ms=until_ms, labels=labels
     )

@@ -102,4 +102,4 @@ def with_children(type: pa.DataType, children: Sequence[pa.Field]) -> pa.DataTyp
         return pa.struct(children)
     if pa.types.is_map(type):
         return pa.map_(children[0].type, children[1].type)
-    return pa.list_(children[0].type) if children else type
+    return pa.list_(pa.field("element", children[0].type)) if children else type

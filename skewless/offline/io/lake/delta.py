@@ -60,6 +60,7 @@ class DeltaSnapshot(LakeSnapshot):
             ]
             actions = pa.table(self.table.get_add_actions())
             self._actions = actions.sort_by([("modification_time", "ascending"), ("path", "ascending")])
+            self.partitioned_by = self.table.metadata().partition_columns
             self.files = self._files()
 
     def statistics(self, column: TableColumn) -> tuple[pa.Array, pa.Array]:
@@ -73,6 +74,10 @@ class DeltaSnapshot(LakeSnapshot):
 
     def deleted_rows(self, files: Sequence[LakeFile]) -> list[Ints]:
         return [self._deleted[file.data.place] if file.deletes else NO_INTS for file in files]
+
+    def marker(self, name: str) -> int | None:
+        with failing_to("read the Delta table", self.name, secrets_of(self.folder)):
+            return self.table.transaction_version(name)
 
     @cached_property
     def _deleted(self) -> dict[Place, Ints]:
@@ -108,7 +113,7 @@ class DeltaSnapshot(LakeSnapshot):
         return StoredAs(None if id is None else int(id), (name,))
 
     def _files(self) -> list[LakeFile]:
-        partitions = {name: self._part("partition", name) for name in self.table.metadata().partition_columns}
+        partitions = {name: self._part("partition", name) for name in self.partitioned_by}
         actions = self._actions
         vectors = (
             actions["deletion_vector"].to_pylist() if "deletion_vector" in actions.schema.names else None

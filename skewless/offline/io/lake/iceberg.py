@@ -64,6 +64,8 @@ class IcebergSnapshot(LakeSnapshot):
             self.columns = [
                 TableColumn.of(field, self._stored_as) for field in schema_to_pyarrow(self._schema)
             ]
+            self.folder = self.place_of(table.location().rstrip("/"))
+            self.partitioned_by = [field.name for field in table.spec().fields]
             self.entries: list[manifest.DataFile] = []
             self.files = list(self._files(snapshot)) if snapshot else []
 
@@ -91,6 +93,9 @@ class IcebergSnapshot(LakeSnapshot):
                     if (key, deletes) in applied:
                         found[key].append(positions)
         return [np.unique(np.concatenate(found[file.key])) for file in files]
+
+    def marker(self, name: str) -> int | None:
+        return int(self.table.properties[name]) if name in self.table.properties else None
 
     def _snapshot(self, version: str | None, as_of_ms: int | None) -> Snapshot | None:
         table = self.table

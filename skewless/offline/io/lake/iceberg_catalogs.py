@@ -4,7 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
@@ -27,21 +27,33 @@ _SECRETS_IN_URI = re.compile(r"//[^/:]*:(.*)@|(?:password|pwd|token|secret)=([^&
 
 @contextmanager
 def catalog_of(table: Place, verb: str) -> Iterator[tuple[Catalog, str]]:
-    """Gives the catalog and the name in `iceberg://CATALOG/NAME`. Errors in the block lose their secrets."""
-    name, identifier = table.root.removeprefix("iceberg://"), table.path.removeprefix("/")
-    if table.settings or not re.fullmatch(r"[\w.-]+", name) or "." not in identifier:
+    """Gives the catalog and the name in `iceberg://CATALOG/NAME`, to use while `failing_in_catalog`."""
+    with failing_in_catalog(table, verb):
+        yield load_catalog(_catalog_name(table), **_settings(table)), table.path.removeprefix("/")
+
+
+def failing_in_catalog(table: Place, verb: str) -> AbstractContextManager[None]:
+    """Turns a failure in the block into an InputError that has none of the catalog's secrets."""
+    return failing_to(f"{verb} the Iceberg table", str(table), list(_secrets(_settings(table))))
+
+
+def _catalog_name(table: Place) -> str:
+    name = table.root.removeprefix("iceberg://")
+    if table.settings or not re.fullmatch(r"[\w.-]+", name) or "." not in table.path:
         raise InputError(f"{table} does not name a table; write iceberg://CATALOG/NAMESPACE.TABLE")
-    config = Config()
+    return name
+
+
+def _settings(table: Place) -> Mapping[str, Any]:
+    name, config = _catalog_name(table), Config()
     # In the name of an environment variable, `_` stands for `-`.
-    settings: Any = config.get_catalog_config(name) or config.get_catalog_config(name.replace("_", "-"))
-    if not settings:
-        known = config.get_known_catalogs()
-        raise InputError(
-            f"catalog {name!r} is not set up{suggest(name, known) if known else ''}; add it to "
-            f".pyiceberg.yaml, or set PYICEBERG_CATALOG__{name.upper().replace('-', '_')}__URI"
-        )
-    with failing_to(f"{verb} the Iceberg table", str(table), list(_secrets(settings))):
-        yield load_catalog(name, **settings), identifier
+    if settings := config.get_catalog_config(name) or config.get_catalog_config(name.replace("_", "-")):
+        return settings
+    known = config.get_known_catalogs()
+    raise InputError(
+        f"catalog {name!r} is not set up{suggest(name, known) if known else ''}; add it to .pyiceberg.yaml, "
+        f"or set PYICEBERG_CATALOG__{name.upper().replace('-', '_')}__URI"
+    )
 
 
 def catalog_place(table: Table, location: str) -> Place:

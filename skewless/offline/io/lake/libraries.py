@@ -5,9 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
-from skewless.errors import InputError
-
-INSTALL = "pip install 'skewless[lake]'"
+from skewless.errors import InputError, missing_extra
 
 _LIBRARIES = {"delta": "deltalake", "iceberg": "pyiceberg"}
 _USER_AND_PASSWORD = re.compile(r"(?<=//)[^/\s]*:[^/\s]*@")
@@ -16,8 +14,9 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 def require_library(format: str, table: object) -> None:
     """Raises InputError if the library for tables of this format is not installed."""
-    if not find_spec(_LIBRARIES[format]):
-        raise InputError(f"the {format.title()} table {table} needs the lake extra: {INSTALL}")
+    if not find_spec(library := _LIBRARIES[format]):
+        advice = missing_extra("lake", ImportError(name=library))
+        raise InputError(f"cannot open the {format.title()} table {table}: {advice}")
 
 
 @contextmanager

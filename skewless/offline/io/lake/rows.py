@@ -1,6 +1,6 @@
 """Reads the rows of a lake table's data files as the table has them now."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -33,6 +33,14 @@ class FileColumns(NamedTuple):
     def read(self) -> list[str]:
         """The columns to read from the file."""
         return [name for name in self.stored_names if name is not None]
+
+    def only(self, names: Iterable[str]) -> "FileColumns":
+        """Returns the columns of these names, in their order."""
+        places = {column.name: place for place, column in enumerate(self.columns)}
+        chosen = [places[name] for name in names]
+        return FileColumns(
+            self.file, [self.columns[n] for n in chosen], [self.stored_names[n] for n in chosen]
+        )
 
     def conformed(self, stored: pa.RecordBatch) -> pa.RecordBatch:
         """Turns rows of the file into rows of the table."""

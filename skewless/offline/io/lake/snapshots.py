@@ -35,6 +35,8 @@ class LakeSnapshot(ABC):
     format: str
     name: str
     version: str
+    folder: Place
+    partitioned_by: Sequence[str]
     columns: Sequence[TableColumn]
     files: Sequence[LakeFile]
 
@@ -45,6 +47,10 @@ class LakeSnapshot(ABC):
     @abstractmethod
     def deleted_rows(self, files: Sequence[LakeFile]) -> list[Ints]:
         """Returns the positions of each file's deleted rows, in order."""
+
+    @abstractmethod
+    def marker(self, name: str) -> int | None:
+        """Returns the number that a writer has last committed under this name, if any."""
 
     def bounds(self, column: TableColumn) -> tuple[pa.Array, pa.Array]:
         """As `statistics`, but also for a partition column, and only where the values have a time's order."""

@@ -7,6 +7,7 @@
 from skewless.offline.io.writers.files import (
     BY_REQUEST,
     FILE_IN_FOLDER,
+    FOR_TABLE,
     output_format,
     write_table,
     write_tables,
@@ -16,6 +17,7 @@ from skewless.offline.io.writers.request_layout import SampleColumns, by_sample
 from skewless.offline.io.writers.sample_metadata import (
     VERIFIED,
     SampleMetadata,
+    is_of_samples,
     is_trainable,
     read_metadata,
     with_metadata,
@@ -25,10 +27,12 @@ from skewless.offline.io.writers.tfrecord import parsing_spec
 __all__ = [
     "BY_REQUEST",
     "FILE_IN_FOLDER",
+    "FOR_TABLE",
     "VERIFIED",
     "SampleColumns",
     "SampleMetadata",
     "by_sample",
+    "is_of_samples",
     "is_trainable",
     "output_format",
     "parsing_spec",

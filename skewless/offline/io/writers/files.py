@@ -2,7 +2,8 @@
 
 import json
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -27,6 +28,7 @@ _SAMPLES_PER_ROW_GROUP = 16_384  # Row groups are what the training feed shuffle
 _SAMPLES_NESTED_AT_ONCE = 1 << 20
 _BYTES_NESTED_AT_ONCE = 64 << 20
 BY_REQUEST = "by-request.parquet"
+FOR_TABLE = "table.parquet"
 FILE_IN_FOLDER = "skewless.parquet"
 _FORMULA = r"(?s)=.+|[@+-].*[(|!].*"
 
@@ -65,8 +67,8 @@ def write_tables(
         write_text(json.dumps(spec, indent=2) + "\n", place.beside(".spec.json"))
 
 
-def _write_parquet(schema: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO) -> None:
-    with pq.ParquetWriter(file, schema, write_page_checksum=True) as writer:
+def _write_parquet(schema: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO, **options: str) -> None:
+    with pq.ParquetWriter(file, schema, write_page_checksum=True, **options) as writer:
         for table in tables:
             writer.write_table(table, _SAMPLES_PER_ROW_GROUP if is_of_samples(schema) else None)
 
@@ -121,10 +123,12 @@ def _write_json_lines(schema: pa.Schema, tables: Iterable[pa.Table], file: Binar
         file.write(from_arrow(lines).values.data)
 
 
-_WRITERS = {
+_WRITERS: dict[str, Callable[[pa.Schema, Iterable[pa.Table], BinaryIO], None]] = {
     "parquet": _write_parquet,
     "csv": _write_csv,
     "jsonl": _write_json_lines,
     "tfrecord": _write_tfrecord,
     BY_REQUEST: _write_by_request,
+    # Iceberg's reader for Spark fails on booleans in pages of version 2.
+    FOR_TABLE: partial(_write_parquet, data_page_version="1.0"),
 }
