@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from skewless.errors import InputError
 from skewless.files import Place, commit_folder, draft_folder
@@ -93,8 +93,16 @@ class Destination:
 
 
 def destination_format(place: Place, format: str | None) -> str:
-    """Returns `format` if it is given, else that of the table at `place`, else the one in its name."""
-    existing = table_format(place)
+    """Returns `format` if it is given, else that of the table at `place`, else the one in its name.
+
+    Raises InputError if `place` is a table of another format, or lies inside a table.
+    """
+    existing, absolute = table_format(place), place.absolute
+    for above in () if existing else PurePosixPath(absolute.path).parents:
+        if table_format(table := replace(absolute, path=str(above).rstrip("/"))):
+            raise InputError(
+                f"cannot write {place}: it is inside the table {table}, whose upkeep would remove it"
+            )
     if existing and (existing not in LAKE_FORMATS or format not in (None, existing)):
         raise InputError(
             f"cannot write {format or 'rows'} to {place}, as it is a table in {existing.title()} format"

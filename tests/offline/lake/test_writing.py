@@ -251,6 +251,7 @@ def test_other_peoples_tables_and_folders_are_not_replaced(out, tmp_path):
     samples = write_shop(tmp_path / "p")
     out.lake.append(pa.table({"theirs": [1]}))
     assert "rows that Skewless did not write" in refusal_of(*samples, *out.options)
+    assert "is inside the table" in refusal_of(*samples, "--out", out.lake.path / "data/samples.parquet")
     (tmp_path / "notes").mkdir()
     (tmp_path / "notes/a.txt").write_text("mine")
     assert "holds other files" in refusal_of(*samples, "--out", tmp_path / "notes", "--format", out.format)
