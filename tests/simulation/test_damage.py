@@ -10,7 +10,6 @@ import pytest
 
 import skewless
 from skewless.errors import SkewlessError
-from skewless.offline.io.readers.by_format import read_raw
 from skewless.offline.io.writers.files import write_table
 from skewless.offline.lookup.history import History
 from skewless.offline.samples.build import build_samples
@@ -19,6 +18,7 @@ from skewless.online.state.log_claims import LogClaim, read_claims, save_claim
 from skewless.online.state.releases import Releases, last_opening
 from skewless.pipelines.formats.state_folder import layout
 from tests.simulation.traffic import DAY_MS, ITEMS, SCENE, START_MS, USERS, Traffic, plans
+from tests.support.raw_files import read_raw
 from tests.support.timeline import Clock
 
 pytestmark = pytest.mark.slow

@@ -17,7 +17,6 @@ _NOT_DATA = (
     *(".yaml", ".yml", ".toml", ".ini", ".pbtxt", ".proto", ".avsc", ".py", ".ipynb", ".sh", ".sql"),
     *(".crc", ".md5", ".sha1", ".sha256", ".tmp", ".inprogress", ".lock", "_$folder$", "thumbs.db"),
 )
-_DESCRIPTIONS = ("schema", "manifest", "metadata")
 
 
 def suffix_of(path: str) -> str:
@@ -41,4 +40,5 @@ def names_table(path: str) -> bool:
 
 def names_description(path: str) -> bool:
     """Whether the name is such as `schema.json`. Such a file may mention every column, and has no rows."""
-    return PurePath(path.lower()).stem.endswith(_DESCRIPTIONS)
+    stem = PurePath(path.lower()).stem
+    return stem == "metadata" or stem.endswith(("schema", "manifest"))

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from skewless.pipelines.columns import FLOAT64, INT64, Column
 from skewless.pipelines.intake.arguments import PLAIN_NUMBERS
 from skewless.pipelines.intake.batch import RawBatch
-from skewless.pipelines.intake.time_units import TimeRange, refuse_files_in_another_unit, time_ranges
+from skewless.pipelines.intake.time_units import BatchTimes, refuse_files_in_another_unit, time_ranges
 from skewless.pipelines.intake.values import (
     DecimalExamples,
     IdSpellings,
@@ -22,7 +22,7 @@ class BatchEvidence(NamedTuple):
 
     marks: list[DecimalExamples]
     ids: list[IdSpellings]
-    times: list[TimeRange]
+    times: list[BatchTimes]
 
     @classmethod
     def of(cls, batch: RawBatch, typed: Mapping[str, Column]) -> Self:

@@ -36,7 +36,7 @@ from skewless.pipelines.specs import DAY_MS, Source, SourceRows, TimeColumn
 _NEAR_MS = 10 * 365 * DAY_MS
 
 
-class TimeRange(NamedTuple):
+class BatchTimes(NamedTuple):
     """The least and the greatest time in one column of a batch."""
 
     origin: str
@@ -45,10 +45,10 @@ class TimeRange(NamedTuple):
     last_ms: int
 
 
-def time_ranges(columns: Mapping[str, Column], origin: str) -> Iterator[TimeRange]:
+def time_ranges(columns: Mapping[str, Column], origin: str) -> Iterator[BatchTimes]:
     for name, column in columns.items():
         if column.type == TIMESTAMP and len(time_ms := column.values[column.valid]):
-            yield TimeRange(origin, name, int(time_ms.min()), int(time_ms.max()))
+            yield BatchTimes(origin, name, int(time_ms.min()), int(time_ms.max()))
 
 
 def source_times(leaf: Source, rows: SourceRows) -> dict[str, Column]:
@@ -59,13 +59,13 @@ def source_times(leaf: Source, rows: SourceRows) -> dict[str, Column]:
     return {**rows.columns, **times}
 
 
-def refuse_files_in_another_unit(ranges: Iterable[TimeRange]) -> None:
+def refuse_files_in_another_unit(ranges: Iterable[BatchTimes]) -> None:
     """Raises InputError for a file whose times are all in 1970, and near the rest in a coarser unit."""
-    by_column: dict[str, dict[str, TimeRange]] = defaultdict(dict)
+    by_column: dict[str, dict[str, BatchTimes]] = defaultdict(dict)
     for one in ranges:
         known = by_column[one.column].get(one.origin, one)
         ends = min(known.first_ms, one.first_ms), max(known.last_ms, one.last_ms)
-        by_column[one.column][one.origin] = TimeRange(one.origin, one.column, *ends)
+        by_column[one.column][one.origin] = BatchTimes(one.origin, one.column, *ends)
     for files in by_column.values():
         latest = max(files.values(), key=lambda one: one.last_ms)
         real = [one for one in files.values() if one.last_ms >= YEAR_1971_MS + _NEAR_MS]

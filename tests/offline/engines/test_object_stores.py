@@ -13,9 +13,9 @@ from pyarrow import fs
 from skewless import Feed
 from skewless.files import folders
 from skewless.files.places import Place
-from skewless.offline.io.readers.by_format import read_raw
 from tests.support.cli import refusal_of, run, summary_of
 from tests.support.engines import need_spark
+from tests.support.raw_files import read_raw
 from tests.support.s3_server import BUCKET, s3_server
 from tests.support.shop import DAYS, backfill_command, rows_in, samples_command
 from tests.support.training import numbers_in, project, write_numbered

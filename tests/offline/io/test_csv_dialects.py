@@ -6,9 +6,9 @@ import pytest
 
 from skewless.errors import InputError
 from skewless.offline.io.readers import text_files
-from skewless.offline.io.readers.by_format import read_raw
 from tests.support.cli import run
 from tests.support.projects import write_project
+from tests.support.raw_files import read_raw
 from tests.support.sources import columns_of, read_file
 
 COLUMNS = {"user": "string", "item": "int64", "t": "int64"}

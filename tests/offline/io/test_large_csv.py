@@ -9,7 +9,7 @@ import pytest
 from skewless.errors import InputError
 from skewless.feature_defs.plan.records import Location
 from skewless.offline.io.readers import text_files
-from skewless.offline.io.readers.by_format import read_batches, read_raw
+from tests.support.raw_files import read_batches, read_raw
 
 ROWS = [{"id": str(n), "text": ["plain", 'two\nlines, "quoted"', "é"][n % 3]} for n in range(200)]
 

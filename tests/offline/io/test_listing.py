@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from skewless.errors import InputError
-from skewless.offline.io.readers.by_format import read_raw
 from skewless.offline.io.writers.files import write_table
 from skewless.offline.lookup.history import History
+from tests.support.raw_files import read_raw
 from tests.support.sources import columns_of, read_file, read_source, source_plan
 
 PACKERS = {

@@ -4,10 +4,12 @@ import csv
 import gzip
 import json
 import lzma
+import os
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,8 +17,8 @@ import pytest
 
 from skewless.errors import InputError
 from skewless.offline.io.readers import text_files
-from skewless.offline.io.readers.by_format import read_raw
 from skewless.offline.io.writers.files import write_table
+from tests.support.raw_files import read_raw
 from tests.support.sources import columns_of, read_file, read_source, source_plan
 
 COLUMNS = {"user_id": "string", "price": "float64", "note": "string"}
@@ -229,6 +231,14 @@ def test_json_passes_through_with_its_own_types(tmp_path):
     assert rows == [{**first, "mixed": "1", "none": "{}"}, {**dict.fromkeys(first), "x": 1.5, "mixed": "a"}]
 
 
+def run_script(script, folder):
+    env = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[3])}
+    result = subprocess.run(
+        [sys.executable, "-c", script], cwd=folder, env=env, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+
+
 def test_reading_and_writing_do_not_import_pandas(tmp_path):
     columns = {"n": "int64", "x": "float64", "tags": "list<string>", "m": "map<string, bool>"}
     source_plan(tmp_path, path="in", time={"column": "t", "zone": "Asia/Tokyo"}, columns=columns)
@@ -239,7 +249,7 @@ def test_reading_and_writing_do_not_import_pandas(tmp_path):
 import sys
 from pathlib import Path
 from skewless import load
-from skewless.offline.io.readers.by_format import read_raw
+from tests.support.raw_files import read_raw
 from skewless.offline.io.writers import write_table
 from skewless.offline.lookup.history import History
 plan = load(".")
@@ -248,8 +258,7 @@ for name in ("a.csv", "b.jsonl", "c.parquet"):
     write_table(read_raw("in/b.jsonl"), Path(name))
 assert "pandas" not in sys.modules
 """
-    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+    run_script(script, tmp_path)
 
 
 def sqlite_file(path):
@@ -324,7 +333,7 @@ def test_a_script_may_exit_right_after_reading(tmp_path):
     script = """
 import gc, os, sys
 from skewless.feature_defs.plan import Location
-from skewless.offline.io.readers.by_format import read_batches
+from tests.support.raw_files import read_batches
 gc.freeze()
 for _ in range(50):
     if not os.fork():
@@ -333,5 +342,4 @@ for _ in range(50):
         sys.exit()
     assert os.wait()[1] == 0
 """
-    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+    run_script(script, tmp_path)

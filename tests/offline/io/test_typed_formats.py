@@ -16,9 +16,9 @@ from skewless.errors import InputError
 from skewless.feature_defs.plan.records import Location
 from skewless.offline.engines.inputs import _file_splits
 from skewless.offline.engines.interface import ScanSpec
-from skewless.offline.io.readers.by_format import read_raw
 from tests.support.cli import run
 from tests.support.projects import write_project
+from tests.support.raw_files import read_raw
 from tests.support.sources import columns_of, read_source
 
 DAY = datetime(2024, 1, 2, tzinfo=UTC)

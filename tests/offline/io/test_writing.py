@@ -12,12 +12,12 @@ import pytest
 
 from skewless.errors import InputError, SkewlessWarning
 from skewless.files.publishing import write_text
-from skewless.offline.io.readers.by_format import read_raw
 from skewless.offline.io.writers.files import write_table
 from skewless.pipelines.columns.arrow import to_table
 from skewless.pipelines.columns.datatypes import FLOAT64, INT64, SCALAR_TYPES, STRING, list_of, map_of
 from tests.support.columns import column_of, random_values
 from tests.support.full_disk import files_limited_to
+from tests.support.raw_files import read_raw
 from tests.support.sources import columns_of, read_source
 
 TYPES = [*SCALAR_TYPES, *map(list_of, SCALAR_TYPES), map_of(STRING, FLOAT64), map_of(INT64, list_of(STRING))]

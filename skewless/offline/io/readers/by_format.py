@@ -4,7 +4,6 @@ import json
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from os import PathLike, fspath
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,7 @@ import pyarrow as pa
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Location
 from skewless.offline.io.file_names import names_description
-from skewless.offline.io.listing import DataFile, distinct_files
+from skewless.offline.io.listing import DataFile
 from skewless.offline.io.readers.columnar import WHOLE_BATCH_ROWS, RowGroupRun, read_parquet, read_run
 from skewless.offline.io.readers.delimited import read_delimited
 from skewless.offline.io.readers.formats import format_of
@@ -20,16 +19,8 @@ from skewless.offline.io.readers.json_lines import read_json_lines
 from skewless.offline.io.readers.options import ReadOptions, wanted_columns
 from skewless.offline.io.readers.streamed import STREAMED_FORMATS, read_streamed
 from skewless.offline.io.readers.text_files import LineRun
-from skewless.pipelines.intake import RawBatch, joined_table, loose_name, refuse_unreadable
+from skewless.pipelines.intake import RawBatch, loose_name
 from skewless.pipelines.intake.values import take, text_array
-
-
-def read_batches(
-    location: Location, paths: Collection[str], *, everything: bool = False
-) -> Iterator[RawBatch]:
-    """Yields the rows of every file, with the columns that `paths` lead into, or with `everything`."""
-    for file in distinct_files(location.paths):
-        yield from read_file(file, location, paths, everything=everything)
 
 
 def read_file(
@@ -82,20 +73,6 @@ def failing_to_read(file: DataFile) -> Iterator[None]:
         yield
     except (OSError, UnicodeError, json.JSONDecodeError, pa.ArrowException) as error:
         raise InputError(f"cannot read {file.label}: {error}") from None
-
-
-def read_raw(path: str | PathLike[str], *, skip_torn: bool = False) -> pa.Table:
-    """Reads every column of a file, folder or glob. Columns keep the types of their file, so CSV is text.
-
-    With `skip_torn`, broken lines are left out, unless every line is broken.
-    """
-    batches = list(read_batches(Location((fspath(path),)), (), everything=True))
-    if skip_torn and any(batch.length for batch in batches):
-        batches = [replace(batch, unreadable=()) for batch in batches]
-    refuse_unreadable(batches)
-    return joined_table(
-        [{name: batch.as_given(name) for name in batch.columns} for batch in batches], batches
-    )
 
 
 def _with_partitions(batch: RawBatch, file: DataFile, options: ReadOptions) -> RawBatch:

@@ -31,7 +31,7 @@ class RowGroupRun(NamedTuple):
     batch_rows: int
 
 
-class FileColumns(NamedTuple):
+class TypedFile(NamedTuple):
     """The names of a file's columns, the `logical_types` of some, and the index that pandas gave it."""
 
     label: str
@@ -98,11 +98,9 @@ def seekable(file: DataFile) -> pa.NativeFile:
         return pa.BufferReader(owned_by_arrow(source.read()))
 
 
-def _columns_of(parquet: pq.ParquetFile, label: str) -> FileColumns:
+def _columns_of(parquet: pq.ParquetFile, label: str) -> TypedFile:
     schema, footer = parquet.schema_arrow, parquet.metadata
-    return FileColumns(
-        label, schema.names, logical_types(schema, footer), range_index(schema, footer.num_rows)
-    )
+    return TypedFile(label, schema.names, logical_types(schema, footer), range_index(schema, footer.num_rows))
 
 
 def _locate(label: str, start: int, row: int) -> str:

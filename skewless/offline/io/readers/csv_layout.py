@@ -60,7 +60,7 @@ class _HeadRow(NamedTuple):
     is_parsed: bool
 
 
-class _Head(NamedTuple):
+class _FirstRows(NamedTuple):
     """The first rows that are not blank, as one delimiter parts them."""
 
     delimiter: str
@@ -83,7 +83,7 @@ def find_layout(text: bytes, location: Location, wanted: Collection[str], label:
     lines = list(islice(io.StringIO(start, newline=""), _HEAD_LINES))
     declared = location.delimiter or ("\t" if location.format == "tsv" else None)
     choices = [declared] if declared else _DELIMITERS
-    heads = [_Head(one, rows) for one in choices if (rows := list(_rows(lines, one, location.escape)))]
+    heads = [_FirstRows(one, rows) for one in choices if (rows := list(_rows(lines, one, location.escape)))]
     if not heads:
         return None
     if location.header or (location.header is None and not location.names):
@@ -113,10 +113,10 @@ def find_layout(text: bytes, location: Location, wanted: Collection[str], label:
     )
 
 
-def _header(heads: list[_Head], wanted: set[str]) -> tuple[_Head, _HeadRow]:
+def _header(heads: list[_FirstRows], wanted: set[str]) -> tuple[_FirstRows, _HeadRow]:
     """Takes the first row with the most `wanted` names, else the first that is as wide as most rows."""
 
-    def scored(head: _Head) -> Iterator[tuple[tuple[int, ...], _Head, _HeadRow]]:
+    def scored(head: _FirstRows) -> Iterator[tuple[tuple[int, ...], _FirstRows, _HeadRow]]:
         usual, count = head.usual_width()
         for row in head.rows:
             cells = row.cells
@@ -130,7 +130,7 @@ def _header(heads: list[_Head], wanted: set[str]) -> tuple[_Head, _HeadRow]:
     return max((found for head in heads for found in scored(head)), key=lambda found: found[0])[1:]
 
 
-def _refuse_data_as_header(head: _Head, header: _HeadRow, wanted: Collection[str], label: str) -> None:
+def _refuse_data_as_header(head: _FirstRows, header: _HeadRow, wanted: Collection[str], label: str) -> None:
     """Raises if the header has a number or a time wherever the rows below it do.
 
     Columns may really be named by numbers, as in `item,0,1,2`, so those that count up are let through. So is
@@ -167,10 +167,10 @@ def _count_up(cells: Sequence[str]) -> bool:
     return list(cells) == [str(first + step) for step in range(len(cells))]
 
 
-def _even_parting(heads: list[_Head], names: int, label: str) -> _Head:
+def _even_parting(heads: list[_FirstRows], names: int, label: str) -> _FirstRows:
     """Picks the delimiter of a file with no header: the one that gives the most rows the same width."""
 
-    def score(head: _Head) -> tuple[bool, int, bool]:
+    def score(head: _FirstRows) -> tuple[bool, int, bool]:
         width = head.usual_width()[0]
         even = sum(len(row.cells) == width for row in head.rows) / len(head.rows)
         # Cells often hold a comma or a bar, and hardly ever a tab.

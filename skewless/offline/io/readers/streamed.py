@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from skewless.errors import InputError
 from skewless.offline.io.listing import DataFile
-from skewless.offline.io.readers.columnar import WHOLE_BATCH_ROWS, FileColumns, seekable
+from skewless.offline.io.readers.columnar import WHOLE_BATCH_ROWS, TypedFile, seekable
 from skewless.offline.io.readers.logical_types import logical_types
 from skewless.offline.io.readers.options import ReadOptions, wanted_columns
 from skewless.pipelines.intake import RawBatch, range_index
@@ -31,7 +31,7 @@ def read_streamed(
     """Yields at least one batch, so that a file with no rows still shows its columns."""
     with _opened(file, format, options.wanted) as (_, (schema, pieces, _)):
         index = range_index(schema, _count_rows(file, format)) if range_index(schema) else {}
-        columns = FileColumns(file.label, schema.names, logical_types(schema), index)
+        columns = TypedFile(file.label, schema.names, logical_types(schema), index)
         waiting: list[pa.RecordBatch] = []
         start = count = 0
         for rows in (one.slice(at, batch_rows) for one in pieces for at in range(0, len(one), batch_rows)):
