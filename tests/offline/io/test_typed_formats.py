@@ -14,8 +14,9 @@ import pytest
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan.records import Location
-from skewless.offline.engines.inputs import _file_splits
+from skewless.offline.engines.inputs import file_splits
 from skewless.offline.engines.interface import ScanSpec
+from skewless.offline.io.listing import distinct_files
 from tests.support.cli import run
 from tests.support.projects import write_project
 from tests.support.raw_files import read_raw
@@ -39,6 +40,11 @@ def write_numbered(path, format, count):
         pyarrow.orc.write_table(pa.table(rows), path, compression="zstd")
     else:
         write_avro(path, {"n": "long", "text": "string"}, pa.table(rows).to_pylist())
+
+
+def splits_of(path, columns, task_bytes):
+    (file,) = distinct_files([str(path)])
+    return file_splits([(file, None)], Location(), ScanSpec(columns, 1), task_bytes)[0]
 
 
 def read(folder, path, **columns):
@@ -77,7 +83,7 @@ def test_avro_keeps_its_logical_types(tmp_path, codec):
 @pytest.mark.parametrize("format", ["orc", "avro"])
 def test_a_large_file_is_measured_and_read_in_batches_that_fit_a_task(tmp_path, format):
     write_numbered(tmp_path / "data", format, 40_000)
-    (split,) = _file_splits(Location((str(tmp_path / "data"),)), ScanSpec(["n", "text"], 1), 1 << 20)
+    (split,) = splits_of(tmp_path / "data", ["n", "text"], 1 << 20)
     batches = list(split.read())
     assert max(batch.length for batch in batches) * 100 < 1 << 20
     assert [n for batch in batches for n in batch.values("n").to_pylist()] == list(range(40_000))
@@ -144,7 +150,7 @@ def test_a_pandas_index_that_is_only_in_the_metadata_is_a_column(tmp_path, write
     frame = pd.DataFrame({"v": range(6)}, pd.RangeIndex(10, -2, -2, name="u"))
     getattr(frame, write)(tmp_path / "data", **{"row_group_size" if "parquet" in write else "chunksize": 2})
     assert read(tmp_path, "data", u="int64") == {"u": [10, 8, 6, 4, 2, 0]}
-    splits = _file_splits(Location((str(tmp_path / "data"),)), ScanSpec(["u"], 1), 1)
+    splits = splits_of(tmp_path / "data", ["u"], 1)
     batches = [batch for split in splits for batch in split.read()]
     assert [batch.values("u").to_pylist() for batch in batches] == [[10], [8], [6], [4], [2], [0]]
 
