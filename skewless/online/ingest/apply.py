@@ -179,6 +179,11 @@ class Applier:
             after = snapshot_after(snapshot, hidden, last.number, horizon_ms, now_ms)
             snapshot = self.apply(head, entries, after, paced)
             head, hidden = snapshot.head, []
+        if hidden:  # Trying again would never end.
+            raise StateError(
+                f"{self.archive.folder} is damaged: it ends within commits that count only together; "
+                "restore a backup"
+            )
         return snapshot
 
     def _paced(self, entries: list[Entry]) -> Iterator[Entry]:

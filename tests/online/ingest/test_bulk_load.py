@@ -1,8 +1,9 @@
+import shutil
 from functools import partial
 
 import pytest
 
-from skewless.errors import StoreUnavailable
+from skewless.errors import StateError, StoreUnavailable
 from skewless.offline.lookup.state_reader import StateReader
 from skewless.online.commit_log import archive
 from skewless.online.commit_log.archive import Archive
@@ -183,6 +184,17 @@ def test_a_load_in_parts_is_seen_all_at_once(between_slices, small_segments, sta
     assert runtime.load_parts(PARTS) == {"clicks": 90}
     eventually(lambda: runtime.served() == 4)
     assert set(seen[:20]) == {1} and set(seen) <= {1, 4}
+
+
+def test_an_archive_that_has_lost_the_end_of_a_correction_is_named_as_damaged(plan, state, clock):
+    with Driver(plan, state, clock) as runtime:
+        runtime.restate(clicks=clicks(1, 2))
+        runtime.restate(clicks=clicks(1, 3))
+    max((state / "archive").iterdir()).write_bytes(b"")
+    shutil.rmtree(state / "store")
+
+    with pytest.raises(StateError, match="damaged: it ends within commits that count only together"):
+        Driver(plan, state, clock)
 
 
 @pytest.mark.parametrize("is_killed", [False, True])
