@@ -39,7 +39,11 @@ class World:
 
     def file_rows(self, rows):
         """Their times are apart from those of live rows, which they would otherwise correct by chance."""
-        made = worlds.rows(self.rng, rows, 0.05)
+        # Restated copies of one event tie on all else, and only the engine orders -0.0 before 0.0.
+        made = [
+            row | {"real": 0.0 if row["real"] == 0 else row["real"]}
+            for row in worlds.rows(self.rng, rows, 0.05)
+        ]
         return [row | {"t": row["t"] + ((row["t"] - worlds.START_MS) % 7 == 3)} for row in made]
 
     def live_rows(self):
