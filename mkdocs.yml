@@ -57,6 +57,7 @@ nav:
       - guides/data.md
       - guides/lake-tables.md
       - guides/databases.md
+      - guides/snapshots.md
       - guides/samples.md
       - guides/training.md
       - guides/online.md

@@ -60,19 +60,19 @@ _TAG = "keys"
 _ORDER_BITS = 32
 
 
-class _Keys(NamedTuple):
+class _SeenKeys(NamedTuple):
     """Distinct keys, each with the first time at which a request could see one of its rows."""
 
     columns: list[Column]
     since_ms: Ints
 
     @staticmethod
-    def distinct(columns: list[Column], seen_ms: Ints) -> _Keys:
+    def distinct(columns: list[Column], seen_ms: Ints) -> _SeenKeys:
         """Leaves out the keys that have a null, as no request can look those up."""
         codes, count = group_codes(columns)
         since_ms = np.full(count + 1, FOREVER_MS)
         np.minimum.at(since_ms, codes, seen_ms)
-        return _Keys(take_rows(columns, first_rows(codes, count)), since_ms[:count])
+        return _SeenKeys(take_rows(columns, first_rows(codes, count)), since_ms[:count])
 
 
 @dataclass(frozen=True)
@@ -139,11 +139,11 @@ class EveryKey:
         count = sum(keys.map(lambda found: len(found.since_ms)).total() for keys in own)
         partitions = engine.partitions_for(count * len(times_ms) * scene_row_bytes(self.scene))
 
-        def send(_: int, keys: _Keys) -> Emitted:
+        def send(_: int, keys: _SeenKeys) -> Emitted:
             return scatter(keys, hash_partitions(keys.columns, partitions), _TAG)
 
         def receive(inputs: TaskInput) -> KeyTimes:
-            keys = _Keys.distinct(*inputs.rows(_TAG, _keys_in(group, SourceRows.empty(group.source))))
+            keys = _SeenKeys.distinct(*inputs.rows(_TAG, _keys_in(group, SourceRows.empty(group.source))))
             times, rows = np.divmod(np.flatnonzero(keys.since_ms <= times_ms[:, None]), len(keys.since_ms))
             return KeyTimes(take_rows(keys.columns, rows), times_ms[times])
 
@@ -183,7 +183,7 @@ def _scene_of(group: Group) -> Scene:
     )
 
 
-def _keys_in(group: Group, rows: SourceRows) -> _Keys:
+def _keys_in(group: Group, rows: SourceRows) -> _SeenKeys:
     # An event counts only for requests after it, and a table's row also for those at its own time.
     seen_ms = np.maximum(rows.time_ms + (group.source.kind == "events"), rows.arrival_ms)
-    return _Keys.distinct(key_columns(group.key, rows.columns, len(rows)), seen_ms)
+    return _SeenKeys.distinct(key_columns(group.key, rows.columns, len(rows)), seen_ms)

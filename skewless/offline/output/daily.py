@@ -44,7 +44,7 @@ def write_days(
     records = DayRecords(history, inputs, _settings(about, format, history.repeats_within_ms))
     own = root / f"_unfinished-{fingerprint(days.start, days.stop)}"
     run = _resumed_run(own, fingerprint(about, format))
-    progress = _Progress()
+    progress = _DayOutcomes()
     try:
         for batch in _passes(days):
             manifests = {day: output.manifest_of(day) for day in batch}
@@ -76,7 +76,7 @@ def write_days(
 
 
 @dataclass
-class _Progress:
+class _DayOutcomes:
     """Has the manifests of the days that were `kept` and `written`, and why those were not up to date."""
 
     kept: dict[int, dict[str, Any]] = field(default_factory=dict)

@@ -43,7 +43,7 @@ class _Versions(NamedTuple):
     content: Ints
 
 
-class _Repeats(NamedTuple):
+class _RecurringRows(NamedTuple):
     """Counts, of the rows before the last time, those whose key is there at the next time, and unchanged.
 
     `rivals` have the key and time of another row. `vanished` names a key that is not there, and that time.
@@ -110,9 +110,9 @@ def _send(
     return scatter(versions, np.where(has_no_null(columns), key_partitions(columns, partitions), -1), _TAG)
 
 
-def _count_repeats(key: Sequence[str], last: int, versions: _Versions | None) -> _Repeats:
+def _count_repeats(key: Sequence[str], last: int, versions: _Versions | None) -> _RecurringRows:
     if versions is None:
-        return _Repeats(0, 0, 0, 0, [])
+        return _RecurringRows(0, 0, 0, 0, [])
     codes, count = group_codes(versions.key)
     order, _ = by_key_and_time(codes, count, versions.number)
     number, content = versions.number[order], versions.content[order]
@@ -127,4 +127,4 @@ def _count_repeats(key: Sequence[str], last: int, versions: _Versions | None) ->
         vanished = [(int(versions.number[row[0]]) + 1, named)]
     unchanged = again[:-1] & (content[1:] == content[:-1])
     rows, repeated, same, rivals = (int(mask.sum()) for mask in (number < last, again, unchanged, step == 0))
-    return _Repeats(rows, repeated, same, rivals, vanished)
+    return _RecurringRows(rows, repeated, same, rivals, vanished)
