@@ -35,13 +35,18 @@ _MOST_BATCH_BYTES = 16 << 20
 class DatabaseTable:
     """A `PinnedTable` whose version is whatever its connection's transaction sees."""
 
-    def __init__(self, connections: Connections, path: str, rows: DatabaseRows) -> None:
+    def __init__(self, connections: Connections, path: str, rows: DatabaseRows, decimal: str | None) -> None:
         what = f"table {rows.table}" if rows.table else "the query"
         self._label = f"{what} in {rows.address or (rows.driver if '://' in path else path)}"
         with self._failing():
             self._database = connections.to(path, rows)
             self._relation = self._database.relation(rows)
             self._columns = self._database.columns(self._relation)
+        self._decimal = decimal
+        if decimal == ",":
+            self._columns = [
+                one._replace(selected=one.with_decimal_comma or one.selected) for one in self._columns
+            ]
         self._estimates: dict[tuple[str, str], tuple[int, float]] = {}
         self._kept: dict[str, KeptResults] = defaultdict(KeptResults)
 
@@ -96,7 +101,9 @@ class DatabaseTable:
         def raw(values: Sequence[pa.ChunkedArray | list[object]]) -> RawBatch:
             by_name = {column.name: one for column, one in zip(columns, values, strict=True)}
             locate = partial(_place_in_result, self._label, first_row)
-            return RawBatch(len(by_name[columns[0].name]), names, by_name, self._label, locate)
+            return RawBatch(
+                len(by_name[columns[0].name]), names, by_name, self._label, locate, decimal=self._decimal
+            )
 
         with self._failing():
             has_snapshot = self._database.has_snapshot

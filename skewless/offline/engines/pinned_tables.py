@@ -52,11 +52,17 @@ class TablePins:
     def _table_at(self, path: str, location: Location) -> PinnedTable | None:
         path = path.rstrip("/") if "://" in path else os.path.realpath(path)
         key = Location(
-            (path,), version=location.version, as_of_ms=location.as_of_ms, database=location.database
+            (path,),
+            version=location.version,
+            as_of_ms=location.as_of_ms,
+            database=location.database,
+            decimal=location.decimal if location.database else None,
         )
         if key not in self._opened:
             self._opened[key] = (
-                DatabaseTable(self._connections, path, key.database) if key.database else _open(key)
+                DatabaseTable(self._connections, path, key.database, key.decimal)
+                if key.database
+                else _open(key)
             )
         return self._opened[key]
 

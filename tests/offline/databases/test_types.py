@@ -23,6 +23,13 @@ IN_BOTH = [
     ("'infinity'::timestamptz", "timestamp", None),
     ("'-infinity'::date", "timestamp", None),
     ("'1 day 2 seconds'::interval", "int64", 86_402_000),
+    ("'1.001 seconds'::interval", "int64", 1001),
+    ("'0.0015 seconds'::interval", "int64", 1),
+    ("'1 month 0.0015 seconds'::interval", "float64", 2_592_000_001.5),
+    ("ARRAY['-1 month'::interval, NULL]", "list<int64>", [-2_592_000_000, None]),
+    ("ARRAY['infinity'::timestamp, '2024-03-01 12:00']", "list<timestamp>", [None, NOON_MS]),
+    ("""'{"sku": "a1"}'::json -> 'sku'""", "string", "a1"),
+    ("'null'::json", "string", None),
     ("'sad'::mood", "string", "sad"),
     ("ARRAY['sad'::mood]", "list<string>", ["sad"]),
     ("""'{"a": 1}'::json""", "map<string, int64>", {"a": 1}),
@@ -63,7 +70,33 @@ def test_postgresql(postgresql, tmp_path):
 def test_duckdb(duckdb, tmp_path):
     duckdb.run("CREATE TYPE mood AS ENUM ('sad')")
     more = [(f"{2**100}::hugeint", "string", str(2**100)), ("MAP {'a': 1}", "map<string, int64>", {"a": 1})]
+    more += [
+        (f"{2**128 - 1}::uhugeint", "string", str(2**128 - 1)),
+        (f"['{10**40}'::bignum]", "list<string>", [str(10**40)]),
+        ("'101'::bit", "string", "101"),
+        ("'12:00:00+02'::timetz", "string", "12:00:00+02"),
+        ("5::variant", "int64", 5),
+    ]
     assert_values(tmp_path, duckdb, IN_BOTH + more)
+
+
+def test_the_decimal_mark_holds_for_text_and_not_for_numbers(postgresql, tmp_path):
+    query = "SELECT '1.500' AS a, 1.234 AS b, ARRAY[1.234, 2.5] AS c, 2.5::money AS d"
+    columns = {"a": "float64", "b": "float64", "c": "list<float64>", "d": "float64"}
+
+    rows = read_source(tmp_path, **postgresql.keys, query=query, decimal=",", columns=columns)
+
+    assert columns_of(rows) == {"a": [1500], "b": [1.234], "c": [[1.234, 2.5]], "d": [2.5]}
+
+
+def test_two_columns_of_one_name_matter_only_if_they_are_used(postgresql, tmp_path):
+    keys = {**postgresql.keys, "query": "SELECT 1 AS id, 2 AS id, 1.50 AS price, ROW(3) AS r"}
+
+    rows = read_source(tmp_path, **keys, columns={"price": "float64", "r": "map<string, int64>"})
+
+    assert columns_of(rows) == {"price": [1.5], "r": [{"f1": 3}]}
+    with pytest.raises(InputError, match="id"):
+        read_source(tmp_path, **keys, columns={"id": "int64"})
 
 
 def test_a_postgresql_database_in_another_encoding(postgresql, server, tmp_path, monkeypatch):

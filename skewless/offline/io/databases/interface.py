@@ -19,13 +19,15 @@ class ResultColumn(NamedTuple):
     """A column of a table or query.
 
     `stored` refers to it in SQL, and `type` is how it is stored, if the database says so. `selected` is the
-    SQL that gives its values in a form that intake reads rightly.
+    SQL that gives its values in a form that intake reads rightly. If that turns numbers into text,
+    `with_decimal_comma` takes its place for a source that says `decimal: ","`.
     """
 
     name: str
     stored: str
     type: pa.DataType | None
     selected: str
+    with_decimal_comma: str | None = None
 
 
 class ResultBatch(NamedTuple):
