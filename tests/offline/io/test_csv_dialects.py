@@ -110,6 +110,24 @@ def test_any_text_survives_sparks_escapes(tmp_path, monkeypatch, delimiter):
     assert columns_of(rows) == {"a": cells, "b": cells, "n": [1] * len(cells)}
 
 
+def test_a_backslash_that_escapes_nothing_is_text(tmp_path):
+    content = 'user,n\n"C:\\temp, \\"new\\"",1\n'
+    rows = read_file(tmp_path, "a.csv", content, columns={"user": "string"}, escape="\\")
+    assert columns_of(rows) == {"user": ['C:\\temp, "new"']}
+
+
+@pytest.mark.parametrize(("cell", "delimiter"), [('{"a":1}', "\t"), ("ORCA", "\x01")])
+def test_a_first_cell_is_not_taken_for_the_start_of_another_format(tmp_path, cell, delimiter):
+    rows = read_file(
+        tmp_path,
+        "a.tsv" if delimiter == "\t" else "000000_0",
+        f"{cell}{delimiter}1\n",
+        names=["a", "n"],
+        columns={"a": "string"},
+    )
+    assert columns_of(rows) == {"a": [cell]}
+
+
 def test_a_backslash_before_a_closing_quote_is_text_by_default(tmp_path):
     rows = read_file(tmp_path, "a.csv", 'user,n\n"C:\\dir\\",1\n', columns={"user": "string"})
     assert columns_of(rows) == {"user": ["C:\\dir\\"]}

@@ -116,6 +116,8 @@ class _RowGrammar:
         if layout.escape == "\\" and b"\\" in rows:
             # Spark escapes only inside quotes, where Arrow would take any backslash for an escape.
             rows = _replace(rows, self._bare_backslash, rb"\1\2\2")
+            # Even there, only a quote and a backslash are escaped.
+            rows = _replace(rows, rb'(\\["\\])|(\\)', rb"\1\2\2")
         return WholeRows(rows, not others), rest
 
     def needs_escape(self, text: bytes, start: int = 0) -> bool:

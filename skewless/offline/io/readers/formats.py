@@ -13,7 +13,7 @@ TEXT_FORMATS = ("csv", "tsv", "jsonl")
 _SIGNATURES = {
     "parquet": rb"PAR1",
     "arrow": rb"ARROW1|\xff\xff\xff\xff",
-    "orc": rb"ORC.{0,64}[\x01-\x08]",  # A header such as `ORCID,name` has no control characters.
+    "orc": rb"ORC.*[\x00\x04-\x08]",  # Text such as `ORCID,name` has none of these, even from Hive.
     "avro": rb"Obj\x01",
     # Skewless has no reader for the rest. They are here so that an error can say what such a file is.
     "a SQLite database": rb"SQLite format 3\x00",
@@ -43,7 +43,9 @@ def format_of(file: DataFile, location: Location) -> str:
         raise InputError(f"{file.label} is {name}, but the source says `format: {declared}`")
     if known := declared or binary:
         return known
+    suffix = suffix_of(file.path)
+    if (location.names or location.header is False) and suffix not in _SUFFIXES["jsonl"]:
+        return "csv"  # With no header, its first cell may well hold JSON.
     if next(to_utf8([head], location.encoding), b"").lstrip().startswith((b'{"', b"{ ", b'[{"')):
         return "jsonl"
-    suffix = suffix_of(file.path)
     return next((format for format, suffixes in _SUFFIXES.items() if suffix in suffixes), "csv")
