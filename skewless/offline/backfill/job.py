@@ -112,7 +112,7 @@ def _dependencies(
 ) -> dict[str, Dependency]:
     index = history.requests(scene, rows, requests_spec(scene, time))
     return {
-        "rows": lambda _: {"digest": index.digest([index.minutes(span)])},
+        "rows": lambda earlier: index.record(span, [index.minutes(span)], [], earlier),
         **feature_dependencies(history, scene, span, span.last_ms),
     }
 

@@ -9,6 +9,7 @@ learned of it is kept. The index is only a cache, so losing it costs time and ch
 4. `repeats` finds how far back the repeats of an event reach, and `request_ids` where else a request occurs.
 5. `logs` and `archive` do the same for a state folder.
 6. `history` is the `History` that reads through all of these, and `dependencies` names what a day rests on.
+7. `retention` tells that a source no longer has the oldest of those rows.
 """
 
 from skewless.offline.index.dependencies import (
@@ -20,9 +21,11 @@ from skewless.offline.index.dependencies import (
 )
 from skewless.offline.index.history import IndexedHistory
 from skewless.offline.index.logs import LogIndex
+from skewless.offline.index.retention import TRUNCATED
 
 __all__ = [
     "FEATURES",
+    "TRUNCATED",
     "DayInputs",
     "Dependency",
     "IndexedHistory",

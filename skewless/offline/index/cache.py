@@ -20,7 +20,7 @@ from skewless.pipelines.specs import fingerprint
 
 Arrays = Sequence[Ints]
 
-_FORMAT = 1
+_FORMAT = 2
 """Raise this whenever an entry gets another layout or meaning."""
 _SUFFIX = ".skewless-index"
 _UNUSED_S, _PRUNE_EVERY_S = 30 * 86_400, 86_400
@@ -95,7 +95,8 @@ class IndexCache:
         self._held[key] = arrays
 
     def _file(self, key: str) -> Place:
-        return self._place / (fingerprint(key) + _SUFFIX)
+        """On a disk only its owner can read an entry, so users who share a folder each have their own."""
+        return self._place / (fingerprint(key, self._place.root or os.getuid()) + _SUFFIX)
 
     def _head(self, stamp: Stamp) -> bytes:
         return fingerprint(_FORMAT, self._release, stamp.text).encode()
@@ -103,10 +104,12 @@ class IndexCache:
     def _write(self, file: Place, content: bytes) -> None:
         filesystem, path = file.resolved()
         with self._place.failing_to("write"):
-            if not self._is_prepared and not file.root:
-                Path(self._place.path).mkdir(parents=True, exist_ok=True)
-                _remove_unused(Path(self._place.path))
-            self._is_prepared = True
+            if not file.root:
+                if not self._is_prepared:
+                    Path(self._place.path).mkdir(0o700, parents=True, exist_ok=True)
+                    _remove_unused(Path(self._file("pruned").path))
+                    self._is_prepared = True
+                Path(path).touch(0o600)
             with filesystem.open_output_stream(path, compression=None) as stream:
                 stream.write(content)
 
@@ -121,12 +124,12 @@ def _read_and_touch(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def _remove_unused(folder: Path) -> None:
-    """Once a day, removes the entries that no run has read for a month."""
-    marker, now_s = folder / f"pruned{_SUFFIX}", time.time()
+def _remove_unused(marker: Path) -> None:
+    """Removes the entries beside `marker` that no run has read for a month. It dates the last such sweep."""
+    folder, now_s = marker.parent, time.time()
     if marker.exists() and now_s - marker.stat().st_mtime < _PRUNE_EVERY_S:
         return
-    marker.touch()
+    marker.touch(0o600)
     for path in folder.glob(f"*{_SUFFIX}"):
         with suppress(OSError):  # Another run may have removed it.
             if now_s - path.stat().st_mtime > _UNUSED_S:

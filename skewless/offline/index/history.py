@@ -16,6 +16,7 @@ from skewless.offline.index.inputs import IndexedInput
 from skewless.offline.index.logs import LogIndex
 from skewless.offline.index.readings import RequestReading, SourceReading
 from skewless.offline.index.repeats import RepeatChains
+from skewless.offline.index.retention import TRUNCATED
 from skewless.offline.index.tables import indexed_input
 from skewless.offline.lookup import History, SourceScan, StateReader, scan_spec, select_logs
 from skewless.offline.snapshots import choose_snapshots, file_chooser
@@ -103,31 +104,41 @@ class IndexedHistory(History):
         How far back those reach is known only from reading them, so it is taken from an `earlier` record.
         """
         if leaf.snapshots:
-            return self._record_snapshots(leaf, Span.covering(spans))
+            return self._record_snapshots(leaf, Span.covering(spans), earlier)
         index, arrived = self.source(leaf), Span(last_ms=arrived_by_ms)
         found = [index.minutes(span, arrived) for span in spans]
+        described = partial(index.record, Span.covering(spans), found, earlier=earlier)
         if self.repeats_within_ms is not None or not has_repeats(leaf):
             wider = [self.span_to_read(leaf, span) for span in spans] if has_repeats(leaf) else []
-            return {"digest": index.digest(found, (index.minutes(span, arrived) for span in wider))}
+            return described([index.minutes(span, arrived) for span in wider])
         ends = (own.arrivals for own in found if len(own.digest))
         arrivals = [Span(first_ms, min(last_ms, arrived_by_ms)) for first_ms, last_ms in ends]
         chains = self._chains.get(leaf.name, RepeatChains())
         reach_ms = max((chains.reach_ms(span.first_ms) for span in arrivals), default=0)
         reach_ms = (earlier or {}).get("repeats_reach_ms", reach_ms)
         wider = [span.widened(reach_ms + leaf.dedupe_ms - 1, 0) for span in arrivals]
-        rivals = (
+        rivals = [
             index.minutes(Span() if leaf.arrival else one.widened(leaf.delay_ms, 0), one) for one in wider
-        )
-        return {"digest": index.digest(found, rivals), "repeats_reach_ms": reach_ms}
+        ]
+        return described(rivals) | {"repeats_reach_ms": reach_ms}
 
-    def _record_snapshots(self, leaf: Source, requests: Span) -> dict[str, Any]:
+    def _record_snapshots(
+        self, leaf: Source, requests: Span, earlier: Mapping[str, Any] | None
+    ) -> dict[str, Any]:
         """Describes the snapshots that are in force for requests at these times."""
         spec, max_shrink = scan_spec(leaf, requests), self.plan.locations[leaf.name].max_shrink
         chosen = choose_snapshots(leaf, partial(self._open, leaf), spec, max_shrink).snapshots
         times = [Span(one.time_ms, one.time_ms) for one in chosen]
         exports = file_chooser(leaf, Span.covering(times or [requests]))
         index = self._index_of(leaf, replace(spec, span=Span(), choose_files=exports))
-        return {"digest": fingerprint(times, index.digest(map(index.minutes, times)))}
+        oldest_ms = chosen[0].time_ms if chosen else FOREVER_MS
+        record = {
+            "digest": fingerprint(times, index.digest(map(index.minutes, times))),
+            "oldest_ms": oldest_ms,
+        }
+        if earlier is None:
+            return record
+        return record | {TRUNCATED: oldest_ms > earlier.get("oldest_ms", requests.first_ms)}
 
     def _index_of(self, leaf: Source, spec: ScanSpec) -> IndexedInput[Any]:
         if not self.has(leaf):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from skewless.offline.engines import (
 from skewless.offline.index.cache import Arrays, IndexCache, Stamp
 from skewless.offline.index.readings import Reading
 from skewless.offline.index.request_ids import IdSearch, IdTable
+from skewless.offline.index.retention import retention_record
 from skewless.offline.index.summaries import (
     EntryKind,
     Minutes,
@@ -85,6 +86,19 @@ class IndexedInput(ABC, Generic[SomePart]):
         """Returns a digest of the rows `found`, of the ids of their `rivals`, and of any faulty part."""
         sums = [*(some.digest.sum() for some in found), *(some.id_digest.sum() for some in rivals)]
         return fingerprint(sum(map(int, sums)) % 2**64, self._faults())
+
+    def record(
+        self,
+        span: Span,
+        found: Sequence[Minutes],
+        rivals: Sequence[Minutes],
+        earlier: Mapping[str, Any] | None,
+    ) -> dict[str, Any]:
+        """Describes the rows `found` in `span` for a day's manifest. Any `rivals` include those rows."""
+        leaf = self._reading.spec.leaf
+        assert leaf is not None
+        oldest = retention_record(leaf, span, rivals or found, self.minutes, earlier)
+        return {"digest": self.digest(found, rivals), **oldest}
 
     def activity(self, span: Span, now_ms: int) -> Activity:
         """Counts the rows of the minutes in `span` that have arrived by `now_ms`."""

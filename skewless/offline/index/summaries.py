@@ -57,12 +57,13 @@ class Minutes(NamedTuple):
     last_arrival_ms: Ints
     digest: Ints
     id_digest: Ints
+    rows: Ints
 
     @staticmethod
     def total(parts: Iterable[Minutes]) -> Minutes:
-        whole = concat_rows([Minutes(*[NO_INTS] * 6), *parts])
+        whole = concat_rows([Minutes(*[NO_INTS] * 7), *parts])
         order, starts = sorted_runs(whole.first_ms // MINUTE_MS, whole.first_arrival_ms // DAY_MS)
-        merges = (np.minimum, np.maximum, np.minimum, np.maximum, np.add, np.add)
+        merges = (np.minimum, np.maximum, np.minimum, np.maximum, np.add, np.add, np.add)
         return Minutes(*(merge.reduceat(of[order], starts) for merge, of in zip(merges, whole, strict=True)))
 
     def where(self, keep: Bools) -> Minutes:
@@ -133,14 +134,16 @@ def activity_at(entry: Arrays, now_ms: int) -> Activity | None:
 
 
 def _summary_of(leaf: Source, rows: SourceRows, hashes: Arrays, now_ms: int) -> PartSummary:
-    time_ms, arrival_ms = rows.time_ms, rows.arrival_ms
+    time_ms, arrival_ms, (digest, id_digest) = rows.time_ms, rows.arrival_ms, hashes
     holds_in = Span(
         int(arrival_ms[arrival_ms <= now_ms].max(initial=-FOREVER_MS)),
         int(arrival_ms[arrival_ms > now_ms].min(initial=FOREVER_MS)) - 1,
     )
     ids = rows.columns.get(REQUEST_ID) or Column.nulls(STRING, len(rows))
     return {
-        "minutes": Minutes.total([Minutes(time_ms, time_ms, arrival_ms, arrival_ms, *hashes)]),
+        "minutes": Minutes.total(
+            [Minutes(time_ms, time_ms, arrival_ms, arrival_ms, digest, id_digest, np.ones_like(time_ms))]
+        ),
         "activity": _activity_entry(Activity.of(leaf, rows, now_ms), holds_in),
         **_id_entries(hash_text(ids)[ids.valid], time_ms[ids.valid] // MINUTE_MS),
     }

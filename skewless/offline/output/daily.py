@@ -93,14 +93,14 @@ class _DayOutcomes:
         if len(own) > 1:
             records.look_ahead(range(min(own), max(own) + 1))
         for day in manifests:
-            reason, is_lost = records.status(day, own.get(day))
-            if reason and not is_lost:
+            reason, lost = records.status(day, own.get(day))
+            if reason and not lost:
                 self.reasons[day] = reason
                 continue
             self.kept[day] = own[day]
             if reason:
                 self.warnings.append(
-                    f"{_date(day)} is not up to date ({reason}), but is kept, as stage logs that it was made "
+                    f"{_date(day)} is not up to date ({reason}), but is kept, as {lost} that it was made "
                     "from are gone; to write it from what is left, run it without --fill"
                 )
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from skewless.offline.engines import Span
-from skewless.offline.index import FEATURES, DayInputs, Dependency, IndexedHistory
+from skewless.offline.index import FEATURES, TRUNCATED, DayInputs, Dependency, IndexedHistory
 
 _SETTINGS = "definitions or options"
 
 
 class DayStatus(NamedTuple):
-    """`reason` says why a day is not up to date. One that `is_lost` cannot be written as it was."""
+    """`reason` says why a day is not up to date. It cannot be written again if inputs of it are `lost`."""
 
     reason: str | None
-    is_lost: bool = False
+    lost: str | None = None
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,11 @@ class DayRecords:
             name: find(recorded.get(name) if recorded else {})
             for name, find in self._dependencies(range(day, day + 1), has_backfilled).items()
         }
-        is_lost = bool(manifest["rows"]) and any(record.get("lost") for record in found.values())
+        lost = _lost_inputs(manifest, found)
         if manifest.get("waiting_for"):
-            return DayStatus("unfinished", is_lost)
+            return DayStatus("unfinished", lost)
         if not recorded:
-            return DayStatus("its inputs were not recorded", is_lost)
+            return DayStatus("its inputs were not recorded", lost)
         changed = [
             name
             for name in found | recorded
@@ -58,8 +58,26 @@ class DayRecords:
             and not found.get(name, {}).get("lost")
         ]
         changed = [_SETTINGS] if _SETTINGS in changed else changed
-        return DayStatus(f"changed: {', '.join(changed)}" if changed else None, is_lost)
+        return DayStatus(f"changed: {', '.join(changed)}" if changed else None, lost)
 
     def _dependencies(self, days: range, has_backfilled: bool) -> dict[str, Dependency]:
         found = self.inputs(self.history, Span.of_days(days), has_backfilled)
         return {_SETTINGS: lambda _: {"digest": self.settings}, **found}
+
+
+def _lost_inputs(manifest: Mapping[str, Any], found: Mapping[str, Mapping[str, Any]]) -> str | None:
+    """Names what a day was made from and is gone, for a message.
+
+    An unfinished day is finished with the features that are left, since retention takes some of a window of
+    `all` every day.
+    """
+    if not manifest["rows"]:
+        return None
+    if any(record.get("lost") for record in found.values()):
+        return "stage logs"
+    names = [
+        name
+        for name, record in found.items()
+        if record.get(TRUNCATED) and not (manifest.get("waiting_for") and name.startswith(FEATURES))
+    ]
+    return f"the oldest {' and '.join(names)}" if names else None

@@ -160,6 +160,70 @@ def test_logs_that_come_late_redo_their_day_and_logs_that_are_freed_wipe_none(tm
     assert rows_in(days.out) == rows
 
 
+@pytest.mark.parametrize(
+    ("name", "source", "layout", "hours", "kept"),
+    [
+        ("backfill", "views", "dt/parquet", 48, [0, 1, 2, 3, 4]),
+        ("backfill", "rows", "one/csv", 32, [0, 1]),
+        ("samples", "clicks", "dt/csv", 24, [0]),
+        ("samples", "shows", "files/parquet", 48, [0, 1]),
+    ],
+)
+def test_days_whose_rows_retention_has_deleted_are_kept(tmp_path, name, source, layout, hours, kept):
+    days = Filled(tmp_path, name, layout)
+    days.fill()
+    rows, first_day = rows_in(days.out), rows_in(days.out / f"date={day_of(0)}")
+    late, *others = days.rows[source]
+
+    days.rows[source] = [late, *(row for row in others if row["t"] >= START_MS + hours * HOUR_MS)]
+
+    assert days.after_rewriting() == [] and rows_in(days.out) == rows
+    assert [text[:10] for text in days.summary["warnings"] if "is kept" in text] == list(map(day_of, kept))
+    days.row_at("views", 6, 12)["seconds"] += 1
+    assert days.after_rewriting() == [6, 7]
+    summary_of(*days.command, "--out", days.out, status=75 * (name == "samples"))
+    assert rows_in(days.out / f"date={day_of(0)}") != first_day
+
+
+def test_corrections_and_a_new_filter_are_not_taken_for_retention(tmp_path):
+    days = Filled(tmp_path, "backfill", project=definitions())
+    days.fill()
+
+    del days.rows["views"][:2]
+    assert days.after_rewriting() == [0, 1, 2]
+    days.rows["views"] = [row for row in days.rows["views"] if row["id"] // 24 != 4]
+    assert days.after_rewriting() == [4, 5, 6, 7]
+    days.project["sources"]["views"]["where"] = "seconds % 10 == 0"
+    assert days.after_rewriting() == list(range(8))
+    days.assert_as_new()
+
+
+def test_days_with_no_record_of_their_inputs_are_kept_after_retention(tmp_path):
+    days = Filled(tmp_path, "backfill")
+    days.fill()
+    for file in days.out.glob("*/_skewless_manifest.json"):
+        file.write_text(json.dumps({k: v for k, v in json.loads(file.read_text()).items() if k != "inputs"}))
+    rows = rows_in(days.out)
+
+    days.rows["views"] = days.rows["views"][3 * 24 - 1 :]
+
+    assert days.after_rewriting() == [6, 7] and rows_in(days.out) == rows
+
+
+def test_days_whose_snapshot_retention_has_deleted_are_kept(tmp_path):
+    days = Filled(tmp_path, "backfill", project=definitions())
+    days.project["sources"]["items"]["kind"] = "snapshots"
+    days.rows["items"] = [{"item": 1, "price": day, "t": START_MS + day * DAY_MS} for day in range(9)]
+    days.after_rewriting()
+    rows = rows_in(days.out)
+
+    del days.rows["items"][:3]
+    assert days.after_rewriting() == [] and rows_in(days.out) == rows
+    assert "the oldest features from items" in days.summary["warnings"][0]
+    del days.rows["items"][2]  # The one before it is in force instead.
+    assert days.after_rewriting() == [5]
+
+
 def test_fill_needs_days(tmp_path):
     write_days(tmp_path, traffic(1), "one/csv")
 

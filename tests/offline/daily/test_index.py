@@ -84,6 +84,15 @@ def test_a_file_that_keeps_its_size_and_time_is_still_seen_to_change(tmp_path):
     assert rows_in(tmp_path / "after") != rows_in(tmp_path / "before")
 
 
+def test_only_its_owner_can_read_the_index(tmp_path, monkeypatch):
+    monkeypatch.setenv("SKEWLESS_INDEX", str(index := tmp_path / "index"))
+    write_days(tmp_path, traffic(2), "dt/csv")
+
+    run(*job("backfill", tmp_path), "--out", tmp_path / "out", "--from", day_of(1))
+
+    assert {path.stat().st_mode & 0o777 for path in [index, *index.iterdir()]} == {0o700, 0o600}
+
+
 @pytest.mark.parametrize("fate", ["lost", "torn", "unwritable"])
 def test_an_index_that_is_gone_costs_only_time(tmp_path, monkeypatch, fate):
     monkeypatch.setenv("SKEWLESS_INDEX", str(index := tmp_path / "index"))
