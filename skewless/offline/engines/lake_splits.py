@@ -9,7 +9,13 @@ from itertools import compress
 import numpy as np
 
 from skewless.offline.engines.interface import ScanSpec, Split
-from skewless.offline.engines.row_groups import FOOTER_THREADS, groups_in_span, range_times, row_group_runs
+from skewless.offline.engines.row_groups import (
+    FOOTER_THREADS,
+    groups_in_span,
+    must_read,
+    range_times,
+    row_group_runs,
+)
 from skewless.offline.engines.row_widths import probed_row_bytes, spread
 from skewless.offline.engines.time_ranges import FOREVER_MS, Span
 from skewless.offline.io.lake import (
@@ -40,9 +46,8 @@ class LakeTable:
         return {"table": snapshot.name, "format": snapshot.format, "version": snapshot.version}
 
     def splits(self, spec: ScanSpec, task_bytes: int) -> list[Split]:
-        files, (first_ms, last_ms) = self._snapshot.files, self._file_times(spec)
-        needed = (first_ms <= spec.span.last_ms) & (last_ms >= spec.span.first_ms)
-        return self.splits_of(list(compress(files, needed)), spec, task_bytes)
+        needed = must_read(*self._file_times(spec), spec.span)
+        return self.splits_of(list(compress(self._snapshot.files, needed)), spec, task_bytes)
 
     def splits_of(self, files: Sequence[LakeFile], spec: ScanSpec, task_bytes: int) -> list[Split]:
         columns, time = self._columns(spec), self._time_column(spec)

@@ -12,10 +12,11 @@ from skewless.errors import InputError
 from skewless.offline.engines.interface import ScanSpec
 from skewless.offline.engines.row_widths import stated_row_bytes
 from skewless.offline.engines.sizing import rows_per_batch, work_for_width
-from skewless.offline.engines.time_ranges import FOREVER_MS
+from skewless.offline.engines.time_ranges import FOREVER_MS, Span
 from skewless.offline.io.readers import RowGroupRun
 from skewless.pipelines.columns import Column, to_arrow
 from skewless.pipelines.intake import source_rows
+from skewless.pipelines.intake.values import YEAR_1971_MS
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import DAY_MS, Source
 
@@ -60,8 +61,16 @@ def row_group_runs(
 
 def groups_in_span(footer: pq.FileMetaData, spec: ScanSpec, name: str | None) -> Bools:
     """Says which row groups may have rows in the span. `name` is the file's name for the time column."""
-    first_ms, last_ms = group_times(footer, spec, name)
-    return (first_ms <= spec.span.last_ms) & (last_ms >= spec.span.first_ms)
+    return must_read(*group_times(footer, spec, name), spec.span)
+
+
+def must_read(first_ms: Ints, last_ms: Ints, span: Span) -> Bools:
+    """Marks the ranges of time that meet the span, and those that may do so in their right unit.
+
+    Seconds that are read as milliseconds fall in 1970. Skipping them would hide the mistake from intake.
+    """
+    in_1970 = (last_ms > 1) & (last_ms < YEAR_1971_MS) & (span.last_ms >= YEAR_1971_MS)
+    return in_1970 | ((first_ms <= span.last_ms) & (last_ms >= span.first_ms))
 
 
 def group_times(footer: pq.FileMetaData, spec: ScanSpec, name: str | None) -> tuple[Ints, Ints]:

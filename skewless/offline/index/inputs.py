@@ -6,7 +6,7 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -156,7 +156,8 @@ class StampedInput(IndexedInput[SomePart]):
 
     def open(self, engine: Engine, span: Span) -> SplitInput:
         """Also reads a part of each other layout, so that the columns are judged as they are in all files."""
-        chosen = {part for part in self._parts if part.outline.times.meets(span) or part.outline.is_faulty}
+        chosen = {part for part in self._parts if part.outline.times.meets(span)}
+        chosen.update(self._doubtful_parts)
         layouts = {part.outline.layout for part in chosen}
         chosen.update(
             {one.outline.layout: one for one in self._parts if one.outline.layout not in layouts}.values()
@@ -182,7 +183,17 @@ class StampedInput(IndexedInput[SomePart]):
         return False
 
     def _faults(self) -> list[str]:
-        return [part.stamp.text for part in self._parts if part.outline.is_faulty]
+        return [part.stamp.text for part in self._doubtful_parts]
+
+    @cached_property
+    def _doubtful_parts(self) -> list[SomePart]:
+        """The parts that every job reads: faulty ones, and those that may be in the wrong unit."""
+        has_real_times = any(part.outline.times.last_ms >= YEAR_1971_MS for part in self._parts)
+        return [
+            part
+            for part in self._parts
+            if part.outline.is_faulty or (has_real_times and 0 < part.outline.times.last_ms < YEAR_1971_MS)
+        ]
 
     def _parts_in(self, span: Span) -> list[SomePart]:
         return [part for part in self._parts if part.outline.times.meets(span)]
