@@ -36,9 +36,13 @@ from skewless.pipelines.specs import fingerprint
 class LakeTable:
     """A `PinnedTable` that is a snapshot of a lake table."""
 
-    def __init__(self, snapshot: LakeSnapshot) -> None:
-        self._snapshot = snapshot
+    def __init__(self, snapshot: LakeSnapshot, decimal: str | None = None) -> None:
+        self._snapshot, self._decimal = snapshot, decimal
         self._names = [column.name for column in snapshot.columns]
+
+    def with_decimal(self, decimal: str | None) -> "LakeTable":
+        """Returns the same snapshot, for a source whose text has that decimal mark."""
+        return LakeTable(self._snapshot, decimal)
 
     @property
     def version(self) -> Mapping[str, object]:
@@ -74,6 +78,7 @@ class LakeTable:
                         self._names,
                         one.run,
                         deleted_among(deleted, one.run.first_row, one.rows),
+                        self._decimal,
                     ),
                     one.batches,
                 )
@@ -92,7 +97,7 @@ class LakeTable:
         columns = [str(column) for column in self._columns(spec)]
         times = map(Span, *(ends_ms.tolist() for ends_ms in self._file_times(spec)))
         return [
-            (file, fingerprint(columns, file.deletes, str(file.partition)), span)
+            (file, fingerprint(columns, self._decimal, file.deletes, str(file.partition)), span)
             for file, span in zip(self._snapshot.files, times, strict=True)
         ]
 

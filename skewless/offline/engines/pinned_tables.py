@@ -64,7 +64,8 @@ class TablePins:
                 if key.database
                 else _open(key)
             )
-        return self._opened[key]
+        table = self._opened[key]
+        return table.with_decimal(location.decimal) if isinstance(table, LakeTable) else table
 
 
 def _open(location: Location) -> PinnedTable | None:

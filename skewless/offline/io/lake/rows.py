@@ -54,7 +54,7 @@ class FileColumns(NamedTuple):
 
 
 def read_rows(
-    found: FileColumns, names: Sequence[str], run: RowGroupRun, deleted: Ints
+    found: FileColumns, names: Sequence[str], run: RowGroupRun, deleted: Ints, decimal: str | None
 ) -> Iterator[RawBatch]:
     """Yields a run of a file's rows, but for those at the `deleted` positions. `names` are all columns."""
     data, start = found.file.data, run.first_row
@@ -70,6 +70,7 @@ def read_rows(
                 length=len(stored) - len(gone),
                 names=names,
                 origin=data.label,
+                decimal=decimal,
                 locate=partial(_locate, data.label, start, gone),
             )
             start += len(stored)
