@@ -106,6 +106,19 @@ def test_a_snapshot_that_is_restated_comes_late_or_is_withdrawn(tmp_path, clock,
     assert served(plan, tmp_path, clock, [1, 2, 3]) == [1, 2, None]
 
 
+def test_the_summary_counts_rows_that_come_change_and_vanish(tmp_path, clock):
+    def counts(day, prices):
+        write_prices(tmp_path, day, prices)
+        summary = load(tmp_path)["sources"]["items"]
+        return summary["added"], summary["changed"], summary["removed"]
+
+    price_project(tmp_path)
+    assert counts(0, {1: 1, 2: 2, 3: 3, 4: 4, 5: 5}) == (5, 0, 0)
+    assert counts(1, {1: 1, 2: 20, 3: 30}) == (0, 2, 2)
+    assert counts(1, {1: 10, 2: 2, 3: 31, 4: 4, 6: 6}) == (2, 3, 0)
+    assert counts(1, {1: 10, 2: 2, 4: 4}) == (0, 0, 2)
+
+
 def test_no_files_leave_the_store_as_it_is(tmp_path, clock):
     plan = price_project(tmp_path)
     write_prices(tmp_path, 0, {1: 1})

@@ -24,6 +24,7 @@ from skewless.online.ingest.corrections.loaded_files import (
     rows_by_day,
 )
 from skewless.online.ingest.corrections.matching import EqualRows
+from skewless.online.ingest.corrections.snapshot_counts import SnapshotCounts
 from skewless.online.ingest.dedupe import only_rows
 from skewless.online.state import ForgottenKeys
 from skewless.pipelines.columns import NO_INTS, Column, group_rows, match_codes, matching_rows
@@ -55,6 +56,7 @@ class SourceCorrection:
     ) -> None:
         self._leaf, self._archived, self._forgotten = leaf, archived, forgotten
         self._identity = RowIdentity(leaf, sorted({group.key for group in groups}))
+        self._snapshots = SnapshotCounts(self._identity) if leaf.snapshots else None
         stored = (one for group in groups for one in group.stored_source.leaves if one.name == leaf.name)
         self._stored_columns = {name for one in stored for name in one.columns}
         if leaf.is_timeless:
@@ -113,7 +115,9 @@ class SourceCorrection:
 
     def note_added(self, rows: SourceRows, is_repeat: Bools) -> None:
         """Notes rows that are being archived. `is_repeat` marks those whose id the store has counted."""
-        if self._retracted or is_repeat.any():
+        if self._snapshots:
+            self._snapshots.note(rows, is_retracted=False)
+        elif self._retracted or is_repeat.any():
             hashes = self._identity.hashes(rows)
             is_paired = np.isin(hashes, np.concatenate([NO_INTS, *self._retracted]))
             self._added.append(hashes[is_paired | is_repeat])
@@ -135,6 +139,8 @@ class SourceCorrection:
             self._retract(found.only(repeats_of(leaf, rows.arrival_ms, arrivals)))
 
     def counts(self, applied: int) -> LoadCounts:
+        if self._snapshots:
+            return self._snapshots.total(applied)
         counts = count_changes(self._leaf, applied, self._retracted, self._added, self._restored)
         return counts._replace(kept=self._kept)
 
@@ -192,6 +198,8 @@ class SourceCorrection:
         chosen = np.flatnonzero(~self._forgotten.among(self._leaf.name, rows))
         for start in range(0, len(chosen), ROWS_PER_COMMIT):
             self.retractions.append(retraction_of(found.run, chosen[start : start + ROWS_PER_COMMIT]))
+        if self._snapshots:
+            self._snapshots.note(rows.take(chosen), is_retracted=True)
         self._retracted.append(self._identity.hashes(rows)[chosen])
 
     def _keep_for_now(self, found: ArchivedRows) -> None:
