@@ -37,10 +37,12 @@ def retention_record(
         return record
     if not earlier:  # A release that kept no record wrote the day, so only the source's start can tell.
         marks = [[span.first_ms if span.first_ms > -FOREVER_MS else span.last_ms, 1]]
-    elif earlier.get("definition") != leaf.rows_fingerprint:  # A new `where` may rightly leave few rows.
-        marks = [[time_ms, 1] for time_ms, _ in earlier.get("rows_until", ())[:1]]
-    else:
+    elif earlier.get("definition") == leaf.rows_fingerprint:
         marks = earlier["rows_until"]
+    else:  # A new `where` may rightly leave few rows, and a new zone may move them by up to a day.
+        ends_ms = [time_ms + DAY_MS for time_ms, _ in earlier.get("rows_until", ())[:1]]
+        is_truncated = any(not len(minutes_in(Span(last_ms=end_ms)).rows) for end_ms in ends_ms)
+        return record | {TRUNCATED: is_truncated}
     # Rows that are missing in the middle of a source are a correction. Late rows are too few to show that.
     of_a_day = np.bincount(np.unique(own.first_ms // DAY_MS, return_inverse=True)[1], own.rows).max(initial=0)
     is_truncated = any(

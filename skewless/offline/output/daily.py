@@ -94,7 +94,7 @@ class _DayOutcomes:
             records.look_ahead(range(min(own), max(own) + 1))
         for day in manifests:
             reason, lost = records.status(day, own.get(day))
-            if reason and not lost:
+            if reason and (run or not lost):  # Without `fill`, the user has asked for every day.
                 self.reasons[day] = reason
                 continue
             self.kept[day] = own[day]

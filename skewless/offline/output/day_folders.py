@@ -17,16 +17,19 @@ class DayFolders:
             refuse_foreign(self.root / day_folder(day))
 
     def manifest_of(self, day: int) -> dict[str, Any] | None:
-        """Returns None unless the day is there with all of its files."""
+        """Returns None unless the day is there with all of its files, each at its full size."""
         entries = {} if (folder := self.root / day_folder(day)).info().is_file else folder.entries()
         manifest = read_manifest(folder / MANIFEST) if MANIFEST in entries else None
-        return (
-            manifest if manifest and manifest["run"] and entries.keys() >= manifest["files"].keys() else None
-        )
+        if not manifest or not manifest["run"] or not entries.keys() >= manifest["files"].keys():
+            return None
+        sizes = {name: entry.size for name, entry in entries.items()}
+        return manifest if manifest.get("bytes", {}).items() <= sizes.items() else None
 
     def tidy(self, day: int, manifest: dict[str, Any]) -> None:
         """Removes what an interrupted run has left in a day that is kept."""
         remove_unlisted(self.root / day_folder(day), manifest)
 
     def publish(self, day: int, staged: StagedFiles) -> None:
-        commit_folder(staged.folder, self.root / day_folder(day), staged.manifest)
+        entries = staged.folder.entries()
+        sizes = {name: entry.size for name, entry in entries.items() if name in staged.manifest["files"]}
+        commit_folder(staged.folder, self.root / day_folder(day), {**staged.manifest, "bytes": sizes})

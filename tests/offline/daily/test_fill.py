@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from skewless.online.stage_logs import segment_files
+from skewless.pipelines.intake.values import iso_time
 from tests.offline.daily.test_same_as_full_run import ARRIVAL, serve
 from tests.support.cli import refusal_of, run, summary_of
 from tests.support.days import DAY_MS, day_of, days_from, definitions, job, traffic, write_days
@@ -114,13 +115,14 @@ def test_missing_damaged_and_unfinished_days_are_written(tmp_path):
     days.fill(status=75)
     shutil.rmtree(days.out / f"date={day_of(1)}")
     next((days.out / f"date={day_of(3)}").glob("*.parquet")).unlink()
+    next((days.out / f"date={day_of(4)}").glob("*.parquet")).write_bytes(b"PAR1")
     older = json.loads((file := days.out / f"date={day_of(5)}/_skewless_manifest.json").read_text())
     file.write_text(json.dumps({name: value for name, value in older.items() if name != "inputs"}))
     days.rows = traffic(9)
 
     days.after_rewriting()
 
-    reasons = {1: "missing", 3: "missing", 5: "its inputs were not recorded", 7: "unfinished"}
+    reasons = {1: "missing", 3: "missing", 4: "missing", 5: "its inputs were not recorded", 7: "unfinished"}
     assert days.summary["filled_days"] == {day_of(number): reason for number, reason in reasons.items()}
     assert days.summary["samples"] == 8 * 48
     assert run(*days.command, "--out", days.out, "--fill").stdout.startswith("Wrote 0 of 8 days")
@@ -196,6 +198,19 @@ def test_corrections_and_a_new_filter_are_not_taken_for_retention(tmp_path):
     days.project["sources"]["views"]["where"] = "seconds % 10 == 0"
     assert days.after_rewriting() == list(range(8))
     days.assert_as_new()
+
+
+def test_a_new_zone_redoes_only_the_days_that_retention_has_spared(tmp_path):
+    days = Filled(tmp_path, "backfill", project=definitions(time={"column": "local", "zone": "UTC"}))
+    for row in days.rows["views"]:
+        row["local"] = iso_time(row["t"]).removesuffix("Z")
+    days.after_rewriting()
+
+    days.project["sources"]["views"]["time"]["zone"] = "Pacific/Pago_Pago"
+    assert days.after_rewriting() == list(range(8))
+    days.project["sources"]["views"]["time"]["zone"] = "UTC"
+    del days.rows["views"][: 3 * 24]
+    assert days.after_rewriting() == [5, 6, 7]
 
 
 def test_days_with_no_record_of_their_inputs_are_kept_after_retention(tmp_path):
