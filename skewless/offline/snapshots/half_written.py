@@ -61,6 +61,14 @@ class Export:
         return all(file.place.path.startswith(tuple(marked)) for file in self.files)
 
     @cached_property
+    def has_footers(self) -> bool:
+        """Whether each of its files ends in a footer, which shows that its writer closed it."""
+        return all(
+            _both_ends(file)[0].startswith(tuple(_ENDING_BY_START)) and not _lacks_footer(file)
+            for file in self.files
+        )
+
+    @cached_property
     def parts(self) -> set[str]:
         """The `name=value` folders that only some of its files are in."""
         of_files = [{f"{name}={value}" for name, value in file.partitions.items()} for file in self.files]

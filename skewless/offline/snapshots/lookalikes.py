@@ -33,6 +33,8 @@ _LEAST_APART_MS = 60_000
 _MOST, _NEARLY_ALL = 0.5, 0.9
 _ENOUGH_KEYS = 10
 """With fewer keys at a time, a change log may well have nearly all of them again at the next."""
+_STEADY, _ENOUGH_AGAIN = 0.75, 8
+"""Fewer keys need to be there again if none that has vanished comes back, as they do in a change log."""
 
 
 class _Versions(NamedTuple):
@@ -44,15 +46,17 @@ class _Versions(NamedTuple):
 
 
 class _RecurringRows(NamedTuple):
-    """Counts, of the rows before the last time, those whose key is there at the next time, and unchanged.
+    """Counts, at each time but the last, the rows and those whose key is there at the next, and unchanged.
 
-    `rivals` have the key and time of another row. `vanished` names a key that is not there, and that time.
+    `rivals` have the key and time of another row. The key of `returning` rows skips a time.
+    `vanished` names a key that is not there, and that time.
     """
 
-    rows: int
-    again: int
-    unchanged: int
-    rivals: int
+    rows: Ints
+    again: Ints
+    unchanged: Ints
+    rivals: Ints
+    returning: Ints
     vanished: list[tuple[int, str]]
 
 
@@ -79,18 +83,31 @@ def refuse_lookalike(
             .map(partial(_count_repeats, key, len(time_ms) - 1))
             .collect()
         )
-        total, again, unchanged, rivals = np.sum([own[:-1] for own in counts], 0).tolist()
-        per_time = total / (len(time_ms) - 1)
-        repeats_rows = per_time >= 2 and again >= _MOST * total and unchanged >= _MOST * again
-        repeats_keys = per_time >= _ENOUGH_KEYS and again >= _NEARLY_ALL * total
+        by_time = np.sum([own[:-1] for own in counts], 0)
         vanished = min((one for own in counts for one in own.vanished), default=None)
-        if vanished and rivals <= (1 - _NEARLY_ALL) * total and (repeats_rows or repeats_keys):
+        if vanished and _repeats_like_snapshots(by_time, vanished[0]):
+            total, again = by_time[:2].sum(1)
             raise InputError(
                 f"source {leaf.name!r} is a `table`, but looks like full snapshots: {again / total:.0%} of "
                 f"its keys at one time are there again at the next. {vanished[1]} is gone at "
                 f"{iso_time(time_ms[vanished[0]])}, and as a table it would keep its last row. Write "
                 "`kind: snapshots` if such a key has no row, or `kind: changelog` if it keeps its row"
             )
+
+
+def _repeats_like_snapshots(by_time: Ints, first_vanished: int) -> bool:
+    """Takes the counts of `_RecurringRows`, and the number of the first time at which a key is gone."""
+    total, again, unchanged, rivals, returning = by_time.sum(1).tolist()
+    rows_at, again_at = by_time[:2]
+    # A change log may have a few full loads, which hold most of its rows but few of its times.
+    if rivals > (1 - _NEARLY_ALL) * total or np.mean(again_at >= _MOST * rows_at) < _MOST:
+        return False
+    per_time, could_return = total / len(rows_at), first_vanished < len(rows_at)
+    return bool(
+        (per_time >= 2 and again >= _MOST * total and unchanged >= _MOST * again)
+        or (per_time >= _ENOUGH_KEYS and again >= _NEARLY_ALL * total)
+        or (per_time >= 2 and again >= max(_STEADY * total, _ENOUGH_AGAIN) and could_return and not returning)
+    )
 
 
 def _may_be_snapshots(time_ms: Ints, most: float) -> bool:
@@ -112,7 +129,8 @@ def _send(
 
 def _count_repeats(key: Sequence[str], last: int, versions: _Versions | None) -> _RecurringRows:
     if versions is None:
-        return _RecurringRows(0, 0, 0, 0, [])
+        none = np.zeros(last, np.int64)
+        return _RecurringRows(none, none, none, none, none, [])
     codes, count = group_codes(versions.key)
     order, _ = by_key_and_time(codes, count, versions.number)
     number, content = versions.number[order], versions.content[order]
@@ -125,6 +143,9 @@ def _count_repeats(key: Sequence[str], last: int, versions: _Versions | None) ->
         values = (to_arrow(column.take(row))[0].as_py() for column in versions.key)
         named = ", ".join(f"{name}={value!r}" for name, value in zip(key, values, strict=True))
         vanished = [(int(versions.number[row[0]]) + 1, named)]
-    unchanged = again[:-1] & (content[1:] == content[:-1])
-    rows, repeated, same, rivals = (int(mask.sum()) for mask in (number < last, again, unchanged, step == 0))
-    return _RecurringRows(rows, repeated, same, rivals, vanished)
+    unchanged = again & (content == np.roll(content, -1))
+    masks = number < last, again, unchanged, step == 0, step > 1
+    rows, repeated, same, rivals, returning = (
+        np.bincount(number[mask], minlength=last)[:last] for mask in masks
+    )
+    return _RecurringRows(rows, repeated, same, rivals, returning, vanished)

@@ -17,7 +17,16 @@ def too_small(snapshots: Sequence[Snapshot], max_shrink: float) -> dict[Snapshot
         for number, (before, own) in enumerate(pairwise(snapshots))
         if has_shrunk(own.rows, before.rows, max_shrink)
         and not is_confirmed(own, snapshots[number + 2 : number + 3], max_shrink)
+        and not _has_all_files(own, before)
     }
+
+
+def _has_all_files(snapshot: Snapshot, before: Snapshot) -> bool:
+    """Whether it has rows, and as many files as the one before, which their writer has all closed."""
+    files, files_before = (sum(len(export.files) for export in one.exports) for one in (snapshot, before))
+    return (
+        bool(snapshot.rows) and 0 < files_before <= files and all(one.has_footers for one in snapshot.exports)
+    )
 
 
 def has_shrunk(rows: int, before: int, max_shrink: float) -> bool:

@@ -83,16 +83,27 @@ def test_text_that_ends_within_a_line_only_if_the_writer_ends_its_lines(tmp_path
 def test_far_fewer_rows_whichever_days_are_asked_for(tmp_path, prices, sizes, expected):
     plan = price_project(tmp_path)
     for day, size in enumerate(sizes):
-        write_prices(tmp_path, 10 * day, catalog(day, size))
+        write_prices(tmp_path, 10 * day, catalog(day, size), "part-0.csv")
     found, warnings = prices(plan, 0, [0, 10, 20])
     assert (found, "seems half written" in warnings) == (expected, expected != [0, 1, 2])
     assert [prices(plan, 0, [day])[0][0] for day in (1, 11, 21)] == expected
 
 
+def test_a_small_snapshot_is_whole_once_it_has_as_many_closed_files(tmp_path, prices):
+    plan = price_project(tmp_path)
+    write_prices(tmp_path, 0, catalog(0))
+    write_prices(tmp_path, 0, {900: 0.0}, "part-1.parquet")
+    write_prices(tmp_path, 1, catalog(1, 20))
+    found, warnings = prices(plan, 50, [1])
+    assert (found, "has 20 rows after 201" in warnings) == ([0], True)
+    write_prices(tmp_path, 1, {900: 1.0}, "part-1.parquet")
+    assert prices(plan, 50, [0, 1]) == ([0, None], "")
+
+
 @pytest.mark.parametrize("size", [0, 20])
 def test_a_small_snapshot_that_is_said_to_be_whole(tmp_path, prices, size):
     write_prices(tmp_path, 0, catalog(0))
-    file = write_prices(tmp_path, 1, catalog(1, size))
+    file = write_prices(tmp_path, 1, catalog(1, size), "part-0.csv")
     assert prices(price_project(tmp_path, max_shrink=1), 50, [0, 1]) == ([0, None], "")
     touch(file.parent / "_SUCCESS")
     assert prices(price_project(tmp_path), 50, [0, 1]) == ([0, None], "")

@@ -19,8 +19,10 @@ def written(folder, days):
         [{1: 1, 2: 2}, {1: 1}],
         [{1: 1, 2: 2, 3: 3}, {1: 1.5, 3: 3}, {1: 1.5, 3: 3, 4: 4}],
         [{item: day for item in range(5000) if (day, item) != (1, 2)} for day in range(2)],
+        [dict.fromkeys({1, 2, 3, 4, 5} - {2 if day else 0}, day) for day in range(4)],
+        [dict.fromkeys(range(2 + 20 * day, 102 + 20 * day), day) for day in range(4)],
     ],
-    ids=["smallest", "small", "every value changes"],
+    ids=["smallest", "small", "every value changes", "few keys that all change", "a fifth leave each day"],
 )
 def test_snapshots_with_a_vanishing_key_until_the_user_says_which(tmp_path, prices, days):
     written(tmp_path, days)
@@ -41,6 +43,11 @@ def test_a_full_load_and_daily_changes_are_a_table(tmp_path, prices, share, days
     written(tmp_path, [dict.fromkeys(items, day) for day, items in enumerate(changed)])
     last = max(day for day, items in enumerate(changed) if 7 in items)
     assert prices(price_project(tmp_path, kind="table"), 7, [days]) == ([last], "")
+
+
+def test_a_change_log_with_a_second_full_load_is_a_table(tmp_path, prices):
+    written(tmp_path, [dict.fromkeys(range(100), 1)] * 2 + [{day: day} for day in range(2, 6)])
+    assert prices(price_project(tmp_path, kind="table"), 3, [2, 5]) == ([1, 3], "")
 
 
 def test_snapshots_that_only_grow_are_the_same_either_way(tmp_path, prices):
