@@ -78,8 +78,8 @@ class Export:
 def why_half_written(exports: Sequence[Export], number: int) -> str | None:
     """Returns the end of a sentence that says why this one of the exports seems half written, or None."""
     export, earlier = exports[number], exports[max(number - _NEIGHBOURS, 0) : number]
-    is_newest = bool(earlier) and export is exports[-1]
-    if is_newest and (part := _lacking_part(export, earlier[-1])):
+    neighbours = [earlier[-1], *exports[number + 1 : number + 2]] if earlier else []
+    if neighbours and (part := _lacking_part(export, neighbours)):
         return f"lacks {part}, which the snapshot before it has"
     if export.is_marked:
         return None
@@ -89,9 +89,9 @@ def why_half_written(exports: Sequence[Export], number: int) -> str | None:
         return f"has no {MARKER} file, unlike the snapshots beside it"
     if cut := next(filter(_lacks_footer, export.files), None):
         return f"has a file that is cut short, {cut.label}"
-    # Some writers leave out the last line break, so that is a sign only if this one has not done so before.
-    cut = next(filter(_ends_within_line, export.files), None) if is_newest else None
-    if cut and not any(map(_ends_within_line, earlier[-1].files)):
+    # Some writers leave out the last line break, so that is a sign only if the exports beside it have one.
+    cut = next(filter(_ends_within_line, export.files), None) if neighbours else None
+    if cut and not any(_ends_within_line(file) for other in neighbours for file in other.files):
         return f"has a file that ends in the middle of a line, {cut.label}"
     return None
 
@@ -103,11 +103,12 @@ def _have_markers(earlier: Sequence[Export], later: Sequence[Export]) -> bool:
     return len(later) > 1 and all(export.is_marked for export in later)
 
 
-def _lacking_part(export: Export, before: Export) -> str | None:
-    """Names a part, such as `region=eu`, that a job of its own writes and has not started yet."""
+def _lacking_part(export: Export, neighbours: Sequence[Export]) -> str | None:
+    """Names a part, such as `region=eu`, that a job of its own writes and that the `neighbours` have."""
+    before, expected = neighbours[0], set.intersection(*(other.parts for other in neighbours))
     is_written_apart = len(before.folders) > 1 or (export.is_marked and not export.is_marked_whole)
     present = {f"{name}={value}" for file in export.files for name, value in file.partitions.items()}
-    return min(before.parts - present, default=None) if is_written_apart else None
+    return min(expected - present, default=None) if is_written_apart else None
 
 
 def _staging_folder(export: Export) -> str | None:

@@ -69,6 +69,22 @@ def test_text_that_ends_within_a_line_only_if_the_writer_ends_its_lines(tmp_path
     assert prices(plan, 1, [1]) == ([12], "")
 
 
+@pytest.mark.parametrize("cut", [2, 5], ids=["in a value", "before a cell"])
+def test_text_that_is_cut_short_stays_unused_after_the_next_snapshot(tmp_path, prices, cut):
+    files = [write_prices(tmp_path, day, {1: 125.0 + day}, "a.csv") for day in range(3)]
+    files[1].write_bytes(files[1].read_bytes()[:-cut])
+    assert prices(price_project(tmp_path), 1, range(3))[0] == [125, 125, 127]
+
+
+@pytest.mark.parametrize(("last", "expected"), [(["eu", "us"], [0, 0, 2]), (["us"], [0, None, None])])
+def test_a_part_is_missing_only_if_the_next_snapshot_has_it_again(tmp_path, prices, last, expected):
+    for day, regions in enumerate([["eu", "us"], ["us"], last]):
+        for region in regions:
+            table = pa.table({"item": [int(region == "eu")], "price": [float(day)]})
+            write_table(tmp_path / f"items/region={region}/dt={date_of(day)}/a.parquet", table)
+    assert prices(price_project(tmp_path), 1, range(3))[0] == expected
+
+
 @pytest.mark.parametrize(
     ("sizes", "expected"),
     [
