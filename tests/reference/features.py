@@ -1,5 +1,6 @@
 """What a request sees, by scanning every row for every value. It shares no code with the engine."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -73,7 +74,14 @@ def deduplicated(leaf: Source, rows: list[Row]) -> list[Row]:
 
 
 def _content(source: Source, row: Row):
-    return order_key([row.values[column] for column in sorted(source.columns)])
+    return order_key([_signed(row.values[column]) for column in sorted(source.columns)])
+
+
+def _signed(value):
+    """Between rows that tie on all else, -0.0 comes before 0.0."""
+    if isinstance(value, list):
+        return list(map(_signed, value))
+    return (value, math.copysign(1, value)) if isinstance(value, int | float) else value
 
 
 def _recency(source: Source, row: Row):
