@@ -145,7 +145,9 @@ class Monitor:
             scan = history.scan(leaf)
         # A row that arrived before its own time came from a fast clock, and is as old as its arrival.
         return scan.rows.map(
-            lambda own: Span.of(np.minimum(own.time_ms, own.arrival_ms)[own.time_ms <= present_ms])
+            lambda own: Span.of(
+                np.minimum(own.time_ms, own.arrival_ms)[own.stands & (own.time_ms <= present_ms)]
+            )
         ).total()
 
     def _outcomes(self, results: Results) -> Iterator[ExpectationResult]:

@@ -92,7 +92,8 @@ def _short_periods(
     first_ms, last_ms, _, wanted = np.array(periods).T
     found = np.zeros_like(wanted)
     own = (c for c in archive.commits(0, through) if c.is_of(leaf) and c.note.newest_ms >= first_ms.min())
-    archived_ms = (run.rows.time_ms for chunk in in_chunks(own) for run in decode_runs(chunk))
+    standing = archive.retractions(0, through).standing
+    archived_ms = (run.rows.time_ms for chunk in in_chunks(own) for run in standing(decode_runs(chunk)))
     for times in map(np.sort, chain(archived_ms, also_ms)):
         found += times.searchsorted(last_ms, "right") - times.searchsorted(first_ms)
     return [period for period, is_short in zip(periods, found < wanted, strict=True) if is_short]

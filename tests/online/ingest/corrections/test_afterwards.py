@@ -1,16 +1,22 @@
 """A correction holds through everything else that is done to a state, and old samples still verify."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import skewless
+from skewless.errors import StateError
 from skewless.jobs.streaming.samples.archive_index import IndexedStateReader
 from skewless.offline.lookup.state_reader import StateReader
 from skewless.offline.lookup.winners import LoggedWins, rebuild
 from tests.support.cli import run, summary_of
 from tests.support.driver import winners_in
 from tests.support.engines import checked, need_spark
+from tests.support.service import Service
+from tests.support.waiting import eventually
 
 KEPT = [("b", "01T11", 1), ("c", "01T12", 5, 2)]
 
@@ -137,6 +143,79 @@ def test_a_row_that_gc_freed_counts_again_once_its_successor_is_removed(shop_wit
         run("rebuild", "--state", shop.state)
         with skewless.Online(shop.plan, shop.state) as online:
             assert online.request("feed", {"user": 1}).to_arrow()["spent_all"].to_pylist() == [count]
+
+
+def test_a_removed_row_makes_no_source_fresh(shop):
+    shop.definitions["sources"]["orders"]["expect"] = {"freshness": "2h"}
+    shop.define()
+    for orders in ([*KEPT, ("bot", "01T20", 1)], KEPT):
+        shop.write("first", *orders)
+        shop.load()
+    pq.write_table(pa.table({"request_time": [1704100000000]}), samples := shop.folder / "samples.parquet")
+    options = "--scene", "feed", "--samples", samples, "--state", shop.state, "--until", "2024-01-01T21:00"
+
+    summary = summary_of("monitor", shop.folder, *options, status=1)
+
+    assert summary["source_freshness_ms"] == {"orders": 9 * 3_600_000}
+
+
+def test_retracted_rows_do_not_make_up_for_those_that_gc_freed(shop):
+    spent = shop.definitions["groups"]["spending"]["features"]["spent"]
+    spent["windows"], shop.definitions["scenes"]["feed"]["features"] = ["1h"], ["spent_1h"]
+    shop.define()
+    for amount in (1000, 10):
+        shop.write("first", ("a", "01T01", 1), ("b", "01T23", amount))
+        shop.load()
+    run("gc", "--state", shop.state, "--retain", "1h", "--now", "2024-01-01T20:00")
+    spent["windows"].append("all")
+    shop.define()
+
+    with pytest.raises(StateError, match="`gc` has freed events"):
+        shop.served("spent_1h")
+
+
+@pytest.mark.slow
+def test_a_running_server_sees_all_of_a_correction_or_none(shop_with_ids, store):
+    shop, on_store, seen = shop_with_ids, ["--store", store] if store else [], []
+    shop.write("first", ("a", "01T10", 1000), ("d", "01T13", 700), *KEPT)
+    shop.load(*on_store)
+    shop.write("first", ("a", "01T10", 10), *KEPT)
+
+    with Service(shop.folder, shop.state, "--workers", 2, *on_store) as service:
+
+        def ask():
+            reply = service.post("scenes/feed/features", {"request": {"user": 1}})
+            seen.append(reply.json["features"]["spent_all"][0])
+
+        live = shop.rows([("live", "02T10", 20_000)])
+        assert service.post("sources/orders/events", {"rows": live}).json["applied"] == 1
+        eventually(lambda: ask() or seen.pop() == 21_701)
+        with ThreadPoolExecutor(1) as pool:
+            loading = pool.submit(shop.load, *on_store)
+            while not loading.done():
+                ask()
+        assert loading.result() == {"changed": 1, "removed": 1}
+        assert set(seen) <= {21_701, 20_011}
+        eventually(lambda: ask() or seen[-10:] == [20_011] * 10)  # A replica polls for commits.
+
+
+def test_forget_leaves_a_corrected_key_in_no_file(shop):
+    shop.definitions["sources"]["orders"]["columns"]["user"] = "string"
+    shop.definitions["scenes"]["feed"]["request"]["user"] = "string"
+    shop.define()
+    for orders in ([("a", "01T10", 1000, "jo@example"), ("d", "01T13", 7, "jo@example")], []):
+        shop.write("first", *orders, *KEPT)
+        shop.load()
+
+    def files_with_the_key():
+        return [
+            path for path in shop.state.rglob("*") if path.is_file() and b"jo@example" in path.read_bytes()
+        ]
+
+    assert files_with_the_key()
+    run("forget", "--state", shop.state, "--key", "user=jo@example")
+    assert shop.served(user="1") == 1  # RocksDB's own manifest is rewritten when it is opened.
+    assert files_with_the_key() == []
 
 
 def test_a_stream_job_rebuilds_samples_from_before_and_after(corrected, tmp_path):
