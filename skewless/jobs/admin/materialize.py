@@ -10,7 +10,7 @@ from skewless.clock import wall_clock_ms
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.progress import with_progress
-from skewless.offline.engines import Compute, Engine, Span, scatter, time_cuts
+from skewless.offline.engines import Compute, Engine, LakeTable, Span, scatter, time_cuts
 from skewless.offline.lookup import History, SourceScan, StateReader, needed_bytes, snapshot_load
 from skewless.online.ingest import HistoryPart, LoadResult
 from skewless.online.ingest.corrections import FileListing
@@ -91,10 +91,13 @@ def listing_of(history: History, leaf: Source, span: Span, remove_missing: bool 
     if leaf.snapshots:
         return FileListing([], *span, remove_missing=True)
     batches = history.file_times[leaf.name]
-    _, loose = history.pins.open(history.plan.locations[leaf.name])
-    if not loose.paths:  # A lake table drops files on purpose, so it counts as one.
-        batches = [batch._replace(origin=leaf.name) for batch in batches]
-    return FileListing(batches, *span, remove_missing)
+    tables, loose = history.pins.open(history.plan.locations[leaf.name])
+    # A range of days may have been deleted whole, so a lake table that has no rows in it need not be empty.
+    has_rows = any(batch.rows for batch in batches) or any(
+        isinstance(table, LakeTable) and table.has_files and span != Span() for table in tables
+    )
+    name = " ".join(str(table.version["table"]) for table in tables) if has_rows and not loose.paths else None
+    return FileListing(batches, *span, remove_missing, keeps_live=leaf.kind != "events", table=name)
 
 
 def missing_file_warnings(plan: Plan, loaded: LoadResult) -> Iterator[str]:

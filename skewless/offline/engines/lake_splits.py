@@ -49,6 +49,10 @@ class LakeTable:
         snapshot = self._snapshot
         return {"table": snapshot.name, "format": snapshot.format, "version": snapshot.version}
 
+    @property
+    def has_files(self) -> bool:
+        return bool(self._snapshot.files)
+
     def splits(self, spec: ScanSpec, task_bytes: int) -> list[Split]:
         needed = must_read(*self._file_times(spec), spec.span)
         return self.splits_of(list(compress(self._snapshot.files, needed)), spec, task_bytes)

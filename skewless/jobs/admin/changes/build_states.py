@@ -75,7 +75,11 @@ def built_states(
             scan, span, left_out = snapshot_load(history, leaf, locked.path)
             parts.append(HistoryPart(leaf, scan.rows.only(), *span))
             built.warnings += left_out
-        listings = {leaf.name: listing_of(history, leaf, Span(*ends)) for leaf, _, *ends in parts}
+        # A change of definitions is no request to drop the live events that the files lack.
+        listings = {
+            leaf.name: listing_of(history, leaf, Span(*ends))._replace(keeps_live=True)
+            for leaf, _, *ends in parts
+        }
         loaded = opened.materialize(lambda: parts, listings, plan=plan, accept_missing=accept_missing)
         built.loaded = loaded.applied
         built.warnings += missing_file_warnings(plan, loaded)

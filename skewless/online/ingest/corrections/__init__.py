@@ -1,7 +1,8 @@
 """Finds what a load must correct: the archived rows that a source's files have changed or removed.
 
 1. `loaded_files` compares the files with those of earlier loads, and finds the ones that have gone missing.
-2. `coverage` decides which rows the files speak for. It spares those of missing files, and recent live ones.
+2. `coverage` decides which rows the files speak for. It spares those of missing files, and the live ones
+   that `exported_times` does not show them to have reached.
 3. `archived` reads the archive's rows, and `matching` finds the equal rows of the files.
 4. `identities` tells which of the other rows are two versions of one.
 5. `comparison` drives these steps, and makes the retractions.

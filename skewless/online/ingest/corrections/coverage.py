@@ -3,26 +3,19 @@
 A row that the files once had is covered unless its file is missing. A row that only came live may simply not
 have been exported yet. It is covered once all of these hold:
 
-- Its time is within the range of a file. The only file of a day has the whole day.
+- It is an event. That a table's files have later rows of other keys says nothing about its own.
+- The files have exported its time (`exported_times`).
 - The files have a row that is later than it, and later than every row that was committed before it. So an
   event that came late waits for the next export.
-- The files have more than a few stragglers on its day.
+- On its day, the files have at least as many rows as they lack. So a sample covers nothing.
 """
 
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 
-from skewless.online.ingest.corrections.loaded_files import (
-    ALL_TIME,
-    LEAST_SHARE,
-    FileListing,
-    LoadedFile,
-    LoadedFiles,
-    rows_by_day,
-    whole_days,
-)
+from skewless.online.ingest.corrections.exported_times import ExportedTimes, TimeRanges
+from skewless.online.ingest.corrections.loaded_files import ALL_TIME, FileListing, LoadedFiles, rows_by_day
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import DAY_MS, TIMELESS_MS, SourceRows
 
@@ -32,8 +25,8 @@ class Coverage:
 
     def __init__(self, listing: FileListing, files: LoadedFiles, now_ms: int) -> None:
         self._listing, self._now_ms = listing, now_ms
-        self._missing = _ranges(files.missing)
-        self._present = _with_own_days(*_ranges(files.present))
+        self._missing = TimeRanges([file[1:3] for file in files.missing])
+        self._exported = ExportedTimes([] if listing.keeps_live else listing.batches, now_ms)
         self._rows_by_day = Counter[int]()
         self._newest_ms = self._last_arrival_ms = TIMELESS_MS
 
@@ -44,13 +37,13 @@ class Coverage:
         self._rows_by_day.update(rows_by_day(rows.time_ms))
 
     def is_in_missing_file(self, time_ms: Ints) -> Bools:
-        return _is_within(*self._missing, time_ms)
+        return self._missing.contain(time_ms)
 
     def may_cover_live(self, time_ms: Ints) -> Bools:
         """Rules out most live rows early, so that they need not be held in memory."""
         if self._listing.remove_missing:
             return np.ones(len(time_ms), np.bool_)
-        return _is_within(*self._present, time_ms) & ~self.is_in_missing_file(time_ms)
+        return self._exported.contain(time_ms) & ~self.is_in_missing_file(time_ms)
 
     def covers_live(self, rows: SourceRows, watermark_ms: Ints, lacking_by_day: Counter[int]) -> Bools:
         """Marks the covered ones among live rows that `may_cover_live` has let through.
@@ -61,26 +54,6 @@ class Coverage:
         if self._listing.remove_missing:
             is_bounded = self._listing.last_ms < ALL_TIME[1]
             return (rows.time_ms <= self._newest_ms) | is_bounded
-        days = [day for day, count in lacking_by_day.items() if self._rows_by_day[day] * LEAST_SHARE >= count]
-        is_passed = np.maximum(rows.time_ms, watermark_ms) < self._newest_ms
+        days = [day for day, count in lacking_by_day.items() if self._rows_by_day[day] >= count]
+        is_passed = np.maximum(rows.time_ms, watermark_ms) < min(self._newest_ms, self._exported.newest_ms)
         return is_passed & (rows.arrival_ms < self._last_arrival_ms) & np.isin(rows.time_ms // DAY_MS, days)
-
-
-def _ranges(files: Sequence[LoadedFile]) -> tuple[Ints, Ints]:
-    """Returns the files' first times in order, each with the latest time of the files up to it."""
-    first_ms, last_ms = np.array(sorted(file[1:3] for file in files), np.int64).reshape(-1, 2).T
-    return first_ms, np.maximum.accumulate(last_ms)
-
-
-def _with_own_days(first_ms: Ints, last_ms: Ints) -> tuple[Ints, Ints]:
-    """Widens each range that shares no day with another to whole days. The very first time stays."""
-    day_starts, day_ends = whole_days(first_ms, last_ms)
-    is_apart = np.concatenate([[True], day_ends[:-1] < day_starts[1:], [True]])
-    is_alone = (is_apart[:-1] & is_apart[1:])[: len(first_ms)]
-    widened = np.where(is_alone, day_starts, first_ms)
-    widened[:1] = first_ms[:1]
-    return widened, np.where(is_alone, day_ends, last_ms)
-
-
-def _is_within(first_ms: Ints, last_ms: Ints, time_ms: Ints) -> Bools:
-    return time_ms <= np.append(ALL_TIME[0] - 1, last_ms)[first_ms.searchsorted(time_ms, "right")]

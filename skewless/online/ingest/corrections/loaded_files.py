@@ -27,13 +27,19 @@ class FileListing(NamedTuple):
     """Says that a load has all rows of a source's files from `first_ms` to `last_ms`, both included.
 
     `batches` describe the files that were read. With `remove_missing` the files count as complete, even if
-    some of those of earlier loads are missing.
+    some of those of earlier loads are missing. Otherwise, `keeps_live` spares every live row that the files
+    have never had a version of.
+
+    `table` names the lake table or database that the batches come from, unless it is empty. It drops files
+    and rows on purpose, so it counts as one file, which is never missing.
     """
 
     batches: Sequence[FileTimes]
     first_ms: int = ALL_TIME[0]
     last_ms: int = ALL_TIME[1]
     remove_missing: bool = False
+    keeps_live: bool = False
+    table: str | None = None
 
 
 class LoadedFile(NamedTuple):
@@ -50,10 +56,11 @@ class LoadedFiles:
 
     def __init__(self, listing: FileListing, earlier: Iterable[LoadedFile]) -> None:
         self._listing, self._earlier = listing, list(earlier)
+        self._table = listing.table and _name_of(listing.table)
         self._batches: dict[str, list[FileTimes]] = defaultdict(list)
         for batch in listing.batches:
             if batch.rows:
-                self._batches[hashlib.sha256(batch.origin.encode()).hexdigest()[:16]].append(batch)
+                self._batches[self._table or _name_of(batch.origin)].append(batch)
         files = (_file_of(name, batches) for name, batches in self._batches.items())
         self.present = [file for file in files if self._is_in_range(file)]
         self.missing = [] if listing.remove_missing else self._find_missing()
@@ -66,7 +73,8 @@ class LoadedFiles:
             if self._is_within_range(old):
                 continue
             if (new := files.get(old.name)) is None:
-                is_replaced = self._is_in_range(old) and old not in missing and old.name not in self._batches
+                is_there = old.name in self._batches or old.name == self._table
+                is_replaced = self._is_in_range(old) and old not in missing and not is_there
                 others.add(old._replace(name=_UNKNOWN) if is_replaced else old)
             else:  # Only a part of the file may have been read.
                 ends = min(old.first_ms, new.first_ms), max(old.last_ms, new.last_ms)
@@ -82,6 +90,7 @@ class LoadedFiles:
             for old in self._earlier
             if self._is_in_range(old) and old != present.get(old.name)
             if self._is_within_range(old) or old.name not in self._batches
+            if old.name != self._table
         ]
         if not suspects:
             return []
@@ -98,7 +107,10 @@ class LoadedFiles:
             found += np.where(names == _UNKNOWN, within, gained * ~is_own)
             # In a file that has kept its name, a row may move within its day.
             days = whole_days(first_ms[is_own], last_ms[is_own])
-            found[is_own] += sum(batch.rows_between(*days) for batch in batches)
+            own = sum(batch.rows_between(*days) for batch in batches)
+            found[is_own] += own
+            # If that is most of the file, it was restated, however few rows are left. It was not reused.
+            needed[is_own] *= own * 2 <= file.rows
         is_missing = found < np.where(np.isin(names, list(present)), needed, np.maximum(needed, 0.5))
         return [old for old, missing in zip(suspects, is_missing, strict=True) if missing]
 
@@ -130,6 +142,10 @@ class LoadRecord(NamedTuple):
     @staticmethod
     def of_notes(notes: Mapping[str, Any]) -> "LoadRecord":
         return LoadRecord(notes.get("through", 0), [LoadedFile(*file) for file in notes.get("files", ())])
+
+
+def _name_of(origin: str) -> str:
+    return hashlib.sha256(origin.encode()).hexdigest()[:16]
 
 
 def _file_of(name: str, batches: Sequence[FileTimes]) -> LoadedFile:

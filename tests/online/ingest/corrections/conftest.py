@@ -32,9 +32,9 @@ class Shop:
         (self.folder / "orders" / f"{name}.csv").unlink()
 
     def rows(self, orders):
-        """An order is its id, its time as a day and an hour of January, its amount, and perhaps its user."""
+        """An order is its id, its time in January from the day on, its amount, and perhaps its user."""
         return [
-            {"order": id, "t": f"2024-01-{time}:00", "amount": amount, "user": user[0] if user else 1}
+            {"order": id, "t": f"2024-01-{time}:00"[:16], "amount": amount, "user": user[0] if user else 1}
             for id, time, amount, *user in orders
         ]
 

@@ -101,6 +101,37 @@ def test_a_delta_table_is_corrected_whichever_files_it_drops(shop):
     assert (shop.load(), shop.served()) == ({"kept": 5}, 130)
 
 
+@pytest.mark.parametrize("format", ["delta", "iceberg"])
+def test_a_whole_day_or_most_of_a_lake_table_can_be_deleted(shop, format):
+    lake = pytest.importorskip("tests.support.lake").Lake(format, shop.folder)
+    shop.definitions["sources"]["orders"]["path"] = "db/events"
+    shop.define()
+    for orders in ([(f"o{n}", f"01T1{n % 10}", 100) for n in range(40)], SECOND, [("f", "03T10", 32)]):
+        rows = pa.Table.from_pylist(shop.rows(orders))
+        lake.append(rows.set_column(1, "t", rows["t"].cast(pa.timestamp("us"))))
+    shop.load()
+
+    lake.delete("amount < 32")
+    assert (shop.load("--from", "2024-01-02"), shop.served()) == ({"removed": 2}, 4032)
+    lake.delete("amount = 100")
+    assert (shop.load(), shop.served(), shop.warnings) == ({"removed": 40}, 32, [])
+    lake.delete("amount = 32")
+    assert [shop.load(), shop.load("--from", "2024-01-03")] == [{"kept": 1}] * 2
+
+
+def test_a_file_may_be_restated_to_one_row_but_its_name_may_also_be_reused(shop):
+    many = [(f"o{n}", f"01T1{n % 10}", 1) for n in range(40)]
+    shop.write("today", *many)
+    shop.load()
+    shop.write("today", many[0])
+    assert (shop.load(), shop.served(), shop.warnings) == ({"removed": 39}, 1, [])
+
+    shop.write("today", *many)
+    shop.load()
+    shop.write("today", ("late", "01T11", 100, 2), *SECOND)
+    assert (shop.load(), shop.served()) == ({"added": 3, "kept": 40}, 64)
+
+
 def test_files_of_a_load_that_left_no_record_count_by_day(loaded):
     (loaded.state / "loads.json").unlink()
     loaded.delete("first")

@@ -39,11 +39,7 @@ class World:
 
     def file_rows(self, rows):
         """Their times are apart from those of live rows, which they would otherwise correct by chance."""
-        # Restated copies of one event tie on all else, and only the engine orders -0.0 before 0.0.
-        made = [
-            row | {"real": 0.0 if row["real"] == 0 else row["real"]}
-            for row in worlds.rows(self.rng, rows, 0.05)
-        ]
+        made = worlds.rows(self.rng, rows, 0.05)
         return [row | {"t": row["t"] + ((row["t"] - worlds.START_MS) % 7 == 3)} for row in made]
 
     def live_rows(self):
@@ -69,7 +65,8 @@ class World:
             exported = [row | rng.choice([{}, {}, {"real": 7.0}]) for row in rows if rng.random() < 0.5]
             self.files[name] += exported
             times = {row["t"] for row in exported}
-            self.live[name] = [] if is_export else [row for row in rows if row["t"] not in times]
+            is_covered = is_export and name != "items"  # A table's live rows stay.
+            self.live[name] = [] if is_covered else [row for row in rows if row["t"] not in times]
         self.newest_ms += is_export
 
     def written(self):
