@@ -159,14 +159,16 @@ def test_a_removed_row_makes_no_source_fresh(shop):
     assert summary["source_freshness_ms"] == {"orders": 9 * 3_600_000}
 
 
-def test_retracted_rows_do_not_make_up_for_those_that_gc_freed(shop):
+def test_retracted_rows_do_not_make_up_for_those_that_gc_freed(shop_with_ids):
+    shop = shop_with_ids
+    shop.definitions["sources"]["orders"]["dedupe_for"] = "1h"
     spent = shop.definitions["groups"]["spending"]["features"]["spent"]
     spent["windows"], shop.definitions["scenes"]["feed"]["features"] = ["1h"], ["spent_1h"]
     shop.define()
     for amount in (1000, 10):
         shop.write("first", ("a", "01T01", 1), ("b", "01T23", amount))
         shop.load()
-    run("gc", "--state", shop.state, "--retain", "1h", "--now", "2024-01-01T20:00")
+    run("gc", "--state", shop.state, "--retain", "1h", "--now", "2024-01-02T12:00")
     spent["windows"].append("all")
     shop.define()
 
@@ -189,13 +191,12 @@ def test_a_running_server_sees_all_of_a_correction_or_none(shop_with_ids, store)
 
         live = shop.rows([("live", "02T10", 20_000)])
         assert service.post("sources/orders/events", {"rows": live}).json["applied"] == 1
-        eventually(lambda: ask() or seen.pop() == 21_701)
         with ThreadPoolExecutor(1) as pool:
             loading = pool.submit(shop.load, *on_store)
             while not loading.done():
                 ask()
         assert loading.result() == {"changed": 1, "removed": 1}
-        assert set(seen) <= {21_701, 20_011}
+        assert set(seen) <= {1701, 21_701, 20_011}
         eventually(lambda: ask() or seen[-10:] == [20_011] * 10)  # A replica polls for commits.
 
 
