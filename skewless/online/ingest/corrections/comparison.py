@@ -54,7 +54,7 @@ class SourceCorrection:
         forgotten: ForgottenKeys,
         now_ms: int,
     ) -> None:
-        self._leaf, self._archived, self._forgotten = leaf, archived, forgotten
+        self._leaf, self._archived, self._listing, self._forgotten = leaf, archived, listing, forgotten
         self._identity = RowIdentity(leaf, sorted({group.key for group in groups}))
         self._snapshots = SnapshotCounts(self._identity) if leaf.snapshots else None
         stored = (one for group in groups for one in group.stored_source.leaves if one.name == leaf.name)
@@ -68,7 +68,8 @@ class SourceCorrection:
         self._coverage = Coverage(listing, self._files, now_ms)
         self._undecided: list[ArchivedRows] = []
         self._kept = 0
-        self._is_needed = np.zeros(len(self._files.missing), np.bool_)  # Whether a missing file spared a row.
+        self._vanished: list[ArchivedRows] = []  # Rows of superseded files, which may yet prove missing.
+        self._needed: set[int] = set()  # The places of the missing files that have spared a row.
         self._retracted: list[Ints] = []
         self._added: list[Ints] = []
         self._restored: list[Ints] = []
@@ -86,9 +87,11 @@ class SourceCorrection:
             is_left = ~match.take_equal(found.rows)
             found = self._with_confirmed(found, is_left, confirmed).only(is_left)
             time_ms = found.rows.time_ms
-            is_removed = found.was_in_files & ~self._coverage.is_in_missing_file(time_ms)
+            is_superseded = found.was_in_files & self._coverage.is_in_superseded_file(time_ms)
+            is_removed = found.was_in_files & ~self._coverage.is_in_missing_file(time_ms) & ~is_superseded
             # Only the rows that could still be retracted are held in memory.
-            is_doubtful = ~is_removed & (match.has_time(time_ms) | self._coverage.may_cover_live(time_ms))
+            may_go = is_superseded | match.has_time(time_ms) | self._coverage.may_cover_live(time_ms)
+            is_doubtful = ~is_removed & may_go
             self._note_kept(time_ms[found.was_in_files & ~is_removed & ~is_doubtful])
             removed.append(found.only(is_removed))
             doubtful.append(found.only(is_doubtful))
@@ -104,7 +107,13 @@ class SourceCorrection:
         return match.is_new
 
     def finish_comparing(self) -> None:
-        """Retracts the live rows that the files, now that all have been seen, turn out to cover."""
+        """Retracts the rows that the files, now that all have been seen, turn out to cover."""
+        self._coverage.note_vanished(np.concatenate([NO_INTS, *(one.rows.time_ms for one in self._vanished)]))
+        while self._vanished:
+            found = self._vanished.pop()
+            is_kept = self._coverage.is_in_missing_file(found.rows.time_ms)
+            self._note_kept(found.rows.time_ms[is_kept])
+            self._retract(found.only(~is_kept))
         lacking_by_day = Counter[int]()
         for found in self._undecided:
             lacking_by_day.update(rows_by_day(found.rows.time_ms))
@@ -136,7 +145,13 @@ class SourceCorrection:
             codes, own_codes, count = match_codes(added_ids, own_ids)
             order, offsets = group_rows(codes, count)
             arrivals = Column.lists(offsets, Column.ints(added.arrival_ms[order])).take(own_codes)
-            self._retract(found.only(repeats_of(leaf, rows.arrival_ms, arrivals)))
+            rivals = found.only(repeats_of(leaf, rows.arrival_ms, arrivals))
+            self._retract(rivals)
+            loaded_ms = rivals.rows.time_ms[rivals.was_in_files]
+            loaded_ms = loaded_ms[
+                (loaded_ms >= self._listing.first_ms) & (loaded_ms <= self._listing.last_ms)
+            ]
+            self._kept -= int(self._coverage.is_in_missing_file(loaded_ms).sum())  # They have only moved.
 
     def counts(self, applied: int) -> LoadCounts:
         if self._snapshots:
@@ -147,9 +162,7 @@ class SourceCorrection:
     @property
     def missing_files(self) -> list[LoadedFile]:
         """The missing files whose rows were kept."""
-        return [
-            file for file, is_needed in zip(self._files.missing, self._is_needed, strict=True) if is_needed
-        ]
+        return [self._files.missing[place] for place in sorted(self._needed) if self._kept]
 
     def record(self, through: int) -> LoadRecord:
         return LoadRecord(through, self._files.remembered(self.missing_files))
@@ -203,16 +216,19 @@ class SourceCorrection:
         self._retracted.append(self._identity.hashes(rows)[chosen])
 
     def _keep_for_now(self, found: ArchivedRows) -> None:
-        """Keeps the rows of missing files, and sets live rows aside for `finish_comparing`."""
+        """Keeps the rows of missing files, and sets the others aside for `finish_comparing`."""
         time_ms = found.rows.time_ms
-        self._note_kept(time_ms[found.was_in_files])
+        is_vanished = found.was_in_files & self._coverage.is_in_superseded_file(time_ms)
+        self._note_kept(time_ms[found.was_in_files & ~is_vanished])
+        self._vanished.append(found.only(is_vanished))
         self._undecided.append(found.only(~found.was_in_files & self._coverage.may_cover_live(time_ms)))
 
     def _note_kept(self, time_ms: Ints) -> None:
         if len(time_ms):
             self._kept, ordered = self._kept + len(time_ms), np.sort(time_ms)
             first_ms, last_ms = np.array([file[1:3] for file in self._files.missing]).T
-            self._is_needed |= ordered.searchsorted(last_ms, "right") > ordered.searchsorted(first_ms)
+            is_needed = ordered.searchsorted(last_ms, "right") > ordered.searchsorted(first_ms)
+            self._needed.update(np.flatnonzero(is_needed).tolist())
 
     def _declared(self, found: ArchivedRows) -> SourceRows:
         return as_declared(self._leaf, [found.rows])

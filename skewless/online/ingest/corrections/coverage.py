@@ -11,11 +11,18 @@ have been exported yet. It is covered once all of these hold:
 """
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
 from skewless.online.ingest.corrections.exported_times import ExportedTimes, TimeRanges
-from skewless.online.ingest.corrections.loaded_files import ALL_TIME, FileListing, LoadedFiles, rows_by_day
+from skewless.online.ingest.corrections.loaded_files import (
+    ALL_TIME,
+    FileListing,
+    LoadedFile,
+    LoadedFiles,
+    rows_by_day,
+)
 from skewless.pipelines.jit import Bools, Ints
 from skewless.pipelines.specs import DAY_MS, TIMELESS_MS, SourceRows
 
@@ -25,7 +32,8 @@ class Coverage:
 
     def __init__(self, listing: FileListing, files: LoadedFiles, now_ms: int) -> None:
         self._listing, self._now_ms = listing, now_ms
-        self._missing = TimeRanges([file[1:3] for file in files.missing])
+        self._files = files
+        self._missing, self._superseded = _ranges(files.missing), _ranges(files.superseded)
         self._exported = ExportedTimes([] if listing.keeps_live else listing.batches, now_ms)
         self._rows_by_day = Counter[int]()
         self._newest_ms = self._last_arrival_ms = TIMELESS_MS
@@ -38,6 +46,14 @@ class Coverage:
 
     def is_in_missing_file(self, time_ms: Ints) -> Bools:
         return self._missing.contain(time_ms)
+
+    def is_in_superseded_file(self, time_ms: Ints) -> Bools:
+        return self._superseded.contain(time_ms) & ~self.is_in_missing_file(time_ms)
+
+    def note_vanished(self, time_ms: Ints) -> None:
+        """Takes the times of superseded files' rows that the files lack, to find the missing ones."""
+        self._files.note_vanished(time_ms)
+        self._missing = _ranges(self._files.missing)
 
     def may_cover_live(self, time_ms: Ints) -> Bools:
         """Rules out most live rows early, so that they need not be held in memory."""
@@ -56,4 +72,9 @@ class Coverage:
             return (rows.time_ms <= self._newest_ms) | is_bounded
         days = [day for day, count in lacking_by_day.items() if self._rows_by_day[day] >= count]
         is_passed = np.maximum(rows.time_ms, watermark_ms) < min(self._newest_ms, self._exported.newest_ms)
+        is_passed &= ~self.is_in_missing_file(rows.time_ms)
         return is_passed & (rows.arrival_ms < self._last_arrival_ms) & np.isin(rows.time_ms // DAY_MS, days)
+
+
+def _ranges(files: Sequence[LoadedFile]) -> TimeRanges:
+    return TimeRanges([(file.first_ms, file.last_ms) for file in files])

@@ -1,7 +1,9 @@
 """Remembers which files each source was loaded from, so that a missing file is not taken for removed rows.
 
 A name alone proves nothing, since jobs that rewrite or compact a folder give their files new names. A file is
-*missing* only if it is gone or empty, and no other file has gained rows of its range of time.
+*missing* if it is gone or empty, and no other file has gained rows of its range of time. If one has, the
+file is *superseded*. It is then missing only if its own rows turn out to be in no file, as when it is another
+shard that has grown.
 """
 
 import hashlib
@@ -43,12 +45,16 @@ class FileListing(NamedTuple):
 
 
 class LoadedFile(NamedTuple):
-    """One file's range of event time and its rows. `name` is a hash, since a path may hold a user's id."""
+    """One file's range of event time and its rows.
+
+    `name` and `folder` are hashes, since a path may hold a user's id.
+    """
 
     name: str
     first_ms: int
     last_ms: int
     rows: int
+    folder: str = ""
 
 
 class LoadedFiles:
@@ -63,7 +69,32 @@ class LoadedFiles:
                 self._batches[self._table or _name_of(batch.origin)].append(batch)
         files = (_file_of(name, batches) for name, batches in self._batches.items())
         self.present = [file for file in files if self._is_in_range(file)]
-        self.missing = [] if listing.remove_missing else self._find_missing()
+        suspects = [] if listing.remove_missing else self._suspects()
+        self.missing = self._find_missing(suspects)
+        decided = {_UNKNOWN, *self._batches, *(old.name for old in self.missing)}
+        self.superseded = [old for old in suspects if old.name not in decided]
+
+    def note_vanished(self, time_ms: Ints) -> None:
+        """Adds to `missing` the superseded files of which nearly all rows have vanished.
+
+        `time_ms` has the times of the loaded rows of which the files have no version. The archive does not
+        say which file each came from, so files are judged together with those that overlap them.
+        """
+        if not len(time_ms):
+            return
+        starts_ms, ends_ms, rows = np.array([old[1:4] for old in self.superseded]).T
+        rows_per_ms, time_ms = rows / (ends_ms - starts_ms + 1), np.sort(time_ms)
+        first_ms: Ints = np.maximum(starts_ms, self._listing.first_ms)
+        last_ms: Ints = np.minimum(ends_ms, self._listing.last_ms)
+        vanished = time_ms.searchsorted(last_ms, "right") - time_ms.searchsorted(first_ms)
+        # A job that rewrites a folder leaves files in it, so those folders explain no loss in an empty one.
+        folders = {file.folder for file in self.present}
+        is_abandoned = np.array([old.folder not in folders for old in self.superseded])
+        for own in np.flatnonzero(vanished).tolist():
+            shared_ms = np.minimum(last_ms, last_ms[own]) - np.maximum(first_ms, first_ms[own]) + 1
+            is_peer = (shared_ms > 0) & (is_abandoned | ~is_abandoned[own])
+            if vanished[own] > (shared_ms * rows_per_ms)[is_peer].sum() * (1 - 1 / LEAST_SHARE):
+                self.missing.append(self.superseded[own])
 
     def remembered(self, still_missing: Iterable[LoadedFile]) -> list[LoadedFile]:
         """Returns the files to compare the next load with."""
@@ -78,23 +109,27 @@ class LoadedFiles:
                 others.add(old._replace(name=_UNKNOWN) if is_replaced else old)
             else:  # Only a part of the file may have been read.
                 ends = min(old.first_ms, new.first_ms), max(old.last_ms, new.last_ms)
-                files[old.name] = LoadedFile(old.name, *ends, max(old.rows, new.rows))
+                files[old.name] = LoadedFile(old.name, *ends, max(old.rows, new.rows), new.folder)
         # A file's former rows need an entry of their own, if the file is still there with other rows.
         others = {old._replace(name=_UNKNOWN) if old.name in files else old for old in others}
         return [*files.values(), *sorted(others)]
 
-    def _find_missing(self) -> list[LoadedFile]:
-        present, listing = {file.name: file for file in self.present}, self._listing
-        suspects = [
+    def _suspects(self) -> list[LoadedFile]:
+        """Returns the earlier files that are gone, or that have changed."""
+        present = {file.name: file for file in self.present}
+        return [
             old
             for old in self._earlier
             if self._is_in_range(old) and old != present.get(old.name)
             if self._is_within_range(old) or old.name not in self._batches
             if old.name != self._table
         ]
+
+    def _find_missing(self, suspects: Sequence[LoadedFile]) -> list[LoadedFile]:
         if not suspects:
             return []
-        first_ms, last_ms, rows = np.array([old[1:] for old in suspects]).T
+        present, listing = {file.name: file for file in self.present}, self._listing
+        first_ms, last_ms, rows = np.array([old[1:4] for old in suspects]).T
         lengths = last_ms - first_ms + 1
         first_ms, last_ms = np.maximum(first_ms, listing.first_ms), np.minimum(last_ms, listing.last_ms)
         needed = np.floor(rows * ((last_ms - first_ms + 1) / lengths) / LEAST_SHARE)
@@ -150,7 +185,8 @@ def _name_of(origin: str) -> str:
 
 def _file_of(name: str, batches: Sequence[FileTimes]) -> LoadedFile:
     ends_ms = np.concatenate([batch.sample_ms[[0, -1]] for batch in batches])
-    return LoadedFile(name, int(ends_ms.min()), int(ends_ms.max()), sum(batch.rows for batch in batches))
+    rows, folder = sum(batch.rows for batch in batches), _name_of(batches[0].origin.rpartition("/")[0])
+    return LoadedFile(name, int(ends_ms.min()), int(ends_ms.max()), rows, folder)
 
 
 def rows_by_day(time_ms: Ints) -> dict[int, int]:

@@ -230,6 +230,16 @@ def test_an_event_that_moves_into_the_named_days_leaves_its_old_day(shop_with_id
     assert (shop.load("--from", "2024-01-02"), shop.served()) == ({"changed": 1}, 403)
 
 
+def test_events_that_all_move_in_time_and_to_another_file_are_not_missing(shop_with_ids):
+    shop = shop_with_ids
+    shop.write("old", *FIRST)
+    shop.load()
+    shop.delete("old")
+    shop.write("new", *[(id, f"{time}:30", amount) for id, time, amount in FIRST])
+
+    assert (shop.load(), shop.served(), shop.warnings) == ({"changed": 3}, 7, [])
+
+
 def test_a_table_with_no_time_follows_its_file(shop_with_ids):
     shop = shop_with_ids
     columns = {"user": "int64", "tier": "string"}

@@ -83,3 +83,46 @@ def test_a_live_update_of_a_table_outlasts_later_rows_of_other_keys(shop_with_id
 
     assert (shop.load(), shop.served()) == ({"added": 1}, 2)
     assert (shop.load("--remove-missing"), shop.served()) == ({"removed": 1}, 1)
+
+
+@pytest.mark.parametrize("is_emptied", [False, True])
+def test_a_missing_shard_is_not_replaced_by_one_that_has_grown(shop, is_emptied):
+    shop.write("one", *orders(1, 0, 6))
+    shop.write("two", *orders(2, 0, 4))
+    shop.load()
+    shop.write("one") if is_emptied else shop.delete("one")
+    shop.write("two", *orders(2, 0, 8))
+
+    assert [shop.load(), shop.load(), shop.served()] == [{"added": 24, "kept": 36}, {"kept": 36}, 36]
+    assert (shop.load("--remove-missing"), shop.served()) == ({"removed": 36}, 0)
+
+
+def test_a_missing_shard_is_not_replaced_by_one_that_was_rewritten(shop):
+    for shard in (1, 2):
+        shop.write(f"shard={shard}/old", *orders(shard, 0, 6))
+    shop.load()
+    for shard in (1, 2):
+        shop.delete(f"shard={shard}/old")
+    shop.write("shard=2/new", *orders(2, 0, 6))
+
+    assert (shop.load(), shop.served()) == ({"kept": 36}, 36)
+
+
+def test_loading_only_a_new_shard_keeps_the_others(shop):
+    shop.write("one", *orders(1, 0, 6))
+    shop.load()
+    shop.write("../two", *orders(2, 0, 6))
+
+    assert shop.load("--source", f"orders={shop.folder}/two.csv") == {"added": 36, "kept": 36}
+    assert shop.served() == 36
+
+
+def test_a_rewritten_folder_may_lose_as_many_rows_as_one_part_had(shop):
+    for shard in (1, 2, 3):
+        shop.write(f"day/old-{shard}", *orders(shard, 0, 6))
+    shop.load()
+    for shard in (1, 2, 3):
+        shop.delete(f"day/old-{shard}")
+    shop.write("day/new", *orders(2, 0, 6), *orders(3, 0, 6))
+
+    assert (shop.load(), shop.served(), shop.warnings) == ({"removed": 36}, 0, [])
