@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 
 FIRST_RESULTS = {
     "last-touch attribution": "guides/samples.html#last-touch-attribution",
-    "snapshot": "getting-started/concepts.html#snapshots",
+    "snapshot": "guides/snapshots.html#half-written-snapshots",
     "point-in-time join": "getting-started/concepts.html#point-in-time-joins",
     "training-serving skew": "getting-started/concepts.html#training-serving-skew",
     "label leakage": "guides/data.html#label-leakage",

@@ -76,10 +76,9 @@ def backfill_group(
         InputError: If the group or the scene is unknown, the scene needs other columns, or a source cannot
             be read.
 
-    Example:
-        >>> table = skewless.backfill_group(skewless.load("."), "item_profile", "2025-03-02")
-        >>> table.column_names[:2], len(table) == len(table["item_id"].unique())
-        (['item_id', 'request_time'], True)
+    >>> table = skewless.backfill_group(skewless.load("."), "item_profile", "2025-03-02")
+    >>> table.column_names[:2], len(table) == len(table["item_id"].unique())
+    (['item_id', 'request_time'], True)
     """
     return _run(plan, sources, EveryKey.of(checked_plan(plan), group, parse_time(at), scene))
 

@@ -22,7 +22,8 @@ from tests.fuzz.target import Target
 
 
 def read(data: bytes) -> None:
-    content = encode_frame(data[0], data[1:]) if data[:1].strip(b"\0") else data[1:]
+    is_framed = bool(data) and data[0] in set(FrameKind)
+    content = encode_frame(FrameKind(data[0]), data[1:]) if is_framed else data[1:]
     for frame in read_frames(io.BytesIO(content), "the log", may_be_torn=True):
         batch = decode_batch(frame, "the log")
         assert isinstance(batch.scene, str) and isinstance(batch.plan, str)

@@ -25,6 +25,7 @@ EVENTS = {"kind": "events", "time": {"column": "ts", "unit": "ms"}, "columns": {
         {"database": "postgresql://me:s3cr3t@127.0.0.1/shop"},
         {"database": "postgresql://me:s3/cr3t@127.0.0.1/shop"},
         {"database": "postgresql://127.0.0.1/shop?password=s3cr3t"},
+        {"database": "postgresql://127.0.0.1/shop?pass%77ord=s3cr3t"},
         {"database": "host=127.0.0.1 password = s3cr3t", "driver": "postgresql"},
         {"database": "me:s3cr3t@account/shop", "driver": "snowflake"},
         {"database": "env:postgresql://me:s3cr3t@127.0.0.1"},

@@ -4,6 +4,7 @@ import copy
 import json
 import shutil
 import tempfile
+from importlib.util import find_spec
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -190,7 +191,8 @@ def test_joins_that_find_nothing_are_explained_in_the_same_words(shop, tmp_path,
 
 
 def test_monitor(tmp_path, in_parts):
-    pytest.importorskip("great_expectations")
+    if find_spec("great_expectations") is None:  # Importing it here would let PySpark end the worker.
+        pytest.skip("the extra `quality` is not installed")
     features = {"price_rank": {"expr": "request_rank(price)", "expect": {"range": [0, 1], "max_psi": 0.01}}}
     shop = write_shop(tmp_path / "shop", features=features)
     run(*samples_command(shop, tmp_path / "days", "--from", DAYS[0], "--to", DAYS[2]))

@@ -32,7 +32,10 @@ def uploaded(shop, tmp_path_factory):
     with s3_server(tmp_path_factory.mktemp("s3")):
         filesystem, _ = Place.of(ROOT).resolved()
         for name in ("data", "state/logs", "state/archive", "state/plans", "state/skewless-state.json"):
-            fs.copy_files(str(shop / name), f"{BUCKET}/{name}", destination_filesystem=filesystem)
+            target = f"{BUCKET}/{name}"
+            fs.copy_files(str(shop / name), target, destination_filesystem=filesystem, use_threads=False)
+        files = {str(file.relative_to(shop / "data")) for file in shop.glob("data/*/*")}
+        assert files <= Place.of(f"{ROOT}/data").entries(recursive=True).keys(), "the server lost an upload"
         yield
 
 

@@ -267,9 +267,8 @@ def test_a_table_of_a_catalog_is_not_written_behind_its_back(tmp_path, monkeypat
     assert "belongs to a catalog" in refusal_of(*samples, "--out", out.lake.path)
 
 
+@pytest.mark.parametrize("out", ["delta", "catalog"], indirect=True)  # pyiceberg changes no other table.
 def test_a_feed_follows_deletes_and_compaction_and_its_cursor_outlasts_them(out, tmp_path):
-    if out.kind == "iceberg":
-        pytest.skip("pyiceberg changes only tables that are in a catalog")
     samples = write_shop(tmp_path / "p")
     run(*samples, *out.options, *days(0, 1))
     before, cursor = fed(out.path), skewless.Feed(out.path).cursor()

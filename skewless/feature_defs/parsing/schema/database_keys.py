@@ -1,6 +1,7 @@
 """The keys of a source that is in a database. No message here repeats a value, since it may be a secret."""
 
 import re
+from urllib.parse import unquote
 
 from skewless.errors import InputError
 from skewless.feature_defs.parsing.schema.value_kinds import MapOf, Record, Value, ValueKind
@@ -8,7 +9,8 @@ from skewless.feature_defs.parsing.schema.value_kinds import MapOf, Record, Valu
 FROM_ENVIRONMENT = "env:"
 SECRET_NAME = r"(?i:password|passwd|pwd|passcode|secret|token|credentials|authorization|(private|api)_?key)"
 
-_SECRET_IN_ADDRESS = re.compile(rf"^([\w+.-]+://)?+[^/@]*:.*@|{SECRET_NAME}\w*\s*=")
+_PASSWORD_BEFORE_HOST = re.compile(r"^([\w+.-]+://)?+[^/@]*:.*@")
+_SECRET_SETTING = re.compile(rf"{SECRET_NAME}\w*\s*=")
 
 
 def database_file(address: str, driver: str | None) -> str | None:
@@ -22,7 +24,7 @@ def _address(text: str) -> str:
         return _setting(text)
     if "${" in text or text.startswith("$"):
         raise InputError("to read the address from a variable, write `env:NAME`")
-    if _SECRET_IN_ADDRESS.search(text):
+    if _PASSWORD_BEFORE_HOST.search(text) or _SECRET_SETTING.search(unquote(text)):
         raise InputError(
             "the address holds a password or token, which would be saved with the plan; "
             "put the whole address in an environment variable, and write `env:NAME`"

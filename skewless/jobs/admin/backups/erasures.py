@@ -51,9 +51,12 @@ def current_forgotten_keys(unpacked: Path, given: Path | None, nothing_forgotten
     return notes
 
 
-def note_restored(state: Path) -> None:
-    """Records this state in the one that was backed up, since it may replace that and forget more keys."""
-    origin = read_notes_file(state / layout.ORIGIN)
+def note_restored(unpacked: Path, state: Path) -> None:
+    """Records this state in the one that was backed up, since it may replace that and forget more keys.
+
+    This comes before `unpacked` is published as `state`, so that no kill leaves a state that is not recorded.
+    """
+    origin = read_notes_file(unpacked / layout.ORIGIN)
     if origin and (original := Path(origin["path"])) != state.absolute() and _is_state_of(original, origin):
         paths = {*read_notes_file(original / layout.RESTORED).get("paths", ()), str(state.absolute())}
         with suppress(OSError):  # It may be on a disk that has failed.

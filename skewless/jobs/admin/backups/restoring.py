@@ -36,7 +36,7 @@ def restore(
         warnings = erase_later_keys(scratch, current_forgotten_keys(scratch, forgotten, nothing_forgotten))
         with closing(StateFolder(scratch)) as folder:
             rebind(folder, store)
-    note_restored(state)
+        note_restored(scratch, state)
     try:
         with lock_live_state(state, store) as locked:
             return packed, build_store(locked), warnings
