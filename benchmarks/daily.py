@@ -94,7 +94,7 @@ def compare(projects: list[Path], task: str, arguments: list[str], rounds: int) 
     long, short = (Run(*zip(*runs, strict=True)) for runs in zip(*later, strict=True))
     yield Result(task, peer, long.seconds, short.seconds, TARGET)
     yield Result("The same, peak memory", peer, long.peak_bytes, short.peak_bytes, TARGET, in_bytes=True)
-    yield Result("The same, time of the first run", peer, (first[0].seconds,), (first[1].seconds,))
+    yield Result("The same, time of the first run", peer, (first[0].seconds,), (first[1].seconds,), TARGET)
 
 
 def rows_of(days_ago: int, scale: float) -> dict[str, pa.Table]:

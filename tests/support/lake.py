@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from skewless.feature_defs.plan.records import Location
-from skewless.offline.engines.inputs import read_location
 from skewless.offline.engines.interface import ScanSpec
+from skewless.offline.inputs.splits import read_location
 
 deltalake = pytest.importorskip("deltalake")
 pyiceberg_catalog = pytest.importorskip("pyiceberg.catalog")

@@ -16,9 +16,9 @@ from skewless.offline.engines import (
     Piece,
     ScanSpec,
     TaskInput,
-    open_input,
     work_bytes,
 )
+from skewless.offline.inputs import open_input
 from skewless.pipelines.columns import NO_INTS, Column, DataType
 from skewless.pipelines.intake import BatchEvidence, RawBatch, first_fault, refuse_doubtful, refuse_unreadable
 from skewless.pipelines.intake.values import ValueFormat, convert, is_list

@@ -10,7 +10,8 @@ from skewless.clock import wall_clock_ms
 from skewless.errors import InputError
 from skewless.feature_defs.plan import Plan
 from skewless.jobs.progress import with_progress
-from skewless.offline.engines import Compute, Engine, LakeTable, Span, scatter, time_cuts
+from skewless.offline.engines import Compute, Engine, Span, scatter, time_cuts
+from skewless.offline.inputs import LakeTable
 from skewless.offline.lookup import History, SourceScan, StateReader, needed_bytes, snapshot_load
 from skewless.online.ingest import HistoryPart, LoadResult
 from skewless.online.ingest.corrections import FileListing

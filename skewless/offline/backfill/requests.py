@@ -9,17 +9,9 @@ import pyarrow as pa
 
 from skewless.feature_defs.plan import Location
 from skewless.offline.backfill.passed_columns import ColumnProfile, conformed, profiles_of, shared_schema
-from skewless.offline.engines import (
-    Emitted,
-    Partitioned,
-    ScanSpec,
-    Span,
-    TaskInput,
-    key_partitions,
-    open_input,
-    scatter,
-)
+from skewless.offline.engines import Emitted, Partitioned, ScanSpec, Span, TaskInput, key_partitions, scatter
 from skewless.offline.index import IndexedHistory
+from skewless.offline.inputs import open_input
 from skewless.offline.lookup import (
     History,
     RequestRows,

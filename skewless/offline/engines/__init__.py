@@ -3,11 +3,10 @@
 A job is written once, against `interface.Engine`. In memory it has one partition, and nothing is copied.
 
 1. `selection` picks the engine: `memory`, `spill` or `spark`. `sizing` picks the number of partitions.
-2. `inputs` cuts files into splits that tasks read.
-3. `partitioned` holds a value for each partition, and chains a job's stages.
-4. `routing` sends `batches` of rows to partitions, and `sampling` finds even ranges and hot keys for it.
+2. `partitioned` holds a value for each partition, and chains a job's stages.
+3. `routing` sends `batches` of rows to partitions, and `sampling` finds even ranges and hot keys for it.
    `exchange` sends rows to another partition and brings the answers back.
-5. `counts` adds up what the partitions report.
+4. `counts` adds up what the partitions report.
 """
 
 from skewless.offline.engines.batches import concat_rows, take_rows
@@ -19,13 +18,6 @@ from skewless.offline.engines.exchange import (
     received_answers,
     send_answers,
 )
-from skewless.offline.engines.inputs import (
-    estimated_work_bytes,
-    file_splits,
-    open_input,
-    read_location,
-    split_input,
-)
 from skewless.offline.engines.interface import (
     Emitted,
     Engine,
@@ -36,12 +28,9 @@ from skewless.offline.engines.interface import (
     SplitInput,
     TaskInput,
 )
-from skewless.offline.engines.lake_splits import LakeTable
 from skewless.offline.engines.memory import MemoryEngine
 from skewless.offline.engines.partitioned import Partitioned, new_tag, raise_if_overflowed
-from skewless.offline.engines.pinned_tables import TablePins
 from skewless.offline.engines.routing import has_no_null, hash_partitions, key_partitions, scatter, split_rows
-from skewless.offline.engines.row_groups import FOOTER_THREADS, group_times, row_group_runs
 from skewless.offline.engines.sampling import (
     HotKeys,
     RowSample,
@@ -53,8 +42,10 @@ from skewless.offline.engines.sampling import (
 from skewless.offline.engines.selection import DEFAULT_TASK_BYTES, Compute, MemoryEstimate
 from skewless.offline.engines.sizing import (
     LEAST_MEMORY_BYTES,
+    NO_LIMIT,
     WORK_PER_BYTE_READ,
     require_room,
+    rows_per_batch,
     work_bytes,
     work_for_width,
 )
@@ -62,15 +53,14 @@ from skewless.offline.engines.time_ranges import FOREVER_MS, Span
 
 __all__ = [
     "DEFAULT_TASK_BYTES",
-    "FOOTER_THREADS",
     "FOREVER_MS",
     "LEAST_MEMORY_BYTES",
+    "NO_LIMIT",
     "WORK_PER_BYTE_READ",
     "Compute",
     "Emitted",
     "Engine",
     "HotKeys",
-    "LakeTable",
     "MemoryEngine",
     "MemoryEstimate",
     "Partitioned",
@@ -81,32 +71,25 @@ __all__ = [
     "Span",
     "Split",
     "SplitInput",
-    "TablePins",
     "TaskInput",
     "Ticketed",
     "add_up",
     "answer_in_chunks",
     "concat_rows",
-    "estimated_work_bytes",
     "even_cuts",
-    "file_splits",
-    "group_times",
     "has_no_null",
     "hash_partitions",
     "key_partitions",
     "look_up",
     "merged_by",
     "new_tag",
-    "open_input",
     "raise_if_overflowed",
-    "read_location",
     "received_answers",
     "require_room",
-    "row_group_runs",
+    "rows_per_batch",
     "scatter",
     "send_answers",
     "slice_limit",
-    "split_input",
     "split_rows",
     "stable_sample",
     "take_rows",

@@ -13,19 +13,12 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from skewless.feature_defs.plan import Location
-from skewless.offline.engines import (
-    FOOTER_THREADS,
-    ScanSpec,
-    Span,
-    Split,
-    file_splits,
-    group_times,
-    row_group_runs,
-)
+from skewless.offline.engines import ScanSpec, Span, Split
 from skewless.offline.index.cache import Stamp
 from skewless.offline.index.inputs import PART_BYTES, UNKNOWN, Part, StampedInput, stated_outline
 from skewless.offline.index.readings import number_of
 from skewless.offline.index.summaries import Outline
+from skewless.offline.inputs import FOOTER_THREADS, file_splits, group_times, row_group_runs
 from skewless.offline.io.listing import DataFile
 from skewless.offline.io.readers import LineRun, cut_lines, failing_to_read, format_of, read_footer
 from skewless.pipelines.jit import Ints

@@ -14,14 +14,7 @@ import numpy as np
 
 from skewless.clock import wall_clock_ms
 from skewless.feature_defs.plan import Location
-from skewless.offline.engines import (
-    Engine,
-    ScanSpec,
-    Span,
-    Split,
-    SplitInput,
-    split_input,
-)
+from skewless.offline.engines import Engine, ScanSpec, Span, Split, SplitInput
 from skewless.offline.index.cache import Arrays, IndexCache, Stamp
 from skewless.offline.index.readings import Reading
 from skewless.offline.index.request_ids import IdSearch, IdTable
@@ -34,6 +27,7 @@ from skewless.offline.index.summaries import (
     activity_at,
     summarize,
 )
+from skewless.offline.inputs import split_input
 from skewless.pipelines.columns import NO_INTS
 from skewless.pipelines.intake.values import YEAR_1971_MS
 from skewless.pipelines.jit import Ints

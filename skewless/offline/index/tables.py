@@ -10,22 +10,13 @@ from os import PathLike, fspath
 from typing import Any
 
 from skewless.feature_defs.plan import Location
-from skewless.offline.engines import (
-    FOREVER_MS,
-    Engine,
-    LakeTable,
-    ScanSpec,
-    Span,
-    Split,
-    SplitInput,
-    TablePins,
-    open_input,
-)
+from skewless.offline.engines import FOREVER_MS, Engine, ScanSpec, Span, Split, SplitInput
 from skewless.offline.index.cache import IndexCache, Stamp
 from skewless.offline.index.files import IndexedFiles
 from skewless.offline.index.inputs import IndexedInput, Part, StampedInput, stated_outline
 from skewless.offline.index.readings import Reading
 from skewless.offline.index.summaries import Outline, PartSummary, joined_summaries, summarize
+from skewless.offline.inputs import LakeTable, TablePins, open_input
 from skewless.offline.io.lake import LakeFile
 from skewless.offline.io.listing import CATALOG
 from skewless.pipelines.intake import RawBatch

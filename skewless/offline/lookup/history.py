@@ -23,11 +23,10 @@ from skewless.offline.engines import (
     ScanSpec,
     Span,
     SplitInput,
-    TablePins,
-    open_input,
     take_rows,
     work_bytes,
 )
+from skewless.offline.inputs import TablePins, open_input
 from skewless.offline.lookup.scans import RowSender, ScanWriter, SourceScan
 from skewless.offline.lookup.snapshot_scans import SnapshotScanner
 from skewless.offline.snapshots import file_chooser, refuse_lookalike

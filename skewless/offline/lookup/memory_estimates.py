@@ -8,12 +8,8 @@ from pathlib import Path
 from skewless.errors import SkewlessError
 from skewless.feature_defs.plan import Location, Plan
 from skewless.files import Place
-from skewless.offline.engines import (
-    ScanSpec,
-    Span,
-    TablePins,
-    estimated_work_bytes,
-)
+from skewless.offline.engines import ScanSpec, Span
+from skewless.offline.inputs import TablePins, estimated_work_bytes
 from skewless.offline.lookup.archive import commit_work_bytes
 from skewless.offline.lookup.history import scan_spec
 from skewless.offline.lookup.stage_logs import measured_work_bytes, scene_row_bytes

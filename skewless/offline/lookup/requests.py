@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from skewless.errors import InputError, suggest
 from skewless.feature_defs.plan import Location
-from skewless.offline.engines import ScanSpec, Span, TablePins, read_location, take_rows
+from skewless.offline.engines import ScanSpec, Span, take_rows
+from skewless.offline.inputs import TablePins, read_location
 from skewless.offline.lookup.point_in_time import SceneRows
 from skewless.pipelines.columns import STRING, TIMESTAMP, Column, DataType, to_arrow
 from skewless.pipelines.execution import call_codes

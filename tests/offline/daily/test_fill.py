@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from skewless.online.stage_logs import segment_files
-from skewless.pipelines.intake.values import iso_time
+from skewless.pipelines.intake.values.time_text import iso_time
 from tests.offline.daily.test_same_as_full_run import ARRIVAL, serve
 from tests.support.cli import refusal_of, run, summary_of
 from tests.support.days import DAY_MS, day_of, days_from, definitions, job, traffic, write_days

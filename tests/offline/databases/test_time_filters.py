@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 
 from skewless.errors import InputError
-from skewless.offline.engines import pinned_tables
 from skewless.offline.engines.time_ranges import Span
+from skewless.offline.inputs import pinned_tables
 from skewless.offline.lookup.history import History
 from tests.support.sources import source_plan
 

@@ -15,11 +15,11 @@ import skewless
 from skewless.errors import SkewlessError
 from skewless.feature_defs.plan.records import Location
 from skewless.offline.engines import selection, sizing
-from skewless.offline.engines.inputs import estimated_work_bytes, open_input
 from skewless.offline.engines.interface import ScanSpec
 from skewless.offline.engines.selection import Compute
 from skewless.offline.engines.sizing import PartitionTooLarge, Sizing
 from skewless.offline.engines.spill import SpillEngine
+from skewless.offline.inputs.splits import estimated_work_bytes, open_input
 from skewless.pipelines.resources.memory_budget import OverBudget, budget, reserve, temporary_reservations
 from skewless.pipelines.resources.threads import PIECE_ROWS, parallel_map
 from tests.support.cli import refusal_of, summary_of

@@ -14,8 +14,8 @@ import pytest
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan.records import Location
-from skewless.offline.engines.inputs import file_splits
 from skewless.offline.engines.interface import ScanSpec
+from skewless.offline.inputs.splits import file_splits
 from skewless.offline.io.listing import distinct_files
 from tests.support.cli import run
 from tests.support.projects import write_project

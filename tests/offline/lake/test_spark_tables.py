@@ -11,8 +11,8 @@ import pytest
 from skewless.errors import InputError
 from skewless.feature_defs.plan.records import Location
 from skewless.offline.engines.interface import ScanSpec
-from skewless.offline.engines.pinned_tables import TablePins
 from skewless.offline.engines.time_ranges import Span
+from skewless.offline.inputs.pinned_tables import TablePins
 from skewless.pipelines.specs.definitions import DAY_MS, Source, TimeColumn
 from tests.support.lake import rows_of
 

@@ -6,10 +6,10 @@ import pytest
 import skewless
 from skewless.errors import DefinitionError, InputError
 from skewless.feature_defs.plan.serialize import plan_from_json, plan_to_json
-from skewless.offline.engines import inputs
 from skewless.offline.engines.interface import Piece
 from skewless.offline.engines.spill import SpillEngine
 from skewless.offline.engines.time_ranges import Span
+from skewless.offline.inputs import splits
 from skewless.offline.lookup.history import History
 from tests.support.projects import write_project
 from tests.support.snapshots import DAY, HOUR, START, World, date_of, price_project, write_prices, write_table
@@ -23,13 +23,13 @@ def write_month(folder, size):
 
 def test_a_day_reads_the_same_few_snapshots_however_many_are_kept(tmp_path, monkeypatch):
     write_month(tmp_path, 40)
-    plan, read, read_file = price_project(tmp_path, delay="26h"), [], inputs.read_file
+    plan, read, read_file = price_project(tmp_path, delay="26h"), [], splits.read_file
 
     def spy(file, location, paths, **options):
         read.append((file.partitions["dt"], "price" in paths))
         return read_file(file, location, paths, **options)
 
-    monkeypatch.setattr(inputs, "read_file", spy)
+    monkeypatch.setattr(splits, "read_file", spy)
     History(plan).scan(plan.source("items"), Span(START + 20 * DAY, START + 21 * DAY - 1))
     assert [date for date, is_whole in read if is_whole] == [date_of(18), date_of(19)]
     assert min(date for date, _ in read) == date_of(17)

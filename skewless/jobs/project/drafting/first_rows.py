@@ -12,7 +12,8 @@ from skewless.errors import DefinitionError, InputError
 from skewless.feature_defs.compiler.sources import check_locations, locate_sources
 from skewless.feature_defs.parsing import Mistakes, ProjectFile, read_declarations
 from skewless.feature_defs.plan import Location
-from skewless.offline.engines import ScanSpec, read_location
+from skewless.offline.engines import ScanSpec
+from skewless.offline.inputs import read_location
 from skewless.pipelines.intake import RawBatch, joined_table, refuse_unreadable
 
 MAX_ROWS = 1_000_000

@@ -13,9 +13,8 @@ import pyarrow as pa
 
 from skewless.errors import InputError
 from skewless.feature_defs.plan import DatabaseRows
-from skewless.offline.engines.interface import ScanSpec, Split
-from skewless.offline.engines.row_groups import work_per_row
-from skewless.offline.engines.time_ranges import Span
+from skewless.offline.engines import ScanSpec, Span, Split
+from skewless.offline.inputs.row_groups import work_per_row
 from skewless.offline.io.databases import (
     EVERY_ROW,
     Connections,

@@ -9,10 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from skewless.errors import InputError
-from skewless.offline.engines.interface import ScanSpec
-from skewless.offline.engines.row_widths import stated_row_bytes
-from skewless.offline.engines.sizing import rows_per_batch, work_for_width
-from skewless.offline.engines.time_ranges import FOREVER_MS, Span
+from skewless.offline.engines import FOREVER_MS, ScanSpec, Span, rows_per_batch, work_for_width
+from skewless.offline.inputs.row_widths import stated_row_bytes
 from skewless.offline.io.readers import RowGroupRun
 from skewless.pipelines.columns import Column, to_arrow
 from skewless.pipelines.intake import source_rows

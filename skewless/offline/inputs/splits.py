@@ -10,23 +10,27 @@ from os import PathLike, fspath
 import numpy as np
 
 from skewless.feature_defs.plan import Location
-from skewless.offline.engines.interface import Emitted, Engine, ScanSpec, Shuffle, Split, SplitInput
-from skewless.offline.engines.memory import MemoryEngine
-from skewless.offline.engines.pinned_tables import TablePins
-from skewless.offline.engines.row_groups import (
+from skewless.offline.engines import (
+    NO_LIMIT,
+    Emitted,
+    Engine,
+    MemoryEngine,
+    ScanSpec,
+    Shuffle,
+    Split,
+    SplitInput,
+    rows_per_batch,
+)
+from skewless.offline.inputs.pinned_tables import TablePins
+from skewless.offline.inputs.row_groups import (
     FOOTER_THREADS,
     SizedRun,
     groups_in_span,
     row_group_runs,
     work_per_row,
 )
-from skewless.offline.engines.row_widths import (
-    plain_bytes_and_lines,
-    probed_row_bytes,
-    spread,
-)
-from skewless.offline.engines.side_by_side import side_by_side
-from skewless.offline.engines.sizing import NO_LIMIT, rows_per_batch
+from skewless.offline.inputs.row_widths import plain_bytes_and_lines, probed_row_bytes, spread
+from skewless.offline.inputs.side_by_side import side_by_side
 from skewless.offline.io.listing import DataFile
 from skewless.offline.io.readers import (
     STREAMED_FORMATS,

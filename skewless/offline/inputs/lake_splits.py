@@ -8,16 +8,15 @@ from itertools import compress
 
 import numpy as np
 
-from skewless.offline.engines.interface import ScanSpec, Split
-from skewless.offline.engines.row_groups import (
+from skewless.offline.engines import FOREVER_MS, ScanSpec, Span, Split
+from skewless.offline.inputs.row_groups import (
     FOOTER_THREADS,
     groups_in_span,
     must_read,
     range_times,
     row_group_runs,
 )
-from skewless.offline.engines.row_widths import probed_row_bytes, spread
-from skewless.offline.engines.time_ranges import FOREVER_MS, Span
+from skewless.offline.inputs.row_widths import probed_row_bytes, spread
 from skewless.offline.io.lake import (
     FileColumns,
     LakeFile,

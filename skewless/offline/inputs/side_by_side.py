@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import zip_longest
 
-from skewless.offline.engines.interface import Split
+from skewless.offline.engines import Split
 from skewless.pipelines.intake import RawBatch
 
 _GROUPS_PER_TASK = 32

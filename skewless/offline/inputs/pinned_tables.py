@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Protocol
 
 from skewless.feature_defs.plan import Location
-from skewless.offline.engines.database_tables import DatabaseTable
-from skewless.offline.engines.interface import ScanSpec, Split
-from skewless.offline.engines.lake_splits import LakeTable
+from skewless.offline.engines import ScanSpec, Split
+from skewless.offline.inputs.database_tables import DatabaseTable
+from skewless.offline.inputs.lake_splits import LakeTable
 from skewless.offline.io.databases import Connections
 from skewless.offline.io.lake import open_snapshot
 
