@@ -278,3 +278,12 @@ def test_a_version_of_loose_files_is_refused(tmp_path):
     pq.write_table(events("a"), tmp_path / "a.parquet")
     with pytest.raises(InputError, match="`version` needs a Delta or Iceberg table"):
         counts(project(tmp_path, path="a.parquet", version=1))
+
+
+def test_a_delta_table_that_is_partitioned_by_bytes_is_refused(tmp_path):
+    rows = events("a", day=0).append_column("shard", pa.array([b"\x01"]))
+    pytest.importorskip("deltalake").write_deltalake(tmp_path / "t", rows, partition_by=["shard"])
+    plan = project(tmp_path, "4d", path="t")
+
+    with pytest.raises(InputError, match="partitioned by the binary column 'shard'"):
+        run_backfill(plan.scene("s"), REQUESTS, History(plan))

@@ -61,6 +61,13 @@ class DeltaSnapshot(LakeSnapshot):
             actions = pa.table(self.table.get_add_actions())
             self._actions = actions.sort_by([("modification_time", "ascending"), ("path", "ascending")])
             self.partitioned_by = self.table.metadata().partition_columns
+            for column in self.columns:
+                if column.name in self.partitioned_by and column.type in (pa.binary(), pa.large_binary()):
+                    # deltalake returns such a partition's value still escaped.
+                    raise InputError(
+                        f"the Delta table {self.name} is partitioned by the binary column {column.name!r}; "
+                        f"{THROUGH_SPARK}"
+                    )
             self.files = self._files()
 
     def statistics(self, column: TableColumn) -> tuple[pa.Array, pa.Array]:

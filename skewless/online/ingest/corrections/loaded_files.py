@@ -9,6 +9,7 @@ shard that has grown.
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,7 +91,10 @@ class LoadedFiles:
         # A job that rewrites a folder leaves files in it, so those folders explain no loss in an empty one.
         folders = {file.folder for file in self.present}
         is_abandoned = np.array([old.folder not in folders for old in self.superseded])
+        overwritten = self._overwritten_partitions()
         for own in np.flatnonzero(vanished).tolist():
+            if self.superseded[own].folder in overwritten:
+                continue
             shared_ms = np.minimum(last_ms, last_ms[own]) - np.maximum(first_ms, first_ms[own]) + 1
             is_peer = (shared_ms > 0) & (is_abandoned | ~is_abandoned[own])
             if vanished[own] > (shared_ms * rows_per_ms)[is_peer].sum() * (1 - 1 / LEAST_SHARE):
@@ -113,6 +117,21 @@ class LoadedFiles:
         # A file's former rows need an entry of their own, if the file is still there with other rows.
         others = {old._replace(name=_UNKNOWN) if old.name in files else old for old in others}
         return [*files.values(), *sorted(others)]
+
+    def _overwritten_partitions(self) -> set[str]:
+        """Returns the `name=value` folders whose files were all replaced by about as many rows, or more.
+
+        That is how Spark and Hive restate a partition, so its new rows replace the old whatever they are.
+        """
+        before, after, kept = Counter[str](), Counter[str](), set[str]()
+        for old in self._earlier:
+            before[old.folder] += old.rows
+            if old.name in self._batches:
+                kept.add(old.folder)
+        for file in self.present:
+            if "=" in PurePath(self._batches[file.name][0].origin).parent.name:
+                after[file.folder] += file.rows
+        return {folder for folder in after if after[folder] >= before[folder] * (1 - 1 / LEAST_SHARE)} - kept
 
     def _suspects(self) -> list[LoadedFile]:
         """Returns the earlier files that are gone, or that have changed."""

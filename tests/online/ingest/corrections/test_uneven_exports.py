@@ -126,3 +126,16 @@ def test_a_rewritten_folder_may_lose_as_many_rows_as_one_part_had(shop):
     shop.write("day/new", *orders(2, 0, 6), *orders(3, 0, 6))
 
     assert (shop.load(), shop.served(), shop.warnings) == ({"removed": 36}, 0, [])
+
+
+@pytest.mark.parametrize(("folder", "served"), [("dt=1", 36), ("inbox", 72)])
+def test_an_overwritten_partition_replaces_its_rows_even_if_every_time_has_changed(shop, folder, served):
+    """In any other folder, the new file may as well be another shard's."""
+    shop.write(f"{folder}/old", *orders(1, 0, 6))
+    shop.load()
+    shop.delete(f"{folder}/old")
+    moved = [(f"new-{id}", f"{time[:-1]}7", amount, user) for id, time, amount, user in orders(1, 0, 6)]
+    shop.write(f"{folder}/new", *moved)
+    shop.load()
+
+    assert shop.served() == served
