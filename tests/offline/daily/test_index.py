@@ -41,6 +41,7 @@ def read(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "layout"), [("backfill", "one/csv"), ("logged", "files/csv"), ("check", "dt/parquet")]
 )
+@pytest.mark.slow
 def test_a_day_reads_no_more_with_three_times_the_history(tmp_path, monkeypatch, read, name, layout):
     found = []
     for days in (8, 24):

@@ -170,6 +170,7 @@ def test_a_hive_catalog(lake, tmp_path, set_up):
         assert counts(project(tmp_path, **IN_CATALOG)) == [2, 1, 0]
 
 
+@pytest.mark.slow
 def test_tasks_read_with_the_credentials_that_a_catalog_hands_out(s3, tmp_path, set_up, monkeypatch):
     lake = Lake("iceberg", tmp_path / "lake")
     lake.settings |= {"warehouse": f"s3://{BUCKET}/vended", **s3}

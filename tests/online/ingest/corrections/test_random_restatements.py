@@ -104,6 +104,7 @@ class On:
 
 
 @pytest.mark.parametrize("seed", worlds.seeds(2))
+@pytest.mark.slow
 def test_the_store_follows_restated_files(tmp_path, store, seed):
     rng = Random(f"{seed} {store is None}")
     world, (sources, groups), served_rows = World(rng), definitions(rng), 0
